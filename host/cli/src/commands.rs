@@ -1,0 +1,43 @@
+//! One module for each command.
+
+pub mod call;
+pub mod client_config;
+pub mod grant;
+pub mod inspect;
+pub mod key;
+pub mod logs;
+pub mod receipts;
+pub mod secret;
+pub mod serve;
+pub mod tools;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use toolyard::{Home, Host, HostBuilder, Plugin};
+
+/// Which plugins to load, and on what.
+#[derive(clap::Args, Default)]
+pub struct Selection {
+    /// The project that protect may read
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// Load just these plugins
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = trimmed)]
+    only: Option<Vec<String>>,
+}
+
+fn trimmed(text: &str) -> Result<String> {
+    Ok(text.trim().into())
+}
+
+impl Selection {
+    fn builder(self, home: Home) -> Result<HostBuilder> {
+        let mut builder = Host::builder().home(home);
+        for bundled in toolyard_bundled::ALL {
+            builder = builder.plugin(Plugin::new(bundled.name, bundled.wasm)?.settings(bundled.settings)?);
+        }
+        let builder = self.workspace.into_iter().fold(builder, HostBuilder::workspace);
+        Ok(self.only.into_iter().fold(builder, HostBuilder::only))
+    }
+}

@@ -1,0 +1,40 @@
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use toolyard::{Caller, Home};
+
+use super::Selection;
+use crate::print::say;
+
+#[derive(clap::Args)]
+#[command(after_help = r#"Example:
+  toolyard call create_posts '{"fields":{"title":"Hello"}}'"#)]
+pub struct Args {
+    /// The tool's name, as `toolyard tools` shows it
+    tool: String,
+    /// Its arguments as a JSON object, or - to read them from stdin
+    #[arg(default_value = "{}")]
+    json: String,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Args {
+    pub async fn run(self, home: Home) -> Result<ExitCode> {
+        let arguments = if self.json == "-" {
+            std::io::read_to_string(std::io::stdin()).context("stdin could not be read")?
+        } else {
+            self.json
+        };
+        let host = self.selection.builder(home)?.only_for_tool(&self.tool).watch(false).build()?;
+        let result =
+            host.call_tool(&Arc::new(Caller::local()), &self.tool, arguments.trim_start_matches('\u{feff}')).await;
+        host.shutdown().await;
+        let hint = |message: &str| if message.starts_with("Unknown") { "; `toolyard tools` lists them" } else { "" };
+        let result = result.map_err(|error| anyhow!("{error}{}", hint(&error.message)))?;
+        say!("{result}");
+        let is_error = serde_json::from_str::<serde_json::Value>(&result).is_ok_and(|result| result["isError"] == true);
+        Ok(if is_error { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}

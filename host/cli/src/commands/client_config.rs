@@ -1,0 +1,113 @@
+use anyhow::Result;
+use serde_json::{Value, json};
+use toolyard::Home;
+
+use super::Selection;
+use crate::print::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The client to connect
+    #[arg(ignore_case = true)]
+    client: Client,
+    /// Connect to a running host at this URL or address, instead of starting one on stdio
+    #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = "127.0.0.1:8080", conflicts_with_all = ["workspace", "only"])]
+    http: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Client {
+    #[value(alias = "claude")]
+    ClaudeCode,
+    ClaudeDesktop,
+    Cursor,
+    #[value(alias = "vs-code", alias = "code")]
+    Vscode,
+    Codex,
+}
+
+impl Client {
+    fn file(self) -> &'static str {
+        match self {
+            Self::ClaudeCode => ".mcp.json in your project",
+            Self::ClaudeDesktop => "claude_desktop_config.json (Settings, Developer, Edit Config)",
+            Self::Cursor => "~/.cursor/mcp.json, or .cursor/mcp.json in your project",
+            Self::Vscode => ".vscode/mcp.json in your project",
+            Self::Codex => "~/.codex/config.toml",
+        }
+    }
+
+    /// The entry, and where the key goes.
+    fn over_http(self, url: &str) -> (Value, &'static str) {
+        const IN_ENVIRONMENT: &str = "set TOOLYARD_TOKEN to it in the client's environment";
+        let entry = |token: &str| json!({ "type": "http", "url": url, "headers": { "Authorization": format!("Bearer {token}") } });
+        match self {
+            Self::ClaudeCode => (entry("${TOOLYARD_TOKEN}"), IN_ENVIRONMENT),
+            Self::Cursor => (entry("${env:TOOLYARD_TOKEN}"), IN_ENVIRONMENT),
+            Self::Vscode => (entry("${input:toolyard-token}"), "paste it when VS Code asks"),
+            Self::Codex => (json!({ "url": url, "bearer_token_env_var": "TOOLYARD_TOKEN" }), IN_ENVIRONMENT),
+            // Its file can only start programs, so a bridge carries stdio to HTTP.
+            Self::ClaudeDesktop => {
+                let args = ["-y", "mcp-remote", url, "--header", "Authorization:${TOOLYARD_AUTH}"];
+                (
+                    json!({ "command": "npx", "args": args, "env": { "TOOLYARD_AUTH": "Bearer YOUR_TOKEN" } }),
+                    "put it in place of YOUR_TOKEN",
+                )
+            }
+        }
+    }
+}
+
+impl Args {
+    pub fn run(self, home: &Home) -> Result<()> {
+        let (entry, key_goes) = match &self.http {
+            Some(place) => Some(self.client.over_http(&mcp_url(place)?))
+                .map(|(entry, advice)| (entry, Some(advice)))
+                .unwrap_or_default(),
+            None => (self.over_stdio(home)?, None),
+        };
+        eprintln!("Add this to {}:", self.client.file());
+        match self.client {
+            Client::Codex => {
+                say!("[mcp_servers.toolyard]");
+                // JSON's strings, and arrays of them, are also TOML's.
+                for (key, value) in entry.as_object().into_iter().flatten() {
+                    say!("{key} = {value}");
+                }
+            }
+            Client::Vscode if self.http.is_some() => {
+                let input = json!({ "type": "promptString", "id": "toolyard-token", "description": "Toolyard key", "password": true });
+                say!("{:#}", json!({ "servers": { "toolyard": entry }, "inputs": [input] }));
+            }
+            Client::Vscode => say!("{:#}", json!({ "servers": { "toolyard": entry } })),
+            _ => say!("{:#}", json!({ "mcpServers": { "toolyard": entry } })),
+        }
+        key_goes.iter().for_each(|advice| eprintln!("Make a key with `toolyard key create NAME`, and {advice}."));
+        Ok(())
+    }
+
+    /// Every path is absolute, since clients start servers in any folder and with a bare PATH.
+    fn over_stdio(&self, home: &Home) -> Result<Value> {
+        let mut args = vec!["serve".into(), "--home".into(), home.path().display().to_string()];
+        if let Some(folder) = &self.selection.workspace {
+            args.extend(["--workspace".into(), std::path::absolute(folder)?.display().to_string()]);
+        }
+        args.extend(self.selection.only.iter().flat_map(|names| ["--only".into(), names.join(",")]));
+        let mut entry = json!({ "command": std::env::current_exe()?.display().to_string(), "args": args });
+        if matches!(self.client, Client::ClaudeCode | Client::Vscode) {
+            entry["type"] = "stdio".into();
+        }
+        Ok(entry)
+    }
+}
+
+fn mcp_url(place: &str) -> Result<String> {
+    let site = if place.contains("://") {
+        place.to_owned()
+    } else {
+        format!("http://{}", super::serve::parse_address(place)?).replace("0.0.0.0", "127.0.0.1")
+    };
+    Ok(format!("{}/mcp", site.trim_end_matches('/').trim_end_matches("/mcp")))
+}

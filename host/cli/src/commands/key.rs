@@ -1,0 +1,96 @@
+use anyhow::Result;
+use jiff::Timestamp;
+use toolyard::{Home, Key, NewKey, Rate, Scope, ToolFilter};
+
+use super::trimmed;
+use crate::print::{say, table};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make a key and print its token, which is shown this once
+    Create {
+        /// What to call it
+        name: String,
+        /// The plugins that it may call; * is all but yard
+        #[arg(long, value_name = "A,B", value_delimiter = ',', default_value = "*", value_parser = trimmed)]
+        servers: Vec<String>,
+        /// Only tools whose names match; may be repeated
+        #[arg(long, value_name = "GLOB")]
+        allow: Vec<String>,
+        /// Never tools whose names match; may be repeated
+        #[arg(long, value_name = "GLOB")]
+        deny: Vec<String>,
+        /// The plugins whose HTTP routes it may use, which tool filters and approval do not cover
+        #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = trimmed)]
+        routes: Vec<String>,
+        /// The user id of its calls [default: its name]
+        #[arg(long, value_name = "ID")]
+        user: Option<String>,
+        /// How long it lasts, such as 90d or 12h
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        expires: Option<std::time::Duration>,
+        /// Its rate limit, such as 100/s or 600/min
+        #[arg(long)]
+        rate: Option<Rate>,
+    },
+    /// List the keys
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Delete a key; a running host refuses it within a second
+    Revoke {
+        /// The key's name
+        name: String,
+    },
+}
+
+/// No tool's name holds a comma, so `--deny a,b` must mean both; `{a,b}` is a glob's own.
+fn split_globs(globs: Vec<String>) -> Vec<String> {
+    globs
+        .iter()
+        .flat_map(|glob| glob.split(|character| character == ',' && !glob.contains('{')))
+        .map(|glob| glob.trim().to_owned())
+        .collect()
+}
+
+impl Command {
+    pub fn run(self, home: &Home) -> Result<()> {
+        match self {
+            Self::Create { name, servers, allow, deny, routes, user, expires, rate } => {
+                let allow = (!allow.is_empty()).then(|| split_globs(allow).try_into()).transpose()?;
+                let scope = Scope { servers, tools: ToolFilter { allow, deny: split_globs(deny).try_into()? } };
+                say!("{}", home.create_key(NewKey { name, user, scope, routes, lifetime: expires, rate })?);
+                eprintln!("Keep this token: it is not shown again. Send it as `Authorization: Bearer <token>`.");
+            }
+            Self::List { json: true } => {
+                say!("{:#}", home.keys()?.iter().map(Key::describe).collect::<serde_json::Value>())
+            }
+            Self::List { json: false } => {
+                let header = ["NAME", "ID", "USER", "SCOPE", "RATE", "EXPIRES", "LAST USED"].map(String::from);
+                table("", [header].into_iter().chain(home.keys()?.into_iter().map(row)))?;
+            }
+            Self::Revoke { name } => home.revoke_key(&name)?,
+        }
+        Ok(())
+    }
+}
+
+fn row(key: Key) -> [String; 7] {
+    let time = |time: Option<Timestamp>| time.map_or("never".into(), |time| time.strftime("%FT%RZ").to_string());
+    let parts = [
+        ("allow", key.tools.allow.map(Vec::from)),
+        ("deny", Some(key.tools.deny.into())),
+        ("routes", Some(key.routes)),
+    ];
+    let shown = parts.into_iter().filter_map(|(label, items)| {
+        items
+            .filter(|items| label == "allow" || !items.is_empty())
+            .map(|items| format!("; {label} {}", items.join(",")))
+    });
+    let scope = key.servers.join(",") + &shown.collect::<String>();
+    let expires = time(key.expires)
+        + if key.expires.is_some_and(|expires| expires <= Timestamp::now()) { " (expired)" } else { "" };
+    [key.name, key.id, key.user, scope, key.rate.map_or("none".into(), String::from), expires, time(key.last_used)]
+}

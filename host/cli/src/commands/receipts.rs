@@ -1,0 +1,218 @@
+use std::collections::VecDeque;
+use std::io::{BufWriter, Write, stdout};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde_json::Value;
+use toolyard::Home;
+use toolyard::journal::{self, Entry, Filter, Journal, Report};
+
+use crate::print::{inert, say};
+
+const FOLLOW_PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(clap::Subcommand)]
+#[command(
+    after_help = "A TIME is 2027-01-31, 2027-01-31T09:00:00+01:00, now, or an age such as 90d. Without an offset it is UTC."
+)]
+pub enum Command {
+    /// List entries, oldest first
+    List(List),
+    /// Check the journal, an export or a proof; exits 1 on any damage
+    Verify(Verify),
+    /// Print a proof of one call that anyone can check offline
+    Prove {
+        /// The request_id on its receipt
+        id: String,
+    },
+    /// Print the public key and the signed heads, to keep elsewhere
+    Checkpoint,
+    /// Print a span of the journal that verifies by itself
+    Export(Period),
+    /// Delete old entries; the rest still verifies
+    Prune {
+        /// Delete what was sealed before this
+        #[arg(long, value_name = "TIME", value_parser = parse_time)]
+        before: Timestamp,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Period {
+    /// From this time on: a date, an RFC 3339 time, or an age such as 2h
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<Timestamp>,
+    /// Before this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<Timestamp>,
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    #[command(flatten)]
+    period: Period,
+    /// Only calls by this user id
+    #[arg(long, value_name = "ID")]
+    caller: Option<String>,
+    /// Only calls to this plugin
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// Only calls to tools that match
+    #[arg(long, value_name = "GLOB")]
+    tool: Option<String>,
+    /// Only calls that ended this way
+    #[arg(long, value_parser = ["ok", "error", "refused", "asked", "cancelled", "running", "unknown"])]
+    outcome: Option<String>,
+    /// Only entries of this kind, such as tool_call or key_added
+    #[arg(long)]
+    kind: Option<String>,
+    /// Only the newest entries
+    #[arg(long, short = 'n')]
+    limit: Option<usize>,
+    /// Go on printing entries as they are written
+    #[arg(long, short)]
+    follow: bool,
+    /// Print one JSON entry a line
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Verify {
+    /// Also check that the journal still holds all that this checkpoint saw
+    #[arg(long, value_name = "FILE", group = "subject")]
+    checkpoint: Option<PathBuf>,
+    /// Check this export instead of the home's journal
+    #[arg(long, value_name = "FILE", group = "subject")]
+    export: Option<PathBuf>,
+    /// Check this proof instead of the home's journal
+    #[arg(long, value_name = "FILE", group = "subject")]
+    proof: Option<PathBuf>,
+    /// The key that must have signed it, in hex
+    #[arg(long, value_name = "HEX")]
+    public_key: Option<String>,
+}
+
+fn parse_time(text: &str) -> Result<Timestamp> {
+    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
+    let age = || {
+        humantime::parse_duration(if text == "now" { "0s" } else { text })
+            .ok()
+            .and_then(|age| Timestamp::now().checked_sub(age).ok())
+    };
+    text.parse()
+        .ok()
+        .or_else(in_utc)
+        .or_else(age)
+        .context("give a date with the year first (2027-01-31), an RFC 3339 time, `now`, or an age such as 90d")
+}
+
+impl Command {
+    pub fn run(self, home: &Home) -> Result<ExitCode> {
+        let journal = home.journal();
+        match self {
+            Self::Verify(verify) => return print_report(&verify.run(&journal)?),
+            Self::List(list) => list.run(&journal)?,
+            Self::Prove { id } => say!("{}", journal.prove(&id)?),
+            Self::Checkpoint => say!("{}", journal.checkpoint()?),
+            Self::Export(Period { since, until }) => journal.export(since, until, &mut BufWriter::new(stdout()))?,
+            Self::Prune { before } => {
+                let pruned = journal.prune(before)?;
+                say!("Deleted {} entries.", pruned.entries);
+                if pruned.streams_in_use > 0 {
+                    say!("Some older ones stay, in segments that running hosts are still writing.");
+                }
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Verify {
+    fn run(self, journal: &Journal) -> Result<Report> {
+        let read = |path: &Path| std::fs::read_to_string(path).with_context(|| path.display().to_string());
+        let key = self.public_key.as_deref();
+        Ok(match (self.export, self.proof) {
+            (Some(path), _) => journal::verify_export(&path, key)?,
+            (_, Some(path)) => journal::verify_proof(&read(&path)?, key)?,
+            _ => journal.verify(key, self.checkpoint.as_deref().map(read).transpose()?.as_deref())?,
+        })
+    }
+}
+
+fn print_report(report: &Report) -> Result<ExitCode> {
+    for (label, line) in
+        report.notes.iter().map(|note| ("note", note)).chain(report.damage.iter().map(|damage| ("DAMAGE", damage)))
+    {
+        say!("{label}: {}", inert(line));
+    }
+    match &report.public_key {
+        _ if !report.damage.is_empty() => return Ok(ExitCode::FAILURE),
+        Some(key) => say!("OK: {} entries in {} streams, signed by {key}", report.entries, report.streams),
+        None => say!("OK: the journal is empty"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl List {
+    fn run(self, journal: &Journal) -> Result<()> {
+        let Self { period: Period { since, until }, caller, server, tool, outcome, kind, limit, follow, json } = self;
+        let filter = Filter {
+            since,
+            until,
+            kind,
+            caller,
+            server,
+            outcome,
+            tool: tool.map(|glob| vec![glob].try_into()).transpose()?,
+        };
+        let mut entries = if follow { journal.follow(filter) } else { journal.entries(filter) }?;
+        let mut out = BufWriter::new(stdout());
+        let print =
+            |out: &mut dyn Write, entry: Entry| writeln!(out, "{}", if json { entry.json } else { describe(&entry) });
+        if let Some(limit) = limit {
+            let mut newest = VecDeque::new();
+            for entry in &mut entries {
+                newest.push_back(entry?);
+                newest.drain(..newest.len().saturating_sub(limit));
+            }
+            newest.into_iter().try_for_each(|entry| print(&mut out, entry))?;
+        }
+        loop {
+            for entry in &mut entries {
+                print(&mut out, entry?)?;
+            }
+            out.flush()?;
+            if !follow {
+                return Ok(());
+            }
+            std::thread::sleep(FOLLOW_PAUSE);
+            entries.refresh()?;
+        }
+    }
+}
+
+fn describe(entry: &Entry) -> String {
+    let whole: Value = serde_json::from_str(&entry.json).unwrap_or_default();
+    let text = |value: &Value| {
+        if value.is_null() { String::new() } else { value.as_str().map_or_else(|| value.to_string(), str::to_owned) }
+    };
+    let line = match &entry.outcome {
+        Some(outcome) => {
+            let [id, caller, action, tool] =
+                ["request_id", "caller", "action", "tool"].map(|key| text(&whole["receipt"][key]));
+            format!(
+                "{id}  {outcome:9} {:12} {action:5}  {tool}  {}",
+                if caller.is_empty() { "(anonymous)" } else { &caller },
+                text(&whole["error"])
+            )
+        }
+        None => {
+            format!("{}  {}", entry.kind, ["name", "count", "now", "was"].map(|key| text(&whole[key])).join(" ").trim())
+        }
+    };
+    inert(format!("{}  {line}", entry.at).trim_end())
+}

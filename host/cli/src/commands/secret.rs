@@ -1,0 +1,68 @@
+use std::io::{IsTerminal, Read, stdin};
+
+use anyhow::{Context, Result};
+use toolyard::{Home, NetGrant, PluginName, SecretBinding};
+
+const MAX_SECRET_BYTES: u64 = 64 << 10;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Store a secret, read from stdin, and say where it is sent
+    #[command(after_help = "Example:\n  toolyard secret set weather token --to api.example.com < token.txt")]
+    Set {
+        /// The plugin whose requests get it
+        plugin: PluginName,
+        /// The secret's name
+        name: String,
+        /// The origins that get it; needed the first time
+        #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
+        to: Vec<NetGrant>,
+        /// The header to set [default: Authorization]
+        #[arg(long)]
+        header: Option<String>,
+        /// Its value, with {} for the secret [default: "Bearer {}", or "{}" with --header]
+        #[arg(long)]
+        format: Option<String>,
+        /// Paths that do not get it
+        #[arg(long, value_name = "GLOB")]
+        except: Vec<String>,
+    },
+    /// Delete a secret
+    Remove {
+        /// The plugin
+        plugin: PluginName,
+        /// The secret's name
+        name: String,
+    },
+}
+
+impl Command {
+    pub fn run(self, home: &Home) -> Result<()> {
+        match self {
+            Self::Set { plugin, name, to, header, format, except } => {
+                let value = if stdin().is_terminal() {
+                    rpassword::prompt_password("The secret: ")
+                } else {
+                    std::io::read_to_string(stdin().take(MAX_SECRET_BYTES + 1))
+                };
+                let value = value.context("the secret could not be read")?;
+                anyhow::ensure!(
+                    value.len() as u64 <= MAX_SECRET_BYTES,
+                    "a secret is at most {} KiB",
+                    MAX_SECRET_BYTES >> 10
+                );
+                home.set_secret(
+                    &plugin,
+                    &name,
+                    value.trim_start_matches('\u{feff}').trim(),
+                    &SecretBinding { header, format, to, except },
+                )?;
+                eprintln!(
+                    "Stored. {plugin} also needs a grant for each origin: `toolyard grant {plugin} net <origin>`."
+                );
+            }
+            Self::Remove { plugin, name } => home.remove_secret(&plugin, &name)?,
+        }
+        Ok(())
+    }
+}

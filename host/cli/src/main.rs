@@ -1,0 +1,107 @@
+//! The `toolyard` command: argument parsing and printing, on the library's public API.
+
+mod commands;
+mod logging;
+mod print;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use commands::{call, client_config, grant, inspect, key, logs, receipts, secret, serve, tools};
+use toolyard::Home;
+use tracing::Level;
+
+/// An MCP host whose tools are sandboxed WebAssembly components.
+#[derive(Parser)]
+#[command(name = "toolyard", version, after_help = AFTER_HELP)]
+struct Cli {
+    /// The folder with toolyard.toml, plugins/, keys and data [default: your per-user data folder]
+    #[arg(long, global = true, env = "TOOLYARD_HOME", value_name = "DIR", help_heading = "Global options")]
+    home: Option<PathBuf>,
+    /// How much to log: error, warn, info or debug [default: info for serve, otherwise warn]
+    #[arg(long, global = true, env = "TOOLYARD_LOG", value_name = "LEVEL", help_heading = "Global options")]
+    log_level: Option<Level>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Start here:
+  toolyard tools                 what is served, and where to drop a .wasm file
+  toolyard call list_posts       call a tool with no client
+  toolyard config claude-code    the entry to paste into a client";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve MCP on stdio, or over HTTP
+    Serve(serve::Args),
+    /// List the tools
+    Tools(tools::Args),
+    /// Call a tool and print its result as JSON; exits 1 if it fails
+    Call(call::Args),
+    /// Print the entry that connects an MCP client
+    Config(client_config::Args),
+    /// Show a plugin's tools, imports, wants, grants and digest
+    Inspect(inspect::Args),
+    /// Let a plugin reach a folder, a host or a database
+    Grant(grant::Args),
+    /// Store the credentials that the host adds to a plugin's requests
+    #[command(subcommand)]
+    Secret(secret::Command),
+    /// Create, list and revoke the keys that HTTP callers need
+    #[command(subcommand)]
+    Key(key::Command),
+    /// Read, verify and prove the journal of calls
+    #[command(subcommand)]
+    Receipts(receipts::Command),
+    /// Show the log that is kept in the home
+    Logs(logs::Args),
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        let is_closed_pipe =
+            error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe);
+        if is_closed_pipe {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("error: {}", print::inert(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    // Never the current folder: clients start us inside projects that nobody has vetted.
+    let default_home = || dirs::data_dir().map(|folder| folder.join("toolyard"));
+    let home = Home::new(cli.home.or_else(default_home).context("this system has no per-user folder; pass --home")?)?;
+    let usual_level = if matches!(cli.command, Command::Serve(_)) { Level::INFO } else { Level::WARN };
+    let _logging = logging::start(&home, cli.log_level.unwrap_or(usual_level))?;
+    match cli.command {
+        Command::Call(args) => return block_on(args.run(home)),
+        Command::Receipts(command) => return command.run(&home),
+        Command::Serve(args) => block_on(args.run(home)),
+        Command::Tools(args) => block_on(args.run(home)),
+        Command::Inspect(args) => block_on(args.run(home)),
+        Command::Config(args) => args.run(&home),
+        Command::Grant(args) => args.run(&home),
+        Command::Secret(command) => command.run(&home),
+        Command::Key(command) => command.run(&home),
+        Command::Logs(args) => args.run(&home),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    // On one core, work stealing is all cost.
+    let mut builder = match std::thread::available_parallelism().map_or(1, usize::from) {
+        1 => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let runtime = builder.enable_all().thread_stack_size(8 << 20).build()?;
+    let result = runtime.block_on(work);
+    // A plugin that is still compiling is no reason to stay.
+    runtime.shutdown_background();
+    result
+}

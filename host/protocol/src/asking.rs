@@ -1,0 +1,95 @@
+//! Questions for the client: elicitation, sampling and roots.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::json::ObjectWriter;
+use crate::result::{HostMeta, write_meta};
+use crate::{ErrorKind, Id, Revision, RpcError};
+
+/// Questions, by the keys that their answers will have.
+pub type Questions = IndexMap<String, Question>;
+
+/// One question.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Question {
+    /// Who or what is asked.
+    pub method: Asked,
+    /// The request's parameters.
+    #[serde(default)]
+    pub params: Map<String, Value>,
+}
+
+/// Who or what a question is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Asked {
+    /// The person.
+    #[serde(rename = "elicitation/create")]
+    Elicitation,
+    /// The client's model.
+    #[serde(rename = "sampling/createMessage")]
+    Sampling,
+    /// The client's folders.
+    #[serde(rename = "roots/list")]
+    Roots,
+}
+
+impl Question {
+    /// Whether a client with these capabilities can answer.
+    pub fn check(&self, capabilities: &Value, revision: Revision) -> Result<(), RpcError> {
+        let elicitation = capabilities["elicitation"].as_object();
+        let (declared, required) = match self.method {
+            Asked::Elicitation if self.is_url() => (
+                revision >= Revision::V2025_11 && elicitation.is_some_and(|modes| modes.contains_key("url")),
+                json!({ "elicitation": { "url": {} } }),
+            ),
+            Asked::Elicitation => {
+                let has_forms =
+                    elicitation.is_some_and(|modes| modes.contains_key("form") || !modes.contains_key("url"));
+                (revision >= Revision::V2025_06 && has_forms, json!({ "elicitation": {} }))
+            }
+            Asked::Sampling => (capabilities["sampling"].is_object(), json!({ "sampling": {} })),
+            Asked::Roots => (capabilities["roots"].is_object(), json!({ "roots": {} })),
+        };
+        declared.then_some(()).ok_or_else(|| {
+            RpcError::new(
+                ErrorKind::MissingCapability,
+                format!("this request needs a client with the capability {required}"),
+            )
+            .with(json!({ "requiredCapabilities": required }))
+        })
+    }
+
+    fn is_url(&self) -> bool {
+        self.params.get("mode").is_some_and(|mode| mode == "url")
+    }
+
+    /// The question as a request from the server, as revisions before 2026-07-28 ask it.
+    pub fn to_request(&self, id: &Id, revision: Revision) -> Vec<u8> {
+        let mut params = self.params.clone();
+        if self.is_url() {
+            params.entry("elicitationId").or_insert_with(|| json!(id));
+        } else if revision < Revision::V2025_11 {
+            params.shift_remove("mode");
+        }
+        json!({ "jsonrpc": "2.0", "id": id, "method": self.method, "params": params }).to_string().into_bytes()
+    }
+}
+
+/// Reads a request's `inputResponses`.
+pub fn parse_answers(text: &str) -> Result<Map<String, Value>, RpcError> {
+    let answers =
+        serde_json::from_str::<Map<String, Value>>(text).ok().filter(|answers| answers.values().all(Value::is_object));
+    answers
+        .ok_or_else(|| RpcError::invalid_params("`inputResponses` must be an object whose values are result objects"))
+}
+
+/// The result that asks, from 2026-07-28 on.
+pub fn input_required(questions: &Questions, state: &str, meta: &HostMeta) -> Vec<u8> {
+    let mut out = Vec::new();
+    let mut result = ObjectWriter::new(&mut out);
+    result.value("resultType", "input_required").value("inputRequests", questions).value("requestState", state);
+    write_meta(result, Revision::NEWEST, None, meta);
+    out
+}

@@ -1,0 +1,108 @@
+//! The HTTP headers that mirror a request's body, from 2026-07-28 on.
+
+use std::borrow::Cow;
+
+use base64::prelude::*;
+use serde_json::Value;
+
+use crate::{ErrorKind, Method, Request, Revision, RpcError};
+
+/// A request's HTTP headers.
+pub trait Headers: Sync {
+    /// The value of the header with this lower-case name. One that is repeated or is not visible
+    /// ASCII gives `Some(None)`.
+    fn get(&self, name: &str) -> Option<Option<&str>>;
+}
+
+pub(crate) fn mismatch(header: &str, expected: &str) -> RpcError {
+    RpcError::new(ErrorKind::HeaderMismatch, format!("the {header} header must be given once and equal {expected}"))
+}
+
+/// Checks the version, method and name headers against the body.
+pub fn check(request: &Request, revision: Revision, headers: &dyn Headers) -> Result<(), RpcError> {
+    // Older revisions need none of them, but one that disagrees could still mislead a gateway.
+    let agrees = |name, matches: &dyn Fn(&str) -> bool| {
+        headers.get(name).map_or(!revision.is_stateless(), |value| value.is_some_and(matches))
+    };
+    if !agrees("mcp-protocol-version", &|_| true) {
+        return Err(mismatch("MCP-Protocol-Version", "the request's version"));
+    }
+    if !agrees("mcp-method", &|value| value == request.method.name()) {
+        return Err(mismatch("Mcp-Method", "`method`"));
+    }
+    let target = match request.method {
+        Method::CallTool | Method::GetPrompt => request.params.name.as_deref(),
+        Method::ReadResource => request.params.uri.as_deref(),
+        _ => None,
+    };
+    match target {
+        Some(target) if !agrees("mcp-name", &|value| unwrap_base64(value).as_deref() == Some(target)) => {
+            Err(mismatch("Mcp-Name", "`params.name` or `params.uri`"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn unwrap_base64(value: &str) -> Option<Cow<'_, str>> {
+    match value.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
+        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned),
+        None => Some(value.into()),
+    }
+}
+
+/// An argument that a tool's schema marks with `x-mcp-header`.
+#[derive(Debug)]
+pub struct MirroredArgument {
+    header: String,
+    path: Vec<String>,
+}
+
+impl MirroredArgument {
+    /// Finds the marked arguments, or says which mark would make HTTP clients drop the tool.
+    pub fn find_all(schema: &Value) -> Result<Vec<Self>, String> {
+        let mut found = Vec::new();
+        Self::find(schema, &mut Vec::new(), &mut found)?;
+        Ok(found)
+    }
+
+    fn find(schema: &Value, path: &mut Vec<String>, found: &mut Vec<Self>) -> Result<(), String> {
+        for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+            path.push(name.clone());
+            if let Some(mark) = property.get("x-mcp-header") {
+                let is_token = |text: &&str| {
+                    !text.is_empty()
+                        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
+                };
+                let header =
+                    mark.as_str().filter(is_token).map(|token| format!("mcp-param-{}", token.to_ascii_lowercase()));
+                let is_scalar = matches!(property["type"].as_str(), Some("string" | "boolean" | "integer"));
+                match header {
+                    Some(header) if is_scalar && found.iter().all(|other| other.header != header) => {
+                        found.push(Self { header, path: path.clone() })
+                    }
+                    _ => {
+                        return Err(format!(
+                            "`x-mcp-header` on `{name}` must be a unique HTTP token on a string, boolean or integer"
+                        ));
+                    }
+                }
+            }
+            Self::find(property, path, found)?;
+            path.pop();
+        }
+        Ok(())
+    }
+
+    /// Checks this argument's header against its value.
+    pub fn check(&self, arguments: &Value, headers: &dyn Headers) -> Result<(), RpcError> {
+        let argument = self.path.iter().fold(arguments, |value, key| &value[key]);
+        let agrees = match (argument, headers.get(&self.header).map(|value| value.and_then(unwrap_base64))) {
+            (Value::Null, None) => true,
+            (Value::String(text), Some(Some(header))) => *text == header,
+            (Value::Bool(flag), Some(Some(header))) => header.parse() == Ok(*flag),
+            (Value::Number(number), Some(Some(header))) => header.parse().ok() == number.as_f64(),
+            _ => false,
+        };
+        agrees.then_some(()).ok_or_else(|| mismatch(&self.header, &format!("the argument `{}`", self.path.join("."))))
+    }
+}

@@ -1,0 +1,234 @@
+use std::borrow::Cow;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+
+use crate::json::{ObjectWriter, check_bounds};
+use crate::{ErrorKind, Method, Params, Request, Revision, RpcError};
+
+/// The largest message accepted, on any transport.
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+/// The most messages in one batch.
+pub const MAX_BATCH: usize = 100;
+
+/// A request id or progress token.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Id {
+    /// An integer.
+    Number(serde_json::Number),
+    /// A string.
+    Text(String),
+}
+
+/// What one line or HTTP body holds.
+#[derive(Debug)]
+pub enum Incoming {
+    /// A single message.
+    One(Message),
+    /// An array of messages.
+    Batch(Vec<Message>),
+}
+
+impl Incoming {
+    /// The one message, or those of the batch.
+    pub fn messages(&self) -> &[Message] {
+        match self {
+            Self::One(message) => std::slice::from_ref(message),
+            Self::Batch(messages) => messages,
+        }
+    }
+}
+
+/// Refuses a batch where the revision has none. The other arguments are as for [`Request::revision`].
+pub fn check_batch(messages: &[Message], header: Option<&str>, negotiated: Option<Revision>) -> Result<(), RpcError> {
+    let revision = header.map(Revision::parse).transpose()?.or(negotiated).unwrap_or(Revision::UNSTATED);
+    let stands_alone = |message: &Message| matches!(message, Message::Request(request) if request.method == Method::Initialize || request.params.meta.version.is_some());
+    match revision.has_batches() && !messages.iter().any(stands_alone) {
+        true => Ok(()),
+        false => Err(RpcError::invalid_request(
+            "only revision 2025-03-26 has batches, and they cannot hold `initialize`; send each message by itself",
+        )),
+    }
+}
+
+/// One message from a client.
+#[derive(Debug)]
+pub enum Message {
+    /// A request, to be answered.
+    Request(Box<Request>),
+    /// The client no longer wants the answer to this request.
+    Cancelled(Id),
+    /// The client has finished its handshake.
+    Initialized,
+    /// Any other notification.
+    Notification,
+    /// The client's answer to our request: its `result`, or its `error`.
+    Response(Id, Result<Box<RawValue>, Box<RawValue>>),
+    /// Something that is no valid message.
+    Invalid(Rejected),
+}
+
+/// A message that could not be read, with its id if that much could be.
+#[derive(Debug)]
+pub struct Rejected {
+    /// The id to answer under.
+    pub id: Option<Id>,
+    /// Why it was rejected.
+    pub error: RpcError,
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    jsonrpc: Option<&'a RawValue>,
+    #[serde(borrow, default, deserialize_with = "even_if_null")]
+    id: Option<&'a RawValue>,
+    #[serde(borrow)]
+    method: Option<&'a RawValue>,
+    #[serde(borrow)]
+    params: Option<&'a RawValue>,
+    result: Option<Box<RawValue>>,
+    error: Option<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+pub(crate) fn even_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    Deserialize::deserialize(deserializer).map(Some)
+}
+
+fn reject(id: Option<Id>, error: RpcError) -> Message {
+    Message::Invalid(Rejected { id, error })
+}
+
+/// Reads one line or HTTP body.
+pub fn decode(bytes: &[u8]) -> Incoming {
+    decode_text(bytes).unwrap_or_else(|error| Incoming::One(reject(None, error)))
+}
+
+fn decode_text(bytes: &[u8]) -> Result<Incoming, RpcError> {
+    let text = str::from_utf8(bytes)
+        .map_err(|error| RpcError::new(ErrorKind::Parse, format!("the message is not UTF-8: {error}")))?;
+    let text = text.trim_start_matches('\u{feff}').trim_ascii_start();
+    check_bounds(text).map_err(|problem| RpcError::invalid_request(format!("the message {problem}")))?;
+    if !text.starts_with('[') {
+        return Ok(Incoming::One(decode_one(text)));
+    }
+    let items: Vec<&RawValue> = serde_json::from_str(text).map_err(not_json)?;
+    match items.len() {
+        1..=MAX_BATCH => Ok(Incoming::Batch(items.iter().map(|item| decode_one(item.get())).collect())),
+        length => Err(RpcError::invalid_request(format!("a batch holds 1 to {MAX_BATCH} messages, not {length}"))),
+    }
+}
+
+fn not_json(error: serde_json::Error) -> RpcError {
+    RpcError::new(ErrorKind::Parse, format!("the message is not JSON: {error}"))
+}
+
+fn decode_one(text: &str) -> Message {
+    let envelope = match serde_json::from_str::<Envelope>(text) {
+        Ok(envelope) if text.starts_with('{') => envelope,
+        _ => {
+            let not_an_object = || RpcError::invalid_request("a message is a JSON object that gives each member once");
+            return reject(None, serde_json::from_str::<&RawValue>(text).map_or_else(not_json, |_| not_an_object()));
+        }
+    };
+    let id = match envelope.id.map(parse_id) {
+        Some(None) if envelope.error.is_some() => return Message::Notification,
+        Some(None) => return reject(None, RpcError::invalid_request("`id` must be a string or an integer")),
+        id => id.flatten(),
+    };
+    if text_of(envelope.jsonrpc).as_deref() != Some("2.0") {
+        return reject(id, RpcError::invalid_request("`jsonrpc` must be \"2.0\""));
+    }
+    let Some(method) = text_of(envelope.method) else {
+        return match (id, envelope.result.map(Ok).or(envelope.error.map(Err))) {
+            (Some(id), Some(outcome)) if envelope.method.is_none() => Message::Response(id, outcome),
+            (id, _) => reject(id, RpcError::invalid_request("`method` must be a string")),
+        };
+    };
+    match (id, Params::parse(envelope.params)) {
+        (Some(id), Ok(params)) => Message::Request(Box::new(Request { id, method: Method::parse(&method), params })),
+        (Some(id), Err(error)) => reject(Some(id), error),
+        (None, Ok(Params { request_id: Some(id), .. })) if method == "notifications/cancelled" => {
+            Message::Cancelled(id)
+        }
+        (None, _) if method == "notifications/initialized" => Message::Initialized,
+        (None, _) => Message::Notification,
+    }
+}
+
+fn text_of(raw: Option<&RawValue>) -> Option<Cow<'_, str>> {
+    serde_json::from_str(raw?.get()).ok().map(|Text(text)| text)
+}
+
+fn parse_id(raw: &RawValue) -> Option<Id> {
+    match raw.get().starts_with('"') {
+        true => serde_json::from_str(raw.get()).ok().map(Id::Text),
+        false => raw.get().parse().ok().filter(|number: &serde_json::Number| !number.is_f64()).map(Id::Number),
+    }
+}
+
+/// Writes the response to request `id`, given its result as JSON or its error.
+pub fn respond(id: Option<&Id>, outcome: Result<&[u8], &RpcError>, revision: Revision) -> Vec<u8> {
+    let mut out = Vec::with_capacity(outcome.map_or(0, <[u8]>::len) + 96);
+    let mut response = ObjectWriter::new(&mut out);
+    response.value("jsonrpc", "2.0").optional("id", id);
+    match outcome {
+        Ok(result) => response.key("result").extend_from_slice(result),
+        Err(error) => _ = response.value("error", &error.to_json(revision)),
+    }
+    drop(response);
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+
+    fn error_code(text: &[u8]) -> Option<i32> {
+        match decode(text) {
+            Incoming::One(Message::Invalid(rejected)) => Some(rejected.error.code(Revision::UNSTATED)),
+            _ => None,
+        }
+    }
+
+    #[test]
+    fn each_malformed_message_gets_its_code() {
+        for (text, code) in [
+            ("{", Some(-32700)),
+            ("7", Some(-32600)),
+            ("[]", Some(-32600)),
+            (r#"{"id":1,"method":"ping"}"#, Some(-32600)),
+            (r#"{"jsonrpc":"2.0","id":1}"#, Some(-32600)),
+            (r#"{"jsonrpc":"2.0","id":null,"method":"ping"}"#, Some(-32600)),
+            (r#"{"jsonrpc":"2.0","id":1.5,"method":"ping"}"#, Some(-32600)),
+            (r#"{"jsonrpc":"2.0","id":1,"method":"ping","method":"ping"}"#, Some(-32600)),
+            (r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":["a"]}"#, Some(-32602)),
+            ("\u{feff} {\"jsonrpc\":\"2.0\",\"id\":\"a\",\"method\":\"ping\"}\r", None),
+        ] {
+            assert_eq!(error_code(text.as_bytes()), code, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_mutated_message_is_a_parse_error_exactly_when_it_is_not_json() {
+        let sample =
+            br#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a","arguments":{"b":[1,"c"]}}}"#;
+        let mut rng = StdRng::seed_from_u64(2);
+        for _ in 0..5000 {
+            let mut bytes = sample.to_vec();
+            for _ in 0..rng.random_range(1..3) {
+                *bytes.choose_mut(&mut rng).unwrap() = *b"{}[]\",:\\1a \xff".choose(&mut rng).unwrap();
+            }
+            let is_json = serde_json::from_slice::<serde_json::Value>(&bytes).is_ok();
+            assert_eq!(error_code(&bytes) != Some(-32700), is_json, "{}", bytes.escape_ascii());
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Results that come from plugins, checked and then written as a revision can carry them.
+
+mod content;
+mod tool;
+
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+pub use tool::ToolResult;
+
+use crate::Revision;
+use crate::handshake::SERVER_INFO;
+use crate::json::{Members, ObjectWriter, check_bounds};
+
+/// The host's own members of a result's `_meta`: keys, and values as JSON.
+pub type HostMeta<'a> = [(&'a str, &'a [u8])];
+
+/// Why a plugin's result cannot be sent.
+#[derive(Debug, thiserror::Error)]
+#[error("the plugin's result {0}")]
+pub struct Malformed(String);
+
+impl From<serde_json::Error> for Malformed {
+    fn from(error: serde_json::Error) -> Self {
+        Self(format!("is not valid: {error}"))
+    }
+}
+
+/// How long a result may be kept, and for whom.
+#[derive(Clone, Copy, Debug)]
+pub struct Caching {
+    /// Milliseconds until it is stale.
+    pub ttl_ms: u64,
+    /// Whether every caller would get the same.
+    pub public: bool,
+}
+
+/// Ends a complete result with the members that `revision` requires.
+pub(crate) fn finish(mut result: ObjectWriter, revision: Revision, caching: Option<Caching>, meta: &HostMeta) {
+    mark_complete(&mut result, revision, caching);
+    write_meta(result, revision, None, meta);
+}
+
+fn mark_complete(result: &mut ObjectWriter, revision: Revision, caching: Option<Caching>) {
+    if revision.is_stateless() {
+        result.raw("resultType", r#""complete""#);
+        if let Some(Caching { ttl_ms, public }) = caching {
+            result.value("ttlMs", &ttl_ms).value("cacheScope", if public { "public" } else { "private" });
+        }
+    }
+}
+
+pub(crate) fn write_meta(mut result: ObjectWriter, revision: Revision, plugin: Option<&Members>, host: &HostMeta) {
+    if host.is_empty() && plugin.is_none() && !revision.is_stateless() {
+        return;
+    }
+    let mut meta = ObjectWriter::new(result.key("_meta"));
+    for (key, value) in plugin.into_iter().flatten() {
+        // A plugin speaks neither for the host nor for the protocol.
+        if !key.starts_with("toolyard/") && !key.starts_with("io.modelcontextprotocol/") {
+            meta.raw(key, value.get());
+        }
+    }
+    for (key, value) in host {
+        meta.key(key).extend_from_slice(value);
+    }
+    if revision.is_stateless() {
+        meta.key("io.modelcontextprotocol/serverInfo").extend_from_slice(SERVER_INFO.as_bytes());
+    }
+}
+
+/// The members of a plugin's result that its kind gives no meaning to.
+#[derive(Default)]
+struct Extras<'a> {
+    members: Members<'a>,
+    meta: Option<Members<'a>>,
+}
+
+impl<'a> Extras<'a> {
+    fn parse(text: &'a str) -> Result<Self, Malformed> {
+        check_bounds(text).map_err(Malformed)?;
+        let mut members: Members = serde_json::from_str(text)?;
+        members.retain(|key, value| {
+            value.get() != "null"
+                && !matches!(&**key, "resultType" | "ttlMs" | "cacheScope" | "inputRequests" | "requestState")
+        });
+        let mut extras = Self { members, meta: None };
+        extras.meta = extras.take("_meta").map(|meta| serde_json::from_str(meta.get())).transpose()?;
+        Ok(extras)
+    }
+
+    fn take(&mut self, key: &str) -> Option<&'a RawValue> {
+        self.members.shift_remove(key)
+    }
+
+    fn take_array(&mut self, key: &str) -> Result<Vec<&'a RawValue>, Malformed> {
+        let array = self.take(key).and_then(|array| serde_json::from_str(array.get()).ok());
+        array.ok_or_else(|| Malformed(format!("has no `{key}` array")))
+    }
+
+    fn finish(&self, mut result: ObjectWriter, revision: Revision, caching: Option<Caching>, meta: &HostMeta) {
+        for (key, value) in &self.members {
+            result.raw(key, value.get());
+        }
+        mark_complete(&mut result, revision, caching);
+        write_meta(result, revision, self.meta.as_ref(), meta);
+    }
+
+    fn into_result(
+        self,
+        key: &str,
+        items: &[Value],
+        revision: Revision,
+        caching: Option<Caching>,
+        meta: &HostMeta,
+    ) -> Vec<u8> {
+        let mut out = Vec::new();
+        let mut result = ObjectWriter::new(&mut out);
+        result.value(key, items);
+        self.finish(result, revision, caching, meta);
+        out
+    }
+}
+
+/// The result of `resources/read`, or none if the plugin gave no contents.
+pub fn resource(text: &str, revision: Revision, meta: &HostMeta) -> Result<Option<Vec<u8>>, Malformed> {
+    let mut extras = Extras::parse(text)?;
+    let contents = extras
+        .take_array("contents")?
+        .iter()
+        .map(|item| serde_json::from_str(item.get()))
+        .collect::<Result<Vec<Value>, _>>()?;
+    if !contents.iter().all(content::is_resource_contents) {
+        return Err(Malformed("has contents without a `uri` and a `text` or `blob`".into()));
+    }
+    // What a plugin reads may depend on the caller, and may change at any time.
+    let caching = Caching { ttl_ms: 0, public: false };
+    Ok((!contents.is_empty()).then(|| extras.into_result("contents", &contents, revision, Some(caching), meta)))
+}
+
+/// The result of `prompts/get`.
+pub fn prompt(text: &str, revision: Revision) -> Result<Vec<u8>, Malformed> {
+    #[derive(serde::Deserialize)]
+    struct Turn<'a> {
+        role: &'a str,
+        #[serde(borrow)]
+        content: &'a RawValue,
+    }
+    let mut extras = Extras::parse(text)?;
+    let mut messages = Vec::new();
+    for message in extras.take_array("messages")? {
+        let Turn { role, content } = serde_json::from_str(message.get())?;
+        if !matches!(role, "user" | "assistant") {
+            return Err(Malformed("has a message whose `role` is neither `user` nor `assistant`".into()));
+        }
+        messages.push(json!({ "role": role, "content": content::adapt(content, revision)? }));
+    }
+    Ok(extras.into_result("messages", &messages, revision, None, &[]))
+}
+
+/// The result of `completion/complete`, from a JSON array of suggestions.
+pub fn completion(text: &str, revision: Revision) -> Result<Vec<u8>, Malformed> {
+    const MAX_SUGGESTIONS: usize = 100;
+    check_bounds(text).map_err(Malformed)?;
+    let values: Vec<String> = serde_json::from_str(text)?;
+    let shown = &values[..values.len().min(MAX_SUGGESTIONS)];
+    let mut out = Vec::new();
+    let mut result = ObjectWriter::new(&mut out);
+    result
+        .value("completion", &json!({ "values": shown, "total": values.len(), "hasMore": shown.len() < values.len() }));
+    finish(result, revision, None, &[]);
+    Ok(out)
+}

@@ -1,0 +1,116 @@
+use std::borrow::Cow;
+
+use serde_json::json;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::content::{adapt, text_block, text_of};
+use super::{Extras, HostMeta, Malformed};
+use crate::Revision;
+use crate::json::{Members, ObjectWriter};
+
+/// The result of `tools/call`, as one revision can carry it.
+pub struct ToolResult<'a> {
+    content: Vec<Cow<'a, RawValue>>,
+    structured: Option<Cow<'a, RawValue>>,
+    is_error: Option<bool>,
+    extras: Extras<'a>,
+    revision: Revision,
+}
+
+impl<'a> ToolResult<'a> {
+    /// Reads a plugin's result.
+    pub fn parse(text: &'a str, revision: Revision) -> Result<Self, Malformed> {
+        let mut extras = Extras::parse(text)?;
+        let structured = extras.take("structuredContent");
+        let blocks = match structured {
+            Some(_) if !extras.members.contains_key("content") => Vec::new(),
+            _ => extras.take_array("content")?,
+        };
+        let mut content = blocks.into_iter().map(|block| adapt(block, revision)).collect::<Result<Vec<_>, _>>()?;
+        // Some clients read only `content`, so it must be complete alone.
+        if let (Some(structured), true) = (structured, content.is_empty()) {
+            content.push(text_block(structured.get()));
+        }
+        let is_carried =
+            |raw: &&RawValue| revision.is_stateless() || revision >= Revision::V2025_06 && raw.get().starts_with('{');
+        let is_error = extras.take("isError").map(|flag| serde_json::from_str(flag.get())).transpose()?;
+        Ok(Self { content, structured: structured.filter(is_carried).map(Cow::Borrowed), is_error, extras, revision })
+    }
+
+    /// The result of a call that failed.
+    pub fn failure(code: &str, message: &str, revision: Revision) -> Self {
+        let text = json!({ "error": { "code": code, "message": message } }).to_string();
+        Self {
+            content: vec![text_block(&text)],
+            structured: None,
+            is_error: Some(true),
+            extras: Extras::default(),
+            revision,
+        }
+    }
+
+    /// Whether the tool reported a failure.
+    pub fn is_error(&self) -> bool {
+        self.is_error == Some(true)
+    }
+
+    /// The first text block's text.
+    pub fn first_text(&self) -> Option<String> {
+        self.content.iter().find_map(|block| text_of(block))
+    }
+
+    /// Adds a text block.
+    pub fn push_text(&mut self, text: &str) {
+        self.content.push(text_block(text));
+    }
+
+    /// Sets a member of the payload, in both its forms, where the payload is a JSON object.
+    pub fn set_payload_member(&mut self, key: &str, value: &RawValue) {
+        let with_member = |object: &str| {
+            let mut members: Members = serde_json::from_str(object).ok()?;
+            members.insert(key.into(), value);
+            to_raw_value(&members).ok()
+        };
+        if let Some(structured) = self.structured.as_ref().and_then(|structured| with_member(structured.get())) {
+            self.structured = Some(Cow::Owned(structured));
+        }
+        if let Some(first) = self.content.first_mut()
+            && let Some(payload) = text_of(first).and_then(|text| with_member(&text))
+        {
+            *first = text_block(payload.get());
+        }
+    }
+
+    fn write_payload(&self, result: &mut ObjectWriter) {
+        let out = result.key("content");
+        out.push(b'[');
+        for (index, block) in self.content.iter().enumerate() {
+            if index > 0 {
+                out.push(b',');
+            }
+            crate::json::write_on_one_line(out, block.get().as_bytes());
+        }
+        out.push(b']');
+        if let Some(structured) = &self.structured {
+            result.raw("structuredContent", structured.get());
+        }
+        result.optional("isError", self.is_error);
+    }
+
+    /// Just `content`, `structuredContent` and `isError`, as the client will get them.
+    pub fn payload(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.write_payload(&mut ObjectWriter::new(&mut out));
+        out
+    }
+
+    /// The whole result.
+    pub fn encode(&self, meta: &HostMeta) -> Vec<u8> {
+        let size: usize = self.content.iter().chain(&self.structured).map(|part| part.get().len()).sum();
+        let mut out = Vec::with_capacity(size + 640);
+        let mut result = ObjectWriter::new(&mut out);
+        self.write_payload(&mut result);
+        self.extras.finish(result, self.revision, None, meta);
+        out
+    }
+}

@@ -1,0 +1,18 @@
+//! What a guest can import, one module for each.
+
+mod context;
+pub(crate) mod files;
+pub(crate) mod logging;
+pub(crate) mod net;
+pub(crate) mod sql;
+
+use wasmtime::component::{HasSelf, Linker};
+
+use crate::instance::State;
+
+pub(crate) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    wasmtime_wasi::p2::add_to_linker_async(linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(linker)?;
+    crate::bindings::Plugin::add_to_linker::<_, HasSelf<State>>(linker, |state| state)?;
+    files::link(linker.allow_shadowing(true))
+}

@@ -1,0 +1,55 @@
+//! The call in progress, the plugin's config, and its word of changes.
+
+use crate::bindings::{changes, config, context, types};
+use crate::instance::State;
+use crate::{Change, Event};
+
+/// Longer than any URI or message that a client would show.
+const MAX_TEXT: usize = 8192;
+
+impl types::Host for State {}
+
+impl context::Host for State {
+    fn caller(&mut self) -> Option<String> {
+        self.call.caller.as_deref().map(str::to_owned)
+    }
+
+    fn request_id(&mut self) -> String {
+        self.call.request_id.clone()
+    }
+
+    fn client_capabilities(&mut self) -> String {
+        self.call.client_capabilities.as_deref().unwrap_or("{}").to_owned()
+    }
+
+    fn answers(&mut self) -> String {
+        self.call.answers.as_deref().unwrap_or("{}").to_owned()
+    }
+
+    async fn progress(&mut self, done: f64, total: Option<f64>, message: Option<String>) {
+        let has_risen = done.is_finite() && self.last_progress.is_none_or(|last| done > last);
+        if let (Some(observer), true) = (&self.call.observer, has_risen) {
+            self.last_progress = Some(done);
+            let message = message.map(|text| text[..text.floor_char_boundary(MAX_TEXT)].to_owned());
+            observer.observe(Event::Progress(done, total, message)).await;
+        }
+    }
+}
+
+impl config::Host for State {
+    fn get(&mut self) -> String {
+        self.settings().config.clone()
+    }
+}
+
+impl changes::Host for State {
+    fn list_changed(&mut self, kind: String) {
+        (self.settings().on_change)(Change::List(kind));
+    }
+
+    fn resource_updated(&mut self, uri: String) {
+        if uri.len() <= MAX_TEXT {
+            (self.settings().on_change)(Change::Resource(uri));
+        }
+    }
+}

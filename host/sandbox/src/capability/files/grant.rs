@@ -1,0 +1,86 @@
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use cap_fs_ext::DirExt;
+use cap_std::ambient_authority;
+use wasmtime_wasi::filesystem::{Descriptor, Dir, FsPerms, OpenMode};
+
+/// A folder that a plugin may use.
+pub struct DirGrant {
+    host: PathBuf,
+    guest: String,
+    write: bool,
+    place: Place,
+}
+
+enum Place {
+    Open(Descriptor),
+    /// Opened at each use, because it is made at the first write and people delete it.
+    Child(cap_std::fs::Dir, String),
+}
+
+impl DirGrant {
+    /// Opens `host`, which the guest will see at `guest`.
+    pub fn open(host: &Path, guest: &str, write: bool) -> io::Result<Self> {
+        let dir = cap_std::fs::Dir::open_ambient_dir(host, ambient_authority())?;
+        Ok(Self { host: host.into(), guest: guest.into(), write, place: Place::Open(descriptor(dir, write)) })
+    }
+
+    /// The writable folder `name` inside this one. It is reached through this grant's own
+    /// handle, and refused if it is a symlink.
+    pub fn writable_child(&self, name: &str) -> io::Result<Self> {
+        let Place::Open(Descriptor::Dir(parent)) = &self.place else { return Err(io::ErrorKind::NotADirectory.into()) };
+        let place = Place::Child(cap_std::fs::Dir::from_std_file(parent.dir.try_clone()?), name.into());
+        Ok(Self { host: self.host.join(name), guest: format!("{}/{name}", self.guest), write: true, place })
+    }
+
+    pub(super) fn host(&self) -> &Path {
+        &self.host
+    }
+
+    pub(super) fn guest(&self) -> &str {
+        &self.guest
+    }
+
+    pub(super) fn is_writable(&self) -> bool {
+        self.write
+    }
+
+    pub(super) fn descriptor(&self) -> Option<Descriptor> {
+        match &self.place {
+            Place::Open(descriptor) => Some(descriptor.clone()),
+            Place::Child(..) => empty_folder(),
+        }
+    }
+
+    /// The folder as it is now, if that may differ from [`Self::descriptor`].
+    pub(super) fn reopen(&self, create: bool) -> io::Result<Option<Descriptor>> {
+        let Place::Child(parent, name) = &self.place else { return Ok(None) };
+        if create
+            && let Err(error) = parent.create_dir(name)
+            && error.kind() != io::ErrorKind::AlreadyExists
+        {
+            return Err(error);
+        }
+        Ok(Some(descriptor(parent.open_dir_nofollow(name)?, true)))
+    }
+}
+
+fn descriptor(dir: cap_std::fs::Dir, write: bool) -> Descriptor {
+    let (perms, mode) = if write {
+        (FsPerms::ReadWrite, OpenMode::READ | OpenMode::WRITE)
+    } else {
+        (FsPerms::ReadOnly, OpenMode::READ)
+    };
+    Descriptor::Dir(Dir::new(dir.into_std_file(), perms, mode, false))
+}
+
+/// A folder that has been deleted, and so stays empty.
+pub(super) fn empty_folder() -> Option<Descriptor> {
+    static EMPTY: LazyLock<Option<Descriptor>> = LazyLock::new(|| {
+        let folder = tempfile::tempdir().ok()?;
+        Some(descriptor(cap_std::fs::Dir::open_ambient_dir(folder.path(), ambient_authority()).ok()?, false))
+    });
+    EMPTY.clone()
+}

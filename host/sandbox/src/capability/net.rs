@@ -1,0 +1,132 @@
+//! Outgoing `wasi:http`.
+
+mod address;
+mod body;
+mod client;
+mod grant;
+mod secret;
+
+use std::error::Error as _;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use client::Client;
+pub use client::Network;
+pub use grant::NetGrant;
+use http::{HeaderValue, Method, Request, Response};
+pub use secret::{Secret, SecretValue};
+use url::Url;
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+
+use crate::Failure;
+use crate::call::Gate;
+
+type Sending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
+
+/// Checks and sends an instance's requests. Redirects are left to the guest, so that each hop
+/// comes through here.
+pub(crate) struct Hooks {
+    gate: Arc<Gate>,
+    pub forwarded: Option<HeaderValue>,
+}
+
+impl Hooks {
+    pub fn new(gate: Arc<Gate>) -> Self {
+        Self { gate, forwarded: None }
+    }
+
+    /// Applies every rule that needs no address, and returns what to hide from the response.
+    fn authorize(&self, request: &mut Request<WasiBody>) -> Result<secret::Redactor, Failure> {
+        let (name, grants) = (&self.gate.settings.name, &self.gate.settings.grants);
+        let refused = |what: &str| Failure::new("PERMISSION_DENIED", format!("{name} may not {what}"));
+        // What is checked is what is sent: one spelling of the host, and no `..` in the path.
+        let url = Url::parse(&request.uri().to_string())
+            .ok()
+            .filter(|url| url.username().is_empty() && url.password().is_none());
+        let (uri, url) = url
+            .and_then(|url| Some((url.as_str().parse().ok()?, url)))
+            .ok_or_else(|| refused("request a malformed URL, or one with a user name"))?;
+        *request.uri_mut() = uri;
+        if grant::reach(&grants.net, &url).is_none() {
+            let grant = grant::narrowest(&url);
+            return Err(Failure::not_granted(name, format_args!("reach {grant}"), &["net", &grant]));
+        }
+
+        let method = request.method().clone();
+        if ["CONNECT", "TRACE"].iter().any(|banned| method.as_str().eq_ignore_ascii_case(banned)) {
+            return Err(refused(&format!("send {method} requests")));
+        }
+        let is_overridden = ["x-http-method-override", "x-http-method", "x-method-override"]
+            .iter()
+            .any(|header| request.headers().contains_key(*header));
+        let is_safe = matches!(method, Method::GET | Method::HEAD | Method::OPTIONS) && !is_overridden;
+        let writable = self.gate.authority().writable;
+        if !is_safe && !writable && !(method == Method::POST && grants.post_reads && !is_overridden) {
+            let mut denial = Failure::read_only(name, format_args!("send a {method} request"));
+            if method == Method::POST {
+                denial.message +=
+                    &format!("; if its API reads by POST, set `plugins.{name}.post_reads = true` in toolyard.toml");
+            }
+            return Err(denial);
+        }
+        let redactor = secret::attach(name, &grants.secrets, &url, self.forwarded.as_ref(), request.headers_mut())?;
+        self.gate.authority().wrote |= writable && !is_safe;
+        Ok(redactor)
+    }
+}
+
+impl WasiHttpHooks for Hooks {
+    /// The client sets it from the URL that was checked.
+    fn set_host_header(&mut self) -> bool {
+        false
+    }
+
+    fn send_request(
+        &mut self,
+        mut request: Request<WasiBody>,
+        options: Option<RequestOptions>,
+        _: Sending<()>,
+    ) -> Sending<(Response<WasiBody>, Sending<()>)> {
+        let gate = self.gate.clone();
+        let authorized = self.authorize(&mut request).map_err(|denial| gate.deny(denial));
+        let request = request.map(|inner| body::Bounded::request(inner, &gate));
+        Box::new(async move {
+            let redactor = authorized.map_err(|_| Error::HttpRequestDenied)?;
+            let settings = &gate.settings;
+            let options = options.unwrap_or_default();
+            let at_most = |wait: Option<Duration>| wait.unwrap_or(Duration::MAX).min(settings.limits.time);
+            let client = settings
+                .client
+                .get_or_init(|| settings.network.client(settings.name.clone(), settings.grants.net.clone()));
+            let sent = tokio::time::timeout(at_most(options.first_byte_timeout), client.request(request)).await;
+            let mut response = sent.map_err(|_| Error::HttpResponseTimeout)?.map_err(|error| explain(&error, &gate))?;
+            redactor.redact_head(&mut response).map_err(|denial| deny(&gate, denial))?;
+            let response = response
+                .map(|inner| body::Bounded::response(inner, &gate, redactor, at_most(options.between_bytes_timeout)));
+            Ok((response, Box::new(async { Ok(()) }) as Sending<()>))
+        })
+    }
+}
+
+fn deny(gate: &Gate, denial: Failure) -> Error {
+    gate.deny(denial);
+    Error::HttpRequestDenied
+}
+
+fn explain(error: &hyper_util::client::legacy::Error, gate: &Gate) -> Error {
+    let causes = || std::iter::successors(error.source(), |cause| (*cause).source());
+    if let Some(denial) = causes().find_map(|cause| cause.downcast_ref::<Failure>()) {
+        return deny(gate, denial.clone());
+    }
+    match causes().last() {
+        Some(cause)
+            if cause
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|io| io.kind() == std::io::ErrorKind::ConnectionRefused) =>
+        {
+            Error::ConnectionRefused
+        }
+        Some(cause) if error.is_connect() => Error::InternalError(Some(format!("could not connect: {cause}"))),
+        cause => Error::InternalError(Some(cause.map_or_else(|| error.to_string(), ToString::to_string))),
+    }
+}

@@ -1,0 +1,89 @@
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+use tokio::time::{Sleep, sleep};
+use wasmtime_wasi_http::{Error, WasiBody};
+
+use super::secret::Redactor;
+use crate::Failure;
+use crate::call::Gate;
+
+/// A body that ends at its size limit, or with the call that started it.
+pub(super) struct Bounded {
+    inner: WasiBody,
+    gate: Arc<Gate>,
+    serial: u64,
+    bytes: u64,
+    redactor: Redactor,
+    patience: Duration,
+    silence: Option<Pin<Box<Sleep>>>,
+}
+
+impl Bounded {
+    fn wrap(inner: WasiBody, gate: &Arc<Gate>, redactor: Redactor, patience: Duration) -> WasiBody {
+        Self { inner, gate: gate.clone(), serial: gate.authority().serial, bytes: 0, redactor, patience, silence: None }
+            .boxed_unsync()
+    }
+
+    pub fn request(inner: WasiBody, gate: &Arc<Gate>) -> WasiBody {
+        Self::wrap(inner, gate, Redactor::default(), gate.settings.limits.time)
+    }
+
+    pub fn response(inner: Incoming, gate: &Arc<Gate>, redactor: Redactor, patience: Duration) -> WasiBody {
+        Self::wrap(inner.map_err(|_| Error::HttpResponseIncomplete).boxed_unsync(), gate, redactor, patience)
+    }
+
+    fn count(&mut self, data: &Bytes) -> Result<(), Error> {
+        let settings = &self.gate.settings;
+        self.bytes += data.len() as u64;
+        if self.gate.authority().serial != self.serial {
+            return Err(Error::ConnectionTerminated);
+        }
+        if self.bytes > settings.limits.http_body.as_u64() {
+            let excess = format_args!("met an HTTP body larger than {}", settings.limits.http_body);
+            self.gate.deny(Failure::limit("HTTP_BODY_LIMIT", &settings.name, excess, "http_body"));
+            return Err(Error::HttpResponseBodySize(Some(self.bytes)));
+        }
+        Ok(())
+    }
+}
+
+impl Body for Bounded {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        let this = &mut *self;
+        loop {
+            let Poll::Ready(frame) = Pin::new(&mut this.inner).poll_frame(context) else {
+                ready!(this.silence.get_or_insert_with(|| Box::pin(sleep(this.patience))).as_mut().poll(context));
+                return Poll::Ready(Some(Err(Error::ConnectionReadTimeout)));
+            };
+            this.silence = None;
+            let Some(frame) = frame.transpose()? else {
+                this.inner = WasiBody::default();
+                return Poll::Ready(this.redactor.finish().map(|rest| Ok(Frame::data(rest))));
+            };
+            // Trailers are dropped: they would be one more place for a secret to come back.
+            let Ok(data) = frame.into_data() else { continue };
+            this.count(&data)?;
+            let data = this.redactor.redact_chunk(data);
+            if !data.is_empty() {
+                return Poll::Ready(Some(Ok(Frame::data(data))));
+            }
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.redactor.is_idle() && self.inner.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        if self.redactor.is_idle() { self.inner.size_hint() } else { SizeHint::default() }
+    }
+}

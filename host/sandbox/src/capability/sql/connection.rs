@@ -1,0 +1,140 @@
+//! A SQLite connection that is safe to hand a stranger's SQL.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rusqlite::config::DbConfig;
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::limits::Limit;
+use rusqlite::{ErrorCode, OpenFlags};
+use tokio_util::sync::CancellationToken;
+
+/// Pragmas that only report, whatever their argument.
+const REPORTING_PRAGMAS: [&str; 10] = [
+    "table_info",
+    "table_xinfo",
+    "table_list",
+    "index_list",
+    "index_info",
+    "index_xinfo",
+    "foreign_key_list",
+    "foreign_key_check",
+    "integrity_check",
+    "quick_check",
+];
+/// Pragmas that are harmless to set: two numbers in the file's header, and one that ends with the transaction.
+const SETTABLE_PRAGMAS: [&str; 3] = ["user_version", "application_id", "defer_foreign_keys"];
+/// Pragmas that may be read but not set.
+const READABLE_PRAGMAS: [&str; 9] = [
+    "schema_version",
+    "data_version",
+    "journal_mode",
+    "synchronous",
+    "foreign_keys",
+    "page_size",
+    "page_count",
+    "freelist_count",
+    "encoding",
+];
+
+pub(super) struct Connection {
+    pub sqlite: rusqlite::Connection,
+    pub control: Arc<Control>,
+}
+
+/// What SQLite's callbacks share with the code that runs statements.
+#[derive(Default)]
+pub(super) struct Control {
+    /// Stops the running statement. The connection is not used again.
+    pub cancel: CancellationToken,
+    pub notes: Mutex<Notes>,
+}
+
+#[derive(Default)]
+pub(super) struct Notes {
+    /// Set while a statement runs on the async runtime's own thread, where it may not wait.
+    pub hurry_until: Option<Instant>,
+    /// Temporary tables live in the connection, so it must not serve another call.
+    pub has_temporaries: bool,
+    pub refusal: Option<String>,
+}
+
+impl Connection {
+    pub fn open(path: &Path, own_size_limit: Option<u64>, control: Arc<Control>) -> rusqlite::Result<Self> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut sqlite = rusqlite::Connection::open_with_flags(path, flags)?;
+        let shared = control.clone();
+        sqlite.busy_handler(Some(move |attempt: i32| shared.wait(attempt)))?;
+        // The heap limit is for the whole process. One row can hold 2,000 values of the largest size.
+        sqlite.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA hard_heap_limit = 1073741824",
+        )?;
+        let number = |pragma| sqlite.pragma_query_value(None, pragma, |row| row.get::<_, u64>(0));
+        // Another application's database keeps the journal mode that it chose.
+        if own_size_limit.is_some() || number("page_count")? == 0 {
+            // SQLite skips the busy handler when two processes make this switch at once.
+            while let Err(error) = sqlite.execute_batch("PRAGMA journal_mode = WAL") {
+                if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || !control.wait(5) {
+                    return Err(error);
+                }
+            }
+        }
+        if let Some(limit) = own_size_limit {
+            sqlite.pragma_update(None, "max_page_count", (limit / number("page_size")?).clamp(1, u32::MAX.into()))?;
+        }
+        sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+        // A misspelt "column" is then an error, not a string.
+        sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, own_size_limit.is_none())?;
+        sqlite.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+        sqlite.set_prepared_statement_cache_capacity(64);
+        let shared = control.clone();
+        sqlite.progress_handler(1000, Some(move || shared.must_stop()))?;
+        let shared = control.clone();
+        sqlite.authorizer(Some(move |context: AuthContext| shared.authorize(&context)))?;
+        Ok(Self { sqlite, control })
+    }
+}
+
+impl Control {
+    /// Waits for another process's lock, and says whether to try again.
+    fn wait(&self, attempt: i32) -> bool {
+        let may_wait = !self.cancel.is_cancelled() && self.notes.lock().hurry_until.is_none();
+        if may_wait {
+            std::thread::sleep(Duration::from_micros(200) * attempt.clamp(1, 10) as u32);
+        }
+        may_wait
+    }
+
+    fn must_stop(&self) -> bool {
+        self.cancel.is_cancelled() || self.notes.lock().hurry_until.is_some_and(|until| Instant::now() > until)
+    }
+
+    fn authorize(&self, context: &AuthContext) -> Authorization {
+        let is_in = |names: &[&str], name: &str| names.iter().any(|listed| listed.eq_ignore_ascii_case(name));
+        let refused = match context.action {
+            AuthAction::Attach { .. } | AuthAction::Detach { .. } => {
+                "ATTACH and VACUUM, which open other files".to_owned()
+            }
+            AuthAction::Function { function_name } if is_in(&["load_extension", "fts3_tokenizer"], function_name) => {
+                "extensions".to_owned()
+            }
+            AuthAction::Pragma { pragma_name: name, pragma_value: value }
+                if !(is_in(&REPORTING_PRAGMAS, name)
+                    || is_in(&SETTABLE_PRAGMAS, name)
+                    || value.is_none() && is_in(&READABLE_PRAGMAS, name)) =>
+            {
+                format!("this form of PRAGMA {name}")
+            }
+            AuthAction::Unknown { .. } => "this statement".to_owned(),
+            AuthAction::Insert { .. } if context.database_name == Some("temp") => {
+                self.notes.lock().has_temporaries = true;
+                return Authorization::Allow;
+            }
+            _ => return Authorization::Allow,
+        };
+        self.notes.lock().refusal = Some(refused);
+        Authorization::Deny
+    }
+}

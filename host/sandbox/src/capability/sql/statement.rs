@@ -1,0 +1,129 @@
+//! Values and errors, between the WIT and SQLite.
+
+use rusqlite::types::ValueRef;
+use rusqlite::{ErrorCode, Statement, ffi};
+
+use crate::bindings::sql::{Rows, Value};
+use crate::{Failure, Settings};
+
+/// What a cell takes up beyond its contents.
+const CELL_BYTES: u64 = 32;
+
+/// Why a statement did not finish.
+pub(super) enum Error {
+    Sqlite(rusqlite::Error),
+    Refused(Failure),
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+/// The statement's first word, past any comments.
+pub(super) fn keyword(mut sql: &str) -> &str {
+    loop {
+        sql = sql
+            .trim_start_matches(|character: char| character.is_whitespace() || matches!(character, ';' | '\u{feff}'));
+        let end = match sql.as_bytes() {
+            [b'-', b'-', ..] => "\n",
+            [b'/', b'*', ..] => "*/",
+            _ => return sql.split(|character: char| !character.is_ascii_alphabetic()).next().unwrap_or_default(),
+        };
+        sql = sql[2..].split_once(end).map_or("", |(_, rest)| rest);
+    }
+}
+
+pub(super) fn bind(statement: &mut Statement, params: &[Value]) -> Result<(), Error> {
+    let mut highest = 0;
+    for slot in 1..=statement.parameter_count() {
+        // SQLite numbers `$2` by where it first appears; PostgreSQL, and so the WIT, by its digits.
+        let number = statement.parameter_name(slot).and_then(|name| name[1..].parse().ok()).unwrap_or(slot);
+        highest = highest.max(number);
+        let Some(value) = params.get(number.wrapping_sub(1)) else { continue };
+        let value = match value {
+            Value::Null => ValueRef::Null,
+            Value::Boolean(flag) => ValueRef::Integer((*flag).into()),
+            Value::Integer(integer) => ValueRef::Integer(*integer),
+            Value::Real(real) => ValueRef::Real(*real),
+            Value::Text(text) | Value::Decimal(text) | Value::Json(text) => ValueRef::Text(text.as_bytes()),
+            Value::Blob(bytes) => ValueRef::Blob(bytes),
+        };
+        statement.raw_bind_parameter(slot, value)?;
+    }
+    if highest == params.len() {
+        Ok(())
+    } else {
+        Err(rusqlite::Error::InvalidParameterCount(params.len(), highest).into())
+    }
+}
+
+pub(super) fn collect(statement: &mut Statement, settings: &Settings) -> Result<Rows, Error> {
+    let Settings { name, limits, .. } = settings;
+    let (mut cells, mut count, mut bytes) = (Vec::new(), 0, 0);
+    let mut rows = statement.raw_query();
+    while let Some(row) = rows.next()? {
+        count += 1;
+        if count > limits.sql_rows {
+            return Err(Error::Refused(Failure::limit(
+                "SQL_ROW_LIMIT",
+                name,
+                format_args!("selected more than {} rows", limits.sql_rows),
+                "sql_rows",
+            )));
+        }
+        for column in 0..row.as_ref().column_count() {
+            let cell = row.get_ref(column)?;
+            bytes += CELL_BYTES + cell.as_bytes().map_or(0, |contents| contents.len() as u64);
+            if bytes > limits.transfer.as_u64() {
+                return Err(Error::Refused(Failure::limit(
+                    "TRANSFER_LIMIT",
+                    name,
+                    format_args!("selected more than {}", limits.transfer),
+                    "transfer",
+                )));
+            }
+            cells.push(match cell {
+                ValueRef::Null => Value::Null,
+                ValueRef::Integer(integer) => Value::Integer(integer),
+                ValueRef::Real(real) => Value::Real(real),
+                ValueRef::Text(text) => Value::Text(String::from_utf8_lossy(text).into_owned()),
+                ValueRef::Blob(bytes) => Value::Blob(bytes.to_vec()),
+            });
+        }
+    }
+    drop(rows);
+    // Only now, since the first step prepares the statement again if the schema has changed.
+    Ok(Rows { columns: statement.column_names().map(str::to_owned).collect(), cells, changed: 0 })
+}
+
+pub(super) fn explain(error: &rusqlite::Error, settings: &Settings) -> Failure {
+    let Settings { name, limits, .. } = settings;
+    let (cause, message) = match error {
+        rusqlite::Error::SqliteFailure(cause, _) => (cause, error.to_string()),
+        rusqlite::Error::SqlInputError { error, msg, .. } => (error, msg.clone()),
+        _ => return Failure::new("SQL_ERROR", error.to_string()),
+    };
+    match (cause.code, cause.extended_code.get()) {
+        (_, ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY | ffi::SQLITE_CONSTRAINT_ROWID) => {
+            Failure::new("SQL_UNIQUE", message)
+        }
+        (_, ffi::SQLITE_CONSTRAINT_NOTNULL) => Failure::new("SQL_NOT_NULL", message),
+        (_, ffi::SQLITE_CONSTRAINT_FOREIGNKEY) => Failure::new("SQL_FOREIGN_KEY", message),
+        (ErrorCode::ConstraintViolation, _) => Failure::new("SQL_CHECK", message),
+        (ErrorCode::TooBig, _) => Failure::limit(
+            "SQL_VALUE_LIMIT",
+            name,
+            format_args!("used an SQL value or row larger than {}", limits.sql_value),
+            "sql_value",
+        ),
+        (ErrorCode::DiskFull, _) => Failure::limit(
+            "DATABASE_LIMIT",
+            name,
+            format_args!("found the disk full, or its database at {}", limits.database),
+            "database",
+        ),
+        _ => Failure::new("SQL_ERROR", message),
+    }
+}

@@ -1,0 +1,185 @@
+use std::fmt::Display;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
+
+use crate::Sandbox;
+use crate::instance::State;
+
+const PACKAGE: &str = "toolyard:plugin/";
+const VERSION: &str = "1.0.0";
+
+/// Why a file cannot be a plugin. Each message says what to do.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// The file is something else altogether.
+    #[error("it is not a WebAssembly file; build the plugin with `--target wasm32-wasip2` and copy the .wasm")]
+    NotWasm,
+    /// The file is a module, not a component.
+    #[error(
+        "it is a core WebAssembly module, not a component; build it for `wasm32-wasip2`, or wrap it with `wasm-tools component new`"
+    )]
+    CoreModule,
+    /// The component does not parse or validate.
+    #[error(
+        "it is not a valid component ({0}); if it is still being copied, it will load when that ends, otherwise rebuild it"
+    )]
+    Invalid(String),
+    /// The component has no tools.
+    #[error(
+        "it is a component for another world: it exports {0}, not `toolyard:plugin/tools`; build it with a Toolyard SDK"
+    )]
+    OtherWorld(String),
+    /// The component was built against an incompatible WIT.
+    #[error(
+        "it was built for version {0} of the `toolyard:plugin` WIT, and this host has {VERSION}; rebuild it with this release's SDK"
+    )]
+    OtherVersion(String),
+    /// The component needs something that no plugin gets.
+    #[error(
+        "it imports something that Toolyard does not offer ({0}); plugins get WASI 0.2 and `toolyard:plugin@{VERSION}`"
+    )]
+    UnknownImport(String),
+    /// The sandbox itself could not start.
+    #[error("the WebAssembly engine could not start: {0}")]
+    Engine(String),
+}
+
+impl LoadError {
+    pub(crate) fn engine(error: impl Display) -> Self {
+        Self::Engine(format!("{error:#}"))
+    }
+}
+
+/// A function that a plugin may export.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the WIT documents each")]
+pub enum Export {
+    ListTools,
+    CallTool,
+    Describe,
+    Init,
+    ListResources,
+    ReadResource,
+    ListPrompts,
+    GetPrompt,
+    Complete,
+    HandleRoute,
+}
+
+/// The interface and function of each [`Export`], in its order. Compatible versions match too.
+const EXPORTS: [(&str, &str); 10] = [
+    ("toolyard:plugin/tools@1.0.0", "list-tools"),
+    ("toolyard:plugin/tools@1.0.0", "call-tool"),
+    ("toolyard:plugin/about@1.0.0", "describe"),
+    ("toolyard:plugin/lifecycle@1.0.0", "init"),
+    ("toolyard:plugin/resources@1.0.0", "list-resources"),
+    ("toolyard:plugin/resources@1.0.0", "read-resource"),
+    ("toolyard:plugin/prompts@1.0.0", "list-prompts"),
+    ("toolyard:plugin/prompts@1.0.0", "get-prompt"),
+    ("toolyard:plugin/completions@1.0.0", "complete"),
+    ("wasi:http/incoming-handler@0.2.0", "handle"),
+];
+
+/// A compiled, linked component.
+pub struct Code {
+    pub(crate) sandbox: Arc<Sandbox>,
+    pub(crate) linked: InstancePre<State>,
+    exports: [Option<ComponentExportIndex>; EXPORTS.len()],
+    digest: String,
+}
+
+/// `sha256:` and the hash of `wasm` in hex.
+pub fn digest(wasm: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(wasm)))
+}
+
+impl Sandbox {
+    /// Compiles a component, or finds it in the cache. This blocks.
+    pub fn compile(self: &Arc<Self>, wasm: &[u8]) -> Result<Code, LoadError> {
+        match wasm {
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => return Err(LoadError::CoreModule),
+            [0, b'a', b's', b'm', ..] => {}
+            _ => return Err(LoadError::NotWasm),
+        }
+        let digest = digest(wasm);
+        let cached = self.cache.as_ref().and_then(|cache| cache.get(&self.engine, &digest));
+        let component = match cached {
+            Some(component) => component,
+            None => {
+                let component = self.compile_and_cache(wasm, &digest);
+                release_compiler_memory();
+                component.map_err(|error| LoadError::Invalid(error.root_cause().to_string()))?
+            }
+        };
+        let exports = EXPORTS.map(|(interface, function)| {
+            component.get_export_index(Some(&component.get_export_index(None, interface)?), function)
+        });
+        if exports[..=Export::CallTool as usize].iter().any(Option::is_none) {
+            return Err(self.why_no_tools(&component));
+        }
+        let linked =
+            self.linker.instantiate_pre(&component).map_err(|error| LoadError::UnknownImport(format!("{error:#}")))?;
+        Ok(Code { sandbox: self.clone(), linked, exports, digest })
+    }
+
+    fn compile_and_cache(&self, wasm: &[u8], digest: &str) -> wasmtime::Result<Component> {
+        let component = Component::from_binary(&self.engine, wasm)?;
+        let Some(cache) = &self.cache else { return Ok(component) };
+        if let Err(error) = cache.put(digest, &component.serialize()?) {
+            tracing::warn!("compiled code could not be cached, so the next start will compile it again: {error}");
+        }
+        // Mapped from the cache, only the pages that run take up memory.
+        Ok(cache.get(&self.engine, digest).unwrap_or(component))
+    }
+
+    fn why_no_tools(&self, component: &Component) -> LoadError {
+        let names: Vec<String> =
+            component.component_type().exports(&self.engine).map(|(name, _)| name.to_owned()).collect();
+        let versions = names
+            .iter()
+            .filter(|name| name.starts_with(PACKAGE))
+            .map(|name| name.split_once('@').map_or("none", |(_, version)| version));
+        match versions.into_iter().find(|version| *version != VERSION) {
+            Some(version) => LoadError::OtherVersion(version.to_owned()),
+            None if names.is_empty() => LoadError::OtherWorld("nothing".into()),
+            None => LoadError::OtherWorld(format!("`{}`", names[..names.len().min(5)].join("`, `"))),
+        }
+    }
+}
+
+/// glibc would keep the hundreds of megabytes that a large compilation frees.
+fn release_compiler_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `malloc_trim` has no preconditions and only returns free pages to the system.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+impl Code {
+    /// `sha256:` and the hash of the component's file.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// Whether the component has this function.
+    pub fn has(&self, export: Export) -> bool {
+        self.export(export).is_some()
+    }
+
+    pub(crate) fn export(&self, export: Export) -> Option<&ComponentExportIndex> {
+        self.exports[export as usize].as_ref()
+    }
+
+    /// The interfaces that the component imports.
+    pub fn imports(&self) -> Vec<String> {
+        self.linked
+            .component()
+            .component_type()
+            .imports(&self.sandbox.engine)
+            .map(|(name, _)| name.to_owned())
+            .collect()
+    }
+}

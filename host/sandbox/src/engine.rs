@@ -1,0 +1,71 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use tokio::sync::Semaphore;
+use wasmtime::component::Linker;
+use wasmtime::{Config, Engine, PoolingAllocationConfig};
+
+use crate::cache::Cache;
+use crate::instance::State;
+use crate::ticker::Ticker;
+use crate::{HostLimits, LoadError, capability};
+
+/// Instances kept for reuse, over all plugins.
+pub(crate) const MAX_IDLE: usize = 1024;
+const MAX_TABLE_ELEMENTS: usize = 1 << 20;
+/// Room on a guest's stack for the host functions that it calls.
+const HOST_STACK: usize = 2 << 20;
+
+/// The engine, and everything else that plugins share.
+pub struct Sandbox {
+    pub(crate) engine: Engine,
+    pub(crate) linker: Linker<State>,
+    pub(crate) cache: Option<Cache>,
+    pub(crate) ticker: Ticker,
+    pub(crate) running: Semaphore,
+    pub(crate) idle: Arc<AtomicUsize>,
+}
+
+impl Sandbox {
+    /// Starts an engine. With `cache`, compiled code is kept in that folder.
+    pub fn new(limits: &HostLimits, cache: Option<PathBuf>) -> Result<Arc<Self>, LoadError> {
+        let engine = start_engine(limits).map_err(LoadError::engine)?;
+        let mut linker = Linker::new(&engine);
+        capability::link(&mut linker).map_err(LoadError::engine)?;
+        Ok(Arc::new(Self {
+            linker,
+            cache: cache.map(|folder| Cache::new(folder, &engine)),
+            ticker: Ticker::start(engine.clone()).map_err(LoadError::engine)?,
+            running: Semaphore::new(limits.instances.get().into()),
+            idle: Arc::default(),
+            engine,
+        }))
+    }
+}
+
+fn start_engine(limits: &HostLimits) -> wasmtime::Result<Engine> {
+    let stack = usize::try_from(limits.stack.as_u64())?;
+    let mut config = Config::new();
+    config.epoch_interruption(true).max_wasm_stack(stack).async_stack_size(stack + HOST_STACK);
+    config.generate_address_map(false).native_unwind_info(cfg!(windows));
+
+    let slots = u32::from(limits.instances.get()) + MAX_IDLE as u32;
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(slots).total_stacks(slots).total_memories(slots + slots / 4);
+    pool.total_core_instances(slots * 64).total_tables(slots * 4).table_elements(MAX_TABLE_ELEMENTS);
+    pool.max_memories_per_module(8)
+        .max_tables_per_module(8)
+        .max_memories_per_component(16)
+        .max_tables_per_component(64);
+    pool.max_core_instance_size(16 << 20).max_component_instance_size(64 << 20).max_unused_warm_slots(32);
+    pool.linear_memory_keep_resident(256 << 10).table_keep_resident(16 << 10).pagemap_scan(wasmtime::Enabled::Auto);
+
+    // The pool reserves terabytes of address space, which `ulimit -v` and some kernels refuse.
+    Engine::new(config.clone().allocation_strategy(pool)).or_else(|error| {
+        tracing::info!("no room for the instance pool, so calls are slower: {error}");
+        Engine::new(
+            config.memory_reservation(16 << 20).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10),
+        )
+    })
+}

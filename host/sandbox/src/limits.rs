@@ -1,0 +1,138 @@
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::Failure;
+
+/// What one plugin may use. Sizes and counts are for each call unless they say otherwise.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// Wall-clock time.
+    #[serde(deserialize_with = "parse_duration", serialize_with = "print_duration")]
+    pub time: Duration,
+    /// All of an instance's linear memories together.
+    pub memory: ByteSize,
+    /// The elements of all of an instance's tables together.
+    pub table: usize,
+    /// An instance's open files, streams and requests.
+    pub handles: usize,
+    /// The result.
+    pub result: ByteSize,
+    /// One exchange with the host: strings, lists, random bytes, SQL rows.
+    pub transfer: ByteSize,
+    /// Bytes written to files.
+    pub write: ByteSize,
+    /// The body of one HTTP request or response.
+    pub http_body: ByteSize,
+    /// The rows of one statement.
+    pub sql_rows: usize,
+    /// One SQL value or row.
+    pub sql_value: ByteSize,
+    /// The plugin's own database, in all.
+    pub database: ByteSize,
+    /// Log output. The rest is dropped.
+    pub log: ByteSize,
+    /// Calls running at once.
+    pub instances: usize,
+    /// Calls waiting for an instance.
+    pub queue: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            time: Duration::from_secs(30),
+            memory: ByteSize::mib(256),
+            table: 200_000,
+            handles: 256,
+            result: ByteSize::mib(16),
+            transfer: ByteSize::mib(64),
+            write: ByteSize::mib(256),
+            http_body: ByteSize::mib(64),
+            sql_rows: 100_000,
+            sql_value: ByteSize::mib(16),
+            database: ByteSize::gib(16),
+            log: ByteSize::kib(64),
+            instances: 32,
+            queue: 1024,
+        }
+    }
+}
+
+/// What all plugins share. It is fixed when the sandbox starts.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HostLimits {
+    /// Calls running at once, over all plugins.
+    pub instances: std::num::NonZeroU16,
+    /// A guest's call stack.
+    pub stack: ByteSize,
+}
+
+impl Default for HostLimits {
+    fn default() -> Self {
+        Self { instances: const { std::num::NonZeroU16::new(256).unwrap() }, stack: ByteSize::mib(1) }
+    }
+}
+
+/// Reads a length of time such as `30s`, for `#[serde(deserialize_with)]`.
+pub fn parse_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    // In lower case, so that `5M` is minutes: nobody limits a call to five months.
+    let duration = humantime::parse_duration(&text.to_lowercase()).ok().filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| de::Error::custom(format!("`{text}` is not a length of time such as \"30s\" or \"2m\"")))
+}
+
+fn print_duration<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&humantime::format_duration(*duration))
+}
+
+/// Counts an instance's memories and tables against its limits.
+pub(crate) struct Growth {
+    settings: std::sync::Arc<crate::Settings>,
+    pub memory: usize,
+    table: usize,
+}
+
+impl Growth {
+    pub fn new(settings: std::sync::Arc<crate::Settings>) -> Self {
+        Self { settings, memory: 0, table: 0 }
+    }
+}
+
+// Refusing with a trap, not with a failed `memory.grow`, is what lets the answer name the limit.
+impl wasmtime::ResourceLimiter for Growth {
+    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        let (total, limit) = (self.memory.saturating_add(desired - current), self.settings.limits.memory);
+        if total as u64 > limit.as_u64() {
+            return Err(Failure::limit(
+                "MEMORY_LIMIT",
+                &self.settings.name,
+                format_args!("needed more than {limit} of memory"),
+                "memory",
+            )
+            .into());
+        }
+        let fits = maximum.is_none_or(|maximum| desired <= maximum);
+        self.memory = if fits { total } else { self.memory };
+        Ok(fits)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        let (total, limit) = (self.table.saturating_add(desired - current), self.settings.limits.table);
+        if total > limit {
+            return Err(Failure::limit(
+                "TABLE_LIMIT",
+                &self.settings.name,
+                format_args!("needed more than {limit} table elements"),
+                "table",
+            )
+            .into());
+        }
+        let fits = maximum.is_none_or(|maximum| desired <= maximum);
+        self.table = if fits { total } else { self.table };
+        Ok(fits)
+    }
+}

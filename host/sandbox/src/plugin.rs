@@ -1,0 +1,269 @@
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::bindings::types;
+use crate::capability::net;
+use crate::instance::{Instance, Replied, explain, result_too_large};
+use crate::pool::Pool;
+use crate::{Call, Change, Code, Database, DirGrant, Export, Failure, Limits, NetGrant, Network, Outcome, Secret};
+
+/// What the operator lets a plugin reach. The default is nothing.
+#[derive(Default)]
+pub struct Grants {
+    /// Folders.
+    pub dirs: Vec<DirGrant>,
+    /// Hosts and origins.
+    pub net: Vec<NetGrant>,
+    /// Whether a read-only call may POST, for an API that reads that way.
+    pub post_reads: bool,
+    /// Headers that the host adds to requests.
+    pub secrets: Vec<Secret>,
+    /// A database.
+    pub sql: Option<Arc<Database>>,
+}
+
+/// Which calls may share an instance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Isolation {
+    /// Those with the same credential.
+    #[default]
+    Caller,
+    /// None.
+    Call,
+}
+
+/// Everything about a plugin but its code.
+pub struct Settings {
+    /// Its name, for messages.
+    pub name: Arc<str>,
+    /// Its `config` table, as JSON.
+    pub config: String,
+    /// What it may reach.
+    pub grants: Grants,
+    /// What it may use.
+    pub limits: Limits,
+    /// Which calls may share an instance.
+    pub isolation: Isolation,
+    /// How its HTTP requests travel.
+    pub network: Arc<Network>,
+    /// Hears what it says has changed.
+    pub on_change: Box<dyn Fn(Change) + Send + Sync>,
+    pub(crate) client: OnceLock<net::Client>,
+    pub(crate) wanted_dirs: OnceLock<Vec<String>>,
+}
+
+impl Settings {
+    /// No grants, and the default limits.
+    pub fn new(name: Arc<str>) -> Self {
+        Self {
+            name,
+            config: "{}".into(),
+            grants: Grants::default(),
+            limits: Limits::default(),
+            isolation: Isolation::default(),
+            network: Arc::default(),
+            on_change: Box::new(drop),
+            client: OnceLock::new(),
+            wanted_dirs: OnceLock::new(),
+        }
+    }
+}
+
+/// How a request that did not fail ended.
+#[derive(Debug)]
+pub enum Reply {
+    /// The result, as JSON.
+    Done(String),
+    /// Questions for the client, as JSON.
+    Ask(String),
+}
+
+/// Code with its settings, ready to be called.
+pub struct Plugin {
+    pub(crate) code: Arc<Code>,
+    pub(crate) settings: Arc<Settings>,
+    pool: Arc<Pool>,
+    running: Semaphore,
+    waiting: AtomicUsize,
+}
+
+/// The right to run, with the instance to run in.
+pub(crate) struct Turn<'a> {
+    pub instance: Box<Instance>,
+    _permits: (SemaphorePermit<'a>, SemaphorePermit<'a>),
+    _ticking: crate::ticker::Ticking<'a>,
+}
+
+struct Waiting<'a>(&'a AtomicUsize);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+type Text = (Result<String, types::Failure>,);
+
+/// Runs `$work` on an instance, for `$call`. It is a macro because an async closure's future
+/// cannot yet be required to be `Send`.
+macro_rules! run {
+    ($plugin:ident, $call:ident, |$instance:ident| $work:expr) => {
+        match $plugin.admit($call).await {
+            Ok(mut turn) => {
+                let $instance = &mut turn.instance;
+                let ran = tokio::time::timeout($plugin.settings.limits.time, $work).await;
+                $plugin.conclude(turn, ran.ok())
+            }
+            Err(busy) => busy.into(),
+        }
+    };
+}
+pub(crate) use run;
+
+impl Plugin {
+    /// Joins code and settings. No guest code runs yet.
+    pub fn new(code: Arc<Code>, settings: Settings) -> Self {
+        let running = Semaphore::new(settings.limits.instances.min(Semaphore::MAX_PERMITS));
+        Self {
+            pool: Pool::new(code.sandbox.idle.clone()),
+            code,
+            settings: Arc::new(settings),
+            running,
+            waiting: AtomicUsize::new(0),
+        }
+    }
+
+    /// The plugin's code.
+    pub fn code(&self) -> &Arc<Code> {
+        &self.code
+    }
+
+    /// Gives the guest paths that the plugin says it wants, so that denials suggest the right grant.
+    pub fn set_wanted_dirs(&self, guest_paths: Vec<String>) {
+        _ = self.settings.wanted_dirs.set(guest_paths);
+    }
+
+    /// Runs a tool.
+    pub async fn call_tool(&self, call: Call, name: &str, arguments: &str) -> Outcome<Reply> {
+        run!(self, call, |instance| async {
+            instance.call_tool(&self.code, name, arguments).await.map(|replied| self.reply(replied))
+        })
+    }
+
+    /// Runs [`Export::ReadResource`] or [`Export::GetPrompt`].
+    pub async fn request(&self, call: Call, export: Export, name: &str, input: &str) -> Outcome<Reply> {
+        run!(self, call, |instance| async {
+            instance.invoke(&self.code, export, (name, input)).await.map(|replied| self.reply(replied))
+        })
+    }
+
+    /// Runs one of the three list exports.
+    pub async fn list(&self, call: Call, export: Export) -> Outcome<String> {
+        run!(self, call, |instance| async { instance.invoke(&self.code, export, ()).await.map(|text| self.text(text)) })
+    }
+
+    /// Runs [`Export::Complete`].
+    pub async fn complete(&self, call: Call, request: &str) -> Outcome<String> {
+        run!(self, call, |instance| async {
+            instance.invoke(&self.code, Export::Complete, (request,)).await.map(|text| self.text(text))
+        })
+    }
+
+    /// Runs [`Export::Describe`].
+    pub async fn describe(&self, call: Call) -> Outcome<String> {
+        run!(self, call, |instance| async {
+            instance.invoke(&self.code, Export::Describe, ()).await.map(|(text,)| self.bounded(text))
+        })
+    }
+
+    /// Runs [`Export::Init`].
+    pub async fn init(&self, call: Call) -> Outcome<()> {
+        let convert = |(result,): (Result<(), types::Failure>,)| result.map_err(Failure::from);
+        run!(self, call, |instance| async { instance.invoke(&self.code, Export::Init, ()).await.map(convert) })
+    }
+
+    fn bounded(&self, text: String) -> Result<String, Failure> {
+        (text.len() as u64 <= self.settings.limits.result.as_u64())
+            .then_some(text)
+            .ok_or_else(|| result_too_large(&self.settings))
+    }
+
+    fn text(&self, (result,): Text) -> Result<String, Failure> {
+        self.bounded(result.map_err(|failure| self.failure(failure))?)
+    }
+
+    fn failure(&self, failure: types::Failure) -> Failure {
+        let fits = (failure.code.len() + failure.message.len()) as u64 <= self.settings.limits.result.as_u64();
+        if fits { failure.into() } else { result_too_large(&self.settings) }
+    }
+
+    fn reply(&self, (result,): Replied) -> Result<Reply, Failure> {
+        match result.map_err(|failure| self.failure(failure))? {
+            types::Reply::Done(text) => self.bounded(text).map(Reply::Done),
+            types::Reply::Ask(text) => self.bounded(text).map(Reply::Ask),
+        }
+    }
+
+    pub(crate) async fn admit(&self, mut call: Call) -> Result<Turn<'_>, Failure> {
+        let sandbox = &self.code.sandbox;
+        let permits = match self.running.try_acquire().and_then(|own| Ok((own, sandbox.running.try_acquire()?))) {
+            Ok(permits) => permits,
+            Err(_) => Box::pin(self.wait_for_room()).await?,
+        };
+        if self.settings.isolation == Isolation::Call {
+            call.credential = None;
+        }
+        let reused = call.credential.as_ref().and_then(|credential| self.pool.take(credential));
+        let mut instance = reused.unwrap_or_else(|| Instance::new(&self.code, &self.settings));
+        instance.begin(call);
+        Ok(Turn { instance, _permits: permits, _ticking: sandbox.ticker.keep_going() })
+    }
+
+    async fn wait_for_room(&self) -> Result<(SemaphorePermit<'_>, SemaphorePermit<'_>), Failure> {
+        let Settings { name, limits, .. } = &*self.settings;
+        let ahead = self.waiting.fetch_add(1, Relaxed);
+        let _waiting = Waiting(&self.waiting);
+        if ahead >= limits.queue {
+            let excess = format_args!(
+                "is busy, with {ahead} calls waiting; try again later, or raise `plugins.{name}.limits.queue`"
+            );
+            return Err(Failure::limit("BUSY", name, excess, "instances"));
+        }
+        let acquire =
+            async { Some((self.running.acquire().await.ok()?, self.code.sandbox.running.acquire().await.ok()?)) };
+        let permits = tokio::time::timeout(limits.time, acquire).await.ok().flatten();
+        permits.ok_or_else(|| match self.running.available_permits() {
+            0 => Failure::limit("BUSY", name, "is busy, and no instance came free in time", "instances"),
+            _ => Failure::new("BUSY", "the host is busy, and no instance came free in time; raise `limits.instances` in toolyard.toml to allow more"),
+        })
+    }
+
+    /// Ends a call. Only an instance whose guest returned in good order is kept.
+    pub(crate) fn conclude<T>(&self, turn: Turn, ran: Option<wasmtime::Result<Result<T, Failure>>>) -> Outcome<T> {
+        let Settings { name, limits, .. } = &*self.settings;
+        let mut instance = turn.instance;
+        let (authority, call) = instance.end();
+        let stopped = match ran {
+            Some(Ok(result)) => {
+                if let Some(credential) = call.credential {
+                    self.pool.put(credential, instance);
+                }
+                return authority.into_outcome(result);
+            }
+            Some(Err(error)) => explain(&error, &self.settings, authority.log.has_written()),
+            None => Failure::limit(
+                "TIMEOUT",
+                name,
+                format_args!("ran past its time limit of {}", humantime::format_duration(limits.time)),
+                "time",
+            ),
+        };
+        tracing::warn!(server = &**name, "{stopped}");
+        authority.into_outcome(Err(stopped))
+    }
+}

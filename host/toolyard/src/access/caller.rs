@@ -1,0 +1,98 @@
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use super::rate::Limiter;
+use super::scope::includes;
+use crate::Scope;
+
+/// Who makes a call, and what they may reach.
+#[derive(Clone)]
+pub struct Caller {
+    pub(crate) user: Option<Arc<str>>,
+    /// Names the credential. Instances, sessions and sealed state never pass between two of these.
+    pub(crate) identity: Arc<str>,
+    /// Whatever any of these admits.
+    pub(crate) scopes: Vec<Scope>,
+    pub(crate) routes: Vec<String>,
+    /// How the journal names the credential: `key` or `email`, and its value.
+    pub(crate) label: Option<(&'static str, String)>,
+    pub(crate) limiter: Option<Arc<Limiter>>,
+    pub(crate) forwarded: Option<http::HeaderValue>,
+    pub(crate) revoked: CancellationToken,
+    pub(crate) expires: Option<Timestamp>,
+}
+
+impl Caller {
+    /// The person at this machine, who may call every plugin.
+    pub fn local() -> Self {
+        Self { routes: vec!["*".into()], ..Self::new(Some("local"), "local".into(), vec![Scope::all()]) }
+    }
+
+    /// A user whom the embedding application has signed in.
+    pub fn user(id: &str, scope: Scope) -> Self {
+        Self::new(Some(id), format!("user:{id}"), vec![scope])
+    }
+
+    /// Someone with no user id. Each of their calls gets a fresh instance.
+    pub fn anonymous(scope: Scope) -> Self {
+        Self::new(None, "anonymous".into(), vec![scope])
+    }
+
+    pub(crate) fn new(user: Option<&str>, identity: String, scopes: Vec<Scope>) -> Self {
+        Self {
+            user: user.map(Into::into),
+            identity: identity.into(),
+            scopes,
+            routes: Vec::new(),
+            label: None,
+            limiter: None,
+            forwarded: None,
+            revoked: CancellationToken::new(),
+            expires: None,
+        }
+    }
+
+    /// The caller's user id.
+    pub fn id(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
+    pub(crate) fn may_use(&self, server: &str, name: &str) -> bool {
+        self.scopes.iter().any(|scope| scope.admits(server, name))
+    }
+
+    pub(crate) fn may_route_to(&self, server: &str) -> bool {
+        includes(&self.routes, server)
+    }
+
+    /// Whether no other caller of this host could get a different list.
+    pub(crate) fn is_everyone(&self) -> bool {
+        &*self.identity == "local"
+    }
+
+    pub(crate) fn has_expired(&self) -> bool {
+        self.expires.is_some_and(|expires| expires <= Timestamp::now())
+    }
+
+    /// Resolves when the credential is revoked or expires.
+    pub(crate) async fn ended(&self) {
+        match self.expires.map(|expires| Timestamp::now().duration_until(expires).try_into().unwrap_or_default()) {
+            Some(left) => _ = tokio::time::timeout(left, self.revoked.cancelled()).await,
+            None => self.revoked.cancelled().await,
+        }
+    }
+
+    /// What the sandbox needs to know of this caller.
+    pub(crate) fn call(&self, request_id: String, writable: bool) -> toolyard_sandbox::Call {
+        toolyard_sandbox::Call {
+            caller: self.user.clone(),
+            credential: self.user.as_ref().map(|_| self.identity.clone()),
+            request_id,
+            writable,
+            forwarded: self.forwarded.clone(),
+            ..Default::default()
+        }
+    }
+}

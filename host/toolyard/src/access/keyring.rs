@@ -1,0 +1,113 @@
+//! The keys of a running host.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arc_swap::ArcSwap;
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+use tokio::sync::Notify;
+
+use super::keys::TOKEN_PREFIX;
+use super::rate::Limiter;
+use crate::{Caller, Home, Key, Scope};
+
+const LAST_USED_SECONDS: i64 = 3600;
+
+#[derive(Default)]
+pub(crate) struct Keyring {
+    by_id: ArcSwap<HashMap<String, Arc<Entry>>>,
+    /// Signals that some key's last use should be saved.
+    pub used: Notify,
+}
+
+struct Entry {
+    /// Without `last_used`, so that a key whose terms are unchanged keeps its streams and its rate.
+    key: Key,
+    hash: Vec<u8>,
+    caller: Arc<Caller>,
+    used_at: AtomicI64,
+    saved_at: AtomicI64,
+}
+
+impl Entry {
+    fn new(key: Key) -> Self {
+        let scope = Scope { servers: key.servers.clone(), tools: key.tools.clone() };
+        let caller = Caller {
+            routes: key.routes.clone(),
+            label: Some(("key", key.name.clone())),
+            limiter: key.rate.map(|rate| Arc::new(Limiter::new(rate, false))),
+            expires: key.expires,
+            ..Caller::new(Some(&key.user), format!("key:{}:{}", key.id, key.user), vec![scope])
+        };
+        Self {
+            hash: hex::decode(&key.hash).unwrap_or_default(),
+            caller: Arc::new(caller),
+            used_at: 0.into(),
+            saved_at: 0.into(),
+            key,
+        }
+    }
+}
+
+impl Keyring {
+    /// Reads the file again. This blocks.
+    pub fn reload(&self, home: &Home) {
+        let keys = home.keys().inspect_err(|error| tracing::error!("{error}")).unwrap_or_default();
+        let old = self.by_id.load_full();
+        let mut new = HashMap::with_capacity(keys.len());
+        for mut key in keys {
+            let saved = key.last_used.take().map_or(0, Timestamp::as_second);
+            let entry =
+                old.get(&key.id).filter(|entry| entry.key == key).cloned().unwrap_or_else(|| Arc::new(Entry::new(key)));
+            entry.saved_at.store(saved, Relaxed);
+            entry.used_at.fetch_max(saved, Relaxed);
+            new.insert(entry.key.id.clone(), entry);
+        }
+        let new = Arc::new(new);
+        self.by_id.store(new.clone());
+        for (id, entry) in old.iter() {
+            if !new.get(id).is_some_and(|kept| Arc::ptr_eq(kept, entry)) {
+                entry.caller.revoked.cancel();
+            }
+        }
+    }
+
+    pub fn authenticate(&self, token: &str) -> Option<Arc<Caller>> {
+        let keys = self.by_id.load();
+        let entry = keys.get(token.strip_prefix(TOKEN_PREFIX)?.get(..8)?)?;
+        if !bool::from(Sha256::digest(token).as_slice().ct_eq(&entry.hash)) || entry.caller.has_expired() {
+            return None;
+        }
+        let now = Timestamp::now().as_second();
+        if now - entry.used_at.load(Relaxed) >= LAST_USED_SECONDS {
+            entry.used_at.store(now, Relaxed);
+            self.used.notify_one();
+        }
+        Some(entry.caller.clone())
+    }
+
+    /// Writes the uses that the file lacks. This blocks.
+    pub fn save_last_used(&self, home: &Home) {
+        let entries = self.by_id.load();
+        let unsaved =
+            |entry: &Arc<Entry>| Some(entry.used_at.load(Relaxed)).filter(|used| *used > entry.saved_at.load(Relaxed));
+        if !entries.values().any(|entry| unsaved(entry).is_some()) {
+            return;
+        }
+        let saved = home.edit_keys(|keys| {
+            for key in keys {
+                key.last_used = key
+                    .last_used
+                    .max(entries.get(&key.id).and_then(unsaved).and_then(|used| Timestamp::from_second(used).ok()));
+            }
+            Ok(())
+        });
+        if let Err(error) = saved {
+            tracing::warn!("the keys' last use could not be saved: {error}");
+        }
+    }
+}

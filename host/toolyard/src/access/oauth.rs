@@ -1,0 +1,253 @@
+//! The host as an OAuth resource server.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
+use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
+use toolyard_sandbox::Network;
+use url::Url;
+
+use super::Refusal;
+use crate::config::OAuthConfig;
+use crate::{Caller, Error};
+
+/// After this long the issuer's keys are fetched again, so that a withdrawn one stops working.
+const KEYS_FRESH_FOR: Duration = Duration::from_secs(300);
+/// Tokens with unknown key ids cannot make us fetch more often than this.
+const FETCH_PAUSE: Duration = Duration::from_secs(1);
+const MAX_REMEMBERED_TOKENS: usize = 10_000;
+const CLOCK_SKEW_SECONDS: u64 = 30;
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+pub(crate) struct OAuth {
+    config: OAuthConfig,
+    issuer: Url,
+    /// The public URL, without a trailing slash.
+    site: String,
+    network: Arc<Network>,
+    revoked: CancellationToken,
+    keys: Mutex<Keys>,
+    last_attempt: tokio::sync::Mutex<Option<Instant>>,
+}
+
+#[derive(Default)]
+struct Keys {
+    jwks: Arc<[Jwk]>,
+    checked: Option<Instant>,
+    /// Checking a signature costs more than the rest of a call.
+    verified: HashMap<[u8; 32], Arc<Caller>>,
+}
+
+#[derive(Deserialize)]
+struct Claims {
+    sub: String,
+    exp: f64,
+    email: Option<String>,
+    #[serde(default)]
+    scope: Value,
+    #[serde(default)]
+    scp: Value,
+    #[serde(default)]
+    client_id: Value,
+}
+
+/// Keys fetched in the clear could be anyone's.
+fn secure(url: &str) -> Option<Url> {
+    let is_local = |url: &Url| url.host_str().is_some_and(crate::http::is_loopback_name);
+    Url::parse(url).ok().filter(|url| url.scheme() == "https" || url.scheme() == "http" && is_local(url))
+}
+
+impl OAuth {
+    pub fn new(
+        config: &OAuthConfig,
+        public_url: Option<&Url>,
+        network: Arc<Network>,
+        revoked: CancellationToken,
+    ) -> Result<Self, Error> {
+        let invalid = |problem: &str| Error::Invalid(format!("`[http.oauth]` {problem}"));
+        let site = public_url
+            .ok_or_else(|| invalid("needs `public_url` under `[http]`, since tokens are issued for that address"))?;
+        let issuer = secure(&config.issuer)
+            .ok_or_else(|| invalid("needs an `issuer` that is an https:// URL, or http:// on loopback"))?;
+        if config.scopes.is_empty() {
+            return Err(invalid(
+                r#"needs `scopes`, to say what a token may call: scopes."mcp:tools" = { servers = ["*"] }"#,
+            ));
+        }
+        if let Some(odd) = config.scopes.keys().find(|scope| {
+            scope.is_empty() || !scope.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
+        }) {
+            return Err(invalid(&format!("has `{odd}`, which cannot be an OAuth scope")));
+        }
+        let site = site.as_str().trim_end_matches('/').trim_end_matches("/mcp").to_owned();
+        Ok(Self {
+            config: config.clone(),
+            issuer,
+            site,
+            network,
+            revoked,
+            keys: Mutex::default(),
+            last_attempt: None.into(),
+        })
+    }
+
+    fn resource(&self) -> String {
+        format!("{}/mcp", self.site)
+    }
+
+    /// The document of RFC 9728.
+    pub fn metadata(&self) -> Value {
+        json!({
+            "resource": self.resource(),
+            "authorization_servers": [self.config.issuer],
+            "scopes_supported": self.config.scopes.keys().collect::<Vec<_>>(),
+            "bearer_methods_supported": ["header"],
+        })
+    }
+
+    /// The parameters that point a client to that document.
+    pub fn challenge(&self) -> String {
+        let scopes: Vec<&str> = self.config.scopes.keys().map(String::as_str).collect();
+        format!(
+            r#"resource_metadata="{}/.well-known/oauth-protected-resource/mcp", scope="{}""#,
+            self.site,
+            scopes.join(" ")
+        )
+    }
+
+    pub async fn authenticate(&self, token: &str) -> Result<Arc<Caller>, Refusal> {
+        let hash: [u8; 32] = Sha256::digest(token).into();
+        let is_fresh = |keys: &Keys| keys.checked.is_some_and(|checked| checked.elapsed() < KEYS_FRESH_FOR);
+        let remembered =
+            Some(self.keys.lock()).filter(|keys| is_fresh(keys)).and_then(|keys| keys.verified.get(&hash).cloned());
+        let caller = match remembered {
+            Some(caller) => caller,
+            None => {
+                let header = jsonwebtoken::decode_header(token).map_err(|_| Refusal::WrongCredential)?;
+                let mut claims = Some(self.keys.lock())
+                    .filter(|keys| is_fresh(keys))
+                    .map(|keys| keys.jwks.clone())
+                    .and_then(|jwks| self.verify(token, &header, &jwks));
+                if claims.is_none() {
+                    let is_known = header.kid.is_some()
+                        && Some(self.keys.lock()).is_some_and(|keys| {
+                            is_fresh(&keys) && keys.jwks.iter().any(|jwk| jwk.common.key_id == header.kid)
+                        });
+                    claims = if is_known { None } else { self.verify(token, &header, &self.refresh().await) };
+                }
+                let caller = Arc::new(self.caller(claims.ok_or(Refusal::WrongCredential)?));
+                let mut keys = self.keys.lock();
+                if keys.verified.len() >= MAX_REMEMBERED_TOKENS {
+                    keys.verified.clear();
+                }
+                keys.verified.insert(hash, caller.clone());
+                caller
+            }
+        };
+        match caller {
+            _ if caller.has_expired() => Err(Refusal::WrongCredential),
+            _ if caller.scopes.is_empty() => Err(Refusal::InsufficientScope),
+            _ => Ok(caller),
+        }
+    }
+
+    fn verify(&self, token: &str, header: &jsonwebtoken::Header, jwks: &[Jwk]) -> Option<Claims> {
+        let mut validation = Validation::new(header.alg);
+        validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
+        validation.set_issuer(&[&self.config.issuer]);
+        validation.set_audience(&self.config.audience.clone().map_or_else(
+            || vec![self.resource(), self.site.clone(), format!("{}/", self.site)],
+            |audience| vec![audience],
+        ));
+        (validation.validate_nbf, validation.leeway) = (true, CLOCK_SKEW_SECONDS);
+        let suits = |jwk: &&Jwk| {
+            let has_algorithm =
+                jwk.common.key_algorithm.as_ref().is_none_or(|algorithm| json!(algorithm) == json!(header.alg));
+            has_algorithm
+                && jwk.common.public_key_use != Some(PublicKeyUse::Encryption)
+                && (header.kid.is_none() || jwk.common.key_id == header.kid)
+        };
+        // A published key is public, so it must never serve as a shared secret.
+        let mut keys = jwks
+            .iter()
+            .filter(suits)
+            .filter_map(|jwk| DecodingKey::from_jwk(jwk).ok())
+            .filter(|key| key.family() != AlgorithmFamily::Hmac);
+        keys.find_map(|key| jsonwebtoken::decode(token, &key, &validation).ok()).map(|token| token.claims)
+    }
+
+    fn caller(&self, claims: Claims) -> Caller {
+        let words = |claim: &Value| match claim {
+            Value::Array(items) => items.iter().filter_map(Value::as_str).map(str::to_owned).collect(),
+            other => other.as_str().unwrap_or_default().split(' ').map(str::to_owned).collect::<Vec<_>>(),
+        };
+        let held = [words(&claims.scope), words(&claims.scp)].concat();
+        let (names, scopes): (Vec<_>, Vec<_>) = self
+            .config
+            .scopes
+            .iter()
+            .filter(|(name, _)| held.contains(name))
+            .map(|(name, scope)| (name, scope.clone()))
+            .unzip();
+        let identity = format!("oauth:{}", json!([claims.sub, claims.client_id, names]));
+        Caller {
+            label: claims.email.map(|email| ("email", toolyard_protocol::json::excerpt(&email, 254).to_owned())),
+            expires: Timestamp::from_second(claims.exp as i64).ok(),
+            revoked: self.revoked.clone(),
+            ..Caller::new(Some(&format!("oauth:{}", claims.sub)), identity, scopes)
+        }
+    }
+
+    /// The issuer's keys now. While it cannot be reached, those that we have stay in use.
+    async fn refresh(&self) -> Arc<[Jwk]> {
+        let asked = Instant::now();
+        let mut last_attempt = self.last_attempt.lock().await;
+        // Waiting out the pause, not refusing, lets in the first token signed with a new key.
+        if last_attempt.is_none_or(|last| last < asked) {
+            tokio::time::sleep(last_attempt.map_or(Duration::ZERO, |last| FETCH_PAUSE.saturating_sub(last.elapsed())))
+                .await;
+            *last_attempt = Some(Instant::now());
+            let fetched = self.fetch().await.inspect_err(|error| {
+                tracing::warn!("the keys of {} could not be fetched: {error}", self.config.issuer)
+            });
+            let mut keys = self.keys.lock();
+            match fetched {
+                Ok(jwks) if *jwks != *keys.jwks => *keys = Keys { jwks: jwks.into(), ..Keys::default() },
+                _ => {}
+            }
+            keys.checked = Some(Instant::now());
+        }
+        self.keys.lock().jwks.clone()
+    }
+
+    async fn fetch(&self) -> Result<Vec<Jwk>, BoxError> {
+        let get = async |url: Url| Ok::<Value, BoxError>(serde_json::from_slice(&self.network.get(&url).await?)?);
+        let path = self.issuer.path().trim_end_matches('/');
+        let metadata = match get(self.issuer.join(&format!("{path}/.well-known/openid-configuration"))?).await {
+            Ok(metadata) => metadata,
+            Err(_) => get(self.issuer.join(&format!("/.well-known/oauth-authorization-server{path}"))?).await?,
+        };
+        if metadata["issuer"] != *self.config.issuer {
+            return Err(format!("it calls itself {}; set `issuer` to exactly that", metadata["issuer"]).into());
+        }
+        let jwks =
+            get(metadata["jwks_uri"].as_str().and_then(secure).ok_or("its metadata has no https:// `jwks_uri`")?)
+                .await?;
+        // One key of a kind that we do not know must not take the others with it.
+        Ok(jwks["keys"]
+            .as_array()
+            .ok_or("its key set has no `keys`")?
+            .iter()
+            .filter_map(|jwk| Jwk::deserialize(jwk).ok())
+            .collect())
+    }
+}

@@ -1,0 +1,80 @@
+use serde::{Deserialize, Serialize};
+
+use crate::Globs;
+use crate::name::ADMIN_SERVER;
+
+/// Globs on exposed names, of tools, prompts and resources alike.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolFilter {
+    /// If given, only these. An empty list admits nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow: Option<Globs>,
+    /// Never these.
+    #[serde(skip_serializing_if = "Globs::is_empty")]
+    pub deny: Globs,
+}
+
+impl ToolFilter {
+    pub(crate) fn admits(&self, name: &str) -> bool {
+        self.allow.as_ref().is_none_or(|allow| allow.matches_name(name)) && !self.deny.matches_name(name)
+    }
+}
+
+/// What a caller may see and use. The same rule serves listing and calling.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scope {
+    /// Plugin names, or `*` for all but `yard`.
+    pub servers: Vec<String>,
+    /// Narrows those servers' tools.
+    #[serde(default)]
+    pub tools: ToolFilter,
+}
+
+impl Scope {
+    /// Every plugin.
+    pub fn all() -> Self {
+        Self::servers(["*"])
+    }
+
+    /// All of these servers.
+    pub fn servers(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { servers: names.into_iter().map(Into::into).collect(), tools: ToolFilter::default() }
+    }
+
+    pub(crate) fn admits(&self, server: &str, name: &str) -> bool {
+        includes(&self.servers, server) && self.tools.admits(name)
+    }
+}
+
+pub(super) fn includes(names: &[String], server: &str) -> bool {
+    names.iter().any(|name| name == server || name == "*" && server != ADMIN_SERVER)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn deny_wins_and_star_leaves_out_the_admin_server() {
+        for (scope, server, name, admitted) in [
+            (json!({"servers": ["*"]}), "notes", "notes-add", true),
+            (json!({"servers": ["*"]}), "yard", "yard-overview", false),
+            (json!({"servers": ["yard"]}), "yard", "yard-overview", true),
+            (json!({"servers": ["note"]}), "notes", "notes-add", false),
+            (json!({"servers": ["*"], "tools": {"allow": []}}), "notes", "notes-add", false),
+            (
+                json!({"servers": ["*"], "tools": {"allow": ["notes-*"], "deny": ["*-add"]}}),
+                "notes",
+                "notes-add",
+                false,
+            ),
+            (json!({"servers": ["*"], "tools": {"deny": ["notes-*"]}}), "notes", "notes-a/b", false),
+        ] {
+            assert_eq!(Scope::deserialize(&scope).unwrap().admits(server, name), admitted, "{scope} {name}");
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The call path: route, validate, approve, run, record.
+
+mod approval;
+mod dialogue;
+mod mask;
+mod receipt;
+mod requests;
+mod seals;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use dialogue::Dialogue;
+pub(crate) use receipt::{Ending, Record};
+pub(crate) use requests::{complete, get_prompt, read_resource};
+pub(crate) use seals::Seals;
+use serde_json::Value;
+use toolyard_protocol::asking::{self, Questions};
+use toolyard_protocol::json::{Members, excerpt, parse_unambiguous};
+use toolyard_protocol::listing::Kind;
+use toolyard_protocol::result::ToolResult;
+use toolyard_protocol::{Params, Revision, RpcError};
+use toolyard_sandbox::Failure;
+
+use crate::catalog::{Item, Tool};
+use crate::dispatch::Link;
+use crate::host::Shared;
+
+/// Why a request ended without the plugin's result.
+#[derive(Debug)]
+enum Stop {
+    Protocol(RpcError),
+    Failed(Failure),
+    /// The client must answer and send the request again, with this state.
+    Asked(Box<Questions>, String),
+}
+
+impl From<RpcError> for Stop {
+    fn from(error: RpcError) -> Self {
+        Self::Protocol(error)
+    }
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+/// A plugin's result, and the last thing that it was refused on the way.
+struct Done {
+    json: String,
+    denial: Option<Failure>,
+}
+
+/// `tools/call`. Whatever happens, even if this future is dropped, the journal gets an entry.
+pub(crate) async fn call_tool(
+    host: &Arc<Shared>,
+    link: &Link,
+    params: &Params,
+    revision: Revision,
+) -> Result<Vec<u8>, RpcError> {
+    let mut record =
+        Record::new(host, &link.caller, "tool_call", params.name.as_deref().unwrap_or_default(), params.arguments());
+    let outcome = async {
+        let item = route(host, link, params, &mut record).await?;
+        let tool = item.tool().ok_or_else(|| unknown(Kind::Tool, &item.name))?;
+        let is_marked_approved = validate(tool, &item.name, link, params, revision)?;
+        let mut dialogue = Dialogue::resume(host, link, params, revision, &item)?;
+        if tool.needs_approval {
+            record.approval = Some(Box::pin(approval::obtain(&mut dialogue, is_marked_approved)).await?);
+        }
+        record.begin().await?;
+        let arguments = arguments_for_plugin(tool, params.arguments());
+        dialogue.run(&record, |call| item.runtime.plugin.call_tool(call, &item.own_name, &arguments)).await
+    };
+    let outcome = outcome.await;
+    conclude(record, outcome, revision).await
+}
+
+fn unknown(kind: Kind, name: &str) -> RpcError {
+    RpcError::invalid_params(format!("Unknown {}: {}", kind.noun(), excerpt(name, 128)))
+}
+
+/// A tool outside the caller's scope looks exactly like one that does not exist.
+async fn route(host: &Shared, link: &Link, params: &Params, record: &mut Record<'_>) -> Result<Arc<Item>, RpcError> {
+    let name =
+        params.name.as_deref().ok_or_else(|| RpcError::invalid_params("`name` is missing: say which tool to call"))?;
+    let item = host.find(Kind::Tool, name).await.ok_or_else(|| unknown(Kind::Tool, name))?;
+    record.aim_at(&item.runtime, item.tool().is_some_and(|tool| tool.writes));
+    if item.is_visible_to(&link.caller) { Ok(item) } else { Err(unknown(Kind::Tool, name)) }
+}
+
+/// Checks the arguments, and says whether they hold `approved: true`.
+fn validate(tool: &Tool, name: &str, link: &Link, params: &Params, revision: Revision) -> Result<bool, Stop> {
+    let invalid = |problem: String| {
+        let message = format!("Invalid arguments for {name}: {problem}");
+        if revision.reports_bad_arguments_as_result() {
+            Stop::Failed(Failure::new("INVALID_ARGUMENTS", message))
+        } else {
+            RpcError::invalid_params(message).into()
+        }
+    };
+    let arguments: Value = parse_unambiguous(params.arguments()).map_err(|error| invalid(error.to_string()))?;
+    if let (Some(headers), true) = (&link.headers, revision.is_stateless()) {
+        tool.mirrored.iter().try_for_each(|argument| argument.check(&arguments, headers))?;
+    }
+    tool.schema.check(&arguments, params.arguments().len()).map_err(invalid)?;
+    Ok(tool.needs_approval && arguments["approved"] == true)
+}
+
+fn arguments_for_plugin<'a>(tool: &Tool, arguments: &'a str) -> Cow<'a, str> {
+    let without_approved = || {
+        let mut members: Members = serde_json::from_str(arguments).ok()?;
+        members.shift_remove("approved").and_then(|_| serde_json::to_string(&members).ok())
+    };
+    tool.hides_approved.then(without_approved).flatten().map_or(arguments.into(), Cow::Owned)
+}
+
+/// Adds the receipt, journals the call, and encodes its result.
+async fn conclude(
+    mut record: Record<'_>,
+    outcome: Result<Done, Stop>,
+    revision: Revision,
+) -> Result<Vec<u8>, RpcError> {
+    let failed =
+        |failure: &Failure| (ToolResult::failure(&failure.code, &failure.message, revision), Some(failure.clone()));
+    let (mut result, failure) = match &outcome {
+        Ok(Done { json, denial }) => match ToolResult::parse(json, revision) {
+            Ok(mut result) if result.is_error() => {
+                let failure = Failure::new(Failure::GENERIC, result.first_text().unwrap_or_default());
+                denial
+                    .iter()
+                    .filter(|denial| !failure.message.contains(&denial.message))
+                    .for_each(|denial| result.push_text(&denial.message));
+                (result, Some(failure))
+            }
+            Ok(result) => (result, None),
+            Err(malformed) => failed(&Failure::new("BAD_RESULT", malformed.to_string())),
+        },
+        Err(Stop::Failed(failure)) => failed(failure),
+        Err(Stop::Protocol(error)) => {
+            _ = record
+                .finish(&record.receipt(Some(false)), Ending::Failed(&Failure::new("PROTOCOL_ERROR", &*error.message)))
+                .await;
+            return Err(error.clone());
+        }
+        Err(Stop::Asked(questions, state)) => {
+            let receipt = record.receipt(Some(false));
+            _ = record.finish(&receipt, Ending::Asked).await;
+            return Ok(asking::input_required(questions, state, &[(receipt::META_KEY, &receipt)]));
+        }
+    };
+    let receipt = record.receipt(Some(failure.is_none()));
+    record.put_in_payload(&receipt, &mut result);
+    let salt = record.commit_to(&result);
+    if let Err(unrecorded) = record.finish(&receipt, failure.as_ref().map_or(Ending::Ok, Ending::Failed)).await {
+        return Ok(failed(&unrecorded).0.encode(&[(receipt::META_KEY, &record.receipt(Some(false)))]));
+    }
+    Ok(match salt {
+        Some(salt) => result.encode(&[(receipt::META_KEY, &receipt), (receipt::SALT_KEY, salt.as_bytes())]),
+        None => result.encode(&[(receipt::META_KEY, &receipt)]),
+    })
+}

@@ -1,0 +1,89 @@
+//! Approval, before any guest code runs.
+
+use serde_json::{Value, json};
+use toolyard_protocol::asking::{Asked, Question, Questions};
+use toolyard_protocol::json::excerpt;
+use toolyard_sandbox::Failure;
+
+use super::Stop;
+use super::dialogue::Dialogue;
+use super::seals::Stage;
+use crate::config::Approval;
+
+const KEY: &str = "toolyard/approval";
+/// Each long value is shortened by itself, so that none can push another out of sight.
+const SHOWN_CHARACTERS: usize = 1000;
+const SHOWN_ITEMS: usize = 50;
+
+/// Returns how the call was approved: by the `person`, or by the `argument`.
+pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, is_marked_approved: bool) -> Result<&'static str, Stop> {
+    let name = dialogue.item.name.clone();
+    let question = question(&name, dialogue.params.arguments());
+    if dialogue.progress.approval == Stage::NotAsked && dialogue.can_answer(&question).is_err() {
+        let remedy = match dialogue.item.runtime.plan.approval {
+            Approval::Auto if is_marked_approved => return Ok("argument"),
+            Approval::Auto => "ask the user, and if they agree, call it again with `approved: true`",
+            Approval::Person => {
+                "only a person can give it, and this client cannot ask one; use a client with elicitation"
+            }
+        };
+        return Err(Failure::new("APPROVAL_REQUIRED", format!("{name} needs approval: {remedy}")).into());
+    }
+    while dialogue.progress.approval != Stage::Given {
+        // An answer counts only if the host's own sealed state shows that it asked.
+        match dialogue.progress.answers.shift_remove(KEY).filter(|_| dialogue.progress.approval == Stage::Asked) {
+            Some(answer) if answer["action"] == "accept" && answer["content"]["approved"] != false => {
+                dialogue.progress.approval = Stage::Given
+            }
+            Some(_) => {
+                return Err(
+                    Failure::new("APPROVAL_DECLINED", format!("the user did not approve this call to {name}")).into()
+                );
+            }
+            None => {
+                dialogue.progress.approval = Stage::Asked;
+                dialogue.ask(Questions::from([(KEY.into(), question.clone())])).await?;
+            }
+        }
+    }
+    Ok("person")
+}
+
+fn question(tool: &str, arguments: &str) -> Question {
+    let mut arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
+    arguments.as_object_mut().map(|members| members.shift_remove("approved"));
+    shorten(&mut arguments);
+    // These reorder or hide text, so that the person would approve something other than they read.
+    let is_invisible = |character| matches!(character, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}');
+    let shown: String = format!("{arguments:#}")
+        .chars()
+        .map(
+            |character| if is_invisible(character) { character.escape_unicode().to_string() } else { character.into() },
+        )
+        .collect();
+    let params = json!({
+        "mode": "form",
+        "message": format!("Allow this call to {tool}?\n\n{shown}"),
+        "requestedSchema": { "type": "object", "properties": { "approved": { "type": "boolean", "title": "Allow this call", "default": true } } },
+    });
+    Question { method: Asked::Elicitation, params: params.as_object().cloned().unwrap_or_default() }
+}
+
+fn shorten(value: &mut Value) {
+    match value {
+        Value::String(text) if text.chars().nth(SHOWN_CHARACTERS).is_some() => {
+            *text = format!(
+                "{}… ({} more characters)",
+                excerpt(text, SHOWN_CHARACTERS),
+                text.chars().count() - SHOWN_CHARACTERS
+            );
+        }
+        Value::Array(items) => {
+            let hidden = items.drain(items.len().min(SHOWN_ITEMS)..).count();
+            items.iter_mut().for_each(shorten);
+            items.extend((hidden > 0).then(|| json!(format!("… ({hidden} more items)"))));
+        }
+        Value::Object(members) => members.values_mut().for_each(shorten),
+        _ => {}
+    }
+}

@@ -1,0 +1,107 @@
+//! Keeps arguments out of the journal when an error quotes them.
+//!
+//! Errors quote in part, escape, re-encode and change case, so this works word by word: a word of
+//! the error is masked if it is a word of some value, or if one of the two holds the other.
+
+use aho_corasick::AhoCorasick;
+use serde_json::Value;
+use toolyard_protocol::json::excerpt;
+
+const MASK: &str = "***";
+/// Shorter words are masked only where they match whole.
+const PART_BYTES: usize = 4;
+
+/// Where each word is.
+fn words(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
+    text.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty()).map(move |word| {
+        let start = word.as_ptr() as usize - text.as_ptr() as usize;
+        start..start + word.len()
+    })
+}
+
+fn collect_values(value: &Value, out: &mut String) {
+    match value {
+        Value::String(text) => out.extend([&text.to_lowercase(), " "]),
+        Value::Number(number) => out.extend([&number.to_string(), " "]),
+        Value::Array(items) => items.iter().for_each(|item| collect_values(item, out)),
+        Value::Object(members) => members.values().for_each(|member| collect_values(member, out)),
+        Value::Null | Value::Bool(_) => {}
+    }
+}
+
+/// The first `characters` of `error`, without the values in the JSON `arguments`.
+pub(super) fn mask(error: &str, arguments: &str, characters: usize) -> String {
+    let mut values = String::new();
+    match serde_json::from_str(arguments) {
+        Ok(parsed) => collect_values(&parsed, &mut values),
+        Err(_) => values = arguments.to_lowercase(),
+    }
+    // A little more than is kept, so that a value which the cut divides is still recognised.
+    let error = excerpt(error, characters + 64);
+    let places: Vec<_> = words(error).collect();
+    let lowered: Vec<String> = places.iter().map(|place| error[place.clone()].to_lowercase()).collect();
+    let mut is_quoted = vec![false; places.len()];
+
+    let is_whole = |start: usize, end: usize| {
+        !values[..start].ends_with(char::is_alphanumeric) && !values[end..].starts_with(char::is_alphanumeric)
+    };
+    let mut distinct: Vec<&String> = lowered.iter().collect();
+    distinct.sort();
+    distinct.dedup();
+    let Ok(searcher) = AhoCorasick::new(&distinct) else { return MASK.into() };
+    let mut found = vec![false; distinct.len()];
+    for hit in searcher.find_overlapping_iter(&values) {
+        found[hit.pattern()] = found[hit.pattern()] || hit.len() >= PART_BYTES || is_whole(hit.start(), hit.end());
+    }
+    let joined = lowered.join(" ");
+    let inner: std::collections::HashSet<&str> = words(&values)
+        .map(|place| &values[place])
+        .filter(|word| word.len() <= joined.len() && joined.contains(word))
+        .collect();
+    for (index, word) in lowered.iter().enumerate() {
+        let follows_an_escape = error[..places[index].start].ends_with(['\\', '%']);
+        is_quoted[index] = distinct.binary_search(&word).is_ok_and(|pattern| found[pattern])
+            || inner.iter().any(|part| (part.len() >= PART_BYTES || follows_an_escape) && word.contains(part));
+    }
+
+    let (mut masked, mut copied) = (String::new(), 0);
+    for (place, _) in places.iter().zip(is_quoted).filter(|(_, is_quoted)| *is_quoted) {
+        masked.extend([&error[copied..place.start], MASK]);
+        copied = place.end;
+    }
+    excerpt(&(masked + &error[copied..]), characters).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn values_are_masked_and_the_rest_is_kept() {
+        let arguments = json!({ "query": "SELEKT hunter2", "nested": [{ "pin": 42 }] }).to_string();
+        assert_eq!(
+            mask(r#"near "selekt": bad `query`, pin 42 of 420"#, &arguments, 300),
+            r#"near "***": bad `query`, pin *** of 420"#
+        );
+    }
+
+    #[test]
+    fn no_word_of_a_value_survives_any_way_of_quoting_it() {
+        let mut rng = StdRng::seed_from_u64(5);
+        for _ in 0..500 {
+            let secret: Vec<String> = (0..3)
+                .map(|_| (0..rng.random_range(5..90)).map(|_| rng.sample(rand::distr::Alphanumeric) as char).collect())
+                .collect();
+            let value = secret.join(["\n", " ", "\"", "/"].choose(&mut rng).unwrap());
+            let quoted =
+                [format!("{value:?}"), value.to_uppercase(), value.replace(' ', "%20"), format!("{}…", &value[..12])];
+            let error = format!("{} {}", "-".repeat(rng.random_range(0..300)), quoted.choose(&mut rng).unwrap());
+            let masked = mask(&error, &json!({ "a": value }).to_string(), 300).to_lowercase();
+            assert!(masked.chars().count() <= 300);
+            assert!(secret.iter().all(|word| !masked.contains(&word[..5].to_lowercase())), "{masked}");
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! What is served: an immutable snapshot, swapped whole whenever a plugin or the config changes.
+
+mod effort;
+pub(crate) mod grants;
+mod info;
+mod item;
+mod load;
+mod plan;
+mod schema;
+mod supervisor;
+mod template;
+mod watch;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+pub use info::{PluginInfo, ToolInfo};
+pub(crate) use item::{Detail, Item, Tool};
+pub(crate) use load::{Runtime, Server};
+use plan::Plan;
+pub(crate) use supervisor::Supervisor;
+use tokio::time::Instant;
+use toolyard_protocol::listing::Kind;
+pub(crate) use watch::Changes;
+
+use crate::host::Shared;
+use crate::{Caller, PluginName};
+
+/// How long a list waits for a plugin that is not bundled. Clients give up after ten seconds.
+const LIST_PATIENCE: Duration = Duration::from_secs(5);
+/// Some clients take no more tools than this.
+const MANY_TOOLS: usize = 128;
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    /// Those that have loaded or failed, in order of precedence.
+    pub servers: IndexMap<PluginName, Arc<Server>>,
+    /// For each kind, by exposed name.
+    items: [IndexMap<Arc<str>, Arc<Item>>; Kind::ALL.len()],
+    by_uri: HashMap<String, Arc<Item>>,
+    /// Those with nothing to serve yet.
+    loading: Vec<Loading>,
+    /// Every plugin of the home, even those that this process leaves out.
+    planned: Option<BTreeSet<PluginName>>,
+    warnings: Vec<(Option<PluginName>, String)>,
+}
+
+pub(crate) struct Loading {
+    plan: Arc<Plan>,
+    since: Instant,
+}
+
+impl Loading {
+    pub fn is(&self, name: &str) -> bool {
+        *self.plan.name == *name
+    }
+}
+
+impl Catalog {
+    fn new(mut servers: Vec<Arc<Server>>, loading: Vec<Loading>, planned: BTreeSet<PluginName>) -> Self {
+        servers.sort_by(|a, b| a.plan.precedence().cmp(&b.plan.precedence()));
+        let mut catalog = Self { loading, planned: Some(planned), ..Self::default() };
+        for server in servers {
+            catalog
+                .warnings
+                .extend(server.warnings.iter().map(|warning| (Some(server.name().clone()), warning.clone())));
+            server.items.iter().filter(|_| server.problem.is_none()).for_each(|item| catalog.add(item));
+            catalog.servers.insert(server.name().clone(), server);
+        }
+        if catalog.items[Kind::Tool as usize].len() > MANY_TOOLS {
+            let warning = format!(
+                "there are more than {MANY_TOOLS} tools, which some clients refuse; narrow them with `--only`, a `tools` filter or a key's scope"
+            );
+            catalog.warnings.push((None, warning));
+        }
+        catalog
+    }
+
+    fn add(&mut self, item: &Arc<Item>) {
+        let items = &mut self.items[item.kind as usize];
+        if let Some(first) = items.get(&item.name).or_else(|| self.by_uri.get(item.uri()?)) {
+            let (noun, server, owner) = (item.kind.noun(), item.server(), first.server());
+            let warning = format!(
+                "the {noun} `{}` of {server} is skipped, because it clashes with `{}` of {owner}; give one of them another `prefix`",
+                item.name, first.name
+            );
+            return self.warnings.push((Some(server.clone()), warning));
+        }
+        self.by_uri.extend(item.uri().map(|uri| (uri.to_owned(), item.clone())));
+        items.insert(item.name.clone(), item.clone());
+    }
+
+    pub fn has_been_planned(&self) -> bool {
+        self.planned.is_some()
+    }
+
+    pub fn is_planned(&self, name: &str) -> bool {
+        self.planned.as_ref().is_some_and(|planned| planned.contains(name))
+    }
+
+    pub fn visible<'a>(&'a self, kind: Kind, caller: &'a Caller) -> impl Iterator<Item = &'a Arc<Item>> {
+        self.items[kind as usize].values().filter(|item| item.is_visible_to(caller))
+    }
+
+    /// The resource or first template that `uri` belongs to, whoever asks.
+    pub fn resource(&self, uri: &str) -> Option<&Arc<Item>> {
+        let matches = |item: &&Arc<Item>| matches!(&item.detail, Detail::Template(_, pattern) if pattern.is_match(uri));
+        self.by_uri
+            .get(uri)
+            .filter(|item| item.kind == Kind::Resource)
+            .or_else(|| self.items[Kind::Template as usize].values().find(matches))
+    }
+
+    /// The resource or template that is listed with exactly this URI.
+    pub fn listed(&self, uri: &str) -> Option<&Arc<Item>> {
+        self.by_uri.get(uri)
+    }
+
+    /// Whether a plugin that is still loading could yet claim this name.
+    fn may_still_claim(&self, loading: &Loading, kind: Kind, name: &str) -> bool {
+        let holder = self.items[kind as usize].get(name);
+        name.starts_with(&loading.plan.prefix)
+            && holder.is_none_or(|holder| loading.plan.precedence() < holder.runtime.plan.precedence())
+    }
+}
+
+impl Shared {
+    /// The catalog, once no plugin that `matters` is still loading.
+    async fn catalog_when(&self, matters: impl Fn(&Catalog, &Loading) -> bool) -> Arc<Catalog> {
+        let mut replaced = self.catalog_replaced.subscribe();
+        loop {
+            self.config_changes.settled().await;
+            let catalog = self.catalog.load_full();
+            if !catalog.loading.iter().any(|loading| matters(&catalog, loading))
+                || self.stopping.run_until_cancelled(replaced.changed()).await.is_none()
+            {
+                return catalog;
+            }
+        }
+    }
+
+    pub async fn catalog_without(&self, matters: impl Fn(&Loading) -> bool) -> Arc<Catalog> {
+        self.catalog_when(|_, loading| matters(loading)).await
+    }
+
+    /// The catalog as a client's list should show it.
+    pub async fn listable(&self) -> Arc<Catalog> {
+        let catalog = self.catalog_without(|loading| loading.plan.is_bundled()).await;
+        let Some(since) = catalog.loading.iter().map(|loading| loading.since).max() else { return catalog };
+        let complete = tokio::time::timeout_at(since + LIST_PATIENCE, self.catalog_without(|_| true)).await;
+        complete.unwrap_or_else(|_| self.catalog.load_full())
+    }
+
+    /// The item with this exposed name, whoever asks.
+    pub async fn find(&self, kind: Kind, name: &str) -> Option<Arc<Item>> {
+        {
+            let is_settled = self.config_changes.is_settled();
+            let catalog = self.catalog.load();
+            if is_settled && catalog.loading.is_empty() {
+                return catalog.items[kind as usize].get(name).cloned();
+            }
+        }
+        let catalog =
+            Box::pin(self.catalog_when(|catalog, loading| catalog.may_still_claim(loading, kind, name))).await;
+        catalog.items[kind as usize].get(name).cloned()
+    }
+}

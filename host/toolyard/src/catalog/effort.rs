@@ -1,0 +1,170 @@
+//! An upper bound on the work of validation, which the validator itself does not have.
+//!
+//! With `$ref`, a small schema can take time exponential in its size or in the arguments' depth.
+//! This walks what the validator could visit, counting, and gives up at a budget.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+/// Subschemas in a schema, with every `$ref` followed.
+const MAX_EXPANDED: usize = 50_000;
+const MAX_NESTING: usize = 500;
+const BASE_STEPS: usize = 2_000_000;
+const STEPS_PER_BYTE: usize = 4;
+
+/// Keywords whose subschemas apply to the same value.
+const IN_PLACE: [&str; 9] =
+    ["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies"];
+/// Keywords whose subschemas may apply to any member or item.
+const EVERY_CHILD: [&str; 9] = [
+    "additionalProperties",
+    "patternProperties",
+    "unevaluatedProperties",
+    "propertyNames",
+    "items",
+    "prefixItems",
+    "additionalItems",
+    "contains",
+    "unevaluatedItems",
+];
+const NAMED: [&str; 6] =
+    ["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"];
+
+/// The subschemas under these keywords.
+fn under<'a>(schema: &'a Value, keywords: &'a [&str]) -> impl Iterator<Item = &'a Value> {
+    let members = schema.as_object().into_iter().flatten().filter(|(keyword, _)| keywords.contains(&keyword.as_str()));
+    members.flat_map(|(keyword, value)| match value {
+        Value::Object(named) if NAMED.contains(&keyword.as_str()) => named.values().collect(),
+        Value::Array(listed) => listed.iter().collect(),
+        single => vec![single],
+    })
+}
+
+fn children(schema: &Value) -> impl Iterator<Item = &Value> {
+    under(schema, &["properties"]).chain(under(schema, &EVERY_CHILD))
+}
+
+pub(super) fn subschemas(schema: &Value) -> impl Iterator<Item = &Value> {
+    under(schema, &IN_PLACE).chain(children(schema)).chain(under(schema, &["$defs", "definitions"]))
+}
+
+/// `unevaluated*` has the validator go over a schema's other keywords once more.
+fn passes(schema: &Value) -> usize {
+    1 + usize::from(schema.get("unevaluatedProperties").or(schema.get("unevaluatedItems")).is_some())
+}
+
+fn listed_values(schema: &Value) -> usize {
+    ["enum", "required"].iter().filter_map(|keyword| schema[keyword].as_array()).map(Vec::len).sum()
+}
+
+pub(super) struct Effort {
+    root: Value,
+    anchors: HashMap<String, Value>,
+    /// The most steps that one byte of arguments can cost, unless the schema is recursive.
+    weight: Option<usize>,
+}
+
+/// The walk of a schema by itself.
+struct Expansion<'a> {
+    steps: usize,
+    listed: usize,
+    is_recursive: bool,
+    /// The schemas being expanded, each with how deep in the value it applies.
+    path: Vec<(&'a Value, usize)>,
+}
+
+impl Effort {
+    pub fn new(root: &Value) -> Result<Self, String> {
+        let mut effort = Self { root: root.clone(), anchors: HashMap::new(), weight: None };
+        effort.collect_anchors(root)?;
+        let mut expansion = Expansion { steps: 0, listed: 0, is_recursive: false, path: Vec::new() };
+        effort.expand(&effort.root, 0, &mut expansion)?;
+        let weight = (!expansion.is_recursive).then_some(expansion.steps + expansion.listed);
+        Ok(Self { weight, ..effort })
+    }
+
+    fn collect_anchors(&mut self, schema: &Value) -> Result<(), String> {
+        if let Some(anchor) = schema["$anchor"].as_str() {
+            let is_unique = self.anchors.len() < 100 && self.anchors.insert(anchor.into(), schema.clone()).is_none();
+            is_unique.then_some(()).ok_or("repeats an `$anchor`, or has more than 100")?;
+        }
+        subschemas(schema).try_for_each(|part| self.collect_anchors(part))
+    }
+
+    fn target(&self, schema: &Value) -> Result<Option<&Value>, String> {
+        let Some(reference) = schema["$ref"].as_str() else { return Ok(None) };
+        let fragment = reference
+            .strip_prefix('#')
+            .map(|fragment| percent_encoding::percent_decode_str(fragment).decode_utf8_lossy());
+        let target =
+            fragment.and_then(|fragment| self.root.pointer(&fragment).or_else(|| self.anchors.get(&*fragment)));
+        target
+            .map(Some)
+            .ok_or_else(|| format!("refers to `{reference}`, which is not inside it; nothing is ever fetched"))
+    }
+
+    fn expand<'a>(&'a self, schema: &'a Value, depth: usize, walk: &mut Expansion<'a>) -> Result<(), String> {
+        if let Some((_, earlier_depth)) = walk.path.iter().find(|(earlier, _)| std::ptr::eq(*earlier, schema)) {
+            walk.is_recursive = true;
+            return if *earlier_depth < depth { Ok(()) } else { Err("refers to itself in an endless loop".into()) };
+        }
+        (walk.steps, walk.listed) = (walk.steps + 1, walk.listed + listed_values(schema));
+        if walk.steps > MAX_EXPANDED || walk.path.len() > MAX_NESTING / 2 {
+            return Err(format!("is too large: it expands to more than {MAX_EXPANDED} subschemas, or too many levels"));
+        }
+        // These change what a `$ref` means, so the validator could go where this walk does not.
+        let has_own_base = !walk.path.is_empty()
+            && (schema["$id"].is_string() || schema["id"].is_string())
+            && self.root.to_string().contains("\"$ref\"");
+        if has_own_base || schema.get("$dynamicRef").or(schema.get("$recursiveRef")).is_some() {
+            return Err(
+                "uses `$dynamicRef`, `$recursiveRef`, or `$ref` with a nested `$id`, which are not supported".into()
+            );
+        }
+        walk.path.push((schema, depth));
+        for _ in 0..passes(schema) {
+            under(schema, &IN_PLACE).chain(self.target(schema)?).try_for_each(|part| self.expand(part, depth, walk))?;
+            children(schema).try_for_each(|part| self.expand(part, depth + 1, walk))?;
+        }
+        walk.path.pop();
+        Ok(())
+    }
+
+    /// Refuses arguments that could take more steps than their size warrants.
+    pub fn check(&self, arguments: &Value, size: usize) -> Result<(), String> {
+        let mut budget = BASE_STEPS + STEPS_PER_BYTE * size;
+        let is_bounded = self.weight.is_some_and(|weight| weight.saturating_mul(size) <= budget)
+            || self.walk(&self.root, arguments, 0, &mut budget).is_some();
+        is_bounded.then_some(()).ok_or_else(|| {
+            "checking them against the tool's schema would take too much work; send less, or less deeply nested".into()
+        })
+    }
+
+    fn walk(&self, schema: &Value, value: &Value, nesting: usize, budget: &mut usize) -> Option<()> {
+        let size = match value {
+            Value::String(text) => text.len() / 8,
+            Value::Array(items) => items.len(),
+            Value::Object(members) => members.len(),
+            _ => 0,
+        };
+        *budget = budget.checked_sub(1 + size + listed_values(schema) / 8).filter(|_| nesting < MAX_NESTING)?;
+        for _ in 0..passes(schema) {
+            for part in under(schema, &IN_PLACE).chain(self.target(schema).ok()?) {
+                self.walk(part, value, nesting + 1, budget)?;
+            }
+            for (key, member) in value.as_object().into_iter().flatten() {
+                schema["properties"].get(key).map_or(Some(()), |part| self.walk(part, member, nesting + 1, budget))?;
+            }
+            for part in under(schema, &EVERY_CHILD) {
+                let mut inside = value
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .chain(value.as_object().into_iter().flat_map(|members| members.values()));
+                inside.try_for_each(|child| self.walk(part, child, nesting + 1, budget))?;
+            }
+        }
+        Some(())
+    }
+}

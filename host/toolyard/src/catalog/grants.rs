@@ -1,0 +1,91 @@
+//! From a plan's words to the sandbox's open handles.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use toolyard_sandbox::{Database, DirGrant, Grants, Secret, SecretValue, Settings};
+
+use super::plan::Plan;
+use crate::disk;
+use crate::home::{real_path, resolve};
+
+const WORKSPACE: &str = "/workspace";
+
+/// Where `folder` really is, if it may be granted.
+pub(crate) fn check_folder(folder: &Path, protected: &[PathBuf]) -> Result<PathBuf, String> {
+    let real =
+        folder.canonicalize().map_err(|error| format!("the folder {} cannot be granted: {error}", folder.display()))?;
+    // Both where each is named and where it leads: a writer could swap the one, a reader follow the other.
+    let places = protected.iter().flat_map(|path| {
+        [real_path(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default()), real_path(path)]
+    });
+    match places.into_iter().find(|path| path.starts_with(&real) || real.starts_with(path)) {
+        Some(exposed) => Err(format!(
+            "the folder {} cannot be granted, because that would expose {}; choose a narrower one",
+            folder.display(),
+            exposed.display()
+        )),
+        None if !real.is_dir() => Err(format!("{} cannot be granted, because it is not a folder", folder.display())),
+        None => Ok(real),
+    }
+}
+
+fn open_folder(plan: &Plan, host: &Path, guest: &str, write: bool) -> Result<DirGrant, String> {
+    let guest = format!("/{}", guest.replace('\\', "/").trim_matches('/'));
+    DirGrant::open(&check_folder(host, &plan.protected)?, &guest, write)
+        .map_err(|error| format!("the folder {} cannot be opened: {error}", host.display()))
+}
+
+fn open_folders(plan: &Plan, config: &mut Value) -> Result<Vec<DirGrant>, String> {
+    let mut dirs = Vec::new();
+    for dir in &plan.config.dirs {
+        let host = resolve(plan.home.as_ref(), &dir.host);
+        dirs.push(open_folder(plan, &host, dir.guest.as_deref().unwrap_or(&host.to_string_lossy()), dir.write)?);
+    }
+    if let (Some(grant), Some(folder)) = (&plan.config.workspace, &plan.workspace) {
+        let workspace = open_folder(plan, folder, WORKSPACE, false)?;
+        let output = grant
+            .write
+            .as_ref()
+            .map(|name| workspace.writable_child(name))
+            .transpose()
+            .map_err(|error| error.to_string())?;
+        dirs.extend([workspace].into_iter().chain(output));
+        // So that the plugin can take the absolute paths that its user knows.
+        config["workspace"] = json!([folder, &real_path(folder)].map(|path| path.to_string_lossy()));
+    }
+    Ok(dirs)
+}
+
+/// Opens what a plan grants. This blocks.
+pub(super) fn open(plan: &Plan) -> Result<Settings, String> {
+    let mut config = plan.written.get("config").cloned().unwrap_or_else(|| json!({}));
+    let dirs = open_folders(plan, &mut config)?;
+    let mut secrets = Vec::new();
+    for (name, secret) in &plan.config.secrets {
+        let value = match plan.secrets[name].clone() {
+            _ if secret.forward => SecretValue::Forwarded,
+            value => value.map_or_else(SecretValue::Missing, SecretValue::Known),
+        };
+        secrets.push(Secret {
+            name: name.clone(),
+            value,
+            header: secret.header()?,
+            format: secret.format().into(),
+            to: secret.to.clone(),
+            except: secret.except.set(),
+        });
+    }
+    let database = plan.database.clone()?;
+    if let Some(folder) = database.as_ref().filter(|(_, is_own)| *is_own).and_then(|(path, _)| path.parent()) {
+        disk::create_folder(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+    }
+    let sql = database.map(|(path, is_own)| Database::sqlite(path, is_own));
+
+    let mut settings = Settings::new((*plan.name).into());
+    settings.config = config.to_string();
+    settings.grants = Grants { dirs, net: plan.config.net.clone(), post_reads: plan.config.post_reads, secrets, sql };
+    (settings.limits, settings.isolation, settings.network) =
+        (plan.config.limits.clone(), plan.config.isolation, plan.network.clone());
+    Ok(settings)
+}

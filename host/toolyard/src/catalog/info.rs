@@ -1,0 +1,120 @@
+use serde::Serialize;
+use serde_json::{Map, Value};
+use toolyard_protocol::listing::Kind;
+use toolyard_sandbox::{Export, Limits};
+
+use super::{Catalog, Item, Server};
+use crate::PluginName;
+
+/// A plugin, as an operator sees it. It holds no secret and no value from `config`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PluginInfo {
+    /// Its name.
+    pub name: PluginName,
+    /// `running`, `disabled` or `failed`.
+    pub state: &'static str,
+    /// Why it failed.
+    pub problem: Option<String>,
+    /// Its file, or `builtin:` and a name.
+    pub source: String,
+    /// `sha256:` and the hash of its component.
+    pub digest: Option<String>,
+    /// The version that it gives.
+    pub version: Option<String>,
+    /// What it says it is.
+    pub description: Option<String>,
+    /// Its tools.
+    pub tools: Vec<ToolInfo>,
+    /// The names of its prompts.
+    pub prompts: Vec<String>,
+    /// The URIs and templates of its resources.
+    pub resources: Vec<String>,
+    /// Whether it serves HTTP routes.
+    pub has_routes: bool,
+    /// The interfaces that it imports.
+    pub imports: Vec<String>,
+    /// What it asks for, as the WIT's `about` describes.
+    pub wants: Map<String, Value>,
+    /// What it has, as the config spells it. Each secret says whether it `is_set`.
+    pub grants: Map<String, Value>,
+    /// What it may use.
+    pub limits: Limits,
+    /// What is amiss but does not stop it.
+    pub warnings: Vec<String>,
+}
+
+/// A tool, as an operator sees it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ToolInfo {
+    /// Its exposed name.
+    pub name: String,
+    /// What it says it does.
+    pub description: String,
+    /// Whether it may write.
+    pub writes: bool,
+    /// Whether a call needs approval.
+    pub needs_approval: bool,
+}
+
+impl ToolInfo {
+    fn new(item: &Item) -> Option<Self> {
+        let description = item.definition.get("description").and_then(Value::as_str).unwrap_or_default().to_owned();
+        item.tool().map(|tool| Self {
+            name: item.name.to_string(),
+            description,
+            writes: tool.writes,
+            needs_approval: tool.needs_approval,
+        })
+    }
+}
+
+impl PluginInfo {
+    pub(crate) fn new(server: &Server, catalog: &Catalog) -> Self {
+        let (plan, runtime) = (&server.plan, server.runtime.as_ref());
+        let about = |key: &str| runtime.map_or(&Value::Null, |runtime| &runtime.about[key]);
+        let code = runtime.map(|runtime| runtime.plugin.code());
+        let mut grants = plan.written.clone();
+        grants.retain(|key, value| {
+            crate::config::GRANT_KEYS.contains(&key.as_str())
+                && *value != false
+                && value.as_array().is_none_or(|items| !items.is_empty())
+        });
+        for (name, value) in &plan.secrets {
+            grants["secrets"][name]["is_set"] = (value.is_ok() || plan.config.secrets[name].forward).into();
+        }
+        Self {
+            name: plan.name.clone(),
+            state: match (&server.problem, runtime) {
+                (Some(_), _) => "failed",
+                (None, Some(_)) => "running",
+                (None, None) => "disabled",
+            },
+            problem: server.problem.clone(),
+            source: plan.source.describe(),
+            digest: code.map(|code| code.digest().into()),
+            version: about("version").as_str().map(Into::into),
+            description: about("description").as_str().map(Into::into),
+            tools: server.items.iter().filter_map(|item| ToolInfo::new(item)).collect(),
+            prompts: server
+                .items
+                .iter()
+                .filter(|item| item.kind == Kind::Prompt)
+                .map(|item| item.name.to_string())
+                .collect(),
+            resources: server.items.iter().filter_map(|item| item.uri()).map(Into::into).collect(),
+            has_routes: code.is_some_and(|code| code.has(Export::HandleRoute)),
+            imports: code.map(|code| code.imports()).unwrap_or_default(),
+            wants: about("wants").as_object().cloned().unwrap_or_default(),
+            limits: plan.config.limits.clone(),
+            warnings: catalog
+                .warnings
+                .iter()
+                .filter(|(about, _)| about.as_ref() == Some(&plan.name))
+                .map(|(_, warning)| warning.clone())
+                .collect(),
+            grants,
+        }
+    }
+}

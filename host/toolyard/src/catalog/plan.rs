@@ -1,0 +1,309 @@
+//! From the config and the `plugins/` folder to what should be loaded.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use toolyard_sandbox::Network;
+
+use crate::config::{Approval, Approve, Config, PluginConfig, SecretConfig, SqlConfig};
+use crate::home::{real_path, resolve};
+use crate::name::suggestion;
+use crate::{Home, HostBuilder, Plugin, PluginName, disk};
+
+/// All that is needed to load one plugin.
+pub(crate) struct Plan {
+    pub name: PluginName,
+    pub prefix: String,
+    pub config: PluginConfig,
+    /// `config` as JSON, bundled defaults included.
+    pub written: Map<String, Value>,
+    pub approval: Approval,
+    pub(super) host_approve: Approve,
+    /// Its place among the bundled plugins, if it has the name of one.
+    bundled: Option<usize>,
+    pub(super) source: Source,
+    pub(super) home: Option<Home>,
+    pub(super) workspace: Option<PathBuf>,
+    pub(super) network: Arc<Network>,
+    /// The file, and whether Toolyard made it.
+    pub(super) database: Result<Option<(PathBuf, bool)>, String>,
+    /// Each secret's value, or how to supply it.
+    pub(super) secrets: BTreeMap<String, Result<String, String>>,
+    /// What no grant may expose.
+    pub(super) protected: Vec<PathBuf>,
+    /// Differs between two plans whenever anything but the code does.
+    pub(super) terms: Value,
+}
+
+#[derive(Clone)]
+pub(super) enum Source {
+    File(PathBuf, Option<Stamp>),
+    Bundled(PluginName, Arc<Cow<'static, [u8]>>),
+    /// The config names something that is not there.
+    Unknown(String),
+}
+
+/// Changes when a file does. The last two, on Unix, catch a copy that keeps its source's time.
+pub(super) type Stamp = (u64, Option<SystemTime>, u64, (i64, i64));
+
+impl Source {
+    fn file(path: PathBuf) -> Self {
+        let stamp = path.metadata().ok().map(|metadata| {
+            #[cfg(unix)]
+            let (inode, changed) = {
+                use std::os::unix::fs::MetadataExt;
+                (metadata.ino(), (metadata.ctime(), metadata.ctime_nsec()))
+            };
+            #[cfg(not(unix))]
+            let (inode, changed) = (0, (0, 0));
+            (metadata.len(), metadata.modified().ok(), inode, changed)
+        });
+        Self::File(path, stamp)
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File(_, stamp), Self::File(_, other_stamp)) if stamp != other_stamp => false,
+            _ => self.describe() == other.describe(),
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        match self {
+            Self::File(path, _) => path.display().to_string(),
+            Self::Bundled(name, _) => format!("builtin:{name}"),
+            Self::Unknown(text) => text.clone(),
+        }
+    }
+}
+
+impl Plan {
+    pub fn is_bundled(&self) -> bool {
+        matches!(self.source, Source::Bundled(..))
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.config.enabled != Some(false)
+    }
+
+    /// The lower wins a clash.
+    pub fn precedence(&self) -> (usize, &str) {
+        (self.bundled.unwrap_or(usize::MAX), &self.name)
+    }
+
+    pub(super) fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.config.secrets.values().filter_map(|secret| Some(resolve(self.home.as_ref(), secret.file.as_ref()?)))
+    }
+}
+
+/// Makes plans, and says what it had to pass over.
+pub(super) struct Planner<'a> {
+    pub options: &'a HostBuilder,
+    pub config: &'a Config,
+    pub network: &'a Arc<Network>,
+    pub warnings: Vec<String>,
+}
+
+impl Planner<'_> {
+    fn home(&self) -> Option<&Home> {
+        self.options.home.as_ref()
+    }
+
+    fn bundled(&self, name: &str) -> Option<&Plugin> {
+        self.options.plugins.iter().find(|plugin| *plugin.name == *name)
+    }
+
+    fn source_text(&self, name: &str) -> Option<&str> {
+        self.config.plugins.get(name)?.source.as_deref()
+    }
+
+    pub fn plan_all(&mut self) -> Vec<Plan> {
+        let files = self.dropped_files();
+        let names: BTreeSet<_> = self
+            .options
+            .plugins
+            .iter()
+            .map(|plugin| &plugin.name)
+            .chain(self.config.plugins.keys())
+            .chain(files.keys())
+            .collect();
+        let mut plans = Vec::new();
+        for name in &names {
+            match self.source(name, files.get(*name)) {
+                Some(source) => plans.push(self.plan(name, source)),
+                None if self.config.plugins[*name].enabled == Some(false) => {}
+                None => {
+                    let nearest = suggestion(name, names.iter().filter(|other| *other != name).map(|other| &***other));
+                    self.warnings.push(format!(
+                        "`[plugins.{name}]` has no effect yet, because there is no plugins/{name}.wasm{nearest}"
+                    ));
+                }
+            }
+        }
+        for wanted in
+            self.options.only.iter().flatten().filter(|wanted| plans.iter().all(|plan| *plan.name != ***wanted))
+        {
+            self.warnings.push(format!(
+                "there is no plugin named `{wanted}`{}",
+                suggestion(wanted, plans.iter().map(|plan| &*plan.name))
+            ));
+        }
+        plans.sort_by(|a, b| a.precedence().cmp(&b.precedence()));
+        plans
+    }
+
+    fn dropped_files(&mut self) -> BTreeMap<PluginName, PathBuf> {
+        let mut files = BTreeMap::new();
+        let Some(home) = self.options.home.as_ref() else { return files };
+        let mut paths: Vec<PathBuf> =
+            std::fs::read_dir(home.plugins()).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        paths.sort();
+        let named: Vec<PathBuf> = self
+            .config
+            .plugins
+            .values()
+            .filter_map(|plugin| Some(real_path(&home.resolve(Path::new(plugin.source.as_ref()?)))))
+            .collect();
+        for path in paths
+            .into_iter()
+            .filter(|path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("wasm")))
+        {
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            let problem = match stem.parse::<PluginName>() {
+                _ if stem.starts_with('.') => continue,
+                // In any letter case, since on some systems `Commerce.db` is `commerce.db`.
+                Ok(_) if self.bundled(&stem.to_lowercase()).is_some() => {
+                    format!(
+                        "`{stem}` is a bundled plugin's name; rename the file, or set `source` under `[plugins.{stem}]` to give it that plugin's grants and data"
+                    )
+                }
+                Ok(name) if files.keys().any(|other: &PluginName| other.eq_ignore_ascii_case(&name)) => {
+                    "another file has the same name, but for letter case".into()
+                }
+                Ok(name) => {
+                    files.insert(name, path);
+                    continue;
+                }
+                Err(error) => error.to_string(),
+            };
+            if !named.contains(&real_path(&path)) {
+                self.warnings.push(format!("{} is skipped: {problem}", path.display()));
+            }
+        }
+        files
+    }
+
+    fn source(&self, name: &PluginName, file: Option<&PathBuf>) -> Option<Source> {
+        let bundled = |plugin: &Plugin| Source::Bundled(plugin.name.clone(), plugin.wasm.clone());
+        let Some(text) = self.source_text(name) else {
+            return self.bundled(name).map(bundled).or_else(|| file.cloned().map(Source::file));
+        };
+        Some(match text.strip_prefix("builtin:") {
+            Some(builtin) => self.bundled(builtin).map_or_else(|| Source::Unknown(text.into()), bundled),
+            None if text.contains("://") => Source::Unknown(text.into()),
+            None => Source::file(resolve(self.home(), Path::new(text))),
+        })
+    }
+
+    /// What the operator wrote, over the defaults of the bundled plugin with this name or source.
+    fn settings(&self, name: &str) -> (PluginConfig, Map<String, Value>) {
+        let mut written = self.bundled(name).map(|plugin| plugin.defaults.clone()).unwrap_or_else(|| {
+            let original = self.source_text(name).and_then(|source| self.bundled(source.strip_prefix("builtin:")?));
+            let mut defaults = original.map(|plugin| plugin.defaults.clone()).unwrap_or_default();
+            defaults.retain(|key, _| key != "prefix" && key != "enabled");
+            defaults
+        });
+        for (key, value) in self.config.written_for(name) {
+            match (written.get_mut(&key), value) {
+                (Some(Value::Object(defaults)), Value::Object(limits)) if key == "limits" => defaults.extend(limits),
+                (_, value) => _ = written.insert(key, value),
+            }
+        }
+        (PluginConfig::deserialize(&written).expect("each key was checked where it was written"), written)
+    }
+
+    fn database(&self, name: &PluginName, sql: &SqlConfig) -> Result<Option<(PathBuf, bool)>, String> {
+        match sql {
+            SqlConfig::None => Ok(None),
+            SqlConfig::Own => Ok(Some((
+                self.home().ok_or("`sql = true` needs a home to keep the database in; give a path")?.database(name),
+                true,
+            ))),
+            SqlConfig::File(path) => Ok(Some((real_path(&resolve(self.home(), path)), false))),
+            SqlConfig::Share(owner) => match self.settings(owner).0.sql {
+                SqlConfig::None | SqlConfig::Share(_) => {
+                    Err(format!("`sql` shares the database of {owner}, which has none of its own"))
+                }
+                sql => self.database(owner, &sql),
+            },
+        }
+    }
+
+    fn secret(&self, plugin: &PluginName, name: &str, secret: &SecretConfig) -> Result<String, String> {
+        let read = |path: PathBuf| disk::read_text(&path).ok().flatten();
+        let (value, remedy) = match (&secret.env, &secret.file) {
+            (Some(variable), _) => {
+                (std::env::var(variable).ok(), format!("set the environment variable {variable} for the host"))
+            }
+            (_, Some(file)) => {
+                (read(resolve(self.home(), file)), "put it in the `file` that toolyard.toml names".into())
+            }
+            _ => (
+                self.home().and_then(|home| read(home.secret_file(plugin, name))),
+                format!("run `toolyard secret set {plugin} {name}`"),
+            ),
+        };
+        value
+            .map(|value| value.trim_start_matches('\u{feff}').trim().to_owned())
+            .filter(|value| !value.is_empty())
+            .ok_or(remedy)
+    }
+
+    fn plan(&self, name: &PluginName, source: Source) -> Plan {
+        let (config, written) = self.settings(name);
+        let database = self.database(name, &config.sql);
+        let secrets: BTreeMap<_, _> =
+            config.secrets.iter().map(|(key, secret)| (key.clone(), self.secret(name, key, secret))).collect();
+        let secret_files = self
+            .config
+            .plugins
+            .values()
+            .flat_map(|plugin| plugin.secrets.values())
+            .filter_map(|secret| secret.file.as_ref());
+        let protected: Vec<_> = self
+            .home()
+            .into_iter()
+            .flat_map(Home::protected_paths)
+            .chain(secret_files.map(|file| resolve(self.home(), file)))
+            .collect();
+        let shared_terms = ["approve", "approval", "network"].map(|key| self.config.written.get(key));
+        let has_folders = !config.dirs.is_empty() || config.workspace.is_some();
+        Plan {
+            terms: json!([
+                written,
+                shared_terms,
+                secrets,
+                format!("{database:?}{:?}", has_folders.then_some(&protected))
+            ]),
+            name: name.clone(),
+            prefix: config.prefix.clone().unwrap_or_else(|| format!("{name}-")),
+            approval: config.approval.max(self.config.approval),
+            host_approve: self.config.approve.clone(),
+            bundled: self.options.plugins.iter().position(|plugin| plugin.name == *name),
+            home: self.options.home.clone(),
+            workspace: self.options.workspace.clone(),
+            network: self.network.clone(),
+            config,
+            written,
+            source,
+            database,
+            secrets,
+            protected,
+        }
+    }
+}

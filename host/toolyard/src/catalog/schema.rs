@@ -1,0 +1,134 @@
+//! Tool schemas: making them acceptable to clients, and checking arguments against them.
+
+use jsonschema::{PatternOptions, Validator};
+use serde_json::{Value, json};
+use toolyard_protocol::json::excerpt;
+
+use super::effort::{Effort, subschemas};
+
+pub(crate) struct Schema {
+    validator: Validator,
+    effort: Effort,
+}
+
+impl Schema {
+    pub(super) fn compile(schema: &Value) -> Result<Self, String> {
+        let effort = Effort::new(schema)?;
+        let options = jsonschema::options().offline().with_pattern_options(PatternOptions::regex().size_limit(4 << 20));
+        let validator = options.build(schema).map_err(|error| {
+            let hint = if error.to_string().contains("regex") {
+                "; patterns run in linear time, so they have no look-around or back-references"
+            } else {
+                ""
+            };
+            format!("is invalid at `{}`: {}{hint}", error.instance_path(), excerpt(&error.to_string(), 200))
+        })?;
+        Ok(Self { validator, effort })
+    }
+
+    /// Says which field is wrong and why, without quoting its value. `size` is that of the text.
+    pub fn check(&self, arguments: &Value, size: usize) -> Result<(), String> {
+        self.effort.check(arguments, size)?;
+        if self.validator.is_valid(arguments) {
+            return Ok(());
+        }
+        self.validator.validate(arguments).map_err(|error| {
+            let path = error.instance_path().to_string();
+            let field = if path.is_empty() {
+                "`arguments`".into()
+            } else {
+                format!("`{}`", excerpt(&path[1..], 200).replace('/', "."))
+            };
+            let problem = error.masked_with(&field).to_string();
+            let problem = excerpt(&problem, 1000);
+            if path.is_empty() || problem.contains(&field) { problem.to_owned() } else { format!("{field}: {problem}") }
+        })
+    }
+}
+
+/// Adds a missing root type, and remarks on what makes some clients reject the whole list.
+pub(super) fn tidy(schema: &mut Value, which: &str, remarks: &mut Vec<String>) -> Result<(), String> {
+    let root = schema.as_object_mut().ok_or_else(|| format!("its {which} schema is not an object"))?;
+    root.entry("type").or_insert(json!("object"));
+    // MCP's own schema wants an object for each property, where JSON Schema also allows a boolean.
+    for property in root
+        .get_mut("properties")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flat_map(|properties| properties.values_mut())
+    {
+        if let Value::Bool(admits) = property {
+            *property = if *admits { json!({}) } else { json!({ "not": {} }) };
+        }
+    }
+    let oddities = [
+        (schema.get("oneOf").or(schema.get("anyOf")).is_some(), "`oneOf` or `anyOf` at the top"),
+        (anywhere(schema, &|part| part.get("$ref").is_some()), "a `$ref`"),
+        (anywhere(schema, &|part| part["type"] == "array" && part.get("items").is_none()), "an array without `items`"),
+    ];
+    remarks.extend(
+        oddities
+            .iter()
+            .filter(|(is_there, _)| *is_there)
+            .map(|(_, oddity)| format!("has {oddity} in its {which} schema, which some clients reject")),
+    );
+    Ok(())
+}
+
+fn anywhere(schema: &Value, test: &dyn Fn(&Value) -> bool) -> bool {
+    test(schema) || subschemas(schema).any(|part| anywhere(part, test))
+}
+
+/// Adds a property unless there is one of that name, and says whether it did.
+pub(super) fn add_property(schema: &mut Value, name: &str, property: Value) -> bool {
+    let properties =
+        schema.as_object_mut().and_then(|root| root.entry("properties").or_insert(json!({})).as_object_mut());
+    properties
+        .filter(|properties| !properties.contains_key(name))
+        .is_some_and(|properties| properties.insert(name.into(), property).is_none())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(schema: Value, arguments: Value) -> Result<(), String> {
+        Schema::compile(&schema)?.check(&arguments, arguments.to_string().len())
+    }
+
+    #[test]
+    fn an_error_names_the_field_and_not_its_value() {
+        let schema =
+            json!({ "properties": { "a": { "properties": { "b": { "type": "integer" } } } }, "required": ["a"] });
+        assert_eq!(
+            check(schema.clone(), json!({ "a": { "b": "private" } })),
+            Err(r#"`a.b` is not of type "integer""#.into())
+        );
+        assert_eq!(check(schema, json!({})), Err(r#""a" is a required property"#.into()));
+    }
+
+    #[test]
+    fn a_schema_cannot_reach_out_or_spin() {
+        let doubling: serde_json::Map<_, _> = (0..40)
+            .map(|n| (format!("d{n}"), json!({ "allOf": vec![json!({ "$ref": format!("#/$defs/d{}", n + 1) }); 2] })))
+            .chain([("d40".into(), json!({}))])
+            .collect();
+        for schema in [
+            json!({ "$ref": "https://example.invalid/schema.json" }),
+            json!({ "$ref": "file:///schema.json" }),
+            json!({ "$ref": "#" }),
+            json!({ "properties": { "a": { "$ref": "#/$defs/d0" } }, "$defs": doubling }),
+            json!({ "properties": { "a": { "pattern": r"(a+)\1" } } }),
+        ] {
+            assert!(Schema::compile(&schema).is_err(), "{schema}");
+        }
+    }
+
+    #[test]
+    fn recursion_is_allowed_until_it_branches_out_of_bounds() {
+        let nested = (0..60).fold(json!({}), |inner, _| json!({ "a": inner }));
+        let link = json!({ "properties": { "a": { "$ref": "#" } } });
+        assert_eq!(check(link.clone(), nested.clone()), Ok(()));
+        assert!(check(json!({ "allOf": [link, link] }), nested).unwrap_err().contains("too much work"));
+    }
+}

@@ -1,0 +1,261 @@
+//! Keeps the catalog in step with the home.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
+use toolyard_sandbox::{Code, Network};
+
+use super::load::Loader;
+use super::plan::{Plan, Planner, Source};
+use super::watch::{Interest, Watcher};
+use super::{Catalog, Loading, Server};
+use crate::access::Door;
+use crate::config::Config;
+use crate::error::AtPath;
+use crate::host::Shared;
+use crate::{Error, Home, HostBuilder, PluginName, disk};
+
+/// Lets the writer of a file finish.
+const DEBOUNCE: Duration = Duration::from_millis(25);
+/// An editor that saves in place empties the file first, and an empty config has no filters.
+const EMPTY_CONFIG_PAUSE: Duration = Duration::from_millis(300);
+const RELIST_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Supervisor {
+    host: Arc<Shared>,
+    options: HostBuilder,
+    config: Config,
+    network: Arc<Network>,
+    loader: Arc<Loader>,
+    watcher: Option<Watcher>,
+    slots: BTreeMap<PluginName, Slot>,
+    planned: BTreeSet<PluginName>,
+    plan_warnings: Vec<String>,
+    logged: HashSet<(Option<PluginName>, String)>,
+    loaded: (mpsc::UnboundedSender<Server>, mpsc::UnboundedReceiver<Server>),
+}
+
+struct Slot {
+    /// The newest plan, which `server` may not have caught up with.
+    plan: Arc<Plan>,
+    since: Instant,
+    server: Option<Arc<Server>>,
+    /// The last code that worked, and where it came from.
+    proven: Option<(Source, Arc<Code>)>,
+    /// Loads `plan`, and then keeps its lists fresh.
+    _task: Option<AbortOnDropHandle<()>>,
+}
+
+impl Supervisor {
+    pub fn new(
+        host: Arc<Shared>,
+        mut options: HostBuilder,
+        config: Config,
+        network: Arc<Network>,
+    ) -> Result<Self, Error> {
+        if let Some(folder) = &mut options.workspace {
+            *folder = std::path::absolute(crate::home::expand_tilde(folder)).at(folder)?;
+            super::grants::check_folder(
+                folder,
+                &options.home.iter().flat_map(Home::protected_paths).collect::<Vec<_>>(),
+            )
+            .map_err(Error::Invalid)?;
+        }
+        // A home that cannot be written still serves.
+        options.home.iter().for_each(|home| _ = disk::create_folder(&home.plugins()));
+        let watcher = options.home.as_ref().filter(|_| !options.is_fixed).map(|_| Watcher::new(&host)).transpose();
+        Ok(Self {
+            loader: Loader::new(
+                config.limits.clone(),
+                options.home.as_ref().map(Home::cache),
+                host.resource_updates.clone(),
+            ),
+            watcher: watcher.map_err(|error| Error::Invalid(format!("the home cannot be watched: {error}")))?,
+            slots: BTreeMap::new(),
+            planned: BTreeSet::new(),
+            plan_warnings: Vec::new(),
+            logged: HashSet::new(),
+            loaded: mpsc::unbounded_channel(),
+            host,
+            options,
+            config,
+            network,
+        })
+    }
+
+    pub async fn run(mut self) {
+        let host = self.host.clone();
+        host.config_changes.next().await;
+        // Watching starts before reading, so that no change falls between the two.
+        self.follow(&[]);
+        host.key_changes.report();
+        self.rescan();
+        loop {
+            tokio::select! {
+                () = host.config_changes.next() => {
+                    let is_emptied = || host.home.as_ref().and_then(|home| home.config_file().metadata().ok()).is_none_or(|file| file.len() == 0);
+                    sleep(DEBOUNCE).await;
+                    if !self.config.written.is_empty() && is_emptied() {
+                        sleep(EMPTY_CONFIG_PAUSE).await;
+                    }
+                    self.rescan();
+                }
+                Some(server) = self.loaded.1.recv() => {
+                    self.accept(server);
+                    while let Ok(server) = self.loaded.1.try_recv() {
+                        self.accept(server);
+                    }
+                    self.publish();
+                }
+            }
+        }
+    }
+
+    fn rescan(&mut self) {
+        let seen = self.host.config_changes.seen();
+        let refused = self.read_config().err().map(|error| format!("{error}; the previous config stays in force"));
+        let mut planner = Planner {
+            options: &self.options,
+            config: &self.config,
+            network: &self.network,
+            warnings: refused.into_iter().collect(),
+        };
+        let plans = planner.plan_all();
+        self.plan_warnings = planner.warnings;
+        self.follow(&plans);
+        self.planned = plans.iter().filter(|plan| plan.is_enabled()).map(|plan| plan.name.clone()).collect();
+
+        let mut previous = std::mem::take(&mut self.slots);
+        for plan in plans {
+            let HostBuilder { only, only_tool, .. } = &self.options;
+            if only.as_ref().is_none_or(|only| only.iter().any(|name| **name == *plan.name))
+                && only_tool.as_ref().is_none_or(|tool| tool.starts_with(&plan.prefix))
+            {
+                let old = previous.remove(&plan.name);
+                self.slots.insert(plan.name.clone(), self.slot_for(plan, old));
+            }
+        }
+        previous.keys().for_each(|name| tracing::info!(server = &**name, "{name} was removed"));
+        self.publish();
+        self.host.config_changes.mark_handled(seen);
+    }
+
+    fn read_config(&mut self) -> Result<(), Error> {
+        let Some(home) = &self.host.home else { return Ok(()) };
+        let config = Config::read(home)?;
+        let has_new_network = config.network != self.config.network;
+        let network = if has_new_network { config.network.open(Some(home))? } else { self.network.clone() };
+        if has_new_network || config.http != self.config.http {
+            self.host.door.store(Arc::new(Door::new(config.http.clone(), network.clone())?));
+        }
+        if config.limits != self.config.limits || config.http.request_time != self.config.http.request_time {
+            tracing::warn!("`[limits]` and `http.request_time` take effect when the host next starts");
+        }
+        (self.config, self.network) = (config, network);
+        Ok(())
+    }
+
+    fn follow(&mut self, plans: &[Plan]) {
+        let (Some(watcher), Some(home)) = (&mut self.watcher, &self.host.home) else { return };
+        let mut interest = Interest::default();
+        interest.config.extend(plans.iter().flat_map(Plan::secret_files));
+        interest.code.extend(
+            plans
+                .iter()
+                .filter_map(|plan| if let Source::File(path, _) = &plan.source { Some(path.clone()) } else { None }),
+        );
+        watcher.follow(home, interest);
+    }
+
+    fn slot_for(&self, plan: Plan, old: Option<Slot>) -> Slot {
+        let has_same_terms = old.as_ref().is_some_and(|old| old.plan.terms == plan.terms);
+        let (server, proven) = match old {
+            Some(old) if has_same_terms && old.plan.source.is_same(&plan.source) => return old,
+            // Under new terms the old version must not serve even one more call.
+            Some(old) => (old.server.filter(|server| has_same_terms && server.problem.is_none()), old.proven),
+            None => (None, None),
+        };
+        let (plan, since) = (Arc::new(plan), Instant::now());
+        let proven = proven.filter(|(source, _)| source.describe() == plan.source.describe());
+        if !plan.is_enabled() {
+            return Slot {
+                server: Some(Arc::new(Server::empty(plan.clone(), None))),
+                plan,
+                since,
+                proven,
+                _task: None,
+            };
+        }
+        let task = keep_loaded(self.loader.clone(), plan.clone(), proven.clone(), self.loaded.0.clone());
+        Slot { plan, since, server, proven, _task: Some(AbortOnDropHandle::new(tokio::spawn(task))) }
+    }
+
+    fn accept(&mut self, server: Server) {
+        let Some(slot) = self.slots.get_mut(server.name()).filter(|slot| Arc::ptr_eq(&slot.plan, &server.plan)) else {
+            return;
+        };
+        let (name, before) = (&**server.name(), slot.server.as_ref().and_then(|server| server.digest()));
+        match (&server.problem, server.serving()) {
+            (Some(problem), _) => {
+                tracing::error!(server = name, "{name} ({}) is skipped: {problem}", server.plan.source.describe())
+            }
+            (None, Some(runtime)) if before != server.digest() => {
+                tracing::info!(server = name, "{name} is loaded");
+                let code = runtime.plugin.code();
+                if slot.proven.as_ref().is_none_or(|(_, proven)| !Arc::ptr_eq(proven, code)) {
+                    slot.proven = Some((server.plan.source.clone(), code.clone()));
+                }
+            }
+            _ => {}
+        }
+        slot.server = Some(Arc::new(server));
+    }
+
+    fn publish(&mut self) {
+        let servers = self.slots.values().filter_map(|slot| slot.server.clone()).collect();
+        let loading = self
+            .slots
+            .values()
+            .filter(|slot| slot.server.is_none())
+            .map(|slot| Loading { plan: slot.plan.clone(), since: slot.since })
+            .collect();
+        let mut catalog = Catalog::new(servers, loading, self.planned.clone());
+        catalog.warnings.extend(self.plan_warnings.iter().map(|warning| (None, warning.clone())));
+        for (server, warning) in catalog.warnings.iter().filter(|warning| !self.logged.contains(warning)) {
+            tracing::warn!(server = server.as_deref(), "{warning}");
+        }
+        self.logged = catalog.warnings.iter().cloned().collect();
+        self.host.catalog.store(Arc::new(catalog));
+        self.host.catalog_replaced.send_replace(());
+    }
+}
+
+/// Loads a plugin, falling back on the code that last worked, and then keeps its lists fresh.
+async fn keep_loaded(
+    loader: Arc<Loader>,
+    plan: Arc<Plan>,
+    proven: Option<(Source, Arc<Code>)>,
+    loaded: mpsc::UnboundedSender<Server>,
+) {
+    let unchanged = proven.as_ref().filter(|(source, _)| source.is_same(&plan.source)).map(|(_, code)| code.clone());
+    let fallback = proven.filter(|_| unchanged.is_none());
+    let mut server = loader.load(&plan, unchanged).await;
+    if let (Some(problem), Some((_, code))) = (&server.problem, fallback) {
+        let mut working = loader.load(&plan, Some(code)).await;
+        if working.problem.is_none() {
+            working.warnings.push(format!(
+                "the new {} is skipped, and the working version stays: {problem}",
+                plan.source.describe()
+            ));
+            server = working;
+        }
+    }
+    while let (Ok(()), Some(runtime)) = (loaded.send(server.clone()), server.serving().cloned()) {
+        sleep(RELIST_PAUSE).await;
+        server.refresh(&runtime).await;
+    }
+}

@@ -1,0 +1,149 @@
+//! Noticing changes to the home.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use notify::{EventKindMask, PollWatcher, RecommendedWatcher, RecursiveMode};
+use tokio::sync::{Notify, watch};
+
+use crate::Home;
+use crate::home::real_path;
+use crate::host::Shared;
+
+/// Changes that have been seen, and those that have taken effect. A request that comes between
+/// the two waits, so that a grant taken away is gone for the very next call.
+pub(crate) struct Changes {
+    seen: AtomicU64,
+    handled: AtomicU64,
+    progress: watch::Sender<()>,
+    arrived: Notify,
+}
+
+impl Changes {
+    /// Starts with one change, which stands for the first reading.
+    pub fn pending() -> Self {
+        let changes =
+            Self { seen: 0.into(), handled: 0.into(), progress: watch::Sender::new(()), arrived: Notify::new() };
+        changes.report();
+        changes
+    }
+
+    pub fn report(&self) {
+        self.seen.fetch_add(1, SeqCst);
+        self.arrived.notify_one();
+    }
+
+    /// Reports a change that no request needs to wait for.
+    fn hint(&self) {
+        self.arrived.notify_one();
+    }
+
+    pub async fn next(&self) {
+        self.arrived.notified().await;
+    }
+
+    pub fn seen(&self) -> u64 {
+        self.seen.load(SeqCst)
+    }
+
+    pub fn mark_handled(&self, seen: u64) {
+        self.handled.fetch_max(seen, SeqCst);
+        self.progress.send_replace(());
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.progress.subscribe()
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.handled.load(SeqCst) >= self.seen()
+    }
+
+    /// Waits until the changes seen so far have taken effect.
+    pub async fn settled(&self) {
+        let seen = self.seen();
+        _ = self.subscribe().wait_for(|()| self.handled.load(SeqCst) >= seen).await;
+    }
+}
+
+/// The files that matter, by what a change to each means.
+#[derive(Default)]
+pub(super) struct Interest {
+    pub config: Vec<PathBuf>,
+    pub code: Vec<PathBuf>,
+    keys: Vec<PathBuf>,
+}
+
+pub(super) struct Watcher {
+    backend: Box<dyn notify::Watcher + Send>,
+    interest: Arc<ArcSwap<Interest>>,
+    folders: BTreeSet<(PathBuf, Option<std::time::SystemTime>)>,
+}
+
+impl Watcher {
+    pub fn new(host: &Arc<Shared>) -> notify::Result<Self> {
+        let interest = Arc::new(ArcSwap::<Interest>::default());
+        let (host, wanted) = (Arc::downgrade(host), interest.clone());
+        let on_event = move |event: notify::Result<notify::Event>| {
+            let (Some(host), wanted) = (host.upgrade(), wanted.load()) else { return };
+            let touches = |files: &[PathBuf]| match &event {
+                Ok(event) if !event.need_rescan() => {
+                    event.paths.iter().any(|path| files.iter().any(|file| path == file || path.parent() == Some(file)))
+                }
+                _ => true,
+            };
+            if touches(&wanted.keys) {
+                host.key_changes.report();
+            }
+            if touches(&wanted.config) {
+                host.config_changes.report();
+            } else if touches(&wanted.code) {
+                host.config_changes.hint();
+            }
+        };
+        // Without the mask, the host's own reading of a file would count as an event.
+        let config = notify::Config::default()
+            .with_event_kinds(EventKindMask::CORE)
+            .with_poll_interval(Duration::from_millis(300));
+        let backend: Box<dyn notify::Watcher + Send> =
+            match <RecommendedWatcher as notify::Watcher>::new(on_event.clone(), config.clone()) {
+                Ok(native) => Box::new(native),
+                // Linux allows each user only 128 watchers, and editors take many.
+                Err(_) => Box::new(PollWatcher::new(on_event, config)?),
+            };
+        Ok(Self { backend, interest, folders: BTreeSet::new() })
+    }
+
+    /// Watches the home and these files besides. Files are replaced by renaming, so it is their
+    /// folders that are watched, and for a symlink its target's too.
+    pub fn follow(&mut self, home: &Home, mut interest: Interest) {
+        interest.config.extend([home.config_file(), home.secrets()]);
+        interest.code.push(home.plugins());
+        interest.keys.push(home.keys_file());
+        let mut folders = BTreeSet::from([real_path(&home.plugins()), real_path(&home.secrets())]);
+        for files in [&mut interest.config, &mut interest.code, &mut interest.keys] {
+            let in_real_folder = |file: &Path| Some(real_path(file.parent()?).join(file.file_name()?));
+            *files = files.iter().flat_map(|file| [in_real_folder(file), Some(real_path(file))]).flatten().collect();
+            folders.extend(files.iter().filter_map(|file| file.parent().map(Path::to_owned)));
+        }
+        self.interest.store(Arc::new(interest));
+        // A folder that was deleted and made again needs a new watch.
+        let folders: BTreeSet<_> = folders
+            .into_iter()
+            .filter_map(|folder| Some((folder.metadata().ok()?.created().ok(), folder)))
+            .map(|(born, folder)| (folder, born))
+            .collect();
+        self.folders.difference(&folders).for_each(|(folder, _)| _ = self.backend.unwatch(folder));
+        for (folder, _) in folders.iter().filter(|folder| folder.1.is_none() || !self.folders.contains(folder)) {
+            if let Err(error) = self.backend.watch(folder, RecursiveMode::NonRecursive) {
+                tracing::warn!("changes in {} will not be noticed: {error}", folder.display());
+            }
+        }
+        self.folders = folders;
+    }
+}

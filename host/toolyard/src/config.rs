@@ -1,0 +1,70 @@
+//! `toolyard.toml`.
+
+mod edit;
+mod http;
+mod plugin;
+mod syntax;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crate::home::resolve;
+pub use edit::{Grant, SecretBinding};
+pub(crate) use http::{AnonymousConfig, Auth, HttpConfig, OAuthConfig, Origin};
+pub(crate) use plugin::{Approval, Approve, GRANT_KEYS, PluginConfig, SecretConfig, SqlConfig};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use std::sync::Arc;
+pub(crate) use syntax::parse;
+use toolyard_sandbox::{HostLimits, Network};
+use url::Url;
+
+use crate::error::AtPath;
+use crate::{Error, Home, PluginName, disk};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    /// Adds to each plugin's own `approve`.
+    pub approve: Approve,
+    /// The least that any plugin's `approval` may be.
+    pub approval: Approval,
+    pub http: HttpConfig,
+    pub network: NetworkConfig,
+    pub limits: HostLimits,
+    pub plugins: BTreeMap<PluginName, PluginConfig>,
+    /// The same as JSON, to lay over a bundled plugin's defaults and to see what has changed.
+    #[serde(skip)]
+    pub written: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct NetworkConfig {
+    pub ca: Option<PathBuf>,
+    pub proxy: Option<Url>,
+}
+
+impl NetworkConfig {
+    pub fn open(&self, home: Option<&Home>) -> Result<Arc<Network>, Error> {
+        let ca = self.ca.as_ref().map(|path| resolve(home, path));
+        Network::new(ca.as_deref(), self.proxy.as_ref()).map(Arc::new).map_err(Error::Invalid)
+    }
+}
+
+impl Config {
+    pub fn parse(text: &str, file: &str) -> Result<Self, Error> {
+        let (config, written) = parse(text, file)?;
+        Ok(Self { written, ..config })
+    }
+
+    pub fn read(home: &Home) -> Result<Self, Error> {
+        let path = home.config_file();
+        Self::parse(&disk::read_text(&path).at(&path)?.unwrap_or_default(), &path.display().to_string())
+    }
+
+    /// What the operator wrote under `[plugins.<name>]`.
+    pub fn written_for(&self, plugin: &str) -> Map<String, Value> {
+        self.written.get("plugins").and_then(|plugins| plugins.get(plugin)?.as_object().cloned()).unwrap_or_default()
+    }
+}

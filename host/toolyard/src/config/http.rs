@@ -1,0 +1,103 @@
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::Deserialize;
+use url::Url;
+
+use crate::{Error, Rate, Scope, ToolFilter};
+
+/// `[http]`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct HttpConfig {
+    pub public_url: Option<WebUrl>,
+    pub allowed_origins: Vec<Origin>,
+    pub anonymous: Option<AnonymousConfig>,
+    pub auth: Auth,
+    pub oauth: Option<OAuthConfig>,
+    /// How long a client may take over a request's headers, and again over its body.
+    #[serde(deserialize_with = "toolyard_sandbox::parse_duration")]
+    pub request_time: Duration,
+}
+
+impl Default for HttpConfig {
+    fn default() -> Self {
+        Self {
+            public_url: None,
+            allowed_origins: Vec::new(),
+            anonymous: None,
+            auth: Auth::Keys,
+            oauth: None,
+            request_time: Duration::from_secs(30),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Auth {
+    Keys,
+    /// Callers are anonymous here, and their `Authorization` header is for another service.
+    Forward,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AnonymousConfig {
+    #[serde(default)]
+    pub servers: Vec<String>,
+    #[serde(default)]
+    pub tools: ToolFilter,
+    pub rate: Option<Rate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OAuthConfig {
+    /// As text, since a token's `iss` must equal it exactly.
+    pub issuer: String,
+    pub audience: Option<String>,
+    #[serde(default)]
+    pub scopes: BTreeMap<String, Scope>,
+}
+
+/// An `http` or `https` URL.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct WebUrl(pub Url);
+
+impl TryFrom<String> for WebUrl {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self).ok_or_else(|| Error::Invalid(format!("`{text}` is not a URL such as https://app.example.com")))
+    }
+}
+
+/// An origin, as a browser writes it.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Origin(pub String);
+
+impl FromStr for Origin {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        // Not `Url::origin`, which has none for a scheme such as `vscode-webview`.
+        let url = Url::parse(text.trim())
+            .ok()
+            .filter(|url| url.has_host() && matches!(url.path(), "" | "/") && !text.contains('*'));
+        let origin = url.map(|url| Self(url[..url::Position::AfterPort].to_owned()));
+        origin.ok_or_else(|| Error::Invalid(format!("`{text}` is not an origin such as https://app.example.com")))
+    }
+}
+
+impl TryFrom<String> for Origin {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}

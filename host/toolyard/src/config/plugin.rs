@@ -1,0 +1,204 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use toolyard_sandbox::{Isolation, Limits, NetGrant};
+
+use crate::name::is_plain_name;
+use crate::{Globs, PluginName, ToolFilter};
+
+/// The keys that give a plugin authority.
+pub(crate) const GRANT_KEYS: [&str; 8] =
+    ["dirs", "workspace", "net", "post_reads", "secrets", "sql", "sampling", "public"];
+
+/// `[plugins.<name>]`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct PluginConfig {
+    pub enabled: Option<bool>,
+    pub source: Option<String>,
+    #[serde(deserialize_with = "prefix")]
+    pub prefix: Option<String>,
+    pub tools: ToolFilter,
+    pub approve: Approve,
+    pub approval: Approval,
+    /// Checked to be a table here, and handed over from the JSON form.
+    #[serde(rename = "config")]
+    _config: BTreeMap<String, IgnoredAny>,
+    pub dirs: Vec<DirConfig>,
+    pub workspace: Option<WorkspaceConfig>,
+    pub net: Vec<NetGrant>,
+    pub post_reads: bool,
+    #[serde(deserialize_with = "secrets")]
+    pub secrets: BTreeMap<String, SecretConfig>,
+    pub sql: SqlConfig,
+    pub sampling: bool,
+    pub public: Globs,
+    pub limits: Limits,
+    pub isolation: Isolation,
+    pub receipt_in_payload: bool,
+}
+
+fn prefix<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let prefix = String::deserialize(deserializer)?;
+    match prefix.is_empty() || is_plain_name(&prefix.replace('.', "_")) {
+        true => Ok(Some(prefix)),
+        false => Err(serde::de::Error::custom("a prefix holds only ASCII letters, digits, `-`, `_` and `.`")),
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct DirConfig {
+    pub host: PathBuf,
+    /// By default, the same as on the host.
+    pub guest: Option<String>,
+    #[serde(default)]
+    pub write: bool,
+}
+
+/// Lets the plugin read the `--workspace` folder at `/workspace`.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WorkspaceConfig {
+    /// The one folder in it that the plugin may write.
+    pub write: Option<String>,
+}
+
+/// Which tools the operator wants approved.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub(crate) enum Approve {
+    Writes,
+    Tools(Globs),
+}
+
+impl Default for Approve {
+    fn default() -> Self {
+        Self::Tools(Globs::default())
+    }
+}
+
+impl Approve {
+    pub fn covers(&self, tool: &str, writes: bool) -> bool {
+        match self {
+            Self::Writes => writes,
+            Self::Tools(globs) => globs.matches_name(tool),
+        }
+    }
+}
+
+impl TryFrom<Value> for Approve {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::String(word) if word.eq_ignore_ascii_case("writes") => Ok(Self::Writes),
+            Value::Array(_) => Globs::deserialize(value).map(Self::Tools).map_err(|error| error.to_string()),
+            _ => Err(r#"`approve` is "writes" or a list of globs, such as ["notes-delete_*"]"#.into()),
+        }
+    }
+}
+
+/// Who may approve a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Approval {
+    /// The person if the client can ask them, and otherwise the `approved` argument.
+    #[default]
+    Auto,
+    Person,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub(crate) enum SqlConfig {
+    #[default]
+    None,
+    Own,
+    File(PathBuf),
+    Share(PluginName),
+}
+
+impl TryFrom<Value> for SqlConfig {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match &value {
+            Value::Bool(false) => Ok(Self::None),
+            Value::Bool(true) => Ok(Self::Own),
+            Value::String(url) if url.contains("://") => {
+                Err("`sql` names a database by URL, and only SQLite files are supported; give a path".into())
+            }
+            Value::String(path) if !path.is_empty() => Ok(Self::File(path.into())),
+            Value::Object(table) if table.len() == 1 && value["share"].is_string() => {
+                PluginName::deserialize(&value["share"]).map(Self::Share).map_err(|error| error.to_string())
+            }
+            _ => Err(r#"`sql` is true, the path of a SQLite file, or { share = "<plugin>" }"#.into()),
+        }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SecretConfig {
+    pub env: Option<String>,
+    pub file: Option<PathBuf>,
+    #[serde(default)]
+    pub forward: bool,
+    header: Option<String>,
+    format: Option<String>,
+    pub to: Vec<NetGrant>,
+    #[serde(default)]
+    pub except: Globs,
+}
+
+impl SecretConfig {
+    pub fn header(&self) -> Result<http::HeaderName, String> {
+        let name = self.header.as_deref().unwrap_or("authorization");
+        name.parse().map_err(|_| format!("`{name}` cannot name a header"))
+    }
+
+    pub fn format(&self) -> &str {
+        let is_bearer = self.header.is_none() && !self.forward;
+        self.format.as_deref().unwrap_or(if is_bearer { "Bearer {}" } else { "{}" })
+    }
+
+    fn check(&self, name: &str) -> Result<(), String> {
+        let sources = [self.env.is_some(), self.file.is_some(), self.forward];
+        let problem = match self.header() {
+            Err(problem) => problem,
+            _ if !is_plain_name(name) => "its name may hold only ASCII letters, digits, `-` and `_`".into(),
+            _ if sources.iter().filter(|is_given| **is_given).count() > 1 => {
+                "give only one of `env`, `file` and `forward`".into()
+            }
+            _ if !self.format().contains("{}") => "`format` needs `{}` where the value goes".into(),
+            _ if self.to.is_empty() => "`to` must name the origins that get it".into(),
+            _ => return Ok(()),
+        };
+        Err(format!("secret `{name}`: {problem}"))
+    }
+}
+
+fn secrets<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, SecretConfig>, D::Error> {
+    /// serde's message for a value of the wrong type quotes it, and here it would be the secret.
+    struct TableOnly(SecretConfig);
+    impl<'de> Deserialize<'de> for TableOnly {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            SecretConfig::deserialize(deserializer).map(Self).map_err(|error| {
+                match error.to_string().contains("struct SecretConfig") {
+                    true => serde::de::Error::custom(
+                        "a secret's value does not go in this file; use `env`, `file` or `toolyard secret set`",
+                    ),
+                    false => error,
+                }
+            })
+        }
+    }
+    let secrets = BTreeMap::<String, TableOnly>::deserialize(deserializer)?.into_iter();
+    secrets
+        .map(|(name, TableOnly(secret))| secret.check(&name).map(|()| (name, secret)).map_err(serde::de::Error::custom))
+        .collect()
+}

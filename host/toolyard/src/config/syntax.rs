@@ -1,0 +1,63 @@
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use toml_edit::{Document, Item};
+
+use crate::Error;
+use crate::name::suggestion;
+
+/// Reads TOML as `T`, and as JSON.
+pub(crate) fn parse<T: DeserializeOwned>(text: &str, file: &str) -> Result<(T, Map<String, Value>), Error> {
+    let located = |span: Option<std::ops::Range<usize>>, problem| {
+        let line = text.as_bytes()[..span.map_or(0, |span| span.start.min(text.len()))]
+            .iter()
+            .filter(|byte| **byte == b'\n')
+            .count()
+            + 1;
+        Error::Config { file: file.into(), line, problem }
+    };
+    let document = Document::parse(text).map_err(|error| located(error.span(), explain_syntax(error.message())))?;
+    let written = members(document.as_table().iter());
+    let typed = T::deserialize(toml_edit::de::Deserializer::from(document))
+        .map_err(|error| located(error.span(), explain_shape(error.message())))?;
+    Ok((typed, written))
+}
+
+fn explain_syntax(message: &str) -> String {
+    let is_about_escapes = message.contains("escape") || message.contains("unicode");
+    format!(
+        "{message}{}",
+        if is_about_escapes { r"; write a Windows path in single quotes, as 'C:\notes'" } else { "" }
+    )
+}
+
+/// serde lists the known keys in backticks, after the unknown one.
+fn explain_shape(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match (message.starts_with("unknown field"), quoted.next()) {
+        (true, Some(key)) => format!(
+            "unknown key `{key}`{} (the keys here are {})",
+            suggestion(key, quoted.clone()),
+            quoted.collect::<Vec<_>>().join(", ")
+        ),
+        _ => message.to_owned(),
+    }
+}
+
+fn members<'a>(entries: impl Iterator<Item = (&'a str, &'a Item)>) -> Map<String, Value> {
+    entries
+        .map(|(key, item)| (key.to_owned(), item.clone().into_value().map_or(Value::Null, |value| to_json(&value))))
+        .collect()
+}
+
+fn to_json(value: &toml_edit::Value) -> Value {
+    use toml_edit::Value::*;
+    match value {
+        String(text) => text.value().as_str().into(),
+        Integer(number) => (*number.value()).into(),
+        Float(number) => (*number.value()).into(),
+        Boolean(flag) => (*flag.value()).into(),
+        Datetime(time) => time.value().to_string().into(),
+        Array(items) => items.iter().map(to_json).collect(),
+        InlineTable(table) => members(toml_edit::TableLike::iter(table)).into(),
+    }
+}

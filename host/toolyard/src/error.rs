@@ -1,0 +1,51 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Why the host, or a change to its home, failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file could not be read or written.
+    #[error("{}: {cause}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The config is not valid.
+    #[error("{file}:{line}: {problem}")]
+    Config {
+        /// The file.
+        file: String,
+        /// The line, from 1.
+        line: usize,
+        /// What is wrong there.
+        problem: String,
+    },
+    /// `keys.json` cannot be understood.
+    #[error("{} is damaged ({problem}), so no key works and it will not be overwritten; repair it, or move it away to start again", path.display())]
+    DamagedKeys {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The journal cannot be written or read.
+    #[error("the journal {0}")]
+    Journal(String),
+    /// What was asked cannot be done. The text says why.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+/// Adds the file's path to an I/O error.
+pub(crate) trait AtPath<T> {
+    fn at(self, path: &Path) -> Result<T, Error>;
+}
+
+impl<T> AtPath<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T, Error> {
+        self.map_err(|cause| Error::File { path: path.into(), cause })
+    }
+}

@@ -1,0 +1,61 @@
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+/// Glob patterns, compiled. In a path, `*` stays within one segment and `**` spans several.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(try_from = "Vec<String>", into = "Vec<String>")]
+pub struct Globs {
+    patterns: Vec<String>,
+    set: GlobSet,
+}
+
+impl Globs {
+    /// Whether any pattern matches all of `text`.
+    pub fn matches(&self, text: &str) -> bool {
+        !self.patterns.is_empty() && self.set.is_match(text)
+    }
+
+    /// Like [`Self::matches`] for a name, in which `/` means nothing.
+    pub(crate) fn matches_name(&self, name: &str) -> bool {
+        if name.contains('/') {
+            self.matches(&name.replace('/', "\u{2215}")) || self.matches(name)
+        } else {
+            self.matches(name)
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
+    pub(crate) fn set(&self) -> GlobSet {
+        self.set.clone()
+    }
+}
+
+impl TryFrom<Vec<String>> for Globs {
+    type Error = Error;
+
+    fn try_from(patterns: Vec<String>) -> Result<Self, Error> {
+        let invalid = |error: globset::Error| Error::Invalid(error.to_string());
+        let mut set = GlobSetBuilder::new();
+        for pattern in &patterns {
+            set.add(GlobBuilder::new(pattern).literal_separator(true).build().map_err(invalid)?);
+        }
+        Ok(Self { set: set.build().map_err(invalid)?, patterns })
+    }
+}
+
+impl From<Globs> for Vec<String> {
+    fn from(globs: Globs) -> Self {
+        globs.patterns
+    }
+}
+
+impl PartialEq for Globs {
+    fn eq(&self, other: &Self) -> bool {
+        self.patterns == other.patterns
+    }
+}

@@ -1,0 +1,161 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::sync::{broadcast, watch};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+use toolyard_protocol::listing::Kind;
+use toolyard_protocol::{Params, Revision, RpcError};
+
+use crate::access::{Door, Keyring};
+use crate::call::Seals;
+use crate::catalog::{Catalog, Changes, Supervisor};
+use crate::config::Config;
+use crate::dispatch::Link;
+use crate::journal::{self, Writer};
+use crate::{Caller, Error, Home, HostBuilder, PluginInfo, PluginName, call};
+
+/// Gathers the keys used at about the same time into one write.
+const LAST_USED_PAUSE: Duration = Duration::from_secs(5);
+
+/// A running host. Clones share it, and it stops when the last is dropped.
+#[derive(Clone)]
+pub struct Host {
+    pub(crate) shared: Arc<Shared>,
+    _stop_on_drop: Arc<DropGuard>,
+}
+
+pub(crate) struct Shared {
+    pub home: Option<Home>,
+    pub catalog: ArcSwap<Catalog>,
+    pub catalog_replaced: watch::Sender<()>,
+    pub resource_updates: broadcast::Sender<(PluginName, Arc<str>)>,
+    pub config_changes: Changes,
+    pub key_changes: Changes,
+    pub keyring: Keyring,
+    pub door: ArcSwap<Door>,
+    pub journal: Option<Writer>,
+    pub seals: Seals,
+    pub stopping: CancellationToken,
+    /// Work that must end before the journal closes.
+    pub tasks: TaskTracker,
+}
+
+impl Host {
+    /// Starts describing a host.
+    pub fn builder() -> HostBuilder {
+        HostBuilder::default()
+    }
+
+    pub(crate) fn start(builder: HostBuilder) -> Result<Self, Error> {
+        let home = builder.home.clone();
+        let config = home.as_ref().map(Config::read).transpose()?.unwrap_or_default();
+        let network = config.network.open(home.as_ref())?;
+        let shared = Arc::new(Shared {
+            catalog: ArcSwap::default(),
+            catalog_replaced: watch::Sender::new(()),
+            resource_updates: broadcast::Sender::new(256),
+            config_changes: Changes::pending(),
+            key_changes: Changes::pending(),
+            keyring: Keyring::default(),
+            door: ArcSwap::from_pointee(Door::new(config.http.clone(), network.clone())?),
+            journal: home.as_ref().map(|home| Writer::start(home.journal())).transpose()?,
+            seals: Seals::new(),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            home,
+        });
+        let supervisor = Supervisor::new(shared.clone(), builder, config, network)?;
+        shared.until_stopped(supervisor.run());
+        shared.until_stopped(shared.clone().follow_keys());
+        shared.until_stopped(shared.clone().save_key_use());
+        shared.until_stopped(shared.clone().journal_changes());
+        Ok(Self { _stop_on_drop: Arc::new(shared.stopping.clone().drop_guard()), shared })
+    }
+
+    /// The tools that `caller` may call, as MCP `Tool` objects, once every plugin has loaded.
+    pub async fn list_tools(&self, caller: &Caller) -> Vec<Value> {
+        let catalog = self.shared.catalog_without(|_| true).await;
+        catalog.visible(Kind::Tool, caller).map(|tool| tool.definition.clone().into()).collect()
+    }
+
+    /// Calls a tool with a JSON object of arguments, and returns the MCP result as JSON text.
+    ///
+    /// A tool that fails still gives a result, with `isError`. An unknown tool is an error.
+    pub async fn call_tool(&self, caller: &Arc<Caller>, name: &str, arguments: &str) -> Result<String, RpcError> {
+        let invalid = |problem| RpcError::invalid_params(format!("the arguments are not usable JSON: {problem}"));
+        toolyard_protocol::json::check_bounds(arguments).map_err(invalid)?;
+        let arguments = RawValue::from_string(arguments.into()).map_err(|error| invalid(error.to_string()))?;
+        let params = Params { name: Some(name.into()), arguments: Some(arguments), ..Params::default() };
+        let result = call::call_tool(&self.shared, &Link::direct(caller.clone()), &params, Revision::V2025_11).await?;
+        Ok(String::from_utf8(result).expect("JSON is UTF-8"))
+    }
+
+    /// Every plugin, with its state, tools and grants, once all have loaded or failed.
+    pub async fn plugins(&self) -> Vec<PluginInfo> {
+        let catalog = self.shared.catalog_without(|_| true).await;
+        catalog.servers.values().map(|server| PluginInfo::new(server, &catalog)).collect()
+    }
+
+    /// Finishes the calls in flight, and closes the journal.
+    pub async fn shutdown(self) {
+        self.shared.tasks.close();
+        self.shared.tasks.wait().await;
+        self.shared.stopping.cancel();
+        self.shared.in_home(|host, home| host.keyring.save_last_used(home)).await;
+        self.shared.in_home(Shared::record_changes).await;
+        self.shared.in_home(|host, _| host.journal.iter().for_each(Writer::close)).await;
+    }
+}
+
+impl Shared {
+    pub fn until_stopped(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Runs blocking work on the home, if there is one.
+    async fn in_home(self: &Arc<Self>, work: impl FnOnce(&Self, &Home) + Send + 'static) {
+        let host = self.clone();
+        _ = tokio::task::spawn_blocking(move || host.home.as_ref().map(|home| work(&host, home))).await;
+    }
+
+    async fn follow_keys(self: Arc<Self>) {
+        loop {
+            self.key_changes.next().await;
+            let seen = self.key_changes.seen();
+            self.in_home(|host, home| host.keyring.reload(home)).await;
+            self.key_changes.mark_handled(seen);
+        }
+    }
+
+    async fn save_key_use(self: Arc<Self>) {
+        loop {
+            self.keyring.used.notified().await;
+            self.in_home(|host, home| host.keyring.save_last_used(home)).await;
+            tokio::time::sleep(LAST_USED_PAUSE).await;
+        }
+    }
+
+    async fn journal_changes(self: Arc<Self>) {
+        let (mut catalog, mut keys) = (self.catalog_replaced.subscribe(), self.key_changes.subscribe());
+        loop {
+            self.config_changes.settled().await;
+            self.in_home(Self::record_changes).await;
+            tokio::select! {
+                _ = catalog.changed() => {}
+                _ = keys.changed() => {}
+            }
+        }
+    }
+
+    fn record_changes(&self, home: &Home) {
+        let catalog = Some(self.catalog.load_full()).filter(|catalog| catalog.has_been_planned());
+        if let Some(Err(error)) = self.journal.as_ref().map(|writer| journal::record(home, writer, catalog.as_deref()))
+        {
+            tracing::warn!("changes to keys, config and plugins could not be journaled: {error}");
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! MCP over HTTP, and plugins' own routes.
+
+mod body;
+mod mcp;
+mod origin;
+mod refusal;
+mod routes;
+mod server;
+mod sessions;
+
+use std::convert::Infallible;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+pub use body::Body;
+use body::Unread;
+use futures_util::future::BoxFuture;
+use http::header::{AUTHORIZATION, ORIGIN};
+use http::request::Parts;
+use http::{Method, Request, Response, StatusCode};
+pub(crate) use origin::is_loopback_name;
+use refusal::Refused;
+use sessions::Sessions;
+use tokio_util::sync::CancellationToken;
+
+use crate::access::{Door, Refusal};
+use crate::config::Origin;
+use crate::host::Shared;
+use crate::journal::Counted;
+use crate::{Caller, Error, Host};
+
+/// How a host is served over HTTP, beyond what `[http]` says.
+#[derive(Clone, Debug, Default)]
+pub struct HttpOptions {
+    no_auth: bool,
+    is_mcp_off: bool,
+    is_on_loopback: bool,
+    allowed_origins: Vec<Origin>,
+}
+
+impl HttpOptions {
+    /// Lets everyone in as the user `local`. This is allowed on loopback only.
+    pub fn no_auth(mut self, no_auth: bool) -> Self {
+        self.no_auth = no_auth;
+        self
+    }
+
+    /// Whether to serve `/mcp`, as is the default.
+    pub fn mcp(mut self, is_on: bool) -> Self {
+        self.is_mcp_off = !is_on;
+        self
+    }
+
+    /// Adds to the config's `allowed_origins`.
+    pub fn allow_origin(mut self, origin: &str) -> Result<Self, Error> {
+        self.allowed_origins.push(origin.parse()?);
+        Ok(self)
+    }
+
+    /// Says where the server listens. On loopback, `Host` is checked against DNS rebinding.
+    pub fn listening_on(mut self, address: SocketAddr) -> Self {
+        self.is_on_loopback = address.ip().to_canonical().is_loopback();
+        self
+    }
+}
+
+/// A host as a `tower::Service`. It answers `/mcp`, `/plugins/<name>/…` and OAuth metadata.
+///
+/// Put the client's [`SocketAddr`] in a request's extensions to have anonymous callers limited
+/// each by their own address.
+#[derive(Clone)]
+pub struct HttpService(Arc<Site>);
+
+struct Site {
+    host: Host,
+    options: HttpOptions,
+    local: Arc<Caller>,
+    sessions: Sessions,
+    /// Ends the streams that would otherwise never finish.
+    closing: CancellationToken,
+}
+
+type Answer = Result<Response<Body>, Refused>;
+
+/// One request on its way through.
+struct Visit {
+    head: Parts,
+    body: Unread,
+    peer: Option<IpAddr>,
+    door: Arc<Door>,
+}
+
+impl Host {
+    /// This host as a service, to mount in axum or hyper.
+    pub fn http_service(&self, options: HttpOptions) -> Result<HttpService, Error> {
+        if options.no_auth && !options.is_on_loopback {
+            return Err(Error::Invalid(
+                "--no-auth is allowed on loopback only; listen on 127.0.0.1, or make a key with `toolyard key create`"
+                    .into(),
+            ));
+        }
+        let closing = self.shared.stopping.child_token();
+        Ok(HttpService(Arc::new(Site {
+            host: self.clone(),
+            options,
+            local: Arc::new(Caller::local()),
+            sessions: Sessions::default(),
+            closing,
+        })))
+    }
+}
+
+impl<B> tower_service::Service<Request<B>> for HttpService
+where
+    B: hyper::body::Body<Data = bytes::Bytes> + Send + 'static,
+{
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let peer = request.extensions().get::<SocketAddr>().map(SocketAddr::ip);
+        Box::pin(self.0.clone().respond(request.map(Unread::new), peer))
+    }
+}
+
+impl Site {
+    fn shared(&self) -> &Arc<Shared> {
+        &self.host.shared
+    }
+
+    async fn respond(
+        self: Arc<Self>,
+        request: Request<Unread>,
+        peer: Option<IpAddr>,
+    ) -> Result<Response<Body>, Infallible> {
+        if !self.shared().config_changes.is_settled() {
+            Box::pin(self.shared().config_changes.settled()).await;
+        }
+        let (head, body) = request.into_parts();
+        let visit = Visit { head, body, peer, door: self.shared().door.load_full() };
+        if let Err(refused) = origin::check(&visit.head, &visit.door.config, &self.options) {
+            return Ok(refused.into());
+        }
+        let origin = visit.head.headers.get(ORIGIN).cloned();
+        let mut response = self.route(visit).await.unwrap_or_else(Into::into);
+        origin.into_iter().for_each(|origin| origin::allow(&mut response, origin));
+        Ok(response)
+    }
+
+    async fn route(self: &Arc<Self>, visit: Visit) -> Answer {
+        let path = visit.head.uri.path();
+        let is_mcp = matches!(path, "/mcp" | "/mcp/");
+        let is_metadata =
+            matches!(path, "/.well-known/oauth-protected-resource" | "/.well-known/oauth-protected-resource/mcp");
+        match &visit.door.oauth {
+            _ if is_mcp && self.options.is_mcp_off => {
+                Err(Refused::new(StatusCode::NOT_FOUND, "MCP is turned off on this host"))
+            }
+            _ if origin::is_preflight(&visit.head) => Ok(origin::preflight(&visit.head, is_mcp)),
+            _ if is_mcp => self.mcp(visit).await,
+            _ if path.starts_with("/plugins/") => Box::pin(self.plugin_route(visit)).await,
+            Some(oauth) if is_metadata && visit.head.method == Method::GET => {
+                Ok(body::json(StatusCode::OK, oauth.metadata().to_string().into_bytes()))
+            }
+            _ => Err(Refused::new(StatusCode::NOT_FOUND, "there is nothing at this path; MCP is at /mcp")),
+        }
+    }
+
+    async fn authenticate(&self, head: &Parts, door: &Door) -> Result<Arc<Caller>, Refused> {
+        if self.options.no_auth {
+            return Ok(self.local.clone());
+        }
+        door.authenticate(self.shared(), head.headers.get(AUTHORIZATION))
+            .await
+            .map_err(|refusal| self.turn_away(door, refusal))
+    }
+
+    fn turn_away(&self, door: &Door, refusal: Refusal) -> Refused {
+        self.count(Counted::FailedSignIn);
+        Refused::unauthorized(refusal, &door.challenge(refusal))
+    }
+
+    /// Counts `requests` against the caller's rate.
+    fn throttle(&self, caller: &Caller, peer: Option<IpAddr>, requests: usize) -> Result<(), Refused> {
+        let checked = caller.limiter.iter().try_for_each(|limiter| (0..requests).try_for_each(|_| limiter.check(peer)));
+        checked.inspect_err(|_| self.count(Counted::RateLimited)).map_err(Refused::too_many)
+    }
+
+    fn count(&self, event: Counted) {
+        self.shared().journal.iter().for_each(|journal| journal.count(event));
+    }
+}

@@ -1,0 +1,126 @@
+//! Bodies, coming in and going out.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, EXPECT};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http_body_util::BodyExt;
+use http_body_util::combinators::UnsyncBoxBody;
+use hyper::body::{Body as _, Frame, SizeHint};
+use toolyard_protocol::{MAX_MESSAGE_BYTES, RpcError};
+
+use super::Refused;
+
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// Closing on a client that is still sending resets the connection before it reads our refusal,
+/// so this much is read and dropped first.
+const MAX_DISCARDED_BYTES: u64 = 128 << 20;
+
+/// A request's body.
+pub(super) struct Unread(UnsyncBoxBody<Bytes, ()>);
+
+impl Unread {
+    pub fn new(body: impl hyper::body::Body<Data = Bytes> + Send + 'static) -> Self {
+        Self(body.map_err(drop).boxed_unsync())
+    }
+
+    pub async fn read(mut self, headers: &HeaderMap, time: Duration) -> Result<Bytes, Refused> {
+        let too_large = || Refused::new(StatusCode::PAYLOAD_TOO_LARGE, RpcError::too_large().message);
+        let declared = self.0.size_hint().lower();
+        if declared > MAX_DISCARDED_BYTES || declared > MAX_MESSAGE_BYTES as u64 && headers.contains_key(EXPECT) {
+            return Err(too_large());
+        }
+        let (mut received, mut whole) = (0, Vec::new());
+        let read = async {
+            while let Some(frame) = self.0.frame().await {
+                let data = frame
+                    .map_err(|()| Refused::new(StatusCode::BAD_REQUEST, "the request's body broke off"))?
+                    .into_data()
+                    .unwrap_or_default();
+                received += data.len() as u64;
+                match received.max(declared) {
+                    size if size > MAX_DISCARDED_BYTES => break,
+                    size if size > MAX_MESSAGE_BYTES as u64 => whole = Vec::new(),
+                    _ if whole.is_empty() && self.0.is_end_stream() => return Ok(data),
+                    _ => whole.extend_from_slice(&data),
+                }
+            }
+            if received > MAX_MESSAGE_BYTES as u64 { Err(too_large()) } else { Ok(std::mem::take(&mut whole).into()) }
+        };
+        tokio::time::timeout(time, read).await.unwrap_or_else(|_| match declared > MAX_MESSAGE_BYTES as u64 {
+            true => Err(too_large()),
+            false => Err(Refused::new(
+                StatusCode::REQUEST_TIMEOUT,
+                format!("the request took longer to send than the limit of {}", humantime::format_duration(time)),
+            )),
+        })
+    }
+}
+
+/// The body of a response from an [`HttpService`](super::HttpService).
+#[derive(Default)]
+pub struct Body {
+    whole: Bytes,
+    stream: Option<BoxStream<'static, Bytes>>,
+}
+
+impl From<Bytes> for Body {
+    fn from(whole: Bytes) -> Self {
+        Self { whole, stream: None }
+    }
+}
+
+impl hyper::body::Body for Body {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let next = match &mut self.stream {
+            Some(stream) => stream.poll_next_unpin(context),
+            None => Poll::Ready(Some(std::mem::take(&mut self.whole)).filter(|whole| !whole.is_empty())),
+        };
+        next.map(|data| data.map(|data| Ok(Frame::data(data))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.stream.is_none() && self.whole.is_empty()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        if self.stream.is_none() { SizeHint::with_exact(self.whole.len() as u64) } else { SizeHint::default() }
+    }
+}
+
+pub(super) fn empty(status: StatusCode) -> Response<Body> {
+    let mut response = Response::new(Body::default());
+    *response.status_mut() = status;
+    response
+}
+
+pub(super) fn json(status: StatusCode, json: Vec<u8>) -> Response<Body> {
+    let mut response = empty(status).map(|_| Bytes::from(json).into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+/// Server-sent events, one for each message.
+pub(super) fn events(messages: impl Stream<Item = Vec<u8>> + Send + 'static) -> Response<Body> {
+    let frames = stream::unfold(messages.boxed(), |mut messages| async {
+        let frame = match tokio::time::timeout(KEEP_ALIVE, messages.next()).await {
+            Ok(message) => [b"event: message\ndata: ", &message?[..], b"\n\n"].concat().into(),
+            Err(_) => Bytes::from_static(b":\n\n"),
+        };
+        Some((frame, messages))
+    });
+    let mut response = Response::new(Body { whole: Bytes::new(), stream: Some(frames.boxed()) });
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}

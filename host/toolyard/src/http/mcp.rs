@@ -1,0 +1,160 @@
+//! `/mcp`.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::{self, StreamExt};
+use http::header::{ACCEPT, ALLOW};
+use http::{HeaderMap, Method, Response, StatusCode};
+use tokio::sync::mpsc;
+use tokio_util::task::TaskTracker;
+use toolyard_protocol::headers::Headers;
+use toolyard_protocol::{Incoming, Message, decode};
+
+use super::body::{self, Body};
+use super::{Answer, Refused, Site, Visit, sessions};
+use crate::dispatch::{self, HttpHeaders, Link, Reply};
+use crate::session::Session;
+use crate::{Caller, subscription};
+
+/// Messages that may wait for a slow reader before the plugin itself has to.
+const STREAM_BUFFER: usize = 16;
+
+/// Work that is polled in place, and that goes on by itself if the client leaves before it ends.
+pub(super) struct Detachable<T: Send + 'static> {
+    work: Option<BoxFuture<'static, T>>,
+    /// None where leaving cancels it.
+    tasks: Option<TaskTracker>,
+}
+
+impl<T: Send + 'static> Detachable<T> {
+    pub fn new(work: impl Future<Output = T> + Send + 'static, tasks: Option<TaskTracker>) -> Self {
+        Self { work: Some(Box::pin(work)), tasks }
+    }
+}
+
+impl<T: Send + 'static> Future for Detachable<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<T> {
+        let polled = self.work.as_mut().map_or(Poll::Pending, |work| work.as_mut().poll(context));
+        self.work.take_if(|_| polled.is_ready());
+        polled
+    }
+}
+
+impl<T: Send + 'static> Drop for Detachable<T> {
+    fn drop(&mut self) {
+        if let (Some(work), Some(tasks), Ok(runtime)) =
+            (self.work.take(), &self.tasks, tokio::runtime::Handle::try_current())
+        {
+            tasks.spawn_on(work, &runtime);
+        }
+    }
+}
+
+fn accepts_events(headers: &HeaderMap) -> bool {
+    headers
+        .get_all(ACCEPT)
+        .iter()
+        .filter_map(|value| value.to_str().ok())
+        .any(|value| value.to_ascii_lowercase().contains("text/event-stream"))
+}
+
+fn plain(reply: Option<Reply>) -> Response<Body> {
+    reply.map_or_else(
+        || body::empty(StatusCode::ACCEPTED),
+        |reply| body::json(StatusCode::from_u16(reply.status).unwrap_or_default(), reply.json),
+    )
+}
+
+impl Site {
+    pub(super) async fn mcp(self: &Arc<Self>, visit: Visit) -> Answer {
+        let Visit { head, body, peer, door } = visit;
+        let not_allowed =
+            || Refused::new(StatusCode::METHOD_NOT_ALLOWED, "send MCP messages with POST").with(ALLOW, "POST");
+        let is_about_a_session =
+            matches!(head.method, Method::GET | Method::DELETE) && sessions::id_in(&head.headers).is_some();
+        if head.method != Method::POST && !is_about_a_session {
+            return Err(not_allowed());
+        }
+        let caller = self.authenticate(&head, &door).await?;
+        self.throttle(&caller, peer, 1)?;
+        if is_about_a_session {
+            let session = self.sessions.find(&head.headers, &caller)?.ok_or_else(not_allowed)?;
+            if head.method == Method::GET {
+                return Ok(self.stream_changes(&head.headers, caller, session));
+            }
+            self.sessions.close(&head.headers);
+            return Ok(body::empty(StatusCode::OK));
+        }
+        let incoming = decode(&body.read(&head.headers, door.config.request_time).await?);
+        self.throttle(&caller, peer, incoming.messages().len() - 1)?;
+        self.post(HttpHeaders(head.headers), caller, incoming).await
+    }
+
+    async fn post(&self, headers: HttpHeaders, caller: Arc<Caller>, incoming: Incoming) -> Answer {
+        let request = if let Incoming::One(Message::Request(request)) = &incoming { Some(request) } else { None };
+        let revision = request.map(|request| request.revision(headers.get("mcp-protocol-version").flatten(), None));
+        let is_stateless = revision.is_some_and(|revision| revision.is_ok_and(|revision| revision.is_stateless()));
+        let (new_id, session) = match request.map(|request| &request.method) {
+            // Nothing is remembered; this only lets the stream end when the server closes.
+            Some(toolyard_protocol::Method::Listen) => (None, Some(Arc::new(Session::within(&self.closing)))),
+            _ if is_stateless => (None, None),
+            Some(toolyard_protocol::Method::Initialize) => Some(self.sessions.open(&caller, &self.closing)).unzip(),
+            _ => (None, self.sessions.find(&headers.0, &caller)?),
+        };
+        let may_stream = accepts_events(&headers.0);
+        let mut link = Link { caller: caller.clone(), session, outbox: None, headers: Some(headers) };
+        let (outbox, outgoing) =
+            (link.may_stream(&incoming) && may_stream).then(|| mpsc::channel(STREAM_BUFFER)).unzip();
+        link.outbox = outbox;
+
+        // Only from 2026-07-28 on does a client's leaving cancel its request.
+        let (host, tasks) = (self.shared().clone(), (!is_stateless).then(|| self.shared().tasks.clone()));
+        let work = Detachable::new(async move { dispatch::handle(&host, &link, incoming).await }, tasks);
+        let mut response = match outgoing {
+            Some(outgoing) => Box::pin(self.stream_if_needed(work, outgoing, caller)).await,
+            None => plain(work.await),
+        };
+        response
+            .headers_mut()
+            .extend(new_id.and_then(|id| Some((http::HeaderName::from_static(sessions::HEADER), id.try_into().ok()?))));
+        Ok(response)
+    }
+
+    /// Answers in plain JSON unless some other message comes first.
+    async fn stream_if_needed(
+        &self,
+        mut work: Detachable<Option<Reply>>,
+        mut outgoing: mpsc::Receiver<Vec<u8>>,
+        caller: Arc<Caller>,
+    ) -> Response<Body> {
+        let (first, work): (_, BoxFuture<_>) = tokio::select! {
+            biased;
+            reply = &mut work => match outgoing.try_recv() {
+                Ok(first) => (first, Box::pin(async { reply })),
+                Err(_) => return plain(reply),
+            },
+            Some(first) = outgoing.recv() => (first, Box::pin(work)),
+        };
+        // A task of its own, since hyper stops polling a body that the client does not read, and
+        // the plugin's time limit must still run out.
+        let task = tokio_util::task::AbortOnDropHandle::new(self.shared().tasks.spawn(work));
+        let notifications = stream::iter([first]).chain(stream::poll_fn(move |context| outgoing.poll_recv(context)));
+        let reply = stream::once(task).filter_map(|reply| async { Some(reply.ok()??.json) });
+        body::events(notifications.chain(reply).take_until(async move { caller.ended().await }))
+    }
+
+    /// The GET stream of a session.
+    fn stream_changes(&self, headers: &HeaderMap, caller: Arc<Caller>, session: Arc<Session>) -> Response<Body> {
+        let (host, until, (outbox, mut outgoing)) =
+            (self.shared().clone(), self.sessions.claim_stream(headers, &session), mpsc::channel(STREAM_BUFFER));
+        tokio::spawn(until.run_until_cancelled_owned(async move {
+            subscription::relay(&host, &caller, &outbox, None, || session.state().interests.clone()).await
+        }));
+        body::events(stream::poll_fn(move |context| outgoing.poll_recv(context)))
+    }
+}

@@ -1,0 +1,158 @@
+//! `/plugins/<name>/…`, for plugins that export `wasi:http/incoming-handler`.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::*;
+use http::{Method, Request, Response, StatusCode};
+use serde_json::json;
+use toolyard_sandbox::{Export, Failure};
+
+use super::body::{self, Body};
+use super::mcp::Detachable;
+use super::{Answer, Refused, Site, Visit};
+use crate::Caller;
+use crate::access::Refusal;
+use crate::call::{Ending, Record};
+use crate::catalog::Runtime;
+use crate::host::Shared;
+
+/// The headers that a plugin's response may set. Others could set cookies, loosen CORS, or steer a proxy.
+const RESPONSE_HEADERS: [HeaderName; 11] = [
+    CONTENT_TYPE,
+    CONTENT_LANGUAGE,
+    CONTENT_DISPOSITION,
+    CACHE_CONTROL,
+    ETAG,
+    LAST_MODIFIED,
+    EXPIRES,
+    LOCATION,
+    ALLOW,
+    RETRY_AFTER,
+    WWW_AUTHENTICATE,
+];
+
+/// Whether a router could read the path as another one, which a `public` glob does not cover.
+fn is_ambiguous(path: &str) -> bool {
+    let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
+    decoded.split(['/', '\\', ';']).any(|segment| matches!(segment, "." | ".."))
+}
+
+/// Whether a request header could hold the caller's credential, for us or for a proxy in front.
+fn is_credential(name: &HeaderName) -> bool {
+    ["auth", "cookie", "token", "api-key", "session", "jwt"].iter().any(|word| name.as_str().contains(word))
+}
+
+impl Site {
+    pub(super) async fn plugin_route(self: &Arc<Self>, visit: Visit) -> Answer {
+        let Visit { mut head, body, peer, door } = visit;
+        let rest = &head.uri.path()["/plugins/".len()..];
+        let (name, path) = rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash));
+        if is_ambiguous(path) {
+            return Err(Refused::new(StatusCode::BAD_REQUEST, "the path may not hold `.` or `..`"));
+        }
+        let catalog = self.shared().catalog_without(|loading| loading.is(name)).await;
+        let runtime = catalog
+            .servers
+            .get(name)
+            .and_then(|server| server.serving())
+            .filter(|runtime| runtime.plugin.code().has(Export::HandleRoute))
+            .cloned();
+        let is_public = runtime.as_ref().is_some_and(|runtime| runtime.plan.config.public.matches(path));
+
+        let has_credential = self.options.no_auth || head.headers.contains_key(AUTHORIZATION);
+        let signed_in = if has_credential { Some(self.authenticate(&head, &door).await?) } else { None };
+        let caller = match signed_in.filter(|caller| caller.id().is_some()) {
+            Some(caller) if caller.may_route_to(name) => caller,
+            // A key without the route gains nothing here, not even its user id.
+            _ if is_public => door.stranger.clone(),
+            Some(_) => {
+                return Err(Refused::new(
+                    StatusCode::FORBIDDEN,
+                    "this credential may not use that plugin's routes; make a key with `--routes <plugin>`",
+                ));
+            }
+            None => return Err(self.turn_away(&door, Refusal::NoCredential)),
+        };
+        self.throttle(&caller, peer, 1)?;
+        let runtime =
+            runtime.ok_or_else(|| Refused::new(StatusCode::NOT_FOUND, "no plugin of that name serves HTTP routes"))?;
+
+        let label = format!("{} {path}", head.method);
+        let target = head.uri.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
+        head.uri = target.parse().map_err(|_| Refused::new(StatusCode::BAD_REQUEST, "the path is malformed"))?;
+        let body = body.read(&head.headers, door.config.request_time).await?;
+        head.headers
+            .keys()
+            .filter(|name| is_credential(name))
+            .cloned()
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|name| _ = head.headers.remove(name));
+        head.headers.entry(HOST).or_insert(HeaderValue::from_static("localhost"));
+        let (host, tasks) = (self.shared().clone(), self.shared().tasks.clone());
+        Ok(Detachable::new(
+            async move { run(&host, &caller, &runtime, &label, Request::from_parts(head, body)).await },
+            Some(tasks),
+        )
+        .await)
+    }
+}
+
+async fn run(
+    host: &Shared,
+    caller: &Caller,
+    runtime: &Arc<Runtime>,
+    label: &str,
+    request: Request<Bytes>,
+) -> Response<Body> {
+    let writes = !matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS);
+    let record = Record::new(host, caller, "http_request", label, "{}");
+    let mut record = if writes { record } else { record.unjournaled() };
+    record.aim_at(runtime, writes);
+    let result = match record.begin().await {
+        Ok(()) => runtime.plugin.handle_route(record.call(), request).await.result,
+        Err(failure) => Err(failure),
+    };
+    let response = result.map_or_else(|failure| failed(&failure), confine);
+    let status = response.status();
+    // Only the status: an error's text could quote the request's body.
+    let failure = (status.as_u16() >= 400).then(|| Failure::new("HTTP_ERROR", status.to_string()));
+    record.detail = Some(("status", status.as_u16().into()));
+    let recorded = record
+        .finish(&record.receipt(Some(failure.is_none())), failure.as_ref().map_or(Ending::Ok, Ending::Failed))
+        .await;
+    recorded.map_or_else(|failure| failed(&failure), |()| response)
+}
+
+fn failed(Failure { code, message }: &Failure) -> Response<Body> {
+    let status = match &**code {
+        "BUSY" | "JOURNAL_UNAVAILABLE" => StatusCode::SERVICE_UNAVAILABLE,
+        "TIMEOUT" => StatusCode::GATEWAY_TIMEOUT,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    };
+    body::json(status, json!({ "error": { "code": code, "message": message } }).to_string().into_bytes())
+}
+
+/// A plugin's response shares our origin, so it may neither keep state there nor run script.
+fn confine(response: Response<Bytes>) -> Response<Body> {
+    let (head, bytes) = response.into_parts();
+    let mut response = body::empty(if head.status.is_informational() { StatusCode::BAD_GATEWAY } else { head.status })
+        .map(|_| bytes.into());
+    let headers = response.headers_mut();
+    headers
+        .extend(RESPONSE_HEADERS.into_iter().filter_map(|name| Some((name.clone(), head.headers.get(name)?.clone()))));
+    // With `nosniff`, this keeps it from being loaded as a script or a service worker.
+    if headers
+        .get(CONTENT_TYPE)
+        .is_none_or(|kind| String::from_utf8_lossy(kind.as_bytes()).to_lowercase().contains("script"))
+    {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    }
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert(
+        CONTENT_SECURITY_POLICY,
+        HeaderValue::from_static("sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"),
+    );
+    response
+}

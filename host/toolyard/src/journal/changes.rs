@@ -1,0 +1,148 @@
+//! Journals changes to keys, grants, config and plugins, however they were made.
+//!
+//! The home keeps what was last recorded. Whichever process next sees something else records the
+//! difference, so an edit by hand is found too, and several hosts record it once between them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+
+use super::Writer;
+use crate::catalog::Catalog;
+use crate::config::{Config, GRANT_KEYS};
+use crate::error::AtPath;
+use crate::{Error, Home, disk};
+
+const VERSION: u32 = 1;
+
+type Section = BTreeMap<String, Value>;
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+struct Recorded {
+    version: u32,
+    /// Keeps the hashes of private settings from being guessed.
+    salt: String,
+    sections: BTreeMap<String, Section>,
+}
+
+impl Home {
+    /// Journals whatever has changed in the keys and the config.
+    pub(crate) fn record_changes(&self) -> Result<(), Error> {
+        // The change itself has been made. The next process that can will record it.
+        let recorded = Writer::start(self.journal()).and_then(|writer| record(self, &writer, None));
+        recorded.inspect_err(|error| tracing::warn!("the change is not in the journal yet: {error}")).or(Ok(()))
+    }
+}
+
+fn state_path(home: &Home) -> PathBuf {
+    home.data().join("recorded.json")
+}
+
+/// Journals whatever has changed. With a catalog, that includes the plugins' code. This blocks.
+pub(crate) fn record(home: &Home, writer: &Writer, catalog: Option<&Catalog>) -> Result<(), Error> {
+    let (_lock, path) = (home.lock("recorded")?, state_path(home));
+    let stored = disk::read_text(&path).at(&path)?.and_then(|text| serde_json::from_str::<Recorded>(&text).ok());
+    let before = stored.unwrap_or_else(|| Recorded {
+        version: VERSION,
+        salt: hex::encode(rand::random::<[u8; 16]>()),
+        ..Recorded::default()
+    });
+    let mut now = before.clone();
+    // A file that cannot be read has not taken effect, and the host reports it elsewhere.
+    if let Ok(keys) = home.keys() {
+        let describe = |key: &crate::Key| {
+            let mut described = key.describe();
+            described.as_object_mut().map(|members| members.shift_remove("lastUsed"));
+            described["fingerprint"] = fingerprint(&before.salt, &json!(key.hash));
+            (key.id.clone(), described)
+        };
+        now.sections.insert("key".into(), keys.iter().map(describe).collect());
+    }
+    if let Ok(config) = Config::read(home) {
+        let (grants, settings) = describe_config(home, &config, &before.salt);
+        now.sections.extend([("grants".into(), grants), ("config".into(), settings)]);
+    }
+    if let Some(catalog) = catalog {
+        let plugins = now.sections.entry("plugin".into()).or_default();
+        plugins.retain(|name, _| catalog.is_planned(name));
+        plugins.extend(
+            catalog
+                .servers
+                .values()
+                .filter_map(|server| Some((server.name().to_string(), json!({ "digest": server.digest()? })))),
+        );
+    }
+    if append_differences(writer, &before, &now) == 0 {
+        return Ok(());
+    }
+    writer.sync_blocking()?;
+    disk::replace(&path, json!(now).to_string().as_bytes()).at(&path)
+}
+
+/// Journals everything that is in force, as `key_current` and so on.
+pub(super) fn record_afresh(home: &Home, writer: &Writer) -> Result<(), Error> {
+    record(home, writer, None)?;
+    let path = state_path(home);
+    let recorded: Recorded =
+        disk::read_text(&path).at(&path)?.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    for (section, items) in &recorded.sections {
+        items.iter().for_each(|(name, value)| append(writer, section, "current", name, value));
+    }
+    writer.sync_blocking()
+}
+
+fn append(writer: &Writer, section: &str, change: &str, name: &str, value: &Value) {
+    let name = if section == "key" { value["name"].as_str().unwrap_or(name) } else { name };
+    writer.append(&format!("{section}_{change}"), |entry| {
+        _ = entry.value("name", name).value(if change == "removed" { "was" } else { "now" }, value)
+    });
+}
+
+fn append_differences(writer: &Writer, before: &Recorded, now: &Recorded) -> usize {
+    let (empty, mut count) = (Section::new(), 0);
+    for (section, items) in &now.sections {
+        let old = before.sections.get(section).unwrap_or(&empty);
+        let removed =
+            old.iter().filter(|(name, _)| !items.contains_key(*name)).map(|(name, value)| ("removed", name, value));
+        let changed = items.iter().filter(|(name, value)| old.get(*name) != Some(value));
+        for (change, name, value) in removed
+            .chain(changed.map(|(name, value)| (if old.contains_key(name) { "changed" } else { "added" }, name, value)))
+        {
+            append(writer, section, change, name, value);
+            count += 1;
+        }
+    }
+    count
+}
+
+fn fingerprint(salt: &str, value: &Value) -> Value {
+    json!(hex::encode(&Sha256::digest(format!("{salt}{value}"))[..8]))
+}
+
+/// Each plugin's grants, and the other settings. What may be private is given by fingerprint.
+fn describe_config(home: &Home, config: &Config, salt: &str) -> (Section, Section) {
+    let hide = |value: Option<&mut Value>| {
+        value.into_iter().for_each(|value| *value = json!({ "fingerprint": fingerprint(salt, value) }))
+    };
+    let mut host = config.written.clone();
+    host.shift_remove("plugins");
+    hide(host.get_mut("network").and_then(|network| network.get_mut("proxy")));
+    let (mut grants, mut settings) = (Section::new(), Section::from([("host".into(), host.into())]));
+    for name in config.plugins.keys() {
+        let (mut granted, mut rest): (Map<_, _>, Map<_, _>) =
+            config.written_for(name).into_iter().partition(|(key, _)| GRANT_KEYS.contains(&key.as_str()));
+        hide(rest.get_mut("config"));
+        for (secret, binding) in granted.get_mut("secrets").and_then(Value::as_object_mut).into_iter().flatten() {
+            if let Ok(stored) = home.secret_file(name, secret).metadata().and_then(|metadata| metadata.modified()) {
+                binding["stored"] = json!(jiff::Timestamp::try_from(stored).ok());
+            }
+        }
+        grants.insert(name.to_string(), granted.into());
+        settings.insert(format!("plugins.{name}"), rest.into());
+    }
+    [&mut grants, &mut settings].into_iter().for_each(|section| section.retain(|_, value| *value != json!({})));
+    (grants, settings)
+}

@@ -1,0 +1,322 @@
+//! Finding damage, and saying where it is.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use ed25519_dalek::VerifyingKey;
+
+use super::batch::{Batch, Cursor};
+use super::evidence::{Checkpoint, Manifest, Proof, Span};
+use super::format::{MARK_DIGITS, Position, Seal, SealLine, Signed, Then, marks, parse_exact, parse_public_key, unhex};
+use super::{Journal, merkle};
+use crate::Error;
+use crate::error::AtPath;
+
+const MAX_FINDINGS: usize = 100;
+const MAX_MANIFEST_BYTES: u64 = 64 << 20;
+
+/// What checking found.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// How many entries were checked.
+    pub entries: u64,
+    /// In how many streams.
+    pub streams: usize,
+    /// The key that they were checked against, in hex.
+    pub public_key: Option<String>,
+    /// What is wrong, and where: the first hundred findings. Empty if all is well.
+    pub damage: Vec<String>,
+    /// What is worth knowing and is not damage, such as the torn tail of a crash.
+    pub notes: Vec<String>,
+}
+
+struct Checker {
+    key: VerifyingKey,
+    report: Report,
+}
+
+impl Checker {
+    fn new(key: VerifyingKey) -> Self {
+        Self { key, report: Report { public_key: Some(hex::encode(key)), ..Report::default() } }
+    }
+
+    fn found(&mut self, place: impl Display, problem: impl Display) {
+        if self.report.damage.len() < MAX_FINDINGS {
+            self.report.damage.push(format!("{place}: {problem}"));
+        }
+    }
+
+    /// Checks a sealed batch by itself, and returns its seal if that is genuine.
+    fn check_batch(&mut self, file: &Path, batch: &Batch) -> Option<Seal> {
+        let place = |offset: usize| format!("{}:{}", file.display(), batch.line + offset as u64);
+        let count = batch.entries().len();
+        let Some(SealLine { seal: Signed { body: seal, .. }, marks: stored }) =
+            batch.seal().filter(|line| line.seal.is_signed_by(&self.key))
+        else {
+            self.found(place(count), "this seal was edited, or signed by another key");
+            return None;
+        };
+        self.report.entries += count as u64;
+        let leaves = batch.leaves();
+        let (actual, is_intact) =
+            (marks(&leaves), seal.count == count && seal.root == hex::encode(merkle::root(&leaves)));
+        if is_intact && actual != stored {
+            self.found(place(count), "this seal was edited");
+        } else if !is_intact {
+            let same = actual
+                .as_bytes()
+                .chunks(MARK_DIGITS)
+                .zip(stored.as_bytes().chunks(MARK_DIGITS))
+                .take_while(|(a, b)| a == b)
+                .count();
+            let expected = seal.position.first + same as u64;
+            let seq = batch
+                .entries()
+                .nth(same)
+                .and_then(|line| serde_json::from_slice::<serde_json::Value>(line).ok()?["seq"].as_u64());
+            match count.cmp(&seal.count) {
+                std::cmp::Ordering::Less => self.found(
+                    place(same),
+                    format_args!(
+                        "entry {expected} was removed or changed; its batch has {count} of {} entries",
+                        seal.count
+                    ),
+                ),
+                std::cmp::Ordering::Greater => self.found(place(same), "an entry was inserted here, or a seal removed"),
+                _ if same == count => {
+                    self.found(place(0), format_args!("one of the {count} entries from here on was edited"))
+                }
+                _ if seq.is_some_and(|seq| seq != expected) => {
+                    self.found(place(same), format_args!("entries were reordered; entry {expected} belongs here"))
+                }
+                _ => self.found(place(same), format_args!("entry {expected} was edited")),
+            }
+        }
+        Some(seal)
+    }
+
+    fn check_place(&mut self, file: &Path, batch: &Batch, seal: &Seal, expected: &Position) {
+        if seal.position != *expected {
+            let (found, wanted) = (seal.position.batch, expected.batch);
+            let problem = format!(
+                "batch {found} does not follow from what is before it; batch {wanted}, from entry {}, was removed, moved or replaced",
+                expected.first
+            );
+            self.found(format_args!("{}:{}", file.display(), batch.line), problem);
+        }
+    }
+
+    /// Checks a stream from `start` on, and says whether `head` is one of its seals.
+    fn check_stream(
+        &mut self,
+        journal: &Journal,
+        stream: &str,
+        start: &Position,
+        last_segment: u64,
+        head: Option<&Position>,
+    ) -> Result<bool, Error> {
+        let (mut cursor, mut batch, mut has_head) = (Cursor::new(stream, start.segment), Batch::default(), false);
+        // Unknown after damage, so that one finding does not cause a second.
+        let mut expected = Some(start.clone());
+        loop {
+            let (path, mut then) = (cursor.path(journal), Then::More);
+            let exists = path.exists();
+            while exists && cursor.next_in_segment(journal, &mut batch)? {
+                let seal = self.check_batch(&path, &batch);
+                // A prune that was cut off leaves batches which the index has already let go.
+                if expected.as_ref() == Some(start)
+                    && seal.as_ref().is_some_and(|seal| seal.position.batch < start.batch)
+                {
+                    continue;
+                }
+                match (&seal, &expected) {
+                    (Some(seal), _) if seal.stream != stream || seal.position.segment != cursor.segment => {
+                        self.found(
+                            format_args!("{}:{}", path.display(), batch.line),
+                            "this batch belongs in another file",
+                        );
+                    }
+                    (Some(seal), Some(expected)) => self.check_place(&path, &batch, seal, expected),
+                    _ => {}
+                }
+                (expected, then) = (seal.as_ref().map(Seal::next), seal.map_or(Then::More, |seal| seal.then));
+                has_head |= head.is_some() && expected.as_ref() == head;
+            }
+            let has_later_segments = cursor.segment < last_segment;
+            if !exists {
+                self.found(path.display(), "this segment is missing");
+            } else if then == Then::More && has_later_segments {
+                self.found(format_args!("{}:{}", path.display(), batch.line), "the end of this segment was removed");
+            } else if !batch.bytes.is_empty() {
+                self.check_tail(
+                    &path,
+                    &batch,
+                    expected.as_ref().filter(|_| then == Then::More),
+                    cursor.is_live(journal),
+                );
+            }
+            if then != Then::Rotate && !has_later_segments {
+                return Ok(has_head);
+            }
+            expected = expected.filter(|_| then == Then::Rotate);
+            cursor = Cursor::new(stream, cursor.segment + 1);
+        }
+    }
+
+    /// A crash leaves the start of a batch: entries in order, then part of a line, or zeros.
+    fn check_tail(&mut self, file: &Path, tail: &Batch, expected: Option<&Position>, is_live: bool) {
+        let is_next = |offset: usize, line: &[u8]| {
+            let start = expected.map(|position| format!(r#"{{"seq":{},"#, position.first + offset as u64));
+            start.is_some_and(|start| line.starts_with(start.as_bytes()))
+        };
+        let odd = tail
+            .entries()
+            .take_while(|line| !line.contains(&0))
+            .enumerate()
+            .position(|(offset, line)| !is_next(offset, line));
+        match odd.or((tail.is_overlong || expected.is_none() && tail.entries().len() > 0).then_some(0)) {
+            Some(offset) => self.found(
+                format_args!("{}:{}", file.display(), tail.line + offset as u64),
+                "this line was inserted, or is an edited seal",
+            ),
+            None if is_live => {}
+            None => self.report.notes.push(format!(
+                "{}:{}: an unsealed tail, as a crash leaves; it is ignored",
+                file.display(),
+                tail.line
+            )),
+        }
+    }
+}
+
+fn parse_json<T: serde::de::DeserializeOwned>(text: &str, what: &str) -> Result<T, Error> {
+    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| Error::Invalid(format!("that is not {what}: {error}")))
+}
+
+impl Journal {
+    /// Checks the whole journal, in constant memory.
+    ///
+    /// With a `checkpoint`, its heads must still be there. The key is `public_key`, or else the
+    /// checkpoint's, or else the home's own.
+    pub fn verify(&self, public_key: Option<&str>, checkpoint: Option<&str>) -> Result<Report, Error> {
+        let checkpoint = checkpoint.map(|text| parse_json::<Signed<Checkpoint>>(text, "a checkpoint")).transpose()?;
+        let key = match public_key.or(checkpoint.as_ref().map(|checkpoint| &*checkpoint.body.public_key)) {
+            Some(key) => Some(parse_public_key(key)?),
+            None => self.existing_key()?.map(|key| key.verifying_key()),
+        };
+        // Listed first, so that a stream which starts meanwhile is not taken for an intruder.
+        let segments = self.segments()?;
+        let index = self.read_index(key)?;
+        let is_unlisted =
+            |stream: &&String| !index.streams.contains_key(*stream) && segments[*stream].values().any(|size| *size > 0);
+        let unlisted = segments
+            .keys()
+            .filter(is_unlisted)
+            .map(|stream| format!("{}: stream {stream} is not in the index", self.index_path().display()));
+        let damage = index.damage.iter().cloned().chain(unlisted).take(MAX_FINDINGS).collect();
+        let Some(key) = index.key else { return Ok(Report { damage, ..Report::default() }) };
+        let mut checker = Checker::new(key);
+        checker.report.damage = damage;
+
+        if checkpoint.as_ref().is_some_and(|checkpoint| !checkpoint.is_signed_by(&key)) {
+            checker.found("the checkpoint", "it was edited, or signed by another key");
+        }
+        let mut heads: BTreeMap<_, _> = checkpoint
+            .iter()
+            .flat_map(|checkpoint| &checkpoint.body.heads)
+            .map(|head| (&head.body.stream, head.body.next()))
+            .collect();
+        for (stream, start) in &index.streams {
+            let head = heads.get(stream);
+            let is_pruned = head.is_some_and(|head| start.as_ref().is_none_or(|start| head.batch <= start.batch));
+            let mut has_head = false;
+            if let Some(start) = start {
+                let last = segments.get(stream).map_or(0, |segments| super::batch::span(segments).1);
+                has_head = checker.check_stream(self, stream, start, last, head)?;
+                checker.report.streams += 1;
+            }
+            if is_pruned {
+                checker.report.notes.push(format!("stream {stream} has been pruned past the checkpoint"));
+            }
+            if is_pruned || has_head {
+                heads.remove(stream);
+            }
+        }
+        for (stream, head) in heads {
+            checker.found(
+                format_args!("stream {stream}"),
+                format_args!("the checkpoint has it up to entry {}, which was cut off or rewritten", head.first - 1),
+            );
+        }
+        Ok(checker.report)
+    }
+}
+
+/// Checks a proof against `public_key`, or else against the key that it names.
+pub fn verify_proof(proof: &str, public_key: Option<&str>) -> Result<Report, Error> {
+    let Proof { public_key: named, entry, index, path, seal, .. } = parse_json(proof, "a proof")?;
+    let mut checker = Checker::new(parse_public_key(public_key.unwrap_or(&named))?);
+    let path: Option<Vec<_>> = path.iter().map(|hash| unhex(hash)).collect();
+    let root =
+        path.and_then(|path| merkle::root_from_path(merkle::leaf(entry.as_bytes()), index, seal.body.count, &path));
+    if !seal.is_signed_by(&checker.key) {
+        checker.found("the proof", "its seal was edited, or signed by another key");
+    } else if root.map(hex::encode) != Some(seal.body.root) {
+        checker.found("the proof", "its entry is not the one that was sealed");
+    }
+    Ok(Report { entries: 1, streams: 1, ..checker.report })
+}
+
+/// Checks an export against `public_key`, or else against the key that it names.
+pub fn verify_export(path: &Path, public_key: Option<&str>) -> Result<Report, Error> {
+    let mut file = File::open(path).at(path)?;
+    let Some(manifest) = parse_exact::<Signed<Manifest>>(&last_line(&mut file).at(path)?) else {
+        let damage = vec![format!(
+            "{}: the last line is not an export's manifest, so this is no export, or was cut off or edited",
+            path.display()
+        )];
+        return Ok(Report { damage, ..Report::default() });
+    };
+    let mut checker = Checker::new(parse_public_key(public_key.unwrap_or(&manifest.body.public_key))?);
+    if !manifest.is_signed_by(&checker.key) {
+        checker.found(path.display(), "the manifest was edited, or signed by another key");
+    }
+    let (mut reader, mut batch, mut line) = (BufReader::new(file), Batch::default(), 1);
+    let mut spans = BTreeMap::<String, Span>::new();
+    while batch.read(&mut reader, line).at(path)? {
+        line = batch.next_line();
+        if let Some(seal) = checker.check_batch(path, &batch) {
+            let span = spans
+                .entry(seal.stream.clone())
+                .or_insert_with(|| Span { start: seal.position.clone(), end: seal.position.clone() });
+            checker.check_place(path, &batch, &seal, &std::mem::replace(&mut span.end, seal.next()));
+        }
+    }
+    if batch.entries().len() != 1 {
+        checker.found(format_args!("{}:{line}", path.display()), "these lines have no seal");
+    }
+    if spans != manifest.body.streams {
+        checker.found(path.display(), "its batches are not those that its manifest lists");
+    }
+    Ok(Report { streams: spans.len(), ..checker.report })
+}
+
+fn last_line(file: &mut File) -> std::io::Result<Vec<u8>> {
+    let (length, mut window) = (file.metadata()?.len(), 64 << 10);
+    loop {
+        let mut tail = Vec::new();
+        file.seek(SeekFrom::Start(length.saturating_sub(window)))?;
+        file.read_to_end(&mut tail)?;
+        let text = tail.strip_suffix(b"\n").unwrap_or_default();
+        let start = memchr::memrchr(b'\n', text).map(|end| end + 1);
+        if start.is_some() || window >= length.min(MAX_MANIFEST_BYTES) {
+            return file.rewind().map(|()| text[start.unwrap_or(0)..].to_vec());
+        }
+        window *= 4;
+    }
+}

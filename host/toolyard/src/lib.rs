@@ -1,0 +1,51 @@
+//! An embeddable MCP host whose tools are sandboxed WebAssembly components.
+//!
+//! ```
+//! # tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+//! # let folder = tempfile::tempdir()?;
+//! use toolyard::{Caller, Home, Host};
+//!
+//! let host = Host::builder().home(Home::new(&folder)?).build()?;
+//! for tool in host.list_tools(&Caller::local()).await {
+//!     println!("{}", tool["name"]);
+//! }
+//! host.shutdown().await;
+//! # Ok::<(), Box<dyn std::error::Error>>(()) })?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The host runs on the application's Tokio runtime, and logs through `tracing`.
+
+mod access;
+mod builder;
+mod call;
+mod catalog;
+mod clock;
+mod config;
+mod disk;
+mod dispatch;
+mod error;
+mod globs;
+mod home;
+mod host;
+mod http;
+pub mod journal;
+mod log;
+mod name;
+mod session;
+mod stdio;
+mod subscription;
+
+pub use self::http::{Body, HttpOptions, HttpService};
+pub use access::{Caller, Key, NewKey, Rate, Scope, ToolFilter};
+pub use builder::{HostBuilder, Plugin};
+pub use catalog::{PluginInfo, ToolInfo};
+pub use config::{Grant, SecretBinding};
+pub use error::Error;
+pub use globs::Globs;
+pub use home::Home;
+pub use host::Host;
+pub use log::{Log, LogRecord};
+pub use name::PluginName;
+pub use toolyard_protocol::RpcError;
+pub use toolyard_sandbox::{Failure, NetGrant};

@@ -1,0 +1,85 @@
+//! The log that is kept in the home, since clients hide a stdio server's stderr.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::AtPath;
+use crate::{Error, Home, clock, disk};
+
+/// The log is two files of this size at most.
+const FILE_BYTES: u64 = 4 << 20;
+const MAX_MESSAGE_CHARACTERS: usize = 8192;
+
+/// One line of the log.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct LogRecord {
+    /// When, in RFC 3339.
+    pub at: String,
+    /// `debug`, `info`, `warn` or `error`.
+    pub level: String,
+    /// `host` for the host's own lines, `plugin` for a plugin's, and `denial` for what one was refused.
+    pub kind: String,
+    /// The plugin that it concerns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    /// The text.
+    pub message: String,
+}
+
+impl LogRecord {
+    /// A record of this moment.
+    pub fn now(level: &str, kind: Option<String>, server: Option<String>, message: &str) -> Self {
+        let message = toolyard_protocol::json::excerpt(message, MAX_MESSAGE_CHARACTERS).to_owned();
+        Self {
+            at: clock::now(),
+            level: level.to_lowercase(),
+            kind: kind.unwrap_or_else(|| "host".into()),
+            server,
+            message,
+        }
+    }
+}
+
+/// A home's log, which several processes may add to at once.
+pub struct Log {
+    current: PathBuf,
+    previous: PathBuf,
+}
+
+impl Home {
+    /// This home's log.
+    pub fn log(&self) -> Log {
+        let folder = self.data().join("logs");
+        Log { current: folder.join("current.log"), previous: folder.join("previous.log") }
+    }
+}
+
+impl Log {
+    /// Adds records, dropping the oldest if the log is full.
+    pub fn append(&self, records: &[LogRecord]) -> Result<(), Error> {
+        let append = || -> io::Result<()> {
+            let mut file: File = disk::lock(&self.current)?;
+            // By path, since another process may have moved the file while this one waited.
+            if self.current.metadata().is_ok_and(|metadata| metadata.len() >= FILE_BYTES) {
+                std::fs::rename(&self.current, &self.previous)?;
+                file = disk::lock(&self.current)?;
+            }
+            let lines: String = records.iter().map(|record| serde_json::json!(record).to_string() + "\n").collect();
+            file.write_all(lines.as_bytes())
+        };
+        append().at(&self.current)
+    }
+
+    /// Every record, oldest first.
+    pub fn read(&self) -> Result<Vec<LogRecord>, Error> {
+        let mut records = Vec::new();
+        for path in [&self.previous, &self.current].into_iter().filter(|path| path.exists()) {
+            let bytes = std::fs::read(path).at(path)?;
+            records.extend(bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()));
+        }
+        Ok(records)
+    }
+}

@@ -1,0 +1,76 @@
+use std::borrow::Borrow;
+use std::fmt;
+use std::ops::Deref;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+/// The server that the host's own tools form.
+pub(crate) const ADMIN_SERVER: &str = "yard";
+
+/// A plugin's name, which is safe in a tool's name, a path and a command line.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(try_from = "String")]
+pub struct PluginName(Arc<str>);
+
+/// Whether `text` is 1 to 64 letters, digits, `-` and `_`, and could not be taken for a flag.
+pub(crate) fn is_plain_name(text: &str) -> bool {
+    (1..=64).contains(&text.len())
+        && !text.starts_with('-')
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+impl FromStr for PluginName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text {
+            _ if text.eq_ignore_ascii_case(ADMIN_SERVER) => {
+                Err(Error::Invalid(format!("the name `{text}` is reserved for the host's own tools; choose another")))
+            }
+            _ if is_plain_name(text) => Ok(Self(text.into())),
+            _ => Err(Error::Invalid(format!(
+                "`{text}` cannot name a plugin; use up to 64 ASCII letters, digits, `-` and `_`"
+            ))),
+        }
+    }
+}
+
+impl TryFrom<String> for PluginName {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}
+
+impl Deref for PluginName {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for PluginName {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for PluginName {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// ``; did you mean `x`?``, if one of `known` is close to `typed`.
+pub(crate) fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let typed = typed.to_lowercase();
+    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
+    let nearest = scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(score, _)| *score > 0.7);
+    nearest.map_or_else(String::new, |(_, name)| format!("; did you mean `{name}`?"))
+}

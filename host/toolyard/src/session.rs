@@ -1,0 +1,97 @@
+//! What the host remembers of a client between its requests.
+
+use std::collections::HashMap;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use futures_util::poll;
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use toolyard_protocol::notification::Interests;
+use toolyard_protocol::{Id, LogLevel, Revision};
+
+/// The client's `result`, or its `error`.
+type Answer = Result<Box<RawValue>, Box<RawValue>>;
+
+/// One stdio connection, or one HTTP session.
+#[derive(Default)]
+pub(crate) struct Session {
+    state: Mutex<State>,
+    pub ended: CancellationToken,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub revision: Option<Revision>,
+    pub capabilities: Option<Arc<str>>,
+    pub log_level: Option<LogLevel>,
+    pub interests: Interests,
+    running: HashMap<Id, CancellationToken>,
+    questions: HashMap<Id, oneshot::Sender<Answer>>,
+}
+
+/// Runs a closure when dropped, which is how a future tidies up after being cancelled.
+pub(crate) struct OnDrop<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+impl Session {
+    /// A session that ends, at the latest, when `parent` is cancelled.
+    pub fn within(parent: &CancellationToken) -> Self {
+        Self { state: Mutex::default(), ended: parent.child_token() }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Keeps what a handshake said.
+    pub fn begin(&self, revision: Revision, capabilities: Option<&RawValue>) {
+        const MAX_CAPABILITY_BYTES: usize = 1024;
+        // Only what can be asked is kept, so that a session is small whatever the client sent.
+        let mut declared: serde_json::Map<String, Value> =
+            capabilities.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
+        declared.retain(|key, value| {
+            ["elicitation", "sampling", "roots"].contains(&key.as_str())
+                && value.to_string().len() <= MAX_CAPABILITY_BYTES
+        });
+        let mut state = self.state();
+        state.capabilities = (!declared.is_empty()).then(|| Value::from(declared).to_string().into());
+        (state.revision, state.interests) = (Some(revision), Interests::every_list());
+    }
+
+    /// Runs a request unless the client cancels it.
+    pub async fn cancellable<T>(&self, id: &Id, mut work: Pin<&mut impl Future<Output = T>>) -> Option<T> {
+        // Most requests end without ever waiting, and then there is nothing to register.
+        if let std::task::Poll::Ready(done) = poll!(work.as_mut()) {
+            return Some(done);
+        }
+        let token = CancellationToken::new();
+        self.state().running.insert(id.clone(), token.clone());
+        let _forget = OnDrop(|| _ = self.state().running.remove(id));
+        token.run_until_cancelled(work).await.filter(|_| !token.is_cancelled())
+    }
+
+    pub fn cancel(&self, id: &Id) {
+        self.state().running.get(id).into_iter().for_each(CancellationToken::cancel);
+    }
+
+    /// Waits for the answer to the request that `send` puts to the client under this id.
+    pub async fn ask(&self, id: &Id, send: impl Future<Output = bool>) -> Option<Answer> {
+        let (sender, receiver) = oneshot::channel();
+        self.state().questions.insert(id.clone(), sender);
+        let _forget = OnDrop(|| _ = self.state().questions.remove(id));
+        self.ended.run_until_cancelled(async { if send.await { receiver.await.ok() } else { None } }).await.flatten()
+    }
+
+    pub fn answer(&self, id: &Id, answer: Answer) {
+        self.state().questions.remove(id).map(|waiting| waiting.send(answer));
+    }
+}

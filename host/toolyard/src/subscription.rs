@@ -1,0 +1,123 @@
+//! Telling clients of changes to what they may see.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use tokio::sync::broadcast::error::RecvError;
+use toolyard_protocol::listing::Kind;
+use toolyard_protocol::notification::{self, Interests};
+use toolyard_protocol::{Id, Params, Revision, RpcError};
+
+use crate::Caller;
+use crate::catalog::Catalog;
+use crate::dispatch::{Link, Outbox};
+use crate::host::Shared;
+
+const MAX_SUBSCRIBED_RESOURCES: usize = 256;
+const MAX_URI_BYTES: usize = 2048;
+
+fn may_see(catalog: &Catalog, caller: &Caller, uri: &str) -> bool {
+    catalog.resource(uri).is_some_and(|item| item.is_visible_to(caller))
+}
+
+fn check_size(uris: &[String]) -> Result<(), RpcError> {
+    let fits = uris.len() <= MAX_SUBSCRIBED_RESOURCES && uris.iter().all(|uri| uri.len() <= MAX_URI_BYTES);
+    fits.then_some(()).ok_or_else(|| {
+        RpcError::invalid_params(format!(
+            "the limit is {MAX_SUBSCRIBED_RESOURCES} subscriptions, to URIs of {MAX_URI_BYTES} bytes"
+        ))
+    })
+}
+
+/// `resources/subscribe` and `resources/unsubscribe`.
+pub(crate) async fn set(host: &Shared, link: &Link, params: &Params, subscribe: bool) -> Result<(), RpcError> {
+    let uri = params.uri.as_ref().ok_or_else(|| RpcError::invalid_params("`uri` is missing"))?;
+    if subscribe && !may_see(&*host.listable().await, &link.caller, uri) {
+        return Err(RpcError::resource_not_found(uri));
+    }
+    let Some(mut state) = link.session.as_ref().map(|session| session.state()) else { return Ok(()) };
+    let uris: Vec<String> = state
+        .interests
+        .resource_subscriptions
+        .iter()
+        .filter(|other| *other != uri)
+        .chain(subscribe.then_some(uri))
+        .cloned()
+        .collect();
+    check_size(&uris).map(|()| state.interests.resource_subscriptions = uris)
+}
+
+/// `subscriptions/listen`.
+pub(crate) async fn listen(host: &Shared, link: &Link, id: &Id, params: &Params) -> Result<Vec<u8>, RpcError> {
+    let interests =
+        params.notifications.as_deref().ok_or_else(|| RpcError::invalid_params("`notifications` is missing"))?;
+    let outbox = link
+        .outbox
+        .as_ref()
+        .ok_or_else(|| RpcError::invalid_request("listening needs a stream; send `Accept: text/event-stream`"))?;
+    check_size(&interests.resource_subscriptions)?;
+    // Any URI is acknowledged, since it may exist later. Scope is checked at each update.
+    _ = outbox.send(notification::acknowledged(interests, id)).await;
+    let relay = relay(host, &link.caller, outbox, Some(id), || interests.clone());
+    link.session.as_ref().map_or(&host.stopping, |session| &session.ended).run_until_cancelled(relay).await;
+    if link.headers.is_none() {
+        _ = outbox.send(notification::cancelled(id)).await;
+    }
+    Ok(notification::subscription_ended(id))
+}
+
+/// Stands for each list as this caller sees it.
+fn fingerprints(catalog: &Catalog, caller: &Caller) -> [(Kind, u64); 3] {
+    [Kind::Tool, Kind::Resource, Kind::Prompt].map(|topic| {
+        let mut hasher = DefaultHasher::new();
+        for kind in Kind::ALL.into_iter().filter(|kind| kind.topic() == topic.topic()) {
+            for item in catalog.visible(kind, caller) {
+                (item.rendered(Revision::NEWEST), catalog.servers[item.server()].announcements[kind as usize])
+                    .hash(&mut hasher);
+            }
+        }
+        (topic, hasher.finish())
+    })
+}
+
+/// Sends notifications until the client, its credential or the host is gone.
+pub(crate) async fn relay(
+    host: &Shared,
+    caller: &Caller,
+    outbox: &Outbox,
+    subscription: Option<&Id>,
+    interests: impl Fn() -> Interests,
+) {
+    let (mut replaced, mut updates) = (host.catalog_replaced.subscribe(), host.resource_updates.subscribe());
+    let relay = async {
+        let mut due = Vec::new();
+        let mut seen = fingerprints(&*host.listable().await, caller);
+        loop {
+            tokio::select! {
+                _ = replaced.changed() => {
+                    let before = std::mem::replace(&mut seen, fingerprints(&*host.listable().await, caller));
+                    let changed = seen.iter().filter(|list| !before.contains(list) && interests().includes(list.0));
+                    due.extend(changed.map(|(kind, _)| notification::list_changed(*kind, subscription)));
+                }
+                update = updates.recv() => {
+                    let catalog = host.catalog.load();
+                    let is_updated = |uri: &&String| match &update {
+                        Ok((server, updated)) => ***uri == **updated && catalog.resource(uri).is_some_and(|item| item.server() == server),
+                        // Some were missed, so any may have changed.
+                        Err(error) => matches!(error, RecvError::Lagged(_)),
+                    };
+                    let subscribed = interests().resource_subscriptions;
+                    due.extend(subscribed.iter().filter(is_updated).filter(|uri| may_see(&catalog, caller, uri)).map(|uri| notification::resource_updated(uri, subscription)));
+                }
+            }
+            for message in due.drain(..) {
+                outbox.send(message).await.ok()?;
+            }
+        }
+    };
+    tokio::select! {
+        None::<()> = relay => {}
+        () = outbox.closed() => {}
+        () = caller.ended() => {}
+        () = host.stopping.cancelled() => {}
+    }
+}

@@ -1,0 +1,118 @@
+//! `#[tool]`, `#[prompt]` and `#[resource]`.
+
+use std::collections::BTreeMap;
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote};
+use syn::parse::Parser;
+use syn::punctuated::Punctuated;
+use syn::{Error, Expr, Token};
+
+use crate::function::Function;
+
+const COMMON: [&str; 4] = ["name", "title", "description", "icon"];
+const HINTS: [(&str, &str); 3] =
+    [("destructive", "destructiveHint"), ("idempotent", "idempotentHint"), ("open_world", "openWorldHint")];
+
+/// An attribute's options. A bare word is `true`, and a bare string is the `uri`.
+struct Options(BTreeMap<String, TokenStream>);
+
+impl Options {
+    fn parse(tokens: TokenStream, own: &[&str]) -> syn::Result<Self> {
+        let mut options = BTreeMap::new();
+        for option in Punctuated::<Expr, Token![,]>::parse_terminated.parse2(tokens)? {
+            let (key, value) = match &option {
+                Expr::Assign(assign) => (assign.left.to_token_stream().to_string(), assign.right.to_token_stream()),
+                Expr::Lit(literal) => ("uri".into(), literal.to_token_stream()),
+                word => (word.to_token_stream().to_string(), quote!(true)),
+            };
+            if !COMMON.iter().chain(own).any(|known| *known == key) {
+                return Err(Error::new_spanned(
+                    option,
+                    format!("unknown option; the options are {}, {}", own.join(", "), COMMON.join(", ")),
+                ));
+            }
+            options.insert(key, value);
+        }
+        Ok(Self(options))
+    }
+
+    fn or(&self, key: &str, default: impl ToTokens) -> TokenStream {
+        self.0.get(key).cloned().unwrap_or_else(|| default.into_token_stream())
+    }
+
+    fn optional(&self, key: &str) -> TokenStream {
+        self.0.get(key).map_or(quote!(None), |value| quote!(Some(#value)))
+    }
+
+    /// The name, and the members that every kind of definition has.
+    fn common(&self, function: &Function) -> (TokenStream, TokenStream) {
+        let (name, description) = (self.or("name", &function.name), self.or("description", &function.description));
+        let (title, icon) = (self.optional("title"), self.optional("icon"));
+        (name.clone(), quote!(sdk::describe(#name, &#description, #title, #icon)))
+    }
+}
+
+pub fn tool(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
+    let options = Options::parse(
+        options,
+        &["read_only", "approval", "strict", "destructive", "idempotent", "open_world", "input_schema"],
+    )?;
+    let function = Function::parse(item)?;
+    let (Function { call, output, .. }, (name, common)) = (&function, options.common(&function));
+    let (read_only, approval) = (options.or("read_only", false), options.or("approval", false));
+    let hints = HINTS.iter().filter_map(|(key, hint)| options.0.get(*key).map(|value| quote!((#hint, #value))));
+    let input = options.or("input_schema", quote!(::toolyard_sdk::input_schema::<__Arguments>()));
+    let definition = quote! {
+        sdk::Tool {
+            name: #name,
+            describe: || sdk::describe_tool(#common, #input, <#output as ::toolyard_sdk::Output>::schema(), &[("readOnlyHint", #read_only), #(#hints),*], #approval),
+            call: |json| {
+                let arguments: __Arguments = sdk::parse_arguments(json)?;
+                ::toolyard_sdk::Output::into_tool_output(#call)
+            },
+        }
+    };
+    Ok(function.define(quote!(Tool), options.0.contains_key("strict"), definition))
+}
+
+pub fn prompt(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
+    let (options, function) = (Options::parse(options, &["complete"])?, Function::parse(item)?);
+    let (call, (name, common), complete) = (&function.call, options.common(&function), options.optional("complete"));
+    let definition = quote! {
+        sdk::Prompt {
+            name: #name,
+            describe: || sdk::describe_prompt(#common, &::toolyard_sdk::input_schema::<__Arguments>()),
+            complete: #complete,
+            get: |json| {
+                let arguments: __Arguments = sdk::parse_arguments(json)?;
+                Ok(sdk::IntoMessages::into_messages(#call))
+            },
+        }
+    };
+    Ok(function.define(quote!(Prompt), false, definition))
+}
+
+pub fn resource(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
+    let (options, function) = (Options::parse(options, &["uri", "mime_type", "complete"])?, Function::parse(item)?);
+    let uri = options
+        .0
+        .get("uri")
+        .ok_or_else(|| Error::new(Span::call_site(), r#"give the URI or template: #[resource("notes://{name}")]"#))?;
+    let (call, (name, common)) = (&function.call, options.common(&function));
+    let (mime_type, complete) = (options.optional("mime_type"), options.optional("complete"));
+    let definition = quote! {
+        sdk::Resource {
+            name: #name,
+            uri: #uri,
+            mime_type: #mime_type,
+            describe: || #common,
+            complete: #complete,
+            read: |json| {
+                let arguments: __Arguments = sdk::parse_arguments(json)?;
+                Ok(sdk::Contents::from(#call))
+            },
+        }
+    };
+    Ok(function.define(quote!(Resource), false, definition))
+}

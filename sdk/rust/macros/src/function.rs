@@ -1,0 +1,111 @@
+//! What a function's signature and doc comment say.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::ext::IdentExt;
+use syn::{Error, Expr, ExprLit, FnArg, ItemFn, Lit, Pat, ReturnType, Type};
+
+pub struct Function {
+    /// With the attributes taken off its parameters, where Rust allows none.
+    item: ItemFn,
+    pub name: String,
+    pub description: String,
+    fields: Vec<TokenStream>,
+    /// Calls it with the fields of `arguments`, passing on its error.
+    pub call: TokenStream,
+    /// The type of that call.
+    pub output: TokenStream,
+}
+
+impl Function {
+    pub fn parse(item: TokenStream) -> syn::Result<Self> {
+        let mut item: ItemFn = syn::parse2(item)?;
+        if item.sig.asyncness.is_some() || item.sig.generics.type_params().next().is_some() {
+            return Err(Error::new_spanned(
+                &item.sig,
+                "write a plain function, neither async nor generic; the SDK's I/O blocks only this call",
+            ));
+        }
+        let (mut fields, mut passed) = (Vec::new(), Vec::new());
+        for input in &mut item.sig.inputs {
+            let FnArg::Typed(parameter) = input else {
+                return Err(Error::new_spanned(input, "write a free function, with no `self`"));
+            };
+            let Pat::Ident(pattern) = &*parameter.pat else {
+                return Err(Error::new_spanned(&parameter.pat, "give this parameter a plain name"));
+            };
+            let (name, attributes) = (&pattern.ident, std::mem::take(&mut parameter.attrs));
+            let (owned, value) = match &*parameter.ty {
+                Type::Reference(syn::TypeReference { elem, .. }) => {
+                    (quote!(<#elem as ::std::borrow::ToOwned>::Owned), quote!(&arguments.#name))
+                }
+                owned => (quote!(#owned), quote!(arguments.#name)),
+            };
+            fields.push(quote!(#(#attributes)* #name: #owned));
+            passed.push(value);
+        }
+        let ident = &item.sig.ident;
+        let call = quote!(#ident(#(#passed),*));
+        let (call, output) = match &item.sig.output {
+            ReturnType::Default => (call, quote!(())),
+            ReturnType::Type(_, returned) if is_result(returned) => {
+                (quote!(#call?), quote!(<#returned as ::toolyard_sdk::__private::Fallible>::Ok))
+            }
+            ReturnType::Type(_, returned) => (call, quote!(#returned)),
+        };
+        Ok(Self { name: ident.unraw().to_string(), description: doc_comment(&item), item, fields, call, output })
+    }
+
+    /// The function, and beside it a type of the same name that knows its definition.
+    pub fn define(&self, kind: TokenStream, is_strict: bool, definition: TokenStream) -> TokenStream {
+        let Self { item, fields, .. } = self;
+        let (visibility, ident, strict) =
+            (&item.vis, &item.sig.ident, is_strict.then(|| quote!(#[serde(deny_unknown_fields)])));
+        quote! {
+            #[allow(clippy::too_many_arguments)]
+            #item
+
+            #[doc(hidden)]
+            #[allow(non_camel_case_types)]
+            #visibility enum #ident {}
+
+            impl ::toolyard_sdk::__private::Defines<::toolyard_sdk::__private::#kind> for #ident {
+                fn define() -> ::toolyard_sdk::__private::#kind {
+                    use ::toolyard_sdk::__private as sdk;
+                    #[derive(::toolyard_sdk::serde::Deserialize, ::toolyard_sdk::schemars::JsonSchema)]
+                    #[serde(crate = "::toolyard_sdk::serde")]
+                    #[schemars(crate = "::toolyard_sdk::schemars")]
+                    #strict
+                    struct __Arguments { #(#fields),* }
+                    #definition
+                }
+            }
+        }
+    }
+}
+
+/// By name, since serde can also serialise a `Result`, so no trait could tell the two uses apart.
+fn is_result(returned: &Type) -> bool {
+    matches!(returned, Type::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == "Result"))
+}
+
+/// The doc comment, with the lines of each paragraph joined.
+fn doc_comment(item: &ItemFn) -> String {
+    let mut text = String::new();
+    for attribute in item.attrs.iter().filter(|attribute| attribute.path().is_ident("doc")) {
+        let Ok(syn::MetaNameValue { value: Expr::Lit(ExprLit { lit: Lit::Str(line), .. }), .. }) =
+            attribute.meta.require_name_value()
+        else {
+            continue;
+        };
+        let line = line.value();
+        let line = line.strip_prefix(' ').unwrap_or(&line);
+        let goes_on = !text.is_empty()
+            && !text.ends_with('\n')
+            && !text.ends_with("```")
+            && !line.is_empty()
+            && !line.starts_with([' ', '-', '*', '|', '#', '`']);
+        text.extend([if goes_on { " " } else { "\n" }, line]);
+    }
+    text.trim().to_owned()
+}

@@ -1,0 +1,39 @@
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result, host};
+
+/// The caller's user id. An anonymous caller has none.
+pub fn caller() -> Option<String> {
+    host::caller()
+}
+
+/// The id on this call's receipt.
+pub fn request_id() -> String {
+    host::request_id()
+}
+
+/// The plugin's `config` table from `toolyard.toml`.
+pub fn config<T: DeserializeOwned>() -> Result<T> {
+    let config = host::config();
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&config)).map_err(|error| {
+        let place = Some(error.path().to_string())
+            .filter(|path| path != ".")
+            .map_or_else(String::new, |path| format!(".{path}"));
+        Error::new("BAD_CONFIG", format!("`config{place}` in toolyard.toml: {}", without_position(error.inner())))
+    })
+}
+
+/// The position is in JSON that the reader has never seen.
+pub(crate) fn without_position(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem).to_owned()
+}
+
+/// Tells the client how far the call has come, if it wants to know. `message` may be empty.
+pub fn progress(done: u64, total: impl Into<Option<u64>>, message: &str) {
+    host::progress(
+        done as f64,
+        total.into().map(|total| total as f64),
+        Some(message).filter(|message| !message.is_empty()),
+    );
+}

@@ -1,0 +1,66 @@
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{Content, Result};
+
+/// A tool's whole MCP result.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolOutput(pub(crate) String);
+
+impl ToolOutput {
+    /// These content blocks.
+    pub fn blocks(blocks: impl IntoIterator<Item = Content>) -> Self {
+        Self(json!({ "content": blocks.into_iter().collect::<Vec<_>>() }).to_string())
+    }
+
+    /// A string as text, and anything else as JSON text. An object is `structuredContent` too.
+    pub fn of(value: &(impl Serialize + ?Sized)) -> Result<Self> {
+        const BEFORE: &str = r#"{"content":[{"type":"text","text":"#;
+        let json = serde_json::to_string(value)?;
+        Ok(Self(match json.as_bytes().first() {
+            Some(b'"') => [BEFORE, &json, "}]}"].concat(),
+            Some(b'{') => [BEFORE, &serde_json::to_string(&json)?, r#"}],"structuredContent":"#, &json, "}"].concat(),
+            _ => [BEFORE, &serde_json::to_string(&json)?, "}]}"].concat(),
+        }))
+    }
+
+    /// An MCP `CallToolResult`, as JSON text.
+    pub fn raw(json: impl Into<String>) -> Self {
+        Self(json.into())
+    }
+}
+
+/// What a tool may return: a string, any [`data`](crate::data) type, a [`Content`] or a [`ToolOutput`].
+pub trait Output {
+    /// The tool's output schema.
+    fn schema() -> Option<Value> {
+        None
+    }
+
+    /// The tool's result.
+    fn into_tool_output(self) -> Result<ToolOutput>;
+}
+
+impl<T: Serialize + JsonSchema> Output for T {
+    fn schema() -> Option<Value> {
+        crate::output_schema::<T>()
+    }
+
+    fn into_tool_output(self) -> Result<ToolOutput> {
+        // A model takes `null` from a tool that returns nothing for a failure.
+        if T::schema_id() == <()>::schema_id() { ToolOutput::of("done") } else { ToolOutput::of(&self) }
+    }
+}
+
+impl Output for Content {
+    fn into_tool_output(self) -> Result<ToolOutput> {
+        Ok(ToolOutput::blocks([self]))
+    }
+}
+
+impl Output for ToolOutput {
+    fn into_tool_output(self) -> Result<ToolOutput> {
+        Ok(self)
+    }
+}

@@ -1,0 +1,72 @@
+//! Schemas that every client accepts: one object, with no `$ref` and no array without `items`.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
+
+fn simplify(schema: &mut Schema) {
+    if schema.as_bool() == Some(false) {
+        return;
+    }
+    let members = schema.ensure_object();
+    // Only a recursive type still has one. What lies below is then checked when it is parsed.
+    members.shift_remove("$ref");
+    let is = |name: &str| {
+        members
+            .get("type")
+            .is_some_and(|kind| kind == name || kind.as_array().is_some_and(|kinds| kinds.contains(&name.into())))
+    };
+    let (is_array, is_number) = (is("array"), is("integer") || is("number"));
+    if is_array {
+        members.entry("items").or_insert(json!({}));
+    }
+    // Validators complain of formats such as `uint32`.
+    if is_number {
+        members.shift_remove("format");
+    }
+}
+
+fn generate<T: JsonSchema + ?Sized>(settings: SchemaSettings) -> Value {
+    let settings = settings.with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let mut schema = settings.with_transform(RecursiveTransform(simplify)).into_generator().into_root_schema_for::<T>();
+    schema.ensure_object().retain(|key, _| !["$defs", "title", "description"].contains(&key.as_str()));
+    if schema.get("type").is_some_and(|kind| kind == "object") {
+        schema.ensure_object().entry("properties").or_insert(json!({}));
+    }
+    schema.into()
+}
+
+/// The schema of what parses as `T`.
+pub fn input_schema<T: JsonSchema + ?Sized>() -> Value {
+    generate::<T>(SchemaSettings::draft2020_12().for_deserialize())
+}
+
+/// The schema of what `T` is written as, if that is always one kind of object.
+pub fn output_schema<T: JsonSchema + ?Sized>() -> Option<Value> {
+    let schema = generate::<T>(SchemaSettings::draft2020_12().for_serialize());
+    (schema["type"] == "object" && schema.get("oneOf").or(schema.get("anyOf")).is_none()).then_some(schema)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(JsonSchema)]
+    #[expect(dead_code)]
+    struct Tree {
+        children: Vec<Tree>,
+        pair: (u8, String),
+        anything: Value,
+    }
+
+    #[test]
+    fn recursive_and_loose_types_give_schemas_that_clients_accept() {
+        let schema = input_schema::<Tree>();
+        assert!(!schema.to_string().contains('$'), "{schema}");
+        assert_eq!(schema["type"], "object");
+        assert_eq!(schema["properties"]["pair"]["items"], json!({}));
+        assert_eq!(schema["properties"]["anything"], json!({}));
+        assert_eq!(output_schema::<Vec<Tree>>(), None);
+    }
+}

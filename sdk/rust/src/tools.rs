@@ -1,0 +1,73 @@
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::__private::bindings::exports::toolyard::plugin::tools::{Failure, Guest, Reply};
+use crate::exports::{Defines, Exports, Plugin};
+use crate::{Error, Result, ToolOutput};
+
+#[doc(hidden)]
+pub struct Tool {
+    pub name: &'static str,
+    pub describe: fn() -> Value,
+    pub call: fn(&str) -> Result<ToolOutput>,
+}
+
+/// Tools that are not known until the plugin runs, such as one for each table of a database.
+pub struct DynamicTools {
+    /// Lists them.
+    pub list: fn() -> Result<ToolList>,
+    /// Runs the one with this name, on arguments that have passed its schema, as JSON text.
+    pub call: fn(&str, &str) -> Result<ToolOutput>,
+}
+
+/// What [`DynamicTools`] lists.
+#[derive(Debug, Default)]
+pub struct ToolList {
+    /// MCP `Tool` objects.
+    pub tools: Vec<Value>,
+    /// When the host should ask again.
+    pub refresh: Option<Duration>,
+}
+
+#[doc(hidden)]
+pub fn describe_tool(
+    mut tool: Value,
+    input: Value,
+    output: Option<Value>,
+    hints: &[(&str, bool)],
+    needs_approval: bool,
+) -> Value {
+    tool["inputSchema"] = input;
+    output.into_iter().for_each(|schema| tool["outputSchema"] = schema);
+    tool["annotations"] = hints.iter().copied().collect();
+    if needs_approval {
+        tool["_meta"] = json!({ "toolyard/approval": true });
+    }
+    tool
+}
+
+impl<P: Defines<Plugin>> Guest for Exports<P> {
+    fn list_tools() -> Result<String, Failure> {
+        let plugin = Self::plugin();
+        let dynamic = plugin
+            .dynamic_tools
+            .as_ref()
+            .map(|tools| (tools.list)())
+            .transpose()
+            .map_err(Error::into_failure)?
+            .unwrap_or_default();
+        let tools: Vec<Value> = plugin.tools.iter().map(|tool| (tool.describe)()).chain(dynamic.tools).collect();
+        Ok(json!({ "tools": tools, "ttlMs": dynamic.refresh.map(|time| time.as_millis() as u64) }).to_string())
+    }
+
+    fn call_tool(name: String, arguments: String) -> Result<Reply, Failure> {
+        let plugin = Self::plugin();
+        let output = match (plugin.tools.iter().find(|tool| tool.name == name), &plugin.dynamic_tools) {
+            (Some(tool), _) => (tool.call)(&arguments),
+            (None, Some(dynamic)) => (dynamic.call)(&name, &arguments),
+            (None, None) => Err(Error::not_found(format!("there is no tool `{name}`"))),
+        };
+        output.map(|output| Reply::Done(output.0)).or_else(Error::into_reply)
+    }
+}
