@@ -1,0 +1,54 @@
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+TOOLYARD := $(TARGET)/release/toolyard
+GUESTS := $(notdir $(wildcard plugins/examples/* tests/fixtures/*))
+NATIVE_GUESTS := toolyard-sdk $(notdir $(patsubst %/Cargo.toml,%,$(wildcard plugins/*/Cargo.toml))) notes
+DEMO_HOME ?= $(TARGET)/demo-home
+PORT ?= 8080
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/node_modules/.bin:$(PATH)
+
+.PHONY: run test lint bench build guests wasm-target
+
+run: build
+	@cargo build --release --locked --target wasm32-wasip2 -p echo
+	@mkdir -p $(DEMO_HOME)/plugins
+	@cp $(TARGET)/wasm32-wasip2/release/echo.wasm $(DEMO_HOME)/plugins/
+	@$(TOOLYARD) --home $(DEMO_HOME) key revoke demo 2>/dev/null || true
+	@token=$$($(TOOLYARD) --home $(DEMO_HOME) key create demo 2>/dev/null) && printf '%s\n' \
+		'' 'Serving the home $(DEMO_HOME), with a new key. In another terminal, try:' '' \
+		"  curl http://127.0.0.1:$(PORT)/mcp -H 'Authorization: Bearer $$token' \\" \
+		"    -d '"'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo-echo","arguments":{"text":"hello"}}}'"'" ''
+	@exec $(TOOLYARD) --home $(DEMO_HOME) serve --http 127.0.0.1:$(PORT)
+
+test: build guests .venv/.installed node_modules/.installed
+	cargo test --release --locked
+	cargo test --locked $(addprefix -p ,$(NATIVE_GUESTS))
+	pytest -n 2
+
+lint: wasm-target .venv/.installed node_modules/.installed
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	ruff check
+	ruff format --check
+	eslint
+
+bench: build guests .venv/.installed node_modules/.installed
+	cargo build --release --locked -p toolyard-bench
+	python tests/bench/run.py $(BENCH)
+
+build: wasm-target
+	cargo build --release --locked
+
+guests: wasm-target
+	cargo build --release --locked --target wasm32-wasip2 $(addprefix -p ,$(GUESTS))
+
+wasm-target:
+	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2
+
+.venv/.installed: tests/requirements.txt
+	python3 -m venv .venv
+	.venv/bin/pip install --quiet -r $<
+	touch $@
+
+node_modules/.installed: package-lock.json
+	npm ci --no-audit --no-fund
+	touch $@

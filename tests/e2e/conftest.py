@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+from harness import Home
+
+
+@pytest.fixture
+def make_home(tmp_path):
+    """Makes homes, and ends the servers that were started in them."""
+    homes = []
+
+    def make(**options):
+        homes.append(Home(tmp_path / f"home{len(homes)}", **options))
+        return homes[-1]
+
+    yield make
+    for home in homes:
+        home.close()
+
+
+@pytest.fixture
+def home(make_home):
+    return make_home()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder with the official MCP schemas and the W3C's vectors."""
+    if not (folder := os.environ.get("TOOLYARD_SHARED")):
+        pytest.skip("TOOLYARD_SHARED is not set")
+    return Path(folder)
