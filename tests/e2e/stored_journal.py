@@ -1,0 +1,68 @@
+"""A home's journal as it lies on disk, and the commands that judge it."""
+
+import json
+import re
+from datetime import UTC, datetime
+
+from harness import eventually
+
+
+def folder(home):
+    return home.path / "data/journal"
+
+
+def segments(home):
+    return sorted(folder(home).glob("*.*.jsonl"))
+
+
+def stored_bytes(home):
+    return b"".join(path.read_bytes() for path in sorted(folder(home).iterdir()))
+
+
+def is_seal(line):
+    return line.startswith(b'{"kind":"seal"')
+
+
+def lines_of(path):
+    return path.read_bytes().splitlines(keepends=True)
+
+
+def calls(home, *flags):
+    return home.entries("--kind", "tool_call", *flags)
+
+
+def request_ids(entries):
+    return [entry["receipt"]["request_id"] for entry in entries]
+
+
+def entry_for(home, result):
+    """The entry of the call that gave `result`, once it is on disk."""
+    wanted = result["_meta"]["toolyard/receipt"]["request_id"]
+    return eventually(lambda: [entry for entry in calls(home) if entry["receipt"]["request_id"] == wanted])[0]
+
+
+def damage(home, *flags):
+    """What `receipts verify` finds. Its exit code must agree."""
+    done = home.run("receipts", "verify", *flags, check=False)
+    found = re.findall(r"^DAMAGE: (.*)$", done.stdout, re.MULTILINE)
+    assert done.returncode == (1 if found else 0), done.stdout + done.stderr
+    assert ("OK:" in done.stdout) == (not found), done.stdout
+    return found
+
+
+def boundary():
+    """A time after all that has been recorded, and before all that will be."""
+
+    def now():
+        return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+    start = now()
+    middle = eventually(lambda: (time := now()) > start and time)
+    eventually(lambda: now() > middle)
+    return middle
+
+
+def replace_json(path, value):
+    staged = path.with_name("staged.json")
+    staged.write_text(json.dumps(value))
+    staged.replace(path)
