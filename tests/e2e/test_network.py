@@ -97,6 +97,11 @@ def test_connections_are_kept_between_calls(home, origin):
     assert len({seen.port for seen in origin.seen}) < 10
 
 
+def test_finished_requests_give_their_handles_back(home, origin):
+    server = serve(home, "puppet", net=[origin.url], limits={"handles": 32})
+    said(read(server, *[http("GET", origin.url, timeout_ms=60_000)] * 64))
+
+
 def test_https_needs_a_trusted_certificate_for_the_very_host(make_home, make_origin, authority):
     secure = make_origin(authority.server_context(by_name=False))
     net = [secure.url, secure.named_url]

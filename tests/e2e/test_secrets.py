@@ -82,6 +82,11 @@ def test_other_origins_do_not_get_it_even_by_redirect(home, origin, make_origin)
     assert [seen.headers["authorization"] for seen in other.seen] == [None, None]
 
 
+def test_a_guest_may_do_without_it(home, origin):
+    assert sent(serve_bound(home, origin), origin, headers={"toolyard-no-secrets": "1"}) is None
+    assert "toolyard-no-secrets" not in origin.seen[0].headers
+
+
 def test_binding_a_secret_grants_no_network(home, origin):
     server = serve(home, "puppet", env={"T": VALUE}, secrets={"token": {"env": "T", "to": [origin.url]}})
     assert code(read(server, http("GET", origin.url))) == "PERMISSION_DENIED"
@@ -89,7 +94,7 @@ def test_binding_a_secret_grants_no_network(home, origin):
 
 def test_excepted_paths_do_not_get_it_however_they_are_spelt(home, origin):
     server = serve_bound(home, origin, **{"except": ["/open/**", "/debug"]})
-    for path in ["/open/a", "/open/a/b", "/debug", "/debug?x=1", "/x/../debug", "/%64ebug"]:
+    for path in ["/open/a", "/open/a/b", "/debug", "/debug?x=1", "/x/../debug", "/%64ebug", "//debug", "/debug/"]:
         assert sent(server, origin, path) is None, path
     for path in ["/", "/opened", "/open/../closed"]:
         assert sent(server, origin, path) == [f"Bearer {VALUE}"], path

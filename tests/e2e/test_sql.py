@@ -40,7 +40,7 @@ def test_parameters_keep_their_types_and_never_become_sql(home):
 
 def test_a_commit_survives_the_host_being_killed(home):
     server = serve_table(home)
-    assert payload(write(server, {"sql": "PRAGMA journal_mode"})) == [{"journal_mode": "wal"}]
+    assert payload(read(server, {"sql": "PRAGMA journal_mode"})) == [{"journal_mode": "wal"}]
     assert payload(read(server, {"sql": "PRAGMA synchronous"})) == [{"synchronous": 2}]
     said(write(server, {"sql": "BEGIN"}, INSERT, {"sql": "COMMIT"}))
     server.kill()
