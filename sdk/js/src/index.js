@@ -1,0 +1,4 @@
+export { context } from "./context.js";
+export { ToolError } from "./errors.js";
+export { Plugin } from "./plugin.js";
+export { sql } from "./sql.js";

@@ -1,0 +1,129 @@
+// Schemas that every client accepts: one object, with no `$ref` and no array without `items`.
+
+/** @import { JsonObject, Schema, StandardSchema, Validation } from "../types/index.js" */
+
+const HOLD_ONE = ["items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"];
+const HOLD_SEVERAL = ["anyOf", "oneOf", "allOf", "prefixItems"];
+const HOLD_NAMED = ["properties", "patternProperties", "dependentSchemas"];
+
+/**
+ * @param {Schema | undefined} schema
+ * @returns {schema is StandardSchema}
+ */
+export const isStandard = (schema) => schema !== undefined && "~standard" in schema;
+
+/**
+ * The JSON Schema of what `schema` takes or gives. One that is written out is passed on as it is.
+ * @param {Schema | undefined} schema
+ * @param {"input" | "output"} side
+ * @returns {JsonObject}
+ */
+export function jsonSchema(schema, side) {
+  if (schema === undefined) return { type: "object", properties: {} };
+  if (!isStandard(schema)) {
+    if (schema.type === "object") return schema;
+    throw new TypeError('a schema must be like z.object({ … }), or a JSON Schema with type: "object"');
+  }
+  if (!schema["~standard"].jsonSchema) {
+    throw new TypeError("this schema cannot give its JSON Schema; use Zod 4.2 or later, or write the JSON Schema out");
+  }
+  const root = schema["~standard"].jsonSchema[side]({ target: "draft-2020-12" });
+  return asOneObject(inline(root, root, ["#"]));
+}
+
+/**
+ * @param {any} schema
+ * @param {JsonObject} root
+ * @param {string[]} enclosing The references being followed, by which recursion is noticed.
+ * @returns {any}
+ */
+function inline(schema, root, enclosing) {
+  if (typeof schema !== "object") return schema;
+  const { $ref, ...own } = schema;
+  if ($ref !== undefined) {
+    const target = resolve($ref, root);
+    // A recursive schema must stop somewhere. What lies below is checked when it is parsed.
+    if (enclosing.includes($ref)) return inline({ type: target.type, ...own }, root, enclosing);
+    return inline({ ...target, ...own }, root, [...enclosing, $ref]);
+  }
+  const within = (/** @type {unknown} */ each) => inline(each, root, enclosing);
+  for (const key of ["$schema", "$defs", "$id", "id"]) delete own[key];
+  for (const key of Object.keys(own)) {
+    if (HOLD_ONE.includes(key)) own[key] = within(own[key]);
+    if (HOLD_SEVERAL.includes(key)) own[key] = own[key].map(within);
+    if (HOLD_NAMED.includes(key)) own[key] = mapValues(own[key], within);
+  }
+  if ([own.type].flat().includes("array")) own.items ||= {};
+  // Zod gives these to every integer, and they only cost the model tokens.
+  if (own.minimum === Number.MIN_SAFE_INTEGER) delete own.minimum;
+  if (own.maximum === Number.MAX_SAFE_INTEGER) delete own.maximum;
+  return own;
+}
+
+/**
+ * @param {string} reference
+ * @param {JsonObject} root
+ */
+function resolve(reference, root) {
+  const steps = reference.split("/").slice(1);
+  return steps.reduce((schema, step) => schema[step.replaceAll("~1", "/").replaceAll("~0", "~")], root);
+}
+
+/**
+ * Turns a union or an intersection of objects into one object that takes all that it took.
+ * @param {JsonObject} schema
+ * @returns {JsonObject}
+ */
+function asOneObject({ anyOf, oneOf, allOf, ...own }) {
+  /** @type {JsonObject[] | undefined} */
+  const parts = (anyOf ?? oneOf ?? allOf)?.map(asOneObject);
+  if (!parts) {
+    if (own.type !== "object") throw new TypeError("a schema must describe an object");
+    return { type: "object", properties: {}, ...own };
+  }
+  const names = [...new Set(parts.flatMap((part) => Object.keys(part.properties)))];
+  const properties = names.map((name) => {
+    const written = new Set(parts.flatMap((part) => JSON.stringify(part.properties[name]) ?? []));
+    const options = [...written].map((json) => JSON.parse(json));
+    return [name, options.length === 1 ? options[0] : { anyOf: options }];
+  });
+  const required = names.filter((name) => parts[allOf ? "some" : "every"]((part) => part.required?.includes(name)));
+  return { ...own, type: "object", properties: Object.fromEntries(properties), required };
+}
+
+/**
+ * A form has no nulls: an optional field is one that is not required.
+ * @param {Schema} schema
+ */
+export function formSchema(schema) {
+  const { properties = {}, required } = jsonSchema(schema, "input");
+  const withoutNull = (/** @type {JsonObject} */ field) => {
+    const { anyOf, ...own } = field;
+    if (Array.isArray(own.type)) return { ...field, type: own.type[0] };
+    return anyOf?.length === 2 && anyOf[1].type === "null" ? { ...anyOf[0], ...own } : field;
+  };
+  return { type: "object", properties: mapValues(properties, withoutNull), required };
+}
+
+/**
+ * The value that passed, or else what `fail` makes of the problem.
+ * @param {Validation<any>} validation
+ * @param {(problem: string) => unknown} fail
+ * @param {string[]} root What the value is called.
+ */
+export function passed(validation, fail, ...root) {
+  if (!validation.issues) return validation.value;
+  const problems = validation.issues.map(({ message, path = [] }) => {
+    const place = [...root, ...path.map((step) => String(typeof step === "object" ? step.key : step))].join(".");
+    return place ? `\`${place}\`: ${message}` : message;
+  });
+  throw fail(problems.join("; "));
+}
+
+/**
+ * @param {JsonObject} object
+ * @param {(value: any) => unknown} change
+ */
+function mapValues(object, change) {
+  return Object.fromEntries(Object.entries(object).map(([name, value]) => [name, change(value)]));
+}

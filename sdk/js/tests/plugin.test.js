@@ -1,0 +1,114 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import * as z from "zod";
+
+import { context, Plugin, sql } from "../src/index.js";
+import { matcher } from "../src/templates.js";
+import { startHost } from "../src/testing.js";
+
+function hostWith(config, handler, options) {
+  const plugin = new Plugin();
+  plugin.registerTool("it", config, handler);
+  return startHost(plugin, options);
+}
+
+const TEXT = { type: "string" };
+const Shared = z.object({ id: z.string() }).meta({ id: "Shared" });
+const SHARED = { type: "object", properties: { id: TEXT }, required: ["id"] };
+
+const SCHEMAS = {
+  "a named schema is written out at each use": [
+    z.object({ a: Shared, b: Shared }),
+    { a: SHARED, b: SHARED },
+    ["a", "b"],
+  ],
+  "a union becomes one object": [
+    z.discriminatedUnion("kind", [
+      z.object({ kind: z.literal("a"), x: z.string() }),
+      z.object({ kind: z.literal("b") }),
+    ]),
+    { kind: { anyOf: ["a", "b"].map((each) => ({ ...TEXT, const: each })) }, x: TEXT },
+    ["kind"],
+  ],
+  "an intersection becomes one object": [Shared.and(z.object({ x: z.string() })), { id: TEXT, x: TEXT }, ["id", "x"]],
+  "properties may have the names of keywords": [
+    z.object({ id: z.string(), $ref: z.string() }),
+    { id: TEXT, $ref: TEXT },
+    ["id", "$ref"],
+  ],
+};
+
+for (const [name, [inputSchema, properties, required]] of Object.entries(SCHEMAS)) {
+  test(name, async () => {
+    const host = await hostWith({ inputSchema }, () => {});
+    assert.deepEqual((await host.tools()).it.inputSchema, { type: "object", properties, required });
+  });
+}
+
+test("a refinement that JSON Schema cannot say is checked, and names its place", async () => {
+  const inputSchema = z.object({ list: z.array(z.string().refine(async (text) => text !== "no", "not that")) });
+  const host = await hostWith({ inputSchema }, () => {});
+  await assert.rejects(host.call("it", { list: ["no"] }), { code: "INVALID_ARGUMENTS", message: "`list.0`: not that" });
+});
+
+test("a result is held to its schema", async () => {
+  const host = await hostWith({ outputSchema: Shared }, ({ give }) => give);
+  assert.deepEqual((await host.call("it", { give: { id: "a", secret: 1 } })).structuredContent, { id: "a" });
+  await assert.rejects(host.call("it", { give: {} }), /the result fails its schema: `id`/);
+});
+
+test("data that JSON lacks is written as text", async () => {
+  const host = await hostWith({}, () => ({
+    big: 2n ** 64n,
+    bytes: Buffer.from([255]),
+    set: new Set([1]),
+    content: [1],
+  }));
+  const expected = { big: "18446744073709551616", bytes: "/w==", set: [1], content: [1] };
+  assert.deepEqual((await host.call("it")).structuredContent, expected);
+});
+
+test("a mistake in a definition says what is wrong", () => {
+  const plugin = new Plugin();
+  plugin.registerTool("same", {}, () => {});
+  for (const [name, config, message] of [
+    ["same", {}, /already a tool called `same`/],
+    ["a", { aproval: true }, /unknown option `aproval`/],
+    ["b", { inputSchema: { name: z.string() } }, /must be like z.object/],
+    ["c", { inputSchema: z.string() }, /must describe an object/],
+  ]) {
+    assert.throws(() => plugin.registerTool(name, config, () => {}), message);
+  }
+});
+
+test("variables are cut out and decoded", () => {
+  for (const [template, uri, variables] of [
+    ["t://{a}/x/{b}.md", "t://one%20two/x/v1.md.md", { a: "one two", b: "v1.md" }],
+    ["t://{+path}", "t://a/b", { path: "a/b" }],
+    ["t://{a}{?q}", "t://1?q=x+y&a=2", { a: "1", q: "x y" }],
+    ["t://{a}/x", "t://1/y", undefined],
+    ["t://{a}", "t://%ff", undefined],
+  ]) {
+    assert.deepEqual(matcher(template)(uri), variables);
+  }
+});
+
+test("a question is answered by its text", async () => {
+  const answers = { "Who?": { action: "accept", content: { id: "ada" } } };
+  const host = await hostWith({}, async ({ question }) => (await context.elicit(question, Shared)).id, { answers });
+  assert.equal((await host.call("it", { question: "Who?" })).content[0].text, "ada");
+  await assert.rejects(host.call("it", { question: "constructor" }), { code: "INPUT_REQUIRED" });
+});
+
+test("an async transaction commits or rolls back when it ends", async () => {
+  await startHost(new Plugin());
+  sql.migrate("m", ["CREATE TABLE a (x UNIQUE); INSERT INTO a VALUES (';')"]);
+  const insert = (...values) =>
+    sql.transaction(async () => {
+      for (const value of values) await sql.transaction(async () => sql.execute("INSERT INTO a VALUES ($1)", [value]));
+    });
+  await insert(1);
+  await assert.rejects(insert(2, 1), { code: "SQL_UNIQUE" });
+  assert.deepEqual(sql.all("SELECT x FROM a ORDER BY x"), [{ x: 1 }, { x: ";" }]);
+});

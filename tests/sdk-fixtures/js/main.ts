@@ -1,0 +1,234 @@
+// Shows each behaviour that the SDKs share. Its twins are ../python and tests/fixtures/behaviours.
+
+import { createHash } from "node:crypto";
+import * as fs from "node:fs";
+import { readFile } from "node:fs/promises";
+import { dirname } from "node:path";
+
+import { Plugin, sql, ToolError } from "@toolyard/sdk";
+// @ts-expect-error It has no types.
+import lodash from "lodash";
+import * as z from "zod";
+
+const plugin = new Plugin({
+  wants: { dirs: [{ guest: "/data", write: true }], net: ["api.example.com"], sql: true, sampling: true },
+});
+const reads = { annotations: { readOnlyHint: true } };
+const PNG = Uint8Array.of(0x89, 0x50, 0x4e, 0x47);
+
+plugin.registerTool(
+  "echo",
+  { ...reads, description: "Returns the text that it is given.", inputSchema: z.object({ text: z.string() }) },
+  ({ text }) => text,
+);
+
+plugin.registerTool(
+  "add",
+  {
+    title: "Add",
+    annotations: { readOnlyHint: true, idempotentHint: true },
+    inputSchema: z.object({ a: z.int().min(0).describe("The first number."), b: z.int().default(1) }),
+    outputSchema: z.object({ sum: z.int() }),
+  },
+  ({ a, b }) => ({ sum: a + b }),
+);
+
+plugin.registerTool("nothing", {}, () => {});
+plugin.registerTool("picture", reads, () => ({ content: [{ type: "image", data: PNG, mimeType: "image/png" }] }));
+
+const Tree = z.object({
+  label: z.string(),
+  get children() {
+    return z.array(Tree).optional();
+  },
+});
+const labels = (tree: z.infer<typeof Tree>): string[] => [tree.label, ...(tree.children ?? []).flatMap(labels)];
+
+plugin.registerTool(
+  "shapes",
+  {
+    ...reads,
+    inputSchema: z.object({
+      tree: Tree,
+      pair: z.tuple([z.int(), z.string()]),
+      colour: z.enum(["red", "green"]),
+      note: z.string().nullish(),
+    }),
+  },
+  ({ tree, pair, colour, note }) => [...labels(tree), pair[1].repeat(pair[0]), colour, note ?? "no note"],
+);
+
+plugin.registerTool("refuse", reads, () => {
+  throw new ToolError("there is no such thing", "NOT_FOUND");
+});
+
+function explode(): never {
+  throw new RangeError("boom");
+}
+
+plugin.registerTool("crash", reads, () => explode());
+plugin.registerTool("erase", { approval: true }, () => "erased");
+plugin.registerTool("whoami", reads, (_, ctx) => ({ caller: ctx.caller ?? null, request_id: ctx.requestId }));
+plugin.registerTool("greeting", reads, (_, ctx) => ctx.config(z.object({ greeting: z.string() })).greeting);
+
+plugin.registerTool("chatter", reads, (_, ctx) => {
+  console.log("printed words");
+  ctx.log("warning", "logged words");
+  ctx.progress(1, 2, "halfway");
+});
+
+plugin.registerTool("touch", reads, (_, ctx) => ctx.resourceUpdated("fixture://readme"));
+
+// As packages do: it draws as it loads, and keeps the function.
+const { random } = Math;
+random();
+plugin.registerTool("dice", reads, () => ({ random: [`${random()}`, crypto.randomUUID()], now: Date.now() / 1000 }));
+
+plugin.registerTool("nap", reads, async () => {
+  const started = performance.now();
+  await new Promise((wake) => setTimeout(wake, 50));
+  return (performance.now() - started) / 1000;
+});
+
+const AtPath = z.object({ path: z.string() });
+
+plugin.registerTool("write_file", { inputSchema: AtPath.extend({ text: z.string() }) }, ({ path, text }) => {
+  fs.mkdirSync(dirname(path), { recursive: true });
+  fs.writeFileSync(path, text);
+});
+plugin.registerTool("write_file_as_reader", { ...reads, inputSchema: AtPath }, ({ path }) =>
+  fs.writeFileSync(path, ""),
+);
+plugin.registerTool("read_file", { ...reads, inputSchema: AtPath }, ({ path }) => readFile(path, "utf8"));
+plugin.registerTool("list_folder", { ...reads, inputSchema: AtPath }, ({ path }) => fs.readdirSync(path));
+
+plugin.registerTool(
+  "fetch",
+  {
+    inputSchema: z.object({
+      url: z.string(),
+      method: z.string().default("GET"),
+      body: z.string().optional(),
+      timeout_ms: z.int().default(20_000),
+    }),
+  },
+  async ({ url, method, body, timeout_ms }) => {
+    const signal = AbortSignal.timeout(timeout_ms);
+    const response = await fetch(url, { method, body, signal, headers: { Authorization: "mine" } });
+    return { status: response.status, kind: response.headers.get("Content-Type"), body: await response.text() };
+  },
+);
+
+plugin.registerTool(
+  "fetch_many",
+  { ...reads, inputSchema: z.object({ url: z.string(), count: z.int() }) },
+  async ({ url, count }) => {
+    let successes = 0;
+    while (count--) successes += Number((await fetch(url)).ok);
+    return successes;
+  },
+);
+
+plugin.onInit(() => {
+  sql.migrate("behaviours", ["CREATE TABLE tasks (title TEXT UNIQUE)", "ALTER TABLE tasks ADD COLUMN rank INTEGER"]);
+});
+
+plugin.registerTool("add_tasks", { inputSchema: z.object({ titles: z.array(z.string()) }) }, ({ titles }) =>
+  sql.transaction(() =>
+    titles.reduce((sum, title, rank) => sum + sql.execute("INSERT INTO tasks VALUES ($1, $2)", [title, rank]), 0),
+  ),
+);
+plugin.registerTool("tasks", reads, () => sql.all("SELECT title, rank FROM tasks ORDER BY title"));
+
+plugin.registerTool("cells", reads, () => {
+  const values = [null, true, -(2n ** 53n) - 1n, 1.5, "é", Uint8Array.of(0, 255), { a: [1] }];
+  const typed = values.map((value) => sql.value("SELECT typeof($1)", [value]));
+  return [
+    ...typed,
+    `${sql.value("SELECT $1", [values[2]])}`,
+    Buffer.from(sql.value("SELECT $1", [values[5]])).toString("hex"),
+  ];
+});
+
+plugin.registerTool("interview", reads, async (_, ctx) => {
+  const who = await ctx.elicit("Who are you?", z.object({ name: z.string(), age: z.int().nullish() }));
+  await ctx.elicitUrl(`Sign in, ${who.name}`, "https://example.com/sign-in");
+  return `Welcome, ${who.name}`;
+});
+
+plugin.registerTool("survey", reads, async (_, ctx) => {
+  const [roots, idea] = await Promise.all([ctx.listRoots(), ctx.sample("Name a colour", { maxTokens: 10 })]);
+  return [roots[0].uri, idea];
+});
+
+plugin.registerDynamicTools({
+  list: (ctx) => (ctx.config().extra ?? []).map((name: string) => ({ name, inputSchema: { type: "object" } })),
+  call: (name, args) => ({ name, arguments: args }),
+});
+
+const fruits = (typed: string) => ["apple", "apricot", "banana"].filter((fruit) => fruit.startsWith(typed));
+
+plugin.registerResource(
+  "readme",
+  "fixture://readme",
+  { description: "What this is.", mimeType: "text/markdown" },
+  () => "# Behaviours",
+);
+plugin.registerResource("logo", "fixture://logo", {}, () => PNG);
+plugin.registerResource("note", "fixture://notes/{name}", { complete: { name: fruits } }, (_, { name }) => {
+  if (name === "missing") throw new ToolError("there is no such note", "NOT_FOUND");
+  return `About ${name}`;
+});
+
+plugin.registerPrompt(
+  "recipe",
+  {
+    description: "Asks for a recipe.",
+    argsSchema: z.object({ fruit: z.string().describe("What to cook."), style: z.string().optional() }),
+    complete: { fruit: fruits },
+  },
+  ({ fruit, style }) => [
+    { role: "user", content: `Cook ${fruit}` },
+    { role: "assistant", content: style ?? "Any style?" },
+  ],
+);
+
+plugin.registerRoutes(async (request) => {
+  const { pathname, search } = new URL(request.url);
+  if (pathname !== "/mirror") return new Response(null, { status: 404 });
+  const seen = `${request.method} ${pathname}${search} ${await request.text()}`;
+  return new Response(seen, { status: 201, headers: { ETag: "seen" } });
+});
+
+// The twins have none of the rest.
+
+plugin.registerTool("render", { ...reads, inputSchema: z.object({ text: z.string() }) }, ({ text }) => [
+  lodash.kebabCase(text),
+  createHash("sha256").update(text).digest("hex"),
+]);
+
+plugin.registerTool("fetch_together", { ...reads, inputSchema: z.object({ urls: z.array(z.string()) }) }, ({ urls }) =>
+  Promise.all(urls.map(async (url) => (await fetch(new Request(url))).text())),
+);
+
+let hasFired = false;
+plugin.registerTool("leave_a_timer", reads, () => void setTimeout(() => (hasFired = true), 1));
+plugin.registerTool("has_timer_fired", reads, () => hasFired);
+
+plugin.registerTool("tidy", { inputSchema: AtPath }, ({ path }) => {
+  fs.mkdirSync(`${path}/a/b`, { recursive: true });
+  fs.writeFileSync(`${path}/a/b/first`, Uint8Array.of(1));
+  fs.appendFileSync(`${path}/a/b/first`, "02", "hex");
+  fs.renameSync(`${path}/a/b/first`, `${path}/a/second`);
+  const seen: unknown[] = [fs.readdirSync(path, { recursive: true }), fs.statSync(`${path}/a/second`).size];
+  seen.push(fs.readFileSync(`${path}/a/second`).toString("hex"));
+  fs.rmSync(`${path}/a`, { recursive: true });
+  try {
+    fs.readFileSync(`${path}/a/second`);
+  } catch (error) {
+    seen.push((error as NodeJS.ErrnoException).code);
+  }
+  return [...seen, fs.existsSync(`${path}/a`)];
+});
+
+export default plugin;
