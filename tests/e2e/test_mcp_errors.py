@@ -210,6 +210,16 @@ def test_a_plugin_speaks_neither_for_the_host_nor_for_the_protocol(host, key):
     assert (result["resultType"], receipt(result)["caller"]) == ("complete", "local")
 
 
+def test_once_a_batchs_answer_is_too_large_the_rest_is_refused_without_running(home):
+    files = stage_puppet(home)
+    large = [request("tools/call", steps({"text": 3 << 20})) for _ in range(30)]
+    last = request("tools/call", steps({"write": ["/files/ran", ""]}, tool="puppet-write"))
+    answers, _ = exchange(serve(home, "http"), [*large, last])
+    assert [answer["id"] for answer in answers] == [call["id"] for call in [*large, last]]
+    assert 11 <= sum("result" in answer for answer in answers) <= 11 + 8
+    assert answers[-1]["error"]["code"] == -32600 and not (files / "ran").exists()
+
+
 def test_arguments_are_checked_before_any_guest_code_runs(home):
     files = stage_puppet(home)
     call = steps({"write": ["/files/ran", ""]}, tool="puppet-write")

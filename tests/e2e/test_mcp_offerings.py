@@ -55,6 +55,13 @@ def test_a_bundled_plugin_wins_a_clash_whatever_the_others_name(home):
     logged(server, "`list_posts` of a", "clashes")
 
 
+def test_no_plugin_can_take_a_name_of_the_hosts_own(home):
+    stage_puppet(home, [tool("yard-overview")], 'prefix = ""')
+    server = serve(home, "stdio")
+    assert list(server.tools()) == ["read", "write"]
+    logged(server, "`yard-overview`", "withheld")
+
+
 def test_a_uri_belongs_to_the_first_plugin_that_lists_it(home):
     client = Client(serve(home.drop("conformance", "a").drop("conformance", "b"), "stdio"))
     assert {name[:2] for name in names(client, "resources/list")} == {"a-"}
