@@ -1,0 +1,42 @@
+"""The examples of docs/collections.md."""
+
+import json
+import re
+import tomllib
+
+from collection_homes import ONLY, VERBS, Rows, execute, verbs
+from doc_blocks import blocks, run_script
+from harness import payload
+
+PAGE = "docs/collections.md"
+FIRST, LISTING = blocks(PAGE, "sh")
+DECLARED, OWNED, EXISTING, FUNCTION = blocks(PAGE, "toml")
+
+
+def test_the_first_commands_give_the_row_that_is_shown(home, tmp_path):
+    assert json.dumps(blocks(PAGE, "json")[0].strip()) in run_script(FIRST, home, tmp_path / "work")
+
+
+def test_the_declared_collection_answers_the_listing(home, tmp_path):
+    tasks = Rows(home.configure(DECLARED).stdio(*ONLY), "tasks")
+    rows = [tasks.create(title=f"task {day}", due=f"2027-{day}") for day in ["01-05", "01-20", "03-01"]]
+    assert payload(json.loads(run_script(LISTING, home, tmp_path / "work"))) == [rows[1], rows[0]]
+
+
+def test_the_owned_collection_fills_its_owner(home):
+    assert Rows(home.configure(OWNED).stdio(*ONLY), "diary").create(entry="Dear diary")["author"] == "local"
+
+
+def test_the_existing_database_is_served_as_its_comments_say(home, tmp_path):
+    path = tomllib.loads(EXISTING)["plugins"]["collections"]["sql"]
+    script = """CREATE TABLE orders (id INTEGER PRIMARY KEY, customer_id TEXT, tracking_token TEXT, margin REAL);
+                CREATE TABLE products (id INTEGER PRIMARY KEY); CREATE TABLE other (id INTEGER PRIMARY KEY)"""
+    execute(tmp_path / re.sub("^~/", "", path), script)
+    server = home.configure(EXISTING).stdio(*ONLY, env={"HOME": str(tmp_path)})
+    assert [verbs(server, name) for name in ["orders", "products", "other"]] == [VERBS, ["list", "get"], []]
+    assert Rows(server, "orders").create() == {"id": 1, "customer_id": "local", "tracking_token": None}
+
+
+def test_the_function_sits_beside_the_collections(home):
+    home.drop("word_count").configure(FUNCTION).call("create_posts", {"fields": {"title": "a", "body": "b c"}})
+    assert payload(home.call("count_words", {"id": 1})) == {"words": 2, "counted_for": "local"}

@@ -1,0 +1,31 @@
+"""A user's own function beside the collections' tools, on the same database."""
+
+from collection_homes import Rows, execute
+from harness import eventually, payload, receipt
+from sandboxed import configure
+
+BESIDE = {"prefix": "", "sql": {"share": "collections"}}
+
+
+def test_the_example_reads_posts_and_knows_its_caller(home):
+    key = configure(home.drop("word_count"), word_count=BESIDE).key("ada")
+    server = home.http("--only", "collections,word_count")
+    post = Rows(server, "posts", token=key).create(title="Hello", body="one two  three")
+    assert payload(server.call("count_words", {"id": post["id"]}, token=key)) == {"words": 3, "counted_for": "ada"}
+
+
+def test_sharing_follows_collections_to_an_existing_database(home):
+    execute(home.path / "app.db", "CREATE TABLE posts (id PRIMARY KEY, body); INSERT INTO posts VALUES (1, 'a b')")
+    configure(home.drop("word_count"), collections={"sql": "app.db"}, word_count=BESIDE)
+    assert payload(home.call("count_words", {"id": 1}))["words"] == 2
+
+
+def test_a_function_named_like_a_collections_tool_is_skipped_with_a_warning(home):
+    # The file sorts before `collections`, so that its name cannot be why it loses.
+    clashing = BESIDE | {"prefix": "list_"}
+    config = {"collections": {"count_words": {"columns": {"title": "text"}}}}
+    configure(home.drop("word_count", "a"), collections={"config": config}, a=clashing)
+    server = home.stdio("--only", "collections,a")
+    eventually(lambda: "list_count_words" in server.log)
+    result = server.call("list_count_words")
+    assert (receipt(result)["server"], payload(result)) == ("collections", [])
