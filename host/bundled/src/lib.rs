@@ -11,5 +11,15 @@ pub struct Bundled {
     pub settings: &'static str,
 }
 
+macro_rules! bundled {
+    ($($name:literal),*) => {
+        [$(Bundled {
+            name: $name,
+            wasm: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".wasm")),
+            settings: include_str!(concat!(env!("OUT_DIR"), "/", $name, ".toml")),
+        }),*]
+    };
+}
+
 /// Every bundled plugin, in order of precedence.
-pub static ALL: &[Bundled] = &[];
+pub static ALL: &[Bundled] = &bundled!["protect", "commerce", "receipt-log", "collections"];

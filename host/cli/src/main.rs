@@ -17,8 +17,8 @@ use tracing::Level;
 #[derive(Parser)]
 #[command(name = "toolyard", version, after_help = AFTER_HELP)]
 struct Cli {
-    /// The folder with toolyard.toml, plugins/, keys and data [default: your per-user data folder]
-    #[arg(long, global = true, env = "TOOLYARD_HOME", value_name = "DIR", help_heading = "Global options")]
+    /// The folder with toolyard.toml, plugins/, keys and data [default: $TOOLYARD_HOME, or your per-user data folder]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
     home: Option<PathBuf>,
     /// How much to log: error, warn, info or debug [default: info for serve, otherwise warn]
     #[arg(long, global = true, env = "TOOLYARD_LOG", value_name = "LEVEL", help_heading = "Global options")]
@@ -74,7 +74,8 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<ExitCode> {
     // Never the current folder: clients start us inside projects that nobody has vetted.
-    let default_home = || dirs::data_dir().map(|folder| folder.join("toolyard"));
+    let from_environment = std::env::var_os("TOOLYARD_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let default_home = || from_environment.or_else(|| dirs::data_dir().map(|folder| folder.join("toolyard")));
     let home = Home::new(cli.home.or_else(default_home).context("this system has no per-user folder; pass --home")?)?;
     let usual_level = if matches!(cli.command, Command::Serve(_)) { Level::INFO } else { Level::WARN };
     let _logging = logging::start(&home, cli.log_level.unwrap_or(usual_level))?;

@@ -100,7 +100,9 @@ impl MirroredArgument {
             (Value::Null, None) => true,
             (Value::String(text), Some(Some(header))) => *text == header,
             (Value::Bool(flag), Some(Some(header))) => header.parse() == Ok(*flag),
-            (Value::Number(number), Some(Some(header))) => header.parse().ok() == number.as_f64(),
+            (Value::Number(number), Some(Some(header))) => {
+                number.as_f64().is_some_and(|number| number.abs() < (1u64 << 53) as f64 && header.parse() == Ok(number))
+            }
             _ => false,
         };
         agrees.then_some(()).ok_or_else(|| mismatch(&self.header, &format!("the argument `{}`", self.path.join("."))))

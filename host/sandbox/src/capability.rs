@@ -10,9 +10,18 @@ use wasmtime::component::{HasSelf, Linker};
 
 use crate::instance::State;
 
+/// The version that wasmtime links, some of whose functions are replaced here.
+const WASI_VERSION: &str = "0.2.12";
+
 pub(crate) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_async(linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(linker)?;
     crate::bindings::Plugin::add_to_linker::<_, HasSelf<State>>(linker, |state| state)?;
-    files::link(linker.allow_shadowing(true))
+    files::link(linker.allow_shadowing(true))?;
+    net::link(linker)
+}
+
+/// Parts an error code, which the guest is given, from a trap.
+fn for_guest<T, E>(result: Result<T, wasmtime::Result<E>>) -> wasmtime::Result<Result<T, E>> {
+    result.map(Ok).or_else(|error| error.map(Err))
 }

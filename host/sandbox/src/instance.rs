@@ -24,7 +24,7 @@ pub(crate) type Replied = (Result<types::Reply, types::Failure>,);
 pub(crate) struct State {
     pub gate: Arc<Gate>,
     pub call: Call,
-    pub last_progress: Option<f64>,
+
     pub table: ResourceTable,
     pub wasi: WasiCtx,
     pub files: files::Origins,
@@ -76,7 +76,7 @@ impl Instance {
         table.set_max_capacity(limits.handles);
         let state = State {
             call: Call::default(),
-            last_progress: None,
+
             table,
             wasi: wasi.build(),
             files: files::Origins::default(),
@@ -98,7 +98,7 @@ impl Instance {
         let state = self.store.data_mut();
         state.gate.turn(call.writable);
         state.net.forwarded.clone_from(&call.forwarded);
-        (state.call, state.last_progress) = (call, None);
+        state.call = call;
         // Two, so that a tick just after the start does not suspend a call that takes microseconds.
         self.store.set_epoch_deadline(2);
     }

@@ -1,3 +1,4 @@
+use std::num::NonZeroU16;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -13,29 +14,37 @@ pub struct Limits {
     #[serde(deserialize_with = "parse_duration", serialize_with = "print_duration")]
     pub time: Duration,
     /// All of an instance's linear memories together.
+    #[serde(deserialize_with = "parse_size")]
     pub memory: ByteSize,
     /// The elements of all of an instance's tables together.
     pub table: usize,
     /// An instance's open files, streams and requests.
     pub handles: usize,
     /// The result.
+    #[serde(deserialize_with = "parse_size")]
     pub result: ByteSize,
     /// One exchange with the host: strings, lists, random bytes, SQL rows.
+    #[serde(deserialize_with = "parse_size")]
     pub transfer: ByteSize,
     /// Bytes written to files.
+    #[serde(deserialize_with = "parse_size")]
     pub write: ByteSize,
     /// The body of one HTTP request or response.
+    #[serde(deserialize_with = "parse_size")]
     pub http_body: ByteSize,
     /// The rows of one statement.
     pub sql_rows: usize,
     /// One SQL value or row.
+    #[serde(deserialize_with = "parse_size")]
     pub sql_value: ByteSize,
     /// The plugin's own database, in all.
+    #[serde(deserialize_with = "parse_size")]
     pub database: ByteSize,
     /// Log output. The rest is dropped.
+    #[serde(deserialize_with = "parse_size")]
     pub log: ByteSize,
     /// Calls running at once.
-    pub instances: usize,
+    pub instances: NonZeroU16,
     /// Calls waiting for an instance.
     pub queue: usize,
 }
@@ -55,7 +64,7 @@ impl Default for Limits {
             sql_value: ByteSize::mib(16),
             database: ByteSize::gib(16),
             log: ByteSize::kib(64),
-            instances: 32,
+            instances: const { NonZeroU16::new(32).unwrap() },
             queue: 1024,
         }
     }
@@ -66,23 +75,36 @@ impl Default for Limits {
 #[serde(default, deny_unknown_fields)]
 pub struct HostLimits {
     /// Calls running at once, over all plugins.
-    pub instances: std::num::NonZeroU16,
+    pub instances: NonZeroU16,
     /// A guest's call stack.
+    #[serde(deserialize_with = "parse_size")]
     pub stack: ByteSize,
 }
 
 impl Default for HostLimits {
     fn default() -> Self {
-        Self { instances: const { std::num::NonZeroU16::new(256).unwrap() }, stack: ByteSize::mib(1) }
+        Self { instances: const { NonZeroU16::new(256).unwrap() }, stack: ByteSize::mib(1) }
     }
 }
 
 /// Reads a length of time such as `30s`, for `#[serde(deserialize_with)]`.
 pub fn parse_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let text = String::deserialize(deserializer)?;
+    let text = with_unit(deserializer, "30s")?;
     // In lower case, so that `5M` is minutes: nobody limits a call to five months.
     let duration = humantime::parse_duration(&text.to_lowercase()).ok().filter(|duration| !duration.is_zero());
     duration.ok_or_else(|| de::Error::custom(format!("`{text}` is not a length of time such as \"30s\" or \"2m\"")))
+}
+
+fn parse_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ByteSize, D::Error> {
+    let text = with_unit(deserializer, "256MiB")?;
+    let size = text.trim().parse().ok().filter(|_| text.contains(char::is_alphabetic));
+    size.ok_or_else(|| de::Error::custom(format!("`{text}` is not a size such as \"256MiB\"")))
+}
+
+/// A bare number could mean bytes or megabytes, seconds or milliseconds.
+fn with_unit<'de, D: Deserializer<'de>>(deserializer: D, example: &str) -> Result<String, D::Error> {
+    String::deserialize(deserializer)
+        .map_err(|_| de::Error::custom(format!("write this in quotes and with a unit, such as \"{example}\"")))
 }
 
 fn print_duration<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {

@@ -128,7 +128,7 @@ pub(crate) use run;
 impl Plugin {
     /// Joins code and settings. No guest code runs yet.
     pub fn new(code: Arc<Code>, settings: Settings) -> Self {
-        let running = Semaphore::new(settings.limits.instances.min(Semaphore::MAX_PERMITS));
+        let running = Semaphore::new(settings.limits.instances.get().into());
         Self {
             pool: Pool::new(code.sandbox.idle.clone()),
             code,
@@ -228,19 +228,29 @@ impl Plugin {
         let Settings { name, limits, .. } = &*self.settings;
         let ahead = self.waiting.fetch_add(1, Relaxed);
         let _waiting = Waiting(&self.waiting);
+        let busy = |why: &str| {
+            let setting = if self.running.available_permits() == 0 {
+                format!("plugins.{name}.limits.instances")
+            } else {
+                "limits.instances".into()
+            };
+            Failure::new(
+                "BUSY",
+                format!("{name} is busy: {why}; try again later, or raise `{setting}` in toolyard.toml"),
+            )
+        };
         if ahead >= limits.queue {
-            let excess = format_args!(
-                "is busy, with {ahead} calls waiting; try again later, or raise `plugins.{name}.limits.queue`"
-            );
-            return Err(Failure::limit("BUSY", name, excess, "instances"));
+            return Err(busy(&format!(
+                "{ahead} calls are waiting, which is all that `plugins.{name}.limits.queue` allows"
+            )));
         }
         let acquire =
             async { Some((self.running.acquire().await.ok()?, self.code.sandbox.running.acquire().await.ok()?)) };
-        let permits = tokio::time::timeout(limits.time, acquire).await.ok().flatten();
-        permits.ok_or_else(|| match self.running.available_permits() {
-            0 => Failure::limit("BUSY", name, "is busy, and no instance came free in time", "instances"),
-            _ => Failure::new("BUSY", "the host is busy, and no instance came free in time; raise `limits.instances` in toolyard.toml to allow more"),
-        })
+        tokio::time::timeout(limits.time, acquire)
+            .await
+            .ok()
+            .flatten()
+            .ok_or_else(|| busy("no instance came free in time"))
     }
 
     /// Ends a call. Only an instance whose guest returned in good order is kept.

@@ -81,11 +81,16 @@ impl Catalog {
     fn add(&mut self, item: &Arc<Item>) {
         let items = &mut self.items[item.kind as usize];
         if let Some(first) = items.get(&item.name).or_else(|| self.by_uri.get(item.uri()?)) {
-            let (noun, server, owner) = (item.kind.noun(), item.server(), first.server());
-            let warning = format!(
-                "the {noun} `{}` of {server} is skipped, because it clashes with `{}` of {owner}; give one of them another `prefix`",
-                item.name, first.name
-            );
+            let (noun, server, owner, name) = (item.kind.noun(), item.server(), first.server(), &item.name);
+            let why = match item.uri() {
+                _ if server == owner => format!("{server} lists it twice"),
+                Some(uri) if first.name != *name => format!(
+                    "it clashes with `{}` of {owner} over the URI {uri}; leave one out with a `tools` filter",
+                    first.name
+                ),
+                _ => format!("it clashes with `{name}` of {owner}; give one of them another `prefix`"),
+            };
+            let warning = format!("the {noun} `{name}` of {server} is skipped, because {why}");
             return self.warnings.push((Some(server.clone()), warning));
         }
         self.by_uri.extend(item.uri().map(|uri| (uri.to_owned(), item.clone())));

@@ -63,6 +63,23 @@ impl Config {
         Self::parse(&disk::read_text(&path).at(&path)?.unwrap_or_default(), &path.display().to_string())
     }
 
+    /// What no grant may expose: the home's own files and secrets, and to a writer also the code and
+    /// certificates that the config trusts.
+    pub fn guarded_paths(&self, home: Option<&Home>, from_writing: bool) -> Vec<PathBuf> {
+        let secrets =
+            self.plugins.values().flat_map(|plugin| plugin.secrets.values()).filter_map(|secret| secret.file.clone());
+        let sources = self
+            .plugins
+            .values()
+            .filter_map(|plugin| plugin.source.as_ref())
+            .filter(|source| !source.starts_with("builtin:") && !source.contains("://"));
+        let trusted = sources.map(PathBuf::from).chain(self.network.ca.clone()).filter(|_| from_writing);
+        home.into_iter()
+            .flat_map(Home::protected_paths)
+            .chain(secrets.chain(trusted).map(|path| resolve(home, &path)))
+            .collect()
+    }
+
     /// What the operator wrote under `[plugins.<name>]`.
     pub fn written_for(&self, plugin: &str) -> Map<String, Value> {
         self.written.get("plugins").and_then(|plugins| plugins.get(plugin)?.as_object().cloned()).unwrap_or_default()

@@ -2,8 +2,10 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use futures_util::future::join_all;
+use futures_util::stream::{self, StreamExt};
 use tokio::sync::mpsc;
 use toolyard_protocol::headers::{self, Headers};
 use toolyard_protocol::listing::{self, Kind};
@@ -16,6 +18,9 @@ use crate::{Caller, call, subscription};
 
 /// A dropped plugin should show within a second, even to a client that only caches.
 const LIST_TTL_MS: u64 = 1000;
+/// A batch's answer is held whole, so its requests run a few at a time and stop at a size.
+const BATCH_WIDTH: usize = 8;
+const MAX_BATCH_ANSWER_BYTES: usize = 32 << 20;
 
 /// Messages for the client that come before an answer. It is bounded, so a sender waits for a slow reader.
 pub(crate) type Outbox = mpsc::Sender<Vec<u8>>;
@@ -98,9 +103,34 @@ async fn handle_batch(host: &Arc<Shared>, link: &Link, messages: Vec<Message>) -
     if let Err(error) = toolyard_protocol::check_batch(&messages, link.version_header(), link.negotiated()) {
         return Some(Reply::error(None, &error, Revision::UNSTATED));
     }
-    let replies = join_all(messages.into_iter().map(|message| handle_one(host, link, message))).await;
-    let replies: Vec<Vec<u8>> = replies.into_iter().flatten().map(|reply| reply.json).collect();
-    (!replies.is_empty()).then(|| Reply { json: [b"[", &replies.join(&b',')[..], b"]"].concat(), status: 200 })
+    let written = AtomicUsize::new(0);
+    let handle = |message| {
+        let is_over_budget = written.load(Relaxed) > MAX_BATCH_ANSWER_BYTES;
+        async move {
+            match message {
+                Message::Request(request) if is_over_budget => {
+                    let error = format!(
+                        "this request was not run, because the batch's answer has passed {} MiB; send it by itself",
+                        MAX_BATCH_ANSWER_BYTES >> 20
+                    );
+                    Some(Reply::error(Some(&request.id), &RpcError::invalid_request(error), Revision::UNSTATED))
+                }
+                message => handle_one(host, link, message).await,
+            }
+        }
+    };
+    let (mut replies, mut json) = (stream::iter(messages).map(handle).buffered(BATCH_WIDTH), Vec::new());
+    while let Some(reply) = replies.next().await {
+        for reply in reply.iter() {
+            json.push(if json.is_empty() { b'[' } else { b',' });
+            json.extend_from_slice(&reply.json);
+        }
+        written.store(json.len(), Relaxed);
+    }
+    (!json.is_empty()).then(|| {
+        json.push(b']');
+        Reply { json, status: 200 }
+    })
 }
 
 async fn handle_one(host: &Arc<Shared>, link: &Link, message: Message) -> Option<Reply> {

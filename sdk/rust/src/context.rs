@@ -7,6 +7,11 @@ pub fn caller() -> Option<String> {
     host::caller()
 }
 
+/// Whether the host will forward a credential of the caller's own with this plugin's requests.
+pub fn forwards_credential() -> bool {
+    host::forwards_credential()
+}
+
 /// The id on this call's receipt.
 pub fn request_id() -> String {
     host::request_id()

@@ -14,12 +14,13 @@ pub struct Error {
     message: String,
     /// Set where this is no failure, but questions on their way to the client.
     pub(crate) questions: Option<Box<Map<String, Value>>>,
+    pub(crate) is_denial: bool,
 }
 
 impl Error {
     /// A failure with a code that callers can act on, such as `NOT_FOUND`.
     pub fn new(code: &str, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into(), questions: None }
+        Self { code: code.into(), message: message.into(), questions: None, is_denial: false }
     }
 
     /// A failure with the code `NOT_FOUND`.
@@ -47,8 +48,14 @@ impl Error {
         &self.message
     }
 
+    /// Whether the host refused an HTTP request, for want of a grant or a secret. If the tool
+    /// fails with this error, the host adds what would allow it.
+    pub fn is_denial(&self) -> bool {
+        self.is_denial
+    }
+
     pub(crate) fn from_host(Failure { code, message }: Failure) -> Self {
-        Self { code, message, questions: None }
+        Self { code, message, questions: None, is_denial: false }
     }
 
     pub(crate) fn into_failure(self) -> Failure {

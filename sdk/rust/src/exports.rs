@@ -12,11 +12,8 @@ use crate::{DynamicTools, Error, Result, Wants};
 pub(crate) type Complete = fn(&str, &str) -> Vec<String>;
 
 #[doc(hidden)]
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` lacks the attribute for this list: #[tool], #[prompt] or #[resource]"
-)]
-pub trait Defines<T> {
-    fn define() -> T;
+pub trait Defines {
+    fn define() -> Plugin;
 }
 
 #[doc(hidden)]
@@ -44,7 +41,7 @@ pub struct Plugin {
 #[doc(hidden)]
 pub struct Exports<P>(pub Option<P>);
 
-impl<P: Defines<Plugin>> Exports<P> {
+impl<P: Defines> Exports<P> {
     pub(crate) fn plugin() -> &'static Plugin {
         // A component holds one plugin, so one static serves for every `P`.
         static PLUGIN: OnceLock<Plugin> = OnceLock::new();
@@ -67,20 +64,20 @@ pub fn parse_arguments<T: DeserializeOwned>(json: &str) -> Result<T> {
     })
 }
 
-impl<P: Defines<Plugin>> about::Guest for Exports<P> {
+impl<P: Defines> about::Guest for Exports<P> {
     fn describe() -> String {
         let plugin = Self::plugin();
         json!({ "version": plugin.version, "description": plugin.description, "wants": plugin.wants.map(|wants| wants().0) }).to_string()
     }
 }
 
-impl<P: Defines<Plugin>> lifecycle::Guest for Exports<P> {
+impl<P: Defines> lifecycle::Guest for Exports<P> {
     fn init() -> Result<(), lifecycle::Failure> {
         Self::plugin().init.map_or(Ok(()), |init| init().map_err(Error::into_failure))
     }
 }
 
-impl<P: Defines<Plugin>> completions::Guest for Exports<P> {
+impl<P: Defines> completions::Guest for Exports<P> {
     fn complete(request: String) -> Result<String, completions::Failure> {
         let (plugin, request) = (Self::plugin(), serde_json::from_str::<Value>(&request).unwrap_or_default());
         let [kind, name, argument, typed] =

@@ -86,6 +86,11 @@ impl Outgoing {
         Self { timeout: Some(timeout), ..self }
     }
 
+    /// Has the host leave out the secrets that are bound to the origin.
+    pub fn without_secrets(self) -> Self {
+        self.header("toolyard-no-secrets", "1")
+    }
+
     /// Returns a redirect instead of following it.
     pub fn no_redirects(self) -> Self {
         Self { follows_redirects: false, ..self }

@@ -37,7 +37,7 @@ mod tools;
 mod wants;
 
 pub use content::Content;
-pub use context::{caller, config, progress, request_id};
+pub use context::{caller, config, forwards_credential, progress, request_id};
 pub use error::{Error, Result};
 pub use output::{Output, ToolOutput};
 pub use prompts::Message;
@@ -57,7 +57,8 @@ pub use {schemars, serde, serde_json};
 ///
 /// It derives serde's traits and `JsonSchema`, so their attributes work.
 pub use toolyard_sdk_macros::data;
-/// Each part is optional: `tools`, `prompts` and `resources` are lists of functions; `init` is a
+/// Each part is optional: `tools`, `prompts` and `resources` are lists of functions, with those of
+/// another module given by path, as `notes::add`; `init` is a
 /// `fn() -> Result<()>` that runs at load and may write; `wants` is a [`Wants`]; `dynamic_tools` is
 /// a [`DynamicTools`]; and `routes` is an [`http::Handler`], served under `/plugins/<name>/`.
 pub use toolyard_sdk_macros::plugin;

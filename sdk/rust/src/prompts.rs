@@ -2,7 +2,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::__private::bindings::exports::toolyard::plugin::prompts::{Failure, Guest, Reply};
-use crate::exports::{Complete, Defines, Exports, Plugin};
+use crate::exports::{Complete, Defines, Exports};
 use crate::{Content, Error, Result};
 
 /// One turn of a prompt.
@@ -58,7 +58,7 @@ pub fn describe_prompt(mut prompt: Value, schema: &Value) -> Value {
     prompt
 }
 
-impl<P: Defines<Plugin>> Guest for Exports<P> {
+impl<P: Defines> Guest for Exports<P> {
     fn list_prompts() -> Result<String, Failure> {
         Ok(json!({ "prompts": Self::plugin().prompts.iter().map(|prompt| (prompt.describe)()).collect::<Value>() })
             .to_string())

@@ -3,7 +3,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 
 use crate::__private::bindings::exports::toolyard::plugin::resources::{Failure, Guest, Reply};
-use crate::exports::{Complete, Defines, Exports, Plugin};
+use crate::exports::{Complete, Defines, Exports};
 use crate::{Error, Result};
 
 #[doc(hidden)]
@@ -65,7 +65,7 @@ fn variables(template: &str, uri: &str) -> Option<Map<String, Value>> {
     (template == uri).then_some(found)
 }
 
-impl<P: Defines<Plugin>> Guest for Exports<P> {
+impl<P: Defines> Guest for Exports<P> {
     fn list_resources() -> Result<String, Failure> {
         let (mut resources, mut templates) = (Vec::new(), Vec::new());
         for resource in &Self::plugin().resources {

@@ -37,6 +37,10 @@ pub(crate) mod stand_ins {
         CALLER.with_borrow(Clone::clone)
     }
 
+    pub fn forwards_credential() -> bool {
+        false
+    }
+
     pub fn request_id() -> String {
         "test".into()
     }

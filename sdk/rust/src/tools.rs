@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::__private::bindings::exports::toolyard::plugin::tools::{Failure, Guest, Reply};
-use crate::exports::{Defines, Exports, Plugin};
+use crate::exports::{Defines, Exports};
 use crate::{Error, Result, ToolOutput};
 
 #[doc(hidden)]
@@ -47,7 +47,7 @@ pub fn describe_tool(
     tool
 }
 
-impl<P: Defines<Plugin>> Guest for Exports<P> {
+impl<P: Defines> Guest for Exports<P> {
     fn list_tools() -> Result<String, Failure> {
         let plugin = Self::plugin();
         let dynamic = plugin

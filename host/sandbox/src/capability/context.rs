@@ -2,7 +2,7 @@
 
 use crate::bindings::{changes, config, context, types};
 use crate::instance::State;
-use crate::{Change, Event};
+use crate::{Change, Event, SecretValue};
 
 /// Longer than any URI or message that a client would show.
 const MAX_TEXT: usize = 8192;
@@ -12,6 +12,11 @@ impl types::Host for State {}
 impl context::Host for State {
     fn caller(&mut self) -> Option<String> {
         self.call.caller.as_deref().map(str::to_owned)
+    }
+
+    fn forwards_credential(&mut self) -> bool {
+        self.call.forwarded.is_some()
+            && self.settings().grants.secrets.iter().any(|secret| matches!(secret.value, SecretValue::Forwarded))
     }
 
     fn request_id(&mut self) -> String {
@@ -27,9 +32,7 @@ impl context::Host for State {
     }
 
     async fn progress(&mut self, done: f64, total: Option<f64>, message: Option<String>) {
-        let has_risen = done.is_finite() && self.last_progress.is_none_or(|last| done > last);
-        if let (Some(observer), true) = (&self.call.observer, has_risen) {
-            self.last_progress = Some(done);
+        if let Some(observer) = self.call.observer.as_ref().filter(|_| done.is_finite()) {
             let message = message.map(|text| text[..text.floor_char_boundary(MAX_TEXT)].to_owned());
             observer.observe(Event::Progress(done, total, message)).await;
         }

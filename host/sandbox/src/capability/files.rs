@@ -13,13 +13,12 @@ use wasmtime_wasi::filesystem::{Descriptor, WasiFilesystemView};
 use wasmtime_wasi::p2::bindings::filesystem::types::{
     DescriptorFlags, ErrorCode, HostDescriptor, NewTimestamp, OpenFlags, PathFlags,
 };
-use wasmtime_wasi::p2::{DynOutputStream, FsResult};
+use wasmtime_wasi::p2::{DynOutputStream, FsError, FsResult};
 
+use super::{WASI_VERSION, for_guest};
 use crate::Failure;
 use crate::instance::State;
 
-/// The version that wasmtime-wasi links, whose functions these replace.
-const WASI_VERSION: &str = "0.2.12";
 /// What a new or changed directory entry counts for against `limits.write`.
 const ENTRY_BYTES: u64 = 4096;
 
@@ -121,6 +120,7 @@ impl State {
         // A folder that the plugin asked for by name has no place on the host until the operator picks one.
         let mut words = match settings.wanted_dirs.get().into_iter().flatten().find(|wanted| path.starts_with(wanted)) {
             Some(wanted) => vec!["dir", "FOLDER", "--guest", wanted],
+            None if folder == "/" => vec!["dir", "FOLDER", "--guest", "/"],
             None => vec!["dir", &folder],
         };
         words.extend((access == Access::Write).then_some("--write"));
@@ -195,10 +195,7 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
                 Box::new(async move {
                     let $state: &mut State = store.data_mut();
                     let result: FsResult<_> = async $body.await;
-                    Ok((match result {
-                        Ok(value) => Ok(value),
-                        Err(error) => Err(error.downcast()?),
-                    },))
+                    Ok((for_guest(result.map_err(FsError::downcast))?,))
                 })
             })?;
         )*};

@@ -16,10 +16,15 @@ pub use grant::NetGrant;
 use http::{HeaderValue, Method, Request, Response};
 pub use secret::{Secret, SecretValue};
 use url::Url;
-use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+use wasmtime::component::{Linker, Resource};
+use wasmtime_wasi_http::p2::HttpError;
+use wasmtime_wasi_http::p2::bindings::http::outgoing_handler;
+use wasmtime_wasi_http::p2::types::HostOutgoingRequest;
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks, WasiHttpView};
 
 use crate::Failure;
 use crate::call::Gate;
+use crate::instance::State;
 
 type Sending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
@@ -106,6 +111,24 @@ impl WasiHttpHooks for Hooks {
             Ok((response, Box::new(async { Ok(()) }) as Sending<()>))
         })
     }
+}
+
+/// wasmtime-wasi-http never frees the options that `handle` is given, so each request would use up a handle.
+pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    let mut handler = linker.instance(&format!("wasi:http/outgoing-handler@{}", super::WASI_VERSION))?;
+    handler.func_wrap(
+        "handle",
+        |mut store, (request, options): (Resource<HostOutgoingRequest>, Option<Resource<RequestOptions>>)| {
+            let mut http = store.data_mut().http();
+            let pending = outgoing_handler::Host::handle(
+                &mut http,
+                request,
+                options.as_ref().map(|options| Resource::new_borrow(options.rep())),
+            );
+            options.map(|options| http.table.delete(options)).transpose()?;
+            Ok((super::for_guest(pending.map_err(HttpError::downcast))?,))
+        },
+    )
 }
 
 fn deny(gate: &Gate, denial: Failure) -> Error {

@@ -55,6 +55,12 @@ impl Door {
             return self.config.anonymous.as_ref().map(|_| self.stranger.clone()).ok_or(Refusal::NoCredential);
         };
         if self.config.auth == Auth::Forward {
+            // The backend may be another Toolyard, so a token is ours only if we hold its id.
+            host.key_changes.settled().await;
+            if String::from_utf8_lossy(header.as_bytes()).split_whitespace().any(|word| host.keyring.holds_id_of(word))
+            {
+                return Err(Refusal::WrongCredential);
+            }
             let identity = format!("forward:{}", hex::encode(Sha256::digest(header))).into();
             return Ok(Arc::new(Caller { identity, forwarded: Some(header.clone()), ..Caller::clone(&self.stranger) }));
         }

@@ -53,6 +53,10 @@ impl Entry {
     }
 }
 
+fn id_of(token: &str) -> Option<&str> {
+    token.strip_prefix(TOKEN_PREFIX)?.get(..8)
+}
+
 impl Keyring {
     /// Reads the file again. This blocks.
     pub fn reload(&self, home: &Home) {
@@ -76,9 +80,13 @@ impl Keyring {
         }
     }
 
+    pub fn holds_id_of(&self, token: &str) -> bool {
+        id_of(token).is_some_and(|id| self.by_id.load().contains_key(id))
+    }
+
     pub fn authenticate(&self, token: &str) -> Option<Arc<Caller>> {
         let keys = self.by_id.load();
-        let entry = keys.get(token.strip_prefix(TOKEN_PREFIX)?.get(..8)?)?;
+        let entry = keys.get(id_of(token)?)?;
         if !bool::from(Sha256::digest(token).as_slice().ct_eq(&entry.hash)) || entry.caller.has_expired() {
             return None;
         }

@@ -85,6 +85,8 @@ impl NewKey {
         let is_special = self.name.eq_ignore_ascii_case("local") || self.name.to_lowercase().starts_with("oauth:");
         if !is_label(&self.name) || !self.user.as_deref().is_none_or(is_label) {
             Err("a key's name and user are 1 to 128 characters, with no control characters or outer spaces".into())
+        } else if self.lifetime.is_some_and(|lifetime| lifetime.is_zero()) {
+            Err("that key would expire at once; leave out `--expires` for one that never does".into())
         } else if is_special && self.user.is_none() {
             Err(format!(
                 "a key named `{0}` would act as that user; pass `--user {0}` if you mean that, or choose another name",

@@ -182,7 +182,9 @@ impl OAuth {
             .filter(suits)
             .filter_map(|jwk| DecodingKey::from_jwk(jwk).ok())
             .filter(|key| key.family() != AlgorithmFamily::Hmac);
-        keys.find_map(|key| jsonwebtoken::decode(token, &key, &validation).ok()).map(|token| token.claims)
+        keys.find_map(|key| jsonwebtoken::decode(token, &key, &validation).ok())
+            .map(|token| token.claims)
+            .filter(|claims: &Claims| !claims.sub.is_empty())
     }
 
     fn caller(&self, claims: Claims) -> Caller {

@@ -32,7 +32,9 @@ pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, is_marked_approved: bool
     while dialogue.progress.approval != Stage::Given {
         // An answer counts only if the host's own sealed state shows that it asked.
         match dialogue.progress.answers.shift_remove(KEY).filter(|_| dialogue.progress.approval == Stage::Asked) {
-            Some(answer) if answer["action"] == "accept" && answer["content"]["approved"] != false => {
+            Some(answer)
+                if answer["action"] == "accept" && answer["content"].get("approved").is_none_or(|yes| *yes == true) =>
+            {
                 dialogue.progress.approval = Stage::Given
             }
             Some(_) => {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use toolyard_protocol::asking::{Asked, Question, Questions, parse_answers};
 use toolyard_protocol::json::excerpt;
@@ -28,7 +29,7 @@ pub(super) struct Dialogue<'a> {
     revision: Revision,
     pub item: &'a Item,
     capabilities: Option<Arc<str>>,
-    log_level: Option<LogLevel>,
+    relay: Option<Arc<dyn Observer>>,
     pub progress: Progress,
 }
 
@@ -51,8 +52,20 @@ impl<'a> Dialogue<'a> {
             }
             _ => (None, None),
         };
+        let token = &params.meta.progress_token;
+        let relay = link.outbox.as_ref().filter(|_| token.is_some() || log_level.is_some()).map(|outbox| {
+            let (server, highest) = (item.server().clone(), Mutex::new(f64::NEG_INFINITY));
+            Arc::new(Relay {
+                outbox: outbox.clone(),
+                token: token.clone(),
+                highest,
+                level: log_level,
+                server,
+                revision,
+            }) as _
+        });
         let mut dialogue =
-            Self { host, link, params, revision, item, capabilities, log_level, progress: Progress::default() };
+            Self { host, link, params, revision, item, capabilities, relay, progress: Progress::default() };
         if revision.is_stateless() {
             if let Some(state) = &params.request_state {
                 dialogue.progress = host.seals.open(state, &dialogue.binding())?;
@@ -111,15 +124,6 @@ impl<'a> Dialogue<'a> {
     }
 
     pub fn prepare(&self, call: Call) -> Call {
-        let token = &self.params.meta.progress_token;
-        let outbox = self.link.outbox.as_ref().filter(|_| token.is_some() || self.log_level.is_some());
-        let relay = |outbox: &Outbox| Relay {
-            outbox: outbox.clone(),
-            token: token.clone(),
-            level: self.log_level,
-            server: self.item.server().clone(),
-            revision: self.revision,
-        };
         let own_answers = || {
             self.progress
                 .answers
@@ -131,7 +135,7 @@ impl<'a> Dialogue<'a> {
             client_capabilities: self.capabilities.clone(),
             answers: (!self.progress.answers.is_empty())
                 .then(|| Value::from(own_answers().collect::<Map<_, _>>()).to_string().into()),
-            observer: outbox.map(|outbox| Arc::new(relay(outbox)) as _),
+            observer: self.relay.clone(),
             ..call
         }
     }
@@ -204,15 +208,27 @@ impl<'a> Dialogue<'a> {
 struct Relay {
     outbox: Outbox,
     token: Option<Id>,
+    /// Progress must rise, even when the plugin runs again after a question.
+    highest: Mutex<f64>,
     level: Option<LogLevel>,
     server: PluginName,
     revision: Revision,
+}
+
+impl Relay {
+    fn has_risen(&self, done: f64) -> bool {
+        let mut highest = self.highest.lock();
+        let has_risen = done > *highest;
+        *highest = highest.max(done);
+        has_risen
+    }
 }
 
 impl Observer for Relay {
     fn observe(&self, event: Event) -> BoxFuture<'_, ()> {
         use LogLevel::*;
         let message = match event {
+            Event::Progress(done, ..) if !self.has_risen(done) => None,
             Event::Progress(done, total, message) => self
                 .token
                 .as_ref()

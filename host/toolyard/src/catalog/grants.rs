@@ -11,28 +11,43 @@ use crate::home::{real_path, resolve};
 
 const WORKSPACE: &str = "/workspace";
 
-/// Where `folder` really is, if it may be granted.
-pub(crate) fn check_folder(folder: &Path, protected: &[PathBuf]) -> Result<PathBuf, String> {
-    let real =
-        folder.canonicalize().map_err(|error| format!("the folder {} cannot be granted: {error}", folder.display()))?;
+/// Where `path` really is, unless granting it would expose something in `guarded`.
+fn check_exposure(path: &Path, guarded: &[PathBuf]) -> Result<PathBuf, String> {
+    let real = real_path(path);
     // Both where each is named and where it leads: a writer could swap the one, a reader follow the other.
-    let places = protected.iter().flat_map(|path| {
-        [real_path(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default()), real_path(path)]
-    });
-    match places.into_iter().find(|path| path.starts_with(&real) || real.starts_with(path)) {
-        Some(exposed) => Err(format!(
-            "the folder {} cannot be granted, because that would expose {}; choose a narrower one",
-            folder.display(),
-            exposed.display()
-        )),
-        None if !real.is_dir() => Err(format!("{} cannot be granted, because it is not a folder", folder.display())),
+    let named = |path: &PathBuf| real_path(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default());
+    match guarded
+        .iter()
+        .flat_map(|path| [named(path), real_path(path)])
+        .find(|path| path.starts_with(&real) || real.starts_with(path))
+    {
+        Some(exposed) => {
+            Err(format!("{} cannot be granted, because that would expose {}", path.display(), exposed.display()))
+        }
         None => Ok(real),
     }
 }
 
+/// Where `folder` really is, if it may be granted.
+pub(crate) fn check_folder(folder: &Path, guarded: &[PathBuf]) -> Result<PathBuf, String> {
+    match folder.metadata() {
+        Ok(metadata) if metadata.is_dir() => {
+            check_exposure(folder, guarded).map_err(|problem| format!("the folder {problem}; choose a narrower one"))
+        }
+        Ok(_) => Err(format!("{} cannot be granted, because it is not a folder", folder.display())),
+        Err(error) => Err(format!("the folder {} cannot be granted: {error}", folder.display())),
+    }
+}
+
+/// Where the SQLite file really is, if it may be granted.
+pub(crate) fn check_database(file: &Path, guarded: &[PathBuf]) -> Result<PathBuf, String> {
+    check_exposure(file, guarded)
+        .map_err(|problem| format!("the database {problem}; keep it elsewhere, or share another plugin's with `share`"))
+}
+
 fn open_folder(plan: &Plan, host: &Path, guest: &str, write: bool) -> Result<DirGrant, String> {
     let guest = format!("/{}", guest.replace('\\', "/").trim_matches('/'));
-    DirGrant::open(&check_folder(host, &plan.protected)?, &guest, write)
+    DirGrant::open(&check_folder(host, &plan.protected[usize::from(write)])?, &guest, write)
         .map_err(|error| format!("the folder {} cannot be opened: {error}", host.display()))
 }
 

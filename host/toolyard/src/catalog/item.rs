@@ -59,6 +59,7 @@ struct Checked {
     uri_template: Option<String>,
     mime_type: Option<String>,
     size: Option<u64>,
+    execution: Option<Map<String, Value>>,
     icons: Option<Vec<Icon>>,
     annotations: Option<Annotations>,
     arguments: Option<Vec<Argument>>,
@@ -71,6 +72,23 @@ struct Checked {
 struct Icon {
     src: String,
     sizes: Option<Vec<String>>,
+    #[serde(rename = "mimeType")]
+    mime_type: Option<String>,
+    theme: Option<Theme>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Theme {
+    Light,
+    Dark,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Role {
+    User,
+    Assistant,
 }
 
 #[derive(Deserialize)]
@@ -82,11 +100,17 @@ struct Annotations {
     destructive_hint: Option<bool>,
     idempotent_hint: Option<bool>,
     open_world_hint: Option<bool>,
+    audience: Option<Vec<Role>>,
+    priority: Option<f64>,
+    last_modified: Option<String>,
 }
 
 #[derive(Deserialize)]
+#[expect(dead_code, reason = "some are here only to be checked")]
 struct Argument {
     name: String,
+    title: Option<String>,
+    description: Option<String>,
     required: Option<bool>,
 }
 
@@ -120,6 +144,8 @@ impl Item {
         let checked = Checked::deserialize(definition).map_err(|error| error.to_string())?;
         let mut definition = definition.as_object().cloned().ok_or("it is not an object")?;
         without_nulls(&mut definition);
+        // It offers tasks, which the host does not have.
+        definition.shift_remove("execution");
         definition.insert("name".into(), name.as_str().into());
         let is_allowed = |character: char| {
             if kind == Kind::Tool {
@@ -132,6 +158,9 @@ impl Item {
             return Err(format!(
                 "a name is 1 to {MAX_NAME} characters, and a tool's holds only ASCII letters, digits, `_`, `.` and `-`"
             ));
+        }
+        if name.starts_with("yard-") {
+            return Err("names that start with `yard-` are the host's own".into());
         }
         let detail = match kind {
             Kind::Tool => Detail::Tool(Box::new(Tool::new(&name, &checked, &mut definition, runtime, remarks)?)),

@@ -226,7 +226,7 @@ impl Loader {
             }
             Source::Unknown(_) => {
                 return Err(
-                    "`source` must be the path of a .wasm file, or `builtin:` and the name of a bundled plugin".into()
+                    "`source` must be the path of a .wasm file, or `builtin:` and the name of a bundled plugin".into(),
                 );
             }
         };

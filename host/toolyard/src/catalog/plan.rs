@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use toolyard_sandbox::Network;
 
+use super::grants::check_database;
 use crate::config::{Approval, Approve, Config, PluginConfig, SecretConfig, SqlConfig};
 use crate::home::{real_path, resolve};
 use crate::name::suggestion;
@@ -34,8 +35,8 @@ pub(crate) struct Plan {
     pub(super) database: Result<Option<(PathBuf, bool)>, String>,
     /// Each secret's value, or how to supply it.
     pub(super) secrets: BTreeMap<String, Result<String, String>>,
-    /// What no grant may expose.
-    pub(super) protected: Vec<PathBuf>,
+    /// What no grant may expose to a reader, and to a writer.
+    pub(super) protected: [Vec<PathBuf>; 2],
     /// Differs between two plans whenever anything but the code does.
     pub(super) terms: Value,
 }
@@ -234,7 +235,10 @@ impl Planner<'_> {
                 self.home().ok_or("`sql = true` needs a home to keep the database in; give a path")?.database(name),
                 true,
             ))),
-            SqlConfig::File(path) => Ok(Some((real_path(&resolve(self.home(), path)), false))),
+            SqlConfig::File(path) => Ok(Some((
+                check_database(&resolve(self.home(), path), &self.config.guarded_paths(self.home(), true))?,
+                false,
+            ))),
             SqlConfig::Share(owner) => match self.settings(owner).0.sql {
                 SqlConfig::None | SqlConfig::Share(_) => {
                     Err(format!("`sql` shares the database of {owner}, which has none of its own"))
@@ -269,18 +273,7 @@ impl Planner<'_> {
         let database = self.database(name, &config.sql);
         let secrets: BTreeMap<_, _> =
             config.secrets.iter().map(|(key, secret)| (key.clone(), self.secret(name, key, secret))).collect();
-        let secret_files = self
-            .config
-            .plugins
-            .values()
-            .flat_map(|plugin| plugin.secrets.values())
-            .filter_map(|secret| secret.file.as_ref());
-        let protected: Vec<_> = self
-            .home()
-            .into_iter()
-            .flat_map(Home::protected_paths)
-            .chain(secret_files.map(|file| resolve(self.home(), file)))
-            .collect();
+        let protected = [false, true].map(|from_writing| self.config.guarded_paths(self.home(), from_writing));
         let shared_terms = ["approve", "approval", "network"].map(|key| self.config.written.get(key));
         let has_folders = !config.dirs.is_empty() || config.workspace.is_some();
         Plan {

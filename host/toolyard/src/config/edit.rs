@@ -6,7 +6,7 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value, 
 use toolyard_sandbox::NetGrant;
 
 use super::Config;
-use crate::catalog::grants::check_folder;
+use crate::catalog::grants::{check_database, check_folder};
 use crate::error::AtPath;
 use crate::home::{expand_tilde, real_path};
 use crate::{Error, Home, PluginName, disk};
@@ -49,11 +49,13 @@ pub struct SecretBinding {
 impl Home {
     /// Adds a grant.
     pub fn grant(&self, plugin: &PluginName, grant: &Grant) -> Result<(), Error> {
+        let config = Config::read(self)?;
+        let guarded = |from_writing| config.guarded_paths(Some(self), from_writing);
         self.edit_plugin(plugin, |table| {
             match grant {
                 Grant::Dir { host, guest, write } => {
                     let host = absolute(host)?;
-                    check_folder(&host, &self.protected_paths()).map_err(Error::Invalid)?;
+                    check_folder(&host, &guarded(*write)).map_err(Error::Invalid)?;
                     let mut dir = InlineTable::from_iter([("host", host.to_string_lossy().as_ref())]);
                     dir.extend(
                         guest
@@ -78,7 +80,11 @@ impl Home {
                     }
                 }
                 Grant::Sql(None) => set(table, "sql", true),
-                Grant::Sql(Some(path)) => set(table, "sql", absolute(path)?.to_string_lossy().as_ref()),
+                Grant::Sql(Some(path)) => {
+                    let path = absolute(path)?;
+                    check_database(&path, &guarded(true)).map_err(Error::Invalid)?;
+                    set(table, "sql", path.to_string_lossy().as_ref());
+                }
                 Grant::SharedSql(owner) => set(table, "sql", InlineTable::from_iter([("share", &**owner)])),
                 Grant::Sampling => set(table, "sampling", true),
             }
@@ -129,7 +135,7 @@ impl Home {
         let bind = |table: &mut dyn TableLike| {
             let entry = subtable(table, "secrets", true).entry(name).or_insert(value(InlineTable::new()));
             let entry = entry.as_table_like_mut().expect("the config was checked");
-            ["env", "file", "forward"].iter().for_each(|source| _ = entry.remove(source));
+            ["env", "file", "forward"].iter().for_each(|source| remove_key(entry, source, "to"));
             binding.header.iter().for_each(|header| set(entry, "header", header));
             binding.format.iter().for_each(|format| set(entry, "format", format));
             for (key, items) in
@@ -229,6 +235,23 @@ pub(crate) fn set(table: &mut dyn TableLike, key: &str, new: impl Into<Value>) {
             *old = new;
         }
         _ => _ = table.insert(key, Item::Value(new)),
+    }
+}
+
+/// Removes a key, and moves its comments to above `heir`.
+fn remove_key(table: &mut dyn TableLike, key: &str, heir: &str) {
+    let above = table.key(key).map(|key| raw(key.leaf_decor().prefix()).to_owned()).unwrap_or_default();
+    let beside =
+        table.remove(key).and_then(|item| Some(raw(item.as_value()?.decor().suffix()).to_owned())).unwrap_or_default();
+    let comments: String = above
+        .lines()
+        .chain([&*beside])
+        .filter(|line| line.contains('#'))
+        .flat_map(|line| [line.trim(), "\n"])
+        .collect();
+    if let Some(mut heir) = table.key_mut(heir).filter(|_| !comments.is_empty()) {
+        let prefix = comments + raw(heir.leaf_decor().prefix());
+        heir.leaf_decor_mut().set_prefix(prefix);
     }
 }
 

@@ -50,7 +50,7 @@ fn prefix<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, 
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = r#"a folder such as { host = "~/notes", guest = "/notes" }"#)]
 pub(crate) struct DirConfig {
     pub host: PathBuf,
     /// By default, the same as on the host.
@@ -132,11 +132,13 @@ impl TryFrom<Value> for SqlConfig {
             Value::String(url) if url.contains("://") => {
                 Err("`sql` names a database by URL, and only SQLite files are supported; give a path".into())
             }
-            Value::String(path) if !path.is_empty() => Ok(Self::File(path.into())),
+            Value::String(path) if !["", "true", "false"].contains(&&*path.to_lowercase()) => {
+                Ok(Self::File(path.into()))
+            }
             Value::Object(table) if table.len() == 1 && value["share"].is_string() => {
                 PluginName::deserialize(&value["share"]).map(Self::Share).map_err(|error| error.to_string())
             }
-            _ => Err(r#"`sql` is true, the path of a SQLite file, or { share = "<plugin>" }"#.into()),
+            _ => Err(r#"`sql` is true (with no quotes), the path of a SQLite file, or { share = "<plugin>" }"#.into()),
         }
     }
 }

@@ -25,6 +25,8 @@ struct Recorded {
     version: u32,
     /// Keeps the hashes of private settings from being guessed.
     salt: String,
+    /// The journal that holds these, so that one started anew gets them again.
+    journal: Option<String>,
     sections: BTreeMap<String, Section>,
 }
 
@@ -45,6 +47,7 @@ fn state_path(home: &Home) -> PathBuf {
 pub(crate) fn record(home: &Home, writer: &Writer, catalog: Option<&Catalog>) -> Result<(), Error> {
     let (_lock, path) = (home.lock("recorded")?, state_path(home));
     let stored = disk::read_text(&path).at(&path)?.and_then(|text| serde_json::from_str::<Recorded>(&text).ok());
+    let stored = stored.filter(|stored| stored.journal == home.journal().identity());
     let before = stored.unwrap_or_else(|| Recorded {
         version: VERSION,
         salt: hex::encode(rand::random::<[u8; 16]>()),
@@ -79,6 +82,7 @@ pub(crate) fn record(home: &Home, writer: &Writer, catalog: Option<&Catalog>) ->
         return Ok(());
     }
     writer.sync_blocking()?;
+    now.journal = home.journal().identity();
     disk::replace(&path, json!(now).to_string().as_bytes()).at(&path)
 }
 

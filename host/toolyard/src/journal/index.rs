@@ -45,6 +45,13 @@ impl Journal {
         self.folder.join("index.jsonl")
     }
 
+    /// The hash of the index's first line, which tells this journal from any other.
+    pub(super) fn identity(&self) -> Option<String> {
+        let first =
+            io::BufRead::lines(io::BufReader::new(std::fs::File::open(self.index_path()).ok()?)).next()?.ok()?;
+        Some(link(first.as_bytes()))
+    }
+
     /// Records where each of these streams starts. This is the only lock that streams share.
     pub(super) fn add_to_index(&self, key: &SigningKey, starts: &[(String, Option<Position>)]) -> Result<(), Error> {
         let append = || -> io::Result<()> {
@@ -89,7 +96,10 @@ impl Journal {
             index.key = index.key.or_else(|| parse_public_key(&record.as_ref()?.body.public_key).ok());
             let problem = match record.filter(|record| index.key.is_some_and(|key| record.is_signed_by(&key))) {
                 Some(Signed { body, .. }) if body.format != FORMAT => {
-                    return Err(Error::Journal(format!("has format {}, which is newer than this release", body.format)));
+                    return Err(Error::Journal(format!(
+                        "has format {}, which is newer than this release",
+                        body.format
+                    )));
                 }
                 Some(Signed { body, .. }) => {
                     index.streams.insert(body.stream, body.start);

@@ -10,7 +10,9 @@ use ed25519_dalek::VerifyingKey;
 
 use super::batch::{Batch, Cursor};
 use super::evidence::{Checkpoint, Manifest, Proof, Span};
-use super::format::{MARK_DIGITS, Position, Seal, SealLine, Signed, Then, marks, parse_exact, parse_public_key, unhex};
+use super::format::{
+    FORMAT, MARK_DIGITS, Position, Seal, SealLine, Signed, Then, marks, parse_exact, parse_public_key, unhex,
+};
 use super::{Journal, merkle};
 use crate::Error;
 use crate::error::AtPath;
@@ -193,9 +195,16 @@ impl Checker {
     }
 }
 
-fn parse_json<T: serde::de::DeserializeOwned>(text: &str, what: &str) -> Result<T, Error> {
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| Error::Invalid(format!("that is not {what}: {error}")))
+/// Reads a proof or a checkpoint. Signatures are checked on what is parsed, so nothing may be lost in parsing.
+fn parse_json<T: serde::de::DeserializeOwned + serde::Serialize>(text: &str, what: &str) -> Result<T, Error> {
+    let invalid = |problem: &dyn Display| Error::Invalid(format!("that is not {what}: {problem}"));
+    let given = toolyard_protocol::json::parse_unambiguous(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| invalid(&error))?;
+    let parsed = T::deserialize(&given).map_err(|error| invalid(&error))?;
+    match given["format"] == FORMAT && serde_json::json!(parsed) == given {
+        true => Ok(parsed),
+        false => Err(invalid(&format_args!("it was edited, or has a format other than {FORMAT}"))),
+    }
 }
 
 impl Journal {
@@ -204,7 +213,10 @@ impl Journal {
     /// With a `checkpoint`, its heads must still be there. The key is `public_key`, or else the
     /// checkpoint's, or else the home's own.
     pub fn verify(&self, public_key: Option<&str>, checkpoint: Option<&str>) -> Result<Report, Error> {
-        let checkpoint = checkpoint.map(|text| parse_json::<Signed<Checkpoint>>(text, "a checkpoint")).transpose()?;
+        // A mistyped home must not pass for an empty journal.
+        self.home.path().metadata().at(self.home.path())?;
+        let mut checkpoint =
+            checkpoint.map(|text| parse_json::<Signed<Checkpoint>>(text, "a checkpoint")).transpose()?;
         let key = match public_key.or(checkpoint.as_ref().map(|checkpoint| &*checkpoint.body.public_key)) {
             Some(key) => Some(parse_public_key(key)?),
             None => self.existing_key()?.map(|key| key.verifying_key()),
@@ -223,7 +235,7 @@ impl Journal {
         let mut checker = Checker::new(key);
         checker.report.damage = damage;
 
-        if checkpoint.as_ref().is_some_and(|checkpoint| !checkpoint.is_signed_by(&key)) {
+        if checkpoint.take_if(|checkpoint| !checkpoint.is_signed_by(&key)).is_some() {
             checker.found("the checkpoint", "it was edited, or signed by another key");
         }
         let mut heads: BTreeMap<_, _> = checkpoint

@@ -73,7 +73,7 @@ pub fn tool(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream>
             },
         }
     };
-    Ok(function.define(quote!(Tool), options.0.contains_key("strict"), definition))
+    Ok(function.define("Tool", options.0.contains_key("strict"), definition))
 }
 
 pub fn prompt(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
@@ -90,7 +90,7 @@ pub fn prompt(options: TokenStream, item: TokenStream) -> syn::Result<TokenStrea
             },
         }
     };
-    Ok(function.define(quote!(Prompt), false, definition))
+    Ok(function.define("Prompt", false, definition))
 }
 
 pub fn resource(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
@@ -114,5 +114,5 @@ pub fn resource(options: TokenStream, item: TokenStream) -> syn::Result<TokenStr
             },
         }
     };
-    Ok(function.define(quote!(Resource), false, definition))
+    Ok(function.define("Resource", false, definition))
 }

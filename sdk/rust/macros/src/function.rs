@@ -1,9 +1,9 @@
 //! What a function's signature and doc comment say.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{format_ident, quote};
 use syn::ext::IdentExt;
-use syn::{Error, Expr, ExprLit, FnArg, ItemFn, Lit, Pat, ReturnType, Type};
+use syn::{Error, Expr, ExprLit, FnArg, Ident, ItemFn, Lit, Pat, ReturnType, Type};
 
 pub struct Function {
     /// With the attributes taken off its parameters, where Rust allows none.
@@ -56,32 +56,32 @@ impl Function {
         Ok(Self { name: ident.unraw().to_string(), description: doc_comment(&item), item, fields, call, output })
     }
 
-    /// The function, and beside it a type of the same name that knows its definition.
-    pub fn define(&self, kind: TokenStream, is_strict: bool, definition: TokenStream) -> TokenStream {
+    /// The function, and beside it a hidden one that returns its definition.
+    pub fn define(&self, kind: &str, is_strict: bool, definition: TokenStream) -> TokenStream {
         let Self { item, fields, .. } = self;
-        let (visibility, ident, strict) =
-            (&item.vis, &item.sig.ident, is_strict.then(|| quote!(#[serde(deny_unknown_fields)])));
+        let (visibility, strict) = (&item.vis, is_strict.then(|| quote!(#[serde(deny_unknown_fields)])));
+        let (definer, kind) = (definer(kind, &item.sig.ident), format_ident!("{kind}"));
         quote! {
             #[allow(clippy::too_many_arguments)]
             #item
 
             #[doc(hidden)]
-            #[allow(non_camel_case_types)]
-            #visibility enum #ident {}
-
-            impl ::toolyard_sdk::__private::Defines<::toolyard_sdk::__private::#kind> for #ident {
-                fn define() -> ::toolyard_sdk::__private::#kind {
-                    use ::toolyard_sdk::__private as sdk;
-                    #[derive(::toolyard_sdk::serde::Deserialize, ::toolyard_sdk::schemars::JsonSchema)]
-                    #[serde(crate = "::toolyard_sdk::serde")]
-                    #[schemars(crate = "::toolyard_sdk::schemars")]
-                    #strict
-                    struct __Arguments { #(#fields),* }
-                    #definition
-                }
+            #visibility fn #definer() -> ::toolyard_sdk::__private::#kind {
+                use ::toolyard_sdk::__private as sdk;
+                #[derive(::toolyard_sdk::serde::Deserialize, ::toolyard_sdk::schemars::JsonSchema)]
+                #[serde(crate = "::toolyard_sdk::serde")]
+                #[schemars(crate = "::toolyard_sdk::schemars")]
+                #strict
+                struct __Arguments { #(#fields),* }
+                #definition
             }
         }
     }
+}
+
+/// The hidden function's name, which is what the compiler shows if the attribute is missing.
+pub fn definer(kind: &str, function: &Ident) -> Ident {
+    format_ident!("{}_as_a_{}", function.unraw(), kind.to_lowercase(), span = function.span())
 }
 
 /// By name, since serde can also serialise a `Result`, so no trait could tell the two uses apart.

@@ -6,13 +6,23 @@ use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::{Error, Expr, FieldValue, Token};
 
+fn definer_of(kind: &str, function: &Expr) -> syn::Result<syn::Path> {
+    let mut path: syn::Path = syn::parse2(function.to_token_stream())?;
+    path.segments.last_mut().into_iter().for_each(|last| last.ident = crate::function::definer(kind, &last.ident));
+    Ok(path)
+}
+
 pub fn expand(tokens: TokenStream) -> syn::Result<TokenStream> {
     let (mut fields, mut routes) = (Vec::new(), None);
     for FieldValue { member, expr, .. } in Punctuated::<FieldValue, Token![,]>::parse_terminated.parse2(tokens)? {
         let value = match (member.to_token_stream().to_string().as_str(), &expr) {
-            ("tools" | "prompts" | "resources", Expr::Array(functions)) => {
-                let functions = functions.elems.iter();
-                quote!(vec![#(<#functions as sdk::Defines<_>>::define()),*])
+            (list @ ("tools" | "prompts" | "resources"), Expr::Array(functions)) => {
+                let definers = functions
+                    .elems
+                    .iter()
+                    .map(|function| definer_of(list.trim_end_matches('s'), function))
+                    .collect::<syn::Result<Vec<_>>>()?;
+                quote!(vec![#(#definers()),*])
             }
             ("init" | "dynamic_tools", _) => quote!(Some(#expr)),
             ("wants", _) => quote!(Some(|| #expr)),
@@ -42,7 +52,7 @@ pub fn expand(tokens: TokenStream) -> syn::Result<TokenStream> {
         const _: () = {
             use ::toolyard_sdk::__private as sdk;
             struct __Definition;
-            impl sdk::Defines<sdk::Plugin> for __Definition {
+            impl sdk::Defines for __Definition {
                 fn define() -> sdk::Plugin {
                     sdk::Plugin { #(#fields,)* version: env!("CARGO_PKG_VERSION"), description: env!("CARGO_PKG_DESCRIPTION"), ..Default::default() }
                 }

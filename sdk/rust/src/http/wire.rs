@@ -34,8 +34,13 @@ pub(super) fn send(
     body: &[u8],
     timeout: Option<Duration>,
 ) -> Result<Incoming> {
-    let failed =
-        |code| Error::from(format!("the request to {} failed: {}", url.origin().ascii_serialization(), describe(code)));
+    let failed = |code| {
+        let is_denial = matches!(code, ErrorCode::HttpRequestDenied);
+        let mut error =
+            Error::from(format!("the request to {} failed: {}", url.origin().ascii_serialization(), describe(code)));
+        error.is_denial = is_denial;
+        error
+    };
     let fields =
         Fields::from_list(headers).map_err(|error| Error::invalid(format!("a header cannot be sent: {error}")))?;
     let has_body = !body.is_empty() || matches!(method, "POST" | "PUT" | "PATCH");

@@ -125,7 +125,7 @@ impl Connector {
         let reach = super::grant::reach(&self.grants, &url).ok_or("no grant covers this origin")?;
         // Behind a proxy, outside names often do not resolve here. The certificate vouches for these.
         if let (Some(proxy), Reach::PublicOrPrivate) = (&mut self.proxy, reach) {
-            return Ok(proxy.call(uri).await?);
+            return through(proxy, uri).await;
         }
         let resolved: Vec<SocketAddr> = tokio::net::lookup_host((
             url.host_str().unwrap_or_default().trim_matches(['[', ']']),
@@ -151,7 +151,7 @@ impl Connector {
         for address in &admitted {
             let attempt = async {
                 match &mut self.proxy {
-                    Some(proxy) => Ok(proxy.call(format!("{}://{address}", url.scheme()).parse()?).await?),
+                    Some(proxy) => through(proxy, format!("{}://{address}", url.scheme()).parse()?).await,
                     None => Ok::<_, BoxError>(TokioIo::new(TcpStream::connect(address).await?)),
                 }
             };
@@ -166,6 +166,10 @@ impl Connector {
         }
         Err(last_error)
     }
+}
+
+async fn through(proxy: &mut Tunnel<HttpConnector>, target: Uri) -> Result<TokioIo<TcpStream>, BoxError> {
+    proxy.call(target).await.map_err(|error| format!("the proxy in `network.proxy` failed or refused ({error})").into())
 }
 
 impl Service<Uri> for Connector {

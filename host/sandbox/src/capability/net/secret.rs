@@ -41,7 +41,7 @@ pub(super) fn attach(
     forwarded: Option<&HeaderValue>,
     headers: &mut HeaderMap,
 ) -> Result<Redactor, Failure> {
-    let mut redactor = Redactor::default();
+    let (mut redactor, is_declined) = (Redactor::default(), headers.remove("toolyard-no-secrets").is_some());
     for secret in secrets {
         let value = match &secret.value {
             SecretValue::Known(value) => Ok(value.as_str()),
@@ -53,11 +53,13 @@ pub(super) fn attach(
         if !secret.to.iter().any(|origin| origin.covers(url)) {
             continue;
         }
-        // An origin that has had the secret could show it on any path. A scheme in front is no secret.
-        redactor.secrets.extend(
-            value.ok().and_then(|value| value.rsplit(' ').next()).filter(|token| !token.is_empty()).map(Into::into),
-        );
-        if secret.except.is_match(url.path()) {
+        // An origin that has had the secret could show it on any path, and a forwarded one without its scheme.
+        let is_forwarded = matches!(secret.value, SecretValue::Forwarded);
+        let hidden = value
+            .ok()
+            .map(|value| value.split_once(' ').filter(|_| is_forwarded).map_or(value, |(_, token)| token.trim()));
+        redactor.secrets.extend(hidden.filter(|hidden| !hidden.is_empty()).map(Into::into));
+        if is_declined || spellings(url.path()).iter().any(|path| secret.except.is_match(path)) {
             continue;
         }
         let unauthorized =
@@ -74,6 +76,13 @@ pub(super) fn attach(
         headers.remove(RANGE);
     }
     Ok(redactor)
+}
+
+/// The path as written, and as a server may read it: decoded, and with its slashes tidied.
+fn spellings(path: &str) -> [String; 3] {
+    let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
+    let tidied = decoded.split('/').filter(|segment| !segment.is_empty()).flat_map(|segment| ["/", segment]).collect();
+    [path.into(), decoded.into(), tidied]
 }
 
 /// Overwrites secrets that a server sends back, keeping every length.

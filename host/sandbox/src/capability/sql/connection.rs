@@ -39,6 +39,8 @@ const READABLE_PRAGMAS: [&str; 9] = [
     "encoding",
 ];
 
+const MAX_TEMPORARY_BYTES: u64 = 1 << 30;
+
 pub(super) struct Connection {
     pub sqlite: rusqlite::Connection,
     pub control: Arc<Control>,
@@ -84,6 +86,11 @@ impl Connection {
         if let Some(limit) = own_size_limit {
             sqlite.pragma_update(None, "max_page_count", (limit / number("page_size")?).clamp(1, u32::MAX.into()))?;
         }
+        // Temporary tables are in a file of their own.
+        sqlite.execute_batch(&format!(
+            "PRAGMA temp.max_page_count = {}",
+            (own_size_limit.unwrap_or(u64::MAX).min(MAX_TEMPORARY_BYTES) / 4096).max(1)
+        ))?;
         sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
         // A misspelt "column" is then an error, not a string.
         sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, own_size_limit.is_none())?;

@@ -123,6 +123,12 @@ impl Session {
 
     fn run(&mut self, gate: &Gate, control: &Arc<Control>, sql: &str, params: &[Value]) -> Result<Rows, Error> {
         let (database, limits) = (&self.database, &gate.settings.limits);
+        if self.connection.is_none() && !database.is_own && !gate.authority().writable && !database.path.exists() {
+            return Err(Error::Refused(Failure::read_only(
+                &gate.settings.name,
+                "create its database, which does not exist,",
+            )));
+        }
         let connection = match &mut self.connection {
             Some(connection) => connection,
             unopened => unopened.insert(Connection::open(
@@ -177,7 +183,8 @@ struct Runner<'a> {
 impl Runner<'_> {
     fn execute(&mut self, statement: &mut Statement, sql: &str, params: &[Value]) -> Result<Rows, Error> {
         let is = |word: &str| statement::keyword(sql).eq_ignore_ascii_case(word);
-        let writes = !statement.readonly() && !is("BEGIN");
+        // SQLite counts `PRAGMA journal_mode` as a write, but no pragma that is let through both writes and reports.
+        let writes = !(statement.readonly() || is("BEGIN") || is("PRAGMA") && statement.column_count() > 0);
         let result = self.step(statement, params, writes, &is);
         self.writer.has_uncommitted |= writes && result.is_ok();
         if self.connection.sqlite.is_autocommit() {

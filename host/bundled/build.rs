@@ -1,0 +1,60 @@
+//! Builds the bundled plugins from source, with a cargo of their own for the wasm target.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const TARGET: &str = "wasm32-wasip2";
+const PLUGINS: [&str; 4] = ["protect", "commerce", "receipt-log", "collections"];
+
+fn variable(name: &str) -> PathBuf {
+    env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}")).into()
+}
+
+fn main() {
+    let (root, out) = (variable("CARGO_MANIFEST_DIR").join("../.."), variable("OUT_DIR"));
+    let sources = PLUGINS
+        .iter()
+        .chain(&["sealing"])
+        .map(|plugin| format!("plugins/{plugin}"))
+        .chain(["sdk/rust", "wit", "Cargo.lock", "Cargo.toml"].map(String::from));
+    sources.for_each(|source| println!("cargo::rerun-if-changed={}", root.join(source).display()));
+
+    let libraries = Command::new(variable("RUSTC"))
+        .args(["--print", "target-libdir", "--target", TARGET])
+        .output()
+        .expect("rustc runs")
+        .stdout;
+    if !Path::new(String::from_utf8_lossy(&libraries).trim()).is_dir() {
+        return println!(
+            "cargo::error=Toolyard's bundled plugins need the {TARGET} target; run `rustup target add {TARGET}`"
+        );
+    }
+
+    // OUT_DIR is <target>/<profile>/build/<package>/out. Every profile shares one build of the plugins.
+    let target = out.ancestors().nth(4).expect("OUT_DIR is inside the target folder").join("guests");
+    let mut cargo = Command::new(variable("CARGO"));
+    cargo
+        .current_dir(&root)
+        .args(["build", "--locked", "--profile", "bundled", "--target", TARGET, "--target-dir"])
+        .arg(&target);
+    cargo.args(PLUGINS.iter().flat_map(|plugin| ["-p", plugin]));
+    // These are meant for the host's build, or for clippy's.
+    for name in [
+        "CARGO_ENCODED_RUSTFLAGS",
+        "RUSTFLAGS",
+        "RUSTC_WORKSPACE_WRAPPER",
+        "CARGO_BUILD_BUILD_DIR",
+        "CARGO_INCREMENTAL",
+    ] {
+        cargo.env_remove(name);
+    }
+    assert!(cargo.status().expect("cargo runs").success(), "the bundled plugins did not build");
+
+    for plugin in PLUGINS {
+        let built = target.join(TARGET).join("bundled").join(plugin.replace('-', "_")).with_extension("wasm");
+        std::fs::copy(built, out.join(format!("{plugin}.wasm"))).expect("the plugin was built");
+        std::fs::copy(root.join("plugins").join(plugin).join("defaults.toml"), out.join(format!("{plugin}.toml")))
+            .expect("the plugin has defaults");
+    }
+}

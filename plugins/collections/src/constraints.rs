@@ -1,0 +1,61 @@
+//! Says which field broke a constraint.
+
+use toolyard_sdk::sql::{self, Value as Cell, quote};
+use toolyard_sdk::{Error, Result};
+
+use crate::collection::Collection;
+
+/// `values` are those that were written; a delete has none.
+pub fn explain(error: Error, collection: &Collection, values: &[(&str, Cell)]) -> Error {
+    // SQLite's messages end in `table.column, table.column`, or in a CHECK's text.
+    let detail = error.message().split_once("failed: ").map_or(error.message(), |(_, detail)| detail);
+    let fields = detail.replace(&format!("{}.", collection.table), "");
+    let message = match error.code() {
+        "SQL_UNIQUE" => format!("`{fields}` must be unique, and another row has that value"),
+        "SQL_NOT_NULL" => format!("`{fields}` is required"),
+        "SQL_CHECK" => {
+            let written: Vec<&str> = values.iter().map(|(name, _)| *name).collect();
+            format!("the row breaks the rule `{detail}` (the fields given were {})", written.join(", "))
+        }
+        "SQL_FOREIGN_KEY" if values.is_empty() => referrers(collection).unwrap_or_else(|_| error.to_string()),
+        "SQL_FOREIGN_KEY" => dangling(collection, values).ok().flatten().unwrap_or_else(|| error.to_string()),
+        _ => return error,
+    };
+    Error::new("CONSTRAINT", message)
+}
+
+fn referrers(collection: &Collection) -> Result<String> {
+    let referrers: Vec<String> = sql::all(
+        r#"SELECT schema.name || '.' || link."from" FROM sqlite_schema AS schema, pragma_foreign_key_list(schema.name) AS link
+           WHERE schema.type = 'table' AND link."table" = $1 COLLATE NOCASE AND link.on_delete IN ('NO ACTION', 'RESTRICT')"#,
+        (&collection.table,),
+    )?;
+    Ok(format!("a foreign key still refers to this row's `id`, from `{}`", referrers.join("` or `")))
+}
+
+/// SQLite does not say which foreign key failed, so each one that was written is looked up.
+fn dangling(collection: &Collection, values: &[(&str, Cell)]) -> Result<Option<String>> {
+    let links: Vec<(String, String, Option<String>)> = sql::all(
+        r#"SELECT link."from", link."table", coalesce(link."to", (SELECT name FROM pragma_table_info(link."table") WHERE pk = link.seq + 1))
+           FROM pragma_foreign_key_list($1) AS link"#,
+        (&collection.table,),
+    )?;
+    let mut suspects = Vec::new();
+    for (field, parent, target) in &links {
+        let Some((_, cell)) =
+            values.iter().find(|(name, cell)| name.eq_ignore_ascii_case(field) && *cell != Cell::Null)
+        else {
+            continue;
+        };
+        let lookup = format!(
+            "SELECT 1 FROM {0} WHERE {0}.{1} = $1 LIMIT 1",
+            quote(parent),
+            quote(target.as_deref().unwrap_or("rowid"))
+        );
+        if sql::first::<i64>(&lookup, (cell,))?.is_none() {
+            return Ok(Some(format!("`{field}` is a foreign key, and refers to no row of {parent}")));
+        }
+        suspects.push(&**field);
+    }
+    Ok((!suspects.is_empty()).then(|| format!("`{}` together break a foreign key", suspects.join("`, `"))))
+}

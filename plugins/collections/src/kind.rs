@@ -1,0 +1,143 @@
+//! A column's type, and its values between JSON and SQL.
+
+use base64::prelude::*;
+use toolyard_sdk::serde::{self, Deserialize};
+use toolyard_sdk::sql::Value as Cell;
+use toolyard_sdk::{Value, json, serde_json};
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(crate = "serde", rename_all = "lowercase")]
+pub enum Kind {
+    Text,
+    Integer,
+    Real,
+    Boolean,
+    Json,
+    Enum,
+    Date,
+    Uuid,
+    #[serde(alias = "created_at")]
+    Created,
+    #[serde(alias = "updated_at")]
+    Updated,
+    #[serde(skip)]
+    Blob,
+    /// SQLite lets a column hold text and numbers alike.
+    #[serde(skip)]
+    Any,
+}
+
+/// JavaScript rounds integers past this, so longer ones may also come as strings.
+pub const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
+
+pub fn now() -> String {
+    format!("{:.3}", jiff::Timestamp::now())
+}
+
+/// A date stays as it is, and a time is put in UTC, so that both sort as text.
+fn normal_date(text: &str) -> Option<String> {
+    let date = || text.parse::<jiff::civil::Date>().ok().filter(|_| text.len() == 10).map(|date| date.to_string());
+    date().or_else(|| text.parse::<jiff::Timestamp>().ok().map(|time| format!("{time:.3}")))
+}
+
+impl Kind {
+    /// By SQLite's rules of affinity, and the type names that frameworks use.
+    pub fn of_declared(declared: &str) -> Self {
+        let has = |parts: &[&str]| parts.iter().any(|part| declared.to_uppercase().contains(part));
+        match () {
+            () if has(&["BOOL"]) => Self::Boolean,
+            () if has(&["JSON"]) => Self::Json,
+            () if has(&["INT"]) && !has(&["POINT", "INTERVAL"]) => Self::Integer,
+            () if has(&["CHAR", "CLOB", "TEXT"]) => Self::Text,
+            () if has(&["BLOB", "BINARY"]) => Self::Blob,
+            () if has(&["REAL", "FLOA", "DOUB"]) => Self::Real,
+            () => Self::Any,
+        }
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn sql_type(self) -> &'static str {
+        match self {
+            Self::Integer => "BIGINT",
+            Self::Real => "DOUBLE PRECISION",
+            Self::Boolean => "BOOLEAN",
+            _ => "TEXT",
+        }
+    }
+
+    pub fn schema(self) -> Value {
+        match self {
+            Self::Text | Self::Enum => json!({ "type": ["string"] }),
+            Self::Integer => json!({ "type": ["integer", "string"], "pattern": "^-?[0-9]{16,19}$" }),
+            Self::Real => json!({ "type": ["number"] }),
+            Self::Boolean => json!({ "type": ["boolean"] }),
+            Self::Json => json!({ "description": "Any JSON." }),
+            Self::Date | Self::Created | Self::Updated => {
+                json!({ "type": ["string"], "description": "Such as 2027-01-31 or 2027-01-31T09:00:00Z." })
+            }
+            Self::Uuid => json!({ "type": ["string"], "format": "uuid" }),
+            Self::Blob => json!({ "type": ["string"], "description": "Bytes, in base64." }),
+            Self::Any => json!({ "type": ["string", "number"] }),
+        }
+    }
+
+    pub fn expectation(self) -> &'static str {
+        match self {
+            Self::Text | Self::Enum | Self::Json => "a string",
+            Self::Integer => "a whole number that fits in 64 bits",
+            Self::Real => "a number",
+            Self::Boolean => "true or false",
+            Self::Date | Self::Created | Self::Updated => {
+                "a date such as 2027-01-31, or a time with its offset such as 2027-01-31T09:00:00Z"
+            }
+            Self::Uuid => "a UUID",
+            Self::Blob => "bytes in base64",
+            Self::Any => "a string or a number",
+        }
+    }
+
+    pub fn to_cell(self, value: &Value) -> Option<Cell> {
+        let whole = |number: &serde_json::Number| {
+            number.as_i64().or_else(|| {
+                number
+                    .as_f64()
+                    .filter(|real| real.fract() == 0.0 && real.abs() <= MAX_SAFE_INTEGER as f64)
+                    .map(|real| real as i64)
+            })
+        };
+        Some(match (self, value) {
+            (_, Value::Null) => Cell::Null,
+            (Self::Json, _) => Cell::Json(value.to_string()),
+            (Self::Text | Self::Enum | Self::Any, Value::String(text)) => Cell::Text(text.clone()),
+            (Self::Integer, Value::Number(number)) => Cell::Integer(whole(number)?),
+            (Self::Integer, Value::String(digits)) => Cell::Integer(digits.parse().ok()?),
+            (Self::Real, Value::Number(number)) => Cell::Real(number.as_f64()?),
+            (Self::Any, Value::Number(number)) => number.as_i64().map_or(Cell::Real(number.as_f64()?), Cell::Integer),
+            (Self::Boolean, Value::Bool(flag)) => Cell::Boolean(*flag),
+            (Self::Date | Self::Created | Self::Updated, Value::String(text)) => Cell::Text(normal_date(text)?),
+            (Self::Uuid, Value::String(text)) => Cell::Text(uuid::Uuid::try_parse(text).ok()?.to_string()),
+            (Self::Blob, Value::String(text)) => Cell::Blob(BASE64_STANDARD.decode(text).ok()?),
+            _ => return None,
+        })
+    }
+
+    /// What is stored is shown even where it is not of the column's type, as SQLite allows.
+    pub fn to_json(self, cell: Cell) -> Value {
+        match cell {
+            Cell::Null => Value::Null,
+            Cell::Boolean(flag) => flag.into(),
+            Cell::Integer(flag @ (0 | 1)) if self == Self::Boolean => (flag == 1).into(),
+            Cell::Integer(integer) => integer.into(),
+            Cell::Real(real) if real.is_finite() => real.into(),
+            Cell::Real(real) => real.to_string().into(),
+            Cell::Text(text) | Cell::Json(text) if self == Self::Json => {
+                serde_json::from_str(&text).unwrap_or(text.into())
+            }
+            Cell::Text(text) | Cell::Json(text) | Cell::Decimal(text) => text.into(),
+            Cell::Blob(bytes) => BASE64_STANDARD.encode(bytes).into(),
+        }
+    }
+}

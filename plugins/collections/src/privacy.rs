@@ -1,0 +1,159 @@
+//! Which tables and columns hold credentials, judged by their names.
+
+use heck::ToSnakeCase;
+
+use crate::kind::Kind;
+
+/// Auth tables under any prefix, in the singular.
+const ALWAYS: [&str; 16] = [
+    "user",
+    "passkey",
+    "apikey",
+    "authenticator",
+    "password",
+    "secret",
+    "twofactor",
+    "token",
+    "credential",
+    "verification",
+    "passwordreset",
+    "usermeta",
+    "userlogin",
+    "userclaim",
+    "recoverycode",
+    "mfafactor",
+];
+/// Auth tables alone or under a framework's prefix, but not as in `bank_accounts` or `yoga_sessions`.
+const AMBIGUOUS: [&str; 3] = ["session", "account", "identity"];
+const PREFIXES: [&str; 30] = [
+    "auth",
+    "oauth",
+    "oauth2",
+    "nextauth",
+    "betterauth",
+    "social",
+    "socialaccount",
+    "user",
+    "users",
+    "admin",
+    "login",
+    "app",
+    "web",
+    "http",
+    "api",
+    "access",
+    "refresh",
+    "personal",
+    "verification",
+    "django",
+    "wp",
+    "aspnet",
+    "asp",
+    "net",
+    "ci",
+    "spring",
+    "directus",
+    "strapi",
+    "sys",
+    "tbl",
+];
+const SECRET_WORDS: [&str; 9] = ["pwd", "pass", "salt", "otp", "totp", "jwt", "credential", "credentials", "secrets"];
+const SECRET_PARTS: [&str; 12] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "passcode",
+    "apikey",
+    "privatekey",
+    "accesskey",
+    "sessionkey",
+    "activationkey",
+    "recoverycode",
+    "backupcode",
+    "securitystamp",
+];
+
+fn words(name: &str) -> Vec<String> {
+    name.to_snake_case().split('_').filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+/// Whether `text` is nothing but known prefixes.
+fn is_prefix(text: &str) -> bool {
+    text.is_empty() || PREFIXES.iter().any(|prefix| text.strip_prefix(prefix).is_some_and(is_prefix))
+}
+
+/// What stands before `base` or its plural at the end of a name, and whether a word ends there.
+fn before(name: &str, base: &str) -> Option<(String, bool)> {
+    let words = words(name);
+    let joined = words.concat();
+    let plural = base.strip_suffix("ty").map_or_else(|| format!("{base}s"), |stem| format!("{stem}ties"));
+    let prefix = joined.strip_suffix(&plural).or_else(|| joined.strip_suffix(base))?;
+    Some((prefix.into(), (0..words.len()).any(|count| words[..count].concat() == prefix)))
+}
+
+/// `all` is every table: beside `shop_users`, `shop_sessions` is an auth table too.
+pub fn is_auth_table(name: &str, all: &[&str]) -> bool {
+    let is_shared = |prefix: &str| {
+        all.iter().any(|other| before(other, "user").is_some_and(|(other_prefix, _)| other_prefix == prefix))
+    };
+    ALWAYS
+        .iter()
+        .filter_map(|base| before(name, base))
+        .any(|(prefix, is_whole_word)| is_whole_word || is_prefix(&prefix))
+        || AMBIGUOUS
+            .iter()
+            .filter_map(|base| before(name, base))
+            .any(|(prefix, _)| is_prefix(&prefix) || is_shared(&prefix))
+}
+
+pub fn is_secret_column(name: &str, kind: Kind) -> bool {
+    let words = words(name);
+    let joined = words.concat();
+    // `token_count` and `has_password` hold none.
+    let is_a_figure = kind == Kind::Boolean
+        || matches!(kind, Kind::Integer | Kind::Real)
+            && words.len() > 1
+            && !["token", "secret", "password", "code"].iter().any(|end| joined.ends_with(end));
+    let is_secret_word = |word: &String| {
+        SECRET_WORDS.contains(&word.as_str())
+            || ["token", "tokens", "secret", "tokenhash", "secretkey"].iter().any(|end| word.ends_with(end))
+    };
+    !is_a_figure && (words.iter().any(is_secret_word) || SECRET_PARTS.iter().any(|part| joined.contains(part)))
+}
+
+/// Whether SQL text could refer to `name`, however it is quoted.
+pub fn mentions(sql: &str, name: &str) -> bool {
+    let unquoted = |text: &str| {
+        text.to_lowercase().replace(['"', '\'', '`'], " ").split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    let (sql, name) = (unquoted(sql), unquoted(name));
+    let is_word = |character: char| character.is_alphanumeric() || character == '_';
+    sql.match_indices(&name)
+        .any(|(start, _)| !sql[..start].ends_with(is_word) && !sql[start + name.len()..].starts_with(is_word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn auth_tables_are_known_in_any_spelling() {
+        let auth = "users USER Sessions identities identity verificationTokens verification_token VERIFICATIONTOKENS passkeys api-keys apiKey \
+            accounts authenticators passwords secrets twoFactor two_factors authTokens AUTHTOKEN auth_user django_session wp_users wp_2_users \
+            AspNetUsers ASPNETUSERS AspNetUserTokens personal_access_tokens user_sessions shop_sessions u_s_e_r_s";
+        auth.split_whitespace().for_each(|name| assert!(is_auth_table(name, &["shop_users"]), "{name}"));
+        let ordinary =
+            "posts user_posts bank_accounts yoga_sessions accounting abusers secretaries tokenizers Customer";
+        ordinary.split_whitespace().for_each(|name| assert!(!is_auth_table(name, &["users"]), "{name}"));
+    }
+
+    #[test]
+    fn secret_columns_are_told_from_their_lookalikes() {
+        let secret = "password PasswordHash hashed_password api_token accessToken ACCESSTOKEN client_secret apiKey private_key pwd token_hash";
+        secret.split(' ').for_each(|name| assert!(is_secret_column(name, Kind::Text), "{name}"));
+        "title secretary passenger passport tokenizer key"
+            .split(' ')
+            .for_each(|name| assert!(!is_secret_column(name, Kind::Text), "{name}"));
+        assert!(!is_secret_column("token_count", Kind::Integer) && is_secret_column("reset_token", Kind::Integer));
+    }
+}

@@ -1,0 +1,154 @@
+//! Each tool is one request to the API. No rule is repeated here.
+
+use std::io::Read;
+use std::time::Duration;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use toolyard_sdk::http::{self, Request, Response};
+use toolyard_sdk::serde_json::{self, Map};
+use toolyard_sdk::{Error, Result, ToolList, ToolOutput, Value, json};
+
+use crate::api::{self, OPERATIONS, Operation};
+
+const BACKEND_PATIENCE: Duration = Duration::from_secs(10);
+const MAX_ANSWER_BYTES: u64 = 8 << 20;
+
+fn describe(operation: &Operation) -> Value {
+    let (mut input, output) = operation.schemas();
+    // A model needs no list of every currency. The API still checks.
+    input["properties"]
+        .get_mut("currency")
+        .and_then(Value::as_object_mut)
+        .map(|currency| currency.shift_remove("enum"));
+    json!({
+        "name": operation.name,
+        "description": operation.summary,
+        "inputSchema": input,
+        "outputSchema": output,
+        "annotations": { "readOnlyHint": operation.method == "GET", "destructiveHint": operation.needs_approval || operation.method == "PATCH" },
+        "_meta": operation.needs_approval.then(|| json!({ "toolyard/approval": true })),
+    })
+}
+
+pub fn list() -> Result<ToolList> {
+    Ok(ToolList {
+        tools: OPERATIONS.iter().filter(|operation| operation.is_tool).map(describe).collect(),
+        refresh: None,
+    })
+}
+
+pub fn call(name: &str, arguments: &str) -> Result<ToolOutput> {
+    let operation = OPERATIONS
+        .iter()
+        .find(|operation| operation.is_tool && operation.name == name)
+        .ok_or_else(|| Error::not_found("there is no such tool"))?;
+    let request = to_request(operation, serde_json::from_str(arguments)?)?;
+    let payload = match crate::backend()? {
+        None => read(&api::respond(&request))?,
+        Some(url) => send(&url, operation, request)?,
+    };
+    ToolOutput::of(&payload)
+}
+
+fn to_request(operation: &Operation, mut arguments: Map<String, Value>) -> Result<Request<Vec<u8>>> {
+    let text =
+        |value: &Value| value.as_str().map_or_else(|| value.as_f64().unwrap_or_default().to_string(), str::to_owned);
+    let mut fill = |segment: &str| match Operation::variable(segment).and_then(|name| arguments.shift_remove(name)) {
+        // No id has a dot, and a URL parser would take `..` for a step up, even encoded.
+        Some(id) => utf8_percent_encode(&text(&id).replace('.', "_"), NON_ALPHANUMERIC).to_string().replace("%5F", "_"),
+        None => segment.to_owned(),
+    };
+    let path = operation.path.split('/').map(&mut fill).collect::<Vec<_>>().join("/");
+    arguments.retain(|_, value| !value.is_null());
+    let (uri, body) = match operation.method {
+        "GET" if arguments.is_empty() => (path, Vec::new()),
+        "GET" => (
+            format!(
+                "{path}?{}",
+                url::form_urlencoded::Serializer::new(String::new())
+                    .extend_pairs(arguments.iter().map(|(name, value)| (name, text(value))))
+                    .finish()
+            ),
+            Vec::new(),
+        ),
+        _ => (path, serde_json::to_vec(&arguments)?),
+    };
+    Ok(Request::builder().method(operation.method).uri(uri).body(body)?)
+}
+
+/// Whether a backend's answer has the types and the required members that the tool promises.
+fn fits(value: &Value, schema: &Value) -> bool {
+    let is = |kind: &Value| match value {
+        Value::Null => kind == "null",
+        Value::Bool(_) => kind == "boolean",
+        Value::Number(number) => kind == "number" || kind == "integer" && !number.is_f64(),
+        Value::String(_) => kind == "string",
+        Value::Array(items) => kind == "array" && items.iter().all(|item| fits(item, &schema["items"])),
+        Value::Object(members) => {
+            let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            kind == "object"
+                && required.all(|key| members.contains_key(key))
+                && members.iter().all(|(key, member)| fits(member, &schema["properties"][key]))
+        }
+    };
+    match &schema["type"] {
+        Value::Null => true,
+        Value::Array(kinds) => kinds.iter().any(is),
+        kind => is(kind),
+    }
+}
+
+fn garbled(status: http::StatusCode) -> Error {
+    Error::new(
+        "BACKEND_ERROR",
+        format!(
+            "the backend's answer ({status}) is not the commerce API's; `config.api_url` should end in /plugins/commerce"
+        ),
+    )
+}
+
+fn read(response: &Response<Vec<u8>>) -> Result<Map<String, Value>> {
+    let (status, body) = (response.status(), serde_json::from_slice::<Map<String, Value>>(response.body()).ok());
+    let error = body.as_ref().and_then(|body| body.get("error")).unwrap_or(&Value::Null);
+    match (status.as_u16(), error["code"].as_str(), error["message"].as_str()) {
+        (200..300, ..) => body.ok_or_else(|| garbled(status)),
+        (400.., Some(code), Some(message)) => Err(Error::new(code, message)),
+        (401 | 403, ..) => Err(Error::new(
+            "UNAUTHORIZED",
+            "the backend refused the seller's credential; it needs a key made there with `--routes commerce`",
+        )),
+        (429, ..) => Err(Error::new("RATE_LIMITED", "the backend is getting too many requests; wait, and try again")),
+        _ => Err(garbled(status)),
+    }
+}
+
+/// Sends the request once. Whether a write that got no answer took effect, only the backend knows.
+fn send(url: &str, operation: &Operation, request: Request<Vec<u8>>) -> Result<Map<String, Value>> {
+    // Otherwise the host's own secret would make a seller of any anonymous caller.
+    if !operation.is_public() && !toolyard_sdk::forwards_credential() {
+        crate::rules::seller()?;
+    }
+    let outgoing =
+        http::request(operation.method, &format!("{url}{}", request.uri())).header("content-type", "application/json");
+    let outgoing = if operation.is_public() { outgoing.without_secrets() } else { outgoing }
+        .timeout(BACKEND_PATIENCE)
+        .no_redirects()
+        .body(request.into_body());
+    let exchange = || -> Result<Response<Vec<u8>>> {
+        let (incoming, mut body) = (outgoing.send()?, Vec::new());
+        let response = Response::builder().status(incoming.status);
+        incoming.take(MAX_ANSWER_BYTES).read_to_end(&mut body)?;
+        Ok(response.body(body)?)
+    };
+    let in_doubt = |error: Error| match operation.method {
+        "GET" => error,
+        _ => Error::new(error.code(), format!("{error}. It was not sent again, and may or may not have taken effect")),
+    };
+    let response = exchange().map_err(|error| {
+        if error.is_denial() { error } else { in_doubt(Error::new("BACKEND_UNAVAILABLE", error.message())) }
+    })?;
+    let schema = operation.schemas().1;
+    let payload = read(&response)
+        .and_then(|payload| if fits(&json!(payload), &schema) { Ok(payload) } else { Err(garbled(response.status())) });
+    payload.map_err(|error| if error.code() == "BACKEND_ERROR" { in_doubt(error) } else { error })
+}

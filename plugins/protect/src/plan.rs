@@ -1,0 +1,243 @@
+//! A plan is its options and a hash of its inputs. Its id holds both, so nothing is stored.
+
+use std::collections::BTreeSet;
+
+use base64::prelude::*;
+use toolyard_sdk::{Error, Result, data, json, serde_json};
+
+use crate::inventory::{File, Inventory, Role, declaration_of};
+use crate::licensed::{self, Licensing};
+use crate::package::{EntryPoint, PACKAGE_JSON};
+use crate::secrets;
+use crate::selection::covers;
+use crate::workspace::{Folder, hash, join, position, text};
+
+#[data]
+#[derive(Clone, Copy, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Minify,
+    Licensed,
+}
+
+/// For `licensed`, the licensing and the modules to encrypt.
+pub struct Options(pub Option<(Licensing, Option<Vec<String>>)>);
+
+impl Options {
+    pub fn new(
+        level: Level,
+        public_key: Option<String>,
+        activation_url: Option<String>,
+        modules: Option<Vec<String>>,
+    ) -> Result<Self> {
+        match (level, public_key, activation_url) {
+            (Level::Minify, None, None) if modules.is_none() => Ok(Self(None)),
+            (Level::Minify, ..) => Err(Error::invalid(
+                "`public_key`, `activation_url` and `modules` are for the level `licensed`; `minify` encrypts nothing",
+            )),
+            (Level::Licensed, Some(public_key), Some(url)) => {
+                Ok(Self(Some((Licensing::new(&public_key, &url)?, modules))))
+            }
+            (Level::Licensed, ..) => Err(Error::invalid(
+                "`licensed` needs the commerce product's `public_key`, and the `activation_url` of the seller's API",
+            )),
+        }
+    }
+
+    pub fn level(&self) -> Level {
+        if self.0.is_some() { Level::Licensed } else { Level::Minify }
+    }
+
+    fn encode(&self) -> String {
+        let encode = |(licensing, modules): &(Licensing, _)| {
+            BASE64_URL_SAFE_NO_PAD.encode(json!([licensing.public_key, licensing.api_url, modules]).to_string())
+        };
+        self.0.as_ref().map_or("minify".into(), |options| format!("licensed.{}", encode(options)))
+    }
+
+    fn decode(text: &str) -> Option<Self> {
+        let Some(encoded) = text.strip_prefix("licensed.") else { return (text == "minify").then_some(Self(None)) };
+        let (public_key, url, modules) = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()?;
+        Self::new(Level::Licensed, public_key, url, modules).ok()
+    }
+}
+
+pub struct Plan {
+    pub folder: Folder,
+    pub options: Options,
+    pub inventory: Inventory,
+    /// The source files to encrypt.
+    pub sealed: BTreeSet<String>,
+    pub digest: String,
+}
+
+#[data]
+pub struct Summary {
+    plan_id: String,
+    level: Level,
+    /// Where apply will write, from the workspace.
+    output: String,
+    transformed: Vec<Step>,
+    copied: Vec<Step>,
+    left_out: Vec<Step>,
+    /// Files that the source does not have.
+    added: Vec<Step>,
+}
+
+#[data]
+struct Step {
+    path: String,
+    /// Its new name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output: Option<String>,
+    why: String,
+}
+
+pub fn explain_missing(EntryPoint { field, path }: &EntryPoint) -> String {
+    format!(
+        "`{field}` in package.json names {path}, which does not exist or is left out; protect runs no build, so build first, or name the source file"
+    )
+}
+
+impl Plan {
+    pub fn new(folder: Folder, options: Options) -> Result<Self> {
+        let inventory = Inventory::take(&folder)?;
+        let digest = digest(&folder, &options, &inventory);
+        Self::check(folder, options, inventory, digest)
+    }
+
+    /// The plan with this id, if its inputs are still the same.
+    pub fn recall(id: &str) -> Result<Self> {
+        let parts = id.trim().rsplitn(3, '~').collect::<Vec<_>>();
+        let parsed = if let [digest, options, path] = parts[..] {
+            Options::decode(options).map(|options| (digest, options, path))
+        } else {
+            None
+        };
+        let (expected, options, path) = parsed.ok_or_else(|| Error::invalid("`plan_id` is not one that plan gave"))?;
+        let folder = Folder::resolve(path)?;
+        let inventory = Inventory::take(&folder)?;
+        match digest(&folder, &options, &inventory) {
+            digest if digest == expected => Self::check(folder, options, inventory, digest),
+            _ => Err(Error::new(
+                "STALE_PLAN",
+                "the plan is stale: the package has changed since it was made, or its id was altered; plan again",
+            )),
+        }
+    }
+
+    fn check(folder: Folder, options: Options, inventory: Inventory, digest: String) -> Result<Self> {
+        if let Some(entry) = inventory.missing_entry_points().next() {
+            return Err(Error::new("MISSING_ENTRY_POINT", explain_missing(entry)));
+        }
+        for file in inventory.shipped().filter(|file| file.role != Role::Asset || file.path == PACKAGE_JSON) {
+            let source = text(&file.bytes);
+            if let Some((line, _)) = secrets::private_key(&source).map(|offset| position(&source, offset)) {
+                return Err(Error::new(
+                    "PRIVATE_KEY",
+                    format!("{}:{line} holds a private key, which must not ship; take it out", file.path),
+                ));
+            }
+        }
+        let sealed = options
+            .0
+            .as_ref()
+            .map(|(_, modules)| choose(&folder, &inventory, modules.as_deref()))
+            .transpose()?
+            .unwrap_or_default();
+        Ok(Self { folder, options, inventory, sealed, digest })
+    }
+
+    pub fn name(&self) -> &str {
+        self.inventory.package["name"].as_str().unwrap_or("package")
+    }
+
+    /// Each plan has a folder of its own, so that one rename publishes it and none replaces another.
+    pub fn output(&self) -> Folder {
+        let label = format!("{}-{}", self.name(), self.inventory.package["version"].as_str().unwrap_or("0"));
+        let label: String = label
+            .chars()
+            .map(|character| if character.is_ascii_alphanumeric() || character == '.' { character } else { '-' })
+            .take(100)
+            .collect();
+        Folder(format!("{}/{}-{}", crate::workspace::OUTPUTS, label.trim_start_matches(['-', '.']), &self.digest[..8]))
+    }
+
+    pub fn summary(&self) -> Summary {
+        let step = |path: &str, why: &str| Step { path: path.into(), output: None, why: why.into() };
+        let (mut transformed, mut copied, mut added) = (Vec::new(), Vec::new(), Vec::new());
+        for file in self.inventory.shipped() {
+            let why = [
+                (file.is_compiled(), "compiled, "),
+                (true, "minified"),
+                (self.sealed.contains(&file.path), ", encrypted"),
+            ];
+            match file.role {
+                Role::Script => transformed.push(Step {
+                    output: Some(file.output.clone()).filter(|output| *output != file.path),
+                    ..step(
+                        &file.path,
+                        &why.iter().filter(|(applies, _)| *applies).map(|(_, word)| *word).collect::<String>(),
+                    )
+                }),
+                Role::Asset if file.path == PACKAGE_JSON => transformed.push(step(
+                    &file.path,
+                    "paths follow renamed files; development scripts and dependencies are dropped",
+                )),
+                Role::Declaration => copied.push(step(&file.path, "a type declaration")),
+                Role::Asset => copied.push(step(&file.path, "not code")),
+            }
+            added.extend(file.declares_types.then(|| step(&declaration_of(&file.output), "the types of its source")));
+        }
+        if self.options.0.is_some() {
+            added.extend([
+                step(licensed::SCRIPT, "the buyer runs it with their licence key"),
+                step(licensed::VAULT, "the encrypted modules"),
+            ]);
+        }
+        let left_out = self.inventory.left_out.iter().map(|(path, why)| step(path, why)).collect();
+        let plan_id = format!("{}~{}~{}", self.folder.0, self.options.encode(), self.digest);
+        Summary { plan_id, level: self.options.level(), output: self.output().0, transformed, copied, left_out, added }
+    }
+}
+
+fn digest(folder: &Folder, options: &Options, inventory: &Inventory) -> String {
+    let inputs =
+        json!([env!("CARGO_PKG_VERSION"), folder.0, options.encode(), inventory.compiler_options, inventory.hashes()]);
+    hash(inputs.to_string().as_bytes())[..24].into()
+}
+
+/// The scripts that `modules` names, by their source or output path, from the package or the workspace.
+fn choose(folder: &Folder, inventory: &Inventory, modules: Option<&[String]>) -> Result<BTreeSet<String>> {
+    if let Some(taken) =
+        [licensed::SCRIPT, licensed::VAULT].iter().find(|name| inventory.shipped().any(|file| file.output == **name))
+    {
+        return Err(Error::new(
+            "CONFLICT",
+            format!("the package has a file named {taken}, and `licensed` needs that name; rename it"),
+        ));
+    }
+    // These run on install, before anyone could have activated.
+    let installs = ["preinstall", "install", "postinstall"]
+        .map(|script| inventory.package["scripts"][script].as_str().unwrap_or_default())
+        .join(" ");
+    let scripts = || inventory.shipped().filter(|file| file.role == Role::Script);
+    let mut chosen: BTreeSet<String> = scripts()
+        .filter(|file| modules.is_none() && !installs.contains(&file.path))
+        .map(|file| file.path.clone())
+        .collect();
+    for module in modules.unwrap_or_default() {
+        let pattern = join("", &module.replace('\\', "/")).unwrap_or_else(|| module.clone());
+        let is_named = |file: &&File| {
+            [&file.path, &file.output]
+                .iter()
+                .any(|path| covers(&pattern, path) || join(&folder.0, path).as_ref() == Some(&pattern))
+        };
+        let named: Vec<String> = scripts().filter(is_named).map(|file| file.path.clone()).collect();
+        if named.is_empty() {
+            return Err(Error::invalid(format!("`modules` has `{module}`, which matches no script that ships")));
+        }
+        chosen.extend(named);
+    }
+    if chosen.is_empty() { Err(Error::invalid("`modules` names nothing to encrypt")) } else { Ok(chosen) }
+}

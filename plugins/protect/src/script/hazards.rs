@@ -1,0 +1,177 @@
+//! What in a script could break or leak once it is protected.
+
+use oxc::ast::ast::*;
+use oxc::ast_visit::{Visit, walk};
+use oxc::semantic::SemanticBuilder;
+use oxc::span::Span;
+
+use super::Format;
+use super::links::literal;
+use super::names::{Names, is_a_constructor};
+use crate::inventory::File;
+use crate::secrets::is_named_secret;
+use crate::workspace::position;
+
+/// Where, what kind, and why it matters.
+pub type Hazard = (usize, &'static str, &'static str);
+
+const EVAL: &str = "code made from a string is not protected, and `eval` keeps every name around it unmangled";
+const COMPUTED: &str = "a computed specifier is not rewritten if its file is renamed, and the file may not ship";
+const NAME: &str =
+    "this relies on a function's or class's name; those that are only called or passed as arguments are mangled";
+const SOURCE_TEXT: &str = "this reads a function's source text, which minifying changes";
+const NAMED_SECRET: &str = "this string looks like a credential, and would ship; read it from the environment";
+const NOT_IN_ESM: &str =
+    "this file becomes an ES module, where `require`, `module`, `__dirname` and `__filename` do not exist";
+const JSON_IMPORT: &str = r#"Node imports JSON only `with { type: "json" }`"#;
+pub const DECORATOR: &str = "Node cannot run decorators, and protect does not compile them; build with tsc first";
+
+struct Finder<'s> {
+    names: Names<'s>,
+    becomes_esm: bool,
+    found: Vec<Hazard>,
+}
+
+pub fn find(program: &Program, file: &File) -> Vec<Hazard> {
+    let scoping = SemanticBuilder::new().build(program).semantic.into_scoping();
+    let mut finder = Finder {
+        names: Names::of(program, &scoping),
+        becomes_esm: file.is_compiled() && file.format == Some(Format::Esm),
+        found: Vec::new(),
+    };
+    finder.visit_program(program);
+    finder.found
+}
+
+/// The line of the first decorator.
+pub fn first_decorator(program: &Program) -> Option<usize> {
+    struct First(Option<Span>);
+    impl<'a> Visit<'a> for First {
+        fn visit_decorator(&mut self, decorator: &Decorator<'a>) {
+            self.0.get_or_insert(decorator.span);
+        }
+    }
+    let mut first = First(None);
+    first.visit_program(program);
+    first.0.map(|span| position(program.source_text, span.start as usize).0)
+}
+
+impl Finder<'_> {
+    fn note(&mut self, is_found: bool, span: Span, kind: &'static str, why: &'static str) {
+        self.found.extend(is_found.then_some((span.start as usize, kind, why)));
+    }
+
+    fn is_function(&self, expression: &Expression) -> bool {
+        let is_named_one = matches!(expression, Expression::Identifier(name) if self.names.symbol(name).is_some_and(|symbol| self.names.functions.contains(&symbol)));
+        is_named_one || expression.is_function() || is_a_constructor(expression)
+    }
+
+    /// As [`Self::is_function`], and also by the names that people give to a function passed in.
+    fn may_be_function(&self, expression: &Expression) -> bool {
+        self.is_function(expression)
+            || ["fn", "func", "callback", "cb", "handler", "ctor", "cls"]
+                .iter()
+                .any(|name| expression.is_specific_id(name))
+    }
+
+    fn note_secret(&mut self, name: Option<&str>, value: &Expression, span: Span) {
+        self.note(
+            name.zip(literal(value)).is_some_and(|(name, value)| is_named_secret(name, value)),
+            span,
+            "embedded_key",
+            NAMED_SECRET,
+        );
+    }
+}
+
+impl<'a> Visit<'a> for Finder<'_> {
+    fn visit_identifier_reference(&mut self, name: &IdentifierReference<'a>) {
+        let is_global = self.names.symbol(name).is_none();
+        self.note(is_global && name.name == "eval", name.span, "eval", EVAL);
+        self.note(
+            is_global
+                && self.becomes_esm
+                && ["require", "module", "__dirname", "__filename"].contains(&name.name.as_str()),
+            name.span,
+            "commonjs_in_esm",
+            NOT_IN_ESM,
+        );
+    }
+
+    fn visit_call_expression(&mut self, call: &CallExpression<'a>) {
+        let first = call.arguments.first().and_then(Argument::as_expression);
+        self.note(call.callee.is_specific_id("Function"), call.span, "eval", EVAL);
+        self.note(
+            call.callee.is_specific_id("require") && first.and_then(literal).is_none(),
+            call.span,
+            "computed_require",
+            COMPUTED,
+        );
+        self.note(
+            call.callee.is_specific_id("String") && first.is_some_and(|first| self.may_be_function(first)),
+            call.span,
+            "source_text",
+            SOURCE_TEXT,
+        );
+        walk::walk_call_expression(self, call);
+    }
+
+    fn visit_new_expression(&mut self, new: &NewExpression<'a>) {
+        self.note(new.callee.is_specific_id("Function"), new.span, "eval", EVAL);
+        walk::walk_new_expression(self, new);
+    }
+
+    fn visit_import_expression(&mut self, import: &ImportExpression<'a>) {
+        self.note(literal(&import.source).is_none(), import.span, "computed_require", COMPUTED);
+        walk::walk_import_expression(self, import);
+    }
+
+    fn visit_import_declaration(&mut self, import: &ImportDeclaration<'a>) {
+        self.note(
+            self.becomes_esm && import.source.value.ends_with(".json") && import.with_clause.is_none(),
+            import.span,
+            "json_import",
+            JSON_IMPORT,
+        );
+    }
+
+    fn visit_static_member_expression(&mut self, member: &StaticMemberExpression<'a>) {
+        let is_on_function = self.may_be_function(&member.object);
+        self.note(member.property.name == "name" && is_on_function, member.span, "function_name", NAME);
+        let is_on_any_function = member.object.is_specific_member_access("Function", "prototype");
+        self.note(
+            member.property.name == "toString" && (is_on_function || is_on_any_function),
+            member.span,
+            "source_text",
+            SOURCE_TEXT,
+        );
+        walk::walk_static_member_expression(self, member);
+    }
+
+    fn visit_template_literal(&mut self, template: &TemplateLiteral<'a>) {
+        self.note(
+            template.expressions.iter().any(|part| self.is_function(part)),
+            template.span,
+            "source_text",
+            SOURCE_TEXT,
+        );
+        walk::walk_template_literal(self, template);
+    }
+
+    fn visit_decorator(&mut self, decorator: &Decorator<'a>) {
+        self.note(true, decorator.span, "decorator", DECORATOR);
+    }
+
+    fn visit_variable_declarator(&mut self, variable: &VariableDeclarator<'a>) {
+        variable
+            .init
+            .iter()
+            .for_each(|value| self.note_secret(variable.id.get_identifier_name().as_deref(), value, variable.span));
+        walk::walk_variable_declarator(self, variable);
+    }
+
+    fn visit_object_property(&mut self, property: &ObjectProperty<'a>) {
+        self.note_secret(property.key.static_name().as_deref(), &property.value, property.span);
+        walk::walk_object_property(self, property);
+    }
+}

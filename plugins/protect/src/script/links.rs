@@ -1,0 +1,214 @@
+//! What a module imports and exports.
+
+use std::collections::BTreeSet;
+
+use oxc::ast::ast::*;
+use oxc::ast_visit::{Visit, walk};
+
+#[derive(Default)]
+pub struct Links {
+    pub imports: BTreeSet<String>,
+    pub exports: BTreeSet<String>,
+    /// The modules whose every export it passes on.
+    pub reexports: BTreeSet<String>,
+    /// CommonJS exports that Node finds by a pattern of tokens, which compressing can break.
+    pub fragile_exports: BTreeSet<String>,
+    pub uses_commonjs: bool,
+    pub has_jsx: bool,
+    /// Variables that hold a `require`, by name.
+    required: Vec<(String, String)>,
+}
+
+fn is_exports(expression: &Expression) -> bool {
+    expression.is_specific_id("exports") || expression.is_specific_member_access("module", "exports")
+}
+
+/// The text of a string, or of a template with nothing in it to fill.
+pub fn literal<'a>(expression: &Expression<'a>) -> Option<&'a str> {
+    match expression {
+        Expression::StringLiteral(string) => Some(string.value.as_str()),
+        Expression::TemplateLiteral(template) => template.single_quasi().map(|text| text.as_str()),
+        _ => None,
+    }
+}
+
+fn argument<'b, 'a>(call: &'b CallExpression<'a>, index: usize) -> Option<&'b Expression<'a>> {
+    call.arguments.get(index)?.as_expression()
+}
+
+fn required<'a>(expression: &Expression<'a>) -> Option<&'a str> {
+    let Expression::CallExpression(call) = expression else { return None };
+    argument(call, 0).filter(|_| call.callee.is_specific_id("require")).and_then(literal)
+}
+
+impl Links {
+    pub fn of(program: &Program) -> Self {
+        let mut links = Self::default();
+        links.visit_program(program);
+        if program.body.iter().any(Statement::is_module_declaration) {
+            // In an ES module, `exports` is an ordinary name.
+            (links.exports, links.reexports, links.fragile_exports) = Default::default();
+            program.body.iter().for_each(|statement| links.note_es_exports(statement));
+        }
+        links
+    }
+
+    fn note_es_exports(&mut self, statement: &Statement) {
+        let values = |specifiers: &[ExportSpecifier]| {
+            specifiers
+                .iter()
+                .filter(|specifier| specifier.export_kind.is_value())
+                .map(|specifier| specifier.exported.name().to_string())
+                .collect::<Vec<_>>()
+        };
+        match statement {
+            Statement::ExportDefaultDeclaration(_) => _ = self.exports.insert("default".into()),
+            Statement::ExportNamedDeclaration(export) if export.export_kind.is_value() => {
+                self.exports.extend(values(&export.specifiers))
+            }
+            Statement::ExportFromDeclaration(export) if export.export_kind.is_value() => {
+                self.exports.extend(values(&export.specifiers))
+            }
+            Statement::ExportAllDeclaration(export) if export.export_kind.is_value() => match &export.exported {
+                Some(name) => _ = self.exports.insert(name.name().to_string()),
+                None => _ = self.reexports.insert(export.source.value.to_string()),
+            },
+            Statement::ExportDeclaration(export) => {
+                self.exports.extend(bindings(&export.declaration).iter().map(|binding| binding.name.to_string()))
+            }
+            _ => {}
+        }
+    }
+
+    fn note_fragile(&mut self, name: &str) {
+        self.exports.insert(name.into());
+        self.fragile_exports.insert(name.into());
+    }
+
+    /// Node reads `module.exports = { … }` only as far as the values are plain names.
+    fn note_object(&mut self, object: &ObjectExpression) {
+        let mut is_seen_by_node = true;
+        for property in &object.properties {
+            match property {
+                ObjectPropertyKind::SpreadProperty(spread) => {
+                    self.reexports.extend(required(&spread.argument).filter(|_| is_seen_by_node).map(Into::into))
+                }
+                ObjectPropertyKind::ObjectProperty(property) => {
+                    is_seen_by_node &= property.value.is_identifier_reference();
+                    match property.key.static_name() {
+                        Some(name) if is_seen_by_node => self.note_fragile(&name),
+                        name => self.exports.extend(name.map(Into::into)),
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The names that a declaration gives to values.
+pub fn bindings<'b, 'a>(declaration: &'b Declaration<'a>) -> Vec<&'b BindingIdentifier<'a>> {
+    match declaration {
+        _ if declaration.declare() => Vec::new(),
+        Declaration::VariableDeclaration(variables) => {
+            variables.declarations.iter().flat_map(|variable| variable.id.get_binding_identifiers()).collect()
+        }
+        Declaration::TSTypeAliasDeclaration(_) | Declaration::TSInterfaceDeclaration(_) => Vec::new(),
+        other => other.id().into_iter().collect(),
+    }
+}
+
+impl<'a> Visit<'a> for Links {
+    fn visit_statement(&mut self, statement: &Statement<'a>) {
+        let source = match statement {
+            Statement::ImportDeclaration(import) => Some(&import.source),
+            Statement::ExportFromDeclaration(export) => Some(&export.source),
+            Statement::ExportAllDeclaration(export) => Some(&export.source),
+            _ => None,
+        };
+        self.imports.extend(source.map(|source| source.value.to_string()));
+        walk::walk_statement(self, statement);
+    }
+
+    fn visit_import_expression(&mut self, import: &ImportExpression<'a>) {
+        self.imports.extend(literal(&import.source).map(Into::into));
+        walk::walk_import_expression(self, import);
+    }
+
+    fn visit_identifier_reference(&mut self, identifier: &IdentifierReference<'a>) {
+        self.uses_commonjs |=
+            matches!(identifier.name.as_str(), "require" | "module" | "exports" | "__dirname" | "__filename");
+    }
+
+    fn visit_expression(&mut self, expression: &Expression<'a>) {
+        self.has_jsx |= matches!(expression, Expression::JSXElement(_) | Expression::JSXFragment(_));
+        self.imports.extend(required(expression).map(Into::into));
+        walk::walk_expression(self, expression);
+    }
+
+    fn visit_variable_declarator(&mut self, variable: &VariableDeclarator<'a>) {
+        self.required.extend(
+            variable
+                .init
+                .as_ref()
+                .and_then(required)
+                .and_then(|module| Some((variable.id.get_identifier_name()?.to_string(), module.into()))),
+        );
+        walk::walk_variable_declarator(self, variable);
+    }
+
+    fn visit_assignment_expression(&mut self, assignment: &AssignmentExpression<'a>) {
+        match (assignment.left.as_member_expression(), &assignment.right) {
+            (Some(member), _) if is_exports(member.object()) => {
+                self.exports.extend(member.static_property_name().map(Into::into))
+            }
+            (Some(member), Expression::ObjectExpression(object))
+                if member.is_specific_member_access("module", "exports") =>
+            {
+                self.note_object(object)
+            }
+            _ => {}
+        }
+        walk::walk_assignment_expression(self, assignment);
+    }
+
+    fn visit_call_expression(&mut self, call: &CallExpression<'a>) {
+        let first = argument(call, 0);
+        match call.callee_name() {
+            Some("defineProperty") if first.is_some_and(is_exports) => {
+                argument(call, 1).and_then(literal).into_iter().for_each(|name| self.note_fragile(name))
+            }
+            // TypeScript's `export *`.
+            Some("__exportStar" | "__export") => self.reexports.extend(first.and_then(required).map(Into::into)),
+            // Babel's: `Object.keys(_module).forEach(function (key) { if (key === "default" …`.
+            Some("forEach") => {
+                if let Some(Expression::CallExpression(keys)) =
+                    call.callee.as_member_expression().map(MemberExpression::object)
+                    && let Some(module) =
+                        argument(keys, 0).filter(|_| keys.callee.is_specific_member_access("Object", "keys"))
+                    && let Some(Expression::FunctionExpression(each)) = first
+                    && each
+                        .body
+                        .as_ref()
+                        .is_some_and(|body| matches!(body.statements.first(), Some(Statement::IfStatement(_))))
+                {
+                    self.reexports.extend(
+                        self.required
+                            .iter()
+                            .filter(|(name, _)| module.is_specific_id(name))
+                            .map(|(_, source)| source.clone()),
+                    );
+                }
+            }
+            _ => {}
+        }
+        walk::walk_call_expression(self, call);
+    }
+}
+
+/// Code that never runs, from which Node learns a CommonJS module's named exports.
+pub fn annotation<'a>(exports: impl Iterator<Item = &'a String>, reexports: &BTreeSet<String>) -> String {
+    let quoted = |text: &String| toolyard_sdk::json!(text).to_string();
+    let names: String = exports.map(|name| format!("exports[{}]=", quoted(name))).collect();
+    let stars: String = reexports.iter().map(|module| format!(";0&&__export(require({}))", quoted(module))).collect();
+    if names.is_empty() { stars } else { format!(";0&&({names}0){stars}") }
+}

@@ -1,0 +1,119 @@
+//! Points relative imports at the files as they will be named.
+
+use oxc::allocator::Allocator;
+use oxc::ast::ast::*;
+use oxc::ast_visit::{VisitMut, walk_mut};
+
+use crate::inventory::{File, Inventory};
+use crate::workspace::parent;
+
+pub struct Rewriter<'r, 'a> {
+    pub allocator: &'a Allocator,
+    pub inventory: &'r Inventory,
+    pub file: &'r File,
+}
+
+/// The specifier that leads from `folder` to `file`.
+fn relative(folder: &str, file: &str) -> String {
+    let (from, to): (Vec<_>, Vec<_>) =
+        (folder.split('/').filter(|part| !part.is_empty()).collect(), file.split('/').collect());
+    let shared = from.iter().zip(&to[..to.len() - 1]).take_while(|(a, b)| a == b).count();
+    format!(
+        "{}{}",
+        if shared == from.len() { "./".into() } else { "../".repeat(from.len() - shared) },
+        to[shared..].join("/")
+    )
+}
+
+impl<'a> Rewriter<'_, 'a> {
+    /// The file that an alias from tsconfig's `paths` stands for.
+    fn aliased(&self, specifier: &str) -> Option<&File> {
+        let options = Some(&self.inventory.compiler_options).filter(|_| self.file.is_compiled())?;
+        options["paths"].as_object()?.iter().find_map(|(alias, targets)| {
+            let middle = alias.split_once('*').map_or((alias == specifier).then_some(""), |(before, after)| {
+                specifier.strip_prefix(before)?.strip_suffix(after)
+            })?;
+            let base = options["baseUrl"].as_str().unwrap_or_default();
+            targets
+                .as_array()?
+                .iter()
+                .find_map(|target| self.inventory.resolve(base, &target.as_str()?.replace('*', middle)))
+        })
+    }
+
+    fn rewrite(&self, specifier: &mut StringLiteral<'a>) {
+        let (folder, written) = (parent(&self.file.path), specifier.value.as_str());
+        let is_relative = matches!(written.split('/').next(), Some("." | ".."));
+        let target = if is_relative { self.inventory.resolve(folder, written) } else { self.aliased(written) };
+        // Plain JavaScript that names plain JavaScript works as it is.
+        if let Some(target) = target.filter(|target| self.file.is_compiled() || target.is_compiled()) {
+            (specifier.value, specifier.raw) =
+                (self.allocator.alloc_str(&relative(folder, &target.output)).into(), None);
+        }
+    }
+
+    fn rewrite_first(&self, arguments: &mut [Argument<'a>]) {
+        if let Some(Argument::StringLiteral(specifier)) = arguments.first_mut() {
+            self.rewrite(specifier);
+        }
+    }
+}
+
+impl<'a> VisitMut<'a> for Rewriter<'_, 'a> {
+    fn visit_statement(&mut self, statement: &mut Statement<'a>) {
+        match statement {
+            Statement::ImportDeclaration(import) => self.rewrite(&mut import.source),
+            Statement::ExportFromDeclaration(export) => self.rewrite(&mut export.source),
+            Statement::ExportAllDeclaration(export) => self.rewrite(&mut export.source),
+            _ => walk_mut::walk_statement(self, statement),
+        }
+    }
+
+    fn visit_expression(&mut self, expression: &mut Expression<'a>) {
+        match expression {
+            Expression::CallExpression(call)
+                if call.callee.is_specific_id("require")
+                    || call.callee.is_specific_member_access("require", "resolve") =>
+            {
+                self.rewrite_first(&mut call.arguments)
+            }
+            // `new URL("./worker.ts", import.meta.url)`. Without an extension it may mean a folder.
+            Expression::NewExpression(new) if new.callee.is_specific_id("URL") && new.arguments.len() == 2 => {
+                if matches!(new.arguments.first(), Some(Argument::StringLiteral(path)) if path.value.ends_with("ts") || path.value.ends_with("sx"))
+                {
+                    self.rewrite_first(&mut new.arguments);
+                }
+            }
+            Expression::ImportExpression(import) => {
+                if let Expression::StringLiteral(specifier) = &mut import.source {
+                    self.rewrite(specifier);
+                }
+            }
+            _ => {}
+        }
+        walk_mut::walk_expression(self, expression);
+    }
+
+    fn visit_ts_import_type(&mut self, import: &mut TSImportType<'a>) {
+        self.rewrite(&mut import.source);
+        walk_mut::walk_ts_import_type(self, import);
+    }
+
+    fn visit_ts_external_module_reference(&mut self, reference: &mut TSExternalModuleReference<'a>) {
+        self.rewrite(&mut reference.expression);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::workspace::join;
+
+    #[test]
+    fn a_relative_specifier_leads_back_to_its_file() {
+        let folders = ["", "a", "a/b", "a/b/c", "b", "b/a"];
+        for (folder, file) in folders.iter().flat_map(|from| folders.map(|to| (from, join(to, "a").unwrap()))) {
+            let specifier = super::relative(folder, &file);
+            assert!(specifier.starts_with('.') && join(folder, &specifier) == Some(file), "{folder} {specifier}");
+        }
+    }
+}
