@@ -43,10 +43,11 @@ def test_validate_config_names_what_is_missing_or_inconsistent(seller):
 
     assert findings() == [{"NOTHING_OFFERED"}, {"NO_SUPPORT_EMAIL"}]
     seller.call("configure_donations", store_id=store, suggested_amounts=[50], minimum_amount=100)
+    assert "NO_DONATION_CURRENCY" in findings()[0]
     seller.product(store), seller.product(store, price=100, currency="USD")
     seller.call("update_store", store_id=store, currency="EUR", support_email="help@example.com", status="archived")
     problems, warnings = findings()
-    assert problems - {"NO_DONATION_CURRENCY"} == {"STORE_ARCHIVED", "NO_PAYMENT_URL", "SUGGESTION_BELOW_MINIMUM"}
+    assert problems == {"STORE_ARCHIVED", "NO_PAYMENT_URL", "SUGGESTION_BELOW_MINIMUM"}
     assert warnings == {"NO_PRICE", "OTHER_CURRENCY", "DUPLICATE_NAME"}
 
 
