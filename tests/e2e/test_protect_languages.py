@@ -74,6 +74,12 @@ def test_a_dual_package_keeps_both_formats_and_their_declarations(workspace, cus
     assert type_errors(customer, uses) == ""
 
 
+def test_a_declaration_can_import_a_written_one(workspace, customer):
+    files = {"index.ts": 'import { T } from "./types"; export const a: T = 1;', "types.d.ts": "export type T = 1;"}
+    customer.place(workspace.protect(workspace.package(files)))
+    assert type_errors(customer, {"use.mts": 'import { a } from "bulb";\n// @ts-expect-error\nconst b: 2 = a;'}) == ""
+
+
 def test_exports_with_no_written_type_get_a_warning_and_still_pass_tsc(workspace, customer):
     code = "export function twice(n: number) { return [n].map(String); }\nexport const now = Date.now();"
     applied = workspace.apply(workspace.package({"index.ts": code}))

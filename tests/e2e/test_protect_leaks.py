@@ -81,6 +81,7 @@ def test_files_and_ignore_files_choose_what_ships(workspace, fields, ignores, sh
         ("z.ts", "let a;\nlet a;\nexport { a };", "SYNTAX_ERROR", "z.ts:2:5:"),
         ("package.json", '{"name": "bulb",\n}', "SYNTAX_ERROR", "package.json:2:1:"),
         ("z.js", f"\nexports.key = `{PEM}`", "PRIVATE_KEY", "z.js:2"),
+        ("z.ts", "\nexport class A { accessor a = 1 }", "UNSUPPORTED", "z.ts:2"),
         ("z.ts", "\n@sealed export class A {}", "UNSUPPORTED", "z.ts:2"),
         ("package.json", {"main": "dist/index.js"}, "MISSING_ENTRY_POINT", "dist/index.js"),
     ],
@@ -93,3 +94,14 @@ def test_a_package_that_cannot_be_protected_says_where_and_leaves_no_output(work
         refusal = workspace.refusal("apply", plan_id=workspace.plan_id(path), approved=True)
     assert refusal["code"] == code and said in refusal["message"] and "Tulip0" not in refusal["message"]
     assert workspace.outputs() == before
+
+
+def test_a_name_that_only_starts_like_a_licence_or_readme_does_not_get_past_files(workspace):
+    private = dict.fromkeys(["license-keys.json", "license-server.ts", "readme_generator.py", "notices.csv"], "1")
+    output = workspace.protect(workspace.package(INDEX | private | {"LICENSE.md": ""}, files=["index.js"]))
+    assert set(tree(output)) == {"package.json", "index.js", "LICENSE.md"}
+
+
+def test_a_coverage_report_does_not_ship_since_it_quotes_the_source(workspace):
+    reports = {f"coverage/{name}": INDEX["index.js"] for name in ["index.js.html", "lcov-report/index.js.html"]}
+    assert set(tree(workspace.protect(workspace.package(INDEX | reports)))) == {"package.json", "index.js"}
