@@ -1,7 +1,7 @@
 // Shows each behaviour that the SDKs share. Its twins are ../python and tests/fixtures/behaviours.
 
 import { createHash } from "node:crypto";
-import * as fs from "node:fs";
+import fs from "node:fs";
 import { readFile } from "node:fs/promises";
 import { dirname } from "node:path";
 
