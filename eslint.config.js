@@ -5,4 +5,5 @@ export default [
   { ignores: ["target/", ".venv/"] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
+  { files: ["host/toolyard/assets/dashboard/**"], languageOptions: { globals: globals.browser } },
 ];

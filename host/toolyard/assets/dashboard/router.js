@@ -1,0 +1,82 @@
+// Draws the page that the address's fragment names: `#/plugins/notes/access?…`.
+
+import { withQuery } from "./api.js";
+import { closeDialogs, toast } from "./dialog.js";
+import { fill } from "./dom.js";
+import { failure, heading } from "./widgets.js";
+
+/** @type {{outlet: HTMLElement, page: (visit: Visit) => Promise<Child>} | undefined} */
+let site;
+let leaving = new AbortController();
+
+/** @param {string[]} path @param {Record<string, string>} query */
+export function href(path, query = {}) {
+  return withQuery(`#/${path.map(encodeURIComponent).join("/")}`, query);
+}
+
+/** Keeps a page's state in the address, without drawing it again. @param {string[]} path @param {Record<string, string>} query */
+export function remember(path, query) {
+  history.replaceState(null, "", href(path, query));
+}
+
+/** @param {boolean} movesFocus */
+async function draw(movesFocus) {
+  if (!site) return;
+  const { outlet, page } = site;
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  outlet.ariaBusy = "true";
+  /** @type {Child} */
+  let content;
+  try {
+    const [path, query] = location.hash.slice(2).split("?");
+    content = await page({ path: path.split("/").map(decodeURIComponent), query: new URLSearchParams(query), signal });
+  } catch (error) {
+    content = [heading("This page cannot be shown", null), failure(error)];
+  }
+  if (signal.aborted) return;
+  const hadFocus = outlet.contains(document.activeElement);
+  fill(outlet, content).ariaBusy = null;
+  const title = outlet.querySelector("h1");
+  document.title = `${title?.firstChild?.textContent} · Toolyard`;
+  if (movesFocus || hadFocus) title?.focus({ preventScroll: true });
+}
+
+export function redraw() {
+  return draw(false);
+}
+
+/** Says that a change took effect, and shows the page as it now is. @param {string} message */
+export function changed(message) {
+  toast(message);
+  return redraw();
+}
+
+async function follow() {
+  closeDialogs();
+  await draw(true);
+  scrollTo(0, 0);
+}
+
+/** @param {HTMLElement} outlet @param {(visit: Visit) => Promise<Child>} page */
+export function startRouting(outlet, page) {
+  site = { outlet, page };
+  addEventListener("hashchange", follow);
+  return redraw();
+}
+
+export function stopRouting() {
+  site = undefined;
+  leaving.abort();
+  closeDialogs();
+}
+
+/** Runs `step` again and again while the page is in view. @param {AbortSignal} signal @param {number} ms @param {() => Promise<unknown>} step */
+export function poll(signal, ms, step) {
+  setTimeout(async () => {
+    if (signal.aborted) return;
+    // The page keeps what it had, and the shell says so when the host is unreachable.
+    if (!document.hidden) await step().catch(() => {});
+    poll(signal, ms, step);
+  }, ms);
+}
