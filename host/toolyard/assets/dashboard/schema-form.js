@@ -42,7 +42,7 @@ function controlFor(name, schema, required) {
     case "number":
       return [input({ required, placeholder, pattern: NUMBER, title: "A number" })];
     case "string":
-      return [editor("", { class: null, rows: 1, placeholder }), JSON.stringify];
+      return [editor("", { rows: 1, placeholder }), JSON.stringify];
   }
   const example = { array: '["a", "b"]', object: '{"name": "value"}' }[types.join()];
   const takesText = !types.length || types.includes("string");
@@ -64,7 +64,7 @@ function controlFor(name, schema, required) {
 
 /** @param {string} name @param {Schema} schema @param {boolean} required @param {boolean} isEnforced @param {number} depth @returns {Part} */
 function member(name, schema, required, isEnforced, depth) {
-  const kind = [typesOf(schema).join(" or "), required && "required"].filter(Boolean).join(", ");
+  const kind = [typesOf(schema).join(" | "), required && "required"].filter(Boolean).join(", ");
   const label = [h("span", { class: "mono" }, name), " ", h("small", {}, kind)];
   const mustBeGiven = required && isEnforced;
   if (typesOf(schema).join() === "object" && Object.keys(schema.properties ?? {}).length && depth < MAX_DEPTH) {

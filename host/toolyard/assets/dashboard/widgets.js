@@ -8,7 +8,7 @@ import { icon } from "./icons.js";
 const TONES = {
   good: ["running", "ok", "granted", "set"],
   bad: ["failed", "error", "expired", "unknown"],
-  warn: ["warning", "warn", "refused", "denial", "not granted", "not set", "needs approval"],
+  warn: ["warning", "warn", "refused", "not granted", "not set", "needs approval"],
   info: ["loading", "asked", "write"],
 };
 

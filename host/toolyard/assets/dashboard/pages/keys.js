@@ -126,7 +126,7 @@ export async function keysPage() {
   return [
     heading(
       "Keys",
-      "What callers over HTTP sign in with. None opens this dashboard.",
+      "Callers over HTTP need one. No key opens this dashboard.",
       button("Create a key", askToCreate, "primary", icon("plus")),
     ),
     h("section", { class: "card" }, keys.length ? table(COLUMNS, keys) : nothing),

@@ -9,17 +9,15 @@ const PAGE = 100;
 /** @type {import("../widgets.js").Column<LogLine>[]} */
 const COLUMNS = [
   ["Time", ({ at }) => time(at), "tight muted"],
-  ["Level", ({ level, kind }) => badge(kind === "denial" ? kind : level), "tight"],
+  ["Level", ({ level }) => badge(level), "tight"],
+  ["Kind", ({ kind }) => kind, "tight muted"],
   [
-    "From",
-    ({ server, kind }) => {
-      const link =
-        server && h("a", { href: href(["plugins", server, kind === "denial" ? "access" : "tools"]) }, server);
-      return kind === "host" ? ["host", link && [", on ", link]] : link;
-    },
+    "Plugin",
+    ({ server, kind }) =>
+      server && h("a", { href: href(["plugins", server, kind === "denial" ? "access" : "tools"]) }, server),
     "short",
   ],
-  ["Message", ({ message }) => message, "lead mono verbatim"],
+  ["Message", ({ message }) => h("span", { class: "mono verbatim" }, message), "lead"],
 ];
 
 /** @param {Record<string, string>} query @param {LogLine[]} shown */

@@ -2,8 +2,9 @@ import { get } from "../api.js";
 import { chart } from "../chart.js";
 import { fill, h } from "../dom.js";
 import { compact, count, duration, percent, plural } from "../format.js";
+import { icon } from "../icons.js";
 import { href, poll } from "../router.js";
-import { badge, card, empty, heading, later, prose, table, tabs } from "../widgets.js";
+import { badge, button, card, empty, heading, later, prose, table, tabs } from "../widgets.js";
 
 const RANGES = new Map([
   ["1h", "hour"],
@@ -104,6 +105,12 @@ function findingsList({ findings }) {
   return h("ul", { class: "rows findings" }, sorted.map(findingRow));
 }
 
+/** The findings are at the foot of the page, so its head says when some matter. @param {{findings: Finding[]}} check @param {HTMLElement} list */
+function findingsShortcut({ findings }, list) {
+  const serious = findings.filter(({ severity }) => severity !== "note").length;
+  return serious > 0 && button(plural(serious, "security finding"), () => list.scrollIntoView(), "warn", icon("alert"));
+}
+
 /** @param {Visit} visit */
 export async function overviewPage({ query, signal }) {
   const range = [...RANGES.keys()].find((range) => range === query.get("range")) ?? "24h";
@@ -118,10 +125,22 @@ export async function overviewPage({ query, signal }) {
     [...RANGES.keys()].map((each) => [each, href([""], { range: each }), each === range]),
     "segments",
   );
-  const security = later(get("security").then(findingsList), h("p", { class: "padded muted" }, "Checking…"));
+  const check = get("security");
+  const security = card(
+    "Security check",
+    null,
+    later(check.then(findingsList), h("p", { class: "padded muted" }, "Checking…")),
+  );
+  const shortcut = later(
+    check.then(
+      (check) => findingsShortcut(check, security),
+      () => null,
+    ),
+    null,
+  );
   return [
-    heading("Overview", `Every call to this home in the last ${RANGES.get(range)}.`, ranges),
+    heading("Overview", `Every call to this home in the last ${RANGES.get(range)}.`, shortcut, ranges),
     figures,
-    card("Security check", null, security),
+    security,
   ];
 }

@@ -29,24 +29,31 @@ export function settingsTab({ name, settings }) {
     await post(pluginPath(name, "settings"), Object.fromEntries(edited));
     await changed("Saved");
   }
-  const fields = [
+  const left = [
     field(
       "Config",
       config,
       "TOML that is handed to the plugin. It can read all of it, so keep credentials in secrets.",
     ),
-    field("Denied tools", deny, "Globs of tool names, one a line. No caller gets these."),
-    field("Serve only the allowed tools", restricts),
-    field("Allowed tools", allow, "Globs, one a line. Denied tools stay denied."),
     field(
       "Source",
       source,
       "A path, builtin:NAME or oci://…. The code there gets this plugin's grants, secrets and data.",
     ),
   ];
+  const right = [
+    field("Denied tools", deny, "Globs of tool names, one a line. No caller gets these."),
+    field("Serve only the allowed tools", restricts),
+    field("Allowed tools", allow, "Globs, one a line. Denied tools stay denied."),
+  ];
+  const fields = h(
+    "div",
+    { class: "columns" },
+    [left, right].map((side) => h("div", { class: "stack" }, side)),
+  );
   return card(
     "Settings",
     "saved to toolyard.toml",
-    h("div", { class: "padded measure" }, form(fields, { verb: "Save", submit })),
+    h("div", { class: "padded" }, form(fields, { verb: "Save", submit })),
   );
 }
