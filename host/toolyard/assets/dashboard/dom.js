@@ -11,7 +11,12 @@ function flatten(children) {
   });
 }
 
-/** Replaces an element's children. @template {Element} T @param {T} element @param {...Child} children */
+/**
+ * Replaces an element's children.
+ * @template {Element} T
+ * @param {T} element
+ * @param {...Child} children
+ */
 export function fill(element, ...children) {
   element.replaceChildren(...flatten(children));
   return element;

@@ -42,7 +42,10 @@ export async function feed({ path, signal }, { filters, load, columns, whenEmpty
   let shown = [];
   let requests = 0;
 
-  /** Moves no row that stays, so that focus and selected text survive an update. @param {Row[]} rows */
+  /**
+   * Moves no row that stays, so that focus and selected text survive an update.
+   * @param {Row[]} rows
+   */
   function draw(rows) {
     const before = drawn;
     drawn = new Map();

@@ -55,12 +55,19 @@ export function relative(at) {
   return seconds > 0 ? "within a minute" : "just now";
 }
 
-/** Spells out characters that are invisible or reorder text, and so could disguise a path. @param {string} text */
+/**
+ * Spells out characters that are invisible or reorder text, and so could disguise a path.
+ * @param {string} text
+ */
 export function unmasked(text) {
   return text.replace(/[\p{C}\p{Zl}\p{Zp}]/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
 }
 
-/** Splits at commas and white space, but not inside a glob's `{a,b}`. @param {string} text @returns {string[]} */
+/**
+ * Splits at commas and white space, but not inside a glob's `{a,b}`.
+ * @param {string} text
+ * @returns {string[]}
+ */
 export function words(text) {
   return text.match(/(?:\{[^}]*\}|[^\s,])+/g) ?? [];
 }
@@ -75,7 +82,10 @@ export function isJson(text) {
   }
 }
 
-/** Indents JSON token by token, since parsing it would round large integers. @param {string} json */
+/**
+ * Indents JSON token by token, since parsing it would round large integers.
+ * @param {string} json
+ */
 export function indented(json) {
   let depth = 0;
   const newline = () => `\n${"  ".repeat(Math.min(depth, 40))}`;

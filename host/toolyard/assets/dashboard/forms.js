@@ -28,7 +28,11 @@ export function editor(text, attributes = {}) {
   return h("textarea", { class: "mono", rows: 3, spellcheck: "false", ...attributes }, text);
 }
 
-/** @param {[value: string, label: string][]} options @param {string | null} [chosen] @param {import("./dom.js").Attributes} attributes */
+/**
+ * @param {[value: string, label: string][]} options
+ * @param {string | null} [chosen]
+ * @param {import("./dom.js").Attributes} attributes
+ */
 export function select(options, chosen, attributes = {}) {
   const items = options.map(([value, label]) => h("option", { value, selected: value === chosen }, label));
   return h("select", attributes, items);

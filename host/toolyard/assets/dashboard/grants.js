@@ -60,7 +60,11 @@ function covers(has, wants) {
   return has.kind === wants.kind || (has.kind === "shared_sql" && wants.kind === "sql");
 }
 
-/** This only decides what to offer: the host judges each request itself. @param {PluginInfo} plugin @param {Grant} grant */
+/**
+ * This only decides what to offer: the host judges each request itself.
+ * @param {PluginInfo} plugin
+ * @param {Grant} grant
+ */
 export function has(plugin, grant) {
   return held(plugin).some((own) => covers(own, grant));
 }

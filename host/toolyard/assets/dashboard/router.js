@@ -14,7 +14,11 @@ export function href(path, query = {}) {
   return withQuery(`#/${path.map(encodeURIComponent).join("/")}`, query);
 }
 
-/** Keeps a page's state in the address, without drawing it again. @param {string[]} path @param {Record<string, string>} query */
+/**
+ * Keeps a page's state in the address, without drawing it again.
+ * @param {string[]} path
+ * @param {Record<string, string>} query
+ */
 export function remember(path, query) {
   history.replaceState(null, "", href(path, query));
 }
@@ -71,7 +75,12 @@ export function stopRouting() {
   closeDialogs();
 }
 
-/** Runs `step` again and again while the page is in view. @param {AbortSignal} signal @param {number} ms @param {() => Promise<unknown>} step */
+/**
+ * Runs `step` again and again while the page is in view.
+ * @param {AbortSignal} signal
+ * @param {number} ms
+ * @param {() => Promise<unknown>} step
+ */
 export function poll(signal, ms, step) {
   setTimeout(async () => {
     if (signal.aborted) return;

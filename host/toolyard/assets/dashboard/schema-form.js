@@ -62,7 +62,14 @@ function controlFor(name, schema, required) {
   ];
 }
 
-/** @param {string} name @param {Schema} schema @param {boolean} required @param {boolean} isEnforced @param {number} depth @returns {Part} */
+/**
+ * @param {string} name
+ * @param {Schema} schema
+ * @param {boolean} required
+ * @param {boolean} isEnforced
+ * @param {number} depth
+ * @returns {Part}
+ */
 function member(name, schema, required, isEnforced, depth) {
   const kind = [typesOf(schema).join(" | "), required && "required"].filter(Boolean).join(", ");
   const label = [h("span", { class: "mono" }, name), " ", h("small", {}, kind)];

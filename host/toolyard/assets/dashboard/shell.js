@@ -15,7 +15,7 @@ import { href, startRouting } from "./router.js";
 import { switchTheme } from "./theme.js";
 import { button, notice } from "./widgets.js";
 
-/** @type {[path: string, title: string, picture: import("./icons.js").IconName, page: (visit: Visit) => Promise<Child>][]} */
+/** @type {[path: string, title: string, import("./icons.js").IconName, (visit: Visit) => Promise<Child>][]} */
 const SECTIONS = [
   ["", "Overview", "chart", overviewPage],
   ["plugins", "Plugins", "plugin", (visit) => (visit.path[1] ? pluginPage(visit) : pluginsPage(visit))],

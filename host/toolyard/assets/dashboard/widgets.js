@@ -115,7 +115,11 @@ export function table(columns, rows) {
   );
 }
 
-/** A place for something slow, so that the rest of the page need not wait. @param {Promise<Child>} content @param {Child} meanwhile */
+/**
+ * A place for something slow, so that the rest of the page need not wait.
+ * @param {Promise<Child>} content
+ * @param {Child} meanwhile
+ */
 export function later(content, meanwhile) {
   const place = h("div", { "aria-busy": "true" }, meanwhile);
   content.catch(failure).then((child) => fill(place, child).removeAttribute("aria-busy"));

@@ -105,7 +105,11 @@ function findingsList({ findings }) {
   return h("ul", { class: "rows findings" }, sorted.map(findingRow));
 }
 
-/** The findings are at the foot of the page, so its head says when some matter. @param {{findings: Finding[]}} check @param {HTMLElement} list */
+/**
+ * The findings are at the foot of the page, so its head says when some matter.
+ * @param {{findings: Finding[]}} check
+ * @param {HTMLElement} list
+ */
 function findingsShortcut({ findings }, list) {
   const serious = findings.filter(({ severity }) => severity !== "note").length;
   return serious > 0 && button(plural(serious, "security finding"), () => list.scrollIntoView(), "warn", icon("alert"));

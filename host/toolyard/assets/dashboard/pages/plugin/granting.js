@@ -36,7 +36,13 @@ function folderDraft(wish) {
   };
 }
 
-/** @param {string} label @param {boolean} required @param {string} hint @param {(text: string) => Grant} make @returns {Draft} */
+/**
+ * @param {string} label
+ * @param {boolean} required
+ * @param {string} hint
+ * @param {(text: string) => Grant} make
+ * @returns {Draft}
+ */
 function textDraft(label, required, hint, make) {
   const control = input({ required });
   return { fields: field(label, control, hint), read: () => make(control.value.trim()) };
@@ -72,7 +78,11 @@ function confirmGrant({ name }, fields, read) {
   });
 }
 
-/** For a grant that the plugin asked for or was refused. @param {PluginInfo} plugin @param {Grant} grant */
+/**
+ * For a grant that the plugin asked for or was refused.
+ * @param {PluginInfo} plugin
+ * @param {Grant} grant
+ */
 export function askToGrant(plugin, grant) {
   const draft =
     grant.kind === "dir" && grant.host === ANY_FOLDER ? folderDraft(grant) : { fields: null, read: () => grant };

@@ -7,7 +7,11 @@ import { icon } from "../../icons.js";
 import { changed } from "../../router.js";
 import { badge, button, card, empty } from "../../widgets.js";
 
-/** Where a secret goes is never filled in from what the plugin wants. @param {PluginInfo} plugin @param {string} [known] */
+/**
+ * Where a secret goes is never filled in from what the plugin wants.
+ * @param {PluginInfo} plugin
+ * @param {string} [known]
+ */
 export function askForSecret(plugin, known) {
   const bound = known ? plugin.grants.secrets?.[known] : undefined;
   const name = input({ value: known, required: true, readonly: Boolean(known) });
