@@ -96,6 +96,14 @@ impl Collection {
         let caller = toolyard_sdk::caller().ok_or_else(|| {
             Error::new("UNAUTHORIZED", format!("each row of {} has an owner, so this needs a credential", self.name))
         })?;
+        // A column that is not text would store `07` as 7, among another user's rows.
+        let is_text = self.column(column).is_ok_and(|column| column.kind == Kind::Text);
+        if !is_text
+            && caller.trim().parse::<f64>().is_ok_and(f64::is_finite)
+            && !caller.parse::<i64>().is_ok_and(|number| number.to_string() == caller)
+        {
+            return Err(Error::new("UNAUTHORIZED", format!("`{column}` cannot hold your user id as it is written")));
+        }
         Ok(Some((column, Cell::Text(caller))))
     }
 }

@@ -91,7 +91,7 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
             Some(why) => notes.push(format!("`{name}` is withheld, because {why}")),
             None => {
                 let unasked = found.hidden.iter().filter(|column| !has_name(&found.config.hide, column));
-                notes.extend(unasked.map(|column| format!("the column `{column}` of `{name}` is withheld, because it looks secret; list it under `expose` to serve it")));
+                notes.extend(unasked.map(|column| format!("the column `{column}` of `{name}` is withheld, because it looks secret or may be made from one that is; list it under `expose` to serve it")));
                 collections.push(found.into_collection(config.read_only)?);
             }
         }
@@ -129,6 +129,11 @@ impl<'a> Found<'a> {
                 || is_secret_column(&field.name, Kind::of_declared(&field.declared))
                     && !has_name(&config.expose, &field.name)
         };
+        // A generated column could be made from a hidden one.
+        let has_hidden = fields.iter().any(|field| is_hidden(&field));
+        let is_hidden = |field: &&Field| {
+            is_hidden(field) || has_hidden && field.hidden > 1 && !has_name(&config.expose, &field.name)
+        };
         let hidden: Vec<String> = fields.iter().filter(is_hidden).map(|field| field.name.clone()).collect();
         let withheld = withheld.or((hidden.len() == fields.len()).then(|| "all of its columns look secret".into()));
         Ok(Self { table, config, fields, hidden, withheld })
@@ -140,12 +145,7 @@ impl<'a> Found<'a> {
         all.iter().filter(|source| source.table.name != self.table.name && mentions(sql, &source.table.name)).find_map(
             |source| {
                 // `*` can bring a column in under another name, through a list of names or a UNION.
-                let takes_all =
-                    sql.to_lowercase().replace(' ', "").replace("count(*)", "").split('*').rev().skip(1).any(
-                        |before| {
-                            ["select", "distinct", "all", ".", ","].iter().any(|end| before.trim_end().ends_with(end))
-                        },
-                    );
+                let takes_all = sql.to_lowercase().replace(' ', "").replace("count(*)", "").contains('*');
                 let reason = match () {
                     () if source.withheld.is_some() => "which is withheld",
                     () if source.hidden.iter().any(|column| takes_all || mentions(sql, column)) => {

@@ -50,6 +50,13 @@ fn known() -> Result<Rc<Known>> {
         existing::collections(&config, &mut notes)?
     };
     collection::name_tools(&mut collections);
+    // `init` has logged what was withheld at the start.
+    KNOWN.with_borrow(|before| {
+        notes
+            .iter()
+            .filter(|note| before.as_ref().is_some_and(|before| !before.notes.contains(note)))
+            .for_each(log::warn)
+    });
     let known = Rc::new(Known { collections, notes, version });
     KNOWN.set(Some(known.clone()));
     Ok(known)

@@ -25,7 +25,7 @@ const ALWAYS: [&str; 16] = [
 ];
 /// Auth tables alone or under a framework's prefix, but not as in `bank_accounts` or `yoga_sessions`.
 const AMBIGUOUS: [&str; 3] = ["session", "account", "identity"];
-const PREFIXES: [&str; 30] = [
+const PREFIXES: [&str; 36] = [
     "auth",
     "oauth",
     "oauth2",
@@ -55,8 +55,15 @@ const PREFIXES: [&str; 30] = [
     "directus",
     "strapi",
     "sys",
+    "knex",
+    "cms",
+    "express",
+    "laravel",
+    "flask",
+    "rails",
     "tbl",
 ];
+const COPY_WORDS: [&str; 8] = ["table", "tbl", "backup", "bak", "old", "copy", "archive", "tmp"];
 const SECRET_WORDS: [&str; 9] = ["pwd", "pass", "salt", "otp", "totp", "jwt", "credential", "credentials", "secrets"];
 const SECRET_PARTS: [&str; 12] = [
     "password",
@@ -84,7 +91,13 @@ fn is_prefix(text: &str) -> bool {
 
 /// What stands before `base` or its plural at the end of a name, and whether a word ends there.
 fn before(name: &str, base: &str) -> Option<(String, bool)> {
-    let words = words(name);
+    let mut words = words(name);
+    // A copy of an auth table is one too.
+    while words.len() > 1
+        && words.last().is_some_and(|last| COPY_WORDS.contains(&last.as_str()) || last.parse::<u64>().is_ok())
+    {
+        words.pop();
+    }
     let joined = words.concat();
     let plural = base.strip_suffix("ty").map_or_else(|| format!("{base}s"), |stem| format!("{stem}ties"));
     let prefix = joined.strip_suffix(&plural).or_else(|| joined.strip_suffix(base))?;
@@ -140,7 +153,7 @@ mod tests {
     fn auth_tables_are_known_in_any_spelling() {
         let auth = "users USER Sessions identities identity verificationTokens verification_token VERIFICATIONTOKENS passkeys api-keys apiKey \
             accounts authenticators passwords secrets twoFactor two_factors authTokens AUTHTOKEN auth_user django_session wp_users wp_2_users \
-            AspNetUsers ASPNETUSERS AspNetUserTokens personal_access_tokens user_sessions shop_sessions u_s_e_r_s";
+            AspNetUsers ASPNETUSERS AspNetUserTokens personal_access_tokens user_sessions shop_sessions u_s_e_r_s users_backup_2026 UsersTable";
         auth.split_whitespace().for_each(|name| assert!(is_auth_table(name, &["shop_users"]), "{name}"));
         let ordinary =
             "posts user_posts bank_accounts yoga_sessions accounting abusers secretaries tokenizers Customer";

@@ -120,7 +120,7 @@ pub fn update(collection: &Collection, id: &Value, fields: &Value) -> Result<Too
         }
     }
     if values.is_empty() {
-        return Err(Error::invalid("`fields` is empty: give at least one field to change"));
+        return Err(Error::invalid("`fields` is empty, or holds only the id: give at least one field to change"));
     }
     values.extend(
         collection

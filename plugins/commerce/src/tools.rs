@@ -115,7 +115,7 @@ fn read(response: &Response<Vec<u8>>) -> Result<Map<String, Value>> {
         (400.., Some(code), Some(message)) => Err(Error::new(code, message)),
         (401 | 403, ..) => Err(Error::new(
             "UNAUTHORIZED",
-            "the backend refused the seller's credential; it needs a key made there with `--routes commerce`",
+            "the backend refused the seller's credential; it needs a key made there with `--routes commerce`, and `config.api_url` should end in /plugins/commerce",
         )),
         (429, ..) => Err(Error::new("RATE_LIMITED", "the backend is getting too many requests; wait, and try again")),
         _ => Err(garbled(status)),

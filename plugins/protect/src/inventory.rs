@@ -250,11 +250,16 @@ impl Inventory {
             _ => &[],
         };
         let any = ["js", "ts", "tsx", "jsx", "mjs", "mts", "cjs", "cts", "json"];
-        self.files
+        let index = join(&path, "index")?;
+        let code = self
+            .files
             .get(&path)
             .or_else(|| with(stem, twins))
             .or_else(|| with(&path, &any))
-            .or_else(|| with(&join(&path, "index")?, &any))
+            .or_else(|| with(&index, &any));
+        code.or_else(|| {
+            [if twins.is_empty() { &*path } else { stem }, &index].iter().find_map(|stem| with(stem, &["d.ts"]))
+        })
     }
 
     /// Each file's hash, by path.
@@ -277,6 +282,9 @@ impl Inventory {
             "main" => !has_some("exports") && !has_some("bin"),
             field => field == "exports" && !has_some("exports"),
         };
-        self.entry_points.iter().filter(is_essential).filter(|entry| self.resolve("", &entry.path).is_none())
+        self.entry_points
+            .iter()
+            .filter(is_essential)
+            .filter(|entry| self.resolve("", &entry.path).is_none_or(|file| file.role == Role::Declaration))
     }
 }

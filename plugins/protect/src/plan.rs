@@ -8,9 +8,11 @@ use toolyard_sdk::{Error, Result, data, json, serde_json};
 use crate::inventory::{File, Inventory, Role, declaration_of};
 use crate::licensed::{self, Licensing};
 use crate::package::{EntryPoint, PACKAGE_JSON};
+use crate::script::{self, links::Links};
 use crate::secrets;
 use crate::selection::covers;
-use crate::workspace::{Folder, hash, join, position, text};
+use crate::workspace::{Folder, hash, join, parent, position, text};
+use oxc::allocator::Allocator;
 
 #[data]
 #[derive(Clone, Copy, PartialEq)]
@@ -217,13 +219,10 @@ fn choose(folder: &Folder, inventory: &Inventory, modules: Option<&[String]>) ->
             format!("the package has a file named {taken}, and `licensed` needs that name; rename it"),
         ));
     }
-    // These run on install, before anyone could have activated.
-    let installs = ["preinstall", "install", "postinstall"]
-        .map(|script| inventory.package["scripts"][script].as_str().unwrap_or_default())
-        .join(" ");
-    let scripts = || inventory.shipped().filter(|file| file.role == Role::Script);
+    let (scripts, spared) =
+        (|| inventory.shipped().filter(|file| file.role == Role::Script), run_on_install(inventory));
     let mut chosen: BTreeSet<String> = scripts()
-        .filter(|file| modules.is_none() && !installs.contains(&file.path))
+        .filter(|file| modules.is_none() && !spared.contains(&file.path))
         .map(|file| file.path.clone())
         .collect();
     for module in modules.unwrap_or_default() {
@@ -240,4 +239,28 @@ fn choose(folder: &Folder, inventory: &Inventory, modules: Option<&[String]>) ->
         chosen.extend(named);
     }
     if chosen.is_empty() { Err(Error::invalid("`modules` names nothing to encrypt")) } else { Ok(chosen) }
+}
+
+/// The scripts that run on install, before anyone could have activated, and those that they import.
+fn run_on_install(inventory: &Inventory) -> BTreeSet<String> {
+    let commands = ["preinstall", "install", "postinstall"]
+        .map(|script| inventory.package["scripts"][script].as_str().unwrap_or_default());
+    let words =
+        commands.iter().flat_map(|command| command.split([' ', '"', '\'', ';', '&'])).filter(|word| !word.is_empty());
+    let (mut pending, mut found) =
+        (words.filter_map(|word| inventory.resolve("", word)).collect::<Vec<_>>(), BTreeSet::new());
+    while let Some(file) = pending.pop() {
+        if found.insert(file.path.clone()) {
+            let imports = script::parse(&Allocator::default(), &file.path, &text(&file.bytes), file.format)
+                .map(|program| Links::of(&program).imports);
+            pending.extend(
+                imports
+                    .iter()
+                    .flatten()
+                    .filter(|import| import.starts_with('.'))
+                    .filter_map(|import| inventory.resolve(parent(&file.path), import)),
+            );
+        }
+    }
+    found
 }

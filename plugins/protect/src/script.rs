@@ -5,6 +5,7 @@ pub mod links;
 mod minify;
 mod names;
 mod specifiers;
+mod types;
 
 use links::Links;
 pub use minify::{Minified, minify};

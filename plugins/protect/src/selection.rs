@@ -8,6 +8,10 @@ use crate::workspace::{Folder, join, text};
 const SOURCE_MAP: &str = "a source map would reveal the source";
 const PRIVATE_KEY: &str = "it is a private key";
 
+/// What npm packs from the root, whatever else it is told.
+const STANDARD: &str =
+    "{package.json,{readme,license,licence,copying,notice}{,-mit,-apache,-bsd}{,.md,.markdown,.txt,.rst}}";
+
 /// Names that never ship, wherever they are and whatever package.json says.
 const NEVER: [(&str, &str); 9] = [
     ("node_modules", "dependencies are installed by the buyer"),
@@ -16,7 +20,10 @@ const NEVER: [(&str, &str); 9] = [
     ("{.env,.env.*,.env-*,.envrc,*.env,.npmrc,.yarnrc*,.netrc,.ssh,.aws}", "it may hold credentials"),
     ("{id_rsa,id_dsa,id_ecdsa,id_ed25519,*.key,*.p8,*.p12,*.pfx,*.jks,*.keystore,*.ppk}", PRIVATE_KEY),
     ("{*.js.map,*.?js.map,*.jsx.map,*.ts.map,*.?ts.map,*.tsx.map,*.css.map,*.tsbuildinfo}", SOURCE_MAP),
-    ("{*~,*.bak,*.old,*.orig,*.rej,*.swp,*.swo,*.tgz,*.patch,*.diff,*.js.flow}", "it may be a copy of the source"),
+    (
+        "{*~,*.bak,*.old,*.orig,*.rej,*.swp,*.swo,*.tgz,*.patch,*.diff,*.js.flow,*.js.html,*.?js.html,*.ts.html,*.?ts.html,*.?sx.html}",
+        "it may be a copy of the source",
+    ),
     ("{*.vue,*.svelte,*.astro,*.coffee}", "it is source that protect cannot transform; build it to JavaScript first"),
     (
         "{.npmignore,.gitignore,.ds_store,._*,package-lock.json,yarn.lock,pnpm-lock.yaml,bun.lock*}",
@@ -110,11 +117,7 @@ impl Selection {
     /// Why a file, or all of a folder, is left out.
     pub fn leaves_out(&self, path: &str, is_folder: bool) -> Option<&'static str> {
         let lower = path.to_lowercase();
-        let is_standard = !is_folder
-            && !path.contains('/')
-            && ["package.json", "readme", "license", "licence", "copying", "notice"]
-                .iter()
-                .any(|start| lower.starts_with(start));
+        let is_standard = !is_folder && glob_match(STANDARD, &lower);
         let leads_to =
             |inner: &str| inner == path || inner.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'));
         let may_hold_listed = |rule: &Rule| {
@@ -122,7 +125,7 @@ impl Selection {
         };
         match &self.files {
             _ if never_ships(path).is_some() => never_ships(path),
-            _ if is_standard && !lower.ends_with("js") || self.entry_points.iter().any(|entry| leads_to(entry)) => None,
+            _ if is_standard || self.entry_points.iter().any(|entry| leads_to(entry)) => None,
             _ if decides(&self.ignored, path)
                 && !(is_folder && self.ignored.iter().any(|rule| rule.is_negated && leads_to(&rule.pattern))) =>
             {

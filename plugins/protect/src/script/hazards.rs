@@ -18,13 +18,14 @@ pub type Hazard = (usize, &'static str, &'static str);
 const EVAL: &str = "code made from a string is not protected, and `eval` keeps every name around it unmangled";
 const COMPUTED: &str = "a computed specifier is not rewritten if its file is renamed, and the file may not ship";
 const NAME: &str =
-    "this relies on a function's or class's name; those that are only called or passed as arguments are mangled";
+    "this relies on a function's or class's name; those that are only called or are a method's callback are mangled";
 const SOURCE_TEXT: &str = "this reads a function's source text, which minifying changes";
 const NAMED_SECRET: &str = "this string looks like a credential, and would ship; read it from the environment";
 const NOT_IN_ESM: &str =
     "this file becomes an ES module, where `require`, `module`, `__dirname` and `__filename` do not exist";
 const JSON_IMPORT: &str = r#"Node imports JSON only `with { type: "json" }`"#;
-pub const DECORATOR: &str = "Node cannot run decorators, and protect does not compile them; build with tsc first";
+pub const DECORATOR: &str =
+    "Node cannot run decorators or `accessor`, and protect does not compile them; build with tsc first";
 
 struct Finder<'s> {
     names: Names<'s>,
@@ -49,6 +50,10 @@ pub fn first_decorator(program: &Program) -> Option<usize> {
     impl<'a> Visit<'a> for First {
         fn visit_decorator(&mut self, decorator: &Decorator<'a>) {
             self.0.get_or_insert(decorator.span);
+        }
+
+        fn visit_accessor_property(&mut self, accessor: &AccessorProperty<'a>) {
+            self.0.get_or_insert(accessor.span);
         }
     }
     let mut first = First(None);
@@ -75,6 +80,7 @@ impl Finder<'_> {
     }
 
     fn note_secret(&mut self, name: Option<&str>, value: &Expression, span: Span) {
+        let value = if let Expression::LogicalExpression(fallback) = value { &fallback.right } else { value };
         self.note(
             name.zip(literal(value)).is_some_and(|(name, value)| is_named_secret(name, value)),
             span,
@@ -168,6 +174,30 @@ impl<'a> Visit<'a> for Finder<'_> {
             .iter()
             .for_each(|value| self.note_secret(variable.id.get_identifier_name().as_deref(), value, variable.span));
         walk::walk_variable_declarator(self, variable);
+    }
+
+    fn visit_assignment_expression(&mut self, assignment: &AssignmentExpression<'a>) {
+        self.note_secret(assignment.left.get_identifier_name(), &assignment.right, assignment.span);
+        walk::walk_assignment_expression(self, assignment);
+    }
+
+    fn visit_property_definition(&mut self, property: &PropertyDefinition<'a>) {
+        property.value.iter().for_each(|value| self.note_secret(property.key.name().as_deref(), value, property.span));
+        walk::walk_property_definition(self, property);
+    }
+
+    fn visit_binary_expression(&mut self, sum: &BinaryExpression<'a>) {
+        self.note(
+            sum.operator == BinaryOperator::Addition && (self.is_function(&sum.left) || self.is_function(&sum.right)),
+            sum.span,
+            "source_text",
+            SOURCE_TEXT,
+        );
+        walk::walk_binary_expression(self, sum);
+    }
+
+    fn visit_accessor_property(&mut self, accessor: &AccessorProperty<'a>) {
+        self.note(true, accessor.span, "decorator", DECORATOR);
     }
 
     fn visit_object_property(&mut self, property: &ObjectProperty<'a>) {

@@ -19,7 +19,7 @@ pub struct Links {
     required: Vec<(String, String)>,
 }
 
-fn is_exports(expression: &Expression) -> bool {
+pub fn is_exports(expression: &Expression) -> bool {
     expression.is_specific_id("exports") || expression.is_specific_member_access("module", "exports")
 }
 

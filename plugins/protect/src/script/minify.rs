@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use oxc::allocator::Allocator;
-use oxc::ast::ast::{Comment, Program};
-use oxc::ast_visit::VisitMut;
+use oxc::ast::ast::{Argument, CallExpression, Comment, Expression, ObjectExpression, Program};
+use oxc::ast_visit::{VisitMut, walk_mut};
 use oxc::codegen::{Codegen, CodegenOptions, CommentOptions};
 use oxc::isolated_declarations::{IsolatedDeclarations, IsolatedDeclarationsOptions};
 use oxc::mangler::{MangleOptions, Mangler};
@@ -14,7 +14,7 @@ use oxc::semantic::SemanticBuilder;
 use oxc::transformer::{EngineTargets, JsxRuntime, Module, TransformOptions, Transformer};
 use toolyard_sdk::{Error, Result, Value};
 
-use super::links::{Links, annotation};
+use super::links::{Links, annotation, is_exports};
 use super::names::Names;
 use super::specifiers::Rewriter;
 use super::{Format, check, parse};
@@ -42,9 +42,13 @@ pub fn minify(allocator: &Allocator, inventory: &Inventory, file: &File) -> Resu
     let mut program = parse(allocator, &file.path, source, file.format)?;
     let notices = licence_notices(&program);
     Rewriter { allocator, inventory, file }.visit_program(&mut program);
-    let declared = file.declares_types.then(|| {
+    if program.source_type.is_typescript() {
+        super::types::mark_types(&mut program, inventory, file);
+    }
+    let mut declared = file.declares_types.then(|| {
         IsolatedDeclarations::new(allocator, IsolatedDeclarationsOptions { strip_internal: false }).build(&program)
     });
+    declared.iter_mut().for_each(|declared| super::types::fill_gaps(allocator, &mut declared.program));
     let plain = CodegenOptions { comments: CommentOptions::disabled(), ..CodegenOptions::default() };
     let declaration =
         declared.as_ref().map(|declared| Codegen::new().with_options(plain).build(&declared.program).code);
@@ -135,6 +139,30 @@ fn compile<'a>(
     }
 }
 
+/// Node strikes off an export whose getter is not spelled as compilers write it, annotation or
+/// no. An escape in `defineProperty` is the same name, and one that Node's scan does not know.
+struct HideGetters;
+
+impl<'a> VisitMut<'a> for HideGetters {
+    fn visit_call_expression(&mut self, call: &mut CallExpression<'a>) {
+        let has_getter = |descriptor: &ObjectExpression| {
+            descriptor
+                .properties
+                .iter()
+                .any(|member| member.as_property().is_some_and(|member| member.key.is_specific_static_name("get")))
+        };
+        if let (Expression::StaticMemberExpression(callee), [target, _, Argument::ObjectExpression(descriptor)]) =
+            (&mut call.callee, &call.arguments[..])
+            && callee.property.name == "defineProperty"
+            && target.as_expression().is_some_and(is_exports)
+            && has_getter(descriptor)
+        {
+            callee.property.name = r"\u0064efineProperty".into();
+        }
+        walk_mut::walk_call_expression(self, call);
+    }
+}
+
 /// Compresses and mangles, and returns the code and its map.
 fn shrink<'a>(allocator: &'a Allocator, program: &mut Program<'a>, file: &File) -> Result<(String, String)> {
     let built = SemanticBuilder::new().with_check_syntax_error(!file.is_compiled()).build(program);
@@ -150,6 +178,8 @@ fn shrink<'a>(allocator: &'a Allocator, program: &mut Program<'a>, file: &File) 
     // A `@__PURE__` comment is a promise to a bundler, and not always kept.
     options.treeshake.annotations = false;
     Compressor::new(allocator).build_with_scoping(program, scoping, options);
+
+    HideGetters.visit_program(program);
 
     // Node finds a CommonJS module's exports by these very names.
     let short = kept.values().map(String::as_str).filter(|name| name.len() <= MANGLED_CHARACTERS);

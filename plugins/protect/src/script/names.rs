@@ -1,7 +1,8 @@
 //! Which functions and classes keep their names.
 //!
 //! A name can be seen from outside once its function is handed on as a value: exported, returned,
-//! or put in an object. Those are kept. One that is only called, or passed as an argument, is not.
+//! stored, or passed to another function. Those are kept. One that is only called, or is only a
+//! method's callback as in `items.map(f)`, is not.
 
 use std::collections::{HashMap, HashSet};
 
@@ -72,22 +73,18 @@ impl<'s> Names<'s> {
                 [self.sources(&choice.consequent), self.sources(&choice.alternate)].concat()
             }
             Expression::LogicalExpression(either) => [self.sources(&either.left), self.sources(&either.right)].concat(),
-            Expression::ArrayExpression(array) => array
-                .elements
-                .iter()
-                .filter_map(ArrayExpressionElement::as_expression)
-                .flat_map(|item| self.sources(item))
-                .collect(),
-            // `Object.assign(f, …)` and `f.bind(…)` keep showing `f`'s name.
+            // A wrapper may return what it was given, and `f.bind(…)` keeps showing `f`'s name.
             Expression::CallExpression(call) => match call.callee.as_member_expression() {
-                Some(member) if member.object().is_specific_id("Object") => call
-                    .arguments
-                    .first()
-                    .and_then(Argument::as_expression)
-                    .map(|first| self.sources(first))
-                    .unwrap_or_default(),
                 Some(member) if member.static_property_name() == Some("bind") => self.sources(member.object()),
-                _ => Vec::new(),
+                Some(member) if !matches!(member.object(), Expression::Identifier(owner) if owner.name.starts_with(char::is_uppercase)) => {
+                    Vec::new()
+                }
+                _ => call
+                    .arguments
+                    .iter()
+                    .filter_map(Argument::as_expression)
+                    .flat_map(|argument| self.sources(argument))
+                    .collect(),
             },
             _ => Vec::new(),
         }
@@ -160,6 +157,28 @@ impl<'a> Visit<'a> for Names<'_> {
             None => self.hand_on(&assignment.right),
         }
         walk::walk_assignment_expression(self, assignment);
+    }
+
+    fn visit_call_expression(&mut self, call: &CallExpression<'a>) {
+        if call.callee.is_identifier_reference() {
+            call.arguments.iter().filter_map(Argument::as_expression).for_each(|argument| self.hand_on(argument));
+        }
+        walk::walk_call_expression(self, call);
+    }
+
+    fn visit_array_expression(&mut self, array: &ArrayExpression<'a>) {
+        array.elements.iter().filter_map(ArrayExpressionElement::as_expression).for_each(|item| self.hand_on(item));
+        walk::walk_array_expression(self, array);
+    }
+
+    fn visit_assignment_pattern(&mut self, pattern: &AssignmentPattern<'a>) {
+        pattern
+            .left
+            .get_binding_identifier()
+            .and_then(|id| id.symbol_id.get())
+            .into_iter()
+            .for_each(|symbol| self.give(symbol, &pattern.right));
+        walk::walk_assignment_pattern(self, pattern);
     }
 
     fn visit_object_property(&mut self, property: &ObjectProperty<'a>) {

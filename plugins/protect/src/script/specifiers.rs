@@ -47,8 +47,10 @@ impl<'a> Rewriter<'_, 'a> {
         let target = if is_relative { self.inventory.resolve(folder, written) } else { self.aliased(written) };
         // Plain JavaScript that names plain JavaScript works as it is.
         if let Some(target) = target.filter(|target| self.file.is_compiled() || target.is_compiled()) {
-            (specifier.value, specifier.raw) =
-                (self.allocator.alloc_str(&relative(folder, &target.output)).into(), None);
+            // A declaration is imported by the name of the script that it would describe.
+            let output =
+                target.output.strip_suffix(".d.ts").map_or_else(|| target.output.clone(), |stem| format!("{stem}.js"));
+            (specifier.value, specifier.raw) = (self.allocator.alloc_str(&relative(folder, &output)).into(), None);
         }
     }
 
