@@ -1,11 +1,13 @@
 //! One module for each command.
 
+pub mod build;
 pub mod call;
 pub mod client_config;
 pub mod grant;
 pub mod inspect;
 pub mod key;
 pub mod logs;
+pub mod new;
 pub mod receipts;
 pub mod secret;
 pub mod serve;

@@ -3,13 +3,14 @@
 mod commands;
 mod logging;
 mod print;
+mod project;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
-use commands::{call, client_config, grant, inspect, key, logs, receipts, secret, serve, tools};
+use commands::{build, call, client_config, grant, inspect, key, logs, new, receipts, secret, serve, tools};
 use toolyard::Home;
 use tracing::Level;
 
@@ -31,7 +32,8 @@ const AFTER_HELP: &str = "\
 Start here:
   toolyard tools                 what is served, and where to drop a .wasm file
   toolyard call list_posts       call a tool with no client
-  toolyard config claude-code    the entry to paste into a client";
+  toolyard config claude-code    the entry to paste into a client
+  toolyard new hello --lang js   start a plugin of your own";
 
 #[derive(Subcommand)]
 enum Command {
@@ -56,6 +58,10 @@ enum Command {
     /// Read, verify and prove the journal of calls
     #[command(subcommand)]
     Receipts(receipts::Command),
+    /// Start a plugin, in Rust, Python, JavaScript or C
+    New(new::Args),
+    /// Build a plugin into the home, where a running host picks it up
+    Build(build::Args),
     /// Show the log that is kept in the home
     Logs(logs::Args),
 }
@@ -85,6 +91,8 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Serve(args) => block_on(args.run(home)),
         Command::Tools(args) => block_on(args.run(home)),
         Command::Inspect(args) => block_on(args.run(home)),
+        Command::Build(args) => block_on(args.run(home)),
+        Command::New(args) => args.run(),
         Command::Config(args) => args.run(&home),
         Command::Grant(args) => args.run(&home),
         Command::Secret(command) => command.run(&home),

@@ -5,6 +5,7 @@ pub(crate) mod files;
 pub(crate) mod logging;
 pub(crate) mod net;
 pub(crate) mod sql;
+mod wasi_config;
 
 use wasmtime::component::{HasSelf, Linker};
 
@@ -17,6 +18,7 @@ pub(crate) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_async(linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(linker)?;
     crate::bindings::Plugin::add_to_linker::<_, HasSelf<State>>(linker, |state| state)?;
+    wasi_config::link(linker)?;
     files::link(linker.allow_shadowing(true))?;
     net::link(linker)
 }

@@ -5,6 +5,7 @@ use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 
 use crate::Sandbox;
+use crate::foreign::Foreign;
 use crate::instance::State;
 
 const PACKAGE: &str = "toolyard:plugin/";
@@ -28,7 +29,7 @@ pub enum LoadError {
     Invalid(String),
     /// The component has no tools.
     #[error(
-        "it is a component for another world: it exports {0}, not `toolyard:plugin/tools`; build it with a Toolyard SDK"
+        "it is a component for another world: it exports {0}, and neither `toolyard:plugin/tools` nor a function that could be a tool; build it with a Toolyard SDK"
     )]
     OtherWorld(String),
     /// The component was built against an incompatible WIT.
@@ -87,6 +88,7 @@ pub struct Code {
     pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) linked: InstancePre<State>,
     exports: [Option<ComponentExportIndex>; EXPORTS.len()],
+    pub(crate) foreign: Option<Foreign>,
     digest: String,
 }
 
@@ -116,12 +118,11 @@ impl Sandbox {
         let exports = EXPORTS.map(|(interface, function)| {
             component.get_export_index(Some(&component.get_export_index(None, interface)?), function)
         });
-        if exports[..=Export::CallTool as usize].iter().any(Option::is_none) {
-            return Err(self.why_no_tools(&component));
-        }
+        let has_tools = exports[..=Export::CallTool as usize].iter().all(Option::is_some);
+        let foreign = (!has_tools).then(|| self.as_foreign(&component, wasm)).transpose()?;
         let linked =
             self.linker.instantiate_pre(&component).map_err(|error| LoadError::UnknownImport(format!("{error:#}")))?;
-        Ok(Code { sandbox: self.clone(), linked, exports, digest })
+        Ok(Code { sandbox: self.clone(), linked, exports, foreign, digest })
     }
 
     fn compile_and_cache(&self, wasm: &[u8], digest: &str) -> wasmtime::Result<Component> {
@@ -134,17 +135,20 @@ impl Sandbox {
         Ok(cache.get(&self.engine, digest).unwrap_or(component))
     }
 
-    fn why_no_tools(&self, component: &Component) -> LoadError {
+    fn as_foreign(&self, component: &Component, wasm: &[u8]) -> Result<Foreign, LoadError> {
         let names: Vec<String> =
             component.component_type().exports(&self.engine).map(|(name, _)| name.to_owned()).collect();
-        let versions = names
+        let versions: Vec<&str> = names
             .iter()
             .filter(|name| name.starts_with(PACKAGE))
-            .map(|name| name.split_once('@').map_or("none", |(_, version)| version));
-        match versions.into_iter().find(|version| *version != VERSION) {
-            Some(version) => LoadError::OtherVersion(version.to_owned()),
-            None if names.is_empty() => LoadError::OtherWorld("nothing".into()),
-            None => LoadError::OtherWorld(format!("`{}`", names[..names.len().min(5)].join("`, `"))),
+            .map(|name| name.split_once('@').map_or("none", |(_, version)| version))
+            .collect();
+        let foreign = Foreign::discover(&self.engine, component, wasm);
+        match versions.iter().find(|version| **version != VERSION) {
+            Some(version) => Err(LoadError::OtherVersion((*version).into())),
+            None if versions.is_empty() && !foreign.is_empty() => Ok(foreign),
+            None if names.is_empty() => Err(LoadError::OtherWorld("nothing".into())),
+            None => Err(LoadError::OtherWorld(format!("`{}`", names[..names.len().min(5)].join("`, `")))),
         }
     }
 }
@@ -166,7 +170,12 @@ impl Code {
 
     /// Whether the component has this function.
     pub fn has(&self, export: Export) -> bool {
-        self.export(export).is_some()
+        self.export(export).is_some() || export == Export::ListTools
+    }
+
+    /// The functions that a component from elsewhere exports and that cannot be tools, each with the reason.
+    pub fn skipped_functions(&self) -> &[String] {
+        self.foreign.as_ref().map_or(&[], |foreign| &foreign.skipped)
     }
 
     pub(crate) fn export(&self, export: Export) -> Option<&ComponentExportIndex> {

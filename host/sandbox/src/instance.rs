@@ -1,7 +1,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wasmtime::component::{ComponentNamedList, Func, Lift, Lower, ResourceTable, ResourceTableError, TypedFunc};
+use wasmtime::component::{
+    ComponentExportIndex, ComponentNamedList, Func, Lift, Lower, ResourceTable, ResourceTableError, TypedFunc,
+};
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
@@ -111,7 +113,7 @@ impl Instance {
     }
 
     /// Finds an export, running the component's start-up code first if it has not run.
-    pub async fn function(&mut self, code: &Code, export: Export) -> wasmtime::Result<Func> {
+    pub async fn function_at(&mut self, code: &Code, index: Option<&ComponentExportIndex>) -> wasmtime::Result<Func> {
         let guest = match &self.started {
             Some(started) => started.guest,
             None => {
@@ -120,8 +122,9 @@ impl Instance {
                 guest
             }
         };
-        let function = code.export(export).and_then(|index| guest.get_func(&mut self.store, index));
-        function.ok_or_else(|| wasmtime::format_err!("it does not export {export:?}"))
+        index
+            .and_then(|index| guest.get_func(&mut self.store, index))
+            .ok_or_else(|| wasmtime::format_err!("it lacks that export"))
     }
 
     pub async fn invoke<P, R>(&mut self, code: &Code, export: Export, params: P) -> wasmtime::Result<R>
@@ -129,14 +132,18 @@ impl Instance {
         P: ComponentNamedList + Lower + Send + Sync,
         R: ComponentNamedList + Lift + Send + Sync + 'static,
     {
-        self.function(code, export).await?.typed::<P, R>(&self.store)?.call_async(&mut self.store, params).await
+        self.function_at(code, code.export(export))
+            .await?
+            .typed::<P, R>(&self.store)?
+            .call_async(&mut self.store, params)
+            .await
     }
 
     pub async fn call_tool(&mut self, code: &Code, name: &str, arguments: &str) -> wasmtime::Result<Replied> {
         let function = match self.started.as_ref().and_then(|started| started.call_tool) {
             Some(function) => function,
             None => {
-                let function = self.function(code, Export::CallTool).await?.typed(&self.store)?;
+                let function = self.function_at(code, code.export(Export::CallTool)).await?.typed(&self.store)?;
                 self.started.iter_mut().for_each(|started| started.call_tool = Some(function));
                 function
             }

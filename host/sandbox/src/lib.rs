@@ -9,6 +9,7 @@ mod capability;
 mod code;
 mod engine;
 mod failure;
+mod foreign;
 mod instance;
 mod limits;
 mod plugin;

@@ -151,7 +151,13 @@ impl Plugin {
     /// Runs a tool.
     pub async fn call_tool(&self, call: Call, name: &str, arguments: &str) -> Outcome<Reply> {
         run!(self, call, |instance| async {
-            instance.call_tool(&self.code, name, arguments).await.map(|replied| self.reply(replied))
+            match &self.code.foreign {
+                None => instance.call_tool(&self.code, name, arguments).await.map(|replied| self.reply(replied)),
+                Some(foreign) => Ok(Box::pin(foreign.call(instance, &self.code, name, arguments))
+                    .await?
+                    .and_then(|text| self.bounded(text))
+                    .map(Reply::Done)),
+            }
         })
     }
 
@@ -164,6 +170,9 @@ impl Plugin {
 
     /// Runs one of the three list exports.
     pub async fn list(&self, call: Call, export: Export) -> Outcome<String> {
+        if let Some(foreign) = &self.code.foreign {
+            return Outcome { result: Ok(foreign.list()), denial: None, wrote: false };
+        }
         run!(self, call, |instance| async { instance.invoke(&self.code, export, ()).await.map(|text| self.text(text)) })
     }
 

@@ -1,29 +1,41 @@
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
 use crate::config::{self, PluginConfig};
-use crate::{Error, Home, Host, PluginName};
+use crate::{Error, Grant, Home, Host, NativeTool, PluginName, Receipt};
 
-/// A plugin that the application brings with it, rather than one in the home's `plugins/`.
+/// A plugin that the application brings with it, rather than one in the `plugins/` folder.
 ///
 /// Its name is reserved, it comes first in a clash, and `builtin:<name>` refers to it.
 #[derive(Clone)]
 pub struct Plugin {
     pub(crate) name: PluginName,
-    pub(crate) wasm: Arc<Cow<'static, [u8]>>,
+    pub(crate) contents: Contents,
     pub(crate) defaults: Map<String, Value>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Contents {
+    Component(Arc<Cow<'static, [u8]>>),
+    Native(Arc<[NativeTool]>),
 }
 
 impl Plugin {
     /// A component with no grants.
     pub fn new(name: &str, wasm: impl Into<Cow<'static, [u8]>>) -> Result<Self, Error> {
-        Ok(Self { name: name.parse()?, wasm: Arc::new(wasm.into()), defaults: Map::new() })
+        Ok(Self { name: name.parse()?, contents: Contents::Component(Arc::new(wasm.into())), defaults: Map::new() })
     }
 
-    /// Gives it settings, written as under `[plugins.<name>]`. The home's config overrides them key by key.
+    /// Rust functions, as one server.
+    pub fn native(name: &str, tools: impl IntoIterator<Item = NativeTool>) -> Result<Self, Error> {
+        Ok(Self { name: name.parse()?, contents: Contents::Native(tools.into_iter().collect()), defaults: Map::new() })
+    }
+
+    /// Gives it settings, written as under `[plugins.<name>]`. The config overrides them key by key.
     pub fn settings(mut self, toml: &str) -> Result<Self, Error> {
         let (_, written) = config::parse::<PluginConfig>(toml, &format!("the settings of {}", self.name))?;
         self.defaults.extend(written);
@@ -31,11 +43,18 @@ impl Plugin {
     }
 }
 
+pub(crate) type ReceiptListener = Arc<dyn Fn(&Receipt) + Send + Sync>;
+
 /// Says what a [`Host`] serves.
 #[derive(Clone, Default)]
 pub struct HostBuilder {
     pub(crate) home: Option<Home>,
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) cache: Option<PathBuf>,
+    pub(crate) config: Option<String>,
     pub(crate) plugins: Vec<Plugin>,
+    pub(crate) grants: BTreeMap<String, Vec<Grant>>,
+    pub(crate) listeners: Vec<ReceiptListener>,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) only: Option<Vec<String>>,
     pub(crate) only_tool: Option<String>,
@@ -43,15 +62,50 @@ pub struct HostBuilder {
 }
 
 impl HostBuilder {
-    /// Serves this home's plugins under its config, and keeps the journal there.
+    /// Serves this home's plugins under its config and keys, and keeps the journal there.
+    ///
+    /// Without a home there are no keys and no journal, and nothing is written but what is granted.
     pub fn home(mut self, home: Home) -> Self {
+        self.folder.get_or_insert(home.plugins());
+        self.cache.get_or_insert(home.cache());
         self.home = Some(home);
+        self
+    }
+
+    /// Serves the `.wasm` files in this folder, in place of a home's `plugins/`.
+    pub fn folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folder = Some(folder.into());
+        self
+    }
+
+    /// Keeps compiled code in this folder, in place of a home's `cache/`. Whoever can write there
+    /// can run native code in this process.
+    pub fn cache(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.cache = Some(folder.into());
+        self
+    }
+
+    /// Uses this text in place of a home's `toolyard.toml`.
+    pub fn config(mut self, toml: impl Into<String>) -> Self {
+        self.config = Some(toml.into());
         self
     }
 
     /// Adds a plugin.
     pub fn plugin(mut self, plugin: Plugin) -> Self {
         self.plugins.push(plugin);
+        self
+    }
+
+    /// Adds to the grants of the plugin with this name.
+    pub fn grant(mut self, plugin: &str, grant: Grant) -> Self {
+        self.grants.entry(plugin.into()).or_default().push(grant);
+        self
+    }
+
+    /// Hands `listener` the receipt of every call, refused ones too. It runs inside the call, so it must be quick.
+    pub fn on_receipt(mut self, listener: impl Fn(&Receipt) + Send + Sync + 'static) -> Self {
+        self.listeners.push(Arc::new(listener));
         self
     }
 
@@ -73,7 +127,7 @@ impl HostBuilder {
         self
     }
 
-    /// Whether to follow changes to the home, as is the default.
+    /// Whether to follow changes to the home and the folder, as is the default.
     pub fn watch(mut self, watch: bool) -> Self {
         self.is_fixed = !watch;
         self
@@ -82,6 +136,25 @@ impl HostBuilder {
     /// Reads the config and starts loading plugins, on the current Tokio runtime. Requests wait
     /// for the plugins that they need.
     pub fn build(self) -> Result<Host, Error> {
+        tokio::runtime::Handle::try_current()
+            .map_err(|_| Error::Invalid("build the host inside a Tokio runtime, since it starts none".into()))?;
         Host::start(self)
+    }
+
+    pub(crate) fn read_config(&self) -> Result<config::Config, Error> {
+        match (&self.config, &self.home) {
+            (None, Some(home)) => config::Config::read(home),
+            (text, _) => config::Config::parse(text.as_deref().unwrap_or_default(), "the config"),
+        }
+    }
+
+    /// What no grant may expose to a reader, or to a writer.
+    pub(crate) fn guarded_paths(&self, config: &config::Config, from_writing: bool) -> Vec<PathBuf> {
+        config
+            .guarded_paths(self.home.as_ref(), from_writing)
+            .into_iter()
+            .chain(self.folder.clone())
+            .chain(self.cache.clone())
+            .collect()
     }
 }

@@ -11,6 +11,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use dialogue::Dialogue;
+pub use receipt::Receipt;
 pub(crate) use receipt::{Ending, Record};
 pub(crate) use requests::{complete, get_prompt, read_resource};
 pub(crate) use seals::Seals;
@@ -72,7 +73,7 @@ pub(crate) async fn call_tool(
         }
         record.begin().await?;
         let arguments = arguments_for_plugin(tool, params.arguments());
-        dialogue.run(&record, |call| item.runtime.plugin.call_tool(call, &item.own_name, &arguments)).await
+        dialogue.run(&record, |call| item.runtime.call_tool(&link.caller, call, &item.own_name, &arguments)).await
     };
     let outcome = outcome.await;
     conclude(record, outcome, revision).await

@@ -11,9 +11,9 @@ use toolyard_protocol::listing::Kind;
 use toolyard_protocol::{Params, Revision, RpcError};
 
 use crate::access::{Door, Keyring};
+use crate::builder::ReceiptListener;
 use crate::call::Seals;
 use crate::catalog::{Catalog, Changes, Supervisor};
-use crate::config::Config;
 use crate::dispatch::Link;
 use crate::journal::{self, Writer};
 use crate::{Caller, Error, Home, HostBuilder, PluginInfo, PluginName, call};
@@ -38,6 +38,7 @@ pub(crate) struct Shared {
     pub keyring: Keyring,
     pub door: ArcSwap<Door>,
     pub journal: Option<Writer>,
+    pub listeners: Vec<ReceiptListener>,
     pub seals: Seals,
     pub stopping: CancellationToken,
     /// Work that must end before the journal closes.
@@ -52,7 +53,7 @@ impl Host {
 
     pub(crate) fn start(builder: HostBuilder) -> Result<Self, Error> {
         let home = builder.home.clone();
-        let config = home.as_ref().map(Config::read).transpose()?.unwrap_or_default();
+        let config = builder.read_config()?;
         let network = config.network.open(home.as_ref())?;
         let shared = Arc::new(Shared {
             catalog: ArcSwap::default(),
@@ -63,6 +64,7 @@ impl Host {
             keyring: Keyring::default(),
             door: ArcSwap::from_pointee(Door::new(config.http.clone(), network.clone())?),
             journal: home.as_ref().map(|home| Writer::start(home.journal())).transpose()?,
+            listeners: builder.listeners.clone(),
             seals: Seals::new(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),

@@ -30,9 +30,12 @@ use crate::host::Shared;
 use crate::journal::Counted;
 use crate::{Caller, Error, Host};
 
+type Authenticator = Arc<dyn Fn(Parts) -> BoxFuture<'static, Option<Caller>> + Send + Sync>;
+
 /// How a host is served over HTTP, beyond what `[http]` says.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct HttpOptions {
+    authenticator: Option<Authenticator>,
     no_auth: bool,
     is_mcp_off: bool,
     is_on_loopback: bool,
@@ -43,6 +46,16 @@ impl HttpOptions {
     /// Lets everyone in as the user `local`. This is allowed on loopback only.
     pub fn no_auth(mut self, no_auth: bool) -> Self {
         self.no_auth = no_auth;
+        self
+    }
+
+    /// Lets the application recognise its own users, such as by their sign-in cookie. A request
+    /// that it returns none for needs a key or a token as usual.
+    pub fn authenticator<F>(mut self, recognise: impl Fn(Parts) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<Caller>> + Send + 'static,
+    {
+        self.authenticator = Some(Arc::new(move |head| Box::pin(recognise(head))));
         self
     }
 
@@ -173,9 +186,21 @@ impl Site {
     }
 
     async fn authenticate(&self, head: &Parts, door: &Door) -> Result<Arc<Caller>, Refused> {
-        if self.options.no_auth {
-            return Ok(self.local.clone());
+        match self.recognise(head).await {
+            Some(caller) => Ok(caller),
+            None => self.check_credential(head, door).await,
         }
+    }
+
+    /// The caller, if it is known without a credential of ours.
+    async fn recognise(&self, head: &Parts) -> Option<Arc<Caller>> {
+        if self.options.no_auth {
+            return Some(self.local.clone());
+        }
+        self.options.authenticator.as_ref()?(head.clone()).await.map(Arc::new)
+    }
+
+    async fn check_credential(&self, head: &Parts, door: &Door) -> Result<Arc<Caller>, Refused> {
         door.authenticate(self.shared(), head.headers.get(AUTHORIZATION))
             .await
             .map_err(|refusal| self.turn_away(door, refusal))

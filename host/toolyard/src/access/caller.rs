@@ -59,7 +59,8 @@ impl Caller {
         self.user.as_deref()
     }
 
-    pub(crate) fn may_use(&self, server: &str, name: &str) -> bool {
+    /// Whether the caller's scope admits this server's tool, by its exposed name.
+    pub fn may_use(&self, server: &str, name: &str) -> bool {
         self.scopes.iter().any(|scope| scope.admits(server, name))
     }
 

@@ -83,7 +83,7 @@ impl<'a> Dialogue<'a> {
     fn binding(&self) -> Vec<u8> {
         let mut arguments: Value = serde_json::from_str(self.params.arguments()).unwrap_or_default();
         arguments.sort_all_objects();
-        let digest = self.item.runtime.plugin.code().digest();
+        let digest = self.item.runtime.digest();
         json!([self.link.caller.identity, self.item.kind.noun(), self.item.name, digest, self.params.uri, arguments])
             .to_string()
             .into_bytes()

@@ -11,6 +11,7 @@ use toolyard_sandbox::{Call, Failure};
 use uuid::Uuid;
 
 use super::mask::mask;
+use crate::builder::ReceiptListener;
 use crate::catalog::Runtime;
 use crate::host::Shared;
 use crate::journal::Writer;
@@ -21,6 +22,28 @@ pub(super) const SALT_KEY: &str = "toolyard/salt";
 const ERROR_CHARACTERS: usize = 300;
 /// Strangers choose the names of unknown tools, and must not fill the disk with them.
 const NAME_CHARACTERS: usize = 128;
+
+/// The host's record of one call, as in a result's `_meta["toolyard/receipt"]`.
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Receipt {
+    /// The tool's exposed name.
+    pub tool: String,
+    /// Unique, and made by the host.
+    pub request_id: String,
+    /// `read` or `write`; none if there is no such tool.
+    pub action: Option<String>,
+    /// When the call came, in RFC 3339.
+    pub at: String,
+    /// Whether it succeeded; none for a write whose outcome is not known.
+    pub ok: Option<bool>,
+    /// The plugin.
+    pub server: Option<String>,
+    /// The hash of the component that ran.
+    pub digest: Option<String>,
+    /// The caller's user id.
+    pub caller: Option<String>,
+}
 
 /// How a call ended.
 #[derive(Clone, Copy)]
@@ -34,6 +57,7 @@ pub(crate) enum Ending<'a> {
 /// The account of one call. If it is dropped unfinished, the call is journaled as cancelled.
 pub(crate) struct Record<'a> {
     journal: Option<&'a Writer>,
+    listeners: &'a [ReceiptListener],
     caller: &'a Caller,
     kind: &'static str,
     name: &'a str,
@@ -55,6 +79,7 @@ impl<'a> Record<'a> {
     pub fn new(host: &'a Shared, caller: &'a Caller, kind: &'static str, name: &'a str, arguments: &'a str) -> Self {
         Self {
             journal: host.journal.as_ref(),
+            listeners: &host.listeners,
             name: if name.len() > NAME_CHARACTERS { excerpt(name, NAME_CHARACTERS) } else { name },
             id: Uuid::new_v4().hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned(),
             at: clock::now(),
@@ -73,7 +98,7 @@ impl<'a> Record<'a> {
 
     /// Leaves this request out of the journal.
     pub fn unjournaled(mut self) -> Self {
-        self.journal = None;
+        (self.journal, self.listeners) = (None, &[]);
         self
     }
 
@@ -96,7 +121,7 @@ impl<'a> Record<'a> {
             .value("at", &self.at)
             .value("ok", &ok)
             .value("server", &target.map(|runtime| &runtime.plan.name))
-            .value("digest", &target.map(|runtime| runtime.plugin.code().digest()))
+            .value("digest", &target.and_then(Runtime::digest))
             .value("caller", &self.caller.id());
         out
     }
@@ -144,6 +169,11 @@ impl<'a> Record<'a> {
     /// Queues the entry, and says whether to wait for the disk.
     fn append(&mut self, receipt: &[u8], ending: Ending) -> bool {
         self.is_finished = true;
+        if !self.listeners.is_empty()
+            && let Ok(receipt) = serde_json::from_slice(receipt)
+        {
+            self.listeners.iter().for_each(|listener| listener(&receipt));
+        }
         let Some(journal) = self.journal else { return false };
         let (outcome, error) = match ending {
             Ending::Ok => ("ok", None),

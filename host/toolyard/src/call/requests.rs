@@ -58,9 +58,7 @@ pub(crate) async fn read_resource(
         }
         let mut dialogue = Dialogue::resume(host, link, params, revision, item)?;
         record.begin().await?;
-        match dialogue
-            .run(&record, |call| item.runtime.plugin.request(call, Export::ReadResource, &item.own_name, uri))
-            .await
+        match dialogue.run(&record, |call| item.runtime.request(call, Export::ReadResource, &item.own_name, uri)).await
         {
             Err(Stop::Failed(failure)) if failure.code == "NOT_FOUND" => Err(not_found()),
             done => {
@@ -111,9 +109,7 @@ pub(crate) async fn get_prompt(
     let outcome = async {
         let mut dialogue = Dialogue::resume(host, link, params, revision, &item)?;
         let done = dialogue
-            .run(&record, |call| {
-                item.runtime.plugin.request(call, Export::GetPrompt, &item.own_name, params.arguments())
-            })
+            .run(&record, |call| item.runtime.request(call, Export::GetPrompt, &item.own_name, params.arguments()))
             .await?;
         Ok(result::prompt(&done.json, revision)?)
     };
@@ -145,13 +141,11 @@ pub(crate) async fn complete(
     let request = json!({ "kind": kind, "name": item.own_name, "argument": name, "value": value, "arguments": chosen })
         .to_string();
     let outcome = async {
-        let plugin = &item.runtime.plugin;
         let call = Dialogue::resume(host, link, params, revision, &item)?
             .prepare(link.caller.call(uuid::Uuid::new_v4().to_string(), false));
-        let suggestions = if plugin.code().has(Export::Complete) {
-            plugin.complete(call, &request).await.result?
-        } else {
-            "[]".into()
+        let suggestions = match item.runtime.exporting(Export::Complete) {
+            Some(plugin) => plugin.complete(call, &request).await.result?,
+            None => "[]".into(),
         };
         Ok(result::completion(&suggestions, revision)?)
     };

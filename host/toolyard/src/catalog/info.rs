@@ -74,7 +74,7 @@ impl PluginInfo {
     pub(crate) fn new(server: &Server, catalog: &Catalog) -> Self {
         let (plan, runtime) = (&server.plan, server.runtime.as_ref());
         let about = |key: &str| runtime.map_or(&Value::Null, |runtime| &runtime.about[key]);
-        let code = runtime.map(|runtime| runtime.plugin.code());
+        let code = runtime.and_then(|runtime| runtime.code());
         let mut grants = plan.written.clone();
         grants.retain(|key, value| {
             crate::config::GRANT_KEYS.contains(&key.as_str())

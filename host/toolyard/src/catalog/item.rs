@@ -237,7 +237,11 @@ impl Tool {
         remarks: &mut Vec<String>,
     ) -> Result<Self, String> {
         let plan = &runtime.plan;
-        let writes = checked.annotations.as_ref().and_then(|annotations| annotations.read_only_hint) != Some(true);
+        let writes = checked.annotations.as_ref().and_then(|annotations| annotations.read_only_hint) != Some(true)
+            && !plan.config.read_only.matches_name(name);
+        if !writes {
+            definition.entry("annotations").or_insert(json!({}))["readOnlyHint"] = true.into();
+        }
         let declares_approval =
             checked.meta.as_ref().and_then(|meta| meta.get("toolyard/approval")).is_some_and(|flag| *flag == true);
         let needs_approval =

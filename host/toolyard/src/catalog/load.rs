@@ -11,11 +11,12 @@ use tokio::sync::{Notify, Semaphore, broadcast};
 use tokio::task::spawn_blocking;
 use toolyard_protocol::json::check_bounds;
 use toolyard_protocol::listing::Kind;
-use toolyard_sandbox::{Call, Change, Code, Export, HostLimits, Outcome, Plugin, Sandbox};
+use toolyard_sandbox::{Call, Change, Code, Export, Failure, HostLimits, Outcome, Plugin, Reply, Sandbox};
 
 use super::plan::{Plan, Source};
 use super::{Item, grants};
-use crate::PluginName;
+use crate::builder::Contents;
+use crate::{Caller, NativeTool, PluginName, ToolCall};
 
 const MAX_COMPONENT_BYTES: u64 = 256 << 20;
 const MAX_ITEMS: usize = 10_000;
@@ -31,9 +32,64 @@ const LISTS: [(Export, &[Kind]); 3] = [
 /// A plugin that can be called.
 pub(crate) struct Runtime {
     pub plan: Arc<Plan>,
-    pub plugin: Plugin,
+    pub backend: Backend,
     pub about: Value,
     stale: Arc<Stale>,
+}
+
+pub(crate) enum Backend {
+    Sandboxed(Plugin),
+    Native(Arc<[NativeTool]>),
+}
+
+impl Runtime {
+    /// The plugin, if it is a component with this export.
+    pub fn exporting(&self, export: Export) -> Option<&Plugin> {
+        if let Backend::Sandboxed(plugin) = &self.backend {
+            Some(plugin).filter(|plugin| plugin.code().has(export))
+        } else {
+            None
+        }
+    }
+
+    pub fn code(&self) -> Option<&Arc<Code>> {
+        if let Backend::Sandboxed(plugin) = &self.backend { Some(plugin.code()) } else { None }
+    }
+
+    /// Native tools have none.
+    pub fn digest(&self) -> Option<&str> {
+        self.code().map(|code| code.digest())
+    }
+
+    pub async fn call_tool(&self, caller: &Arc<Caller>, call: Call, name: &str, arguments: &str) -> Outcome<Reply> {
+        match &self.backend {
+            Backend::Sandboxed(plugin) => plugin.call_tool(call, name, arguments).await,
+            Backend::Native(tools) => {
+                let tool = tools
+                    .iter()
+                    .find(|tool| tool.definition["name"] == name)
+                    .expect("the catalog was made from these tools");
+                Box::pin(tool.call(
+                    ToolCall { caller: caller.clone(), request_id: call.request_id },
+                    arguments,
+                    self.plan.config.limits.time,
+                ))
+                .await
+            }
+        }
+    }
+
+    /// Reads a resource, or gets a prompt.
+    pub async fn request(&self, call: Call, export: Export, name: &str, input: &str) -> Outcome<Reply> {
+        match self.exporting(export) {
+            Some(plugin) => plugin.request(call, export, name, input).await,
+            None => Failure::new(
+                "BAD_RESULT",
+                format!("{} lists this, and lacks the function that serves it", self.plan.name),
+            )
+            .into(),
+        }
+    }
 }
 
 /// The lists that the plugin has said are out of date.
@@ -80,14 +136,21 @@ impl Server {
     }
 
     pub fn digest(&self) -> Option<&str> {
-        self.serving().map(|runtime| runtime.plugin.code().digest())
+        self.serving()?.digest()
     }
 
     async fn list(&mut self, runtime: &Arc<Runtime>) -> Result<(), String> {
         let mut lists = Vec::new();
-        for (export, kinds) in LISTS.into_iter().filter(|(export, _)| runtime.plugin.code().has(*export)) {
+        if let Backend::Native(tools) = &runtime.backend {
+            lists.push((
+                LISTS[0].1,
+                serde_json::json!({ "tools": tools.iter().map(|tool| &tool.definition).collect::<Vec<_>>() }),
+            ));
+        }
+        for (export, kinds) in LISTS {
+            let Some(plugin) = runtime.exporting(export) else { continue };
             let what = kinds[0].member();
-            let listed = tokio::time::timeout(LIST_TIME, runtime.plugin.list(Call::default(), export)).await;
+            let listed = tokio::time::timeout(LIST_TIME, plugin.list(Call::default(), export)).await;
             let listed = listed.map_err(|_| {
                 format!("it hung while listing its {what}, for {} seconds; fix the plugin", LIST_TIME.as_secs())
             })?;
@@ -101,7 +164,11 @@ impl Server {
         let runtime = runtime.clone();
         // Compiling schemas is too slow for the runtime's own threads.
         let compile = move || {
-            let (mut items, mut warnings) = (Vec::new(), Vec::new());
+            let skipped = runtime.code().map_or(&[][..], |code| code.skipped_functions());
+            let (mut items, mut warnings) = (
+                Vec::new(),
+                skipped.iter().map(|note| format!("in {}, {note}", runtime.plan.name)).collect::<Vec<_>>(),
+            );
             for (kinds, list) in &lists {
                 for (kind, definition) in kinds
                     .iter()
@@ -169,8 +236,25 @@ impl Loader {
     }
 
     async fn fill(self: &Arc<Self>, server: &mut Server, code: Option<Arc<Code>>) -> Result<(), String> {
-        let (loader, plan, stale) = (self.clone(), server.plan.clone(), Arc::new(Stale::default()));
-        let on_change = self.on_change(&plan.name, stale.clone());
+        let (plan, stale) = (server.plan.clone(), Arc::new(Stale::default()));
+        let (backend, about) = match &plan.source {
+            Source::Bundled(_, Contents::Native(tools)) => (Backend::Native(tools.clone()), Value::Null),
+            _ => self.start(plan.clone(), code, self.on_change(&plan.name, stale.clone())).await?,
+        };
+        let runtime = server.runtime.insert(Arc::new(Runtime { plan, backend, about, stale })).clone();
+        // Listed even if `init` fails, so that `inspect` can show a plugin that lacks a grant.
+        let initialised = initialise(&runtime).await;
+        initialised.and(server.list(&runtime).await)
+    }
+
+    /// Compiles a component, opens its grants, and has it describe itself.
+    async fn start(
+        self: &Arc<Self>,
+        plan: Arc<Plan>,
+        code: Option<Arc<Code>>,
+        on_change: Box<dyn Fn(Change) + Send + Sync>,
+    ) -> Result<(Backend, Value), String> {
+        let loader = self.clone();
         let permit = self.compiling.acquire().await;
         let prepare = spawn_blocking(move || {
             let code = code.map_or_else(|| loader.compile(&plan.source), Ok)?;
@@ -189,11 +273,7 @@ impl Loader {
         let wanted_dirs =
             about["wants"]["dirs"].as_array().into_iter().flatten().filter_map(|dir| dir["guest"].as_str());
         plugin.set_wanted_dirs(wanted_dirs.map(str::to_owned).collect());
-        let runtime =
-            server.runtime.insert(Arc::new(Runtime { plan: server.plan.clone(), plugin, about, stale })).clone();
-        // Listed even if `init` fails, so that `inspect` can show a plugin that lacks a grant.
-        let initialised = initialise(&runtime).await;
-        initialised.and(server.list(&runtime).await)
+        Ok((Backend::Sandboxed(plugin), about))
     }
 
     fn on_change(&self, name: &PluginName, stale: Arc<Stale>) -> Box<dyn Fn(Change) + Send + Sync> {
@@ -216,7 +296,7 @@ impl Loader {
             .get_or_init(|| Sandbox::new(&self.limits, self.cache.clone()).map_err(|error| error.to_string()))
             .clone()?;
         let compiled = match source {
-            Source::Bundled(_, wasm) => sandbox.compile(wasm),
+            Source::Bundled(_, Contents::Component(wasm)) => sandbox.compile(wasm),
             Source::File(_, Some((size, ..))) if *size > MAX_COMPONENT_BYTES => {
                 return Err(format!("it is larger than the limit of {} MiB", MAX_COMPONENT_BYTES >> 20));
             }
@@ -224,7 +304,7 @@ impl Loader {
             Source::File(path, _) => {
                 sandbox.compile(&std::fs::read(path).map_err(|error| format!("it cannot be read: {error}"))?)
             }
-            Source::Unknown(_) => {
+            Source::Bundled(_, Contents::Native(_)) | Source::Unknown(_) => {
                 return Err(
                     "`source` must be the path of a .wasm file, or `builtin:` and the name of a bundled plugin".into(),
                 );
@@ -235,9 +315,7 @@ impl Loader {
 }
 
 async fn initialise(runtime: &Runtime) -> Result<(), String> {
-    if !runtime.plugin.code().has(Export::Init) {
-        return Ok(());
-    }
+    let Some(plugin) = runtime.exporting(Export::Init) else { return Ok(()) };
     let plan = runtime.plan.clone();
     // Without a database or a folder to write, there is nothing for two processes to race over.
     let may_race = matches!(plan.database, Ok(Some(_))) || plan.config.dirs.iter().any(|dir| dir.write);
@@ -245,8 +323,7 @@ async fn initialise(runtime: &Runtime) -> Result<(), String> {
         plan.home.as_ref().filter(|_| may_race).map(|home| home.lock(&format!("init-{}", plan.name))).transpose()
     });
     let _lock = lock.await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
-    runtime
-        .plugin
+    plugin
         .init(Call { writable: true, ..Call::default() })
         .await
         .result

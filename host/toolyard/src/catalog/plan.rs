@@ -1,6 +1,5 @@
 //! From the config and the `plugins/` folder to what should be loaded.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,6 +10,7 @@ use serde_json::{Map, Value, json};
 use toolyard_sandbox::Network;
 
 use super::grants::check_database;
+use crate::builder::Contents;
 use crate::config::{Approval, Approve, Config, PluginConfig, SecretConfig, SqlConfig};
 use crate::home::{real_path, resolve};
 use crate::name::suggestion;
@@ -44,7 +44,7 @@ pub(crate) struct Plan {
 #[derive(Clone)]
 pub(super) enum Source {
     File(PathBuf, Option<Stamp>),
-    Bundled(PluginName, Arc<Cow<'static, [u8]>>),
+    Bundled(PluginName, Contents),
     /// The config names something that is not there.
     Unknown(String),
 }
@@ -154,21 +154,24 @@ impl Planner<'_> {
                 suggestion(wanted, plans.iter().map(|plan| &*plan.name))
             ));
         }
+        for name in self.options.grants.keys().filter(|name| !names.iter().any(|known| ***known == ***name)) {
+            self.warnings.push(format!("the grants to `{name}` have no effect yet, because there is no such plugin"));
+        }
         plans.sort_by(|a, b| a.precedence().cmp(&b.precedence()));
         plans
     }
 
     fn dropped_files(&mut self) -> BTreeMap<PluginName, PathBuf> {
         let mut files = BTreeMap::new();
-        let Some(home) = self.options.home.as_ref() else { return files };
+        let Some(folder) = &self.options.folder else { return files };
         let mut paths: Vec<PathBuf> =
-            std::fs::read_dir(home.plugins()).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+            std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
         paths.sort();
         let named: Vec<PathBuf> = self
             .config
             .plugins
             .values()
-            .filter_map(|plugin| Some(real_path(&home.resolve(Path::new(plugin.source.as_ref()?)))))
+            .filter_map(|plugin| Some(real_path(&resolve(self.home(), Path::new(plugin.source.as_ref()?)))))
             .collect();
         for path in paths
             .into_iter()
@@ -200,7 +203,7 @@ impl Planner<'_> {
     }
 
     fn source(&self, name: &PluginName, file: Option<&PathBuf>) -> Option<Source> {
-        let bundled = |plugin: &Plugin| Source::Bundled(plugin.name.clone(), plugin.wasm.clone());
+        let bundled = |plugin: &Plugin| Source::Bundled(plugin.name.clone(), plugin.contents.clone());
         let Some(text) = self.source_text(name) else {
             return self.bundled(name).map(bundled).or_else(|| file.cloned().map(Source::file));
         };
@@ -225,6 +228,7 @@ impl Planner<'_> {
                 (_, value) => _ = written.insert(key, value),
             }
         }
+        self.options.grants.get(name).into_iter().flatten().for_each(|grant| grant.add_to(&mut written));
         (PluginConfig::deserialize(&written).expect("each key was checked where it was written"), written)
     }
 
@@ -236,7 +240,7 @@ impl Planner<'_> {
                 true,
             ))),
             SqlConfig::File(path) => Ok(Some((
-                check_database(&resolve(self.home(), path), &self.config.guarded_paths(self.home(), true))?,
+                check_database(&resolve(self.home(), path), &self.options.guarded_paths(self.config, true))?,
                 false,
             ))),
             SqlConfig::Share(owner) => match self.settings(owner).0.sql {
@@ -273,7 +277,7 @@ impl Planner<'_> {
         let database = self.database(name, &config.sql);
         let secrets: BTreeMap<_, _> =
             config.secrets.iter().map(|(key, secret)| (key.clone(), self.secret(name, key, secret))).collect();
-        let protected = [false, true].map(|from_writing| self.config.guarded_paths(self.home(), from_writing));
+        let protected = [false, true].map(|from_writing| self.options.guarded_paths(self.config, from_writing));
         let shared_terms = ["approve", "approval", "network"].map(|key| self.config.written.get(key));
         let has_folders = !config.dirs.is_empty() || config.workspace.is_some();
         Plan {

@@ -17,7 +17,7 @@ use crate::access::Door;
 use crate::config::Config;
 use crate::error::AtPath;
 use crate::host::Shared;
-use crate::{Error, Home, HostBuilder, PluginName, disk};
+use crate::{Error, HostBuilder, PluginName, disk};
 
 /// Lets the writer of a file finish.
 const DEBOUNCE: Duration = Duration::from_millis(25);
@@ -57,23 +57,16 @@ impl Supervisor {
         config: Config,
         network: Arc<Network>,
     ) -> Result<Self, Error> {
+        let guarded = options.guarded_paths(&config, false);
         if let Some(folder) = &mut options.workspace {
             *folder = std::path::absolute(crate::home::expand_tilde(folder)).at(folder)?;
-            super::grants::check_folder(
-                folder,
-                &options.home.iter().flat_map(Home::protected_paths).collect::<Vec<_>>(),
-            )
-            .map_err(Error::Invalid)?;
+            super::grants::check_folder(folder, &guarded).map_err(Error::Invalid)?;
         }
         // A home that cannot be written still serves.
         options.home.iter().for_each(|home| _ = disk::create_folder(&home.plugins()));
-        let watcher = options.home.as_ref().filter(|_| !options.is_fixed).map(|_| Watcher::new(&host)).transpose();
+        let watcher = options.folder.as_ref().filter(|_| !options.is_fixed).map(|_| Watcher::new(&host)).transpose();
         Ok(Self {
-            loader: Loader::new(
-                config.limits.clone(),
-                options.home.as_ref().map(Home::cache),
-                host.resource_updates.clone(),
-            ),
+            loader: Loader::new(config.limits.clone(), options.cache.clone(), host.resource_updates.clone()),
             watcher: watcher.map_err(|error| Error::Invalid(format!("the home cannot be watched: {error}")))?,
             slots: BTreeMap::new(),
             planned: BTreeSet::new(),
@@ -99,7 +92,7 @@ impl Supervisor {
                 () = host.config_changes.next() => {
                     let is_emptied = || host.home.as_ref().and_then(|home| home.config_file().metadata().ok()).is_none_or(|file| file.len() == 0);
                     sleep(DEBOUNCE).await;
-                    if !self.config.written.is_empty() && is_emptied() {
+                    if self.options.config.is_none() && !self.config.written.is_empty() && is_emptied() {
                         sleep(EMPTY_CONFIG_PAUSE).await;
                     }
                     self.rescan();
@@ -145,10 +138,10 @@ impl Supervisor {
     }
 
     fn read_config(&mut self) -> Result<(), Error> {
-        let Some(home) = &self.host.home else { return Ok(()) };
-        let config = Config::read(home)?;
+        let config = self.options.read_config()?;
         let has_new_network = config.network != self.config.network;
-        let network = if has_new_network { config.network.open(Some(home))? } else { self.network.clone() };
+        let network =
+            if has_new_network { config.network.open(self.host.home.as_ref())? } else { self.network.clone() };
         if has_new_network || config.http != self.config.http {
             self.host.door.store(Arc::new(Door::new(config.http.clone(), network.clone())?));
         }
@@ -160,7 +153,7 @@ impl Supervisor {
     }
 
     fn follow(&mut self, plans: &[Plan]) {
-        let (Some(watcher), Some(home)) = (&mut self.watcher, &self.host.home) else { return };
+        let (Some(watcher), Some(folder)) = (&mut self.watcher, &self.options.folder) else { return };
         let mut interest = Interest::default();
         interest.config.extend(plans.iter().flat_map(Plan::secret_files));
         interest.code.extend(
@@ -168,7 +161,7 @@ impl Supervisor {
                 .iter()
                 .filter_map(|plan| if let Source::File(path, _) = &plan.source { Some(path.clone()) } else { None }),
         );
-        watcher.follow(home, interest);
+        watcher.follow(self.host.home.as_ref(), folder, interest);
     }
 
     fn slot_for(&self, plan: Plan, old: Option<Slot>) -> Slot {
@@ -205,8 +198,10 @@ impl Supervisor {
             }
             (None, Some(runtime)) if before != server.digest() => {
                 tracing::info!(server = name, "{name} is loaded");
-                let code = runtime.plugin.code();
-                if slot.proven.as_ref().is_none_or(|(_, proven)| !Arc::ptr_eq(proven, code)) {
+                if let Some(code) = runtime
+                    .code()
+                    .filter(|code| slot.proven.as_ref().is_none_or(|(_, proven)| !Arc::ptr_eq(proven, code)))
+                {
                     slot.proven = Some((server.plan.source.clone(), code.clone()));
                 }
             }

@@ -121,11 +121,13 @@ impl Watcher {
 
     /// Watches the home and these files besides. Files are replaced by renaming, so it is their
     /// folders that are watched, and for a symlink its target's too.
-    pub fn follow(&mut self, home: &Home, mut interest: Interest) {
-        interest.config.extend([home.config_file(), home.secrets()]);
-        interest.code.push(home.plugins());
-        interest.keys.push(home.keys_file());
-        let mut folders = BTreeSet::from([real_path(&home.plugins()), real_path(&home.secrets())]);
+    pub fn follow(&mut self, home: Option<&Home>, plugins: &Path, mut interest: Interest) {
+        let plugins = std::path::absolute(plugins).unwrap_or_else(|_| plugins.into());
+        let mut folders: BTreeSet<_> =
+            [real_path(&plugins)].into_iter().chain(home.map(|home| real_path(&home.secrets()))).collect();
+        interest.config.extend(home.iter().flat_map(|home| [home.config_file(), home.secrets()]));
+        interest.code.push(plugins);
+        interest.keys.extend(home.map(Home::keys_file));
         for files in [&mut interest.config, &mut interest.code, &mut interest.keys] {
             let in_real_folder = |file: &Path| Some(real_path(file.parent()?).join(file.file_name()?));
             *files = files.iter().flat_map(|file| [in_real_folder(file), Some(real_path(file))]).flatten().collect();

@@ -33,6 +33,27 @@ pub enum Grant {
     Sampling,
 }
 
+impl Grant {
+    /// Adds this to a plugin's settings, in their JSON form.
+    pub(crate) fn add_to(&self, settings: &mut serde_json::Map<String, serde_json::Value>) {
+        use serde_json::json;
+        let path = |path: &Path| absolute(path).unwrap_or_else(|_| path.into()).to_string_lossy().into_owned();
+        let (key, value) = match self {
+            Self::Dir { host, guest, write } => {
+                ("dirs", json!([{ "host": path(host), "guest": guest, "write": write }]))
+            }
+            Self::Net(origin) => ("net", json!([origin])),
+            Self::Sql(file) => ("sql", file.as_deref().map_or(json!(true), |file| json!(path(file)))),
+            Self::SharedSql(owner) => ("sql", json!({ "share": owner })),
+            Self::Sampling => ("sampling", json!(true)),
+        };
+        match (settings.get_mut(key), value) {
+            (Some(serde_json::Value::Array(items)), serde_json::Value::Array(more)) => items.extend(more),
+            (_, value) => _ = settings.insert(key.into(), value),
+        }
+    }
+}
+
 /// Where and how the host sends a secret. What is left out stays as it was.
 #[derive(Clone, Debug, Default)]
 pub struct SecretBinding {

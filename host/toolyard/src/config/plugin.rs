@@ -22,6 +22,8 @@ pub(crate) struct PluginConfig {
     #[serde(deserialize_with = "prefix")]
     pub prefix: Option<String>,
     pub tools: ToolFilter,
+    /// Tools to run as read-only although they do not say so.
+    pub read_only: Globs,
     pub approve: Approve,
     pub approval: Approval,
     /// Checked to be a table here, and handed over from the JSON form.

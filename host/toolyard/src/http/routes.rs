@@ -56,12 +56,15 @@ impl Site {
             .servers
             .get(name)
             .and_then(|server| server.serving())
-            .filter(|runtime| runtime.plugin.code().has(Export::HandleRoute))
+            .filter(|runtime| runtime.exporting(Export::HandleRoute).is_some())
             .cloned();
         let is_public = runtime.as_ref().is_some_and(|runtime| runtime.plan.config.public.matches(path));
 
-        let has_credential = self.options.no_auth || head.headers.contains_key(AUTHORIZATION);
-        let signed_in = if has_credential { Some(self.authenticate(&head, &door).await?) } else { None };
+        let has_credential = head.headers.contains_key(AUTHORIZATION);
+        let signed_in = match self.recognise(&head).await {
+            None if has_credential => Some(self.check_credential(&head, &door).await?),
+            known => known,
+        };
         let caller = match signed_in.filter(|caller| caller.id().is_some()) {
             Some(caller) if caller.may_route_to(name) => caller,
             // A key without the route gains nothing here, not even its user id.
@@ -111,7 +114,14 @@ async fn run(
     let mut record = if writes { record } else { record.unjournaled() };
     record.aim_at(runtime, writes);
     let result = match record.begin().await {
-        Ok(()) => runtime.plugin.handle_route(record.call(), request).await.result,
+        Ok(()) => {
+            runtime
+                .exporting(Export::HandleRoute)
+                .expect("it was chosen for having routes")
+                .handle_route(record.call(), request)
+                .await
+                .result
+        }
         Err(failure) => Err(failure),
     };
     let response = result.map_or_else(|failure| failed(&failure), confine);

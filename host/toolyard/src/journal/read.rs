@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Journal;
 use super::batch::{Batch, Cursor, span};
-use crate::{Error, clock};
+use crate::{Error, Receipt, clock};
 
 /// One entry of the journal.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -22,19 +22,11 @@ pub struct Entry {
     pub kind: String,
     /// For a call: `ok`, `error`, `refused`, `asked`, `cancelled`, `running` or `unknown`.
     pub outcome: Option<String>,
-    #[serde(default)]
-    receipt: Receipt,
+    /// For a call, its receipt.
+    pub receipt: Option<Receipt>,
     /// The whole entry, as one line of JSON.
     #[serde(skip)]
     pub json: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-struct Receipt {
-    tool: Option<String>,
-    request_id: Option<String>,
-    server: Option<String>,
-    caller: Option<String>,
 }
 
 impl Entry {
@@ -45,7 +37,7 @@ impl Entry {
 
     /// The id on the call's receipt.
     pub fn request_id(&self) -> Option<&str> {
-        self.receipt.request_id.as_deref()
+        self.receipt.as_ref().map(|receipt| &*receipt.request_id)
     }
 
     /// A write that began and has no outcome, shown as the call that it was.
@@ -154,17 +146,14 @@ impl Entries {
 
     fn admits(&self, entry: &Entry) -> bool {
         let is = |wanted: &Option<String>, found: Option<&String>| wanted.is_none() || wanted.as_ref() == found;
-        let (filter, receipt, (since, until)) = (&self.filter, &entry.receipt, &self.period);
+        let (filter, receipt, (since, until)) = (&self.filter, entry.receipt.as_ref(), &self.period);
         since.as_ref().is_none_or(|since| entry.at >= *since)
             && until.as_ref().is_none_or(|until| entry.at < *until)
             && is(&filter.kind, Some(&entry.kind))
-            && is(&filter.caller, receipt.caller.as_ref())
-            && is(&filter.server, receipt.server.as_ref())
+            && is(&filter.caller, receipt.and_then(|receipt| receipt.caller.as_ref()))
+            && is(&filter.server, receipt.and_then(|receipt| receipt.server.as_ref()))
             && is(&filter.outcome, entry.outcome.as_ref())
-            && filter
-                .tool
-                .as_ref()
-                .is_none_or(|globs| receipt.tool.as_ref().is_some_and(|tool| globs.matches_name(tool)))
+            && filter.tool.as_ref().is_none_or(|globs| receipt.is_some_and(|receipt| globs.matches_name(&receipt.tool)))
     }
 
     /// Reads on until the source has an entry ready, or has no more.

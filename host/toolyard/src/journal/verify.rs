@@ -276,7 +276,7 @@ pub fn verify_proof(proof: &str, public_key: Option<&str>) -> Result<Report, Err
     let path: Option<Vec<_>> = path.iter().map(|hash| unhex(hash)).collect();
     let root =
         path.and_then(|path| merkle::root_from_path(merkle::leaf(entry.as_bytes()), index, seal.body.count, &path));
-    if !seal.is_signed_by(&checker.key) {
+    if !seal.is_signed_by(&checker.key) || parse_public_key(&named)? != checker.key {
         checker.found("the proof", "its seal was edited, or signed by another key");
     } else if root.map(hex::encode) != Some(seal.body.root) {
         checker.found("the proof", "its entry is not the one that was sealed");

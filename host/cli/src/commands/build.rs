@@ -1,0 +1,54 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use toolyard::Home;
+
+use crate::print::inert;
+use crate::project::Project;
+
+const WATCH_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The plugin's project
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// Build again whenever a file is saved
+    #[arg(long)]
+    watch: bool,
+}
+
+impl Args {
+    pub async fn run(self, home: Home) -> Result<()> {
+        let project = Project::open(&self.dir)?;
+        if !self.watch {
+            return build(&project, &home).await;
+        }
+        loop {
+            // Taken first, so that a save during the build starts another.
+            let built = project.fingerprint();
+            if let Err(error) = build(&project, &home).await {
+                eprintln!("error: {}", inert(&format!("{error:#}")));
+            }
+            eprintln!("Watching for changes; Ctrl-C stops.");
+            while project.fingerprint() == built {
+                tokio::time::sleep(WATCH_PAUSE).await;
+            }
+        }
+    }
+}
+
+async fn build(project: &Project, home: &Home) -> Result<()> {
+    let wasm = project.build()?;
+    eprintln!("Checking the component, and compiling it ahead of time ({:.1} MB)", wasm.len() as f64 / 1e6);
+    let info = home.add_plugin(&project.name, wasm).await?;
+    let tools: Vec<&str> = info.tools.iter().map(|tool| &*tool.name).collect();
+    eprintln!("Built {}{}{}", info.source, if tools.is_empty() { "" } else { ", with " }, tools.join(", "));
+    if let Some(problem) = &info.problem {
+        eprintln!("With no grants and no config, {}", inert(problem));
+    } else if !info.wants.is_empty() {
+        eprintln!("`toolyard inspect {}` shows what it wants beside what it has.", project.name);
+    }
+    Ok(())
+}
