@@ -3,6 +3,8 @@
 pub mod build;
 pub mod call;
 pub mod client_config;
+pub mod dashboard;
+pub mod doctor;
 pub mod grant;
 pub mod inspect;
 pub mod key;
@@ -16,7 +18,7 @@ pub mod tools;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use toolyard::{Home, Host, HostBuilder, Plugin};
+use toolyard::{Caller, Home, Host, HostBuilder, Plugin};
 
 /// Which plugins to load, and on what.
 #[derive(clap::Args, Default)]
@@ -27,6 +29,20 @@ pub struct Selection {
     /// Load just these plugins
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = trimmed)]
     only: Option<Vec<String>>,
+}
+
+/// Who calls, on this machine.
+#[derive(clap::Args)]
+pub struct LocalCaller {
+    /// Include the `yard` tools, which look after the host
+    #[arg(long)]
+    admin: bool,
+}
+
+impl LocalCaller {
+    fn get(&self) -> Caller {
+        if self.admin { Caller::admin() } else { Caller::local() }
+    }
 }
 
 fn trimmed(text: &str) -> Result<String> {

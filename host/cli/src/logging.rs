@@ -10,14 +10,22 @@ use std::time::Duration;
 use anyhow::Result;
 use toolyard::{Home, LogRecord};
 use tracing::field::{Field, Visit};
-use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::filter::Targets;
+use tracing::{Event, Level, Subscriber, span};
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
 
 use crate::print::inert;
 
 const QUEUE: usize = 4096;
 const FLUSH_TIME: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    /// One object a line, with each call's `request_id` and `trace_id`
+    Json,
+}
 
 enum Message {
     Record(LogRecord),
@@ -31,15 +39,20 @@ pub struct Logging {
     level: Level,
 }
 
-pub fn start(home: &Home, level: Level) -> Result<Logging> {
+pub fn start(home: &Home, level: Level, format: Format) -> Result<Logging> {
     let log = home.log();
-    let to_stderr = |records: &[LogRecord]| {
+    let line = move |record: &LogRecord| {
+        if format == Format::Json { serde_json::json!(record).to_string() } else { line(record) }
+    };
+    let to_stderr = move |records: &[LogRecord]| {
         _ = std::io::stderr().write_all(records.iter().map(|record| line(record) + "\n").collect::<String>().as_bytes())
     };
     // A home that cannot be written has nowhere to say so but stderr, which has the same lines.
     let logging = Logging { sinks: [sink(to_stderr)?, sink(move |records| _ = log.append(records))?], level };
     // Other crates' messages could hold a request's headers, and with them a secret.
     let ours = Targets::new().with_target("toolyard", level.max(Level::INFO));
+    // Only JSON shows what a span holds, and an unwanted span costs nothing.
+    let ours = if format == Format::Json { ours } else { ours.with_target("toolyard::call::span", LevelFilter::OFF) };
     tracing::subscriber::set_global_default(tracing_subscriber::registry().with(ours).with(logging.clone()))?;
     Ok(logging)
 }
@@ -82,8 +95,10 @@ impl Drop for Logging {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Fields {
+    request_id: Option<String>,
+    trace_id: Option<String>,
     message: String,
     kind: Option<String>,
     server: Option<String>,
@@ -92,6 +107,8 @@ struct Fields {
 impl Visit for Fields {
     fn record_str(&mut self, field: &Field, value: &str) {
         match field.name() {
+            "request_id" => self.request_id = Some(value.into()),
+            "trace_id" => self.trace_id = Some(value.into()),
             "kind" => self.kind = Some(value.into()),
             "server" => self.server = Some(value.into()),
             _ => {}
@@ -105,13 +122,27 @@ impl Visit for Fields {
     }
 }
 
-impl<S: Subscriber> Layer<S> for Logging {
-    fn on_event(&self, event: &Event, _: Context<S>) {
-        let (mut fields, level) = (Fields::default(), *event.metadata().level());
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Logging {
+    fn on_new_span(&self, attributes: &span::Attributes, id: &span::Id, context: Context<S>) {
+        let mut fields = Fields::default();
+        attributes.record(&mut fields);
+        context.span(id).into_iter().for_each(|span| span.extensions_mut().insert(fields.clone()));
+    }
+
+    fn on_record(&self, id: &span::Id, values: &span::Record, context: Context<S>) {
+        context.span(id).into_iter().for_each(|span| {
+            span.extensions_mut().get_mut::<Fields>().into_iter().for_each(|fields| values.record(fields))
+        });
+    }
+
+    fn on_event(&self, event: &Event, context: Context<S>) {
+        let inherited = context.event_span(event).and_then(|span| span.extensions().get::<Fields>().cloned());
+        let (mut fields, level) = (inherited.unwrap_or_default(), *event.metadata().level());
         event.record(&mut fields);
         // Whoever calls a plugin from the command line wants to see what it prints.
         if level <= self.level || self.level == Level::WARN && fields.kind.as_deref() == Some("plugin") {
             let record = LogRecord::now(level.as_str(), fields.kind, fields.server, &fields.message);
+            let record = LogRecord { request_id: fields.request_id, trace_id: fields.trace_id, ..record };
             self.sinks.iter().for_each(|sink| _ = sink.try_send(Message::Record(record.clone())));
         }
     }

@@ -10,7 +10,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
-use commands::{build, call, client_config, grant, inspect, key, logs, new, receipts, secret, serve, tools};
+use commands::{
+    build, call, client_config, dashboard, doctor, grant, inspect, key, logs, new, receipts, secret, serve, tools,
+};
 use toolyard::Home;
 use tracing::Level;
 
@@ -24,6 +26,17 @@ struct Cli {
     /// How much to log: error, warn, info or debug [default: info for serve, otherwise warn]
     #[arg(long, global = true, env = "TOOLYARD_LOG", value_name = "LEVEL", help_heading = "Global options")]
     log_level: Option<Level>,
+    /// How to write the log on stderr
+    #[arg(
+        long,
+        global = true,
+        env = "TOOLYARD_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true,
+        help_heading = "Global options"
+    )]
+    log_format: logging::Format,
     #[command(subcommand)]
     command: Command,
 }
@@ -64,6 +77,10 @@ enum Command {
     Build(build::Args),
     /// Show the log that is kept in the home
     Logs(logs::Args),
+    /// Print a link that signs a browser in to the dashboard, and serve it if no host does
+    Dashboard(dashboard::Args),
+    /// Report what is unsafe or broken, with fixes; exits 1 if there is an error
+    Doctor(doctor::Args),
 }
 
 fn main() -> ExitCode {
@@ -84,14 +101,16 @@ fn run(cli: Cli) -> Result<ExitCode> {
     let default_home = || from_environment.or_else(|| dirs::data_dir().map(|folder| folder.join("toolyard")));
     let home = Home::new(cli.home.or_else(default_home).context("this system has no per-user folder; pass --home")?)?;
     let usual_level = if matches!(cli.command, Command::Serve(_)) { Level::INFO } else { Level::WARN };
-    let _logging = logging::start(&home, cli.log_level.unwrap_or(usual_level))?;
+    let _logging = logging::start(&home, cli.log_level.unwrap_or(usual_level), cli.log_format)?;
     match cli.command {
         Command::Call(args) => return block_on(args.run(home)),
+        Command::Doctor(args) => return block_on(args.run(home)),
         Command::Receipts(command) => return command.run(&home),
         Command::Serve(args) => block_on(args.run(home)),
         Command::Tools(args) => block_on(args.run(home)),
         Command::Inspect(args) => block_on(args.run(home)),
         Command::Build(args) => block_on(args.run(home)),
+        Command::Dashboard(args) => block_on(args.run(home)),
         Command::New(args) => args.run(),
         Command::Config(args) => args.run(&home),
         Command::Grant(args) => args.run(&home),

@@ -157,6 +157,8 @@ pub struct Meta {
     /// Present if the client wants progress.
     #[serde(rename = "progressToken")]
     pub progress_token: Option<Id>,
+    /// The client's W3C trace context. One that is malformed is ignored.
+    pub traceparent: Option<Box<serde_json::Value>>,
 }
 
 /// The severities of RFC 5424, lowest first.

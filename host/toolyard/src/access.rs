@@ -2,6 +2,7 @@
 
 mod caller;
 mod door;
+mod issuer;
 mod keyring;
 mod keys;
 mod oauth;
@@ -10,6 +11,7 @@ mod scope;
 
 pub use caller::Caller;
 pub(crate) use door::{Door, Refusal};
+pub(crate) use issuer::{Client, Denied, Issuer, Presented, SignIn, denied};
 pub(crate) use keyring::Keyring;
 pub use keys::{Key, NewKey};
 pub use rate::Rate;

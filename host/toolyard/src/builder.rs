@@ -142,10 +142,14 @@ impl HostBuilder {
     }
 
     pub(crate) fn read_config(&self) -> Result<config::Config, Error> {
-        match (&self.config, &self.home) {
+        let config = match (&self.config, &self.home) {
             (None, Some(home)) => config::Config::read(home),
             (text, _) => config::Config::parse(text.as_deref().unwrap_or_default(), "the config"),
-        }
+        }?;
+        Ok(config::Config {
+            switches: self.home.as_ref().map(Home::switches).transpose()?.unwrap_or_default(),
+            ..config
+        })
     }
 
     /// What no grant may expose to a reader, or to a writer.

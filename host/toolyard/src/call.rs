@@ -6,6 +6,7 @@ mod mask;
 mod receipt;
 mod requests;
 mod seals;
+mod span;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use toolyard_protocol::listing::Kind;
 use toolyard_protocol::result::ToolResult;
 use toolyard_protocol::{Params, Revision, RpcError};
 use toolyard_sandbox::Failure;
+use tracing::Instrument;
 
 use crate::catalog::{Item, Tool};
 use crate::dispatch::Link;
@@ -63,6 +65,7 @@ pub(crate) async fn call_tool(
 ) -> Result<Vec<u8>, RpcError> {
     let mut record =
         Record::new(host, &link.caller, "tool_call", params.name.as_deref().unwrap_or_default(), params.arguments());
+    let span = span::of_call(link, params, &record.id);
     let outcome = async {
         let item = route(host, link, params, &mut record).await?;
         let tool = item.tool().ok_or_else(|| unknown(Kind::Tool, &item.name))?;
@@ -75,7 +78,7 @@ pub(crate) async fn call_tool(
         let arguments = arguments_for_plugin(tool, params.arguments());
         dialogue.run(&record, |call| item.runtime.call_tool(&link.caller, call, &item.own_name, &arguments)).await
     };
-    let outcome = outcome.await;
+    let outcome = outcome.instrument(span).await;
     conclude(record, outcome, revision).await
 }
 

@@ -25,6 +25,7 @@ use tokio::time::Instant;
 use toolyard_protocol::listing::Kind;
 pub(crate) use watch::Changes;
 
+use crate::admin::Switches;
 use crate::host::Shared;
 use crate::{Caller, PluginName};
 
@@ -44,7 +45,10 @@ pub(crate) struct Catalog {
     loading: Vec<Loading>,
     /// Every plugin of the home, even those that this process leaves out.
     planned: Option<BTreeSet<PluginName>>,
-    warnings: Vec<(Option<PluginName>, String)>,
+    pub warnings: Vec<(Option<PluginName>, String)>,
+    /// Why the config in force is not the one in the file.
+    pub config_problem: Option<String>,
+    switches: Switches,
 }
 
 pub(crate) struct Loading {
@@ -69,7 +73,7 @@ impl Catalog {
             server.items.iter().filter(|_| server.problem.is_none()).for_each(|item| catalog.add(item));
             catalog.servers.insert(server.name().clone(), server);
         }
-        if catalog.items[Kind::Tool as usize].len() > MANY_TOOLS {
+        if catalog.items[Kind::Tool as usize].values().filter(|tool| !tool.server().is_admin()).count() > MANY_TOOLS {
             let warning = format!(
                 "there are more than {MANY_TOOLS} tools, which some clients refuse; narrow them with `--only`, a `tools` filter or a key's scope"
             );
@@ -95,6 +99,15 @@ impl Catalog {
         }
         self.by_uri.extend(item.uri().map(|uri| (uri.to_owned(), item.clone())));
         items.insert(item.name.clone(), item.clone());
+    }
+
+    /// Every server but the host's own.
+    pub fn plugins(&self) -> impl Iterator<Item = &Arc<Server>> {
+        self.servers.values().filter(|server| !server.name().is_admin())
+    }
+
+    pub fn describe(&self) -> Vec<PluginInfo> {
+        self.plugins().map(|server| PluginInfo::new(server, self)).collect()
     }
 
     pub fn has_been_planned(&self) -> bool {
@@ -148,6 +161,12 @@ impl Shared {
 
     pub async fn catalog_without(&self, matters: impl Fn(&Loading) -> bool) -> Arc<Catalog> {
         self.catalog_when(|_, loading| matters(loading)).await
+    }
+
+    /// Reads the home again, and waits for what has changed to load.
+    pub async fn reload(&self) -> Arc<Catalog> {
+        self.config_changes.report();
+        self.listable().await
     }
 
     /// The catalog as a client's list should show it.

@@ -3,28 +3,32 @@
 mod edit;
 mod http;
 mod plugin;
+mod settings;
 mod syntax;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use crate::home::resolve;
 pub use edit::{Grant, SecretBinding};
-pub(crate) use http::{AnonymousConfig, Auth, HttpConfig, OAuthConfig, Origin};
+pub(crate) use http::{AnonymousConfig, Auth, HttpConfig, OAuthConfig, Origin, TlsConfig};
 pub(crate) use plugin::{Approval, Approve, GRANT_KEYS, PluginConfig, SecretConfig, SqlConfig};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use std::sync::Arc;
+pub(crate) use settings::PluginEdit;
 pub(crate) use syntax::parse;
 use toolyard_sandbox::{HostLimits, Network};
 use url::Url;
 
+use crate::admin::Switches;
 use crate::error::AtPath;
+use crate::home::resolve;
 use crate::{Error, Home, PluginName, disk};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
+    pub admin_tools: Option<bool>,
     /// Adds to each plugin's own `approve`.
     pub approve: Approve,
     /// The least that any plugin's `approval` may be.
@@ -36,6 +40,9 @@ pub(crate) struct Config {
     /// The same as JSON, to lay over a bundled plugin's defaults and to see what has changed.
     #[serde(skip)]
     pub written: Map<String, Value>,
+    /// What the admin tools have set, which is kept in a file of its own.
+    #[serde(skip)]
+    pub switches: Switches,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -68,6 +75,7 @@ impl Config {
     pub fn guarded_paths(&self, home: Option<&Home>, from_writing: bool) -> Vec<PathBuf> {
         let secrets =
             self.plugins.values().flat_map(|plugin| plugin.secrets.values()).filter_map(|secret| secret.file.clone());
+        let secrets = secrets.chain(self.http.tls.iter().map(|tls| tls.key.clone()));
         let sources = self
             .plugins
             .values()

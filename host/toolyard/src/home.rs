@@ -40,6 +40,10 @@ impl Home {
         self.root.join("keys.json")
     }
 
+    pub(crate) fn switches_file(&self) -> PathBuf {
+        self.root.join("switches.json")
+    }
+
     pub(crate) fn secrets(&self) -> PathBuf {
         self.root.join("secrets")
     }
@@ -63,8 +67,16 @@ impl Home {
     }
 
     /// What no grant may expose.
-    pub(crate) fn protected_paths(&self) -> [PathBuf; 6] {
-        [self.config_file(), self.keys_file(), self.secrets(), self.plugins(), self.data(), self.cache()]
+    pub(crate) fn protected_paths(&self) -> [PathBuf; 7] {
+        [
+            self.config_file(),
+            self.switches_file(),
+            self.keys_file(),
+            self.secrets(),
+            self.plugins(),
+            self.data(),
+            self.cache(),
+        ]
     }
 
     /// A path from the config: `~` is the user's folder, and a relative one starts at the home.

@@ -1,7 +1,9 @@
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::{broadcast, watch};
@@ -11,6 +13,7 @@ use toolyard_protocol::listing::Kind;
 use toolyard_protocol::{Params, Revision, RpcError};
 
 use crate::access::{Door, Keyring};
+use crate::admin::figures::Figures;
 use crate::builder::ReceiptListener;
 use crate::call::Seals;
 use crate::catalog::{Catalog, Changes, Supervisor};
@@ -20,6 +23,8 @@ use crate::{Caller, Error, Home, HostBuilder, PluginInfo, PluginName, call};
 
 /// Gathers the keys used at about the same time into one write.
 const LAST_USED_PAUSE: Duration = Duration::from_secs(5);
+
+const FIGURES_PAUSE: Duration = Duration::from_secs(2);
 
 /// A running host. Clones share it, and it stops when the last is dropped.
 #[derive(Clone)]
@@ -40,6 +45,9 @@ pub(crate) struct Shared {
     pub journal: Option<Writer>,
     pub listeners: Vec<ReceiptListener>,
     pub seals: Seals,
+    pub figures: Figures,
+    /// How often each plugin has been asked to start afresh.
+    pub restarts: Mutex<HashMap<PluginName, u64>>,
     pub stopping: CancellationToken,
     /// Work that must end before the journal closes.
     pub tasks: TaskTracker,
@@ -51,7 +59,7 @@ impl Host {
         HostBuilder::default()
     }
 
-    pub(crate) fn start(builder: HostBuilder) -> Result<Self, Error> {
+    pub(crate) fn start(mut builder: HostBuilder) -> Result<Self, Error> {
         let home = builder.home.clone();
         let config = builder.read_config()?;
         let network = config.network.open(home.as_ref())?;
@@ -62,19 +70,25 @@ impl Host {
             config_changes: Changes::pending(),
             key_changes: Changes::pending(),
             keyring: Keyring::default(),
-            door: ArcSwap::from_pointee(Door::new(config.http.clone(), network.clone())?),
+            door: ArcSwap::from_pointee(Door::new(config.http.clone(), home.as_ref(), network.clone())?),
             journal: home.as_ref().map(|home| Writer::start(home.journal())).transpose()?,
             listeners: builder.listeners.clone(),
             seals: Seals::new(),
+            figures: Figures::default(),
+            restarts: Mutex::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             home,
         });
+        if shared.home.is_some() {
+            builder.plugins.insert(0, crate::admin::plugin(&shared));
+        }
         let supervisor = Supervisor::new(shared.clone(), builder, config, network)?;
         shared.until_stopped(supervisor.run());
         shared.until_stopped(shared.clone().follow_keys());
         shared.until_stopped(shared.clone().save_key_use());
         shared.until_stopped(shared.clone().journal_changes());
+        shared.until_stopped(shared.clone().keep_figures());
         Ok(Self { _stop_on_drop: Arc::new(shared.stopping.clone().drop_guard()), shared })
     }
 
@@ -98,8 +112,7 @@ impl Host {
 
     /// Every plugin, with its state, tools and grants, once all have loaded or failed.
     pub async fn plugins(&self) -> Vec<PluginInfo> {
-        let catalog = self.shared.catalog_without(|_| true).await;
-        catalog.servers.values().map(|server| PluginInfo::new(server, &catalog)).collect()
+        self.shared.catalog_without(|_| true).await.describe()
     }
 
     /// Finishes the calls in flight, and closes the journal.
@@ -108,6 +121,7 @@ impl Host {
         self.shared.tasks.wait().await;
         self.shared.stopping.cancel();
         self.shared.in_home(|host, home| host.keyring.save_last_used(home)).await;
+        self.shared.in_home(Shared::save_figures).await;
         self.shared.in_home(Shared::record_changes).await;
         self.shared.in_home(|host, _| host.journal.iter().for_each(Writer::close)).await;
     }
@@ -118,10 +132,36 @@ impl Shared {
         tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work));
     }
 
-    /// Runs blocking work on the home, if there is one.
-    async fn in_home(self: &Arc<Self>, work: impl FnOnce(&Self, &Home) + Send + 'static) {
+    /// Runs blocking work on the home.
+    pub async fn with_home<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self, &Home) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
         let host = self.clone();
-        _ = tokio::task::spawn_blocking(move || host.home.as_ref().map(|home| work(&host, home))).await;
+        let run =
+            move || work(&host, host.home.as_ref().ok_or_else(|| Error::Invalid("this host has no home".into()))?);
+        tokio::task::spawn_blocking(run).await.unwrap_or_else(|error| Err(Error::Invalid(error.to_string())))
+    }
+
+    /// The same, for work that has nothing to do without a home.
+    async fn in_home(self: &Arc<Self>, work: impl FnOnce(&Self, &Home) + Send + 'static) {
+        let work = |host: &Self, home: &Home| {
+            work(host, home);
+            Ok(())
+        };
+        _ = self.with_home(work).await;
+    }
+
+    async fn keep_figures(self: Arc<Self>) {
+        loop {
+            self.figures.counted.notified().await;
+            tokio::time::sleep(FIGURES_PAUSE).await;
+            self.in_home(Self::save_figures).await;
+        }
+    }
+
+    fn save_figures(&self, home: &Home) {
+        _ = self.figures.save(home).inspect_err(|error| tracing::debug!("the figures could not be saved: {error}"));
     }
 
     async fn follow_keys(self: Arc<Self>) {

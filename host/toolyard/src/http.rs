@@ -1,12 +1,17 @@
 //! MCP over HTTP, and plugins' own routes.
 
 mod body;
+mod consent;
+mod dashboard;
 mod mcp;
+mod operations;
 mod origin;
+mod pages;
 mod refusal;
 mod routes;
 mod server;
 mod sessions;
+mod tls;
 
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
@@ -38,6 +43,8 @@ pub struct HttpOptions {
     authenticator: Option<Authenticator>,
     no_auth: bool,
     is_mcp_off: bool,
+    has_dashboard: bool,
+    is_dashboard_only: bool,
     is_on_loopback: bool,
     allowed_origins: Vec<Origin>,
 }
@@ -65,6 +72,18 @@ impl HttpOptions {
         self
     }
 
+    /// Whether to serve `/dashboard`, which is off by default. It needs a home, and the root of a site.
+    pub fn dashboard(mut self, is_on: bool) -> Self {
+        self.has_dashboard = is_on;
+        self
+    }
+
+    /// Serves the dashboard and nothing else, whatever `[http] dashboard` says.
+    pub fn dashboard_only(mut self) -> Self {
+        (self.has_dashboard, self.is_dashboard_only) = (true, true);
+        self
+    }
+
     /// Adds to the config's `allowed_origins`.
     pub fn allow_origin(mut self, origin: &str) -> Result<Self, Error> {
         self.allowed_origins.push(origin.parse()?);
@@ -78,7 +97,8 @@ impl HttpOptions {
     }
 }
 
-/// A host as a `tower::Service`. It answers `/mcp`, `/plugins/<name>/…` and OAuth metadata.
+/// A host as a `tower::Service`. It answers `/mcp`, `/plugins/<name>/…`, `/healthz`, `/metrics`
+/// and what OAuth needs.
 ///
 /// Put the client's [`SocketAddr`] in a request's extensions to have anonymous callers limited
 /// each by their own address.
@@ -90,6 +110,8 @@ struct Site {
     options: HttpOptions,
     local: Arc<Caller>,
     sessions: Sessions,
+    operators: dashboard::Operators,
+    tls: Option<tokio_rustls::TlsAcceptor>,
     /// Ends the streams that would otherwise never finish.
     closing: CancellationToken,
 }
@@ -113,12 +135,23 @@ impl Host {
                     .into(),
             ));
         }
+        let tls = self
+            .shared
+            .door
+            .load()
+            .config
+            .tls
+            .as_ref()
+            .map(|tls| tls::acceptor(tls, self.shared.home.as_ref()))
+            .transpose()?;
         let closing = self.shared.stopping.child_token();
         Ok(HttpService(Arc::new(Site {
             host: self.clone(),
             options,
             local: Arc::new(Caller::local()),
             sessions: Sessions::default(),
+            operators: dashboard::Operators::new(),
+            tls,
             closing,
         })))
     }
@@ -156,9 +189,20 @@ impl Site {
             Box::pin(self.shared().config_changes.settled()).await;
         }
         let (head, body) = request.into_parts();
-        let visit = Visit { head, body, peer, door: self.shared().door.load_full() };
-        if let Err(refused) = origin::check(&visit.head, &visit.door.config, &self.options) {
+        // A monitor may know this server by any name.
+        if head.uri.path() == "/healthz" {
+            return Ok(self.health());
+        }
+        let door = self.shared().door.load_full();
+        let peer = peer.map(|peer| operations::client_address(peer, &head.headers, &door.config.trusted_proxies));
+        let visit = Visit { head, body, peer, door };
+        let is_dashboard =
+            self.has_dashboard(&visit.door) && visit.head.uri.path().split('/').nth(1) == Some("dashboard");
+        if let Err(refused) = origin::check(&visit.head, &visit.door.config, &self.options, !is_dashboard) {
             return Ok(refused.into());
+        }
+        if is_dashboard {
+            return Ok(Box::pin(self.dashboard(visit)).await.unwrap_or_else(|refused| pages::private(refused.into())));
         }
         let origin = visit.head.headers.get(ORIGIN).cloned();
         let mut response = self.route(visit).await.unwrap_or_else(Into::into);
@@ -169,20 +213,35 @@ impl Site {
     async fn route(self: &Arc<Self>, visit: Visit) -> Answer {
         let path = visit.head.uri.path();
         let is_mcp = matches!(path, "/mcp" | "/mcp/");
-        let is_metadata =
-            matches!(path, "/.well-known/oauth-protected-resource" | "/.well-known/oauth-protected-resource/mcp");
-        match &visit.door.oauth {
+        match visit.door.issuer.as_ref() {
+            _ if self.options.is_dashboard_only => {
+                Err(Refused::new(StatusCode::NOT_FOUND, "only /dashboard is served here"))
+            }
             _ if is_mcp && self.options.is_mcp_off => {
                 Err(Refused::new(StatusCode::NOT_FOUND, "MCP is turned off on this host"))
             }
             _ if origin::is_preflight(&visit.head) => Ok(origin::preflight(&visit.head, is_mcp)),
             _ if is_mcp => self.mcp(visit).await,
             _ if path.starts_with("/plugins/") => Box::pin(self.plugin_route(visit)).await,
-            Some(oauth) if is_metadata && visit.head.method == Method::GET => {
-                Ok(body::json(StatusCode::OK, oauth.metadata().to_string().into_bytes()))
+            _ if path == "/metrics" => Box::pin(self.metrics(visit)).await,
+            Some(issuer) if path.starts_with("/oauth/") => Box::pin(self.oauth(issuer.clone(), visit)).await,
+            issuer => {
+                let document = match path.strip_prefix("/.well-known/").filter(|_| visit.head.method == Method::GET) {
+                    Some("oauth-protected-resource" | "oauth-protected-resource/mcp") => visit.door.resource_metadata(),
+                    Some("oauth-authorization-server") => issuer.map(|issuer| issuer.metadata()),
+                    _ => None,
+                };
+                let response = document.map(|document| body::json(StatusCode::OK, document.to_string().into_bytes()));
+                response
+                    .ok_or_else(|| Refused::new(StatusCode::NOT_FOUND, "there is nothing at this path; MCP is at /mcp"))
             }
-            _ => Err(Refused::new(StatusCode::NOT_FOUND, "there is nothing at this path; MCP is at /mcp")),
         }
+    }
+
+    fn has_dashboard(&self, door: &Door) -> bool {
+        self.options.has_dashboard
+            && self.shared().home.is_some()
+            && (door.config.dashboard || self.options.is_dashboard_only)
     }
 
     async fn authenticate(&self, head: &Parts, door: &Door) -> Result<Arc<Caller>, Refused> {

@@ -9,6 +9,7 @@ mod evidence;
 mod format;
 mod index;
 mod merkle;
+mod newest;
 mod prune;
 mod read;
 mod stream;

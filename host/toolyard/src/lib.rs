@@ -17,6 +17,7 @@
 //! The host runs on the application's Tokio runtime, and logs through `tracing`.
 
 mod access;
+mod admin;
 mod builder;
 mod call;
 mod catalog;
@@ -31,15 +32,18 @@ mod host;
 mod http;
 mod install;
 pub mod journal;
+mod listeners;
 mod log;
 mod name;
 mod native;
+mod records;
 mod session;
 mod stdio;
 mod subscription;
 
 pub use self::http::{Body, HttpOptions, HttpService};
 pub use access::{Caller, Key, NewKey, Rate, Scope, ToolFilter};
+pub use admin::{Finding, Severity};
 pub use builder::{HostBuilder, Plugin};
 pub use call::Receipt;
 pub use catalog::{PluginInfo, ToolInfo};
@@ -48,7 +52,7 @@ pub use error::Error;
 pub use globs::Globs;
 pub use home::Home;
 pub use host::Host;
-pub use log::{Log, LogRecord};
+pub use log::{Log, LogFilter, LogRecord};
 pub use name::PluginName;
 pub use native::{NativeTool, ToolCall};
 pub use toolyard_protocol::RpcError;

@@ -27,6 +27,12 @@ pub struct LogRecord {
     pub server: Option<String>,
     /// The text.
     pub message: String,
+    /// The call that it was logged in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
+    /// The trace that the call's client named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
 }
 
 impl LogRecord {
@@ -39,7 +45,35 @@ impl LogRecord {
             kind: kind.unwrap_or_else(|| "host".into()),
             server,
             message,
+            request_id: None,
+            trace_id: None,
         }
+    }
+}
+
+/// Which lines to show.
+#[derive(Clone, Debug)]
+pub struct LogFilter {
+    /// Of this kind.
+    pub kind: Option<String>,
+    /// About this plugin.
+    pub server: Option<String>,
+    /// With this text, in any case.
+    pub contains: Option<String>,
+    /// How many of the newest.
+    pub limit: usize,
+}
+
+impl LogFilter {
+    /// The records that it admits, in their order.
+    pub fn apply(&self, mut records: Vec<LogRecord>) -> Vec<LogRecord> {
+        let text = self.contains.as_deref().map(str::to_lowercase);
+        records.retain(|record| {
+            (self.server.is_none() || record.server == self.server)
+                && self.kind.as_ref().is_none_or(|kind| record.kind == *kind)
+                && text.as_ref().is_none_or(|text| record.message.to_lowercase().contains(text))
+        });
+        records.split_off(records.len().saturating_sub(self.limit))
     }
 }
 

@@ -23,6 +23,16 @@ pub(crate) fn is_plain_name(text: &str) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
+impl PluginName {
+    pub(crate) fn admin() -> Self {
+        Self(ADMIN_SERVER.into())
+    }
+
+    pub(crate) fn is_admin(&self) -> bool {
+        **self == *ADMIN_SERVER
+    }
+}
+
 impl FromStr for PluginName {
     type Err = Error;
 

@@ -113,6 +113,14 @@ pub fn describe(collection: &Collection) -> Vec<Value> {
             ),
             tool("delete", format!("Deletes {row} from {table}."), object(json!({ "id": id }), &["id"]), writes(true)),
         ]);
+        if let (None, Some(delete)) = (&collection.owner, tools.last_mut()) {
+            let message = format!(
+                "the collection {} is writable and has no owner column, so every caller can change every row",
+                collection.name
+            );
+            let fix = "set `owner` on the collection, or `read_only = true`";
+            delete["_meta"] = json!({ "toolyard/caution": { "message": message, "fix": fix } });
+        }
     }
     tools
 }

@@ -2,9 +2,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use toolyard::{Caller, Home};
+use toolyard::Home;
 
-use super::Selection;
+use super::{LocalCaller, Selection};
 use crate::print::say;
 
 #[derive(clap::Args)]
@@ -18,6 +18,8 @@ pub struct Args {
     json: String,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    caller: LocalCaller,
 }
 
 impl Args {
@@ -29,7 +31,7 @@ impl Args {
         };
         let host = self.selection.builder(home)?.only_for_tool(&self.tool).watch(false).build()?;
         let result =
-            host.call_tool(&Arc::new(Caller::local()), &self.tool, arguments.trim_start_matches('\u{feff}')).await;
+            host.call_tool(&Arc::new(self.caller.get()), &self.tool, arguments.trim_start_matches('\u{feff}')).await;
         host.shutdown().await;
         let hint = |message: &str| if message.starts_with("Unknown") { "; `toolyard tools` lists them" } else { "" };
         let result = result.map_err(|error| anyhow!("{error}{}", hint(&error.message)))?;

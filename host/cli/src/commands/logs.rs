@@ -1,5 +1,5 @@
 use anyhow::Result;
-use toolyard::Home;
+use toolyard::{Home, LogFilter};
 
 use crate::print::say;
 
@@ -11,6 +11,9 @@ pub struct Args {
     /// Only the host's own lines, what plugins printed, or what they were refused
     #[arg(long, value_parser = ["host", "plugin", "denial"])]
     kind: Option<String>,
+    /// Only lines with this text, in any case
+    #[arg(long, value_name = "TEXT")]
+    contains: Option<String>,
     /// How many of the newest lines to show
     #[arg(long, short = 'n', default_value_t = 200)]
     limit: usize,
@@ -21,12 +24,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, home: &Home) -> Result<()> {
-        let mut records = home.log().read()?;
-        records.retain(|record| {
-            (self.server.is_none() || record.server == self.server)
-                && self.kind.as_ref().is_none_or(|kind| record.kind == *kind)
-        });
-        for record in &records[records.len().saturating_sub(self.limit)..] {
+        let filter = LogFilter { kind: self.kind, server: self.server, contains: self.contains, limit: self.limit };
+        for record in &filter.apply(home.log().read()?) {
             say!("{}", if self.json { serde_json::to_string(record)? } else { crate::logging::line(record) });
         }
         Ok(())

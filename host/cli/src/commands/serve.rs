@@ -3,9 +3,9 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, Result};
 use tokio::net::{TcpListener, TcpSocket};
-use toolyard::{Caller, Home, Host, HttpOptions};
+use toolyard::{Home, Host, HttpOptions};
 
-use super::Selection;
+use super::{LocalCaller, Selection};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -14,13 +14,15 @@ Environment:
   MCP_ENABLED=0        turn /mcp off")]
 pub struct Args {
     /// Serve /mcp at this address, such as 127.0.0.1:8080, instead of on stdio
-    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    #[arg(long, value_name = "ADDR", value_parser = parse_address, conflicts_with = "admin")]
     http: Option<SocketAddr>,
     /// Let every HTTP caller in without a key; on loopback only
     #[arg(long, requires = "http")]
     no_auth: bool,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    caller: LocalCaller,
 }
 
 pub fn parse_address(text: &str) -> Result<SocketAddr> {
@@ -44,7 +46,7 @@ impl Args {
                         "reading MCP messages on stdin; `toolyard config <client>` shows how to connect a client"
                     );
                 }
-                host.serve_stdio(Caller::local(), stop).await.context("stdin could not be read")
+                host.serve_stdio(self.caller.get(), stop).await.context("stdin could not be read")
             }
         };
         host.shutdown().await;
@@ -61,7 +63,7 @@ async fn serve_http(
 ) -> Result<()> {
     let variable = |name| std::env::var(name).unwrap_or_default().trim().to_lowercase();
     let is_off = ["0", "false", "no", "off"].contains(&variable("MCP_ENABLED").as_str());
-    let options = HttpOptions::default().listening_on(address).no_auth(no_auth).mcp(!is_off);
+    let options = HttpOptions::default().listening_on(address).no_auth(no_auth).mcp(!is_off).dashboard(true);
     let options = variable("MCP_ALLOWED_ORIGINS")
         .split(',')
         .filter(|origin| !origin.trim().is_empty())
@@ -69,7 +71,8 @@ async fn serve_http(
     let service = host.http_service(options.context("MCP_ALLOWED_ORIGINS")?)?;
     let listener = listen(address).with_context(|| format!("cannot listen on {address}"))?;
     tracing::info!(
-        "listening on http://{}{}",
+        "listening on {}://{}{}",
+        if service.local_url(address).starts_with("https") { "https" } else { "http" },
         listener.local_addr()?,
         if is_off { ", with /mcp turned off" } else { "/mcp" }
     );
@@ -81,7 +84,7 @@ async fn serve_http(
 }
 
 /// With the usual backlog of 128, a burst of clients would wait a second for their SYNs to be resent.
-fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+pub fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
@@ -89,7 +92,7 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
 }
 
 /// Resolves at the first SIGTERM or Ctrl-C. A second one ends the process at once.
-fn stop_signal() -> Result<impl Future<Output = ()>> {
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     #[cfg(unix)]
     let (mut terminate, mut interrupt) = {
         use tokio::signal::unix::{SignalKind, signal};

@@ -1,8 +1,8 @@
 use anyhow::Result;
 use serde_json::{Value, json};
-use toolyard::{Caller, Home};
+use toolyard::Home;
 
-use super::Selection;
+use super::{LocalCaller, Selection};
 use crate::print::{say, summary, table};
 
 #[derive(clap::Args)]
@@ -12,12 +12,14 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    caller: LocalCaller,
 }
 
 impl Args {
     pub async fn run(self, home: Home) -> Result<()> {
         let host = self.selection.builder(home.clone())?.watch(false).build()?;
-        let tools = host.list_tools(&Caller::local()).await;
+        let tools = host.list_tools(&self.caller.get()).await;
         host.shutdown().await;
         if self.json {
             say!("{:#}", json!(tools));

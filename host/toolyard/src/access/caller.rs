@@ -6,6 +6,8 @@ use tokio_util::sync::CancellationToken;
 use super::rate::Limiter;
 use super::scope::includes;
 use crate::Scope;
+use crate::admin::MANAGERS_ONLY;
+use crate::name::ADMIN_SERVER;
 
 /// Who makes a call, and what they may reach.
 #[derive(Clone)]
@@ -28,6 +30,11 @@ impl Caller {
     /// The person at this machine, who may call every plugin.
     pub fn local() -> Self {
         Self { routes: vec!["*".into()], ..Self::new(Some("local"), "local".into(), vec![Scope::all()]) }
+    }
+
+    /// The person at this machine, with the admin tools too.
+    pub fn admin() -> Self {
+        Self { scopes: vec![Scope::servers(["*", ADMIN_SERVER])], ..Self::local() }
     }
 
     /// A user whom the embedding application has signed in.
@@ -61,7 +68,27 @@ impl Caller {
 
     /// Whether the caller's scope admits this server's tool, by its exposed name.
     pub fn may_use(&self, server: &str, name: &str) -> bool {
-        self.scopes.iter().any(|scope| scope.admits(server, name))
+        let is_withheld = server == ADMIN_SERVER && MANAGERS_ONLY.contains(&name) && !self.manages_everything();
+        !is_withheld && self.scopes.iter().any(|scope| scope.admits(server, name))
+    }
+
+    pub(crate) fn has_server(&self, server: &str) -> bool {
+        self.scopes.iter().any(|scope| includes(&scope.servers, server))
+    }
+
+    fn admin_scopes(&self) -> impl Iterator<Item = &[String]> {
+        self.scopes.iter().map(|scope| &*scope.servers).filter(|servers| includes(servers, ADMIN_SERVER))
+    }
+
+    pub(crate) fn manages_everything(&self) -> bool {
+        self.admin_scopes()
+            .any(|servers| servers.iter().all(|name| name == ADMIN_SERVER) || servers.iter().any(|name| name == "*"))
+    }
+
+    /// Whether the admin tools may show this server to the caller.
+    pub(crate) fn manages(&self, server: &str) -> bool {
+        self.manages_everything()
+            || server != ADMIN_SERVER && self.admin_scopes().any(|servers| includes(servers, server))
     }
 
     pub(crate) fn may_route_to(&self, server: &str) -> bool {

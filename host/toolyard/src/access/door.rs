@@ -3,16 +3,21 @@
 use std::sync::Arc;
 
 use http::HeaderValue;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolyard_sandbox::Network;
 
+use super::Issuer;
 use super::keys::TOKEN_PREFIX;
-use super::oauth::OAuth;
+use super::oauth::{OAuth, secure};
 use super::rate::Limiter;
 use crate::config::{AnonymousConfig, Auth, HttpConfig};
 use crate::host::Shared;
-use crate::{Caller, Error, Rate, Scope};
+use crate::{Caller, Error, Home, Rate, Scope};
+
+/// The `issuer` that means this host.
+const SELF: &str = "self";
 
 /// Why a request was not let in.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,29 +30,51 @@ pub(crate) enum Refusal {
 /// `[http]`, ready for use. It is replaced whole when that changes.
 pub(crate) struct Door {
     pub config: HttpConfig,
-    pub oauth: Option<OAuth>,
+    oauth: Option<OAuth>,
+    pub issuer: Option<Arc<Issuer>>,
     /// Whoever has no credential. Without `[http] anonymous`, they reach only public routes.
     pub stranger: Arc<Caller>,
     _revoke_on_replacement: DropGuard,
 }
 
 impl Door {
-    pub fn new(config: HttpConfig, network: Arc<Network>) -> Result<Self, Error> {
+    pub fn new(config: HttpConfig, home: Option<&Home>, network: Arc<Network>) -> Result<Self, Error> {
         if config.auth == Auth::Forward && (config.oauth.is_some() || config.anonymous.is_none()) {
             let problem = r#"`auth = "forward"` admits everyone to the anonymous scope, so it needs `anonymous = { servers = [...] }` and no `[http.oauth]`"#;
             return Err(Error::Invalid(problem.into()));
         }
         let revoked = CancellationToken::new();
-        let public_url = config.public_url.as_ref().map(|url| &url.0);
-        let oauth =
-            config.oauth.as_ref().map(|oauth| OAuth::new(oauth, public_url, network, revoked.clone())).transpose()?;
+        let invalid = |problem: &str| Err(Error::Invalid(format!("`[http.oauth]` {problem}")));
+        let (oauth, issuer) = match (&config.oauth, config.site(), home) {
+            (None, ..) => (None, None),
+            (_, None, _) => {
+                return invalid("needs `public_url` under `[http]`, since tokens are issued for that address");
+            }
+            (Some(oauth), Some(site), _) if oauth.issuer != SELF => {
+                (Some(OAuth::new(oauth, site, network, revoked.clone())?), None)
+            }
+            (Some(oauth), ..) if !oauth.scopes.is_empty() || oauth.audience.is_some() => {
+                return invalid(
+                    r#"takes no `scopes` or `audience` with `issuer = "self"`: a token has the scope of the key that signed in"#,
+                );
+            }
+            (_, Some(site), _) if secure(site).is_none() => {
+                return invalid(
+                    "needs a `public_url` with https, or http on loopback, since people type their keys there",
+                );
+            }
+            (_, _, None) => {
+                return invalid(r#"needs a home for `issuer = "self"`, since people sign in with its keys"#);
+            }
+            (_, Some(site), Some(home)) => (None, Some(Arc::new(Issuer::new(site, home, network)?))),
+        };
         let (scope, rate) = match config.anonymous.clone() {
             Some(AnonymousConfig { servers, tools, rate }) => (Scope { servers, tools }, rate),
             None => (Scope::servers([""; 0]), None),
         };
         let limiter = Some(Arc::new(Limiter::new(rate.unwrap_or(Rate::ANONYMOUS), true)));
         let stranger = Arc::new(Caller { limiter, revoked: revoked.clone(), ..Caller::anonymous(scope) });
-        Ok(Self { config, oauth, stranger, _revoke_on_replacement: revoked.drop_guard() })
+        Ok(Self { config, oauth, issuer, stranger, _revoke_on_replacement: revoked.drop_guard() })
     }
 
     pub async fn authenticate(&self, host: &Shared, header: Option<&HeaderValue>) -> Result<Arc<Caller>, Refusal> {
@@ -78,7 +105,8 @@ impl Door {
             // The key may have been made a moment ago.
             _ => {
                 host.key_changes.settled().await;
-                host.keyring.authenticate(token).ok_or(Refusal::WrongCredential)
+                let issued = || self.issuer.as_ref()?.authenticate(token, &host.keyring);
+                host.keyring.authenticate(token).or_else(issued).ok_or(Refusal::WrongCredential)
             }
         }
     }
@@ -90,6 +118,22 @@ impl Door {
             Refusal::WrongCredential => r#"error="invalid_token", "#,
             Refusal::InsufficientScope => r#"error="insufficient_scope", "#,
         };
-        format!("Bearer {error}{}", self.oauth.as_ref().map_or_else(|| r#"realm="toolyard""#.into(), OAuth::challenge))
+        let Some((oauth, site)) = self.config.oauth.as_ref().zip(self.config.site()) else {
+            return format!(r#"Bearer {error}realm="toolyard""#);
+        };
+        let scopes = oauth.scopes.keys().map(String::as_str).collect::<Vec<_>>().join(" ");
+        let scopes = if scopes.is_empty() { scopes } else { format!(r#", scope="{scopes}""#) };
+        format!(r#"Bearer {error}resource_metadata="{site}/.well-known/oauth-protected-resource/mcp"{scopes}"#)
+    }
+
+    /// The document of RFC 9728.
+    pub fn resource_metadata(&self) -> Option<Value> {
+        let (oauth, site) = self.config.oauth.as_ref().zip(self.config.site())?;
+        let issuer = if self.issuer.is_some() { site } else { &oauth.issuer };
+        let mut metadata = json!({ "resource": format!("{site}/mcp"), "authorization_servers": [issuer], "bearer_methods_supported": ["header"] });
+        if !oauth.scopes.is_empty() {
+            metadata["scopes_supported"] = oauth.scopes.keys().cloned().collect();
+        }
+        Some(metadata)
     }
 }

@@ -51,6 +51,11 @@ impl Entry {
             key,
         }
     }
+
+    /// With part of the hash, so that a new key never inherits what an old one with its id was given.
+    fn reference(&self) -> String {
+        format!("{}.{}", self.key.id, hex::encode(&Sha256::digest(&self.hash)[..8]))
+    }
 }
 
 fn id_of(token: &str) -> Option<&str> {
@@ -87,7 +92,21 @@ impl Keyring {
     pub fn authenticate(&self, token: &str) -> Option<Arc<Caller>> {
         let keys = self.by_id.load();
         let entry = keys.get(id_of(token)?)?;
-        if !bool::from(Sha256::digest(token).as_slice().ct_eq(&entry.hash)) || entry.caller.has_expired() {
+        bool::from(Sha256::digest(token).as_slice().ct_eq(&entry.hash)).then(|| self.admit(entry))?
+    }
+
+    /// A name for this token's key that is no credential itself, and the key's caller.
+    pub fn reference(&self, token: &str) -> Option<(String, Arc<Caller>)> {
+        let caller = self.authenticate(token)?;
+        Some((self.by_id.load().get(id_of(token)?)?.reference(), caller))
+    }
+
+    pub fn by_reference(&self, reference: &str) -> Option<Arc<Caller>> {
+        self.admit(self.by_id.load().get(reference.split_once('.')?.0).filter(|entry| entry.reference() == reference)?)
+    }
+
+    fn admit(&self, entry: &Entry) -> Option<Arc<Caller>> {
+        if entry.caller.has_expired() {
             return None;
         }
         let now = Timestamp::now().as_second();

@@ -61,7 +61,7 @@ struct Claims {
 }
 
 /// Keys fetched in the clear could be anyone's.
-fn secure(url: &str) -> Option<Url> {
+pub(super) fn secure(url: &str) -> Option<Url> {
     let is_local = |url: &Url| url.host_str().is_some_and(crate::http::is_loopback_name);
     Url::parse(url).ok().filter(|url| url.scheme() == "https" || url.scheme() == "http" && is_local(url))
 }
@@ -69,15 +69,14 @@ fn secure(url: &str) -> Option<Url> {
 impl OAuth {
     pub fn new(
         config: &OAuthConfig,
-        public_url: Option<&Url>,
+        site: &str,
         network: Arc<Network>,
         revoked: CancellationToken,
     ) -> Result<Self, Error> {
         let invalid = |problem: &str| Error::Invalid(format!("`[http.oauth]` {problem}"));
-        let site = public_url
-            .ok_or_else(|| invalid("needs `public_url` under `[http]`, since tokens are issued for that address"))?;
+
         let issuer = secure(&config.issuer)
-            .ok_or_else(|| invalid("needs an `issuer` that is an https:// URL, or http:// on loopback"))?;
+            .ok_or_else(|| invalid("needs an `issuer` that is \"self\", an https:// URL, or http:// on loopback"))?;
         if config.scopes.is_empty() {
             return Err(invalid(
                 r#"needs `scopes`, to say what a token may call: scopes."mcp:tools" = { servers = ["*"] }"#,
@@ -88,11 +87,11 @@ impl OAuth {
         }) {
             return Err(invalid(&format!("has `{odd}`, which cannot be an OAuth scope")));
         }
-        let site = site.as_str().trim_end_matches('/').trim_end_matches("/mcp").to_owned();
+
         Ok(Self {
             config: config.clone(),
             issuer,
-            site,
+            site: site.into(),
             network,
             revoked,
             keys: Mutex::default(),
@@ -102,26 +101,6 @@ impl OAuth {
 
     fn resource(&self) -> String {
         format!("{}/mcp", self.site)
-    }
-
-    /// The document of RFC 9728.
-    pub fn metadata(&self) -> Value {
-        json!({
-            "resource": self.resource(),
-            "authorization_servers": [self.config.issuer],
-            "scopes_supported": self.config.scopes.keys().collect::<Vec<_>>(),
-            "bearer_methods_supported": ["header"],
-        })
-    }
-
-    /// The parameters that point a client to that document.
-    pub fn challenge(&self) -> String {
-        let scopes: Vec<&str> = self.config.scopes.keys().map(String::as_str).collect();
-        format!(
-            r#"resource_metadata="{}/.well-known/oauth-protected-resource/mcp", scope="{}""#,
-            self.site,
-            scopes.join(" ")
-        )
     }
 
     pub async fn authenticate(&self, token: &str) -> Result<Arc<Caller>, Refusal> {

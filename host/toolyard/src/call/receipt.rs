@@ -11,6 +11,7 @@ use toolyard_sandbox::{Call, Failure};
 use uuid::Uuid;
 
 use super::mask::mask;
+use crate::admin::figures::Figures;
 use crate::builder::ReceiptListener;
 use crate::catalog::Runtime;
 use crate::host::Shared;
@@ -58,11 +59,12 @@ pub(crate) enum Ending<'a> {
 pub(crate) struct Record<'a> {
     journal: Option<&'a Writer>,
     listeners: &'a [ReceiptListener],
+    figures: &'a Figures,
     caller: &'a Caller,
     kind: &'static str,
     name: &'a str,
     arguments: &'a str,
-    id: String,
+    pub(super) id: String,
     at: String,
     started: Instant,
     target: Option<Arc<Runtime>>,
@@ -80,6 +82,7 @@ impl<'a> Record<'a> {
         Self {
             journal: host.journal.as_ref(),
             listeners: &host.listeners,
+            figures: &host.figures,
             name: if name.len() > NAME_CHARACTERS { excerpt(name, NAME_CHARACTERS) } else { name },
             id: Uuid::new_v4().hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned(),
             at: clock::now(),
@@ -174,6 +177,12 @@ impl<'a> Record<'a> {
         {
             self.listeners.iter().for_each(|listener| listener(&receipt));
         }
+        let micros = self.started.elapsed().as_micros() as u64;
+        if let Some(target) =
+            self.target.as_ref().filter(|_| self.kind == "tool_call" && !matches!(ending, Ending::Asked))
+        {
+            self.figures.count(&target.plan.name, self.name, !matches!(ending, Ending::Ok), micros);
+        }
         let Some(journal) = self.journal else { return false };
         let (outcome, error) = match ending {
             Ending::Ok => ("ok", None),
@@ -188,7 +197,7 @@ impl<'a> Record<'a> {
                 )
             }
         };
-        let micros = self.started.elapsed().as_micros() as u64;
+
         let is_behind = journal.append(self.kind, |entry| {
             self.write_common(entry, receipt);
             entry.value("outcome", outcome).value("duration_us", &micros);

@@ -12,6 +12,8 @@ use crate::PluginName;
 pub struct PluginInfo {
     /// Its name.
     pub name: PluginName,
+    /// The title that an admin tool gave it.
+    pub title: Option<String>,
     /// `running`, `disabled` or `failed`.
     pub state: &'static str,
     /// Why it failed.
@@ -86,6 +88,7 @@ impl PluginInfo {
         }
         Self {
             name: plan.name.clone(),
+            title: catalog.switches.servers.get(&*plan.name).and_then(|switch| switch.title.clone()),
             state: match (&server.problem, runtime) {
                 (Some(_), _) => "failed",
                 (None, Some(_)) => "running",

@@ -27,6 +27,8 @@ pub(crate) struct Item {
     pub runtime: Arc<Runtime>,
     pub definition: Map<String, Value>,
     pub detail: Detail,
+    /// What the plugin tells the security check about this item.
+    pub caution: Option<Value>,
     rendered: [OnceLock<String>; Revision::ALL.len()],
 }
 
@@ -147,6 +149,9 @@ impl Item {
         // It offers tasks, which the host does not have.
         definition.shift_remove("execution");
         definition.insert("name".into(), name.as_str().into());
+        let caution =
+            definition.get_mut("_meta").and_then(|meta| meta.as_object_mut()?.shift_remove("toolyard/caution"));
+        definition.retain(|key, value| key != "_meta" || *value != json!({}));
         let is_allowed = |character: char| {
             if kind == Kind::Tool {
                 character.is_ascii_alphanumeric() || "_.-".contains(character)
@@ -159,7 +164,7 @@ impl Item {
                 "a name is 1 to {MAX_NAME} characters, and a tool's holds only ASCII letters, digits, `_`, `.` and `-`"
             ));
         }
-        if name.starts_with("yard-") {
+        if name.starts_with("yard-") && !runtime.plan.name.is_admin() {
             return Err("names that start with `yard-` are the host's own".into());
         }
         let detail = match kind {
@@ -188,6 +193,7 @@ impl Item {
             runtime: runtime.clone(),
             definition,
             detail,
+            caution,
             rendered: Default::default(),
         })
     }

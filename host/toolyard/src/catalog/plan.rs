@@ -1,6 +1,6 @@
 //! From the config and the `plugins/` folder to what should be loaded.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -25,6 +25,7 @@ pub(crate) struct Plan {
     pub written: Map<String, Value>,
     pub approval: Approval,
     pub(super) host_approve: Approve,
+    is_switched_off: bool,
     /// Its place among the bundled plugins, if it has the name of one.
     bundled: Option<usize>,
     pub(super) source: Source,
@@ -89,7 +90,21 @@ impl Plan {
     }
 
     pub fn is_enabled(&self) -> bool {
-        self.config.enabled != Some(false)
+        self.config.enabled != Some(false) && !self.is_switched_off
+    }
+
+    pub fn source_name(&self) -> String {
+        self.source.describe()
+    }
+
+    pub fn secret_values(&self) -> impl Iterator<Item = &String> {
+        self.secrets.values().flatten()
+    }
+
+    /// Each secret that has no value, and how to supply it.
+    pub fn missing_secrets(&self) -> impl Iterator<Item = (&String, &String)> {
+        let stored = self.secrets.iter().filter(|(name, _)| !self.config.secrets[*name].forward);
+        stored.filter_map(|(name, value)| Some((name, value.as_ref().err()?)))
     }
 
     /// The lower wins a clash.
@@ -107,6 +122,7 @@ pub(super) struct Planner<'a> {
     pub options: &'a HostBuilder,
     pub config: &'a Config,
     pub network: &'a Arc<Network>,
+    pub restarts: HashMap<PluginName, u64>,
     pub warnings: Vec<String>,
 }
 
@@ -130,6 +146,7 @@ impl Planner<'_> {
             .plugins
             .iter()
             .map(|plugin| &plugin.name)
+            .filter(|name| !name.is_admin() || self.config.admin_tools != Some(false))
             .chain(self.config.plugins.keys())
             .chain(files.keys())
             .collect();
@@ -208,7 +225,10 @@ impl Planner<'_> {
             return self.bundled(name).map(bundled).or_else(|| file.cloned().map(Source::file));
         };
         Some(match text.strip_prefix("builtin:") {
-            Some(builtin) => self.bundled(builtin).map_or_else(|| Source::Unknown(text.into()), bundled),
+            Some(builtin) => self
+                .bundled(builtin)
+                .filter(|plugin| !plugin.name.is_admin())
+                .map_or_else(|| Source::Unknown(text.into()), bundled),
             None if text.contains("://") => Source::Unknown(text.into()),
             None => Source::file(resolve(self.home(), Path::new(text))),
         })
@@ -280,9 +300,13 @@ impl Planner<'_> {
         let protected = [false, true].map(|from_writing| self.options.guarded_paths(self.config, from_writing));
         let shared_terms = ["approve", "approval", "network"].map(|key| self.config.written.get(key));
         let has_folders = !config.dirs.is_empty() || config.workspace.is_some();
+        let is_switched_off = self.config.switches.servers.get(&**name).is_some_and(|switch| switch.disabled);
         Plan {
+            is_switched_off,
             terms: json!([
                 written,
+                is_switched_off,
+                self.restarts.get(name),
                 shared_terms,
                 secrets,
                 format!("{database:?}{:?}", has_folders.then_some(&protected))

@@ -35,6 +35,7 @@ pub(crate) struct Supervisor {
     slots: BTreeMap<PluginName, Slot>,
     planned: BTreeSet<PluginName>,
     plan_warnings: Vec<String>,
+    config_problem: Option<String>,
     logged: HashSet<(Option<PluginName>, String)>,
     loaded: (mpsc::UnboundedSender<Server>, mpsc::UnboundedReceiver<Server>),
 }
@@ -71,6 +72,7 @@ impl Supervisor {
             slots: BTreeMap::new(),
             planned: BTreeSet::new(),
             plan_warnings: Vec::new(),
+            config_problem: None,
             logged: HashSet::new(),
             loaded: mpsc::unbounded_channel(),
             host,
@@ -110,12 +112,14 @@ impl Supervisor {
 
     fn rescan(&mut self) {
         let seen = self.host.config_changes.seen();
-        let refused = self.read_config().err().map(|error| format!("{error}; the previous config stays in force"));
+        self.config_problem =
+            self.read_config().err().map(|error| format!("{error}; the previous config stays in force"));
         let mut planner = Planner {
             options: &self.options,
             config: &self.config,
             network: &self.network,
-            warnings: refused.into_iter().collect(),
+            restarts: self.host.restarts.lock().clone(),
+            warnings: self.config_problem.iter().cloned().collect(),
         };
         let plans = planner.plan_all();
         self.plan_warnings = planner.warnings;
@@ -125,8 +129,8 @@ impl Supervisor {
         let mut previous = std::mem::take(&mut self.slots);
         for plan in plans {
             let HostBuilder { only, only_tool, .. } = &self.options;
-            if only.as_ref().is_none_or(|only| only.iter().any(|name| **name == *plan.name))
-                && only_tool.as_ref().is_none_or(|tool| tool.starts_with(&plan.prefix))
+            if only.as_ref().is_none_or(|only| plan.name.is_admin() || only.iter().any(|name| **name == *plan.name))
+                && only_tool.as_ref().is_none_or(|tool| tool.starts_with(&plan.prefix) || tool.starts_with("yard-"))
             {
                 let old = previous.remove(&plan.name);
                 self.slots.insert(plan.name.clone(), self.slot_for(plan, old));
@@ -143,10 +147,11 @@ impl Supervisor {
         let network =
             if has_new_network { config.network.open(self.host.home.as_ref())? } else { self.network.clone() };
         if has_new_network || config.http != self.config.http {
-            self.host.door.store(Arc::new(Door::new(config.http.clone(), network.clone())?));
+            self.host.door.store(Arc::new(Door::new(config.http.clone(), self.host.home.as_ref(), network.clone())?));
         }
-        if config.limits != self.config.limits || config.http.request_time != self.config.http.request_time {
-            tracing::warn!("`[limits]` and `http.request_time` take effect when the host next starts");
+        let (http, before) = (&config.http, &self.config.http);
+        if config.limits != self.config.limits || http.request_time != before.request_time || http.tls != before.tls {
+            tracing::warn!("`[limits]`, `http.request_time` and `http.tls` take effect when the host next starts");
         }
         (self.config, self.network) = (config, network);
         Ok(())
@@ -219,6 +224,7 @@ impl Supervisor {
             .map(|slot| Loading { plan: slot.plan.clone(), since: slot.since })
             .collect();
         let mut catalog = Catalog::new(servers, loading, self.planned.clone());
+        (catalog.config_problem, catalog.switches) = (self.config_problem.clone(), self.config.switches.clone());
         catalog.warnings.extend(self.plan_warnings.iter().map(|warning| (None, warning.clone())));
         for (server, warning) in catalog.warnings.iter().filter(|warning| !self.logged.contains(warning)) {
             tracing::warn!(server = server.as_deref(), "{warning}");

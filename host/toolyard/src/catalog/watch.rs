@@ -125,7 +125,7 @@ impl Watcher {
         let plugins = std::path::absolute(plugins).unwrap_or_else(|_| plugins.into());
         let mut folders: BTreeSet<_> =
             [real_path(&plugins)].into_iter().chain(home.map(|home| real_path(&home.secrets()))).collect();
-        interest.config.extend(home.iter().flat_map(|home| [home.config_file(), home.secrets()]));
+        interest.config.extend(home.iter().flat_map(|home| [home.config_file(), home.switches_file(), home.secrets()]));
         interest.code.push(plugins);
         interest.keys.extend(home.map(Home::keys_file));
         for files in [&mut interest.config, &mut interest.code, &mut interest.keys] {

@@ -237,7 +237,7 @@ fn plugin_table<'a>(document: &'a mut DocumentMut, plugin: &str) -> &'a mut dyn 
     subtable(subtable(document.as_table_mut(), "plugins", false), plugin, false)
 }
 
-fn subtable<'a>(parent: &'a mut dyn TableLike, key: &str, dotted: bool) -> &'a mut dyn TableLike {
+pub(super) fn subtable<'a>(parent: &'a mut dyn TableLike, key: &str, dotted: bool) -> &'a mut dyn TableLike {
     if !parent.contains_key(key) {
         let mut table = Table::new();
         table.set_implicit(true);

@@ -1,8 +1,11 @@
 use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::Deserialize;
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer};
 use url::Url;
 
 use crate::{Error, Rate, Scope, ToolFilter};
@@ -16,6 +19,10 @@ pub(crate) struct HttpConfig {
     pub anonymous: Option<AnonymousConfig>,
     pub auth: Auth,
     pub oauth: Option<OAuthConfig>,
+    pub tls: Option<TlsConfig>,
+    #[serde(deserialize_with = "addresses_or_ranges")]
+    pub trusted_proxies: Vec<IpNet>,
+    pub dashboard: bool,
     /// How long a client may take over a request's headers, and again over its body.
     #[serde(deserialize_with = "toolyard_sandbox::parse_duration")]
     pub request_time: Duration,
@@ -29,9 +36,35 @@ impl Default for HttpConfig {
             anonymous: None,
             auth: Auth::Keys,
             oauth: None,
+            tls: None,
+            trusted_proxies: Vec::new(),
+            dashboard: true,
             request_time: Duration::from_secs(30),
         }
     }
+}
+
+impl HttpConfig {
+    /// The public URL, without `/mcp` or a trailing slash.
+    pub fn site(&self) -> Option<&str> {
+        self.public_url.as_ref().map(|url| url.0.as_str().trim_end_matches('/').trim_end_matches("/mcp"))
+    }
+}
+
+fn addresses_or_ranges<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpNet>, D::Error> {
+    let parse = |text: &String| {
+        let range = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+        range
+            .map_err(|_| serde::de::Error::custom(format!("`{text}` is not an address, or a range such as 10.0.0.0/8")))
+    };
+    Vec::<String>::deserialize(deserializer)?.iter().map(parse).collect()
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TlsConfig {
+    pub cert: PathBuf,
+    pub key: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]

@@ -29,10 +29,21 @@ impl Unread {
         Self(body.map_err(drop).boxed_unsync())
     }
 
-    pub async fn read(mut self, headers: &HeaderMap, time: Duration) -> Result<Bytes, Refused> {
-        let too_large = || Refused::new(StatusCode::PAYLOAD_TOO_LARGE, RpcError::too_large().message);
+    pub async fn read(self, headers: &HeaderMap, time: Duration) -> Result<Bytes, Refused> {
+        self.read_up_to(MAX_MESSAGE_BYTES, headers, time).await
+    }
+
+    pub async fn read_up_to(mut self, limit: usize, headers: &HeaderMap, time: Duration) -> Result<Bytes, Refused> {
+        let too_large = || {
+            let other = format!("the request is larger than the limit of {}", bytesize::ByteSize(limit as u64));
+            Refused::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                if limit == MAX_MESSAGE_BYTES { RpcError::too_large().message.to_string() } else { other },
+            )
+        };
+        let limit = limit as u64;
         let declared = self.0.size_hint().lower();
-        if declared > MAX_DISCARDED_BYTES || declared > MAX_MESSAGE_BYTES as u64 && headers.contains_key(EXPECT) {
+        if declared > MAX_DISCARDED_BYTES || declared > limit && headers.contains_key(EXPECT) {
             return Err(too_large());
         }
         let (mut received, mut whole) = (0, Vec::new());
@@ -45,14 +56,14 @@ impl Unread {
                 received += data.len() as u64;
                 match received.max(declared) {
                     size if size > MAX_DISCARDED_BYTES => break,
-                    size if size > MAX_MESSAGE_BYTES as u64 => whole = Vec::new(),
+                    size if size > limit => whole = Vec::new(),
                     _ if whole.is_empty() && self.0.is_end_stream() => return Ok(data),
                     _ => whole.extend_from_slice(&data),
                 }
             }
-            if received > MAX_MESSAGE_BYTES as u64 { Err(too_large()) } else { Ok(std::mem::take(&mut whole).into()) }
+            if received > limit { Err(too_large()) } else { Ok(std::mem::take(&mut whole).into()) }
         };
-        tokio::time::timeout(time, read).await.unwrap_or_else(|_| match declared > MAX_MESSAGE_BYTES as u64 {
+        tokio::time::timeout(time, read).await.unwrap_or_else(|_| match declared > limit {
             true => Err(too_large()),
             false => Err(Refused::new(
                 StatusCode::REQUEST_TIMEOUT,

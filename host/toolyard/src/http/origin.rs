@@ -28,7 +28,8 @@ fn split_port(authority: &str) -> (&str, Option<&str>) {
         .map_or((authority, None), |(name, port)| (name, Some(port)))
 }
 
-pub(super) fn check(head: &Parts, config: &HttpConfig, options: &HttpOptions) -> Result<(), Refused> {
+/// With `is_shared`, the origins that the operator allows pass too, and not just our own.
+pub(super) fn check(head: &Parts, config: &HttpConfig, options: &HttpOptions, is_shared: bool) -> Result<(), Refused> {
     let public = config.public_url.as_ref().map(|url| &url.0);
     let authority = head
         .headers
@@ -54,7 +55,8 @@ pub(super) fn check(head: &Parts, config: &HttpConfig, options: &HttpOptions) ->
             || origin_name == name && as_address(name).is_some();
         is_same_machine && origin_port == port && matches!(url.scheme(), "http" | "https")
             || public.is_some_and(|public| public.origin() == url.origin())
-            || config.allowed_origins.iter().chain(&options.allowed_origins).any(|allowed| allowed.0 == origin)
+            || is_shared
+                && config.allowed_origins.iter().chain(&options.allowed_origins).any(|allowed| allowed.0 == origin)
     };
     match origin.to_str().ok().and_then(|text| Url::parse(text).ok()).is_some_and(is_allowed) {
         true => Ok(()),

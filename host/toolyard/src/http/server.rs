@@ -1,5 +1,6 @@
 //! The listener.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use hyper::server::conn::http1;
@@ -8,18 +9,26 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::TcpListener;
 
-use super::HttpService;
 use super::body::Unread;
+use super::{HttpService, Site};
+use crate::listeners::Listener;
 
 /// Once calls have had their whole time limit, how long a client may take to read the answer.
 const CLOSING_GRACE: Duration = Duration::from_secs(5);
 
 impl HttpService {
+    /// The address that a client on this machine uses, such as `https://127.0.0.1:8080`.
+    pub fn local_url(&self, address: SocketAddr) -> String {
+        self.0.local_url(address)
+    }
+
     /// Serves connections until `stop` resolves, and then finishes the requests in flight.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
         let (site, connections, mut stop) = (self.0, GracefulShutdown::new(), std::pin::pin!(stop));
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(site.shared().door.load().config.request_time);
+        let request_time = site.shared().door.load().config.request_time;
+        builder.timer(TokioTimer::new()).header_read_timeout(request_time);
+        let _announced = site.announce(&listener);
         loop {
             let accepted = tokio::select! {
                 accepted = listener.accept() => accepted,
@@ -35,11 +44,21 @@ impl HttpService {
                 }
             };
             _ = stream.set_nodelay(true);
-            let site = site.clone();
+            let (site, tls) = (site.clone(), site.tls.clone());
             let service = service_fn(move |request| {
                 Box::pin(site.clone().respond(http::Request::map(request, Unread::new), Some(peer.ip())))
             });
-            tokio::spawn(connections.watch(builder.serve_connection(TokioIo::new(stream), service)));
+            let (builder, watcher) = (builder.clone(), connections.watcher());
+            tokio::spawn(async move {
+                match tls {
+                    None => _ = watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await,
+                    Some(tls) => {
+                        if let Ok(Ok(stream)) = tokio::time::timeout(request_time, tls.accept(stream)).await {
+                            _ = Box::pin(watcher.watch(builder.serve_connection(TokioIo::new(stream), service))).await;
+                        }
+                    }
+                }
+            });
         }
         drop(listener);
         site.closing.cancel();
@@ -53,5 +72,27 @@ impl HttpService {
             .max()
             .unwrap_or_default();
         _ = tokio::time::timeout(longest_call.saturating_add(CLOSING_GRACE), connections.shutdown()).await;
+    }
+}
+
+impl Site {
+    fn local_url(&self, mut address: SocketAddr) -> String {
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
+    }
+
+    /// Lets `toolyard dashboard` and the security check find this listener.
+    fn announce(&self, listener: &TcpListener) -> Option<std::fs::File> {
+        let (address, door) = (listener.local_addr().ok()?, self.shared().door.load());
+        let dashboard = self.has_dashboard(&door).then(|| {
+            door.config
+                .site()
+                .filter(|_| !self.options.is_dashboard_only)
+                .map_or_else(|| self.local_url(address), Into::into)
+        });
+        let listener = Listener { address, is_tls: self.tls.is_some(), no_auth: self.options.no_auth, dashboard };
+        self.shared().home.as_ref()?.announce(&listener).ok()
     }
 }

@@ -68,6 +68,12 @@ pub(crate) fn record(home: &Home, writer: &Writer, catalog: Option<&Catalog>) ->
         let (grants, settings) = describe_config(home, &config, &before.salt);
         now.sections.extend([("grants".into(), grants), ("config".into(), settings)]);
     }
+    if let Ok(switches) = home.switches() {
+        now.sections.insert(
+            "switch".into(),
+            switches.servers.into_iter().map(|(name, switch)| (name, json!(switch))).collect(),
+        );
+    }
     if let Some(catalog) = catalog {
         let plugins = now.sections.entry("plugin".into()).or_default();
         plugins.retain(|name, _| catalog.is_planned(name));

@@ -41,7 +41,7 @@ impl Entry {
     }
 
     /// A write that began and has no outcome, shown as the call that it was.
-    fn unfinished(self, outcome: &str) -> Self {
+    pub(super) fn unfinished(self, outcome: &str) -> Self {
         let mut entry: Value = serde_json::from_str(&self.json).unwrap_or_default();
         (entry["kind"], entry["outcome"]) = (entry["of"].clone(), json!(outcome));
         entry.as_object_mut().map(|members| members.shift_remove("of"));
@@ -68,11 +68,31 @@ pub struct Filter {
     pub outcome: Option<String>,
 }
 
+impl Filter {
+    pub(super) fn matcher(&self) -> impl Fn(&Entry) -> bool + Send + Sync + use<> {
+        let (filter, since, until) = (self.clone(), self.since.map(clock::format), self.until.map(clock::format));
+        let is = |wanted: &Option<String>, found: Option<&String>| wanted.is_none() || wanted.as_ref() == found;
+        move |entry| {
+            let receipt = entry.receipt.as_ref();
+            since.as_ref().is_none_or(|since| entry.at >= *since)
+                && until.as_ref().is_none_or(|until| entry.at < *until)
+                && is(&filter.kind, Some(&entry.kind))
+                && is(&filter.caller, receipt.and_then(|receipt| receipt.caller.as_ref()))
+                && is(&filter.server, receipt.and_then(|receipt| receipt.server.as_ref()))
+                && is(&filter.outcome, entry.outcome.as_ref())
+                && filter
+                    .tool
+                    .as_ref()
+                    .is_none_or(|globs| receipt.is_some_and(|receipt| globs.matches_name(&receipt.tool)))
+        }
+    }
+}
+
 /// The journal's sealed entries, oldest first. They are not verified.
 pub struct Entries {
     journal: Journal,
-    filter: Filter,
-    period: (Option<String>, Option<String>),
+    since: Option<Timestamp>,
+    admits: Box<dyn Fn(&Entry) -> bool + Send + Sync>,
     is_following: bool,
     sources: Vec<Source>,
     by_stream: HashMap<String, usize>,
@@ -102,10 +122,10 @@ impl Journal {
     }
 
     fn open_entries(&self, filter: Filter, is_following: bool) -> Result<Entries, Error> {
-        let period = (filter.since.map(clock::format), filter.until.map(clock::format));
+        let (since, admits) = (filter.since, Box::new(filter.matcher()));
         let (sources, by_stream, due, batch) = Default::default();
         let mut entries =
-            Entries { journal: self.clone(), filter, period, is_following, sources, by_stream, due, batch };
+            Entries { journal: self.clone(), since, admits, is_following, sources, by_stream, due, batch };
         entries.refresh().map(|()| entries)
     }
 }
@@ -123,7 +143,7 @@ impl Entries {
                 };
                 // A file's time can lag the clock by a tick, or on some file systems by two seconds.
                 let is_too_old = |time: std::time::SystemTime| {
-                    self.filter.since.is_some_and(|since| time + std::time::Duration::from_secs(2) < since.into())
+                    self.since.is_some_and(|since| time + std::time::Duration::from_secs(2) < since.into())
                 };
                 while first < last && written(first).is_some_and(is_too_old) {
                     first += 1;
@@ -142,18 +162,6 @@ impl Entries {
             }
         }
         Ok(())
-    }
-
-    fn admits(&self, entry: &Entry) -> bool {
-        let is = |wanted: &Option<String>, found: Option<&String>| wanted.is_none() || wanted.as_ref() == found;
-        let (filter, receipt, (since, until)) = (&self.filter, entry.receipt.as_ref(), &self.period);
-        since.as_ref().is_none_or(|since| entry.at >= *since)
-            && until.as_ref().is_none_or(|until| entry.at < *until)
-            && is(&filter.kind, Some(&entry.kind))
-            && is(&filter.caller, receipt.and_then(|receipt| receipt.caller.as_ref()))
-            && is(&filter.server, receipt.and_then(|receipt| receipt.server.as_ref()))
-            && is(&filter.outcome, entry.outcome.as_ref())
-            && filter.tool.as_ref().is_none_or(|globs| receipt.is_some_and(|receipt| globs.matches_name(&receipt.tool)))
     }
 
     /// Reads on until the source has an entry ready, or has no more.
@@ -201,7 +209,7 @@ impl Iterator for Entries {
                 Some(next) => self.due.push(Reverse((next.at.clone(), index))),
                 None => self.sources[index].ready.shrink_to_fit(),
             }
-            if let Some(entry) = entry.filter(|entry| self.admits(entry)) {
+            if let Some(entry) = entry.filter(|entry| (self.admits)(entry)) {
                 return Some(Ok(entry));
             }
         }

@@ -21,7 +21,7 @@ const MAX_FINDINGS: usize = 100;
 const MAX_MANIFEST_BYTES: u64 = 64 << 20;
 
 /// What checking found.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize)]
 #[non_exhaustive]
 pub struct Report {
     /// How many entries were checked.

@@ -102,6 +102,10 @@ impl Writer {
         queue.counts[event as usize] += 1;
     }
 
+    pub fn is_failing(&self) -> bool {
+        self.shared.queue.lock().is_failing
+    }
+
     fn request_sync(&self) -> oneshot::Receiver<Written> {
         let (sender, receiver) = oneshot::channel();
         let mut queue = self.shared.queue.lock();

@@ -72,7 +72,15 @@ impl Network {
 
     /// Each plugin has its own pool, since a connection was checked against one plugin's grants.
     pub(super) fn client(&self, plugin: Arc<str>, grants: Vec<NetGrant>) -> Client {
-        let connector = Connector { plugin, grants: grants.into(), proxy: self.proxy.clone() };
+        self.client_through(Connector {
+            plugin,
+            grants: grants.into(),
+            proxy: self.proxy.clone(),
+            is_public_only: false,
+        })
+    }
+
+    fn client_through(&self, connector: Connector) -> Client {
         let connector = HttpsConnectorBuilder::new()
             .with_tls_config(self.tls().clone())
             .https_or_http()
@@ -88,7 +96,22 @@ impl Network {
 
     /// Fetches a small document for the host itself, from a URL that the operator chose.
     pub async fn get(&self, url: &Url) -> Result<Bytes, BoxError> {
-        let client = self.client("the host".into(), vec![url.origin().ascii_serialization().parse()?]);
+        self.fetch(url, false).await
+    }
+
+    /// Like [`Self::get`], for a URL that a stranger chose: it must lead to a public address.
+    pub async fn get_public(&self, url: &Url) -> Result<Bytes, BoxError> {
+        self.fetch(url, true).await
+    }
+
+    async fn fetch(&self, url: &Url, is_public_only: bool) -> Result<Bytes, BoxError> {
+        let grants = [url.origin().ascii_serialization().parse()?].into();
+        let client = self.client_through(Connector {
+            plugin: "the host".into(),
+            grants,
+            proxy: self.proxy.clone(),
+            is_public_only,
+        });
         let fetch = async {
             let response = client.request(http::Request::get(url.as_str()).body(WasiBody::default())?).await?;
             if !response.status().is_success() {
@@ -117,12 +140,14 @@ pub(crate) struct Connector {
     plugin: Arc<str>,
     grants: Arc<[NetGrant]>,
     proxy: Option<Tunnel<HttpConnector>>,
+    is_public_only: bool,
 }
 
 impl Connector {
     async fn connect(mut self, uri: Uri) -> Result<TokioIo<TcpStream>, BoxError> {
         let url = Url::parse(&uri.to_string())?;
         let reach = super::grant::reach(&self.grants, &url).ok_or("no grant covers this origin")?;
+        let reach = if self.is_public_only { Reach::Public } else { reach };
         // Behind a proxy, outside names often do not resolve here. The certificate vouches for these.
         if let (Some(proxy), Reach::PublicOrPrivate) = (&mut self.proxy, reach) {
             return through(proxy, uri).await;

@@ -1,0 +1,36 @@
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result};
+use toolyard::{Home, HttpOptions};
+
+use super::Selection;
+use super::serve::{listen, parse_address, stop_signal};
+use crate::print::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Serve it at this address, even if a host is running [default: that host's, or else a free port on 127.0.0.1]
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    http: Option<SocketAddr>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Args {
+    pub async fn run(self, home: Home) -> Result<()> {
+        if let Some(site) = home.running_dashboard().filter(|_| self.http.is_none()) {
+            say!("{}", home.dashboard_link(&site)?);
+            eprintln!("Open this link to sign in. It works once, within five minutes.");
+            return Ok(());
+        }
+        let (stop, address) = (stop_signal()?, self.http.map_or_else(|| parse_address("0"), Ok)?);
+        let host = self.selection.builder(home.clone())?.build()?;
+        let service = host.http_service(HttpOptions::default().listening_on(address).dashboard_only())?;
+        let listener = listen(address).with_context(|| format!("cannot listen on {address}"))?;
+        say!("{}", home.dashboard_link(&service.local_url(listener.local_addr()?))?);
+        eprintln!("Open this link to sign in. It works once, within five minutes. Ctrl-C stops the dashboard.");
+        service.serve(listener, stop).await;
+        host.shutdown().await;
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! The host as its own OAuth authorization server. A person signs in with their key, and each
+//! token stands for that key: it has the key's scope, and dies with it.
+
+mod clients;
+mod sign_ins;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use base64::prelude::*;
+pub(crate) use clients::Client;
+use jiff::Timestamp;
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+pub(crate) use sign_ins::{Presented, SignIn};
+use toolyard_sandbox::Network;
+
+use super::Keyring;
+use crate::error::AtPath;
+use crate::{Caller, Error, Home, disk};
+
+const ACCESS_SECONDS: i64 = 900;
+
+pub(crate) struct Issuer {
+    /// The public URL, without a trailing slash.
+    pub site: String,
+    keys: (EncodingKey, DecodingKey),
+    network: Arc<Network>,
+    /// Sign-ins whose code or refresh token came twice, until their access tokens expire.
+    cancelled: Mutex<HashMap<String, i64>>,
+}
+
+/// An OAuth error: its code, and its description.
+pub(crate) struct Denied(pub &'static str, pub String);
+
+pub(crate) fn denied(code: &'static str, description: &str) -> Denied {
+    Denied(code, description.into())
+}
+
+#[derive(Deserialize, Serialize)]
+struct Access {
+    iss: String,
+    aud: String,
+    /// Names the key.
+    sub: String,
+    /// Names the sign-in.
+    sid: String,
+    jti: String,
+    exp: i64,
+}
+
+fn random_text() -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())
+}
+
+impl Issuer {
+    pub fn new(site: &str, home: &Home, network: Arc<Network>) -> Result<Self, Error> {
+        let (_lock, path) = (home.lock("token-key")?, home.data().join("host/token.key"));
+        let secret = match disk::read_text(&path).at(&path)?.filter(|text| text.len() >= 48) {
+            Some(secret) => secret,
+            None => {
+                let secret = format!("hs256:{}\n", random_text());
+                disk::replace(&path, secret.as_bytes()).at(&path).map(|()| secret)?
+            }
+        };
+        let unusable = |error: jsonwebtoken::errors::Error| Error::Invalid(format!("{}: {error}", path.display()));
+        let keys = (
+            EncodingKey::from_secret(secret.as_bytes()).map_err(unusable)?,
+            DecodingKey::from_secret(secret.as_bytes()).map_err(unusable)?,
+        );
+        Ok(Self { site: site.into(), keys, network, cancelled: Mutex::default() })
+    }
+
+    /// The document of RFC 8414.
+    pub fn metadata(&self) -> Value {
+        let site = &self.site;
+        json!({
+            "issuer": site,
+            "authorization_endpoint": format!("{site}/oauth/authorize"),
+            "token_endpoint": format!("{site}/oauth/token"),
+            "registration_endpoint": format!("{site}/oauth/register"),
+            "response_types_supported": ["code"],
+            "grant_types_supported": ["authorization_code", "refresh_token"],
+            "code_challenge_methods_supported": ["S256"],
+            "token_endpoint_auth_methods_supported": ["none"],
+            "client_id_metadata_document_supported": true,
+            "authorization_response_iss_parameter_supported": true,
+        })
+    }
+
+    /// Refuses a request for a token that is meant for some other server.
+    pub fn check_resource(&self, resource: Option<&str>) -> Result<(), Denied> {
+        let is_ours =
+            |resource: &str| resource.trim_end_matches('/').trim_end_matches("/mcp").eq_ignore_ascii_case(&self.site);
+        resource
+            .is_none_or(is_ours)
+            .then_some(())
+            .ok_or_else(|| denied("invalid_target", "`resource` is not this server"))
+    }
+
+    fn sign(&self, claims: &impl Serialize) -> String {
+        jsonwebtoken::encode(&Header::new(Algorithm::HS256), claims, &self.keys.0).expect("HMAC signs any claims")
+    }
+
+    /// The audience keeps a client id from passing as a token.
+    fn open<T: DeserializeOwned>(&self, token: &str, audience: &str) -> Option<T> {
+        let mut validation = Validation::new(Algorithm::HS256);
+        validation.set_required_spec_claims(&["aud"]);
+        validation.set_audience(&[audience]);
+        validation.leeway = 0;
+        jsonwebtoken::decode(token, &self.keys.1, &validation).ok().map(|token| token.claims)
+    }
+
+    fn audience(&self) -> String {
+        format!("{}/mcp", self.site)
+    }
+
+    /// The answer of the token endpoint.
+    fn tokens(&self, sign_in: &str, key: &str, refresh_token: &str) -> Value {
+        let exp = Timestamp::now().as_second() + ACCESS_SECONDS;
+        let access = Access {
+            iss: self.site.clone(),
+            aud: self.audience(),
+            sub: key.into(),
+            sid: sign_in.into(),
+            jti: uuid::Uuid::new_v4().to_string(),
+            exp,
+        };
+        json!({ "access_token": self.sign(&access), "token_type": "Bearer", "expires_in": ACCESS_SECONDS, "refresh_token": refresh_token })
+    }
+
+    fn cancel(&self, sign_in: &str) {
+        let (now, mut cancelled) = (Timestamp::now().as_second(), self.cancelled.lock());
+        cancelled.retain(|_, until| *until > now);
+        cancelled.insert(sign_in.into(), now + ACCESS_SECONDS);
+    }
+
+    pub fn authenticate(&self, token: &str, keyring: &Keyring) -> Option<Arc<Caller>> {
+        let access: Access = self
+            .open(token, &self.audience())
+            .filter(|access: &Access| !self.cancelled.lock().contains_key(&access.sid))?;
+        let key = keyring.by_reference(&access.sub)?;
+        let expires = Timestamp::from_second(access.exp).ok().into_iter().chain(key.expires).min();
+        // It was issued for MCP, so it has none of the key's routes.
+        Some(Arc::new(Caller { routes: Vec::new(), expires, ..Caller::clone(&key) }))
+    }
+}

@@ -1,0 +1,108 @@
+//! Who a client is. A registered client's id is its own signed description, so registering stores
+//! nothing and no number of registrations can fill anything.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{Denied, Issuer, denied};
+use crate::http::is_loopback_name;
+
+const AUDIENCE: &str = "client";
+const MAX_REDIRECTS: usize = 10;
+const MAX_REDIRECT_BYTES: usize = 2000;
+const MAX_NAME_CHARACTERS: usize = 100;
+/// These run or read something in the browser, where the rest name a site or an app.
+const BANNED_SCHEMES: [&str; 9] = ["javascript", "data", "vbscript", "file", "blob", "about", "ftp", "ws", "wss"];
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Client {
+    /// Its own claim, which nobody has checked.
+    pub client_name: Option<String>,
+    redirect_uris: Vec<String>,
+}
+
+fn is_local(url: &Url) -> bool {
+    url.host_str().is_some_and(is_loopback_name)
+}
+
+impl Client {
+    fn read(metadata: &Value) -> Result<Self, Denied> {
+        let mut client =
+            Self::deserialize(metadata).map_err(|error| Denied("invalid_client_metadata", error.to_string()))?;
+        client.client_name = client.client_name.map(|name| {
+            name.chars()
+                .filter(|character| character.is_alphanumeric() || character.is_ascii_graphic() || *character == ' ')
+                .take(MAX_NAME_CHARACTERS)
+                .collect()
+        });
+        let is_safe = |url: Url| {
+            url.fragment().is_none()
+                && url.username().is_empty()
+                && !BANNED_SCHEMES.contains(&url.scheme())
+                && (url.scheme() != "http" || is_local(&url))
+        };
+        let uris = &client.redirect_uris;
+        match (1..=MAX_REDIRECTS).contains(&uris.len())
+            && uris.concat().len() <= MAX_REDIRECT_BYTES
+            && uris.iter().all(|uri| Url::parse(uri).is_ok_and(is_safe))
+        {
+            true => Ok(client),
+            false => Err(Denied(
+                "invalid_redirect_uri",
+                format!(
+                    "`redirect_uris` holds 1 to {MAX_REDIRECTS} URIs, of {MAX_REDIRECT_BYTES} bytes in all: https, http on loopback, or an app's own scheme"
+                ),
+            )),
+        }
+    }
+
+    /// The redirect, if it is exactly one that the client gave. One on loopback that was given
+    /// with no port takes any, since a desktop client cannot know which will be free (RFC 8252).
+    pub fn redirect(&self, uri: &str) -> Option<Url> {
+        let url = Url::parse(uri).ok()?;
+        let mut without_port =
+            Some(url.clone()).filter(|url| url.scheme() == "http" && is_local(url) && url.as_str() == uri);
+        without_port.iter_mut().for_each(|url| _ = url.set_port(None));
+        self.redirect_uris
+            .iter()
+            .any(|given| given == uri || without_port.as_ref().is_some_and(|url| url.as_str() == given))
+            .then_some(url)
+    }
+}
+
+impl Issuer {
+    /// Dynamic registration (RFC 7591).
+    pub fn register(&self, metadata: &Value) -> Result<Value, Denied> {
+        let mut registered = json!(Client::read(metadata)?);
+        registered.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
+        let mut claims = registered.clone();
+        (claims["aud"], claims["jti"]) = (AUDIENCE.into(), hex::encode(rand::random::<[u8; 8]>()).into());
+        (registered["client_id"], registered["token_endpoint_auth_method"]) =
+            (self.sign(&claims).into(), "none".into());
+        (registered["grant_types"], registered["response_types"]) =
+            (json!(["authorization_code", "refresh_token"]), json!(["code"]));
+        Ok(registered)
+    }
+
+    /// The client with this id: one that registered, or the URL of a metadata document.
+    pub async fn client(&self, id: &str) -> Result<Client, Denied> {
+        let Some(url) = Url::parse(id).ok().filter(|url| {
+            url.scheme() == "https" && url.path() != "/" && url.fragment().is_none() && url.username().is_empty()
+        }) else {
+            return self
+                .open(id, AUDIENCE)
+                .ok_or_else(|| denied("invalid_client", "this client is not registered here"));
+        };
+        // A stranger chose the URL. Only a host that is itself on loopback looks there.
+        let is_local_trial = is_local(&url) && Url::parse(&self.site).is_ok_and(|site| is_local(&site));
+        let fetched = if is_local_trial { self.network.get(&url).await } else { self.network.get_public(&url).await };
+        let document = fetched
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok())
+            .filter(|document| document["client_id"] == id);
+        Client::read(&document.ok_or_else(|| {
+            denied("invalid_client", "the client's metadata document could not be fetched, or is not this client's")
+        })?)
+    }
+}

@@ -1,0 +1,295 @@
+//! The security check.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::catalog::{Catalog, Server};
+use crate::home::real_path;
+use crate::host::Shared;
+use crate::name::ADMIN_SERVER;
+use crate::{Error, Home, Host};
+
+const UNUSED_AFTER: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+/// How much a finding matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Something is broken or exposed.
+    Error,
+    /// It is a risk, which may be meant.
+    Warning,
+    /// It is worth knowing.
+    Note,
+}
+
+/// Something unsafe or broken, and its fix.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// How much it matters.
+    pub severity: Severity,
+    /// Which check found it.
+    pub check: &'static str,
+    /// The plugin that it concerns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    /// What is wrong.
+    pub message: String,
+    /// What to do.
+    pub fix: String,
+}
+
+impl Host {
+    /// What is unsafe or broken in the home and its plugins, the worst first.
+    pub async fn security_check(&self) -> Result<Vec<Finding>, Error> {
+        self.shared.catalog_without(|_| true).await;
+        self.shared.security_check().await
+    }
+}
+
+impl Shared {
+    pub(crate) async fn security_check(self: &Arc<Self>) -> Result<Vec<Finding>, Error> {
+        let catalog = self.listable().await;
+        self.with_home(move |host, home| {
+            let mut check = Check { home, server: None, findings: Vec::new() };
+            check.listeners(host);
+            check.files();
+            check.keys(&catalog);
+            check.catalog(&catalog);
+            check.findings.sort_by_key(|finding| finding.severity);
+            Ok(check.findings)
+        })
+        .await
+    }
+}
+
+struct Check<'a> {
+    home: &'a Home,
+    server: Option<String>,
+    findings: Vec<Finding>,
+}
+
+use Severity::{Note, Warning};
+
+impl Check<'_> {
+    fn found(&mut self, severity: Severity, check: &'static str, message: impl Into<String>, fix: impl Into<String>) {
+        self.findings.push(Finding {
+            severity,
+            check,
+            server: self.server.clone(),
+            message: message.into(),
+            fix: fix.into(),
+        });
+    }
+
+    fn listeners(&mut self, host: &Shared) {
+        let door = host.door.load();
+        for listener in self.home.listeners() {
+            let address = listener.address;
+            if listener.no_auth {
+                self.found(
+                    Warning,
+                    "listener",
+                    format!("{address} is open to every program and user on this machine, with no key"),
+                    "drop --no-auth, and use `toolyard key create`",
+                );
+            } else if !address.ip().is_loopback() && !listener.is_tls {
+                let fix = "set `tls` under `[http]`, or listen on 127.0.0.1 behind a proxy that serves HTTPS";
+                self.found(
+                    Warning,
+                    "listener",
+                    format!("{address} is open to the network without TLS, so keys cross it in the clear"),
+                    fix,
+                );
+            } else if !address.ip().is_loopback() {
+                self.found(
+                    Note,
+                    "listener",
+                    format!("{address} is open to the network"),
+                    r#"if others can reach it, set `approve = "writes"` and `approval = "person"`"#,
+                );
+            }
+        }
+        let catalog = host.catalog.load();
+        let open: Vec<_> = catalog.visible(toolyard_protocol::listing::Kind::Tool, &door.stranger).collect();
+        let fix = "narrow `anonymous` under `[http]`, with `servers` and `tools.allow`";
+        if open.iter().any(|item| **item.server() == *ADMIN_SERVER) {
+            self.found(Severity::Error, "anonymous", "anonymous callers can use the admin tools", fix);
+        } else if let Some(item) = open.iter().find(|item| item.tool().is_some_and(|tool| tool.writes)) {
+            self.found(
+                Warning,
+                "anonymous",
+                format!("anonymous callers can use tools that write, such as {}", item.name),
+                fix,
+            );
+        }
+    }
+
+    #[cfg(unix)]
+    fn files(&mut self) {
+        use std::os::unix::fs::PermissionsExt;
+        let home = self.home;
+        let inside = |folder| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let private = [home.keys_file(), home.data(), home.data().join("signing.key"), home.secrets()]
+            .into_iter()
+            .chain(inside(home.secrets()));
+        let trusted = [home.path().to_owned(), home.config_file(), home.plugins(), home.cache()]
+            .into_iter()
+            .chain(inside(home.plugins()));
+        for (path, loose, verb, mode) in private
+            .map(|path| (path, 0o077, "read", "go-rwx"))
+            .chain(trusted.map(|path| (path, 0o022, "change", "go-w")))
+        {
+            if let Some(actual) = path
+                .metadata()
+                .ok()
+                .map(|metadata| metadata.permissions().mode() & 0o777)
+                .filter(|actual| actual & loose != 0)
+            {
+                let fix = shlex::try_join(["chmod", mode, &path.to_string_lossy()]).unwrap_or_default();
+                let is_group_only = actual & loose & 0o007 == 0;
+                let message = format!("{} has mode {actual:o}, so other users can {verb} it", path.display());
+                self.found(if is_group_only { Warning } else { Severity::Error }, "file_mode", message, fix);
+            }
+        }
+    }
+
+    #[cfg(not(unix))]
+    fn files(&mut self) {}
+
+    fn keys(&mut self, catalog: &Catalog) {
+        let keys = self
+            .home
+            .keys()
+            .map_err(|error| self.found(Severity::Error, "keys", error.to_string(), "restore keys.json from a backup"));
+        let now = Timestamp::now();
+        for key in keys.unwrap_or_default() {
+            let (name, revoke) =
+                (&key.name, shlex::try_join(["toolyard", "key", "revoke", &key.name]).unwrap_or_default());
+            let idle = now.duration_since(key.last_used.unwrap_or(key.created));
+            match key.expires {
+                Some(end) if end <= now => {
+                    self.found(Note, "key_expired", format!("the key `{name}` has expired"), &revoke)
+                }
+                _ if idle > UNUSED_AFTER => self.found(
+                    Warning,
+                    "key_unused",
+                    format!("the key `{name}` has been unused for {} days", idle.as_hours() / 24),
+                    &revoke,
+                ),
+                _ if key.last_used.is_none() => self.found(
+                    Note,
+                    "key_unused",
+                    format!("the key `{name}` is unused so far"),
+                    format!("if nobody needs it: {revoke}"),
+                ),
+                _ => {}
+            }
+            if key.expires.is_none() {
+                self.found(
+                    Warning,
+                    "key_never_expires",
+                    format!("the key `{name}` never expires"),
+                    format!("{revoke}, and create it again with --expires 90d"),
+                );
+            }
+            for unknown in key
+                .servers
+                .iter()
+                .filter(|server| *server != "*" && *server != ADMIN_SERVER && !catalog.is_planned(server))
+            {
+                self.found(
+                    Note,
+                    "key_scope",
+                    format!("the key `{name}` names `{unknown}`, which is not served"),
+                    format!("if that is a slip: {revoke}"),
+                );
+            }
+        }
+    }
+
+    fn catalog(&mut self, catalog: &Catalog) {
+        catalog
+            .config_problem
+            .iter()
+            .for_each(|problem| self.found(Severity::Error, "config", problem, "correct that line of toolyard.toml"));
+        for (server, warning) in
+            catalog.warnings.iter().filter(|(_, warning)| Some(warning) != catalog.config_problem.as_ref())
+        {
+            self.server = server.as_ref().map(ToString::to_string);
+            // Each of these ends with its remedy, where it has one.
+            let (message, fix) = warning
+                .rsplit_once("; ")
+                .unwrap_or((warning, "have the plugin's author change it, or leave it out with a `tools` filter"));
+            self.found(Warning, "catalog", message, fix);
+        }
+        for server in catalog.plugins().filter(|server| server.plan.is_enabled()) {
+            self.server = Some(server.name().to_string());
+            self.plugin(server);
+        }
+    }
+
+    fn plugin(&mut self, server: &Server) {
+        let (name, config) = (server.name(), &server.plan.config);
+        if let Some(problem) = &server.problem {
+            self.found(
+                Severity::Error,
+                "failed_to_load",
+                format!("{name} failed to load: {problem}"),
+                format!("mend or remove it; `toolyard inspect {name}` shows more"),
+            );
+        }
+        for dir in &config.dirs {
+            let folder = real_path(&self.home.resolve(&dir.host));
+            let holds_a_users_files = std::env::home_dir().is_some_and(|user| {
+                user.starts_with(&folder)
+                    || [".ssh", ".aws", ".config", ".gnupg"].iter().any(|name| folder.starts_with(user.join(name)))
+            });
+            if holds_a_users_files || folder.components().count() <= 2 {
+                let fix = shlex::try_join(["toolyard", "grant", name, "dir", &folder.to_string_lossy(), "--revoke"])
+                    .unwrap_or_default();
+                let message = format!(
+                    "{name} may {} all of {}, which is a wide grant",
+                    if dir.write { "change" } else { "read" },
+                    folder.display()
+                );
+                self.found(Warning, "wide_grant", message, format!("{fix}, and grant a folder inside it"));
+            }
+        }
+        for wildcard in config.net.iter().map(ToString::to_string).filter(|grant| grant.starts_with("*.")) {
+            let fix = format!("toolyard grant {name} net '{wildcard}' --revoke, and grant the hosts that it needs");
+            self.found(
+                Warning,
+                "wide_grant",
+                format!("{name} may reach every host under {wildcard}, which is a wide grant"),
+                fix,
+            );
+        }
+        if !config.net.is_empty() && !config.dirs.is_empty() {
+            self.found(
+                Note,
+                "wide_grant",
+                format!("{name} has both files and the network, so it can send the one over the other"),
+                "if it does not need both, revoke one",
+            );
+        }
+        for (secret, remedy) in server.plan.missing_secrets() {
+            self.found(Warning, "secret", format!("the secret `{secret}` of {name} has no value here"), remedy);
+        }
+        // The host knows nothing of what a plugin stores, so the plugin itself says what is risky.
+        for caution in server.items.iter().filter_map(|item| item.caution.as_ref()) {
+            let text = |key: &str| {
+                toolyard_protocol::json::excerpt(
+                    caution.get(key).unwrap_or(&json!("")).as_str().unwrap_or_default(),
+                    500,
+                )
+                .to_owned()
+            };
+            self.found(Warning, "plugin_says", format!("{name} says: {}", text("message")), text("fix"));
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! The server `yard`. None of its tools can change what code runs, or with what authority.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use toolyard_sandbox::{Call, Export, Failure};
+
+use super::figures::Range;
+use super::view::View;
+use crate::builder::Contents;
+use crate::catalog::Server;
+use crate::host::Shared;
+use crate::{Error, Key, LogFilter, NativeTool, Plugin, PluginName, ToolCall};
+
+/// Those that tell of the whole host.
+pub(crate) const MANAGERS_ONLY: [&str; 3] = ["yard-list_keys", "yard-security_check", "yard-reload_config"];
+const HEALTH_TIME: Duration = Duration::from_secs(5);
+const MAX_TITLE_CHARACTERS: usize = 200;
+
+type Answer = Result<Value, Failure>;
+
+#[derive(Deserialize, JsonSchema)]
+struct Nothing {}
+
+#[derive(Deserialize, JsonSchema)]
+struct Named {
+    /// The plugin's name.
+    server: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Titled {
+    /// The plugin's name.
+    server: String,
+    /// Empty to remove it.
+    title: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Period {
+    #[serde(default)]
+    range: Range,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct LogQuery {
+    /// `host` for the host's own lines, `plugin` for what plugins logged, `denial` for what they were refused.
+    kind: Option<String>,
+    server: Option<String>,
+    /// Text that a line must hold, in any case.
+    contains: Option<String>,
+    /// How many of the newest: 50 by default, and 500 at most.
+    limit: Option<i64>,
+}
+
+/// One call of an admin tool.
+struct Desk {
+    host: Arc<Shared>,
+    view: View,
+}
+
+pub(crate) fn plugin(host: &Arc<Shared>) -> Plugin {
+    fn tool<A, F>(host: &Weak<Shared>, name: &str, description: &str, run: fn(Desk, A) -> F) -> NativeTool
+    where
+        A: DeserializeOwned + JsonSchema + Send + 'static,
+        F: Future<Output = Answer> + Send + 'static,
+    {
+        let host = host.clone();
+        NativeTool::new(name, description, move |ToolCall { caller, .. }, arguments| {
+            let host = host.upgrade();
+            async move {
+                let host = host.ok_or_else(|| Failure::new("STOPPED", "the host is stopping"))?;
+                run(Desk { view: View { catalog: host.listable().await, caller }, host }, arguments).await
+            }
+        })
+    }
+    let host = &Arc::downgrade(host);
+    let reads = [
+        tool(host, "list_servers", "Lists the plugins, with their states.", Desk::list_servers),
+        tool(
+            host,
+            "get_server",
+            "Describes a plugin: its state, tools, limits, and how much it is granted.",
+            Desk::get_server,
+        ),
+        tool(host, "overview", "Gives calls, errors and latency by server and by tool.", Desk::overview),
+        tool(
+            host,
+            "read_logs",
+            "Reads the newest lines of the log. A plugin's lines are its own words.",
+            Desk::read_logs,
+        ),
+        tool(host, "health_check", "Checks that each plugin has loaded and answers.", Desk::health_check),
+        tool(host, "list_keys", "Lists the keys, with their scopes and last use. It shows no token.", Desk::list_keys),
+        tool(
+            host,
+            "security_check",
+            "Reports what is unsafe or broken in this host's set-up, each with its fix.",
+            Desk::security_check,
+        ),
+    ];
+    let writes = [
+        tool(
+            host,
+            "restart_server",
+            "Loads a plugin again, with fresh instances. Its stored data stays.",
+            Desk::restart_server,
+        ),
+        tool(
+            host,
+            "enable_server",
+            "Switches a plugin back on, unless the operator's config disables it.",
+            |desk, named| Desk::switch(desk, named, false),
+        ),
+        tool(host, "disable_server", "Switches a plugin off, until it is enabled again.", |desk, named| {
+            Desk::switch(desk, named, true)
+        }),
+        tool(host, "set_title", "Sets the title that a plugin is shown under.", Desk::set_title),
+        tool(host, "reload_config", "Reads the operator's config and the plugins folder again.", Desk::reload_config),
+    ];
+    let tools = reads.into_iter().map(NativeTool::read_only).chain(writes).collect();
+    Plugin { name: PluginName::admin(), contents: Contents::Native(tools), defaults: Default::default() }
+}
+
+impl Desk {
+    fn failure(&self, error: &Error) -> Failure {
+        Failure::new("HOST_ERROR", self.view.problem(&error.to_string()))
+    }
+
+    async fn list_servers(self, _: Nothing) -> Answer {
+        Ok(json!({ "servers": self.view.servers().map(|server| self.view.summary(server)).collect::<Value>() }))
+    }
+
+    async fn get_server(self, Named { server }: Named) -> Answer {
+        Ok(json!({ "server": self.view.detail(self.view.server(&server)?) }))
+    }
+
+    async fn overview(self, Period { range }: Period) -> Answer {
+        let caller = self.view.caller.clone();
+        let overview = self
+            .host
+            .with_home(move |host, home| host.figures.overview(home, range, |server| caller.manages(server)))
+            .await;
+        let mut overview = overview.map_err(|error| self.failure(&error))?;
+        overview
+            .as_object_mut()
+            .into_iter()
+            .for_each(|members| members.retain(|key, _| key != "series" && key != "step_seconds"));
+        Ok(overview)
+    }
+
+    async fn read_logs(self, LogQuery { kind, server, contains, limit }: LogQuery) -> Answer {
+        let (caller, mask) = (self.view.caller.clone(), self.view.masker());
+        let read = self.host.with_home(move |_, home| {
+            let mut records = home.log().read()?;
+            records.retain(|record| {
+                caller.manages_everything()
+                    || record.kind != "host" && record.server.as_ref().is_some_and(|server| caller.manages(server))
+            });
+            // Before the search, or a search could spell out a masked value.
+            records.iter_mut().for_each(|record| record.message = mask(&record.message));
+            Ok(LogFilter { kind, server, contains, limit: limit.unwrap_or(50).clamp(1, 500) as usize }.apply(records))
+        });
+        Ok(json!({ "logs": read.await.map_err(|error| self.failure(&error))? }))
+    }
+
+    async fn check_health(&self, server: &Server) -> Value {
+        let (mut report, started) = (self.view.summary(server), Instant::now());
+        let answered = match server.serving().and_then(|runtime| runtime.exporting(Export::ListTools)) {
+            Some(plugin) => tokio::time::timeout(HEALTH_TIME, plugin.list(Call::default(), Export::ListTools))
+                .await
+                .map(|outcome| outcome.result.err()),
+            None => Ok(None),
+        };
+        if let Some(failure) = answered.unwrap_or_else(|_| Some(Failure::new("TIMEOUT", "it did not answer in time"))) {
+            report["problem"] = self.view.problem(&failure.message).into();
+        }
+        (report["healthy"], report["ms"]) =
+            (report["problem"].is_null().into(), (started.elapsed().as_micros() as f64 / 1000.0).into());
+        report
+    }
+
+    async fn health_check(self, _: Nothing) -> Answer {
+        let servers = join_all(self.view.servers().map(|server| self.check_health(server))).await;
+        Ok(json!({ "healthy": servers.iter().all(|server| server["healthy"] == true), "servers": servers }))
+    }
+
+    async fn list_keys(self, _: Nothing) -> Answer {
+        let keys = self.host.with_home(|_, home| home.keys()).await.map_err(|error| self.failure(&error))?;
+        Ok(json!({ "keys": keys.iter().map(Key::describe).collect::<Value>() }))
+    }
+
+    async fn security_check(self, _: Nothing) -> Answer {
+        let (mut findings, mask) =
+            (self.host.security_check().await.map_err(|error| self.failure(&error))?, self.view.masker());
+        findings
+            .iter_mut()
+            .for_each(|finding| (finding.message, finding.fix) = (mask(&finding.message), mask(&finding.fix)));
+        Ok(json!({ "findings": findings }))
+    }
+
+    /// Has the host take up a change, and describes the plugin as it then is.
+    async fn settle(self, server: &str) -> Answer {
+        let view = View { catalog: self.host.reload().await, ..self.view };
+        Ok(json!({ "server": view.summary(view.server(server)?) }))
+    }
+
+    async fn restart_server(self, Named { server }: Named) -> Answer {
+        *self.host.restarts.lock().entry(self.view.server(&server)?.name().clone()).or_default() += 1;
+        self.settle(&server).await
+    }
+
+    async fn switch(self, Named { server }: Named, disabled: bool) -> Answer {
+        let plan = self.view.server(&server)?.plan.clone();
+        if !disabled && plan.config.enabled == Some(false) {
+            return Err(Failure::new(
+                "PERMISSION_DENIED",
+                format!("the operator's config disables {server}, and only the operator can change that"),
+            ));
+        }
+        self.host
+            .with_home(move |_, home| home.set_switch(&plan.name, |switch| switch.disabled = disabled))
+            .await
+            .map_err(|error| self.failure(&error))?;
+        self.settle(&server).await
+    }
+
+    async fn set_title(self, Titled { server, title }: Titled) -> Answer {
+        let (name, title) = (
+            self.view.server(&server)?.name().clone(),
+            Some(title.trim().to_owned()).filter(|title| !title.is_empty()),
+        );
+        if title
+            .as_ref()
+            .is_some_and(|title| title.chars().count() > MAX_TITLE_CHARACTERS || title.contains(char::is_control))
+        {
+            return Err(Failure::new(
+                "INVALID_ARGUMENTS",
+                format!("`title` is one line of {MAX_TITLE_CHARACTERS} characters at most"),
+            ));
+        }
+        self.host
+            .with_home(move |_, home| home.set_switch(&name, |switch| switch.title = title))
+            .await
+            .map_err(|error| self.failure(&error))?;
+        self.settle(&server).await
+    }
+
+    async fn reload_config(self, _: Nothing) -> Answer {
+        let view = View { catalog: self.host.reload().await, ..self.view };
+        match &view.catalog.config_problem {
+            Some(problem) => Err(Failure::new("BAD_CONFIG", view.problem(problem))),
+            None => Self { view, host: self.host }.list_servers(Nothing {}).await,
+        }
+    }
+}

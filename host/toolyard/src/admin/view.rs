@@ -1,0 +1,89 @@
+//! What an admin tool may show its caller.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use toolyard_sandbox::Failure;
+
+use crate::catalog::{Catalog, Server};
+use crate::{Caller, PluginInfo};
+
+/// A shorter value, such as `on`, would mask half of every message.
+const SHORTEST_MASKED: usize = 4;
+
+pub(super) struct View {
+    pub catalog: Arc<Catalog>,
+    pub caller: Arc<Caller>,
+}
+
+fn leaves(value: &Value, out: &mut Vec<String>) {
+    match value {
+        Value::String(text) => out.extend([text.clone(), text.escape_debug().to_string()]),
+        Value::Number(number) => out.push(number.to_string()),
+        Value::Array(items) => items.iter().for_each(|item| leaves(item, out)),
+        Value::Object(members) => members.values().for_each(|member| leaves(member, out)),
+        Value::Null | Value::Bool(_) => {}
+    }
+}
+
+impl View {
+    pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
+        self.catalog.plugins().filter(|server| self.caller.manages(server.name()))
+    }
+
+    /// One out of view looks like one that does not exist.
+    pub fn server(&self, name: &str) -> Result<&Arc<Server>, Failure> {
+        let found = self.servers().find(|server| **server.name() == *name);
+        found.ok_or_else(|| Failure::new("NOT_FOUND", "there is no such server; yard-list_servers shows them"))
+    }
+
+    /// Masks the config values and secrets of every plugin in view. A plugin may print its config,
+    /// and an error may quote it.
+    pub fn masker(&self) -> impl Fn(&str) -> String + use<> {
+        let mut values = Vec::new();
+        for server in self.servers() {
+            server.plan.written.get("config").into_iter().for_each(|config| leaves(config, &mut values));
+            values.extend(server.plan.secret_values().cloned());
+        }
+        values.retain(|value| value.len() >= SHORTEST_MASKED);
+        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        move |text| values.iter().fold(text.to_owned(), |text, value| text.replace(value, "***"))
+    }
+
+    /// The host's own words about a plugin can name others, so they are for those who manage all.
+    pub fn problem(&self, problem: &str) -> String {
+        if self.caller.manages_everything() {
+            self.masker()(problem)
+        } else {
+            "it failed; the operator can see why".into()
+        }
+    }
+
+    fn info(&self, server: &Server) -> PluginInfo {
+        let mut info = PluginInfo::new(server, &self.catalog);
+        info.tools.retain(|tool| self.caller.manages_everything() || self.caller.may_use(&info.name, &tool.name));
+        info
+    }
+
+    pub fn summary(&self, server: &Server) -> Value {
+        let info = self.info(server);
+        let problem = info.problem.as_deref().map(|problem| self.problem(problem));
+        json!({ "name": info.name, "title": info.title, "state": info.state, "problem": problem, "version": info.version, "tools": info.tools.len() })
+    }
+
+    pub fn detail(&self, server: &Server) -> Value {
+        let (info, config, mut detail) = (self.info(server), &server.plan.config, self.summary(server));
+        let warnings =
+            info.warnings.iter().filter(|_| self.caller.manages_everything()).map(|warning| self.masker()(warning));
+        // How much is granted, and not what: paths and addresses are the operator's.
+        let has_sql = info.grants.contains_key("sql");
+        let grants = json!({ "dirs": config.dirs.len(), "net": config.net.len(), "sql": has_sql, "secrets": config.secrets.len(), "sampling": config.sampling });
+        let more = json!({ "description": info.description, "digest": info.digest, "tools": info.tools, "wants": info.wants, "grants": grants, "limits": info.limits });
+        detail
+            .as_object_mut()
+            .into_iter()
+            .for_each(|detail| detail.extend(more.as_object().cloned().unwrap_or_default()));
+        detail["warnings"] = warnings.collect();
+        detail
+    }
+}

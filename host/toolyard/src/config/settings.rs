@@ -1,0 +1,85 @@
+//! A plugin's settings other than its grants, as the dashboard edits them.
+
+use serde::Deserialize;
+use toml_edit::{Array, DocumentMut, InlineTable, Item, TableLike};
+
+use super::edit::set;
+use crate::error::AtPath;
+use crate::{Error, Home, PluginName, ToolFilter, disk};
+
+/// What is left out stays as it was, and what is empty is removed.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PluginEdit {
+    source: Option<String>,
+    /// The TOML under `[plugins.<name>.config]`.
+    config: Option<String>,
+    tools: Option<ToolFilter>,
+    enabled: Option<bool>,
+}
+
+/// Drops the places that tables had in another file, so that they follow their new parent.
+fn unplace(item: &mut Item) {
+    let tables: Vec<_> = match item {
+        Item::Table(table) => vec![table],
+        Item::ArrayOfTables(tables) => tables.iter_mut().collect(),
+        _ => Vec::new(),
+    };
+    for table in tables {
+        table.set_position(None);
+        table.iter_mut().for_each(|(_, item)| unplace(item));
+    }
+}
+
+fn set_or_remove(table: &mut dyn TableLike, key: &str, new: Option<impl Into<toml_edit::Value>>) {
+    match new {
+        Some(new) => set(table, key, new),
+        None => _ = table.remove(key),
+    }
+}
+
+impl Home {
+    /// A plugin's `config` table as TOML, with its comments.
+    pub(crate) fn config_text(&self, plugin: &PluginName) -> Result<String, Error> {
+        let text = disk::read_text(&self.config_file()).at(&self.config_file())?.unwrap_or_default();
+        let document: DocumentMut = text.parse().unwrap_or_default();
+        let config = document
+            .get("plugins")
+            .and_then(|plugins| plugins.get(&**plugin)?.get("config")?.clone().into_table().ok());
+        Ok(config.map_or_else(String::new, |mut table| {
+            table.decor_mut().clear();
+            table.set_dotted(false);
+            DocumentMut::from(table).to_string().trim_start().to_owned()
+        }))
+    }
+
+    pub(crate) fn edit_settings(&self, plugin: &PluginName, edit: &PluginEdit) -> Result<(), Error> {
+        let changed = edit.config.as_ref().filter(|text| self.config_text(plugin).is_ok_and(|before| before != **text));
+        changed.map(|text| super::parse::<serde::de::IgnoredAny>(text, "the config")).transpose()?;
+        self.edit_plugin(plugin, |table| {
+            edit.source.iter().for_each(|source| {
+                set_or_remove(table, "source", Some(source.trim()).filter(|source| !source.is_empty()))
+            });
+            edit.enabled.iter().for_each(|enabled| set(table, "enabled", *enabled));
+            if let Some(ToolFilter { allow, deny }) = &edit.tools {
+                let lists = [("allow", allow.as_ref()), ("deny", Some(deny).filter(|deny| !deny.is_empty()))];
+                let filter: InlineTable = lists
+                    .into_iter()
+                    .filter_map(|(key, globs)| Some((key, Array::from_iter(Vec::<String>::from(globs?.clone())))))
+                    .collect();
+                set_or_remove(table, "tools", Some(filter).filter(|filter| !filter.is_empty()));
+            }
+            match changed {
+                Some(text) if text.trim().is_empty() => _ = table.remove("config"),
+                Some(text) => {
+                    let mut config = Item::Table(text.parse::<DocumentMut>().expect("it has just parsed").into_table());
+                    unplace(&mut config);
+                    table.insert("config", config);
+                }
+                None => {}
+            }
+            Ok(())
+        })?;
+        if edit.enabled == Some(true) { self.set_switch(plugin, |switch| switch.disabled = false) } else { Ok(()) }
+    }
+}

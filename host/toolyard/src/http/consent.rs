@@ -1,0 +1,174 @@
+//! The endpoints of the host's own OAuth sign-in, and its consent page.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use html_escape::encode_safe as escape;
+use http::{Method, Response, StatusCode};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::body::{self, Body};
+use super::{Answer, Refused, Site, Visit, pages};
+use crate::access::{Client, Denied, Issuer, Presented, SignIn, denied};
+use crate::journal::Counted;
+
+const MAX_BODY_BYTES: usize = 16 << 10;
+
+/// A query or a form, in which no name is repeated.
+struct Fields(HashMap<String, String>);
+
+impl Fields {
+    fn parse(text: &[u8]) -> Result<Self, Denied> {
+        let (pairs, mut fields) = (url::form_urlencoded::parse(text), HashMap::new());
+        let has_repeats = pairs
+            .filter(|(_, value)| !value.is_empty())
+            .any(|(name, value)| fields.insert(name.into(), value.into()).is_some());
+        if has_repeats { Err(denied("invalid_request", "a parameter is given twice")) } else { Ok(Self(fields)) }
+    }
+
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    fn required(&self, name: &str) -> Result<String, Denied> {
+        self.0.get(name).cloned().ok_or_else(|| Denied("invalid_request", format!("`{name}` is missing")))
+    }
+}
+
+fn answer_in_json(status: StatusCode, outcome: Result<Value, Denied>) -> Response<Body> {
+    let (status, json) = outcome.map_or_else(
+        |Denied(code, why)| (StatusCode::BAD_REQUEST, json!({ "error": code, "error_description": why })),
+        |json| (status, json),
+    );
+    pages::private(body::json(status, json.to_string().into_bytes()))
+}
+
+fn unavailable(error: crate::Error) -> Denied {
+    tracing::error!("a sign-in could not be stored: {error}");
+    denied("server_error", "the host could not store the sign-in")
+}
+
+impl Site {
+    pub(super) async fn oauth(self: &Arc<Self>, issuer: Arc<Issuer>, visit: Visit) -> Answer {
+        let Visit { head, body, peer, door } = visit;
+        self.throttle(&door.stranger, peer, 1)?;
+        let sent = body.read_up_to(MAX_BODY_BYTES, &head.headers, door.config.request_time).await?;
+        Ok(match (&head.method, head.uri.path()) {
+            (&Method::GET, "/oauth/page.css") => pages::asset("page.css")?,
+            (&Method::GET | &Method::POST, "/oauth/authorize") => {
+                let form = (head.method == Method::POST).then_some(&sent[..]);
+                let refuse = |Denied(_, why)| {
+                    pages::page(
+                        StatusCode::BAD_REQUEST,
+                        "/oauth/page.css",
+                        "This sign-in cannot go on",
+                        &format!(r#"<p class="error">{}</p>"#, escape(&why)),
+                    )
+                };
+                self.authorize(&issuer, head.uri.query().unwrap_or_default(), form).await.unwrap_or_else(refuse)
+            }
+            (&Method::POST, "/oauth/token") => answer_in_json(StatusCode::OK, self.token(issuer, &sent).await),
+            (&Method::POST, "/oauth/register") => {
+                answer_in_json(StatusCode::CREATED, issuer.register(&serde_json::from_slice(&sent).unwrap_or_default()))
+            }
+            _ => return Err(Refused::new(StatusCode::NOT_FOUND, "there is no such OAuth endpoint")),
+        })
+    }
+
+    /// Until the client and its redirect are known to belong together, an error is shown here and not sent there.
+    async fn authorize(&self, issuer: &Issuer, query: &str, form: Option<&[u8]>) -> Result<Response<Body>, Denied> {
+        let query = Fields::parse(query.as_bytes())?;
+        let (client_id, redirect_uri) = (query.required("client_id")?, query.required("redirect_uri")?);
+        let client = issuer.client(&client_id).await?;
+        let redirect = client
+            .redirect(&redirect_uri)
+            .ok_or_else(|| denied("invalid_request", "`redirect_uri` is not one that this client registered"))?;
+        // Anyone can register, so a faulty request is not bounced there either: that would be an open redirect.
+        let has_pkce = query.get("code_challenge_method") == Some("S256")
+            && query.get("code_challenge").is_some_and(|challenge| challenge.len() == 43);
+        if query.get("response_type") != Some("code") || !has_pkce {
+            return Err(denied("invalid_request", "the client must ask for a code, with PKCE and S256"));
+        }
+        issuer.check_resource(query.get("resource"))?;
+
+        let send_back = |name: &str, value: &str| {
+            let mut target = redirect.clone();
+            target
+                .query_pairs_mut()
+                .append_pair(name, value)
+                .extend_pairs(query.get("state").map(|state| ("state", state)))
+                .append_pair("iss", &issuer.site);
+            pages::redirect(target.as_str())
+        };
+        let Some(form) = form.map(Fields::parse).transpose()? else {
+            return Ok(consent_page(&client, &client_id, &redirect, None));
+        };
+        if form.get("decision") == Some("deny") {
+            return Ok(send_back("error", "access_denied"));
+        }
+        self.shared().key_changes.settled().await;
+        let Some((key, caller)) = self.shared().keyring.reference(form.get("key").unwrap_or_default().trim()) else {
+            self.count(Counted::FailedSignIn);
+            return Ok(consent_page(&client, &client_id, &redirect, Some("That key is not valid here.")));
+        };
+        let sign_in = SignIn { key, client: client_id, challenge: query.required("code_challenge")?, redirect_uri };
+        let code = self.shared().with_home(move |_, home| sign_in.begin(home)).await.map_err(unavailable)?;
+        let (key_name, place) =
+            (caller.label.as_ref().map(|(_, name)| name), toolyard_protocol::json::excerpt(redirect.as_str(), 300));
+        self.shared().journal.iter().for_each(|journal| {
+            _ = journal.append("client_signed_in", |entry| {
+                _ = entry
+                    .value("name", &key_name)
+                    .value("now", &json!({ "client": client.client_name, "redirect": place }))
+            })
+        });
+        Ok(send_back("code", &code))
+    }
+
+    async fn token(&self, issuer: Arc<Issuer>, form: &[u8]) -> Result<Value, Denied> {
+        let form = Fields::parse(form)?;
+        issuer.check_resource(form.get("resource"))?;
+        let (secret, proof) = match form.get("grant_type") {
+            Some("authorization_code") => (
+                form.required("code")?,
+                Some((form.required("code_verifier")?, form.get("redirect_uri").map(Into::into))),
+            ),
+            Some("refresh_token") => (form.required("refresh_token")?, None),
+            _ => return Err(denied("unsupported_grant_type", "`grant_type` is authorization_code or refresh_token")),
+        };
+        let presented = Presented { secret, client: form.required("client_id")?, proof };
+        // A key that has yet to be read must not be taken for one that is gone.
+        self.shared().key_changes.settled().await;
+        self.shared()
+            .with_home(move |host, home| issuer.exchange(home, &host.keyring, &presented))
+            .await
+            .map_err(unavailable)?
+    }
+}
+
+fn consent_page(client: &Client, client_id: &str, redirect: &Url, error: Option<&str>) -> Response<Body> {
+    let name = escape(client.client_name.as_deref().unwrap_or("An unnamed client"));
+    let known_by = match Url::parse(client_id).ok().as_ref().and_then(Url::host_str) {
+        Some(host) => format!("described by {}", escape(host)),
+        None => "a name that it chose itself".into(),
+    };
+    let (status, error) = error.map_or((StatusCode::OK, String::new()), |error| {
+        (StatusCode::FORBIDDEN, format!(r#"<p class="error" role="alert">{error}</p>"#))
+    });
+    let body = format!(
+        r#"<p>It will be able to call whatever your key can, until that key is revoked. Go on only if you started this, and know the address below.</p>
+<dl><dt>Client</dt><dd>{name} ({known_by})</dd><dt>Redirects to</dt><dd>{}</dd></dl>
+{error}
+<form method="post">
+<label for="key">Your Toolyard key</label>
+<input id="key" name="key" type="password" autocomplete="current-password" placeholder="yard_…" required autofocus>
+<div class="actions">
+<button name="decision" value="allow">Allow</button>
+<button name="decision" value="deny" class="secondary" formnovalidate>Deny</button>
+</div>
+</form>"#,
+        html_escape::encode_text(redirect.as_str())
+    );
+    pages::page(status, "/oauth/page.css", &format!("Connect {name} to Toolyard?"), &body)
+}

@@ -1,0 +1,86 @@
+//! What a monitor and a proxy need: health, metrics, and the client's address.
+
+use std::fmt::Write;
+use std::net::IpAddr;
+
+use http::{HeaderMap, StatusCode};
+use ipnet::IpNet;
+
+use super::{Answer, Site, Visit, pages};
+use crate::access::Refusal;
+
+impl Site {
+    /// Needs no credential, so it says nothing but whether writes would be refused.
+    pub(super) fn health(&self) -> http::Response<super::Body> {
+        match self.shared().journal.as_ref().is_some_and(|journal| journal.is_failing()) {
+            true => pages::typed(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "the journal cannot be written\n"),
+            false => pages::typed(StatusCode::OK, "text/plain", "ok\n"),
+        }
+    }
+
+    /// The figures of the tools that the caller may use or manages.
+    pub(super) async fn metrics(&self, visit: Visit) -> Answer {
+        let caller = self.authenticate(&visit.head, &visit.door).await?;
+        caller.id().ok_or_else(|| self.turn_away(&visit.door, Refusal::NoCredential))?;
+        self.throttle(&caller, visit.peer, 1)?;
+        let mut text =
+            self.shared().figures.exposition(|server, tool| caller.manages(server) || caller.may_use(server, tool));
+        text += "# HELP toolyard_plugin_up Whether a plugin is serving.\n# TYPE toolyard_plugin_up gauge\n";
+        for server in self
+            .shared()
+            .catalog
+            .load()
+            .plugins()
+            .filter(|server| caller.manages(server.name()) || caller.has_server(server.name()))
+        {
+            _ = writeln!(
+                text,
+                r#"toolyard_plugin_up{{server="{}"}} {}"#,
+                server.name(),
+                u8::from(server.serving().is_some())
+            );
+        }
+        Ok(pages::typed(StatusCode::OK, "text/plain; version=0.0.4", text))
+    }
+}
+
+/// The nearest address in `X-Forwarded-For` that is not a trusted proxy's. What lies beyond it is only the client's word.
+pub(super) fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
+    let is_trusted = |address: &IpAddr| trusted.iter().any(|proxies| proxies.contains(&address.to_canonical()));
+    let parse = |hop: &str| {
+        hop.trim()
+            .parse()
+            .ok()
+            .or_else(|| hop.trim().parse::<std::net::SocketAddr>().ok().map(|with_port| with_port.ip()))
+    };
+    let mut hops = headers
+        .get_all("x-forwarded-for")
+        .iter()
+        .rev()
+        .flat_map(|line| line.to_str().unwrap_or_default().rsplit(','))
+        .map(parse);
+    let mut client = peer;
+    while let Some(next) = is_trusted(&client).then(|| hops.next().flatten()).flatten() {
+        client = next;
+    }
+    client
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_trusted_proxy_can_name_the_client() {
+        let trusted = ["10.0.0.0/8".parse().unwrap()];
+        for (peer, forwarded, client) in [
+            ("192.0.2.1", "198.51.100.7", "192.0.2.1"),
+            ("10.0.0.1", "198.51.100.7", "198.51.100.7"),
+            ("::ffff:10.0.0.1", "203.0.113.9, 198.51.100.7:443, 10.0.0.2", "198.51.100.7"),
+            ("10.0.0.1", "198.51.100.7, unknown", "10.0.0.1"),
+        ] {
+            let headers = HeaderMap::from_iter([("x-forwarded-for".parse().unwrap(), forwarded.parse().unwrap())]);
+            assert_eq!(client_address(peer.parse().unwrap(), &headers, &trusted).to_string(), client);
+        }
+    }
+}
