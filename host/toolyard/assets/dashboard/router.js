@@ -1,6 +1,6 @@
 // Draws the page that the address's fragment names: `#/plugins/notes/access?…`.
 
-import { withQuery } from "./api.js";
+import { get, withQuery } from "./api.js";
 import { closeDialogs, toast } from "./dialog.js";
 import { fill } from "./dom.js";
 import { failure, heading } from "./widgets.js";
@@ -88,4 +88,19 @@ export function poll(signal, ms, step) {
     if (!document.hidden) await step().catch(() => {});
     poll(signal, ms, step);
   }, ms);
+}
+
+/**
+ * Draws the page again once the API's answer differs from the one that it shows.
+ * @param {AbortSignal} signal
+ * @param {string} path
+ * @param {unknown} shown
+ */
+export function redrawOnChange(signal, path, shown) {
+  // A denial that is only repeated is no reason to move the focus.
+  const gist = (/** @type {unknown} */ answer) => JSON.stringify(answer, (key, value) => (key === "at" ? null : value));
+  poll(signal, 2000, async () => {
+    const isStale = gist(await get(path)) !== gist(shown);
+    if (isStale && !signal.aborted && !document.querySelector("dialog")) await redraw();
+  });
 }

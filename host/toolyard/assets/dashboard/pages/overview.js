@@ -54,7 +54,7 @@ function tiles({ totals: { calls, errors, mean_ms, p95_ms }, tools }) {
     ["Calls", count(calls), calls ? `to ${plural(tools.length, "tool")}` : "none yet"],
     ["Errors", count(errors), calls ? `${percent(errors, calls)} of calls` : "none yet"],
     ["Mean latency", duration(mean_ms), "from arrival to result"],
-    ["95th percentile", duration(p95_ms), "1 call in 20 is slower"],
+    ["95th percentile", duration(p95_ms), "about 1 call in 20 is slower"],
   ];
   return h(
     "dl",
@@ -143,7 +143,7 @@ export async function overviewPage({ query, signal }) {
     null,
   );
   return [
-    heading("Overview", `Every call to this home in the last ${RANGES.get(range)}.`, shortcut, ranges),
+    heading("Overview", `Tool calls from every client in the last ${RANGES.get(range)}.`, shortcut, ranges),
     figures,
     security,
   ];

@@ -2,7 +2,7 @@ import { get, pluginPath, post } from "../api.js";
 import { ask } from "../dialog.js";
 import { h } from "../dom.js";
 import { lacking } from "../grants.js";
-import { changed, href, poll, redraw } from "../router.js";
+import { changed, href, redrawOnChange } from "../router.js";
 import { badge, button, heading, notice, prose, tabs } from "../widgets.js";
 import { accessTab } from "./plugin/access.js";
 import { settingsTab } from "./plugin/settings.js";
@@ -32,10 +32,9 @@ function switchButton({ name, state }) {
 export async function pluginPage({ path: [, name, tabPath], signal }) {
   /** @type {PluginDetail} */
   const plugin = await get(pluginPath(name));
-  if (plugin.state === "loading") {
-    poll(signal, 1000, async () => (await get(pluginPath(name))).state !== "loading" && !signal.aborted && redraw());
-  }
   const current = TABS.find(([path]) => path === tabPath) ?? TABS[0];
+  // Drawing the settings again would lose what is being typed.
+  if (current[0] !== "settings") redrawOnChange(signal, pluginPath(name), plugin);
   const review = h("a", { href: href(["plugins", name, "access"]) }, "Review its access");
   return [
     heading(

@@ -3,7 +3,7 @@ import { h } from "../dom.js";
 import { plural } from "../format.js";
 import { lacking } from "../grants.js";
 import { icon } from "../icons.js";
-import { href, poll, redraw } from "../router.js";
+import { href, redrawOnChange } from "../router.js";
 import { chooseFile } from "../upload.js";
 import { badge, button, heading } from "../widgets.js";
 
@@ -35,10 +35,7 @@ function tile(plugin) {
 export async function pluginsPage({ signal }) {
   /** @type {{plugins: PluginInfo[]}} */
   const { plugins } = await get("plugins");
-  poll(signal, 2000, async () => {
-    const isStale = JSON.stringify((await get("plugins")).plugins) !== JSON.stringify(plugins);
-    if (isStale && !signal.aborted) await redraw();
-  });
+  redrawOnChange(signal, "plugins", { plugins });
   const dropZone = h(
     "button",
     { type: "button", class: "drop-zone", onclick: chooseFile },

@@ -62,10 +62,7 @@ function hasCard(plugin) {
 
 /** @param {PluginDetail} plugin */
 function denialsCard(plugin) {
-  const distinct = plugin.denials.filter(
-    ({ message }, index, all) => all.findIndex((other) => other.message === message) === index,
-  );
-  const rows = distinct.map(({ at, message, grant }) => {
+  const rows = plugin.denials.map(({ at, message, grant }) => {
     // The button stands in for the command that the message ends with.
     const words = grant ? message.replace(/; allow it with `[^`]*`$/, "") : message;
     return row(
