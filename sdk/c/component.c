@@ -23,6 +23,12 @@ static const char *past_string(const char *at) {
   return at + 1;
 }
 
+// Some C libraries measure the whole string in strspn and strchr, which would make a walk quadratic.
+static const char *past_space(const char *at) {
+  while (*at && (unsigned char)*at <= ' ') at++;
+  return at;
+}
+
 static unsigned hex4(const char *at) { return (unsigned)strtoul((char[]){at[0], at[1], at[2], at[3], 0}, NULL, 16); }
 
 static char *put_utf8(char *out, unsigned point) {
@@ -62,9 +68,8 @@ static const char *member(const char *at, const char *name) {
       continue;
     }
     const char *start = at, *key;
-    at = past_string(at);
-    at += strspn(at, " \t\r\n");
-    if (depth == 1 && *at == ':' && (key = decode(start)) && !strcmp(key, name)) return at + 1 + strspn(at + 1, " \t\r\n");
+    at = past_space(past_string(at));
+    if (depth == 1 && *at == ':' && (key = decode(start)) && !strcmp(key, name)) return past_space(at + 1);
   }
   return NULL;
 }
@@ -133,8 +138,8 @@ static const char *as_result(const char *text) {
 }
 
 static bool holds_nul(const char *json) {
-  for (; (json = strchr(json, '\\')); json += 2)
-    if (!strncmp(json, "\\u0000", 6)) return true;
+  for (; *json; json++)
+    if (*json == '\\' && *++json == 'u' && !hex4(json + 1)) return true;
   return false;
 }
 
