@@ -1,14 +1,16 @@
-"""Python and JavaScript projects, made and built by the real commands outside the checkout."""
+"""Projects, made and built by the real commands outside the checkout."""
 
 import os
 import shutil
 from collections import namedtuple
 
 import pytest
-from harness import BINARY, GUESTS, NODE, ROOT, Home
+from harness import BINARY, CACHE, GUESTS, NODE, ROOT, Home
 
 FIXTURES = ROOT / "tests/sdk-fixtures"
 ENV = {"PATH": os.pathsep.join([str(BINARY.parent), str(NODE.parent), os.environ["PATH"]])}
+# Kept between runs, so that a Rust project's dependencies are compiled once.
+ENV["CARGO_TARGET_DIR"] = f"{CACHE}-rust"
 # The first test of a language waits for its tools to be fetched and its fixture to be compiled.
 BUILD_SECONDS = 900
 
