@@ -74,7 +74,7 @@ export function chart({ title, shape, series, format }, steps) {
     "svg",
     { height: TOP + HEIGHT + 26, tabindex: 0, role: "img", "aria-label": `${title}. The arrow keys read each step.` },
     grid,
-    svg("svg", area, cursor, marks),
+    svg("svg", { ...area, "aria-hidden": "true" }, cursor, marks),
     timeAxis(steps),
   );
   const legend = h("figcaption", { "aria-live": "polite" });

@@ -69,7 +69,7 @@ function tiles({ totals: { calls, errors, mean_ms, p95_ms }, tools }) {
 function activity(overview, range) {
   if (!overview.totals.calls) {
     const advice = prose(
-      "Calls appear here from every client, on stdio too. `toolyard config` prints the entry that connects one.",
+      "Calls appear here from every client, on stdio too. `toolyard config CLIENT` prints the entry that connects one.",
     );
     const action = h("a", { class: "button primary", href: href(["try"]) }, "Try a tool");
     return h("section", { class: "card" }, empty("chart", `No calls in the last ${RANGES.get(range)}`, advice, action));

@@ -36,7 +36,11 @@ const COLUMNS = [
   ["What", subject, "lead"],
   ["Plugin", ({ receipt }) => receipt?.server, "short"],
   ["Caller", ({ receipt }) => receipt && (receipt.caller ?? "anonymous"), "short"],
-  ["Outcome", ({ outcome, name }) => badge(outcome ?? (name ? "change" : "event")), "tight"],
+  [
+    "Outcome",
+    ({ outcome, kind }) => badge(outcome ?? (/_(added|changed|removed)$/.test(kind) ? "change" : "event")),
+    "tight",
+  ],
   ["Took", ({ duration_us }) => typeof duration_us === "number" && duration(duration_us / 1000), "number"],
 ];
 
