@@ -1,6 +1,17 @@
 // What the SDK's own files, and the code that `toolyard build` generates, share.
 #include "toolyard.h"
 
+#ifdef __wasm__
+// So that a tool named like a libc function is the compiler's error, and not a broken module.
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+#endif
+
 char *toolyard_allocate(size_t size);
 const char *toolyard_failure_message(void);
 void toolyard_end_call(void);

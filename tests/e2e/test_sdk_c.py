@@ -105,8 +105,9 @@ def test_only_a_writing_tool_writes_and_only_in_a_granted_folder(serve, tmp_path
         ("/// Sums.\nTOOL int sum(int *items) { return 0; }", ["plugin.c:3", "`int*` cannot cross to JSON"]),
         ("int plain(void) { return 0; }", ["no function that starts with TOOL"]),
         ("/// Breaks.\nTOOL int broken(void) { return missing; }", ["plugin.c:3", "missing"]),
+        ("/// Reads.\nTOOL int read(int page) { return page; }", ["conflicting types for 'read'"]),
     ],
-    ids=["no comment", "type", "no tool", "syntax"],
+    ids=["no comment", "type", "no tool", "syntax", "libc name"],
 )
 def test_a_failed_build_says_what_to_change(home, tmp_path, tmp_path_factory, source, fragments):
     home.run("new", project := tmp_path / "hello", "--lang", "c")
@@ -115,6 +116,22 @@ def test_a_failed_build_says_what_to_change(home, tmp_path, tmp_path_factory, so
     done = home.run("build", project, check=False, env=ENV)
     assert done.returncode != 0 and not (home.path / "plugins/hello.wasm").exists()
     assert all(fragment in done.stderr for fragment in fragments), done.stderr
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'const char *glob = "/notes/*";\n/// Works.\nTOOL void wanted(void) {}',
+        "// Reads src/*.c\n/// Works.\nTOOL void wanted(void) {}",
+        "/// Works.\r\nTOOL void wanted(void)\r\n{}",
+    ],
+    ids=["glob in a string", "glob in a comment", "CRLF"],
+)
+def test_a_tool_is_found_whatever_surrounds_it(home, tmp_path, tmp_path_factory, source):
+    home.run("new", project := tmp_path / "hello", "--lang", "c")
+    lend_tools(project, "c", tmp_path_factory)
+    (project / "src/more.c").write_text(f'#include "toolyard.h"\n{source}\n/* The end. */\n')
+    assert "hello-wanted" in home.run("build", project, env=ENV).stderr
 
 
 def test_the_pages_examples_work(home, tmp_path, tmp_path_factory):
