@@ -1,5 +1,5 @@
 // The official client, given only the host's URL: discovery, registration, PKCE, the token, a call.
-// Usage: oauth_sign_in.mjs URL USER
+// Usage: oauth_sign_in.mjs URL USER, where USER is a key if the host is its own issuer
 import { Client, StreamableHTTPClientTransport, UnauthorizedError } from "@modelcontextprotocol/client";
 
 const [url, user] = process.argv.slice(2);
@@ -16,8 +16,12 @@ async function browse(location) {
     for (const cookie of response.headers.getSetCookie()) cookies.set(cookie.split("=")[0], cookie.split(";")[0]);
     const page = await response.text();
     const prompt = page.match(/name="prompt" value="(\w+)"/)?.[1];
-    if (!prompt && !response.headers.has("location")) throw new Error(`${response.status} at ${location}: ${page}`);
+    const wantsKey = response.ok && page.includes('name="key"');
+    if (!prompt && !wantsKey && !response.headers.has("location")) {
+      throw new Error(`${response.status} at ${location}: ${page}`);
+    }
     form = prompt && new URLSearchParams({ prompt, login: user, password: "any" });
+    if (wantsKey) form = new URLSearchParams({ key: user, decision: "allow" });
     location = new URL(response.headers.get("location") ?? location, location);
   }
   return location.searchParams;
