@@ -1,8 +1,10 @@
 """The examples in docs/access.md do what the page says."""
 
+import re
+
 import doc_blocks
 import pytest
-from harness import error
+from harness import ROOT, error
 
 PAGE = "docs/access.md"
 NOTES = """
@@ -34,9 +36,16 @@ def test_the_anonymous_example_admits_one_tool(serve_example):
 
 
 def test_the_oauth_example_publishes_its_issuer_and_scopes(serve_example):
-    metadata = serve_example("issuer").fetch("GET", "/.well-known/oauth-protected-resource/mcp").json()
+    metadata = serve_example("login.example.com").fetch("GET", "/.well-known/oauth-protected-resource/mcp").json()
     assert metadata["authorization_servers"] == ["https://login.example.com"]
     assert metadata["scopes_supported"] == ["notes:read", "tools:all"]
+
+
+def test_the_sign_in_example_makes_the_host_its_own_issuer(serve_example):
+    metadata = serve_example('"self"').fetch("GET", "/.well-known/oauth-authorization-server").json()
+    assert metadata["issuer"] == "https://tools.example.com"
+    endpoints = [url.removeprefix(metadata["issuer"]) for name, url in metadata.items() if name.endswith("_endpoint")]
+    assert sorted(endpoints) == sorted(re.findall(r"(?m)^\| `(/oauth/\w+)`", (ROOT / PAGE).read_text()))
 
 
 def test_the_recommended_settings_refuse_writes_that_only_the_model_approved(home, serve_example):
