@@ -8,8 +8,7 @@ export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 
 .PHONY: run test lint bench build guests wasm-target
 
-run: build
-	@cargo build --release --locked --target wasm32-wasip2 -p echo
+run: build guests
 	@mkdir -p $(DEMO_HOME)/plugins
 	@cp $(TARGET)/wasm32-wasip2/release/echo.wasm $(DEMO_HOME)/plugins/
 	@$(TOOLYARD) --home $(DEMO_HOME) key revoke demo 2>/dev/null || true
@@ -26,12 +25,16 @@ test: build guests .venv/.installed node_modules/.installed
 
 lint: wasm-target .venv/.installed node_modules/.installed
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --release --locked --workspace --all-targets -- -D warnings
 	ruff check
 	ruff format --check
 	eslint
+	mypy --config-file sdk/python/pyproject.toml
+	tsc -p sdk/js
+	tsc -p host/toolyard/assets
 
 bench: build guests .venv/.installed node_modules/.installed
+	cargo build --release --locked --examples
 	cargo build --release --locked -p toolyard-bench
 	python tests/bench/run.py $(BENCH)
 

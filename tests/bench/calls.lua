@@ -14,16 +14,19 @@ function init(args)
     headers["Authorization"] = "Bearer " .. token
     table.insert(requests, wrk.format("POST", nil, headers, body))
   end
+  -- Without a `request` function, wrk sends one fixed request and runs no Lua.
+  wrk.method, wrk.headers, wrk.body = "POST", headers, body
+  if #requests > 1 then
+    request = function()
+      sent = sent + 1
+      return requests[sent % #requests + 1]
+    end
+  end
   if args[2] == "check" then
     response = function(_, _, answer)
       if not answer:find(expected, 1, true) or answer:find('"isError":true', 1, true) then wrong = wrong + 1 end
     end
   end
-end
-
-function request()
-  sent = sent + 1
-  return requests[sent % #requests + 1]
 end
 
 function done(summary, latency)

@@ -1,5 +1,6 @@
 """Echo, with sandbox, key, validation and journal on, beside a native server on rmcp."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -7,10 +8,11 @@ import re
 import secrets
 import subprocess
 import time
+from http.client import HTTPConnection
 from pathlib import Path
 
-from harness import request
-from measure import NATIVE, drive_stdio, in_turns, report, resident_mb, stdio_command, timed
+from harness import GUESTS, TARGET, request
+from measure import NATIVE, drive_stdio, in_turns, on_core, report, resident_mb, stdio_command, timed
 
 HELLO = {"text": "hello, toolyard"}
 
@@ -120,3 +122,27 @@ def start(bench):
         time.sleep(3)
         used = (ticks() - before) / os.sysconf("SC_CLK_TCK")
         report(f"idle, {label}", f"{resident_mb(server.process):.0f} MB, {used * 1000:.0f} ms of CPU in 3 s")
+
+
+def busy(bench):
+    home = bench.home().drop("echo").drop("probe")
+    token, server = home.key("bench"), bench.serve(home)
+    trial = bench.load(server.port, "echo-echo", HELLO, HELLO["text"], [token], connections=1)
+    body = json.dumps(request("tools/call", {"name": "probe-spin"}))
+    for _ in range(8):
+        spin = bench.enter_context(contextlib.closing(HTTPConnection("127.0.0.1", server.port)))
+        spin.request("POST", "/mcp", body, {"Authorization": f"Bearer {token}"})
+    time.sleep(0.5)
+    figures = trial()
+    report("echo beside eight spins", f"median {figures['median_us'] / 1000:.1f} ms, p99 {figures['p99_us'] / 1000:.1f} ms")
+    server.process.kill()
+
+
+def embedded(bench):
+    def trial(*home):
+        with on_core(0):
+            return json.loads(subprocess.check_output([TARGET / "release/examples/time_call", GUESTS / "echo.wasm", *home]))
+
+    figures = in_turns(bare=trial, journaled=lambda: trial(bench.path("home")))
+    report("a direct call, the guest's work included", f"{figures['bare']['micros']:.1f} µs")
+    report("the same with a home and its journal", f"{figures['journaled']['micros']:.1f} µs")

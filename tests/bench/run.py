@@ -7,18 +7,24 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import bundled  # noqa: E402
+import dashboard  # noqa: E402
 import echo  # noqa: E402
+import languages  # noqa: E402
 import measure  # noqa: E402
 
 BENCHMARKS = {
     "http": echo.http,
     "stdio": echo.stdio,
     "sizes": echo.sizes,
+    "busy": echo.busy,
+    "embedded": echo.embedded,
     "start": echo.start,
     "collections": bundled.collections,
     "receipt-log": bundled.receipt_log,
     "commerce": bundled.commerce,
     "protect": bundled.protect,
+    "languages": languages.languages,
+    "dashboard": dashboard.pages,
 }
 
 

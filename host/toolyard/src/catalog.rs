@@ -49,6 +49,8 @@ pub(crate) struct Catalog {
     /// Why the config in force is not the one in the file.
     pub config_problem: Option<String>,
     switches: Switches,
+    /// Whether some plugin serves its old code while the new one loads.
+    is_replacing: bool,
 }
 
 pub(crate) struct Loading {
@@ -165,7 +167,10 @@ impl Shared {
 
     /// Reads the home again, and waits for what has changed to load.
     pub async fn reload(&self) -> Arc<Catalog> {
+        let mut replaced = self.catalog_replaced.subscribe();
         self.config_changes.report();
+        self.config_changes.settled().await;
+        _ = tokio::time::timeout(LIST_PATIENCE, replaced.wait_for(|()| !self.catalog.load().is_replacing)).await;
         self.listable().await
     }
 

@@ -57,3 +57,7 @@ pub use name::PluginName;
 pub use native::{NativeTool, ToolCall};
 pub use toolyard_protocol::RpcError;
 pub use toolyard_sandbox::{Failure, NetGrant};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct EmbeddingPage;

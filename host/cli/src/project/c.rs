@@ -67,7 +67,7 @@ pub fn build(project: &Project) -> Result<Vec<u8>> {
         "--target=wasm32-wasi",
         "-mexec-model=reactor",
         "-O2",
-        "-g0",
+        "-s",
         "-Wall",
         "-I.toolyard/sdk",
         "-I.toolyard/build",

@@ -225,6 +225,10 @@ impl Supervisor {
             .collect();
         let mut catalog = Catalog::new(servers, loading, self.planned.clone());
         (catalog.config_problem, catalog.switches) = (self.config_problem.clone(), self.config.switches.clone());
+        catalog.is_replacing = self
+            .slots
+            .values()
+            .any(|slot| slot.server.as_ref().is_some_and(|server| !Arc::ptr_eq(&server.plan, &slot.plan)));
         catalog.warnings.extend(self.plan_warnings.iter().map(|warning| (None, warning.clone())));
         for (server, warning) in catalog.warnings.iter().filter(|warning| !self.logged.contains(warning)) {
             tracing::warn!(server = server.as_deref(), "{warning}");

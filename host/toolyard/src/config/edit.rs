@@ -259,17 +259,23 @@ pub(crate) fn set(table: &mut dyn TableLike, key: &str, new: impl Into<Value>) {
     }
 }
 
-/// Removes a key, and moves its comments to above `heir`.
-fn remove_key(table: &mut dyn TableLike, key: &str, heir: &str) {
-    let above = table.key(key).map(|key| raw(key.leaf_decor().prefix()).to_owned()).unwrap_or_default();
-    let beside =
-        table.remove(key).and_then(|item| Some(raw(item.as_value()?.decor().suffix()).to_owned())).unwrap_or_default();
-    let comments: String = above
-        .lines()
-        .chain([&*beside])
+/// The comments above and beside a key, one a line.
+pub(super) fn comments_on(table: &dyn TableLike, key: &str) -> String {
+    let above = table.key(key).and_then(|key| key.leaf_decor().prefix());
+    let own = table.get(key).and_then(|item| item.as_value().map(Value::decor).or(item.as_table().map(Table::decor)));
+    let places = [above, own.and_then(|decor| decor.prefix()), own.and_then(|decor| decor.suffix())];
+    places
+        .into_iter()
+        .flat_map(|text| raw(text).lines())
         .filter(|line| line.contains('#'))
         .flat_map(|line| [line.trim(), "\n"])
-        .collect();
+        .collect()
+}
+
+/// Removes a key, and moves its comments to above `heir`.
+fn remove_key(table: &mut dyn TableLike, key: &str, heir: &str) {
+    let comments = comments_on(table, key);
+    table.remove(key);
     if let Some(mut heir) = table.key_mut(heir).filter(|_| !comments.is_empty()) {
         let prefix = comments + raw(heir.leaf_decor().prefix());
         heir.leaf_decor_mut().set_prefix(prefix);

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, TableLike};
 
-use super::edit::set;
+use super::edit::{comments_on, set};
 use crate::error::AtPath;
 use crate::{Error, Home, PluginName, ToolFilter, disk};
 
@@ -31,11 +31,9 @@ fn unplace(item: &mut Item) {
     }
 }
 
-fn set_or_remove(table: &mut dyn TableLike, key: &str, new: Option<impl Into<toml_edit::Value>>) {
-    match new {
-        Some(new) => set(table, key, new),
-        None => _ = table.remove(key),
-    }
+/// A key with comments stays, at its default, so that they do too.
+fn set_or_remove(table: &mut dyn TableLike, key: &str, new: InlineTable) {
+    if new.is_empty() && comments_on(table, key).is_empty() { _ = table.remove(key) } else { set(table, key, new) }
 }
 
 impl Home {
@@ -57,8 +55,9 @@ impl Home {
         let changed = edit.config.as_ref().filter(|text| self.config_text(plugin).is_ok_and(|before| before != **text));
         changed.map(|text| super::parse::<serde::de::IgnoredAny>(text, "the config")).transpose()?;
         self.edit_plugin(plugin, |table| {
-            edit.source.iter().for_each(|source| {
-                set_or_remove(table, "source", Some(source.trim()).filter(|source| !source.is_empty()))
+            edit.source.iter().for_each(|source| match source.trim() {
+                "" => _ = table.remove("source"),
+                source => set(table, "source", source),
             });
             edit.enabled.iter().for_each(|enabled| set(table, "enabled", *enabled));
             if let Some(ToolFilter { allow, deny }) = &edit.tools {
@@ -67,12 +66,15 @@ impl Home {
                     .into_iter()
                     .filter_map(|(key, globs)| Some((key, Array::from_iter(Vec::<String>::from(globs?.clone())))))
                     .collect();
-                set_or_remove(table, "tools", Some(filter).filter(|filter| !filter.is_empty()));
+                set_or_remove(table, "tools", filter);
             }
             match changed {
-                Some(text) if text.trim().is_empty() => _ = table.remove("config"),
+                Some(text) if text.trim().is_empty() => set_or_remove(table, "config", InlineTable::new()),
                 Some(text) => {
-                    let mut config = Item::Table(text.parse::<DocumentMut>().expect("it has just parsed").into_table());
+                    let mut config = text.parse::<DocumentMut>().expect("it has just parsed").into_table();
+                    config.decor_mut().set_prefix(format!("\n{}", comments_on(table, "config")));
+                    table.remove("config");
+                    let mut config = Item::Table(config);
                     unplace(&mut config);
                     table.insert("config", config);
                 }

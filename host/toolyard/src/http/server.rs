@@ -1,6 +1,7 @@
 //! The listener.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::task::Poll;
 use std::time::Duration;
 
 use hyper::server::conn::http1;
@@ -15,6 +16,20 @@ use crate::listeners::Listener;
 
 /// Once calls have had their whole time limit, how long a client may take to read the answer.
 const CLOSING_GRACE: Duration = Duration::from_secs(5);
+
+/// Goes to the back of the run queue. Under load, answers are then written one after another, which
+/// wakes a client once for many. `yield_now` would also poll the system for events each time.
+async fn let_others_go_first() {
+    let mut has_waited = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await
+}
 
 impl HttpService {
     /// The address that a client on this machine uses, such as `https://127.0.0.1:8080`.
@@ -46,7 +61,12 @@ impl HttpService {
             _ = stream.set_nodelay(true);
             let (site, tls) = (site.clone(), site.tls.clone());
             let service = service_fn(move |request| {
-                Box::pin(site.clone().respond(http::Request::map(request, Unread::new), Some(peer.ip())))
+                let site = site.clone();
+                Box::pin(async move {
+                    let response = site.respond(http::Request::map(request, Unread::new), Some(peer.ip())).await;
+                    let_others_go_first().await;
+                    response
+                })
             });
             let (builder, watcher) = (builder.clone(), connections.watcher());
             tokio::spawn(async move {

@@ -38,6 +38,7 @@ struct Trial {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct KeyForm {
     name: String,
     servers: Option<Vec<String>>,

@@ -53,6 +53,7 @@ pub(super) async fn describe(host: &Arc<Shared>, name: PluginName) -> Result<Val
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct GrantForm {
     grant: GrantFields,
     #[serde(default)]
@@ -60,7 +61,7 @@ struct GrantForm {
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
+#[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
 enum GrantFields {
     Dir {
         host: String,
@@ -81,6 +82,7 @@ enum GrantFields {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct SecretForm {
     name: String,
     #[serde(default)]
