@@ -32,7 +32,9 @@ def scaling(bench, hosts, label, tool, arguments, expect):
         for size, host in hosts.items()
     }
     small, large = (figures["median_us"] for figures in in_turns(**trials).values())
-    report(f"{label}, a million rows beside ten thousand", f"{large / small:.2f} times ({large:.0f} and {small:.0f} µs)")
+    report(
+        f"{label}, a million rows beside ten thousand", f"{large / small:.2f} times ({large:.0f} and {small:.0f} µs)"
+    )
 
 
 def collections(bench):
@@ -58,7 +60,11 @@ def receipt_log(bench):
         SELECT printf('urn:uuid:%036d', n), 'did:key:seller' || n % 100, 'did:key:buyer' || n, printf('%064d', n),
         '2027-01-01T00:00:00Z', '{"padding":"' || hex(zeroblob(100)) || '"}' FROM numbers"""
     hosts = {size: filled(bench, "receipt-log", rows, [insert]) for size, rows in SIZES.items()}
-    for key, value in [("file_sha256", f"{77:064}"), ("receipt_id", f"urn:uuid:{77:036}"), ("seller", "did:key:seller7")]:
+    for key, value in [
+        ("file_sha256", f"{77:064}"),
+        ("receipt_id", f"urn:uuid:{77:036}"),
+        ("seller", "did:key:seller7"),
+    ]:
         scaling(bench, hosts, f"lookup by {key}", "lookup_delivery_receipt", lambda _, found={key: value}: found, value)
 
 
@@ -107,7 +113,12 @@ def protect(bench):
         return timed(plan_and_apply) | {"bytes": size(workspace / ".protected")}
 
     def terser():
-        command = [NODE, Path(__file__).with_name("peers") / "terser.js", workspace / "lodash", out := bench.path("out")]
+        command = [
+            NODE,
+            Path(__file__).with_name("peers") / "terser.js",
+            workspace / "lodash",
+            out := bench.path("out"),
+        ]
         return {"seconds": float(subprocess.check_output(command)), "bytes": size(out)}
 
     mine, theirs = in_turns(ours=lambda: ours("lodash"), terser=terser).values()

@@ -13,11 +13,22 @@ def pages(bench):
     entries = 0
     while entries < 1_000_000:
         drive_stdio(stdio_command(home), 32)
-        entries = int(re.search(r"OK: (\d+) entries", subprocess.check_output(home.command("receipts", "verify"), text=True))[1])
+        entries = int(
+            re.search(r"OK: (\d+) entries", subprocess.check_output(home.command("receipts", "verify"), text=True))[1]
+        )
     site = f"http://127.0.0.1:{bench.serve(home).port}"
     browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
     browser.open(subprocess.check_output(home.command("dashboard"), text=True, stderr=subprocess.DEVNULL))
-    paths = {"the overview": "overview", "the newest receipts": "receipts", "a search that finds none": "receipts?q=zzz"}
-    figures = in_turns(**{label: partial(timed, partial(browser.open, f"{site}/dashboard/api/{path}")) for label, path in paths.items()})
+    paths = {
+        "the overview": "overview",
+        "the newest receipts": "receipts",
+        "a search that finds none": "receipts?q=zzz",
+    }
+    figures = in_turns(
+        **{
+            label: partial(timed, partial(browser.open, f"{site}/dashboard/api/{path}"))
+            for label, path in paths.items()
+        }
+    )
     for label, figure in figures.items():
         report(f"{label}, with {entries:,} entries", f"{figure['seconds'] * 1000:.0f} ms")

@@ -134,14 +134,18 @@ def busy(bench):
         spin.request("POST", "/mcp", body, {"Authorization": f"Bearer {token}"})
     time.sleep(0.5)
     figures = trial()
-    report("echo beside eight spins", f"median {figures['median_us'] / 1000:.1f} ms, p99 {figures['p99_us'] / 1000:.1f} ms")
+    report(
+        "echo beside eight spins", f"median {figures['median_us'] / 1000:.1f} ms, p99 {figures['p99_us'] / 1000:.1f} ms"
+    )
     server.process.kill()
 
 
 def embedded(bench):
     def trial(*home):
         with on_core(0):
-            return json.loads(subprocess.check_output([TARGET / "release/examples/time_call", GUESTS / "echo.wasm", *home]))
+            return json.loads(
+                subprocess.check_output([TARGET / "release/examples/time_call", GUESTS / "echo.wasm", *home])
+            )
 
     figures = in_turns(bare=trial, journaled=lambda: trial(bench.path("home")))
     report("a direct call, the guest's work included", f"{figures['bare']['micros']:.1f} µs")

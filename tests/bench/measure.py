@@ -114,7 +114,9 @@ class Bench(contextlib.ExitStack):
         def wrk(seconds, mode):
             command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", f"-s{script}"]
             with on_core(1):
-                output = subprocess.check_output([*command, f"http://127.0.0.1:{port}/mcp", "--", plan, mode], text=True)
+                output = subprocess.check_output(
+                    [*command, f"http://127.0.0.1:{port}/mcp", "--", plan, mode], text=True
+                )
             figures = json.loads(output.splitlines()[-1])
             assert figures.pop("wrong") == 0 and figures["per_second"] > 0, output
             return figures

@@ -25,7 +25,9 @@ def test_each_signed_in_user_gets_tools_over_their_own_rows(tmp_path):
         first, second = (post(f"{site}/sign-up", name).headers["Set-Cookie"].split(";")[0] for name in "ab")
 
         def rpc(cookie, method, params, **headers):
-            return json.load(post(f"{site}/mcp", json.dumps(request(method, params)), Cookie=cookie, **headers))["result"]
+            return json.load(post(f"{site}/mcp", json.dumps(request(method, params)), Cookie=cookie, **headers))[
+                "result"
+            ]
 
         def call(cookie, tool, **arguments):
             return rpc(cookie, "tools/call", {"name": tool, "arguments": arguments})

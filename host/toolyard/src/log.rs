@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::admin::Masker;
+use crate::config::Config;
 use crate::error::AtPath;
 use crate::{Error, Home, clock, disk};
 
@@ -79,21 +81,42 @@ impl LogFilter {
 
 /// A home's log, which several processes may add to at once.
 pub struct Log {
+    home: Home,
     current: PathBuf,
     previous: PathBuf,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Line {
+    #[serde(flatten)]
+    record: LogRecord,
+    /// The message without the config values of its day, which may since have changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    masked: Option<String>,
 }
 
 impl Home {
     /// This home's log.
     pub fn log(&self) -> Log {
         let folder = self.data().join("logs");
-        Log { current: folder.join("current.log"), previous: folder.join("previous.log") }
+        Log { home: self.clone(), current: folder.join("current.log"), previous: folder.join("previous.log") }
     }
 }
 
 impl Log {
     /// Adds records, dropping the oldest if the log is full.
     pub fn append(&self, records: &[LogRecord]) -> Result<(), Error> {
+        let config = Config::read(&self.home).unwrap_or_default();
+        let line = |record: &LogRecord| {
+            // Only its own plugin's, or a plugin could learn another's values by what is masked.
+            let is_concerned =
+                |name: &&crate::PluginName| record.server.as_ref().is_none_or(|server| ***name == **server);
+            let settings: Vec<_> =
+                config.plugins.keys().filter(is_concerned).map(|name| config.written_for(name)).collect();
+            let masked = Some(Masker::new(&settings, Vec::new()).mask(&record.message))
+                .filter(|masked| *masked != record.message);
+            serde_json::json!(Line { record: record.clone(), masked }).to_string() + "\n"
+        };
         let append = || -> io::Result<()> {
             let mut file: File = disk::lock(&self.current)?;
             // By path, since another process may have moved the file while this one waited.
@@ -101,7 +124,7 @@ impl Log {
                 std::fs::rename(&self.current, &self.previous)?;
                 file = disk::lock(&self.current)?;
             }
-            let lines: String = records.iter().map(|record| serde_json::json!(record).to_string() + "\n").collect();
+            let lines: String = records.iter().map(line).collect();
             file.write_all(lines.as_bytes())
         };
         append().at(&self.current)
@@ -109,6 +132,15 @@ impl Log {
 
     /// Every record, oldest first.
     pub fn read(&self) -> Result<Vec<LogRecord>, Error> {
+        Ok(self.lines()?.into_iter().map(|line| line.record).collect())
+    }
+
+    pub(crate) fn read_masked(&self) -> Result<Vec<LogRecord>, Error> {
+        let mask = |Line { record, masked }| LogRecord { message: masked.unwrap_or(record.message), ..record };
+        Ok(self.lines()?.into_iter().map(mask).collect())
+    }
+
+    fn lines(&self) -> Result<Vec<Line>, Error> {
         let mut records = Vec::new();
         for path in [&self.previous, &self.current].into_iter().filter(|path| path.exists()) {
             let bytes = std::fs::read(path).at(path)?;

@@ -64,9 +64,10 @@ fn tool(comment: &str, marker: &str, returned: &str, name: &str, parameters: &st
 }
 
 pub fn generate(sources: &[PathBuf]) -> Result<String> {
-    // A doc comment and a marked function; or else any other comment, which hides what is in it.
+    // A doc comment and a marked function; or else a comment or a string, which hides what is in it;
+    // or else a marker on something that is not understood.
     let pattern = Regex::new(
-        r"(?m)((?:^[ \t]*///.*\n)+|/\*\*(?:[^*]|\*+[^*/])*\*+/)?\s*^[ \t]*((?:READ_ONLY_|APPROVAL_)?TOOL)\s+([^;(){}]*?)(\w+)\s*\(([^()]*)\)\s*(\{?)|/\*(?s:.*?)\*/",
+        r#"(?m)((?:^[ \t]*///.*\n)+|/\*\*(?:[^*]|\*+[^*/])*\*+/)?\s*^[ \t]*((?:READ_ONLY_|APPROVAL_)?TOOL)\s+([^;(){}]*?)(\w+)\s*\(([^()]*)\)\s*(\{?)|/\*(?s:.*?)\*/|//.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|^[ \t]*(?:static[ \t]+)?((?:READ_ONLY_|APPROVAL_)?TOOL)\b"#,
     )?;
     let (mut tools, mut calls) = (Vec::new(), String::new());
     for path in sources {
@@ -74,6 +75,13 @@ pub fn generate(sources: &[PathBuf]) -> Result<String> {
         for found in pattern.captures_iter(&source) {
             let [comment, marker, returned, name, parameters, brace] =
                 [1, 2, 3, 4, 5, 6].map(|group| found.get(group).map_or("", |part| part.as_str()));
+            if let Some(marker) = found.get(7) {
+                bail!(
+                    "{}:{}: a tool is a function that is not static, with plain parameters",
+                    path.display(),
+                    source[..marker.start()].matches('\n').count() + 1
+                );
+            }
             if brace.is_empty() {
                 continue;
             }

@@ -66,7 +66,7 @@ impl Hooks {
             .any(|header| request.headers().contains_key(*header));
         let is_safe = matches!(method, Method::GET | Method::HEAD | Method::OPTIONS) && !is_overridden;
         let writable = self.gate.authority().writable;
-        if !is_safe && !writable && !(method == Method::POST && grants.post_reads && !is_overridden) {
+        if !(is_safe || writable || method == Method::POST && grants.post_reads && !is_overridden) {
             let mut denial = Failure::read_only(name, format_args!("send a {method} request"));
             if method == Method::POST {
                 denial.message +=

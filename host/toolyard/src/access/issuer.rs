@@ -71,7 +71,7 @@ impl Issuer {
             EncodingKey::from_secret(secret.as_bytes()).map_err(unusable)?,
             DecodingKey::from_secret(secret.as_bytes()).map_err(unusable)?,
         );
-        Ok(Self { site: site.into(), keys, network, cancelled: Mutex::default() })
+        Ok(Self { site: site.into(), keys, network, cancelled: Mutex::new(sign_ins::cancelled(home)?) })
     }
 
     /// The document of RFC 8414.

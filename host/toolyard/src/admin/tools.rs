@@ -50,6 +50,7 @@ struct Period {
 #[derive(Deserialize, JsonSchema)]
 struct LogQuery {
     /// `host` for the host's own lines, `plugin` for what plugins logged, `denial` for what they were refused.
+    #[schemars(extend("enum" = ["host", "plugin", "denial", null]))]
     kind: Option<String>,
     server: Option<String>,
     /// Text that a line must hold, in any case.
@@ -155,15 +156,15 @@ impl Desk {
     }
 
     async fn read_logs(self, LogQuery { kind, server, contains, limit }: LogQuery) -> Answer {
-        let (caller, mask) = (self.view.caller.clone(), self.view.masker());
+        let (caller, masker) = (self.view.caller.clone(), self.view.masker());
         let read = self.host.with_home(move |_, home| {
-            let mut records = home.log().read()?;
+            let mut records = home.log().read_masked()?;
             records.retain(|record| {
                 caller.manages_everything()
                     || record.kind != "host" && record.server.as_ref().is_some_and(|server| caller.manages(server))
             });
             // Before the search, or a search could spell out a masked value.
-            records.iter_mut().for_each(|record| record.message = mask(&record.message));
+            records.iter_mut().for_each(|record| record.message = masker.mask(&record.message));
             Ok(LogFilter { kind, server, contains, limit: limit.unwrap_or(50).clamp(1, 500) as usize }.apply(records))
         });
         Ok(json!({ "logs": read.await.map_err(|error| self.failure(&error))? }))
@@ -196,11 +197,14 @@ impl Desk {
     }
 
     async fn security_check(self, _: Nothing) -> Answer {
-        let (mut findings, mask) =
+        let (mut findings, masker) =
             (self.host.security_check().await.map_err(|error| self.failure(&error))?, self.view.masker());
-        findings
+        let quoting = findings
             .iter_mut()
-            .for_each(|finding| (finding.message, finding.fix) = (mask(&finding.message), mask(&finding.fix)));
+            .filter(|finding| ["failed_to_load", "config", "catalog", "plugin_says"].contains(&finding.check));
+        quoting.for_each(|finding| {
+            (finding.message, finding.fix) = (masker.mask(&finding.message), masker.mask(&finding.fix))
+        });
         Ok(json!({ "findings": findings }))
     }
 

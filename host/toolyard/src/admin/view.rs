@@ -5,25 +5,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use toolyard_sandbox::Failure;
 
+use super::Masker;
 use crate::catalog::{Catalog, Server};
 use crate::{Caller, PluginInfo};
-
-/// A shorter value, such as `on`, would mask half of every message.
-const SHORTEST_MASKED: usize = 4;
 
 pub(super) struct View {
     pub catalog: Arc<Catalog>,
     pub caller: Arc<Caller>,
-}
-
-fn leaves(value: &Value, out: &mut Vec<String>) {
-    match value {
-        Value::String(text) => out.extend([text.clone(), text.escape_debug().to_string()]),
-        Value::Number(number) => out.push(number.to_string()),
-        Value::Array(items) => items.iter().for_each(|item| leaves(item, out)),
-        Value::Object(members) => members.values().for_each(|member| leaves(member, out)),
-        Value::Null | Value::Bool(_) => {}
-    }
 }
 
 impl View {
@@ -37,23 +25,16 @@ impl View {
         found.ok_or_else(|| Failure::new("NOT_FOUND", "there is no such server; yard-list_servers shows them"))
     }
 
-    /// Masks the config values and secrets of every plugin in view. A plugin may print its config,
-    /// and an error may quote it.
-    pub fn masker(&self) -> impl Fn(&str) -> String + use<> {
-        let mut values = Vec::new();
-        for server in self.servers() {
-            server.plan.written.get("config").into_iter().for_each(|config| leaves(config, &mut values));
-            values.extend(server.plan.secret_values().cloned());
-        }
-        values.retain(|value| value.len() >= SHORTEST_MASKED);
-        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        move |text| values.iter().fold(text.to_owned(), |text, value| text.replace(value, "***"))
+    /// For the config values and secrets of every plugin in view.
+    pub fn masker(&self) -> Masker {
+        let secrets = self.servers().flat_map(|server| server.plan.secret_values()).cloned().collect();
+        Masker::new(self.servers().map(|server| &server.plan.written), secrets)
     }
 
     /// The host's own words about a plugin can name others, so they are for those who manage all.
     pub fn problem(&self, problem: &str) -> String {
         if self.caller.manages_everything() {
-            self.masker()(problem)
+            self.masker().mask(problem)
         } else {
             "it failed; the operator can see why".into()
         }
@@ -73,8 +54,11 @@ impl View {
 
     pub fn detail(&self, server: &Server) -> Value {
         let (info, config, mut detail) = (self.info(server), &server.plan.config, self.summary(server));
-        let warnings =
-            info.warnings.iter().filter(|_| self.caller.manages_everything()).map(|warning| self.masker()(warning));
+        let warnings = info
+            .warnings
+            .iter()
+            .filter(|_| self.caller.manages_everything())
+            .map(|warning| self.masker().mask(warning));
         // How much is granted, and not what: paths and addresses are the operator's.
         let has_sql = info.grants.contains_key("sql");
         let grants = json!({ "dirs": config.dirs.len(), "net": config.net.len(), "sql": has_sql, "secrets": config.secrets.len(), "sampling": config.sampling });

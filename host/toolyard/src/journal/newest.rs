@@ -46,7 +46,7 @@ impl Journal {
                 (segments.keys().filter_map(|segment| written(&stream, *segment)).max(), stream, segments)
             })
             .collect();
-        streams.sort_by(|a, b| b.0.cmp(&a.0));
+        streams.sort_by_key(|(written, ..)| std::cmp::Reverse(*written));
         // What a line must hold to be worth parsing.
         let needles: Vec<_> = [Some(text), filter.server.as_deref(), filter.caller.as_deref()]
             .into_iter()

@@ -27,9 +27,12 @@ pub struct Event {
     created_at: Moment,
 }
 
+/// A seller, and their store and product if those are known.
+type Concerned = (String, Option<String>, Option<String>);
+
 /// Whose event it is. A wrong key names no product, so that goes to the caller if they are a
 /// seller, or else to the host's seller if it has just one.
-fn concerning(product_id: Option<&String>) -> Result<Option<(String, Option<String>, Option<String>)>> {
+fn concerning(product_id: Option<&String>) -> Result<Option<Concerned>> {
     if let Some(product) = sql::first("SELECT seller, store_id, id FROM products WHERE id = $1", (product_id,))? {
         return Ok(Some(product));
     }

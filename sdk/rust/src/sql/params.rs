@@ -20,9 +20,11 @@ macro_rules! to_value {
 to_value! {
     Value => |value| value.clone();
     bool => |flag| Value::Boolean(*flag);
-    i8, i16, i32, i64, u8, u16, u32 => |integer| Value::Integer((*integer).into());
+    i64 => |integer| Value::Integer(*integer);
+    i8, i16, i32, u8, u16, u32 => |integer| Value::Integer((*integer).into());
     u64, usize => |integer| (*integer).try_into().map_or_else(|_| Value::Decimal(integer.to_string()), Value::Integer);
-    f32, f64 => |real| Value::Real((*real).into());
+    f64 => |real| Value::Real(*real);
+    f32 => |real| Value::Real((*real).into());
     str, String => |text| Value::Text(text.to_owned());
     [u8], Vec<u8> => |bytes| Value::Blob(bytes.to_vec());
     serde_json::Value => |json| Value::Json(json.to_string());

@@ -26,6 +26,11 @@ fn is_local(url: &Url) -> bool {
     url.host_str().is_some_and(is_loopback_name)
 }
 
+/// A login before the host could be made to look like the host.
+fn is_plain(url: &Url) -> bool {
+    url.fragment().is_none() && url.username().is_empty() && url.password().is_none()
+}
+
 impl Client {
     fn read(metadata: &Value) -> Result<Self, Denied> {
         let mut client =
@@ -37,10 +42,7 @@ impl Client {
                 .collect()
         });
         let is_safe = |url: Url| {
-            url.fragment().is_none()
-                && url.username().is_empty()
-                && !BANNED_SCHEMES.contains(&url.scheme())
-                && (url.scheme() != "http" || is_local(&url))
+            is_plain(&url) && !BANNED_SCHEMES.contains(&url.scheme()) && (url.scheme() != "http" || is_local(&url))
         };
         let uris = &client.redirect_uris;
         match (1..=MAX_REDIRECTS).contains(&uris.len())
@@ -87,9 +89,8 @@ impl Issuer {
 
     /// The client with this id: one that registered, or the URL of a metadata document.
     pub async fn client(&self, id: &str) -> Result<Client, Denied> {
-        let Some(url) = Url::parse(id).ok().filter(|url| {
-            url.scheme() == "https" && url.path() != "/" && url.fragment().is_none() && url.username().is_empty()
-        }) else {
+        let Some(url) = Url::parse(id).ok().filter(|url| url.scheme() == "https" && url.path() != "/" && is_plain(url))
+        else {
             return self
                 .open(id, AUDIENCE)
                 .ok_or_else(|| denied("invalid_client", "this client is not registered here"));

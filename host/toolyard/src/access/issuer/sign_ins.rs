@@ -1,12 +1,14 @@
 //! A sign-in has one secret at a time: first its code, and then each refresh token in turn.
 
+use std::collections::HashMap;
+
 use base64::prelude::*;
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, TransactionBehavior};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{Denied, Issuer, denied, random_text};
+use super::{ACCESS_SECONDS, Denied, Issuer, denied, random_text};
 use crate::access::Keyring;
 use crate::{Error, Home};
 
@@ -53,6 +55,16 @@ impl SignIn {
     }
 }
 
+/// The sign-ins that were ended, each with the time by which its access tokens have expired. This blocks.
+pub(super) fn cancelled(home: &Home) -> Result<HashMap<String, i64>, Error> {
+    home.with_records(|records| {
+        records
+            .prepare("SELECT id, expires FROM sign_ins WHERE secret_hash = x''")?
+            .query_map([], |row| row.try_into())?
+            .collect()
+    })
+}
+
 impl Issuer {
     /// Takes a code or a refresh token, and gives tokens. This blocks.
     pub fn exchange(
@@ -80,7 +92,7 @@ impl Issuer {
                 transaction.execute(rotate, (hash(&next), now + REFRESH_SECONDS, id))?;
                 Ok(self.tokens(id, &key, &next))
             } else {
-                transaction.execute("DELETE FROM sign_ins WHERE id = ?", [id])?;
+                transaction.execute("UPDATE sign_ins SET secret_hash = x'', expires = ? WHERE id = ?", (now + ACCESS_SECONDS, id))?;
                 self.cancel(id);
                 Err(denied("invalid_grant", "it was used before, its verifier or redirect is wrong, or its key is gone; sign in again"))
             };

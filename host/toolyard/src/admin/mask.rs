@@ -1,0 +1,56 @@
+//! Keeps config values from the admin tools. A plugin may print its config, and an error may quote it.
+
+use serde_json::{Map, Value};
+
+/// A shorter value, such as `on`, would mask half of every message.
+const SHORTEST: usize = 4;
+/// A shorter value, such as `user`, is masked only where it is a word by itself.
+const SHORTEST_INSIDE_A_WORD: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Masker(Vec<String>);
+
+impl Masker {
+    /// For these plugins' settings, and these values besides.
+    pub fn new<'a>(settings: impl IntoIterator<Item = &'a Map<String, Value>>, secrets: Vec<String>) -> Self {
+        let mut masker = Self(secrets);
+        settings.into_iter().filter_map(|settings| settings.get("config")).for_each(|config| masker.add(config));
+        masker.0.retain(|value| value.len() >= SHORTEST);
+        masker.0.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        masker
+    }
+
+    fn add(&mut self, value: &Value) {
+        match value {
+            Value::String(text) => {
+                self.0.extend([text.clone(), text.escape_debug().to_string()]);
+                if let Some(password) = url::Url::parse(text).ok().as_ref().and_then(url::Url::password) {
+                    self.0.extend([
+                        password.into(),
+                        percent_encoding::percent_decode_str(password).decode_utf8_lossy().into_owned(),
+                    ]);
+                }
+            }
+            Value::Number(number) => self.0.push(number.to_string()),
+            Value::Array(items) => items.iter().for_each(|item| self.add(item)),
+            Value::Object(members) => members.values().for_each(|member| self.add(member)),
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        let is_in_word = |character: char| character.is_alphanumeric() || character == '_';
+        self.0.iter().fold(text.to_owned(), |mut text, value| {
+            let is_alone = |start: &usize| {
+                !text[..*start].ends_with(is_in_word) && !text[start + value.len()..].starts_with(is_in_word)
+            };
+            let starts = text.rmatch_indices(value).map(|(start, _)| start);
+            for start in
+                starts.filter(|start| value.len() >= SHORTEST_INSIDE_A_WORD || is_alone(start)).collect::<Vec<_>>()
+            {
+                text.replace_range(start..start + value.len(), "***");
+            }
+            text
+        })
+    }
+}
