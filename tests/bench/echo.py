@@ -59,6 +59,9 @@ def http(bench):
     report('isolation = "call"', beside(figures, "fresh"))
     report("p99 latency", f"{figures['one']['p99_us']:,.0f} and {figures['native']['p99_us']:,.0f} µs")
     report("resident after load, with the bundled plugins", f"{resident_mb(server.process):.0f} MB")
+    alone = bench.serve(bare := bench.home().drop("echo"), "--only", "echo")
+    trial(alone.port, [bare.key("bench")])()
+    report("resident after load, with echo alone", f"{resident_mb(alone.process):.0f} MB")
     server.stop()
     for home in (fresh, one):
         verify = subprocess.Popen(home.command("receipts", "verify"), stdout=subprocess.PIPE, text=True)

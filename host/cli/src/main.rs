@@ -84,6 +84,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // By default glibc keeps eight heaps for each core, and a burst of threads leaves freed memory in all of them.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes two numbers, and no other thread has started.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, cores().try_into().unwrap_or(8))
+    };
     run(Cli::parse()).unwrap_or_else(|error| {
         let is_closed_pipe =
             error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe);
@@ -121,9 +127,13 @@ fn run(cli: Cli) -> Result<ExitCode> {
     .map(|()| ExitCode::SUCCESS)
 }
 
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     // On one core, work stealing is all cost.
-    let mut builder = match std::thread::available_parallelism().map_or(1, usize::from) {
+    let mut builder = match cores() {
         1 => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };

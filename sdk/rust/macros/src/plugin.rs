@@ -53,6 +53,7 @@ pub fn expand(tokens: TokenStream) -> syn::Result<TokenStream> {
             use ::toolyard_sdk::__private as sdk;
             struct __Definition;
             impl sdk::Defines for __Definition {
+                #[allow(clippy::needless_update)]
                 fn define() -> sdk::Plugin {
                     sdk::Plugin { #(#fields,)* version: env!("CARGO_PKG_VERSION"), description: env!("CARGO_PKG_DESCRIPTION"), ..Default::default() }
                 }
