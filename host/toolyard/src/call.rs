@@ -9,6 +9,7 @@ mod seals;
 mod span;
 
 use std::borrow::Cow;
+use std::pin::pin;
 use std::sync::Arc;
 
 use dialogue::Dialogue;
@@ -66,7 +67,7 @@ pub(crate) async fn call_tool(
     let mut record =
         Record::new(host, &link.caller, "tool_call", params.name.as_deref().unwrap_or_default(), params.arguments());
     let span = span::of_call(link, params, &record.id);
-    let outcome = async {
+    let outcome = pin!(async {
         let item = route(host, link, params, &mut record).await?;
         let tool = item.tool().ok_or_else(|| unknown(Kind::Tool, &item.name))?;
         let is_marked_approved = validate(tool, &item.name, link, params, revision)?;
@@ -77,8 +78,9 @@ pub(crate) async fn call_tool(
         record.begin().await?;
         let arguments = arguments_for_plugin(tool, params.arguments());
         dialogue.run(&record, |call| item.runtime.call_tool(&link.caller, call, &item.own_name, &arguments)).await
-    };
-    let outcome = outcome.instrument(span).await;
+    })
+    .instrument(span)
+    .await;
     conclude(record, outcome, revision).await
 }
 

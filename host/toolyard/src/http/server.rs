@@ -42,7 +42,8 @@ impl HttpService {
         let (site, connections, mut stop) = (self.0, GracefulShutdown::new(), std::pin::pin!(stop));
         let mut builder = http1::Builder::new();
         let request_time = site.shared().door.load().config.request_time;
-        builder.timer(TokioTimer::new()).header_read_timeout(request_time);
+        // Copying a small answer beside its headers is cheaper than a vectored write.
+        builder.writev(false).timer(TokioTimer::new()).header_read_timeout(request_time);
         let _announced = site.announce(&listener);
         loop {
             let accepted = tokio::select! {
