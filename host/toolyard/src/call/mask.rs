@@ -58,10 +58,18 @@ pub(super) fn mask(error: &str, arguments: &str, characters: usize) -> String {
         .map(|place| &values[place])
         .filter(|word| word.len() <= joined.len() && joined.contains(word))
         .collect();
+    // Such as `20sec` or `nsec`, from a `secret` that was escaped and then cut short.
+    let is_an_escaped_part = |word: &str| {
+        [1, 2]
+            .iter()
+            .filter_map(|escape| word.get(*escape..))
+            .any(|rest| rest.len() >= PART_BYTES && values.contains(rest))
+    };
     for (index, word) in lowered.iter().enumerate() {
         let follows_an_escape = error[..places[index].start].ends_with(['\\', '%']);
         is_quoted[index] = distinct.binary_search(&word).is_ok_and(|pattern| found[pattern])
-            || inner.iter().any(|part| (part.len() >= PART_BYTES || follows_an_escape) && word.contains(part));
+            || inner.iter().any(|part| (part.len() >= PART_BYTES || follows_an_escape) && word.contains(part))
+            || follows_an_escape && is_an_escaped_part(word);
     }
 
     let (mut masked, mut copied) = (String::new(), 0);
