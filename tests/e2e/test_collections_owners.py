@@ -65,7 +65,11 @@ def test_an_existing_tables_owner_is_matched_exactly(home, column, user, lookali
     keys = [home.key(f"key{index}", "--user", name) for index, name in enumerate([user, lookalike])]
     server = home.http(*ONLY)
     owner, other = (Rows(server, "notes", token=key) for key in keys)
-    assert (owner.column("id"), other.list(), other.delete(1)) == ([1], [], False)
+    if column == "INT":
+        # The column would store 07 as 7, so that user can own nothing.
+        assert [other.refusal("list")["code"], other.refusal("delete", id=1)["code"]] == ["UNAUTHORIZED"] * 2
+    else:
+        assert (other.list(), other.delete(1)) == ([], False)
     other.call("create", fields={})
     assert owner.column("id") == [1]
 

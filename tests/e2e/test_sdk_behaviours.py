@@ -271,8 +271,7 @@ def test_a_transaction_is_all_or_nothing(serve):
 def test_migrations_run_once_and_refuse_a_newer_database(home, install):
     install(home).call("add_tasks", {"titles": ["kept"]}, "--only", "b")
     assert payload(home.call("tasks", {}, "--only", "b")) == [{"title": "kept", "rank": 0}]
-    [path] = [each for each in (home.path / "data").rglob("*") if each.suffix in (".db", ".sqlite", ".sqlite3")]
-    database = sqlite3.connect(path, isolation_level=None)
+    database = sqlite3.connect(home.path / "data/b.db", isolation_level=None)
     assert database.execute("UPDATE _migrations SET version = version + 1 RETURNING *").fetchall() == [
         ("behaviours", 3)
     ]

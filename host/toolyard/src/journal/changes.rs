@@ -46,9 +46,9 @@ fn state_path(home: &Home) -> PathBuf {
 /// Journals whatever has changed. With a catalog, that includes the plugins' code. This blocks.
 pub(crate) fn record(home: &Home, writer: &Writer, catalog: Option<&Catalog>) -> Result<(), Error> {
     let (_lock, path) = (home.lock("recorded")?, state_path(home));
-    let stored = disk::read_text(&path).at(&path)?.and_then(|text| serde_json::from_str::<Recorded>(&text).ok());
-    let stored = stored.filter(|stored| stored.journal == home.journal().identity());
-    let before = stored.unwrap_or_else(|| Recorded {
+    let mut stored = disk::read_text(&path).at(&path)?.and_then(|text| serde_json::from_str::<Recorded>(&text).ok());
+    let in_another_journal = stored.take_if(|stored| stored.journal != home.journal().identity());
+    let mut before = stored.unwrap_or_else(|| Recorded {
         version: VERSION,
         salt: hex::encode(rand::random::<[u8; 16]>()),
         ..Recorded::default()
@@ -83,6 +83,11 @@ pub(crate) fn record(home: &Home, writer: &Writer, catalog: Option<&Catalog>) ->
                 .values()
                 .filter_map(|server| Some((server.name().to_string(), json!({ "digest": server.digest()? })))),
         );
+    }
+    // A journal that starts anew gets all that is in force, and also what has gone since the last one.
+    for (section, mut items) in in_another_journal.into_iter().flat_map(|recorded| recorded.sections) {
+        items.retain(|name, _| now.sections.get(&section).is_some_and(|now| !now.contains_key(name)));
+        before.sections.insert(section, items);
     }
     if append_differences(writer, &before, &now) == 0 {
         return Ok(());
