@@ -57,8 +57,8 @@ def collections(bench):
 
 def receipt_log(bench):
     insert = """INSERT INTO entries (receipt_id, seller, buyer, file_sha256, published_at, receipt)
-        SELECT printf('urn:uuid:%036d', n), 'did:key:seller' || n % 100, 'did:key:buyer' || n, printf('%064d', n),
-        '2027-01-01T00:00:00Z', '{"padding":"' || hex(zeroblob(100)) || '"}' FROM numbers"""
+        SELECT printf('urn:uuid:%036d', n), 'did:key:seller' || (n % 100), 'did:key:buyer' || n,
+        printf('%064d', n), '2027-01-01T00:00:00Z', '{"padding":"' || hex(zeroblob(100)) || '"}' FROM numbers"""
     hosts = {size: filled(bench, "receipt-log", rows, [insert]) for size, rows in SIZES.items()}
     for key, value in [
         ("file_sha256", f"{77:064}"),
