@@ -4,6 +4,10 @@ from pathlib import Path
 import pytest
 from harness import Home
 
+# A test's own `make` must behave as it does in a user's shell.
+for variable in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS"):
+    os.environ.pop(variable, None)
+
 
 @pytest.fixture
 def make_home(tmp_path):
