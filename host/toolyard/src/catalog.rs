@@ -23,7 +23,7 @@ use plan::Plan;
 pub(crate) use supervisor::Supervisor;
 use tokio::time::Instant;
 use toolyard_protocol::listing::Kind;
-pub(crate) use watch::Changes;
+pub(crate) use watch::{Changes, Glance};
 
 use crate::admin::Switches;
 use crate::host::Shared;
@@ -184,6 +184,7 @@ impl Shared {
 
     /// The item with this exposed name, whoever asks.
     pub async fn find(&self, kind: Kind, name: &str) -> Option<Arc<Item>> {
+        self.glance.iter().for_each(|glance| glance.report_edit(&self.config_changes));
         {
             let is_settled = self.config_changes.is_settled();
             let catalog = self.catalog.load();

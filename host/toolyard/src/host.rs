@@ -16,7 +16,7 @@ use crate::access::{Door, Keyring};
 use crate::admin::figures::Figures;
 use crate::builder::ReceiptListener;
 use crate::call::Seals;
-use crate::catalog::{Catalog, Changes, Supervisor};
+use crate::catalog::{Catalog, Changes, Glance, Supervisor};
 use crate::dispatch::Link;
 use crate::journal::{self, Writer};
 use crate::{Caller, Error, Home, HostBuilder, PluginInfo, PluginName, call};
@@ -39,6 +39,7 @@ pub(crate) struct Shared {
     pub catalog_replaced: watch::Sender<()>,
     pub resource_updates: broadcast::Sender<(PluginName, Arc<str>)>,
     pub config_changes: Changes,
+    pub glance: Option<Glance>,
     pub key_changes: Changes,
     pub keyring: Keyring,
     pub door: ArcSwap<Door>,
@@ -61,6 +62,7 @@ impl Host {
 
     pub(crate) fn start(mut builder: HostBuilder) -> Result<Self, Error> {
         let home = builder.home.clone();
+        let glance = home.as_ref().filter(|_| !builder.is_fixed).map(|home| Glance::new(home.config_file()));
         let config = builder.read_config()?;
         let network = config.network.open(home.as_ref())?;
         let shared = Arc::new(Shared {
@@ -68,6 +70,7 @@ impl Host {
             catalog_replaced: watch::Sender::new(()),
             resource_updates: broadcast::Sender::new(256),
             config_changes: Changes::pending(),
+            glance,
             key_changes: Changes::pending(),
             keyring: Keyring::default(),
             door: ArcSwap::from_pointee(Door::new(config.http.clone(), home.as_ref(), network.clone())?),

@@ -56,8 +56,13 @@ pub(crate) async fn listen(host: &Shared, link: &Link, id: &Id, params: &Params)
         .ok_or_else(|| RpcError::invalid_request("listening needs a stream; send `Accept: text/event-stream`"))?;
     check_size(&interests.resource_subscriptions)?;
     // Any URI is acknowledged, since it may exist later. Scope is checked at each update.
+    let mut relay =
+        std::pin::pin!(futures_util::future::maybe_done(
+            relay(host, &link.caller, outbox, Some(id), || interests.clone())
+        ));
+    // It starts first, or a change made just after the acknowledgement could be missed.
+    futures_util::future::poll_immediate(&mut relay).await;
     _ = outbox.send(notification::acknowledged(interests, id)).await;
-    let relay = relay(host, &link.caller, outbox, Some(id), || interests.clone());
     link.session.as_ref().map_or(&host.stopping, |session| &session.ended).run_until_cancelled(relay).await;
     if link.headers.is_none() {
         _ = outbox.send(notification::cancelled(id)).await;

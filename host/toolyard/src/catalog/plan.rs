@@ -53,18 +53,22 @@ pub(super) enum Source {
 /// Changes when a file does. The last two, on Unix, catch a copy that keeps its source's time.
 pub(super) type Stamp = (u64, Option<SystemTime>, u64, (i64, i64));
 
+pub(super) fn stamp_of(path: &Path) -> Option<Stamp> {
+    path.metadata().ok().map(|metadata| {
+        #[cfg(unix)]
+        let (inode, changed) = {
+            use std::os::unix::fs::MetadataExt;
+            (metadata.ino(), (metadata.ctime(), metadata.ctime_nsec()))
+        };
+        #[cfg(not(unix))]
+        let (inode, changed) = (0, (0, 0));
+        (metadata.len(), metadata.modified().ok(), inode, changed)
+    })
+}
+
 impl Source {
     fn file(path: PathBuf) -> Self {
-        let stamp = path.metadata().ok().map(|metadata| {
-            #[cfg(unix)]
-            let (inode, changed) = {
-                use std::os::unix::fs::MetadataExt;
-                (metadata.ino(), (metadata.ctime(), metadata.ctime_nsec()))
-            };
-            #[cfg(not(unix))]
-            let (inode, changed) = (0, (0, 0));
-            (metadata.len(), metadata.modified().ok(), inode, changed)
-        });
+        let stamp = stamp_of(&path);
         Self::File(path, stamp)
     }
 

@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use notify::{EventKindMask, PollWatcher, RecommendedWatcher, RecursiveMode};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
+use super::plan::{Stamp, stamp_of};
 use crate::Home;
 use crate::home::real_path;
 use crate::host::Shared;
@@ -68,6 +70,31 @@ impl Changes {
     pub async fn settled(&self) {
         let seen = self.seen();
         _ = self.subscribe().wait_for(|()| self.handled.load(SeqCst) >= seen).await;
+    }
+}
+
+/// The system's report of an edit can come after the next call, so calls also look at the config themselves.
+pub(crate) struct Glance {
+    file: PathBuf,
+    last: Mutex<(Instant, Option<Stamp>)>,
+}
+
+impl Glance {
+    /// Less than it takes to save a file and then send a call.
+    const PAUSE: Duration = Duration::from_micros(250);
+
+    pub fn new(file: PathBuf) -> Self {
+        Self { last: Mutex::new((Instant::now(), stamp_of(&file))), file }
+    }
+
+    pub fn report_edit(&self, changes: &Changes) {
+        let mut last = self.last.lock();
+        if last.0.elapsed() >= Self::PAUSE {
+            let now = (Instant::now(), stamp_of(&self.file));
+            if std::mem::replace(&mut *last, now).1 != now.1 {
+                changes.report();
+            }
+        }
     }
 }
 
