@@ -13,6 +13,8 @@ import time
 from collections import namedtuple
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
 BINARY = Path(os.environ.get("TOOLYARD_BIN", TARGET / "release/toolyard"))
@@ -26,6 +28,14 @@ REVISIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", MODERN]
 PATIENCE = 60
 
 _ids = itertools.count(1)
+
+
+def program(name, folders=()):
+    """The path of an outside program. Without it the test is skipped, except where all must run."""
+    found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], "/usr/sbin", *map(str, folders)]))
+    if not found:
+        (pytest.fail if os.environ.get("TOOLYARD_TEST_ALL") else pytest.skip)(f"{name} is not installed")
+    return found
 
 
 def request(method, params=None, revision=None, capabilities=None):
