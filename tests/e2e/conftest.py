@@ -1,8 +1,10 @@
+import contextlib
 import os
 from pathlib import Path
 
 import pytest
 from harness import Home
+from postgres_server import Postgres
 
 # A test's own `make` must behave as it does in a user's shell.
 for variable in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS"):
@@ -34,3 +36,17 @@ def shared():
     if not (folder := os.environ.get("TOOLYARD_SHARED")):
         pytest.skip("TOOLYARD_SHARED is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A PostgreSQL that this worker's tests share. One that stops or pauses it must bring it back."""
+    with contextlib.closing(Postgres()) as server:
+        yield server
+
+
+@pytest.fixture
+def make_postgres():
+    """Makes PostgreSQL servers for this test alone."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *args, **settings: stack.enter_context(contextlib.closing(Postgres(*args, **settings)))
