@@ -1,0 +1,98 @@
+"""The clients of a soak. Each function makes one visit, and is called again and again."""
+
+import contextlib
+import json
+import random
+import socket
+import struct
+
+import errands
+from harness import MODERN, request
+
+LEGACY = "2025-03-26"
+
+
+def call(errand, revision):
+    return request("tools/call", {"name": errand.tool, "arguments": errand.arguments}, revision)
+
+
+def send(soak, connection, key, message, revision, session=None):
+    headers = soak.http.headers_for(message, revision) | {"Authorization": f"Bearer {key.token}"}
+    connection.request("POST", "/mcp", json.dumps(message), headers | ({"Mcp-Session-Id": session} if session else {}))
+
+
+class RevokedError(Exception):
+    """The key was revoked during the visit, which ends it."""
+
+
+def exchange(soak, connection, key, message, revision, session=None):
+    send(soak, connection, key, message, revision, session)
+    response = connection.getresponse()
+    body = response.read()
+    if response.status == 401 and key.is_revoked:
+        raise RevokedError
+    assert response.status == 200, (response.status, body)
+    return json.loads(body), response.headers
+
+
+@contextlib.contextmanager
+def visit(soak):
+    with contextlib.suppress(RevokedError), contextlib.closing(soak.http.connect()) as connection:
+        yield connection, random.choice(soak.keys)
+
+
+def over_http(soak):
+    with visit(soak) as (connection, key):
+        for errand in errands.choose(random, key.name, 20):
+            soak.pace.wait()
+            sent = call(errand, MODERN)
+            soak.ledger.check("HTTP", errand, key.name, sent, exchange(soak, connection, key, sent, MODERN)[0])
+
+
+def in_a_session(soak):
+    """An older client, which sends batches."""
+    with visit(soak) as (connection, key):
+        offer = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": {"name": "soak", "version": "1"}}
+        session = exchange(soak, connection, key, request("initialize", offer), None)[1]["Mcp-Session-Id"]
+        for _ in range(3):
+            chosen = errands.choose(random, key.name, 6)
+            soak.pace.wait(len(chosen))
+            batch = [call(errand, LEGACY) for errand in chosen]
+            answers = {each["id"]: each for each in exchange(soak, connection, key, batch, LEGACY, session)[0]}
+            for errand, sent in zip(chosen, batch, strict=True):
+                soak.ledger.check("HTTP, in a batch", errand, key.name, sent, answers.get(sent["id"]))
+        # The host keeps an unended session for a day, which within the soak would look like a leak.
+        ending = {"Authorization": f"Bearer {key.token}", "Mcp-Session-Id": session}
+        connection.request("DELETE", "/mcp", headers=ending)
+        connection.getresponse().read()
+
+
+def over_stdio(soak):
+    chosen = errands.choose(random, "local", 8)
+    soak.pace.wait(len(chosen))
+    in_flight = [call(errand, MODERN) for errand in chosen]
+    for sent in in_flight:
+        soak.stdio.send(sent)
+    for errand, sent in zip(chosen, in_flight, strict=True):
+        soak.ledger.check("stdio", errand, "local", sent, soak.stdio.answer_to(sent))
+    assert not soak.stdio.unclaimed, f"no one asked for {soak.stdio.unclaimed}"
+
+
+def vanish_from_http(soak):
+    soak.pace.wait(20)
+    moment = random.choice(["in mid-request", "in mid-call", "in mid-answer", "while listening"])
+    revision = MODERN if moment == "while listening" else random.choice([MODERN, LEGACY])
+    with visit(soak) as (connection, key):
+        message = {
+            "in mid-call": request("tools/call", errands.abandoned(key.name), revision),
+            "in mid-answer": call(errands.echo(key.name, 20_000), revision),
+            "while listening": request("subscriptions/listen", {"notifications": {"toolsListChanged": True}}, MODERN),
+        }.get(moment)
+        if message:
+            send(soak, connection, key, message, revision)
+            connection.sock.recv(1)
+        else:
+            connection.request("POST", "/mcp", "{", {"Authorization": f"Bearer {key.token}", "Content-Length": "99"})
+        # Half of them reset the connection, and the rest close it.
+        connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", random.getrandbits(1), 0))
+    soak.ledger.count("Clients that vanished", moment)
