@@ -46,6 +46,8 @@ def test_each_sample_config_loads(home, tmp_path, config):
         (CONFIGURATION, "`[plugins.<name>]`", "[plugins.echo]"),
         (CONFIGURATION, "`[plugins.<name>.limits]`", "[plugins.echo.limits]"),
         (CONFIGURATION, "`[limits]`", "[limits]"),
+        (CONFIGURATION, '`[sources."<prefix>"]`', '[sources."registry.example"]'),
+        (CONFIGURATION, "`[cluster]`", "[cluster]"),
         (CONFIGURATION, "`[network]`", "[network]"),
         (CONFIGURATION, "`[http]`", "[http]"),
         (GRANTS, "Secrets", "[plugins.echo.secrets.token]"),
