@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const TARGET: &str = "wasm32-wasip2";
-const PLUGINS: [&str; 4] = ["protect", "commerce", "receipt-log", "collections"];
+const PLUGINS: [&str; 5] = ["protect", "commerce", "receipt-log", "collections", "upstream"];
 
 fn variable(name: &str) -> PathBuf {
     env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}")).into()

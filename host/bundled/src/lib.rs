@@ -9,17 +9,21 @@ pub struct Bundled {
     pub wasm: &'static [u8],
     /// Its default grants and settings, written as under `[plugins.<name>]`.
     pub settings: &'static str,
+    /// Whether it does nothing until the config names it, as `builtin:<name>`.
+    pub is_on_request: bool,
 }
 
 macro_rules! bundled {
-    ($($name:literal),*) => {
+    ($($name:literal: $is_on_request:literal),*) => {
         [$(Bundled {
             name: $name,
             wasm: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".wasm")),
             settings: include_str!(concat!(env!("OUT_DIR"), "/", $name, ".toml")),
+            is_on_request: $is_on_request,
         }),*]
     };
 }
 
 /// Every bundled plugin, in order of precedence.
-pub static ALL: &[Bundled] = &bundled!["protect", "commerce", "receipt-log", "collections"];
+pub static ALL: &[Bundled] =
+    &bundled!["protect": false, "commerce": false, "receipt-log": false, "collections": false, "upstream": true];

@@ -1,12 +1,15 @@
 //! One module for each command.
 
+pub mod backup;
 pub mod build;
 pub mod call;
 pub mod client_config;
 pub mod dashboard;
+pub mod db;
 pub mod doctor;
 pub mod grant;
 pub mod inspect;
+pub mod install;
 pub mod key;
 pub mod logs;
 pub mod new;
@@ -14,6 +17,7 @@ pub mod receipts;
 pub mod secret;
 pub mod serve;
 pub mod tools;
+pub mod update;
 
 use std::path::PathBuf;
 
@@ -53,7 +57,8 @@ impl Selection {
     fn builder(self, home: Home) -> Result<HostBuilder> {
         let mut builder = Host::builder().home(home);
         for bundled in toolyard_bundled::ALL {
-            builder = builder.plugin(Plugin::new(bundled.name, bundled.wasm)?.settings(bundled.settings)?);
+            let plugin = Plugin::new(bundled.name, bundled.wasm)?.settings(bundled.settings)?;
+            builder = builder.plugin(if bundled.is_on_request { plugin.on_request() } else { plugin });
         }
         let builder = self.workspace.into_iter().fold(builder, HostBuilder::workspace);
         Ok(self.only.into_iter().fold(builder, HostBuilder::only))

@@ -9,9 +9,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    build, call, client_config, dashboard, doctor, grant, inspect, key, logs, new, receipts, secret, serve, tools,
+    backup, build, call, client_config, dashboard, db, doctor, grant, inspect, install, key, logs, new, receipts,
+    secret, serve, tools, update,
 };
 use toolyard::Home;
 use tracing::Level;
@@ -60,6 +61,14 @@ enum Command {
     Config(client_config::Args),
     /// Show a plugin's tools, imports, wants, grants and digest
     Inspect(inspect::Args),
+    /// Install a plugin from an OCI registry or a file, pinned and with no grants
+    Install(install::Install),
+    /// Move installed plugins along their sources; exits 1 if one is held or fails
+    Update(update::Args),
+    /// Take a plugin away, keeping its data
+    Remove(install::Remove),
+    /// Publish a plugin to an OCI registry
+    Push(install::Push),
     /// Let a plugin reach a folder, a host or a database
     Grant(grant::Args),
     /// Store the credentials that the host adds to a plugin's requests
@@ -81,6 +90,13 @@ enum Command {
     Dashboard(dashboard::Args),
     /// Report what is unsafe or broken, with fixes; exits 1 if there is an error
     Doctor(doctor::Args),
+    /// Set up PostgreSQL for a cluster, and copy a home's data there
+    #[command(subcommand)]
+    Db(db::Command),
+    /// Copy the home, even while it is in use
+    Backup(backup::Args),
+    /// Print the script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -111,12 +127,19 @@ fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         Command::Call(args) => return block_on(args.run(home)),
         Command::Doctor(args) => return block_on(args.run(home)),
+        Command::Update(args) => return block_on(args.run(home)),
         Command::Receipts(command) => return command.run(&home),
         Command::Serve(args) => block_on(args.run(home)),
         Command::Tools(args) => block_on(args.run(home)),
         Command::Inspect(args) => block_on(args.run(home)),
         Command::Build(args) => block_on(args.run(home)),
         Command::Dashboard(args) => block_on(args.run(home)),
+        Command::Install(args) => block_on(args.run(home)),
+        Command::Remove(args) => block_on(args.run(home)),
+        Command::Push(args) => block_on(args.run(home)),
+        Command::Db(command) => block_on(command.run(home)),
+        Command::Backup(args) => args.run(&home),
+        Command::Completions { shell } => print_completions(shell),
         Command::New(args) => args.run(),
         Command::Config(args) => args.run(&home),
         Command::Grant(args) => args.run(&home),
@@ -125,6 +148,12 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Logs(args) => args.run(&home),
     }
     .map(|()| ExitCode::SUCCESS)
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "toolyard", &mut script);
+    Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
 }
 
 fn cores() -> usize {

@@ -1,5 +1,5 @@
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use wasmtime::component::{
     ComponentExportIndex, ComponentNamedList, Func, Lift, Lower, ResourceTable, ResourceTableError, TypedFunc,
@@ -14,7 +14,8 @@ use crate::capability::{files, logging, net, sql};
 use crate::limits::Growth;
 use crate::{Call, Code, Export, Failure, Settings};
 
-const MAX_AGE: Duration = Duration::from_secs(600);
+/// An instance is not kept past this many times its idle limit.
+const MAX_AGE_IN_IDLE_TIMES: u32 = 20;
 /// Linear memory never shrinks, so an instance that has grown this much is not kept.
 const MAX_KEPT_GROWTH: usize = 48 << 20;
 /// Nor is one that leaks handles, which would fail some later call and hold descriptors till then.
@@ -31,7 +32,7 @@ pub(crate) struct State {
     pub wasi: WasiCtx,
     pub files: files::Origins,
     pub net: net::Hooks,
-    pub sql: Option<sql::Session>,
+    pub sql: sql::Sessions,
     http: WasiHttpCtx,
     growth: Growth,
 }
@@ -83,7 +84,7 @@ impl Instance {
             wasi: wasi.build(),
             files: files::Origins::default(),
             net: net::Hooks::new(gate.clone()),
-            sql: None,
+            sql: sql::Sessions::default(),
             http: WasiHttpCtx::new(),
             growth: Growth::new(settings.clone()),
             gate,
@@ -108,7 +109,7 @@ impl Instance {
     /// Takes back what the call was lent, which rolls back an open transaction.
     pub fn end(&mut self) -> (crate::call::Authority, Call) {
         let state = self.store.data_mut();
-        (state.sql, state.net.forwarded) = (None, None);
+        (state.sql, state.net.forwarded) = Default::default();
         (state.gate.turn(false), std::mem::take(&mut state.call))
     }
 
@@ -157,7 +158,9 @@ impl Instance {
         let state = self.store.data_mut();
         let has_stayed_small =
             self.started.as_ref().is_some_and(|started| state.growth.memory - started.memory <= MAX_KEPT_GROWTH);
-        has_stayed_small && now - self.born < MAX_AGE && state.table.iter_mut().nth(MAX_KEPT_HANDLES).is_none()
+        has_stayed_small
+            && (now - self.born) / MAX_AGE_IN_IDLE_TIMES < state.settings().limits.idle
+            && state.table.iter_mut().nth(MAX_KEPT_HANDLES).is_none()
     }
 }
 

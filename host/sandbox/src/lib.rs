@@ -14,6 +14,7 @@ mod instance;
 mod limits;
 mod plugin;
 mod pool;
+pub mod postgres;
 mod route;
 mod ticker;
 

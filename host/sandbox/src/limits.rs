@@ -47,6 +47,11 @@ pub struct Limits {
     pub instances: NonZeroU16,
     /// Calls waiting for an instance.
     pub queue: usize,
+    /// How long an instance is kept for its caller's next call.
+    #[serde(deserialize_with = "parse_duration", serialize_with = "print_duration")]
+    pub idle: Duration,
+    /// Connections to PostgreSQL.
+    pub connections: NonZeroU16,
 }
 
 impl Default for Limits {
@@ -66,6 +71,8 @@ impl Default for Limits {
             log: ByteSize::kib(64),
             instances: const { NonZeroU16::new(32).unwrap() },
             queue: 1024,
+            idle: Duration::from_secs(30),
+            connections: const { NonZeroU16::new(8).unwrap() },
         }
     }
 }

@@ -23,7 +23,7 @@ pub struct Grants {
     /// Headers that the host adds to requests.
     pub secrets: Vec<Secret>,
     /// A database.
-    pub sql: Option<Arc<Database>>,
+    pub sql: Option<Database>,
 }
 
 /// Which calls may share an instance.
@@ -117,6 +117,7 @@ macro_rules! run {
             Ok(mut turn) => {
                 let $instance = &mut turn.instance;
                 let ran = tokio::time::timeout($plugin.settings.limits.time, $work).await;
+                turn.instance.store.data_mut().sql.finish().await;
                 $plugin.conclude(turn, ran.ok())
             }
             Err(busy) => busy.into(),
@@ -130,7 +131,7 @@ impl Plugin {
     pub fn new(code: Arc<Code>, settings: Settings) -> Self {
         let running = Semaphore::new(settings.limits.instances.get().into());
         Self {
-            pool: Pool::new(code.sandbox.idle.clone()),
+            pool: Pool::new(code.sandbox.idle.clone(), settings.limits.idle),
             code,
             settings: Arc::new(settings),
             running,

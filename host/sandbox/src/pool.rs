@@ -11,12 +11,11 @@ use parking_lot::Mutex;
 use crate::engine::MAX_IDLE;
 use crate::instance::Instance;
 
-const MAX_IDLE_TIME: Duration = Duration::from_secs(30);
-
 pub(crate) struct Pool {
     shelves: Mutex<Shelves>,
     /// Idle instances over all plugins.
     count: Arc<AtomicUsize>,
+    idle_time: Duration,
 }
 
 #[derive(Default)]
@@ -26,8 +25,8 @@ struct Shelves {
 }
 
 impl Pool {
-    pub fn new(count: Arc<AtomicUsize>) -> Arc<Self> {
-        Arc::new(Self { shelves: Mutex::default(), count })
+    pub fn new(count: Arc<AtomicUsize>, idle_time: Duration) -> Arc<Self> {
+        Arc::new(Self { shelves: Mutex::default(), count, idle_time })
     }
 
     pub fn take(&self, credential: &str) -> Option<Box<Instance>> {
@@ -46,10 +45,10 @@ impl Pool {
         let mut shelves = self.shelves.lock();
         shelves.by_credential.entry(credential).or_default().push((now, instance));
         if !std::mem::replace(&mut shelves.is_swept, true) {
-            let pool = Arc::downgrade(self);
+            let (pool, pause) = (Arc::downgrade(self), self.idle_time / 3);
             tokio::spawn(async move {
                 loop {
-                    tokio::time::sleep(MAX_IDLE_TIME / 3).await;
+                    tokio::time::sleep(pause).await;
                     if !pool.upgrade().is_some_and(|pool| pool.sweep()) {
                         break;
                     }
@@ -63,7 +62,7 @@ impl Pool {
         let mut expired = Vec::new();
         let mut shelves = self.shelves.lock();
         shelves.by_credential.retain(|_, shelf| {
-            expired.extend(shelf.extract_if(.., |(since, _)| since.elapsed() > MAX_IDLE_TIME));
+            expired.extend(shelf.extract_if(.., |(since, _)| since.elapsed() > self.idle_time));
             !shelf.is_empty()
         });
         let remain = !shelves.by_credential.is_empty();

@@ -9,6 +9,7 @@ mod oauth;
 mod rate;
 mod scope;
 
+use base64::prelude::*;
 pub use caller::Caller;
 pub(crate) use door::{Door, Refusal};
 pub(crate) use issuer::{Client, Denied, Issuer, Presented, SignIn, denied};
@@ -16,3 +17,8 @@ pub(crate) use keyring::Keyring;
 pub use keys::{Key, NewKey};
 pub use rate::Rate;
 pub use scope::{Scope, ToolFilter};
+
+/// 256 random bits, safe in a URL.
+pub(crate) fn random_text() -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())
+}

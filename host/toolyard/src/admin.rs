@@ -5,6 +5,7 @@ mod mask;
 mod security;
 mod switches;
 mod tools;
+mod updates;
 mod view;
 
 pub(crate) use mask::Masker;

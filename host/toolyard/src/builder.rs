@@ -16,6 +16,7 @@ pub struct Plugin {
     pub(crate) name: PluginName,
     pub(crate) contents: Contents,
     pub(crate) defaults: Map<String, Value>,
+    pub(crate) is_on_request: bool,
 }
 
 #[derive(Clone)]
@@ -27,12 +28,28 @@ pub(crate) enum Contents {
 impl Plugin {
     /// A component with no grants.
     pub fn new(name: &str, wasm: impl Into<Cow<'static, [u8]>>) -> Result<Self, Error> {
-        Ok(Self { name: name.parse()?, contents: Contents::Component(Arc::new(wasm.into())), defaults: Map::new() })
+        Ok(Self {
+            name: name.parse()?,
+            contents: Contents::Component(Arc::new(wasm.into())),
+            defaults: Map::new(),
+            is_on_request: false,
+        })
     }
 
     /// Rust functions, as one server.
     pub fn native(name: &str, tools: impl IntoIterator<Item = NativeTool>) -> Result<Self, Error> {
-        Ok(Self { name: name.parse()?, contents: Contents::Native(tools.into_iter().collect()), defaults: Map::new() })
+        Ok(Self {
+            name: name.parse()?,
+            contents: Contents::Native(tools.into_iter().collect()),
+            defaults: Map::new(),
+            is_on_request: false,
+        })
+    }
+
+    /// Loads it only for the plugins that the config makes of it.
+    pub fn on_request(mut self) -> Self {
+        self.is_on_request = true;
+        self
     }
 
     /// Gives it settings, written as under `[plugins.<name>]`. The config overrides them key by key.
@@ -138,6 +155,11 @@ impl HostBuilder {
     pub fn build(self) -> Result<Host, Error> {
         tokio::runtime::Handle::try_current()
             .map_err(|_| Error::Invalid("build the host inside a Tokio runtime, since it starts none".into()))?;
+        for grant in self.grants.values().flatten() {
+            if let Grant::Postgres(url) = grant {
+                url.parse::<toolyard_sandbox::postgres::Address>().map_err(Error::Invalid)?;
+            }
+        }
         Host::start(self)
     }
 
@@ -146,10 +168,12 @@ impl HostBuilder {
             (None, Some(home)) => config::Config::read(home),
             (text, _) => config::Config::parse(text.as_deref().unwrap_or_default(), "the config"),
         }?;
-        Ok(config::Config {
-            switches: self.home.as_ref().map(Home::switches).transpose()?.unwrap_or_default(),
-            ..config
-        })
+        self.home.iter().try_for_each(|home| home.join(&config))?;
+        Ok(config)
+    }
+
+    pub(crate) fn required_home(&self) -> Result<&Home, Error> {
+        self.home.as_ref().ok_or_else(|| Error::Invalid("this needs a home".into()))
     }
 
     /// What no grant may expose to a reader, or to a writer.

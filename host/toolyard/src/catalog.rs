@@ -7,8 +7,10 @@ mod item;
 mod load;
 mod plan;
 mod schema;
+mod source;
 mod supervisor;
 mod template;
+mod trial;
 mod watch;
 
 use std::collections::{BTreeSet, HashMap};
@@ -19,11 +21,13 @@ use indexmap::IndexMap;
 pub use info::{PluginInfo, ToolInfo};
 pub(crate) use item::{Detail, Item, Tool};
 pub(crate) use load::{Runtime, Server};
-use plan::Plan;
+pub(crate) use plan::{Plan, Storage};
+pub(crate) use source::Source;
 pub(crate) use supervisor::Supervisor;
 use tokio::time::Instant;
 use toolyard_protocol::listing::Kind;
-pub(crate) use watch::{Changes, Glance};
+pub(crate) use trial::Trial;
+pub(crate) use watch::Changes;
 
 use crate::admin::Switches;
 use crate::host::Shared;
@@ -176,7 +180,7 @@ impl Shared {
 
     /// The catalog as a client's list should show it.
     pub async fn listable(&self) -> Arc<Catalog> {
-        let catalog = self.catalog_without(|loading| loading.plan.is_bundled()).await;
+        let catalog = self.catalog_without(|loading| loading.plan.is_awaited).await;
         let Some(since) = catalog.loading.iter().map(|loading| loading.since).max() else { return catalog };
         let complete = tokio::time::timeout_at(since + LIST_PATIENCE, self.catalog_without(|_| true)).await;
         complete.unwrap_or_else(|_| self.catalog.load_full())
@@ -184,7 +188,6 @@ impl Shared {
 
     /// The item with this exposed name, whoever asks.
     pub async fn find(&self, kind: Kind, name: &str) -> Option<Arc<Item>> {
-        self.glance.iter().for_each(|glance| glance.report_edit(&self.config_changes));
         {
             let is_settled = self.config_changes.is_settled();
             let catalog = self.catalog.load();

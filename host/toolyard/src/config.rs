@@ -1,26 +1,30 @@
 //! `toolyard.toml`.
 
+mod database;
 mod edit;
 mod http;
 mod plugin;
 mod settings;
+mod sources;
 mod syntax;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use database::{ClusterConfig, SqlConfig, hide_password};
 pub use edit::{Grant, SecretBinding};
 pub(crate) use http::{AnonymousConfig, Auth, HttpConfig, OAuthConfig, Origin, TlsConfig};
-pub(crate) use plugin::{Approval, Approve, GRANT_KEYS, PluginConfig, SecretConfig, SqlConfig};
+pub(crate) use plugin::{Approval, Approve, DirConfig, GRANT_KEYS, PluginConfig, SecretConfig};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 pub(crate) use settings::PluginEdit;
-pub(crate) use syntax::parse;
+use sources::SourcePrefix;
+pub(crate) use sources::{SourceConfig, registry_name};
+pub(crate) use syntax::{holds_a_password, parse};
 use toolyard_sandbox::{HostLimits, Network};
 use url::Url;
 
-use crate::admin::Switches;
 use crate::error::AtPath;
 use crate::home::resolve;
 use crate::{Error, Home, PluginName, disk};
@@ -36,13 +40,12 @@ pub(crate) struct Config {
     pub http: HttpConfig,
     pub network: NetworkConfig,
     pub limits: HostLimits,
+    pub cluster: Option<ClusterConfig>,
+    pub sources: BTreeMap<SourcePrefix, SourceConfig>,
     pub plugins: BTreeMap<PluginName, PluginConfig>,
     /// The same as JSON, to lay over a bundled plugin's defaults and to see what has changed.
     #[serde(skip)]
     pub written: Map<String, Value>,
-    /// What the admin tools have set, which is kept in a file of its own.
-    #[serde(skip)]
-    pub switches: Switches,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -76,12 +79,19 @@ impl Config {
         let secrets =
             self.plugins.values().flat_map(|plugin| plugin.secrets.values()).filter_map(|secret| secret.file.clone());
         let secrets = secrets.chain(self.http.tls.iter().map(|tls| tls.key.clone()));
+        let urls = self
+            .plugins
+            .values()
+            .filter_map(|plugin| plugin.sql.url_file())
+            .chain(self.cluster.iter().filter_map(|cluster| cluster.database.file()));
+        let (secrets, keys) =
+            (secrets.chain(urls.cloned()), self.sources.values().filter_map(|source| source.public_key.clone()));
         let sources = self
             .plugins
             .values()
             .filter_map(|plugin| plugin.source.as_ref())
             .filter(|source| !source.starts_with("builtin:") && !source.contains("://"));
-        let trusted = sources.map(PathBuf::from).chain(self.network.ca.clone()).filter(|_| from_writing);
+        let trusted = sources.map(PathBuf::from).chain(self.network.ca.clone()).chain(keys).filter(|_| from_writing);
         home.into_iter()
             .flat_map(Home::protected_paths)
             .chain(secrets.chain(trusted).map(|path| resolve(home, &path)))

@@ -51,10 +51,13 @@ pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
 
 /// A file's text, if it exists.
 pub(crate) fn read_text(path: &Path) -> io::Result<Option<String>> {
-    match fs::read_to_string(path) {
-        Ok(text) => Ok(Some(text)),
+    unless_missing(fs::read_to_string(path))
+}
+
+pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error),
+        result => result.map(Some),
     }
 }
 

@@ -34,6 +34,12 @@ pub enum Error {
     /// The journal cannot be written or read.
     #[error("the journal {0}")]
     Journal(String),
+    /// The cluster's database is away, or refused.
+    #[error("the cluster's database is unavailable: {0}")]
+    Cluster(String),
+    /// A server could not be reached, for this reason. Trying later may help.
+    #[error("{0} could not be reached: {1}")]
+    Unreachable(String, String),
     /// What was asked cannot be done. The text says why.
     #[error("{0}")]
     Invalid(String),
@@ -46,6 +52,6 @@ pub(crate) trait AtPath<T> {
 
 impl<T> AtPath<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T, Error> {
-        self.map_err(|cause| Error::File { path: path.into(), cause })
+        self.map_err(|cause| cause.downcast().unwrap_or_else(|cause| Error::File { path: path.into(), cause }))
     }
 }

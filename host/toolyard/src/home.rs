@@ -1,19 +1,56 @@
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
+use crate::cluster::Cluster;
+use crate::config::Config;
+use crate::document::Document;
 use crate::error::AtPath;
 use crate::{Error, PluginName, disk};
 
 /// The folder that holds a host's config, plugins, keys and data. It may be empty or missing, and
 /// several processes may use it at once.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Home {
     root: PathBuf,
+    /// Settled at first use, so that no process keeps half of its state in each of two places.
+    cluster: Arc<OnceLock<Option<Arc<Cluster>>>>,
+}
+
+impl std::fmt::Debug for Home {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.root.fmt(formatter)
+    }
 }
 
 impl Home {
     /// The home at `path`.
     pub fn new(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Ok(Self { root: std::path::absolute(expand_tilde(path.as_ref())).at(path.as_ref())? })
+        Ok(Self { root: std::path::absolute(expand_tilde(path.as_ref())).at(path.as_ref())?, cluster: Arc::default() })
+    }
+
+    /// The cluster that the config names.
+    pub(crate) fn cluster(&self) -> Result<Option<&Arc<Cluster>>, Error> {
+        if self.cluster.get().is_none() {
+            // A slip elsewhere in the config must not keep a key from being revoked.
+            let may_name_one = disk::read_text(&self.config_file())
+                .at(&self.config_file())?
+                .is_some_and(|text| text.contains("cluster"));
+            self.join(&if may_name_one { Config::read(self)? } else { Config::default() })?;
+        }
+        Ok(self.cluster.get().and_then(Option::as_ref))
+    }
+
+    /// Takes its cluster from `config`, unless that is settled.
+    pub(crate) fn join(&self, config: &Config) -> Result<(), Error> {
+        let open = |cluster| Cluster::open(cluster, self, config.network.open(Some(self))?);
+        if self.cluster.get().is_none() {
+            _ = self.cluster.set(config.cluster.as_ref().map(open).transpose()?);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn with_cluster(&self, cluster: Option<Arc<Cluster>>) -> Self {
+        Self { root: self.root.clone(), cluster: Arc::new(cluster.into()) }
     }
 
     /// The folder itself.
@@ -34,14 +71,6 @@ impl Home {
     /// Compiled code.
     pub fn cache(&self) -> PathBuf {
         self.root.join("cache")
-    }
-
-    pub(crate) fn keys_file(&self) -> PathBuf {
-        self.root.join("keys.json")
-    }
-
-    pub(crate) fn switches_file(&self) -> PathBuf {
-        self.root.join("switches.json")
     }
 
     pub(crate) fn secrets(&self) -> PathBuf {
@@ -70,8 +99,8 @@ impl Home {
     pub(crate) fn protected_paths(&self) -> [PathBuf; 7] {
         [
             self.config_file(),
-            self.switches_file(),
-            self.keys_file(),
+            Document::Switches.file(self),
+            Document::Keys.file(self),
             self.secrets(),
             self.plugins(),
             self.data(),

@@ -16,7 +16,8 @@ use crate::access::{Door, Keyring};
 use crate::admin::figures::Figures;
 use crate::builder::ReceiptListener;
 use crate::call::Seals;
-use crate::catalog::{Catalog, Changes, Glance, Supervisor};
+use crate::catalog::{Catalog, Changes, Supervisor};
+use crate::cluster::Cluster;
 use crate::dispatch::Link;
 use crate::journal::{self, Writer};
 use crate::{Caller, Error, Home, HostBuilder, PluginInfo, PluginName, call};
@@ -35,11 +36,14 @@ pub struct Host {
 
 pub(crate) struct Shared {
     pub home: Option<Home>,
+    pub cluster: Option<Arc<Cluster>>,
+    /// Cancelled once the cluster's database has answered or failed to, or at once without one.
+    pub first_contact: CancellationToken,
     pub catalog: ArcSwap<Catalog>,
     pub catalog_replaced: watch::Sender<()>,
     pub resource_updates: broadcast::Sender<(PluginName, Arc<str>)>,
     pub config_changes: Changes,
-    pub glance: Option<Glance>,
+
     pub key_changes: Changes,
     pub keyring: Keyring,
     pub door: ArcSwap<Door>,
@@ -62,17 +66,18 @@ impl Host {
 
     pub(crate) fn start(mut builder: HostBuilder) -> Result<Self, Error> {
         let home = builder.home.clone();
-        let glance = home.as_ref().filter(|_| !builder.is_fixed).map(|home| Glance::new(home.config_file()));
+        let config_changes = Changes::pending(home.as_ref().filter(|_| !builder.is_fixed).map(Home::config_file));
         let config = builder.read_config()?;
         let network = config.network.open(home.as_ref())?;
+        let cluster = home.as_ref().map(Home::cluster).transpose()?.flatten().cloned();
         let shared = Arc::new(Shared {
+            first_contact: CancellationToken::new(),
             catalog: ArcSwap::default(),
             catalog_replaced: watch::Sender::new(()),
             resource_updates: broadcast::Sender::new(256),
-            config_changes: Changes::pending(),
-            glance,
-            key_changes: Changes::pending(),
-            keyring: Keyring::default(),
+            config_changes,
+            key_changes: Changes::pending(None),
+            keyring: Keyring::new(cluster.is_none()),
             door: ArcSwap::from_pointee(Door::new(config.http.clone(), home.as_ref(), network.clone())?),
             journal: home.as_ref().map(|home| Writer::start(home.journal())).transpose()?,
             listeners: builder.listeners.clone(),
@@ -82,11 +87,16 @@ impl Host {
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             home,
+            cluster,
         });
         if shared.home.is_some() {
-            builder.plugins.insert(0, crate::admin::plugin(&shared));
+            builder.plugins.insert(0, crate::admin::plugin(&shared, builder.clone()));
         }
         let supervisor = Supervisor::new(shared.clone(), builder, config, network)?;
+        match shared.cluster.clone() {
+            Some(cluster) => shared.until_stopped(shared.clone().follow_cluster(cluster)),
+            None => shared.first_contact.cancel(),
+        }
         shared.until_stopped(supervisor.run());
         shared.until_stopped(shared.clone().follow_keys());
         shared.until_stopped(shared.clone().save_key_use());
@@ -124,10 +134,18 @@ impl Host {
         self.shared.tasks.wait().await;
         self.shared.stopping.cancel();
         self.shared.in_home(|host, home| host.keyring.save_last_used(home)).await;
+        self.shared.in_home(|host, _| host.cluster.iter().for_each(Cluster::send_news)).await;
         self.shared.in_home(Shared::save_figures).await;
         self.shared.in_home(Shared::record_changes).await;
         self.shared.in_home(|host, _| host.journal.iter().for_each(Writer::close)).await;
     }
+}
+
+/// Runs work that blocks, off the runtime's own threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| Err(Error::Invalid(error.to_string())))
 }
 
 impl Shared {
@@ -141,9 +159,8 @@ impl Shared {
         work: impl FnOnce(&Self, &Home) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let host = self.clone();
-        let run =
-            move || work(&host, host.home.as_ref().ok_or_else(|| Error::Invalid("this host has no home".into()))?);
-        tokio::task::spawn_blocking(run).await.unwrap_or_else(|error| Err(Error::Invalid(error.to_string())))
+        blocking(move || work(&host, host.home.as_ref().ok_or_else(|| Error::Invalid("this host has no home".into()))?))
+            .await
     }
 
     /// The same, for work that has nothing to do without a home.
@@ -167,11 +184,20 @@ impl Shared {
         _ = self.figures.save(home).inspect_err(|error| tracing::debug!("the figures could not be saved: {error}"));
     }
 
+    /// Reads the keys again, and the sign-ins that have been ended. This blocks.
+    pub fn reload_keys(&self, home: &Home) -> Result<(), Error> {
+        self.door.load().issuer.iter().try_for_each(|issuer| issuer.reload(home)).and(self.keyring.reload(home))
+    }
+
     async fn follow_keys(self: Arc<Self>) {
+        self.first_contact.cancelled().await;
         loop {
             self.key_changes.next().await;
             let seen = self.key_changes.seen();
-            self.in_home(|host, home| host.keyring.reload(home)).await;
+            // While a cluster's database is away, its follower reads them when it is back.
+            if self.keyring.is_trusted() {
+                _ = self.with_home(Self::reload_keys).await;
+            }
             self.key_changes.mark_handled(seen);
         }
     }

@@ -266,7 +266,9 @@ impl Site {
     }
 
     fn turn_away(&self, door: &Door, refusal: Refusal) -> Refused {
-        self.count(Counted::FailedSignIn);
+        if refusal != Refusal::KeysInDoubt {
+            self.count(Counted::FailedSignIn);
+        }
         Refused::unauthorized(refusal, &door.challenge(refusal))
     }
 

@@ -12,11 +12,11 @@ mod merkle;
 mod newest;
 mod prune;
 mod read;
+mod shelf;
 mod stream;
+mod transfer;
 mod verify;
 mod writer;
-
-use std::path::PathBuf;
 
 pub(crate) use changes::record;
 pub use prune::Pruned;
@@ -30,12 +30,11 @@ use crate::Home;
 #[derive(Clone, Debug)]
 pub struct Journal {
     home: Home,
-    folder: PathBuf,
 }
 
 impl Home {
     /// This home's journal.
     pub fn journal(&self) -> Journal {
-        Journal { home: self.clone(), folder: self.data().join("journal") }
+        Journal { home: self.clone() }
     }
 }

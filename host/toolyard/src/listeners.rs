@@ -13,6 +13,7 @@ pub(crate) struct Listener {
     pub address: SocketAddr,
     pub is_tls: bool,
     pub no_auth: bool,
+    pub is_in_cluster: bool,
     /// Where a browser finds its dashboard, if it serves one.
     pub dashboard: Option<String>,
 }

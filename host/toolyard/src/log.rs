@@ -107,24 +107,25 @@ impl Log {
     /// Adds records, dropping the oldest if the log is full.
     pub fn append(&self, records: &[LogRecord]) -> Result<(), Error> {
         let config = Config::read(&self.home).unwrap_or_default();
-        let line = |record: &LogRecord| {
+        let mut maskers = std::collections::HashMap::new();
+        let mut line = |record: &LogRecord| {
             // Only its own plugin's, or a plugin could learn another's values by what is masked.
             let is_concerned =
                 |name: &&crate::PluginName| record.server.as_ref().is_none_or(|server| ***name == **server);
-            let settings: Vec<_> =
-                config.plugins.keys().filter(is_concerned).map(|name| config.written_for(name)).collect();
-            let masked = Some(Masker::new(&settings, Vec::new()).mask(&record.message))
-                .filter(|masked| *masked != record.message);
+            let settings =
+                || config.plugins.keys().filter(is_concerned).map(|name| config.written_for(name)).collect::<Vec<_>>();
+            let masker = maskers.entry(record.server.clone()).or_insert_with(|| Masker::new(&settings(), Vec::new()));
+            let masked = Some(masker.mask(&record.message)).filter(|masked| *masked != record.message);
             serde_json::json!(Line { record: record.clone(), masked }).to_string() + "\n"
         };
-        let append = || -> io::Result<()> {
+        let mut append = || -> io::Result<()> {
             let mut file: File = disk::lock(&self.current)?;
             // By path, since another process may have moved the file while this one waited.
             if self.current.metadata().is_ok_and(|metadata| metadata.len() >= FILE_BYTES) {
                 std::fs::rename(&self.current, &self.previous)?;
                 file = disk::lock(&self.current)?;
             }
-            let lines: String = records.iter().map(line).collect();
+            let lines: String = records.iter().map(&mut line).collect();
             file.write_all(lines.as_bytes())
         };
         append().at(&self.current)

@@ -2,21 +2,27 @@
 
 use std::collections::HashSet;
 
-use toolyard_sdk::sql::{Value as Cell, quote};
+use toolyard_sdk::sql::{self, Value as Cell, quote};
 use toolyard_sdk::{Error, Result, Value};
 
-use crate::kind::Kind;
+use crate::kind::{Kind, has_long_number};
 
 pub struct Collection {
     /// What follows `list_` in its tools' names.
     pub name: String,
     pub table: String,
+    /// The table as SQL names it.
+    pub in_sql: String,
+    pub is_declared: bool,
+    pub is_view: bool,
+    pub is_on_postgres: bool,
     pub description: Option<String>,
     /// Only those that are served.
     pub columns: Vec<Column>,
     /// The indexes of the key's columns. Without a key, it can only be listed.
     pub key: Vec<usize>,
     pub owner: Option<String>,
+    pub owner_kind: Kind,
     pub is_read_only: bool,
 }
 
@@ -29,6 +35,17 @@ pub struct Column {
     pub is_nullable: bool,
     pub is_unique: bool,
     pub fill: Fill,
+    pub cast: Cast,
+}
+
+/// What a PostgreSQL type needs in order to be read or compared.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cast {
+    None,
+    SelectedAs(&'static str),
+    ComparedAsJsonb,
+    /// So that the server reads them as the column's own type: 0.1 as a `real` is not 0.1 as a `double`.
+    ParametersAsText,
 }
 
 /// Where a new row's value comes from.
@@ -56,6 +73,7 @@ impl Column {
             is_nullable: true,
             is_unique: false,
             fill,
+            cast: Cast::None,
         }
     }
 
@@ -63,9 +81,23 @@ impl Column {
         if self.kind == Kind::Enum && !value.is_null() && !self.values.iter().any(|allowed| value == allowed) {
             return Err(Error::invalid(format!("`{}` must be one of: {}", self.name, self.values.join(", "))));
         }
-        self.kind
-            .to_cell(value)
-            .ok_or_else(|| Error::invalid(format!("`{}` must be {}", self.name, self.kind.expectation())))
+        match self.kind.to_cell(value) {
+            Some(Cell::Real(real)) if self.cast == Cast::ParametersAsText => Ok(Cell::Text(real.to_string())),
+            Some(Cell::Text(text)) if text.contains('\0') && sql::is_postgres()? => Err(Error::invalid(format!(
+                "`{}` holds the character U+0000, which PostgreSQL cannot store",
+                self.name
+            ))),
+            cell => cell.ok_or_else(|| Error::invalid(format!("`{}` must be {}", self.name, self.kind.expectation()))),
+        }
+    }
+
+    /// Like [`Self::to_cell`], from JSON as it was written, so that a long number keeps its digits.
+    pub fn to_exact_cell(&self, json: &str) -> Result<Cell> {
+        match self.kind {
+            Kind::Decimal if json.parse::<f64>().is_ok() => Ok(Cell::Decimal(json.into())),
+            Kind::Json | Kind::Array if has_long_number(json) => Ok(Cell::Json(json.into())),
+            _ => self.to_cell(&serde_json::from_str(json)?),
+        }
     }
 }
 
@@ -81,13 +113,27 @@ impl Collection {
         self.key.iter().map(|index| &self.columns[*index])
     }
 
-    /// A column's name in SQL. With its table's in front, SQLite cannot mistake it for a string.
+    /// A column's name in SQL. The config's names ignore case, as SQLite's do and PostgreSQL's do not.
+    pub fn quote(&self, name: &str) -> String {
+        if self.is_declared && self.is_on_postgres { quote(&name.to_ascii_lowercase()) } else { quote(name) }
+    }
+
+    /// With its table's name in front, SQLite cannot mistake it for a string.
     pub fn refer_to(&self, column: &str) -> String {
-        format!("{}.{}", quote(&self.table), quote(column))
+        format!("{}.{}", self.in_sql, self.quote(column))
+    }
+
+    /// A column as it is compared and sorted.
+    pub fn operand(&self, column: &Column) -> String {
+        self.refer_to(&column.name) + if column.cast == Cast::ComparedAsJsonb { "::jsonb" } else { "" }
     }
 
     pub fn select_list(&self) -> String {
-        self.columns.iter().map(|column| self.refer_to(&column.name)).collect::<Vec<_>>().join(", ")
+        let select = |column: &Column| match column.cast {
+            Cast::SelectedAs(kind) => format!("{}::{kind}", self.refer_to(&column.name)),
+            _ => self.refer_to(&column.name),
+        };
+        self.columns.iter().map(select).collect::<Vec<_>>().join(", ")
     }
 
     /// The owner column, and who the caller is.
@@ -97,11 +143,14 @@ impl Collection {
             Error::new("UNAUTHORIZED", format!("each row of {} has an owner, so this needs a credential", self.name))
         })?;
         // A column that is not text would store `07` as 7, among another user's rows.
-        let is_text = self.column(column).is_ok_and(|column| column.kind == Kind::Text);
-        if !is_text
-            && caller.trim().parse::<f64>().is_ok_and(f64::is_finite)
-            && !caller.parse::<i64>().is_ok_and(|number| number.to_string() == caller)
-        {
+        let is_integer = caller.parse::<i64>().is_ok_and(|number| number.to_string() == caller);
+        let fits = match self.owner_kind {
+            Kind::Text => true,
+            Kind::Uuid => uuid::Uuid::try_parse(&caller).is_ok_and(|id| id.to_string() == caller),
+            _ if self.is_on_postgres => is_integer,
+            _ => is_integer || !caller.trim().parse::<f64>().is_ok_and(f64::is_finite),
+        };
+        if !fits {
             return Err(Error::new("UNAUTHORIZED", format!("`{column}` cannot hold your user id as it is written")));
         }
         Ok(Some((column, Cell::Text(caller))))

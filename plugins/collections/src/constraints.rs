@@ -7,9 +7,13 @@ use crate::collection::Collection;
 
 /// `values` are those that were written; a delete has none.
 pub fn explain(error: Error, collection: &Collection, values: &[(&str, Cell)]) -> Error {
-    // SQLite's messages end in `table.column, table.column`, or in a CHECK's text.
+    // SQLite's messages end in `table.column, table.column`, or in a CHECK's text. PostgreSQL's end in a name.
+
     let detail = error.message().split_once("failed: ").map_or(error.message(), |(_, detail)| detail);
-    let fields = detail.replace(&format!("{}.", collection.table), "");
+    let named = collection.is_on_postgres.then(|| look_up(collection, detail).ok().flatten()).flatten();
+    let fields = named
+        .as_ref()
+        .map_or_else(|| detail.replace(&format!("{}.", collection.table), ""), |named| named.fields.clone());
     let message = match error.code() {
         "SQL_UNIQUE" => format!("`{fields}` must be unique, and another row has that value"),
         "SQL_NOT_NULL" => format!("`{fields}` is required"),
@@ -17,11 +21,42 @@ pub fn explain(error: Error, collection: &Collection, values: &[(&str, Cell)]) -
             let written: Vec<&str> = values.iter().map(|(name, _)| *name).collect();
             format!("the row breaks the rule `{detail}` (the fields given were {})", written.join(", "))
         }
+        "SQL_BAD_VALUE" => return Error::invalid(format!("a value does not fit its column: {error}")),
+        "SQL_FOREIGN_KEY" if collection.is_on_postgres => match named {
+            Some(Named { parent: Some(parent), .. })
+                if values.iter().any(|(name, _)| fields.split(", ").any(|field| field == *name)) =>
+            {
+                format!("`{fields}` is a foreign key, and refers to no row of {parent}")
+            }
+            Some(Named { owner, .. }) => {
+                format!("a foreign key still refers to this row's `id`, from `{owner}.{fields}`")
+            }
+            None => error.to_string(),
+        },
         "SQL_FOREIGN_KEY" if values.is_empty() => referrers(collection).unwrap_or_else(|_| error.to_string()),
         "SQL_FOREIGN_KEY" => dangling(collection, values).ok().flatten().unwrap_or_else(|| error.to_string()),
         _ => return error,
     };
     Error::new("CONSTRAINT", message)
+}
+
+/// A constraint or a unique index of PostgreSQL's.
+#[toolyard_sdk::data]
+struct Named {
+    owner: String,
+    fields: String,
+    parent: Option<String>,
+}
+
+fn look_up(collection: &Collection, name: &str) -> Result<Option<Named>> {
+    sql::first(
+        "SELECT owner::regclass::text, nullif(parent, 0)::regclass::text AS parent,
+                (SELECT string_agg(attname, ', ' ORDER BY array_position(columns, attnum)) FROM pg_attribute WHERE attrelid = owner AND attnum = ANY (columns)) AS fields
+         FROM (SELECT conrelid, confrelid, conkey, conname FROM pg_constraint WHERE contype = 'f'
+               UNION ALL SELECT indrelid, 0, indkey::int2[], relname FROM pg_index JOIN pg_class ON oid = indexrelid) AS named (owner, parent, columns, name)
+         WHERE name = $1::text AND $2::text::regclass IN (owner, parent)",
+        (name, &collection.in_sql),
+    )
 }
 
 fn referrers(collection: &Collection) -> Result<String> {

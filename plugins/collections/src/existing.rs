@@ -1,29 +1,45 @@
 //! Collections found in another application's database, whose schema is only read.
 
-use toolyard_sdk::{Result, data, sql};
+pub mod postgres;
+mod sqlite;
+
+use toolyard_sdk::{Result, sql};
 
 use crate::collection::{Collection, Column, Fill};
 use crate::config::{CollectionConfig, Config, invalid};
 use crate::kind::Kind;
 use crate::privacy::{is_auth_table, is_secret_column, mentions};
 
-#[data]
-struct Table {
+pub struct Table {
+    /// With its schema, if that is not the role's own.
     name: String,
-    kind: String,
-    has_no_rowid: bool,
-    sql: String,
+    bare_name: String,
+    in_sql: String,
+    shape: Shape,
+    /// Or why it is withheld.
+    fields: Result<Vec<Field>, String>,
+    /// If not, it matters only for what a view could show of it.
+    is_offered: bool,
+    is_writable: bool,
 }
 
-#[data]
+enum Shape {
+    Table,
+    /// With its SQL.
+    View(String),
+}
+
 struct Field {
-    name: String,
-    declared: String,
-    not_null: bool,
-    has_default: bool,
+    column: Column,
+    /// From 1, or 0 if it is no part of the key.
     key_place: usize,
-    /// 2 and 3 are generated columns.
-    hidden: u8,
+    is_generated: bool,
+    is_readable: bool,
+}
+
+/// Differs whenever the schema does.
+pub fn version() -> Result<i64> {
+    if sql::is_postgres()? { postgres::version() } else { sqlite::version() }
 }
 
 /// A table, and what of it must not be shown.
@@ -41,13 +57,10 @@ fn has_name(names: &[String], name: &str) -> bool {
 }
 
 pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Collection>> {
-    let tables: Vec<Table> = sql::all(
-        "SELECT list.name, list.type AS kind, list.wr AS has_no_rowid, coalesce(schema.sql, '') AS sql
-         FROM pragma_table_list AS list JOIN sqlite_schema AS schema ON schema.name = list.name AND schema.type IN ('table', 'view')
-         WHERE list.schema = 'main' AND substr(list.name, 1, 7) <> 'sqlite_' ORDER BY list.name",
-        (),
-    )?;
+    let tables = if sql::is_postgres()? { postgres::tables() } else { sqlite::tables() }?;
     let names: Vec<String> = tables.iter().map(|table| table.name.clone()).collect();
+    let (bare_names, is_empty): (Vec<String>, _) =
+        (tables.iter().map(|table| table.bare_name.clone()).collect(), !tables.iter().any(|table| table.is_offered));
     // A misspelt name would leave its table without the owner or the limits that were meant for it.
     if let Some(unknown) = config
         .collections
@@ -58,8 +71,8 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
     {
         return Err(invalid(unknown, "is not a table of this database, and nothing is added to an existing database"));
     }
-    if names.is_empty() {
-        notes.push("the database that `sql` names has no tables; check its path".into());
+    if is_empty {
+        notes.push("the database that `sql` names has no tables that may be read; check its path or URL".into());
     }
     let unconfigured = CollectionConfig::default();
     let config_of = |table: &Table| {
@@ -70,7 +83,7 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
             .find(|(name, _)| name.eq_ignore_ascii_case(&table.name))
             .map_or(&unconfigured, |(_, config)| config)
     };
-    let names: Vec<&str> = names.iter().map(String::as_str).collect();
+    let names: Vec<&str> = bare_names.iter().map(String::as_str).collect();
     let mut all =
         tables.into_iter().map(|table| Found::new(config_of(&table), table, &names)).collect::<Result<Vec<_>>>()?;
     while let Some((index, why)) = all
@@ -84,7 +97,7 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
 
     let mut collections = Vec::new();
     for found in all.into_iter().filter(|found| {
-        found.table.kind != "shadow" && config.tables.as_ref().is_none_or(|only| has_name(only, &found.table.name))
+        found.table.is_offered && config.tables.as_ref().is_none_or(|only| has_name(only, &found.table.name))
     }) {
         let name = &found.table.name;
         match &found.withheld {
@@ -100,15 +113,11 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
 }
 
 impl<'a> Found<'a> {
-    fn new(config: &'a CollectionConfig, table: Table, all: &[&str]) -> Result<Self> {
-        const FIELDS: &str = r#"SELECT name, type AS declared, "notnull" AS not_null, dflt_value IS NOT NULL AS has_default, pk AS key_place, hidden FROM pragma_table_xinfo($1)"#;
-        let fields = match &*table.kind {
-            _ if is_auth_table(&table.name, all) => Err("it is an auth table".into()),
-            "virtual" | "shadow" => Err("it is a virtual table, which may index any other".into()),
-            _ => sql::all::<Field>(FIELDS, (&table.name,)).map_err(|error| format!("it cannot be read: {error}")),
-        };
+    fn new(config: &'a CollectionConfig, mut table: Table, all: &[&str]) -> Result<Self> {
+        let fields = std::mem::replace(&mut table.fields, Ok(Vec::new()));
+        let fields = if is_auth_table(&table.bare_name, all) { Err("it is an auth table".into()) } else { fields };
         let (withheld, fields) = (fields.as_ref().err().cloned(), fields.unwrap_or_default());
-        let named: Vec<String> = fields.iter().map(|field| field.name.clone()).collect();
+        let named: Vec<String> = fields.iter().map(|field| field.column.name.clone()).collect();
         if let Some(unknown) = config
             .hide
             .iter()
@@ -125,25 +134,26 @@ impl<'a> Found<'a> {
             return Err(invalid(&table.name, "has `columns`, but those of an existing database are its own"));
         }
         let is_hidden = |field: &&Field| {
-            has_name(&config.hide, &field.name)
-                || is_secret_column(&field.name, Kind::of_declared(&field.declared))
-                    && !has_name(&config.expose, &field.name)
+            has_name(&config.hide, &field.column.name)
+                || is_secret_column(&field.column.name, field.column.kind)
+                    && !has_name(&config.expose, &field.column.name)
         };
         // A generated column could be made from a hidden one.
         let has_hidden = fields.iter().any(|field| is_hidden(&field));
         let is_hidden = |field: &&Field| {
-            is_hidden(field) || has_hidden && field.hidden > 1 && !has_name(&config.expose, &field.name)
+            is_hidden(field) || has_hidden && field.is_generated && !has_name(&config.expose, &field.column.name)
         };
-        let hidden: Vec<String> = fields.iter().filter(is_hidden).map(|field| field.name.clone()).collect();
+        let hidden: Vec<String> = fields.iter().filter(is_hidden).map(|field| field.column.name.clone()).collect();
         let withheld = withheld.or((hidden.len() == fields.len()).then(|| "all of its columns look secret".into()));
         Ok(Self { table, config, fields, hidden, withheld })
     }
 
     /// What this view could show that its tables do not.
     fn leak(&self, all: &[Self]) -> Option<String> {
-        let sql = Some(&self.table.sql).filter(|_| self.table.kind == "view")?;
-        all.iter().filter(|source| source.table.name != self.table.name && mentions(sql, &source.table.name)).find_map(
-            |source| {
+        let Shape::View(sql) = &self.table.shape else { return None };
+        all.iter()
+            .filter(|source| source.table.name != self.table.name && mentions(sql, &source.table.bare_name))
+            .find_map(|source| {
                 // `*` can bring a column in under another name, through a list of names or a UNION.
                 let takes_all = sql.to_lowercase().replace(' ', "").replace("count(*)", "").contains('*');
                 let reason = match () {
@@ -157,44 +167,35 @@ impl<'a> Found<'a> {
                     () => return None,
                 };
                 Some(format!("it is a view onto `{}`, {reason}", source.table.name))
-            },
-        )
+            })
     }
 
     fn into_collection(self, is_read_only: bool) -> Result<Collection> {
         let Self { table, config, mut fields, hidden, .. } = self;
         let key_size = fields.iter().filter(|field| field.key_place > 0).count();
-        let owner = config
-            .owner
-            .as_ref()
-            .and_then(|owner| fields.iter().find(|field| field.name.eq_ignore_ascii_case(owner)))
-            .map(|field| field.name.clone());
-        fields.retain(|field| !hidden.contains(&field.name));
-        let column = |field: &Field| {
-            let is_rowid = field.key_place > 0
-                && key_size == 1
-                && !table.has_no_rowid
-                && field.declared.eq_ignore_ascii_case("INTEGER");
-            // SQLite would take a NULL in a key, and that row could never be addressed.
-            let is_nullable = !field.not_null && field.key_place == 0;
-            let fill = match () {
-                () if field.hidden > 1 || owner.as_ref() == Some(&field.name) => Fill::Automatic,
-                () if is_nullable || field.has_default || is_rowid => Fill::Optional,
-                () => Fill::Required,
-            };
-            Column { is_nullable, ..Column::new(&field.name, Kind::of_declared(&field.declared), fill) }
+        let is_owner = |field: &&mut Field| {
+            config.owner.as_ref().is_some_and(|owner| field.column.name.eq_ignore_ascii_case(owner))
         };
+        let owner = fields.iter_mut().find(is_owner).map(|Field { column, .. }| {
+            column.fill = Fill::Automatic;
+            (column.name.clone(), column.kind)
+        });
+        fields.retain(|field| field.is_readable && !hidden.contains(&field.column.name));
         let key: Option<Vec<usize>> =
             (1..=key_size).map(|place| fields.iter().position(|field| field.key_place == place)).collect();
-        let (columns, description) = (fields.iter().map(column).collect(), config.description.clone());
         Ok(Collection {
             name: String::new(),
             table: table.name,
-            description,
-            columns,
+            in_sql: table.in_sql,
+            is_declared: false,
+            is_view: matches!(table.shape, Shape::View(_)),
+            is_on_postgres: sql::is_postgres()?,
+            description: config.description.clone(),
+            columns: fields.into_iter().map(|field| field.column).collect(),
             key: key.unwrap_or_default(),
-            owner,
-            is_read_only: is_read_only || config.read_only,
+            owner_kind: owner.as_ref().map_or(Kind::Text, |(_, kind)| *kind),
+            owner: owner.map(|(name, _)| name),
+            is_read_only: is_read_only || config.read_only || !table.is_writable,
         })
     }
 }

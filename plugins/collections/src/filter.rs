@@ -1,7 +1,7 @@
 //! `id`, `where` and `order` as SQL. Names come from the schema, and values are only ever bound.
 
 use toolyard_sdk::sql::Value as Cell;
-use toolyard_sdk::{Error, Result, Value, serde_json};
+use toolyard_sdk::{Error, Result, Value};
 
 use crate::collection::{Collection, Column};
 use crate::kind::Kind;
@@ -23,8 +23,12 @@ impl<'a> Filter<'a> {
         let mut filter = Self { collection, conditions: Vec::new(), params: Vec::new() };
         if let Some((column, caller)) = collection.ownership()? {
             // Exactly, whatever the column's own collation and type: `Ada` is not `ada`, nor `07` `7`.
-            let (column, caller) = (collection.refer_to(column), filter.bind(caller));
-            filter.conditions.push(format!("{column} = {caller} AND CAST({column} AS TEXT) = {caller} COLLATE BINARY"));
+            let (column, [as_its_type, as_text]) =
+                (collection.refer_to(column), [caller.clone(), caller].map(|cell| filter.bind(cell)));
+            let exactly = if collection.is_on_postgres { r#""C""# } else { "BINARY" };
+            filter
+                .conditions
+                .push(format!("{column} = {as_its_type} AND CAST({column} AS TEXT) COLLATE {exactly} = {as_text}"));
         }
         Ok(filter)
     }
@@ -62,10 +66,11 @@ impl<'a> Filter<'a> {
     }
 
     fn compare(&mut self, column: &Column, operator: &str, value: &Value) -> Result<()> {
-        let name = self.collection.refer_to(&column.name);
+        let name = self.collection.operand(column);
         let condition = match (operator, value, COMPARISONS.iter().find(|(word, _)| *word == operator)) {
             ("eq", Value::Null, _) => format!("{name} IS NULL"),
             (_, _, Some((_, symbol))) => format!("{name} {symbol} {}", self.bind(column.to_cell(value)?)),
+            ("in", Value::Array(values), _) if values.is_empty() => "1 = 0".into(),
             ("in", Value::Array(values), _) if values.len() <= MAX_LISTED_VALUES => {
                 let places =
                     values.iter().map(|value| Ok(self.bind(column.to_cell(value)?))).collect::<Result<Vec<_>>>()?;
@@ -77,7 +82,8 @@ impl<'a> Filter<'a> {
             }
             ("contains", Value::String(text), _) => {
                 let literal = text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");
-                format!(r"{name} LIKE {} ESCAPE '\'", self.bind(Cell::Text(format!("%{literal}%"))))
+                let like = if self.collection.is_on_postgres { "::text ILIKE" } else { " LIKE" };
+                format!(r"{name}{like} {} ESCAPE '\'", self.bind(Cell::Text(format!("%{literal}%"))))
             }
             _ => {
                 let known = format!(
@@ -95,13 +101,15 @@ impl<'a> Filter<'a> {
 }
 
 /// One part of a key, or none if no row could have it.
-pub fn key_cell(column: &Column, value: &Value) -> Option<Cell> {
+pub fn key_cell(collection: &Collection, column: &Column, value: &Value) -> Option<Cell> {
     match (column.kind, value) {
         (Kind::Text, Value::Number(number)) => Some(Cell::Text(number.to_string())),
         (Kind::Real, Value::String(digits)) => digits.parse().ok().map(Cell::Real),
         // SQLite keeps text in a column of any type.
-        (Kind::Integer, Value::String(text)) if text.parse::<f64>().is_err() => Some(Cell::Text(text.clone())),
-        _ => column.kind.to_cell(value),
+        (Kind::Integer, Value::String(text)) if !collection.is_on_postgres && text.parse::<f64>().is_err() => {
+            Some(Cell::Text(text.clone()))
+        }
+        _ => column.to_cell(value).ok(),
     }
 }
 
@@ -119,7 +127,7 @@ pub fn key(collection: &Collection, id: &Value) -> Result<Option<Vec<Cell>>> {
     };
     let names = || collection.key_columns().map(|column| &*column.name).collect::<Vec<_>>().join("` and `");
     let parts = parts.ok_or_else(|| Error::invalid(format!("`id` must be an object with exactly `{}`", names())))?;
-    Ok(collection.key_columns().zip(parts).map(|(column, part)| key_cell(column, part)).collect())
+    Ok(collection.key_columns().zip(parts).map(|(column, part)| key_cell(collection, column, part)).collect())
 }
 
 /// ` ORDER BY …`, ending with the key so that pages do not overlap.
@@ -133,7 +141,10 @@ pub fn order(collection: &Collection, order: &Value) -> Result<String> {
             (text, _) => text.strip_prefix('-').map_or((text, false), |name| (name, true)),
         };
         let column = collection.column(name).map_err(|error| error.context("`order`"))?;
-        Ok(collection.refer_to(&column.name) + if is_descending { " DESC" } else { "" })
+        // Nulls are lowest, as on SQLite. Said only where there can be any, since it keeps PostgreSQL from an index.
+        let has_nulls = column.is_nullable && collection.key_columns().all(|part| part.name != column.name);
+        let directions = if has_nulls { [" NULLS FIRST", " DESC NULLS LAST"] } else { ["", " DESC"] };
+        Ok(collection.operand(column) + directions[usize::from(is_descending)])
     };
     let mut terms: Vec<String> = match order {
         Value::String(text) if !text.is_empty() => {

@@ -3,7 +3,7 @@
 use base64::prelude::*;
 use toolyard_sdk::serde::{self, Deserialize};
 use toolyard_sdk::sql::Value as Cell;
-use toolyard_sdk::{Value, json, serde_json};
+use toolyard_sdk::{Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(crate = "serde", rename_all = "lowercase")]
@@ -25,10 +25,39 @@ pub enum Kind {
     /// SQLite lets a column hold text and numbers alike.
     #[serde(skip)]
     Any,
+    /// This and the rest are PostgreSQL's.
+    #[serde(skip)]
+    Decimal,
+    #[serde(skip)]
+    Day,
+    #[serde(skip)]
+    Instant,
+    /// A date and time with no zone.
+    #[serde(skip)]
+    LocalTime,
+    #[serde(skip)]
+    Array,
 }
 
 /// JavaScript rounds integers past this, so longer ones may also come as strings.
 pub const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
+
+/// Whether JSON text may hold a number that parsing would round.
+pub fn has_long_number(json: &str) -> bool {
+    json.as_bytes().split(|byte| !byte.is_ascii_digit() && *byte != b'.').any(|digits| digits.len() > 15)
+}
+
+/// A cell as JSON. One with long numbers stays as it was written.
+#[derive(serde::Serialize)]
+#[serde(crate = "serde", untagged)]
+pub enum Shown {
+    Parsed(Value),
+    Exact(Box<serde_json::value::RawValue>),
+}
+
+fn is_infinite(text: &str) -> bool {
+    ["infinity", "-infinity", "nan"].contains(&&*text.to_lowercase())
+}
 
 pub fn now() -> String {
     format!("{:.3}", jiff::Timestamp::now())
@@ -59,11 +88,13 @@ impl Kind {
         format!("{self:?}").to_lowercase()
     }
 
-    pub fn sql_type(self) -> &'static str {
+    pub fn sql_type(self, is_on_postgres: bool) -> &'static str {
         match self {
             Self::Integer => "BIGINT",
             Self::Real => "DOUBLE PRECISION",
             Self::Boolean => "BOOLEAN",
+            // Sorted by bytes, as on SQLite.
+            _ if is_on_postgres => r#"TEXT COLLATE "C""#,
             _ => "TEXT",
         }
     }
@@ -75,7 +106,15 @@ impl Kind {
             Self::Real => json!({ "type": ["number"] }),
             Self::Boolean => json!({ "type": ["boolean"] }),
             Self::Json => json!({ "description": "Any JSON." }),
-            Self::Date | Self::Created | Self::Updated => {
+            Self::Decimal => {
+                json!({ "type": ["string", "number"], "description": "An exact decimal, returned as a string." })
+            }
+            Self::Array => json!({ "type": ["array"], "items": {} }),
+            Self::Day => json!({ "type": ["string"], "format": "date" }),
+            Self::LocalTime => {
+                json!({ "type": ["string"], "description": "Such as 2027-01-31T09:00:00. One with an offset is stored in UTC." })
+            }
+            Self::Date | Self::Created | Self::Updated | Self::Instant => {
                 json!({ "type": ["string"], "description": "Such as 2027-01-31 or 2027-01-31T09:00:00Z." })
             }
             Self::Uuid => json!({ "type": ["string"], "format": "uuid" }),
@@ -90,7 +129,11 @@ impl Kind {
             Self::Integer => "a whole number that fits in 64 bits",
             Self::Real => "a number",
             Self::Boolean => "true or false",
-            Self::Date | Self::Created | Self::Updated => {
+            Self::Decimal => "a decimal number, as a string if it has more than 15 digits",
+            Self::Array => "an array",
+            Self::Day => "a date such as 2027-01-31",
+            Self::LocalTime => "a date and time such as 2027-01-31T09:00:00",
+            Self::Date | Self::Created | Self::Updated | Self::Instant => {
                 "a date such as 2027-01-31, or a time with its offset such as 2027-01-31T09:00:00Z"
             }
             Self::Uuid => "a UUID",
@@ -110,7 +153,24 @@ impl Kind {
         };
         Some(match (self, value) {
             (_, Value::Null) => Cell::Null,
-            (Self::Json, _) => Cell::Json(value.to_string()),
+            (Self::Json, _) | (Self::Array, Value::Array(_)) => Cell::Json(value.to_string()),
+            (Self::Decimal, Value::Number(number)) if !number.is_f64() || !has_long_number(&number.to_string()) => {
+                Cell::Decimal(number.to_string())
+            }
+            (Self::Decimal, Value::String(digits)) if digits.trim().parse::<f64>().is_ok() => {
+                Cell::Decimal(digits.trim().into())
+            }
+            (Self::Day | Self::Instant | Self::LocalTime, Value::String(text)) if is_infinite(text) => {
+                Cell::Text(text.clone())
+            }
+            (Self::Day, Value::String(text)) => Cell::Text(normal_date(text).filter(|_| text.len() == 10)?),
+            (Self::Instant | Self::LocalTime, Value::String(text)) => {
+                Cell::Text(match text.parse::<jiff::Timestamp>() {
+                    Ok(time) => time.to_string(),
+                    Err(_) if self == Self::LocalTime => text.parse::<jiff::civil::DateTime>().ok()?.to_string(),
+                    Err(_) => normal_date(text)?,
+                })
+            }
             (Self::Text | Self::Enum | Self::Any, Value::String(text)) => Cell::Text(text.clone()),
             (Self::Integer, Value::Number(number)) => Cell::Integer(whole(number)?),
             (Self::Integer, Value::String(digits)) => Cell::Integer(digits.parse().ok()?),
@@ -125,19 +185,23 @@ impl Kind {
     }
 
     /// What is stored is shown even where it is not of the column's type, as SQLite allows.
-    pub fn to_json(self, cell: Cell) -> Value {
-        match cell {
+    pub fn show(self, cell: Cell) -> Shown {
+        Shown::Parsed(match cell {
             Cell::Null => Value::Null,
             Cell::Boolean(flag) => flag.into(),
             Cell::Integer(flag @ (0 | 1)) if self == Self::Boolean => (flag == 1).into(),
+            Cell::Integer(integer) if self == Self::Decimal => integer.to_string().into(),
             Cell::Integer(integer) => integer.into(),
             Cell::Real(real) if real.is_finite() => real.into(),
             Cell::Real(real) => real.to_string().into(),
-            Cell::Text(text) | Cell::Json(text) if self == Self::Json => {
-                serde_json::from_str(&text).unwrap_or(text.into())
+            Cell::Text(text) | Cell::Json(text) if matches!(self, Self::Json | Self::Array) => {
+                match has_long_number(&text).then(|| serde_json::from_str(&text)) {
+                    Some(Ok(exact)) => return Shown::Exact(exact),
+                    _ => serde_json::from_str(&text).unwrap_or(text.into()),
+                }
             }
             Cell::Text(text) | Cell::Json(text) | Cell::Decimal(text) => text.into(),
             Cell::Blob(bytes) => BASE64_STANDARD.encode(bytes).into(),
-        }
+        })
     }
 }

@@ -11,16 +11,19 @@ mod privacy;
 mod rows;
 mod tools;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use collection::Collection;
 use config::Config;
-use toolyard_sdk::{DynamicTools, Error, Result, ToolList, ToolOutput, Wants, log, serde_json, sql};
+use toolyard_sdk::{DynamicTools, Error, Result, ToolList, ToolOutput, Wants, log, sql};
 
 /// How soon the tools follow a change to another application's schema.
 const SCHEMA_CHECK: Duration = Duration::from_secs(5);
+
+/// How long a table of PostgreSQL's is taken to be as it was. Finding out reads all of its catalog.
+const TABLE_TRUST: Duration = Duration::from_secs(1);
 
 struct Known {
     collections: Vec<Collection>,
@@ -28,22 +31,24 @@ struct Known {
     notes: Vec<String>,
     /// Another application's schema version. Ours changes only with the config.
     version: Option<i64>,
+    checked: Cell<Instant>,
 }
 
-fn schema_version() -> Result<i64> {
-    sql::one("PRAGMA schema_version", ())
-}
+thread_local!(static KNOWN: RefCell<Option<Rc<Known>>> = const { RefCell::new(None) });
 
-/// The collections as they are now. A view redefined to show passwords must not be served from memory.
+/// The collections as they are now.
 fn known() -> Result<Rc<Known>> {
-    thread_local!(static KNOWN: RefCell<Option<Rc<Known>>> = const { RefCell::new(None) });
     if let Some(known) = KNOWN.with_borrow(Clone::clone)
-        && (known.version.is_none() || known.version == Some(schema_version()?))
+        && (known.version.is_none() || known.version == Some(existing::version()?))
     {
+        known.checked.set(Instant::now());
         return Ok(known);
     }
     let (config, mut notes) = (toolyard_sdk::config::<Config>()?, Vec::new());
-    let version = (!sql::database()?.own).then(schema_version).transpose()?;
+    let declares_columns = config.collections.iter().flatten().any(|(_, collection)| !collection.columns.is_empty());
+    let is_declared =
+        sql::database()?.own || declares_columns && sql::is_postgres()? && existing::postgres::is_free_to_use()?;
+    let version = (!is_declared).then(existing::version).transpose()?;
     let mut collections = if version.is_none() {
         declared::collections(&config, &mut notes)?
     } else {
@@ -57,7 +62,7 @@ fn known() -> Result<Rc<Known>> {
             .filter(|note| before.as_ref().is_some_and(|before| !before.notes.contains(note)))
             .for_each(log::warn)
     });
-    let known = Rc::new(Known { collections, notes, version });
+    let known = Rc::new(Known { collections, notes, version, checked: Instant::now().into() });
     KNOWN.set(Some(known.clone()));
     Ok(known)
 }
@@ -77,18 +82,53 @@ fn list() -> Result<ToolList> {
 }
 
 fn call(tool: &str, arguments: &str) -> Result<ToolOutput> {
-    let (known, gone) = (known()?, || Error::not_found(format!("{tool} no longer exists; list the tools again")));
-    let (verb, name) = tool.split_once('_').ok_or_else(gone)?;
-    let collection = known.collections.iter().find(|collection| collection.name == name).ok_or_else(gone)?;
-    let arguments: toolyard_sdk::Value = serde_json::from_str(arguments)?;
+    // A view that was redefined to show passwords must not be served from memory.
+    let is_trusted = |known: &Rc<Known>| {
+        known.version.is_some()
+            && known.checked.get().elapsed() < TABLE_TRUST
+            && known.find(tool).is_some_and(|(_, collection)| collection.is_on_postgres && !collection.is_view)
+    };
+    let Some(recent) = KNOWN.with_borrow(Clone::clone).filter(is_trusted) else {
+        return run(&*known()?, tool, arguments);
+    };
+    run(&recent, tool, arguments).or_else(|error| match error.code() {
+        // Nothing was written, and the table may have changed.
+        "INVALID_ARGUMENTS" | "SQL_ERROR" => Some(known()?)
+            .filter(|now| now.version != recent.version)
+            .map_or(Err(error), |now| run(&now, tool, arguments)),
+        _ => Err(error),
+    })
+}
+
+impl Known {
+    /// A tool's verb, and its collection.
+    fn find<'a>(&self, tool: &'a str) -> Option<(&'a str, &Collection)> {
+        let (verb, name) = tool.split_once('_')?;
+        Some((verb, self.collections.iter().find(|collection| collection.name == name)?))
+    }
+}
+
+#[derive(toolyard_sdk::serde::Deserialize)]
+#[serde(crate = "toolyard_sdk::serde")]
+struct Arguments<'a> {
+    #[serde(default)]
+    id: toolyard_sdk::Value,
+    #[serde(default, borrow)]
+    fields: rows::Fields<'a>,
+}
+
+fn run(known: &Known, tool: &str, arguments: &str) -> Result<ToolOutput> {
+    let gone = || Error::not_found(format!("{tool} no longer exists; list the tools again"));
+    let ((verb, collection), Arguments { id, fields }) =
+        (known.find(tool).ok_or_else(gone)?, serde_json::from_str(arguments)?);
     match verb {
-        "list" => rows::list(collection, &arguments),
+        "list" => rows::list(collection, &serde_json::from_str(arguments)?),
         _ if collection.key.is_empty() => Err(gone()),
-        "get" => rows::get(collection, &arguments["id"]),
+        "get" => rows::get(collection, &id),
         _ if collection.is_read_only => Err(gone()),
-        "create" => rows::create(collection, &arguments["fields"]),
-        "update" => rows::update(collection, &arguments["id"], &arguments["fields"]),
-        "delete" => rows::delete(collection, &arguments["id"]),
+        "create" => rows::create(collection, &fields),
+        "update" => rows::update(collection, &id, &fields),
+        "delete" => rows::delete(collection, &id),
         _ => Err(gone()),
     }
 }

@@ -123,8 +123,8 @@ pub fn is_secret_column(name: &str, kind: Kind) -> bool {
     let words = words(name);
     let joined = words.concat();
     // `token_count` and `has_password` hold none.
-    let is_a_figure = kind == Kind::Boolean
-        || matches!(kind, Kind::Integer | Kind::Real)
+    let is_a_figure = matches!(kind, Kind::Boolean | Kind::Day | Kind::Instant | Kind::LocalTime)
+        || matches!(kind, Kind::Integer | Kind::Real | Kind::Decimal)
             && words.len() > 1
             && !["token", "secret", "password", "code"].iter().any(|end| joined.ends_with(end));
     let is_secret_word = |word: &String| {

@@ -17,7 +17,7 @@ use toolyard_sdk::{Error, Result, sql};
 
 use crate::field::{Id, Moment};
 
-/// Every table's key is `created_at`, in microseconds and made unique. SQLite ends each index with
+/// Every table's key is `created_at`, in microseconds and made unique. Each index ends with
 /// the key, so one index serves a list's filter, its time range, its order and its cursor.
 const MIGRATIONS: [&str; 1] = [include_str!("rules/schema.sql")];
 

@@ -13,7 +13,7 @@ const MIGRATIONS: [&str; 1] = ["
         name TEXT NOT NULL, version TEXT, level TEXT NOT NULL, applied_at TEXT NOT NULL, is_published BOOLEAN NOT NULL);
     CREATE INDEX builds_by_package ON builds (workspace, path, applied_at);
     CREATE TABLE parts (build TEXT NOT NULL REFERENCES builds (id) ON DELETE CASCADE, name TEXT NOT NULL, piece BIGINT NOT NULL,
-        bytes BLOB NOT NULL, PRIMARY KEY (build, name, piece));
+        bytes {{bytes}} NOT NULL, PRIMARY KEY (build, name, piece));
 "];
 /// Under this name, which no file has, a build's parts hold its manifest. The rest are source maps.
 const MANIFEST: &str = "";

@@ -7,18 +7,23 @@ use crate::link::{self, Link};
 use crate::proof::{canonical_hash, without};
 use crate::receipt::Receipt;
 
-const MIGRATIONS: [&str; 1] = ["
+const TABLES: &str = "
     CREATE TABLE entries (
-        position INTEGER PRIMARY KEY, receipt_id TEXT NOT NULL, seller TEXT NOT NULL, buyer TEXT NOT NULL, file_sha256 TEXT NOT NULL,
+        position {{id}}, receipt_id TEXT NOT NULL, seller TEXT NOT NULL, buyer TEXT NOT NULL, file_sha256 TEXT NOT NULL,
         published_at TEXT NOT NULL, seller_link TEXT, buyer_link TEXT, receipt TEXT NOT NULL, UNIQUE (receipt_id, seller));
-    CREATE INDEX entries_by_file ON entries (file_sha256);
-    CREATE INDEX entries_by_seller ON entries (seller);
+    CREATE INDEX entries_by_file ON entries (file_sha256, position);
+    CREATE INDEX entries_by_seller ON entries (seller, position);
     CREATE INDEX entries_by_buyer ON entries (buyer, seller);
     CREATE TABLE totals (receipts BIGINT NOT NULL, sellers BIGINT NOT NULL, buyers BIGINT NOT NULL, pairs BIGINT NOT NULL);
-    INSERT INTO totals VALUES (0, 0, 0, 0);
+";
+const SQLITE_GUARDS: &str = "
     CREATE TRIGGER entries_stay BEFORE UPDATE ON entries BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
     CREATE TRIGGER entries_remain BEFORE DELETE ON entries BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
-"];
+";
+const POSTGRES_GUARDS: &str = "
+    CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'the log is append-only'; END $$;
+    CREATE TRIGGER entries_stay BEFORE UPDATE OR DELETE OR TRUNCATE ON entries EXECUTE FUNCTION refuse_change();
+";
 
 #[data]
 pub struct Entry {
@@ -45,6 +50,7 @@ pub struct Page {
 }
 
 #[data]
+#[derive(Default)]
 pub struct Stats {
     receipts: u64,
     sellers: u64,
@@ -53,12 +59,15 @@ pub struct Stats {
 }
 
 pub fn migrate() -> Result<()> {
-    sql::migrate("receipt-log", &MIGRATIONS)
+    sql::migrate(
+        "receipt-log",
+        &[&[TABLES, if sql::is_postgres()? { POSTGRES_GUARDS } else { SQLITE_GUARDS }].concat()],
+    )
 }
 
 /// Kept as running totals, since counting would read the whole log.
 pub fn stats() -> Result<Stats> {
-    sql::one("SELECT * FROM totals", ())
+    sql::first("SELECT * FROM totals", ()).map(Option::unwrap_or_default)
 }
 
 /// The entry under this issuer and id. Only the issuer can sign for that pair, so nobody else can take it.
@@ -94,11 +103,13 @@ pub fn publish(receipt: &Receipt, seller_link: Option<String>, buyer_link: Optio
         let count = format!(
             "UPDATE totals SET receipts = receipts + 1, sellers = sellers + {seller}, buyers = buyers + {buyer}, pairs = pairs + {pair}"
         );
-        sql::execute(&count, (&receipt.seller, &receipt.buyer))?;
+        if sql::execute(&count, (&receipt.seller, &receipt.buyer))? == 0 {
+            sql::execute("INSERT INTO totals VALUES (1, 1, 1, 1)", ())?;
+        }
         let now = format!("{:.3}", jiff::Timestamp::now());
         sql::one(
-            "INSERT INTO entries (receipt_id, seller, buyer, file_sha256, published_at, seller_link, buyer_link, receipt)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING *",
+            "INSERT INTO entries (position, receipt_id, seller, buyer, file_sha256, published_at, seller_link, buyer_link, receipt)
+             VALUES ((SELECT coalesce(max(position), 0) + 1 FROM entries), $1, $2, $3, $4, $5, $6, $7, $8) RETURNING *",
             (&receipt.id, &receipt.seller, &receipt.buyer, &receipt.file_sha256, now, seller_link, buyer_link, &receipt.document),
         )
     })

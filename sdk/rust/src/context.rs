@@ -36,9 +36,10 @@ pub(crate) fn without_position(error: &serde_json::Error) -> String {
 
 /// Tells the client how far the call has come, if it wants to know. `message` may be empty.
 pub fn progress(done: u64, total: impl Into<Option<u64>>, message: &str) {
-    host::progress(
-        done as f64,
-        total.into().map(|total| total as f64),
-        Some(message).filter(|message| !message.is_empty()),
-    );
+    fractional_progress(done as f64, total.into().map(|total| total as f64), message);
+}
+
+/// Like [`progress`], for work that is not counted in whole steps.
+pub fn fractional_progress(done: f64, total: Option<f64>, message: &str) {
+    host::progress(done, total, Some(message).filter(|message| !message.is_empty()));
 }

@@ -37,7 +37,7 @@ mod tools;
 mod wants;
 
 pub use content::Content;
-pub use context::{caller, config, forwards_credential, progress, request_id};
+pub use context::{caller, config, forwards_credential, fractional_progress, progress, request_id};
 pub use error::{Error, Result};
 pub use output::{Output, ToolOutput};
 pub use prompts::Message;

@@ -40,8 +40,9 @@ enum What {
     },
     /// A database of its own, or an existing one
     Sql {
-        /// A SQLite file
-        file: Option<PathBuf>,
+        /// A SQLite file, or a postgres:// URL
+        #[arg(value_name = "FILE|URL")]
+        file: Option<String>,
         /// Use this other plugin's database
         #[arg(long, value_name = "PLUGIN", conflicts_with = "file")]
         share: Option<PluginName>,
@@ -55,7 +56,8 @@ impl Args {
         let grant = match self.what {
             What::Dir { folder, guest, write } => Grant::Dir { host: folder, guest, write },
             What::Net { host } => Grant::Net(host),
-            What::Sql { file, share } => share.map_or(Grant::Sql(file), Grant::SharedSql),
+            What::Sql { file: Some(name), .. } => Grant::database(&name, |file| file.into()),
+            What::Sql { share, .. } => share.map_or(Grant::Sql(None), Grant::SharedSql),
             What::Sampling => Grant::Sampling,
         };
         if self.revoke { home.revoke(&self.name, &grant) } else { home.grant(&self.name, &grant) }?;

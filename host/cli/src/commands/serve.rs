@@ -72,11 +72,11 @@ async fn serve_http(
     let listener = listen(address).with_context(|| format!("cannot listen on {address}"))?;
     tracing::info!(
         "listening on {}://{}{}",
-        if service.local_url(address).starts_with("https") { "https" } else { "http" },
+        service.scheme(),
         listener.local_addr()?,
         if is_off { ", with /mcp turned off" } else { "/mcp" }
     );
-    if !no_auth && !home.path().join("keys.json").exists() {
+    if !no_auth && !home.is_in_cluster() && !home.path().join("keys.json").exists() {
         tracing::info!("there are no keys yet; make one with `toolyard key create NAME`");
     }
     service.serve(listener, stop).await;

@@ -10,8 +10,8 @@ use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use client::Client;
 pub use client::Network;
+pub(crate) use client::{Client, read_certificates, trusting};
 pub use grant::NetGrant;
 use http::{HeaderValue, Method, Request, Response};
 pub use secret::{Secret, SecretValue};

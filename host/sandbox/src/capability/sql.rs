@@ -1,41 +1,86 @@
 //! `toolyard:plugin/sql`. A call holds one connection, and loses its open transaction when it ends.
 
-mod connection;
+mod postgres;
+mod rows;
 mod sqlite;
-mod statement;
 
-pub use sqlite::Database;
-pub(crate) use sqlite::Session;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use crate::Failure;
 use crate::bindings::sql::{Host, Rows, Value};
 use crate::bindings::types;
 use crate::instance::State;
+use crate::postgres::Address;
+use crate::{Failure, Limits, Network};
+
+/// A database that a plugin was granted. It is opened at first use.
+#[derive(Clone)]
+pub struct Database(Engine);
+
+#[derive(Clone)]
+enum Engine {
+    Sqlite(Arc<sqlite::Database>),
+    Postgres(Arc<postgres::Pool>),
+}
+
+impl Database {
+    /// The SQLite file at `path`. `is_own` says that Toolyard made it.
+    pub fn sqlite(path: PathBuf, is_own: bool) -> Self {
+        Self(Engine::Sqlite(sqlite::Database::new(path, is_own)))
+    }
+
+    /// A PostgreSQL database, as the role that `address` names.
+    pub fn postgres(address: Address, network: Arc<Network>, limits: &Limits) -> Self {
+        Self(Engine::Postgres(postgres::Pool::new(address, network, limits.connections.get().into())))
+    }
+}
+
+/// One call's use of its database.
+#[derive(Default)]
+pub(crate) struct Sessions {
+    sqlite: Option<sqlite::Session>,
+    postgres: Option<Box<postgres::Session>>,
+}
+
+impl Sessions {
+    /// Waits until nothing of this call is left in the database. With SQLite, the next writer waits instead.
+    pub async fn finish(&mut self) {
+        if let Some(session) = self.postgres.take() {
+            Box::pin(session.finish()).await;
+        }
+    }
+}
 
 impl State {
-    fn database(&self) -> Result<&std::sync::Arc<Database>, Failure> {
+    fn engine(&self) -> Result<Engine, Failure> {
         let settings = self.settings();
-        settings
-            .grants
-            .sql
-            .as_ref()
-            .ok_or_else(|| self.gate.deny(Failure::not_granted(&settings.name, "use a database", &["sql"])))
+        let granted = settings.grants.sql.as_ref().map(|database| database.0.clone());
+        granted.ok_or_else(|| self.gate.deny(Failure::not_granted(&settings.name, "use a database", &["sql"])))
     }
 
     async fn run_sql(&mut self, statement: String, params: Vec<Value>) -> Result<Rows, types::Failure> {
-        let session = match self.sql.take() {
-            Some(session) => session,
-            None => self.database()?.session(),
-        };
-        let (session, result) = session.query(self.gate.clone(), statement, params).await;
-        self.sql = session;
-        Ok(result?)
+        Ok(match self.engine()? {
+            Engine::Sqlite(database) => {
+                let session = self.sql.sqlite.take().unwrap_or_else(|| database.session());
+                let (session, result) = session.query(self.gate.clone(), statement, params).await;
+                self.sql.sqlite = session;
+                result
+            }
+            Engine::Postgres(pool) => {
+                let session = self.sql.postgres.get_or_insert_with(|| postgres::Session::new(pool));
+                Box::pin(session.query(&self.gate, &statement, &params)).await
+            }
+        }?)
     }
 }
 
 impl Host for State {
     async fn describe(&mut self) -> Result<String, types::Failure> {
-        Ok(format!(r#"{{"engine":"sqlite","own":{}}}"#, self.database()?.is_own()))
+        let (engine, is_own) = match self.engine()? {
+            Engine::Sqlite(database) => ("sqlite", database.is_own),
+            Engine::Postgres(pool) => ("postgres", pool.is_own().await?),
+        };
+        Ok(format!(r#"{{"engine":"{engine}","own":{is_own}}}"#))
     }
 
     async fn query(&mut self, statement: String, params: Vec<Value>) -> Result<Rows, types::Failure> {

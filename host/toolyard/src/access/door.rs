@@ -25,6 +25,8 @@ pub(crate) enum Refusal {
     NoCredential,
     WrongCredential,
     InsufficientScope,
+    /// The host cannot tell whether its keys are current.
+    KeysInDoubt,
 }
 
 /// `[http]`, ready for use. It is replaced whole when that changes.
@@ -84,6 +86,9 @@ impl Door {
         if self.config.auth == Auth::Forward {
             // The backend may be another Toolyard, so a token is ours only if we hold its id.
             host.key_changes.settled().await;
+            if !host.keyring.is_trusted() {
+                return Err(Refusal::KeysInDoubt);
+            }
             if String::from_utf8_lossy(header.as_bytes()).split_whitespace().any(|word| host.keyring.holds_id_of(word))
             {
                 return Err(Refusal::WrongCredential);
@@ -105,8 +110,9 @@ impl Door {
             // The key may have been made a moment ago.
             _ => {
                 host.key_changes.settled().await;
+                let refusal = if host.keyring.is_trusted() { Refusal::WrongCredential } else { Refusal::KeysInDoubt };
                 let issued = || self.issuer.as_ref()?.authenticate(token, &host.keyring);
-                host.keyring.authenticate(token).or_else(issued).ok_or(Refusal::WrongCredential)
+                host.keyring.authenticate(token).or_else(issued).ok_or(refusal)
             }
         }
     }
@@ -114,7 +120,7 @@ impl Door {
     /// The `WWW-Authenticate` header for a refusal.
     pub fn challenge(&self, refusal: Refusal) -> String {
         let error = match refusal {
-            Refusal::NoCredential => "",
+            Refusal::NoCredential | Refusal::KeysInDoubt => "",
             Refusal::WrongCredential => r#"error="invalid_token", "#,
             Refusal::InsufficientScope => r#"error="insufficient_scope", "#,
         };

@@ -4,10 +4,9 @@
 mod clients;
 mod sign_ins;
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
 
-use base64::prelude::*;
 pub(crate) use clients::Client;
 use jiff::Timestamp;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
@@ -18,19 +17,20 @@ use serde_json::{Value, json};
 pub(crate) use sign_ins::{Presented, SignIn};
 use toolyard_sandbox::Network;
 
-use super::Keyring;
-use crate::error::AtPath;
-use crate::{Caller, Error, Home, disk};
+use super::{Keyring, random_text};
+use crate::document::Document;
+use crate::{Caller, Error, Home};
 
 const ACCESS_SECONDS: i64 = 900;
 
 pub(crate) struct Issuer {
     /// The public URL, without a trailing slash.
     pub site: String,
-    keys: (EncodingKey, DecodingKey),
+    /// In a cluster, not there until the database has answered.
+    keys: OnceLock<(EncodingKey, DecodingKey)>,
     network: Arc<Network>,
     /// Sign-ins whose code or refresh token came twice, until their access tokens expire.
-    cancelled: Mutex<HashMap<String, i64>>,
+    cancelled: Mutex<HashSet<String>>,
 }
 
 /// An OAuth error: its code, and its description.
@@ -52,26 +52,30 @@ struct Access {
     exp: i64,
 }
 
-fn random_text() -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())
-}
-
 impl Issuer {
     pub fn new(site: &str, home: &Home, network: Arc<Network>) -> Result<Self, Error> {
-        let (_lock, path) = (home.lock("token-key")?, home.data().join("host/token.key"));
-        let secret = match disk::read_text(&path).at(&path)?.filter(|text| text.len() >= 48) {
-            Some(secret) => secret,
-            None => {
-                let secret = format!("hs256:{}\n", random_text());
-                disk::replace(&path, secret.as_bytes()).at(&path).map(|()| secret)?
-            }
+        let issuer = Self { site: site.into(), keys: OnceLock::new(), network, cancelled: Mutex::default() };
+        if home.is_in_cluster() { Ok(issuer) } else { issuer.reload(home).map(|()| issuer) }
+    }
+
+    /// Reads its key, and the sign-ins that any process has ended. This blocks.
+    pub fn reload(&self, home: &Home) -> Result<(), Error> {
+        *self.cancelled.lock() = sign_ins::cancelled(home)?;
+        let secret = home.read_or_make(Document::TokenKey, || Ok(format!("hs256:{}\n", random_text())))?;
+        let keys =
+            EncodingKey::from_secret(secret.as_bytes()).ok().zip(DecodingKey::from_secret(secret.as_bytes()).ok());
+        let damaged = || {
+            Error::Invalid(format!(
+                "{} is damaged; deleting it has everyone sign in again",
+                home.place_of(Document::TokenKey).display()
+            ))
         };
-        let unusable = |error: jsonwebtoken::errors::Error| Error::Invalid(format!("{}: {error}", path.display()));
-        let keys = (
-            EncodingKey::from_secret(secret.as_bytes()).map_err(unusable)?,
-            DecodingKey::from_secret(secret.as_bytes()).map_err(unusable)?,
-        );
-        Ok(Self { site: site.into(), keys, network, cancelled: Mutex::new(sign_ins::cancelled(home)?) })
+        _ = self.keys.set(keys.filter(|_| secret.len() >= 48).ok_or_else(damaged)?);
+        Ok(())
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.keys.get().is_some()
     }
 
     /// The document of RFC 8414.
@@ -102,7 +106,8 @@ impl Issuer {
     }
 
     fn sign(&self, claims: &impl Serialize) -> String {
-        jsonwebtoken::encode(&Header::new(Algorithm::HS256), claims, &self.keys.0).expect("HMAC signs any claims")
+        let (key, _) = self.keys.get().expect("its routes wait until it is ready");
+        jsonwebtoken::encode(&Header::new(Algorithm::HS256), claims, key).expect("HMAC signs any claims")
     }
 
     /// The audience keeps a client id from passing as a token.
@@ -111,7 +116,7 @@ impl Issuer {
         validation.set_required_spec_claims(&["aud"]);
         validation.set_audience(&[audience]);
         validation.leeway = 0;
-        jsonwebtoken::decode(token, &self.keys.1, &validation).ok().map(|token| token.claims)
+        jsonwebtoken::decode(token, &self.keys.get()?.1, &validation).ok().map(|token| token.claims)
     }
 
     fn audience(&self) -> String {
@@ -132,16 +137,10 @@ impl Issuer {
         json!({ "access_token": self.sign(&access), "token_type": "Bearer", "expires_in": ACCESS_SECONDS, "refresh_token": refresh_token })
     }
 
-    fn cancel(&self, sign_in: &str) {
-        let (now, mut cancelled) = (Timestamp::now().as_second(), self.cancelled.lock());
-        cancelled.retain(|_, until| *until > now);
-        cancelled.insert(sign_in.into(), now + ACCESS_SECONDS);
-    }
-
     pub fn authenticate(&self, token: &str, keyring: &Keyring) -> Option<Arc<Caller>> {
         let access: Access = self
             .open(token, &self.audience())
-            .filter(|access: &Access| !self.cancelled.lock().contains_key(&access.sid))?;
+            .filter(|access: &Access| !self.cancelled.lock().contains(&access.sid))?;
         let key = keyring.by_reference(&access.sub)?;
         let expires = Timestamp::from_second(access.exp).ok().into_iter().chain(key.expires).min();
         // It was issued for MCP, so it has none of the key's routes.

@@ -4,21 +4,26 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tokio::sync::Notify;
 
 use super::keys::TOKEN_PREFIX;
 use super::rate::Limiter;
-use crate::{Caller, Home, Key, Scope};
+use crate::{Caller, Error, Home, Key, Scope};
 
 const LAST_USED_SECONDS: i64 = 3600;
 
-#[derive(Default)]
 pub(crate) struct Keyring {
+    /// In a cluster, until when the keys count as current.
+    trusted_until: Option<ArcSwap<Instant>>,
+    /// Held while reloading, so that an older reading never replaces a newer.
+    reloading: Mutex<()>,
     by_id: ArcSwap<HashMap<String, Arc<Entry>>>,
     /// Signals that some key's last use should be saved.
     pub used: Notify,
@@ -63,15 +68,44 @@ fn id_of(token: &str) -> Option<&str> {
 }
 
 impl Keyring {
-    /// Reads the file again. This blocks.
-    pub fn reload(&self, home: &Home) {
-        let keys = home.keys().inspect_err(|error| tracing::error!("{error}")).unwrap_or_default();
+    pub fn new(is_always_trusted: bool) -> Self {
+        let trusted_until = (!is_always_trusted).then(|| ArcSwap::from_pointee(Instant::now()));
+        Self { trusted_until, reloading: Mutex::default(), by_id: ArcSwap::default(), used: Notify::new() }
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        self.trusted_until.as_ref().is_none_or(|until| Instant::now() < **until.load())
+    }
+
+    pub fn trust_until(&self, until: Instant) {
+        self.trusted_until.iter().for_each(|trusted_until| trusted_until.store(until.into()));
+    }
+
+    /// Ends the streams of every key, if some may have been revoked without this host hearing of it.
+    pub fn end_if_doubted(&self) {
+        if let Some(_reloading) = self.reloading.try_lock().filter(|_| !self.is_trusted()) {
+            for entry in self.by_id.load().values() {
+                entry.caller.revoked.cancel();
+            }
+        }
+    }
+
+    /// Reads the keys again. Damaged ones admit nobody. This blocks.
+    pub fn reload(&self, home: &Home) -> Result<(), Error> {
+        let (_reloading, asked) = (self.reloading.lock(), Instant::now());
+        let keys = match home.keys() {
+            Err(error @ Error::Cluster(_)) => return Err(error),
+            keys => keys.inspect_err(|error| tracing::error!("{error}")).unwrap_or_default(),
+        };
         let old = self.by_id.load_full();
         let mut new = HashMap::with_capacity(keys.len());
         for mut key in keys {
             let saved = key.last_used.take().map_or(0, Timestamp::as_second);
-            let entry =
-                old.get(&key.id).filter(|entry| entry.key == key).cloned().unwrap_or_else(|| Arc::new(Entry::new(key)));
+            let entry = old
+                .get(&key.id)
+                .filter(|entry| entry.key == key && !entry.caller.revoked.is_cancelled())
+                .cloned()
+                .unwrap_or_else(|| Arc::new(Entry::new(key)));
             entry.saved_at.store(saved, Relaxed);
             entry.used_at.fetch_max(saved, Relaxed);
             new.insert(entry.key.id.clone(), entry);
@@ -83,6 +117,8 @@ impl Keyring {
                 entry.caller.revoked.cancel();
             }
         }
+        home.cluster()?.iter().for_each(|cluster| self.trust_until(asked + cluster.trust_keys));
+        Ok(())
     }
 
     pub fn holds_id_of(&self, token: &str) -> bool {
@@ -106,7 +142,7 @@ impl Keyring {
     }
 
     fn admit(&self, entry: &Entry) -> Option<Arc<Caller>> {
-        if entry.caller.has_expired() {
+        if entry.caller.has_expired() || !self.is_trusted() {
             return None;
         }
         let now = Timestamp::now().as_second();

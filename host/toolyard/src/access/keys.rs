@@ -3,14 +3,13 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use base64::prelude::*;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::error::AtPath;
+use crate::document::Document;
 use crate::name::is_plain_name;
-use crate::{Error, Home, Rate, Scope, ToolFilter, disk};
+use crate::{Error, Home, Rate, Scope, ToolFilter};
 
 const VERSION: u32 = 1;
 pub(super) const TOKEN_PREFIX: &str = "yard_";
@@ -123,9 +122,12 @@ fn parse(text: &str) -> Result<Vec<Key>, String> {
 impl Home {
     /// Every key.
     pub fn keys(&self) -> Result<Vec<Key>, Error> {
-        let path = self.keys_file();
-        let text = disk::read_text(&path).at(&path)?;
-        text.map_or(Ok(Vec::new()), |text| parse(&text).map_err(|problem| Error::DamagedKeys { path, problem }))
+        self.parse_keys(self.read(Document::Keys)?)
+    }
+
+    fn parse_keys(&self, text: Option<String>) -> Result<Vec<Key>, Error> {
+        text.map_or(Ok(Vec::new()), |text| parse(&text))
+            .map_err(|problem| Error::DamagedKeys { path: self.place_of(Document::Keys), problem })
     }
 
     /// Makes a key and returns its token, which cannot be had again.
@@ -147,7 +149,7 @@ impl Home {
             let id = std::iter::repeat_with(|| hex::encode(rand::random::<[u8; 4]>()))
                 .find(|id| keys.iter().all(|key| key.id != *id))
                 .unwrap_or_default();
-            let token = format!("{TOKEN_PREFIX}{id}_{}", BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
+            let token = format!("{TOKEN_PREFIX}{id}_{}", super::random_text());
             let NewKey { name, user, scope: Scope { servers, tools }, routes, rate, .. } = new;
             let (user, hash) = (user.unwrap_or_else(|| name.clone()), hex::encode(Sha256::digest(&token)));
             keys.push(Key { id, name, hash, user, servers, tools, routes, rate, created, expires, last_used: None });
@@ -168,13 +170,12 @@ impl Home {
         self.record_changes()
     }
 
-    pub(super) fn edit_keys<T>(&self, edit: impl FnOnce(&mut Vec<Key>) -> Result<T, Error>) -> Result<T, Error> {
-        let _lock = self.lock("keys")?;
-        let mut keys = self.keys()?;
-        let result = edit(&mut keys)?;
-        let text =
-            serde_json::to_string_pretty(&KeysFile { version: VERSION, keys }).expect("keys are valid JSON") + "\n";
-        disk::replace(&self.keys_file(), text.as_bytes()).at(&self.keys_file())?;
-        Ok(result)
+    pub(crate) fn edit_keys<T>(&self, edit: impl FnOnce(&mut Vec<Key>) -> Result<T, Error>) -> Result<T, Error> {
+        self.edit(Document::Keys, |text| {
+            let mut keys = self.parse_keys(text)?;
+            let result = edit(&mut keys)?;
+            let text = serde_json::to_string_pretty(&KeysFile { version: VERSION, keys }).expect("keys are valid JSON");
+            Ok((Some(text + "\n"), result))
+        })
     }
 }

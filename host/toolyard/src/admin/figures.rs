@@ -124,27 +124,27 @@ impl Figures {
             }
         }
         let now = Timestamp::now().as_second();
-        home.with_records(|records| {
-            let transaction = records.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-            let add = "INSERT INTO figures VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-                       ON CONFLICT DO UPDATE SET calls = calls + ?6, errors = errors + ?7, micros = micros + ?8";
+        let saved = home.edit_records("figures", |records| {
+            let add = "INSERT INTO figures VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (span, start, server, tool, band)
+                       DO UPDATE SET calls = figures.calls + ?6, errors = figures.errors + ?7, micros = figures.micros + ?8";
             for (span, kept) in SPANS {
-                transaction.execute("DELETE FROM figures WHERE span = ? AND start < ?", [span, now - kept])?;
+                records.execute("DELETE FROM figures WHERE span = ?1 AND start < ?2", &[&span, &(now - kept)])?;
                 for (server, tool, index, band) in &rows {
-                    transaction.prepare_cached(add)?.execute((
-                        span,
-                        now - now % span,
-                        &**server,
-                        tool,
-                        index,
-                        band.calls,
-                        band.errors,
-                        band.micros,
-                    ))?;
+                    let [index, calls, errors, micros] = [*index as u64, band.calls, band.errors, band.micros].map(u64::cast_signed);
+                    records.execute(add, &[&span, &(now - now % span), &&**server, tool, &index, &calls, &errors, &micros])?;
                 }
             }
-            transaction.commit()
-        })
+            Ok(())
+        });
+        if saved.is_err() {
+            let mut tools = self.tools.lock();
+            rows.into_iter().for_each(|(server, tool, index, band)| {
+                tools.entry(server).or_default().entry(tool).or_default().unsaved.add(index, band)
+            });
+            self.has_unsaved.store(true, Relaxed);
+            self.counted.notify_one();
+        }
+        saved
     }
 
     /// The figures of every process of the home, for the servers that `sees` admits. This blocks.
@@ -155,14 +155,13 @@ impl Figures {
         let first = (Timestamp::now().as_second() / step + 1 - steps) * step;
         let (mut totals, mut series) = (Tally::default(), vec![Tally::default(); steps as usize]);
         let (mut servers, mut tools) = (BTreeMap::<String, Tally>::new(), BTreeMap::<(String, String), Tally>::new());
-        home.with_records(|records| {
-            let mut statement = records.prepare(
-                "SELECT start, server, tool, band, calls, errors, micros FROM figures WHERE span = ? AND start >= ?",
-            )?;
-            for row in statement
-                .query_map([span, first], |row| <(i64, String, String, usize, u64, u64, u64)>::try_from(row))?
-            {
-                let (start, server, tool, index, calls, errors, micros) = row?;
+        let find =
+            "SELECT start, server, tool, band, calls, errors, micros FROM figures WHERE span = ?1 AND start >= ?2";
+        home.read_records(|records| {
+            records.for_each(find, &[&span, &first], |row| {
+                let (start, server, tool): (i64, String, String) = (row.get(0)?, row.get(1)?, row.get(2)?);
+                let count = |index| row.get(index).map(i64::cast_unsigned);
+                let (index, calls, errors, micros) = (count(3)? as usize, count(4)?, count(5)?, count(6)?);
                 if let Some(step) = series.get_mut(((start - first) / step) as usize).filter(|_| sees(&server)) {
                     let tallies = [
                         &mut totals,
@@ -172,8 +171,8 @@ impl Figures {
                     ];
                     tallies.into_iter().for_each(|tally| tally.add(index, Band { calls, errors, micros }));
                 }
-            }
-            Ok(())
+                Ok(())
+            })
         })?;
         let at = |index: i64| Timestamp::from_second(first + index * step).ok();
         Ok(json!({

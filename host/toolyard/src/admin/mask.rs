@@ -7,7 +7,7 @@ const SHORTEST: usize = 4;
 /// A shorter value, such as `user`, is masked only where it is a word by itself.
 const SHORTEST_INSIDE_A_WORD: usize = 8;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Masker(Vec<String>);
 
 impl Masker {

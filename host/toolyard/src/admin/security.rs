@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::catalog::{Catalog, Server};
+use crate::document::Document;
 use crate::home::real_path;
 use crate::host::Shared;
 use crate::name::ADMIN_SERVER;
@@ -134,9 +135,13 @@ impl Check<'_> {
         use std::os::unix::fs::PermissionsExt;
         let home = self.home;
         let inside = |folder| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let private = [home.keys_file(), home.data(), home.data().join("signing.key"), home.secrets()]
-            .into_iter()
-            .chain(inside(home.secrets()));
+        let private =
+            [Document::Keys.file(home), home.data(), Document::SigningKey.file(home), home.secrets()]
+                .into_iter()
+                .chain(inside(home.secrets()))
+                .chain(Some(home.config_file()).filter(|file| {
+                    std::fs::read_to_string(file).is_ok_and(|text| crate::config::holds_a_password(&text))
+                }));
         let trusted = [home.path().to_owned(), home.config_file(), home.plugins(), home.cache()]
             .into_iter()
             .chain(inside(home.plugins()));
@@ -162,10 +167,14 @@ impl Check<'_> {
     fn files(&mut self) {}
 
     fn keys(&mut self, catalog: &Catalog) {
-        let keys = self
-            .home
-            .keys()
-            .map_err(|error| self.found(Severity::Error, "keys", error.to_string(), "restore keys.json from a backup"));
+        let keys = self.home.keys().map_err(|error| {
+            let fix = if matches!(error, Error::Cluster(_)) {
+                "bring the database back"
+            } else {
+                "restore keys.json from a backup"
+            };
+            self.found(Severity::Error, "keys", error.to_string(), fix)
+        });
         let now = Timestamp::now();
         for key in keys.unwrap_or_default() {
             let (name, revoke) =

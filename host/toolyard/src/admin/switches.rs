@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::AtPath;
-use crate::{Error, Home, disk};
+use crate::document::Document;
+use crate::{Error, Home};
 
 const VERSION: u32 = 1;
 
@@ -25,8 +25,11 @@ pub(crate) struct Switch {
 
 impl Home {
     pub(crate) fn switches(&self) -> Result<Switches, Error> {
-        let path = self.switches_file();
-        let Some(text) = disk::read_text(&path).at(&path)? else { return Ok(Switches::default()) };
+        self.parse_switches(self.read(Document::Switches)?)
+    }
+
+    fn parse_switches(&self, text: Option<String>) -> Result<Switches, Error> {
+        let (Some(text), path) = (text, self.place_of(Document::Switches)) else { return Ok(Switches::default()) };
         let switches = serde_json::from_str::<Switches>(&text).ok().filter(|switches| switches.version == VERSION);
         switches.ok_or_else(|| {
             Error::Invalid(format!(
@@ -37,11 +40,12 @@ impl Home {
     }
 
     pub(crate) fn set_switch(&self, server: &str, change: impl FnOnce(&mut Switch)) -> Result<(), Error> {
-        let _lock = self.lock("switches")?;
-        let mut switches = Switches { version: VERSION, ..self.switches()? };
-        change(switches.servers.entry(server.into()).or_default());
-        switches.servers.retain(|_, switch| *switch != Switch::default());
-        disk::replace(&self.switches_file(), format!("{:#}\n", serde_json::json!(switches)).as_bytes())
-            .at(&self.switches_file())
+        self.edit(Document::Switches, |text| {
+            let mut switches = Switches { version: VERSION, ..self.parse_switches(text)? };
+            change(switches.servers.entry(server.into()).or_default());
+            switches.servers.retain(|_, switch| *switch != Switch::default());
+            Ok((Some(format!("{:#}\n", serde_json::json!(switches))), ()))
+        })?;
+        self.learn_from_cluster()
     }
 }

@@ -1,4 +1,4 @@
-//! The server `yard`. None of its tools can change what code runs, or with what authority.
+//! The server `yard`. None of its tools can change where code comes from, or with what authority it runs.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -14,15 +14,16 @@ use super::figures::Range;
 use super::view::View;
 use crate::builder::Contents;
 use crate::catalog::Server;
+use crate::cluster::News;
 use crate::host::Shared;
-use crate::{Error, Key, LogFilter, NativeTool, Plugin, PluginName, ToolCall};
+use crate::{Error, HostBuilder, Key, LogFilter, NativeTool, Plugin, PluginName, ToolCall, UpdateMode};
 
 /// Those that tell of the whole host.
 pub(crate) const MANAGERS_ONLY: [&str; 3] = ["yard-list_keys", "yard-security_check", "yard-reload_config"];
 const HEALTH_TIME: Duration = Duration::from_secs(5);
 const MAX_TITLE_CHARACTERS: usize = 200;
 
-type Answer = Result<Value, Failure>;
+pub(super) type Answer = Result<Value, Failure>;
 
 #[derive(Deserialize, JsonSchema)]
 struct Nothing {}
@@ -60,27 +61,33 @@ struct LogQuery {
 }
 
 /// One call of an admin tool.
-struct Desk {
-    host: Arc<Shared>,
-    view: View,
+pub(super) struct Desk {
+    pub host: Arc<Shared>,
+    pub options: Arc<HostBuilder>,
+    pub view: View,
 }
 
-pub(crate) fn plugin(host: &Arc<Shared>) -> Plugin {
-    fn tool<A, F>(host: &Weak<Shared>, name: &str, description: &str, run: fn(Desk, A) -> F) -> NativeTool
+pub(crate) fn plugin(host: &Arc<Shared>, options: HostBuilder) -> Plugin {
+    fn tool<A, F>(
+        host: &(Weak<Shared>, Arc<HostBuilder>),
+        name: &str,
+        description: &str,
+        run: fn(Desk, A) -> F,
+    ) -> NativeTool
     where
         A: DeserializeOwned + JsonSchema + Send + 'static,
         F: Future<Output = Answer> + Send + 'static,
     {
-        let host = host.clone();
+        let (host, options) = host.clone();
         NativeTool::new(name, description, move |ToolCall { caller, .. }, arguments| {
-            let host = host.upgrade();
+            let (host, options) = (host.upgrade(), options.clone());
             async move {
                 let host = host.ok_or_else(|| Failure::new("STOPPED", "the host is stopping"))?;
-                run(Desk { view: View { catalog: host.listable().await, caller }, host }, arguments).await
+                run(Desk { view: View::new(host.listable().await, caller), host, options }, arguments).await
             }
         })
     }
-    let host = &Arc::downgrade(host);
+    let host = &(Arc::downgrade(host), Arc::new(options));
     let reads = [
         tool(host, "list_servers", "Lists the plugins, with their states.", Desk::list_servers),
         tool(
@@ -104,6 +111,12 @@ pub(crate) fn plugin(host: &Arc<Shared>) -> Plugin {
             "Reports what is unsafe or broken in this host's set-up, each with its fix.",
             Desk::security_check,
         ),
+        tool(
+            host,
+            "check_updates",
+            "Looks for newer versions of the installed plugins, and says how their tools differ.",
+            |desk, Nothing {}| Desk::update_all(desk, UpdateMode::Check),
+        ),
     ];
     let writes = [
         tool(
@@ -123,13 +136,27 @@ pub(crate) fn plugin(host: &Arc<Shared>) -> Plugin {
         }),
         tool(host, "set_title", "Sets the title that a plugin is shown under.", Desk::set_title),
         tool(host, "reload_config", "Reads the operator's config and the plugins folder again.", Desk::reload_config),
+        tool(
+            host,
+            "update_server",
+            "Updates an installed plugin from the operator's source. One that wants more is held.",
+            |desk, Named { server }| Desk::update_server(desk, server),
+        ),
+        tool(
+            host,
+            "update_all",
+            "Updates every installed plugin from the operator's sources. One that wants more is held.",
+            |desk, Nothing {}| Desk::update_all(desk, UpdateMode::Apply),
+        ),
     ];
     let tools = reads.into_iter().map(NativeTool::read_only).chain(writes).collect();
-    Plugin { name: PluginName::admin(), contents: Contents::Native(tools), defaults: Default::default() }
+    // An update downloads and compiles.
+    let defaults = [("limits".into(), json!({ "time": "5m" }))].into_iter().collect();
+    Plugin { name: PluginName::admin(), contents: Contents::Native(tools), defaults, is_on_request: false }
 }
 
 impl Desk {
-    fn failure(&self, error: &Error) -> Failure {
+    pub fn failure(&self, error: &Error) -> Failure {
         Failure::new("HOST_ERROR", self.view.problem(&error.to_string()))
     }
 
@@ -156,7 +183,7 @@ impl Desk {
     }
 
     async fn read_logs(self, LogQuery { kind, server, contains, limit }: LogQuery) -> Answer {
-        let (caller, masker) = (self.view.caller.clone(), self.view.masker());
+        let (caller, masker) = (self.view.caller.clone(), self.view.masker().clone());
         let read = self.host.with_home(move |_, home| {
             let mut records = home.log().read_masked()?;
             records.retain(|record| {
@@ -198,7 +225,7 @@ impl Desk {
 
     async fn security_check(self, _: Nothing) -> Answer {
         let (mut findings, masker) =
-            (self.host.security_check().await.map_err(|error| self.failure(&error))?, self.view.masker());
+            (self.host.security_check().await.map_err(|error| self.failure(&error))?, self.view.masker().clone());
         let quoting = findings
             .iter_mut()
             .filter(|finding| ["failed_to_load", "config", "catalog", "plugin_says"].contains(&finding.check));
@@ -210,12 +237,14 @@ impl Desk {
 
     /// Has the host take up a change, and describes the plugin as it then is.
     async fn settle(self, server: &str) -> Answer {
-        let view = View { catalog: self.host.reload().await, ..self.view };
+        let view = View::new(self.host.reload().await, self.view.caller);
         Ok(json!({ "server": view.summary(view.server(server)?) }))
     }
 
     async fn restart_server(self, Named { server }: Named) -> Answer {
-        *self.host.restarts.lock().entry(self.view.server(&server)?.name().clone()).or_default() += 1;
+        let name = self.view.server(&server)?.name();
+        *self.host.restarts.lock().entry(name.clone()).or_default() += 1;
+        self.host.cluster.iter().for_each(|cluster| cluster.tell(&News::Restart(name.clone())));
         self.settle(&server).await
     }
 
@@ -256,10 +285,10 @@ impl Desk {
     }
 
     async fn reload_config(self, _: Nothing) -> Answer {
-        let view = View { catalog: self.host.reload().await, ..self.view };
+        let view = View::new(self.host.reload().await, self.view.caller);
         match &view.catalog.config_problem {
             Some(problem) => Err(Failure::new("BAD_CONFIG", view.problem(problem))),
-            None => Self { view, host: self.host }.list_servers(Nothing {}).await,
+            None => Self { view, ..self }.list_servers(Nothing {}).await,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What an admin tool may show its caller.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 use toolyard_sandbox::Failure;
@@ -12,9 +12,14 @@ use crate::{Caller, PluginInfo};
 pub(super) struct View {
     pub catalog: Arc<Catalog>,
     pub caller: Arc<Caller>,
+    masker: OnceLock<Masker>,
 }
 
 impl View {
+    pub fn new(catalog: Arc<Catalog>, caller: Arc<Caller>) -> Self {
+        Self { catalog, caller, masker: OnceLock::new() }
+    }
+
     pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
         self.catalog.plugins().filter(|server| self.caller.manages(server.name()))
     }
@@ -26,9 +31,11 @@ impl View {
     }
 
     /// For the config values and secrets of every plugin in view.
-    pub fn masker(&self) -> Masker {
-        let secrets = self.servers().flat_map(|server| server.plan.secret_values()).cloned().collect();
-        Masker::new(self.servers().map(|server| &server.plan.written), secrets)
+    pub fn masker(&self) -> &Masker {
+        self.masker.get_or_init(|| {
+            let secrets = self.servers().flat_map(|server| server.plan.secret_values()).cloned().collect();
+            Masker::new(self.servers().map(|server| &server.plan.written), secrets)
+        })
     }
 
     /// The host's own words about a plugin can name others, so they are for those who manage all.
@@ -47,13 +54,17 @@ impl View {
     }
 
     pub fn summary(&self, server: &Server) -> Value {
-        let info = self.info(server);
+        self.summary_of(&self.info(server))
+    }
+
+    fn summary_of(&self, info: &PluginInfo) -> Value {
         let problem = info.problem.as_deref().map(|problem| self.problem(problem));
         json!({ "name": info.name, "title": info.title, "state": info.state, "problem": problem, "version": info.version, "tools": info.tools.len() })
     }
 
     pub fn detail(&self, server: &Server) -> Value {
-        let (info, config, mut detail) = (self.info(server), &server.plan.config, self.summary(server));
+        let (info, config) = (self.info(server), &server.plan.config);
+        let mut detail = self.summary_of(&info);
         let warnings = info
             .warnings
             .iter()

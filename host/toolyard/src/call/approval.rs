@@ -7,7 +7,7 @@ use toolyard_sandbox::Failure;
 
 use super::Stop;
 use super::dialogue::Dialogue;
-use super::seals::Stage;
+use super::seals::{self, Stage};
 use crate::config::Approval;
 
 const KEY: &str = "toolyard/approval";
@@ -17,6 +17,9 @@ const SHOWN_ITEMS: usize = 50;
 
 /// Returns how the call was approved: by the `person`, or by the `argument`.
 pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, is_marked_approved: bool) -> Result<&'static str, Stop> {
+    if let Some(ticket) = dialogue.ticket.filter(|_| dialogue.progress.approval != Stage::NotAsked) {
+        seals::spend(dialogue.host, ticket).await?;
+    }
     let name = dialogue.item.name.clone();
     let question = question(&name, dialogue.params.arguments());
     if dialogue.progress.approval == Stage::NotAsked && dialogue.can_answer(&question).is_err() {

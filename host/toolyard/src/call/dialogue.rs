@@ -11,7 +11,7 @@ use toolyard_protocol::json::excerpt;
 use toolyard_protocol::{Id, LogLevel, Params, Revision, notification};
 use toolyard_sandbox::{Call, Event, Failure, Observer, Outcome, Reply};
 
-use super::seals::{LIFETIME_SECONDS, Progress};
+use super::seals::{LIFETIME_SECONDS, Progress, Ticket};
 use super::{Done, Record, Stop};
 use crate::PluginName;
 use crate::catalog::Item;
@@ -23,7 +23,7 @@ pub(super) const HOST_KEYS: &str = "toolyard/";
 const MAX_ANSWERS: usize = 64;
 
 pub(super) struct Dialogue<'a> {
-    host: &'a Shared,
+    pub host: &'a Shared,
     link: &'a Link,
     pub params: &'a Params,
     revision: Revision,
@@ -31,6 +31,8 @@ pub(super) struct Dialogue<'a> {
     capabilities: Option<Arc<str>>,
     relay: Option<Arc<dyn Observer>>,
     pub progress: Progress,
+    /// Of the state that the client brought back.
+    pub ticket: Option<Ticket>,
 }
 
 impl<'a> Dialogue<'a> {
@@ -64,11 +66,21 @@ impl<'a> Dialogue<'a> {
                 revision,
             }) as _
         });
-        let mut dialogue =
-            Self { host, link, params, revision, item, capabilities, relay, progress: Progress::default() };
+        let mut dialogue = Self {
+            host,
+            link,
+            params,
+            revision,
+            item,
+            capabilities,
+            relay,
+            progress: Progress::default(),
+            ticket: None,
+        };
         if revision.is_stateless() {
             if let Some(state) = &params.request_state {
-                dialogue.progress = host.seals.open(state, &dialogue.binding())?;
+                let (progress, ticket) = host.seals.open(state, &dialogue.binding())?;
+                (dialogue.progress, dialogue.ticket) = (progress, Some(ticket));
             }
             for (key, answer) in
                 params.input_responses.as_deref().map(|raw| parse_answers(raw.get())).transpose()?.into_iter().flatten()

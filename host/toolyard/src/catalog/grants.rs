@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use toolyard_sandbox::{Database, DirGrant, Grants, Secret, SecretValue, Settings};
 
-use super::plan::Plan;
+use super::plan::{Plan, Storage};
 use crate::disk;
 use crate::home::{real_path, resolve};
 
@@ -91,11 +91,18 @@ pub(super) fn open(plan: &Plan) -> Result<Settings, String> {
             except: secret.except.set(),
         });
     }
-    let database = plan.database.clone()?;
-    if let Some(folder) = database.as_ref().filter(|(_, is_own)| *is_own).and_then(|(path, _)| path.parent()) {
-        disk::create_folder(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
-    }
-    let sql = database.map(|(path, is_own)| Database::sqlite(path, is_own));
+    let sql = match plan.database.clone()? {
+        Some(Storage::File(path, is_own)) => {
+            if let Some(folder) = path.parent().filter(|_| is_own) {
+                disk::create_folder(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+            }
+            Some(Database::sqlite(path, is_own))
+        }
+        Some(Storage::Postgres(address)) => {
+            Some(Database::postgres(*address, plan.network.clone(), &plan.config.limits))
+        }
+        None => None,
+    };
 
     let mut settings = Settings::new((*plan.name).into());
     settings.config = config.to_string();

@@ -83,6 +83,7 @@ impl PluginInfo {
                 && *value != false
                 && value.as_array().is_none_or(|items| !items.is_empty())
         });
+        crate::config::hide_password(grants.get_mut("sql"));
         for (name, value) in &plan.secrets {
             grants["secrets"][name]["is_set"] = (value.is_ok() || plan.config.secrets[name].forward).into();
         }

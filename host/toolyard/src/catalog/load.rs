@@ -13,12 +13,12 @@ use toolyard_protocol::json::check_bounds;
 use toolyard_protocol::listing::Kind;
 use toolyard_sandbox::{Call, Change, Code, Export, Failure, HostLimits, Outcome, Plugin, Reply, Sandbox};
 
-use super::plan::{Plan, Source};
-use super::{Item, grants};
+use super::{Item, Plan, Source, grants};
 use crate::builder::Contents;
-use crate::{Caller, NativeTool, PluginName, ToolCall};
+use crate::cluster::News;
+use crate::host::blocking;
+use crate::{Caller, Error, NativeTool, PluginName, ToolCall};
 
-const MAX_COMPONENT_BYTES: u64 = 256 << 20;
 const MAX_ITEMS: usize = 10_000;
 /// Whatever the plugin's own time limit, a list that takes longer is no use to a client.
 const LIST_TIME: Duration = Duration::from_secs(10);
@@ -34,7 +34,7 @@ pub(crate) struct Runtime {
     pub plan: Arc<Plan>,
     pub backend: Backend,
     pub about: Value,
-    stale: Arc<Stale>,
+    pub stale: Arc<Stale>,
 }
 
 pub(crate) enum Backend {
@@ -94,9 +94,44 @@ impl Runtime {
 
 /// The lists that the plugin has said are out of date.
 #[derive(Default)]
-struct Stale {
+pub(crate) struct Stale {
     kinds: [AtomicBool; Kind::ALL.len()],
     reported: Notify,
+}
+
+impl Stale {
+    /// Has the lists read again. Clients hear of a change to `topic` even if its list is the same.
+    pub fn report(&self, topic: Option<&str>) {
+        Kind::ALL
+            .into_iter()
+            .filter(|kind| Some(kind.topic()) == topic)
+            .for_each(|kind| self.kinds[kind as usize].store(true, Relaxed));
+        self.reported.notify_one();
+    }
+}
+
+/// Why a plugin did not load.
+struct Problem {
+    text: String,
+    may_pass: bool,
+}
+
+impl Problem {
+    fn of(doing: &str, failure: &Failure) -> Self {
+        Self { text: format!("{doing}: {failure}"), may_pass: failure.code.ends_with("UNAVAILABLE") }
+    }
+}
+
+impl From<String> for Problem {
+    fn from(text: String) -> Self {
+        Self { text, may_pass: false }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self { text: error.to_string(), may_pass: matches!(error, Error::Cluster(_) | Error::Unreachable(..)) }
+    }
 }
 
 /// What came of loading a plugin.
@@ -108,9 +143,12 @@ pub(crate) struct Server {
     pub warnings: Vec<String>,
     /// Why it serves nothing.
     pub problem: Option<String>,
+    /// Something that it needs was away, so loading is worth trying again.
+    pub(super) may_recover: bool,
     /// For each kind, how often the plugin has announced a change that its list does not show.
     pub announcements: [u64; Kind::ALL.len()],
     ttl: Option<Duration>,
+    stale_because: Option<String>,
 }
 
 impl Server {
@@ -121,8 +159,10 @@ impl Server {
             items: Vec::new(),
             warnings: Vec::new(),
             problem,
+            may_recover: false,
             announcements: Default::default(),
             ttl: None,
+            stale_because: None,
         }
     }
 
@@ -139,7 +179,7 @@ impl Server {
         self.serving()?.digest()
     }
 
-    async fn list(&mut self, runtime: &Arc<Runtime>) -> Result<(), String> {
+    async fn list(&mut self, runtime: &Arc<Runtime>, call: &Call) -> Result<(), Problem> {
         let mut lists = Vec::new();
         if let Backend::Native(tools) = &runtime.backend {
             lists.push((
@@ -150,13 +190,16 @@ impl Server {
         for (export, kinds) in LISTS {
             let Some(plugin) = runtime.exporting(export) else { continue };
             let what = kinds[0].member();
-            let listed = tokio::time::timeout(LIST_TIME, plugin.list(Call::default(), export)).await;
+            let listed = tokio::time::timeout(LIST_TIME, plugin.list(call.clone(), export)).await;
             let listed = listed.map_err(|_| {
                 format!("it hung while listing its {what}, for {} seconds; fix the plugin", LIST_TIME.as_secs())
             })?;
-            let list = parse(listed).map_err(|problem| format!("it failed while listing its {what}: {problem}"))?;
+            let list = parse(listed)
+                .map_err(|failure| Problem::of(&format!("it failed while listing its {what}"), &failure))?;
             if kinds == [Kind::Tool] && !list[what].is_array() {
-                return Err(r#"its list of tools is not `{"tools": [...]}`; rebuild it with a Toolyard SDK"#.into());
+                return Err(
+                    r#"its list of tools is not `{"tools": [...]}`; rebuild it with a Toolyard SDK"#.to_owned().into(),
+                );
             }
             lists.push((kinds, list));
         }
@@ -192,9 +235,13 @@ impl Server {
         _ = tokio::time::timeout(self.ttl.unwrap_or(Duration::MAX), runtime.stale.reported.notified()).await;
         let (announced, before) =
             (runtime.stale.kinds.each_ref().map(|kind| kind.swap(false, Relaxed)), self.items.clone());
-        if let Err(problem) = self.list(runtime).await {
+        // A plugin that is asked again and again keeps an instance for that.
+        let call = Call { credential: self.ttl.map(|_| "lists".into()), ..Call::default() };
+        let problem = self.list(runtime, &call).await.err().map(|problem| problem.text);
+        if let Some(problem) = problem.as_ref().filter(|_| self.stale_because != problem) {
             tracing::warn!(server = &**self.name(), "{} keeps its old lists, because {problem}", self.name());
         }
+        self.stale_because = problem;
         if self.items.iter().map(|item| &item.definition).eq(before.iter().map(|item| &item.definition)) {
             self.announcements
                 .iter_mut()
@@ -204,10 +251,10 @@ impl Server {
     }
 }
 
-fn parse(outcome: Outcome<String>) -> Result<Value, String> {
-    let text = outcome.result.map_err(|failure| failure.message)?;
-    check_bounds(&text).map_err(|problem| format!("its answer {problem}"))?;
-    serde_json::from_str(&text).map_err(|error| format!("its answer is not JSON: {error}"))
+fn parse(outcome: Outcome<String>) -> Result<Value, Failure> {
+    let (text, bad) = (outcome.result?, |problem| Failure::new("BAD_RESULT", format!("its answer {problem}")));
+    check_bounds(&text).map_err(bad)?;
+    serde_json::from_str(&text).map_err(|error| bad(format!("is not JSON: {error}")))
 }
 
 pub(super) struct Loader {
@@ -231,20 +278,27 @@ impl Loader {
     /// Loads the plan's source, or `code` in its place.
     pub async fn load(self: &Arc<Self>, plan: &Arc<Plan>, code: Option<Arc<Code>>) -> Server {
         let mut server = Server::empty(plan.clone(), None);
-        server.problem = self.fill(&mut server, code).await.err();
+        if let Err(Problem { text, may_pass }) = self.fill(&mut server, code).await {
+            (server.problem, server.may_recover) = (Some(text), may_pass);
+        }
         server
     }
 
-    async fn fill(self: &Arc<Self>, server: &mut Server, code: Option<Arc<Code>>) -> Result<(), String> {
+    async fn fill(self: &Arc<Self>, server: &mut Server, code: Option<Arc<Code>>) -> Result<(), Problem> {
         let (plan, stale) = (server.plan.clone(), Arc::new(Stale::default()));
         let (backend, about) = match &plan.source {
             Source::Bundled(_, Contents::Native(tools)) => (Backend::Native(tools.clone()), Value::Null),
-            _ => self.start(plan.clone(), code, self.on_change(&plan.name, stale.clone())).await?,
+            _ if plan.is_in_doubt => {
+                return Err("the cluster's database is unavailable, so it is not known whether it may run"
+                    .to_owned()
+                    .into());
+            }
+            _ => self.start(plan.clone(), code, self.on_change(&plan, stale.clone())).await?,
         };
         let runtime = server.runtime.insert(Arc::new(Runtime { plan, backend, about, stale })).clone();
         // Listed even if `init` fails, so that `inspect` can show a plugin that lacks a grant.
         let initialised = initialise(&runtime).await;
-        initialised.and(server.list(&runtime).await)
+        initialised.and(server.list(&runtime, &Call::default()).await)
     }
 
     /// Compiles a component, opens its grants, and has it describe itself.
@@ -253,17 +307,17 @@ impl Loader {
         plan: Arc<Plan>,
         code: Option<Arc<Code>>,
         on_change: Box<dyn Fn(Change) + Send + Sync>,
-    ) -> Result<(Backend, Value), String> {
-        let loader = self.clone();
-        let permit = self.compiling.acquire().await;
+    ) -> Result<(Backend, Value), Problem> {
+        let code = match code {
+            Some(code) => code,
+            None => self.compile(&plan.source).await?,
+        };
         let prepare = spawn_blocking(move || {
-            let code = code.map_or_else(|| loader.compile(&plan.source), Ok)?;
             let mut settings = grants::open(&plan)?;
             settings.on_change = on_change;
             Ok::<_, String>(Plugin::new(code, settings))
         });
         let plugin = prepare.await.map_err(|error| error.to_string())??;
-        drop(permit);
 
         let about = match plugin.code().has(Export::Describe) {
             true => parse(plugin.describe(Call::default()).await)
@@ -276,56 +330,55 @@ impl Loader {
         Ok((Backend::Sandboxed(plugin), about))
     }
 
-    fn on_change(&self, name: &PluginName, stale: Arc<Stale>) -> Box<dyn Fn(Change) + Send + Sync> {
-        let (name, updates) = (name.clone(), self.resource_updates.clone());
-        Box::new(move |change| match change {
-            Change::Resource(uri) => _ = updates.send((name.clone(), uri.into())),
-            Change::List(topic) => {
-                Kind::ALL
-                    .into_iter()
-                    .filter(|kind| kind.topic() == topic)
-                    .for_each(|kind| stale.kinds[kind as usize].store(true, Relaxed));
-                stale.reported.notify_one();
-            }
+    fn on_change(&self, plan: &Plan, stale: Arc<Stale>) -> Box<dyn Fn(Change) + Send + Sync> {
+        let (name, updates) = (plan.name.clone(), self.resource_updates.clone());
+        let cluster = plan.home.as_ref().and_then(|home| home.cluster().ok()?.cloned());
+        Box::new(move |change| {
+            let news = match change {
+                Change::Resource(uri) => {
+                    _ = updates.send((name.clone(), uri.as_str().into()));
+                    News::Resource(name.clone(), uri)
+                }
+                Change::List(topic) => {
+                    stale.report(Some(&topic));
+                    News::List(name.clone(), topic)
+                }
+            };
+            cluster.iter().for_each(|cluster| cluster.tell(&news));
         })
     }
 
-    fn compile(&self, source: &Source) -> Result<Arc<Code>, String> {
-        let sandbox = self
-            .sandbox
-            .get_or_init(|| Sandbox::new(&self.limits, self.cache.clone()).map_err(|error| error.to_string()))
-            .clone()?;
-        let compiled = match source {
-            Source::Bundled(_, Contents::Component(wasm)) => sandbox.compile(wasm),
-            Source::File(_, Some((size, ..))) if *size > MAX_COMPONENT_BYTES => {
-                return Err(format!("it is larger than the limit of {} MiB", MAX_COMPONENT_BYTES >> 20));
-            }
-            Source::File(path, _) if !path.is_file() => return Err("there is no such file".into()),
-            Source::File(path, _) => {
-                sandbox.compile(&std::fs::read(path).map_err(|error| format!("it cannot be read: {error}"))?)
-            }
-            Source::Bundled(_, Contents::Native(_)) | Source::Unknown(_) => {
-                return Err(
-                    "`source` must be the path of a .wasm file, or `builtin:` and the name of a bundled plugin".into(),
-                );
-            }
+    async fn compile(self: &Arc<Self>, source: &Source) -> Result<Arc<Code>, Error> {
+        // A registry that is slow must not hold up the plugins that are here.
+        let fetched = if matches!(source, Source::Installed(..)) { Some(source.read().await?) } else { None };
+        let (_permit, loader) = (self.compiling.acquire().await, self.clone());
+        let wasm = match fetched {
+            Some(wasm) => wasm,
+            None => source.read().await?,
         };
-        compiled.map(Arc::new).map_err(|error| error.to_string())
+        let compile = move || {
+            let start = || Sandbox::new(&loader.limits, loader.cache.clone()).map_err(|error| error.to_string());
+            loader.sandbox.get_or_init(start).clone()?.compile(&wasm).map(Arc::new).map_err(|error| error.to_string())
+        };
+        blocking(move || compile().map_err(Error::Invalid)).await
     }
 }
 
-async fn initialise(runtime: &Runtime) -> Result<(), String> {
+async fn initialise(runtime: &Runtime) -> Result<(), Problem> {
     let Some(plugin) = runtime.exporting(Export::Init) else { return Ok(()) };
     let plan = runtime.plan.clone();
     // Without a database or a folder to write, there is nothing for two processes to race over.
     let may_race = matches!(plan.database, Ok(Some(_))) || plan.config.dirs.iter().any(|dir| dir.write);
-    let lock = spawn_blocking(move || {
-        plan.home.as_ref().filter(|_| may_race).map(|home| home.lock(&format!("init-{}", plan.name))).transpose()
-    });
-    let _lock = lock.await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
-    plugin
-        .init(Call { writable: true, ..Call::default() })
-        .await
-        .result
-        .map_err(|failure| format!("its `init` failed: {failure}"))
+    let home = plan.home.clone().filter(|_| may_race);
+    // Few at a time, since in a cluster each lock takes a connection.
+    static LOCKS: Semaphore = Semaphore::const_new(4);
+    let _permit = match home.as_ref().filter(|home| home.is_in_cluster()) {
+        Some(_) => LOCKS.acquire().await.ok(),
+        None => None,
+    };
+    let lock =
+        blocking(move || home.map(|home| home.lock_everywhere(&format!("init-{}", plan.name))).transpose()).await?;
+    let outcome = plugin.init(Call { writable: true, ..Call::default() }).await;
+    spawn_blocking(|| drop(lock));
+    outcome.result.map_err(|failure| Problem::of("its `init` failed", &failure))
 }

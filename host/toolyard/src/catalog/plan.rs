@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use toolyard_sandbox::Network;
+use toolyard_sandbox::postgres::Address;
 
+use super::Source;
 use super::grants::check_database;
-use crate::builder::Contents;
+use crate::admin::Switches;
 use crate::config::{Approval, Approve, Config, PluginConfig, SecretConfig, SqlConfig};
 use crate::home::{real_path, resolve};
+use crate::install::{Origin, Supply};
 use crate::name::suggestion;
 use crate::{Home, HostBuilder, Plugin, PluginName, disk};
 
@@ -28,12 +30,15 @@ pub(crate) struct Plan {
     is_switched_off: bool,
     /// Its place among the bundled plugins, if it has the name of one.
     bundled: Option<usize>,
-    pub(super) source: Source,
+    /// Whether a list waits for it however long it takes to load.
+    pub(super) is_awaited: bool,
+    /// Its cluster has not said yet whether it is switched off.
+    pub(super) is_in_doubt: bool,
+    pub source: Source,
     pub(super) home: Option<Home>,
     pub(super) workspace: Option<PathBuf>,
     pub(super) network: Arc<Network>,
-    /// The file, and whether Toolyard made it.
-    pub(super) database: Result<Option<(PathBuf, bool)>, String>,
+    pub database: Result<Option<Storage>, String>,
     /// Each secret's value, or how to supply it.
     pub(super) secrets: BTreeMap<String, Result<String, String>>,
     /// What no grant may expose to a reader, and to a writer.
@@ -42,63 +47,25 @@ pub(crate) struct Plan {
     pub(super) terms: Value,
 }
 
-#[derive(Clone)]
-pub(super) enum Source {
-    File(PathBuf, Option<Stamp>),
-    Bundled(PluginName, Contents),
-    /// The config names something that is not there.
-    Unknown(String),
-}
-
-/// Changes when a file does. The last two, on Unix, catch a copy that keeps its source's time.
-pub(super) type Stamp = (u64, Option<SystemTime>, u64, (i64, i64));
-
-pub(super) fn stamp_of(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().map(|metadata| {
-        #[cfg(unix)]
-        let (inode, changed) = {
-            use std::os::unix::fs::MetadataExt;
-            (metadata.ino(), (metadata.ctime(), metadata.ctime_nsec()))
-        };
-        #[cfg(not(unix))]
-        let (inode, changed) = (0, (0, 0));
-        (metadata.len(), metadata.modified().ok(), inode, changed)
-    })
-}
-
-impl Source {
-    fn file(path: PathBuf) -> Self {
-        let stamp = stamp_of(&path);
-        Self::File(path, stamp)
-    }
-
-    pub fn is_same(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::File(_, stamp), Self::File(_, other_stamp)) if stamp != other_stamp => false,
-            _ => self.describe() == other.describe(),
-        }
-    }
-
-    pub fn describe(&self) -> String {
-        match self {
-            Self::File(path, _) => path.display().to_string(),
-            Self::Bundled(name, _) => format!("builtin:{name}"),
-            Self::Unknown(text) => text.clone(),
-        }
-    }
+/// A plugin's database.
+#[derive(Clone, Debug)]
+pub(crate) enum Storage {
+    /// A SQLite file, and whether Toolyard made it.
+    File(PathBuf, bool),
+    Postgres(Box<Address>),
 }
 
 impl Plan {
-    pub fn is_bundled(&self) -> bool {
-        matches!(self.source, Source::Bundled(..))
+    /// The same plan for other code.
+    pub fn with_code(self, wasm: Vec<u8>) -> Self {
+        Self {
+            source: Source::Bundled(self.name.clone(), crate::builder::Contents::Component(Arc::new(wasm.into()))),
+            ..self
+        }
     }
 
     pub fn is_enabled(&self) -> bool {
         self.config.enabled != Some(false) && !self.is_switched_off
-    }
-
-    pub fn source_name(&self) -> String {
-        self.source.describe()
     }
 
     pub fn secret_values(&self) -> impl Iterator<Item = &String> {
@@ -117,7 +84,9 @@ impl Plan {
     }
 
     pub(super) fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
-        self.config.secrets.values().filter_map(|secret| Some(resolve(self.home.as_ref(), secret.file.as_ref()?)))
+        let files =
+            self.config.secrets.values().filter_map(|secret| secret.file.as_ref()).chain(self.config.sql.url_file());
+        files.map(|file| resolve(self.home.as_ref(), file))
     }
 }
 
@@ -126,6 +95,8 @@ pub(super) struct Planner<'a> {
     pub options: &'a HostBuilder,
     pub config: &'a Config,
     pub network: &'a Arc<Network>,
+    /// None while a cluster's are not known.
+    pub switches: Option<&'a Switches>,
     pub restarts: HashMap<PluginName, u64>,
     pub warnings: Vec<String>,
 }
@@ -149,6 +120,7 @@ impl Planner<'_> {
             .options
             .plugins
             .iter()
+            .filter(|plugin| !plugin.is_on_request)
             .map(|plugin| &plugin.name)
             .filter(|name| !name.is_admin() || self.config.admin_tools != Some(false))
             .chain(self.config.plugins.keys())
@@ -225,16 +197,26 @@ impl Planner<'_> {
 
     fn source(&self, name: &PluginName, file: Option<&PathBuf>) -> Option<Source> {
         let bundled = |plugin: &Plugin| Source::Bundled(plugin.name.clone(), plugin.contents.clone());
+        let pin = self.config.plugins.get(name).and_then(|plugin| plugin.digest.clone());
+        let unknown =
+            |text: &str, why: &str| Source::Unknown(text.rsplit('@').next().unwrap_or(text).into(), why.into());
         let Some(text) = self.source_text(name) else {
-            return self.bundled(name).map(bundled).or_else(|| file.cloned().map(Source::file));
+            let found = self.bundled(name).map(bundled).or_else(|| file.cloned().map(Source::at));
+            return if pin.is_some() {
+                Some(unknown(name, "`digest` pins a `source`, and there is none"))
+            } else {
+                found
+            };
         };
-        Some(match text.strip_prefix("builtin:") {
-            Some(builtin) => self
-                .bundled(builtin)
-                .filter(|plugin| !plugin.name.is_admin())
-                .map_or_else(|| Source::Unknown(text.into()), bundled),
-            None if text.contains("://") => Source::Unknown(text.into()),
-            None => Source::file(resolve(self.home(), Path::new(text))),
+        Some(match (text.strip_prefix("builtin:"), Origin::parse(text, |path| resolve(self.home(), path))) {
+            (Some(_), _) if pin.is_some() => unknown(text, "a bundled plugin has no `digest` to pin"),
+            (Some(builtin), _) => self.bundled(builtin).filter(|plugin| !plugin.name.is_admin()).map_or_else(
+                || unknown(text, "`source` must be the path of a .wasm file, oci://…, or `builtin:` and the name of a bundled plugin"),
+                bundled,
+            ),
+            (_, Err(error)) => unknown(text, &format!("`source` is not usable: {error}")),
+            (_, Ok(Origin::File(path))) if pin.is_none() => Source::at(path),
+            (_, Ok(origin)) => Source::Installed(Arc::new(Supply::new(name, origin, self.options, self.config, self.network)), pin),
         })
     }
 
@@ -256,17 +238,24 @@ impl Planner<'_> {
         (PluginConfig::deserialize(&written).expect("each key was checked where it was written"), written)
     }
 
-    fn database(&self, name: &PluginName, sql: &SqlConfig) -> Result<Option<(PathBuf, bool)>, String> {
+    fn database(&self, name: &PluginName, sql: &SqlConfig) -> Result<Option<Storage>, String> {
+        let postgres = |address| Some(Storage::Postgres(Box::new(address)));
         match sql {
             SqlConfig::None => Ok(None),
-            SqlConfig::Own => Ok(Some((
-                self.home().ok_or("`sql = true` needs a home to keep the database in; give a path")?.database(name),
-                true,
-            ))),
-            SqlConfig::File(path) => Ok(Some((
-                check_database(&resolve(self.home(), path), &self.options.guarded_paths(self.config, true))?,
-                false,
-            ))),
+            SqlConfig::Own => {
+                let home = self.home().ok_or("`sql = true` needs a home to keep the database in; give a path")?;
+                match home.cluster().map_err(|error| error.to_string())? {
+                    Some(cluster) => cluster.database_of(name).map(postgres),
+                    None => Ok(Some(Storage::File(home.database(name), true))),
+                }
+            }
+            SqlConfig::File(path) => {
+                let path = check_database(&resolve(self.home(), path), &self.options.guarded_paths(self.config, true))?;
+                Ok(Some(Storage::File(path, false)))
+            }
+            SqlConfig::Postgres(url) => {
+                url.resolve(self.home()).map(postgres).map_err(|problem| format!("`sql`: {problem}"))
+            }
             SqlConfig::Share(owner) => match self.settings(owner).0.sql {
                 SqlConfig::None | SqlConfig::Share(_) => {
                     Err(format!("`sql` shares the database of {owner}, which has none of its own"))
@@ -304,12 +293,19 @@ impl Planner<'_> {
         let protected = [false, true].map(|from_writing| self.options.guarded_paths(self.config, from_writing));
         let shared_terms = ["approve", "approval", "network"].map(|key| self.config.written.get(key));
         let has_folders = !config.dirs.is_empty() || config.workspace.is_some();
-        let is_switched_off = self.config.switches.servers.get(&**name).is_some_and(|switch| switch.disabled);
+        let is_switched_off =
+            self.switches.and_then(|switches| switches.servers.get(&**name)).is_some_and(|switch| switch.disabled);
+        // A new pin is new code, which the old serves in place of until it has loaded.
+        let terms: Map<_, _> = written.clone().into_iter().filter(|(key, _)| key != "digest").collect();
+        let login = if let Ok(Some(Storage::Postgres(address))) = &database { Some(address.reveal()) } else { None };
         Plan {
             is_switched_off,
+            is_in_doubt: self.switches.is_none(),
+            is_awaited: matches!(&source, Source::Bundled(name, _) if self.bundled(name).is_some_and(|plugin| !plugin.is_on_request)),
             terms: json!([
-                written,
-                is_switched_off,
+                terms,
+                login,
+                self.switches.map(|_| is_switched_off),
                 self.restarts.get(name),
                 shared_terms,
                 secrets,

@@ -10,10 +10,11 @@ use tokio_util::task::AbortOnDropHandle;
 use toolyard_sandbox::{Code, Network};
 
 use super::load::Loader;
-use super::plan::{Plan, Planner, Source};
+use super::plan::Planner;
 use super::watch::{Interest, Watcher};
-use super::{Catalog, Loading, Server};
+use super::{Catalog, Loading, Plan, Server, Source};
 use crate::access::Door;
+use crate::admin::Switches;
 use crate::config::Config;
 use crate::error::AtPath;
 use crate::host::Shared;
@@ -23,12 +24,15 @@ use crate::{Error, HostBuilder, PluginName, disk};
 const DEBOUNCE: Duration = Duration::from_millis(25);
 /// An editor that saves in place empties the file first, and an empty config has no filters.
 const EMPTY_CONFIG_PAUSE: Duration = Duration::from_millis(300);
+const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(4);
 const RELIST_PAUSE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Supervisor {
     host: Arc<Shared>,
     options: HostBuilder,
     config: Config,
+    switches: Option<Switches>,
     network: Arc<Network>,
     loader: Arc<Loader>,
     watcher: Option<Watcher>,
@@ -69,6 +73,7 @@ impl Supervisor {
         Ok(Self {
             loader: Loader::new(config.limits.clone(), options.cache.clone(), host.resource_updates.clone()),
             watcher: watcher.map_err(|error| Error::Invalid(format!("the home cannot be watched: {error}")))?,
+            switches: read_switches(&host)?,
             slots: BTreeMap::new(),
             planned: BTreeSet::new(),
             plan_warnings: Vec::new(),
@@ -84,6 +89,7 @@ impl Supervisor {
 
     pub async fn run(mut self) {
         let host = self.host.clone();
+        host.first_contact.cancelled().await;
         host.config_changes.next().await;
         // Watching starts before reading, so that no change falls between the two.
         self.follow(&[]);
@@ -118,6 +124,7 @@ impl Supervisor {
             options: &self.options,
             config: &self.config,
             network: &self.network,
+            switches: self.switches.as_ref(),
             restarts: self.host.restarts.lock().clone(),
             warnings: self.config_problem.iter().cloned().collect(),
         };
@@ -142,16 +149,25 @@ impl Supervisor {
     }
 
     fn read_config(&mut self) -> Result<(), Error> {
+        // First, since a slip in the config must not keep a plugin from being switched off.
+        self.switches = read_switches(&self.host)?;
         let config = self.options.read_config()?;
         let has_new_network = config.network != self.config.network;
         let network =
             if has_new_network { config.network.open(self.host.home.as_ref())? } else { self.network.clone() };
         if has_new_network || config.http != self.config.http {
             self.host.door.store(Arc::new(Door::new(config.http.clone(), self.host.home.as_ref(), network.clone())?));
+            self.host.key_changes.report();
         }
         let (http, before) = (&config.http, &self.config.http);
-        if config.limits != self.config.limits || http.request_time != before.request_time || http.tls != before.tls {
-            tracing::warn!("`[limits]`, `http.request_time` and `http.tls` take effect when the host next starts");
+        if config.limits != self.config.limits
+            || http.request_time != before.request_time
+            || http.tls != before.tls
+            || config.cluster != self.config.cluster
+        {
+            tracing::warn!(
+                "`[limits]`, `[cluster]`, `http.request_time` and `http.tls` take effect when the host next starts"
+            );
         }
         (self.config, self.network) = (config, network);
         Ok(())
@@ -161,11 +177,13 @@ impl Supervisor {
         let (Some(watcher), Some(folder)) = (&mut self.watcher, &self.options.folder) else { return };
         let mut interest = Interest::default();
         interest.config.extend(plans.iter().flat_map(Plan::secret_files));
-        interest.code.extend(
-            plans
-                .iter()
-                .filter_map(|plan| if let Source::File(path, _) = &plan.source { Some(path.clone()) } else { None }),
+        interest.config.extend(
+            self.config
+                .sources
+                .values()
+                .filter_map(|source| Some(crate::home::resolve(self.host.home.as_ref(), source.public_key.as_ref()?))),
         );
+        interest.code.extend(plans.iter().filter_map(|plan| plan.source.file().cloned()));
         watcher.follow(self.host.home.as_ref(), folder, interest);
     }
 
@@ -174,11 +192,16 @@ impl Supervisor {
         let (server, proven) = match old {
             Some(old) if has_same_terms && old.plan.source.is_same(&plan.source) => return old,
             // Under new terms the old version must not serve even one more call.
-            Some(old) => (old.server.filter(|server| has_same_terms && server.problem.is_none()), old.proven),
+            Some(old) => (
+                old.server.filter(|server| {
+                    has_same_terms && server.problem.is_none() && plan.source.is_version_of(&old.plan.source)
+                }),
+                old.proven,
+            ),
             None => (None, None),
         };
         let (plan, since) = (Arc::new(plan), Instant::now());
-        let proven = proven.filter(|(source, _)| source.describe() == plan.source.describe());
+        let proven = proven.filter(|(source, _)| source.is_version_of(&plan.source));
         if !plan.is_enabled() {
             return Slot {
                 server: Some(Arc::new(Server::empty(plan.clone(), None))),
@@ -199,7 +222,12 @@ impl Supervisor {
         let (name, before) = (&**server.name(), slot.server.as_ref().and_then(|server| server.digest()));
         match (&server.problem, server.serving()) {
             (Some(problem), _) => {
-                tracing::error!(server = name, "{name} ({}) is skipped: {problem}", server.plan.source.describe())
+                let until = if server.may_recover { " for now, and will be tried again" } else { "" };
+                tracing::error!(
+                    server = name,
+                    "{name} ({}) is skipped{until}: {problem}",
+                    server.plan.source.describe()
+                )
             }
             (None, Some(runtime)) if before != server.digest() => {
                 tracing::info!(server = name, "{name} is loaded");
@@ -224,7 +252,8 @@ impl Supervisor {
             .map(|slot| Loading { plan: slot.plan.clone(), since: slot.since })
             .collect();
         let mut catalog = Catalog::new(servers, loading, self.planned.clone());
-        (catalog.config_problem, catalog.switches) = (self.config_problem.clone(), self.config.switches.clone());
+        (catalog.config_problem, catalog.switches) =
+            (self.config_problem.clone(), self.switches.clone().unwrap_or_default());
         catalog.is_replacing = self
             .slots
             .values()
@@ -239,6 +268,14 @@ impl Supervisor {
     }
 }
 
+/// A cluster's are read by its follower, since that can take seconds.
+fn read_switches(host: &Shared) -> Result<Option<Switches>, Error> {
+    match (&host.cluster, &host.home) {
+        (Some(cluster), _) => Ok(cluster.known.load().as_ref().map(|known| known.switches.clone())),
+        (None, home) => home.as_ref().map_or_else(|| Ok(Switches::default()), crate::Home::switches).map(Some),
+    }
+}
+
 /// Loads a plugin, falling back on the code that last worked, and then keeps its lists fresh.
 async fn keep_loaded(
     loader: Arc<Loader>,
@@ -246,19 +283,30 @@ async fn keep_loaded(
     proven: Option<(Source, Arc<Code>)>,
     loaded: mpsc::UnboundedSender<Server>,
 ) {
-    let unchanged = proven.as_ref().filter(|(source, _)| source.is_same(&plan.source)).map(|(_, code)| code.clone());
-    let fallback = proven.filter(|_| unchanged.is_none());
-    let mut server = loader.load(&plan, unchanged).await;
-    if let (Some(problem), Some((_, code))) = (&server.problem, fallback) {
-        let mut working = loader.load(&plan, Some(code)).await;
-        if working.problem.is_none() {
-            working.warnings.push(format!(
-                "the new {} is skipped, and the working version stays: {problem}",
-                plan.source.describe()
-            ));
-            server = working;
+    let mut code = proven.as_ref().filter(|(source, _)| source.is_same(&plan.source)).map(|(_, code)| code.clone());
+    let fallback = proven.filter(|_| code.is_none()).map(|(_, code)| code);
+    let (mut pause, mut reported) = (FIRST_RETRY_PAUSE, None);
+    let mut server = loop {
+        let mut server = loader.load(&plan, code.clone()).await;
+        let (may_recover, problem) = (server.may_recover, server.problem.clone());
+        code = server.runtime.as_ref().and_then(|runtime| runtime.code().cloned()).or(code);
+        if !may_recover || reported != problem {
+            if let (Some(problem), Some(_)) = (&problem, &fallback) {
+                let mut working = loader.load(&plan, fallback.clone()).await;
+                working.warnings.push(format!(
+                    "the new {} is skipped, and the working version stays: {problem}",
+                    plan.source.describe()
+                ));
+                server = if working.problem.is_none() { working } else { server };
+            }
+            if !may_recover {
+                break server;
+            }
+            (_, reported) = (loaded.send(server), problem);
         }
-    }
+        sleep(pause).await;
+        pause = LONGEST_RETRY_PAUSE.min(pause * 2);
+    };
     while let (Ok(()), Some(runtime)) = (loaded.send(server.clone()), server.serving().cloned()) {
         sleep(RELIST_PAUSE).await;
         server.refresh(&runtime).await;

@@ -12,8 +12,9 @@ use notify::{EventKindMask, PollWatcher, RecommendedWatcher, RecursiveMode};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use super::plan::{Stamp, stamp_of};
+use super::source::{Stamp, stamp_of};
 use crate::Home;
+use crate::document::Document;
 use crate::home::real_path;
 use crate::host::Shared;
 
@@ -24,13 +25,20 @@ pub(crate) struct Changes {
     handled: AtomicU64,
     progress: watch::Sender<()>,
     arrived: Notify,
+    glance: Option<Glance>,
 }
 
 impl Changes {
-    /// Starts with one change, which stands for the first reading.
-    pub fn pending() -> Self {
-        let changes =
-            Self { seen: 0.into(), handled: 0.into(), progress: watch::Sender::new(()), arrived: Notify::new() };
+    /// Starts with one change, which stands for the first reading. Requests look at `file` for themselves.
+    pub fn pending(file: Option<PathBuf>) -> Self {
+        let glance = file.map(|file| Glance { last: Mutex::new((Instant::now(), stamp_of(&file))), file });
+        let changes = Self {
+            seen: 0.into(),
+            handled: 0.into(),
+            progress: watch::Sender::new(()),
+            arrived: Notify::new(),
+            glance,
+        };
         changes.report();
         changes
     }
@@ -50,6 +58,7 @@ impl Changes {
     }
 
     pub fn seen(&self) -> u64 {
+        self.glance.iter().for_each(|glance| glance.report_edit(self));
         self.seen.load(SeqCst)
     }
 
@@ -63,7 +72,7 @@ impl Changes {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.handled.load(SeqCst) >= self.seen()
+        self.seen() <= self.handled.load(SeqCst)
     }
 
     /// Waits until the changes seen so far have taken effect.
@@ -73,8 +82,8 @@ impl Changes {
     }
 }
 
-/// The system's report of an edit can come after the next call, so calls also look at the config themselves.
-pub(crate) struct Glance {
+/// The system's report of an edit can come after the next request, so requests also look at the config themselves.
+struct Glance {
     file: PathBuf,
     last: Mutex<(Instant, Option<Stamp>)>,
 }
@@ -83,11 +92,7 @@ impl Glance {
     /// Less than it takes to save a file and then send a call.
     const PAUSE: Duration = Duration::from_micros(250);
 
-    pub fn new(file: PathBuf) -> Self {
-        Self { last: Mutex::new((Instant::now(), stamp_of(&file))), file }
-    }
-
-    pub fn report_edit(&self, changes: &Changes) {
+    fn report_edit(&self, changes: &Changes) {
         let mut last = self.last.lock();
         if last.0.elapsed() >= Self::PAUSE {
             let now = (Instant::now(), stamp_of(&self.file));
@@ -152,9 +157,11 @@ impl Watcher {
         let plugins = std::path::absolute(plugins).unwrap_or_else(|_| plugins.into());
         let mut folders: BTreeSet<_> =
             [real_path(&plugins)].into_iter().chain(home.map(|home| real_path(&home.secrets()))).collect();
-        interest.config.extend(home.iter().flat_map(|home| [home.config_file(), home.switches_file(), home.secrets()]));
+        interest
+            .config
+            .extend(home.iter().flat_map(|home| [home.config_file(), Document::Switches.file(home), home.secrets()]));
         interest.code.push(plugins);
-        interest.keys.extend(home.map(Home::keys_file));
+        interest.keys.extend(home.map(|home| Document::Keys.file(home)));
         for files in [&mut interest.config, &mut interest.code, &mut interest.keys] {
             let in_real_folder = |file: &Path| Some(real_path(file.parent()?).join(file.file_name()?));
             *files = files.iter().flat_map(|file| [in_real_folder(file), Some(real_path(file))]).flatten().collect();

@@ -27,6 +27,8 @@ pub enum Grant {
     Net(NetGrant),
     /// A database of its own, or this SQLite file.
     Sql(Option<PathBuf>),
+    /// The PostgreSQL database at this URL.
+    Postgres(String),
     /// The database of another plugin.
     SharedSql(PluginName),
     /// Asking the client's model.
@@ -34,6 +36,11 @@ pub enum Grant {
 }
 
 impl Grant {
+    /// The database that an operator names: a URL, or else a SQLite file, at the place that `locate` gives.
+    pub fn database(name: &str, locate: impl FnOnce(&Path) -> PathBuf) -> Self {
+        if name.contains("://") { Self::Postgres(name.into()) } else { Self::Sql(Some(locate(Path::new(name)))) }
+    }
+
     /// Adds this to a plugin's settings, in their JSON form.
     pub(crate) fn add_to(&self, settings: &mut serde_json::Map<String, serde_json::Value>) {
         use serde_json::json;
@@ -44,6 +51,7 @@ impl Grant {
             }
             Self::Net(origin) => ("net", json!([origin])),
             Self::Sql(file) => ("sql", file.as_deref().map_or(json!(true), |file| json!(path(file)))),
+            Self::Postgres(url) => ("sql", json!(url)),
             Self::SharedSql(owner) => ("sql", json!({ "share": owner })),
             Self::Sampling => ("sampling", json!(true)),
         };
@@ -106,6 +114,7 @@ impl Home {
                     check_database(&path, &guarded(true)).map_err(Error::Invalid)?;
                     set(table, "sql", path.to_string_lossy().as_ref());
                 }
+                Grant::Postgres(url) => set(table, "sql", url),
                 Grant::SharedSql(owner) => set(table, "sql", InlineTable::from_iter([("share", &**owner)])),
                 Grant::Sampling => set(table, "sampling", true),
             }
@@ -131,7 +140,7 @@ impl Home {
                     .and_then(Item::as_array_mut)
                     .is_some_and(|net| remove(net, |entry| names(entry, origin))),
                 // Set, not removed, since a bundled plugin has these by default.
-                Grant::Sql(_) | Grant::SharedSql(_) | Grant::Sampling => {
+                Grant::Sql(_) | Grant::Postgres(_) | Grant::SharedSql(_) | Grant::Sampling => {
                     set(table, if matches!(grant, Grant::Sampling) { "sampling" } else { "sql" }, false);
                     true
                 }
@@ -198,7 +207,7 @@ impl Home {
     }
 
     /// Applies `edit`, and if the config is still valid, runs `before_saving` and saves it.
-    fn edit_config(
+    pub(super) fn edit_config(
         &self,
         edit: impl FnOnce(&mut DocumentMut) -> Result<(), Error>,
         before_saving: impl FnOnce() -> Result<(), Error>,

@@ -6,8 +6,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use toolyard_sandbox::{Isolation, Limits, NetGrant};
 
+use super::SqlConfig;
 use crate::name::is_plain_name;
-use crate::{Globs, PluginName, ToolFilter};
+use crate::{Globs, ToolFilter};
 
 /// The keys that give a plugin authority.
 pub(crate) const GRANT_KEYS: [&str; 8] =
@@ -19,6 +20,9 @@ pub(crate) const GRANT_KEYS: [&str; 8] =
 pub(crate) struct PluginConfig {
     pub enabled: Option<bool>,
     pub source: Option<String>,
+    /// The version of `source` that is served.
+    #[serde(deserialize_with = "super::sources::digest")]
+    pub digest: Option<String>,
     #[serde(deserialize_with = "prefix")]
     pub prefix: Option<String>,
     pub tools: ToolFilter,
@@ -112,37 +116,6 @@ pub(crate) enum Approval {
     #[default]
     Auto,
     Person,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(try_from = "Value")]
-pub(crate) enum SqlConfig {
-    #[default]
-    None,
-    Own,
-    File(PathBuf),
-    Share(PluginName),
-}
-
-impl TryFrom<Value> for SqlConfig {
-    type Error = String;
-
-    fn try_from(value: Value) -> Result<Self, String> {
-        match &value {
-            Value::Bool(false) => Ok(Self::None),
-            Value::Bool(true) => Ok(Self::Own),
-            Value::String(url) if url.contains("://") => {
-                Err("`sql` names a database by URL, and only SQLite files are supported; give a path".into())
-            }
-            Value::String(path) if !["", "true", "false"].contains(&&*path.to_lowercase()) => {
-                Ok(Self::File(path.into()))
-            }
-            Value::Object(table) if table.len() == 1 && value["share"].is_string() => {
-                PluginName::deserialize(&value["share"]).map(Self::Share).map_err(|error| error.to_string())
-            }
-            _ => Err(r#"`sql` is true (with no quotes), the path of a SQLite file, or { share = "<plugin>" }"#.into()),
-        }
-    }
 }
 
 #[derive(Debug, Deserialize)]

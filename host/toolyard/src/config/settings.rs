@@ -55,6 +55,13 @@ impl Home {
         let changed = edit.config.as_ref().filter(|text| self.config_text(plugin).is_ok_and(|before| before != **text));
         changed.map(|text| super::parse::<serde::de::IgnoredAny>(text, "the config")).transpose()?;
         self.edit_plugin(plugin, |table| {
+            if edit
+                .source
+                .as_ref()
+                .is_some_and(|source| table.get("source").and_then(Item::as_str) != Some(source.trim()))
+            {
+                table.remove("digest");
+            }
             edit.source.iter().for_each(|source| match source.trim() {
                 "" => _ = table.remove("source"),
                 source => set(table, "source", source),

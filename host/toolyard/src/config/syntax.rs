@@ -39,8 +39,16 @@ fn explain_shape(message: &str) -> String {
             suggestion(key, quoted.clone()),
             quoted.collect::<Vec<_>>().join(", ")
         ),
-        _ => message.to_owned(),
+        _ => password_in_url().replace_all(message, "$1***@").into(),
     }
+}
+
+fn password_in_url() -> regex::Regex {
+    regex::Regex::new(r"(://[^\s:/@]*:)\S+@").expect("it is a valid pattern")
+}
+
+pub(crate) fn holds_a_password(text: &str) -> bool {
+    password_in_url().is_match(text)
 }
 
 fn members<'a>(entries: impl Iterator<Item = (&'a str, &'a Item)>) -> Map<String, Value> {

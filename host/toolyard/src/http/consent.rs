@@ -51,6 +51,10 @@ fn unavailable(error: crate::Error) -> Denied {
 
 impl Site {
     pub(super) async fn oauth(self: &Arc<Self>, issuer: Arc<Issuer>, visit: Visit) -> Answer {
+        self.shared().key_changes.settled().await;
+        if !issuer.is_ready() || !self.shared().keyring.is_trusted() {
+            return Err(Refused::keys_in_doubt());
+        }
         let Visit { head, body, peer, door } = visit;
         self.throttle(&door.stranger, peer, 1)?;
         let sent = body.read_up_to(MAX_BODY_BYTES, &head.headers, door.config.request_time).await?;

@@ -10,9 +10,12 @@ use super::{Answer, Site, Visit, pages};
 use crate::access::Refusal;
 
 impl Site {
-    /// Needs no credential, so it says nothing but whether writes would be refused.
+    /// Needs no credential, so it says nothing but whether writes or keys would be refused.
     pub(super) fn health(&self) -> http::Response<super::Body> {
         match self.shared().journal.as_ref().is_some_and(|journal| journal.is_failing()) {
+            _ if !self.shared().keyring.is_trusted() => {
+                pages::typed(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "the cluster's database is away\n")
+            }
             true => pages::typed(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "the journal cannot be written\n"),
             false => pages::typed(StatusCode::OK, "text/plain", "ok\n"),
         }

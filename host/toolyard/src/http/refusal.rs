@@ -26,6 +26,7 @@ impl Refused {
 
     pub fn unauthorized(refusal: Refusal, challenge: &str) -> Self {
         match refusal {
+            Refusal::KeysInDoubt => return Self::keys_in_doubt(),
             Refusal::InsufficientScope => {
                 Self::new(StatusCode::FORBIDDEN, "the token has none of the scopes that this host accepts")
             }
@@ -34,6 +35,11 @@ impl Refused {
             }
         }
         .with(WWW_AUTHENTICATE, challenge)
+    }
+
+    pub fn keys_in_doubt() -> Self {
+        let message = "this host cannot reach its cluster's database, so it cannot tell whether its keys are current; try again soon";
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message).with(RETRY_AFTER, "1")
     }
 
     pub fn too_many(wait: Duration) -> Self {

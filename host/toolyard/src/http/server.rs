@@ -37,6 +37,11 @@ impl HttpService {
         self.0.local_url(address)
     }
 
+    /// `https` or `http`.
+    pub fn scheme(&self) -> &'static str {
+        self.0.scheme()
+    }
+
     /// Serves connections until `stop` resolves, and then finishes the requests in flight.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
         let (site, connections, mut stop) = (self.0, GracefulShutdown::new(), std::pin::pin!(stop));
@@ -101,7 +106,11 @@ impl Site {
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
-        format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
+        format!("{}://{address}", self.scheme())
+    }
+
+    fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
     }
 
     /// Lets `toolyard dashboard` and the security check find this listener.
@@ -110,10 +119,17 @@ impl Site {
         let dashboard = self.has_dashboard(&door).then(|| {
             door.config
                 .site()
-                .filter(|_| !self.options.is_dashboard_only)
+                // A sign-in is with one host, and a cluster's address leads to any.
+                .filter(|_| !self.options.is_dashboard_only && self.shared().cluster.is_none())
                 .map_or_else(|| self.local_url(address), Into::into)
         });
-        let listener = Listener { address, is_tls: self.tls.is_some(), no_auth: self.options.no_auth, dashboard };
+        let listener = Listener {
+            address,
+            is_tls: self.tls.is_some(),
+            no_auth: self.options.no_auth,
+            is_in_cluster: self.shared().cluster.is_some(),
+            dashboard,
+        };
         self.shared().home.as_ref()?.announce(&listener).ok()
     }
 }

@@ -1,13 +1,13 @@
 //! Reading batches, without judging them.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, SeekFrom};
 use std::ops::Range;
 use std::path::PathBuf;
 
 use super::Journal;
-use super::format::{MAX_BATCH_ENTRIES, SEAL_START, SealLine, Then, parse_exact};
+use super::format::{MAX_BATCH_ENTRIES, SEAL_START, SealLine, Then, parse_exact, segment_name};
 use super::merkle::{self, Hash};
+use super::shelf::{Reader, Stored};
 use crate::Error;
 use crate::error::AtPath;
 
@@ -81,44 +81,48 @@ pub(super) struct Cursor {
     pub offset: u64,
     line: u64,
     pub is_closed: bool,
+    /// The last reading found no such segment.
+    pub is_missing: bool,
     /// Open only while there is more to read, since there may be thousands of streams.
-    reader: Option<BufReader<File>>,
+    reader: Option<BufReader<Box<dyn Reader>>>,
 }
 
 impl Cursor {
     pub fn new(stream: &str, segment: u64) -> Self {
-        Self { stream: stream.into(), segment, offset: 0, line: 1, is_closed: false, reader: None }
+        Self { stream: stream.into(), segment, offset: 0, line: 1, is_closed: false, is_missing: false, reader: None }
     }
 
     pub fn path(&self, journal: &Journal) -> PathBuf {
-        journal.segment_path(&self.stream, self.segment)
+        journal.place_of(&self.name())
+    }
+
+    fn name(&self) -> String {
+        segment_name(&self.stream, self.segment)
     }
 
     /// Reads the next batch of this segment, and says whether it is sealed.
     pub fn next_in_segment(&mut self, journal: &Journal, batch: &mut Batch) -> Result<bool, Error> {
-        let mut read = || {
-            let mut reader = match self.reader.take() {
-                Some(reader) => reader,
-                None => {
-                    let mut file = File::open(journal.segment_path(&self.stream, self.segment))?;
-                    file.seek(SeekFrom::Start(self.offset))?;
-                    BufReader::with_capacity(64 << 10, file)
-                }
-            };
-            let is_sealed = batch.read(&mut reader, self.line)?;
-            if is_sealed {
-                (self.offset, self.line, self.reader) =
-                    (self.offset + batch.bytes.len() as u64, batch.next_line(), Some(reader));
-            }
-            Ok(is_sealed)
-        };
-        read().at(&self.path(journal))
+        if self.reader.is_none() {
+            let mut file = journal.open(&self.name())?;
+            file.iter_mut()
+                .try_for_each(|file| file.seek(SeekFrom::Start(self.offset)).map(drop))
+                .at(&self.path(journal))?;
+            self.reader = file.map(|file| BufReader::with_capacity(64 << 10, file));
+        }
+        self.is_missing = self.reader.is_none();
+        let Some(mut reader) = self.reader.take() else { return Ok(false) };
+        let is_sealed = batch.read(&mut reader, self.line).or_else(|error| Err(error).at(&self.path(journal)))?;
+        if is_sealed {
+            (self.offset, self.line, self.reader) =
+                (self.offset + batch.bytes.len() as u64, batch.next_line(), Some(reader));
+        }
+        Ok(is_sealed)
     }
 
     /// Reads the next sealed batch, passing over segments that are missing or cut short.
     pub fn next(&mut self, journal: &Journal, last_segment: u64, batch: &mut Batch) -> Result<bool, Error> {
         loop {
-            if (self.reader.is_some() || self.path(journal).exists()) && self.next_in_segment(journal, batch)? {
+            if self.next_in_segment(journal, batch)? {
                 match batch.seal().map(|line| line.seal.body.then) {
                     Some(Then::Rotate) => *self = Self::new(&self.stream, self.segment + 1),
                     then => self.is_closed = then == Some(Then::Close),
@@ -133,15 +137,15 @@ impl Cursor {
     }
 
     /// Whether a process is still writing this segment.
-    pub fn is_live(&self, journal: &Journal) -> bool {
-        File::open(self.path(journal)).is_ok_and(|file| file.try_lock_shared().is_err())
+    pub fn is_live(&self, journal: &Journal) -> Result<bool, Error> {
+        journal.with(&self.name(), |shelf, name| shelf.is_held(name))
     }
 }
 
 /// The first segment, and the last with anything in it.
-pub(super) fn span(segments: &std::collections::BTreeMap<u64, u64>) -> (u64, u64) {
+pub(super) fn span(segments: &std::collections::BTreeMap<u64, Stored>) -> (u64, u64) {
     let first = segments.keys().next().copied().unwrap_or(1);
-    (first, segments.iter().rfind(|(_, size)| **size > 0).map_or(first, |(number, _)| *number))
+    (first, segments.iter().rfind(|(_, stored)| stored.size > 0).map_or(first, |(number, _)| *number))
 }
 
 impl Journal {

@@ -4,7 +4,6 @@
 //! difference, so an edit by hand is found too, and several hosts record it once between them.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -12,9 +11,9 @@ use sha2::{Digest, Sha256};
 
 use super::Writer;
 use crate::catalog::Catalog;
-use crate::config::{Config, GRANT_KEYS};
-use crate::error::AtPath;
-use crate::{Error, Home, disk};
+use crate::config::{Config, GRANT_KEYS, hide_password};
+use crate::document::Document;
+use crate::{Error, Home};
 
 const VERSION: u32 = 1;
 
@@ -39,15 +38,36 @@ impl Home {
     }
 }
 
-fn state_path(home: &Home) -> PathBuf {
-    home.data().join("recorded.json")
+/// What a cluster shares is recorded once for all of it, and the rest by each home.
+fn keepers(home: &Home) -> Result<Vec<(Home, &'static [&'static str])>, Error> {
+    const SECTIONS: [&str; 5] = ["key", "switch", "grants", "config", "plugin"];
+    Ok(match home.cluster()? {
+        Some(_) => vec![(home.clone(), &SECTIONS[..2]), (home.with_cluster(None), &SECTIONS[2..])],
+        None => vec![(home.clone(), &SECTIONS)],
+    })
+}
+
+fn parse(text: Option<String>) -> Option<Recorded> {
+    serde_json::from_str(&text?).ok()
 }
 
 /// Journals whatever has changed. With a catalog, that includes the plugins' code. This blocks.
 pub(crate) fn record(home: &Home, writer: &Writer, catalog: Option<&Catalog>) -> Result<(), Error> {
-    let (_lock, path) = (home.lock("recorded")?, state_path(home));
-    let mut stored = disk::read_text(&path).at(&path)?.and_then(|text| serde_json::from_str::<Recorded>(&text).ok());
-    let in_another_journal = stored.take_if(|stored| stored.journal != home.journal().identity());
+    keepers(home)?.iter().try_for_each(|(keeper, sections)| {
+        keeper.edit(Document::Recorded, |text| Ok((record_sections(home, writer, catalog, sections, parse(text))?, ())))
+    })
+}
+
+/// Returns what to keep as recorded, if that has changed.
+fn record_sections(
+    home: &Home,
+    writer: &Writer,
+    catalog: Option<&Catalog>,
+    sections: &[&str],
+    mut stored: Option<Recorded>,
+) -> Result<Option<String>, Error> {
+    let journal = home.journal().identity()?;
+    let in_another_journal = stored.take_if(|stored| stored.journal != journal);
     let mut before = stored.unwrap_or_else(|| Recorded {
         version: VERSION,
         salt: hex::encode(rand::random::<[u8; 16]>()),
@@ -55,7 +75,9 @@ pub(crate) fn record(home: &Home, writer: &Writer, catalog: Option<&Catalog>) ->
     });
     let mut now = before.clone();
     // A file that cannot be read has not taken effect, and the host reports it elsewhere.
-    if let Ok(keys) = home.keys() {
+    if sections.contains(&"key")
+        && let Ok(keys) = home.keys()
+    {
         let describe = |key: &crate::Key| {
             let mut described = key.describe();
             described.as_object_mut().map(|members| members.shift_remove("lastUsed"));
@@ -68,7 +90,9 @@ pub(crate) fn record(home: &Home, writer: &Writer, catalog: Option<&Catalog>) ->
         let (grants, settings) = describe_config(home, &config, &before.salt);
         now.sections.extend([("grants".into(), grants), ("config".into(), settings)]);
     }
-    if let Ok(switches) = home.switches() {
+    if sections.contains(&"switch")
+        && let Ok(switches) = home.switches()
+    {
         now.sections.insert(
             "switch".into(),
             switches.servers.into_iter().map(|(name, switch)| (name, json!(switch))).collect(),
@@ -84,25 +108,27 @@ pub(crate) fn record(home: &Home, writer: &Writer, catalog: Option<&Catalog>) ->
                 .filter_map(|server| Some((server.name().to_string(), json!({ "digest": server.digest()? })))),
         );
     }
+    now.sections.retain(|section, _| sections.contains(&&**section));
     // A journal that starts anew gets all that is in force, and also what has gone since the last one.
     for (section, mut items) in in_another_journal.into_iter().flat_map(|recorded| recorded.sections) {
         items.retain(|name, _| now.sections.get(&section).is_some_and(|now| !now.contains_key(name)));
         before.sections.insert(section, items);
     }
     if append_differences(writer, &before, &now) == 0 {
-        return Ok(());
+        return Ok(None);
     }
     writer.sync_blocking()?;
-    now.journal = home.journal().identity();
-    disk::replace(&path, json!(now).to_string().as_bytes()).at(&path)
+    now.journal = home.journal().identity()?;
+    Ok(Some(json!(now).to_string()))
 }
 
 /// Journals everything that is in force, as `key_current` and so on.
 pub(super) fn record_afresh(home: &Home, writer: &Writer) -> Result<(), Error> {
     record(home, writer, None)?;
-    let path = state_path(home);
-    let recorded: Recorded =
-        disk::read_text(&path).at(&path)?.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    let mut recorded = Recorded::default();
+    for (keeper, _) in keepers(home)? {
+        recorded.sections.extend(parse(keeper.read(Document::Recorded)?).unwrap_or_default().sections);
+    }
     for (section, items) in &recorded.sections {
         items.iter().for_each(|(name, value)| append(writer, section, "current", name, value));
     }
@@ -144,12 +170,14 @@ fn describe_config(home: &Home, config: &Config, salt: &str) -> (Section, Sectio
     };
     let mut host = config.written.clone();
     host.shift_remove("plugins");
+    hide_password(host.get_mut("cluster").and_then(|cluster| cluster.get_mut("database")));
     hide(host.get_mut("network").and_then(|network| network.get_mut("proxy")));
     let (mut grants, mut settings) = (Section::new(), Section::from([("host".into(), host.into())]));
     for name in config.plugins.keys() {
         let (mut granted, mut rest): (Map<_, _>, Map<_, _>) =
             config.written_for(name).into_iter().partition(|(key, _)| GRANT_KEYS.contains(&key.as_str()));
         hide(rest.get_mut("config"));
+        hide_password(granted.get_mut("sql"));
         for (secret, binding) in granted.get_mut("secrets").and_then(Value::as_object_mut).into_iter().flatten() {
             if let Ok(stored) = home.secret_file(name, secret).metadata().and_then(|metadata| metadata.modified()) {
                 binding["stored"] = json!(jiff::Timestamp::try_from(stored).ok());

@@ -68,12 +68,13 @@ impl Journal {
     }
 
     /// Signing a damaged journal's heads, or a span of it, would vouch for the damage.
-    pub(super) fn require_whole(&self) -> Result<(), Error> {
-        match self.verify(None, None)?.damage.first() {
+    pub(super) fn require_whole(&self) -> Result<super::Report, Error> {
+        let report = self.verify(None, None)?;
+        match report.damage.first() {
             Some(damage) => {
                 Err(Error::Journal(format!("is damaged ({damage}); `toolyard receipts verify` lists all the damage")))
             }
-            None => Ok(()),
+            None => Ok(report),
         }
     }
 

@@ -1,8 +1,6 @@
 //! What the journal's files hold, and how it is signed.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::path::PathBuf;
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use serde::{Deserialize, Serialize};
@@ -10,8 +8,9 @@ use sha2::{Digest, Sha256};
 
 use super::Journal;
 use super::merkle::Hash;
-use crate::error::AtPath;
-use crate::{Error, disk};
+use super::shelf::Stored;
+use crate::Error;
+use crate::document::Document;
 
 pub(super) const FORMAT: u32 = 1;
 /// Bounds the memory that checking takes.
@@ -127,62 +126,52 @@ pub(super) fn parse_exact<T: for<'de> Deserialize<'de> + Serialize>(line: &[u8])
     serde_json::from_slice(line).ok().filter(|parsed| serde_json::to_vec(parsed).is_ok_and(|again| again == line))
 }
 
-/// The segments on disk: for each stream, their numbers and sizes.
-pub(super) type Segments = BTreeMap<String, BTreeMap<u64, u64>>;
+/// For each stream, its segments by number.
+pub(super) type Segments = BTreeMap<String, BTreeMap<u64, Stored>>;
+
+pub(super) fn segment_name(stream: &str, segment: u64) -> String {
+    format!("{stream}.{segment:06}.jsonl")
+}
 
 impl Journal {
-    pub(super) fn segment_path(&self, stream: &str, segment: u64) -> PathBuf {
-        self.folder.join(format!("{stream}.{segment:06}.jsonl"))
-    }
-
     pub(super) fn segments(&self) -> Result<Segments, Error> {
         let mut segments = Segments::new();
-        let entries = match std::fs::read_dir(&self.folder) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(segments),
-            entries => entries.at(&self.folder)?,
-        };
-        for entry in entries {
-            let entry = entry.at(&self.folder)?;
-            let name = entry.file_name().to_string_lossy().into_owned();
+        for (name, stored) in self.with("", |shelf, _| shelf.list())? {
             if let Some((stream, number)) = name.strip_suffix(".jsonl").and_then(|stem| stem.split_once('.'))
-                && let (Ok(number), Ok(metadata)) = (number.parse(), entry.metadata())
+                && let Ok(number) = number.parse()
             {
-                segments.entry(stream.to_owned()).or_default().insert(number, metadata.len());
+                segments.entry(stream.to_owned()).or_default().insert(number, stored);
             }
         }
         Ok(segments)
     }
 
-    fn key_path(&self) -> PathBuf {
-        self.home.data().join("signing.key")
+    fn parse_key(&self, text: &str) -> Result<SigningKey, Error> {
+        let place = self.home.place_of(Document::SigningKey);
+        let key = text.trim().strip_prefix("ed25519:").and_then(unhex).map(|seed| SigningKey::from_bytes(&seed));
+        key.ok_or_else(|| {
+            Error::Journal(format!("has a damaged signing key, {}; restore it from a backup", place.display()))
+        })
     }
 
     pub(super) fn existing_key(&self) -> Result<Option<SigningKey>, Error> {
-        let path = self.key_path();
-        let parse = |text: String| {
-            text.trim().strip_prefix("ed25519:").and_then(unhex).map(|seed| SigningKey::from_bytes(&seed))
-        };
-        let damaged =
-            || Error::Journal(format!("has a damaged signing key, {}; restore it from a backup", path.display()));
-        disk::read_text(&path).at(&path)?.map(|text| parse(text).ok_or_else(damaged)).transpose()
+        self.home.read(Document::SigningKey)?.map(|text| self.parse_key(&text)).transpose()
     }
 
     /// The host's key, made on first use.
     pub(super) fn signing_key(&self) -> Result<SigningKey, Error> {
-        let _lock = self.home.lock("signing-key")?;
-        if let Some(key) = self.existing_key()? {
-            return Ok(key);
-        }
-        // Under a second key, the journal could never verify again.
-        if self.index_path().metadata().is_ok_and(|index| index.len() > 0) {
-            let (key, folder) = (self.key_path(), self.folder.display());
-            return Err(Error::Journal(format!(
-                "has lost its signing key, {}; restore it, or move {folder} away to start anew",
-                key.display()
-            )));
-        }
-        let seed: [u8; 32] = rand::random();
-        disk::replace(&self.key_path(), format!("ed25519:{}\n", hex::encode(seed)).as_bytes()).at(&self.key_path())?;
-        Ok(SigningKey::from_bytes(&seed))
+        self.parse_key(&self.home.read_or_make(Document::SigningKey, || {
+            // Under a second key, the journal could never verify again.
+            if self.identity()?.is_some() {
+                let (key, folder) = (self.home.place_of(Document::SigningKey), self.place_of(""));
+                let (key, folder) = (key.display(), folder.components().as_path().display());
+                return Err(Error::Journal(format!(
+                    "has lost its signing key, {key}; restore it, or move {folder} away to start anew"
+                )));
+            }
+            // A new cluster takes the key that this home had, so that its journal can still be copied in.
+            let own = self.home.with_cluster(None).read(Document::SigningKey)?;
+            Ok(own.unwrap_or_else(|| format!("ed25519:{}\n", hex::encode(rand::random::<[u8; 32]>()))))
+        })?)
     }
 }

@@ -1,8 +1,7 @@
 //! The signed, chained list of streams, which shows when one is missing.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::PathBuf;
+use std::io::{self, BufRead, BufReader, Read, SeekFrom};
 
 use ed25519_dalek::{SigningKey, VerifyingKey};
 use serde::{Deserialize, Serialize};
@@ -10,8 +9,9 @@ use sha2::{Digest, Sha256};
 
 use super::Journal;
 use super::format::{FORMAT, Position, Signed, parse_exact, parse_public_key};
-use crate::error::AtPath;
-use crate::{Error, clock, disk};
+use crate::{Error, clock};
+
+pub(super) const INDEX: &str = "index.jsonl";
 
 /// Longer than any two records.
 const TAIL_BYTES: u64 = 4096;
@@ -41,27 +41,30 @@ fn link(previous_line: &[u8]) -> String {
 }
 
 impl Journal {
-    pub(super) fn index_path(&self) -> PathBuf {
-        self.folder.join("index.jsonl")
+    pub(super) fn index_bytes(&self) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        self.with(INDEX, |shelf, name| shelf.open(name)?.map(|mut file| file.read_to_end(&mut bytes)).transpose())?;
+        Ok(bytes)
     }
 
     /// The hash of the index's first line, which tells this journal from any other.
-    pub(super) fn identity(&self) -> Option<String> {
-        let first =
-            io::BufRead::lines(io::BufReader::new(std::fs::File::open(self.index_path()).ok()?)).next()?.ok()?;
-        Some(link(first.as_bytes()))
+    pub(super) fn identity(&self) -> Result<Option<String>, Error> {
+        let first = self.with(INDEX, |shelf, name| {
+            shelf.open(name)?.and_then(|file| BufReader::new(file).split(b'\n').next()).transpose()
+        })?;
+        Ok(first.map(|line| link(&line)))
     }
 
     /// Records where each of these streams starts. This is the only lock that streams share.
     pub(super) fn add_to_index(&self, key: &SigningKey, starts: &[(String, Option<Position>)]) -> Result<(), Error> {
-        let append = || -> io::Result<()> {
-            let mut file = disk::lock(&self.index_path())?;
-            let tail_start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
-            let mut tail = Vec::new();
+        self.with(INDEX, |shelf, name| {
+            let (mut hold, mut file) = (shelf.hold(name)?, shelf.open(name)?.ok_or(io::ErrorKind::NotFound)?);
+            let tail_start = file.seek(SeekFrom::End(0))?.saturating_sub(TAIL_BYTES);
+            let (mut tail, mut lines) = (Vec::new(), Vec::new());
+            file.seek(SeekFrom::Start(tail_start))?;
             file.read_to_end(&mut tail)?;
-            let whole = memchr::memrchr(b'\n', &tail).map_or(0, |end| end + 1);
             // What follows the last line break was torn by a crash.
-            file.set_len(tail_start + whole as u64)?;
+            let whole = memchr::memrchr(b'\n', &tail).map_or(0, |end| end + 1);
             let mut prev = link(tail[..whole].rsplit(|byte| *byte == b'\n').nth(1).unwrap_or_default());
             for (stream, start) in starts.iter().cloned() {
                 let record = Record {
@@ -74,18 +77,16 @@ impl Journal {
                 };
                 let line = serde_json::to_vec(&Signed::new(record, key))?;
                 prev = link(&line);
-                file.write_all(&[&line[..], b"\n"].concat())?;
+                lines.extend(line.into_iter().chain([b'\n']));
             }
-            file.sync_data()?;
-            disk::sync_folder(&self.folder)
-        };
-        append().at(&self.index_path())
+            let is_stored = lines.is_empty() || hold.append(tail_start + whole as u64, &lines, true)?;
+            is_stored.then_some(()).ok_or_else(|| io::Error::other("it changed while it was being written"))
+        })
     }
 
     /// Reads and checks the index, against `key` or else the first key that it names.
     pub(super) fn read_index(&self, key: Option<VerifyingKey>) -> Result<Index, Error> {
-        let path = self.index_path();
-        let bytes = if path.exists() { std::fs::read(&path).at(&path)? } else { Vec::new() };
+        let (path, bytes) = (self.place_of(INDEX), self.index_bytes()?);
         let mut index = Index { key, ..Index::default() };
         let mut prev = link(b"");
         for (number, line) in

@@ -1,24 +1,24 @@
 //! The newest entries, read from the ends of the streams.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, SeekFrom};
 
 use super::batch::Cursor;
-use super::format::SEAL_START;
+use super::format::{SEAL_START, segment_name};
+use super::shelf::Reader;
 use super::{Entry, Filter, Journal};
-use crate::error::AtPath;
+
 use crate::{Error, clock};
 
 const BLOCK_BYTES: u64 = 256 << 10;
 
 /// Hands over a file's lines from last to first, for as long as `visit` wants more.
-fn lines_backwards(mut file: File, mut visit: impl FnMut(&[u8]) -> bool) -> io::Result<bool> {
-    let (mut end, mut carried) = (file.metadata()?.len(), Vec::new());
+fn lines_backwards(mut file: Box<dyn Reader>, mut visit: impl FnMut(&[u8]) -> bool) -> io::Result<bool> {
+    let (mut end, mut carried) = (file.seek(SeekFrom::End(0))?, Vec::new());
     while end > 0 {
         let start = file.seek(SeekFrom::Start(end.saturating_sub(BLOCK_BYTES)))?;
-        let mut block = vec![0; (end - start) as usize];
-        file.read_exact(&mut block)?;
+        let mut block = Vec::with_capacity((end - start) as usize);
+        file.by_ref().take(end - start).read_to_end(&mut block)?;
         block.append(&mut carried);
         let mut line_end = block.len();
         for newline in memchr::memrchr_iter(b'\n', &block) {
@@ -36,15 +36,10 @@ fn lines_backwards(mut file: File, mut visit: impl FnMut(&[u8]) -> bool) -> io::
 impl Journal {
     /// Up to `limit` entries that `filter` admits and that hold `text`, newest first.
     pub fn newest(&self, filter: &Filter, text: &str, limit: usize) -> Result<Vec<Entry>, Error> {
-        let written = |stream: &str, segment: u64| {
-            self.segment_path(stream, segment).metadata().and_then(|metadata| metadata.modified()).ok()
-        };
         let mut streams: Vec<_> = self
             .segments()?
             .into_iter()
-            .map(|(stream, segments)| {
-                (segments.keys().filter_map(|segment| written(&stream, *segment)).max(), stream, segments)
-            })
+            .map(|(stream, segments)| (segments.values().map(|stored| stored.written).max(), stream, segments))
             .collect();
         streams.sort_by_key(|(written, ..)| std::cmp::Reverse(*written));
         // What a line must hold to be worth parsing.
@@ -59,14 +54,12 @@ impl Journal {
 
         for (written, stream, segments) in streams {
             let floor = found.get(limit.saturating_sub(1)).map(|entry| entry.at.clone());
-            // A file's time can lag the clock a little.
-            let written = written
-                .and_then(|time| jiff::Timestamp::try_from(time + std::time::Duration::from_secs(2)).ok())
-                .map(clock::format);
+            let written = written.map(clock::format);
             if floor.is_some() && written < floor {
                 break;
             }
-            let is_live = segments.keys().any(|segment| Cursor::new(&stream, *segment).is_live(self));
+            let is_live = Cursor::new(&stream, super::batch::span(&segments).1).is_live(self)?
+                || Cursor::new(&stream, segments.keys().copied().max().unwrap_or(1)).is_live(self)?;
             let (mut is_sealed, mut finished, enough) = (false, HashSet::new(), found.len() + limit);
             let mut visit = |line: &[u8]| {
                 is_sealed |= line.starts_with(SEAL_START);
@@ -93,8 +86,10 @@ impl Journal {
                 found.len() < enough && !is_past_the_floor
             };
             for segment in segments.keys().rev() {
-                let path = self.segment_path(&stream, *segment);
-                if !File::open(&path).and_then(|file| lines_backwards(file, &mut visit)).at(&path)? {
+                let read = |shelf: &dyn super::shelf::Shelf, name: &str| {
+                    shelf.open(name)?.map_or(Ok(true), |file| lines_backwards(file, &mut visit))
+                };
+                if !self.with(&segment_name(&stream, *segment), read)? {
                     break;
                 }
             }

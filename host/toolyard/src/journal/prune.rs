@@ -1,14 +1,11 @@
 //! The one way that entries leave the journal.
 
-use std::fs::File;
-use std::io::{Seek, SeekFrom};
-
 use jiff::Timestamp;
 
 use super::batch::{Batch, Cursor, span};
+use super::format::segment_name;
 use super::{Journal, Writer};
-use crate::error::AtPath;
-use crate::{Error, clock, disk};
+use crate::{Error, clock};
 
 /// What pruning did.
 #[derive(Debug, Default)]
@@ -23,7 +20,7 @@ pub struct Pruned {
 impl Journal {
     /// Deletes the batches sealed before `before`. The rest still verifies.
     pub fn prune(&self, before: Timestamp) -> Result<Pruned, Error> {
-        let _lock = self.home.lock("prune")?;
+        let _lock = self.home.lock_everywhere("prune")?;
         // Pruning must not be a way to make damage vanish.
         self.require_whole()?;
         let (before, segments, mut pruned) = (clock::format(before), self.segments()?, Pruned::default());
@@ -37,7 +34,7 @@ impl Journal {
             let mut cursor = Cursor::new(&stream, start.segment);
             let (is_all_old, offset) = loop {
                 let offset = cursor.offset;
-                let is_live = offset == 0 && cursor.is_live(self);
+                let is_live = offset == 0 && cursor.is_live(self)?;
                 let seal =
                     cursor.next(self, last, &mut batch)?.then(|| batch.seal()).flatten().map(|line| line.seal.body);
                 match seal {
@@ -63,15 +60,11 @@ impl Journal {
         }
         for (stream, first_kept, offset) in cuts {
             for segment in segments.get(&stream).into_iter().flat_map(|segments| segments.keys()) {
-                let path = self.segment_path(&stream, *segment);
+                let name = segment_name(&stream, *segment);
                 if *segment < first_kept {
-                    std::fs::remove_file(&path).at(&path)?;
+                    self.with(&name, |shelf, name| shelf.remove(name))?;
                 } else if *segment == first_kept && offset > 0 {
-                    File::open(&path)
-                        .and_then(|mut file| {
-                            file.seek(SeekFrom::Start(offset)).and_then(|_| disk::replace(&path, file))
-                        })
-                        .at(&path)?;
+                    self.with(&name, |shelf, name| shelf.remove_start(name, offset))?;
                 }
             }
         }

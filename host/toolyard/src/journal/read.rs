@@ -138,14 +138,8 @@ impl Entries {
             let (mut first, last) = span(&segments);
             let index = *self.by_stream.entry(stream.clone()).or_insert(self.sources.len());
             if index == self.sources.len() {
-                let written = |segment| {
-                    self.journal.segment_path(&stream, segment).metadata().and_then(|metadata| metadata.modified()).ok()
-                };
-                // A file's time can lag the clock by a tick, or on some file systems by two seconds.
-                let is_too_old = |time: std::time::SystemTime| {
-                    self.since.is_some_and(|since| time + std::time::Duration::from_secs(2) < since.into())
-                };
-                while first < last && written(first).is_some_and(is_too_old) {
+                let is_too_old = |stored: &super::shelf::Stored| self.since.is_some_and(|since| stored.written < since);
+                while first < last && segments.get(&first).is_some_and(is_too_old) {
                     first += 1;
                 }
                 self.sources.push(Source {
@@ -169,7 +163,7 @@ impl Entries {
         let source = &mut self.sources[index];
         while source.ready.is_empty() && !source.is_done {
             // Asked before reading, so that a writer found dead has nothing still to write.
-            let is_live = (self.is_following || !source.begun.is_empty()) && source.cursor.is_live(&self.journal);
+            let is_live = (self.is_following || !source.begun.is_empty()) && source.cursor.is_live(&self.journal)?;
             if !source.cursor.next(&self.journal, source.last_segment, &mut self.batch)? {
                 if !(is_live && self.is_following) {
                     source.ready = source

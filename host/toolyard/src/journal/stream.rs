@@ -1,17 +1,16 @@
-//! One process's stream: sealing batches and getting them onto the disk.
+//! One process's stream: sealing batches and storing them.
 
-use std::fs::File;
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 use ed25519_dalek::SigningKey;
 use jiff::Timestamp;
 use toolyard_protocol::json::write_value;
 
-use super::format::{FORMAT, MAX_BATCH_ENTRIES, Position, Seal, SealLine, Signed, Then, marks};
+use super::format::{FORMAT, MAX_BATCH_ENTRIES, Position, Seal, SealLine, Signed, Then, marks, segment_name};
+use super::shelf::Hold;
 use super::{Journal, merkle};
 use crate::error::AtPath;
-use crate::{Error, clock, disk};
+use crate::{Error, clock};
 
 const SEGMENT_BYTES: u64 = 64 << 20;
 /// Pruning leaves alone the segment that is being written, so none stays open for long.
@@ -22,35 +21,30 @@ pub(super) struct Stream {
     journal: Journal,
     key: SigningKey,
     id: String,
+    /// Of the next batch to be sealed.
     position: Position,
     segment: Segment,
-    buffer: Vec<u8>,
+    /// Takes over once the seal that says so is stored.
+    next_segment: Option<Segment>,
+    /// Batches that are not known to be stored. A try that failed may have stored them all the same,
+    /// and someone may have read them, so they are never sealed anew.
+    sealed: Vec<u8>,
+    is_retry: bool,
+    /// How much of the entries of a write that failed has been sealed.
+    taken: usize,
 }
 
 struct Segment {
-    /// Locked, which tells readers that its writer is alive.
-    file: File,
+    name: String,
+    hold: Box<dyn Hold>,
     length: u64,
     opened: Instant,
-    /// A write failed, and may have left bytes past `length`.
-    is_torn: bool,
 }
 
 impl Segment {
     fn create(journal: &Journal, stream: &str, number: u64) -> Result<Self, Error> {
-        let path = journal.segment_path(stream, number);
-        let file = disk::lock(&path).and_then(|file| disk::sync_folder(&journal.folder).map(|()| file)).at(&path)?;
-        Ok(Self { file, length: 0, opened: Instant::now(), is_torn: false })
-    }
-
-    fn append(&mut self, bytes: &[u8]) -> std::io::Result<()> {
-        if std::mem::replace(&mut self.is_torn, true) {
-            self.file.set_len(self.length)?;
-        }
-        self.file.write_all(bytes)?;
-        self.file.sync_data()?;
-        (self.length, self.is_torn) = (self.length + bytes.len() as u64, false);
-        Ok(())
+        let name = segment_name(stream, number);
+        Ok(Self { hold: journal.with(&name, |shelf, name| shelf.hold(name))?, name, length: 0, opened: Instant::now() })
     }
 }
 
@@ -68,35 +62,64 @@ impl Stream {
         let segment = Segment::create(journal, &id, 1)?;
         if let Err(error) = journal.add_to_index(&key, &[(id.clone(), Some(Position::start()))]) {
             if journal.read_index(None).is_ok_and(|index| !index.streams.contains_key(&id)) {
-                _ = std::fs::remove_file(journal.segment_path(&id, 1));
+                _ = journal.with(&segment.name, |shelf, name| shelf.remove(name));
             }
             return Err(error);
         }
-        Ok(Self { journal: journal.clone(), key, id, position: Position::start(), segment, buffer: Vec::new() })
+        let (next_segment, sealed, is_retry, taken) = Default::default();
+        Ok(Self {
+            journal: journal.clone(),
+            key,
+            id,
+            position: Position::start(),
+            segment,
+            next_segment,
+            sealed,
+            is_retry,
+            taken,
+        })
     }
 
-    /// Whether what is written would still be found. Someone may have removed the file.
-    pub fn is_in_place(&self) -> bool {
-        let metadata = self.journal.segment_path(&self.id, self.position.segment).metadata();
-        metadata.is_ok_and(|metadata| self.segment.is_torn || metadata.len() == self.segment.length)
-    }
-
-    /// Numbers, seals and syncs `entries`, which are JSON objects, one a line. On failure, none
-    /// of them counts as written.
-    pub fn write(&mut self, entries: &[u8], close: bool) -> Result<(), Error> {
+    /// Numbers, seals and stores `entries`, which are JSON objects, one a line. After a failure, the
+    /// next `entries` must start with the same ones. Says false if someone has removed or changed the segment.
+    pub fn write(&mut self, entries: &[u8], close: bool) -> Result<bool, Error> {
+        if !self.store()? {
+            return Ok(false);
+        }
         let is_full = self.segment.length >= SEGMENT_BYTES
             || self.segment.length > 0 && self.segment.opened.elapsed() >= SEGMENT_TIME;
         if is_full {
-            let next = Segment::create(&self.journal, &self.id, self.position.segment + 1)?;
-            self.write_batches(&[], Then::Rotate)?;
-            self.segment = next;
+            self.next_segment = Some(Segment::create(&self.journal, &self.id, self.position.segment + 1)?);
+            self.seal(&[], Then::Rotate);
+            if !self.store()? {
+                return Ok(false);
+            }
         }
-        self.write_batches(entries, if close { Then::Close } else { Then::More })
+        let new = &entries[std::mem::replace(&mut self.taken, entries.len())..];
+        if close || !new.is_empty() {
+            self.seal(new, if close { Then::Close } else { Then::More });
+        }
+        self.store().inspect(|_| self.taken = 0)
     }
 
-    fn write_batches(&mut self, entries: &[u8], last: Then) -> Result<(), Error> {
-        let out = &mut self.buffer;
-        out.clear();
+    fn store(&mut self) -> Result<bool, Error> {
+        let Segment { name, hold, length, .. } = &mut self.segment;
+        if self.sealed.is_empty() {
+            return Ok(true);
+        }
+        let is_retry = std::mem::replace(&mut self.is_retry, true);
+        let is_in_place = hold
+            .append(*length, &self.sealed, is_retry)
+            .or_else(|error| Err(error).at(&self.journal.place_of(name)))?;
+        (*length, self.is_retry) = (*length + self.sealed.len() as u64, false);
+        self.sealed.clear();
+        self.sealed.shrink_to(4 << 20);
+        self.next_segment.take().into_iter().for_each(|next| self.segment = next);
+        Ok(is_in_place)
+    }
+
+    fn seal(&mut self, entries: &[u8], last: Then) {
+        let out = &mut self.sealed;
         let (mut position, mut start) = (self.position.clone(), 0);
         let mut ends = memchr::memchr_iter(b'\n', entries).peekable();
         loop {
@@ -129,10 +152,6 @@ impl Stream {
                 break;
             }
         }
-        self.segment.append(out).at(&self.journal.segment_path(&self.id, self.position.segment))?;
-        out.clear();
-        out.shrink_to(4 << 20);
         self.position = position;
-        Ok(())
     }
 }

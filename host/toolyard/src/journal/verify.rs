@@ -126,8 +126,7 @@ impl Checker {
         let mut expected = Some(start.clone());
         loop {
             let (path, mut then) = (cursor.path(journal), Then::More);
-            let exists = path.exists();
-            while exists && cursor.next_in_segment(journal, &mut batch)? {
+            while cursor.next_in_segment(journal, &mut batch)? {
                 let seal = self.check_batch(&path, &batch);
                 // A prune that was cut off leaves batches which the index has already let go.
                 if expected.as_ref() == Some(start)
@@ -149,7 +148,7 @@ impl Checker {
                 has_head |= head.is_some() && expected.as_ref() == head;
             }
             let has_later_segments = cursor.segment < last_segment;
-            if !exists {
+            if cursor.is_missing {
                 self.found(path.display(), "this segment is missing");
             } else if then == Then::More && has_later_segments {
                 self.found(format_args!("{}:{}", path.display(), batch.line), "the end of this segment was removed");
@@ -158,7 +157,7 @@ impl Checker {
                     &path,
                     &batch,
                     expected.as_ref().filter(|_| then == Then::More),
-                    cursor.is_live(journal),
+                    cursor.is_live(journal)?,
                 );
             }
             if then != Then::Rotate && !has_later_segments {
@@ -224,12 +223,12 @@ impl Journal {
         // Listed first, so that a stream which starts meanwhile is not taken for an intruder.
         let segments = self.segments()?;
         let index = self.read_index(key)?;
-        let is_unlisted =
-            |stream: &&String| !index.streams.contains_key(*stream) && segments[*stream].values().any(|size| *size > 0);
-        let unlisted = segments
-            .keys()
-            .filter(is_unlisted)
-            .map(|stream| format!("{}: stream {stream} is not in the index", self.index_path().display()));
+        let is_unlisted = |stream: &&String| {
+            !index.streams.contains_key(*stream) && segments[*stream].values().any(|stored| stored.size > 0)
+        };
+        let unlisted = segments.keys().filter(is_unlisted).map(|stream| {
+            format!("{}: stream {stream} is not in the index", self.place_of(super::index::INDEX).display())
+        });
         let damage = index.damage.iter().cloned().chain(unlisted).take(MAX_FINDINGS).collect();
         let Some(key) = index.key else { return Ok(Report { damage, ..Report::default() }) };
         let mut checker = Checker::new(key);

@@ -216,11 +216,15 @@ fn write(
     if entries.is_empty() && !(close && stream.is_some()) {
         return Ok(());
     }
-    if stream.take_if(|stream| !stream.is_in_place()).is_some() {
+    if let Some(current) = stream {
+        if current.write(entries, close)? {
+            return Ok(());
+        }
         tracing::error!("a journal segment was removed or changed while it was being written; a new stream starts");
+        *stream = None;
     }
-    match stream {
-        Some(stream) => stream.write(entries, close),
-        None => stream.insert(Stream::start(journal, since)?).write(entries, close),
-    }
+    let is_stored = stream.insert(Stream::start(journal, since)?).write(entries, close)?;
+    stream
+        .take_if(|_| !is_stored)
+        .map_or(Ok(()), |_| Err(Error::Journal("lost a segment that it had just made".into())))
 }

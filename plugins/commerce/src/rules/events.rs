@@ -36,7 +36,7 @@ fn concerning(product_id: Option<&String>) -> Result<Option<Concerned>> {
     if let Some(product) = sql::first("SELECT seller, store_id, id FROM products WHERE id = $1", (product_id,))? {
         return Ok(Some(product));
     }
-    let sellers = "SELECT (SELECT seller FROM stores WHERE seller = $1), (SELECT min(seller) FROM stores), (SELECT max(seller) FROM stores)";
+    let sellers = "SELECT (SELECT seller FROM stores WHERE seller = $1 LIMIT 1), (SELECT min(seller) FROM stores), (SELECT max(seller) FROM stores)";
     let (caller, first, last): (Option<String>, Option<String>, Option<String>) =
         sql::one(sellers, (toolyard_sdk::caller(),))?;
     Ok(caller.or(first.filter(|first| Some(first) == last.as_ref())).map(|seller| (seller, None, None)))

@@ -36,10 +36,9 @@ input!(NewFeedback {
 });
 
 pub fn unread(store_id: &str) -> Result<i64> {
-    sql::one(
-        "SELECT count(*) FROM feedback INDEXED BY new_feedback WHERE store_id = $1 AND status = 'new'",
-        (store_id,),
-    )
+    let mut query = Query::new(FEEDBACK, "count(*)", ("store_id", store_id.into())).and_always("status = 'new'");
+    query.index = Some("new_feedback");
+    Ok(query.all::<i64>("")?.into_iter().sum())
 }
 
 pub fn send(new: NewFeedback) -> Result<OneFeedback> {

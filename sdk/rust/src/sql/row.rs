@@ -23,6 +23,14 @@ macro_rules! delegate {
     )*};
 }
 
+macro_rules! as_number {
+    ($($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            self.number(visitor)
+        }
+    )*};
+}
+
 type Names = &'static [&'static str];
 
 struct Row<'de> {
@@ -53,6 +61,15 @@ impl<'de> Deserializer<'de> for Row<'de> {
 struct Cell<'de>(&'de Value);
 
 impl<'de> Cell<'de> {
+    /// An exact decimal is text, unless a number is wanted.
+    fn number<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0 {
+            Value::Decimal(digits) => serde_json::Deserializer::from_str(digits).deserialize_any(visitor),
+            Value::Boolean(flag) => visitor.visit_u8((*flag).into()),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
     /// SQLite has no JSON type, so text is JSON wherever a list or an object is wanted.
     fn structured<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
@@ -121,7 +138,8 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         self.structured(visitor)
     }
 
-    forward_to_deserialize_any!(i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any);
+    as_number!(deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_f32 deserialize_f64);
+    forward_to_deserialize_any!(char str string bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any);
 }
 
 #[cfg(test)]

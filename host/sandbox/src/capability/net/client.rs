@@ -42,31 +42,21 @@ impl Network {
     /// Trusts the certificates in the PEM file `ca` besides the system's, and tunnels through `proxy`.
     pub fn new(ca: Option<&Path>, proxy: Option<&Url>) -> Result<Self, String> {
         let read_roots = |path: &Path| {
-            let roots = CertificateDer::pem_file_iter(path)
-                .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-                .map_err(|error| error.to_string());
-            let roots = roots
-                .and_then(|roots| if roots.is_empty() { Err("it holds no PEM certificate".into()) } else { Ok(roots) });
-            roots.map_err(|problem| format!("`network.ca` ({}): {problem}", path.display()))
+            read_certificates(path).map_err(|problem| format!("`network.ca` ({}): {problem}", path.display()))
         };
         let extra_roots = ca.map(read_roots).transpose()?.unwrap_or_default();
         let proxy = proxy.map(|url| tunnel(url).ok_or("`network.proxy` must be an http:// URL")).transpose()?;
         Ok(Self { extra_roots, proxy, tls: OnceLock::new() })
     }
 
-    fn tls(&self) -> &rustls::ClientConfig {
+    /// The certificates that are trusted besides the system's.
+    pub fn extra_roots(&self) -> &[CertificateDer<'static>] {
+        &self.extra_roots
+    }
+
+    pub(crate) fn tls(&self) -> &rustls::ClientConfig {
         self.tls.get_or_init(|| {
-            let mut roots = rustls::RootCertStore::empty();
-            roots.add_parsable_certificates(
-                rustls_native_certs::load_native_certs().certs.into_iter().chain(self.extra_roots.iter().cloned()),
-            );
-            let builder =
-                rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-            builder
-                .with_safe_default_protocol_versions()
-                .expect("aws-lc has the default versions")
-                .with_root_certificates(roots)
-                .with_no_client_auth()
+            trusting(rustls_native_certs::load_native_certs().certs.into_iter().chain(self.extra_roots.clone()))
         })
     }
 
@@ -121,6 +111,23 @@ impl Network {
         };
         tokio::time::timeout(CONNECT_TIME, fetch).await?
     }
+}
+
+pub(crate) fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    Some(read.map_err(|error| error.to_string())?)
+        .filter(|all| !all.is_empty())
+        .ok_or_else(|| "it holds no PEM certificate".into())
+}
+
+pub(crate) fn trusting(certificates: impl IntoIterator<Item = CertificateDer<'static>>) -> rustls::ClientConfig {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .expect("aws-lc has the default versions")
+        .with_root_certificates(roots)
+        .with_no_client_auth()
 }
 
 fn tunnel(proxy: &Url) -> Option<Tunnel<HttpConnector>> {

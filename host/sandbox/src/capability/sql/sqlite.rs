@@ -1,3 +1,8 @@
+//! A call's session on SQLite.
+
+mod connection;
+mod statement;
+
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Weak};
@@ -10,8 +15,9 @@ use rusqlite::limits::Limit;
 use tokio::runtime::Handle;
 use tokio::sync::OwnedMutexGuard;
 
-use super::connection::{Connection, Control};
-use super::statement::{self, Error};
+use self::connection::{Connection, Control};
+use self::statement::Error;
+use super::rows::NO_ROWS;
 use crate::Failure;
 use crate::bindings::sql::{Rows, Value};
 use crate::call::Gate;
@@ -30,18 +36,16 @@ const MAX_QUICK_STATEMENT_BYTES: usize = 4096;
 /// A queue of writers. SQLite's own lock has none, so a writer could starve.
 type Writers = tokio::sync::Mutex<()>;
 
-/// A SQLite database that a plugin was granted.
-pub struct Database {
+pub(super) struct Database {
     path: PathBuf,
-    is_own: bool,
+    pub is_own: bool,
     idle: Mutex<Vec<Connection>>,
     writers: Arc<Writers>,
     quick_reads: Mutex<HashSet<String>>,
 }
 
 impl Database {
-    /// The database at `path`, opened at first use. `is_own` says that Toolyard made it.
-    pub fn sqlite(path: PathBuf, is_own: bool) -> Arc<Self> {
+    pub fn new(path: PathBuf, is_own: bool) -> Arc<Self> {
         static QUEUES: LazyLock<Mutex<HashMap<PathBuf, Weak<Writers>>>> = LazyLock::new(Mutex::default);
         let mut queues = QUEUES.lock();
         queues.retain(|_, queue| queue.strong_count() > 0);
@@ -50,17 +54,13 @@ impl Database {
         Arc::new(Self { path, is_own, idle: Mutex::default(), writers, quick_reads: Mutex::default() })
     }
 
-    pub(super) fn is_own(&self) -> bool {
-        self.is_own
-    }
-
     pub(super) fn session(self: &Arc<Self>) -> Session {
         Session { connection: self.idle.lock().pop(), writer: Writer::default(), database: self.clone() }
     }
 }
 
 /// One call's use of a database.
-pub(crate) struct Session {
+pub(super) struct Session {
     connection: Option<Connection>,
     writer: Writer,
     database: Arc<Database>,
@@ -223,7 +223,7 @@ impl Runner<'_> {
         if is("BEGIN") {
             // A transaction that read first and then found another writer could only fail.
             sqlite.execute_batch(if writable { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
-            return Ok(Rows { columns: Vec::new(), cells: Vec::new(), changed: 0 });
+            return Ok(NO_ROWS);
         }
         statement::bind(statement, params)?;
         let before = sqlite.total_changes();

@@ -114,7 +114,9 @@ pub(super) async fn change(
                 let grant = match grant {
                     GrantFields::Dir { host, guest, write } => Grant::Dir { host: path(host), guest, write },
                     GrantFields::Net { host } => Grant::Net(host),
-                    GrantFields::Sql { file } => Grant::Sql(file.map(path)),
+                    GrantFields::Sql { file } => {
+                        file.map_or(Grant::Sql(None), |name| Grant::database(&name, |file| home.resolve(file)))
+                    }
                     GrantFields::SharedSql { plugin } => Grant::SharedSql(plugin),
                     GrantFields::Sampling => Grant::Sampling,
                 };
@@ -141,9 +143,10 @@ pub(super) async fn change(
 async fn upload(host: &Shared, name: &PluginName, wasm: Bytes, replace: bool) -> Result<(), Refused> {
     let home = host.home.as_ref().ok_or_else(|| Error::Invalid("this host has no home".into()))?;
     let (catalog, file) = (host.catalog.load_full(), home.plugins().join(format!("{name}.wasm")));
-    match catalog.servers.get(name).map(|server| server.plan.source_name()) {
-        Some(source) if source != file.display().to_string() => {
-            Err(Error::Invalid(format!("`{name}` is taken by {source}; give the file another name")).into())
+    match catalog.servers.get(name).map(|server| &server.plan.source) {
+        Some(source) if source.file() != Some(&file) => {
+            Err(Error::Invalid(format!("`{name}` is taken by {}; give the file another name", source.describe()))
+                .into())
         }
         _ if file.exists() && !replace => Err(Refused::new(
             StatusCode::CONFLICT,

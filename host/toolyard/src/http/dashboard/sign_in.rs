@@ -8,15 +8,12 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
+use crate::access::random_text;
 use crate::error::AtPath;
 use crate::{Error, Home, disk};
 
 const LINK_TIME: Duration = Duration::from_secs(300);
 const SESSION_TIME: Duration = Duration::from_secs(12 * 3600);
-
-fn random() -> String {
-    hex::encode(rand::random::<[u8; 32]>())
-}
 
 fn hash(secret: &str) -> String {
     hex::encode(Sha256::digest(secret))
@@ -35,7 +32,7 @@ impl Home {
     /// A link that signs one browser in to the dashboard at `site`, once and within five minutes.
     pub fn dashboard_link(&self, site: &str) -> Result<String, Error> {
         self.remove_old_links();
-        let token = random();
+        let token = random_text();
         disk::open_append(&self.links().join(hash(&token))).at(&self.links())?;
         Ok(format!("{site}/dashboard/sign-in?token={token}"))
     }
@@ -71,14 +68,14 @@ pub(in crate::http) struct Operators {
 
 impl Operators {
     pub fn new() -> Self {
-        Self { cookie: format!("toolyard_{}", &random()[..8]), sessions: Mutex::default() }
+        Self { cookie: format!("toolyard_{}", hex::encode(rand::random::<[u8; 4]>())), sessions: Mutex::default() }
     }
 
     /// Starts a session, and returns its `Set-Cookie`.
     pub(super) fn admit(&self, is_https: bool) -> String {
-        let (secret, mut sessions) = (random(), self.sessions.lock());
+        let (secret, mut sessions) = (random_text(), self.sessions.lock());
         sessions.retain(|_, (started, _)| started.elapsed() < SESSION_TIME);
-        sessions.insert(hash(&secret), (Instant::now(), random()));
+        sessions.insert(hash(&secret), (Instant::now(), random_text()));
         format!(
             "{}={secret}; Path=/dashboard; Max-Age={}; HttpOnly; SameSite=Strict{}",
             self.cookie,

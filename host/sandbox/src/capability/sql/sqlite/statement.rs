@@ -4,10 +4,8 @@ use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, Statement, ffi};
 
 use crate::bindings::sql::{Rows, Value};
+use crate::capability::sql::rows::{Tally, value_too_large};
 use crate::{Failure, Settings};
-
-/// What a cell takes up beyond its contents.
-const CELL_BYTES: u64 = 32;
 
 /// Why a statement did not finish.
 pub(super) enum Error {
@@ -60,30 +58,13 @@ pub(super) fn bind(statement: &mut Statement, params: &[Value]) -> Result<(), Er
 }
 
 pub(super) fn collect(statement: &mut Statement, settings: &Settings) -> Result<Rows, Error> {
-    let Settings { name, limits, .. } = settings;
-    let (mut cells, mut count, mut bytes) = (Vec::new(), 0, 0);
+    let (mut cells, mut tally) = (Vec::new(), Tally::new(settings));
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next()? {
-        count += 1;
-        if count > limits.sql_rows {
-            return Err(Error::Refused(Failure::limit(
-                "SQL_ROW_LIMIT",
-                name,
-                format_args!("selected more than {} rows", limits.sql_rows),
-                "sql_rows",
-            )));
-        }
+        tally.add_row().map_err(Error::Refused)?;
         for column in 0..row.as_ref().column_count() {
             let cell = row.get_ref(column)?;
-            bytes += CELL_BYTES + cell.as_bytes().map_or(0, |contents| contents.len() as u64);
-            if bytes > limits.transfer.as_u64() {
-                return Err(Error::Refused(Failure::limit(
-                    "TRANSFER_LIMIT",
-                    name,
-                    format_args!("selected more than {}", limits.transfer),
-                    "transfer",
-                )));
-            }
+            tally.add_cell(cell.as_bytes().map_or(0, <[u8]>::len)).map_err(Error::Refused)?;
             cells.push(match cell {
                 ValueRef::Null => Value::Null,
                 ValueRef::Integer(integer) => Value::Integer(integer),
@@ -112,12 +93,7 @@ pub(super) fn explain(error: &rusqlite::Error, settings: &Settings) -> Failure {
         (_, ffi::SQLITE_CONSTRAINT_NOTNULL) => Failure::new("SQL_NOT_NULL", message),
         (_, ffi::SQLITE_CONSTRAINT_FOREIGNKEY) => Failure::new("SQL_FOREIGN_KEY", message),
         (ErrorCode::ConstraintViolation, _) => Failure::new("SQL_CHECK", message),
-        (ErrorCode::TooBig, _) => Failure::limit(
-            "SQL_VALUE_LIMIT",
-            name,
-            format_args!("used an SQL value or row larger than {}", limits.sql_value),
-            "sql_value",
-        ),
+        (ErrorCode::TooBig, _) => value_too_large(settings),
         (ErrorCode::DiskFull, _) => Failure::limit(
             "DATABASE_LIMIT",
             name,

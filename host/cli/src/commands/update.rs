@@ -1,0 +1,86 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use toolyard::{Home, Update, UpdateMode, UpdateState};
+
+use crate::print::{inert, say};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The plugins [default: all that were installed]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Only report what would change
+    #[arg(long)]
+    check: bool,
+    /// Take an update that wants more than before; it is still granted nothing
+    #[arg(long, conflicts_with = "check", requires = "names")]
+    accept: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub async fn run(mut self, home: Home) -> Result<ExitCode> {
+        let installer = super::install::installer(home)?;
+        let mode = match (self.check, self.accept) {
+            (true, _) => UpdateMode::Check,
+            (_, true) => UpdateMode::Accept,
+            _ => UpdateMode::Apply,
+        };
+        if self.names.is_empty() {
+            self.names = installer.installed()?.iter().map(ToString::to_string).collect();
+        }
+        let mut updates = Vec::new();
+        for name in &self.names {
+            updates.push(installer.update(name, mode).await?);
+            updates.last().filter(|_| !self.json).map(print).transpose()?;
+        }
+        if self.json {
+            say!("{:#}", json!({ "updates": updates }));
+        } else if updates.is_empty() {
+            eprintln!("No plugin has been installed with `toolyard install`.");
+        }
+        let needs_the_operator =
+            updates.iter().any(|update| matches!(update.state, UpdateState::Held | UpdateState::Failed));
+        Ok(if needs_the_operator { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}
+
+fn print(update: &Update) -> Result<()> {
+    let Update { server, state, version, wants_more, tools, problem, to, .. } = update;
+    let new = [version, to].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
+    let verdict = match state {
+        UpdateState::Current => "is current".into(),
+        UpdateState::Available => format!("has an update available: {new}"),
+        UpdateState::Updated => format!("is updated to {new}"),
+        UpdateState::Held => {
+            format!("is held: {new} wants more; `toolyard update {server} --accept` takes it, and grants nothing")
+        }
+        UpdateState::Failed => {
+            format!("failed to update, and stays as it was: {}", problem.as_deref().unwrap_or_default())
+        }
+    };
+    say!("{server} {}", inert(&verdict));
+    let items = |key: &str| tools[key].as_array().into_iter().flatten();
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let mut lines: Vec<String> = wants_more.iter().map(|want| format!("wants {want}")).collect();
+    lines.extend(
+        ["added", "removed"].iter().flat_map(|key| items(key).map(move |name| format!("{key} {}", text(name)))),
+    );
+    for (tool, (member, change)) in items("changed")
+        .flat_map(|tool| tool["changes"].as_object().into_iter().flatten().map(move |change| (tool, change)))
+    {
+        lines.extend([
+            format!("changed the {member} of {}", text(&tool["name"])),
+            format!("  was {}", change["was"]),
+            format!("  now {}", change["now"]),
+        ]);
+    }
+    for line in lines {
+        say!("  {}", inert(&line));
+    }
+    Ok(())
+}

@@ -1,0 +1,285 @@
+//! A call's session on PostgreSQL, which behaves as one on SQLite does.
+//!
+//! Every statement of the guest's runs inside a transaction that the host began, and only the host
+//! ends it. A call that may not write never commits, whatever it has done to the transaction's mode.
+
+mod cell;
+mod parameter;
+mod pool;
+mod script;
+
+use std::sync::Arc;
+
+use futures_util::{FutureExt, TryStreamExt};
+use parameter::Parameter;
+use pool::Lease;
+pub(super) use pool::Pool;
+use script::{Action, Statement};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Client, SimpleQueryMessage};
+
+use super::rows::{NO_ROWS, Tally, too_much, value_too_large};
+use crate::bindings::sql::{Rows, Value};
+use crate::call::Gate;
+use crate::postgres::{PATIENCE, describe, is_away, silence};
+use crate::{Failure, Settings};
+
+const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE";
+/// The `SELECT` fails in an aborted transaction, where `COMMIT` alone would report success.
+const COMMIT: &str =
+    "SELECT pg_catalog.txid_current_if_assigned(), pg_catalog.set_config('synchronous_commit', NULL, true); COMMIT";
+const UNDO_STATEMENT: &str = "ROLLBACK TO toolyard_statement; RELEASE toolyard_statement";
+
+pub(super) struct Session {
+    pool: Arc<Pool>,
+    lease: Option<Lease>,
+    /// The guest has begun a transaction. Without a lease, that was lost with its connection.
+    is_in_transaction: bool,
+}
+
+/// Why a statement did not finish.
+enum Error {
+    Postgres(tokio_postgres::Error),
+    Silent,
+    /// The server is still sending, so the connection cannot be used again.
+    Abandoned(Failure),
+    Failed(Failure),
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self::Postgres(error)
+    }
+}
+
+fn sql_error<T>(message: &str) -> Result<T, Failure> {
+    Err(Failure::new("SQL_ERROR", message))
+}
+
+fn unavailable(cause: &str) -> Failure {
+    Failure::new("SQL_UNAVAILABLE", format!("the database is unavailable: {cause}"))
+}
+
+impl Session {
+    pub fn new(pool: Arc<Pool>) -> Box<Self> {
+        Box::new(Self { pool, lease: None, is_in_transaction: false })
+    }
+
+    pub async fn finish(mut self) {
+        if let Some(lease) = self.lease.take() {
+            lease.give_back(self.is_in_transaction).await;
+        }
+    }
+
+    pub async fn query(&mut self, gate: &Gate, sql: &str, params: &[Value]) -> Result<Rows, Failure> {
+        let (mut statements, mut last) = (script::split(sql).peekable(), None);
+        while let Some(statement) = statements.next() {
+            if !params.is_empty() && statements.peek().is_some() {
+                return sql_error("several statements cannot have parameters");
+            }
+            last = Some(self.execute(gate, &statement, params).await?);
+        }
+        last.map_or_else(|| sql_error("there is no statement"), Ok)
+    }
+
+    async fn execute(&mut self, gate: &Gate, statement: &Statement<'_>, params: &[Value]) -> Result<Rows, Failure> {
+        let (action, writable, was_in_transaction) =
+            (statement.action(), gate.authority().writable, self.is_in_transaction);
+        let refused = |why: String| Err(gate.deny(Failure::new("SQL_REFUSED", why)));
+        self.is_in_transaction &= !matches!(action, Action::Commit | Action::Rollback);
+        match action {
+            Action::Refused(what) => return refused(format!("plugins may not use {what}")),
+            Action::Write if !writable => {
+                return Err(gate.deny(Failure::read_only(&gate.settings.name, "change its database")));
+            }
+            Action::Savepoint if !was_in_transaction => {
+                return refused("a savepoint needs a transaction: BEGIN first".into());
+            }
+            Action::Begin if was_in_transaction => return sql_error("cannot start a transaction within a transaction"),
+            Action::Commit | Action::Rollback if !was_in_transaction => return sql_error("no transaction is active"),
+            Action::Rollback if self.lease.is_none() => return Ok(NO_ROWS),
+            _ if was_in_transaction && self.lease.is_none() => {
+                return sql_error("an earlier error rolled this transaction back");
+            }
+            _ => {}
+        }
+        let lease = match &mut self.lease {
+            Some(lease) => lease,
+            none => none.insert(self.pool.lend().await?),
+        };
+        lease.start_work(&gate.settings.limits);
+        let mut step = Step { lease, gate, writable, is_committing: false };
+        let result = match action {
+            Action::Begin => step.begin().await.map(|()| NO_ROWS),
+            Action::Commit => step.commit().await.map(|()| NO_ROWS),
+            Action::Rollback => {
+                step.lease.client().batch_execute("ROLLBACK").await.map(|()| NO_ROWS).map_err(Into::into)
+            }
+            Action::Savepoint => step.lease.fetch(statement, params, &gate.settings).await,
+            _ => step.run(statement, params, was_in_transaction).await,
+        };
+        self.is_in_transaction |= action == Action::Begin && result.is_ok();
+        let is_committing = step.is_committing;
+        let failure = match result {
+            Err(_) if lease.has_read_too_much() => too_much(&gate.settings),
+            Err(Error::Abandoned(failure)) => failure,
+            Err(Error::Silent) => self.pool.give_up(silence()),
+            Err(Error::Postgres(error)) if is_away(&error) => {
+                let doubt = if is_committing {
+                    "; the write may or may not have been committed, so check before trying again"
+                } else {
+                    ""
+                };
+                unavailable(&(describe(&error) + doubt))
+            }
+            finished => {
+                lease.end_work();
+                return finished.map_err(|error| explain(error, gate));
+            }
+        };
+        if let Some(lease) = self.lease.take() {
+            lease.give_back(true).await;
+        }
+        Err(if failure.code.ends_with("_LIMIT") { gate.deny(failure) } else { failure })
+    }
+}
+
+/// One statement of the guest's, with what the host sends around it.
+struct Step<'a> {
+    lease: &'a mut Lease,
+    gate: &'a Gate,
+    writable: bool,
+    is_committing: bool,
+}
+
+/// Runs something that waits for no lock, so that silence means the server is away.
+async fn promptly(client: &Client, sql: &str) -> Result<(), Error> {
+    Ok(tokio::time::timeout(PATIENCE, client.batch_execute(sql)).await.map_err(|_| Error::Silent)??)
+}
+
+/// Queues `sql`. If it fails, so does whatever comes next.
+fn send(client: &Client, sql: &str) {
+    client.batch_execute(sql).now_or_never();
+}
+
+impl Step<'_> {
+    async fn begin(&mut self) -> Result<(), Error> {
+        // Writers take turns. A reader takes its snapshot, after which its mode cannot be set.
+        let (begin, first) =
+            if self.writable { (BEGIN_WRITE, &*self.lease.backend().take_turn) } else { (BEGIN_READ, "SELECT") };
+        let client = self.lease.client();
+        let begun = tokio::try_join!(biased; promptly(client, begin), async { Ok(client.batch_execute(first).await?) });
+        begun.map(drop).inspect_err(|_| send(client, "ROLLBACK"))
+    }
+
+    async fn commit(&mut self) -> Result<(), Error> {
+        let client = self.lease.client();
+        if !self.writable {
+            send(client, "ROLLBACK");
+            return Ok(());
+        }
+        self.is_committing = true;
+        let answer = client.simple_query(COMMIT).await.inspect_err(|_| send(client, "ROLLBACK"))?;
+        self.gate.authority().wrote |=
+            answer.iter().any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0).is_some()));
+        Ok(())
+    }
+
+    /// Runs a statement in a transaction of its own, or else under a savepoint, so that its failure undoes it alone.
+    async fn run(
+        &mut self,
+        statement: &Statement<'_>,
+        params: &[Value],
+        is_in_transaction: bool,
+    ) -> Result<Rows, Error> {
+        let (open, undo) = match (is_in_transaction, self.writable) {
+            (true, _) => ("SAVEPOINT toolyard_statement", UNDO_STATEMENT),
+            (false, true) => (BEGIN_WRITE, "ROLLBACK"),
+            (false, false) => (BEGIN_READ, "ROLLBACK"),
+        };
+        let waits_its_turn = !is_in_transaction && self.writable && statement.changes_rows();
+        let mut may_be_stale = true;
+        let rows = loop {
+            let (lease, client) = (&*self.lease, self.lease.client());
+            let fetch = async {
+                if waits_its_turn {
+                    send(client, &lease.backend().share_turn);
+                }
+                lease.fetch(statement, params, &self.gate.settings).await
+            };
+            match tokio::try_join!(biased; promptly(client, open), fetch).inspect_err(|_| send(client, undo)) {
+                Err(Error::Postgres(error)) if std::mem::take(&mut may_be_stale) && lease.forget_if_stale(&error) => {}
+                fetched => break fetched?.1,
+            }
+        };
+        match is_in_transaction {
+            true => send(self.lease.client(), "RELEASE toolyard_statement"),
+            false => self.commit().await?,
+        }
+        Ok(rows)
+    }
+}
+
+impl Lease {
+    async fn fetch(&self, statement: &Statement<'_>, params: &[Value], settings: &Settings) -> Result<Rows, Error> {
+        let largest = settings.limits.sql_value.as_u64();
+        if params.iter().any(|value| Parameter(value).size() as u64 > largest) {
+            return Err(Error::Failed(value_too_large(settings)));
+        }
+        let prepared =
+            self.prepare(statement.text, params.iter().map(|value| Parameter(value).hint()).collect()).await?;
+        if prepared.params().len() != params.len() {
+            let message =
+                format!("the statement has {} parameters, and was given {}", prepared.params().len(), params.len());
+            return Err(Error::Failed(Failure::new("SQL_ERROR", message)));
+        }
+        prepared.columns().iter().try_for_each(cell::check).map_err(Error::Failed)?;
+        let mut stream = std::pin::pin!(self.client().query_raw(&prepared, params.iter().map(Parameter)).await?);
+        let (mut cells, mut tally) = (Vec::new(), Tally::new(settings));
+        while let Some(row) = stream.try_next().await? {
+            tally.add_row().map_err(Error::Abandoned)?;
+            for (index, column) in row.columns().iter().enumerate() {
+                let raw: Option<cell::Raw> = row.try_get(index)?;
+
+                let (value, size) = cell::read(column, raw, largest).map_err(Error::Abandoned)?;
+                if size as u64 > largest {
+                    return Err(Error::Abandoned(value_too_large(settings)));
+                }
+                tally.add_cell(size).map_err(Error::Abandoned)?;
+                cells.push(value);
+            }
+        }
+        let changed = stream.rows_affected().filter(|_| statement.changes_rows()).unwrap_or(0);
+        Ok(Rows { columns: prepared.columns().iter().map(|column| column.name().into()).collect(), cells, changed })
+    }
+}
+
+fn explain(error: Error, gate: &Gate) -> Failure {
+    let error = match error {
+        Error::Postgres(error) => error,
+        Error::Abandoned(failure) | Error::Failed(failure) => return failure,
+        Error::Silent => return unavailable(&silence()),
+    };
+    let (message, Some(cause)) = (describe(&error), error.as_db_error()) else {
+        return Failure::new("SQL_ERROR", describe(&error));
+    };
+    let code = match *cause.code() {
+        SqlState::READ_ONLY_SQL_TRANSACTION if !gate.authority().writable => {
+            return gate.deny(Failure::read_only(&gate.settings.name, "change its database"));
+        }
+        SqlState::INSUFFICIENT_PRIVILEGE => return gate.deny(Failure::new("PERMISSION_DENIED", message)),
+        SqlState::UNIQUE_VIOLATION => "SQL_UNIQUE",
+        SqlState::NOT_NULL_VIOLATION => "SQL_NOT_NULL",
+        SqlState::FOREIGN_KEY_VIOLATION | SqlState::RESTRICT_VIOLATION => "SQL_FOREIGN_KEY",
+        SqlState::CHECK_VIOLATION | SqlState::EXCLUSION_VIOLATION | SqlState::RAISE_EXCEPTION => "SQL_CHECK",
+        SqlState::DISK_FULL => "DATABASE_LIMIT",
+        _ if cause.code().code().starts_with("22") => "SQL_BAD_VALUE",
+        _ => "SQL_ERROR",
+    };
+    // The message is in the server's language, so what failed is named after it, as SQLite does.
+    match cause.constraint().or(cause.column()).filter(|_| code != "SQL_ERROR") {
+        Some(name) => Failure::new(code, format!("{message}; failed: {name}")),
+        None => Failure::new(code, message),
+    }
+}

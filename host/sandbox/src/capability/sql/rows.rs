@@ -1,0 +1,53 @@
+//! The limits on what one statement may select.
+
+use crate::bindings::sql::Rows;
+use crate::{Failure, Settings};
+
+/// What a cell takes up beyond its contents.
+const CELL_BYTES: u64 = 32;
+
+pub(super) const NO_ROWS: Rows = Rows { columns: Vec::new(), cells: Vec::new(), changed: 0 };
+
+pub(super) struct Tally<'a> {
+    settings: &'a Settings,
+    rows: usize,
+    bytes: u64,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(settings: &'a Settings) -> Self {
+        Self { settings, rows: 0, bytes: 0 }
+    }
+
+    pub fn add_row(&mut self) -> Result<(), Failure> {
+        let Settings { name, limits, .. } = self.settings;
+        self.rows += 1;
+        let excess = || {
+            Failure::limit(
+                "SQL_ROW_LIMIT",
+                name,
+                format_args!("selected more than {} rows", limits.sql_rows),
+                "sql_rows",
+            )
+        };
+        (self.rows <= limits.sql_rows).then_some(()).ok_or_else(excess)
+    }
+
+    pub fn add_cell(&mut self, bytes: usize) -> Result<(), Failure> {
+        self.bytes += CELL_BYTES + bytes as u64;
+        (self.bytes <= self.settings.limits.transfer.as_u64()).then_some(()).ok_or_else(|| too_much(self.settings))
+    }
+}
+
+pub(super) fn too_much(Settings { name, limits, .. }: &Settings) -> Failure {
+    Failure::limit("TRANSFER_LIMIT", name, format_args!("selected more than {}", limits.transfer), "transfer")
+}
+
+pub(super) fn value_too_large(Settings { name, limits, .. }: &Settings) -> Failure {
+    Failure::limit(
+        "SQL_VALUE_LIMIT",
+        name,
+        format_args!("used an SQL value or row larger than {}", limits.sql_value),
+        "sql_value",
+    )
+}

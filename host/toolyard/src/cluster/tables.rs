@@ -1,0 +1,166 @@
+//! Copying a plugin's rows from SQLite into the tables that it has made on PostgreSQL.
+
+use std::io::Write;
+use std::path::Path;
+
+use bytes::Bytes;
+use futures_util::SinkExt;
+use rusqlite::types::ValueRef;
+use tokio_postgres::Client;
+use toolyard_sandbox::Network;
+use toolyard_sandbox::postgres::{Address, describe, quote};
+
+use super::session::wait;
+
+const PIECE_BYTES: usize = 256 << 10;
+
+/// Why a copy failed.
+struct Problem(String);
+
+impl From<tokio_postgres::Error> for Problem {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let place = error.as_db_error().and_then(|error| error.where_()?.split(':').next());
+        Self(describe(&error) + &place.map_or_else(String::new, |place| format!(" ({place})")))
+    }
+}
+
+impl From<rusqlite::Error> for Problem {
+    fn from(error: rusqlite::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// Copies every table, or none, and gives each one's count. This blocks.
+pub(super) fn copy(file: &Path, address: &Address, network: &Network) -> Result<Vec<(String, u64)>, String> {
+    let connection = wait(address.connect(network, &[], None))?;
+    let source = rusqlite::Connection::open(file).map_err(|error| error.to_string())?;
+    wait(copy_all(&source, &connection.client)).map_err(|Problem(problem)| problem)
+}
+
+fn names(source: &rusqlite::Connection, sql: &str, params: impl rusqlite::Params) -> rusqlite::Result<Vec<String>> {
+    source.prepare(sql)?.query_map(params, |row| row.get(0))?.collect()
+}
+
+/// Each table comes after those that it refers to.
+fn tables_in_order(source: &rusqlite::Connection) -> rusqlite::Result<Vec<String>> {
+    let mut waiting = Vec::new();
+    for table in
+        names(source, "SELECT name FROM sqlite_schema WHERE type = 'table' AND substr(name, 1, 7) <> 'sqlite_'", [])?
+    {
+        waiting.push((names(source, r#"SELECT "table" FROM pragma_foreign_key_list(?)"#, [&table])?, table));
+    }
+    let mut ordered = Vec::new();
+    while !waiting.is_empty() {
+        let is_waiting = |name: &String| waiting.iter().any(|(_, table)| table.eq_ignore_ascii_case(name));
+        let free = waiting
+            .iter()
+            .position(|(parents, table)| !parents.iter().any(|parent| parent != table && is_waiting(parent)));
+        ordered.push(waiting.remove(free.unwrap_or(0)).1);
+    }
+    Ok(ordered)
+}
+
+async fn count(target: &Client, table: &str) -> Result<u64, Problem> {
+    Ok(target.query_one(&format!("SELECT count(*) FROM {table}"), &[]).await?.get::<_, i64>(0) as u64)
+}
+
+async fn copy_all(source: &rusqlite::Connection, target: &Client) -> Result<Vec<(String, u64)>, Problem> {
+    source.execute_batch("BEGIN")?;
+    target.batch_execute("BEGIN; SET CONSTRAINTS ALL DEFERRED").await?;
+    let mut counts = Vec::new();
+    // The SDKs' own records of the schema, which `init` has just written for PostgreSQL.
+    for name in tables_in_order(source)?.into_iter().filter(|name| !["_migrations", "_columns"].contains(&&**name)) {
+        let expected: u64 =
+            source.query_row(&format!("SELECT count(*) FROM {}", quote(&name)), [], |row| row.get(0))?;
+        // Unquoted in the plugin's SQL, a name is folded to lower case there.
+        let find = "SELECT coalesce(to_regclass(quote_ident($1)), to_regclass(quote_ident(lower($1))))::text";
+        let table = match target.query_one(find, &[&name]).await?.get::<_, Option<String>>(0) {
+            Some(table) => table,
+            None if expected == 0 => continue,
+            None => {
+                return Err(Problem(format!(
+                    "`{name}` has {expected} rows, and the plugin made no such table on PostgreSQL; is it still in the config?"
+                )));
+            }
+        };
+        target.batch_execute(&format!("LOCK {table}")).await?;
+        let found = count(target, &table).await?;
+        if found == 0 {
+            copy_table(source, target, &name, &table).await?;
+        }
+        match count(target, &table).await? {
+            arrived if arrived == expected || found > 0 && expected == 0 => counts.push((name, expected, found)),
+            _ if found > 0 => {
+                return Err(Problem(format!(
+                    "`{name}` already has {found} other rows on PostgreSQL, and {expected} here"
+                )));
+            }
+            arrived => return Err(Problem(format!("`{name}` has {expected} rows, and {arrived} arrived"))),
+        }
+    }
+    // A copy is whole or absent, so a mixture means rows that were written there, or deleted since.
+    if let Some((name, ..)) = counts
+        .iter()
+        .find(|(.., found)| *found > 0)
+        .filter(|_| counts.iter().any(|(_, expected, found)| *expected > 0 && *found == 0))
+    {
+        return Err(Problem(format!("`{name}` already has rows on PostgreSQL")));
+    }
+    target.batch_execute("COMMIT").await?;
+    Ok(counts.into_iter().map(|(name, count, _)| (name, count)).collect())
+}
+
+async fn copy_table(source: &rusqlite::Connection, target: &Client, name: &str, table: &str) -> Result<(), Problem> {
+    let find = "SELECT attname::text, pg_get_serial_sequence($1, attname), attgenerated <> '' FROM pg_attribute
+                WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped";
+    let (known, mut columns) = (target.query(find, &[&table]).await?, Vec::new());
+    for column in names(source, "SELECT name FROM pragma_table_info(?)", [name])? {
+        let row = known.iter().find(|row| row.get::<_, &str>(0).eq_ignore_ascii_case(&column));
+        let row = row.ok_or_else(|| {
+            Problem(format!("`{name}` has a column `{column}` that the plugin did not make on PostgreSQL"))
+        })?;
+        columns.extend(
+            (!row.get::<_, bool>(2)).then(|| (quote(&column), quote(row.get(0)), row.get::<_, Option<String>>(1))),
+        );
+    }
+    let (here, there): (Vec<&str>, Vec<&str>) = columns.iter().map(|(here, there, _)| (&**here, &**there)).unzip();
+    let mut sink =
+        std::pin::pin!(target.copy_in::<_, Bytes>(&format!("COPY {table} ({}) FROM STDIN", there.join(", "))).await?);
+    let mut select = source.prepare(&format!("SELECT {} FROM {}", here.join(", "), quote(name)))?;
+    let (mut rows, mut piece) = (select.query([])?, Vec::new());
+    while let Some(row) = rows.next()? {
+        for index in 0..columns.len() {
+            write_cell(row.get_ref(index)?, &mut piece);
+            piece.push(if index + 1 == columns.len() { b'\n' } else { b'\t' });
+        }
+        if piece.len() >= PIECE_BYTES {
+            sink.send(std::mem::take(&mut piece).into()).await?;
+        }
+    }
+    sink.send(piece.into()).await?;
+    sink.finish().await?;
+
+    // Numbering goes on after every id that was ever given, those of deleted rows too.
+    let highest: i64 =
+        source.query_row("SELECT seq FROM sqlite_sequence WHERE name = ?", [name], |row| row.get(0)).unwrap_or(0);
+    for (column, sequence) in columns.iter().filter_map(|(_, column, sequence)| Some((column, sequence.as_ref()?))) {
+        let advance =
+            format!("SELECT setval($1::text::regclass, greatest(max({column}), $2::bigint) + 1, false) FROM {table}");
+        target.execute(&advance, &[sequence, &highest]).await?;
+    }
+    Ok(())
+}
+
+/// In `COPY`'s text format.
+fn write_cell(cell: ValueRef, out: &mut Vec<u8>) {
+    match cell {
+        ValueRef::Null => out.extend(br"\N"),
+        ValueRef::Integer(integer) => _ = write!(out, "{integer}"),
+        ValueRef::Real(real) => _ = write!(out, "{real:e}"),
+        ValueRef::Blob(bytes) => _ = write!(out, r"\\x{}", hex::encode(bytes)),
+        ValueRef::Text(text) => text.iter().for_each(|byte| match byte {
+            b'\\' | b'\n' | b'\r' | b'\t' | 0 => _ = write!(out, "\\{byte:03o}"),
+            _ => out.push(*byte),
+        }),
+    }
+}

@@ -1,0 +1,118 @@
+//! Where installed plugins come from: `[sources]`, and each plugin's `source` and `digest`.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Deserializer};
+use toml_edit::Item;
+
+use super::edit::{set, subtable};
+use crate::install::Origin;
+use crate::{Error, Home, PluginName};
+
+/// `[sources."<registry>/<prefix>"]`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct SourceConfig {
+    pub public_key: Option<PathBuf>,
+    pub plain_http: Option<bool>,
+}
+
+/// A registry, and perhaps the start of its repositories' names.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct SourcePrefix(pub String);
+
+/// One spelling for each registry, so that no other slips past its key.
+pub(crate) fn registry_name(name: &str) -> String {
+    match name.to_lowercase().trim_end_matches(":443").trim_end_matches('.') {
+        "index.docker.io" | "registry-1.docker.io" => "docker.io".into(),
+        name => name.into(),
+    }
+}
+
+impl TryFrom<String> for SourcePrefix {
+    type Error = String;
+
+    /// Strict, since an entry that covers nothing would leave a source unchecked.
+    fn try_from(text: String) -> Result<Self, String> {
+        let lower = text.trim().to_lowercase();
+        let plain = lower.trim_start_matches("oci://").trim_end_matches("/*").trim_end_matches('/');
+        let (registry, path) = plain.split_at(plain.find('/').unwrap_or(plain.len()));
+        match registry.is_empty() || path.contains(':') || plain.contains(['*', '@', ' ']) || plain.contains("//") {
+            true => Err(format!(
+                "`{text}` is not a registry or a prefix such as registry.example/team, with no tag and no wildcard"
+            )),
+            false => Ok(Self(registry_name(registry) + path)),
+        }
+    }
+}
+
+pub(super) fn digest<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let text = String::deserialize(deserializer)?.trim().to_lowercase();
+    match text.strip_prefix("sha256:").is_some_and(|hash| hash.len() == 64 && hex::decode(hash).is_ok()) {
+        true => Ok(Some(text)),
+        false => Err(serde::de::Error::custom("a digest is `sha256:` and 64 hex digits")),
+    }
+}
+
+impl Home {
+    pub(crate) fn pin(&self, plugin: &PluginName, source: &str, digest: &str) -> Result<(), Error> {
+        self.edit_plugin(plugin, |table| {
+            set(table, "source", source);
+            set(table, "digest", digest);
+            Ok(())
+        })
+    }
+
+    /// Pins another version, unless the operator has changed the source or the pin meanwhile.
+    pub(crate) fn move_pin(
+        &self,
+        plugin: &PluginName,
+        origin: &Origin,
+        from: Option<&str>,
+        to: &str,
+    ) -> Result<(), Error> {
+        self.edit_plugin(plugin, |table| {
+            let text = |key| table.get(key).and_then(Item::as_str);
+            let source = text("source").and_then(|source| Origin::parse(source, |path| self.resolve(path)).ok());
+            let pinned = text("digest").map(|digest| digest.trim().to_lowercase());
+            if source.is_none_or(|source| source.to_string() != origin.to_string())
+                || ![from, Some(to)].contains(&pinned.as_deref())
+            {
+                return Err(Error::Invalid(format!("the `source` or `digest` of {plugin} was changed meanwhile")));
+            }
+            set(table, "digest", to);
+            Ok(())
+        })
+    }
+
+    pub(crate) fn set_public_key(&self, repository: &str, file: &str) -> Result<(), Error> {
+        let edit = |document: &mut toml_edit::DocumentMut| {
+            let sources = subtable(document.as_table_mut(), "sources", false);
+            let is_it =
+                |key: &&str| SourcePrefix::try_from((*key).to_owned()).is_ok_and(|prefix| prefix.0 == repository);
+            let key = sources.iter().map(|(key, _)| key).find(is_it).unwrap_or(repository).to_owned();
+            set(subtable(sources, &key, false), "public_key", file);
+            Ok(())
+        };
+        self.edit_config(edit, || Ok(()))
+    }
+
+    /// Removes `[plugins.<name>]`. The comments above it stay, since they may be about the whole file.
+    pub(crate) fn unconfigure(&self, plugin: &PluginName) -> Result<(), Error> {
+        let edit = |document: &mut toml_edit::DocumentMut| {
+            let removed = subtable(document.as_table_mut(), "plugins", false).remove(plugin);
+            let above = removed
+                .as_ref()
+                .and_then(|item| item.as_table()?.decor().prefix()?.as_str())
+                .filter(|text| text.contains('#'));
+            document.set_trailing(format!(
+                "{}{}",
+                above.unwrap_or_default(),
+                document.trailing().as_str().unwrap_or_default()
+            ));
+            Ok(())
+        };
+        self.edit_config(edit, || Ok(()))
+    }
+}

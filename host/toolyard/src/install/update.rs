@@ -1,0 +1,169 @@
+//! Moving an installed plugin along its source.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::{Installer, Supply, wants};
+
+use crate::catalog::{Plan, Server, Source, Trial};
+use crate::host::blocking;
+use crate::name::suggestion;
+use crate::{Error, PluginName};
+
+/// How far an update goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpdateMode {
+    /// Only reports, and runs the new version with no grants.
+    Check,
+    /// Moves the pin, unless the new version wants more.
+    Apply,
+    /// Moves the pin even so. It still grants nothing.
+    Accept,
+}
+
+/// What became of an update.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum UpdateState {
+    /// The source has nothing newer.
+    #[default]
+    Current,
+    /// It has, and this was only a check.
+    Available,
+    /// The new version is pinned.
+    Updated,
+    /// The new version wants more, and waits for the operator.
+    Held,
+    /// The old version stays.
+    Failed,
+}
+
+/// The report on one plugin.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Update {
+    /// The plugin.
+    pub server: PluginName,
+    /// What became of it.
+    pub state: UpdateState,
+    /// The digest that was pinned.
+    pub from: Option<String>,
+    /// The digest that the source has.
+    pub to: Option<String>,
+    /// The version that the new one gives.
+    pub version: Option<String>,
+    /// What the new one wants that the old one did not, and that it is not granted.
+    pub wants_more: Vec<String>,
+    /// The names of the tools `added` and `removed`, and for each one `changed`, what each member `was` and is `now`.
+    pub tools: Value,
+    /// Why it failed.
+    pub problem: Option<String>,
+}
+
+fn tools_of(server: Option<&Server>, prefix: &str) -> BTreeMap<String, Map<String, Value>> {
+    let tools = server.into_iter().flat_map(|server| &server.items).filter(|item| item.tool().is_some());
+    tools.map(|tool| (format!("{prefix}{}", tool.own_name), tool.definition.clone())).collect()
+}
+
+fn compare(old: Option<&Server>, new: Option<&Server>, prefix: &str) -> Value {
+    let (old, new) = (tools_of(old, prefix), tools_of(new, prefix));
+    let only_in = |these: &BTreeMap<String, _>, others: &BTreeMap<String, _>| {
+        these.keys().filter(|name| !others.contains_key(*name)).cloned().collect::<Value>()
+    };
+    let changed = new.iter().filter_map(|(name, now)| {
+        let was = old.get(name)?;
+        let differing = now.keys().chain(was.keys()).filter(|key| *key != "name" && was.get(*key) != now.get(*key));
+        let changes: Map<_, _> =
+            differing.map(|key| (key.clone(), json!({ "was": was.get(key), "now": now.get(key) }))).collect();
+        (!changes.is_empty()).then(|| json!({ "name": name, "changes": changes }))
+    });
+    json!({ "added": only_in(&new, &old), "removed": only_in(&old, &new), "changed": changed.collect::<Value>() })
+}
+
+impl Installer {
+    /// The plugins that have a source to be updated from.
+    pub fn installed(&self) -> Result<Vec<PluginName>, Error> {
+        let plans = Trial::new(self.options.clone())?.plans().into_iter();
+        Ok(plans.filter(|plan| matches!(plan.source, Source::Installed(..))).map(|plan| plan.name).collect())
+    }
+
+    /// Looks for a newer version at the plugin's own source. Whatever goes wrong with that is in the report.
+    pub async fn update(&self, name: &str, mode: UpdateMode) -> Result<Update, Error> {
+        let (_turn, trial) = (self.take_turn().await?, Trial::start(self.options.clone()).await?);
+        let Some(Plan { name, source: Source::Installed(supply, from), .. }) = trial.plan(name) else {
+            let known = self.installed()?;
+            return Err(Error::Invalid(format!(
+                "`{name}` was not installed with `toolyard install`, so it has no updates{}",
+                suggestion(name, known.iter().map(|name| &**name))
+            )));
+        };
+        let (state, tools) = (UpdateState::Current, compare(None, None, ""));
+        let mut update =
+            Update { server: name, state, from, to: None, version: None, wants_more: Vec::new(), tools, problem: None };
+        (update.state, update.problem) = match self.advance(&trial, &supply, mode, &mut update).await {
+            Ok(state) => (state, None),
+            Err(error) => (UpdateState::Failed, Some(error.to_string())),
+        };
+        Ok(update)
+    }
+
+    async fn advance(
+        &self,
+        trial: &Trial,
+        supply: &Arc<Supply>,
+        mode: UpdateMode,
+        update: &mut Update,
+    ) -> Result<UpdateState, Error> {
+        let (name, to) = (update.server.clone(), supply.newest().await?);
+        if update.from.as_ref() == Some(update.to.insert(to.clone())) {
+            return Ok(UpdateState::Current);
+        }
+        let plan = || trial.plan(&name).expect("it was planned a moment ago");
+        let artifact = supply.fetch(Some(&to), &self.progress).await?;
+        let new = trial.examine(&name, artifact.wasm.clone()).await?;
+        let old_wasm = if update.from.is_some() { supply.component(update.from.clone()).await.ok() } else { None };
+        let old = match old_wasm.clone() {
+            Some(wasm) => trial.examine(&name, wasm).await.ok(),
+            None => None,
+        };
+        let wanted = old.as_ref().map(|old| wants::unmet(old, &plan())).unwrap_or_default();
+        let more =
+            wants::unmet(&new, &plan()).into_iter().filter(|want| !wanted.iter().any(|before| want.is_within(before)));
+        (update.wants_more, update.tools) =
+            (more.map(|want| want.what).collect(), compare(old.as_ref(), Some(&new), &plan().prefix));
+        update.version = new.runtime.as_ref().and_then(|runtime| runtime.about["version"].as_str()).map(Into::into);
+        match mode {
+            UpdateMode::Check | UpdateMode::Apply if !update.wants_more.is_empty() => return Ok(UpdateState::Held),
+            UpdateMode::Check => return Ok(UpdateState::Available),
+            _ => {}
+        }
+
+        if plan().is_enabled() {
+            let load = |wasm: Vec<u8>| trial.load(plan().with_code(wasm));
+            // The old one first, since the new one's `init` may migrate its database.
+            let old = match old_wasm {
+                Some(wasm) => Some(load(wasm).await).filter(|old| old.problem.is_none()),
+                None => None,
+            };
+            let new = load(artifact.wasm.clone()).await;
+            match (&old, &new.problem) {
+                (Some(_), Some(problem)) => {
+                    return Err(Error::Invalid(format!("the new version does not load: {problem}")));
+                }
+                (Some(old), None) => update.tools = compare(Some(old), Some(&new), &plan().prefix),
+                (None, _) => {}
+            }
+        }
+        let (home, supply, from) = (self.home.clone(), supply.clone(), update.from.clone());
+        blocking(move || {
+            supply.keep(&artifact)?;
+            home.move_pin(&name, &supply.origin, from.as_deref(), &to)?;
+            supply.forget_all_but(&to);
+            Ok(UpdateState::Updated)
+        })
+        .await
+    }
+}
