@@ -222,7 +222,7 @@ export const context: Context;
 
 /**
  * The database that the operator granted. `$1`, `$2` and so on stand for `params`, and a failure is a `ToolError` with
- * a code such as `SQL_UNIQUE`. An integer too large for a number is read as a bigint.
+ * a code such as `SQL_UNIQUE`. An integer too large for a number is read as a bigint, and a decimal as a string.
  */
 export interface Sql {
   /** Runs a statement, and returns how many rows it changed. */
@@ -239,11 +239,14 @@ export interface Sql {
   transaction<T>(work: () => T): T;
   /**
    * Runs the steps that this database has not had yet, all or none. Call it from `onInit`, and only ever add steps at
-   * the end. `name` keeps apart the plugins that share a database.
+   * the end. `name` keeps apart the plugins that share a database. Two types differ between the engines: in a step,
+   * `{{id}}` is a primary key that numbers itself, and `{{bytes}}` holds bytes.
    */
   migrate(name: string, steps: string[]): void;
   /** What kind of database was granted. `own` is false for one that the operator named. */
   database(): { engine: string; own: boolean };
+  /** Whether the database is PostgreSQL, for the few statements that must differ. */
+  isPostgres(): boolean;
   /** A table's or column's name, quoted so that it cannot be anything else. */
   quote(name: string): string;
 }

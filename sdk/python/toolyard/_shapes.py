@@ -211,6 +211,9 @@ def _written_as_text(kind: type) -> Shape:
         # A cell of a SQL row may have the type already.
         if isinstance(value, kind):
             return value
+        # SQLite has no decimals, and a whole sum is an integer on either engine.
+        if kind is Decimal and type(value) in (int, float):
+            return Decimal(repr(value))
         _expect(value, str, "string")
         try:
             return read(value)

@@ -150,6 +150,16 @@ plugin.registerTool("cells", reads, () => {
   ];
 });
 
+plugin.registerTool("keep", {}, () => {
+  sql.migrate("files", ["CREATE TABLE files (id {{id}}, data {{bytes}}, tags JSONB, size BIGINT, price NUMERIC)"]);
+  const values = [Uint8Array.of(0, 255), ["é"], 3, "0.25"];
+  sql.execute("INSERT INTO files (data, tags, size, price) VALUES ($1, $2, $3, $4)", values);
+  const totals = "(SELECT avg(size) / 2 FROM files) AS mean, (SELECT sum(price) FROM files) AS total";
+  const row = sql.one<any>(`SELECT id, data, tags, ${totals} FROM files ORDER BY id DESC`);
+  const tags = sql.isPostgres() ? row.tags : JSON.parse(row.tags);
+  return [sql.isPostgres(), row.id, Buffer.from(row.data).toString("hex"), tags, Number(row.mean), Number(row.total)];
+});
+
 plugin.registerTool("interview", reads, async (_, ctx) => {
   const who = await ctx.elicit("Who are you?", z.object({ name: z.string(), age: z.int().nullish() }));
   await ctx.elicitUrl(`Sign in, ${who.name}`, "https://example.com/sign-in");

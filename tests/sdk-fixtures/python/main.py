@@ -6,6 +6,7 @@ import random
 import time
 import uuid
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -166,6 +167,26 @@ def cells() -> list[str]:
     values = [None, True, -(2**53) - 1, 1.5, "é", b"\x00\xff", {"a": [1]}]
     typed = [sql.value("SELECT typeof($1)", [value]) for value in values]
     return [*typed, str(sql.value("SELECT $1", [values[2]])), sql.value("SELECT $1", [values[5]]).hex()]
+
+
+@dataclass
+class Kept:
+    id: int
+    data: bytes
+    tags: list[str]
+    mean: float
+    total: Decimal
+
+
+@plugin.tool()
+def keep() -> list[object]:
+    sql.migrate("files", ["CREATE TABLE files (id {{id}}, data {{bytes}}, tags JSONB, size BIGINT, price NUMERIC)"])
+    sql.execute(
+        "INSERT INTO files (data, tags, size, price) VALUES ($1, $2, $3, $4)", [b"\0\xff", ["é"], 3, Decimal("0.25")]
+    )
+    totals = "(SELECT avg(size) / 2 FROM files) AS mean, (SELECT sum(price) FROM files) AS total"
+    row = sql.one(f"SELECT id, data, tags, {totals} FROM files ORDER BY id DESC", into=Kept)
+    return [sql.is_postgres(), row.id, row.data.hex(), row.tags, row.mean, float(row.total)]
 
 
 @dataclass
