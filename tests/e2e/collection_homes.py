@@ -1,10 +1,6 @@
 """Serves the collections plugin, on declared collections or on an application's database."""
 
-import contextlib
-import sqlite3
-
-import pytest
-from harness import Home, error, payload
+from harness import error, payload
 from sandboxed import configure
 
 VERBS = ["list", "get", "create", "update", "delete"]
@@ -16,24 +12,9 @@ def declare(home, top="", **collections):
 
 
 def attach(home, script, **config):
-    """Points the plugin at `app.db`, made by `script`."""
-    execute(home.path / "app.db", script)
-    return configure(home, collections={"sql": "app.db", "config": config})
-
-
-def execute(path, script):
-    with contextlib.closing(sqlite3.connect(path, timeout=60)) as database:
-        database.executescript(script)
-
-
-def query(path, statement):
-    with contextlib.closing(sqlite3.connect(path, timeout=60)) as database:
-        return database.execute(statement).fetchall()
-
-
-def dump(path):
-    with contextlib.closing(sqlite3.connect(path, timeout=60)) as database:
-        return list(database.iterdump())
+    """Points the plugin at `home.app`, made by `script`."""
+    home.app.execute(script)
+    return configure(home, collections={"sql": home.app.grant, "config": config})
 
 
 def verbs(server, collection):
@@ -75,10 +56,3 @@ class Rows:
 
     def delete(self, id):
         return payload(self.call("delete", id=id))["deleted"]
-
-
-@pytest.fixture(name="module_home", scope="module")
-def module_home_fixture(tmp_path_factory):
-    """One home for a whole table of cases."""
-    with contextlib.closing(Home(tmp_path_factory.mktemp("home") / "home")) as home:
-        yield home

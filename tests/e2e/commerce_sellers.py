@@ -4,7 +4,7 @@ import itertools
 
 import jsonschema
 import pytest
-from harness import Home, error, payload, receipt
+from harness import error, payload, receipt
 
 API = "/plugins/commerce"
 PREFIX = "yetdapay_"
@@ -136,15 +136,13 @@ def ids(objects):
 def stored_bytes(home):
     """Everything that a home holds, but for compiled code."""
     files = [path for path in home.path.rglob("*") if path.is_file() and home.path / "cache" not in path.parents]
-    return b"".join(path.read_bytes() for path in files)
+    return b"".join(path.read_bytes() for path in files) + home.stored_elsewhere()
 
 
 @pytest.fixture(name="backend", scope="module")
-def backend_fixture(tmp_path_factory):
+def backend_fixture(module_home):
     """Shared by a module's tests, which stay apart by being different sellers."""
-    home = Home(tmp_path_factory.mktemp("backend"))
-    yield Backend(home)
-    home.close()
+    return Backend(module_home)
 
 
 @pytest.fixture(name="seller")

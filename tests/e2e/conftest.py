@@ -3,7 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import Home
+from engine_homes import SqliteHome
 from postgres_server import Postgres
 
 # A test's own `make` must behave as it does in a user's shell.
@@ -11,13 +11,19 @@ for variable in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS"):
     os.environ.pop(variable, None)
 
 
+@pytest.fixture(scope="session")
+def engine():
+    """Makes a home at a path. `engine_homes` has fixtures that take this one's place."""
+    return SqliteHome
+
+
 @pytest.fixture
-def make_home(tmp_path):
+def make_home(tmp_path, engine):
     """Makes homes, and ends the servers that were started in them."""
     homes = []
 
-    def make(**options):
-        homes.append(Home(tmp_path / f"home{len(homes)}", **options))
+    def make(engine=engine, **options):
+        homes.append(engine(tmp_path / f"home{len(homes)}", **options))
         return homes[-1]
 
     yield make
@@ -28,6 +34,13 @@ def make_home(tmp_path):
 @pytest.fixture
 def home(make_home):
     return make_home()
+
+
+@pytest.fixture(scope="module")
+def module_home(tmp_path_factory, engine):
+    """One home for a whole table of cases."""
+    with contextlib.closing(engine(tmp_path_factory.mktemp("home") / "home")) as home:
+        yield home
 
 
 @pytest.fixture(scope="session")

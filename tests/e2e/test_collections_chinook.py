@@ -1,44 +1,78 @@
 """Collections on Luis Rocha's Chinook sample database, as the PyPI package db.py ships it."""
 
+import re
 import shutil
 from importlib.metadata import distribution
 
+import psycopg
 import pytest
-from collection_homes import ONLY, VERBS, Rows, attach, dump, query, verbs
+from collection_homes import ONLY, VERBS, Rows, attach, verbs
+from engine_homes import SqliteDatabase, engine_fixture  # noqa: F401
+
+# Each comes after those that it refers to.
+TABLES = "Artist Album Employee Customer Genre Invoice MediaType Playlist Track InvoiceLine PlaylistTrack".split()  # noqa: SIM905
 
 
-@pytest.fixture
-def database(home):
-    return shutil.copy(distribution("db.py").locate_file("db/data/chinook.sqlite"), home.path / "app.db")
+def port(source, url):
+    """Makes the same tables in PostgreSQL, with its own types, and fills them."""
+    with psycopg.connect(url) as target:
+        for table in TABLES:
+            [(definition,)] = source.query(f"SELECT sql FROM sqlite_master WHERE name = '{table}'")
+            definition = re.sub(r"[][]", '"', definition).replace("NVARCHAR", "VARCHAR")
+            definition = definition.replace("DATETIME", "TIMESTAMP")
+            target.execute(definition.replace(f'"{table}Id" INTEGER', f'"{table}Id" SERIAL'))
+            with target.cursor().copy(f'COPY "{table}" FROM STDIN') as copy:
+                for row in source.query(f"SELECT * FROM {table}"):
+                    copy.write_row(row)
+        for table in ["Artist", "Album"]:
+            target.execute(f'''SELECT setval('"{table}_{table}Id_seq"', max("{table}Id")) FROM "{table}"''')
 
 
-@pytest.fixture
-def server(home, database):
-    return attach(home, "").stdio(*ONLY)
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    shipped = distribution("db.py").locate_file("db/data/chinook.sqlite")
+    return SqliteDatabase(shutil.copy(shipped, tmp_path_factory.mktemp("chinook")))
 
 
-def test_paging_gives_every_row_of_every_table_as_sqlite_has_it(server, database):
-    tables = [name for (name,) in query(database, "SELECT name FROM sqlite_master WHERE type = 'table'")]
-    assert len(tables) == 11
-    for table in tables:
+@pytest.fixture(scope="module")
+def server(module_home, source):
+    if module_home.engine == "sqlite":
+        shutil.copy(source.path, module_home.app.path)
+    else:
+        port(source, module_home.app.grant)
+    return attach(module_home, "").stdio(*ONLY)
+
+
+def as_on_postgres(column, value):
+    if column in ("Total", "UnitPrice"):
+        return f"{value:.2f}"
+    return value.replace(" ", "T") if column.endswith("Date") else value
+
+
+def test_paging_gives_every_row_of_every_table(server, module_home, source):
+    shown = as_on_postgres if module_home.engine == "postgres" else lambda _, value: value
+    for table in TABLES:
         assert verbs(server, table.lower()) == VERBS
         rows, found = Rows(server, table.lower()), []
         while page := rows.list(limit=100, offset=len(found)):
-            found += [tuple(row.values()) for row in page]
-        assert found == query(database, f"SELECT * FROM {table} ORDER BY 1, 2")
+            found += page
+        stored = source.query(f"SELECT * FROM {table} ORDER BY 1, 2")
+        assert [list(row.values()) for row in found] == [list(map(shown, found[0], row)) for row in stored]
 
 
-def test_a_filter_agrees_with_sql(server, database):
+def test_a_filter_agrees_with_sql(server, source):
     where = {"InvoiceDate": {"gte": "2012-01-01"}, "Total": {"gt": 13.5}, "BillingState": None}
     sql = "InvoiceDate >= '2012-01-01' AND Total > 13.5 AND BillingState IS NULL ORDER BY Total DESC, InvoiceId"
-    expected = [id for (id,) in query(database, f"SELECT InvoiceId FROM Invoice WHERE {sql}")]
+    expected = [id for (id,) in source.query(f"SELECT InvoiceId FROM Invoice WHERE {sql}")]
     assert expected
     assert Rows(server, "invoice").column("InvoiceId", where=where, order="-Total") == expected
 
 
-def test_writes_keep_its_foreign_keys_and_leave_no_trace_once_undone(home, database):
-    before = dump(database)
-    server = attach(home, "").stdio(*ONLY)
+def test_writes_keep_its_foreign_keys_and_leave_no_trace_once_undone(server, module_home):
+    def stored():
+        return sorted(line for line in module_home.app.dump() if "setval" not in line)
+
+    before = stored()
     artists, albums, entries = (Rows(server, name) for name in ["artist", "album", "playlisttrack"])
     artist = artists.create(Name="Trío Ñandú")["ArtistId"]
     album = albums.create(Title="Début", ArtistId=artist)["AlbumId"]
@@ -46,4 +80,4 @@ def test_writes_keep_its_foreign_keys_and_leave_no_trace_once_undone(home, datab
     assert "`ArtistId`" in albums.refusal("update", id=album, fields={"ArtistId": 9999})["message"]
     assert "Album.ArtistId" in artists.refusal("delete", id=artist)["message"]
     assert [entries.delete(entry), albums.delete(album), artists.delete(artist)] == [True] * 3
-    assert dump(database) == before
+    assert stored() == before

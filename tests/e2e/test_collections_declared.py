@@ -4,7 +4,8 @@ import datetime
 import uuid
 
 import pytest
-from collection_homes import ONLY, VERBS, Rows, complaints, declare, module_home_fixture, verbs  # noqa: F401
+from collection_homes import ONLY, VERBS, Rows, complaints, declare, verbs
+from engine_homes import engine_fixture  # noqa: F401
 from harness import eventually, receipt, text
 from jsonschema import Draft202012Validator
 from sandboxed import configure
@@ -94,7 +95,7 @@ def test_a_deleted_rows_id_is_not_given_again(things):
 @pytest.mark.parametrize(
     ("field", "value"),
     [
-        *[("text", value) for value in ["", "007", "naïve 🌷\r\n\0end", HOSTILE]],
+        *[("text", value) for value in ["", "007", "naïve 🌷\r\nend", HOSTILE]],
         *[("integer", value) for value in [0, 2**63 - 1, -(2**63)]],
         *[("real", value) for value in [0.1, -1e300, 2]],
         *[("boolean", value) for value in [True, False]],
@@ -111,6 +112,13 @@ def test_a_value_comes_back_as_it_was_given(things, field, value):
     assert row[field] == value
     assert isinstance(row[field], bool) == isinstance(value, bool)
     assert things.list(where={"id": row["id"], field: {"eq": value}}) == [things.get(row["id"])] == [row]
+
+
+def test_a_nul_is_kept_by_sqlite_and_refused_by_name_on_postgres(things, module_home):
+    if module_home.engine == "sqlite":
+        assert things.create(text="a\0b")["text"] == "a\0b"
+    else:
+        assert "`text`" in things.refusal("create", fields={"text": "a\0b"})["message"]
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,15 @@
 """The examples of docs/collections.md."""
 
 import json
-import re
-import tomllib
 
-from collection_homes import ONLY, VERBS, Rows, execute, verbs
+from collection_homes import ONLY, VERBS, Rows, verbs
 from doc_blocks import blocks, run_script
+from engine_homes import engine_fixture  # noqa: F401
 from harness import payload
 
 PAGE = "docs/collections.md"
 FIRST, LISTING = blocks(PAGE, "sh")
-DECLARED, OWNED, EXISTING, FUNCTION = blocks(PAGE, "toml")
+DECLARED, OWNED, EXISTING, _, FUNCTION = blocks(PAGE, "toml")
 
 
 def test_the_first_commands_give_the_row_that_is_shown(home, tmp_path):
@@ -28,11 +27,13 @@ def test_the_owned_collection_fills_its_owner(home):
 
 
 def test_the_existing_database_is_served_as_its_comments_say(home, tmp_path):
-    path = tomllib.loads(EXISTING)["plugins"]["collections"]["sql"]
-    script = """CREATE TABLE orders (id INTEGER PRIMARY KEY, customer_id TEXT, tracking_token TEXT, margin REAL);
-                CREATE TABLE products (id INTEGER PRIMARY KEY); CREATE TABLE other (id INTEGER PRIMARY KEY)"""
-    execute(tmp_path / re.sub("^~/", "", path), script)
-    server = home.configure(EXISTING).stdio(*ONLY, env={"HOME": str(tmp_path)})
+    home.app.execute("""CREATE TABLE orders (id {{id}}, customer_id TEXT, tracking_token TEXT, margin REAL);
+                        CREATE TABLE products (id {{id}}); CREATE TABLE other (id {{id}})""")
+    if home.engine == "sqlite":
+        home.app.path.rename(tmp_path / "shop.db")
+        server = home.configure(EXISTING).stdio(*ONLY, env={"HOME": str(tmp_path)})
+    else:
+        server = home.configure(EXISTING.replace("~/shop.db", home.app.grant)).stdio(*ONLY)
     assert [verbs(server, name) for name in ["orders", "products", "other"]] == [VERBS, ["list", "get"], []]
     assert Rows(server, "orders").create() == {"id": 1, "customer_id": "local", "tracking_token": None}
 

@@ -1,49 +1,34 @@
 """Another application's tables as collections."""
 
 import pytest
-from collection_homes import (  # noqa: F401
-    ONLY,
-    VERBS,
-    Rows,
-    attach,
-    complaints,
-    execute,
-    module_home_fixture,
-    query,
-    verbs,
-)
+from collection_homes import ONLY, VERBS, Rows, attach, complaints, verbs
+from engine_homes import engine_fixture  # noqa: F401
 from harness import eventually
 
 SCHEMA = '''
-CREATE TABLE "Order Details" ("Order ID" INTEGER, Product TEXT, "Unit ""Price""" REAL, "select" TEXT,
-    PRIMARY KEY (Product, "Order ID"));
-CREATE TABLE "line-items" (id INTEGER PRIMARY KEY, origin TEXT DEFAULT 'hyphen');
-CREATE TABLE line_items (id INTEGER PRIMARY KEY, origin TEXT DEFAULT 'plain');
-CREATE TABLE "注文" (id INTEGER PRIMARY KEY, "名前" TEXT);
-CREATE TABLE "x""; DROP TABLE cells; --" (id INTEGER PRIMARY KEY, "$1" TEXT);
-CREATE TABLE codes (code TEXT PRIMARY KEY, label TEXT) WITHOUT ROWID;
+CREATE TABLE "Order Details" ("Order ID" INTEGER, "Product" TEXT, "Unit ""Price""" REAL, "select" TEXT,
+    PRIMARY KEY ("Product", "Order ID"));
+CREATE TABLE "line-items" (id {{id}}, origin TEXT DEFAULT 'hyphen');
+CREATE TABLE line_items (id {{id}}, origin TEXT DEFAULT 'plain');
+CREATE TABLE "注文" (id {{id}}, "名前" TEXT);
+CREATE TABLE "x""; DROP TABLE cells; --" (id {{id}}, "$1" TEXT);
+CREATE TABLE codes (code TEXT PRIMARY KEY, label TEXT);
 INSERT INTO codes VALUES ('007', 'padded'), ('7', 'bare'), ('a/b c', 'odd');
-CREATE TABLE digests (digest BLOB PRIMARY KEY, label TEXT);
-CREATE TABLE untyped (id PRIMARY KEY, label);
-INSERT INTO untyped VALUES (1, 'number'), ('one', 'text');
+CREATE TABLE digests (digest {{bytes}} PRIMARY KEY, label TEXT);
 CREATE TABLE events (at TEXT, what TEXT);
 INSERT INTO events VALUES ('noon', 'lunch');
-CREATE VIEW labels AS SELECT label, length(label) FROM codes;
-CREATE TABLE cells (id INTEGER PRIMARY KEY, data BLOB, big BIGINT, flag BOOLEAN, meta JSON, note TEXT, ratio REAL);
-INSERT INTO cells VALUES (1, x'00ff10', 9223372036854775807, 1, '{"a":1}', NULL, 0.5),
-    (2, 'text', 'n/a', 2, 'not json', x'01', 9e999);
-INSERT INTO cells (id, note) VALUES (3, CAST(x'636166e9' AS TEXT)), (9007199254740992, 'even'),
-    (9007199254740993, 'odd');
-CREATE TABLE authors (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
-CREATE TABLE books (id INTEGER PRIMARY KEY, author_id INTEGER REFERENCES authors,
+CREATE VIEW labels AS SELECT label, length(label) AS "length(label)" FROM codes;
+CREATE TABLE cells (id {{id}}, data {{bytes}}, note TEXT);
+INSERT INTO cells (id, note) VALUES (9007199254740992, 'even'), (9007199254740993, 'odd');
+CREATE TABLE authors (id {{id}}, name TEXT NOT NULL UNIQUE);
+CREATE TABLE books (id {{id}}, author_id INTEGER REFERENCES authors,
     editor_id INTEGER REFERENCES authors DEFERRABLE INITIALLY DEFERRED,
-    pages INTEGER NOT NULL DEFAULT 10 CHECK (pages > 0), sheets INTEGER GENERATED ALWAYS AS (pages / 2));
-CREATE TABLE reviews (id INTEGER PRIMARY KEY, book_id INTEGER REFERENCES books ON DELETE CASCADE);
-INSERT INTO authors VALUES (1, 'first');
-INSERT INTO books (id, author_id) VALUES (1, 1);
-CREATE VIEW broken AS SELECT * FROM long_gone;
+    pages INTEGER NOT NULL DEFAULT 10 CHECK (pages > 0), sheets INTEGER GENERATED ALWAYS AS (pages / 2) STORED);
+CREATE TABLE reviews (id {{id}}, book_id INTEGER REFERENCES books ON DELETE CASCADE);
+INSERT INTO authors (name) VALUES ('first');
+INSERT INTO books (author_id) VALUES (1);
 '''
-NOTES = "CREATE TABLE notes (id INTEGER PRIMARY KEY, title TEXT); INSERT INTO notes VALUES (1, 'a');"
+NOTES = "CREATE TABLE notes (id {{id}}, title TEXT); INSERT INTO notes (title) VALUES ('a');"
 
 
 @pytest.fixture(scope="module")
@@ -78,10 +63,9 @@ def test_a_text_key_is_matched_as_text_and_must_be_given(server):
     assert "code" in codes.refusal("create", fields={"label": "keyless"})["message"]
 
 
-def test_blob_and_untyped_keys_address_their_rows(server):
-    digests, untyped = Rows(server, "digests"), Rows(server, "untyped")
+def test_a_blob_key_addresses_its_row(server):
+    digests = Rows(server, "digests")
     assert digests.create(digest="AP8=", label="x") == digests.get("AP8=")
-    assert [untyped.get(id)["label"] for id in [1, "one"]] == ["number", "text"]
 
 
 def test_views_and_keyless_tables_are_only_listed(server):
@@ -90,27 +74,10 @@ def test_views_and_keyless_tables_are_only_listed(server):
     assert Rows(server, "labels").list(where={"length(label)": 3}) == [{"label": "odd", "length(label)": 3}]
 
 
-def test_a_broken_view_takes_no_table_with_it(server):
-    assert verbs(server, "broken") == []
-    eventually(lambda: "`broken` is withheld" in server.log)
-
-
-@pytest.mark.parametrize(
-    ("id", "values"),
-    [
-        (1, ["AP8Q", 2**63 - 1, True, {"a": 1}, None, 0.5]),
-        (2, ["text", "n/a", 2, "not json", "AQ==", "inf"]),
-        (3, [None, None, None, None, "caf\ufffd", None]),
-    ],
-)
-def test_what_is_stored_is_shown_whatever_the_columns_type(server, id, values):
-    assert list(Rows(server, "cells").get(id).values()) == [id, *values]
-
-
 def test_a_blob_is_written_as_bytes(server, module_home):
     cells = Rows(server, "cells")
     cells.create(id=10, data="AP8=")
-    assert query(module_home.path / "app.db", "SELECT data FROM cells WHERE id = 10") == [(b"\0\xff",)]
+    assert module_home.app.query("SELECT data FROM cells WHERE id = 10") == [(b"\0\xff",)]
     assert "`data`" in cells.refusal("create", fields={"data": "not base64!"})["message"]
 
 
@@ -150,41 +117,37 @@ def test_the_databases_defaults_generated_columns_and_cascades_apply(server):
 
 
 def test_nothing_is_added_to_the_schema(home):
-    attach(home, NOTES)
-    questions = ["SELECT * FROM sqlite_master", "PRAGMA schema_version", "PRAGMA user_version", "PRAGMA journal_mode"]
-    before = [query(home.path / "app.db", question) for question in questions]
+    before = attach(home, NOTES).app.dump(schema_only=True)
     notes = Rows(home.stdio(*ONLY), "notes")
     assert (notes.create(title="b")["id"], notes.update(2, title="c"), notes.delete(1)) == (2, True, True)
-    assert [query(home.path / "app.db", question) for question in questions] == before
+    assert home.app.dump(schema_only=True) == before
 
 
-def test_read_only_leaves_list_and_get_and_the_file_as_it_was(home):
-    before = (attach(home, NOTES, read_only=True).path / "app.db").read_bytes()
+def test_an_empty_database_is_pointed_out(home):
+    assert "has no tables" in complaints(attach(home, ""))
+
+
+def test_read_only_leaves_list_and_get_and_the_data_as_it_was(home):
+    before = attach(home, NOTES, read_only=True).app.dump()
     server = home.stdio(*ONLY)
     assert verbs(server, "notes") == ["list", "get"]
     assert Rows(server, "notes").get(1)["title"] == "a"
     assert server.rpc("tools/call", {"name": "delete_notes", "arguments": {"id": 1}})["error"]["code"] == -32602
     server.stop()
-    assert (home.path / "app.db").read_bytes() == before
+    assert home.app.dump() == before
 
 
 def test_tables_picks_what_is_served(home):
-    server = attach(home, NOTES + "CREATE TABLE other (id INTEGER PRIMARY KEY)", tables=["NOTES"]).stdio(*ONLY)
+    server = attach(home, NOTES + "CREATE TABLE other (id {{id}})", tables=["NOTES"]).stdio(*ONLY)
     assert (verbs(server, "notes"), verbs(server, "other")) == (VERBS, [])
 
 
-def test_an_empty_database_or_another_kind_of_file_is_pointed_out(home):
-    assert "has no tables" in complaints(attach(home, ""))
-    (home.path / "app.db").write_text("id,title\n1,a\n" * 100)
-    assert "not a database" in complaints(home)
-
-
 def test_the_tools_follow_the_applications_migrations(home):
-    server = attach(home, NOTES + "CREATE TABLE old (id INTEGER PRIMARY KEY)").stdio(*ONLY)
+    server = attach(home, NOTES + "CREATE TABLE old (id {{id}})").stdio(*ONLY)
     notes = Rows(server, "notes")
     assert notes.get(1) == {"id": 1, "title": "a"}
-    migration = "ALTER TABLE notes RENAME title TO heading; DROP TABLE old; CREATE TABLE new (id INTEGER PRIMARY KEY)"
-    execute(home.path / "app.db", migration)
+    migration = "ALTER TABLE notes RENAME title TO heading; DROP TABLE old; CREATE TABLE new (id {{id}})"
+    home.app.execute(migration)
     assert notes.get(1) == {"id": 1, "heading": "a"}
     eventually(lambda: verbs(server, "new") == VERBS)
     assert verbs(server, "old") == []

@@ -1,6 +1,7 @@
 """A user's own function beside the collections' tools, on the same database."""
 
-from collection_homes import Rows, execute
+from collection_homes import Rows
+from engine_homes import engine_fixture  # noqa: F401
 from harness import eventually, payload, receipt
 from sandboxed import configure
 
@@ -15,8 +16,8 @@ def test_the_example_reads_posts_and_knows_its_caller(home):
 
 
 def test_sharing_follows_collections_to_an_existing_database(home):
-    execute(home.path / "app.db", "CREATE TABLE posts (id PRIMARY KEY, body); INSERT INTO posts VALUES (1, 'a b')")
-    configure(home.drop("word_count"), collections={"sql": "app.db"}, word_count=BESIDE)
+    home.app.execute("CREATE TABLE posts (id {{id}}, body TEXT); INSERT INTO posts VALUES (1, 'a b')")
+    configure(home.drop("word_count"), collections={"sql": home.app.grant}, word_count=BESIDE)
     assert payload(home.call("count_words", {"id": 1}))["words"] == 2
 
 

@@ -3,7 +3,8 @@
 import uuid
 
 import pytest
-from collection_homes import ONLY, Rows, complaints, declare, dump, verbs
+from collection_homes import ONLY, Rows, complaints, declare, verbs
+from engine_homes import engine_fixture  # noqa: F401
 from harness import eventually, payload
 
 COLUMNS = {"title": "text", "state": {"type": "enum", "values": ["open", "done"]}, "size": "integer", "spare": "text"}
@@ -73,9 +74,9 @@ def test_old_rows_each_get_their_own_new_uuid(filled):
     ids=str,
 )
 def test_a_change_that_would_lose_data_is_refused_whole(filled, changes, named):
-    before = dump(filled.path / "data/collections.db")
+    before = filled.database("collections").dump()
     assert f"nothing was changed, because `{named}`" in complaints(change(filled, harmless="text", **changes))
-    assert dump(filled.path / "data/collections.db") == before
+    assert filled.database("collections").dump() == before
     assert listed(change(filled)) == ROWS
 
 

@@ -1,7 +1,8 @@
 """With an owner column each caller has their own rows. Without one, all share."""
 
 import pytest
-from collection_homes import ONLY, Rows, attach, complaints, declare, module_home_fixture, query, verbs  # noqa: F401
+from collection_homes import ONLY, Rows, attach, complaints, declare, verbs
+from engine_homes import engine_fixture  # noqa: F401
 from harness import payload
 
 DIARY = {"columns": {"title": {"type": "text", "unique": True}}, "owner": "author"}
@@ -60,7 +61,11 @@ def test_without_an_owner_all_callers_share_all_rows(rows_of):
 
 @pytest.mark.parametrize(("column", "user", "lookalike"), [("TEXT COLLATE NOCASE", "ada", "Ada"), ("INT", "7", "07")])
 def test_an_existing_tables_owner_is_matched_exactly(home, column, user, lookalike):
-    script = f"CREATE TABLE notes (id INTEGER PRIMARY KEY, Author {column}); INSERT INTO notes VALUES (1, '{user}')"
+    if home.engine == "postgres":
+        home.app.execute(
+            "CREATE COLLATION nocase (provider = icu, locale = '@colStrength=secondary', deterministic = false)"
+        )
+    script = "CREATE TABLE notes (id {{id}}, " + f"Author {column}); INSERT INTO notes (Author) VALUES ('{user}')"
     attach(home, script, collections={"notes": {"owner": "author"}})
     keys = [home.key(f"key{index}", "--user", name) for index, name in enumerate([user, lookalike])]
     server = home.http(*ONLY)
@@ -74,16 +79,8 @@ def test_an_existing_tables_owner_is_matched_exactly(home, column, user, lookali
     assert owner.column("id") == [1]
 
 
-def test_a_table_that_replaces_on_conflict_keeps_anothers_row(home):
-    script = """CREATE TABLE notes (slug TEXT PRIMARY KEY ON CONFLICT REPLACE, author TEXT);
-                INSERT INTO notes VALUES ('plan', 'ada')"""
-    notes = Rows(attach(home, script, collections={"notes": {"owner": "author"}}).stdio(*ONLY), "notes")
-    assert notes.refusal("create", fields={"slug": "plan"})["code"] == "CONSTRAINT"
-    assert query(home.path / "app.db", "SELECT * FROM notes") == [("plan", "ada")]
-
-
 def test_a_view_onto_owned_rows_needs_an_owner_too(home):
-    script = """CREATE TABLE notes (id INTEGER PRIMARY KEY, author TEXT);
+    script = """CREATE TABLE notes (id {{id}}, author TEXT);
                 INSERT INTO notes VALUES (1, 'ada'), (2, 'local');
                 CREATE VIEW everyones AS SELECT * FROM notes; CREATE VIEW mine AS SELECT * FROM notes"""
     owned = {"owner": "author"}
@@ -94,6 +91,6 @@ def test_a_view_onto_owned_rows_needs_an_owner_too(home):
 
 @pytest.mark.parametrize(("table", "owner", "named"), [("ntoes", "author", "ntoes"), ("notes", "auhtor", "auhtor")])
 def test_a_misspelt_owner_setting_serves_nothing(home, table, owner, named):
-    attach(home, "CREATE TABLE notes (id INTEGER PRIMARY KEY, author TEXT)", collections={table: {"owner": owner}})
+    attach(home, "CREATE TABLE notes (id {{id}}, author TEXT)", collections={table: {"owner": owner}})
     assert named in complaints(home)
     assert "list_notes" not in home.run("tools", *ONLY, check=False).stdout

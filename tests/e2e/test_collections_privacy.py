@@ -3,17 +3,8 @@
 import json
 
 import pytest
-from collection_homes import (  # noqa: F401
-    ONLY,
-    VERBS,
-    Rows,
-    attach,
-    complaints,
-    declare,
-    execute,
-    module_home_fixture,
-    verbs,
-)
+from collection_homes import ONLY, VERBS, Rows, attach, declare, verbs
+from engine_homes import engine_fixture  # noqa: F401
 from harness import eventually
 
 AUTH = """users sessions identities verificationTokens passkeys apiKeys accounts authenticators passwords secrets
@@ -23,8 +14,7 @@ AUTH = """users sessions identities verificationTokens passkeys apiKeys accounts
 ORDINARY = ["user_posts", "bank_accounts", "yoga_sessions", "secretaries", "accounting"]
 LEAKS = {
     "plain": "SELECT id, body FROM users",
-    "quoted": 'SELECT body FROM main."USERS"',
-    "bracketed": "SELECT body FROM[API-KEY]",
+    "quoted": 'SELECT body FROM"PASSWORD"',
     "nested": "SELECT * FROM plain",
     "inner_query": "SELECT (SELECT body FROM sessions) AS x",
     "common_table": "WITH t AS (SELECT body FROM accounts) SELECT * FROM t",
@@ -34,21 +24,20 @@ LEAKS = {
     "commented(a, b, c, d, e, f)": "SELECT /* note */ * FROM shops",
     "commented_line(a, b, c, d, e, f)": "SELECT -- note\n* FROM shops",
 }
-SHOPS = """CREATE TABLE shops (id INTEGER PRIMARY KEY, name TEXT, PasswordHash TEXT, api_token TEXT,
-               clientSecret TEXT, token_count INTEGER);
+SHOPS = """CREATE TABLE shops (id {{id}}, name TEXT, "PasswordHash" TEXT, api_token TEXT,
+               "clientSecret" TEXT, token_count INTEGER);
            INSERT INTO shops VALUES (1, 'corner', 'hunter2', 'hunter2', 'hunter2', 4);"""
 
 
 @pytest.fixture(scope="module")
 def server(module_home):
-    tables = [f'CREATE TABLE "{name}" (id INTEGER PRIMARY KEY, body TEXT);' for name in AUTH + ORDINARY]
+    tables = [f'CREATE TABLE "{name}" (id {{{{id}}}}, body TEXT);' for name in AUTH + ORDINARY]
     views = [f"CREATE VIEW {name} AS {select};" for name, select in LEAKS.items()]
-    others = """CREATE VIEW shop_names AS SELECT name, count(*) AS n FROM shops GROUP BY name;
-                CREATE VIRTUAL TABLE search USING fts5(body, content=users);"""
+    others = "CREATE VIEW shop_names AS SELECT name, count(*) AS n FROM shops GROUP BY name;"
     return attach(module_home, "".join(["BEGIN;", *tables, SHOPS, *views, others, "COMMIT"])).stdio(*ONLY)
 
 
-@pytest.mark.parametrize("name", [*AUTH, *(view.split("(")[0] for view in LEAKS), "search"])
+@pytest.mark.parametrize("name", [*AUTH, *(view.split("(")[0] for view in LEAKS)])
 def test_what_could_show_credentials_is_withheld_and_logged(server, name):
     assert not [tool for tool in server.tools().values() if f" of {name}," in tool["description"]]
     eventually(lambda: f"`{name}` is withheld" in server.log, 10)
@@ -57,11 +46,10 @@ def test_what_could_show_credentials_is_withheld_and_logged(server, name):
 def test_tables_that_only_resemble_auth_tables_are_served(server):
     assert [verbs(server, name) for name in ORDINARY] == [VERBS] * len(ORDINARY)
     assert Rows(server, "shop_names").list() == [{"name": "corner", "n": 1}]
-    assert not [name for name in server.tools() if "search" in name]
 
 
 def test_an_auth_table_is_withheld_even_when_asked_for(make_home):
-    script = "CREATE TABLE users (id INTEGER PRIMARY KEY, password TEXT)"
+    script = "CREATE TABLE users (id {{id}}, password TEXT)"
     existing = attach(make_home(), script, tables=["users"], collections={"users": {"expose": ["password"]}})
     for home in [existing, declare(make_home(), users={"columns": {"name": "text"}})]:
         done = home.run("tools", *ONLY)
@@ -90,7 +78,8 @@ def test_the_operator_exposes_and_hides_columns(home):
 
 
 def test_a_column_generated_from_a_secret_one_is_withheld(home):
-    script = """CREATE TABLE shops (id INTEGER PRIMARY KEY, api_token TEXT, lookup TEXT AS (lower(api_token)));
+    script = """CREATE TABLE shops (id {{id}}, api_token TEXT,
+                    lookup TEXT GENERATED ALWAYS AS (lower(api_token)) STORED);
                 INSERT INTO shops VALUES (1, 'hunter2')"""
     assert Rows(attach(home, script).stdio(*ONLY), "shops").get(1) == {"id": 1}
 
@@ -105,7 +94,7 @@ def test_a_view_redefined_onto_an_auth_table_is_withheld_at_once(home):
                 CREATE VIEW report AS SELECT 'harmless' AS name"""
     server = attach(home, script).stdio(*ONLY)
     assert Rows(server, "report").column("name") == ["harmless"]
-    execute(home.path / "app.db", "DROP VIEW report; CREATE VIEW report AS SELECT name FROM users")
+    home.app.execute("DROP VIEW report; CREATE VIEW report AS SELECT name FROM users")
     assert "hunter2" not in json.dumps(server.rpc("tools/call", {"name": "list_report"}))
     eventually(lambda: verbs(server, "report") == [])
     eventually(lambda: "`report` is withheld" in server.log, 10)

@@ -12,6 +12,7 @@ from commerce_sellers import (  # noqa: F401
     buyer_fixture,
     seller_fixture,
 )
+from engine_homes import engine_fixture  # noqa: F401
 from harness import ROOT
 
 PUBLIC_TOOLS = {"activate_license", "validate_license"}

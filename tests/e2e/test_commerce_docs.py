@@ -7,6 +7,7 @@ import shutil
 import doc_blocks
 import pytest
 from commerce_sellers import ONLY, PREFIX, Caller, backend_fixture, buyer_fixture, ids, seller_fixture  # noqa: F401
+from engine_homes import SqliteHome, engine_fixture  # noqa: F401
 from harness import ROOT, payload
 
 PAGE = "docs/commerce.md"
@@ -26,7 +27,7 @@ def aimed_at(server, text):
 
 
 def test_a_store_goes_from_a_laptop_to_a_server_where_a_webhook_issues_licences(make_home, tmp_path):
-    laptop, remote = make_home(), make_home()
+    laptop, remote = make_home(SqliteHome), make_home()
 
     def run(script, home, **env):
         return doc_blocks.run_script(script, home, tmp_path / "work", env)
@@ -35,9 +36,12 @@ def test_a_store_goes_from_a_laptop_to_a_server_where_a_webhook_issues_licences(
     assert (review["valid"], review["warnings"]) == (True, [])
     (product,) = payload(laptop.call("yetdapay_list_products", {}, *ONLY))["products"]
 
-    (remote.path / "data").mkdir()
-    for file in laptop.path.glob("data/commerce.db*"):
-        shutil.copy(file, remote.path / "data")
+    if remote.engine == "sqlite":
+        (remote.path / "data").mkdir()
+        for file in laptop.path.glob("data/commerce.db*"):
+            shutil.copy(file, remote.path / "data")
+    else:
+        run(example("sh", "db copy"), laptop, CLUSTER_URL=remote.cluster)
     remote.configure(example("toml", "public_url"))
     keys = run(example("sh", "key create") + 'echo "$SELLER_KEY" "$WEBHOOK_KEY"', remote)
     seller_key, webhook_key = keys.split()

@@ -19,6 +19,7 @@ from commerce_sellers import (  # noqa: F401
     seller_fixture,
     stored_bytes,
 )
+from engine_homes import engine_fixture  # noqa: F401
 from harness import eventually
 
 

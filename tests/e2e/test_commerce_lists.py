@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 from commerce_sellers import WRONG_KEY, backend_fixture, ids, seller_fixture  # noqa: F401
+from engine_homes import engine_fixture  # noqa: F401
 
 KINDS = ["stores", "products", "licenses", "donations", "feedback", "security_events"]
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from commerce_sellers import API, backend_fixture, buyer_fixture, seller_fixture  # noqa: F401
+from engine_homes import engine_fixture  # noqa: F401
 from harness import ROOT
 
 FILE = ROOT / "plugins/commerce/openapi.json"
@@ -45,6 +46,8 @@ def test_schemathesis_finds_nothing_and_gets_into_every_operation(backend, selle
             *("run", FILE, "--url", backend.server.origin + API, "--header", f"Authorization: Bearer {seller.token}"),
             *("--seed", "1", "--max-examples", "10", "--no-shrink", "--suppress-health-check", "too_slow"),
             *("--report-ndjson-path", "events.ndjson"),
+            # PostgreSQL cannot store a NUL, so there it is refused.
+            *(["--generation-allow-x00", "false"] if backend.home.engine == "postgres" else []),
         ],
         cwd=tmp_path,
         capture_output=True,

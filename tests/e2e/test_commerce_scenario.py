@@ -2,6 +2,7 @@
 
 import pytest
 from commerce_sellers import ONLY, WRONG_KEY, Backend, Caller, ids, through
+from engine_homes import SqliteHome, engine_fixture  # noqa: F401
 from harness import receipt
 
 
@@ -12,7 +13,7 @@ def test_a_seller_runs_a_store_with_all_twenty_tools(make_home, mode):
     if mode == "local":
         seller = Caller(backend.home.stdio(*ONLY))
     else:
-        seller = through(mode, make_home(), backend.server.origin, webhook.token)
+        seller = through(mode, make_home(SqliteHome), backend.server.origin, webhook.token)
     call = seller.call
 
     def verdict(tool, key, **arguments):

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from delivery_receipts import ONLY, lookup, verify
 from doc_blocks import blocks, run_script
+from engine_homes import engine_fixture  # noqa: F401
 from harness import NODE
 
 PAGE = "docs/receipt-log.md"

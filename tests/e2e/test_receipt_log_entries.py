@@ -3,9 +3,10 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
-from collection_homes import execute
 from delivery_receipts import FILE, ONLY, Party, claim, countersigned, lookup, new_id, publish, structured, verify
+from engine_homes import engine_fixture  # noqa: F401
 from harness import error
 from sandboxed import configure
 
@@ -124,9 +125,10 @@ def test_stats_count_distinct_parties_and_pairs(server):
 
 def test_the_database_itself_refuses_to_change_an_entry(home, server):
     publish(server, countersigned(SELLER, BUYER))
-    for statement in ["DELETE FROM entries", "UPDATE entries SET buyer = ''"]:
-        with pytest.raises(sqlite3.IntegrityError, match="append-only"):
-            execute(home.path / "data/receipt-log.db", statement)
+    emptying = ["TRUNCATE entries"] if home.engine == "postgres" else []
+    for statement in ["DELETE FROM entries", "UPDATE entries SET buyer = ''", *emptying]:
+        with pytest.raises((sqlite3.IntegrityError, psycopg.DatabaseError), match="append-only"):
+            home.database("receipt-log").execute(statement)
 
 
 def test_the_stats_route_needs_a_route_key_until_it_is_public(home, make_home):

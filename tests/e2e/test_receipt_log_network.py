@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 from delivery_receipts import ONLY, Party, countersigned, lookup, publish, verify
+from engine_homes import engine_fixture  # noqa: F401
 from harness import error
 from outside_servers import Authority, make_origin_fixture, origin_fixture  # noqa: F401
 from sandboxed import configure

@@ -1,12 +1,12 @@
 """What makes a delivery receipt countersigned, seller-only or invalid."""
 
-import contextlib
 import json
 import subprocess
 
 import pytest
 from delivery_receipts import CONTEXT, FILE, ONLY, Party, claim, countersigned, multibase, new_id, verify, without
-from harness import NODE, ROOT, Home, error
+from engine_homes import engine_fixture  # noqa: F401
+from harness import NODE, ROOT, error
 
 SELLER, BUYER, STRANGER = Party(), Party(), Party()
 CLAIM = claim(SELLER, BUYER, name='Étude "№ 1" \\ 🌷\n', order={"lines": [1, True, None]})
@@ -16,9 +16,8 @@ VALID = ("countersigned", "")
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with contextlib.closing(Home(tmp_path_factory.mktemp("home") / "home")) as home:
-        yield home.stdio(*ONLY)
+def server(module_home):
+    return module_home.stdio(*ONLY)
 
 
 def alterations(value):
