@@ -4,9 +4,10 @@ GUESTS := $(notdir $(wildcard plugins/examples/* tests/fixtures/*))
 NATIVE_GUESTS := toolyard-sdk $(notdir $(patsubst %/Cargo.toml,%,$(wildcard plugins/*/Cargo.toml))) notes
 DEMO_HOME ?= $(TARGET)/demo-home
 PORT ?= 8080
+FUZZ_SECONDS ?= 60
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 
-.PHONY: run test lint bench build guests wasm-target
+.PHONY: run test lint bench soak fuzz dist release-check build guests wasm-target
 
 run: build guests
 	@mkdir -p $(DEMO_HOME)/plugins
@@ -30,6 +31,7 @@ lint: wasm-target .venv/.installed node_modules/.installed
 	ruff format --check
 	eslint
 	mypy --config-file sdk/python/pyproject.toml
+	mypy --strict release
 	tsc -p sdk/js
 	tsc -p host/toolyard/assets
 
@@ -37,6 +39,18 @@ bench: build guests .venv/.installed node_modules/.installed
 	cargo build --release --locked --examples
 	cargo build --release --locked -p toolyard-bench
 	python tests/bench/run.py $(BENCH)
+
+soak: build guests .venv/.installed
+	python tests/soak/run.py
+
+fuzz:
+	tests/fuzz/run $(FUZZ_SECONDS)
+
+dist: build .venv/.installed
+	python release/dist.py $(TOOLYARD) $(TARGET)/dist
+
+release-check: dist guests
+	python release/check.py $(TARGET)/dist $(TARGET)/wasm32-wasip2/release/echo.wasm
 
 build: wasm-target
 	cargo build --release --locked

@@ -97,9 +97,6 @@ class Home:
         staged = self.path / "staged.toml"
         staged.write_text(toml)
         staged.replace(self.path / "toolyard.toml")
-        # On a loaded machine, a call sent at once could overtake the system's report of the change.
-        if self.servers:
-            time.sleep(0.2)
         return self
 
     def command(self, *args):

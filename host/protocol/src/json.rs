@@ -1,9 +1,12 @@
 //! Bounded reading and copy-free writing of JSON text.
 
+mod outline;
+
 use std::borrow::Cow;
 use std::fmt;
 
 use indexmap::IndexMap;
+pub use outline::Outline;
 use serde::Serialize;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
@@ -128,18 +131,31 @@ impl<'a> ObjectWriter<'a> {
     }
 
     /// Writes a key and returns the buffer, to which the caller must add one value.
+    #[inline]
     pub fn key(&mut self, key: &str) -> &mut Vec<u8> {
         if !std::mem::take(&mut self.empty) {
             self.out.push(b',');
         }
-        write_value(self.out, key);
+        write_text(self.out, key);
         self.out.push(b':');
         self.out
     }
 
     /// Adds a member.
+    #[inline]
     pub fn value(&mut self, key: &str, value: &(impl Serialize + ?Sized)) -> &mut Self {
         write_value(self.key(key), value);
+        self
+    }
+
+    /// Adds a member that is a string or null.
+    #[inline]
+    pub fn text<'t>(&mut self, key: &str, text: impl Into<Option<&'t str>>) -> &mut Self {
+        let out = self.key(key);
+        match text.into() {
+            Some(text) => write_text(out, text),
+            None => out.extend_from_slice(b"null"),
+        }
         self
     }
 
@@ -171,6 +187,17 @@ pub(crate) fn write_on_one_line(out: &mut Vec<u8>, mut json: &[u8]) {
         json = &json[at + 1..];
     }
     out.extend_from_slice(json);
+}
+
+/// Inlined, a constant is checked as it is compiled.
+#[inline(always)]
+fn write_text(out: &mut Vec<u8>, text: &str) {
+    if text.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\')) {
+        return write_value(out, text);
+    }
+    out.push(b'"');
+    out.extend_from_slice(text.as_bytes());
+    out.push(b'"');
 }
 
 /// Appends `value` as JSON.

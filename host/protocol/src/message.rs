@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use crate::json::{ObjectWriter, check_bounds};
+use crate::json::{ObjectWriter, Outline, check_bounds};
 use crate::{ErrorKind, Method, Params, Request, Revision, RpcError};
 
 /// The largest message accepted, on any transport.
@@ -114,15 +114,28 @@ fn decode_text(bytes: &[u8]) -> Result<Incoming, RpcError> {
     let text = str::from_utf8(bytes)
         .map_err(|error| RpcError::new(ErrorKind::Parse, format!("the message is not UTF-8: {error}")))?;
     let text = text.trim_start_matches('\u{feff}').trim_ascii_start();
-    check_bounds(text).map_err(|problem| RpcError::invalid_request(format!("the message {problem}")))?;
+    let outline = Outline::new(text);
+    check_bounds(outline.hollow()).map_err(|problem| RpcError::invalid_request(format!("the message {problem}")))?;
     if !text.starts_with('[') {
-        return Ok(Incoming::One(decode_one(text)));
+        return Ok(Incoming::One(decode_large_call(&outline).unwrap_or_else(|| decode_one(text))));
     }
     let items: Vec<&RawValue> = serde_json::from_str(text).map_err(not_json)?;
     match items.len() {
         1..=MAX_BATCH => Ok(Incoming::Batch(items.iter().map(|item| decode_one(item.get())).collect())),
         length => Err(RpcError::invalid_request(format!("a batch holds 1 to {MAX_BATCH} messages, not {length}"))),
     }
+}
+
+/// Reads a request whose long strings are all among its arguments.
+fn decode_large_call(outline: &Outline) -> Option<Message> {
+    let hollow = Some(outline.hollow()).filter(|_| outline.left_out() > 0)?;
+    let params: crate::json::Members =
+        serde_json::from_str(serde_json::from_str::<Envelope>(hollow).ok()?.params?.get()).ok()?;
+    let arguments = params.get("arguments")?.get();
+    let whole = Some(outline.restore(arguments)).filter(|whole| whole.len() - arguments.len() == outline.left_out())?;
+    let Message::Request(mut request) = decode_one(hollow) else { return None };
+    request.params.whole_arguments = Some(whole.into());
+    Some(Message::Request(request))
 }
 
 fn not_json(error: serde_json::Error) -> RpcError {
@@ -174,16 +187,23 @@ fn parse_id(raw: &RawValue) -> Option<Id> {
 }
 
 /// Writes the response to request `id`, given its result as JSON or its error.
-pub fn respond(id: Option<&Id>, outcome: Result<&[u8], &RpcError>, revision: Revision) -> Vec<u8> {
-    let mut out = Vec::with_capacity(outcome.map_or(0, <[u8]>::len) + 96);
-    let mut response = ObjectWriter::new(&mut out);
-    response.value("jsonrpc", "2.0").optional("id", id);
-    match outcome {
-        Ok(result) => response.key("result").extend_from_slice(result),
+pub fn respond(id: Option<&Id>, outcome: Result<Vec<u8>, &RpcError>, revision: Revision) -> Vec<u8> {
+    let mut head = Vec::with_capacity(64);
+    let mut response = ObjectWriter::new(&mut head);
+    response.text("jsonrpc", "2.0").optional("id", id);
+    match &outcome {
+        Ok(_) => _ = response.key("result"),
         Err(error) => _ = response.value("error", &error.to_json(revision)),
     }
     drop(response);
-    out
+    let Ok(mut result) = outcome else { return head };
+    // In the result's own buffer, since it may be large.
+    result.extend(head.pop());
+    let length = result.len();
+    result.extend_from_slice(&head);
+    result.copy_within(..length, head.len());
+    result[..head.len()].copy_from_slice(&head);
+    result
 }
 
 #[cfg(test)]

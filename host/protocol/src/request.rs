@@ -104,8 +104,10 @@ impl Method {
 pub struct Params {
     /// The tool or prompt.
     pub name: Option<String>,
-    /// Its arguments.
-    pub arguments: Option<Box<RawValue>>,
+    /// Its arguments, or their outline if there are `whole_arguments`.
+    arguments: Option<Box<RawValue>>,
+    #[serde(skip)]
+    pub(crate) whole_arguments: Option<Box<str>>,
     /// The resource.
     pub uri: Option<String>,
     /// Where a list goes on.
@@ -177,6 +179,11 @@ pub enum LogLevel {
 }
 
 impl Params {
+    /// Those of a call to a tool.
+    pub fn for_call(name: &str, arguments: Box<RawValue>) -> Self {
+        Self { name: Some(name.into()), arguments: Some(arguments), ..Self::default() }
+    }
+
     pub(crate) fn parse(raw: Option<&RawValue>) -> Result<Self, RpcError> {
         let Some(text) = raw.map(RawValue::get) else {
             return Ok(Self::default());
@@ -191,6 +198,11 @@ impl Params {
 
     /// The arguments as JSON text. Left out, they are an empty object.
     pub fn arguments(&self) -> &str {
+        self.whole_arguments.as_deref().unwrap_or_else(|| self.outline_of_arguments())
+    }
+
+    /// The same, but that long strings may have been emptied.
+    pub fn outline_of_arguments(&self) -> &str {
         self.arguments.as_deref().map_or("{}", RawValue::get)
     }
 }

@@ -152,7 +152,9 @@ pub fn prompt(text: &str, revision: Revision) -> Result<Vec<u8>, Malformed> {
         if !matches!(role, "user" | "assistant") {
             return Err(Malformed("has a message whose `role` is neither `user` nor `assistant`".into()));
         }
-        messages.push(json!({ "role": role, "content": content::adapt(content, revision)? }));
+        let content = content::stand_in(content, revision)?
+            .map_or_else(|| json!(content), |text| json!({ "type": "text", "text": text }));
+        messages.push(json!({ "role": role, "content": content }));
     }
     Ok(extras.into_result("messages", &messages, revision, None, &[]))
 }

@@ -46,6 +46,7 @@ impl Sandbox {
 
 fn start_engine(limits: &HostLimits) -> wasmtime::Result<Engine> {
     let stack = usize::try_from(limits.stack.as_u64())?;
+    wasmtime::ensure!(stack >= 64 << 10, "`limits.stack` must be 64 KiB or more");
     let mut config = Config::new();
     config.epoch_interruption(true).max_wasm_stack(stack).async_stack_size(stack + HOST_STACK);
     config.generate_address_map(false).native_unwind_info(cfg!(windows));

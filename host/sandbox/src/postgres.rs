@@ -106,7 +106,11 @@ pub fn describe(error: &tokio_postgres::Error) -> String {
 
 /// Whether an error means that the server or the connection is gone, so that trying later may help.
 pub fn is_away(error: &tokio_postgres::Error) -> bool {
-    let is_io = || std::error::Error::source(error).is_some_and(|cause| cause.is::<std::io::Error>());
+    let is_io = || {
+        std::error::Error::source(error)
+            .and_then(|cause| cause.downcast_ref::<std::io::Error>())
+            .is_some_and(|cause| cause.kind() != std::io::ErrorKind::InvalidInput)
+    };
     error.code().map_or_else(
         || error.is_closed() || is_io(),
         |state| ["08", "57P"].iter().any(|class| state.code().starts_with(class)),

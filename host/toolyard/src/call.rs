@@ -19,7 +19,7 @@ pub(crate) use requests::{complete, get_prompt, read_resource};
 pub(crate) use seals::Seals;
 use serde_json::Value;
 use toolyard_protocol::asking::{self, Questions};
-use toolyard_protocol::json::{Members, excerpt, parse_unambiguous};
+use toolyard_protocol::json::{Members, Outline, excerpt, parse_unambiguous};
 use toolyard_protocol::listing::Kind;
 use toolyard_protocol::result::ToolResult;
 use toolyard_protocol::{Params, Revision, RpcError};
@@ -107,11 +107,13 @@ fn validate(tool: &Tool, name: &str, link: &Link, params: &Params, revision: Rev
             RpcError::invalid_params(message).into()
         }
     };
-    let arguments: Value = parse_unambiguous(params.arguments()).map_err(|error| invalid(error.to_string()))?;
+    let needs_strings = tool.schema.reads_strings || !tool.mirrored.is_empty();
+    let text = if needs_strings { params.arguments() } else { params.outline_of_arguments() };
+    let arguments: Value = parse_unambiguous(text).map_err(|error| invalid(error.to_string()))?;
     if let (Some(headers), true) = (&link.headers, revision.is_stateless()) {
         tool.mirrored.iter().try_for_each(|argument| argument.check(&arguments, headers))?;
     }
-    tool.schema.check(&arguments, params.arguments().len()).map_err(invalid)?;
+    tool.schema.check(&arguments, text.len()).map_err(invalid)?;
     Ok(tool.needs_approval && arguments["approved"] == true)
 }
 
@@ -131,8 +133,9 @@ async fn conclude(
 ) -> Result<Vec<u8>, RpcError> {
     let failed =
         |failure: &Failure| (ToolResult::failure(&failure.code, &failure.message, revision), Some(failure.clone()));
+    let outline = Outline::new(outcome.as_ref().map_or("", |done| &done.json));
     let (mut result, failure) = match &outcome {
-        Ok(Done { json, denial }) => match ToolResult::parse(json, revision) {
+        Ok(Done { denial, .. }) => match ToolResult::parse(&outline, revision) {
             Ok(mut result) if result.is_error() => {
                 let failure = Failure::new(Failure::GENERIC, result.first_text().unwrap_or_default());
                 denial

@@ -1,5 +1,7 @@
 //! Times as the host writes them.
 
+use std::cell::RefCell;
+
 use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimePrinter;
 
@@ -9,6 +11,14 @@ pub(crate) fn format(time: Timestamp) -> String {
     PRINTER.timestamp_to_string(&time)
 }
 
+/// Many calls fall in the same millisecond, and it is written once for them.
 pub(crate) fn now() -> String {
-    format(Timestamp::now())
+    thread_local!(static LAST: RefCell<(i64, String)> = const { RefCell::new((i64::MIN, String::new())) });
+    let now = Timestamp::now();
+    LAST.with_borrow_mut(|last| {
+        if last.0 != now.as_millisecond() {
+            *last = (now.as_millisecond(), format(now));
+        }
+        last.1.clone()
+    })
 }

@@ -62,6 +62,19 @@ impl NetworkConfig {
     }
 }
 
+impl Home {
+    pub(crate) fn config_file_text(&self) -> Result<String, Error> {
+        let path = self.config_file();
+        String::from_utf8(disk::unless_missing(std::fs::read(&path)).at(&path)?.unwrap_or_default()).map_err(|error| {
+            Error::Config {
+                file: path.display().to_string(),
+                line: 1 + memchr::memchr_iter(b'\n', &error.as_bytes()[..error.utf8_error().valid_up_to()]).count(),
+                problem: "this is in another encoding, such as UTF-16 or Windows-1252; save it as UTF-8".into(),
+            }
+        })
+    }
+}
+
 impl Config {
     pub fn parse(text: &str, file: &str) -> Result<Self, Error> {
         let (config, written) = parse(text, file)?;
@@ -69,8 +82,7 @@ impl Config {
     }
 
     pub fn read(home: &Home) -> Result<Self, Error> {
-        let path = home.config_file();
-        Self::parse(&disk::read_text(&path).at(&path)?.unwrap_or_default(), &path.display().to_string())
+        Self::parse(&home.config_file_text()?, &home.config_file().display().to_string())
     }
 
     /// What no grant may expose: the home's own files and secrets, and to a writer also the code and

@@ -159,7 +159,7 @@ async fn handle_one(host: &Arc<Shared>, link: &Link, message: Message) -> Option
         None => work.await,
     };
     Some(match outcome {
-        Ok(result) => Reply { json: respond(Some(&request.id), Ok(&result), revision), status: 200 },
+        Ok(result) => Reply { json: respond(Some(&request.id), Ok(result), revision), status: 200 },
         Err(error) => Reply::error(Some(&request.id), &error, revision),
     })
 }

@@ -18,6 +18,8 @@ pub(crate) enum Document {
     SealKey,
     /// Only in a cluster.
     Logins,
+    /// Only in a cluster: the fingerprint of each part that `db copy` has brought.
+    Copied,
 }
 
 /// Held across processes, and across a cluster, until it is dropped.
@@ -25,7 +27,7 @@ pub(crate) type Lock = Box<dyn Any + Send>;
 
 impl Document {
     pub fn name(self) -> &'static str {
-        ["keys", "switches", "recorded", "signing-key", "token-key", "seal-key", "logins"][self as usize]
+        ["keys", "switches", "recorded", "signing-key", "token-key", "seal-key", "logins", "copied"][self as usize]
     }
 
     pub fn file(self, home: &Home) -> PathBuf {

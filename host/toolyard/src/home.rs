@@ -32,9 +32,7 @@ impl Home {
     pub(crate) fn cluster(&self) -> Result<Option<&Arc<Cluster>>, Error> {
         if self.cluster.get().is_none() {
             // A slip elsewhere in the config must not keep a key from being revoked.
-            let may_name_one = disk::read_text(&self.config_file())
-                .at(&self.config_file())?
-                .is_some_and(|text| text.contains("cluster"));
+            let may_name_one = self.config_file_text()?.contains("cluster");
             self.join(&if may_name_one { Config::read(self)? } else { Config::default() })?;
         }
         Ok(self.cluster.get().and_then(Option::as_ref))

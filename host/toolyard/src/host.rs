@@ -1,5 +1,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -25,6 +27,7 @@ use crate::{Caller, Error, Home, HostBuilder, PluginInfo, PluginName, call};
 /// Gathers the keys used at about the same time into one write.
 const LAST_USED_PAUSE: Duration = Duration::from_secs(5);
 
+const RECORD_PAUSE: Duration = Duration::from_secs(2);
 const FIGURES_PAUSE: Duration = Duration::from_secs(2);
 
 /// A running host. Clones share it, and it stops when the last is dropped.
@@ -51,6 +54,8 @@ pub(crate) struct Shared {
     pub listeners: Vec<ReceiptListener>,
     pub seals: Seals,
     pub figures: Figures,
+    /// The last try to journal changes failed, and said so.
+    has_unrecorded: AtomicBool,
     /// How often each plugin has been asked to start afresh.
     pub restarts: Mutex<HashMap<PluginName, u64>>,
     pub stopping: CancellationToken,
@@ -83,6 +88,7 @@ impl Host {
             listeners: builder.listeners.clone(),
             seals: Seals::new(),
             figures: Figures::default(),
+            has_unrecorded: false.into(),
             restarts: Mutex::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -118,7 +124,7 @@ impl Host {
         let invalid = |problem| RpcError::invalid_params(format!("the arguments are not usable JSON: {problem}"));
         toolyard_protocol::json::check_bounds(arguments).map_err(invalid)?;
         let arguments = RawValue::from_string(arguments.into()).map_err(|error| invalid(error.to_string()))?;
-        let params = Params { name: Some(name.into()), arguments: Some(arguments), ..Params::default() };
+        let params = Params::for_call(name, arguments);
         let result = call::call_tool(&self.shared, &Link::direct(caller.clone()), &params, Revision::V2025_11).await?;
         Ok(String::from_utf8(result).expect("JSON is UTF-8"))
     }
@@ -216,16 +222,17 @@ impl Shared {
             self.config_changes.settled().await;
             self.in_home(Self::record_changes).await;
             tokio::select! {
-                _ = catalog.changed() => {}
-                _ = keys.changed() => {}
-            }
+                            _ = catalog.changed() => {}
+                            _ = keys.changed() => {}
+            () = tokio::time::sleep(RECORD_PAUSE), if self.has_unrecorded.load(Relaxed) => {}
+                        }
         }
     }
 
     fn record_changes(&self, home: &Home) {
         let catalog = Some(self.catalog.load_full()).filter(|catalog| catalog.has_been_planned());
-        if let Some(Err(error)) = self.journal.as_ref().map(|writer| journal::record(home, writer, catalog.as_deref()))
-        {
+        let error = self.journal.as_ref().and_then(|writer| journal::record(home, writer, catalog.as_deref()).err());
+        if let (false, Some(error)) = (self.has_unrecorded.swap(error.is_some(), Relaxed), error) {
             tracing::warn!("changes to keys, config and plugins could not be journaled: {error}");
         }
     }

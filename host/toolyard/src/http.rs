@@ -11,6 +11,7 @@ mod refusal;
 mod routes;
 mod server;
 mod sessions;
+mod socket;
 mod tls;
 
 use std::convert::Infallible;

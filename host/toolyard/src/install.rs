@@ -75,6 +75,9 @@ impl Home {
     pub async fn add_plugin(&self, name: &PluginName, wasm: Vec<u8>) -> Result<PluginInfo, Error> {
         let path = self.plugins().join(format!("{name}.wasm"));
         let server = Trial::new(HostBuilder::default().cache(self.cache()))?.examine(name, wasm.clone()).await?;
+        if let Some(problem) = server.problem.as_ref().filter(|problem| problem.contains(" crashed: ")) {
+            return Err(Error::Invalid(format!("{name} cannot be a plugin: {problem}")));
+        }
         let info = describe(&server, path.display().to_string());
         blocking(move || disk::replace(&path, &wasm[..]).at(&path)).await.map(|()| info)
     }
@@ -166,7 +169,7 @@ impl Installer {
             None => read_component(&expand_tilde(Path::new(plugin)))?,
         };
         let origin = Origin::Registry(reference.clone());
-        let name = origin.name().or_else(|_| "plugin".parse())?;
+        let name = Origin::File(plugin.into()).name().or_else(|_| origin.name()).or_else(|_| "plugin".parse())?;
         let info = describe(&trial.examine(&name, wasm.clone()).await?, String::new());
         let supply = Supply::new(&name, origin, &self.options, &trial.config, &trial.network);
         let digest = supply.registry(&reference).await?.push(wasm, &info).await?;
@@ -213,7 +216,7 @@ impl Home {
         ]
         .concat();
         let is_configured = Config::read(self)?.plugins.contains_key(name);
-        if !is_configured && code.is_empty() && (data.is_empty() || !purge) {
+        if !is_configured && code.is_empty() && !self.installed(name).exists() && (data.is_empty() || !purge) {
             return Err(Error::Invalid(format!("there is no plugin named `{name}`")));
         }
         // The code goes first, or for a moment it would be served without its filters.
@@ -236,7 +239,8 @@ impl Home {
     }
 }
 
-pub(crate) fn read_component(path: &Path) -> Result<Vec<u8>, Error> {
+/// Reads a component's file, unless it is past the limit on size.
+pub fn read_component(path: &Path) -> Result<Vec<u8>, Error> {
     match path.metadata().at(path)? {
         file if !file.is_file() => Err(Error::Invalid(format!("{} is not a file", path.display()))),
         file if file.len() > MAX_COMPONENT_BYTES => Err(too_large()),

@@ -18,7 +18,7 @@ mod transfer;
 mod verify;
 mod writer;
 
-pub(crate) use changes::record;
+pub(crate) use changes::{carry_over, record};
 pub use prune::Pruned;
 pub use read::{Entries, Entry, Filter};
 pub use verify::{Report, verify_export, verify_proof};

@@ -56,7 +56,9 @@ pub use error::Error;
 pub use globs::Globs;
 pub use home::Home;
 pub use host::Host;
-pub use install::{Installed, Installer, Request as InstallRequest, Update, UpdateMode, UpdateState, Want};
+pub use install::{
+    Installed, Installer, Request as InstallRequest, Update, UpdateMode, UpdateState, Want, read_component,
+};
 pub use log::{Log, LogFilter, LogRecord};
 pub use name::PluginName;
 pub use native::{NativeTool, ToolCall};

@@ -128,9 +128,9 @@ impl Reader {
     }
 
     fn send_later(&self, work: impl Future<Output = Option<Reply>> + Send + 'static) {
-        let outbox = self.outbox.clone();
+        let (outbox, output) = (self.outbox.clone(), self.output.clone());
         self.tasks.spawn(async move {
-            if let Some(reply) = work.await {
+            if let Some(reply) = output.while_there_is_room(work).await {
                 _ = outbox.send(reply.json).await;
             }
         });

@@ -14,14 +14,17 @@ pub fn explain(error: Error, collection: &Collection, values: &[(&str, Cell)]) -
     let fields = named
         .as_ref()
         .map_or_else(|| detail.replace(&format!("{}.", collection.table), ""), |named| named.fields.clone());
+    let written: Vec<&str> = values.iter().map(|(name, _)| *name).collect();
+    let given =
+        if values.is_empty() { String::new() } else { format!(" (the fields given were {})", written.join(", ")) };
     let message = match error.code() {
+        "SQL_UNIQUE" if collection.is_on_postgres && named.is_none() => {
+            format!("the row breaks the unique index `{detail}`{given}")
+        }
         "SQL_UNIQUE" => format!("`{fields}` must be unique, and another row has that value"),
         "SQL_NOT_NULL" => format!("`{fields}` is required"),
-        "SQL_CHECK" => {
-            let written: Vec<&str> = values.iter().map(|(name, _)| *name).collect();
-            format!("the row breaks the rule `{detail}` (the fields given were {})", written.join(", "))
-        }
-        "SQL_BAD_VALUE" => return Error::invalid(format!("a value does not fit its column: {error}")),
+        "SQL_CHECK" => format!("the row breaks the rule `{detail}`{given}"),
+        "SQL_BAD_VALUE" => return Error::invalid(format!("a value does not fit its column: {error}{given}")),
         "SQL_FOREIGN_KEY" if collection.is_on_postgres => match named {
             Some(Named { parent: Some(parent), .. })
                 if values.iter().any(|(name, _)| fields.split(", ").any(|field| field == *name)) =>
@@ -50,7 +53,7 @@ struct Named {
 
 fn look_up(collection: &Collection, name: &str) -> Result<Option<Named>> {
     sql::first(
-        "SELECT owner::regclass::text, nullif(parent, 0)::regclass::text AS parent,
+        "SELECT (SELECT relname FROM pg_class WHERE oid = owner) AS owner, (SELECT relname FROM pg_class WHERE oid = parent) AS parent,
                 (SELECT string_agg(attname, ', ' ORDER BY array_position(columns, attnum)) FROM pg_attribute WHERE attrelid = owner AND attnum = ANY (columns)) AS fields
          FROM (SELECT conrelid, confrelid, conkey, conname FROM pg_constraint WHERE contype = 'f'
                UNION ALL SELECT indrelid, 0, indkey::int2[], relname FROM pg_index JOIN pg_class ON oid = indexrelid) AS named (owner, parent, columns, name)

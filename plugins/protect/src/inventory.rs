@@ -10,7 +10,7 @@ use crate::selection::{Selection, never_ships_content};
 use crate::workspace::{Folder, hash, join, parent, text};
 
 const MAX_FILES: usize = 100_000;
-const MAX_BYTES: usize = 256 << 20;
+pub const MAX_BYTES: usize = 256 << 20;
 const COMPILED: [&str; 5] = ["ts", "tsx", "mts", "cts", "jsx"];
 const PLAIN: [&str; 3] = ["js", "mjs", "cjs"];
 

@@ -58,7 +58,10 @@ fn mention(text: &str) -> Option<Mention<'_>> {
 
 pub fn trace(build: &Build, stack: &str) -> Result<Traced> {
     if stack.len() > MAX_STACK_BYTES {
-        return Err(Error::invalid(format!("`stack` is larger than the limit of {} MiB", MAX_STACK_BYTES >> 20)));
+        return Err(Error::new(
+            "TOO_LARGE",
+            format!("`stack` is larger than the limit of {} MiB", MAX_STACK_BYTES >> 20),
+        ));
     }
     let (outputs, lines) =
         (build.manifest()?.outputs, stack.lines().map(|text| (text, mention(text))).collect::<Vec<_>>());

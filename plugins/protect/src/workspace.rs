@@ -96,9 +96,27 @@ impl Folder {
 
     pub fn read(&self, file: &str) -> Result<Vec<u8>> {
         use std::io::Read;
+        const SMALL_FILE_BYTES: u64 = 1 << 20;
         // Not `fs::read`, which asks for the size first: each question is a trip to the host.
         let (mut bytes, failed) = (Vec::with_capacity(16 << 10), |error| Error::from(error).context(file));
-        fs::File::open(self.path(file)).map_err(failed)?.take(u64::MAX).read_to_end(&mut bytes).map_err(failed)?;
+        fs::File::open(self.path(file))
+            .map_err(failed)?
+            .take(SMALL_FILE_BYTES)
+            .read_to_end(&mut bytes)
+            .map_err(failed)?;
+        if bytes.len() as u64 == SMALL_FILE_BYTES {
+            let most = crate::inventory::MAX_BYTES;
+            if fs::metadata(self.path(file)).map_err(failed)?.len() > most as u64 {
+                return Err(Error::new(
+                    "TOO_LARGE",
+                    format!(
+                        "{file} is larger than the limit of {} MiB; narrow `files` in its package.json",
+                        most >> 20
+                    ),
+                ));
+            }
+            return fs::read(self.path(file)).map_err(failed);
+        }
         bytes.shrink_to_fit();
         Ok(bytes)
     }

@@ -22,6 +22,7 @@ pub mod changes;
 mod content;
 mod context;
 mod error;
+mod escape;
 mod exports;
 mod host;
 pub mod http;

@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 
 use crate::{Content, Result};
 
+const BEFORE_TEXT: &str = r#"{"content":[{"type":"text","text":"#;
+
 /// A tool's whole MCP result.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolOutput(pub(crate) String);
@@ -16,13 +18,19 @@ impl ToolOutput {
 
     /// A string as text, and anything else as JSON text. An object is `structuredContent` too.
     pub fn of(value: &(impl Serialize + ?Sized)) -> Result<Self> {
-        const BEFORE: &str = r#"{"content":[{"type":"text","text":"#;
         let json = serde_json::to_string(value)?;
-        Ok(Self(match json.as_bytes().first() {
-            Some(b'"') => [BEFORE, &json, "}]}"].concat(),
-            Some(b'{') => [BEFORE, &serde_json::to_string(&json)?, r#"}],"structuredContent":"#, &json, "}"].concat(),
-            _ => [BEFORE, &serde_json::to_string(&json)?, "}]}"].concat(),
-        }))
+        Ok(match json.as_bytes().first() {
+            Some(b'"') => Self([BEFORE_TEXT, &json, "}]}"].concat()),
+            Some(b'{') => Self::text(&json, &[r#"}],"structuredContent":"#, &json, "}"]),
+            _ => Self::text(&json, &["}]}"]),
+        })
+    }
+
+    fn text(text: &str, after: &[&str]) -> Self {
+        let mut out = String::from(BEFORE_TEXT);
+        crate::escape::write_string(&mut out, text);
+        out.extend(after.iter().copied());
+        Self(out)
     }
 
     /// An MCP `CallToolResult`, as JSON text.
@@ -48,8 +56,15 @@ impl<T: Serialize + JsonSchema> Output for T {
     }
 
     fn into_tool_output(self) -> Result<ToolOutput> {
-        // A model takes `null` from a tool that returns nothing for a failure.
-        if T::schema_id() == <()>::schema_id() { ToolOutput::of("done") } else { ToolOutput::of(&self) }
+        match T::schema_id() {
+            // A model takes `null` from a tool that returns nothing for a failure.
+            id if id == <()>::schema_id() => ToolOutput::of("done"),
+            id if id == String::schema_id() => match serde_json::to_value(self)? {
+                Value::String(text) => Ok(ToolOutput::text(&text, &["}]}"])),
+                other => ToolOutput::of(&other),
+            },
+            _ => ToolOutput::of(&self),
+        }
     }
 }
 

@@ -45,7 +45,7 @@ impl Args {
 }
 
 fn read_file(path: &Path) -> Result<Plugin> {
-    let wasm = std::fs::read(path).with_context(|| path.display().to_string())?;
+    let wasm = toolyard::read_component(path)?;
     let name = path.file_stem().and_then(|stem| stem.to_str()).filter(|stem| stem.parse::<PluginName>().is_ok());
     Ok(Plugin::new(name.unwrap_or("plugin"), wasm)?)
 }

@@ -133,7 +133,19 @@ impl Command {
 
 impl Verify {
     fn run(self, journal: &Journal) -> Result<Report> {
-        let read = |path: &Path| std::fs::read_to_string(path).with_context(|| path.display().to_string());
+        const LIMIT: u64 = 64 << 20;
+        let read = |path: &Path| {
+            let text = std::fs::File::open(path)
+                .and_then(|file| std::io::read_to_string(std::io::Read::take(file, LIMIT + 1)))
+                .with_context(|| path.display().to_string())?;
+            anyhow::ensure!(
+                text.len() as u64 <= LIMIT,
+                "{} is larger than the limit of {} MiB",
+                path.display(),
+                LIMIT >> 20
+            );
+            Ok(text)
+        };
         let key = self.public_key.as_deref();
         Ok(match (self.export, self.proof) {
             (Some(path), _) => journal::verify_export(&path, key)?,

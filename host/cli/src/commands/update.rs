@@ -30,8 +30,11 @@ impl Args {
             (_, true) => UpdateMode::Accept,
             _ => UpdateMode::Apply,
         };
+        let installed: Vec<String> = installer.installed()?.iter().map(ToString::to_string).collect();
+        // An unknown name goes first, so that it stops the command before anything has changed.
+        self.names.sort_by_key(|name| installed.contains(name));
         if self.names.is_empty() {
-            self.names = installer.installed()?.iter().map(ToString::to_string).collect();
+            self.names = installed;
         }
         let mut updates = Vec::new();
         for name in &self.names {

@@ -2,7 +2,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
 use super::Malformed;
 use crate::Revision;
@@ -30,8 +30,8 @@ pub(super) fn is_resource_contents(contents: &Value) -> bool {
     contents["uri"].is_string() && (contents["text"].is_string() || contents["blob"].is_string())
 }
 
-/// Checks a content block, and turns one that `revision` lacks into text.
-pub(super) fn adapt(raw: &RawValue, revision: Revision) -> Result<Cow<'_, RawValue>, Malformed> {
+/// Checks a content block, and gives the text to send in place of one that `revision` lacks.
+pub(super) fn stand_in(raw: &RawValue, revision: Revision) -> Result<Option<String>, Malformed> {
     let block: Block = serde_json::from_str(raw.get())?;
     let is_complete = match &*block.kind {
         "text" => is_string(block.text),
@@ -46,29 +46,29 @@ pub(super) fn adapt(raw: &RawValue, revision: Revision) -> Result<Cow<'_, RawVal
             crate::json::excerpt(&block.kind, 32)
         )));
     }
-    let stand_in = match &*block.kind {
+    let text = match &*block.kind {
         "audio" if revision < Revision::V2025_03 => {
             format!("[{} audio, which this client cannot receive]", block.mime_type.unwrap_or_default())
         }
         "resource_link" if revision < Revision::V2025_06 => {
             format!("{}: {}", block.name.unwrap_or_default(), block.uri.unwrap_or_default())
         }
-        _ => return Ok(Cow::Borrowed(raw)),
+        _ => return Ok(None),
     };
-    Ok(text_block(&stand_in))
+    Ok(Some(text))
 }
 
-pub(super) fn text_block(text: &str) -> Cow<'static, RawValue> {
+pub(super) fn text_block(text: &str) -> Cow<'static, str> {
     #[derive(Serialize)]
     #[serde(tag = "type", rename = "text")]
     struct Text<'a> {
         text: &'a str,
     }
-    Cow::Owned(to_raw_value(&Text { text }).expect("a string is valid JSON"))
+    Cow::Owned(serde_json::to_string(&Text { text }).expect("a string is valid JSON"))
 }
 
 /// The text of a text block.
-pub(super) fn text_of(raw: &RawValue) -> Option<String> {
-    let block: Block = serde_json::from_str(raw.get()).ok()?;
+pub(super) fn text_of(block: &str) -> Option<String> {
+    let block: Block = serde_json::from_str(block).ok()?;
     serde_json::from_str(block.text.filter(|_| block.kind == "text")?.get()).ok()
 }

@@ -1,17 +1,17 @@
 use std::borrow::Cow;
 
 use serde_json::json;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
-use super::content::{adapt, text_block, text_of};
+use super::content::{stand_in, text_block, text_of};
 use super::{Extras, HostMeta, Malformed};
 use crate::Revision;
-use crate::json::{Members, ObjectWriter};
+use crate::json::{Members, ObjectWriter, Outline};
 
 /// The result of `tools/call`, as one revision can carry it.
 pub struct ToolResult<'a> {
-    content: Vec<Cow<'a, RawValue>>,
-    structured: Option<Cow<'a, RawValue>>,
+    content: Vec<Cow<'a, str>>,
+    structured: Option<Cow<'a, str>>,
     is_error: Option<bool>,
     extras: Extras<'a>,
     revision: Revision,
@@ -19,20 +19,37 @@ pub struct ToolResult<'a> {
 
 impl<'a> ToolResult<'a> {
     /// Reads a plugin's result.
-    pub fn parse(text: &'a str, revision: Revision) -> Result<Self, Malformed> {
+    pub fn parse(outline: &'a Outline, revision: Revision) -> Result<Self, Malformed> {
+        let mut restored = 0;
+        let restore = |value: &'a str| {
+            let whole = outline.restore(value);
+            restored += whole.len() - value.len();
+            whole
+        };
+        match Self::read(outline.hollow(), restore, revision) {
+            Ok(result) if restored == outline.left_out() => Ok(result),
+            // A long string is somewhere that is not simply passed on.
+            _ => Self::read(outline.text(), |value| value, revision),
+        }
+    }
+
+    fn read(text: &'a str, mut restore: impl FnMut(&'a str) -> &'a str, revision: Revision) -> Result<Self, Malformed> {
         let mut extras = Extras::parse(text)?;
-        let structured = extras.take("structuredContent");
+        let structured = extras.take("structuredContent").map(|raw| restore(raw.get()));
         let blocks = match structured {
             Some(_) if !extras.members.contains_key("content") => Vec::new(),
             _ => extras.take_array("content")?,
         };
-        let mut content = blocks.into_iter().map(|block| adapt(block, revision)).collect::<Result<Vec<_>, _>>()?;
+        let adapt = |block: &'a RawValue| {
+            Ok(stand_in(block, revision)?.map_or_else(|| restore(block.get()).into(), |text| text_block(&text)))
+        };
+        let mut content = blocks.into_iter().map(adapt).collect::<Result<Vec<_>, Malformed>>()?;
         // Some clients read only `content`, so it must be complete alone.
         if let (Some(structured), true) = (structured, content.is_empty()) {
-            content.push(text_block(structured.get()));
+            content.push(text_block(structured));
         }
         let is_carried =
-            |raw: &&RawValue| revision.is_stateless() || revision >= Revision::V2025_06 && raw.get().starts_with('{');
+            |json: &&str| revision.is_stateless() || revision >= Revision::V2025_06 && json.starts_with('{');
         let is_error = extras.take("isError").map(|flag| serde_json::from_str(flag.get())).transpose()?;
         Ok(Self { content, structured: structured.filter(is_carried).map(Cow::Borrowed), is_error, extras, revision })
     }
@@ -69,15 +86,15 @@ impl<'a> ToolResult<'a> {
         let with_member = |object: &str| {
             let mut members: Members = serde_json::from_str(object).ok()?;
             members.insert(key.into(), value);
-            to_raw_value(&members).ok()
+            serde_json::to_string(&members).ok()
         };
-        if let Some(structured) = self.structured.as_ref().and_then(|structured| with_member(structured.get())) {
+        if let Some(structured) = self.structured.as_ref().and_then(|structured| with_member(structured)) {
             self.structured = Some(Cow::Owned(structured));
         }
         if let Some(first) = self.content.first_mut()
             && let Some(payload) = text_of(first).and_then(|text| with_member(&text))
         {
-            *first = text_block(payload.get());
+            *first = text_block(&payload);
         }
     }
 
@@ -88,11 +105,11 @@ impl<'a> ToolResult<'a> {
             if index > 0 {
                 out.push(b',');
             }
-            crate::json::write_on_one_line(out, block.get().as_bytes());
+            crate::json::write_on_one_line(out, block.as_bytes());
         }
         out.push(b']');
         if let Some(structured) = &self.structured {
-            result.raw("structuredContent", structured.get());
+            result.raw("structuredContent", structured.as_bytes());
         }
         result.optional("isError", self.is_error);
     }
@@ -106,8 +123,8 @@ impl<'a> ToolResult<'a> {
 
     /// The whole result.
     pub fn encode(&self, meta: &HostMeta) -> Vec<u8> {
-        let size: usize = self.content.iter().chain(&self.structured).map(|part| part.get().len()).sum();
-        let mut out = Vec::with_capacity(size + 640);
+        let size: usize = self.content.iter().chain(&self.structured).map(|part| part.len()).sum();
+        let mut out = Vec::with_capacity(size + 720);
         let mut result = ObjectWriter::new(&mut out);
         self.write_payload(&mut result);
         self.extras.finish(result, self.revision, None, meta);

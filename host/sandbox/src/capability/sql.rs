@@ -31,7 +31,7 @@ impl Database {
 
     /// A PostgreSQL database, as the role that `address` names.
     pub fn postgres(address: Address, network: Arc<Network>, limits: &Limits) -> Self {
-        Self(Engine::Postgres(postgres::Pool::new(address, network, limits.connections.get().into())))
+        Self(Engine::Postgres(postgres::Pool::new(address, network, limits)))
     }
 }
 

@@ -144,7 +144,15 @@ impl Check<'_> {
                 }));
         let trusted = [home.path().to_owned(), home.config_file(), home.plugins(), home.cache()]
             .into_iter()
-            .chain(inside(home.plugins()));
+            .chain(inside(home.plugins()))
+            .chain([home.path().join("trusted")])
+            .chain(
+                crate::config::Config::read(home)
+                    .unwrap_or_default()
+                    .sources
+                    .into_values()
+                    .filter_map(|source| Some(home.resolve(&source.public_key?))),
+            );
         for (path, loose, verb, mode) in private
             .map(|path| (path, 0o077, "read", "go-rwx"))
             .chain(trusted.map(|path| (path, 0o022, "change", "go-w")))
@@ -175,6 +183,16 @@ impl Check<'_> {
             };
             self.found(Severity::Error, "keys", error.to_string(), fix)
         });
+        let has_left_behind = self.home.with_cluster(None).keys().is_ok_and(|keys| !keys.is_empty())
+            || catalog.plugins().any(|server| self.home.database(server.name()).exists());
+        if self.home.is_in_cluster() && has_left_behind && matches!(self.home.read(Document::Copied), Ok(None)) {
+            self.found(
+                Warning,
+                "not_copied",
+                "this home has keys or data of its own, which the cluster does not use",
+                "run `toolyard db copy`, or move keys.json and data/*.db away",
+            );
+        }
         let now = Timestamp::now();
         for key in keys.unwrap_or_default() {
             let (name, revoke) =

@@ -118,20 +118,20 @@ impl<'a> Record<'a> {
     pub fn receipt(&self, ok: Option<bool>) -> Vec<u8> {
         let (mut out, target) = (Vec::with_capacity(320), self.target.as_deref());
         ObjectWriter::new(&mut out)
-            .value("tool", self.name)
-            .value("request_id", &self.id)
-            .value("action", &target.map(|_| if self.writes { "write" } else { "read" }))
-            .value("at", &self.at)
+            .text("tool", self.name)
+            .text("request_id", &*self.id)
+            .text("action", target.map(|_| if self.writes { "write" } else { "read" }))
+            .text("at", &*self.at)
             .value("ok", &ok)
-            .value("server", &target.map(|runtime| &runtime.plan.name))
-            .value("digest", &target.and_then(Runtime::digest))
-            .value("caller", &self.caller.id());
+            .text("server", target.map(|runtime| &*runtime.plan.name))
+            .text("digest", target.and_then(Runtime::digest))
+            .text("caller", self.caller.id());
         out
     }
 
     fn write_common(&self, entry: &mut ObjectWriter, receipt: &[u8]) {
         entry.key("receipt").extend_from_slice(receipt);
-        self.caller.label.iter().for_each(|(key, value)| _ = entry.value(key, value));
+        self.caller.label.iter().for_each(|(key, value)| _ = entry.text(key, &**value));
         entry.optional("approval", self.approval);
     }
 
@@ -200,7 +200,7 @@ impl<'a> Record<'a> {
 
         let is_behind = journal.append(self.kind, |entry| {
             self.write_common(entry, receipt);
-            entry.value("outcome", outcome).value("duration_us", &micros);
+            entry.text("outcome", outcome).value("duration_us", &micros);
             error.iter().for_each(|(code, message)| _ = entry.value("code", code).value("error", message));
             self.detail.iter().for_each(|(key, value)| _ = entry.value(key, value));
         });

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use toolyard_sandbox::{Database, DirGrant, Grants, Secret, SecretValue, Settings};
 
 use super::plan::{Plan, Storage};
-use crate::disk;
+
 use crate::home::{real_path, resolve};
 
 const WORKSPACE: &str = "/workspace";
@@ -28,8 +28,18 @@ fn check_exposure(path: &Path, guarded: &[PathBuf]) -> Result<PathBuf, String> {
     }
 }
 
+/// Elsewhere than on Windows, `C:\notes` would quietly be a name inside the home.
+fn check_spelling(path: &Path) -> Result<(), String> {
+    let has_drive = |part: &std::ffi::OsStr| matches!(part.as_encoded_bytes(), [letter, b':'] | [letter, b':', b'\\', ..] if letter.is_ascii_alphabetic());
+    match cfg!(not(windows)) && path.iter().any(has_drive) && !path.exists() {
+        true => Err(format!("{} is a Windows path, and this is not Windows", path.display())),
+        false => Ok(()),
+    }
+}
+
 /// Where `folder` really is, if it may be granted.
 pub(crate) fn check_folder(folder: &Path, guarded: &[PathBuf]) -> Result<PathBuf, String> {
+    check_spelling(folder)?;
     match folder.metadata() {
         Ok(metadata) if metadata.is_dir() => {
             check_exposure(folder, guarded).map_err(|problem| format!("the folder {problem}; choose a narrower one"))
@@ -41,6 +51,7 @@ pub(crate) fn check_folder(folder: &Path, guarded: &[PathBuf]) -> Result<PathBuf
 
 /// Where the SQLite file really is, if it may be granted.
 pub(crate) fn check_database(file: &Path, guarded: &[PathBuf]) -> Result<PathBuf, String> {
+    check_spelling(file)?;
     check_exposure(file, guarded)
         .map_err(|problem| format!("the database {problem}; keep it elsewhere, or share another plugin's with `share`"))
 }
@@ -92,12 +103,7 @@ pub(super) fn open(plan: &Plan) -> Result<Settings, String> {
         });
     }
     let sql = match plan.database.clone()? {
-        Some(Storage::File(path, is_own)) => {
-            if let Some(folder) = path.parent().filter(|_| is_own) {
-                disk::create_folder(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
-            }
-            Some(Database::sqlite(path, is_own))
-        }
+        Some(Storage::File(path, is_own)) => Some(Database::sqlite(path, is_own)),
         Some(Storage::Postgres(address)) => {
             Some(Database::postgres(*address, plan.network.clone(), &plan.config.limits))
         }

@@ -16,6 +16,7 @@ use toolyard_sandbox::{Call, Change, Code, Export, Failure, HostLimits, Outcome,
 use super::{Item, Plan, Source, grants};
 use crate::builder::Contents;
 use crate::cluster::News;
+use crate::error::AtPath;
 use crate::host::blocking;
 use crate::{Caller, Error, NativeTool, PluginName, ToolCall};
 
@@ -130,7 +131,10 @@ impl From<String> for Problem {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        Self { text: error.to_string(), may_pass: matches!(error, Error::Cluster(_) | Error::Unreachable(..)) }
+        Self {
+            text: error.to_string(),
+            may_pass: matches!(error, Error::Cluster(_) | Error::Unreachable(..) | Error::File { .. }),
+        }
     }
 }
 
@@ -212,12 +216,14 @@ impl Server {
                 Vec::new(),
                 skipped.iter().map(|note| format!("in {}, {note}", runtime.plan.name)).collect::<Vec<_>>(),
             );
+            let mut count = 0;
             for (kinds, list) in &lists {
                 for (kind, definition) in kinds
                     .iter()
                     .flat_map(|kind| list[kind.member()].as_array().into_iter().flatten().map(|item| (*kind, item)))
                 {
-                    if items.len() + warnings.len() > MAX_ITEMS {
+                    count += 1;
+                    if count > MAX_ITEMS {
                         return Err(format!("it lists more than {MAX_ITEMS} tools, prompts and resources"));
                     }
                     items.extend(Item::new(kind, definition, &runtime, &mut warnings).map(Arc::new));
@@ -313,9 +319,12 @@ impl Loader {
             None => self.compile(&plan.source).await?,
         };
         let prepare = spawn_blocking(move || {
+            if let (Ok(Some(super::Storage::File(_, true))), Some(home)) = (&plan.database, &plan.home) {
+                crate::disk::create_folder(&home.data()).at(&home.data())?;
+            }
             let mut settings = grants::open(&plan)?;
             settings.on_change = on_change;
-            Ok::<_, String>(Plugin::new(code, settings))
+            Ok::<_, Problem>(Plugin::new(code, settings))
         });
         let plugin = prepare.await.map_err(|error| error.to_string())??;
 

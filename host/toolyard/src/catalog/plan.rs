@@ -179,6 +179,9 @@ impl Planner<'_> {
                         "`{stem}` is a bundled plugin's name; rename the file, or set `source` under `[plugins.{stem}]` to give it that plugin's grants and data"
                     )
                 }
+                Ok(name) if self.source_text(&name).is_some() => format!(
+                    "`[plugins.{name}]` has a `source`, which is served in its place; delete the file, or that key"
+                ),
                 Ok(name) if files.keys().any(|other: &PluginName| other.eq_ignore_ascii_case(&name)) => {
                     "another file has the same name, but for letter case".into()
                 }
@@ -215,7 +218,11 @@ impl Planner<'_> {
                 bundled,
             ),
             (_, Err(error)) => unknown(text, &format!("`source` is not usable: {error}")),
-            (_, Ok(Origin::File(path))) if pin.is_none() => Source::at(path),
+            (_, Ok(Origin::Registry(named))) if named.digest().zip(pin.as_deref()).is_some_and(|(named, pin)| named != pin) => {
+ let (named, pin) = (named.digest().unwrap_or_default(), pin.unwrap_or_default());
+ unknown(text, &format!("`source` names {named}, and `digest` names {pin}; remove one of them"))
+ }
+ (_, Ok(Origin::File(path))) if pin.is_none() => Source::at(path),
             (_, Ok(origin)) => Source::Installed(Arc::new(Supply::new(name, origin, self.options, self.config, self.network)), pin),
         })
     }

@@ -9,6 +9,33 @@ use super::effort::{Effort, subschemas};
 pub(crate) struct Schema {
     validator: Validator,
     effort: Effort,
+    /// Whether what a string holds can matter, and not only that it is one.
+    pub reads_strings: bool,
+}
+
+/// `format` and `content*` are asserted in the older dialects.
+const STRING_KEYWORDS: [&str; 9] = [
+    "minLength",
+    "maxLength",
+    "pattern",
+    "format",
+    "contentEncoding",
+    "contentMediaType",
+    "enum",
+    "const",
+    "uniqueItems",
+];
+
+/// Anywhere at all, since a `$ref` can make a schema of anything. One beside a type that no long string has is no matter.
+fn reads_strings(value: &Value) -> bool {
+    match value {
+        Value::Object(members) => {
+            let is_scalar = matches!(value["type"].as_str(), Some("integer" | "number" | "boolean"));
+            members.iter().any(|(key, member)| !is_scalar && STRING_KEYWORDS.contains(&&**key) || reads_strings(member))
+        }
+        Value::Array(items) => items.iter().any(reads_strings),
+        _ => false,
+    }
 }
 
 impl Schema {
@@ -23,7 +50,7 @@ impl Schema {
             };
             format!("is invalid at `{}`: {}{hint}", error.instance_path(), excerpt(&error.to_string(), 200))
         })?;
-        Ok(Self { validator, effort })
+        Ok(Self { validator, effort, reads_strings: reads_strings(schema) })
     }
 
     /// Says which field is wrong and why, without quoting its value. `size` is that of the text.

@@ -166,7 +166,7 @@ impl Supervisor {
             || config.cluster != self.config.cluster
         {
             tracing::warn!(
-                "`[limits]`, `[cluster]`, `http.request_time` and `http.tls` take effect when the host next starts"
+                "`[limits]`, `[cluster]`, `http.request_time` and `http.tls` take effect when the host next starts; restart it"
             );
         }
         (self.config, self.network) = (config, network);

@@ -73,13 +73,10 @@ impl Trial {
 
     /// Loads a component with no grants and no config, and refuses one that could be no plugin whatever it had.
     pub async fn examine(&self, name: &PluginName, wasm: Vec<u8>) -> Result<Server, Error> {
-        let options = HostBuilder::default().plugin(Plugin::new(name, wasm)?);
+        let options = HostBuilder::default().plugin(Plugin::new(name, wasm)?.settings(r#"limits.log = "0B""#)?);
         let server = self.load(self.plans_for(&options, &Config::default()).remove(0)).await;
-        // One that fails by its own choice may only lack a grant or its config.
-        let is_broken = |problem: &&String| {
-            server.runtime.is_none() || problem.contains(" crashed: ") || problem.starts_with("it hung")
-        };
-        match server.problem.as_ref().filter(is_broken) {
+        // One that fails, or even crashes, may only lack a grant or its config.
+        match server.problem.as_ref().filter(|problem| server.runtime.is_none() || problem.starts_with("it hung")) {
             Some(problem) => Err(Error::Invalid(format!("{name} cannot be a plugin: {problem}"))),
             None => Ok(server),
         }

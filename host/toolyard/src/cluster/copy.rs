@@ -20,7 +20,7 @@ pub struct Copied {
 
 impl HostBuilder {
     /// Copies what the home stores into its cluster, and checks the counts. The home's own files stay
-    /// as they are. What an earlier run copied is counted and left alone.
+    /// as they are. What an earlier run copied is left alone, and must not have changed since.
     pub async fn copy_to_cluster(self, mut report: impl FnMut(Copied)) -> Result<(), Error> {
         let to = self.required_home()?.clone();
         let from = to.with_cluster(None);
@@ -40,13 +40,19 @@ impl HostBuilder {
                 };
                 // Its own `init` makes the tables, as PostgreSQL needs them.
                 trial.load(plan).await.problem.map_or(Ok(()), |problem| Err(Error::Invalid(problem)))?;
-                blocking(move || tables::copy(&file, &address, &network).map_err(Error::Invalid)).await
+                let (to, part) = (to.clone(), format!("the data of {name}"));
+                blocking(move || {
+                    let source = tables::Source::open(&file).map_err(Error::Invalid)?;
+                    once(&to, &part, &source.fingerprint, || source.copy(&address, &network).map_err(Error::Invalid))
+                        .map(|()| source.counts)
+                })
+                .await
             };
             match copy.await {
                 Ok(tables) => tables
                     .into_iter()
                     .for_each(|(table, count)| report(Copied { what: format!("{name}: {table}"), count })),
-                Err(error) => problems.push(format!("the data of {name} was not copied: {error}")),
+                Err(error) => problems.push(format!("{name} was not copied: {error}")),
             }
         }
         if problems.is_empty() { Ok(()) } else { Err(Error::Invalid(problems.join("; "))) }
@@ -59,26 +65,48 @@ fn copy_home(from: &Home, to: &Home) -> Result<[Copied; 2], Error> {
             "a host is running on this home, and what it stores from now on would be left behind; stop it first".into(),
         ));
     }
-    let entries = from.journal().move_into(&to.journal())?;
-    for document in [Document::Switches, Document::TokenKey] {
-        from.read(document)?.map(|text| to.read_or_make(document, || Ok(text))).transpose()?;
-    }
+    let (mut keys, switches) = (from.keys()?, from.read(Document::Switches)?);
+    keys.iter_mut().for_each(|key| key.last_used = None);
+    let (fingerprint, mut entries) =
+        (toolyard_sandbox::digest(serde_json::json!([keys, switches]).to_string().as_bytes()), None);
+    once(to, "the keys or the switches", &fingerprint, || {
+        // First, since it is refused if the cluster is another home's.
+        entries = Some(from.journal().move_into(&to.journal())?);
+        for document in [Document::Switches, Document::TokenKey] {
+            from.read(document)?.map(|text| to.read_or_make(document, || Ok(text))).transpose()?;
+        }
+        crate::journal::carry_over(from, to)?;
+        copy_keys(from, to)
+    })?;
+    let entries = entries.map_or_else(|| from.journal().move_into(&to.journal()), Ok)?;
     Ok([
-        Copied { what: "keys".into(), count: copy_keys(from, to)? },
+        Copied { what: "keys".into(), count: keys.len() as u64 },
         Copied { what: "journal entries".into(), count: entries },
     ])
 }
 
-/// Each key is copied once only, or a second run would bring back one that has been revoked since.
-fn copy_keys(from: &Home, to: &Home) -> Result<u64, Error> {
-    let (cluster, all) = (to.required_cluster()?, from.keys()?);
-    let mark = |key: &crate::Key| format!("copied {}", key.hash);
-    let copied = cluster.session()?.query("SELECT name FROM spent WHERE name LIKE 'copied %'", &[])?;
-    let copied: std::collections::HashSet<String> = copied.iter().map(|row| row.get(0)).collect();
-    let new: Vec<_> = all.iter().filter(|key| !copied.contains(&mark(key))).collect();
+/// Copies a part unless it has been. A second copy could bring back what was deleted in the cluster, and
+/// passing over one that has changed would leave the change behind.
+fn once(to: &Home, part: &str, fingerprint: &str, copy: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+    to.edit(Document::Copied, |text| {
+        let mut copied: std::collections::BTreeMap<String, String> =
+            text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        match copied.insert(part.into(), fingerprint.into()) {
+            Some(earlier) if earlier == fingerprint => Ok((None, ())),
+            Some(_) => Err(Error::Invalid(format!(
+                "{part} changed after an earlier copy, or came from another home; copy into a new cluster"
+            ))),
+            None => copy().map(|()| (Some(serde_json::json!(copied).to_string()), ())),
+        }
+    })
+}
+
+fn copy_keys(from: &Home, to: &Home) -> Result<(), Error> {
+    let all = from.keys()?;
     to.edit_keys(|keys| {
-        for key in &new {
-            match keys.iter().find(|other| other.id == key.id || other.name == key.name) {
+        let there = keys.clone();
+        for key in &all {
+            match there.iter().find(|other| other.id == key.id || other.name == key.name) {
                 Some(other) if other.hash == key.hash => {}
                 Some(_) => {
                     return Err(Error::Invalid(format!(
@@ -86,31 +114,24 @@ fn copy_keys(from: &Home, to: &Home) -> Result<u64, Error> {
                         key.name
                     )));
                 }
-                None => keys.push((*key).clone()),
+                None => keys.push(key.clone()),
             }
         }
         Ok(())
     })?;
-    from.read_records(|source| {
-        to.edit_records("copy", |target| copy_records(source, target, |id| new.iter().any(|key| key.id == id)))
-    })?;
-    let marks: Vec<String> = new.iter().map(|key| mark(key)).collect();
-    cluster
-        .session()?
-        .query("INSERT INTO spent SELECT unnest($1::text[]), $2 ON CONFLICT DO NOTHING", &[&marks, &i64::MAX])?;
+    from.read_records(|source| to.edit_records("copy", |target| copy_records(source, target)))?;
     let arrived: std::collections::HashSet<String> = to.keys()?.into_iter().map(|key| key.hash).collect();
-    match new.iter().find(|key| !arrived.contains(&key.hash)) {
-        Some(missing) => Err(Error::Cluster(format!("the key `{}` did not arrive", missing.name))),
-        None => Ok(all.iter().filter(|key| arrived.contains(&key.hash)).count() as u64),
-    }
+    all.iter()
+        .find(|key| !arrived.contains(&key.hash))
+        .map_or(Ok(()), |key| Err(Error::Cluster(format!("the key `{}` did not arrive", key.name))))
 }
 
-fn copy_records(from: &Records, to: &Records, is_new_key: impl Fn(&str) -> bool) -> Result<(), Error> {
+fn copy_records(from: &Records, to: &Records) -> Result<(), Error> {
     from.for_each("SELECT * FROM sign_ins", &[], |row| {
         let (id, key, client): (String, String, String) = (row.get(0)?, row.get(1)?, row.get(2)?);
         let (secret_hash, expires): (Vec<u8>, i64) = (row.get(3)?, row.get(4)?);
         // A code that has not been exchanged yet is left behind, with its two minutes to live.
-        if is_new_key(key.split('.').next().unwrap_or_default()) && row.get::<Option<String>>(5)?.is_none() {
+        if row.get::<Option<String>>(5)?.is_none() {
             to.execute(
                 "INSERT INTO sign_ins VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING",
                 &[&id, &key, &client, &secret_hash, &expires],

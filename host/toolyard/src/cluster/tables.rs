@@ -6,6 +6,7 @@ use std::path::Path;
 use bytes::Bytes;
 use futures_util::SinkExt;
 use rusqlite::types::ValueRef;
+use sha2::{Digest, Sha256};
 use tokio_postgres::Client;
 use toolyard_sandbox::Network;
 use toolyard_sandbox::postgres::{Address, describe, quote};
@@ -30,11 +31,44 @@ impl From<rusqlite::Error> for Problem {
     }
 }
 
-/// Copies every table, or none, and gives each one's count. This blocks.
-pub(super) fn copy(file: &Path, address: &Address, network: &Network) -> Result<Vec<(String, u64)>, String> {
-    let connection = wait(address.connect(network, &[], None))?;
-    let source = rusqlite::Connection::open(file).map_err(|error| error.to_string())?;
-    wait(copy_all(&source, &connection.client)).map_err(|Problem(problem)| problem)
+/// One snapshot of a plugin's SQLite database.
+pub(super) struct Source {
+    connection: rusqlite::Connection,
+    /// Each table's rows, in the order to copy them in.
+    pub counts: Vec<(String, u64)>,
+    pub fingerprint: String,
+}
+
+/// These block.
+impl Source {
+    pub fn open(file: &Path) -> Result<Self, String> {
+        let read = || {
+            let (connection, mut counts, mut hasher) = (rusqlite::Connection::open(file)?, Vec::new(), Sha256::new());
+            connection.execute_batch("BEGIN")?;
+            // The SDKs' own records of the schema, which `init` writes anew for PostgreSQL.
+            for name in
+                tables_in_order(&connection)?.into_iter().filter(|name| !["_migrations", "_columns"].contains(&&**name))
+            {
+                let mut select = connection.prepare(&format!("SELECT * FROM {}", quote(&name)))?;
+                let (mut rows, mut count, mut line) = (select.query([])?, 0, Vec::new());
+                while let Some(row) = rows.next()? {
+                    write_row(row, &mut line)?;
+                    hasher.update(line.drain(..));
+                    count += 1;
+                }
+                hasher.update(&name);
+                counts.push((name, count));
+            }
+            Ok(Self { connection, counts, fingerprint: hex::encode(hasher.finalize()) })
+        };
+        read().map_err(|error: rusqlite::Error| error.to_string())
+    }
+
+    /// Copies every table, or none.
+    pub fn copy(&self, address: &Address, network: &Network) -> Result<(), String> {
+        let target = wait(address.connect(network, &[], None))?;
+        wait(copy_all(self, &target.client)).map_err(|Problem(problem)| problem)
+    }
 }
 
 fn names(source: &rusqlite::Connection, sql: &str, params: impl rusqlite::Params) -> rusqlite::Result<Vec<String>> {
@@ -64,14 +98,9 @@ async fn count(target: &Client, table: &str) -> Result<u64, Problem> {
     Ok(target.query_one(&format!("SELECT count(*) FROM {table}"), &[]).await?.get::<_, i64>(0) as u64)
 }
 
-async fn copy_all(source: &rusqlite::Connection, target: &Client) -> Result<Vec<(String, u64)>, Problem> {
-    source.execute_batch("BEGIN")?;
+async fn copy_all(source: &Source, target: &Client) -> Result<(), Problem> {
     target.batch_execute("BEGIN; SET CONSTRAINTS ALL DEFERRED").await?;
-    let mut counts = Vec::new();
-    // The SDKs' own records of the schema, which `init` has just written for PostgreSQL.
-    for name in tables_in_order(source)?.into_iter().filter(|name| !["_migrations", "_columns"].contains(&&**name)) {
-        let expected: u64 =
-            source.query_row(&format!("SELECT count(*) FROM {}", quote(&name)), [], |row| row.get(0))?;
+    for (name, expected) in source.counts.iter().cloned() {
         // Unquoted in the plugin's SQL, a name is folded to lower case there.
         let find = "SELECT coalesce(to_regclass(quote_ident($1)), to_regclass(quote_ident(lower($1))))::text";
         let table = match target.query_one(find, &[&name]).await?.get::<_, Option<String>>(0) {
@@ -84,30 +113,21 @@ async fn copy_all(source: &rusqlite::Connection, target: &Client) -> Result<Vec<
             }
         };
         target.batch_execute(&format!("LOCK {table}")).await?;
-        let found = count(target, &table).await?;
-        if found == 0 {
-            copy_table(source, target, &name, &table).await?;
-        }
         match count(target, &table).await? {
-            arrived if arrived == expected || found > 0 && expected == 0 => counts.push((name, expected, found)),
-            _ if found > 0 => {
+            0 => copy_table(&source.connection, target, &name, &table).await?,
+            _ if expected == 0 => continue,
+            found => {
                 return Err(Problem(format!(
                     "`{name}` already has {found} other rows on PostgreSQL, and {expected} here"
                 )));
             }
-            arrived => return Err(Problem(format!("`{name}` has {expected} rows, and {arrived} arrived"))),
+        }
+        let arrived = count(target, &table).await?;
+        if arrived != expected {
+            return Err(Problem(format!("`{name}` has {expected} rows, and {arrived} arrived")));
         }
     }
-    // A copy is whole or absent, so a mixture means rows that were written there, or deleted since.
-    if let Some((name, ..)) = counts
-        .iter()
-        .find(|(.., found)| *found > 0)
-        .filter(|_| counts.iter().any(|(_, expected, found)| *expected > 0 && *found == 0))
-    {
-        return Err(Problem(format!("`{name}` already has rows on PostgreSQL")));
-    }
-    target.batch_execute("COMMIT").await?;
-    Ok(counts.into_iter().map(|(name, count, _)| (name, count)).collect())
+    Ok(target.batch_execute("COMMIT").await?)
 }
 
 async fn copy_table(source: &rusqlite::Connection, target: &Client, name: &str, table: &str) -> Result<(), Problem> {
@@ -129,10 +149,7 @@ async fn copy_table(source: &rusqlite::Connection, target: &Client, name: &str, 
     let mut select = source.prepare(&format!("SELECT {} FROM {}", here.join(", "), quote(name)))?;
     let (mut rows, mut piece) = (select.query([])?, Vec::new());
     while let Some(row) = rows.next()? {
-        for index in 0..columns.len() {
-            write_cell(row.get_ref(index)?, &mut piece);
-            piece.push(if index + 1 == columns.len() { b'\n' } else { b'\t' });
-        }
+        write_row(row, &mut piece)?;
         if piece.len() >= PIECE_BYTES {
             sink.send(std::mem::take(&mut piece).into()).await?;
         }
@@ -152,6 +169,15 @@ async fn copy_table(source: &rusqlite::Connection, target: &Client, name: &str, 
 }
 
 /// In `COPY`'s text format.
+fn write_row(row: &rusqlite::Row, out: &mut Vec<u8>) -> rusqlite::Result<()> {
+    let count = row.as_ref().column_count();
+    (0..count).try_for_each(|index| {
+        write_cell(row.get_ref(index)?, out);
+        out.push(if index + 1 == count { b'\n' } else { b'\t' });
+        Ok(())
+    })
+}
+
 fn write_cell(cell: ValueRef, out: &mut Vec<u8>) {
     match cell {
         ValueRef::Null => out.extend(br"\N"),

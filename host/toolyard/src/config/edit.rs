@@ -214,7 +214,7 @@ impl Home {
     ) -> Result<(), Error> {
         let path = self.config_file();
         let _lock = self.lock("config")?;
-        let (before, file) = (disk::read_text(&path).at(&path)?.unwrap_or_default(), path.display().to_string());
+        let (before, file) = (self.config_file_text()?, path.display().to_string());
         Config::parse(&before, &file)?;
         let mut document: DocumentMut = before.parse().expect("it has just parsed");
         // In a file of nothing but comments, they would otherwise move below the new table.

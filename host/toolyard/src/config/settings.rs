@@ -4,8 +4,8 @@ use serde::Deserialize;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, TableLike};
 
 use super::edit::{comments_on, set};
-use crate::error::AtPath;
-use crate::{Error, Home, PluginName, ToolFilter, disk};
+
+use crate::{Error, Home, PluginName, ToolFilter};
 
 /// What is left out stays as it was, and what is empty is removed.
 #[derive(Deserialize)]
@@ -39,7 +39,7 @@ fn set_or_remove(table: &mut dyn TableLike, key: &str, new: InlineTable) {
 impl Home {
     /// A plugin's `config` table as TOML, with its comments.
     pub(crate) fn config_text(&self, plugin: &PluginName) -> Result<String, Error> {
-        let text = disk::read_text(&self.config_file()).at(&self.config_file())?.unwrap_or_default();
+        let text = self.config_file_text()?;
         let document: DocumentMut = text.parse().unwrap_or_default();
         let config = document
             .get("plugins")

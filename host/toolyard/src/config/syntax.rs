@@ -15,19 +15,29 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str, file: &str) -> Result<(T, M
             + 1;
         Error::Config { file: file.into(), line, problem }
     };
-    let document = Document::parse(text).map_err(|error| located(error.span(), explain_syntax(error.message())))?;
+    let document = Document::parse(text).map_err(|error| {
+        let start = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
+        let line = text[text[..start].rfind('\n').map_or(0, |end| end + 1)..].lines().next();
+        located(error.span(), explain_syntax(error.message(), line.unwrap_or_default()))
+    })?;
     let written = members(document.as_table().iter());
     let typed = T::deserialize(toml_edit::de::Deserializer::from(document))
         .map_err(|error| located(error.span(), explain_shape(error.message())))?;
     Ok((typed, written))
 }
 
-fn explain_syntax(message: &str) -> String {
-    let is_about_escapes = message.contains("escape") || message.contains("unicode");
-    format!(
-        "{message}{}",
-        if is_about_escapes { r"; write a Windows path in single quotes, as 'C:\notes'" } else { "" }
-    )
+fn explain_syntax(message: &str, line: &str) -> String {
+    let hint = match () {
+        () if line.contains(['“', '”', '‘', '’']) => {
+            "; this line has curly quotes, and TOML takes only straight quotes"
+        }
+        () if line.contains('\u{a0}') => "; this line has a no-break space, and TOML takes only an ordinary one",
+        () if message.contains("escape") || message.contains("unicode") => {
+            r"; write a Windows path in single quotes, as 'C:\notes'"
+        }
+        () => "",
+    };
+    format!("{message}{hint}")
 }
 
 /// serde lists the known keys in backticks, after the unknown one.
@@ -39,7 +49,17 @@ fn explain_shape(message: &str) -> String {
             suggestion(key, quoted.clone()),
             quoted.collect::<Vec<_>>().join(", ")
         ),
-        _ => password_in_url().replace_all(message, "$1***@").into(),
+        _ => {
+            let plain = [
+                ("usize", "a whole number, 0 or more"),
+                ("a nonzero u16", "a whole number from 1 to 65535"),
+                ("a sequence", "a list, in [ ]"),
+            ];
+            let message = password_in_url().replace_all(message, "$1***@").into_owned();
+            plain.iter().fold(message, |message, (rusts, ours)| {
+                message.replace(&format!("expected {rusts}"), &format!("expected {ours}"))
+            })
+        }
     }
 }
 

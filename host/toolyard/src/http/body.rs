@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, EXPECT};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, EXPECT, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::{Body as _, Frame, SizeHint};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use toolyard_protocol::{MAX_MESSAGE_BYTES, RpcError};
 
 use super::Refused;
@@ -21,6 +22,14 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// so this much is read and dropped first.
 const MAX_DISCARDED_BYTES: u64 = 128 << 20;
 
+/// A body up to this size takes no room, so that it is served however many large ones are held.
+const SMALL_BYTES: u64 = 128 << 10;
+/// In KiB, for all the larger bodies that the process holds.
+static ROOM: Semaphore = Semaphore::const_new(256 << 10);
+
+/// Keeps a large body's room, for as long as its request holds that much.
+pub(super) type Room = Option<SemaphorePermit<'static>>;
+
 /// A request's body.
 pub(super) struct Unread(UnsyncBoxBody<Bytes, ()>);
 
@@ -29,11 +38,16 @@ impl Unread {
         Self(body.map_err(drop).boxed_unsync())
     }
 
-    pub async fn read(self, headers: &HeaderMap, time: Duration) -> Result<Bytes, Refused> {
+    pub async fn read(self, headers: &HeaderMap, time: Duration) -> Result<(Bytes, Room), Refused> {
         self.read_up_to(MAX_MESSAGE_BYTES, headers, time).await
     }
 
-    pub async fn read_up_to(mut self, limit: usize, headers: &HeaderMap, time: Duration) -> Result<Bytes, Refused> {
+    pub async fn read_up_to(
+        mut self,
+        limit: usize,
+        headers: &HeaderMap,
+        time: Duration,
+    ) -> Result<(Bytes, Room), Refused> {
         let too_large = || {
             let other = format!("the request is larger than the limit of {}", bytesize::ByteSize(limit as u64));
             Refused::new(
@@ -46,7 +60,12 @@ impl Unread {
         if declared > MAX_DISCARDED_BYTES || declared > limit && headers.contains_key(EXPECT) {
             return Err(too_large());
         }
-        let (mut received, mut whole) = (0, Vec::new());
+        let (mut received, mut whole, mut room) = (0, Vec::new(), None);
+        let busy = || {
+            Refused::new(StatusCode::SERVICE_UNAVAILABLE, "the host is holding too many large requests; try again soon")
+                .with(RETRY_AFTER, "1")
+        };
+        let mut is_waiting = false;
         let read = async {
             while let Some(frame) = self.0.frame().await {
                 let data = frame
@@ -54,17 +73,29 @@ impl Unread {
                     .into_data()
                     .unwrap_or_default();
                 received += data.len() as u64;
+                if room.is_none() && (SMALL_BYTES + 1..=limit).contains(&received.max(declared)) {
+                    // All at once, since requests that each held a part could wait on each other for ever.
+                    let most = self.0.size_hint().upper().map_or(limit, |rest| limit.min(received + rest));
+                    is_waiting = true;
+                    room = ROOM.acquire_many((most >> 10) as u32).await.ok();
+                    is_waiting = false;
+                }
                 match received.max(declared) {
                     size if size > MAX_DISCARDED_BYTES => break,
                     size if size > limit => whole = Vec::new(),
                     _ if whole.is_empty() && self.0.is_end_stream() => return Ok(data),
-                    _ => whole.extend_from_slice(&data),
+                    size => {
+                        whole.reserve(size as usize - whole.len());
+                        whole.extend_from_slice(&data);
+                    }
                 }
             }
             if received > limit { Err(too_large()) } else { Ok(std::mem::take(&mut whole).into()) }
         };
-        tokio::time::timeout(time, read).await.unwrap_or_else(|_| match declared > limit {
+        let read = tokio::time::timeout(time, read).await;
+        read.map(|read| read.map(|bytes| (bytes, room))).unwrap_or_else(|_| match declared > limit {
             true => Err(too_large()),
+            false if is_waiting => Err(busy()),
             false => Err(Refused::new(
                 StatusCode::REQUEST_TIMEOUT,
                 format!("the request took longer to send than the limit of {}", humantime::format_duration(time)),

@@ -90,12 +90,13 @@ impl Site {
             self.sessions.close(&head.headers);
             return Ok(body::empty(StatusCode::OK));
         }
-        let incoming = decode(&body.read(&head.headers, door.config.request_time).await?);
+        let (incoming, room) =
+            body.read(&head.headers, door.config.request_time).await.map(|(bytes, room)| (decode(&bytes), room))?;
         self.throttle(&caller, peer, incoming.messages().len() - 1)?;
-        self.post(HttpHeaders(head.headers), caller, incoming).await
+        self.post(HttpHeaders(head.headers), caller, incoming, room).await
     }
 
-    async fn post(&self, headers: HttpHeaders, caller: Arc<Caller>, incoming: Incoming) -> Answer {
+    async fn post(&self, headers: HttpHeaders, caller: Arc<Caller>, incoming: Incoming, room: body::Room) -> Answer {
         let request = if let Incoming::One(Message::Request(request)) = &incoming { Some(request) } else { None };
         let revision = request.map(|request| request.revision(headers.get("mcp-protocol-version").flatten(), None));
         let is_stateless = revision.is_some_and(|revision| revision.is_ok_and(|revision| revision.is_stateless()));
@@ -114,7 +115,13 @@ impl Site {
 
         // Only from 2026-07-28 on does a client's leaving cancel its request.
         let (host, tasks) = (self.shared().clone(), (!is_stateless).then(|| self.shared().tasks.clone()));
-        let work = Detachable::new(async move { dispatch::handle(&host, &link, incoming).await }, tasks);
+        let work = Detachable::new(
+            async move {
+                let _room = room;
+                dispatch::handle(&host, &link, incoming).await
+            },
+            tasks,
+        );
         let mut response = match outgoing {
             Some(outgoing) => Box::pin(self.stream_if_needed(work, outgoing, caller)).await,
             None => plain(work.await),

@@ -84,7 +84,7 @@ impl Site {
         let label = format!("{} {path}", head.method);
         let target = head.uri.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
         head.uri = target.parse().map_err(|_| Refused::new(StatusCode::BAD_REQUEST, "the path is malformed"))?;
-        let body = body.read(&head.headers, door.config.request_time).await?;
+        let (body, room) = body.read(&head.headers, door.config.request_time).await?;
         head.headers
             .keys()
             .filter(|name| is_credential(name))
@@ -95,7 +95,10 @@ impl Site {
         head.headers.entry(HOST).or_insert(HeaderValue::from_static("localhost"));
         let (host, tasks) = (self.shared().clone(), self.shared().tasks.clone());
         Ok(Detachable::new(
-            async move { run(&host, &caller, &runtime, &label, Request::from_parts(head, body)).await },
+            async move {
+                let _room = room;
+                run(&host, &caller, &runtime, &label, Request::from_parts(head, body)).await
+            },
             Some(tasks),
         )
         .await)

@@ -1,6 +1,7 @@
 //! The listener.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -9,13 +10,17 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 
 use super::body::Unread;
+use super::socket::{Socket, most_connections};
 use super::{HttpService, Site};
 use crate::listeners::Listener;
 
 /// Once calls have had their whole time limit, how long a client may take to read the answer.
 const CLOSING_GRACE: Duration = Duration::from_secs(5);
+
+const MAX_HEADER_BYTES: usize = 64 << 10;
 
 /// Goes to the back of the run queue. Under load, answers are then written one after another, which
 /// wakes a client once for many. `yield_now` would also poll the system for events each time.
@@ -47,12 +52,22 @@ impl HttpService {
         let (site, connections, mut stop) = (self.0, GracefulShutdown::new(), std::pin::pin!(stop));
         let mut builder = http1::Builder::new();
         let request_time = site.shared().door.load().config.request_time;
-        // Copying a small answer beside its headers is cheaper than a vectored write.
-        builder.writev(false).timer(TokioTimer::new()).header_read_timeout(request_time);
+        builder
+            .writev(true)
+            .max_header_size(MAX_HEADER_BYTES)
+            .timer(TokioTimer::new())
+            .header_read_timeout(request_time);
         let _announced = site.announce(&listener);
+        let (room, mut has_warned) = (Arc::new(Semaphore::new(most_connections())), false);
         loop {
-            let accepted = tokio::select! {
-                accepted = listener.accept() => accepted,
+            if room.available_permits() == 0 && !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!(
+                    "new connections wait, because {} are open; raise the limit on open files to serve more",
+                    most_connections()
+                );
+            }
+            let (place, accepted) = tokio::select! {
+                accepted = async { (room.clone().acquire_owned().await, listener.accept().await) } => accepted,
                 () = &mut stop => break,
             };
             let (stream, peer) = match accepted {
@@ -64,7 +79,7 @@ impl HttpService {
                     continue;
                 }
             };
-            _ = stream.set_nodelay(true);
+            let stream = Socket::new(stream, request_time);
             let (site, tls) = (site.clone(), site.tls.clone());
             let service = service_fn(move |request| {
                 let site = site.clone();
@@ -76,6 +91,7 @@ impl HttpService {
             });
             let (builder, watcher) = (builder.clone(), connections.watcher());
             tokio::spawn(async move {
+                let _place = place;
                 match tls {
                     None => _ = watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await,
                     Some(tls) => {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use docker_credential::DockerCredential;
+use docker_credential::{CredentialRetrievalError, DockerCredential};
 use futures_util::TryStreamExt;
 use oci_client::client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol};
 use oci_client::errors::{OciDistributionError, OciErrorCode};
@@ -26,6 +26,8 @@ const MAX_SIGNATURE_BYTES: u64 = 1 << 20;
 pub(super) struct Registry {
     client: Client,
     auth: RegistryAuth,
+    /// Why Docker's stored credentials could not be used.
+    auth_problem: Option<String>,
     reference: Reference,
 }
 
@@ -76,16 +78,25 @@ impl Registry {
         };
         let server =
             if reference.registry() == "docker.io" { "https://index.docker.io/v1/" } else { reference.registry() };
-        let auth = match docker_credential::get_credential(server) {
-            Ok(DockerCredential::UsernamePassword(user, password)) => RegistryAuth::Basic(user, password),
-            Ok(DockerCredential::IdentityToken(token)) => RegistryAuth::Bearer(token),
-            Err(_) => RegistryAuth::Anonymous,
+        let (auth, auth_problem) = match docker_credential::get_credential(server) {
+            Ok(DockerCredential::UsernamePassword(user, password)) => (RegistryAuth::Basic(user, password), None),
+            Ok(DockerCredential::IdentityToken(_)) => (
+                RegistryAuth::Anonymous,
+                Some("it has an identity token, and only a user and a password can be used".into()),
+            ),
+            Err(
+                CredentialRetrievalError::ConfigNotFound
+                | CredentialRetrievalError::ConfigReadError
+                | CredentialRetrievalError::NoCredentialConfigured,
+            ) => (RegistryAuth::Anonymous, None),
+            Err(error) => (RegistryAuth::Anonymous, Some(error.to_string())),
         };
         Ok(Self {
             client: config
                 .try_into()
                 .map_err(|error| Error::Invalid(format!("no registry can be reached: {error}")))?,
             auth,
+            auth_problem,
             reference,
         })
     }
@@ -102,8 +113,13 @@ impl Registry {
                 Error::Invalid(format!("the registry does not have oci://{whole}, or that version of it"))
             }
             UnauthorizedError { .. } | AuthenticationFailure(_) | ServerError { code: 401 | 403, .. } => {
+                let stored = self
+                    .auth_problem
+                    .as_ref()
+                    .map(|problem| format!(" (Docker's credentials for it: {problem})"))
+                    .unwrap_or_default();
                 Error::Invalid(format!(
-                    "{registry} refused access to oci://{whole}; sign in with `docker login {registry}` or `oras login {registry}`"
+                    "{registry} refused access to oci://{whole}{stored}; sign in with `docker login {registry}` or `oras login {registry}`"
                 ))
             }
             DigestError(_) => tampered(),

@@ -154,6 +154,11 @@ impl Installer {
                     return Err(Error::Invalid(format!("the new version does not load: {problem}")));
                 }
                 (Some(old), None) => update.tools = compare(Some(old), Some(&new), &plan().prefix),
+                (None, Some(problem)) if mode != UpdateMode::Accept => {
+                    return Err(Error::Invalid(format!(
+                        "the new version does not load: {problem}; nor does the old one, so `toolyard update {name} --accept` would take it"
+                    )));
+                }
                 (None, _) => {}
             }
         }

@@ -16,6 +16,9 @@ use crate::document::Document;
 use crate::{Error, Home};
 
 const VERSION: u32 = 1;
+const SECTIONS: [&str; 5] = ["key", "switch", "grants", "config", "plugin"];
+/// How many of those a cluster shares.
+const SHARED: usize = 2;
 
 type Section = BTreeMap<String, Value>;
 
@@ -40,9 +43,8 @@ impl Home {
 
 /// What a cluster shares is recorded once for all of it, and the rest by each home.
 fn keepers(home: &Home) -> Result<Vec<(Home, &'static [&'static str])>, Error> {
-    const SECTIONS: [&str; 5] = ["key", "switch", "grants", "config", "plugin"];
     Ok(match home.cluster()? {
-        Some(_) => vec![(home.clone(), &SECTIONS[..2]), (home.with_cluster(None), &SECTIONS[2..])],
+        Some(_) => vec![(home.clone(), &SECTIONS[..SHARED]), (home.with_cluster(None), &SECTIONS[SHARED..])],
         None => vec![(home.clone(), &SECTIONS)],
     })
 }
@@ -53,6 +55,10 @@ fn parse(text: Option<String>) -> Option<Recorded> {
 
 /// Journals whatever has changed. With a catalog, that includes the plugins' code. This blocks.
 pub(crate) fn record(home: &Home, writer: &Writer, catalog: Option<&Catalog>) -> Result<(), Error> {
+    // Each try that failed would leave the same entries in the queue once more.
+    if writer.is_failing() {
+        writer.sync_blocking()?;
+    }
     keepers(home)?.iter().try_for_each(|(keeper, sections)| {
         keeper.edit(Document::Recorded, |text| Ok((record_sections(home, writer, catalog, sections, parse(text))?, ())))
     })
@@ -120,6 +126,14 @@ fn record_sections(
     writer.sync_blocking()?;
     now.journal = home.journal().identity()?;
     Ok(Some(json!(now).to_string()))
+}
+
+/// Tells a cluster what the journal that was copied into it has recorded, so that no key is added twice.
+pub(crate) fn carry_over(from: &Home, to: &Home) -> Result<(), Error> {
+    let Some(mut recorded) = parse(from.read(Document::Recorded)?) else { return Ok(()) };
+    recorded.journal = to.journal().identity()?;
+    recorded.sections.retain(|section, _| SECTIONS[..SHARED].contains(&&**section));
+    to.read_or_make(Document::Recorded, || Ok(json!(recorded).to_string())).map(drop)
 }
 
 /// Journals everything that is in force, as `key_current` and so on.

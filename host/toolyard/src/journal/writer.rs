@@ -58,7 +58,7 @@ struct Queue {
 impl Queue {
     fn push(&mut self, kind: &str, fill: impl FnOnce(&mut ObjectWriter)) {
         let mut entry = ObjectWriter::new(&mut self.entries);
-        fill(entry.value("at", &clock::now()).value("kind", kind));
+        fill(entry.text("at", &*clock::now()).text("kind", kind));
         drop(entry);
         self.entries.push(b'\n');
     }

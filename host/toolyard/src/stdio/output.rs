@@ -1,5 +1,6 @@
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -100,10 +101,24 @@ impl Output {
     /// Writes a message, waiting while the backlog is too long.
     pub async fn send(&self, message: &[u8]) {
         self.push(message);
-        while Some(self.state.lock())
-            .is_some_and(|mut state| self.start_writing(&mut state) && state.lines.len() > MAX_BACKLOG)
-        {
-            tokio::time::sleep(Duration::from_millis(20)).await;
+        self.start_writing(&mut self.state.lock());
+        self.while_there_is_room(async {}).await;
+    }
+
+    /// Pauses `work` while the backlog is too long, or its results would pile up unread.
+    pub async fn while_there_is_room<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        let is_full =
+            || Some(self.state.lock()).is_some_and(|state| state.lines.len() > MAX_BACKLOG && !state.is_closed);
+        loop {
+            match std::future::poll_fn(|context| {
+                if is_full() { Poll::Ready(None) } else { work.as_mut().poll(context).map(Some) }
+            })
+            .await
+            {
+                Some(done) => return done,
+                None => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
         }
     }
 

@@ -35,6 +35,22 @@ pub(super) struct Guarded {
 }
 
 impl Guarded {
+    /// A guest's C library turns every such failure into "I/O error", so the host says what it was.
+    fn explain<T>(&self, result: StreamResult<T>) -> StreamResult<T> {
+        use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+        if let Err(StreamError::LastOperationFailed(error)) = &result
+            && error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| matches!(error.kind(), StorageFull | QuotaExceeded))
+        {
+            self.gate.deny(Failure::new(
+                "DISK_FULL",
+                format!("{} could not write a file, because the disk is full", self.gate.settings.name),
+            ));
+        }
+        result
+    }
+
     fn charge(&self, bytes: &Bytes) -> StreamResult<()> {
         charge(&self.gate, bytes.len() as u64).map_err(|denial| StreamError::LastOperationFailed(denial.into()))
     }
@@ -56,7 +72,8 @@ impl OutputStream for Guarded {
 
     async fn blocking_write_and_flush(&mut self, bytes: Bytes) -> StreamResult<()> {
         self.charge(&bytes)?;
-        self.inner.blocking_write_and_flush(bytes).await
+        let written = self.inner.blocking_write_and_flush(bytes).await;
+        self.explain(written)
     }
 
     fn flush(&mut self) -> StreamResult<()> {
@@ -64,7 +81,8 @@ impl OutputStream for Guarded {
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
-        self.inner.check_write()
+        let room = self.inner.check_write();
+        self.explain(room)
     }
 
     async fn cancel(&mut self) {

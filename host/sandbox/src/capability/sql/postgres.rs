@@ -119,6 +119,10 @@ impl Session {
             Action::Savepoint => step.lease.fetch(statement, params, &gate.settings).await,
             _ => step.run(statement, params, was_in_transaction).await,
         };
+        // The server would not plan them anew for a temporary table that now hides its namesake.
+        if action == Action::Write && !statement.changes_rows() {
+            step.lease.forget_prepared();
+        }
         self.is_in_transaction |= action == Action::Begin && result.is_ok();
         let is_committing = step.is_committing;
         let failure = match result {
@@ -229,9 +233,9 @@ impl Lease {
         }
         let prepared =
             self.prepare(statement.text, params.iter().map(|value| Parameter(value).hint()).collect()).await?;
-        if prepared.params().len() != params.len() {
+        if prepared.params().len() != params.len() || params.len() > statement.parameters {
             let message =
-                format!("the statement has {} parameters, and was given {}", prepared.params().len(), params.len());
+                format!("the statement has {} parameters, and was given {}", statement.parameters, params.len());
             return Err(Error::Failed(Failure::new("SQL_ERROR", message)));
         }
         prepared.columns().iter().try_for_each(cell::check).map_err(Error::Failed)?;

@@ -90,7 +90,7 @@ impl Session {
                 match (error, control.notes.lock().refusal.take()) {
                     (Error::Refused(denial), _) => gate.deny(denial),
                     (_, Some(what)) => gate.deny(Failure::new("SQL_REFUSED", format!("plugins may not use {what}"))),
-                    (Error::Sqlite(error), None) => statement::explain(&error, &gate.settings),
+                    (Error::Sqlite(error), None) => statement::explain(&error, &gate.settings, &self.database.path),
                 }
             });
             (Some(self), result)

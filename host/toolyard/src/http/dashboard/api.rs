@@ -72,7 +72,7 @@ impl KeyForm {
 
 pub(super) async fn answer(host: &Host, Visit { head, body, door, .. }: Visit) -> Result<String, Refused> {
     let path: Vec<&str> = head.uri.path().split('/').skip(3).collect();
-    let body = body
+    let (body, _room) = body
         .read_up_to(
             if path.last() == Some(&"upload") { MAX_UPLOAD_BYTES } else { MAX_MESSAGE_BYTES },
             &head.headers,

@@ -59,6 +59,8 @@ const TIDY_TIME: Duration = Duration::from_millis(500);
 pub(in crate::capability::sql) struct Pool {
     address: Address,
     network: Arc<Network>,
+    /// Has the server end the transaction of a host that hangs, which would keep every other from writing.
+    abandon: String,
     room: Arc<Semaphore>,
     idle: Mutex<Idle>,
     is_own: OnceLock<bool>,
@@ -89,11 +91,16 @@ pub(super) struct Lease {
 }
 
 impl Pool {
-    pub fn new(address: Address, network: Arc<Network>, size: usize) -> Arc<Self> {
-        let room = Arc::new(Semaphore::new(size));
+    pub fn new(address: Address, network: Arc<Network>, limits: &Limits) -> Arc<Self> {
+        let room = Arc::new(Semaphore::new(limits.connections.get().into()));
+        let abandon = format!(
+            "idle_in_transaction_session_timeout={}",
+            (limits.time + PATIENCE).as_millis().min(i32::MAX as u128)
+        );
         Arc::new(Self {
             address,
             network,
+            abandon,
             room,
             idle: Mutex::default(),
             is_own: OnceLock::new(),
@@ -129,10 +136,10 @@ impl Pool {
     }
 
     async fn connect(&self) -> Result<Connection, Failure> {
-        let checking = [&SETTINGS[..], &[CHECK_FOR_HOST]].concat();
+        let checking = [&[CHECK_FOR_HOST, &self.abandon], &SETTINGS[..]].concat();
         let connected = match self.address.connect(&self.network, &checking, None).await {
             Err(cause) if cause.contains("client_connection_check_interval") => {
-                self.address.connect(&self.network, &SETTINGS, None).await
+                self.address.connect(&self.network, &checking[1..], None).await
             }
             connected => connected,
         };
@@ -274,8 +281,12 @@ impl Lease {
             SqlState::UNDEFINED_FUNCTION,
             SqlState::INTERNAL_ERROR,
         ];
-        error.code().is_some_and(|code| STALE.contains(code) || code.code().starts_with("22"))
-            && self.backend().prepared.lock().drain().count() > 0
+        error.code().is_some_and(|code| STALE.contains(code) || code.code().starts_with("22")) && self.forget_prepared()
+    }
+
+    /// Says whether there were any.
+    pub fn forget_prepared(&self) -> bool {
+        self.backend().prepared.lock().drain().count() > 0
     }
 
     fn release(&mut self, must_roll_back: bool) -> Option<tokio::task::JoinHandle<()>> {

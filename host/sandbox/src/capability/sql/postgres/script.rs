@@ -9,6 +9,8 @@ const CHANGING_VERBS: [&str; 4] = ["INSERT", "UPDATE", "DELETE", "MERGE"];
 
 pub(super) struct Statement<'a> {
     pub text: &'a str,
+    /// The highest `$n`.
+    pub parameters: usize,
     /// The first words outside parentheses. Anything else in first place counts as an empty word.
     words: Vec<&'a str>,
     /// The first of `SELECT` and [`CHANGING_VERBS`] outside parentheses.
@@ -122,10 +124,14 @@ pub(super) fn split(sql: &str) -> impl Iterator<Item = Statement<'_>> {
     let mut rest = sql.trim_start_matches('\u{feff}');
     std::iter::from_fn(move || {
         let (mut words, mut verb, mut previous) = (Vec::new(), None, "");
+        let mut parameters = 0;
         let (mut start, mut at, mut parentheses, mut blocks) = (0, 0, 0usize, 0usize);
         while at < rest.len() {
             let (token, length) = next_token(&rest.as_bytes()[at..]);
             let text = &rest[at..at + length];
+            if rest[..at].ends_with('$') {
+                parameters = parameters.max(text.parse().unwrap_or(0));
+            }
             match (token, text) {
                 (Token::Space, _) | (_, ";") if words.is_empty() => start = at + length,
                 (Token::Space, _) => {}
@@ -149,7 +155,7 @@ pub(super) fn split(sql: &str) -> impl Iterator<Item = Statement<'_>> {
         }
         let text = &rest[start..at];
         rest = &rest[at..];
-        (!words.is_empty()).then_some(Statement { text, words, verb })
+        (!words.is_empty()).then_some(Statement { text, parameters, words, verb })
     })
 }
 

@@ -79,7 +79,7 @@ pub(super) fn collect(statement: &mut Statement, settings: &Settings) -> Result<
     Ok(Rows { columns: statement.column_names().map(str::to_owned).collect(), cells, changed: 0 })
 }
 
-pub(super) fn explain(error: &rusqlite::Error, settings: &Settings) -> Failure {
+pub(super) fn explain(error: &rusqlite::Error, settings: &Settings, file: &std::path::Path) -> Failure {
     let Settings { name, limits, .. } = settings;
     let (cause, message) = match error {
         rusqlite::Error::SqliteFailure(cause, _) => (cause, error.to_string()),
@@ -94,12 +94,30 @@ pub(super) fn explain(error: &rusqlite::Error, settings: &Settings) -> Failure {
         (_, ffi::SQLITE_CONSTRAINT_FOREIGNKEY) => Failure::new("SQL_FOREIGN_KEY", message),
         (ErrorCode::ConstraintViolation, _) => Failure::new("SQL_CHECK", message),
         (ErrorCode::TooBig, _) => value_too_large(settings),
+        (ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::CannotOpen, _) if is_on_a_full_disk(file) => {
+            Failure::new("SQL_UNAVAILABLE", "the database is unavailable: its disk is full")
+        }
+        (ErrorCode::SystemIoFailure | ErrorCode::CannotOpen | ErrorCode::ReadOnly, _) => {
+            Failure::new("SQL_UNAVAILABLE", format!("the database is unavailable: {message}"))
+        }
+        (ErrorCode::OutOfMemory, _) => {
+            Failure::new("SQL_ERROR", "the statements that are running need more than SQLite's 1 GiB of memory")
+        }
         (ErrorCode::DiskFull, _) => Failure::limit(
             "DATABASE_LIMIT",
             name,
-            format_args!("found the disk full, or its database at {}", limits.database),
+            format_args!("filled its database of {}, or its temporary tables", limits.database),
             "database",
         ),
         _ => Failure::new("SQL_ERROR", message),
     }
+}
+
+/// SQLite reports a full disk and a database at its limit alike.
+fn is_on_a_full_disk(file: &std::path::Path) -> bool {
+    #[cfg(unix)]
+    if let Some(Ok(disk)) = file.parent().map(rustix::fs::statvfs) {
+        return disk.f_bavail.saturating_mul(disk.f_frsize) < 1 << 20;
+    }
+    false
 }
