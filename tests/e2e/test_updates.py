@@ -153,11 +153,12 @@ def test_a_held_update_says_what_it_wants_and_how_to_go_on(home, repository):
 
 
 def test_wants_that_are_old_or_granted_hold_nothing(make_home, registry, tmp_path):
+    (notes := tmp_path / "notes").mkdir()
     for old, new, grants, state in [
         (GITHUB, rebuilt(GITHUB), {}, "updated"),
         (GITHUB, ELSEWHERE, {"net": ["github.invalid"]}, "updated"),
-        (ECHO, guest("notes"), {"dirs": [folder(tmp_path, True, "/notes")]}, "updated"),
-        (ECHO, guest("notes"), {"dirs": [folder(tmp_path, False, "/notes")]}, "held"),
+        (ECHO, guest("notes"), {"dirs": [folder(notes, True, "/notes")]}, "updated"),
+        (ECHO, guest("notes"), {"dirs": [folder(notes, False, "/notes")]}, "held"),
     ]:
         install(home := make_home(), registry.repository(), old, new, **grants)
         assert states(update(home)) == {"echo": state}, grants
@@ -192,6 +193,7 @@ def test_a_version_that_fails_to_load_is_refused_when_the_old_copy_is_damaged(ho
     for path in copies(home, "echo"):
         path.write_bytes(b"damaged")
     assert states(update(home)) == {"echo": "failed"} and pin(home, "echo") == first
+    assert states(update(home, "echo", "--accept")) == {"echo": "updated"}
 
 
 def test_a_check_lets_the_new_version_change_nothing(home, repository, tmp_path):
