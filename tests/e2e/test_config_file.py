@@ -59,7 +59,7 @@ def test_times_and_sizes_are_read_as_people_type_them(home, key, typed, meant):
         ("limits.memory = 256", "MiB"),
         ('limits.memory = "lots"', "MiB"),
         ('limits.memory = "1,5 GiB"', "MiB"),
-        ("limits.instances = 0", "zero"),
+        ("limits.instances = 0", "from 1"),
         ('dirs = [{ host = "C:\\Users\\me" }]', "single quotes"),
         ('dirs = ["~/notes"]', "host"),
         ('isolation = "none"', "`caller`"),

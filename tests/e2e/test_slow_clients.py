@@ -147,6 +147,15 @@ def test_large_bodies_that_stall_are_bounded_in_sum(home, connect):
     eventually(lambda: server.post("ping", {"padding": " " * 15_000_000}, revision=None).status == 200)
 
 
+def test_one_callers_stalled_uploads_leave_room_for_anothers(home, connect):
+    stalling, other = home.key("stalling"), home.key("other")
+    server = home.drop("echo").configure('http.request_time = "10m"').http("--only", "echo")
+    for _ in range(40):
+        connect(server, HEAD + f"Authorization: Bearer {stalling}\r\nContent-Length: 16000000\r\n\r\n{{".encode())
+    for size in (1, 200_000):
+        assert len(said(server.call("echo-echo", {"text": "x" * size}, token=other))) == size
+
+
 def test_a_client_that_stops_reading_its_answer_is_cut_off(home, connect):
     server = serve(home, "2s")
     open_before = descriptors(server.process)
