@@ -1,95 +1,69 @@
 """The bundled plugins, on small and on large inputs."""
 
-import contextlib
 import json
 import shutil
-import sqlite3
 import subprocess
+from functools import partial
 from pathlib import Path
 
-from echo import HELLO, beside
+from echo import HELLO
 from harness import NODE, ROOT, payload
-from measure import NATIVE, in_turns, report, timed
-
-SIZES = {"small": 10_000, "large": 1_000_000}
-NUMBERS = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < :rows)"
+from measure import NATIVE, beside, call_cost, compare, in_turns, report, timed
+from stocked_homes import many_posts, many_receipts, many_sales
 
 
-def filled(bench, plugin, rows, statements, prepare=lambda home: {}):
-    """A host whose plugin has this many rows, put straight into its database."""
-    home = bench.home()
-    home.run("tools")
-    made = prepare(home)
-    with contextlib.closing(sqlite3.connect(home.path / f"data/{plugin}.db")) as database, database:
-        for statement in statements:
-            database.execute(f"{NUMBERS} {statement}", {"rows": rows, **made})
-    return {"port": bench.serve(home).port, "token": home.key("bench", "--user", "local"), "rows": rows, **made}
+def stocked(bench, fill):
+    """Two hosts, on ten thousand rows and on a million, each with what `fill` says of them."""
+    hosts = {}
+    for size, rows in [("small", 10_000), ("large", 1_000_000)]:
+        made = fill(home := bench.home(), rows)
+        hosts[size] = (home.stdio(), made)
+    return hosts
 
 
-def scaling(bench, hosts, label, tool, arguments, expect):
+def on_both(hosts, label, tool, arguments, expect):
     trials = {
-        size: bench.load(host["port"], tool, arguments(host), expect, [host["token"]], connections=1)
-        for size, host in hosts.items()
+        size: partial(call_cost, server, tool, arguments(made), expect, 200) for size, (server, made) in hosts.items()
     }
-    small, large = (figures["median_us"] for figures in in_turns(**trials).values())
+    for warm_up in trials.values():
+        warm_up()
+    small, large = (figures["cpu"] * 1e6 for figures in in_turns(**trials).values())
     report(
-        f"{label}, a million rows beside ten thousand", f"{large / small:.2f} times ({large:.0f} and {small:.0f} µs)"
+        f"{label}, a million rows beside 10,000", f"{large / small:.2f} times ({large:.0f} and {small:.0f} µs of CPU)"
     )
 
 
 def collections(bench):
-    insert = "INSERT INTO posts (title, body) SELECT 'Post ' || n, 'The body of post ' || n FROM numbers"
-    hosts = {size: filled(bench, "collections", rows, [insert]) for size, rows in SIZES.items()}
-    port, tokens = hosts["small"]["port"], [hosts["small"]["token"]]
+    many_posts(home := bench.home(), 10_000)
+    tokens, port = [home.key("bench", "--user", "local")], bench.serve(home).port
     figures = in_turns(
         native=bench.load(bench.peer(NATIVE), "echo-echo", HELLO, HELLO["text"]),
         get=bench.load(port, "get_posts", {"id": 7}, "Post 7", tokens),
     )
     report("get_posts beside the native echo", beside(figures, "get"))
-    scaling(bench, hosts, "get_posts", "get_posts", lambda host: {"id": host["rows"] // 2}, "The body")
-    scaling(bench, hosts, "list_posts", "list_posts", lambda _: {}, "Post 50")
     writes = {
         name: bench.load(port, "create_posts", {"fields": {"title": "New"}}, "New", tokens, connections)
         for name, connections in [("one", 1), ("many", 32)]
     }
-    report("create_posts, 32 connections beside one", beside(in_turns(**writes), "many", "one"))
+    compare("create_posts, 32 connections beside one", in_turns(**writes), "many", "one", target=2.5)
+    hosts = stocked(bench, many_posts)
+    on_both(hosts, "get_posts", "get_posts", lambda made: {"id": made["rows"] // 2}, "The body")
+    on_both(hosts, "list_posts", "list_posts", lambda _: {}, "Post 50")
 
 
 def receipt_log(bench):
-    insert = """INSERT INTO entries (receipt_id, seller, buyer, file_sha256, published_at, receipt)
-        SELECT printf('urn:uuid:%036d', n), 'did:key:seller' || (n % 100), 'did:key:buyer' || n,
-        printf('%064d', n), '2027-01-01T00:00:00Z', '{"padding":"' || hex(zeroblob(100)) || '"}' FROM numbers"""
-    hosts = {size: filled(bench, "receipt-log", rows, [insert]) for size, rows in SIZES.items()}
-    for key, value in [
-        ("file_sha256", f"{77:064}"),
-        ("receipt_id", f"urn:uuid:{77:036}"),
-        ("seller", "did:key:seller7"),
-    ]:
-        scaling(bench, hosts, f"lookup by {key}", "lookup_delivery_receipt", lambda _, found={key: value}: found, value)
+    hosts = stocked(bench, many_receipts)
+    for key in ("file_sha256", "receipt_id", "seller"):
+        value = hosts["small"][1][key]
+        on_both(hosts, f"lookup by {key}", "lookup_delivery_receipt", lambda _, found={key: value}: found, value)
 
 
 def commerce(bench):
-    def prepare(home):
-        store = payload(home.call("yetdapay_create_store", {"name": "Shop"}))["store"]["id"]
-        product = payload(home.call("yetdapay_create_product", {"store_id": store, "name": "App"}))["product"]["id"]
-        key = payload(home.call("yetdapay_issue_license", {"product_id": product}))["license_key"]
-        home.call("yetdapay_validate_license", {"license_key": "wrong", "product_id": product})
-        return {"store": store, "product": product, "key": key}
-
-    statements = [
-        """INSERT INTO licenses (created_at, id, seller, store_id, product_id, key_hash, key_hint, max_activations,
-           revoked_at) SELECT n, 'license_' || n, 'local', :store, :product, randomblob(32), 'ABCD', 3,
-           CASE WHEN n <= 100 THEN n END FROM numbers""",
-        """INSERT INTO donations (created_at, id, seller, store_id, amount, currency, payment_ref, status)
-           SELECT n, 'donation_' || n, 'local', :store, 500, 'USD', 'pay_' || n, 'received' FROM numbers""",
-        """INSERT INTO feedback (created_at, id, seller, store_id, message, status)
-           SELECT n, 'feedback_' || n, 'local', :store, 'Thanks', 'read' FROM numbers""",
-    ]
-    hosts = {size: filled(bench, "commerce", rows, statements, prepare) for size, rows in SIZES.items()}
-    scaling(bench, hosts, "validate", "yetdapay_validate_license", lambda host: {"license_key": host["key"]}, "VALID")
+    hosts = stocked(bench, many_sales)
+    on_both(hosts, "validate", "yetdapay_validate_license", lambda made: {"license_key": made["key"]}, "VALID")
     for plural in ["licenses", "donations", "feedback", "stores", "products", "security_events"]:
-        scaling(bench, hosts, plural, f"yetdapay_list_{plural}", lambda _: {}, "created_at")
-    scaling(bench, hosts, "revoked licenses", "yetdapay_list_licenses", lambda _: {"status": "revoked"}, "revoked")
+        on_both(hosts, plural, f"yetdapay_list_{plural}", lambda _: {}, "created_at")
+    on_both(hosts, "revoked licenses", "yetdapay_list_licenses", lambda _: {"status": "revoked"}, "revoked")
 
 
 def protect(bench):

@@ -1,4 +1,5 @@
--- For wrk. The plan's lines are the body, text that every answer holds, the headers, and the tokens.
+-- For wrk. The plan's lines are the body, text that every answer holds, the headers,
+-- and then a token and a tool for each request.
 local requests, sent, threads = {}, 0, {}
 wrong = 0
 
@@ -8,14 +9,15 @@ end
 
 function init(args)
   local line = io.lines(args[1])
-  local body, expected, headers = line(), line(), {}
+  local template, expected, headers = line(), line(), wrk.headers
   for name, value in line():gmatch("([^|:]+): ([^|]+)") do headers[name] = value end
-  for token in line do
-    headers["Authorization"] = "Bearer " .. token
-    table.insert(requests, wrk.format("POST", nil, headers, body))
+  for turn in line do
+    local token, tool = turn:match("(%S+) (%S+)")
+    headers["Authorization"], headers["Mcp-Name"] = "Bearer " .. token, tool
+    -- Without a `request` function, wrk sends this one request and runs no Lua.
+    wrk.method, wrk.body = "POST", (template:gsub("TOOL_NAME", tool, 1))
+    table.insert(requests, wrk.format())
   end
-  -- Without a `request` function, wrk sends one fixed request and runs no Lua.
-  wrk.method, wrk.headers, wrk.body = "POST", headers, body
   if #requests > 1 then
     request = function()
       sent = sent + 1

@@ -1,21 +1,16 @@
 """The dashboard's answers, on a large journal."""
 
-import re
 import subprocess
 import urllib.request
 from functools import partial
 
-from measure import drive_stdio, in_turns, report, stdio_command, timed
+from measure import in_turns, report, timed
+from stocked_homes import many_entries
 
 
 def pages(bench):
-    home = bench.home().drop("echo")
-    entries = 0
-    while entries < 1_000_000:
-        drive_stdio(stdio_command(home), 32)
-        entries = int(
-            re.search(r"OK: (\d+) entries", subprocess.check_output(home.command("receipts", "verify"), text=True))[1]
-        )
+    home, entries = bench.home(), 1_000_000
+    many_entries(home, entries)
     site = f"http://127.0.0.1:{bench.serve(home).port}"
     browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
     browser.open(subprocess.check_output(home.command("dashboard"), text=True, stderr=subprocess.DEVNULL))

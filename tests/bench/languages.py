@@ -4,9 +4,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from echo import HELLO, beside
-from harness import GUESTS, NODE, text
-from measure import drive_stdio, in_turns, report, resident_mb, stdio_command, timed
+from echo import HELLO
+from harness import GUESTS, NODE, TARGET, text
+from measure import beside, drive_stdio, in_turns, report, resident_mb, stdio_command, timed
 from sdk_projects import ENV
 
 HERE = Path(__file__).parent
@@ -17,11 +17,26 @@ ALONE = ("--only", "echo")
 WARM_UP_SECONDS = 6
 
 
+def new_project(home, language):
+    """Always in one place, where it keeps the build tools that it has fetched from run to run."""
+    project = TARGET / "bench-projects" / language / "echo"
+    kept = [(project / ".toolyard" / name, project.with_name(name)) for name in ("tools", "wasi")]
+    for inside, aside in kept:
+        if inside.exists():
+            inside.rename(aside)
+    shutil.rmtree(project, ignore_errors=True)
+    project.parent.mkdir(parents=True, exist_ok=True)
+    home.run("new", project, "--lang", language)
+    for inside, aside in kept:
+        if aside.exists():
+            aside.rename(inside)
+    return project
+
+
 def build(bench, language):
     if language == "rust":
         return GUESTS / "echo.wasm"
-    home, project, source = bench.home(), bench.path(language) / "echo", Path(SOURCES[language])
-    home.run("new", project, "--lang", language)
+    project, source = new_project(home := bench.home(), language), Path(SOURCES[language])
     shutil.copy(HERE / "plugins" / f"echo{source.suffix}", project / source)
     home.run("build", project, env=ENV)
     return home.path / "plugins/echo.wasm"

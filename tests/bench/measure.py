@@ -1,6 +1,7 @@
 """Servers on one core, load from another, and figures in rounds that take turns."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -10,14 +11,20 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import namedtuple
 from pathlib import Path
 
-from harness import BINARY, MODERN, TARGET, Home, HttpServer, eventually, request
+from harness import BINARY, MODERN, TARGET, Home, HttpServer, eventually, request, text
 
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
-SECONDS = int(os.environ.get("BENCH_SECONDS", 2))
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
+SECONDS = int(os.environ.get("BENCH_SECONDS", 1))
 NATIVE = TARGET / "release/native-echo"
 CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+
+Listener = namedtuple("Listener", "process port")
+Target = namedtuple("Target", "words is_met")
+# The label and figure of each target that this run has missed, and what it has not measured.
+misses, omissions = [], []
 
 
 def check_machine():
@@ -35,8 +42,38 @@ def on_core(index):
         os.sched_setaffinity(0, CORES)
 
 
-def report(label, figure):
-    print(f"  {label:58}{figure}", flush=True)
+def at_least(value, bound, unit="times"):
+    return Target(f"at least {bound:g} {unit}", value >= bound)
+
+
+def at_most(value, bound, unit="times"):
+    return Target(f"at most {bound:g} {unit}", value <= bound)
+
+
+def report(label, figure, target=None):
+    verdict = f"{'met' if target.is_met else 'MISSED'}: {target.words}" if target else ""
+    print(line := f"  {label:57} {figure:51} {verdict}".rstrip(), flush=True)
+    if target and not target.is_met:
+        misses.append(line)
+
+
+def omit(what, why):
+    print(line := f"  skipped {what}: {why}", flush=True)
+    omissions.append(line)
+
+
+def ratio(figures, name, baseline="native"):
+    return figures[name]["per_second"] / figures[baseline]["per_second"]
+
+
+def beside(figures, name, baseline="native"):
+    ours, theirs = figures[name]["per_second"], figures[baseline]["per_second"]
+    return f"{ours / theirs:.2f} times ({ours:,.0f} and {theirs:,.0f} a second)"
+
+
+def compare(label, figures, name, baseline="native", *, target):
+    """Reports one trial's calls a second, which should be `target` times another's."""
+    report(label, beside(figures, name, baseline), at_least(ratio(figures, name, baseline), target))
 
 
 def in_turns(**trials):
@@ -48,8 +85,40 @@ def in_turns(**trials):
     }
 
 
-def resident_mb(process):
-    return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1000
+def resident_mb(process, field="VmRSS"):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) * 1024 / 1e6
+
+
+def peak_mb(process):
+    """The most that has been resident since the start, or since this was last asked."""
+    peak = resident_mb(process, "VmHWM")
+    Path(f"/proc/{process.pid}/clear_refs").write_text("5")
+    return peak
+
+
+def cpu_seconds(process):
+    """Over all its threads, to the nanosecond. The clock's id is the one that `clock_getcpuclockid` gives."""
+    return time.clock_gettime(~process.pid << 3 | 2)
+
+
+def command_cost(command, stdin=""):
+    """The `seconds`, `cpu` and `peak_mb` of a command that must succeed. Its output is dropped."""
+    launcher = [sys.executable, "-S", Path(__file__).with_name("cost.py")]
+    done = subprocess.run([*launcher, *command], input=stdin, capture_output=True, text=True)
+    assert done.returncode == 0, (command, done.stderr)
+    return dict(zip(["seconds", "cpu", "peak_mb"], map(float, done.stdout.split()), strict=True))
+
+
+def call_cost(server, tool, arguments, expect="", calls=50):
+    """The same figures for one call to a running host. `arguments` may be a function that gives fresh ones."""
+    batch = [arguments() if callable(arguments) else arguments for _ in range(calls)]
+    peak_mb(server.process)
+    start, cpu = time.perf_counter(), cpu_seconds(server.process)
+    results = [server.call(tool, each) for each in batch]
+    seconds, cpu = time.perf_counter() - start, cpu_seconds(server.process) - cpu
+    for result in results:
+        assert not result.get("isError") and expect in text(result), (tool, text(result)[:500])
+    return {"seconds": seconds / calls, "cpu": cpu / calls, "peak_mb": peak_mb(server.process)}
 
 
 def timed(work):
@@ -88,26 +157,34 @@ class Bench(contextlib.ExitStack):
 
     def peer(self, *command):
         """Starts a server that takes its port last, on the first core."""
+        return self.listener(lambda port: [*command, port]).port
+
+    def listener(self, command):
+        """Starts the server that `command(port)` names, on the first core."""
         with socket.socket() as free:
             free.bind(("127.0.0.1", 0))
             port = free.getsockname()[1]
         with on_core(0):
-            process = subprocess.Popen([*map(str, command), str(port)], stdout=subprocess.DEVNULL)
+            process = subprocess.Popen(list(map(str, command(port))), stdout=subprocess.DEVNULL)
         self.callback(process.wait)
         self.callback(process.kill)
 
         def is_listening():
+            assert process.poll() is None, f"{process.args} ended"
             with socket.socket() as probe:
                 return probe.connect_ex(("127.0.0.1", port)) == 0
 
         eventually(is_listening)
-        return port
+        return Listener(process, port)
 
-    def load(self, port, tool, arguments, expect, tokens=("none",), connections=32):
-        """A trial that has wrk call a tool. A sample of the answers must hold `expect`."""
-        message = request("tools/call", {"name": tool, "arguments": arguments}, MODERN)
+    def load(self, port, tool, arguments, expect, tokens=("none",), connections=32, seconds=SECONDS):
+        """A trial that has wrk call a tool, or several in turn. A sample of the answers must hold `expect`."""
+        message = request("tools/call", {"name": "TOOL_NAME", "arguments": arguments}, MODERN)
         headers = HttpServer.headers_for(message, MODERN) | {"Content-Type": "application/json"}
-        lines = [json.dumps(message), expect, "|".join(f"{name}: {value}" for name, value in headers.items()), *tokens]
+        tools = [tool] if isinstance(tool, str) else tool
+        turns = itertools.islice(zip(itertools.cycle(tokens), itertools.cycle(tools)), max(len(tokens), len(tools)))
+        lines = [json.dumps(message), expect, "|".join(f"{name}: {value}" for name, value in headers.items())]
+        lines += map(" ".join, turns)
         (plan := self.path("load")).write_text("\n".join(lines))
         script = Path(__file__).with_name("calls.lua")
 
@@ -122,8 +199,8 @@ class Bench(contextlib.ExitStack):
             return figures
 
         # Reading answers slows wrk, so only the warm-up reads them. Statuses are always checked.
-        wrk(1, "check")
-        return lambda: wrk(SECONDS, "time")
+        wrk(max(1, seconds // 2), "check")
+        return lambda: wrk(seconds, "time")
 
 
 def stdio_command(home):
