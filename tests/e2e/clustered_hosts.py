@@ -27,7 +27,13 @@ class Cluster(contextlib.ExitStack):
         super().__init__()
         self.postgres, self.folder, self.name = postgres, folder, unique("yard")
         flags = ["--plugins", ",".join(plugins)] if plugins else []
+        self.callback(self._drop)
         self.url = self.outsider().run("db", "init", postgres.url(), "--name", self.name, *flags).stdout.strip()
+
+    def _drop(self):
+        """Files that are deleted early need never reach the disk."""
+        for database in (self.name, f"{self.name}_plugins"):
+            self.postgres.query(f"DROP DATABASE IF EXISTS {database} WITH (FORCE)")
 
     def outsider(self):
         """A home that has not joined."""

@@ -52,7 +52,7 @@ def test_dumps_of_the_roles_and_both_databases_restore_a_cluster(make_postgres, 
         run("psql", new.url(), input=b"".join([roles, *dumps]))
 
         cluster.url = cluster.url.replace(f":{old.port}/", f":{new.port}/")
-        old.stop()
+        host.stop()
         [host] = cluster.hosts(1, *ONLY)
         payload(create(host, "Restored", token=token))
         assert titles(host, token=token) == ["Dumped", "Restored"] and damage(host.home) == []

@@ -91,8 +91,9 @@ def test_prunes_and_verifies_that_race_writers_find_no_damage(cluster, eras):
     homes = [host.home for host in hosts]
     jobs = [lambda host=host: [write(host) for _ in range(40)] for host in hosts]
     jobs += [lambda home=home: home.run("receipts", "prune", "--before", times[1]) and [] for home in homes]
-    written = sum(together(lambda job: job(), [*jobs, lambda: damage(homes[0]) + damage(homes[1])]), [])
-    assert sorted(request_ids(calls(homes[0]))) == sorted(eras[0][2] + written)
+    *written, found = together(lambda job: job(), [*jobs, lambda: sum(map(damage, homes * 3), [])])
+    assert found == []
+    assert sorted(request_ids(calls(homes[0]))) == sorted(sum(written, eras[0][2]))
     assert damage(homes[0]) == []
 
 

@@ -220,7 +220,7 @@ def test_a_cluster_that_is_already_in_use_is_refused_and_unchanged(cluster, sour
 @pytest.mark.parametrize("transport", ["http", "stdio"])
 def test_a_home_with_a_running_host_is_refused(cluster, source, transport):
     server = source.http("--no-auth", *ONLY) if transport == "http" else source.stdio(*ONLY)
-    server.call("list_posts")
+    server.tools()
     assert "running" in refusal(source, cluster.url)
     assert "app" not in cluster.home().run("key", "list").stdout
 
