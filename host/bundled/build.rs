@@ -4,6 +4,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use sha2::{Digest, Sha256};
+
 const TARGET: &str = "wasm32-wasip2";
 const PLUGINS: [&str; 5] = ["protect", "commerce", "receipt-log", "collections", "upstream"];
 
@@ -53,7 +55,11 @@ fn main() {
 
     for plugin in PLUGINS {
         let built = target.join(TARGET).join("bundled").join(plugin.replace('-', "_")).with_extension("wasm");
-        std::fs::copy(built, out.join(format!("{plugin}.wasm"))).expect("the plugin was built");
+        let wasm = std::fs::read(built).expect("the plugin was built");
+        let digest = format!("sha256:{}", hex::encode(Sha256::digest(&wasm)));
+        for (extension, bytes) in [("wasm", wasm), ("digest", digest.into_bytes())] {
+            std::fs::write(out.join(format!("{plugin}.{extension}")), bytes).expect("OUT_DIR can be written");
+        }
         std::fs::copy(root.join("plugins").join(plugin).join("defaults.toml"), out.join(format!("{plugin}.toml")))
             .expect("the plugin has defaults");
     }

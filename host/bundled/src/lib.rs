@@ -7,6 +7,8 @@ pub struct Bundled {
     pub name: &'static str,
     /// Its component.
     pub wasm: &'static [u8],
+    /// `sha256:` and the component's hash.
+    pub digest: &'static str,
     /// Its default grants and settings, written as under `[plugins.<name>]`.
     pub settings: &'static str,
     /// Whether it does nothing until the config names it, as `builtin:<name>`.
@@ -18,6 +20,7 @@ macro_rules! bundled {
         [$(Bundled {
             name: $name,
             wasm: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".wasm")),
+            digest: include_str!(concat!(env!("OUT_DIR"), "/", $name, ".digest")),
             settings: include_str!(concat!(env!("OUT_DIR"), "/", $name, ".toml")),
             is_on_request: $is_on_request,
         }),*]

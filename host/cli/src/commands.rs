@@ -57,7 +57,7 @@ impl Selection {
     fn builder(self, home: Home) -> Result<HostBuilder> {
         let mut builder = Host::builder().home(home);
         for bundled in toolyard_bundled::ALL {
-            let plugin = Plugin::new(bundled.name, bundled.wasm)?.settings(bundled.settings)?;
+            let plugin = Plugin::new(bundled.name, bundled.wasm)?.digest(bundled.digest).settings(bundled.settings)?;
             builder = builder.plugin(if bundled.is_on_request { plugin.on_request() } else { plugin });
         }
         let builder = self.workspace.into_iter().fold(builder, HostBuilder::workspace);

@@ -90,6 +90,8 @@ pub struct Code {
     exports: [Option<ComponentExportIndex>; EXPORTS.len()],
     pub(crate) foreign: Option<Foreign>,
     digest: String,
+    /// Its machine code is a mapping of a file in the cache.
+    is_mapped: bool,
 }
 
 /// `sha256:` and the hash of `wasm` in hex.
@@ -98,22 +100,20 @@ pub fn digest(wasm: &[u8]) -> String {
 }
 
 impl Sandbox {
-    /// Compiles a component, or finds it in the cache. This blocks.
-    pub fn compile(self: &Arc<Self>, wasm: &[u8]) -> Result<Code, LoadError> {
+    /// Compiles a component, or finds it in the cache. With its `known_digest`, a cached one is not even read. This blocks.
+    pub fn compile(self: &Arc<Self>, wasm: &[u8], known_digest: Option<&str>) -> Result<Code, LoadError> {
         match wasm {
             [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => return Err(LoadError::CoreModule),
             [0, b'a', b's', b'm', ..] => {}
             _ => return Err(LoadError::NotWasm),
         }
-        let digest = digest(wasm);
+        let digest = known_digest.map_or_else(|| digest(wasm), Into::into);
         let cached = self.cache.as_ref().and_then(|cache| cache.get(&self.engine, &digest));
-        let component = match cached {
-            Some(component) => component,
-            None => {
-                let component = self.compile_and_cache(wasm, &digest);
-                release_compiler_memory();
-                component.map_err(|error| LoadError::Invalid(error.root_cause().to_string()))?
-            }
+        let (component, is_mapped) = match cached {
+            Some(component) => (component, true),
+            None => self
+                .compile_and_cache(wasm, &digest)
+                .map_err(|error| LoadError::Invalid(error.root_cause().to_string()))?,
         };
         let exports = EXPORTS.map(|(interface, function)| {
             component.get_export_index(Some(&component.get_export_index(None, interface)?), function)
@@ -122,17 +122,23 @@ impl Sandbox {
         let foreign = (!has_tools).then(|| self.as_foreign(&component, wasm)).transpose()?;
         let linked =
             self.linker.instantiate_pre(&component).map_err(|error| LoadError::UnknownImport(format!("{error:#}")))?;
-        Ok(Code { sandbox: self.clone(), linked, exports, foreign, digest })
+        Ok(Code { sandbox: self.clone(), linked, exports, foreign, digest, is_mapped })
     }
 
-    fn compile_and_cache(&self, wasm: &[u8], digest: &str) -> wasmtime::Result<Component> {
-        let component = Component::from_binary(&self.engine, wasm)?;
-        let Some(cache) = &self.cache else { return Ok(component) };
-        if let Err(error) = cache.put(digest, &component.serialize()?) {
+    /// Also says whether the code is mapped from the cache, where only the pages that run take up memory.
+    fn compile_and_cache(&self, wasm: &[u8], digest: &str) -> wasmtime::Result<(Component, bool)> {
+        // With an engine of its own, since an engine keeps its compiler's largest buffers.
+        let artifact = wasmtime::Engine::new(&self.compiler_config)?.precompile_component(wasm);
+        release_free_memory();
+        let artifact = artifact?;
+        if let Some(Err(error)) = self.cache.as_ref().map(|cache| cache.put(digest, &artifact)) {
             tracing::warn!("compiled code could not be cached, so the next start will compile it again: {error}");
         }
-        // Mapped from the cache, only the pages that run take up memory.
-        Ok(cache.get(&self.engine, digest).unwrap_or(component))
+        match self.cache.as_ref().and_then(|cache| cache.get(&self.engine, digest)) {
+            Some(component) => Ok((component, true)),
+            // SAFETY: these are the bytes that wasmtime has just made.
+            None => unsafe { Component::deserialize(&self.engine, artifact) }.map(|component| (component, false)),
+        }
     }
 
     fn as_foreign(&self, component: &Component, wasm: &[u8]) -> Result<Foreign, LoadError> {
@@ -154,7 +160,7 @@ impl Sandbox {
 }
 
 /// glibc would keep the hundreds of megabytes that a large compilation frees.
-fn release_compiler_memory() {
+fn release_free_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: `malloc_trim` has no preconditions and only returns free pages to the system.
     unsafe {
@@ -166,6 +172,24 @@ impl Code {
     /// `sha256:` and the hash of the component's file.
     pub fn digest(&self) -> &str {
         &self.digest
+    }
+
+    /// Gives back the memory that loading it took, and its pages of machine code until they next run.
+    pub fn rest(&self) {
+        #[cfg(target_os = "linux")]
+        if self.is_mapped {
+            let image = self.linked.component().image_range();
+            // SAFETY: this is a private mapping of a file that is never changed in place, and wasmtime
+            // does not write to it, so a page that is dropped is read again as it was.
+            _ = unsafe {
+                rustix::mm::madvise(
+                    image.start.cast_mut().cast(),
+                    image.end.addr() - image.start.addr(),
+                    rustix::mm::Advice::LinuxDontNeed,
+                )
+            };
+        }
+        release_free_memory();
     }
 
     /// Whether the component has this function.

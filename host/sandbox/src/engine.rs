@@ -20,6 +20,8 @@ const HOST_STACK: usize = 2 << 20;
 /// The engine, and everything else that plugins share.
 pub struct Sandbox {
     pub(crate) engine: Engine,
+    /// The engine's, without its pool.
+    pub(crate) compiler_config: Config,
     pub(crate) linker: Linker<State>,
     pub(crate) cache: Option<Cache>,
     pub(crate) ticker: Ticker,
@@ -30,7 +32,7 @@ pub struct Sandbox {
 impl Sandbox {
     /// Starts an engine. With `cache`, compiled code is kept in that folder.
     pub fn new(limits: &HostLimits, cache: Option<PathBuf>) -> Result<Arc<Self>, LoadError> {
-        let engine = start_engine(limits).map_err(LoadError::engine)?;
+        let (engine, compiler_config) = start_engine(limits).map_err(LoadError::engine)?;
         let mut linker = Linker::new(&engine);
         capability::link(&mut linker).map_err(LoadError::engine)?;
         Ok(Arc::new(Self {
@@ -39,12 +41,13 @@ impl Sandbox {
             ticker: Ticker::start(engine.clone()).map_err(LoadError::engine)?,
             running: Semaphore::new(limits.instances.get().into()),
             idle: Arc::default(),
+            compiler_config,
             engine,
         }))
     }
 }
 
-fn start_engine(limits: &HostLimits) -> wasmtime::Result<Engine> {
+fn start_engine(limits: &HostLimits) -> wasmtime::Result<(Engine, Config)> {
     let stack = usize::try_from(limits.stack.as_u64())?;
     wasmtime::ensure!(stack >= 64 << 10, "`limits.stack` must be 64 KiB or more");
     let mut config = Config::new();
@@ -63,10 +66,11 @@ fn start_engine(limits: &HostLimits) -> wasmtime::Result<Engine> {
     pool.linear_memory_keep_resident(256 << 10).table_keep_resident(16 << 10).pagemap_scan(wasmtime::Enabled::Auto);
 
     // The pool reserves terabytes of address space, which `ulimit -v` and some kernels refuse.
-    Engine::new(config.clone().allocation_strategy(pool)).or_else(|error| {
+    let engine = Engine::new(config.clone().allocation_strategy(pool)).or_else(|error| {
         tracing::info!("no room for the instance pool, so calls are slower: {error}");
         Engine::new(
             config.memory_reservation(16 << 20).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10),
         )
-    })
+    })?;
+    Ok((engine, config))
 }

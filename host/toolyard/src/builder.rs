@@ -21,7 +21,8 @@ pub struct Plugin {
 
 #[derive(Clone)]
 pub(crate) enum Contents {
-    Component(Arc<Cow<'static, [u8]>>),
+    /// With its digest, if that is known.
+    Component(Arc<Cow<'static, [u8]>>, Option<&'static str>),
     Native(Arc<[NativeTool]>),
 }
 
@@ -30,7 +31,7 @@ impl Plugin {
     pub fn new(name: &str, wasm: impl Into<Cow<'static, [u8]>>) -> Result<Self, Error> {
         Ok(Self {
             name: name.parse()?,
-            contents: Contents::Component(Arc::new(wasm.into())),
+            contents: Contents::Component(Arc::new(wasm.into()), None),
             defaults: Map::new(),
             is_on_request: false,
         })
@@ -44,6 +45,15 @@ impl Plugin {
             defaults: Map::new(),
             is_on_request: false,
         })
+    }
+
+    /// Gives its component's digest, `sha256:` and the hash in hex, so that a start need not read it all.
+    /// It is taken on trust, for receipts and for the cache.
+    pub fn digest(mut self, digest: &'static str) -> Self {
+        if let Contents::Component(_, known) = &mut self.contents {
+            *known = Some(digest);
+        }
+        self
     }
 
     /// Loads it only for the plugins that the config makes of it.

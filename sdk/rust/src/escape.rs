@@ -1,13 +1,24 @@
 //! Writing a string as JSON. A large result spends most of its time here, and serde_json takes it a byte at a time.
 
+/// Adds what is written to it as the inside of a JSON string.
+pub(crate) struct Escaped<'a>(pub &'a mut String);
+
+impl std::fmt::Write for Escaped<'_> {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        escape(self.0, text);
+        Ok(())
+    }
+}
+
 #[cfg(not(target_arch = "wasm32"))]
-pub(crate) fn write_string(out: &mut String, text: &str) {
-    out.push_str(&serde_json::Value::from(text).to_string());
+fn escape(out: &mut String, text: &str) {
+    let quoted = serde_json::Value::from(text).to_string();
+    out.push_str(&quoted[1..quoted.len() - 1]);
 }
 
 #[cfg(target_arch = "wasm32")]
 #[target_feature(enable = "simd128")]
-pub(crate) fn write_string(out: &mut String, text: &str) {
+fn escape(out: &mut String, text: &str) {
     use std::arch::wasm32::*;
 
     /// Each byte can become six, and a whole lane is stored past the last of them.
@@ -23,7 +34,7 @@ pub(crate) fn write_string(out: &mut String, text: &str) {
     // SAFETY: all of `text` is added in order, and only ASCII is put in place of ASCII, so it stays UTF-8.
     let out = unsafe { out.as_mut_vec() };
     out.reserve(text.len() + text.len() / 4 + 2 * ROOM);
-    out.push(b'"');
+
     let mut rest = text.as_bytes();
     // A lane is read from after each escape, so it takes two lanes of input to handle one.
     while let Some(window) = rest.first_chunk::<32>() {
@@ -68,5 +79,4 @@ pub(crate) fn write_string(out: &mut String, text: &str) {
             None => out.push(*byte),
         }
     }
-    out.push(b'"');
 }

@@ -1,7 +1,10 @@
+use std::fmt::{self, Write};
+
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::escape::Escaped;
 use crate::{Content, Result};
 
 const BEFORE_TEXT: &str = r#"{"content":[{"type":"text","text":"#;
@@ -21,16 +24,17 @@ impl ToolOutput {
         let json = serde_json::to_string(value)?;
         Ok(match json.as_bytes().first() {
             Some(b'"') => Self([BEFORE_TEXT, &json, "}]}"].concat()),
-            Some(b'{') => Self::text(&json, &[r#"}],"structuredContent":"#, &json, "}"]),
-            _ => Self::text(&json, &["}]}"]),
+            Some(b'{') => Self::text(&json, &[r#"}],"structuredContent":"#, &json, "}"])?,
+            _ => Self::text(&json, &["}]}"])?,
         })
     }
 
-    fn text(text: &str, after: &[&str]) -> Self {
-        let mut out = String::from(BEFORE_TEXT);
-        crate::escape::write_string(&mut out, text);
-        out.extend(after.iter().copied());
-        Self(out)
+    fn text(text: impl fmt::Display, after: &[&str]) -> Result<Self> {
+        let mut out = String::with_capacity(256);
+        out.extend([BEFORE_TEXT, "\""]);
+        write!(Escaped(&mut out), "{text}")?;
+        out.extend(["\""].iter().chain(after).copied());
+        Ok(Self(out))
     }
 
     /// An MCP `CallToolResult`, as JSON text.
@@ -59,10 +63,7 @@ impl<T: Serialize + JsonSchema> Output for T {
         match T::schema_id() {
             // A model takes `null` from a tool that returns nothing for a failure.
             id if id == <()>::schema_id() => ToolOutput::of("done"),
-            id if id == String::schema_id() => match serde_json::to_value(self)? {
-                Value::String(text) => Ok(ToolOutput::text(&text, &["}]}"])),
-                other => ToolOutput::of(&other),
-            },
+            id if id == String::schema_id() => ToolOutput::text(fmt::from_fn(|out| self.serialize(out)), &["}]}"]),
             _ => ToolOutput::of(&self),
         }
     }

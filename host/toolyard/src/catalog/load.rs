@@ -287,6 +287,9 @@ impl Loader {
         if let Err(Problem { text, may_pass }) = self.fill(&mut server, code).await {
             (server.problem, server.may_recover) = (Some(text), may_pass);
         }
+        if let Some(code) = server.runtime.as_ref().and_then(|runtime| runtime.code().cloned()) {
+            spawn_blocking(move || code.rest());
+        }
         server
     }
 
@@ -365,9 +368,16 @@ impl Loader {
             Some(wasm) => wasm,
             None => source.read().await?,
         };
+        let known_digest = if let Source::Bundled(_, Contents::Component(_, digest)) = source { *digest } else { None };
         let compile = move || {
             let start = || Sandbox::new(&loader.limits, loader.cache.clone()).map_err(|error| error.to_string());
-            loader.sandbox.get_or_init(start).clone()?.compile(&wasm).map(Arc::new).map_err(|error| error.to_string())
+            loader
+                .sandbox
+                .get_or_init(start)
+                .clone()?
+                .compile(&wasm, known_digest)
+                .map(Arc::new)
+                .map_err(|error| error.to_string())
         };
         blocking(move || compile().map_err(Error::Invalid)).await
     }

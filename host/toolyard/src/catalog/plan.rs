@@ -59,7 +59,10 @@ impl Plan {
     /// The same plan for other code.
     pub fn with_code(self, wasm: Vec<u8>) -> Self {
         Self {
-            source: Source::Bundled(self.name.clone(), crate::builder::Contents::Component(Arc::new(wasm.into()))),
+            source: Source::Bundled(
+                self.name.clone(),
+                crate::builder::Contents::Component(Arc::new(wasm.into()), None),
+            ),
             ..self
         }
     }

@@ -78,7 +78,7 @@ impl Source {
 
     pub async fn read(&self) -> Result<Arc<Cow<'static, [u8]>>, Error> {
         let wasm = match self.clone() {
-            Self::Bundled(_, Contents::Component(wasm)) => return Ok(wasm),
+            Self::Bundled(_, Contents::Component(wasm, _)) => return Ok(wasm),
             Self::Bundled(_, Contents::Native(_)) => Err(Error::Invalid("it is not a component".into())),
             Self::File(_, None) => Err(Error::Invalid("there is no such file".into())),
             Self::File(path, _) => blocking(move || read_component(&path)).await,
