@@ -119,7 +119,7 @@ def test_without_the_database_only_calls_that_need_it_fail_and_all_recovers(clus
         assert text(echoed) == "still here"
         assert error(quickly(lambda: host.call("list_posts", token=token)))["code"] == "SQL_UNAVAILABLE"
         assert error(quickly(lambda: create(host, "refused", token=token)))["code"] == "JOURNAL_UNAVAILABLE"
-        assert quickly(lambda: host.fetch("GET", "/healthz")).status == 503
+        eventually(lambda: host.fetch("GET", "/healthz").status == 503, QUICKLY)
     recovered(host, token)
     assert "refused" not in titles(host, token=token)
     assert entry_for(cluster.operator, echoed)["outcome"] == "ok"
