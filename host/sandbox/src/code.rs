@@ -159,8 +159,8 @@ impl Sandbox {
     }
 }
 
-/// glibc would keep the hundreds of megabytes that a large compilation frees.
-fn release_free_memory() {
+/// Returns freed memory to the system. glibc would keep the hundreds of megabytes that a large compilation frees.
+pub fn release_free_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: `malloc_trim` has no preconditions and only returns free pages to the system.
     unsafe {

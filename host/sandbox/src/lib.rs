@@ -22,7 +22,7 @@ pub use call::{Call, Change, Event, Observer, Outcome};
 pub use capability::files::DirGrant;
 pub use capability::net::{NetGrant, Network, Secret, SecretValue};
 pub use capability::sql::Database;
-pub use code::{Code, Export, LoadError, digest};
+pub use code::{Code, Export, LoadError, digest, release_free_memory};
 pub use engine::Sandbox;
 pub use failure::Failure;
 pub use limits::{HostLimits, Limits, parse_duration};

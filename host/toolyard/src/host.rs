@@ -61,6 +61,7 @@ pub(crate) struct Shared {
     pub stopping: CancellationToken,
     /// Work that must end before the journal closes.
     pub tasks: TaskTracker,
+    _in_use: Option<std::fs::File>,
 }
 
 impl Host {
@@ -92,6 +93,8 @@ impl Host {
             restarts: Mutex::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
+            _in_use: home.as_ref().filter(|_| cluster.is_none()).and_then(Home::mark_in_use),
+
             home,
             cluster,
         });
@@ -221,11 +224,13 @@ impl Shared {
         loop {
             self.config_changes.settled().await;
             self.in_home(Self::record_changes).await;
+            // This is the last step after any change, and reading a large config takes far more than keeping it.
+            self.in_home(|_, _| toolyard_sandbox::release_free_memory()).await;
             tokio::select! {
-                            _ = catalog.changed() => {}
-                            _ = keys.changed() => {}
-            () = tokio::time::sleep(RECORD_PAUSE), if self.has_unrecorded.load(Relaxed) => {}
-                        }
+                _ = catalog.changed() => {}
+                _ = keys.changed() => {}
+                () = tokio::time::sleep(RECORD_PAUSE), if self.has_unrecorded.load(Relaxed) => {}
+            }
         }
     }
 

@@ -8,6 +8,7 @@ mod operations;
 mod origin;
 mod pages;
 mod refusal;
+mod room;
 mod routes;
 mod server;
 mod sessions;

@@ -111,14 +111,32 @@ impl Client {
             LINK.set(Some(link));
             answer
         };
+        let was_legacy = !self.is_modern();
         match LINK.take().map(send) {
             // The session has expired, or the server was replaced. Many say 400 for that. Either way nothing ran.
             None | Some(Err(Failed::Status(400 | 404, _))) => {
                 LINK.take();
                 send(self.connect()?)
             }
+            // Only a modern server says this, so one has taken the old one's place.
+            Some(Err(Failed::Rpc(HEADER_MISMATCH, _))) if was_legacy => {
+                LINK.take();
+                send(self.connect()?)
+            }
             Some(answer) => answer,
         }
+    }
+
+    fn is_modern(&self) -> bool {
+        LINK.with_borrow(|link| link.as_ref().is_some_and(Link::is_modern))
+    }
+
+    /// Whether the server takes arguments as headers too, as it may from 2026-07-28 on.
+    pub fn may_mirror(&self) -> Result<bool, Failed> {
+        if LINK.with_borrow(Option::is_none) {
+            LINK.set(Some(self.connect()?));
+        }
+        Ok(self.is_modern())
     }
 
     fn connect(&self) -> Result<Link, Failed> {

@@ -8,13 +8,31 @@ use std::time::Duration;
 pub struct Place {
     pub last_id: Option<String>,
     pub retry: Option<Duration>,
+    is_after_cr: bool,
+}
+
+/// A line ends in CR, LF or both. One that ends in CR is not held back to see whether LF follows.
+fn next_line(stream: &mut impl BufRead, is_after_cr: &mut bool) -> io::Result<Option<String>> {
+    let mut line = Vec::new();
+    loop {
+        let bytes = stream.fill_buf()?;
+        let Some(first) = bytes.first() else { return Ok(None) };
+        let start = usize::from(std::mem::take(is_after_cr) && *first == b'\n');
+        let end = bytes[start..].iter().position(|byte| matches!(byte, b'\r' | b'\n')).map(|end| start + end);
+        line.extend_from_slice(&bytes[start..end.unwrap_or(bytes.len())]);
+        *is_after_cr = end.is_some_and(|end| bytes[end] == b'\r');
+        let used = end.map_or(bytes.len(), |end| end + 1);
+        stream.consume(used);
+        if end.is_some() {
+            return String::from_utf8(line).map(Some).map_err(io::Error::other);
+        }
+    }
 }
 
 /// The data of the next event that has any, or none at the stream's end.
 pub fn next(stream: &mut impl BufRead, place: &mut Place) -> io::Result<Option<String>> {
     let (mut data, mut id) = (String::new(), None);
-    for line in stream.lines() {
-        let line = line?;
+    while let Some(line) = next_line(stream, &mut place.is_after_cr)? {
         let (field, value) = line.trim_start_matches('\u{feff}').split_once(':').unwrap_or((&line, ""));
         let value = value.strip_prefix(' ').unwrap_or(value);
         match field {
@@ -41,7 +59,7 @@ mod tests {
     #[test]
     fn an_event_counts_only_once_its_blank_line_has_come() {
         let (mut stream, mut place) =
-            (&b": hi\r\nid: 1\r\nretry: 20\r\ndata:\r\n\r\ndata: {\ndata:}\n\nid: 2\ndata: cut"[..], Place::default());
+            (&b": hi\r\nid: 1\r\nretry: 20\r\ndata:\r\n\r\ndata: {\rdata:}\n\rid: 2\ndata: cut"[..], Place::default());
         assert_eq!(next(&mut stream, &mut place).unwrap().as_deref(), Some("{\n}\n"));
         assert_eq!(next(&mut stream, &mut place).unwrap(), None);
         assert_eq!((place.last_id.as_deref(), place.retry), (Some("1"), Some(Duration::from_millis(20))));

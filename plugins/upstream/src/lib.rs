@@ -86,14 +86,16 @@ struct Progress {
 }
 
 fn forward(client: &Client, tool: &str, arguments: &str) -> Result<Box<RawValue>, Failed> {
-    let mut params = json!({ "name": tool });
+    let (mut params, learn) = (json!({ "name": tool }), || fetch_tools(client).map(|tools| mirror::learn(&tools)));
+    if !mirror::has_learnt() && client.may_mirror()? {
+        learn()?;
+    }
+
     for _ in 0..MAX_ROUNDS {
         let send = || client.request("tools/call", &params, Some(arguments), &mirror::headers(tool, arguments));
         let result = match send() {
-            // This instance has not seen which arguments the tool wants as headers too.
-            Err(Failed::Rpc(HEADER_MISMATCH, _)) => {
-                fetch_tools(client).map(|tools| mirror::learn(&tools)).and_then(|()| send())
-            }
+            // The tool has changed which arguments it wants as headers too.
+            Err(Failed::Rpc(HEADER_MISMATCH, _)) => learn().and_then(|()| send()),
             result => result,
         }?;
         match serde_json::from_str(result.get()).map_err(|_| client::broken("a result that is not an object"))? {

@@ -9,7 +9,7 @@ use toolyard_sdk::Value;
 /// For each tool, each header's name and the JSON pointer to its argument.
 type Marks = HashMap<String, Vec<(String, String)>>;
 
-thread_local!(static MARKS: RefCell<Marks> = RefCell::default());
+thread_local!(static MARKS: RefCell<Option<Marks>> = RefCell::default());
 
 /// A header's value, wrapped if it could not travel as it is.
 pub fn encode(text: &str) -> String {
@@ -32,11 +32,15 @@ pub fn learn(tools: &[Value]) {
         find(&tool["inputSchema"], "", &mut found);
         Some((tool["name"].as_str()?.to_owned(), found)).filter(|(_, found)| !found.is_empty())
     };
-    MARKS.set(tools.iter().filter_map(marks_of).collect());
+    MARKS.set(Some(tools.iter().filter_map(marks_of).collect()));
+}
+
+pub fn has_learnt() -> bool {
+    MARKS.with_borrow(Option::is_some)
 }
 
 pub fn headers(tool: &str, arguments: &str) -> Vec<(String, String)> {
-    let marks = MARKS.with_borrow(|marks| marks.get(tool).cloned()).unwrap_or_default();
+    let marks = MARKS.with_borrow(|marks| marks.as_ref()?.get(tool).cloned()).unwrap_or_default();
     let arguments: Value = marks.first().and_then(|_| serde_json::from_str(arguments).ok()).unwrap_or_default();
     let header = |(name, pointer): (String, String)| match arguments.pointer(&pointer)? {
         Value::Null => None,

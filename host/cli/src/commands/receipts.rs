@@ -181,10 +181,15 @@ impl List {
             outcome,
             tool: tool.map(|glob| vec![glob].try_into()).transpose()?,
         };
-        let mut entries = if follow { journal.follow(filter) } else { journal.entries(filter) }?;
+
         let mut out = BufWriter::new(stdout());
         let print =
             |out: &mut dyn Write, entry: Entry| writeln!(out, "{}", if json { entry.json } else { describe(&entry) });
+        if let (Some(limit), false) = (limit, follow) {
+            journal.newest(&filter, "", limit)?.into_iter().rev().try_for_each(|entry| print(&mut out, entry))?;
+            return Ok(out.flush()?);
+        }
+        let mut entries = if follow { journal.follow(filter) } else { journal.entries(filter) }?;
         if let Some(limit) = limit {
             let mut newest = VecDeque::new();
             for entry in &mut entries {

@@ -119,7 +119,10 @@ struct Problem {
 
 impl Problem {
     fn of(doing: &str, failure: &Failure) -> Self {
-        Self { text: format!("{doing}: {failure}"), may_pass: failure.code.ends_with("UNAVAILABLE") }
+        Self {
+            text: format!("{doing}: {failure}"),
+            may_pass: failure.code.ends_with("UNAVAILABLE") || failure.code == "TIMEOUT",
+        }
     }
 }
 

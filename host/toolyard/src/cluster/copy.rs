@@ -60,7 +60,7 @@ impl HostBuilder {
 }
 
 fn copy_home(from: &Home, to: &Home) -> Result<[Copied; 2], Error> {
-    if from.listeners().iter().any(|listener| !listener.is_in_cluster) || from.journal().is_being_written()? {
+    if from.is_in_use() {
         return Err(Error::Invalid(
             "a host is running on this home, and what it stores from now on would be left behind; stop it first".into(),
         ));

@@ -12,23 +12,16 @@ use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::{Body as _, Frame, SizeHint};
-use tokio::sync::{Semaphore, SemaphorePermit};
+
 use toolyard_protocol::{MAX_MESSAGE_BYTES, RpcError};
 
 use super::Refused;
+use super::room::{Room, SMALL_BYTES};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// Closing on a client that is still sending resets the connection before it reads our refusal,
 /// so this much is read and dropped first.
 const MAX_DISCARDED_BYTES: u64 = 128 << 20;
-
-/// A body up to this size takes no room, so that it is served however many large ones are held.
-const SMALL_BYTES: u64 = 128 << 10;
-/// In KiB, for all the larger bodies that the process holds.
-static ROOM: Semaphore = Semaphore::const_new(256 << 10);
-
-/// Keeps a large body's room, for as long as its request holds that much.
-pub(super) type Room = Option<SemaphorePermit<'static>>;
 
 /// A request's body.
 pub(super) struct Unread(UnsyncBoxBody<Bytes, ()>);
@@ -38,13 +31,14 @@ impl Unread {
         Self(body.map_err(drop).boxed_unsync())
     }
 
-    pub async fn read(self, headers: &HeaderMap, time: Duration) -> Result<(Bytes, Room), Refused> {
-        self.read_up_to(MAX_MESSAGE_BYTES, headers, time).await
+    pub async fn read(self, sender: &str, headers: &HeaderMap, time: Duration) -> Result<(Bytes, Room), Refused> {
+        self.read_up_to(MAX_MESSAGE_BYTES, sender, headers, time).await
     }
 
     pub async fn read_up_to(
         mut self,
         limit: usize,
+        sender: &str,
         headers: &HeaderMap,
         time: Duration,
     ) -> Result<(Bytes, Room), Refused> {
@@ -60,7 +54,7 @@ impl Unread {
         if declared > MAX_DISCARDED_BYTES || declared > limit && headers.contains_key(EXPECT) {
             return Err(too_large());
         }
-        let (mut received, mut whole, mut room) = (0, Vec::new(), None);
+        let (mut received, mut whole, mut room) = (0, Vec::new(), Room::default());
         let busy = || {
             Refused::new(StatusCode::SERVICE_UNAVAILABLE, "the host is holding too many large requests; try again soon")
                 .with(RETRY_AFTER, "1")
@@ -73,11 +67,10 @@ impl Unread {
                     .into_data()
                     .unwrap_or_default();
                 received += data.len() as u64;
-                if room.is_none() && (SMALL_BYTES + 1..=limit).contains(&received.max(declared)) {
-                    // All at once, since requests that each held a part could wait on each other for ever.
+                if !room.is_taken() && (SMALL_BYTES + 1..=limit).contains(&received.max(declared)) {
                     let most = self.0.size_hint().upper().map_or(limit, |rest| limit.min(received + rest));
                     is_waiting = true;
-                    room = ROOM.acquire_many((most >> 10) as u32).await.ok();
+                    room = Box::pin(Room::take(sender, most)).await;
                     is_waiting = false;
                 }
                 match received.max(declared) {
@@ -93,13 +86,15 @@ impl Unread {
             if received > limit { Err(too_large()) } else { Ok(std::mem::take(&mut whole).into()) }
         };
         let read = tokio::time::timeout(time, read).await;
-        read.map(|read| read.map(|bytes| (bytes, room))).unwrap_or_else(|_| match declared > limit {
-            true => Err(too_large()),
-            false if is_waiting => Err(busy()),
-            false => Err(Refused::new(
-                StatusCode::REQUEST_TIMEOUT,
-                format!("the request took longer to send than the limit of {}", humantime::format_duration(time)),
-            )),
+        read.map(|read| read.map(|bytes| (bytes.clone(), room.fitted_to(bytes.len())))).unwrap_or_else(|_| {
+            match declared > limit {
+                true => Err(too_large()),
+                false if is_waiting => Err(busy()),
+                false => Err(Refused::new(
+                    StatusCode::REQUEST_TIMEOUT,
+                    format!("the request took longer to send than the limit of {}", humantime::format_duration(time)),
+                )),
+            }
         })
     }
 }

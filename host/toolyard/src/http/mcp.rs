@@ -14,6 +14,7 @@ use toolyard_protocol::headers::Headers;
 use toolyard_protocol::{Incoming, Message, decode};
 
 use super::body::{self, Body};
+use super::room::Room;
 use super::{Answer, Refused, Site, Visit, sessions};
 use crate::dispatch::{self, HttpHeaders, Link, Reply};
 use crate::session::Session;
@@ -90,13 +91,15 @@ impl Site {
             self.sessions.close(&head.headers);
             return Ok(body::empty(StatusCode::OK));
         }
-        let (incoming, room) =
-            body.read(&head.headers, door.config.request_time).await.map(|(bytes, room)| (decode(&bytes), room))?;
+        let (incoming, room) = body
+            .read(&caller.identity, &head.headers, door.config.request_time)
+            .await
+            .map(|(bytes, room)| (decode(&bytes), room))?;
         self.throttle(&caller, peer, incoming.messages().len() - 1)?;
         self.post(HttpHeaders(head.headers), caller, incoming, room).await
     }
 
-    async fn post(&self, headers: HttpHeaders, caller: Arc<Caller>, incoming: Incoming, room: body::Room) -> Answer {
+    async fn post(&self, headers: HttpHeaders, caller: Arc<Caller>, incoming: Incoming, room: Room) -> Answer {
         let request = if let Incoming::One(Message::Request(request)) = &incoming { Some(request) } else { None };
         let revision = request.map(|request| request.revision(headers.get("mcp-protocol-version").flatten(), None));
         let is_stateless = revision.is_some_and(|revision| revision.is_ok_and(|revision| revision.is_stateless()));

@@ -139,13 +139,7 @@ impl Site {
                 .filter(|_| !self.options.is_dashboard_only && self.shared().cluster.is_none())
                 .map_or_else(|| self.local_url(address), Into::into)
         });
-        let listener = Listener {
-            address,
-            is_tls: self.tls.is_some(),
-            no_auth: self.options.no_auth,
-            is_in_cluster: self.shared().cluster.is_some(),
-            dashboard,
-        };
+        let listener = Listener { address, is_tls: self.tls.is_some(), no_auth: self.options.no_auth, dashboard };
         self.shared().home.as_ref()?.announce(&listener).ok()
     }
 }

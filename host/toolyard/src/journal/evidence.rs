@@ -68,14 +68,9 @@ impl Journal {
     }
 
     /// Signing a damaged journal's heads, or a span of it, would vouch for the damage.
+    /// For a caller that has kept prunes out.
     pub(super) fn require_whole(&self) -> Result<super::Report, Error> {
-        let report = self.verify(None, None)?;
-        match report.damage.first() {
-            Some(damage) => {
-                Err(Error::Journal(format!("is damaged ({damage}); `toolyard receipts verify` lists all the damage")))
-            }
-            None => Ok(report),
-        }
+        self.verify_as_it_stands(None, None)?.unless_damaged()
     }
 
     /// A proof, as JSON, of the entry for the call with this request id.
@@ -123,7 +118,7 @@ impl Journal {
     /// The public key and every stream's signed head, as JSON, to keep elsewhere.
     pub fn checkpoint(&self) -> Result<String, Error> {
         let key = self.signing_key()?;
-        self.require_whole()?;
+        self.verify(None, None)?.unless_damaged()?;
         let mut heads = BTreeMap::new();
         self.for_each_batch(|batch| {
             heads.extend(batch.seal().map(|line| (line.seal.body.stream.clone(), line.seal)));
@@ -141,7 +136,7 @@ impl Journal {
     /// Writes every batch with an entry in the span, and then a signed list of them.
     pub fn export(&self, since: Option<Timestamp>, until: Option<Timestamp>, out: &mut dyn Write) -> Result<(), Error> {
         let key = self.required_key()?;
-        self.require_whole()?;
+        self.verify(None, None)?.unless_damaged()?;
         let (since, until) = (since.map(clock::format), until.map(clock::format));
         let failed = |error: std::io::Error| Error::Journal(format!("could not be exported: {error}"));
         let mut streams = BTreeMap::<String, Span>::new();

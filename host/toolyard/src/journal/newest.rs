@@ -43,11 +43,9 @@ impl Journal {
             .collect();
         streams.sort_by_key(|(written, ..)| std::cmp::Reverse(*written));
         // What a line must hold to be worth parsing.
-        let needles: Vec<_> = [Some(text), filter.server.as_deref(), filter.caller.as_deref()]
-            .into_iter()
-            .flatten()
-            .map(memchr::memmem::Finder::new)
-            .collect();
+        let names = filter.server.iter().chain(&filter.caller).map(|name| serde_json::json!(name).to_string());
+        let needles: Vec<_> =
+            names.chain([text.into()]).map(|needle| memchr::memmem::Finder::new(&needle).into_owned()).collect();
         let outcome = filter.outcome.as_ref().map(|outcome| format!(r#""outcome":"{outcome}""#));
         let (is_write, admits, mut found) =
             (memchr::memmem::Finder::new(r#""action":"write""#), filter.matcher(), Vec::<Entry>::new());

@@ -11,13 +11,6 @@ use crate::document::Document;
 const PIECE_BYTES: u64 = 4 << 20;
 
 impl Journal {
-    pub(crate) fn is_being_written(&self) -> Result<bool, Error> {
-        let segments = self.segments()?;
-        let mut newest =
-            segments.iter().filter_map(|(stream, segments)| Some(segment_name(stream, *segments.last_key_value()?.0)));
-        newest.try_fold(false, |found, name| Ok(found || self.with(&name, |shelf, name| shelf.is_held(name))?))
-    }
-
     /// A listing that no stream started or rotated during, so that each segment's size suits the next one's.
     fn steady_segments(&self) -> Result<Segments, Error> {
         let shape = |all: &Segments| -> Vec<_> {

@@ -206,12 +206,36 @@ fn parse_json<T: serde::de::DeserializeOwned + serde::Serialize>(text: &str, wha
     }
 }
 
+impl Report {
+    pub(super) fn unless_damaged(self) -> Result<Self, Error> {
+        match self.damage.first() {
+            Some(damage) => {
+                Err(Error::Journal(format!("is damaged ({damage}); `toolyard receipts verify` lists all the damage")))
+            }
+            None => Ok(self),
+        }
+    }
+}
+
 impl Journal {
     /// Checks the whole journal, in constant memory.
     ///
     /// With a `checkpoint`, its heads must still be there. The key is `public_key`, or else the
     /// checkpoint's, or else the home's own.
     pub fn verify(&self, public_key: Option<&str>, checkpoint: Option<&str>) -> Result<Report, Error> {
+        let report = self.verify_as_it_stands(public_key, checkpoint)?;
+        // What a prune removes meanwhile looks like damage, so damage counts once it is seen with none running.
+        match (!report.damage.is_empty()).then(|| self.home.lock_everywhere("prune")) {
+            Some(Ok(_lock)) => self.verify_as_it_stands(public_key, checkpoint),
+            _ => Ok(report),
+        }
+    }
+
+    pub(super) fn verify_as_it_stands(
+        &self,
+        public_key: Option<&str>,
+        checkpoint: Option<&str>,
+    ) -> Result<Report, Error> {
         // A mistyped home must not pass for an empty journal.
         self.home.path().metadata().at(self.home.path())?;
         let mut checkpoint =

@@ -37,7 +37,7 @@ input!(NewFeedback {
 
 pub fn unread(store_id: &str) -> Result<i64> {
     let mut query = Query::new(FEEDBACK, "count(*)", ("store_id", store_id.into())).and_always("status = 'new'");
-    query.index = Some("new_feedback");
+    query.index = Some("feedback_by_status");
     Ok(query.all::<i64>("")?.into_iter().sum())
 }
 

@@ -43,7 +43,7 @@ CREATE TABLE feedback (
 CREATE INDEX feedback_by_seller ON feedback (seller, created_at);
 CREATE INDEX feedback_by_store ON feedback (store_id, created_at);
 CREATE INDEX feedback_by_product ON feedback (product_id, created_at) WHERE product_id IS NOT NULL;
-CREATE INDEX new_feedback ON feedback (store_id, created_at) WHERE status = 'new';
+CREATE INDEX feedback_by_status ON feedback (store_id, status, created_at);
 
 CREATE TABLE security_events (
     created_at {{id}}, id TEXT NOT NULL, seller TEXT NOT NULL, store_id TEXT, product_id TEXT, license_id TEXT,

@@ -277,7 +277,7 @@ fn explain(error: Error, gate: &Gate) -> Failure {
         SqlState::NOT_NULL_VIOLATION => "SQL_NOT_NULL",
         SqlState::FOREIGN_KEY_VIOLATION | SqlState::RESTRICT_VIOLATION => "SQL_FOREIGN_KEY",
         SqlState::CHECK_VIOLATION | SqlState::EXCLUSION_VIOLATION | SqlState::RAISE_EXCEPTION => "SQL_CHECK",
-        SqlState::DISK_FULL => "DATABASE_LIMIT",
+        SqlState::DISK_FULL => "DISK_FULL",
         _ if cause.code().code().starts_with("22") => "SQL_BAD_VALUE",
         _ => "SQL_ERROR",
     };

@@ -75,6 +75,7 @@ pub(super) async fn answer(host: &Host, Visit { head, body, door, .. }: Visit) -
     let (body, _room) = body
         .read_up_to(
             if path.last() == Some(&"upload") { MAX_UPLOAD_BYTES } else { MAX_MESSAGE_BYTES },
+            "dashboard",
             &head.headers,
             door.config.request_time,
         )

@@ -134,7 +134,7 @@ impl Read for Chunks {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.page.position() >= self.page.get_ref().len() as u64 {
             let (Next::Holding(at) | Next::From(at), is_inside) = (self.next, matches!(self.next, Next::Holding(_)));
-            let rows = in_bulk(&self.cluster, PAGE, &[&self.name, &at, &is_inside])?;
+            let rows = self.cluster.session()?.query(PAGE, &[&self.name, &at, &is_inside])?;
             let Some((first, last)) = rows.first().zip(rows.last()) else { return Ok(0) };
             self.page = io::Cursor::new(rows.iter().map(|row| row.get(1)).collect::<Vec<&[u8]>>().concat());
             self.page.set_position((at - first.get::<_, i64>(0)).max(0) as u64);

@@ -18,7 +18,9 @@ use crate::postgres::{
 use crate::{Failure, Limits, Network};
 
 /// Given at connection, so that they are what `RESET ALL` returns to, whatever the role's own settings.
-const SETTINGS: [&str; 8] = [
+const SETTINGS: [&str; 9] = [
+    // Compiling a query on the catalog takes most of a second, and far longer than running it.
+    "jit=off",
     // So that the server ends the transaction of a host that has vanished.
     "tcp_keepalives_idle=10",
     "tcp_keepalives_interval=5",
