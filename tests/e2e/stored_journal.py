@@ -1,5 +1,6 @@
 """A home's journal as it lies on disk, and the commands that judge it."""
 
+import hashlib
 import json
 import re
 from datetime import UTC, datetime
@@ -39,6 +40,14 @@ def entry_for(home, result):
     """The entry of the call that gave `result`, once it is on disk."""
     wanted = result["_meta"]["toolyard/receipt"]["request_id"]
     return eventually(lambda: [entry for entry in calls(home) if entry["receipt"]["request_id"] == wanted])[0]
+
+
+def salted_hash(arguments, result):
+    """For ASCII names and plain numbers, sorted compact JSON is canonical."""
+    answered = {name: result[name] for name in ("content", "structuredContent", "isError") if name in result}
+    exchange = {"arguments": arguments, "result": answered, "salt": result["_meta"]["toolyard/salt"]}
+    canonical = json.dumps(exchange, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return hashlib.sha256(canonical.encode()).hexdigest()
 
 
 def damage(home, *flags):

@@ -1,27 +1,18 @@
 """What calls leave in the journal, and what they must not."""
 
-import hashlib
 import json
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import MODERN, REVISIONS, error, eventually, receipt, request
-from stored_journal import calls, damage, entry_for, folder, request_ids, segments, stored_bytes
+from stored_journal import calls, damage, entry_for, folder, request_ids, salted_hash, segments, stored_bytes
 
 RAW_TOOL = '[[plugins.puppet.config.tools]]\nname = "raw"\ninputSchema = { type = "object" }\n'
 
 
 def serve(home, config=""):
     return home.drop("puppet").drop("probe").configure(config).stdio("--only", "puppet,probe")
-
-
-def salted_hash(arguments, result):
-    """For ASCII names and plain numbers, sorted compact JSON is canonical."""
-    answered = {name: result[name] for name in ("content", "structuredContent", "isError") if name in result}
-    exchange = {"arguments": arguments, "result": answered, "salt": result["_meta"]["toolyard/salt"]}
-    canonical = json.dumps(exchange, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    return hashlib.sha256(canonical.encode()).hexdigest()
 
 
 def test_an_entry_has_the_receipt_the_keys_name_and_the_duration(home):
