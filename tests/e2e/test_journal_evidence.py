@@ -37,7 +37,7 @@ def example():
 
 
 def test_the_pages_commands_run(home, tmp_path):
-    assert doc_blocks.run_page(PAGE, home.drop("probe"), tmp_path / "work").count("OK:") == 4
+    assert doc_blocks.run_page(PAGE, home, tmp_path / "work").count("OK:") == 4
 
 
 def test_every_call_of_a_batch_has_a_proof_that_shows_no_other(home, auditor):
