@@ -65,10 +65,6 @@ class SqliteHome(Home):
         """Another application's database, empty at first."""
         return SqliteDatabase(self.path / "app.db")
 
-    def stored_elsewhere(self):
-        """What is kept for this home outside its folder."""
-        return b""
-
 
 class PostgresHome(Home):
     """A cluster of one."""

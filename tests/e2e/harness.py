@@ -127,6 +127,10 @@ class Home:
     def http(self, *flags, env=None, port=0):
         return HttpServer(self, ["--http", f"127.0.0.1:{port}", *flags], env)
 
+    def stored_elsewhere(self):
+        """What is kept for this home outside its folder."""
+        return b""
+
     def close(self):
         for server in self.servers:
             server.kill()

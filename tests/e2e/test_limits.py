@@ -145,8 +145,6 @@ def test_echo_answers_while_eight_guests_spin(home):
 
 
 def test_the_stack_setting_decides_how_deep_a_guest_may_go(make_home):
-    nested = "config"
-    for _ in range(60):
-        nested = {"try": nested}
-    assert code(read(serve(make_home(), "puppet", 'limits.stack = "8KiB"'), nested)) == "STACK_LIMIT"
-    said(read(serve(make_home(), "puppet"), nested))
+        deep = {"descend": 8000}
+    assert code(read(serve(make_home(), "puppet", 'limits.stack = "64KiB"'), deep)) == "STACK_LIMIT"
+    said(read(serve(make_home(), "puppet"), deep))

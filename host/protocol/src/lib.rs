@@ -16,6 +16,6 @@ pub mod result;
 mod revision;
 
 pub use error::{ErrorKind, RpcError};
-pub use message::{Id, Incoming, MAX_BATCH, MAX_MESSAGE_BYTES, Message, Rejected, check_batch, decode, respond};
+pub use message::{Id, Incoming, MAX_MESSAGE_BYTES, Message, Rejected, check_batch, decode, respond};
 pub use request::{LogLevel, Meta, Method, Params, Request};
 pub use revision::Revision;

@@ -9,7 +9,7 @@ use crate::{ErrorKind, Method, Params, Request, Revision, RpcError};
 /// The largest message accepted, on any transport.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// The most messages in one batch.
-pub const MAX_BATCH: usize = 100;
+const MAX_BATCH: usize = 100;
 
 /// A request id or progress token.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -43,7 +43,10 @@ impl Incoming {
 /// Refuses a batch where the revision has none. The other arguments are as for [`Request::revision`].
 pub fn check_batch(messages: &[Message], header: Option<&str>, negotiated: Option<Revision>) -> Result<(), RpcError> {
     let revision = header.map(Revision::parse).transpose()?.or(negotiated).unwrap_or(Revision::UNSTATED);
-    let stands_alone = |message: &Message| matches!(message, Message::Request(request) if request.method == Method::Initialize || request.params.meta.version.is_some());
+    let stands_alone = |message: &Message| {
+        let Message::Request(request) = message else { return false };
+        request.method == Method::Initialize || request.params.meta.version.is_some()
+    };
     match revision.has_batches() && !messages.iter().any(stands_alone) {
         true => Ok(()),
         false => Err(RpcError::invalid_request(

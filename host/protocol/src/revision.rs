@@ -43,7 +43,7 @@ impl Revision {
     }
 
     /// The answer to an `initialize` that offers `date`.
-    pub fn negotiate(date: Option<&str>) -> Self {
+    pub(crate) fn negotiate(date: Option<&str>) -> Self {
         date.and_then(|date| Self::parse(date).ok())
             .filter(|revision| !revision.is_stateless())
             .unwrap_or(Self::V2025_11)
@@ -55,7 +55,7 @@ impl Revision {
     }
 
     /// Whether a message may be an array of messages.
-    pub fn has_batches(self) -> bool {
+    pub(crate) fn has_batches(self) -> bool {
         self == Self::V2025_03
     }
 

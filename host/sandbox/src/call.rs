@@ -25,6 +25,8 @@ pub struct Call {
     pub forwarded: Option<http::HeaderValue>,
     /// Hears of progress and log messages.
     pub observer: Option<Arc<dyn Observer>>,
+    /// The guest does not start while this is true, so that results do not pile up unread.
+    pub is_client_behind: Option<tokio::sync::watch::Receiver<bool>>,
 }
 
 /// Hears what a guest reports while it runs.

@@ -116,7 +116,12 @@ impl Foreign {
                 other => other.as_ref(),
             };
             let output = returned.filter(|shape| matches!(shape, Shape::Record(_))).map(Shape::schema);
-            json!({ "name": function.tool, "description": function.description, "inputSchema": function.params.schema(), "outputSchema": output })
+            json!({
+                "name": function.tool,
+                "description": function.description,
+                "inputSchema": function.params.schema(),
+                "outputSchema": output,
+            })
         };
         json!({ "tools": self.functions.iter().map(describe).collect::<Value>() }).to_string()
     }

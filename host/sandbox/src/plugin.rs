@@ -99,14 +99,6 @@ pub(crate) struct Turn<'a> {
     _ticking: crate::ticker::Ticking<'a>,
 }
 
-struct Waiting<'a>(&'a AtomicUsize);
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
-    }
-}
-
 type Text = (Result<String, types::Failure>,);
 
 /// Runs `$work` on an instance, for `$call`. It is a macro because an async closure's future
@@ -225,6 +217,9 @@ impl Plugin {
             Ok(permits) => permits,
             Err(_) => Box::pin(self.wait_for_room()).await?,
         };
+        if let Some(mut is_behind) = call.is_client_behind.take().filter(|is_behind| *is_behind.borrow()) {
+            Box::pin(async move { _ = is_behind.wait_for(|is_behind| !is_behind).await }).await;
+        }
         if self.settings.isolation == Isolation::Call {
             call.credential = None;
         }
@@ -237,7 +232,7 @@ impl Plugin {
     async fn wait_for_room(&self) -> Result<(SemaphorePermit<'_>, SemaphorePermit<'_>), Failure> {
         let Settings { name, limits, .. } = &*self.settings;
         let ahead = self.waiting.fetch_add(1, Relaxed);
-        let _waiting = Waiting(&self.waiting);
+        scopeguard::defer! { self.waiting.fetch_sub(1, Relaxed); }
         let busy = |why: &str| {
             let setting = if self.running.available_permits() == 0 {
                 format!("plugins.{name}.limits.instances")

@@ -9,7 +9,7 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 use socket::{Allowance, Metered};
 use tokio::sync::mpsc::UnboundedSender;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{AsyncMessage, Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -33,6 +33,8 @@ pub struct Address {
     /// None leaves it to each host: `prefer` on this machine, and `verify-full` elsewhere.
     mode: Option<tls::Mode>,
     root_certificate: Option<String>,
+    /// The rest of the URL's query, but for what says who connects where.
+    options: Vec<String>,
 }
 
 /// Whether `text` is meant as a PostgreSQL URL.
@@ -50,6 +52,10 @@ impl std::str::FromStr for Address {
         let rest =
             text.trim().split_once("://").filter(|_| is_url(text)).ok_or("a database URL starts with postgres://")?.1;
         let login_end = rest.find('@').unwrap_or(0);
+        // The driver would take all before the `@` for a login, and the rest of a password for a host's name.
+        if rest[..login_end].split_once('?').is_some_and(|(_, query)| query.contains('=')) {
+            return Err("write an `@` in a database URL's query as %40, and a `?` in its password as %3F".into());
+        }
         let (place, query) = rest[login_end..].split_once('?').unwrap_or((&rest[login_end..], ""));
         let (mut mode, mut root_certificate, mut others) = (None, None, Vec::new());
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
@@ -64,10 +70,15 @@ impl std::str::FromStr for Address {
         let config: Config = format!("postgres://{}{place}?{}", &rest[..login_end], others.join("&"))
             .parse()
             .map_err(|error| format!("the database URL is not valid ({})", describe(&error)))?;
+        let is_option = |pair: &&str| {
+            let key = percent_decode_str(pair.split('=').next().unwrap_or_default()).decode_utf8_lossy();
+            !["user", "password", "dbname", "host", "port"].contains(&&*key)
+        };
+        let options = others.into_iter().filter(is_option).map(Into::into).collect();
         match () {
             () if place.matches('@').count() > 1 => Err("write an `@` in a database's password as %40".into()),
             () if config.get_hosts().is_empty() => Err("the database URL names no host".into()),
-            () => Ok(Self { config, mode, root_certificate }),
+            () => Ok(Self { config, mode, root_certificate, options }),
         }
     }
 }
@@ -105,7 +116,7 @@ pub fn describe(error: &tokio_postgres::Error) -> String {
 }
 
 /// Whether an error means that the server or the connection is gone, so that trying later may help.
-pub fn is_away(error: &tokio_postgres::Error) -> bool {
+pub(crate) fn is_away(error: &tokio_postgres::Error) -> bool {
     let is_io = || {
         std::error::Error::source(error)
             .and_then(|cause| cause.downcast_ref::<std::io::Error>())
@@ -121,7 +132,7 @@ pub fn is_away(error: &tokio_postgres::Error) -> bool {
 pub struct Connection {
     /// Runs statements.
     pub client: Client,
-    pub(crate) allowance: Allowance,
+    pub(crate) allowance: std::sync::Arc<Allowance>,
     _close_on_drop: DropGuard,
 }
 
@@ -139,7 +150,7 @@ impl Address {
         self
     }
 
-    /// The URL with its password and its TLS settings.
+    /// The URL with its password and its options.
     pub fn reveal(&self) -> String {
         let password =
             self.config.get_password().map(|password| format!(":{}", escape(&String::from_utf8_lossy(password))));
@@ -147,6 +158,7 @@ impl Address {
         let query: Vec<String> = mode
             .into_iter()
             .chain(self.root_certificate.iter().map(|path| format!("sslrootcert={}", escape(path))))
+            .chain(self.options.clone())
             .collect();
         let url = self.to_string().replacen('@', &(password.unwrap_or_default() + "@"), 1);
         if query.is_empty() { url } else { format!("{url}?{}", query.join("&")) }
@@ -226,6 +238,16 @@ impl Address {
                 () = async { closing.cancelled().await; tokio::time::sleep(GOODBYE_TIME).await } => {}
             }
         });
+        // The driver checks this only on sockets that it opens itself.
+        let wanted = config.get_target_session_attrs();
+        if wanted != TargetSessionAttrs::Any {
+            let answer = client.query_typed_one("SELECT pg_catalog.pg_is_in_recovery()", &[]).await;
+            match (answer.map_err(|error| describe(&error))?.get(0), wanted) {
+                (true, TargetSessionAttrs::ReadWrite) => return Err("it is a standby".into()),
+                (false, TargetSessionAttrs::ReadOnly) => return Err("it is not a standby".into()),
+                _ => {}
+            }
+        }
         Ok(Connection { client, allowance, _close_on_drop })
     }
 }
@@ -250,7 +272,7 @@ mod tests {
             ("postgres://ada:s3cret@db.example/app", "postgres://ada@db.example:5432/app"),
             (" PostgreSQL://ada:s3cret%40?x@[::1]:6000/app?sslmode=require\n", "postgres://ada@[::1]:6000/app"),
             (
-                "postgres://db.example:1/app?user=ada&password=s3cret&sslrootcert=%2Fa%20b.pem",
+                "postgres://db.example:1/app?user=ada&password=s3cret&sslrootcert=%2Fa%20b.pem&channel_binding=require",
                 "postgres://ada@db.example:1/app",
             ),
         ] {
@@ -258,10 +280,15 @@ mod tests {
             assert_eq!(address.to_string(), shown);
             let again: Address = address.reveal().parse().unwrap();
             assert_eq!(again.config.get_password(), address.config.get_password());
+            assert_eq!(again.config.get_channel_binding(), address.config.get_channel_binding());
             assert_eq!((again.mode, again.root_certificate), (address.mode, address.root_certificate));
         }
-        for url in ["mysql://ada:s3cret@db/app", "postgres://ada:x@s3cret@db/app", "postgres://ada:s3cret@db:port/app"]
-        {
+        for url in [
+            "mysql://ada:s3cret@db/app",
+            "postgres://ada:x@s3cret@db/app",
+            "postgres://ada:s3cret@db:port/app",
+            "postgres://db/app?password=s3cret&user=ada@db",
+        ] {
             assert!(!url.parse::<Address>().unwrap_err().contains("s3cret"));
         }
     }

@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::path::Path;
 
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+
 use crate::error::AtPath;
 use crate::home::real_path;
 use crate::{Error, Home, disk};
@@ -32,8 +34,7 @@ impl Home {
         copy_folder(&from, Path::new(""), copy.path())?;
         self.journal().copy_into(&copy.journal())?;
         // The journal's first entry may have come meanwhile, and with it the key.
-        let key = crate::document::Document::SigningKey;
-        self.read(key)?.map(|text| copy.read_or_make(key, || Ok(text))).transpose()?;
+        self.copy_document(crate::document::Document::SigningKey, &copy)?;
         fs::rename(copy.path(), &folder).and_then(|()| disk::sync_folder(parent)).at(&folder)
     }
 }
@@ -45,7 +46,7 @@ fn copy_folder(home: &Path, inside: &Path, copy: &Path) -> Result<(), Error> {
         let (from, to, name) = (home.join(&inside), copy.join(&inside), inside.to_string_lossy());
         let is_part_of_a_database = ["-wal", "-shm", "-journal"]
             .iter()
-            .any(|end| name.strip_suffix(end).is_some_and(|name| home.join(name).is_file()));
+            .any(|end| name.strip_suffix(end).is_some_and(|name| is_sqlite(&home.join(name))));
         match () {
             () if is_part_of_a_database || LEFT_OUT.iter().any(|path| inside == Path::new(path)) => {}
             () if from.is_dir() => copy_folder(home, &inside, copy)?,
@@ -62,15 +63,21 @@ fn copy_folder(home: &Path, inside: &Path, copy: &Path) -> Result<(), Error> {
 
 /// Asks SQLite, since closing a descriptor of ours would drop the locks that this process has on a database.
 fn is_sqlite(file: &Path) -> bool {
-    let open = rusqlite::Connection::open_with_flags(file, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY);
+    let Some(url) = url::Url::from_file_path(file).ok().filter(|_| file.is_file()) else { return false };
+    // As immutable, or a file beside it could be taken for its journal and deleted.
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    let open = Connection::open_with_flags(format!("{url}?immutable=1"), flags);
     let pages = open.and_then(|database| database.pragma_query_value(None, "page_count", |row| row.get::<_, u64>(0)));
-    pages.map_or_else(|error| error.sqlite_error_code() != Some(rusqlite::ErrorCode::NotADatabase), |pages| pages > 0)
+    pages.map_or_else(
+        |error| !matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::CannotOpen)),
+        |pages| pages > 0,
+    )
 }
 
 fn copy_database(from: &Path, to: &Path) -> Result<(), Error> {
     let target = disk::open_append(to).at(to)?;
     let copy = || {
-        let source = rusqlite::Connection::open(from)?;
+        let source = Connection::open_with_flags(from, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         source.busy_timeout(std::time::Duration::from_secs(60))?;
         source.execute("VACUUM INTO ?", [to.to_string_lossy()])
     };

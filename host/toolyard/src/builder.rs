@@ -27,24 +27,18 @@ pub(crate) enum Contents {
 }
 
 impl Plugin {
+    fn of(name: PluginName, contents: Contents) -> Self {
+        Self { name, contents, defaults: Map::new(), is_on_request: false }
+    }
+
     /// A component with no grants.
     pub fn new(name: &str, wasm: impl Into<Cow<'static, [u8]>>) -> Result<Self, Error> {
-        Ok(Self {
-            name: name.parse()?,
-            contents: Contents::Component(Arc::new(wasm.into()), None),
-            defaults: Map::new(),
-            is_on_request: false,
-        })
+        Ok(Self::of(name.parse()?, Contents::Component(Arc::new(wasm.into()), None)))
     }
 
     /// Rust functions, as one server.
     pub fn native(name: &str, tools: impl IntoIterator<Item = NativeTool>) -> Result<Self, Error> {
-        Ok(Self {
-            name: name.parse()?,
-            contents: Contents::Native(tools.into_iter().collect()),
-            defaults: Map::new(),
-            is_on_request: false,
-        })
+        Ok(Self::of(name.parse()?, Contents::Native(tools.into_iter().collect())))
     }
 
     /// Gives its component's digest, `sha256:` and the hash in hex, so that a start need not read it all.

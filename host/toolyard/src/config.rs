@@ -2,8 +2,10 @@
 
 mod database;
 mod edit;
+mod grant;
 mod http;
 mod plugin;
+mod secret;
 mod settings;
 mod sources;
 mod syntax;
@@ -13,9 +15,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use database::{ClusterConfig, SqlConfig, hide_password};
-pub use edit::{Grant, SecretBinding};
+pub use grant::Grant;
 pub(crate) use http::{AnonymousConfig, Auth, HttpConfig, OAuthConfig, Origin, TlsConfig};
 pub(crate) use plugin::{Approval, Approve, DirConfig, GRANT_KEYS, PluginConfig, SecretConfig};
+pub use secret::SecretBinding;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 pub(crate) use settings::PluginEdit;

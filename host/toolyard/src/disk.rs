@@ -49,6 +49,11 @@ pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
+/// What a folder holds, leaving out whatever cannot be read.
+pub(crate) fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = fs::DirEntry> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
 /// A file's text, if it exists.
 pub(crate) fn read_text(path: &Path) -> io::Result<Option<String>> {
     unless_missing(fs::read_to_string(path))

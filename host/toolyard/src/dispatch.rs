@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::stream::{self, StreamExt};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use toolyard_protocol::headers::{self, Headers};
 use toolyard_protocol::listing::{self, Kind};
 use toolyard_protocol::result::Caching;
@@ -32,6 +32,8 @@ pub(crate) struct Link {
     pub session: Option<Arc<Session>>,
     pub outbox: Option<Outbox>,
     pub headers: Option<HttpHeaders>,
+    /// Whether the client has too many answers still to read, where that is the host's to watch.
+    pub is_behind: Option<watch::Receiver<bool>>,
 }
 
 #[derive(Clone)]
@@ -58,7 +60,7 @@ impl Reply {
 
 impl Link {
     pub fn direct(caller: Arc<Caller>) -> Self {
-        Self { caller, session: None, outbox: None, headers: None }
+        Self { caller, session: None, outbox: None, headers: None, is_behind: None }
     }
 
     fn version_header(&self) -> Option<&str> {
@@ -78,7 +80,8 @@ impl Link {
                 Method::CallTool | Method::ReadResource | Method::GetPrompt | Method::Complete
             );
             let has_use = |session: &Arc<Session>| {
-                Some(session.state()).is_some_and(|state| state.log_level.is_some() || state.capabilities.is_some())
+                let state = session.state();
+                state.log_level.is_some() || state.capabilities.is_some()
             };
             let meta = &request.params.meta;
             request.method == Method::Listen

@@ -81,6 +81,11 @@ impl Home {
         self.read(document)?.map_or_else(|| self.edit(document, make), Ok)
     }
 
+    /// Gives `to` this home's document, unless it has its own.
+    pub(crate) fn copy_document(&self, document: Document, to: &Self) -> Result<(), Error> {
+        self.read(document)?.map_or(Ok(()), |text| to.read_or_make(document, || Ok(text)).map(drop))
+    }
+
     pub(crate) fn lock_everywhere(&self, name: &str) -> Result<Lock, Error> {
         let Some(cluster) = self.cluster()? else { return Ok(Box::new(self.lock(name)?)) };
         let session = cluster.session()?;

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
+use toolyard_protocol::json::ObjectWriter;
 use toolyard_protocol::listing::Kind;
 use toolyard_protocol::{Params, Revision, RpcError};
 
@@ -55,7 +56,7 @@ pub(crate) struct Shared {
     pub seals: Seals,
     pub figures: Figures,
     /// The last try to journal changes failed, and said so.
-    has_unrecorded: AtomicBool,
+    pub has_unrecorded: AtomicBool,
     /// How often each plugin has been asked to start afresh.
     pub restarts: Mutex<HashMap<PluginName, u64>>,
     pub stopping: CancellationToken,
@@ -160,6 +161,13 @@ pub(crate) async fn blocking<T: Send + 'static>(
 impl Shared {
     pub fn until_stopped(&self, work: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Journals an event, without waiting for the disk.
+    pub fn record_event(&self, kind: &str, fill: impl FnOnce(&mut ObjectWriter)) {
+        if let Some(journal) = &self.journal {
+            journal.append(kind, fill);
+        }
     }
 
     /// Runs blocking work on the home.

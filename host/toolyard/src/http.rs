@@ -26,7 +26,7 @@ use futures_util::future::BoxFuture;
 use http::header::{AUTHORIZATION, ORIGIN};
 use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
-pub(crate) use origin::is_loopback_name;
+pub(crate) use origin::is_loopback;
 use refusal::Refused;
 use sessions::Sessions;
 use tokio_util::sync::CancellationToken;

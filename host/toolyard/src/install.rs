@@ -1,5 +1,6 @@
 //! Putting plugins into a home and taking them out: from files, and from OCI registries.
 
+mod origin;
 mod registry;
 mod signature;
 mod supply;
@@ -9,7 +10,8 @@ mod wants;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use supply::{Origin, Supply};
+pub(crate) use origin::Origin;
+pub(crate) use supply::Supply;
 pub use update::{Update, UpdateMode, UpdateState};
 pub use wants::Want;
 
@@ -172,7 +174,7 @@ impl Installer {
         let name = Origin::File(plugin.into()).name().or_else(|_| origin.name()).or_else(|_| "plugin".parse())?;
         let info = describe(&trial.examine(&name, wasm.clone()).await?, String::new());
         let supply = Supply::new(&name, origin, &self.options, &trial.config, &trial.network);
-        let digest = supply.registry(&reference).await?.push(wasm, &info).await?;
+        let digest = supply.registry(&reference, oci_client::RegistryOperation::Push).await?.push(wasm, &info).await?;
         Ok(format!("oci://{}@{digest}", supply.origin.place()))
     }
 
@@ -201,7 +203,7 @@ impl Home {
 
     fn remove_plugin(&self, name: &PluginName, purge: bool) -> Result<Vec<std::path::PathBuf>, Error> {
         let within = |folder: std::path::PathBuf, is_its: &dyn Fn(&str) -> bool| -> Vec<_> {
-            let files = std::fs::read_dir(folder).into_iter().flatten().flatten();
+            let files = disk::entries(folder);
             files
                 .filter(|file| {
                     file.file_name().to_str().and_then(|file| file.strip_prefix(&**name)).is_some_and(is_its)

@@ -5,6 +5,7 @@
 
 mod batch;
 mod changes;
+mod checker;
 mod evidence;
 mod format;
 mod index;

@@ -45,6 +45,6 @@ impl Home {
             let listener = serde_json::from_reader(&file).ok()?;
             file.try_lock_shared().map(|()| _ = std::fs::remove_file(entry.path())).err().map(|_| listener)
         };
-        std::fs::read_dir(self.data().join("listeners")).into_iter().flatten().flatten().filter_map(read).collect()
+        disk::entries(self.data().join("listeners")).filter_map(read).collect()
     }
 }

@@ -33,15 +33,6 @@ pub(crate) struct State {
     questions: HashMap<Id, oneshot::Sender<Answer>>,
 }
 
-/// Runs a closure when dropped, which is how a future tidies up after being cancelled.
-pub(crate) struct OnDrop<F: FnMut()>(pub F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        (self.0)();
-    }
-}
-
 impl Session {
     /// A session that ends, at the latest, when `parent` is cancelled.
     pub fn within(parent: &CancellationToken) -> Self {
@@ -75,7 +66,7 @@ impl Session {
         }
         let token = CancellationToken::new();
         self.state().running.insert(id.clone(), token.clone());
-        let _forget = OnDrop(|| _ = self.state().running.remove(id));
+        scopeguard::defer! { self.state().running.remove(id); }
         token.run_until_cancelled(work).await.filter(|_| !token.is_cancelled())
     }
 
@@ -87,7 +78,7 @@ impl Session {
     pub async fn ask(&self, id: &Id, send: impl Future<Output = bool>) -> Option<Answer> {
         let (sender, receiver) = oneshot::channel();
         self.state().questions.insert(id.clone(), sender);
-        let _forget = OnDrop(|| _ = self.state().questions.remove(id));
+        scopeguard::defer! { self.state().questions.remove(id); }
         self.ended.run_until_cancelled(async { if send.await { receiver.await.ok() } else { None } }).await.flatten()
     }
 

@@ -26,7 +26,11 @@ impl Host {
     pub async fn serve_stdio(&self, caller: Caller, stop: impl Future<Output = ()>) -> io::Result<()> {
         let (session, output, tasks) = (Arc::new(Session::default()), Output::start()?, TaskTracker::new());
         let (outbox, mut outgoing) = mpsc::channel(16);
-        let link = Link { session: Some(session.clone()), ..Link::direct(Arc::new(caller)) };
+        let link = Link {
+            session: Some(session.clone()),
+            is_behind: Some(output.is_full.subscribe()),
+            ..Link::direct(Arc::new(caller))
+        };
         let reader = Reader {
             host: self.shared.clone(),
             link,
@@ -128,9 +132,9 @@ impl Reader {
     }
 
     fn send_later(&self, work: impl Future<Output = Option<Reply>> + Send + 'static) {
-        let (outbox, output) = (self.outbox.clone(), self.output.clone());
+        let outbox = self.outbox.clone();
         self.tasks.spawn(async move {
-            if let Some(reply) = output.while_there_is_room(work).await {
+            if let Some(reply) = work.await {
                 _ = outbox.send(reply.json).await;
             }
         });

@@ -106,12 +106,15 @@ pub(crate) async fn relay(
                 update = updates.recv() => {
                     let catalog = host.catalog.load();
                     let is_updated = |uri: &&String| match &update {
-                        Ok((server, updated)) => ***uri == **updated && catalog.resource(uri).is_some_and(|item| item.server() == server),
+                        Ok((server, updated)) => {
+                            ***uri == **updated && catalog.resource(uri).is_some_and(|item| item.server() == server)
+                        }
                         // Some were missed, so any may have changed.
                         Err(error) => matches!(error, RecvError::Lagged(_)),
                     };
                     let subscribed = interests().resource_subscriptions;
-                    due.extend(subscribed.iter().filter(is_updated).filter(|uri| may_see(&catalog, caller, uri)).map(|uri| notification::resource_updated(uri, subscription)));
+                    let visible = subscribed.iter().filter(is_updated).filter(|uri| may_see(&catalog, caller, uri));
+                    due.extend(visible.map(|uri| notification::resource_updated(uri, subscription)));
                 }
             }
             for message in due.drain(..) {

@@ -51,7 +51,12 @@ impl<P: Defines> Exports<P> {
 
 #[doc(hidden)]
 pub fn describe(name: &str, description: &str, title: Option<&str>, icon: Option<&str>) -> Value {
-    json!({ "name": name, "title": title, "description": Some(description).filter(|text| !text.is_empty()), "icons": icon.map(|src| [json!({ "src": src })]) })
+    json!({
+        "name": name,
+        "title": title,
+        "description": Some(description).filter(|text| !text.is_empty()),
+        "icons": icon.map(|src| [json!({ "src": src })]),
+    })
 }
 
 #[doc(hidden)]
@@ -67,7 +72,12 @@ pub fn parse_arguments<T: DeserializeOwned>(json: &str) -> Result<T> {
 impl<P: Defines> about::Guest for Exports<P> {
     fn describe() -> String {
         let plugin = Self::plugin();
-        json!({ "version": plugin.version, "description": plugin.description, "wants": plugin.wants.map(|wants| wants().0) }).to_string()
+        json!({
+            "version": plugin.version,
+            "description": plugin.description,
+            "wants": plugin.wants.map(|wants| wants().0),
+        })
+        .to_string()
     }
 }
 

@@ -53,7 +53,13 @@ pub struct Prompt {
 pub fn describe_prompt(mut prompt: Value, schema: &Value) -> Value {
     let is_required =
         |name: &str| schema["required"].as_array().is_some_and(|required| required.contains(&name.into()));
-    let describe = |(name, property): (&String, &Value)| json!({ "name": name, "description": property["description"], "required": is_required(name) });
+    let describe = |(name, property): (&String, &Value)| {
+        json!({
+            "name": name,
+            "description": property["description"],
+            "required": is_required(name),
+        })
+    };
     prompt["arguments"] = schema["properties"].as_object().into_iter().flatten().map(describe).collect();
     prompt
 }

@@ -28,7 +28,11 @@ impl Contents {
         match self {
             Self::Text(text) => json!({ "uri": uri, "mimeType": mime_type.unwrap_or("text/plain"), "text": text }),
             Self::Bytes(bytes) => {
-                json!({ "uri": uri, "mimeType": mime_type.unwrap_or("application/octet-stream"), "blob": BASE64_STANDARD.encode(bytes) })
+                json!({
+                    "uri": uri,
+                    "mimeType": mime_type.unwrap_or("application/octet-stream"),
+                    "blob": BASE64_STANDARD.encode(bytes),
+                })
             }
         }
     }

@@ -42,7 +42,13 @@ impl Client {
     /// The entry, and where the key goes.
     fn over_http(self, url: &str) -> (Value, &'static str) {
         const IN_ENVIRONMENT: &str = "set TOOLYARD_TOKEN to it in the client's environment";
-        let entry = |token: &str| json!({ "type": "http", "url": url, "headers": { "Authorization": format!("Bearer {token}") } });
+        let entry = |token: &str| {
+            json!({
+                "type": "http",
+                "url": url,
+                "headers": { "Authorization": format!("Bearer {token}") },
+            })
+        };
         match self {
             Self::ClaudeCode => (entry("${TOOLYARD_TOKEN}"), IN_ENVIRONMENT),
             Self::Cursor => (entry("${env:TOOLYARD_TOKEN}"), IN_ENVIRONMENT),
@@ -63,9 +69,10 @@ impl Client {
 impl Args {
     pub fn run(self, home: &Home) -> Result<()> {
         let (entry, key_goes) = match &self.http {
-            Some(place) => Some(self.client.over_http(&mcp_url(place)?))
-                .map(|(entry, advice)| (entry, Some(advice)))
-                .unwrap_or_default(),
+            Some(place) => {
+                let (entry, advice) = self.client.over_http(&mcp_url(place)?);
+                (entry, Some(advice))
+            }
             None => (self.over_stdio(home)?, None),
         };
         eprintln!("Add this to {}:", self.client.file());
@@ -78,7 +85,12 @@ impl Args {
                 }
             }
             Client::Vscode if self.http.is_some() => {
-                let input = json!({ "type": "promptString", "id": "toolyard-token", "description": "Toolyard key", "password": true });
+                let input = json!({
+                    "type": "promptString",
+                    "id": "toolyard-token",
+                    "description": "Toolyard key",
+                    "password": true,
+                });
                 say!("{:#}", json!({ "servers": { "toolyard": entry }, "inputs": [input] }));
             }
             Client::Vscode => say!("{:#}", json!({ "servers": { "toolyard": entry } })),

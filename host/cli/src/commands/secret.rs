@@ -58,7 +58,7 @@ impl Command {
                     &SecretBinding { header, format, to, except },
                 )?;
                 eprintln!(
-                    "Stored. {plugin} also needs a grant for each origin: `toolyard grant {plugin} net <origin>`."
+                    "Stored. It is sent only where {plugin} has a grant too: `toolyard grant {plugin} net <origin>`."
                 );
             }
             Self::Remove { plugin, name } => home.remove_secret(&plugin, &name)?,

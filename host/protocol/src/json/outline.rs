@@ -48,22 +48,22 @@ impl<'a> Outline<'a> {
     }
 
     /// The text to parse.
-    pub fn hollow(&self) -> &str {
+    pub(crate) fn hollow(&self) -> &str {
         &self.hollow
     }
 
     /// The text as it came.
-    pub fn text(&self) -> &'a str {
+    pub(crate) fn text(&self) -> &'a str {
         self.whole
     }
 
     /// How many bytes were left out.
-    pub fn left_out(&self) -> usize {
+    pub(crate) fn left_out(&self) -> usize {
         self.whole.len() - self.hollow.len()
     }
 
     /// A value that was borrowed from [`Self::hollow`], with its strings back.
-    pub fn restore(&self, value: &str) -> &'a str {
+    pub(crate) fn restore(&self, value: &str) -> &'a str {
         let start = value.as_ptr() as usize - self.hollow.as_ptr() as usize;
         let in_whole = |at: usize| {
             at + self.holes[..self.holes.partition_point(|(hole, _)| *hole < at)]

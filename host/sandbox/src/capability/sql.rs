@@ -35,6 +35,10 @@ impl Database {
     }
 }
 
+fn unavailable(cause: &str) -> Failure {
+    Failure::new("SQL_UNAVAILABLE", format!("the database is unavailable: {cause}"))
+}
+
 /// One call's use of its database.
 #[derive(Default)]
 pub(crate) struct Sessions {

@@ -83,10 +83,18 @@ impl Shape {
         match self {
             Self::Bool => json!({ "type": "boolean" }),
             Self::Integer(_, 64) => {
-                json!({ "type": ["integer", "string"], "pattern": "^-?[0-9]{1,20}$", "description": "Past 2^53, a string of digits." })
+                json!({
+                    "type": ["integer", "string"],
+                    "pattern": "^-?[0-9]{1,20}$",
+                    "description": "Past 2^53, a string of digits.",
+                })
             }
             Self::Integer(is_signed, bits) => {
-                json!({ "type": "integer", "minimum": range(*is_signed, *bits).0, "maximum": range(*is_signed, *bits).1 })
+                json!({
+                    "type": "integer",
+                    "minimum": range(*is_signed, *bits).0,
+                    "maximum": range(*is_signed, *bits).1,
+                })
             }
             Self::Float32 | Self::Float64 => json!({ "type": ["number", "string"], "pattern": "^(NaN|-?inf)$" }),
             Self::Char => json!({ "type": "string", "minLength": 1, "maxLength": 1 }),
@@ -98,7 +106,13 @@ impl Shape {
                 object(fields.iter().map(|(name, shape)| (name, shape.schema())).collect(), required.collect())
             }
             Self::Tuple(items) => {
-                json!({ "type": "array", "prefixItems": items.iter().map(Self::schema).collect::<Value>(), "items": {}, "minItems": items.len(), "maxItems": items.len() })
+                json!({
+                    "type": "array",
+                    "prefixItems": items.iter().map(Self::schema).collect::<Value>(),
+                    "items": {},
+                    "minItems": items.len(),
+                    "maxItems": items.len(),
+                })
             }
             Self::Variant(cases) => {
                 let case = |(name, payload): &(String, Option<Self>)| match payload {

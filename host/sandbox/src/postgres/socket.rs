@@ -13,17 +13,35 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_postgres::config::Host;
 
-/// How many more bytes may be read.
-#[derive(Clone)]
-pub(crate) struct Allowance(Arc<AtomicU64>);
+/// How much more may be read.
+pub(crate) struct Allowance {
+    bytes: AtomicU64,
+    round_trips: AtomicU64,
+}
+
+fn spend(left: &AtomicU64, amount: u64) {
+    _ = left.fetch_update(Relaxed, Relaxed, |left| Some(left.saturating_sub(amount)));
+}
 
 impl Allowance {
     pub fn renew(&self, bytes: u64) {
-        self.0.store(bytes, Relaxed);
+        self.bytes.store(bytes, Relaxed);
     }
 
     pub fn is_spent(&self) -> bool {
-        self.0.load(Relaxed) == 0
+        self.bytes.load(Relaxed) == 0
+    }
+
+    /// Runs `work`, which loses the connection if it waits for the server more than `round_trips` times.
+    pub async fn within<T>(&self, round_trips: u64, work: impl Future<Output = T>) -> T {
+        self.round_trips.store(round_trips, Relaxed);
+        let done = work.await;
+        _ = self.round_trips.fetch_update(Relaxed, Relaxed, |left| (left > 0).then_some(u64::MAX));
+        done
+    }
+
+    pub fn has_asked_too_often(&self) -> bool {
+        self.round_trips.load(Relaxed) == 0
     }
 }
 
@@ -32,7 +50,8 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
 pub(super) struct Metered {
     stream: Box<dyn Stream>,
-    pub allowance: Allowance,
+    pub allowance: Arc<Allowance>,
+    has_written: bool,
 }
 
 /// Gives the socket, the name for its certificate, and whether it stays on this machine.
@@ -54,24 +73,27 @@ pub(super) async fn connect(host: &Host, port: u16) -> io::Result<(Metered, &str
             true,
         ),
     };
-    Ok((Metered { stream, allowance: Allowance(Arc::new(u64::MAX.into())) }, name, is_local))
+    let allowance = Arc::new(Allowance { bytes: u64::MAX.into(), round_trips: u64::MAX.into() });
+    Ok((Metered { stream, allowance, has_written: false }, name, is_local))
 }
 
 impl AsyncRead for Metered {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        if self.allowance.is_spent() {
+        if self.allowance.is_spent() || self.allowance.has_asked_too_often() {
             return Poll::Ready(Err(io::Error::other("the answer is too large")));
         }
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
-        let read = (buffer.filled().len() - before) as u64;
-        _ = self.allowance.0.fetch_update(Relaxed, Relaxed, |left| Some(left.saturating_sub(read)));
+        let is_an_answer = std::mem::take(&mut self.has_written);
+        spend(&self.allowance.round_trips, is_an_answer.into());
+        spend(&self.allowance.bytes, (buffer.filled().len() - before) as u64);
         Poll::Ready(Ok(()))
     }
 }
 
 impl AsyncWrite for Metered {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.has_written = true;
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 

@@ -136,7 +136,11 @@ impl Door {
     pub fn resource_metadata(&self) -> Option<Value> {
         let (oauth, site) = self.config.oauth.as_ref().zip(self.config.site())?;
         let issuer = if self.issuer.is_some() { site } else { &oauth.issuer };
-        let mut metadata = json!({ "resource": format!("{site}/mcp"), "authorization_servers": [issuer], "bearer_methods_supported": ["header"] });
+        let mut metadata = json!({
+            "resource": format!("{site}/mcp"),
+            "authorization_servers": [issuer],
+            "bearer_methods_supported": ["header"],
+        });
         if !oauth.scopes.is_empty() {
             metadata["scopes_supported"] = oauth.scopes.keys().cloned().collect();
         }

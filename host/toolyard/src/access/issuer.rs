@@ -134,7 +134,12 @@ impl Issuer {
             jti: uuid::Uuid::new_v4().to_string(),
             exp,
         };
-        json!({ "access_token": self.sign(&access), "token_type": "Bearer", "expires_in": ACCESS_SECONDS, "refresh_token": refresh_token })
+        json!({
+            "access_token": self.sign(&access),
+            "token_type": "Bearer",
+            "expires_in": ACCESS_SECONDS,
+            "refresh_token": refresh_token,
+        })
     }
 
     pub fn authenticate(&self, token: &str, keyring: &Keyring) -> Option<Arc<Caller>> {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -62,8 +62,9 @@ struct Claims {
 
 /// Keys fetched in the clear could be anyone's.
 pub(super) fn secure(url: &str) -> Option<Url> {
-    let is_local = |url: &Url| url.host_str().is_some_and(crate::http::is_loopback_name);
-    Url::parse(url).ok().filter(|url| url.scheme() == "https" || url.scheme() == "http" && is_local(url))
+    Url::parse(url)
+        .ok()
+        .filter(|url| url.scheme() == "https" || url.scheme() == "http" && crate::http::is_loopback(url))
 }
 
 impl OAuth {
@@ -103,24 +104,26 @@ impl OAuth {
         format!("{}/mcp", self.site)
     }
 
+    fn fresh_keys(&self) -> Option<MutexGuard<'_, Keys>> {
+        let keys = self.keys.lock();
+        let is_fresh = keys.checked.is_some_and(|checked| checked.elapsed() < KEYS_FRESH_FOR);
+        is_fresh.then_some(keys)
+    }
+
     pub async fn authenticate(&self, token: &str) -> Result<Arc<Caller>, Refusal> {
         let hash: [u8; 32] = Sha256::digest(token).into();
-        let is_fresh = |keys: &Keys| keys.checked.is_some_and(|checked| checked.elapsed() < KEYS_FRESH_FOR);
-        let remembered =
-            Some(self.keys.lock()).filter(|keys| is_fresh(keys)).and_then(|keys| keys.verified.get(&hash).cloned());
+        let remembered = self.fresh_keys().and_then(|keys| keys.verified.get(&hash).cloned());
         let caller = match remembered {
             Some(caller) => caller,
             None => {
                 let header = jsonwebtoken::decode_header(token).map_err(|_| Refusal::WrongCredential)?;
-                let mut claims = Some(self.keys.lock())
-                    .filter(|keys| is_fresh(keys))
-                    .map(|keys| keys.jwks.clone())
-                    .and_then(|jwks| self.verify(token, &header, &jwks));
+                let mut claims =
+                    self.fresh_keys().map(|keys| keys.jwks.clone()).and_then(|jwks| self.verify(token, &header, &jwks));
                 if claims.is_none() {
                     let is_known = header.kid.is_some()
-                        && Some(self.keys.lock()).is_some_and(|keys| {
-                            is_fresh(&keys) && keys.jwks.iter().any(|jwk| jwk.common.key_id == header.kid)
-                        });
+                        && self
+                            .fresh_keys()
+                            .is_some_and(|keys| keys.jwks.iter().any(|jwk| jwk.common.key_id == header.kid));
                     claims = if is_known { None } else { self.verify(token, &header, &self.refresh().await) };
                 }
                 let caller = Arc::new(self.caller(claims.ok_or(Refusal::WrongCredential)?));

@@ -134,7 +134,7 @@ impl Check<'_> {
     fn files(&mut self) {
         use std::os::unix::fs::PermissionsExt;
         let home = self.home;
-        let inside = |folder| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let inside = |folder| crate::disk::entries(folder).map(|entry| entry.path());
         let private =
             [Document::Keys.file(home), home.data(), Document::SigningKey.file(home), home.secrets()]
                 .into_iter()

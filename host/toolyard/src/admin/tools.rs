@@ -16,7 +16,7 @@ use crate::builder::Contents;
 use crate::catalog::Server;
 use crate::cluster::News;
 use crate::host::Shared;
-use crate::{Error, HostBuilder, Key, LogFilter, NativeTool, Plugin, PluginName, ToolCall, UpdateMode};
+use crate::{Error, Home, HostBuilder, Key, LogFilter, NativeTool, Plugin, PluginName, ToolCall, UpdateMode};
 
 /// Those that tell of the whole host.
 pub(crate) const MANAGERS_ONLY: [&str; 3] = ["yard-list_keys", "yard-security_check", "yard-reload_config"];
@@ -160,6 +160,13 @@ impl Desk {
         Failure::new("HOST_ERROR", self.view.problem(&error.to_string()))
     }
 
+    async fn with_home<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Shared, &Home) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Failure> {
+        self.host.with_home(work).await.map_err(|error| self.failure(&error))
+    }
+
     async fn list_servers(self, _: Nothing) -> Answer {
         Ok(json!({ "servers": self.view.servers().map(|server| self.view.summary(server)).collect::<Value>() }))
     }
@@ -170,11 +177,9 @@ impl Desk {
 
     async fn overview(self, Period { range }: Period) -> Answer {
         let caller = self.view.caller.clone();
-        let overview = self
-            .host
+        let mut overview = self
             .with_home(move |host, home| host.figures.overview(home, range, |server| caller.manages(server)))
-            .await;
-        let mut overview = overview.map_err(|error| self.failure(&error))?;
+            .await?;
         overview
             .as_object_mut()
             .into_iter()
@@ -184,7 +189,7 @@ impl Desk {
 
     async fn read_logs(self, LogQuery { kind, server, contains, limit }: LogQuery) -> Answer {
         let (caller, masker) = (self.view.caller.clone(), self.view.masker().clone());
-        let read = self.host.with_home(move |_, home| {
+        let read = self.with_home(move |_, home| {
             let mut records = home.log().read_masked()?;
             records.retain(|record| {
                 caller.manages_everything()
@@ -194,7 +199,7 @@ impl Desk {
             records.iter_mut().for_each(|record| record.message = masker.mask(&record.message));
             Ok(LogFilter { kind, server, contains, limit: limit.unwrap_or(50).clamp(1, 500) as usize }.apply(records))
         });
-        Ok(json!({ "logs": read.await.map_err(|error| self.failure(&error))? }))
+        Ok(json!({ "logs": read.await? }))
     }
 
     async fn check_health(&self, server: &Server) -> Value {
@@ -219,7 +224,7 @@ impl Desk {
     }
 
     async fn list_keys(self, _: Nothing) -> Answer {
-        let keys = self.host.with_home(|_, home| home.keys()).await.map_err(|error| self.failure(&error))?;
+        let keys = self.with_home(|_, home| home.keys()).await?;
         Ok(json!({ "keys": keys.iter().map(Key::describe).collect::<Value>() }))
     }
 
@@ -256,10 +261,7 @@ impl Desk {
                 format!("the operator's config disables {server}, and only the operator can change that"),
             ));
         }
-        self.host
-            .with_home(move |_, home| home.set_switch(&plan.name, |switch| switch.disabled = disabled))
-            .await
-            .map_err(|error| self.failure(&error))?;
+        self.with_home(move |_, home| home.set_switch(&plan.name, |switch| switch.disabled = disabled)).await?;
         self.settle(&server).await
     }
 
@@ -277,10 +279,7 @@ impl Desk {
                 format!("`title` is one line of {MAX_TITLE_CHARACTERS} characters at most"),
             ));
         }
-        self.host
-            .with_home(move |_, home| home.set_switch(&name, |switch| switch.title = title))
-            .await
-            .map_err(|error| self.failure(&error))?;
+        self.with_home(move |_, home| home.set_switch(&name, |switch| switch.title = title)).await?;
         self.settle(&server).await
     }
 

@@ -59,7 +59,14 @@ impl View {
 
     fn summary_of(&self, info: &PluginInfo) -> Value {
         let problem = info.problem.as_deref().map(|problem| self.problem(problem));
-        json!({ "name": info.name, "title": info.title, "state": info.state, "problem": problem, "version": info.version, "tools": info.tools.len() })
+        json!({
+            "name": info.name,
+            "title": info.title,
+            "state": info.state,
+            "problem": problem,
+            "version": info.version,
+            "tools": info.tools.len(),
+        })
     }
 
     pub fn detail(&self, server: &Server) -> Value {
@@ -72,8 +79,21 @@ impl View {
             .map(|warning| self.masker().mask(warning));
         // How much is granted, and not what: paths and addresses are the operator's.
         let has_sql = info.grants.contains_key("sql");
-        let grants = json!({ "dirs": config.dirs.len(), "net": config.net.len(), "sql": has_sql, "secrets": config.secrets.len(), "sampling": config.sampling });
-        let more = json!({ "description": info.description, "digest": info.digest, "tools": info.tools, "wants": info.wants, "grants": grants, "limits": info.limits });
+        let grants = json!({
+            "dirs": config.dirs.len(),
+            "net": config.net.len(),
+            "sql": has_sql,
+            "secrets": config.secrets.len(),
+            "sampling": config.sampling,
+        });
+        let more = json!({
+            "description": info.description,
+            "digest": info.digest,
+            "tools": info.tools,
+            "wants": info.wants,
+            "grants": grants,
+            "limits": info.limits,
+        });
         detail
             .as_object_mut()
             .into_iter()

@@ -50,7 +50,8 @@ impl<'a> Dialogue<'a> {
                 params.meta.log_level,
             ),
             Some(session) if link.outbox.is_some() => {
-                Some(session.state()).map(|state| (state.capabilities.clone(), state.log_level)).unwrap_or_default()
+                let state = session.state();
+                (state.capabilities.clone(), state.log_level)
             }
             _ => (None, None),
         };
@@ -148,6 +149,7 @@ impl<'a> Dialogue<'a> {
             answers: (!self.progress.answers.is_empty())
                 .then(|| Value::from(own_answers().collect::<Map<_, _>>()).to_string().into()),
             observer: self.relay.clone(),
+            is_client_behind: self.link.is_behind.clone(),
             ..call
         }
     }

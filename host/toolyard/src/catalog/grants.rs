@@ -30,7 +30,10 @@ fn check_exposure(path: &Path, guarded: &[PathBuf]) -> Result<PathBuf, String> {
 
 /// Elsewhere than on Windows, `C:\notes` would quietly be a name inside the home.
 fn check_spelling(path: &Path) -> Result<(), String> {
-    let has_drive = |part: &std::ffi::OsStr| matches!(part.as_encoded_bytes(), [letter, b':'] | [letter, b':', b'\\', ..] if letter.is_ascii_alphabetic());
+    let has_drive = |part: &std::ffi::OsStr| match part.as_encoded_bytes() {
+        [letter, b':'] | [letter, b':', b'\\', ..] => letter.is_ascii_alphabetic(),
+        _ => false,
+    };
     match cfg!(not(windows)) && path.iter().any(has_drive) && !path.exists() {
         true => Err(format!("{} is a Windows path, and this is not Windows", path.display())),
         false => Ok(()),

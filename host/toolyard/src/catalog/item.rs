@@ -253,7 +253,11 @@ impl Tool {
         let needs_approval =
             declares_approval || plan.config.approve.covers(name, writes) || plan.host_approve.covers(name, writes);
         if name.len() > COMFORTABLE_NAME {
-            remarks.push("has a name that Claude Code rejects: with `mcp__toolyard__` in front it passes 64 characters; set a shorter `prefix`".into());
+            remarks.push(
+                "has a name that Claude Code rejects: with `mcp__toolyard__` in front it passes \
+                 64 characters; set a shorter `prefix`"
+                    .into(),
+            );
         }
 
         if let Some(output) = definition.get_mut("outputSchema") {
@@ -272,7 +276,10 @@ impl Tool {
         if input["type"] != "object" {
             return Err(r#"its input schema must have `"type": "object"` at the root"#.into());
         }
-        let approved = json!({ "type": "boolean", "description": "This tool needs the user's approval. True only if they have approved this very call." });
+        let approved = json!({
+            "type": "boolean",
+            "description": "This tool needs the user's approval. True only if they have approved this very call.",
+        });
         let hides_approved = needs_approval && schema::add_property(input, "approved", approved);
         // Left out, it should earn APPROVAL_REQUIRED, not a complaint about the schema.
         if let (true, Some(Value::Array(required))) = (needs_approval, input.get_mut("required")) {

@@ -160,8 +160,7 @@ impl Planner<'_> {
     fn dropped_files(&mut self) -> BTreeMap<PluginName, PathBuf> {
         let mut files = BTreeMap::new();
         let Some(folder) = &self.options.folder else { return files };
-        let mut paths: Vec<PathBuf> =
-            std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        let mut paths: Vec<PathBuf> = disk::entries(folder).map(|entry| entry.path()).collect();
         paths.sort();
         let named: Vec<PathBuf> = self
             .config
@@ -179,7 +178,8 @@ impl Planner<'_> {
                 // In any letter case, since on some systems `Commerce.db` is `commerce.db`.
                 Ok(_) if self.bundled(&stem.to_lowercase()).is_some() => {
                     format!(
-                        "`{stem}` is a bundled plugin's name; rename the file, or set `source` under `[plugins.{stem}]` to give it that plugin's grants and data"
+                        "`{stem}` is a bundled plugin's name; rename the file, or set `source` under \
+                         `[plugins.{stem}]` to give it that plugin's grants and data"
                     )
                 }
                 Ok(name) if self.source_text(&name).is_some() => format!(
@@ -217,16 +217,26 @@ impl Planner<'_> {
         Some(match (text.strip_prefix("builtin:"), Origin::parse(text, |path| resolve(self.home(), path))) {
             (Some(_), _) if pin.is_some() => unknown(text, "a bundled plugin has no `digest` to pin"),
             (Some(builtin), _) => self.bundled(builtin).filter(|plugin| !plugin.name.is_admin()).map_or_else(
-                || unknown(text, "`source` must be the path of a .wasm file, oci://…, or `builtin:` and the name of a bundled plugin"),
+                || {
+                    unknown(
+                        text,
+                        "`source` must be the path of a .wasm file, oci://…, or `builtin:` and the name \
+                         of a bundled plugin",
+                    )
+                },
                 bundled,
             ),
             (_, Err(error)) => unknown(text, &format!("`source` is not usable: {error}")),
-            (_, Ok(Origin::Registry(named))) if named.digest().zip(pin.as_deref()).is_some_and(|(named, pin)| named != pin) => {
- let (named, pin) = (named.digest().unwrap_or_default(), pin.unwrap_or_default());
- unknown(text, &format!("`source` names {named}, and `digest` names {pin}; remove one of them"))
- }
- (_, Ok(Origin::File(path))) if pin.is_none() => Source::at(path),
-            (_, Ok(origin)) => Source::Installed(Arc::new(Supply::new(name, origin, self.options, self.config, self.network)), pin),
+            (_, Ok(Origin::Registry(named)))
+                if named.digest().zip(pin.as_deref()).is_some_and(|(named, pin)| named != pin) =>
+            {
+                let (named, pin) = (named.digest().unwrap_or_default(), pin.unwrap_or_default());
+                unknown(text, &format!("`source` names {named}, and `digest` names {pin}; remove one of them"))
+            }
+            (_, Ok(Origin::File(path))) if pin.is_none() => Source::at(path),
+            (_, Ok(origin)) => {
+                Source::Installed(Arc::new(Supply::new(name, origin, self.options, self.config, self.network)), pin)
+            }
         })
     }
 

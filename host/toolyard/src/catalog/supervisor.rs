@@ -98,11 +98,7 @@ impl Supervisor {
         loop {
             tokio::select! {
                 () = host.config_changes.next() => {
-                    let is_emptied = || host.home.as_ref().and_then(|home| home.config_file().metadata().ok()).is_none_or(|file| file.len() == 0);
-                    sleep(DEBOUNCE).await;
-                    if self.options.config.is_none() && !self.config.written.is_empty() && is_emptied() {
-                        sleep(EMPTY_CONFIG_PAUSE).await;
-                    }
+                    self.let_the_writer_finish().await;
                     self.rescan();
                 }
                 Some(server) = self.loaded.1.recv() => {
@@ -113,6 +109,15 @@ impl Supervisor {
                     self.publish();
                 }
             }
+        }
+    }
+
+    async fn let_the_writer_finish(&mut self) {
+        sleep(DEBOUNCE).await;
+        let has_a_file = self.options.config.is_none() && !self.config.written.is_empty();
+        let is_emptied = |home: &crate::Home| home.config_file().metadata().ok().is_none_or(|file| file.len() == 0);
+        if has_a_file && self.host.home.as_ref().is_none_or(is_emptied) {
+            sleep(EMPTY_CONFIG_PAUSE).await;
         }
     }
 

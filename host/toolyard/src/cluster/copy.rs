@@ -73,7 +73,7 @@ fn copy_home(from: &Home, to: &Home) -> Result<[Copied; 2], Error> {
         // First, since it is refused if the cluster is another home's.
         entries = Some(from.journal().move_into(&to.journal())?);
         for document in [Document::Switches, Document::TokenKey] {
-            from.read(document)?.map(|text| to.read_or_make(document, || Ok(text))).transpose()?;
+            from.copy_document(document, to)?;
         }
         crate::journal::carry_over(from, to)?;
         copy_keys(from, to)

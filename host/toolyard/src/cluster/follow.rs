@@ -71,7 +71,7 @@ impl Shared {
             if trouble.take().is_some() {
                 tracing::info!("the cluster's database answers again");
                 // Writing it also takes back the lock that tells `prune` this stream is alive.
-                self.journal.iter().for_each(|journal| _ = journal.append("cluster_reconnected", |_| {}));
+                self.record_event("cluster_reconnected", |_| {});
                 self.catalog
                     .load()
                     .plugins()

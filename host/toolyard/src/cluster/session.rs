@@ -195,7 +195,11 @@ impl Session {
         if self.format()? < MIGRATIONS.len() {
             self.transaction("migrations", || {
                 let Some(steps) = MIGRATIONS.get(self.format()?..) else { return Ok(()) };
-                let record = format!("CREATE TABLE IF NOT EXISTS format (version int NOT NULL); DELETE FROM format; INSERT INTO format VALUES ({})", MIGRATIONS.len());
+                let record = format!(
+                    "CREATE TABLE IF NOT EXISTS format (version int NOT NULL); DELETE FROM format; \
+                     INSERT INTO format VALUES ({})",
+                    MIGRATIONS.len()
+                );
                 steps.iter().chain([&&*record]).try_for_each(|step| self.script(step))
             })?;
             self.script("SELECT pg_advisory_unlock_all()")?;

@@ -66,7 +66,7 @@ impl Source {
 
     /// Copies every table, or none.
     pub fn copy(&self, address: &Address, network: &Network) -> Result<(), String> {
-        let target = wait(address.connect(network, &[], None))?;
+        let target = wait(address.connect(network, &["TimeZone=UTC", "DateStyle=ISO,YMD"], None))?;
         wait(copy_all(self, &target.client)).map_err(|Problem(problem)| problem)
     }
 }
@@ -100,6 +100,8 @@ async fn count(target: &Client, table: &str) -> Result<u64, Problem> {
 
 async fn copy_all(source: &Source, target: &Client) -> Result<(), Problem> {
     target.batch_execute("BEGIN; SET CONSTRAINTS ALL DEFERRED").await?;
+    let mut ending = String::from("SET CONSTRAINTS ALL IMMEDIATE;");
+
     for (name, expected) in source.counts.iter().cloned() {
         // Unquoted in the plugin's SQL, a name is folded to lower case there.
         let find = "SELECT coalesce(to_regclass(quote_ident($1)), to_regclass(quote_ident(lower($1))))::text";
@@ -112,7 +114,9 @@ async fn copy_all(source: &Source, target: &Client) -> Result<(), Problem> {
                 )));
             }
         };
-        target.batch_execute(&format!("LOCK {table}")).await?;
+        // What the plugin's triggers did for these rows is among the rows already.
+        target.batch_execute(&format!("LOCK {table}; ALTER TABLE {table} DISABLE TRIGGER USER")).await?;
+        ending += &format!("ALTER TABLE {table} ENABLE TRIGGER USER;");
         match count(target, &table).await? {
             0 => copy_table(&source.connection, target, &name, &table).await?,
             _ if expected == 0 => continue,
@@ -127,7 +131,7 @@ async fn copy_all(source: &Source, target: &Client) -> Result<(), Problem> {
             return Err(Problem(format!("`{name}` has {expected} rows, and {arrived} arrived")));
         }
     }
-    Ok(target.batch_execute("COMMIT").await?)
+    Ok(target.batch_execute(&(ending + "COMMIT")).await?)
 }
 
 async fn copy_table(source: &rusqlite::Connection, target: &Client, name: &str, table: &str) -> Result<(), Problem> {

@@ -95,17 +95,28 @@ impl TryFrom<Value> for SqlConfig {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
+        const FROM_ENVIRONMENT: &str = r#"to take `sql` from the environment, write { env = "<variable>" }"#;
         match &value {
             Value::Bool(false) => Ok(Self::None),
             Value::Bool(true) => Ok(Self::Own),
-            Value::String(url) if url.contains("://") && !is_url(url) => Err("`sql` names a database by URL, and only postgres:// is supported; for SQLite, give a path".into()),
-            Value::String(name) if name.starts_with('$') => Err(r#"to take `sql` from the environment, write { env = "<variable>" }"#.into()),
-            Value::String(path) if !is_url(path) && !["", "true", "false"].contains(&&*path.to_lowercase()) => Ok(Self::File(path.into())),
+            Value::String(url) if url.contains("://") && !is_url(url) => {
+                Err("`sql` names a database by URL, and only postgres:// is supported; for SQLite, \
+                    give a path"
+                    .into())
+            }
+            Value::String(name) if name.starts_with('$') => Err(FROM_ENVIRONMENT.into()),
+            Value::String(path) if !is_url(path) && !["", "true", "false"].contains(&&*path.to_lowercase()) => {
+                Ok(Self::File(path.into()))
+            }
             Value::Object(table) if table.len() == 1 && value["share"].is_string() => {
                 PluginName::deserialize(&value["share"]).map(Self::Share).map_err(|error| error.to_string())
             }
-            _ if value.as_str().is_some_and(is_url) || value.get("env").or(value.get("file")).is_some() => value.try_into().map(Self::Postgres),
-            _ => Err(r#"`sql` is true (with no quotes), the path of a SQLite file, a postgres:// URL, { env = "<variable>" } or { share = "<plugin>" }"#.into()),
+            _ if value.as_str().is_some_and(is_url) || value.get("env").or(value.get("file")).is_some() => {
+                value.try_into().map(Self::Postgres)
+            }
+            _ => Err("`sql` is true (with no quotes), the path of a SQLite file, a postgres:// URL, \
+                { env = \"<variable>\" } or { share = \"<plugin>\" }"
+                .into()),
         }
     }
 }

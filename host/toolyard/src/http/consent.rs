@@ -120,12 +120,8 @@ impl Site {
         let code = self.shared().with_home(move |_, home| sign_in.begin(home)).await.map_err(unavailable)?;
         let (key_name, place) =
             (caller.label.as_ref().map(|(_, name)| name), toolyard_protocol::json::excerpt(redirect.as_str(), 300));
-        self.shared().journal.iter().for_each(|journal| {
-            _ = journal.append("client_signed_in", |entry| {
-                _ = entry
-                    .value("name", &key_name)
-                    .value("now", &json!({ "client": client.client_name, "redirect": place }))
-            })
+        self.shared().record_event("client_signed_in", |entry| {
+            entry.value("name", &key_name).value("now", &json!({ "client": client.client_name, "redirect": place }));
         });
         Ok(send_back("code", &code))
     }

@@ -37,10 +37,7 @@ impl Site {
                 "<p>A link works once, and for a few minutes. Run <code>toolyard dashboard</code> for a new one.</p>";
             return Ok(pages::page(StatusCode::FORBIDDEN, "page.css", "This link no longer works", advice));
         }
-        self.shared()
-            .journal
-            .iter()
-            .for_each(|journal| _ = journal.append("dashboard_signed_in", |entry| _ = entry.value("name", &peer)));
+        self.shared().record_event("dashboard_signed_in", |entry| _ = entry.value("name", &peer));
         let is_https = self.is_https(&head, &door);
         let mut response = pages::redirect("./");
         response
@@ -73,7 +70,12 @@ impl Site {
             ));
         }
         let answer = match (&visit.head.method, &visit.head.uri.path()["/dashboard/api/".len()..]) {
-            (&Method::GET, "session") => json!({ "csrf": csrf, "home": self.shared().home.as_ref().map(|home| home.path().to_string_lossy()), "version": env!("CARGO_PKG_VERSION") }).to_string(),
+            (&Method::GET, "session") => json!({
+                "csrf": csrf,
+                "home": self.shared().home.as_ref().map(|home| home.path().to_string_lossy()),
+                "version": env!("CARGO_PKG_VERSION"),
+            })
+            .to_string(),
             (&Method::POST, "sign-out") => {
                 self.operators.dismiss(headers);
                 "{}".into()

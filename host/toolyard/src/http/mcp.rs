@@ -111,7 +111,7 @@ impl Site {
             _ => (None, self.sessions.find(&headers.0, &caller)?),
         };
         let may_stream = accepts_events(&headers.0);
-        let mut link = Link { caller: caller.clone(), session, outbox: None, headers: Some(headers) };
+        let mut link = Link { caller: caller.clone(), session, outbox: None, headers: Some(headers), is_behind: None };
         let (outbox, outgoing) =
             (link.may_stream(&incoming) && may_stream).then(|| mpsc::channel(STREAM_BUFFER)).unzip();
         link.outbox = outbox;

@@ -12,7 +12,8 @@ use crate::access::Refusal;
 impl Site {
     /// Needs no credential, so it says nothing but whether writes or keys would be refused.
     pub(super) fn health(&self) -> http::Response<super::Body> {
-        match self.shared().journal.as_ref().is_some_and(|journal| journal.is_failing()) {
+        let is_failing = self.shared().journal.as_ref().is_some_and(|journal| journal.is_failing());
+        match is_failing || self.shared().has_unrecorded.load(std::sync::atomic::Ordering::Relaxed) {
             _ if !self.shared().keyring.is_trusted() => {
                 pages::typed(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "the cluster's database is away\n")
             }

@@ -15,7 +15,11 @@ fn as_address(name: &str) -> Option<IpAddr> {
     name.trim_matches(['[', ']']).parse().ok()
 }
 
-pub(crate) fn is_loopback_name(name: &str) -> bool {
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    url.host_str().is_some_and(is_loopback_name)
+}
+
+fn is_loopback_name(name: &str) -> bool {
     name == "127.0.0.1"
         || name.eq_ignore_ascii_case("localhost")
         || as_address(name).is_some_and(|address| address.is_loopback())

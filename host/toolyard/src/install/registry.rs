@@ -8,7 +8,7 @@ use oci_client::client::{Certificate, CertificateEncoding, ClientConfig, ClientP
 use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::manifest::{OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest};
 use oci_client::secrets::RegistryAuth;
-use oci_client::{Client, Reference};
+use oci_client::{Client, Reference, RegistryOperation};
 use oci_wasm::{WASM_LAYER_MEDIA_TYPE, WASM_MANIFEST_CONFIG_MEDIA_TYPE, WasmClient, WasmConfig};
 use toolyard_protocol::json::excerpt;
 use toolyard_sandbox::{Network, digest};
@@ -20,6 +20,11 @@ use crate::{Error, PluginInfo};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const SILENCE_TIME: Duration = Duration::from_secs(60);
+/// The HTTP client counts an upload as silence.
+const UPLOAD_TIME: Duration = Duration::from_secs(3600);
+/// The client reads a manifest whole, however long it is.
+const MANIFEST_TIME: Duration = Duration::from_secs(30);
+const MAX_MANIFEST_BYTES: usize = 4 << 20;
 const MAX_SIGNATURES: usize = 100;
 const MAX_SIGNATURE_BYTES: u64 = 1 << 20;
 
@@ -59,9 +64,21 @@ fn is_absent(error: &OciDistributionError) -> bool {
     }
 }
 
+async fn promptly<T>(
+    request: impl Future<Output = Result<T, OciDistributionError>>,
+) -> Result<T, OciDistributionError> {
+    tokio::time::timeout(MANIFEST_TIME, request).await.map_err(std::io::Error::from)?
+}
+
 impl Registry {
     /// This blocks, since it may run one of Docker's credential helpers.
-    pub fn new(reference: Reference, plain_http: bool, proxy: Option<&Url>, network: &Network) -> Result<Self, Error> {
+    pub fn new(
+        reference: Reference,
+        operation: RegistryOperation,
+        plain_http: bool,
+        proxy: Option<&Url>,
+        network: &Network,
+    ) -> Result<Self, Error> {
         let roots = network
             .extra_roots()
             .iter()
@@ -71,7 +88,10 @@ impl Registry {
             extra_root_certificates: roots.collect(),
             https_proxy: proxy.map(Url::to_string),
             connect_timeout: Some(CONNECT_TIME),
-            read_timeout: Some(SILENCE_TIME),
+            read_timeout: Some(if operation == RegistryOperation::Push { UPLOAD_TIME } else { SILENCE_TIME }),
+            // A proxy that matches nothing displaces the environment's, which would see a password in the clear.
+            http_proxy: plain_http.then(|| "http://unused.invalid".into()),
+            no_proxy: plain_http.then(|| "*,0.0.0.0/0,::/0".into()),
             use_monolithic_push: true,
             user_agent: "toolyard",
             ..ClientConfig::default()
@@ -133,12 +153,20 @@ impl Registry {
     async fn pull_manifest(&self, reference: &Reference) -> Result<String, OciDistributionError> {
         let accepted =
             [OCI_IMAGE_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, oci_client::manifest::IMAGE_MANIFEST_MEDIA_TYPE];
-        Ok(str::from_utf8(&self.client.pull_manifest_raw(reference, &self.auth, &accepted).await?.0)?.into())
+        let (manifest, _) = promptly(self.client.pull_manifest_raw(reference, &self.auth, &accepted)).await?;
+        if manifest.len() > MAX_MANIFEST_BYTES {
+            let problem = format!("its manifest is larger than {} MiB", MAX_MANIFEST_BYTES >> 20);
+            return Err(OciDistributionError::GenericError(Some(problem)));
+        }
+        Ok(str::from_utf8(&manifest)?.into())
     }
 
     /// The manifest with this digest, or else the one that the source names.
     pub async fn manifest(&self, pin: Option<&str>) -> Result<String, Error> {
         let reference = pin.map_or_else(|| self.reference.clone(), |pin| self.reference.clone_with_digest(pin.into()));
+        // Left to itself, the client would take an outage of the token service for a refusal.
+        let signed_in = promptly(self.client.auth(&reference, &self.auth, RegistryOperation::Pull)).await;
+        signed_in.map_err(|error| self.explain(error))?;
         let manifest = self.pull_manifest(&reference).await.map_err(|error| self.explain(error))?;
         reference
             .digest()
@@ -175,10 +203,12 @@ impl Registry {
 
     /// A signature of this manifest by `key`: among its referrers, or under cosign's older tag.
     pub async fn signature(&self, manifest: &str, key: &PublicKey) -> Result<Signature, Error> {
-        let referrers = match self.client.pull_referrers(&self.reference.clone_with_digest(manifest.into()), None).await
-        {
+        let subject = self.reference.clone_with_digest(manifest.into());
+        let referrers = match promptly(self.client.pull_referrers(&subject, None)).await {
             Ok(index) => index.manifests,
-            Err(error @ OciDistributionError::RequestError(_)) => return Err(self.explain(error)),
+            Err(error @ (OciDistributionError::RequestError(_) | OciDistributionError::IoError(_))) => {
+                return Err(self.explain(error));
+            }
             Err(_) => Vec::new(),
         };
         let tag = Reference::with_tag(

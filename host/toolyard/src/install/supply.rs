@@ -1,84 +1,24 @@
-//! Where an installed plugin comes from, and the copy of it that the home keeps.
+//! Fetching an installed plugin, and the copy of it that the home keeps.
 
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use oci_client::Reference;
+use oci_client::{Reference, RegistryOperation};
 use serde::{Deserialize, Serialize};
 use toolyard_sandbox::{Network, digest};
 use url::Url;
 
 use super::registry::{self, Registry};
 use super::signature::{PublicKey, Signature};
-use super::{Progress, read_component};
-use crate::config::{Config, registry_name};
+use super::{Origin, Progress, read_component};
+use crate::config::Config;
 use crate::error::AtPath;
 use crate::home::resolve;
 use crate::host::blocking;
-use crate::http::is_loopback_name;
+use crate::http::is_loopback;
 use crate::{Error, Home, HostBuilder, PluginName, disk};
 
 const VERSION: u32 = 1;
-
-pub(crate) enum Origin {
-    Registry(Reference),
-    File(PathBuf),
-}
-
-impl Origin {
-    pub fn parse(text: &str, resolve: impl FnOnce(&Path) -> PathBuf) -> Result<Self, Error> {
-        let invalid = || {
-            Error::Invalid("a plugin's source is a path, or oci://registry/name:tag with a name in lower case".into())
-        };
-        let Some((scheme, rest)) = text.trim().split_once("://") else {
-            return Ok(Self::File(resolve(Path::new(text))));
-        };
-        let (registry, rest) =
-            rest.split_once('/').filter(|_| scheme.eq_ignore_ascii_case("oci")).ok_or_else(invalid)?;
-        Url::parse(&format!("https://{registry}"))
-            .ok()
-            .filter(|_| !registry.contains(['@', '?', '#', '\\']))
-            .ok_or_else(invalid)?;
-        // The parser takes a registry with no dot in its name for a part of a name on Docker Hub.
-        let registry = registry_name(registry);
-        let parsed: Reference = format!("{}/{rest}", if registry.contains('.') { &registry } else { "a.invalid" })
-            .parse()
-            .map_err(|_| invalid())?;
-        let repository = parsed.repository().to_owned();
-        Ok(Self::Registry(match (parsed.tag(), parsed.digest()) {
-            (Some(tag), Some(digest)) => {
-                Reference::with_tag_and_digest(registry, repository, tag.into(), digest.into())
-            }
-            (None, Some(digest)) => Reference::with_digest(registry, repository, digest.into()),
-            (tag, None) => Reference::with_tag(registry, repository, tag.unwrap_or("latest").into()),
-        }))
-    }
-
-    /// The repository or the file, without a version.
-    pub fn place(&self) -> String {
-        match self {
-            Self::Registry(reference) => format!("{}/{}", reference.registry(), reference.repository()),
-            Self::File(path) => path.display().to_string(),
-        }
-    }
-
-    pub(super) fn name(&self) -> Result<PluginName, Error> {
-        match self {
-            Self::Registry(reference) => reference.repository().rsplit('/').next().unwrap_or_default().parse(),
-            Self::File(path) => path.file_stem().unwrap_or_default().to_string_lossy().parse(),
-        }
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Registry(reference) => write!(formatter, "oci://{}", reference.whole()),
-            Self::File(path) => path.display().fmt(formatter),
-        }
-    }
-}
 
 /// A component, with what ties it to its digest.
 #[derive(Deserialize, Serialize)]
@@ -121,8 +61,7 @@ impl Supply {
                 .and_then(|pem| PublicKey::parse(&pem));
             key.map_err(|problem| format!("the `public_key` for {place} ({}) is not usable: {problem}", path.display()))
         };
-        let is_local =
-            || Url::parse(&format!("http://{place}")).is_ok_and(|url| url.host_str().is_some_and(is_loopback_name));
+        let is_local = || Url::parse(&format!("http://{place}")).is_ok_and(|url| is_loopback(&url));
         Self {
             key: config.source_setting(&place, |source| source.public_key.clone()).map(read_key),
             plain_http: config.source_setting(&place, |source| source.plain_http).unwrap_or_else(is_local),
@@ -157,16 +96,22 @@ impl Supply {
         self.key.as_ref().map(|key| key.as_ref().map_err(|problem| Error::Invalid(problem.clone()))).transpose()
     }
 
-    pub(super) async fn registry(&self, reference: &Reference) -> Result<Registry, Error> {
+    pub(super) async fn registry(
+        &self,
+        reference: &Reference,
+        operation: RegistryOperation,
+    ) -> Result<Registry, Error> {
         let (reference, plain_http, proxy, network) =
             (reference.clone(), self.plain_http, self.proxy.clone(), self.network.clone());
-        blocking(move || Registry::new(reference, plain_http, proxy.as_ref(), &network)).await
+        blocking(move || Registry::new(reference, operation, plain_http, proxy.as_ref(), &network)).await
     }
 
     /// The digest that the source has now.
     pub(super) async fn newest(&self) -> Result<String, Error> {
         match &self.origin {
-            Origin::Registry(reference) => Ok(digest(self.registry(reference).await?.manifest(None).await?.as_bytes())),
+            Origin::Registry(reference) => {
+                Ok(digest(self.registry(reference, RegistryOperation::Pull).await?.manifest(None).await?.as_bytes()))
+            }
             Origin::File(_) => Ok(self.fetch(None, &quiet()).await?.digest),
         }
     }
@@ -180,7 +125,7 @@ impl Supply {
                 Artifact { version: VERSION, digest, manifest: None, signature: None, wasm }
             }
             Origin::Registry(reference) => {
-                let (key, registry) = (self.key()?, self.registry(reference).await?);
+                let (key, registry) = (self.key()?, self.registry(reference, RegistryOperation::Pull).await?);
                 let manifest = registry.manifest(pin).await?;
                 let (digest, layer) = (digest(manifest.as_bytes()), registry::component_layer(&manifest)?);
                 let signature = match key {
@@ -218,8 +163,9 @@ impl Supply {
     /// This blocks.
     pub(super) fn forget_all_but(&self, pin: &str) {
         let Some(kept) = self.copy_of(pin) else { return };
-        let files = kept.parent().and_then(|folder| std::fs::read_dir(folder).ok()).into_iter().flatten().flatten();
-        files
+        kept.parent()
+            .into_iter()
+            .flat_map(disk::entries)
             .filter(|file| file.path().with_extension("") != kept)
             .for_each(|file| _ = std::fs::remove_file(file.path()));
     }
@@ -238,7 +184,10 @@ impl Supply {
         };
         let artifact = serde_json::from_slice(&record).ok().filter(is_whole).ok_or_else(|| {
             let folder = path.parent().unwrap_or(&path).display();
-            Error::Invalid(format!("the home's copy does not match the `digest` in the config, so it was altered or damaged; delete {folder} to have it fetched again"))
+            Error::Invalid(format!(
+                "the home's copy does not match the `digest` in the config, so it was altered \
+                 or damaged; delete {folder} to have it fetched again"
+            ))
         })?;
         let is_signed =
             self.key()?.is_none_or(|key| artifact.signature.is_some_and(|signature| signature.vouches_for(pin, key)));
@@ -272,28 +221,4 @@ impl Supply {
 
 fn quiet() -> Progress {
     Arc::new(|_, _| {})
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_source_keeps_the_registry_that_it_names() {
-        for (text, whole) in [
-            ("oci://registry/notes", Some("oci://registry/notes:latest")),
-            (" OCI://Registry.Example:5000/team/notes:1.2 ", Some("oci://registry.example:5000/team/notes:1.2")),
-            ("oci://index.docker.io/team/notes:1", Some("oci://docker.io/team/notes:1")),
-            ("oci://[::1]:5000/notes:1", Some("oci://[::1]:5000/notes:1")),
-            ("oci://notes", None),
-            ("oci://ada:password@registry.example/notes", None),
-            ("https://registry.example/notes", None),
-        ] {
-            assert_eq!(
-                Origin::parse(text, Path::to_owned).ok().map(|origin| origin.to_string()).as_deref(),
-                whole,
-                "{text}"
-            );
-        }
-    }
 }

@@ -67,8 +67,7 @@ impl Journal {
         })
     }
 
-    /// Signing a damaged journal's heads, or a span of it, would vouch for the damage.
-    /// For a caller that has kept prunes out.
+    /// Fails on any damage. The caller keeps prunes out, since what one removes would look like damage.
     pub(super) fn require_whole(&self) -> Result<super::Report, Error> {
         self.verify_as_it_stands(None, None)?.unless_damaged()
     }
@@ -118,6 +117,7 @@ impl Journal {
     /// The public key and every stream's signed head, as JSON, to keep elsewhere.
     pub fn checkpoint(&self) -> Result<String, Error> {
         let key = self.signing_key()?;
+        // Signing a damaged journal's heads would vouch for the damage.
         self.verify(None, None)?.unless_damaged()?;
         let mut heads = BTreeMap::new();
         self.for_each_batch(|batch| {
@@ -136,6 +136,7 @@ impl Journal {
     /// Writes every batch with an entry in the span, and then a signed list of them.
     pub fn export(&self, since: Option<Timestamp>, until: Option<Timestamp>, out: &mut dyn Write) -> Result<(), Error> {
         let key = self.required_key()?;
+        // Signing a span of a damaged journal would vouch for the damage.
         self.verify(None, None)?.unless_damaged()?;
         let (since, until) = (since.map(clock::format), until.map(clock::format));
         let failed = |error: std::io::Error| Error::Journal(format!("could not be exported: {error}"));

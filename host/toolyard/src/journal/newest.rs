@@ -48,10 +48,10 @@ impl Journal {
             names.chain([text.into()]).map(|needle| memchr::memmem::Finder::new(&needle).into_owned()).collect();
         let outcome = filter.outcome.as_ref().map(|outcome| format!(r#""outcome":"{outcome}""#));
         let (is_write, admits, mut found) =
-            (memchr::memmem::Finder::new(r#""action":"write""#), filter.matcher(), Vec::<Entry>::new());
+            (memchr::memmem::Finder::new(r#""action":"write""#), filter.matcher(), Vec::<(Entry, String)>::new());
 
         for (written, stream, segments) in streams {
-            let floor = found.get(limit.saturating_sub(1)).map(|entry| entry.at.clone());
+            let floor = found.get(limit.saturating_sub(1)).map(|(entry, _)| entry.at.clone());
             let written = written.map(clock::format);
             if floor.is_some() && written < floor {
                 break;
@@ -80,7 +80,11 @@ impl Journal {
                     }
                 };
                 let is_past_the_floor = floor.as_ref().is_some_and(|floor| entry.at < *floor);
-                found.extend(Some(entry).filter(|entry| admits(entry) && entry.json.contains(text)));
+                found.extend(
+                    Some(entry)
+                        .filter(|entry| admits(entry) && entry.json.contains(text))
+                        .map(|entry| (entry, stream.clone())),
+                );
                 found.len() < enough && !is_past_the_floor
             };
             for segment in segments.keys().rev() {
@@ -91,9 +95,10 @@ impl Journal {
                     break;
                 }
             }
-            found.sort_by(|a, b| b.at.cmp(&a.at));
+            // Ties go by stream, as they do when reading forwards.
+            found.sort_by(|(a, a_stream), (b, b_stream)| (&b.at, b_stream).cmp(&(&a.at, a_stream)));
             found.truncate(limit);
         }
-        Ok(found)
+        Ok(found.into_iter().map(|(entry, _)| entry).collect())
     }
 }

@@ -70,12 +70,13 @@ impl Journal {
     pub(crate) fn move_into(&self, to: &Self) -> Result<u64, Error> {
         let (report, mut streams) = (self.require_whole()?, self.read_index(None)?.streams);
         let Some(key) = self.existing_key()?.filter(|_| !streams.is_empty()) else { return Ok(0) };
-        self.home
-            .read(Document::SigningKey)?
-            .map(|text| to.home.read_or_make(Document::SigningKey, || Ok(text)))
-            .transpose()?;
+        self.home.copy_document(Document::SigningKey, &to.home)?;
         if to.existing_key()?.is_none_or(|other| other != key) {
-            return Err(Error::Journal("of the cluster is signed by another key, so this home's cannot join it; copy one home, before any host starts".into()));
+            return Err(Error::Journal(
+                "of the cluster is signed by another key, so this home's cannot join it; copy \
+                 one home, before any host starts"
+                    .into(),
+            ));
         }
         let _lock = to.home.lock_everywhere("prune")?;
         let (arrived, mut segments) = (to.read_index(None)?.streams, self.segments()?);

@@ -1,4 +1,4 @@
-//! Finding damage, and saying where it is.
+//! Verifying a journal, a proof or an export.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -6,18 +6,14 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use ed25519_dalek::VerifyingKey;
-
-use super::batch::{Batch, Cursor};
+use super::batch::Batch;
+use super::checker::{Checker, MAX_FINDINGS};
 use super::evidence::{Checkpoint, Manifest, Proof, Span};
-use super::format::{
-    FORMAT, MARK_DIGITS, Position, Seal, SealLine, Signed, Then, marks, parse_exact, parse_public_key, unhex,
-};
+use super::format::{FORMAT, Signed, parse_exact, parse_public_key, unhex};
 use super::{Journal, merkle};
 use crate::Error;
 use crate::error::AtPath;
 
-const MAX_FINDINGS: usize = 100;
 const MAX_MANIFEST_BYTES: u64 = 64 << 20;
 
 /// What checking found.
@@ -34,164 +30,6 @@ pub struct Report {
     pub damage: Vec<String>,
     /// What is worth knowing and is not damage, such as the torn tail of a crash.
     pub notes: Vec<String>,
-}
-
-struct Checker {
-    key: VerifyingKey,
-    report: Report,
-}
-
-impl Checker {
-    fn new(key: VerifyingKey) -> Self {
-        Self { key, report: Report { public_key: Some(hex::encode(key)), ..Report::default() } }
-    }
-
-    fn found(&mut self, place: impl Display, problem: impl Display) {
-        if self.report.damage.len() < MAX_FINDINGS {
-            self.report.damage.push(format!("{place}: {problem}"));
-        }
-    }
-
-    /// Checks a sealed batch by itself, and returns its seal if that is genuine.
-    fn check_batch(&mut self, file: &Path, batch: &Batch) -> Option<Seal> {
-        let place = |offset: usize| format!("{}:{}", file.display(), batch.line + offset as u64);
-        let count = batch.entries().len();
-        let Some(SealLine { seal: Signed { body: seal, .. }, marks: stored }) =
-            batch.seal().filter(|line| line.seal.is_signed_by(&self.key))
-        else {
-            self.found(place(count), "this seal was edited, or signed by another key");
-            return None;
-        };
-        self.report.entries += count as u64;
-        let leaves = batch.leaves();
-        let (actual, is_intact) =
-            (marks(&leaves), seal.count == count && seal.root == hex::encode(merkle::root(&leaves)));
-        if is_intact && actual != stored {
-            self.found(place(count), "this seal was edited");
-        } else if !is_intact {
-            let same = actual
-                .as_bytes()
-                .chunks(MARK_DIGITS)
-                .zip(stored.as_bytes().chunks(MARK_DIGITS))
-                .take_while(|(a, b)| a == b)
-                .count();
-            let expected = seal.position.first + same as u64;
-            let seq = batch
-                .entries()
-                .nth(same)
-                .and_then(|line| serde_json::from_slice::<serde_json::Value>(line).ok()?["seq"].as_u64());
-            match count.cmp(&seal.count) {
-                std::cmp::Ordering::Less => self.found(
-                    place(same),
-                    format_args!(
-                        "entry {expected} was removed or changed; its batch has {count} of {} entries",
-                        seal.count
-                    ),
-                ),
-                std::cmp::Ordering::Greater => self.found(place(same), "an entry was inserted here, or a seal removed"),
-                _ if same == count => {
-                    self.found(place(0), format_args!("one of the {count} entries from here on was edited"))
-                }
-                _ if seq.is_some_and(|seq| seq != expected) => {
-                    self.found(place(same), format_args!("entries were reordered; entry {expected} belongs here"))
-                }
-                _ => self.found(place(same), format_args!("entry {expected} was edited")),
-            }
-        }
-        Some(seal)
-    }
-
-    fn check_place(&mut self, file: &Path, batch: &Batch, seal: &Seal, expected: &Position) {
-        if seal.position != *expected {
-            let (found, wanted) = (seal.position.batch, expected.batch);
-            let problem = format!(
-                "batch {found} does not follow from what is before it; batch {wanted}, from entry {}, was removed, moved or replaced",
-                expected.first
-            );
-            self.found(format_args!("{}:{}", file.display(), batch.line), problem);
-        }
-    }
-
-    /// Checks a stream from `start` on, and says whether `head` is one of its seals.
-    fn check_stream(
-        &mut self,
-        journal: &Journal,
-        stream: &str,
-        start: &Position,
-        last_segment: u64,
-        head: Option<&Position>,
-    ) -> Result<bool, Error> {
-        let (mut cursor, mut batch, mut has_head) = (Cursor::new(stream, start.segment), Batch::default(), false);
-        // Unknown after damage, so that one finding does not cause a second.
-        let mut expected = Some(start.clone());
-        loop {
-            let (path, mut then) = (cursor.path(journal), Then::More);
-            while cursor.next_in_segment(journal, &mut batch)? {
-                let seal = self.check_batch(&path, &batch);
-                // A prune that was cut off leaves batches which the index has already let go.
-                if expected.as_ref() == Some(start)
-                    && seal.as_ref().is_some_and(|seal| seal.position.batch < start.batch)
-                {
-                    continue;
-                }
-                match (&seal, &expected) {
-                    (Some(seal), _) if seal.stream != stream || seal.position.segment != cursor.segment => {
-                        self.found(
-                            format_args!("{}:{}", path.display(), batch.line),
-                            "this batch belongs in another file",
-                        );
-                    }
-                    (Some(seal), Some(expected)) => self.check_place(&path, &batch, seal, expected),
-                    _ => {}
-                }
-                (expected, then) = (seal.as_ref().map(Seal::next), seal.map_or(Then::More, |seal| seal.then));
-                has_head |= head.is_some() && expected.as_ref() == head;
-            }
-            let has_later_segments = cursor.segment < last_segment;
-            if cursor.is_missing {
-                self.found(path.display(), "this segment is missing");
-            } else if then == Then::More && has_later_segments {
-                self.found(format_args!("{}:{}", path.display(), batch.line), "the end of this segment was removed");
-            } else if !batch.bytes.is_empty() {
-                self.check_tail(
-                    &path,
-                    &batch,
-                    expected.as_ref().filter(|_| then == Then::More),
-                    cursor.is_live(journal)?,
-                );
-            }
-            if then != Then::Rotate && !has_later_segments {
-                return Ok(has_head);
-            }
-            expected = expected.filter(|_| then == Then::Rotate);
-            cursor = Cursor::new(stream, cursor.segment + 1);
-        }
-    }
-
-    /// A crash leaves the start of a batch: entries in order, then part of a line, or zeros.
-    fn check_tail(&mut self, file: &Path, tail: &Batch, expected: Option<&Position>, is_live: bool) {
-        let is_next = |offset: usize, line: &[u8]| {
-            let start = expected.map(|position| format!(r#"{{"seq":{},"#, position.first + offset as u64));
-            start.is_some_and(|start| line.starts_with(start.as_bytes()))
-        };
-        let odd = tail
-            .entries()
-            .take_while(|line| !line.contains(&0))
-            .enumerate()
-            .position(|(offset, line)| !is_next(offset, line));
-        match odd.or((tail.is_overlong || expected.is_none() && tail.entries().len() > 0).then_some(0)) {
-            Some(offset) => self.found(
-                format_args!("{}:{}", file.display(), tail.line + offset as u64),
-                "this line was inserted, or is an edited seal",
-            ),
-            None if is_live => {}
-            None => self.report.notes.push(format!(
-                "{}:{}: an unsealed tail, as a crash leaves; it is ignored",
-                file.display(),
-                tail.line
-            )),
-        }
-    }
 }
 
 /// Reads a proof or a checkpoint. Signatures are checked on what is parsed, so nothing may be lost in parsing.

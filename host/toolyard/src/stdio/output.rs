@@ -1,11 +1,10 @@
 use std::io::{self, Write};
 use std::sync::Arc;
-use std::task::Poll;
-use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::sync::watch;
 
-/// With this much unread by the client, no more requests are read and no more messages taken.
+/// With this much unread by the client, no more requests are read, guests started or messages taken.
 const MAX_BACKLOG: usize = 32 << 20;
 
 /// Lines on their way to stdout.
@@ -17,6 +16,7 @@ pub(super) struct Output {
     state: Mutex<State>,
     work: Condvar,
     room: Condvar,
+    pub is_full: watch::Sender<bool>,
 }
 
 #[derive(Default)]
@@ -24,6 +24,12 @@ struct State {
     lines: Vec<u8>,
     is_writing: bool,
     is_closed: bool,
+}
+
+impl State {
+    fn is_full(&self) -> bool {
+        self.lines.len() > MAX_BACKLOG && !self.is_closed
+    }
 }
 
 fn write(bytes: &[u8]) -> bool {
@@ -64,6 +70,7 @@ impl Output {
             state.is_writing = false;
             lines.clear();
             lines.shrink_to(1 << 20);
+            self.is_full.send_replace(state.is_full());
             self.room.notify_all();
         }
     }
@@ -73,6 +80,9 @@ impl Output {
         if !state.is_closed {
             state.lines.extend_from_slice(message);
             state.lines.push(b'\n');
+        }
+        if state.is_full() {
+            self.is_full.send_replace(true);
         }
     }
 
@@ -94,7 +104,7 @@ impl Output {
     pub fn flush(&self) -> bool {
         let mut state = self.state.lock();
         self.start_writing(&mut state);
-        self.room.wait_while(&mut state, |state| state.lines.len() > MAX_BACKLOG && !state.is_closed);
+        self.room.wait_while(&mut state, |state| state.is_full());
         !state.is_closed
     }
 
@@ -102,24 +112,7 @@ impl Output {
     pub async fn send(&self, message: &[u8]) {
         self.push(message);
         self.start_writing(&mut self.state.lock());
-        self.while_there_is_room(async {}).await;
-    }
-
-    /// Pauses `work` while the backlog is too long, or its results would pile up unread.
-    pub async fn while_there_is_room<T>(&self, work: impl Future<Output = T>) -> T {
-        let mut work = std::pin::pin!(work);
-        let is_full =
-            || Some(self.state.lock()).is_some_and(|state| state.lines.len() > MAX_BACKLOG && !state.is_closed);
-        loop {
-            match std::future::poll_fn(|context| {
-                if is_full() { Poll::Ready(None) } else { work.as_mut().poll(context).map(Some) }
-            })
-            .await
-            {
-                Some(done) => return done,
-                None => tokio::time::sleep(Duration::from_millis(20)).await,
-            }
-        }
+        _ = self.is_full.subscribe().wait_for(|is_full| !is_full).await;
     }
 
     /// Blocks until everything is written.

@@ -19,6 +19,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
 use super::rows::{NO_ROWS, Tally, too_much, value_too_large};
+use super::unavailable;
 use crate::bindings::sql::{Rows, Value};
 use crate::call::Gate;
 use crate::postgres::{PATIENCE, describe, is_away, silence};
@@ -55,10 +56,6 @@ impl From<tokio_postgres::Error> for Error {
 
 fn sql_error<T>(message: &str) -> Result<T, Failure> {
     Err(Failure::new("SQL_ERROR", message))
-}
-
-fn unavailable(cause: &str) -> Failure {
-    Failure::new("SQL_UNAVAILABLE", format!("the database is unavailable: {cause}"))
 }
 
 impl Session {
@@ -126,6 +123,13 @@ impl Session {
         self.is_in_transaction |= action == Action::Begin && result.is_ok();
         let is_committing = step.is_committing;
         let failure = match result {
+            _ if lease.has_too_many_types() => Failure::new(
+                "SQL_ERROR",
+                format!(
+                    "the statement's own types take more than {} lookups; cast some to text",
+                    pool::MAX_TYPE_LOOKUPS
+                ),
+            ),
             Err(_) if lease.has_read_too_much() => too_much(&gate.settings),
             Err(Error::Abandoned(failure)) => failure,
             Err(Error::Silent) => self.pool.give_up(silence()),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{Denied, Issuer, denied};
-use crate::http::is_loopback_name;
+use crate::http::is_loopback;
 
 const AUDIENCE: &str = "client";
 const MAX_REDIRECTS: usize = 10;
@@ -20,10 +20,6 @@ pub(crate) struct Client {
     /// Its own claim, which nobody has checked.
     pub client_name: Option<String>,
     redirect_uris: Vec<String>,
-}
-
-fn is_local(url: &Url) -> bool {
-    url.host_str().is_some_and(is_loopback_name)
 }
 
 /// A login before the host could be made to look like the host.
@@ -42,7 +38,7 @@ impl Client {
                 .collect()
         });
         let is_safe = |url: Url| {
-            is_plain(&url) && !BANNED_SCHEMES.contains(&url.scheme()) && (url.scheme() != "http" || is_local(&url))
+            is_plain(&url) && !BANNED_SCHEMES.contains(&url.scheme()) && (url.scheme() != "http" || is_loopback(&url))
         };
         let uris = &client.redirect_uris;
         match (1..=MAX_REDIRECTS).contains(&uris.len())
@@ -64,7 +60,7 @@ impl Client {
     pub fn redirect(&self, uri: &str) -> Option<Url> {
         let url = Url::parse(uri).ok()?;
         let mut without_port =
-            Some(url.clone()).filter(|url| url.scheme() == "http" && is_local(url) && url.as_str() == uri);
+            Some(url.clone()).filter(|url| url.scheme() == "http" && is_loopback(url) && url.as_str() == uri);
         without_port.iter_mut().for_each(|url| _ = url.set_port(None));
         self.redirect_uris
             .iter()
@@ -96,7 +92,7 @@ impl Issuer {
                 .ok_or_else(|| denied("invalid_client", "this client is not registered here"));
         };
         // A stranger chose the URL. Only a host that is itself on loopback looks there.
-        let is_local_trial = is_local(&url) && Url::parse(&self.site).is_ok_and(|site| is_local(&site));
+        let is_local_trial = is_loopback(&url) && Url::parse(&self.site).is_ok_and(|site| is_loopback(&site));
         let fetched = if is_local_trial { self.network.get(&url).await } else { self.network.get_public(&url).await };
         let document = fetched
             .ok()

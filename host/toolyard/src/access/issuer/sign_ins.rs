@@ -76,29 +76,42 @@ impl Issuer {
         let (id, now) = (presented.secret.split('.').next().unwrap_or_default(), Timestamp::now().as_second());
         let (next, mut has_ended) = (format!("{id}.{}", random_text()), false);
         let answer = home.edit_records("sign_ins", |records| {
-            let find = "SELECT key, secret_hash, challenge, redirect_uri FROM sign_ins WHERE id = ?1 AND client = ?2 AND expires > ?3";
+            let find = "SELECT key, secret_hash, challenge, redirect_uri FROM sign_ins WHERE id = ?1 \
+                AND client = ?2 AND expires > ?3";
             let mut found = None::<(String, Vec<u8>, Option<String>, Option<String>)>;
             records.for_each(find, &[&id.replace('\0', "?"), &presented.client.replace('\0', "?"), &now], |row| {
                 found = Some((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?));
                 Ok(())
             })?;
             let Some((key, secret_hash, challenge, redirect_uri)) = found else {
-                return Ok(Err(denied("invalid_grant", "this code or refresh token is unknown, has expired, or is another client's")));
+                return Ok(Err(denied(
+                    "invalid_grant",
+                    "this code or refresh token is unknown, has expired, or is \
+                     another client's",
+                )));
             };
             let is_proven = match (&presented.proof, challenge) {
                 (Some((verifier, redirect)), Some(challenge)) => {
-                    BASE64_URL_SAFE_NO_PAD.encode(hash(verifier)) == challenge && (redirect.is_none() || *redirect == redirect_uri)
+                    BASE64_URL_SAFE_NO_PAD.encode(hash(verifier)) == challenge
+                        && (redirect.is_none() || *redirect == redirect_uri)
                 }
                 (proof, challenge) => proof.is_none() && challenge.is_none(),
             };
-            let rotate = "UPDATE sign_ins SET secret_hash = ?1, expires = ?2, challenge = NULL, redirect_uri = NULL WHERE id = ?3";
+            let rotate = "UPDATE sign_ins SET secret_hash = ?1, expires = ?2, challenge = NULL, \
+                redirect_uri = NULL WHERE id = ?3";
             if secret_hash == hash(&presented.secret) && is_proven && keyring.by_reference(&key).is_some() {
-                return records.execute(rotate, &[&hash(&next), &(now + REFRESH_SECONDS), &id]).map(|()| Ok(self.tokens(id, &key, &next)));
+                return records
+                    .execute(rotate, &[&hash(&next), &(now + REFRESH_SECONDS), &id])
+                    .map(|()| Ok(self.tokens(id, &key, &next)));
             }
             // A secret that comes twice has been copied, and there is no telling who has the copy.
             records.execute(rotate, &[&Vec::<u8>::new(), &(now + ACCESS_SECONDS), &id])?;
             has_ended = !secret_hash.is_empty();
-            Ok(Err(denied("invalid_grant", "it was used before, its verifier or redirect is wrong, or its key is gone; sign in again")))
+            Ok(Err(denied(
+                "invalid_grant",
+                "it was used before, its verifier or redirect is wrong, or \
+                 its key is gone; sign in again",
+            )))
         })?;
         if has_ended {
             self.reload(home)?;

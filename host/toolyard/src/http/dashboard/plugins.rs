@@ -22,9 +22,12 @@ fn suggested_grant(message: &str, plugin: &str) -> Option<Value> {
     let words = shlex::split(message.strip_suffix('`')?.rsplit_once("; allow it with `")?.1)?;
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     match words.strip_prefix(&["toolyard", "grant", plugin])? {
-        ["dir", host, rest @ ..] => Some(
-            json!({ "kind": "dir", "host": host, "guest": rest.strip_prefix(&["--guest"]).and_then(<[_]>::first), "write": rest.last() == Some(&"--write") }),
-        ),
+        ["dir", host, rest @ ..] => Some(json!({
+            "kind": "dir",
+            "host": host,
+            "guest": rest.strip_prefix(&["--guest"]).and_then(<[_]>::first),
+            "write": rest.last() == Some(&"--write"),
+        })),
         ["net", host] => Some(json!({ "kind": "net", "host": host })),
         [kind @ ("sql" | "sampling")] => Some(json!({ "kind": kind })),
         _ => None,
@@ -48,7 +51,15 @@ pub(super) async fn describe(host: &Arc<Shared>, name: PluginName) -> Result<Val
         server.items.iter().filter(|item| item.kind == Kind::Tool).map(|item| json!(item.definition)).collect();
     described["settings"] =
         json!({ "source": server.plan.config.source, "config": config, "tools": server.plan.config.tools });
-    described["denials"] = denials.map(|denial| json!({ "at": denial.at, "message": denial.message, "grant": suggested_grant(&denial.message, server.name()) })).collect();
+    described["denials"] = denials
+        .map(|denial| {
+            json!({
+                "at": denial.at,
+                "message": denial.message,
+                "grant": suggested_grant(&denial.message, server.name()),
+            })
+        })
+        .collect();
     Ok(described)
 }
 

@@ -43,10 +43,7 @@ impl Home {
                 .and_then(|link| link.modified())
                 .is_ok_and(|made| made.elapsed().is_ok_and(|age| age < LINK_TIME))
         };
-        std::fs::read_dir(self.links())
-            .into_iter()
-            .flatten()
-            .flatten()
+        disk::entries(self.links())
             .filter(|link| !is_fresh(link))
             .for_each(|link| _ = std::fs::remove_file(link.path()));
     }

@@ -49,6 +49,7 @@ const WIPE: &str =
 const TURN_LOCK: i32 = i32::from_be_bytes(*b"yard");
 
 const MAX_IDLE_TIME: Duration = Duration::from_secs(60);
+pub(super) const MAX_TYPE_LOOKUPS: u64 = 300;
 const MAX_PREPARED: usize = 128;
 const MAX_PREPARED_BYTES: usize = 8 << 10;
 /// The protocol's own bytes, beside those that `limits.transfer` counts.
@@ -258,12 +259,20 @@ impl Lease {
         self.backend().connection.allowance.is_spent()
     }
 
+    pub fn has_too_many_types(&self) -> bool {
+        self.backend().connection.allowance.has_asked_too_often()
+    }
+
     pub async fn prepare(&self, sql: &str, hints: Vec<Type>) -> Result<Statement, Error> {
         let (key, prepared) = ((sql.to_owned(), hints), &self.backend().prepared);
         if let Some(statement) = prepared.lock().get(&key) {
             return Ok(statement.clone());
         }
-        let statement = self.client().prepare_typed(sql, &key.1).await?;
+        // The driver looks up the types within a type by recursion, one round trip or more for each, and a
+        // plugin could nest them until that overflows the stack. With a cache, it could do so in steps.
+        self.client().clear_type_cache();
+        let preparing = self.client().prepare_typed(sql, &key.1);
+        let statement = self.backend().connection.allowance.within(MAX_TYPE_LOOKUPS, preparing).await?;
         let mut prepared = prepared.lock();
         if prepared.len() >= MAX_PREPARED {
             prepared.clear();

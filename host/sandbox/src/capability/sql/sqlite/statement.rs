@@ -5,6 +5,7 @@ use rusqlite::{ErrorCode, Statement, ffi};
 
 use crate::bindings::sql::{Rows, Value};
 use crate::capability::sql::rows::{Tally, value_too_large};
+use crate::capability::sql::unavailable;
 use crate::{Failure, Settings};
 
 /// Why a statement did not finish.
@@ -95,11 +96,9 @@ pub(super) fn explain(error: &rusqlite::Error, settings: &Settings, file: &std::
         (ErrorCode::ConstraintViolation, _) => Failure::new("SQL_CHECK", message),
         (ErrorCode::TooBig, _) => value_too_large(settings),
         (ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::CannotOpen, _) if is_on_a_full_disk(file) => {
-            Failure::new("SQL_UNAVAILABLE", "the database is unavailable: its disk is full")
+            unavailable("its disk is full")
         }
-        (ErrorCode::SystemIoFailure | ErrorCode::CannotOpen | ErrorCode::ReadOnly, _) => {
-            Failure::new("SQL_UNAVAILABLE", format!("the database is unavailable: {message}"))
-        }
+        (ErrorCode::SystemIoFailure | ErrorCode::CannotOpen | ErrorCode::ReadOnly, _) => unavailable(&message),
         (ErrorCode::OutOfMemory, _) => {
             Failure::new("SQL_ERROR", "the statements that are running need more than SQLite's 1 GiB of memory")
         }

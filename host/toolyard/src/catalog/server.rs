@@ -1,0 +1,180 @@
+//! What came of loading a plugin, and keeping its lists fresh.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::task::spawn_blocking;
+use toolyard_protocol::json::check_bounds;
+use toolyard_protocol::listing::Kind;
+use toolyard_sandbox::{Call, Export, Failure, Outcome};
+
+use super::runtime::Backend;
+use super::{Item, Plan, Runtime};
+use crate::{Error, PluginName};
+
+const MAX_ITEMS: usize = 10_000;
+/// Whatever the plugin's own time limit, a list that takes longer is no use to a client.
+const LIST_TIME: Duration = Duration::from_secs(10);
+const SHORTEST_TTL: Duration = Duration::from_millis(250);
+const LISTS: [(Export, &[Kind]); 3] = [
+    (Export::ListTools, &[Kind::Tool]),
+    (Export::ListResources, &[Kind::Resource, Kind::Template]),
+    (Export::ListPrompts, &[Kind::Prompt]),
+];
+
+/// Why a plugin did not load.
+pub(super) struct Problem {
+    pub(super) text: String,
+    pub(super) may_pass: bool,
+}
+
+impl Problem {
+    pub(super) fn of(doing: &str, failure: &Failure) -> Self {
+        Self {
+            text: format!("{doing}: {failure}"),
+            may_pass: failure.code.ends_with("UNAVAILABLE") || failure.code == "TIMEOUT",
+        }
+    }
+}
+
+impl From<String> for Problem {
+    fn from(text: String) -> Self {
+        Self { text, may_pass: false }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self {
+            text: error.to_string(),
+            may_pass: matches!(error, Error::Cluster(_) | Error::Unreachable(..) | Error::File { .. }),
+        }
+    }
+}
+
+/// What came of loading a plugin.
+#[derive(Clone)]
+pub(crate) struct Server {
+    pub plan: Arc<Plan>,
+    pub runtime: Option<Arc<Runtime>>,
+    pub items: Vec<Arc<Item>>,
+    pub warnings: Vec<String>,
+    /// Why it serves nothing.
+    pub problem: Option<String>,
+    /// Something that it needs was away, so loading is worth trying again.
+    pub(super) may_recover: bool,
+    /// For each kind, how often the plugin has announced a change that its list does not show.
+    pub announcements: [u64; Kind::ALL.len()],
+    ttl: Option<Duration>,
+    stale_because: Option<String>,
+}
+
+impl Server {
+    pub(super) fn empty(plan: Arc<Plan>, problem: Option<String>) -> Self {
+        Self {
+            plan,
+            runtime: None,
+            items: Vec::new(),
+            warnings: Vec::new(),
+            problem,
+            may_recover: false,
+            announcements: Default::default(),
+            ttl: None,
+            stale_because: None,
+        }
+    }
+
+    pub fn name(&self) -> &PluginName {
+        &self.plan.name
+    }
+
+    /// The runtime, if it is serving.
+    pub fn serving(&self) -> Option<&Arc<Runtime>> {
+        self.runtime.as_ref().filter(|_| self.problem.is_none())
+    }
+
+    pub fn digest(&self) -> Option<&str> {
+        self.serving()?.digest()
+    }
+
+    pub(super) async fn list(&mut self, runtime: &Arc<Runtime>, call: &Call) -> Result<(), Problem> {
+        let mut lists = Vec::new();
+        if let Backend::Native(tools) = &runtime.backend {
+            lists.push((
+                LISTS[0].1,
+                serde_json::json!({ "tools": tools.iter().map(|tool| &tool.definition).collect::<Vec<_>>() }),
+            ));
+        }
+        for (export, kinds) in LISTS {
+            let Some(plugin) = runtime.exporting(export) else { continue };
+            let what = kinds[0].member();
+            let listed = tokio::time::timeout(LIST_TIME, plugin.list(call.clone(), export)).await;
+            let listed = listed.map_err(|_| {
+                format!("it hung while listing its {what}, for {} seconds; fix the plugin", LIST_TIME.as_secs())
+            })?;
+            let list = parse(listed)
+                .map_err(|failure| Problem::of(&format!("it failed while listing its {what}"), &failure))?;
+            if kinds == [Kind::Tool] && !list[what].is_array() {
+                return Err(
+                    r#"its list of tools is not `{"tools": [...]}`; rebuild it with a Toolyard SDK"#.to_owned().into(),
+                );
+            }
+            lists.push((kinds, list));
+        }
+        let ttl = lists.iter().filter_map(|(_, list)| list["ttlMs"].as_u64()).min();
+        let runtime = runtime.clone();
+        // Compiling schemas is too slow for the runtime's own threads.
+        let compile = move || {
+            let skipped = runtime.code().map_or(&[][..], |code| code.skipped_functions());
+            let (mut items, mut warnings) = (
+                Vec::new(),
+                skipped.iter().map(|note| format!("in {}, {note}", runtime.plan.name)).collect::<Vec<_>>(),
+            );
+            let mut count = 0;
+            for (kinds, list) in &lists {
+                for (kind, definition) in kinds
+                    .iter()
+                    .flat_map(|kind| list[kind.member()].as_array().into_iter().flatten().map(|item| (*kind, item)))
+                {
+                    count += 1;
+                    if count > MAX_ITEMS {
+                        return Err(format!("it lists more than {MAX_ITEMS} tools, prompts and resources"));
+                    }
+                    items.extend(Item::new(kind, definition, &runtime, &mut warnings).map(Arc::new));
+                }
+            }
+            Ok((items, warnings))
+        };
+        (self.items, self.warnings) = spawn_blocking(compile).await.map_err(|error| error.to_string())??;
+        self.ttl = ttl.map(|ms| Duration::from_millis(ms).max(SHORTEST_TTL));
+        Ok(())
+    }
+
+    /// Waits until the lists are due, and reads them again. If that fails, the old ones stay.
+    pub(super) async fn refresh(&mut self, runtime: &Arc<Runtime>) {
+        _ = tokio::time::timeout(self.ttl.unwrap_or(Duration::MAX), runtime.stale.reported.notified()).await;
+        let (announced, before) =
+            (runtime.stale.kinds.each_ref().map(|kind| kind.swap(false, Relaxed)), self.items.clone());
+        // A plugin that is asked again and again keeps an instance for that.
+        let call = Call { credential: self.ttl.map(|_| "lists".into()), ..Call::default() };
+        let problem = self.list(runtime, &call).await.err().map(|problem| problem.text);
+        if let Some(problem) = problem.as_ref().filter(|_| self.stale_because != problem) {
+            tracing::warn!(server = &**self.name(), "{} keeps its old lists, because {problem}", self.name());
+        }
+        self.stale_because = problem;
+        if self.items.iter().map(|item| &item.definition).eq(before.iter().map(|item| &item.definition)) {
+            self.announcements
+                .iter_mut()
+                .zip(announced)
+                .for_each(|(count, is_announced)| *count += u64::from(is_announced));
+        }
+    }
+}
+
+pub(super) fn parse(outcome: Outcome<String>) -> Result<Value, Failure> {
+    let (text, bad) = (outcome.result?, |problem| Failure::new("BAD_RESULT", format!("its answer {problem}")));
+    check_bounds(&text).map_err(bad)?;
+    serde_json::from_str(&text).map_err(|error| bad(format!("is not JSON: {error}")))
+}

@@ -1,0 +1,70 @@
+//! Storing secrets, and binding them in `toolyard.toml`.
+
+use toml_edit::{Array, InlineTable, Item, TableLike, value};
+use toolyard_sandbox::NetGrant;
+
+use super::edit::{plugin_table, remove_key, set, subtable};
+use crate::error::AtPath;
+use crate::{Error, Home, PluginName, disk};
+
+/// Where and how the host sends a secret. What is left out stays as it was.
+#[derive(Clone, Debug, Default)]
+pub struct SecretBinding {
+    /// The header, `Authorization` by default.
+    pub header: Option<String>,
+    /// The header's value, with `{}` for the secret.
+    pub format: Option<String>,
+    /// The origins that get it.
+    pub to: Vec<NetGrant>,
+    /// Globs of the paths that do not.
+    pub except: Vec<String>,
+}
+
+impl Home {
+    /// Stores a secret's value, and binds it in the config.
+    pub fn set_secret(
+        &self,
+        plugin: &PluginName,
+        name: &str,
+        secret: &str,
+        binding: &SecretBinding,
+    ) -> Result<(), Error> {
+        if secret.is_empty() || http::HeaderValue::try_from(secret).is_err() {
+            return Err(Error::Invalid("a secret is one line of text, and this is empty or has several".into()));
+        }
+        let bind = |table: &mut dyn TableLike| {
+            let entry = subtable(table, "secrets", true).entry(name).or_insert(value(InlineTable::new()));
+            let entry = entry.as_table_like_mut().expect("the config was checked");
+            ["env", "file", "forward"].iter().for_each(|source| remove_key(entry, source, "to"));
+            binding.header.iter().for_each(|header| set(entry, "header", header));
+            binding.format.iter().for_each(|format| set(entry, "format", format));
+            for (key, items) in
+                [("to", binding.to.iter().map(ToString::to_string).collect()), ("except", binding.except.clone())]
+            {
+                if !items.is_empty() {
+                    set(entry, key, Array::from_iter(items));
+                }
+            }
+            entry
+                .contains_key("to")
+                .then_some(())
+                .ok_or_else(|| Error::Invalid("say which origins get this secret, with --to".into()))
+        };
+        let path = self.secret_file(plugin, name);
+        self.edit_config(
+            |document| bind(plugin_table(document, plugin)),
+            || disk::replace(&path, secret.as_bytes()).at(&path),
+        )
+    }
+
+    /// Deletes a secret's binding and its stored value.
+    pub fn remove_secret(&self, plugin: &PluginName, name: &str) -> Result<(), Error> {
+        self.edit_plugin(plugin, |table| {
+            let removed =
+                table.get_mut("secrets").and_then(Item::as_table_like_mut).and_then(|secrets| secrets.remove(name));
+            removed.map(drop).ok_or_else(|| Error::Invalid(format!("{plugin} has no secret `{name}`")))
+        })?;
+        let path = self.secret_file(plugin, name);
+        if path.exists() { std::fs::remove_file(&path).at(&path) } else { Ok(()) }
+    }
+}
