@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 from clustered_hosts import cluster_fixture  # noqa: F401
-from harness import CACHE, PATIENCE, payload
+from harness import CACHE, PATIENCE, Home, payload
 from stored_journal import calls, damage
 from test_sign_in import Flow
 from write_load import WriteLoad, assert_nothing_is_lost, create, titles
@@ -76,6 +76,24 @@ def test_a_backup_is_private_and_leaves_out_compiled_code(make_home, tmp_path):
     home.run("backup", folder := tmp_path / "backup")
     assert folder.stat().st_mode & 0o077 == 0
     assert list((home.path / "cache").iterdir()) and not list(folder.glob("cache/*"))
+
+
+@pytest.mark.parametrize("name", ["home", "my home", "100%41", "what?mode=rw", "no#1"])
+def test_plain_files_named_like_a_databases_are_kept_and_copied_under_any_path(tmp_path, name):
+    home, backup = Home(tmp_path / name), tmp_path / f"{name} backup"
+    notes = {f"work{end}": f"Notes on work{end}\n" * 100 for end in ["", "-journal", "-wal", "-shm"]}
+    (home.path / "notes").mkdir()
+    for file, content in notes.items():
+        (home.path / "notes" / file).write_text(content)
+    # While it is open, its table is only in its log, which a plain copy would miss.
+    with contextlib.closing(sqlite3.connect(home.path / "live.db")) as live:
+        live.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT 7")
+        home.run("backup", backup)
+    for folder in [home.path, backup]:
+        assert {path.name: path.read_text("latin-1") for path in (folder / "notes").iterdir()} == notes
+    assert [path.name for path in backup.glob("live.db*")] == ["live.db"]
+    with contextlib.closing(sqlite3.connect(backup / "live.db")) as copy:
+        assert copy.execute("SELECT * FROM t").fetchall() == [(7,)]
 
 
 @pytest.mark.parametrize("place", ["taken", "home0", "home0/data/backup"])

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from datetime import UTC, datetime
 
 import pytest
 from clustered_hosts import cluster_fixture  # noqa: F401
@@ -11,6 +12,8 @@ from delivery_receipts import Party, countersigned, lookup, publish
 from harness import PATIENCE, payload, receipt
 from mcp_fixtures import lasting_home
 from postgres_server import query
+from sandboxed import configure
+from sql_puppets import attempt, step
 from stored_journal import damage, segments
 from test_sign_in import Flow, config
 from write_load import create, titles
@@ -242,6 +245,37 @@ def test_a_row_that_does_not_fit_is_named_and_the_copy_can_be_made_once_it_is_me
     source.run("db", "copy", cluster.url)
     using = member(cluster, original)
     assert using.everything() == original.seen and damage(using.server.home) == []
+
+
+def copy_puppet(cluster, init, statement):
+    """Copies a home where `puppet` has run `statement`, and returns the URL of its schema."""
+    home = configure(cluster.outsider().drop("puppet"), puppet={"sql": True, "config": {"init": init}})
+    payload(home.call("puppet-write", {"steps": [step(statement)]}, "--only", "puppet"))
+    home.run("db", "copy", cluster.url)
+    return home.run("db", "url", "puppet", "--cluster", cluster.url).stdout.strip()
+
+
+def test_a_time_without_a_zone_arrives_as_utc_whatever_the_servers_zone(cluster):
+    cluster.postgres.query(f"ALTER DATABASE {cluster.name}_plugins SET TimeZone = 'Asia/Tokyo'")
+    init = [{"migrate": ["CREATE TABLE events (at timestamptz)"]}]
+    url = copy_puppet(cluster, init, "INSERT INTO events VALUES ('2027-01-31 09:00:00')")
+    assert query(url, "SELECT at FROM events") == [(datetime(2027, 1, 31, 9, tzinfo=UTC),)]
+
+
+def test_triggers_do_not_fire_for_copied_rows_and_do_for_later_ones(cluster):
+    count = "INSERT INTO tally VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET n = tally.n + 1"
+    trigger = "CREATE TRIGGER counting AFTER INSERT ON items FOR EACH ROW"
+    init = [
+        {"migrate": ["CREATE TABLE tally (id integer PRIMARY KEY, n integer)", "CREATE TABLE items (name text)"]},
+        # Each engine takes its own form and refuses the other's.
+        attempt(f"{trigger} BEGIN {count}; END"),
+        attempt(f"CREATE FUNCTION bump() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {count}; RETURN NULL; END'"),
+        attempt(f"{trigger} EXECUTE FUNCTION bump()"),
+    ]
+    url = copy_puppet(cluster, init, "INSERT INTO items VALUES ('a'), ('b')")
+    assert query(url, "SELECT n FROM tally") == [(2,)]
+    query(url, "INSERT INTO items VALUES ('c')")
+    assert query(url, "SELECT n FROM tally") == [(3,)]
 
 
 def test_with_no_cluster_to_copy_to_the_command_says_so(source):

@@ -1,6 +1,6 @@
 """`toolyard db init` and `db url`, the `[cluster]` table, and hosts that start together."""
 
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import psycopg
 import pytest
@@ -92,6 +92,15 @@ def test_init_needs_no_superuser(home, postgres):
     url = home.run("db", "init", postgres.url(user=admin, password="secret"), "--name", name).stdout.strip()
     home.configure(f'[cluster]\ndatabase = "{url}"')
     assert payload(home.call("create_posts", {"fields": {"title": "Hosted"}}, "--only", "collections"))["id"] == 1
+
+
+def test_printed_urls_keep_the_options_and_not_the_administrators_login(home, postgres):
+    options, name = "target_session_attrs=read-write&application_name=my%20yard&sslmode=disable", unique("yard")
+    admin = f"postgres://127.0.0.1:{postgres.port}/postgres?user=postgres&password={ADMIN_PASSWORD}&{options}"
+    url = home.run("db", "init", admin, "--name", name).stdout.strip()
+    for printed in [url, plugin_url(home, "collections", "--cluster", url)]:
+        assert sorted(parse_qsl(urlsplit(printed).query)) == sorted(parse_qsl(options))
+    assert query(url, "SELECT current_user") == [(name,)]
 
 
 def test_init_says_what_is_wrong(home, postgres):

@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import socket
 
 import pytest
 from harness import GUESTS
 from oci_registry import (  # noqa: F401
+    MANIFEST,
     PASSWORD,
     USER,
     WASM_CONFIG,
@@ -127,6 +129,19 @@ def test_a_broken_download_installs_nothing(home, repository, front, fault):
     assert copies(home, "echo") == []
 
 
+def test_a_manifest_may_have_4_mib_and_no_more(home, repository, front):
+    manifest = json.dumps(repository.get(repository.publish(ECHO))).encode()
+
+    def padded_to(size):
+        answer = manifest.ljust(size)
+        path = f"/v2/{repository.path}/manifests/1"
+        front.faults[path] = lambda handler: handler.answer(answer, **{"Content-Type": MANIFEST})
+        return front.source(repository)
+
+    assert "4 MiB" in refusal(home, "install", padded_to((4 << 20) + 1))
+    home.run("install", padded_to(4 << 20))
+
+
 @pytest.mark.parametrize("store", ["auths", "credHelpers", "credsStore", "the user's home"])
 def test_dockers_stored_credentials_are_used(home, private, docker_config, tmp_path, monkeypatch, store):
     answer = json.dumps({"ServerURL": private.host, "Username": USER, "Secret": PASSWORD})
@@ -182,6 +197,43 @@ def test_credentials_buy_a_token_and_do_not_follow_a_redirect(home, repository, 
     docker_config.write_text(json.dumps({"auths": {front.host: docker_auth()}}))
     home.run("install", front.source(repository))
     assert [seen.headers["Authorization"] for seen in origin.seen] == [None]
+
+
+def test_a_token_service_that_is_away_is_not_taken_for_a_refusal(home, repository, front):
+    # Bound and not listening, so it refuses connections and nothing else can take the port.
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        challenge = f'Bearer realm="http://127.0.0.1:{closed.getsockname()[1]}/token",service="tests"'
+        front.guard = lambda handler: handler.answer(b"{}", 401, **{"WWW-Authenticate": challenge})
+        complaint = refusal(home, "install", front.source(repository))
+    assert "reach" in complaint and "refused access" not in complaint, complaint
+
+
+def proxied(variable, proxy):
+    return {variable: proxy.url, variable.lower(): proxy.url, "NO_PROXY": "", "no_proxy": ""}
+
+
+@pytest.mark.parametrize("variable", ["HTTP_PROXY", "ALL_PROXY"])
+def test_plain_http_never_goes_through_the_environments_proxy(home, private, origin, docker_config, variable):
+    docker_config.write_text(json.dumps({"auths": {private.host: docker_auth()}}))
+    source, env = private.repository().source, proxied(variable, origin)
+    runs = [home.run(*command, source, env=env, check=False) for command in [("push", FILE), ("install",)]]
+    assert origin.seen == []
+    assert [done.returncode for done in runs] == [0, 0], runs
+
+
+def test_https_uses_the_environments_proxy_unless_the_config_names_one(home, make_origin, tmp_path):
+    authority, inherited, configured = Authority(tmp_path / "ca.pem"), make_origin(), make_origin()
+    with contextlib.closing(Registry(tmp_path / "secure", authority)) as secure:
+        inherited.tunnels = configured.tunnels = {secure.port}
+        source, env = secure.repository().source, proxied("HTTPS_PROXY", inherited)
+        config = f"[sources.'{secure.host}']\nplain_http = false\n[network]\nca = '{authority.path}'\n"
+        home.configure(f"{config}proxy = '{configured.url}'\n").run("push", FILE, source, env=env)
+        assert configured.seen and not inherited.seen
+        home.configure(config).run("install", source, env=env | {"NO_PROXY": "127.0.0.1"})
+        assert not inherited.seen
+        home.run("update", "--check", env=env)
+        assert inherited.seen
 
 
 def test_https_needs_a_trusted_certificate_and_goes_through_the_proxy(home, origin, tmp_path):

@@ -61,6 +61,13 @@ def test_the_grant_command_takes_a_url_and_keeps_its_password_out_of_the_journal
     assert password(url) not in done.stdout + done.stderr + journal + server.log
 
 
+def test_an_at_sign_in_a_urls_query_is_refused_without_the_password(home, postgres):
+    url = f"postgres://localhost/shop?password=s3cret&user=ada@127.0.0.1:{postgres.port}"
+    done = home.drop("puppet").run("grant", "puppet", "sql", url, check=False)
+    assert "s3cret" not in done.stdout + done.stderr + json.dumps(home.entries())
+    assert done.returncode != 0 and "%40" in done.stderr
+
+
 @pytest.mark.parametrize(
     "line",
     [
@@ -140,6 +147,33 @@ def test_sslmode_says_what_is_encrypted_and_checked(home, tls_url, authorities, 
 @pytest.mark.parametrize("mode", ["require", "verify-full"])
 def test_a_server_without_tls_is_refused_where_tls_is_required(home, url, mode):
     assert "TLS" in error(Puppet.on(home, f"{url}?sslmode={mode}").read(WHO))["message"]
+
+
+@pytest.fixture(scope="module")
+def standby(url):
+    """A server in recovery that has the role and the database of `url`."""
+    with contextlib.closing(Postgres()) as server:
+        server.query(f"CREATE ROLE {role(url)} LOGIN PASSWORD '{password(url)}'")
+        server.query(f"CREATE DATABASE {role(url)}")
+        with server.stopped():
+            (server.data / "standby.signal").touch()
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("wanted", "hosts", "expected"),
+    [
+        ("read-only", ["primary"], "is not a standby"),
+        ("read-only", ["primary", "standby"], True),
+        ("read-write", ["standby"], "is a standby"),
+        ("read-write", ["standby", "primary"], False),
+    ],
+)
+def test_target_session_attrs_chooses_the_host(home, url, postgres, standby, wanted, hosts, expected):
+    places = {"primary": f"127.0.0.1:{postgres.port}", "standby": f"127.0.0.1:{standby.port}"}
+    url = url.replace(places["primary"], ",".join(places[host] for host in hosts))
+    result = Puppet.on(home, f"{url}?target_session_attrs={wanted}").read("SELECT pg_is_in_recovery()")
+    assert cell(result) is expected if isinstance(expected, bool) else expected in error(result)["message"]
 
 
 @pytest.fixture

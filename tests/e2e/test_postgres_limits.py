@@ -113,3 +113,56 @@ def test_the_hosts_memory_stays_flat_however_much_the_server_sends(home, url):
     ]:
         assert code(puppet.write("BEGIN", statement)).endswith("_LIMIT"), statement
     assert peak_megabytes(puppet.server) - before < 40
+
+
+@pytest.fixture(scope="module")
+def many_types(postgres):
+    """Each of `domain1`, `record1`, `list1` and so on is made of the one before it."""
+    url = postgres.database()
+    for stem, depth, definition in [
+        ("domain", 5000, "CREATE DOMAIN domain{n} AS domain{inner}"),
+        ("record", 350, "CREATE TYPE record{n} AS (part record{inner})"),
+        ("list", 200, "CREATE DOMAIN list{n} AS list{inner}[]"),
+    ]:
+        chain = [definition.format(n=n + 1, inner=n) for n in range(depth)]
+        query(url, ";".join([f"CREATE DOMAIN {stem}0 AS text", *chain]))
+    query(url, ";".join(f"CREATE TYPE enum{n} AS ENUM ('label{n}')" for n in range(40)))
+    query(url, "CREATE TABLE wide AS SELECT " + ", ".join(f"'label{n}'::enum{n} AS c{n}" for n in range(40)))
+    return url
+
+
+def bind_domain(depth):
+    return f"SELECT $1::domain{depth}", "deep"
+
+
+def assert_too_many_lookups(result):
+    assert code(result) == "SQL_ERROR" and "300 lookups" in error(result)["message"], result
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        bind_domain(5000),
+        "SELECT NULL::domain5000[]",
+        "SELECT NULL::record350",
+        "SELECT NULL::record350[]",
+        "SELECT NULL::list200",
+    ],
+    ids=["a bound domain", "an array of domains", "a record", "an array of records", "arrays within domains"],
+)
+def test_types_nested_too_deeply_fail_the_statement_and_not_the_host(home, many_types, statement):
+    puppet = Puppet.on(home, many_types, connections=1)
+    assert_too_many_lookups(puppet.read(statement))
+    assert cell(puppet.read("SELECT 1")) == 1
+
+
+def test_types_cannot_be_nested_deeper_in_steps_on_one_connection(home, many_types):
+    puppet = Puppet.on(home, many_types, connections=1)
+    assert_too_many_lookups(puppet.read(*map(bind_domain, range(250, 5001, 250))))
+    assert cell(puppet.read("SELECT 1")) == 1
+
+
+def test_many_types_and_deep_ones_work_within_the_limit(home, many_types):
+    puppet = Puppet.on(home, many_types, connections=1)
+    assert cell(puppet.read(bind_domain(290))) == "deep"
+    assert payload(puppet.read("SELECT * FROM wide")) == [{f"c{n}": f"label{n}" for n in range(40)}]
