@@ -145,6 +145,6 @@ def test_echo_answers_while_eight_guests_spin(home):
 
 
 def test_the_stack_setting_decides_how_deep_a_guest_may_go(make_home):
-        deep = {"descend": 8000}
+    deep = {"descend": 8000}
     assert code(read(serve(make_home(), "puppet", 'limits.stack = "64KiB"'), deep)) == "STACK_LIMIT"
     said(read(serve(make_home(), "puppet"), deep))
