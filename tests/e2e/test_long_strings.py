@@ -15,7 +15,7 @@ PIECES = [
     list("\x80\xa2\xdcé\u07ff\u0800日\u2028\ud7ff\ue000\ufeff\uffff"),
     list("\U00010000😀\U0010ffff"),
 ]
-LENGTHS = [*range(71), *range(250, 271), 2047, 3000, 4096, 4097]
+LENGTHS = [*range(71), *range(250, 271), *range(1000, 1100), 2047, 3000, 4096, 4097]
 LONG = "x" * 300
 SCHEMAS = {
     "max": {"maxLength": 300},

@@ -156,6 +156,15 @@ def test_one_callers_stalled_uploads_leave_room_for_anothers(home, connect):
         assert len(said(server.call("echo-echo", {"text": "x" * size}, token=other))) == size
 
 
+@pytest.mark.parametrize(("path", "status"), [("/mcp", 401), ("/nowhere", 404)])
+def test_a_large_request_that_is_turned_away_unread_sees_why(home, path, status):
+    server = home.http("--only", "echo")
+    for _ in range(5):
+        with contextlib.closing(server.connect()) as connection:
+            connection.request("POST", path, b" " * 12_000_000, {"Authorization": "Bearer yard_expired"})
+            assert connection.getresponse().status == status
+
+
 def test_a_client_that_stops_reading_its_answer_is_cut_off(home, connect):
     server = serve(home, "2s")
     open_before = descriptors(server.process)

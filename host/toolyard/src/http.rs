@@ -173,7 +173,7 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let peer = request.extensions().get::<SocketAddr>().map(SocketAddr::ip);
-        Box::pin(self.0.clone().respond(request.map(Unread::new), peer))
+        Box::pin(self.0.clone().respond(Unread::within(request), peer))
     }
 }
 

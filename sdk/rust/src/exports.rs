@@ -61,6 +61,9 @@ pub fn describe(name: &str, description: &str, title: Option<&str>, icon: Option
 
 #[doc(hidden)]
 pub fn parse_arguments<T: DeserializeOwned>(json: &str) -> Result<T> {
+    if let Some(arguments) = crate::long_strings::parse(json).and_then(|members| T::deserialize(members).ok()) {
+        return Ok(arguments);
+    }
     // Tracking the path costs time, so it is done only once there is an error to place.
     serde_json::from_str(json).or_else(|_| {
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {

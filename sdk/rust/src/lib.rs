@@ -27,6 +27,7 @@ mod exports;
 mod host;
 pub mod http;
 pub mod log;
+mod long_strings;
 mod output;
 mod prompts;
 mod resources;

@@ -8,9 +8,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, EXPECT, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
-use http_body_util::BodyExt;
+use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body as _, Frame, SizeHint};
 
 use toolyard_protocol::{MAX_MESSAGE_BYTES, RpcError};
@@ -22,26 +22,41 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// Closing on a client that is still sending resets the connection before it reads our refusal,
 /// so this much is read and dropped first.
 const MAX_DISCARDED_BYTES: u64 = 128 << 20;
+const DISCARD_TIME: Duration = Duration::from_secs(5);
 
 /// A request's body.
-pub(super) struct Unread(UnsyncBoxBody<Bytes, ()>);
+pub(super) struct Unread {
+    frames: UnsyncBoxBody<Bytes, ()>,
+    /// The client is sending it unasked, and nothing has begun to read it.
+    is_arriving: bool,
+}
+
+/// A request that is turned away unread, such as for an expired token, must still get to see why.
+impl Drop for Unread {
+    fn drop(&mut self) {
+        if self.is_arriving
+            && !self.frames.is_end_stream()
+            && self.frames.size_hint().lower() <= MAX_MESSAGE_BYTES as u64
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let mut rest = Limited::new(std::mem::take(&mut self.frames).map_err(|()| ""), MAX_MESSAGE_BYTES);
+            let discard = async move { while let Some(Ok(_)) = rest.frame().await {} };
+            runtime.spawn(async { tokio::time::timeout(DISCARD_TIME, discard).await });
+        }
+    }
+}
 
 impl Unread {
-    pub fn new(body: impl hyper::body::Body<Data = Bytes> + Send + 'static) -> Self {
-        Self(body.map_err(drop).boxed_unsync())
+    pub fn within(request: Request<impl hyper::body::Body<Data = Bytes> + Send + 'static>) -> Request<Self> {
+        let is_arriving = !request.headers().contains_key(EXPECT);
+        request.map(|body| Self { frames: body.map_err(drop).boxed_unsync(), is_arriving })
     }
 
-    pub async fn read(self, sender: &str, headers: &HeaderMap, time: Duration) -> Result<(Bytes, Room), Refused> {
-        self.read_up_to(MAX_MESSAGE_BYTES, sender, headers, time).await
+    pub async fn read(self, sender: &str, time: Duration) -> Result<(Bytes, Room), Refused> {
+        self.read_up_to(MAX_MESSAGE_BYTES, sender, time).await
     }
 
-    pub async fn read_up_to(
-        mut self,
-        limit: usize,
-        sender: &str,
-        headers: &HeaderMap,
-        time: Duration,
-    ) -> Result<(Bytes, Room), Refused> {
+    pub async fn read_up_to(mut self, limit: usize, sender: &str, time: Duration) -> Result<(Bytes, Room), Refused> {
         let too_large = || {
             let other = format!("the request is larger than the limit of {}", bytesize::ByteSize(limit as u64));
             Refused::new(
@@ -50,8 +65,8 @@ impl Unread {
             )
         };
         let limit = limit as u64;
-        let declared = self.0.size_hint().lower();
-        if declared > MAX_DISCARDED_BYTES || declared > limit && headers.contains_key(EXPECT) {
+        let (declared, is_arriving) = (self.frames.size_hint().lower(), std::mem::take(&mut self.is_arriving));
+        if declared > MAX_DISCARDED_BYTES || declared > limit && !is_arriving {
             return Err(too_large());
         }
         let (mut received, mut whole, mut room) = (0, Vec::new(), Room::default());
@@ -61,14 +76,14 @@ impl Unread {
         };
         let mut is_waiting = false;
         let read = async {
-            while let Some(frame) = self.0.frame().await {
+            while let Some(frame) = self.frames.frame().await {
                 let data = frame
                     .map_err(|()| Refused::new(StatusCode::BAD_REQUEST, "the request's body broke off"))?
                     .into_data()
                     .unwrap_or_default();
                 received += data.len() as u64;
                 if !room.is_taken() && (SMALL_BYTES + 1..=limit).contains(&received.max(declared)) {
-                    let most = self.0.size_hint().upper().map_or(limit, |rest| limit.min(received + rest));
+                    let most = self.frames.size_hint().upper().map_or(limit, |rest| limit.min(received + rest));
                     is_waiting = true;
                     room = Box::pin(Room::take(sender, most)).await;
                     is_waiting = false;
@@ -76,7 +91,7 @@ impl Unread {
                 match received.max(declared) {
                     size if size > MAX_DISCARDED_BYTES => break,
                     size if size > limit => whole = Vec::new(),
-                    _ if whole.is_empty() && self.0.is_end_stream() => return Ok(data),
+                    _ if whole.is_empty() && self.frames.is_end_stream() => return Ok(data),
                     size => {
                         whole.reserve(size as usize - whole.len());
                         whole.extend_from_slice(&data);

@@ -57,7 +57,7 @@ impl Site {
         }
         let Visit { head, body, peer, door } = visit;
         self.throttle(&door.stranger, peer, 1)?;
-        let (sent, _) = body.read_up_to(MAX_BODY_BYTES, "anonymous", &head.headers, door.config.request_time).await?;
+        let (sent, _) = body.read_up_to(MAX_BODY_BYTES, "anonymous", door.config.request_time).await?;
         Ok(match (&head.method, head.uri.path()) {
             (&Method::GET, "/oauth/page.css") => pages::asset("page.css")?,
             (&Method::GET | &Method::POST, "/oauth/authorize") => {

@@ -91,10 +91,8 @@ impl Site {
             self.sessions.close(&head.headers);
             return Ok(body::empty(StatusCode::OK));
         }
-        let (incoming, room) = body
-            .read(&caller.identity, &head.headers, door.config.request_time)
-            .await
-            .map(|(bytes, room)| (decode(&bytes), room))?;
+        let (incoming, room) =
+            body.read(&caller.identity, door.config.request_time).await.map(|(bytes, room)| (decode(&bytes), room))?;
         self.throttle(&caller, peer, incoming.messages().len() - 1)?;
         self.post(HttpHeaders(head.headers), caller, incoming, room).await
     }

@@ -84,7 +84,7 @@ impl Site {
         let label = format!("{} {path}", head.method);
         let target = head.uri.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
         head.uri = target.parse().map_err(|_| Refused::new(StatusCode::BAD_REQUEST, "the path is malformed"))?;
-        let (body, room) = body.read(&caller.identity, &head.headers, door.config.request_time).await?;
+        let (body, room) = body.read(&caller.identity, door.config.request_time).await?;
         head.headers
             .keys()
             .filter(|name| is_credential(name))

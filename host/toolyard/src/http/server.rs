@@ -84,7 +84,7 @@ impl HttpService {
             let service = service_fn(move |request| {
                 let site = site.clone();
                 Box::pin(async move {
-                    let response = site.respond(http::Request::map(request, Unread::new), Some(peer.ip())).await;
+                    let response = site.respond(Unread::within(request), Some(peer.ip())).await;
                     let_others_go_first().await;
                     response
                 })

@@ -76,7 +76,6 @@ pub(super) async fn answer(host: &Host, Visit { head, body, door, .. }: Visit) -
         .read_up_to(
             if path.last() == Some(&"upload") { MAX_UPLOAD_BYTES } else { MAX_MESSAGE_BYTES },
             "dashboard",
-            &head.headers,
             door.config.request_time,
         )
         .await?;
