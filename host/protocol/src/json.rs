@@ -4,9 +4,11 @@ mod outline;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::marker::PhantomData;
 
 use indexmap::IndexMap;
 pub use outline::Outline;
+pub(crate) use outline::end_of_valid_string;
 use serde::Serialize;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
@@ -117,6 +119,27 @@ impl<'de> Visitor<'de> for UnambiguousVisitor {
     }
 }
 
+/// A struct that must be written as an object, where serde would take an array too.
+pub(crate) struct Object<T>(pub T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Object(PhantomData)).map(Self)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Object<PhantomData<T>> {
+    type Value = T;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<T, A::Error> {
+        T::deserialize(de::value::MapAccessDeserializer::new(members))
+    }
+}
+
 /// Writes a JSON object, member by member, onto the end of a buffer.
 pub struct ObjectWriter<'a> {
     out: &'a mut Vec<u8>,
@@ -131,7 +154,7 @@ impl<'a> ObjectWriter<'a> {
     }
 
     /// Writes a key and returns the buffer, to which the caller must add one value.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self, key: &str) -> &mut Vec<u8> {
         if !std::mem::take(&mut self.empty) {
             self.out.push(b',');
@@ -142,14 +165,14 @@ impl<'a> ObjectWriter<'a> {
     }
 
     /// Adds a member.
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self, key: &str, value: &(impl Serialize + ?Sized)) -> &mut Self {
         write_value(self.key(key), value);
         self
     }
 
     /// Adds a member that is a string or null.
-    #[inline]
+    #[inline(always)]
     pub fn text<'t>(&mut self, key: &str, text: impl Into<Option<&'t str>>) -> &mut Self {
         let out = self.key(key);
         match text.into() {

@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use crate::json::{ObjectWriter, Outline, check_bounds};
+use crate::json::{Object, ObjectWriter, Outline, check_bounds};
 use crate::{ErrorKind, Method, Params, Request, Revision, RpcError};
 
 /// The largest message accepted, on any transport.
@@ -82,21 +82,17 @@ pub struct Rejected {
 }
 
 #[derive(Deserialize)]
-struct Envelope<'a> {
+struct Envelope<'a, P = &'a RawValue> {
     #[serde(borrow)]
     jsonrpc: Option<&'a RawValue>,
     #[serde(borrow, default, deserialize_with = "even_if_null")]
     id: Option<&'a RawValue>,
     #[serde(borrow)]
     method: Option<&'a RawValue>,
-    #[serde(borrow)]
-    params: Option<&'a RawValue>,
+    params: Option<P>,
     result: Option<Box<RawValue>>,
     error: Option<Box<RawValue>>,
 }
-
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 pub(crate) fn even_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
@@ -146,13 +142,20 @@ fn not_json(error: serde_json::Error) -> RpcError {
 }
 
 fn decode_one(text: &str) -> Message {
-    let envelope = match serde_json::from_str::<Envelope>(text) {
-        Ok(envelope) if text.starts_with('{') => envelope,
-        _ => {
+    if let Ok(Object(envelope)) = serde_json::from_str::<Object<Envelope<Object<Params>>>>(text) {
+        return open(envelope, |params| Ok(params.map(|Object(params)| params).unwrap_or_default()));
+    }
+    // Again, a level at a time, to find what is wrong and the id to say so under.
+    match serde_json::from_str::<Object<Envelope>>(text) {
+        Ok(Object(envelope)) => open(envelope, Params::parse),
+        Err(_) => {
             let not_an_object = || RpcError::invalid_request("a message is a JSON object that gives each member once");
-            return reject(None, serde_json::from_str::<&RawValue>(text).map_or_else(not_json, |_| not_an_object()));
+            reject(None, serde_json::from_str::<&RawValue>(text).map_or_else(not_json, |_| not_an_object()))
         }
-    };
+    }
+}
+
+fn open<P>(envelope: Envelope<P>, read_params: impl FnOnce(Option<P>) -> Result<Params, RpcError>) -> Message {
     let id = match envelope.id.map(parse_id) {
         Some(None) if envelope.error.is_some() => return Message::Notification,
         Some(None) => return reject(None, RpcError::invalid_request("`id` must be a string or an integer")),
@@ -167,7 +170,7 @@ fn decode_one(text: &str) -> Message {
             (id, _) => reject(id, RpcError::invalid_request("`method` must be a string")),
         };
     };
-    match (id, Params::parse(envelope.params)) {
+    match (id, read_params(envelope.params)) {
         (Some(id), Ok(params)) => Message::Request(Box::new(Request { id, method: Method::parse(&method), params })),
         (Some(id), Err(error)) => reject(Some(id), error),
         (None, Ok(Params { request_id: Some(id), .. })) if method == "notifications/cancelled" => {
@@ -179,7 +182,9 @@ fn decode_one(text: &str) -> Message {
 }
 
 fn text_of(raw: Option<&RawValue>) -> Option<Cow<'_, str>> {
-    serde_json::from_str(raw?.get()).ok().map(|Text(text)| text)
+    let json = raw?.get();
+    let plain = json.strip_prefix('"').and_then(|text| text.strip_suffix('"')).filter(|text| !text.contains('\\'));
+    plain.map(Cow::Borrowed).or_else(|| serde_json::from_str(json).ok().map(Cow::Owned))
 }
 
 fn parse_id(raw: &RawValue) -> Option<Id> {

@@ -41,7 +41,8 @@ pub(crate) struct HttpHeaders(pub http::HeaderMap);
 
 impl Headers for HttpHeaders {
     fn get(&self, name: &str) -> Option<Option<&str>> {
-        let mut values = self.0.get_all(name).iter();
+        // A request has few headers, so comparing their names is quicker than parsing and hashing this one.
+        let mut values = self.0.iter().filter(|(given, _)| given.as_str() == name).map(|(_, value)| value);
         values.next().map(|value| value.to_str().ok().filter(|_| values.next().is_none()).map(str::trim))
     }
 }
