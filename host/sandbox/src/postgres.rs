@@ -23,6 +23,8 @@ pub const PATIENCE: Duration = Duration::from_secs(3);
 pub const PLUGIN_ROLE_COMMENT: &str = "Toolyard plugin";
 /// The comment on a cluster's database, which no plugin may use.
 pub const CLUSTER_DATABASE_COMMENT: &str = "Toolyard cluster";
+/// Settings with which the server ends the transaction, and frees the locks, of a host that has vanished.
+pub const KEEPALIVES: [&str; 3] = ["tcp_keepalives_idle=10", "tcp_keepalives_interval=5", "tcp_keepalives_count=3"];
 const DEFAULT_PORT: u16 = 5432;
 const GOODBYE_TIME: Duration = Duration::from_millis(100);
 

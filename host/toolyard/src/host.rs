@@ -47,7 +47,6 @@ pub(crate) struct Shared {
     pub catalog_replaced: watch::Sender<()>,
     pub resource_updates: broadcast::Sender<(PluginName, Arc<str>)>,
     pub config_changes: Changes,
-
     pub key_changes: Changes,
     pub keyring: Keyring,
     pub door: ArcSwap<Door>,
@@ -95,7 +94,6 @@ impl Host {
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             _in_use: home.as_ref().filter(|_| cluster.is_none()).and_then(Home::mark_in_use),
-
             home,
             cluster,
         });

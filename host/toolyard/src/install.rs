@@ -27,6 +27,10 @@ pub(crate) const MAX_COMPONENT_BYTES: u64 = 256 << 20;
 /// Hears how many bytes of a download have come, out of how many.
 pub(crate) type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
 
+fn quiet() -> Progress {
+    Arc::new(|_, _| {})
+}
+
 /// Installs, updates and removes a home's plugins. A running host follows what it does.
 pub struct Installer {
     options: HostBuilder,
@@ -64,7 +68,7 @@ pub struct Installed {
 impl HostBuilder {
     /// An installer for the home, which knows the plugins that were added here.
     pub fn installer(self) -> Result<Installer, Error> {
-        Ok(Installer { home: self.required_home()?.clone(), options: self, progress: Arc::new(|_, _| {}) })
+        Ok(Installer { home: self.required_home()?.clone(), options: self, progress: quiet() })
     }
 }
 

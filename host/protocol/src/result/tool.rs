@@ -17,6 +17,12 @@ pub struct ToolResult<'a> {
     revision: Revision,
 }
 
+/// A structured result, if `revision` has a place for it.
+fn carried(structured: Option<&str>, revision: Revision) -> Option<Cow<'_, str>> {
+    let is_carried = |json: &&str| revision.is_stateless() || revision >= Revision::V2025_06 && json.starts_with('{');
+    structured.filter(is_carried).map(Cow::Borrowed)
+}
+
 impl<'a> ToolResult<'a> {
     /// Reads a plugin's result.
     pub fn parse(outline: &'a Outline, revision: Revision) -> Result<Self, Malformed> {
@@ -24,7 +30,6 @@ impl<'a> ToolResult<'a> {
             return Ok(result);
         }
         let mut restored = 0;
-
         let restore = |value: &'a str| {
             let whole = outline.restore(value);
             restored += whole.len() - value.len();
@@ -51,7 +56,7 @@ impl<'a> ToolResult<'a> {
                 Some(outline.restore(serde_json::from_str::<&RawValue>(object).ok()?.get()))
             }
         };
-        let structured = structured.filter(|_| revision >= Revision::V2025_06).map(Cow::Borrowed);
+        let structured = carried(structured, revision);
         Some(Self { content, structured, is_error: None, extras: Extras::default(), revision })
     }
 
@@ -70,10 +75,8 @@ impl<'a> ToolResult<'a> {
         if let (Some(structured), true) = (structured, content.is_empty()) {
             content.push(text_block(structured));
         }
-        let is_carried =
-            |json: &&str| revision.is_stateless() || revision >= Revision::V2025_06 && json.starts_with('{');
         let is_error = extras.take("isError").map(|flag| serde_json::from_str(flag.get())).transpose()?;
-        Ok(Self { content, structured: structured.filter(is_carried).map(Cow::Borrowed), is_error, extras, revision })
+        Ok(Self { content, structured: carried(structured, revision), is_error, extras, revision })
     }
 
     /// The result of a call that failed.

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::time::{sleep, timeout};
-use toolyard_sandbox::postgres::{PATIENCE, describe, silence};
+use toolyard_sandbox::postgres::{KEEPALIVES, PATIENCE, describe, silence};
 
-use super::session::SETTINGS;
 use super::{Cluster, News};
 use crate::Error;
 use crate::access::random_text;
@@ -46,7 +45,7 @@ impl Shared {
         self.seals.use_key(&seal_key);
         let (sender, mut notifications) = tokio::sync::mpsc::unbounded_channel();
         let connection =
-            cluster.address.connect(&cluster.network, &SETTINGS, Some(sender)).await.map_err(Error::Cluster)?;
+            cluster.address.connect(&cluster.network, &KEEPALIVES, Some(sender)).await.map_err(Error::Cluster)?;
         promptly(connection.client.batch_execute("LISTEN toolyard")).await?;
         let read_versions = promptly(connection.client.prepare("SELECT name, version::text FROM documents")).await?;
         let mut seen: Option<BTreeMap<String, String>> = None;

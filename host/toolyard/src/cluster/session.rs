@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Row, Statement};
-use toolyard_sandbox::postgres::{Connection, PATIENCE, describe, silence};
+use toolyard_sandbox::postgres::{Connection, KEEPALIVES, PATIENCE, describe, silence};
 
 use super::{Cluster, MIGRATIONS};
 use crate::Error;
@@ -24,9 +24,6 @@ const MAX_IDLE: usize = 3;
 const RESPITE: Duration = Duration::from_secs(1);
 const LOCK_PAUSE: Duration = Duration::from_millis(5);
 const LOCK_TIME: Duration = Duration::from_secs(60);
-/// So that the server frees the locks of a host that has vanished.
-pub(super) const SETTINGS: [&str; 3] =
-    ["tcp_keepalives_idle=10", "tcp_keepalives_interval=5", "tcp_keepalives_count=3"];
 
 /// Runs `work` here, with its sockets and timers on a thread of their own. The caller may have no
 /// runtime, or be the only thread of one.
@@ -110,7 +107,7 @@ impl Cluster {
 
     fn connect(&self) -> Result<Link, Error> {
         let role = self.role.as_ref().map(|role| format!("role={role}"));
-        let settings: Vec<&str> = SETTINGS.into_iter().chain(role.as_deref()).collect();
+        let settings: Vec<&str> = KEEPALIVES.into_iter().chain(role.as_deref()).collect();
         let connected = wait(self.address.connect(&self.network, &settings, None));
         let connection =
             connected.map_err(|cause| if cause == silence() { self.give_up() } else { Error::Cluster(cause) })?;

@@ -12,7 +12,6 @@ use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body as _, Frame, SizeHint};
-
 use toolyard_protocol::{MAX_MESSAGE_BYTES, RpcError};
 
 use super::Refused;
@@ -100,17 +99,16 @@ impl Unread {
             }
             if received > limit { Err(too_large()) } else { Ok(std::mem::take(&mut whole).into()) }
         };
-        let read = tokio::time::timeout(time, read).await;
-        read.map(|read| read.map(|bytes| (bytes.clone(), room.fitted_to(bytes.len())))).unwrap_or_else(|_| {
-            match declared > limit {
-                true => Err(too_large()),
-                false if is_waiting => Err(busy()),
-                false => Err(Refused::new(
-                    StatusCode::REQUEST_TIMEOUT,
-                    format!("the request took longer to send than the limit of {}", humantime::format_duration(time)),
-                )),
-            }
-        })
+        let bytes = tokio::time::timeout(time, read).await.unwrap_or_else(|_| match declared > limit {
+            true => Err(too_large()),
+            false if is_waiting => Err(busy()),
+            false => Err(Refused::new(
+                StatusCode::REQUEST_TIMEOUT,
+                format!("the request took longer to send than the limit of {}", humantime::format_duration(time)),
+            )),
+        })?;
+        let room = room.fitted_to(bytes.len());
+        Ok((bytes, room))
     }
 }
 

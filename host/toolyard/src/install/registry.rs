@@ -14,8 +14,8 @@ use toolyard_protocol::json::excerpt;
 use toolyard_sandbox::{Network, digest};
 use url::Url;
 
-use super::Progress;
 use super::signature::{PublicKey, Signature};
+use super::{Progress, quiet};
 use crate::{Error, PluginInfo};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -216,7 +216,7 @@ impl Registry {
             self.reference.repository().into(),
             manifest.replace(':', "-") + ".sig",
         );
-        let (mut seen, quiet): (_, Progress) = (0, std::sync::Arc::new(|_, _| {}));
+        let mut seen = 0;
         let places: Vec<_> = referrers
             .into_iter()
             .rev()
@@ -233,7 +233,7 @@ impl Registry {
                 if !Signature::may_be_in(layer) {
                     continue;
                 }
-                let signatures = match self.blob(layer, MAX_SIGNATURE_BYTES, &quiet).await {
+                let signatures = match self.blob(layer, MAX_SIGNATURE_BYTES, &quiet()).await {
                     Err(error @ Error::Unreachable(..)) => return Err(error),
                     blob => Signature::all_in(layer, &blob.unwrap_or_default()),
                 };

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::registry::{self, Registry};
 use super::signature::{PublicKey, Signature};
-use super::{Origin, Progress, read_component};
+use super::{Origin, Progress, quiet, read_component};
 use crate::config::Config;
 use crate::error::AtPath;
 use crate::home::resolve;
@@ -217,8 +217,4 @@ impl Supply {
         })
         .await
     }
-}
-
-fn quiet() -> Progress {
-    Arc::new(|_, _| {})
 }

@@ -13,18 +13,14 @@ use tokio_postgres::{Client, Error, SimpleQueryMessage, Statement};
 
 use super::unavailable;
 use crate::postgres::{
-    Address, CLUSTER_DATABASE_COMMENT, Connection, PATIENCE, PLUGIN_ROLE_COMMENT, describe, quote, silence,
+    Address, CLUSTER_DATABASE_COMMENT, Connection, KEEPALIVES, PATIENCE, PLUGIN_ROLE_COMMENT, describe, quote, silence,
 };
 use crate::{Failure, Limits, Network};
 
 /// Given at connection, so that they are what `RESET ALL` returns to, whatever the role's own settings.
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 6] = [
     // Compiling a query on the catalog takes most of a second, and far longer than running it.
     "jit=off",
-    // So that the server ends the transaction of a host that has vanished.
-    "tcp_keepalives_idle=10",
-    "tcp_keepalives_interval=5",
-    "tcp_keepalives_count=3",
     "default_transaction_read_only=on",
     "standard_conforming_strings=on",
     "DateStyle=ISO,YMD",
@@ -139,7 +135,7 @@ impl Pool {
     }
 
     async fn connect(&self) -> Result<Connection, Failure> {
-        let checking = [&[CHECK_FOR_HOST, &self.abandon], &SETTINGS[..]].concat();
+        let checking = [&[CHECK_FOR_HOST, &self.abandon], &KEEPALIVES[..], &SETTINGS[..]].concat();
         let connected = match self.address.connect(&self.network, &checking, None).await {
             Err(cause) if cause.contains("client_connection_check_interval") => {
                 self.address.connect(&self.network, &checking[1..], None).await
