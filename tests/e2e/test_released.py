@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -58,7 +59,9 @@ class ReleasedHome(Home):
         self.set_clock(10)
         shutil.copytree(frozen / "home", self.path, dirs_exist_ok=True)
         write(self.workspace, json.loads((frozen / "workspace.json").read_text()))
-        # Git does not keep modes.
+        # Git keeps neither times nor modes.
+        for name, modified in self.facts["modified_ns"].items():
+            os.utime(self.path / name, ns=(modified, modified))
         for path in [self.path, *self.path.rglob("*")]:
             if not path.is_symlink():
                 path.chmod(0o700 if path.is_dir() else 0o600)

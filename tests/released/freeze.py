@@ -258,12 +258,18 @@ def use(home: Home, scratch: Path, kept: Path) -> Json:
     return facts | {"frozen_at": int(time.time())}
 
 
+def modification_times(folder: Path) -> dict[str, int]:
+    """Git does not keep these, and the host reads those of secrets and of the journal's segments."""
+    return {name: (folder / name).stat().st_mtime_ns for name in sorted(tree(folder))}
+
+
 def keep(home: Home, scratch: Path, kept: Path, facts: Json) -> None:
     """Copies the home without its compiled code or its hosts' addresses, and the workspace."""
     left_out = shutil.ignore_patterns("cache", "listeners", "cluster.url", "*-shm")
     shutil.copytree(home.path, kept / "home", ignore=left_out)
     for log in (kept / "home/data/logs").glob("*.log"):
         log.write_text(log.read_text().replace(str(home.path), "home").replace(str(scratch), "."))
+    facts = facts | {"modified_ns": modification_times(kept / "home")}
     # As one file, so that the project's linters do not take protect's output for source.
     workspace = {name: contents.decode() for name, contents in sorted(tree(scratch / "workspace").items())}
     for name, value in {"facts.json": facts, "workspace.json": workspace}.items():
