@@ -1,6 +1,7 @@
 """The clients of a soak. Each function makes one visit, and is called again and again."""
 
 import contextlib
+import http.client
 import json
 import random
 import socket
@@ -8,8 +9,10 @@ import struct
 
 import errands
 from harness import MODERN, request
+from upsets import Key
 
 LEGACY = "2025-03-26"
+LOCAL = Key("local", token="")
 
 
 def call(errand, revision):
@@ -26,13 +29,28 @@ class RevokedError(Exception):
 
 
 def exchange(soak, connection, key, message, revision, session=None):
-    send(soak, connection, key, message, revision, session)
-    response = connection.getresponse()
-    body = response.read()
+    try:
+        send(soak, connection, key, message, revision, session)
+        response = connection.getresponse()
+        body = response.read()
+    except (ConnectionError, http.client.HTTPException):
+        if key.is_revoked:
+            raise RevokedError from None
+        raise
     if response.status == 401 and key.is_revoked:
         raise RevokedError
     assert response.status == 200, (response.status, body)
     return json.loads(body), response.headers
+
+
+def check(soak, way, errand, key, sent, answer, edits):
+    """`edits` is how many edits of `puppet`'s config were complete when the call was sent."""
+    effects, was_reconfigured = errands.revocation_effects(answer), soak.edits_begun > edits
+    # A new config stops only calls that have not started, and a revoked key stops any.
+    if effects and (key.is_revoked or effects == "none" and was_reconfigured and errand.tool.startswith("puppet-")):
+        soak.ledger.expect_revoked(errand, effects)
+    else:
+        soak.ledger.check(way, errand, key.name, sent, answer)
 
 
 @contextlib.contextmanager
@@ -45,8 +63,8 @@ def over_http(soak):
     with visit(soak) as (connection, key):
         for errand in errands.choose(random, key.name, 20):
             soak.pace.wait()
-            sent = call(errand, MODERN)
-            soak.ledger.check("HTTP", errand, key.name, sent, exchange(soak, connection, key, sent, MODERN)[0])
+            sent, edits = call(errand, MODERN), soak.edits_ended
+            check(soak, "HTTP", errand, key, sent, exchange(soak, connection, key, sent, MODERN)[0], edits)
 
 
 def in_a_session(soak):
@@ -57,10 +75,10 @@ def in_a_session(soak):
         for _ in range(3):
             chosen = errands.choose(random, key.name, 6)
             soak.pace.wait(len(chosen))
-            batch = [call(errand, LEGACY) for errand in chosen]
+            batch, edits = [call(errand, LEGACY) for errand in chosen], soak.edits_ended
             answers = {each["id"]: each for each in exchange(soak, connection, key, batch, LEGACY, session)[0]}
             for errand, sent in zip(chosen, batch, strict=True):
-                soak.ledger.check("HTTP, in a batch", errand, key.name, sent, answers.get(sent["id"]))
+                check(soak, "HTTP, in a batch", errand, key, sent, answers.get(sent["id"]), edits)
         # The host keeps an unended session for a day, which within the soak would look like a leak.
         ending = {"Authorization": f"Bearer {key.token}", "Mcp-Session-Id": session}
         connection.request("DELETE", "/mcp", headers=ending)
@@ -71,11 +89,13 @@ def over_stdio(soak):
     chosen = errands.choose(random, "local", 8)
     soak.pace.wait(len(chosen))
     in_flight = [call(errand, MODERN) for errand in chosen]
-    for sent in in_flight:
-        soak.stdio.send(sent)
-    for errand, sent in zip(chosen, in_flight, strict=True):
-        soak.ledger.check("stdio", errand, "local", sent, soak.stdio.answer_to(sent))
-    assert not soak.stdio.unclaimed, f"no one asked for {soak.stdio.unclaimed}"
+    with soak.stdio_lock:
+        edits = soak.edits_ended
+        for sent in in_flight:
+            soak.stdio.send(sent)
+        for errand, sent in zip(chosen, in_flight, strict=True):
+            check(soak, "stdio", errand, LOCAL, sent, soak.stdio.answer_to(sent), edits)
+        assert not soak.stdio.unclaimed, f"no one asked for {soak.stdio.unclaimed}"
 
 
 def vanish_from_http(soak):

@@ -104,6 +104,16 @@ def choose(chance, who, count):
     return [make(who) for make in chance.choices(list(WEIGHTS), WEIGHTS.values(), k=count)]
 
 
+def revocation_effects(answer):
+    """If the answer says that the call was revoked, whether it had taken effect: `none`, `some` or `unknown`."""
+    try:
+        result = answer["result"]
+        is_revoked = result["isError"] and json.loads(text(result))["error"]["code"] == "REVOKED"
+        return receipt(result).get("effects", "none") if is_revoked else None
+    except (LookupError, TypeError, ValueError):
+        return None
+
+
 def is_answered_rightly(errand, who, sent, answer):
     try:
         result = answer["result"]

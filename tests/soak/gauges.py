@@ -1,14 +1,21 @@
 """Watches what the hosts use, and keeps the whole soak to a share of one core."""
 
+import contextlib
 import os
 import statistics
 import time
 
-from process_usage import cpu_seconds, descriptors, resident_mib
+from process_usage import cpu_seconds, descriptors, peak_mib, resident_mib
 
 CORE_SHARE = 1 / 3
+
+
+def threads(process):
+    return len(os.listdir(f"/proc/{process.pid}/task"))
+
+
 # Each figure, and by how much it may rise.
-GAUGES = {"MiB resident": (resident_mib, 16), "descriptors": (descriptors, 16)}
+GAUGES = {"MiB resident": (resident_mib, 16), "descriptors": (descriptors, 16), "threads": (threads, 16)}
 
 
 class Pace:
@@ -36,14 +43,27 @@ class Pace:
         time.sleep(self._pause * calls)
 
 
+def unless_crashed():
+    """A host that has crashed has no figures, and the audit reports it."""
+    return contextlib.suppress(OSError, TypeError)
+
+
 class Usage:
     def __init__(self, servers):
         self._servers = servers
         self._samples = {(host, figure): [] for host in servers for figure in GAUGES}
+        self.peak_mib = {}
 
     def sample(self):
-        for (host, figure), samples in self._samples.items():
-            samples.append(GAUGES[figure][0](self._servers[host].process))
+        with unless_crashed():
+            for (host, figure), samples in self._samples.items():
+                samples.append(GAUGES[figure][0](self._servers[host].process))
+        self.read_peaks()
+
+    def read_peaks(self):
+        for host, server in self._servers.items():
+            with unless_crashed():
+                self.peak_mib[host] = peak_mib(server.process)
 
     def latest(self):
         return ", ".join(f"{host} {samples[-1]:.0f} {figure}" for (host, figure), samples in self._samples.items())

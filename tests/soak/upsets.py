@@ -4,10 +4,12 @@ import hashlib
 import os
 import random
 from dataclasses import dataclass
+from datetime import datetime
 
 import errands
+from bounded_hosts import promptly
 from harness import GUESTS, MODERN, eventually, receipt, request
-from sandboxed import configure
+from stored_journal import boundary, folder, lines_of, segments
 
 # A harmless call to each plugin that gets replaced.
 PROBES = {"echo": ("echo-echo", {"text": ""}), "probe": ("probe-whoami", {}), "puppet": ("puppet-read", {"steps": []})}
@@ -25,13 +27,13 @@ def new_key(home):
     return Key(name, home.key(name))
 
 
-def write_config(home, revision=0):
-    return configure(
-        home,
-        puppet={"sql": True, "config": {"init": [{"migrate": ["CREATE TABLE writes (value)"]}], "revision": revision}},
-        probe={"limits": {"memory": "8MiB"}},
-        hasty={"limits": {"time": "300ms"}},
-    )
+def assert_serving(soak):
+    """The HTTP host is healthy, and answers a caller who has no part in the upset."""
+    assert promptly(lambda: soak.http.fetch("GET", "/healthz")).status == 200
+    for errand in (errands.echo(soak.operator.name), errands.post(soak.operator.name)):
+        sent = request("tools/call", {"name": errand.tool, "arguments": errand.arguments})
+        answer = promptly(lambda sent=sent: soak.http.fetch("POST", "/mcp", sent, token=soak.operator.token)).json()
+        soak.ledger.check("HTTP, during an upset", errand, soak.operator.name, sent, answer)
 
 
 def put_version(home, plugin, version):
@@ -73,12 +75,15 @@ def revoke_a_key(soak):
 
 
 def edit_the_config(soak):
-    write_config(soak.home, revision := random.getrandbits(30))
+    soak.edits_begun += 1
+    soak.layout.revision = revision = random.getrandbits(30)
+    soak.layout.write_config()
 
     def served():
         return soak.http.call("puppet-read", {"steps": ["config"]}, token=soak.operator.token)["structuredContent"]
 
     eventually(lambda: served()["revision"] == revision)
+    soak.edits_ended += 1
     soak.ledger.count("Upsets", "configs edited")
 
 
@@ -95,5 +100,32 @@ def kill_another_host(soak):
     soak.ledger.count("Upsets", "other hosts killed")
 
 
+def call_in_a_stream_of_its_own(soak):
+    result = soak.home.call("probe-whoami", {}, "--only", "probe")
+    soak.ledger.expect_entry(result)
+    return receipt(result)["request_id"]
+
+
+def prune_the_journal(soak):
+    """Prunes what was there at the last prune. The ledger notices if anything newer goes too."""
+    (old, cut), soak.next_prune = soak.next_prune, (call_in_a_stream_of_its_own(soak), boundary())
+    soak.ledger.audit_journal(soak.home)
+    soak.ledger.forget_calls_before(datetime.fromisoformat(cut))
+    soak.home.run("receipts", "prune", "--before", cut)
+    assert soak.home.run("receipts", "prove", old, check=False).returncode, f"{old} is still there"
+    streams = {path.name.split(".")[0] for path in segments(soak.home)}
+    lines = len(lines_of(folder(soak.home) / "index.jsonl"))
+    assert lines <= len(streams) + 1, f"the index has {lines} lines for {len(streams)} streams"
+    soak.ledger.count("Upsets", "journals pruned")
+
+
 # New code comes first, so that the memory which compiling takes once falls in the warm-up.
-ALL = [bring_new_code, revoke_a_key, replace_a_plugin, kill_another_host, edit_the_config, replace_a_plugin]
+ALL = [
+    bring_new_code,
+    revoke_a_key,
+    replace_a_plugin,
+    kill_another_host,
+    edit_the_config,
+    replace_a_plugin,
+    prune_the_journal,
+]

@@ -1,0 +1,67 @@
+"""The plugins that a soak serves, their config, and the folders and databases beside its home."""
+
+import os
+
+from costly_inputs import SLOW_PATTERN, tool_with_pattern
+from engine_homes import SqliteDatabase
+from sandboxed import configure, folder
+
+PLUGINS = ("--only", "echo,probe,puppet,hasty,collections,hog,narrow,single,shop,archive,costly")
+DENIED = "probe-env"
+QUEUE = 20
+
+
+def migration(*statements):
+    return [{"migrate": list(statements)}]
+
+
+class Layout:
+    """The plugins from `hog` on are there for upsets to misuse. The callers of the others must never notice."""
+
+    def __init__(self, home):
+        self.home, self.revision, self.is_archive_read_only = home, 0, False
+        self.files, self.forbidden, self.app = (home.path.with_name(name) for name in ("files", "forbidden", "app"))
+        for path in (self.files, self.forbidden, self.app):
+            path.mkdir()
+        (self.files / "plain").touch()
+        os.mkfifo(self.files / "pipe")
+        (self.app / "notes.txt").write_text("plain")
+
+        self.shop, self.archive = SqliteDatabase(self.app / "shop.db"), SqliteDatabase(self.app / "archive.db")
+        self.shop.execute("PRAGMA journal_mode = WAL; CREATE TABLE orders (id INTEGER PRIMARY KEY, item TEXT)")
+        self.archive.execute("CREATE TABLE boxes (id INTEGER PRIMARY KEY, label TEXT)")
+        for name in ("hasty", "hog", "narrow", "single"):
+            home.drop("puppet", name)
+        self.write_config()
+
+    def write_config(self):
+        configure(
+            self.home,
+            puppet={
+                "sql": True,
+                "config": {"init": migration("CREATE TABLE writes (value)"), "revision": self.revision},
+            },
+            probe={"limits": {"memory": "8MiB"}, "tools": {"deny": [DENIED]}},
+            hasty={"limits": {"time": "300ms"}},
+            hog={
+                "sql": True,
+                "dirs": [folder(self.files, write=True, guest="/files"), folder(self.app, guest="/app")],
+                "limits": {"idle": "1s"},
+                "config": {
+                    "init": migration("CREATE TABLE places (place)", "INSERT INTO places VALUES (0)"),
+                    "tools": [tool_with_pattern("match", SLOW_PATTERN)],
+                },
+            },
+            narrow={"limits": {"instances": 1, "time": "2m"}},
+            single={
+                "dirs": [folder(self.forbidden, write=True, guest="/forbidden")],
+                "limits": {"instances": 1, "queue": QUEUE, "time": "2m"},
+            },
+            shop={"source": "builtin:collections", "prefix": "shop-", "sql": self.shop.path},
+            archive={
+                "source": "builtin:collections",
+                "prefix": "archive-",
+                "sql": self.archive.path,
+                "config": {"read_only": self.is_archive_read_only},
+            },
+        )
