@@ -22,7 +22,14 @@ pub mod update;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use toolyard::{Caller, Home, Host, HostBuilder, Plugin};
+use toolyard::{Caller, Compiler, Home, Host, HostBuilder, Plugin};
+
+/// The argument with which this program starts itself, to compile a component.
+pub const COMPILE: &str = "--compile-component";
+
+fn compiler() -> Result<Compiler> {
+    Ok(Compiler::this_program([COMPILE])?)
+}
 
 /// Which plugins to load, and on what.
 #[derive(clap::Args, Default)]
@@ -55,7 +62,7 @@ fn trimmed(text: &str) -> Result<String> {
 
 impl Selection {
     fn builder(self, home: Home) -> Result<HostBuilder> {
-        let mut builder = Host::builder().home(home);
+        let mut builder = Host::builder().home(home).compiler(compiler()?);
         for bundled in toolyard_bundled::ALL {
             let plugin = Plugin::new(bundled.name, bundled.wasm)?.digest(bundled.digest).settings(bundled.settings)?;
             builder = builder.plugin(if bundled.is_on_request { plugin.on_request() } else { plugin });

@@ -94,12 +94,19 @@ enum Command {
     #[command(subcommand)]
     Db(db::Command),
     /// Copy the home, even while it is in use
-    Backup(backup::Args),
+    Backup(backup::Backup),
+    /// Put a backup in the home's place, keeping what was revoked since
+    Restore(backup::Restore),
     /// Print the script that completes commands in a shell
     Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == commands::COMPILE) {
+        toolyard::Compiler::run();
+    }
+    // SAFETY: no other thread has started.
+    unsafe { toolyard::meter_sqlite_memory() };
     // By default glibc keeps eight heaps for each core, and a burst of threads leaves freed memory in all of them.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it takes two numbers, and no other thread has started.
@@ -139,6 +146,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Push(args) => block_on(args.run(home)),
         Command::Db(command) => block_on(command.run(home)),
         Command::Backup(args) => args.run(&home),
+        Command::Restore(args) => args.run(&home),
         Command::Completions { shell } => print_completions(shell),
         Command::New(args) => args.run(),
         Command::Config(args) => args.run(&home),

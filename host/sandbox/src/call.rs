@@ -1,10 +1,9 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use parking_lot::{Mutex, MutexGuard};
 
-use crate::capability::logging::Log;
-use crate::{Failure, Settings};
+use crate::{EffectLog, Failure};
 
 /// Who a guest runs for, and with what authority.
 #[derive(Clone, Default)]
@@ -15,8 +14,12 @@ pub struct Call {
     pub credential: Option<Arc<str>>,
     /// The id on the call's receipt.
     pub request_id: String,
-    /// Whether the call may write, within its grants.
-    pub writable: bool,
+    /// A call that may write, within its grants, has one of these. A read has none.
+    pub effects: Option<Arc<EffectLog>>,
+    /// Says whether the call may still go on. The host's own calls have none.
+    pub authority: Option<Arc<dyn Authority>>,
+    /// How much of its time limit the call has used in earlier rounds.
+    pub time_spent: Duration,
     /// What the client can be asked, as JSON.
     pub client_capabilities: Option<Arc<str>>,
     /// The client's replies so far, as JSON.
@@ -27,6 +30,39 @@ pub struct Call {
     pub observer: Option<Arc<dyn Observer>>,
     /// The guest does not start while this is true, so that results do not pile up unread.
     pub is_client_behind: Option<tokio::sync::watch::Receiver<bool>>,
+}
+
+impl Call {
+    /// Lets the call start, if it still may after all its waiting.
+    pub async fn start(&self) -> Result<(), Failure> {
+        if let Some(authority) = &self.authority {
+            authority.confirm().await?;
+            authority.note_start();
+        }
+        Ok(())
+    }
+}
+
+/// Knows whether a call's caller and plugin still hold the rights that it began with.
+pub trait Authority: Send + Sync {
+    /// If keys or grants are being changed, resolves once that has taken effect.
+    fn pending_change(&self) -> Option<BoxFuture<'_, ()>>;
+
+    /// Fails if a right has been taken away.
+    fn check(&self) -> Result<(), Failure>;
+
+    /// Hears that the plugin is about to run.
+    fn note_start(&self);
+}
+
+impl dyn Authority {
+    /// Checks against the newest keys and grants.
+    pub async fn confirm(&self) -> Result<(), Failure> {
+        if let Some(change) = self.pending_change() {
+            change.await;
+        }
+        self.check()
+    }
 }
 
 /// Hears what a guest reports while it runs.
@@ -60,79 +96,12 @@ pub struct Outcome<T> {
     pub result: Result<T, Failure>,
     /// The last thing that the host refused during a call that did not fail.
     pub denial: Option<Failure>,
-    /// Whether a write took effect.
-    pub wrote: bool,
+    /// How long the guest ran.
+    pub time: Duration,
 }
 
 impl<T> From<Failure> for Outcome<T> {
     fn from(failure: Failure) -> Self {
-        Self { result: Err(failure), denial: None, wrote: false }
-    }
-}
-
-/// The authority of whichever call an instance is serving.
-///
-/// Streams and requests outlive the call that opened them, so they ask here at each use.
-pub(crate) struct Gate {
-    pub settings: Arc<Settings>,
-    authority: Mutex<Authority>,
-}
-
-#[derive(Default)]
-pub(crate) struct Authority {
-    /// Differs for each call, and between calls.
-    pub serial: u64,
-    pub writable: bool,
-    pub wrote: bool,
-    pub file_bytes: u64,
-    pub denial: Option<Failure>,
-    pub log: Log,
-}
-
-impl Gate {
-    pub fn new(settings: Arc<Settings>) -> Arc<Self> {
-        Arc::new(Self { settings, authority: Mutex::default() })
-    }
-
-    pub fn authority(&self) -> MutexGuard<'_, Authority> {
-        self.authority.lock()
-    }
-
-    /// Ends one call's authority, returns what came of it, and starts the next.
-    pub fn turn(&self, writable: bool) -> Authority {
-        let mut authority = self.authority();
-        let serial = authority.serial + 1;
-        let mut ended = std::mem::replace(&mut *authority, Authority { serial, writable, ..Authority::default() });
-        ended.log.flush(&self.settings);
-        ended
-    }
-
-    /// Logs a refusal, and keeps it for the call's result.
-    pub fn deny(&self, denial: Failure) -> Failure {
-        let mut authority = self.authority();
-        if authority.denial.as_ref() != Some(&denial) {
-            authority.log.denial(&self.settings, &denial);
-            authority.denial = Some(denial.clone());
-        }
-        denial
-    }
-}
-
-impl Authority {
-    /// Joins a guest's result with what the host saw of the call.
-    pub fn into_outcome<T>(self, result: Result<T, Failure>) -> Outcome<T> {
-        let Self { wrote, denial, .. } = self;
-        match (result, denial) {
-            (Err(mut failure), Some(denial)) => {
-                if failure.code == Failure::GENERIC {
-                    failure.code = denial.code;
-                }
-                if !failure.message.contains(&denial.message) {
-                    failure.message = format!("{}: {}", failure.message, denial.message);
-                }
-                Outcome { result: Err(failure), denial: None, wrote }
-            }
-            (result, denial) => Outcome { result, denial, wrote },
-        }
+        Self { result: Err(failure), denial: None, time: Duration::ZERO }
     }
 }

@@ -1,10 +1,13 @@
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 
+use bytesize::ByteSize;
 use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 
 use crate::Sandbox;
+use crate::engine::compiler_config;
 use crate::foreign::Foreign;
 use crate::instance::State;
 
@@ -42,6 +45,17 @@ pub enum LoadError {
         "it imports something that Toolyard does not offer ({0}); plugins get WASI 0.2 and `toolyard:plugin@{VERSION}`"
     )]
     UnknownImport(String),
+    /// Compiling it passed the limit on memory.
+    #[error(
+        "compiling it needed more than {0} of memory; if you trust it, raise `limits.compile_memory` in toolyard.toml"
+    )]
+    CompileMemory(ByteSize),
+    /// Compiling it passed the limit on time.
+    #[error(
+        "compiling it took longer than {}; if you trust it, raise `limits.compile_time` in toolyard.toml",
+        humantime::format_duration(*.0)
+    )]
+    CompileTime(Duration),
     /// The sandbox itself could not start.
     #[error("the WebAssembly engine could not start: {0}")]
     Engine(String),
@@ -50,6 +64,10 @@ pub enum LoadError {
 impl LoadError {
     pub(crate) fn engine(error: impl Display) -> Self {
         Self::Engine(format!("{error:#}"))
+    }
+
+    fn invalid(error: wasmtime::Error) -> Self {
+        Self::Invalid(error.root_cause().to_string())
     }
 }
 
@@ -111,9 +129,7 @@ impl Sandbox {
         let cached = self.cache.as_ref().and_then(|cache| cache.get(&self.engine, &digest));
         let (component, is_mapped) = match cached {
             Some(component) => (component, true),
-            None => self
-                .compile_and_cache(wasm, &digest)
-                .map_err(|error| LoadError::Invalid(error.root_cause().to_string()))?,
+            None => self.compile_and_cache(wasm, &digest)?,
         };
         let exports = EXPORTS.map(|(interface, function)| {
             component.get_export_index(Some(&component.get_export_index(None, interface)?), function)
@@ -126,19 +142,26 @@ impl Sandbox {
     }
 
     /// Also says whether the code is mapped from the cache, where only the pages that run take up memory.
-    fn compile_and_cache(&self, wasm: &[u8], digest: &str) -> wasmtime::Result<(Component, bool)> {
-        // With an engine of its own, since an engine keeps its compiler's largest buffers.
-        let artifact = wasmtime::Engine::new(&self.compiler_config)?.precompile_component(wasm);
-        release_free_memory();
-        let artifact = artifact?;
+    fn compile_and_cache(&self, wasm: &[u8], digest: &str) -> Result<(Component, bool), LoadError> {
+        let artifact = match &self.compiler {
+            Some(compiler) => compiler.compile(wasm, self.is_pooled, &self.limits)?,
+            None => self.compile_here(wasm).map_err(LoadError::invalid)?,
+        };
         if let Some(Err(error)) = self.cache.as_ref().map(|cache| cache.put(digest, &artifact)) {
             tracing::warn!("compiled code could not be cached, so the next start will compile it again: {error}");
         }
         match self.cache.as_ref().and_then(|cache| cache.get(&self.engine, digest)) {
             Some(component) => Ok((component, true)),
             // SAFETY: these are the bytes that wasmtime has just made.
-            None => unsafe { Component::deserialize(&self.engine, artifact) }.map(|component| (component, false)),
+            None => Ok((unsafe { Component::deserialize(&self.engine, artifact) }.map_err(LoadError::invalid)?, false)),
         }
+    }
+
+    fn compile_here(&self, wasm: &[u8]) -> wasmtime::Result<Vec<u8>> {
+        // With an engine of its own, since an engine keeps its compiler's largest buffers.
+        let artifact = wasmtime::Engine::new(&compiler_config(self.is_pooled))?.precompile_component(wasm);
+        release_free_memory();
+        artifact
     }
 
     fn as_foreign(&self, component: &Component, wasm: &[u8]) -> Result<Foreign, LoadError> {

@@ -1,6 +1,5 @@
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 
 use tokio::sync::Semaphore;
 use wasmtime::component::Linker;
@@ -8,8 +7,9 @@ use wasmtime::{Config, Engine, PoolingAllocationConfig};
 
 use crate::cache::Cache;
 use crate::instance::State;
+use crate::pool::Pools;
 use crate::ticker::Ticker;
-use crate::{HostLimits, LoadError, capability};
+use crate::{Budgets, Compiler, HostLimits, LoadError, capability};
 
 /// Instances kept for reuse, over all plugins.
 pub(crate) const MAX_IDLE: usize = 1024;
@@ -20,19 +20,27 @@ const HOST_STACK: usize = 2 << 20;
 /// The engine, and everything else that plugins share.
 pub struct Sandbox {
     pub(crate) engine: Engine,
-    /// The engine's, without its pool.
-    pub(crate) compiler_config: Config,
+    /// Whether the engine has its instance pool, on which the compiled code's layout depends.
+    pub(crate) is_pooled: bool,
+    pub(crate) limits: HostLimits,
+    pub(crate) compiler: Option<Compiler>,
     pub(crate) linker: Linker<State>,
     pub(crate) cache: Option<Cache>,
     pub(crate) ticker: Ticker,
     pub(crate) running: Semaphore,
-    pub(crate) idle: Arc<AtomicUsize>,
+    pub(crate) pools: Arc<Pools>,
 }
 
 impl Sandbox {
-    /// Starts an engine. With `cache`, compiled code is kept in that folder.
-    pub fn new(limits: &HostLimits, cache: Option<PathBuf>) -> Result<Arc<Self>, LoadError> {
-        let (engine, compiler_config) = start_engine(limits).map_err(LoadError::engine)?;
+    /// Starts an engine. With `cache`, compiled code is kept in that folder. Without a `compiler`,
+    /// components are compiled in this process, with no bound on memory or time.
+    pub fn new(
+        limits: &HostLimits,
+        budgets: Budgets,
+        cache: Option<PathBuf>,
+        compiler: Option<Compiler>,
+    ) -> Result<Arc<Self>, LoadError> {
+        let (engine, is_pooled) = start_engine(limits).map_err(LoadError::engine)?;
         let mut linker = Linker::new(&engine);
         capability::link(&mut linker).map_err(LoadError::engine)?;
         Ok(Arc::new(Self {
@@ -40,19 +48,34 @@ impl Sandbox {
             cache: cache.map(|folder| Cache::new(folder, &engine)),
             ticker: Ticker::start(engine.clone()).map_err(LoadError::engine)?,
             running: Semaphore::new(limits.instances.get().into()),
-            idle: Arc::default(),
-            compiler_config,
+            pools: Pools::new(budgets),
+            limits: limits.clone(),
+            is_pooled,
+            compiler,
             engine,
         }))
     }
 }
 
-fn start_engine(limits: &HostLimits) -> wasmtime::Result<(Engine, Config)> {
+/// The settings that compiled code depends on.
+pub(crate) fn compiler_config(is_pooled: bool) -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true).generate_address_map(false).native_unwind_info(cfg!(windows));
+    if !is_pooled {
+        config.memory_reservation(16 << 20).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10);
+    }
+    config
+}
+
+/// Also says whether the engine has its instance pool.
+fn start_engine(limits: &HostLimits) -> wasmtime::Result<(Engine, bool)> {
     let stack = usize::try_from(limits.stack.as_u64())?;
     wasmtime::ensure!(stack >= 64 << 10, "`limits.stack` must be 64 KiB or more");
-    let mut config = Config::new();
-    config.epoch_interruption(true).max_wasm_stack(stack).async_stack_size(stack + HOST_STACK);
-    config.generate_address_map(false).native_unwind_info(cfg!(windows));
+    let config = |is_pooled| {
+        let mut config = compiler_config(is_pooled);
+        config.max_wasm_stack(stack).async_stack_size(stack + HOST_STACK);
+        config
+    };
 
     let slots = u32::from(limits.instances.get()) + MAX_IDLE as u32;
     let mut pool = PoolingAllocationConfig::new();
@@ -66,11 +89,11 @@ fn start_engine(limits: &HostLimits) -> wasmtime::Result<(Engine, Config)> {
     pool.linear_memory_keep_resident(256 << 10).table_keep_resident(16 << 10).pagemap_scan(wasmtime::Enabled::Auto);
 
     // The pool reserves terabytes of address space, which `ulimit -v` and some kernels refuse.
-    let engine = Engine::new(config.clone().allocation_strategy(pool)).or_else(|error| {
-        tracing::info!("no room for the instance pool, so calls are slower: {error}");
-        Engine::new(
-            config.memory_reservation(16 << 20).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10),
-        )
-    })?;
-    Ok((engine, config))
+    match Engine::new(config(true).allocation_strategy(pool)) {
+        Ok(engine) => Ok((engine, true)),
+        Err(error) => {
+            tracing::info!("no room for the instance pool, so calls are slower: {error}");
+            Ok((Engine::new(&config(false))?, false))
+        }
+    }
 }

@@ -22,6 +22,13 @@ impl Failure {
         Self { code: code.into(), message: message.into() }
     }
 
+    /// Whether the call was cut off, or its result lost, so that the plugin could not say what it had done.
+    pub fn is_an_interruption(&self) -> bool {
+        ["TRAP", "TIMEOUT", "BUSY", "REVOKED", "BAD_RESULT"].contains(&&*self.code)
+            || self.code.ends_with("_LIMIT")
+            || self.code.ends_with("_UNAVAILABLE")
+    }
+
     /// The plugin lacks a grant, which `toolyard grant <plugin> <words>` would give.
     pub fn not_granted(plugin: &str, attempt: impl Display, words: &[&str]) -> Self {
         let command = ["toolyard", "grant", plugin]
@@ -37,6 +44,16 @@ impl Failure {
         Self::new(
             code,
             format!("{plugin} {excess}; raise `plugins.{plugin}.limits.{setting}` in toolyard.toml to allow more"),
+        )
+    }
+
+    pub(crate) fn short_of_descriptors(plugin: &str) -> Self {
+        Self::new(
+            "BUSY",
+            format!(
+                "the host is busy: {plugin} or its caller has its share of open files and connections; \
+                 try again later, or raise the host's limit on open files"
+            ),
         )
     }
 

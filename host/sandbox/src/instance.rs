@@ -9,15 +9,15 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::bindings::types;
-use crate::call::Gate;
 use crate::capability::{files, logging, net, sql};
-use crate::limits::Growth;
+use crate::gate::{CallState, Gate};
+use crate::growth::Growth;
 use crate::{Call, Code, Export, Failure, Settings};
 
 /// An instance is not kept past this many times its idle limit.
 const MAX_AGE_IN_IDLE_TIMES: u32 = 20;
 /// Linear memory never shrinks, so an instance that has grown this much is not kept.
-const MAX_KEPT_GROWTH: usize = 48 << 20;
+const MAX_KEPT_GROWTH: u64 = 48 << 20;
 /// Nor is one that leaks handles, which would fail some later call and hold descriptors till then.
 const MAX_KEPT_HANDLES: usize = 32;
 
@@ -30,7 +30,8 @@ pub(crate) struct State {
 
     pub table: ResourceTable,
     pub wasi: WasiCtx,
-    pub files: files::Origins,
+    /// After `table`, so that the guest's handles are dropped before the files behind them.
+    pub files: files::OpenFiles,
     pub net: net::Hooks,
     pub sql: sql::Sessions,
     http: WasiHttpCtx,
@@ -70,8 +71,8 @@ struct Started {
 }
 
 impl Instance {
-    pub fn new(code: &Code, settings: &Arc<Settings>) -> Box<Self> {
-        let (gate, limits) = (Gate::new(settings.clone()), &settings.limits);
+    pub fn new(code: &Code, settings: &Arc<Settings>, caller: Arc<str>) -> Result<Box<Self>, Failure> {
+        let (gate, limits) = (Gate::new(settings.clone(), caller, code.sandbox.pools.clone()), &settings.limits);
         let mut wasi = WasiCtx::builder();
         wasi.stdout(logging::Output(gate.clone())).stderr(logging::Output(gate.clone()));
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(limits.transfer.as_u64());
@@ -82,11 +83,11 @@ impl Instance {
 
             table,
             wasi: wasi.build(),
-            files: files::Origins::default(),
+            files: files::OpenFiles::default(),
             net: net::Hooks::new(gate.clone()),
             sql: sql::Sessions::default(),
             http: WasiHttpCtx::new(),
-            growth: Growth::new(settings.clone()),
+            growth: Growth::new(gate.clone())?,
             gate,
         };
         let mut store = Store::new(&code.sandbox.engine, state);
@@ -94,12 +95,12 @@ impl Instance {
         store.set_hostcall_fuel(limits.transfer.max(limits.result).as_u64().try_into().unwrap_or(usize::MAX));
         // Tokio's own yield has the runtime poll its sockets before this guest runs again.
         store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
-        Box::new(Self { store, started: None, born: Instant::now() })
+        Ok(Box::new(Self { store, started: None, born: Instant::now() }))
     }
 
-    pub fn begin(&mut self, call: Call) {
+    pub fn begin(&mut self, mut call: Call) {
         let state = self.store.data_mut();
-        state.gate.turn(call.writable);
+        state.gate.turn(Some(&mut call));
         state.net.forwarded.clone_from(&call.forwarded);
         state.call = call;
         // Two, so that a tick just after the start does not suspend a call that takes microseconds.
@@ -107,10 +108,11 @@ impl Instance {
     }
 
     /// Takes back what the call was lent, which rolls back an open transaction.
-    pub fn end(&mut self) -> (crate::call::Authority, Call) {
+    pub fn end(&mut self) -> (CallState, Call) {
         let state = self.store.data_mut();
         (state.sql, state.net.forwarded) = Default::default();
-        (state.gate.turn(false), std::mem::take(&mut state.call))
+        state.files.close_unused();
+        (state.gate.turn(None), std::mem::take(&mut state.call))
     }
 
     /// Finds an export, running the component's start-up code first if it has not run.
@@ -154,10 +156,29 @@ impl Instance {
         function.call_async(&mut self.store, (name, arguments)).await
     }
 
+    /// What it holds of the memory budget.
+    pub fn memory(&self) -> u64 {
+        self.store.data().growth.lease.amount()
+    }
+
+    /// How much its memory has grown since it started.
+    pub fn growth(&self) -> u64 {
+        self.started.as_ref().map_or(0, |started| (self.store.data().growth.memory - started.memory) as u64)
+    }
+
+    /// How many files it holds open.
+    pub fn descriptors(&self) -> u64 {
+        self.store.data().files.count() as u64
+    }
+
+    /// Whether its plugin and its caller are within their shares of the memory budget.
+    pub fn is_within_budget(&self) -> bool {
+        self.store.data().gate.memory.has_room_for(0)
+    }
+
     pub fn is_worth_keeping(&mut self, now: Instant) -> bool {
+        let has_stayed_small = self.started.is_some() && self.growth() <= MAX_KEPT_GROWTH;
         let state = self.store.data_mut();
-        let has_stayed_small =
-            self.started.as_ref().is_some_and(|started| state.growth.memory - started.memory <= MAX_KEPT_GROWTH);
         has_stayed_small
             && (now - self.born) / MAX_AGE_IN_IDLE_TIMES < state.settings().limits.idle
             && state.table.iter_mut().nth(MAX_KEPT_HANDLES).is_none()

@@ -3,29 +3,44 @@
 //! A [`Sandbox`] compiles bytes to [`Code`]. Code with [`Settings`] is a [`Plugin`], and each use
 //! of a plugin is a [`Call`]. Nothing here knows an MCP transport.
 
+mod budget;
 mod cache;
 mod call;
 mod capability;
 mod code;
+mod compiler;
+mod effects;
 mod engine;
 mod failure;
 mod foreign;
+mod gate;
+mod growth;
 mod instance;
 mod limits;
+mod machine;
+mod open_databases;
+mod ownership;
 mod plugin;
 mod pool;
 pub mod postgres;
+mod queue;
 mod route;
 mod ticker;
 
-pub use call::{Call, Change, Event, Observer, Outcome};
+pub use budget::{Budget, Lease, Owner};
+pub use call::{Authority, Call, Change, Event, Observer, Outcome};
 pub use capability::files::DirGrant;
 pub use capability::net::{NetGrant, Network, Secret, SecretValue};
-pub use capability::sql::Database;
+pub use capability::sql::{Database, meter_sqlite_memory};
 pub use code::{Code, Export, LoadError, digest, release_free_memory};
+pub use compiler::Compiler;
+pub use effects::{Attempt, EffectLog, Effects};
 pub use engine::Sandbox;
 pub use failure::Failure;
-pub use limits::{HostLimits, Limits, parse_duration};
+pub use limits::{HostLimits, Limits, parse_duration, parse_some_duration};
+pub use machine::Budgets;
+pub use open_databases::{DatabaseInUse, SafeFile, read_file};
+pub use ownership::{create_private_folder, inherit_owner};
 pub use plugin::{Grants, Isolation, Plugin, Reply, Settings};
 
 mod bindings {

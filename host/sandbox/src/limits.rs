@@ -4,8 +4,6 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::Failure;
-
 /// What one plugin may use. Sizes and counts are for each call unless they say otherwise.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -78,7 +76,7 @@ impl Default for Limits {
 }
 
 /// What all plugins share. It is fixed when the sandbox starts.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct HostLimits {
     /// Calls running at once, over all plugins.
@@ -86,11 +84,26 @@ pub struct HostLimits {
     /// A guest's call stack.
     #[serde(deserialize_with = "parse_size")]
     pub stack: ByteSize,
+    /// The memory that all plugins share; by default, half of what the process may use.
+    #[serde(deserialize_with = "parse_some_size")]
+    pub memory: Option<ByteSize>,
+    /// The memory for compiling one component; by default it depends on the component's size.
+    #[serde(deserialize_with = "parse_some_size")]
+    pub compile_memory: Option<ByteSize>,
+    /// The time for compiling one component; by default it depends on the component's size.
+    #[serde(deserialize_with = "parse_some_duration")]
+    pub compile_time: Option<Duration>,
 }
 
 impl Default for HostLimits {
     fn default() -> Self {
-        Self { instances: const { NonZeroU16::new(256).unwrap() }, stack: ByteSize::mib(1) }
+        Self {
+            instances: const { NonZeroU16::new(256).unwrap() },
+            stack: ByteSize::mib(1),
+            memory: None,
+            compile_memory: None,
+            compile_time: None,
+        }
     }
 }
 
@@ -102,6 +115,15 @@ pub fn parse_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Dura
     // A clock cannot count much further.
     let duration = duration.map(|duration| duration.min(Duration::from_secs(100 * 365 * 86_400)));
     duration.ok_or_else(|| de::Error::custom(format!("`{text}` is not a length of time such as \"30s\" or \"2m\"")))
+}
+
+/// Like [`parse_duration`], for a setting that may be left out.
+pub fn parse_some_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    parse_duration(deserializer).map(Some)
+}
+
+fn parse_some_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<ByteSize>, D::Error> {
+    parse_size(deserializer).map(Some)
 }
 
 fn parse_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ByteSize, D::Error> {
@@ -118,52 +140,4 @@ fn with_unit<'de, D: Deserializer<'de>>(deserializer: D, example: &str) -> Resul
 
 fn print_duration<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&humantime::format_duration(*duration))
-}
-
-/// Counts an instance's memories and tables against its limits.
-pub(crate) struct Growth {
-    settings: std::sync::Arc<crate::Settings>,
-    pub memory: usize,
-    table: usize,
-}
-
-impl Growth {
-    pub fn new(settings: std::sync::Arc<crate::Settings>) -> Self {
-        Self { settings, memory: 0, table: 0 }
-    }
-}
-
-// Refusing with a trap, not with a failed `memory.grow`, is what lets the answer name the limit.
-impl wasmtime::ResourceLimiter for Growth {
-    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
-        let (total, limit) = (self.memory.saturating_add(desired - current), self.settings.limits.memory);
-        if total as u64 > limit.as_u64() {
-            return Err(Failure::limit(
-                "MEMORY_LIMIT",
-                &self.settings.name,
-                format_args!("needed more than {limit} of memory"),
-                "memory",
-            )
-            .into());
-        }
-        let fits = maximum.is_none_or(|maximum| desired <= maximum);
-        self.memory = if fits { total } else { self.memory };
-        Ok(fits)
-    }
-
-    fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
-        let (total, limit) = (self.table.saturating_add(desired - current), self.settings.limits.table);
-        if total > limit {
-            return Err(Failure::limit(
-                "TABLE_LIMIT",
-                &self.settings.name,
-                format_args!("needed more than {limit} table elements"),
-                "table",
-            )
-            .into());
-        }
-        let fits = maximum.is_none_or(|maximum| desired <= maximum);
-        self.table = if fits { total } else { self.table };
-        Ok(fits)
-    }
 }

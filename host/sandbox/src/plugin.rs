@@ -1,6 +1,5 @@
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -9,6 +8,7 @@ use crate::bindings::types;
 use crate::capability::net;
 use crate::instance::{Instance, Replied, explain, result_too_large};
 use crate::pool::Pool;
+use crate::queue::Queue;
 use crate::{Call, Change, Code, Database, DirGrant, Export, Failure, Limits, NetGrant, Network, Outcome, Secret};
 
 /// What the operator lets a plugin reach. The default is nothing.
@@ -53,6 +53,8 @@ pub struct Settings {
     pub network: Arc<Network>,
     /// Hears what it says has changed.
     pub on_change: Box<dyn Fn(Change) + Send + Sync>,
+    /// Hears that a statement has waited for a second for another program's lock on its database.
+    pub on_lock_wait: Box<dyn Fn() + Send + Sync>,
     pub(crate) client: OnceLock<net::Client>,
     pub(crate) wanted_dirs: OnceLock<Vec<String>>,
 }
@@ -68,6 +70,7 @@ impl Settings {
             isolation: Isolation::default(),
             network: Arc::default(),
             on_change: Box::new(drop),
+            on_lock_wait: Box::new(|| {}),
             client: OnceLock::new(),
             wanted_dirs: OnceLock::new(),
         }
@@ -89,12 +92,14 @@ pub struct Plugin {
     pub(crate) settings: Arc<Settings>,
     pool: Arc<Pool>,
     running: Semaphore,
-    waiting: AtomicUsize,
+    queue: Queue,
 }
 
 /// The right to run, with the instance to run in.
 pub(crate) struct Turn<'a> {
     pub instance: Box<Instance>,
+    started: Instant,
+    pub deadline: Instant,
     _permits: (SemaphorePermit<'a>, SemaphorePermit<'a>),
     _ticking: crate::ticker::Ticking<'a>,
 }
@@ -108,11 +113,11 @@ macro_rules! run {
         match $plugin.admit($call).await {
             Ok(mut turn) => {
                 let $instance = &mut turn.instance;
-                let ran = tokio::time::timeout($plugin.settings.limits.time, $work).await;
+                let ran = tokio::time::timeout_at(turn.deadline.into(), $work).await;
                 turn.instance.store.data_mut().sql.finish().await;
                 $plugin.conclude(turn, ran.ok())
             }
-            Err(busy) => busy.into(),
+            Err(refusal) => refusal.into(),
         }
     };
 }
@@ -123,11 +128,11 @@ impl Plugin {
     pub fn new(code: Arc<Code>, settings: Settings) -> Self {
         let running = Semaphore::new(settings.limits.instances.get().into());
         Self {
-            pool: Pool::new(code.sandbox.idle.clone(), settings.limits.idle),
+            pool: code.sandbox.pools.add(settings.limits.idle),
             code,
             settings: Arc::new(settings),
             running,
-            waiting: AtomicUsize::new(0),
+            queue: Queue::default(),
         }
     }
 
@@ -164,7 +169,7 @@ impl Plugin {
     /// Runs one of the three list exports.
     pub async fn list(&self, call: Call, export: Export) -> Outcome<String> {
         if let Some(foreign) = &self.code.foreign {
-            return Outcome { result: Ok(foreign.list()), denial: None, wrote: false };
+            return Outcome { result: Ok(foreign.list()), denial: None, time: Duration::ZERO };
         }
         run!(self, call, |instance| async { instance.invoke(&self.code, export, ()).await.map(|text| self.text(text)) })
     }
@@ -213,26 +218,33 @@ impl Plugin {
 
     pub(crate) async fn admit(&self, mut call: Call) -> Result<Turn<'_>, Failure> {
         let sandbox = &self.code.sandbox;
+        // Callers with no credential share one place in each queue and budget.
+        let caller = || call.credential.clone().unwrap_or_default();
         let permits = match self.running.try_acquire().and_then(|own| Ok((own, sandbox.running.try_acquire()?))) {
             Ok(permits) => permits,
-            Err(_) => Box::pin(self.wait_for_room()).await?,
+            Err(_) => Box::pin(self.wait_for_room(caller())).await?,
         };
         if let Some(mut is_behind) = call.is_client_behind.take().filter(|is_behind| *is_behind.borrow()) {
             Box::pin(async move { _ = is_behind.wait_for(|is_behind| !is_behind).await }).await;
         }
-        if self.settings.isolation == Isolation::Call {
+        let may_reuse = self.settings.isolation == Isolation::Caller;
+        let reused = call.credential.as_ref().filter(|_| may_reuse).and_then(|credential| self.pool.take(credential));
+        let mut instance = match reused.filter(|instance| instance.is_within_budget()) {
+            Some(instance) => instance,
+            None => Instance::new(&self.code, &self.settings, caller())?,
+        };
+        call.start().await?;
+        if !may_reuse {
             call.credential = None;
         }
-        let reused = call.credential.as_ref().and_then(|credential| self.pool.take(credential));
-        let mut instance = reused.unwrap_or_else(|| Instance::new(&self.code, &self.settings));
+        let started = Instant::now();
+        let deadline = started + self.settings.limits.time.saturating_sub(call.time_spent);
         instance.begin(call);
-        Ok(Turn { instance, _permits: permits, _ticking: sandbox.ticker.keep_going() })
+        Ok(Turn { instance, started, deadline, _permits: permits, _ticking: sandbox.ticker.keep_going() })
     }
 
-    async fn wait_for_room(&self) -> Result<(SemaphorePermit<'_>, SemaphorePermit<'_>), Failure> {
+    async fn wait_for_room(&self, caller: Arc<str>) -> Result<(SemaphorePermit<'_>, SemaphorePermit<'_>), Failure> {
         let Settings { name, limits, .. } = &*self.settings;
-        let ahead = self.waiting.fetch_add(1, Relaxed);
-        scopeguard::defer! { self.waiting.fetch_sub(1, Relaxed); }
         let busy = |why: &str| {
             let setting = if self.running.available_permits() == 0 {
                 format!("plugins.{name}.limits.instances")
@@ -244,13 +256,13 @@ impl Plugin {
                 format!("{name} is busy: {why}; try again later, or raise `{setting}` in toolyard.toml"),
             )
         };
-        if ahead >= limits.queue {
-            return Err(busy(&format!(
-                "{ahead} calls are waiting, which is all that `plugins.{name}.limits.queue` allows"
-            )));
-        }
-        let acquire =
-            async { Some((self.running.acquire().await.ok()?, self.code.sandbox.running.acquire().await.ok()?)) };
+        let place = self.queue.join(caller, limits.queue).map_err(|ahead| {
+            busy(&format!("{ahead} calls are waiting, which is all that `plugins.{name}.limits.queue` allows"))
+        })?;
+        let acquire = async {
+            let _front = place.front.lock().await;
+            Some((self.running.acquire().await.ok()?, self.code.sandbox.running.acquire().await.ok()?))
+        };
         tokio::time::timeout(limits.time, acquire)
             .await
             .ok()
@@ -262,15 +274,15 @@ impl Plugin {
     pub(crate) fn conclude<T>(&self, turn: Turn, ran: Option<wasmtime::Result<Result<T, Failure>>>) -> Outcome<T> {
         let Settings { name, limits, .. } = &*self.settings;
         let mut instance = turn.instance;
-        let (authority, call) = instance.end();
+        let ((state, call), now) = (instance.end(), Instant::now());
         let stopped = match ran {
             Some(Ok(result)) => {
                 if let Some(credential) = call.credential {
-                    self.pool.put(credential, instance);
+                    self.pool.put(credential, instance, now);
                 }
-                return authority.into_outcome(result);
+                return state.into_outcome(result, now - turn.started);
             }
-            Some(Err(error)) => explain(&error, &self.settings, authority.log.has_written()),
+            Some(Err(error)) => explain(&error, &self.settings, state.log.has_written()),
             None => Failure::limit(
                 "TIMEOUT",
                 name,
@@ -279,6 +291,6 @@ impl Plugin {
             ),
         };
         tracing::warn!(server = &**name, "{stopped}");
-        authority.into_outcome(Err(stopped))
+        state.into_outcome(Err(stopped), now - turn.started)
     }
 }

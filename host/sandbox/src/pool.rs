@@ -1,20 +1,32 @@
 //! Instances waiting for their credential's next call.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::Budgets;
 use crate::engine::MAX_IDLE;
 use crate::instance::Instance;
 
+/// How much memory idle instances may keep, in all, beyond what they started with.
+const MAX_IDLE_GROWTH: u64 = 256 << 20;
+
+/// Every plugin's pool.
+pub(crate) struct Pools {
+    pub budgets: Budgets,
+    all: Mutex<Vec<Weak<Pool>>>,
+    count: AtomicUsize,
+    growth: AtomicU64,
+}
+
+/// One plugin's idle instances.
 pub(crate) struct Pool {
     shelves: Mutex<Shelves>,
-    /// Idle instances over all plugins.
-    count: Arc<AtomicUsize>,
+    pools: Arc<Pools>,
     idle_time: Duration,
 }
 
@@ -24,24 +36,67 @@ struct Shelves {
     is_swept: bool,
 }
 
-impl Pool {
-    pub fn new(count: Arc<AtomicUsize>, idle_time: Duration) -> Arc<Self> {
-        Arc::new(Self { shelves: Mutex::default(), count, idle_time })
+impl Pools {
+    pub fn new(budgets: Budgets) -> Arc<Self> {
+        Arc::new(Self { budgets, all: Mutex::default(), count: AtomicUsize::new(0), growth: AtomicU64::new(0) })
     }
 
+    pub fn add(self: &Arc<Self>, idle_time: Duration) -> Arc<Pool> {
+        let pool = Arc::new(Pool { shelves: Mutex::default(), pools: self.clone(), idle_time });
+        let mut all = self.all.lock();
+        all.retain(|pool| pool.strong_count() > 0);
+        all.push(Arc::downgrade(&pool));
+        pool
+    }
+
+    /// Drops the idle instance that holds the most by `size`, and says whether any held anything.
+    pub fn evict_largest(&self, size: fn(&Instance) -> u64) -> bool {
+        if self.count.load(Relaxed) == 0 {
+            return false;
+        }
+        let pools: Vec<Arc<Pool>> = self.all.lock().iter().filter_map(Weak::upgrade).collect();
+        let largest =
+            pools.iter().filter_map(|pool| Some((pool.largest(size)?, pool))).max_by_key(|((size, _), _)| *size);
+        let Some(((1.., credential), pool)) = largest else { return false };
+        let mut shelves = pool.shelves.lock();
+        let evicted = shelves.by_credential.get_mut(&credential).and_then(|shelf| {
+            let (place, _) = shelf.iter().enumerate().max_by_key(|(_, (_, instance))| size(instance))?;
+            Some(shelf.remove(place).1)
+        });
+        drop(shelves);
+        if let Some(instance) = evicted {
+            self.count_out(&instance);
+        }
+        true
+    }
+
+    fn count_out(&self, instance: &Instance) {
+        self.count.fetch_sub(1, Relaxed);
+        self.growth.fetch_sub(instance.growth(), Relaxed);
+    }
+
+    /// Idle instances never take more than half of a budget, so that they leave room for calls.
+    fn trim(&self) {
+        while self.growth.load(Relaxed) > MAX_IDLE_GROWTH && self.evict_largest(Instance::growth) {}
+        while self.budgets.memory.is_tight() && self.evict_largest(Instance::memory) {}
+    }
+}
+
+impl Pool {
     pub fn take(&self, credential: &str) -> Option<Box<Instance>> {
         let (_, instance) = self.shelves.lock().by_credential.get_mut(credential)?.pop()?;
-        self.count.fetch_sub(1, Relaxed);
+        self.pools.count_out(&instance);
         Some(instance)
     }
 
-    pub fn put(self: &Arc<Self>, credential: Arc<str>, mut instance: Box<Instance>) {
-        let now = Instant::now();
-        let reserve =
-            || self.count.fetch_update(Relaxed, Relaxed, |count| (count < MAX_IDLE).then_some(count + 1)).is_ok();
-        if !instance.is_worth_keeping(now) || !reserve() {
+    pub fn put(self: &Arc<Self>, credential: Arc<str>, mut instance: Box<Instance>, now: Instant) {
+        let count = &self.pools.count;
+        let reserve = || count.fetch_update(Relaxed, Relaxed, |count| (count < MAX_IDLE).then_some(count + 1)).is_ok();
+        let holds_scarce_descriptors = instance.descriptors() > 0 && self.pools.budgets.descriptors.is_tight();
+        if !instance.is_worth_keeping(now) || holds_scarce_descriptors || !reserve() {
             return;
         }
+        self.pools.growth.fetch_add(instance.growth(), Relaxed);
         let mut shelves = self.shelves.lock();
         shelves.by_credential.entry(credential).or_default().push((now, instance));
         if !std::mem::replace(&mut shelves.is_swept, true) {
@@ -55,6 +110,18 @@ impl Pool {
                 }
             });
         }
+        drop(shelves);
+        self.pools.trim();
+    }
+
+    /// The greatest size among these instances, and whose instance that is.
+    fn largest(&self, size: fn(&Instance) -> u64) -> Option<(u64, Arc<str>)> {
+        let shelves = self.shelves.lock();
+        let sizes = shelves
+            .by_credential
+            .iter()
+            .flat_map(|(credential, shelf)| shelf.iter().map(move |(_, instance)| (size(instance), credential)));
+        sizes.max_by_key(|(size, _)| *size).map(|(size, credential)| (size, credential.clone()))
     }
 
     /// Drops the instances that have waited too long, and says whether any remain.
@@ -68,16 +135,17 @@ impl Pool {
         let remain = !shelves.by_credential.is_empty();
         shelves.is_swept = remain;
         drop(shelves);
-        let freed = expired.len();
-        drop(expired);
-        self.count.fetch_sub(freed, Relaxed);
+        for (_, instance) in expired {
+            self.pools.count_out(&instance);
+        }
         remain
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        let freed = self.shelves.get_mut().by_credential.drain().map(|(_, shelf)| shelf.len()).sum();
-        self.count.fetch_sub(freed, Relaxed);
+        for (_, instance) in self.shelves.get_mut().by_credential.drain().flat_map(|(_, shelf)| shelf) {
+            self.pools.count_out(&instance);
+        }
     }
 }

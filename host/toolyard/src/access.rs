@@ -2,6 +2,7 @@
 
 mod caller;
 mod door;
+mod expiry;
 mod issuer;
 mod keyring;
 mod keys;

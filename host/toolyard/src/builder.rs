@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use crate::config::{self, PluginConfig};
-use crate::{Error, Grant, Home, Host, NativeTool, PluginName, Receipt};
+use crate::{Compiler, Error, Grant, Home, Host, NativeTool, PluginName, Receipt};
 
 /// A plugin that the application brings with it, rather than one in the `plugins/` folder.
 ///
@@ -79,6 +79,7 @@ pub struct HostBuilder {
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) only: Option<Vec<String>>,
     pub(crate) only_tool: Option<String>,
+    pub(crate) compiler: Option<Compiler>,
     pub(crate) is_fixed: bool,
 }
 
@@ -145,6 +146,13 @@ impl HostBuilder {
     /// Loads only the plugins that could provide this tool, for a host that makes one call.
     pub fn only_for_tool(mut self, name: impl Into<String>) -> Self {
         self.only_tool = Some(name.into());
+        self
+    }
+
+    /// Compiles components in a child process, within bounds on memory and time. Without this they are
+    /// compiled in this process, and a few kilobytes made for the purpose can take gigabytes.
+    pub fn compiler(mut self, compiler: Compiler) -> Self {
+        self.compiler = Some(compiler);
         self
     }
 

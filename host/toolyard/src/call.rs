@@ -1,6 +1,7 @@
 //! The call path: route, validate, approve, run, record.
 
 mod approval;
+mod authority;
 mod dialogue;
 mod mask;
 mod receipt;
@@ -70,14 +71,18 @@ pub(crate) async fn call_tool(
     let outcome = pin!(async {
         let item = route(host, link, params, &mut record).await?;
         let tool = item.tool().ok_or_else(|| unknown(Kind::Tool, &item.name))?;
-        let is_marked_approved = validate(tool, &item.name, link, params, revision)?;
-        let mut dialogue = Dialogue::resume(host, link, params, revision, &item)?;
-        if tool.needs_approval {
-            record.approval = Some(Box::pin(approval::obtain(&mut dialogue, is_marked_approved)).await?);
-        }
-        record.begin().await?;
-        let arguments = arguments_for_plugin(tool, params.arguments());
-        dialogue.run(&record, |call| item.runtime.call_tool(&link.caller, call, &item.own_name, &arguments)).await
+        let authority = record.authority();
+        let steps = pin!(async {
+            let is_marked_approved = validate(&item, tool, link, params, revision).await?;
+            let mut dialogue = Dialogue::resume(host, link, params, revision, &item)?;
+            if tool.needs_approval {
+                record.approval = Some(Box::pin(approval::obtain(&mut dialogue, is_marked_approved)).await?);
+            }
+            record.begin().await?;
+            let arguments = arguments_for_plugin(tool, params.arguments());
+            dialogue.run(&record, |call| item.runtime.call_tool(&link.caller, call, &item.own_name, &arguments)).await
+        });
+        authority.guard(steps).await
     })
     .instrument(span)
     .await;
@@ -93,14 +98,20 @@ async fn route(host: &Shared, link: &Link, params: &Params, record: &mut Record<
     let name =
         params.name.as_deref().ok_or_else(|| RpcError::invalid_params("`name` is missing: say which tool to call"))?;
     let item = host.find(Kind::Tool, name).await.ok_or_else(|| unknown(Kind::Tool, name))?;
-    record.aim_at(&item.runtime, item.tool().is_some_and(|tool| tool.writes));
+    record.aim_at(&item);
     if item.is_visible_to(&link.caller) { Ok(item) } else { Err(unknown(Kind::Tool, name)) }
 }
 
 /// Checks the arguments, and says whether they hold `approved: true`.
-fn validate(tool: &Tool, name: &str, link: &Link, params: &Params, revision: Revision) -> Result<bool, Stop> {
+async fn validate(
+    item: &Arc<Item>,
+    tool: &Tool,
+    link: &Link,
+    params: &Params,
+    revision: Revision,
+) -> Result<bool, Stop> {
     let invalid = |problem: String| {
-        let message = format!("Invalid arguments for {name}: {problem}");
+        let message = format!("Invalid arguments for {}: {problem}", item.name);
         if revision.reports_bad_arguments_as_result() {
             Stop::Failed(Failure::new("INVALID_ARGUMENTS", message))
         } else {
@@ -113,8 +124,23 @@ fn validate(tool: &Tool, name: &str, link: &Link, params: &Params, revision: Rev
     if let (Some(headers), true) = (&link.headers, revision.is_stateless()) {
         tool.mirrored.iter().try_for_each(|argument| argument.check(&arguments, headers))?;
     }
-    tool.schema.check(&arguments, text.len()).map_err(invalid)?;
-    Ok(tool.needs_approval && arguments["approved"] == true)
+    let is_marked_approved = tool.needs_approval && arguments["approved"] == true;
+    if tool.schema.is_quick(text.len()) {
+        tool.schema.check(&arguments, text.len()).map_err(invalid)?;
+    } else {
+        Box::pin(check_on_another_thread(item.clone(), tool, arguments, text.len())).await.map_err(invalid)?;
+    }
+    Ok(is_marked_approved)
+}
+
+/// The validator cannot be interrupted, and other calls must not wait for it.
+async fn check_on_another_thread(item: Arc<Item>, tool: &Tool, arguments: Value, size: usize) -> Result<(), String> {
+    let turn = tool.schema.slow_checks.clone().acquire_owned().await;
+    let check = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        item.tool().map_or(Ok(()), |tool| tool.schema.check(&arguments, size))
+    });
+    check.await.map_err(|error| error.to_string())?
 }
 
 fn arguments_for_plugin<'a>(tool: &Tool, arguments: &'a str) -> Cow<'a, str> {
@@ -142,12 +168,15 @@ async fn conclude(
                     .iter()
                     .filter(|denial| !failure.message.contains(&denial.message))
                     .for_each(|denial| result.push_text(&denial.message));
+                if let Some(note) = record.note_on_effects(&failure) {
+                    result.push_text(note);
+                }
                 (result, Some(failure))
             }
             Ok(result) => (result, None),
-            Err(malformed) => failed(&Failure::new("BAD_RESULT", malformed.to_string())),
+            Err(malformed) => failed(&record.with_effects(Failure::new("BAD_RESULT", malformed.to_string()))),
         },
-        Err(Stop::Failed(failure)) => failed(failure),
+        Err(Stop::Failed(failure)) => failed(&record.with_effects(failure.clone())),
         Err(Stop::Protocol(error)) => {
             _ = record
                 .finish(&record.receipt(Some(false)), Ending::Failed(&Failure::new("PROTOCOL_ERROR", &*error.message)))

@@ -5,6 +5,8 @@ pub(crate) mod grants;
 mod info;
 mod item;
 mod load;
+mod loading;
+mod pattern;
 mod plan;
 mod runtime;
 mod schema;
@@ -14,6 +16,7 @@ mod supervisor;
 mod template;
 mod trial;
 mod watch;
+mod withdrawal;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -22,12 +25,13 @@ use std::time::Duration;
 use indexmap::IndexMap;
 pub use info::{PluginInfo, ToolInfo};
 pub(crate) use item::{Detail, Item, Tool};
+use loading::LIST_PATIENCE;
+pub(crate) use loading::Loading;
 pub(crate) use plan::{Plan, Storage};
 pub(crate) use runtime::Runtime;
 pub(crate) use server::Server;
 pub(crate) use source::Source;
 pub(crate) use supervisor::Supervisor;
-use tokio::time::Instant;
 use toolyard_protocol::listing::Kind;
 pub(crate) use trial::Trial;
 pub(crate) use watch::Changes;
@@ -36,8 +40,8 @@ use crate::admin::Switches;
 use crate::host::Shared;
 use crate::{Caller, PluginName};
 
-/// How long a list waits for a plugin that is not bundled. Clients give up after ten seconds.
-const LIST_PATIENCE: Duration = Duration::from_secs(5);
+/// Whether a plugin is worth waiting for changes with time, so those who wait look again this often.
+const LOADING_PAUSE: Duration = Duration::from_millis(50);
 /// Some clients take no more tools than this.
 const MANY_TOOLS: usize = 128;
 
@@ -50,25 +54,22 @@ pub(crate) struct Catalog {
     by_uri: HashMap<String, Arc<Item>>,
     /// Those with nothing to serve yet.
     loading: Vec<Loading>,
+    /// The terms that each plugin has now, which its server may not have caught up with.
+    pub plans: HashMap<PluginName, Arc<Plan>>,
     /// Every plugin of the home, even those that this process leaves out.
     planned: Option<BTreeSet<PluginName>>,
     pub warnings: Vec<(Option<PluginName>, String)>,
     /// Why the config in force is not the one in the file.
     pub config_problem: Option<String>,
+    /// The config has changed and could not be read, so it may have revoked anything.
+    pub is_config_unread: bool,
+    /// Whether the config in force came from a file that was not blank.
+    pub has_settings: bool,
+    /// How long the journal's entries are kept.
+    pub retention: Option<Duration>,
     switches: Switches,
     /// Whether some plugin serves its old code while the new one loads.
     is_replacing: bool,
-}
-
-pub(crate) struct Loading {
-    plan: Arc<Plan>,
-    since: Instant,
-}
-
-impl Loading {
-    pub fn is(&self, name: &str) -> bool {
-        *self.plan.name == *name
-    }
 }
 
 impl Catalog {
@@ -133,7 +134,7 @@ impl Catalog {
 
     /// The resource or first template that `uri` belongs to, whoever asks.
     pub fn resource(&self, uri: &str) -> Option<&Arc<Item>> {
-        let matches = |item: &&Arc<Item>| matches!(&item.detail, Detail::Template(_, pattern) if pattern.is_match(uri));
+        let matches = |item: &&Arc<Item>| matches!(&item.detail, Detail::Template(_, pattern) if uri.len() <= template::MAX_URI_BYTES && pattern.is_match(uri));
         self.by_uri
             .get(uri)
             .filter(|item| item.kind == Kind::Resource)
@@ -149,7 +150,9 @@ impl Catalog {
     fn may_still_claim(&self, loading: &Loading, kind: Kind, name: &str) -> bool {
         let holder = self.items[kind as usize].get(name);
         name.starts_with(&loading.plan.prefix)
-            && holder.is_none_or(|holder| loading.plan.precedence() < holder.runtime.plan.precedence())
+            && holder.is_none_or(|holder| {
+                loading.plan.precedence() < holder.runtime.plan.precedence() && loading.is_worth_waiting_for()
+            })
     }
 }
 
@@ -161,7 +164,11 @@ impl Shared {
             self.config_changes.settled().await;
             let catalog = self.catalog.load_full();
             if !catalog.loading.iter().any(|loading| matters(&catalog, loading))
-                || self.stopping.run_until_cancelled(replaced.changed()).await.is_none()
+                || self
+                    .stopping
+                    .run_until_cancelled(tokio::time::timeout(LOADING_PAUSE, replaced.changed()))
+                    .await
+                    .is_none()
             {
                 return catalog;
             }
@@ -183,10 +190,7 @@ impl Shared {
 
     /// The catalog as a client's list should show it.
     pub async fn listable(&self) -> Arc<Catalog> {
-        let catalog = self.catalog_without(|loading| loading.plan.is_awaited).await;
-        let Some(since) = catalog.loading.iter().map(|loading| loading.since).max() else { return catalog };
-        let complete = tokio::time::timeout_at(since + LIST_PATIENCE, self.catalog_without(|_| true)).await;
-        complete.unwrap_or_else(|_| self.catalog.load_full())
+        self.catalog_without(Loading::is_worth_waiting_for).await
     }
 
     /// The item with this exposed name, whoever asks.

@@ -4,6 +4,7 @@ mod database;
 mod edit;
 mod grant;
 mod http;
+mod narrow;
 mod plugin;
 mod secret;
 mod settings;
@@ -13,10 +14,12 @@ mod syntax;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-pub(crate) use database::{ClusterConfig, SqlConfig, hide_password};
+pub(crate) use database::{ClusterConfig, DatabaseUrl, SqlConfig, hide_password};
 pub use grant::Grant;
 pub(crate) use http::{AnonymousConfig, Auth, HttpConfig, OAuthConfig, Origin, TlsConfig};
+pub(crate) use narrow::keep_revocations;
 pub(crate) use plugin::{Approval, Approve, DirConfig, GRANT_KEYS, PluginConfig, SecretConfig};
 pub use secret::SecretBinding;
 use serde::Deserialize;
@@ -43,12 +46,33 @@ pub(crate) struct Config {
     pub http: HttpConfig,
     pub network: NetworkConfig,
     pub limits: HostLimits,
+    pub journal: JournalConfig,
     pub cluster: Option<ClusterConfig>,
     pub sources: BTreeMap<SourcePrefix, SourceConfig>,
     pub plugins: BTreeMap<PluginName, PluginConfig>,
     /// The same as JSON, to lay over a bundled plugin's defaults and to see what has changed.
     #[serde(skip)]
     pub written: Map<String, Value>,
+}
+
+/// `[journal]`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct JournalConfig {
+    /// How long entries are kept; by default, until the operator prunes them.
+    #[serde(deserialize_with = "retention")]
+    pub keep: Option<Duration>,
+}
+
+/// A limit's `6M` is minutes, and here that reading would delete half a year of entries.
+fn retention<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    use serde::de::{Error, IntoDeserializer};
+    let text = String::deserialize(deserializer)
+        .map_err(|_| Error::custom(r#"write this in quotes and with a unit, such as "90d""#))?;
+    if text.split(|character: char| !character.is_alphabetic()).any(|unit| unit.eq_ignore_ascii_case("m")) {
+        return Err(Error::custom(format!("`{text}` could mean minutes or months; write `min` or `months`")));
+    }
+    toolyard_sandbox::parse_some_duration(text.into_deserializer())
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -68,7 +92,7 @@ impl NetworkConfig {
 impl Home {
     pub(crate) fn config_file_text(&self) -> Result<String, Error> {
         let path = self.config_file();
-        String::from_utf8(disk::unless_missing(std::fs::read(&path)).at(&path)?.unwrap_or_default()).map_err(|error| {
+        String::from_utf8(disk::unless_missing(disk::read(&path)).at(&path)?.unwrap_or_default()).map_err(|error| {
             Error::Config {
                 file: path.display().to_string(),
                 line: 1 + memchr::memchr_iter(b'\n', &error.as_bytes()[..error.utf8_error().valid_up_to()]).count(),
@@ -79,6 +103,11 @@ impl Home {
 }
 
 impl Config {
+    /// Whether the file is missing, or holds nothing but comments.
+    pub fn is_blank(&self) -> bool {
+        self.written.is_empty()
+    }
+
     pub fn parse(text: &str, file: &str) -> Result<Self, Error> {
         let (config, written) = parse(text, file)?;
         Ok(Self { written, ..config })

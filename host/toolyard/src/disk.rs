@@ -1,15 +1,11 @@
 //! Files that only their owner may read, and that survive a crash whole.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
 
-pub(crate) fn create_folder(path: &Path) -> io::Result<()> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path)
-}
+use toolyard_sandbox::inherit_owner;
+pub(crate) use toolyard_sandbox::{create_private_folder as create_folder, read_file as read};
 
 /// Opens a private file for appending, making it and its folder if need be.
 pub(crate) fn open_append(path: &Path) -> io::Result<File> {
@@ -17,14 +13,32 @@ pub(crate) fn open_append(path: &Path) -> io::Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.read(true).append(true).create(true).open(path)
+    let file = options.read(true).append(true).create(true).open(path)?;
+    unless_missing(inherit_owner(path))?;
+    Ok(file)
 }
 
 /// Holds a lock across processes until the file is dropped.
 pub(crate) fn lock(path: &Path) -> io::Result<File> {
-    let file = open_append(path)?;
-    file.lock()?;
-    Ok(file)
+    loop {
+        let file = open_append(path)?;
+        file.lock()?;
+        // Whoever held the lock may have put another file in this one's place.
+        if is_at(&file, path)? {
+            return Ok(file);
+        }
+    }
+}
+
+fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        let inode = file.metadata()?.ino();
+        Ok(unless_missing(path.metadata())?.is_some_and(|named| named.ino() == inode))
+    }
+    #[cfg(not(unix))]
+    Ok(true)
 }
 
 /// Replaces a file atomically, with mode 0600. A symlink stays one.
@@ -35,6 +49,7 @@ pub(crate) fn replace(path: &Path, mut contents: impl io::Read) -> io::Result<()
     io::copy(&mut contents, &mut file)?;
     file.flush()?;
     // `sudo toolyard key create` must not lock out the user that the host runs as.
+    inherit_owner(file.path())?;
     #[cfg(unix)]
     if let Ok(before) = fs::metadata(&path) {
         use std::os::unix::fs::MetadataExt;
@@ -43,6 +58,22 @@ pub(crate) fn replace(path: &Path, mut contents: impl io::Read) -> io::Result<()
     file.as_file().sync_all()?;
     file.persist(&path)?;
     sync_folder(folder_of(&path))
+}
+
+pub(crate) fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// Writes JSON or TOML over a file's own blocks, for a disk that has no others. It is not atomic, as [`replace`] is.
+pub(crate) fn overwrite(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = OpenOptions::new().write(true).open(path)?;
+    // White space means nothing in either format, so the file is valid after each of these steps.
+    let length = file.seek(SeekFrom::End(0))? as usize;
+    file.write_all(&b" ".repeat(text.len().saturating_sub(length)))?;
+    file.rewind()?;
+    file.write_all(&[text.as_bytes(), &b" ".repeat(length.saturating_sub(text.len()))].concat())?;
+    file.set_len(text.len() as u64)?;
+    file.sync_all()
 }
 
 pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
@@ -56,7 +87,7 @@ pub(crate) fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = fs::DirE
 
 /// A file's text, if it exists.
 pub(crate) fn read_text(path: &Path) -> io::Result<Option<String>> {
-    unless_missing(fs::read_to_string(path))
+    unless_missing(toolyard_sandbox::SafeFile::open(path).and_then(io::read_to_string))
 }
 
 pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -14,6 +14,8 @@ pub(crate) enum Document {
     Recorded,
     SigningKey,
     TokenKey,
+    /// The keys that a host has seen expire.
+    ExpiredKeys,
     /// Only in a cluster. Otherwise each process has its own.
     SealKey,
     /// Only in a cluster.
@@ -27,11 +29,19 @@ pub(crate) type Lock = Box<dyn Any + Send>;
 
 impl Document {
     pub fn name(self) -> &'static str {
-        ["keys", "switches", "recorded", "signing-key", "token-key", "seal-key", "logins", "copied"][self as usize]
+        ["keys", "switches", "recorded", "signing-key", "token-key", "expired-keys", "seal-key", "logins", "copied"]
+            [self as usize]
     }
 
     pub fn file(self, home: &Home) -> PathBuf {
-        let files = ["keys.json", "switches.json", "data/recorded.json", "data/signing.key", "data/host/token.key"];
+        let files = [
+            "keys.json",
+            "switches.json",
+            "data/recorded.json",
+            "data/signing.key",
+            "data/host/token.key",
+            "data/expired-keys.json",
+        ];
         home.path().join(files.get(self as usize).unwrap_or(&self.name()))
     }
 }
@@ -59,7 +69,13 @@ impl Home {
         let Some(cluster) = self.cluster()? else {
             let (_lock, path) = (self.lock(document.name())?, document.file(self));
             let (text, value) = edit(self.read(document)?)?;
-            return text.map_or(Ok(()), |text| disk::replace(&path, text.as_bytes()).at(&path)).map(|()| value);
+            match (text, document) {
+                (None, _) => {}
+                // These take rights away, which must be possible on a full disk.
+                (Some(text), Document::Keys | Document::Switches) => self.save(&path, &text)?,
+                (Some(text), _) => disk::replace(&path, text.as_bytes()).at(&path)?,
+            }
+            return Ok(value);
         };
         let session = cluster.session()?;
         session.lock(document.name())?;

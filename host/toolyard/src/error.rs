@@ -23,6 +23,12 @@ pub enum Error {
         /// What is wrong there.
         problem: String,
     },
+    /// The config of a running host has become blank.
+    #[error(
+        "{} is empty or missing, which a running host takes for an accident; if you mean the defaults, put the line `[plugins]` in it",
+        .0.display()
+    )]
+    BlankConfig(PathBuf),
     /// `keys.json` cannot be understood.
     #[error("{} is damaged ({problem}), so no key works and it will not be overwritten; repair it, or move it away to start again", path.display())]
     DamagedKeys {
@@ -43,6 +49,17 @@ pub enum Error {
     /// What was asked cannot be done. The text says why.
     #[error("{0}")]
     Invalid(String),
+}
+
+impl Error {
+    /// Whether a file could not be read or written, which says nothing about what it holds and may pass.
+    pub(crate) fn is_io_failure(&self) -> bool {
+        matches!(self, Self::File { cause, .. } if cause.kind() != io::ErrorKind::InvalidData)
+    }
+
+    pub(crate) fn is_full_disk(&self) -> bool {
+        matches!(self, Self::File { cause, .. } if crate::disk::is_full(cause))
+    }
 }
 
 /// Adds the file's path to an I/O error.

@@ -61,6 +61,11 @@ impl Home {
         self.root.join("toolyard.toml")
     }
 
+    /// The files that say what is served, and with what rights.
+    pub(crate) fn config_files(&self) -> [PathBuf; 2] {
+        [self.config_file(), Document::Switches.file(self)]
+    }
+
     /// Where `.wasm` files are dropped.
     pub fn plugins(&self) -> PathBuf {
         self.root.join("plugins")
@@ -69,6 +74,11 @@ impl Home {
     /// Compiled code.
     pub fn cache(&self) -> PathBuf {
         self.root.join("cache")
+    }
+
+    /// Where restoring a backup puts what was here before.
+    pub(crate) fn replaced(&self) -> PathBuf {
+        self.root.join("replaced")
     }
 
     pub(crate) fn secrets(&self) -> PathBuf {
@@ -94,7 +104,7 @@ impl Home {
     }
 
     /// What no grant may expose.
-    pub(crate) fn protected_paths(&self) -> [PathBuf; 7] {
+    pub(crate) fn protected_paths(&self) -> [PathBuf; 8] {
         [
             self.config_file(),
             Document::Switches.file(self),
@@ -103,6 +113,7 @@ impl Home {
             self.plugins(),
             self.data(),
             self.cache(),
+            self.replaced(),
         ]
     }
 

@@ -1,8 +1,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
@@ -14,6 +12,7 @@ use tokio_util::task::TaskTracker;
 use toolyard_protocol::json::ObjectWriter;
 use toolyard_protocol::listing::Kind;
 use toolyard_protocol::{Params, Revision, RpcError};
+use toolyard_sandbox::Budgets;
 
 use crate::access::{Door, Keyring};
 use crate::admin::figures::Figures;
@@ -22,14 +21,10 @@ use crate::call::Seals;
 use crate::catalog::{Catalog, Changes, Supervisor};
 use crate::cluster::Cluster;
 use crate::dispatch::Link;
-use crate::journal::{self, Writer};
-use crate::{Caller, Error, Home, HostBuilder, PluginInfo, PluginName, call};
-
-/// Gathers the keys used at about the same time into one write.
-const LAST_USED_PAUSE: Duration = Duration::from_secs(5);
-
-const RECORD_PAUSE: Duration = Duration::from_secs(2);
-const FIGURES_PAUSE: Duration = Duration::from_secs(2);
+use crate::document::Document;
+use crate::http::BodyBudgets;
+use crate::journal::Writer;
+use crate::{Caller, Compiler, Error, Home, HostBuilder, PluginInfo, PluginName, call};
 
 /// A running host. Clones share it, and it stops when the last is dropped.
 #[derive(Clone)]
@@ -52,12 +47,18 @@ pub(crate) struct Shared {
     pub door: ArcSwap<Door>,
     pub journal: Option<Writer>,
     pub listeners: Vec<ReceiptListener>,
+    pub budgets: Budgets,
+    pub bodies: BodyBudgets,
+    pub compiler: Option<Compiler>,
     pub seals: Seals,
     pub figures: Figures,
     /// The last try to journal changes failed, and said so.
     pub has_unrecorded: AtomicBool,
     /// How often each plugin has been asked to start afresh.
     pub restarts: Mutex<HashMap<PluginName, u64>>,
+    /// Cancelled when shutting down begins. It ends the streams that would otherwise never finish.
+    pub closing: CancellationToken,
+    /// Cancelled once the calls in flight have ended.
     pub stopping: CancellationToken,
     /// Work that must end before the journal closes.
     pub tasks: TaskTracker,
@@ -72,26 +73,32 @@ impl Host {
 
     pub(crate) fn start(mut builder: HostBuilder) -> Result<Self, Error> {
         let home = builder.home.clone();
-        let config_changes = Changes::pending(home.as_ref().filter(|_| !builder.is_fixed).map(Home::config_file));
+        let watched = home.as_ref().filter(|_| !builder.is_fixed);
+        let config_changes = Changes::pending(watched.map(Home::config_files).into_iter().flatten());
         let config = builder.read_config()?;
         let network = config.network.open(home.as_ref())?;
         let cluster = home.as_ref().map(Home::cluster).transpose()?.flatten().cloned();
+        let (budgets, stopping) = (Budgets::new(&config.limits), CancellationToken::new());
         let shared = Arc::new(Shared {
             first_contact: CancellationToken::new(),
             catalog: ArcSwap::default(),
             catalog_replaced: watch::Sender::new(()),
             resource_updates: broadcast::Sender::new(256),
             config_changes,
-            key_changes: Changes::pending(None),
+            key_changes: Changes::pending(watched.filter(|_| cluster.is_none()).map(|home| Document::Keys.file(home))),
             keyring: Keyring::new(cluster.is_none()),
-            door: ArcSwap::from_pointee(Door::new(config.http.clone(), home.as_ref(), network.clone())?),
+            door: ArcSwap::from_pointee(Door::new(config.http.clone(), home.as_ref(), network.clone(), None)?),
             journal: home.as_ref().map(|home| Writer::start(home.journal())).transpose()?,
             listeners: builder.listeners.clone(),
+            bodies: BodyBudgets::new(budgets.memory.total()),
+            budgets,
+            compiler: builder.compiler.clone(),
             seals: Seals::new(),
             figures: Figures::default(),
             has_unrecorded: false.into(),
             restarts: Mutex::default(),
-            stopping: CancellationToken::new(),
+            closing: stopping.child_token(),
+            stopping,
             tasks: TaskTracker::new(),
             _in_use: home.as_ref().filter(|_| cluster.is_none()).and_then(Home::mark_in_use),
             home,
@@ -100,22 +107,21 @@ impl Host {
         if shared.home.is_some() {
             builder.plugins.insert(0, crate::admin::plugin(&shared, builder.clone()));
         }
+        let is_long_running = !builder.is_fixed;
         let supervisor = Supervisor::new(shared.clone(), builder, config, network)?;
         match shared.cluster.clone() {
             Some(cluster) => shared.until_stopped(shared.clone().follow_cluster(cluster)),
             None => shared.first_contact.cancel(),
         }
         shared.until_stopped(supervisor.run());
-        shared.until_stopped(shared.clone().follow_keys());
-        shared.until_stopped(shared.clone().save_key_use());
-        shared.until_stopped(shared.clone().journal_changes());
-        shared.until_stopped(shared.clone().keep_figures());
+        shared.start_upkeep(is_long_running);
         Ok(Self { _stop_on_drop: Arc::new(shared.stopping.clone().drop_guard()), shared })
     }
 
-    /// The tools that `caller` may call, as MCP `Tool` objects, once every plugin has loaded.
+    /// The tools that `caller` may call, as MCP `Tool` objects, once every plugin has loaded
+    /// or is waiting for another program's lock on its database.
     pub async fn list_tools(&self, caller: &Caller) -> Vec<Value> {
-        let catalog = self.shared.catalog_without(|_| true).await;
+        let catalog = self.shared.catalog_without(|loading| !loading.is_blocked()).await;
         catalog.visible(Kind::Tool, caller).map(|tool| tool.definition.clone().into()).collect()
     }
 
@@ -136,16 +142,18 @@ impl Host {
         self.shared.catalog_without(|_| true).await.describe()
     }
 
-    /// Finishes the calls in flight, and closes the journal.
+    /// Finishes the calls in flight, and closes the journal. Calls that come later fail with `STOPPED`.
     pub async fn shutdown(self) {
         self.shared.tasks.close();
+        self.shared.closing.cancel();
         self.shared.tasks.wait().await;
         self.shared.stopping.cancel();
         self.shared.in_home(|host, home| host.keyring.save_last_used(home)).await;
+        self.shared.in_home(|host, home| _ = host.keyring.save_expired(home)).await;
         self.shared.in_home(|host, _| host.cluster.iter().for_each(Cluster::send_news)).await;
         self.shared.in_home(Shared::save_figures).await;
         self.shared.in_home(Shared::record_changes).await;
-        self.shared.in_home(|host, _| host.journal.iter().for_each(Writer::close)).await;
+        self.shared.in_home(|host, _| host.close_journal()).await;
     }
 }
 
@@ -179,7 +187,7 @@ impl Shared {
     }
 
     /// The same, for work that has nothing to do without a home.
-    async fn in_home(self: &Arc<Self>, work: impl FnOnce(&Self, &Home) + Send + 'static) {
+    pub async fn in_home(self: &Arc<Self>, work: impl FnOnce(&Self, &Home) + Send + 'static) {
         let work = |host: &Self, home: &Home| {
             work(host, home);
             Ok(())
@@ -187,64 +195,17 @@ impl Shared {
         _ = self.with_home(work).await;
     }
 
-    async fn keep_figures(self: Arc<Self>) {
-        loop {
-            self.figures.counted.notified().await;
-            tokio::time::sleep(FIGURES_PAUSE).await;
-            self.in_home(Self::save_figures).await;
+    /// This blocks.
+    fn close_journal(&self) {
+        let lost = self.journal.as_ref().map_or(0, Writer::close);
+        if lost > 0 {
+            tracing::error!("{lost} journal entries could not be written before the host stopped, and are lost");
         }
     }
+}
 
-    fn save_figures(&self, home: &Home) {
-        _ = self.figures.save(home).inspect_err(|error| tracing::debug!("the figures could not be saved: {error}"));
-    }
-
-    /// Reads the keys again, and the sign-ins that have been ended. This blocks.
-    pub fn reload_keys(&self, home: &Home) -> Result<(), Error> {
-        self.door.load().issuer.iter().try_for_each(|issuer| issuer.reload(home)).and(self.keyring.reload(home))
-    }
-
-    async fn follow_keys(self: Arc<Self>) {
-        self.first_contact.cancelled().await;
-        loop {
-            self.key_changes.next().await;
-            let seen = self.key_changes.seen();
-            // While a cluster's database is away, its follower reads them when it is back.
-            if self.keyring.is_trusted() {
-                _ = self.with_home(Self::reload_keys).await;
-            }
-            self.key_changes.mark_handled(seen);
-        }
-    }
-
-    async fn save_key_use(self: Arc<Self>) {
-        loop {
-            self.keyring.used.notified().await;
-            self.in_home(|host, home| host.keyring.save_last_used(home)).await;
-            tokio::time::sleep(LAST_USED_PAUSE).await;
-        }
-    }
-
-    async fn journal_changes(self: Arc<Self>) {
-        let (mut catalog, mut keys) = (self.catalog_replaced.subscribe(), self.key_changes.subscribe());
-        loop {
-            self.config_changes.settled().await;
-            self.in_home(Self::record_changes).await;
-            // This is the last step after any change, and reading a large config takes far more than keeping it.
-            self.in_home(|_, _| toolyard_sandbox::release_free_memory()).await;
-            tokio::select! {
-                _ = catalog.changed() => {}
-                _ = keys.changed() => {}
-                () = tokio::time::sleep(RECORD_PAUSE), if self.has_unrecorded.load(Relaxed) => {}
-            }
-        }
-    }
-
-    fn record_changes(&self, home: &Home) {
-        let catalog = Some(self.catalog.load_full()).filter(|catalog| catalog.has_been_planned());
-        let error = self.journal.as_ref().and_then(|writer| journal::record(home, writer, catalog.as_deref()).err());
-        if let (false, Some(error)) = (self.has_unrecorded.swap(error.is_some(), Relaxed), error) {
-            tracing::warn!("changes to keys, config and plugins could not be journaled: {error}");
-        }
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.close_journal();
     }
 }

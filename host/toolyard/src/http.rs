@@ -1,6 +1,8 @@
 //! MCP over HTTP, and plugins' own routes.
 
 mod body;
+mod body_budget;
+mod connections;
 mod consent;
 mod dashboard;
 mod mcp;
@@ -8,7 +10,6 @@ mod operations;
 mod origin;
 mod pages;
 mod refusal;
-mod room;
 mod routes;
 mod server;
 mod sessions;
@@ -22,8 +23,10 @@ use std::task::{Context, Poll};
 
 pub use body::Body;
 use body::Unread;
+pub(crate) use body_budget::BodyBudgets;
+use connections::Connection;
 use futures_util::future::BoxFuture;
-use http::header::{AUTHORIZATION, ORIGIN};
+use http::header::{AUTHORIZATION, CONNECTION, ORIGIN};
 use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
 pub(crate) use origin::is_loopback;
@@ -125,6 +128,7 @@ struct Visit {
     head: Parts,
     body: Unread,
     peer: Option<IpAddr>,
+    connection: Arc<Connection>,
     door: Arc<Door>,
 }
 
@@ -146,7 +150,7 @@ impl Host {
             .as_ref()
             .map(|tls| tls::acceptor(tls, self.shared.home.as_ref()))
             .transpose()?;
-        let closing = self.shared.stopping.child_token();
+        let closing = self.shared.closing.child_token();
         Ok(HttpService(Arc::new(Site {
             host: self.clone(),
             options,
@@ -173,7 +177,7 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let peer = request.extensions().get::<SocketAddr>().map(SocketAddr::ip);
-        Box::pin(self.0.clone().respond(Unread::within(request), peer))
+        Box::pin(self.0.clone().respond(Unread::within(request), peer, Arc::default()))
     }
 }
 
@@ -186,6 +190,7 @@ impl Site {
         self: Arc<Self>,
         request: Request<Unread>,
         peer: Option<IpAddr>,
+        connection: Arc<Connection>,
     ) -> Result<Response<Body>, Infallible> {
         if !self.shared().config_changes.is_settled() {
             Box::pin(self.shared().config_changes.settled()).await;
@@ -197,7 +202,7 @@ impl Site {
         }
         let door = self.shared().door.load_full();
         let peer = peer.map(|peer| operations::client_address(peer, &head.headers, &door.config.trusted_proxies));
-        let visit = Visit { head, body, peer, door };
+        let visit = Visit { head, body, peer, connection, door };
         let is_dashboard =
             self.has_dashboard(&visit.door) && visit.head.uri.path().split('/').nth(1) == Some("dashboard");
         if let Err(refused) = origin::check(&visit.head, &visit.door.config, &self.options, !is_dashboard) {
@@ -278,6 +283,16 @@ impl Site {
     fn throttle(&self, caller: &Caller, peer: Option<IpAddr>, requests: usize) -> Result<(), Refused> {
         let checked = caller.limiter.iter().try_for_each(|limiter| (0..requests).try_for_each(|_| limiter.check(peer)));
         checked.inspect_err(|_| self.count(Counted::RateLimited)).map_err(Refused::too_many)
+    }
+
+    /// Counts a connection against the caller's share of them.
+    fn claim(&self, connection: &Connection, caller: &Caller) -> Result<(), Refused> {
+        if connection.claim(&self.shared().budgets.connections, caller) {
+            return Ok(());
+        }
+        self.count(Counted::RateLimited);
+        let message = "this caller has its share of the host's connections; close some, or have the host's limit on open files raised";
+        Err(Refused::new(StatusCode::TOO_MANY_REQUESTS, message).with(CONNECTION, "close"))
     }
 
     fn count(&self, event: Counted) {

@@ -20,7 +20,7 @@ use crate::config::{Config, GRANT_KEYS, SourceConfig};
 use crate::error::AtPath;
 use crate::home::expand_tilde;
 use crate::host::blocking;
-use crate::{Error, Home, HostBuilder, PluginInfo, PluginName, disk};
+use crate::{Compiler, Error, Home, HostBuilder, PluginInfo, PluginName, disk};
 
 pub(crate) const MAX_COMPONENT_BYTES: u64 = 256 << 20;
 
@@ -78,9 +78,17 @@ fn describe(server: &Server, source: String) -> PluginInfo {
 
 impl Home {
     /// Checks a component and saves it as `plugins/<name>.wasm`, where a running host picks it up.
-    pub async fn add_plugin(&self, name: &PluginName, wasm: Vec<u8>) -> Result<PluginInfo, Error> {
+    pub async fn add_plugin(
+        &self,
+        name: &PluginName,
+        wasm: Vec<u8>,
+        compiler: Option<Compiler>,
+    ) -> Result<PluginInfo, Error> {
         let path = self.plugins().join(format!("{name}.wasm"));
-        let server = Trial::new(HostBuilder::default().cache(self.cache()))?.examine(name, wasm.clone()).await?;
+        // Of the config, only the limits matter here, and a slip in it is no reason to refuse a plugin.
+        let config = Config { limits: Config::read(self).unwrap_or_default().limits, ..Config::default() };
+        let options = HostBuilder { compiler, ..HostBuilder::default().cache(self.cache()) };
+        let server = Trial::with_config(options, config)?.examine(name, wasm.clone()).await?;
         if let Some(problem) = server.problem.as_ref().filter(|problem| problem.contains(" crashed: ")) {
             return Err(Error::Invalid(format!("{name} cannot be a plugin: {problem}")));
         }
@@ -142,7 +150,7 @@ impl Installer {
             self.check_vacant(&trial, &name, &origin)?;
         }
         let mut supply = Supply::new(&name, origin, &self.options, &trial.config, &trial.network);
-        let new_key = request.public_key.map(|path| std::fs::read(expand_tilde(&path)).at(&path)).transpose()?;
+        let new_key = request.public_key.map(|path| disk::read(&expand_tilde(&path)).at(&path)).transpose()?;
         new_key.iter().try_for_each(|key| supply.require_key(key))?;
         let artifact = supply.fetch(None, &self.progress).await?;
         let server = trial.examine(&name, artifact.wasm.clone()).await?;
@@ -250,7 +258,7 @@ pub fn read_component(path: &Path) -> Result<Vec<u8>, Error> {
     match path.metadata().at(path)? {
         file if !file.is_file() => Err(Error::Invalid(format!("{} is not a file", path.display()))),
         file if file.len() > MAX_COMPONENT_BYTES => Err(too_large()),
-        _ => std::fs::read(path).at(path),
+        _ => disk::read(path).at(path),
     }
 }
 

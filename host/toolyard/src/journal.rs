@@ -6,6 +6,7 @@
 mod batch;
 mod changes;
 mod checker;
+mod damage;
 mod evidence;
 mod format;
 mod index;
@@ -13,8 +14,10 @@ mod merkle;
 mod newest;
 mod prune;
 mod read;
+mod refusals;
 mod shelf;
 mod stream;
+mod timeline;
 mod transfer;
 mod verify;
 mod writer;

@@ -40,13 +40,18 @@ mod log;
 mod name;
 mod native;
 mod records;
+mod reserve;
+mod restore;
 mod session;
+mod stamp;
 mod stdio;
 mod subscription;
+mod upkeep;
 
 pub use self::http::{Body, HttpOptions, HttpService};
 pub use access::{Caller, Key, NewKey, Rate, Scope, ToolFilter};
 pub use admin::{Finding, Severity};
+pub use backup::LeftOut;
 pub use builder::{HostBuilder, Plugin};
 pub use call::Receipt;
 pub use catalog::{PluginInfo, ToolInfo};
@@ -62,8 +67,9 @@ pub use install::{
 pub use log::{Log, LogFilter, LogRecord};
 pub use name::PluginName;
 pub use native::{NativeTool, ToolCall};
+pub use restore::Restored;
 pub use toolyard_protocol::RpcError;
-pub use toolyard_sandbox::{Failure, NetGrant};
+pub use toolyard_sandbox::{Compiler, Effects, Failure, NetGrant, meter_sqlite_memory};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/embedding.md")]

@@ -3,7 +3,9 @@
 use std::fs::File;
 use std::io::Write;
 use std::net::SocketAddr;
+use std::path::Path;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{Home, disk};
@@ -16,6 +18,49 @@ pub(crate) struct Listener {
 
     /// Where a browser finds its dashboard, if it serves one.
     pub dashboard: Option<String>,
+}
+
+/// What only a running host knows of the home.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub(crate) struct Status {
+    pub process: u32,
+    /// What it cannot read or will not accept.
+    pub troubles: Vec<String>,
+    /// Whether the config that it runs on came from a file that was not blank.
+    pub has_settings: bool,
+}
+
+/// A host's status. It is opened at the start, since the trouble may be that nothing more can be opened.
+pub(crate) struct StatusFile {
+    file: File,
+    path: std::path::PathBuf,
+    published: Option<Status>,
+}
+
+impl StatusFile {
+    pub fn publish(&mut self, status: Status) {
+        if self.published.as_ref() != Some(&status) {
+            let text = serde_json::json!(status).to_string();
+            let written = self.file.set_len(0).and_then(|()| self.file.write_all(text.as_bytes()));
+            self.published = written.is_ok().then_some(status);
+        }
+    }
+}
+
+impl Drop for StatusFile {
+    fn drop(&mut self) {
+        _ = std::fs::remove_file(&self.path);
+    }
+}
+
+/// What living processes have put in a folder. The files of those that have ended are removed.
+fn read_held<T: DeserializeOwned>(folder: &Path) -> Vec<T> {
+    let read = |entry: std::fs::DirEntry| {
+        let file = File::open(entry.path()).ok()?;
+        let contents = serde_json::from_reader(std::io::BufReader::new(&file)).ok()?;
+        file.try_lock_shared().map(|()| _ = std::fs::remove_file(entry.path())).err().map(|_| contents)
+    };
+    disk::entries(folder).filter_map(read).collect()
 }
 
 impl Home {
@@ -40,11 +85,16 @@ impl Home {
     }
 
     pub(crate) fn listeners(&self) -> Vec<Listener> {
-        let read = |entry: std::fs::DirEntry| {
-            let file = File::open(entry.path()).ok()?;
-            let listener = serde_json::from_reader(&file).ok()?;
-            file.try_lock_shared().map(|()| _ = std::fs::remove_file(entry.path())).err().map(|_| listener)
-        };
-        disk::entries(self.data().join("listeners")).filter_map(read).collect()
+        read_held(&self.data().join("listeners"))
+    }
+
+    pub(crate) fn open_status(&self) -> std::io::Result<StatusFile> {
+        self.statuses();
+        let path = self.data().join(format!("locks/hosts/{}.json", uuid::Uuid::new_v4()));
+        Ok(StatusFile { file: disk::lock(&path)?, path, published: None })
+    }
+
+    pub(crate) fn statuses(&self) -> Vec<Status> {
+        read_held(&self.data().join("locks/hosts"))
     }
 }

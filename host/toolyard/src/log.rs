@@ -120,8 +120,7 @@ impl Log {
         };
         let mut append = || -> io::Result<()> {
             let mut file: File = disk::lock(&self.current)?;
-            // By path, since another process may have moved the file while this one waited.
-            if self.current.metadata().is_ok_and(|metadata| metadata.len() >= FILE_BYTES) {
+            if file.metadata()?.len() >= FILE_BYTES {
                 std::fs::rename(&self.current, &self.previous)?;
                 file = disk::lock(&self.current)?;
             }

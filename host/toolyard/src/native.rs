@@ -2,7 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -11,7 +11,7 @@ use schemars::generate::SchemaSettings;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use toolyard_sandbox::{Failure, Outcome, Reply};
+use toolyard_sandbox::{Call, Failure, Outcome, Reply};
 
 use crate::Caller;
 
@@ -74,8 +74,20 @@ impl NativeTool {
         self
     }
 
-    pub(crate) async fn call(&self, call: ToolCall, arguments: &str, time: Duration) -> Outcome<Reply> {
-        let running = AssertUnwindSafe(async { (self.run)(call, arguments)?.await }).catch_unwind();
+    pub(crate) async fn call(
+        &self,
+        caller: &Arc<Caller>,
+        call: Call,
+        arguments: &str,
+        time: Duration,
+    ) -> Outcome<Reply> {
+        if let Err(refusal) = call.start().await {
+            return refusal.into();
+        }
+        let (started, tool_call) = (Instant::now(), ToolCall { caller: caller.clone(), request_id: call.request_id });
+        // The host cannot see what native code changes, so this attempt is never settled.
+        let _attempt = call.effects.and_then(|effects| effects.attempt());
+        let running = AssertUnwindSafe(async { (self.run)(tool_call, arguments)?.await }).catch_unwind();
         let returned = match tokio::time::timeout(time, running).await {
             Ok(Ok(returned)) => returned,
             Ok(Err(_)) => Err(Failure::new("TRAP", "the tool panicked")),
@@ -91,6 +103,6 @@ impl NativeTool {
                     .to_string(),
             )
         };
-        Outcome { result: returned.map(to_result), denial: None, wrote: false }
+        Outcome { result: returned.map(to_result), denial: None, time: started.elapsed() }
     }
 }

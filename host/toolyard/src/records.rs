@@ -10,7 +10,7 @@ use crate::cluster::Session;
 use crate::error::AtPath;
 use crate::{Error, Home, disk};
 
-const FILE: &str = "data/host/records.db";
+pub(crate) const FILE: &str = "data/host/records.db";
 const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE figures (
         span INTEGER NOT NULL, start INTEGER NOT NULL, server TEXT NOT NULL, tool TEXT NOT NULL, band INTEGER NOT NULL,
@@ -87,6 +87,7 @@ impl Home {
         let (folder, path) = (self.data().join("host"), self.path().join(FILE));
         disk::create_folder(&folder).at(&folder)?;
         let mut records = Connection::open(&path).map_err(failed)?;
+        toolyard_sandbox::inherit_owner(&path).at(&path)?;
         records.busy_timeout(Duration::from_secs(10)).map_err(failed)?;
         match migrate(&mut records).map_err(failed)? {
             true => Ok(Records::Sqlite(records)),

@@ -3,20 +3,23 @@
 //! The reading thread runs each request until it first has to wait, and only then hands it to the
 //! runtime. Most calls therefore go from pipe to pipe without changing threads.
 
+mod backlog;
 mod output;
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use backlog::Backlog;
 use output::Output;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::TaskTracker;
-use toolyard_protocol::{Incoming, MAX_MESSAGE_BYTES, Message, Revision, RpcError, decode};
+use toolyard_protocol::{ErrorKind, Incoming, MAX_MESSAGE_BYTES, Message, Revision, RpcError, decode};
 
 use crate::dispatch::{self, Link, Outbox, Reply};
 use crate::host::Shared;
+use crate::journal::Counted;
 use crate::session::Session;
 use crate::{Caller, Host, subscription};
 
@@ -24,7 +27,8 @@ impl Host {
     /// Serves `caller` on this process's stdin and stdout, until the input ends or `stop`
     /// resolves. The calls then in flight are answered before it returns.
     pub async fn serve_stdio(&self, caller: Caller, stop: impl Future<Output = ()>) -> io::Result<()> {
-        let (session, output, tasks) = (Arc::new(Session::default()), Output::start()?, TaskTracker::new());
+        let (session, output, tasks) =
+            (Arc::new(Session::within(&self.shared.closing)), Output::start()?, TaskTracker::new());
         let (outbox, mut outgoing) = mpsc::channel(16);
         let link = Link {
             session: Some(session.clone()),
@@ -37,6 +41,7 @@ impl Host {
             session: session.clone(),
             outbox,
             output: output.clone(),
+            backlog: Backlog::new(self.shared.budgets.memory.total()),
             tasks: tasks.clone(),
             is_relaying: false,
         };
@@ -51,6 +56,7 @@ impl Host {
             let result = tokio::select! {
                 result = input_ended => result.unwrap_or(Ok(())),
                 () = stop => Ok(()),
+                () = session.ended.cancelled() => Ok(()),
             };
             session.ended.cancel();
             tasks.close();
@@ -81,6 +87,7 @@ struct Reader {
     session: Arc<Session>,
     outbox: Outbox,
     output: Arc<Output>,
+    backlog: Arc<Backlog>,
     tasks: TaskTracker,
     is_relaying: bool,
 }
@@ -110,12 +117,34 @@ impl Reader {
                     input.skip_until(b'\n')?;
                 }
             } else if !message.trim_ascii().is_empty() {
-                self.start(decode(message));
+                self.start(decode(message), message.len());
             }
         }
     }
 
-    fn start(&mut self, incoming: Incoming) {
+    /// Pauses while too many requests are unanswered, and refuses these ones if that does not help.
+    fn admit(&self, incoming: &Incoming, size: usize) -> bool {
+        let is_request = |message: &Message| matches!(message, Message::Request(_));
+        if self.backlog.has_room(size) || !incoming.messages().iter().any(is_request) {
+            return true;
+        }
+        self.output.flush();
+        if self.backlog.wait_for_room(size) {
+            return true;
+        }
+        let busy = "the host is busy: too many requests are waiting, so this one was not run; send it again when some have been answered";
+        let id = if let Incoming::One(Message::Request(request)) = incoming { Some(&request.id) } else { None };
+        self.output.push(&Reply::error(id, &RpcError::new(ErrorKind::Internal, busy), Revision::UNSTATED).json);
+        if let Some(journal) = &self.host.journal {
+            journal.count(Counted::RateLimited);
+        }
+        false
+    }
+
+    fn start(&mut self, incoming: Incoming, size: usize) {
+        if !self.admit(&incoming, size) {
+            return;
+        }
         if matches!(incoming, Incoming::One(Message::Initialized)) && !std::mem::replace(&mut self.is_relaying, true) {
             self.relay_changes();
         }
@@ -125,15 +154,16 @@ impl Reader {
         let mut work = Box::pin(async move { dispatch::handle(&host, &link, incoming).await });
         match work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             // It must not overtake its own notifications.
-            Poll::Ready(Some(reply)) if streams => self.send_later(async { Some(reply) }),
+            Poll::Ready(Some(reply)) if streams => self.send_later(async { Some(reply) }, size),
             Poll::Ready(reply) => reply.iter().for_each(|reply| self.output.push(&reply.json)),
-            Poll::Pending => self.send_later(work),
+            Poll::Pending => self.send_later(work, size),
         }
     }
 
-    fn send_later(&self, work: impl Future<Output = Option<Reply>> + Send + 'static) {
-        let outbox = self.outbox.clone();
+    fn send_later(&self, work: impl Future<Output = Option<Reply>> + Send + 'static, size: usize) {
+        let (outbox, waiting) = (self.outbox.clone(), self.backlog.add(size));
         self.tasks.spawn(async move {
+            let _waiting = waiting;
             if let Some(reply) = work.await {
                 _ = outbox.send(reply.json).await;
             }

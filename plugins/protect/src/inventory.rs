@@ -7,7 +7,7 @@ use toolyard_sdk::{Error, Result, Value};
 use crate::package::{self, EntryPoint, PACKAGE_JSON};
 use crate::script::{self, Format};
 use crate::selection::{Selection, never_ships_content};
-use crate::workspace::{Folder, hash, join, parent, text};
+use crate::workspace::{Folder, WITHHELD, hash, join, parent, text};
 
 const MAX_FILES: usize = 100_000;
 pub const MAX_BYTES: usize = 256 << 20;
@@ -116,7 +116,12 @@ impl Inventory {
                 {
                     Some(why) => self.left_out.push((if kind.is_dir() { path + "/" } else { path }, why)),
                     None if kind.is_dir() => folders.push(path),
-                    None => size += self.add(root.read(&path)?, path),
+                    None => match root.read(&path) {
+                        Err(error) if error.code() == WITHHELD => {
+                            self.left_out.push((path, "it is part of a database that the host has open"))
+                        }
+                        bytes => size += self.add(bytes?, path),
+                    },
                 }
                 if size > MAX_BYTES || self.files.len() > MAX_FILES {
                     let limit = format!("{MAX_FILES} files and {} MiB", MAX_BYTES >> 20);

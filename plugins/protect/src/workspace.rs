@@ -8,6 +8,10 @@ use toolyard_sdk::{Error, Result, data};
 
 pub const OUTPUTS: &str = ".protected";
 const MOUNT: &str = "/workspace";
+/// The code for a file that the host keeps from plugins, as it does a database that it has open.
+pub const WITHHELD: &str = "PERMISSION_DENIED";
+/// WASI's `EPERM`. A file whose own permissions forbid reading it gives `EACCES` instead.
+const NOT_PERMITTED: i32 = 63;
 
 #[data]
 struct Config {
@@ -98,7 +102,11 @@ impl Folder {
         use std::io::Read;
         const SMALL_FILE_BYTES: u64 = 1 << 20;
         // Not `fs::read`, which asks for the size first: each question is a trip to the host.
-        let (mut bytes, failed) = (Vec::with_capacity(16 << 10), |error| Error::from(error).context(file));
+        let mut bytes = Vec::with_capacity(16 << 10);
+        let failed = |error: std::io::Error| match error.raw_os_error() {
+            Some(NOT_PERMITTED) => Error::new(WITHHELD, format!("{file}: the host does not let a plugin open it")),
+            _ => Error::from(error).context(file),
+        };
         fs::File::open(self.path(file))
             .map_err(failed)?
             .take(SMALL_FILE_BYTES)

@@ -1,7 +1,7 @@
 //! The append-only log.
 
 use toolyard_sdk::sql::{self, ToValue};
-use toolyard_sdk::{Error, Result, Value, data, json, serde_json};
+use toolyard_sdk::{Error, Result, ToolOutput, Value, data, json, serde_json};
 
 use crate::link::{self, Link};
 use crate::proof::{canonical_hash, without};
@@ -112,13 +112,13 @@ pub fn publish(receipt: &Receipt, seller_link: Option<String>, buyer_link: Optio
              VALUES ((SELECT coalesce(max(position), 0) + 1 FROM entries), $1, $2, $3, $4, $5, $6, $7, $8) RETURNING *",
             (&receipt.id, &receipt.seller, &receipt.buyer, &receipt.file_sha256, now, seller_link, buyer_link, &receipt.document),
         )
+        .and_then(sql::returnable)
     })
 }
 
 /// `filters` are columns and their values, the most selective first.
 pub fn lookup(filters: [(&str, Option<String>); 3], after: i64, limit: i64, offset: u32) -> Result<Page> {
-    let (mut conditions, mut params) =
-        (String::new(), vec![after.to_value(), (limit + 1).to_value(), offset.to_value()]);
+    let (mut conditions, mut params) = (String::new(), vec![after.to_value(), offset.to_value()]);
     for (column, value) in filters.iter().filter_map(|(column, value)| Some((column, value.as_ref()?))) {
         params.push(value.to_value());
         // Only the first may use its index. SQLite has no statistics here, and could pick the seller's.
@@ -128,12 +128,12 @@ pub fn lookup(filters: [(&str, Option<String>); 3], after: i64, limit: i64, offs
     if conditions.is_empty() {
         return Err(Error::invalid("give at least one of `receipt_id`, `file_sha256` and `seller`"));
     }
-    let mut entries: Vec<Entry> = sql::all(
-        &format!("SELECT * FROM entries WHERE position > $1{conditions} ORDER BY position LIMIT $2 OFFSET $3"),
-        params,
-    )?;
-    let has_more = entries.len() as i64 > limit;
-    entries.truncate(limit as usize);
+    let statement = format!(
+        "SELECT * FROM entries WHERE position > $1{conditions} ORDER BY position LIMIT ${} OFFSET $2",
+        params.len() + 1
+    );
+    let select = |most: i64| sql::all::<Entry>(&statement, [&params[..], &[most.to_value()]].concat());
+    let sql::Page { rows: entries, has_more } = sql::page(limit as usize, select, ToolOutput::size_of)?;
     Ok(Page {
         count: entries.len(),
         next_cursor: entries.last().filter(|_| has_more).map(|last| last.position.to_string()),

@@ -23,11 +23,13 @@
 
 mod params;
 mod row;
+mod sizes;
 
 use std::cell::Cell;
 
 pub use params::{Params, ToValue};
 use serde::de::DeserializeOwned;
+pub use sizes::{Limits, Page, limits, page, returnable, room};
 
 use crate::__private::bindings::toolyard::plugin::sql as host;
 pub use crate::__private::bindings::toolyard::plugin::sql::{Rows, Value};
@@ -121,6 +123,8 @@ pub struct Database {
     pub engine: String,
     /// False for one that the operator named, whose schema may belong to another application.
     pub own: bool,
+    /// What the plugin may store and return.
+    pub limits: Limits,
 }
 
 /// What kind of database was granted.

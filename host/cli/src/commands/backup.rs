@@ -3,16 +3,47 @@ use std::path::PathBuf;
 use anyhow::Result;
 use toolyard::Home;
 
+use crate::print::{inert, say};
+
 #[derive(clap::Args)]
-pub struct Args {
+pub struct Backup {
     /// A new folder, outside the home
     dir: PathBuf,
 }
 
-impl Args {
+#[derive(clap::Args)]
+pub struct Restore {
+    /// A folder that `toolyard backup` made
+    dir: PathBuf,
+}
+
+impl Backup {
     pub fn run(self, home: &Home) -> Result<()> {
-        home.back_up(&self.dir)?;
-        eprintln!("Copied to {}, which works as a home. It holds the home's secrets too.", self.dir.display());
+        let left_out = home.back_up(&self.dir)?;
+        eprintln!(
+            "Copied to {}, which `toolyard restore` puts back. It holds the home's secrets too.",
+            self.dir.display()
+        );
+        for database in left_out {
+            eprintln!("Left out: {}: {}", database.plugin, inert(&database.database));
+        }
+        Ok(())
+    }
+}
+
+impl Restore {
+    pub fn run(self, home: &Home) -> Result<()> {
+        let restored = home.restore(&self.dir)?;
+        say!("Restored {} from {}", home.path().display(), self.dir.display());
+        for kept in &restored.kept {
+            say!("Kept: {}", inert(kept));
+        }
+        for warning in &restored.warnings {
+            say!("Warning: {}", inert(warning));
+        }
+        if let Some(folder) = restored.replaced {
+            say!("What was there before is in {}; delete it when you no longer need it.", folder.display());
+        }
         Ok(())
     }
 }

@@ -42,7 +42,7 @@ impl Args {
 async fn build(project: &Project, home: &Home) -> Result<()> {
     let wasm = project.build()?;
     eprintln!("Checking the component, and compiling it ahead of time ({:.1} MB)", wasm.len() as f64 / 1e6);
-    let info = home.add_plugin(&project.name, wasm).await?;
+    let info = home.add_plugin(&project.name, wasm, Some(super::compiler()?)).await?;
     let tools: Vec<&str> = info.tools.iter().map(|tool| &*tool.name).collect();
     eprintln!("Built {}{}{}", info.source, if tools.is_empty() { "" } else { ", with " }, tools.join(", "));
     if let Some(problem) = &info.problem {

@@ -29,10 +29,14 @@ impl Args {
         } else {
             self.json
         };
+        let (stop, caller) = (super::serve::stop_signal()?, Arc::new(self.caller.get()));
         let host = self.selection.builder(home)?.only_for_tool(&self.tool).watch(false).build()?;
-        let result =
-            host.call_tool(&Arc::new(self.caller.get()), &self.tool, arguments.trim_start_matches('\u{feff}')).await;
+        let result = tokio::select! {
+            result = host.call_tool(&caller, &self.tool, arguments.trim_start_matches('\u{feff}')) => Some(result),
+            () = stop => None,
+        };
         host.shutdown().await;
+        let result = result.context("the call was interrupted; `toolyard receipts list` shows how far it came")?;
         let hint = |message: &str| if message.starts_with("Unknown") { "; `toolyard tools` lists them" } else { "" };
         let result = result.map_err(|error| anyhow!("{error}{}", hint(&error.message)))?;
         say!("{result}");

@@ -78,6 +78,7 @@ impl Command {
 }
 
 fn row(key: Key) -> [String; 7] {
+    let has_expired = key.has_expired();
     let time = |time: Option<Timestamp>| time.map_or("never".into(), |time| time.strftime("%FT%RZ").to_string());
     let parts = [
         ("allow", key.tools.allow.map(Vec::from)),
@@ -90,7 +91,6 @@ fn row(key: Key) -> [String; 7] {
             .map(|items| format!("; {label} {}", items.join(",")))
     });
     let scope = key.servers.join(",") + &shown.collect::<String>();
-    let expires = time(key.expires)
-        + if key.expires.is_some_and(|expires| expires <= Timestamp::now()) { " (expired)" } else { "" };
+    let expires = time(key.expires) + if has_expired { " (expired)" } else { "" };
     [key.name, key.id, key.user, scope, key.rate.map_or("none".into(), String::from), expires, time(key.last_used)]
 }

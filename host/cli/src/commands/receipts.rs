@@ -32,6 +32,12 @@ pub enum Command {
     Checkpoint,
     /// Print a span of the journal that verifies by itself
     Export(Period),
+    /// Record that you know of the damage that verify finds, so that the journal can be used again
+    Acknowledge {
+        /// What happened; verify shows it from now on
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+    },
     /// Delete old entries; the rest still verifies
     Prune {
         /// Delete what was sealed before this
@@ -119,11 +125,19 @@ impl Command {
             Self::Prove { id } => say!("{}", journal.prove(&id)?),
             Self::Checkpoint => say!("{}", journal.checkpoint()?),
             Self::Export(Period { since, until }) => journal.export(since, until, &mut BufWriter::new(stdout()))?,
+            Self::Acknowledge { reason } => {
+                for damage in journal.acknowledge(&reason)? {
+                    say!("ACKNOWLEDGED: {}", inert(&damage));
+                }
+            }
             Self::Prune { before } => {
                 let pruned = journal.prune(before)?;
                 say!("Deleted {} entries.", pruned.entries);
                 if pruned.streams_in_use > 0 {
                     say!("Some older ones stay, in segments that running hosts are still writing.");
+                }
+                if pruned.streams_undated > 0 {
+                    say!("Some stay whose age is not known, because the clock was wrong or their seals are damaged.");
                 }
             }
         }
@@ -156,14 +170,16 @@ impl Verify {
 }
 
 fn print_report(report: &Report) -> Result<ExitCode> {
-    for (label, line) in
-        report.notes.iter().map(|note| ("note", note)).chain(report.damage.iter().map(|damage| ("DAMAGE", damage)))
+    for (label, lines) in [("note", &report.notes), ("ACKNOWLEDGED", &report.acknowledged), ("DAMAGE", &report.damage)]
     {
-        say!("{label}: {}", inert(line));
+        for line in lines {
+            say!("{label}: {}", inert(line));
+        }
     }
+    let verdict = if report.acknowledged.is_empty() { "OK" } else { "OK but for the acknowledged damage" };
     match &report.public_key {
         _ if !report.damage.is_empty() => return Ok(ExitCode::FAILURE),
-        Some(key) => say!("OK: {} entries in {} streams, signed by {key}", report.entries, report.streams),
+        Some(key) => say!("{verdict}: {} entries in {} streams, signed by {key}", report.entries, report.streams),
         None => say!("OK: the journal is empty"),
     }
     Ok(ExitCode::SUCCESS)
@@ -228,7 +244,11 @@ fn describe(entry: &Entry) -> String {
             )
         }
         None => {
-            format!("{}  {}", entry.kind, ["name", "count", "now", "was"].map(|key| text(&whole[key])).join(" ").trim())
+            format!(
+                "{}  {}",
+                entry.kind,
+                ["name", "count", "now", "was", "callers", "reason"].map(|key| text(&whole[key])).join(" ").trim()
+            )
         }
     };
     inert(format!("{}  {line}", entry.at).trim_end())

@@ -91,7 +91,7 @@ pub fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.listen(4096)
 }
 
-/// Resolves at the first SIGTERM or Ctrl-C. A second one ends the process at once.
+/// Resolves at the first SIGTERM, Ctrl-C or SIGHUP. A second SIGTERM or Ctrl-C ends the process at once.
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     #[cfg(unix)]
     let (mut terminate, mut interrupt) = {
@@ -100,6 +100,7 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     };
     #[cfg(windows)]
     let (mut terminate, mut interrupt) = (tokio::signal::windows::ctrl_close()?, tokio::signal::windows::ctrl_c()?);
+    let hangup = hangup()?;
     let (stop, stopped) = tokio::sync::oneshot::channel();
     tokio::spawn(async move {
         let mut stop = Some(stop);
@@ -111,7 +112,35 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
             stop.take().map_or_else(|| std::process::exit(130), |stop| _ = stop.send(()));
         }
     });
-    Ok(async { _ = stopped.await })
+    Ok(async {
+        tokio::select! {
+            _ = stopped => {}
+            () = hangup => {}
+        }
+    })
+}
+
+/// Resolves when the terminal goes away, unless `nohup` has said to ignore that.
+#[cfg(unix)]
+fn hangup() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills in the present one.
+    let is_ignored = unsafe {
+        let mut present: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut present) == 0 && present.sa_sigaction == libc::SIG_IGN
+    };
+    let signal = if is_ignored { None } else { Some(signal(SignalKind::hangup())?) };
+    Ok(async {
+        match signal {
+            Some(mut signal) => _ = signal.recv().await,
+            None => std::future::pending().await,
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn hangup() -> Result<impl Future<Output = ()>> {
+    Ok(std::future::pending())
 }
 
 /// The usual soft limit of 1,024 is fewer than the connections and plugins that we can serve.

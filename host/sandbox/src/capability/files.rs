@@ -1,32 +1,53 @@
-//! `wasi:filesystem`. wasmtime keeps each path inside its folder; this module adds read-only
-//! calls, the cap on bytes written, and denials that say which grant is missing.
+//! `wasi:filesystem`. Each path is kept inside its folder by cap-std or wasmtime; this module adds
+//! read-only calls, the cap on bytes written, and denials that say which grant is missing.
 
 mod grant;
+mod open;
 mod stream;
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::Path;
 
 pub use grant::DirGrant;
+use open::Refusal;
 use wasmtime::component::{Linker, Resource};
-use wasmtime_wasi::filesystem::{Descriptor, WasiFilesystemView};
+use wasmtime_wasi::filesystem::{Descriptor, Dir, WasiFilesystemView};
 use wasmtime_wasi::p2::bindings::filesystem::types::{
     DescriptorFlags, ErrorCode, HostDescriptor, NewTimestamp, OpenFlags, PathFlags,
 };
-use wasmtime_wasi::p2::{DynOutputStream, FsError, FsResult};
+use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
+use wasmtime_wasi::runtime::spawn_blocking;
 
 use super::{WASI_VERSION, for_guest};
-use crate::Failure;
 use crate::instance::State;
+use crate::{Attempt, Failure, Lease, SafeFile};
 
 /// What a new or changed directory entry counts for against `limits.write`.
 const ENTRY_BYTES: u64 = 4096;
 
 type Fd = Resource<Descriptor>;
 
-/// Where each of an instance's descriptors came from.
+/// The files and folders that an instance has open.
 #[derive(Default)]
-pub(crate) struct Origins(HashMap<u32, Origin>);
+pub(crate) struct OpenFiles {
+    /// Where each of its descriptors came from.
+    origins: HashMap<u32, Origin>,
+    /// A stream keeps its file open after the descriptor has gone, so these are kept apart.
+    held: Vec<(SafeFile, Lease)>,
+    /// For the granted folders that are opened anew at each use, by descriptor.
+    reopened: HashMap<u32, Lease>,
+}
+
+impl OpenFiles {
+    pub fn close_unused(&mut self) {
+        self.held.retain(|(file, _)| file.is_shared());
+    }
+
+    pub fn count(&self) -> usize {
+        self.held.len()
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Origin {
@@ -63,7 +84,7 @@ impl State {
         for (descriptor, guest, origin) in granted.chain(root) {
             let Some(descriptor) = descriptor else { continue };
             let fd = self.table.push(descriptor)?;
-            self.files.0.insert(fd.rep(), origin);
+            self.files.origins.insert(fd.rep(), origin);
             preopens.push((fd, guest.to_owned()));
         }
         Ok(preopens)
@@ -77,8 +98,8 @@ impl State {
     /// Decides whether this call may use `path` under `fd`, and returns the grant's index.
     fn permit(&mut self, fd: &Fd, path: &str, access: Access) -> FsResult<usize> {
         let settings = self.gate.settings.clone();
-        let origin = self.files.0.get(&fd.rep()).copied().unwrap_or(Origin::Ungranted);
-        if access == Access::Write && !self.call.writable {
+        let origin = self.files.origins.get(&fd.rep()).copied().unwrap_or(Origin::Ungranted);
+        if access == Access::Write && !self.gate.is_writable() {
             return self.refuse(Failure::read_only(&settings.name, "change files"));
         }
         let (Origin::Grant(index) | Origin::Within(index)) = origin else {
@@ -86,7 +107,7 @@ impl State {
             if access != Access::Probe {
                 return self.refuse(denial);
             }
-            self.gate.authority().denial.get_or_insert(denial);
+            self.gate.call().denial.get_or_insert(denial);
             return Err(ErrorCode::NoEntry.into());
         };
         let dir = &settings.grants.dirs[index];
@@ -100,7 +121,12 @@ impl State {
         }
         if let Origin::Grant(_) = origin {
             match dir.reopen(access == Access::Write) {
-                Ok(Some(descriptor)) => *self.table.get_mut(fd)? = descriptor,
+                Ok(Some(descriptor)) => {
+                    if let Entry::Vacant(place) = self.files.reopened.entry(fd.rep()) {
+                        place.insert(self.gate.take_descriptors(1).map_err(|_| ErrorCode::Busy)?);
+                    }
+                    *self.table.get_mut(fd)? = descriptor;
+                }
                 Ok(None) => {}
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Err(ErrorCode::NoEntry.into()),
                 Err(error) => {
@@ -134,6 +160,42 @@ impl State {
         Ok(index)
     }
 
+    /// Like [`Self::permit_change`], for making, moving, linking or removing an entry of a folder.
+    async fn permit_entry(&mut self, fd: &Fd, path: &str, bytes: u64) -> FsResult<()> {
+        self.permit_change(fd, path, bytes)?;
+        let (folder, entry) = (self.folder(fd)?, path.to_owned());
+        if spawn_blocking(move || open::disturbs_a_database(&folder.dir, entry.as_ref())).await {
+            return self.refuse(self.database_in_use(path));
+        }
+        Ok(())
+    }
+
+    /// A folder that exists may hold a database, and asking to make it again is no offence.
+    async fn permit_new_folder(&mut self, fd: &Fd, path: &str) -> FsResult<()> {
+        let (folder, entry) = (self.folder(fd)?, path.to_owned());
+        if spawn_blocking(move || open::has_reserved_name(&folder.dir, entry.as_ref())).await {
+            return self.refuse(self.database_in_use(path));
+        }
+        Ok(())
+    }
+
+    fn database_in_use(&self, path: &str) -> Failure {
+        let (name, path) = (&self.settings().name, &path[..path.floor_char_boundary(1024)]);
+        let why = "it is, or holds, part of a database that this host has open, which could lose rows";
+        Failure::new("PERMISSION_DENIED", format!("{name} may not use {path} as a file: {why}"))
+    }
+
+    fn folder(&self, fd: &Fd) -> FsResult<Dir> {
+        match self.table.get(fd)? {
+            Descriptor::Dir(folder) => Ok(folder.clone()),
+            Descriptor::File(_) => Err(ErrorCode::NotDirectory.into()),
+        }
+    }
+
+    fn attempt(&self) -> FsResult<Attempt> {
+        Ok(self.gate.attempt("change files").map_err(|_| ErrorCode::NotPermitted)?)
+    }
+
     async fn open(
         &mut self,
         fd: Fd,
@@ -142,33 +204,50 @@ impl State {
         how: OpenFlags,
         flags: DescriptorFlags,
     ) -> FsResult<Fd> {
-        let index = if how.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE) {
+        let changes = how.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE);
+        let index = if changes {
             self.permit_change(&fd, &path, ENTRY_BYTES)?
         } else if flags.contains(DescriptorFlags::WRITE) {
             self.permit(&fd, &path, Access::Write)?
         } else {
             self.permit(&fd, &path, if how.contains(OpenFlags::DIRECTORY) { Access::List } else { Access::Read })?
         };
-        let opened = self.filesystem().open_at(fd, follow, path, how, flags).await;
-        match &opened {
-            Ok(fd) => _ = self.files.0.insert(fd.rep(), Origin::Within(index)),
-            Err(error) if error.downcast_ref() == Some(&ErrorCode::NotPermitted) => {
-                let settings = self.settings();
-                let message = format!(
-                    "{} may not follow a path that leads out of {}",
-                    settings.name,
-                    settings.grants.dirs[index].guest()
-                );
-                self.gate.deny(Failure::new("PERMISSION_DENIED", message));
-            }
-            Err(_) => {}
+        self.files.close_unused();
+        let lease = self.gate.take_descriptors(1).map_err(|_| ErrorCode::Busy)?;
+        let request = open::Request { folder: self.folder(&fd)?, path: path.clone(), follow, how, flags };
+        let attempt = if changes { Some(self.attempt()?) } else { None };
+        let opened = spawn_blocking(move || request.open()).await;
+        if let Some(attempt) = attempt {
+            attempt.settle(opened.as_ref().is_ok_and(|opened| opened.has_changed));
         }
-        opened
+        let settings = self.settings();
+        let problem = match opened {
+            Ok(opened) => {
+                self.files.held.push((opened.file, lease));
+                let fd = self.table.push(opened.descriptor)?;
+                self.files.origins.insert(fd.rep(), Origin::Within(index));
+                return Ok(fd);
+            }
+            Err(Refusal::Database) => return self.refuse(self.database_in_use(&path)),
+            Err(Refusal::SpecialFile) => {
+                format!("open {}, which is not a regular file or a folder", &path[..path.floor_char_boundary(1024)])
+            }
+            Err(Refusal::Other(ErrorCode::NotPermitted)) => {
+                format!("follow a path that leads out of {}", settings.grants.dirs[index].guest())
+            }
+            Err(Refusal::Other(code)) => return Err(code.into()),
+        };
+        self.refuse(Failure::new("PERMISSION_DENIED", format!("{} may not {problem}", settings.name)))
     }
 
     fn guard(&mut self, stream: Resource<DynOutputStream>) -> FsResult<Resource<DynOutputStream>> {
         let inner = self.table.delete(stream)?;
         Ok(self.table.push::<DynOutputStream>(Box::new(stream::Guarded { inner, gate: self.gate.clone() }))?)
+    }
+
+    fn guard_input(&mut self, stream: Resource<DynInputStream>) -> FsResult<Resource<DynInputStream>> {
+        let inner = self.table.delete(stream)?;
+        Ok(self.table.push::<DynInputStream>(Box::new(stream::Guarded { inner, gate: self.gate.clone() }))?)
     }
 
     /// The operator's own programs would follow such a link out of the folder.
@@ -184,6 +263,13 @@ impl State {
     }
 }
 
+/// Makes a change, and records whether it happened.
+async fn change<T>(attempt: Attempt, work: impl Future<Output = FsResult<T>>) -> FsResult<T> {
+    let result = work.await;
+    attempt.settle(result.is_ok());
+    result
+}
+
 pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     let mut preopens = linker.instance(&format!("wasi:filesystem/preopens@{WASI_VERSION}"))?;
     preopens.func_wrap("get-directories", |mut store, ()| Ok((store.data_mut().preopens()?,)))?;
@@ -194,7 +280,10 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
             types.func_wrap_async(concat!("[method]descriptor.", $name), |mut store, ($($param,)*): ($($type,)*)| {
                 Box::new(async move {
                     let $state: &mut State = store.data_mut();
-                    let result: FsResult<_> = async $body.await;
+                    let result: FsResult<_> = match $state.gate.confirm().await {
+                        Ok(()) => async $body.await,
+                        Err(_) => Err(ErrorCode::NotPermitted.into()),
+                    };
                     Ok((for_guest(result.map_err(FsError::downcast))?,))
                 })
             })?;
@@ -212,6 +301,16 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
             state.permit(&fd, &path, Access::Probe)?;
             state.filesystem().metadata_hash_at(fd, follow, path).await
         }
+        "read-directory"(fd: Fd) {
+            state.filesystem().read_directory(fd).await
+        }
+        "read"(fd: Fd, length: u64, offset: u64) {
+            state.filesystem().read(fd, length, offset).await
+        }
+        "read-via-stream"(fd: Fd, offset: u64) {
+            let stream = state.filesystem().read_via_stream(fd, offset)?;
+            state.guard_input(stream)
+        }
         "write-via-stream"(fd: Fd, offset: u64) {
             state.permit(&fd, "", Access::Write)?;
             let stream = state.filesystem().write_via_stream(fd, offset)?;
@@ -224,47 +323,48 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         }
         "write"(fd: Fd, bytes: Vec<u8>, offset: u64) {
             state.permit_change(&fd, "", bytes.len() as u64)?;
-            state.filesystem().write(fd, bytes, offset).await
+            change(state.attempt()?, state.filesystem().write(fd, bytes, offset)).await
         }
         "set-size"(fd: Fd, size: u64) {
             let before = state.filesystem().stat(Resource::new_borrow(fd.rep())).await?.size;
             state.permit_change(&fd, "", size.saturating_sub(before))?;
-            state.filesystem().set_size(fd, size).await
+            change(state.attempt()?, state.filesystem().set_size(fd, size)).await
         }
         "set-times"(fd: Fd, accessed: NewTimestamp, modified: NewTimestamp) {
             state.permit_change(&fd, "", 0)?;
-            state.filesystem().set_times(fd, accessed, modified).await
+            change(state.attempt()?, state.filesystem().set_times(fd, accessed, modified)).await
         }
         "set-times-at"(fd: Fd, follow: PathFlags, path: String, accessed: NewTimestamp, modified: NewTimestamp) {
             state.permit_change(&fd, &path, 0)?;
-            state.filesystem().set_times_at(fd, follow, path, accessed, modified).await
+            change(state.attempt()?, state.filesystem().set_times_at(fd, follow, path, accessed, modified)).await
         }
         "create-directory-at"(fd: Fd, path: String) {
             state.permit_change(&fd, &path, ENTRY_BYTES)?;
-            state.filesystem().create_directory_at(fd, path).await
+            state.permit_new_folder(&fd, &path).await?;
+            change(state.attempt()?, state.filesystem().create_directory_at(fd, path)).await
         }
         "remove-directory-at"(fd: Fd, path: String) {
             state.permit_change(&fd, &path, 0)?;
-            state.filesystem().remove_directory_at(fd, path).await
+            change(state.attempt()?, state.filesystem().remove_directory_at(fd, path)).await
         }
         "unlink-file-at"(fd: Fd, path: String) {
-            state.permit_change(&fd, &path, 0)?;
-            state.filesystem().unlink_file_at(fd, path).await
+            state.permit_entry(&fd, &path, 0).await?;
+            change(state.attempt()?, state.filesystem().unlink_file_at(fd, path)).await
         }
         "rename-at"(from: Fd, old: String, to: Fd, new: String) {
-            state.permit(&from, &old, Access::Write)?;
-            state.permit_change(&to, &new, 0)?;
-            state.filesystem().rename_at(from, old, to, new).await
+            state.permit_entry(&from, &old, 0).await?;
+            state.permit_entry(&to, &new, 0).await?;
+            change(state.attempt()?, state.filesystem().rename_at(from, old, to, new)).await
         }
         "link-at"(from: Fd, follow: PathFlags, old: String, to: Fd, new: String) {
-            state.permit(&from, &old, Access::Write)?;
-            state.permit_change(&to, &new, ENTRY_BYTES)?;
-            state.filesystem().link_at(from, follow, old, to, new).await
+            state.permit_entry(&from, &old, 0).await?;
+            state.permit_entry(&to, &new, ENTRY_BYTES).await?;
+            change(state.attempt()?, state.filesystem().link_at(from, follow, old, to, new)).await
         }
         "symlink-at"(fd: Fd, target: String, path: String) {
             state.permit_link_to(&target)?;
-            state.permit_change(&fd, &path, ENTRY_BYTES)?;
-            state.filesystem().symlink_at(fd, target, path).await
+            state.permit_entry(&fd, &path, ENTRY_BYTES).await?;
+            change(state.attempt()?, state.filesystem().symlink_at(fd, target, path)).await
         }
     }
     Ok(())

@@ -7,7 +7,7 @@ use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
 use crate::bindings::logging::{Host, Level};
-use crate::call::Gate;
+use crate::gate::Gate;
 use crate::instance::State;
 use crate::{Event, Failure, Settings};
 
@@ -85,7 +85,7 @@ impl Log {
 impl Host for State {
     async fn log(&mut self, level: Level, mut message: String) {
         message.truncate(message.floor_char_boundary(MAX_LINE));
-        let is_afforded = self.gate.authority().log.message(self.settings(), level, &message);
+        let is_afforded = self.gate.call().log.message(self.settings(), level, &message);
         if let (Some(observer), true) = (&self.call.observer, is_afforded) {
             observer.observe(Event::Log(level as usize, message)).await;
         }
@@ -120,7 +120,7 @@ impl Pollable for Output {
 
 impl OutputStream for Output {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.0.authority().log.print(&self.0.settings, &bytes);
+        self.0.call().log.print(&self.0.settings, &bytes);
         Ok(())
     }
 

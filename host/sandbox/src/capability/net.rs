@@ -5,6 +5,7 @@ mod body;
 mod client;
 mod grant;
 mod secret;
+mod socket;
 
 use std::error::Error as _;
 use std::sync::Arc;
@@ -22,9 +23,9 @@ use wasmtime_wasi_http::p2::bindings::http::outgoing_handler;
 use wasmtime_wasi_http::p2::types::HostOutgoingRequest;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks, WasiHttpView};
 
-use crate::Failure;
-use crate::call::Gate;
+use crate::gate::Gate;
 use crate::instance::State;
+use crate::{Failure, Owner};
 
 type Sending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
@@ -40,8 +41,9 @@ impl Hooks {
         Self { gate, forwarded: None }
     }
 
-    /// Applies every rule that needs no address, and returns what to hide from the response.
-    fn authorize(&self, request: &mut Request<WasiBody>) -> Result<secret::Redactor, Failure> {
+    /// Applies every rule that needs no address, and returns what to hide from the response, and
+    /// whether the request may change something.
+    fn authorize(&self, request: &mut Request<WasiBody>) -> Result<(secret::Redactor, bool), Failure> {
         let (name, grants) = (&self.gate.settings.name, &self.gate.settings.grants);
         let refused = |what: &str| Failure::new("PERMISSION_DENIED", format!("{name} may not {what}"));
         // What is checked is what is sent: one spelling of the host, and no `..` in the path.
@@ -65,7 +67,7 @@ impl Hooks {
             .iter()
             .any(|header| request.headers().contains_key(*header));
         let is_safe = matches!(method, Method::GET | Method::HEAD | Method::OPTIONS) && !is_overridden;
-        let writable = self.gate.authority().writable;
+        let writable = self.gate.is_writable();
         if !(is_safe || writable || method == Method::POST && grants.post_reads && !is_overridden) {
             let mut denial = Failure::read_only(name, format_args!("send a {method} request"));
             if method == Method::POST {
@@ -75,8 +77,7 @@ impl Hooks {
             return Err(denial);
         }
         let redactor = secret::attach(name, &grants.secrets, &url, self.forwarded.as_ref(), request.headers_mut())?;
-        self.gate.authority().wrote |= writable && !is_safe;
-        Ok(redactor)
+        Ok((redactor, writable && !is_safe))
     }
 }
 
@@ -96,14 +97,19 @@ impl WasiHttpHooks for Hooks {
         let authorized = self.authorize(&mut request).map_err(|denial| gate.deny(denial));
         let request = request.map(|inner| body::Bounded::request(inner, &gate));
         Box::new(async move {
-            let redactor = authorized.map_err(|_| Error::HttpRequestDenied)?;
+            let (redactor, may_change) = authorized.map_err(|_| Error::HttpRequestDenied)?;
+            gate.confirm().await.map_err(|_| Error::HttpRequestDenied)?;
             let settings = &gate.settings;
             let options = options.unwrap_or_default();
             let at_most = |wait: Option<Duration>| wait.unwrap_or(Duration::MAX).min(settings.limits.time);
-            let client = settings
-                .client
-                .get_or_init(|| settings.network.client(settings.name.clone(), settings.grants.net.clone()));
+            let client = client(&gate).map_err(|problem| Error::InternalError(Some(problem)))?;
+            let attempt =
+                may_change.then(|| gate.attempt("send a request")).transpose().map_err(|_| Error::HttpRequestDenied)?;
             let sent = tokio::time::timeout(at_most(options.first_byte_timeout), client.request(request)).await;
+            // Only a request that never left is known to have changed nothing.
+            if let Some(attempt) = attempt.filter(|_| matches!(&sent, Ok(Err(error)) if error.is_connect())) {
+                attempt.settle(false);
+            }
             let mut response = sent.map_err(|_| Error::HttpResponseTimeout)?.map_err(|error| explain(&error, &gate))?;
             redactor.redact_head(&mut response).map_err(|denial| deny(&gate, denial))?;
             let response = response
@@ -129,6 +135,17 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
             Ok((super::for_guest(pending.map_err(HttpError::downcast))?,))
         },
     )
+}
+
+/// The plugin's client, which is made at its first request.
+fn client(gate: &Gate) -> Result<&Client, String> {
+    let settings = &gate.settings;
+    if let Some(client) = settings.client.get() {
+        return Ok(client);
+    }
+    let descriptors = gate.budgets().descriptors.lease(&[Owner::Plugin(settings.name.clone())]);
+    let client = settings.network.client(settings.name.clone(), settings.grants.net.clone(), descriptors)?;
+    Ok(settings.client.get_or_init(|| client))
 }
 
 fn deny(gate: &Gate, denial: Failure) -> Error {

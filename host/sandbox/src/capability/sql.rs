@@ -7,6 +7,9 @@ mod sqlite;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde_json::json;
+pub use sqlite::meter_sqlite_memory;
+
 use crate::bindings::sql::{Host, Rows, Value};
 use crate::bindings::types;
 use crate::instance::State;
@@ -25,8 +28,8 @@ enum Engine {
 
 impl Database {
     /// The SQLite file at `path`. `is_own` says that Toolyard made it.
-    pub fn sqlite(path: PathBuf, is_own: bool) -> Self {
-        Self(Engine::Sqlite(sqlite::Database::new(path, is_own)))
+    pub fn sqlite(path: PathBuf, is_own: bool, limits: &Limits) -> Self {
+        Self(Engine::Sqlite(sqlite::Database::new(path, is_own, limits)))
     }
 
     /// A PostgreSQL database, as the role that `address` names.
@@ -63,6 +66,7 @@ impl State {
     }
 
     async fn run_sql(&mut self, statement: String, params: Vec<Value>) -> Result<Rows, types::Failure> {
+        self.gate.confirm().await?;
         Ok(match self.engine()? {
             Engine::Sqlite(database) => {
                 let session = self.sql.sqlite.take().unwrap_or_else(|| database.session());
@@ -84,7 +88,9 @@ impl Host for State {
             Engine::Sqlite(database) => ("sqlite", database.is_own),
             Engine::Postgres(pool) => ("postgres", pool.is_own().await?),
         };
-        Ok(format!(r#"{{"engine":"{engine}","own":{is_own}}}"#))
+        let limits = &self.settings().limits;
+        let limits = json!({ "result": limits.result.as_u64(), "sql_value": limits.sql_value.as_u64() });
+        Ok(json!({ "engine": engine, "own": is_own, "limits": limits }).to_string())
     }
 
     async fn query(&mut self, statement: String, params: Vec<Value>) -> Result<Rows, types::Failure> {

@@ -46,7 +46,7 @@ pub(super) fn config(mode: Mode, root_certificate: Option<&str>, network: &Netwo
                 read_certificates(Path::new(path)).map_err(|problem| format!("`sslrootcert` ({path}): {problem}"))?;
             Ok(trusting(roots))
         }
-        _ if mode == Mode::Verify || root_certificate.is_some() => Ok(network.tls().clone()),
+        _ if mode == Mode::Verify || root_certificate.is_some() => network.tls().cloned(),
         _ => {
             let mut config = trusting([]);
             let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;

@@ -112,15 +112,12 @@ impl Caller {
         }
     }
 
-    /// What the sandbox needs to know of this caller.
-    pub(crate) fn call(&self, request_id: String, writable: bool) -> toolyard_sandbox::Call {
-        toolyard_sandbox::Call {
-            caller: self.user.clone(),
-            credential: self.user.as_ref().map(|_| self.identity.clone()),
-            request_id,
-            writable,
-            forwarded: self.forwarded.clone(),
-            ..Default::default()
-        }
+    pub(crate) fn has_a_key(&self) -> bool {
+        matches!(self.label, Some(("key", _)))
+    }
+
+    /// Names the instances and the shares of budgets that are this caller's. Anonymous callers have none of their own.
+    pub(crate) fn credential(&self) -> Option<Arc<str>> {
+        self.user.as_ref().map(|_| self.identity.clone())
     }
 }

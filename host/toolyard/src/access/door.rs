@@ -36,16 +36,26 @@ pub(crate) struct Door {
     pub issuer: Option<Arc<Issuer>>,
     /// Whoever has no credential. Without `[http] anonymous`, they reach only public routes.
     pub stranger: Arc<Caller>,
-    _revoke_on_replacement: DropGuard,
+    /// Ends the calls and streams of those whom this door let in, once no door that would admit them is left.
+    revoke_on_replacement: Arc<DropGuard>,
 }
 
 impl Door {
-    pub fn new(config: HttpConfig, home: Option<&Home>, network: Arc<Network>) -> Result<Self, Error> {
+    pub fn new(
+        config: HttpConfig,
+        home: Option<&Home>,
+        network: Arc<Network>,
+        previous: Option<&Self>,
+    ) -> Result<Self, Error> {
         if config.auth == Auth::Forward && (config.oauth.is_some() || config.anonymous.is_none()) {
             let problem = r#"`auth = "forward"` admits everyone to the anonymous scope, so it needs `anonymous = { servers = [...] }` and no `[http.oauth]`"#;
             return Err(Error::Invalid(problem.into()));
         }
-        let revoked = CancellationToken::new();
+        let revoke_on_replacement = match previous.filter(|previous| previous.config.admits_as(&config)) {
+            Some(previous) => previous.revoke_on_replacement.clone(),
+            None => Arc::new(CancellationToken::new().drop_guard()),
+        };
+        let revoked = revoke_on_replacement.token().clone();
         let invalid = |problem: &str| Err(Error::Invalid(format!("`[http.oauth]` {problem}")));
         let (oauth, issuer) = match (&config.oauth, config.site(), home) {
             (None, ..) => (None, None),
@@ -76,7 +86,14 @@ impl Door {
         };
         let limiter = Some(Arc::new(Limiter::new(rate.unwrap_or(Rate::ANONYMOUS), true)));
         let stranger = Arc::new(Caller { limiter, revoked: revoked.clone(), ..Caller::anonymous(scope) });
-        Ok(Self { config, oauth, issuer, stranger, _revoke_on_replacement: revoked.drop_guard() })
+        Ok(Self { config, oauth, issuer, stranger, revoke_on_replacement })
+    }
+
+    /// Ends what `self` let in, unless `next` admits the same. Requests in flight may keep `self` for long.
+    pub fn hand_over_to(&self, next: &Self) {
+        if !Arc::ptr_eq(&self.revoke_on_replacement, &next.revoke_on_replacement) {
+            self.revoke_on_replacement.token().cancel();
+        }
     }
 
     pub async fn authenticate(&self, host: &Shared, header: Option<&HeaderValue>) -> Result<Arc<Caller>, Refusal> {
@@ -102,6 +119,10 @@ impl Door {
             .and_then(|text| text.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let token = credential.ok_or(Refusal::WrongCredential)?.1.trim();
+        // A key may have been revoked a moment ago.
+        if !host.key_changes.is_settled() {
+            Box::pin(host.key_changes.settled()).await;
+        }
         if let Some(caller) = host.keyring.authenticate(token) {
             return Ok(caller);
         }

@@ -1,12 +1,12 @@
 //! The keys of a running host.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
@@ -15,6 +15,8 @@ use tokio::sync::Notify;
 
 use super::keys::TOKEN_PREFIX;
 use super::rate::Limiter;
+use crate::document::Document;
+use crate::stamp::Stamp;
 use crate::{Caller, Error, Home, Key, Scope};
 
 const LAST_USED_SECONDS: i64 = 3600;
@@ -22,11 +24,17 @@ const LAST_USED_SECONDS: i64 = 3600;
 pub(crate) struct Keyring {
     /// In a cluster, until when the keys count as current.
     trusted_until: Option<ArcSwap<Instant>>,
-    /// Held while reloading, so that an older reading never replaces a newer.
-    reloading: Mutex<()>,
+    /// The file has changed and could not be read.
+    is_unread: AtomicBool,
+    /// Why the keys are unread or damaged.
+    pub problem: ArcSwapOption<String>,
+    /// The stamp of the file as it was last read. It is held while reloading, so that an older reading never replaces a newer.
+    reloading: Mutex<Option<Stamp>>,
     by_id: ArcSwap<HashMap<String, Arc<Entry>>>,
     /// Signals that some key's last use should be saved.
     pub used: Notify,
+    /// Signals that some key has been found expired.
+    pub expired: Notify,
 }
 
 struct Entry {
@@ -36,6 +44,10 @@ struct Entry {
     caller: Arc<Caller>,
     used_at: AtomicI64,
     saved_at: AtomicI64,
+    /// Its expiry by a clock that nobody can set.
+    deadline: Option<Instant>,
+    /// Stays true whatever the clock does afterwards.
+    is_expired: AtomicBool,
 }
 
 impl Entry {
@@ -53,8 +65,19 @@ impl Entry {
             caller: Arc::new(caller),
             used_at: 0.into(),
             saved_at: 0.into(),
+            deadline: key.expires.and_then(|expires| {
+                Instant::now().checked_add(Timestamp::now().duration_until(expires).try_into().unwrap_or_default())
+            }),
+            is_expired: key.was_seen_expired.into(),
             key,
         }
+    }
+
+    fn has_reached_its_expiry(&self) -> bool {
+        if self.caller.has_expired() || self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            self.is_expired.store(true, Relaxed);
+        }
+        self.is_expired.load(Relaxed)
     }
 
     /// With part of the hash, so that a new key never inherits what an old one with its id was given.
@@ -70,11 +93,19 @@ fn id_of(token: &str) -> Option<&str> {
 impl Keyring {
     pub fn new(is_always_trusted: bool) -> Self {
         let trusted_until = (!is_always_trusted).then(|| ArcSwap::from_pointee(Instant::now()));
-        Self { trusted_until, reloading: Mutex::default(), by_id: ArcSwap::default(), used: Notify::new() }
+        Self {
+            trusted_until,
+            is_unread: false.into(),
+            problem: ArcSwapOption::empty(),
+            reloading: Mutex::default(),
+            by_id: ArcSwap::default(),
+            used: Notify::new(),
+            expired: Notify::new(),
+        }
     }
 
     pub fn is_trusted(&self) -> bool {
-        self.trusted_until.as_ref().is_none_or(|until| Instant::now() < **until.load())
+        !self.is_unread.load(Relaxed) && self.trusted_until.as_ref().is_none_or(|until| Instant::now() < **until.load())
     }
 
     pub fn trust_until(&self, until: Instant) {
@@ -90,13 +121,38 @@ impl Keyring {
         }
     }
 
-    /// Reads the keys again. Damaged ones admit nobody. This blocks.
+    fn report(&self, error: Option<&Error>) {
+        let problem = error.map(|error| Arc::new(error.to_string()));
+        match (self.problem.swap(problem.clone()), error) {
+            (before, _) if before == problem => {}
+            (_, Some(error)) if error.is_io_failure() => {
+                tracing::error!("no key works until the keys can be read, and this host keeps trying: {error}")
+            }
+            (_, Some(error)) => tracing::error!("{error}"),
+            (_, None) => tracing::info!("the keys can be read again"),
+        }
+    }
+
+    /// Reads the keys again. Damaged ones admit nobody. After an error, it is worth trying again. This blocks.
     pub fn reload(&self, home: &Home) -> Result<(), Error> {
-        let (_reloading, asked) = (self.reloading.lock(), Instant::now());
+        let (mut last_read, asked) = (self.reloading.lock(), Instant::now());
+        let stamp = Stamp::of(&Document::Keys.file(home));
         let keys = match home.keys() {
             Err(error @ Error::Cluster(_)) => return Err(error),
-            keys => keys.inspect_err(|error| tracing::error!("{error}")).unwrap_or_default(),
+            Err(error) if error.is_io_failure() => {
+                // A file that has not changed holds the keys that we have.
+                if stamp != *last_read {
+                    self.is_unread.store(true, Relaxed);
+                    self.report(Some(&error));
+                }
+                return Err(error);
+            }
+            keys => {
+                self.report(keys.as_ref().err());
+                keys.unwrap_or_default()
+            }
         };
+        *last_read = stamp;
         let old = self.by_id.load_full();
         let mut new = HashMap::with_capacity(keys.len());
         for mut key in keys {
@@ -117,6 +173,7 @@ impl Keyring {
                 entry.caller.revoked.cancel();
             }
         }
+        self.is_unread.store(false, Relaxed);
         home.cluster()?.iter().for_each(|cluster| self.trust_until(asked + cluster.trust_keys));
         Ok(())
     }
@@ -142,7 +199,13 @@ impl Keyring {
     }
 
     fn admit(&self, entry: &Entry) -> Option<Arc<Caller>> {
-        if entry.caller.has_expired() || !self.is_trusted() {
+        if entry.key.expires.is_some() && entry.has_reached_its_expiry() {
+            if !entry.key.was_seen_expired {
+                self.expired.notify_one();
+            }
+            return None;
+        }
+        if entry.key.has_expired() || !self.is_trusted() {
             return None;
         }
         let now = Timestamp::now().as_second();
@@ -151,6 +214,22 @@ impl Keyring {
             self.used.notify_one();
         }
         Some(entry.caller.clone())
+    }
+
+    /// How long it is until the next key expires, or zero if one has and that is not stored yet.
+    pub fn time_to_next_expiry(&self) -> Option<Duration> {
+        let entries = self.by_id.load();
+        let deadlines = entries.values().filter(|entry| !entry.key.was_seen_expired).filter_map(|entry| entry.deadline);
+        deadlines.min().map(|deadline| deadline.saturating_duration_since(Instant::now()))
+    }
+
+    /// Stores which keys have newly expired, and says whether any had. This blocks.
+    pub fn save_expired(&self, home: &Home) -> Result<bool, Error> {
+        let entries = self.by_id.load();
+        let expired = entries.values().filter(|entry| !entry.key.was_seen_expired && entry.has_reached_its_expiry());
+        let labels: BTreeSet<String> = expired.filter_map(|entry| entry.key.expiry_label()).collect();
+        let has_any = !labels.is_empty();
+        home.remember_expired(labels).map(|()| has_any)
     }
 
     /// Writes the uses that the file lacks. This blocks.

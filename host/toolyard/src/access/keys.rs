@@ -43,6 +43,8 @@ pub struct Key {
     pub expires: Option<Timestamp>,
     /// When it was last used, to within an hour.
     pub last_used: Option<Timestamp>,
+    #[serde(skip)]
+    pub(super) was_seen_expired: bool,
 }
 
 impl Key {
@@ -122,7 +124,14 @@ fn parse(text: &str) -> Result<Vec<Key>, String> {
 impl Home {
     /// Every key.
     pub fn keys(&self) -> Result<Vec<Key>, Error> {
-        self.parse_keys(self.read(Document::Keys)?)
+        let mut keys = self.parse_keys(self.read(Document::Keys)?)?;
+        if keys.iter().any(|key| key.expires.is_some()) {
+            let expired = self.expired_keys()?;
+            for key in &mut keys {
+                key.was_seen_expired = key.expiry_label().is_some_and(|label| expired.contains(&label));
+            }
+        }
+        Ok(keys)
     }
 
     fn parse_keys(&self, text: Option<String>) -> Result<Vec<Key>, Error> {
@@ -152,7 +161,20 @@ impl Home {
             let token = format!("{TOKEN_PREFIX}{id}_{}", super::random_text());
             let NewKey { name, user, scope: Scope { servers, tools }, routes, rate, .. } = new;
             let (user, hash) = (user.unwrap_or_else(|| name.clone()), hex::encode(Sha256::digest(&token)));
-            keys.push(Key { id, name, hash, user, servers, tools, routes, rate, created, expires, last_used: None });
+            keys.push(Key {
+                id,
+                name,
+                hash,
+                user,
+                servers,
+                tools,
+                routes,
+                rate,
+                created,
+                expires,
+                last_used: None,
+                was_seen_expired: false,
+            });
             Ok(token)
         })?;
         self.record_changes().map(|()| token)

@@ -48,17 +48,20 @@ impl Host {
     /// What is unsafe or broken in the home and its plugins, the worst first.
     pub async fn security_check(&self) -> Result<Vec<Finding>, Error> {
         self.shared.catalog_without(|_| true).await;
-        self.shared.security_check().await
+        self.shared.security_check(true).await
     }
 }
 
 impl Shared {
-    pub(crate) async fn security_check(self: &Arc<Self>) -> Result<Vec<Finding>, Error> {
+    /// Verifying the journal reads all of it, so a page that is shown at every visit leaves that out.
+    pub(crate) async fn security_check(self: &Arc<Self>, verifies_journal: bool) -> Result<Vec<Finding>, Error> {
         let catalog = self.listable().await;
         self.with_home(move |host, home| {
             let mut check = Check { home, server: None, findings: Vec::new() };
             check.listeners(host);
+            check.other_hosts();
             check.files();
+            check.journal(verifies_journal);
             check.keys(&catalog);
             check.catalog(&catalog);
             check.findings.sort_by_key(|finding| finding.severity);
@@ -130,18 +133,60 @@ impl Check<'_> {
         }
     }
 
+    fn other_hosts(&mut self) {
+        for status in self.home.statuses().into_iter().filter(|status| status.process != std::process::id()) {
+            for trouble in status.troubles {
+                let message = format!("the host that runs as process {} reports: {trouble}", status.process);
+                self.found(
+                    Severity::Error,
+                    "running_host",
+                    message,
+                    "mend that file; the host then takes it up by itself",
+                );
+            }
+        }
+        if let Some((problem, fix)) = self.home.restored_by_hand() {
+            self.found(Warning, "restored_by_hand", problem, fix);
+        }
+    }
+
+    fn journal(&mut self, verifies: bool) {
+        let journal = self.home.journal();
+        let report = match journal.check_key().and_then(|()| verifies.then(|| journal.verify(None, None)).transpose()) {
+            Ok(report) => report.unwrap_or_default(),
+            // The check of the keys reports this.
+            Err(Error::Cluster(_)) => return,
+            Err(error) => {
+                return self.found(
+                    Severity::Error,
+                    "journal",
+                    error.to_string(),
+                    "until that is mended, every write is refused",
+                );
+            }
+        };
+        if let Some(damage) = report.damage.first() {
+            let fix = "`toolyard receipts verify` lists the damage; restore those files, or run `toolyard receipts acknowledge`";
+            self.found(Severity::Error, "journal", format!("the journal is damaged: {damage}"), fix);
+        }
+        if let Some(damage) = report.acknowledged.first() {
+            let message = format!("the journal has damage that was acknowledged: {damage}");
+            self.found(Note, "journal", message, "`toolyard receipts verify` lists it");
+        }
+    }
+
     #[cfg(unix)]
     fn files(&mut self) {
         use std::os::unix::fs::PermissionsExt;
         let home = self.home;
         let inside = |folder| crate::disk::entries(folder).map(|entry| entry.path());
-        let private =
-            [Document::Keys.file(home), home.data(), Document::SigningKey.file(home), home.secrets()]
-                .into_iter()
-                .chain(inside(home.secrets()))
-                .chain(Some(home.config_file()).filter(|file| {
-                    std::fs::read_to_string(file).is_ok_and(|text| crate::config::holds_a_password(&text))
-                }));
+        let private = [Document::Keys.file(home), home.data(), Document::SigningKey.file(home), home.secrets()]
+            .into_iter()
+            .chain(inside(home.secrets()))
+            .chain(
+                Some(home.config_file())
+                    .filter(|_| home.config_file_text().is_ok_and(|text| crate::config::holds_a_password(&text))),
+            );
         let trusted = [home.path().to_owned(), home.config_file(), home.plugins(), home.cache()]
             .into_iter()
             .chain(inside(home.plugins()))
@@ -178,6 +223,8 @@ impl Check<'_> {
         let keys = self.home.keys().map_err(|error| {
             let fix = if matches!(error, Error::Cluster(_)) {
                 "bring the database back"
+            } else if error.is_io_failure() {
+                "make that file readable; running hosts keep trying"
             } else {
                 "restore keys.json from a backup"
             };
@@ -199,7 +246,7 @@ impl Check<'_> {
                 (&key.name, shlex::try_join(["toolyard", "key", "revoke", &key.name]).unwrap_or_default());
             let idle = now.duration_since(key.last_used.unwrap_or(key.created));
             match key.expires {
-                Some(end) if end <= now => {
+                Some(_) if key.has_expired() => {
                     self.found(Note, "key_expired", format!("the key `{name}` has expired"), &revoke)
                 }
                 _ if idle > UNUSED_AFTER => self.found(

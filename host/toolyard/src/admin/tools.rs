@@ -230,10 +230,10 @@ impl Desk {
 
     async fn security_check(self, _: Nothing) -> Answer {
         let (mut findings, masker) =
-            (self.host.security_check().await.map_err(|error| self.failure(&error))?, self.view.masker().clone());
-        let quoting = findings
-            .iter_mut()
-            .filter(|finding| ["failed_to_load", "config", "catalog", "plugin_says"].contains(&finding.check));
+            (self.host.security_check(true).await.map_err(|error| self.failure(&error))?, self.view.masker().clone());
+        let quoting = findings.iter_mut().filter(|finding| {
+            ["failed_to_load", "config", "running_host", "catalog", "plugin_says"].contains(&finding.check)
+        });
         quoting.for_each(|finding| {
             (finding.message, finding.fix) = (masker.mask(&finding.message), masker.mask(&finding.fix))
         });

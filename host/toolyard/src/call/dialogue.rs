@@ -11,6 +11,7 @@ use toolyard_protocol::json::excerpt;
 use toolyard_protocol::{Id, LogLevel, Params, Revision, notification};
 use toolyard_sandbox::{Call, Event, Failure, Observer, Outcome, Reply};
 
+use super::authority::credential_ended;
 use super::seals::{LIFETIME_SECONDS, Progress, Ticket};
 use super::{Done, Record, Stop};
 use crate::PluginName;
@@ -115,11 +116,13 @@ impl<'a> Dialogue<'a> {
         record: &Record<'_>,
         invoke: impl Fn(Call) -> F,
     ) -> Result<Done, Stop> {
+        let mut time_spent = Duration::ZERO;
         for _ in 0..=MAX_ANSWERS {
-            let Outcome { result, denial, wrote } = invoke(self.prepare(record.call())).await;
+            let Outcome { result, denial, time } = invoke(self.prepare(Call { time_spent, ..record.call() })).await;
+            time_spent += time;
             match result? {
                 Reply::Done(json) => return Ok(Done { json, denial }),
-                Reply::Ask(_) if wrote => {
+                Reply::Ask(_) if record.has_effects() => {
                     let message = format!(
                         "{} asked a question after it had written; asking runs it again, so it must ask first",
                         self.item.name
@@ -187,10 +190,11 @@ impl<'a> Dialogue<'a> {
         }
         answerable.map_err(|error| Failure::new("CLIENT_CANNOT_ANSWER", error.message))?;
         for (key, question) in questions {
-            let answer = self
-                .ask_directly(&question)
-                .await
-                .map_err(|why| Failure::new("NO_ANSWER", format!("the client {why}")))?;
+            let answer = tokio::select! {
+                answer = self.ask_directly(&question) => answer,
+                () = self.link.caller.ended() => return Err(credential_ended().into()),
+            };
+            let answer = answer.map_err(|why| Failure::new("NO_ANSWER", format!("the client {why}")))?;
             self.progress.answers.insert(key, answer);
         }
         Ok(())
@@ -200,15 +204,17 @@ impl<'a> Dialogue<'a> {
         let (session, outbox) = self.link.session.as_ref().zip(self.link.outbox.as_ref()).ok_or("cannot be reached")?;
         let id = Id::Text(format!("toolyard-{}", uuid::Uuid::new_v4().simple()));
         let asking = session.ask(&id, async { outbox.send(question.to_request(&id, self.revision)).await.is_ok() });
+        // Unless the client answers or leaves, it is told that the question no longer stands.
+        let withdraw = scopeguard::guard((), |()| _ = outbox.try_send(notification::cancelled(&id)));
         let answer = tokio::select! {
             answer = asking => answer,
             () = outbox.closed() => None,
-            () = self.link.caller.ended() => None,
+            () = self.host.closing.cancelled() => return Err("had not answered when the host began to shut down".into()),
             () = tokio::time::sleep(Duration::from_secs(LIFETIME_SECONDS.unsigned_abs())) => {
-                _ = outbox.try_send(notification::cancelled(&id));
                 return Err("did not answer in time".into());
             }
         };
+        scopeguard::ScopeGuard::into_inner(withdraw);
         let answer = answer
             .ok_or("left without answering")?
             .map_err(|error| format!("answered with the error {}", excerpt(error.get(), 300)))?;

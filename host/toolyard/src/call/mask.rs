@@ -3,6 +3,8 @@
 //! Errors quote in part, escape, re-encode and change case, so this works word by word: a word of
 //! the error is masked if it is a word of some value, or if one of the two holds the other.
 
+use std::collections::HashSet;
+
 use aho_corasick::AhoCorasick;
 use serde_json::Value;
 use toolyard_protocol::json::excerpt;
@@ -19,21 +21,29 @@ fn words(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
     })
 }
 
-fn collect_values(value: &Value, out: &mut String) {
+/// A member's name counts as a value too, unless the tool's schema has `declared` it.
+fn collect_values(value: &Value, declared: &HashSet<String>, out: &mut String) {
     match value {
         Value::String(text) => out.extend([&text.to_lowercase(), " "]),
         Value::Number(number) => out.extend([&number.to_string(), " "]),
-        Value::Array(items) => items.iter().for_each(|item| collect_values(item, out)),
-        Value::Object(members) => members.values().for_each(|member| collect_values(member, out)),
+        Value::Array(items) => items.iter().for_each(|item| collect_values(item, declared, out)),
+        Value::Object(members) => {
+            for (name, member) in members {
+                if !declared.contains(name) {
+                    out.extend([&name.to_lowercase(), " "]);
+                }
+                collect_values(member, declared, out);
+            }
+        }
         Value::Null | Value::Bool(_) => {}
     }
 }
 
 /// The first `characters` of `error`, without the values in the JSON `arguments`.
-pub(super) fn mask(error: &str, arguments: &str, characters: usize) -> String {
+pub(super) fn mask(error: &str, arguments: &str, declared: &HashSet<String>, characters: usize) -> String {
     let mut values = String::new();
     match serde_json::from_str(arguments) {
-        Ok(parsed) => collect_values(&parsed, &mut values),
+        Ok(parsed) => collect_values(&parsed, declared, &mut values),
         Err(_) => values = arguments.to_lowercase(),
     }
     // A little more than is kept, so that a value which the cut divides is still recognised.
@@ -54,7 +64,7 @@ pub(super) fn mask(error: &str, arguments: &str, characters: usize) -> String {
         found[hit.pattern()] = found[hit.pattern()] || hit.len() >= PART_BYTES || is_whole(hit.start(), hit.end());
     }
     let joined = lowered.join(" ");
-    let inner: std::collections::HashSet<&str> = words(&values)
+    let inner: HashSet<&str> = words(&values)
         .map(|place| &values[place])
         .filter(|word| word.len() <= joined.len() && joined.contains(word))
         .collect();
@@ -89,10 +99,12 @@ mod tests {
 
     #[test]
     fn values_are_masked_and_the_rest_is_kept() {
-        let arguments = json!({ "query": "SELEKT hunter2", "nested": [{ "pin": 42 }] }).to_string();
+        let arguments =
+            json!({ "query": "SELEKT hunter2", "nested": [{ "pin": 42, "ada@example.com": 7 }] }).to_string();
+        let declared = ["query", "nested", "pin"].map(String::from).into();
         assert_eq!(
-            mask(r#"near "selekt": bad `query`, pin 42 of 420"#, &arguments, 300),
-            r#"near "***": bad `query`, pin *** of 420"#
+            mask(r#"near "selekt": bad `query`, pin 42 of 420 for ada@example.com"#, &arguments, &declared, 300),
+            r#"near "***": bad `query`, pin *** of 420 for ***@***.***"#
         );
     }
 
@@ -107,7 +119,7 @@ mod tests {
             let quoted =
                 [format!("{value:?}"), value.to_uppercase(), value.replace(' ', "%20"), format!("{}…", &value[..12])];
             let error = format!("{} {}", "-".repeat(rng.random_range(0..300)), quoted.choose(&mut rng).unwrap());
-            let masked = mask(&error, &json!({ "a": value }).to_string(), 300).to_lowercase();
+            let masked = mask(&error, &json!({ "a": value }).to_string(), &HashSet::new(), 300).to_lowercase();
             assert!(masked.chars().count() <= 300);
             assert!(secret.iter().all(|word| !masked.contains(&word[..5].to_lowercase())), "{masked}");
         }

@@ -1,19 +1,21 @@
 //! A call's receipt, and its entries in the journal.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use toolyard_protocol::json::{ObjectWriter, excerpt};
 use toolyard_protocol::result::ToolResult;
-use toolyard_sandbox::{Call, Failure};
+use toolyard_sandbox::{Call, EffectLog, Effects, Failure};
 use uuid::Uuid;
 
+use super::authority::CallAuthority;
 use super::mask::mask;
-use crate::admin::figures::Figures;
 use crate::builder::ReceiptListener;
-use crate::catalog::Runtime;
+use crate::catalog::{Item, Runtime};
 use crate::host::Shared;
 use crate::journal::Writer;
 use crate::{Caller, clock};
@@ -44,6 +46,8 @@ pub struct Receipt {
     pub digest: Option<String>,
     /// The caller's user id.
     pub caller: Option<String>,
+    /// For a write that failed, whether it had changed anything by then.
+    pub effects: Option<Effects>,
 }
 
 /// How a call ended.
@@ -57,19 +61,24 @@ pub(crate) enum Ending<'a> {
 
 /// The account of one call. If it is dropped unfinished, the call is journaled as cancelled.
 pub(crate) struct Record<'a> {
+    host: &'a Arc<Shared>,
     journal: Option<&'a Writer>,
     listeners: &'a [ReceiptListener],
-    figures: &'a Figures,
-    caller: &'a Caller,
+    caller: &'a Arc<Caller>,
     kind: &'static str,
     name: &'a str,
     arguments: &'a str,
     pub(super) id: String,
     at: String,
     started: Instant,
-    target: Option<Arc<Runtime>>,
-    writes: bool,
-    /// It passed every check, and the plugin was called.
+    target: Option<Arc<CallAuthority>>,
+    /// Only a write has these.
+    effects: Option<Arc<EffectLog>>,
+    /// The journal has been told that this write began, so it must be told how it ended.
+    is_announced: bool,
+    /// Has `shutdown` wait for this call. One that came too late for that has none, and does not run.
+    in_flight: Option<TaskTrackerToken>,
+    /// It passed every check, and was handed to the plugin's queue.
     has_begun: bool,
     is_finished: bool,
     pub approval: Option<&'static str>,
@@ -78,21 +87,29 @@ pub(crate) struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub fn new(host: &'a Shared, caller: &'a Caller, kind: &'static str, name: &'a str, arguments: &'a str) -> Self {
+    pub fn new(
+        host: &'a Arc<Shared>,
+        caller: &'a Arc<Caller>,
+        kind: &'static str,
+        name: &'a str,
+        arguments: &'a str,
+    ) -> Self {
         Self {
             journal: host.journal.as_ref(),
             listeners: &host.listeners,
-            figures: &host.figures,
             name: if name.len() > NAME_CHARACTERS { excerpt(name, NAME_CHARACTERS) } else { name },
             id: Uuid::new_v4().hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned(),
             at: clock::now(),
             started: Instant::now(),
             target: None,
-            writes: false,
+            effects: None,
+            is_announced: false,
+            in_flight: Some(host.tasks.token()).filter(|_| !host.tasks.is_closed()),
             has_begun: false,
             is_finished: false,
             approval: None,
             detail: None,
+            host,
             caller,
             kind,
             arguments,
@@ -105,27 +122,83 @@ impl<'a> Record<'a> {
         self
     }
 
-    pub fn aim_at(&mut self, runtime: &Arc<Runtime>, writes: bool) {
-        (self.target, self.writes) = (Some(runtime.clone()), writes);
+    pub fn aim_at(&mut self, item: &Arc<Item>) {
+        self.target = Some(CallAuthority::new(self.host, self.caller, &item.runtime, Some(item)));
+        self.effects = item.tool().is_some_and(|tool| tool.writes).then(Arc::default);
+    }
+
+    pub fn aim_at_route(&mut self, runtime: &Arc<Runtime>, writes: bool) {
+        self.target = Some(CallAuthority::new(self.host, self.caller, runtime, None));
+        self.effects = writes.then(Arc::default);
+    }
+
+    pub fn authority(&self) -> Arc<CallAuthority> {
+        self.target.clone().expect("a call is aimed before it is run")
+    }
+
+    fn runtime(&self) -> Option<&Runtime> {
+        self.target.as_ref().map(|target| &*target.runtime)
+    }
+
+    fn writes(&self) -> bool {
+        self.effects.is_some()
     }
 
     /// What the sandbox needs to know.
     pub fn call(&self) -> Call {
-        self.caller.call(self.id.clone(), self.writes)
+        Call {
+            caller: self.caller.user.clone(),
+            credential: self.caller.credential(),
+            request_id: self.id.clone(),
+            effects: self.effects.clone(),
+            authority: Some(self.authority()),
+            forwarded: self.caller.forwarded.clone(),
+            ..Call::default()
+        }
+    }
+
+    /// Whether the call has changed anything, or may have.
+    pub(super) fn has_effects(&self) -> bool {
+        self.effects.as_ref().is_some_and(|effects| effects.so_far() != Effects::None)
+    }
+
+    /// What the caller of a write that has failed must know before trying again.
+    pub(super) fn note_on_effects(&self, failure: &Failure) -> Option<&'static str> {
+        match self.effects.as_ref()?.close() {
+            Effects::Some => Some("some or all of this call had already taken effect, so check before trying again"),
+            // A plugin that reports a server's refusal knows more about it than the host does.
+            Effects::Unknown if failure.is_an_interruption() => {
+                Some("this call may have taken effect, so check before trying again")
+            }
+            Effects::Unknown | Effects::None => None,
+        }
+    }
+
+    /// Adds that note to a failure's message.
+    pub fn with_effects(&self, mut failure: Failure) -> Failure {
+        if let Some(note) = self.note_on_effects(&failure) {
+            failure.message = format!("{}; {note}", failure.message);
+        }
+        failure
     }
 
     /// The receipt as JSON. `ok` is not known while a write has only begun.
     pub fn receipt(&self, ok: Option<bool>) -> Vec<u8> {
-        let (mut out, target) = (Vec::with_capacity(320), self.target.as_deref());
-        ObjectWriter::new(&mut out)
+        let (mut out, target) = (Vec::with_capacity(320), self.runtime());
+        let mut receipt = ObjectWriter::new(&mut out);
+        receipt
             .text("tool", self.name)
             .text("request_id", &*self.id)
-            .text("action", target.map(|_| if self.writes { "write" } else { "read" }))
+            .text("action", target.map(|_| if self.writes() { "write" } else { "read" }))
             .text("at", &*self.at)
             .value("ok", &ok)
             .text("server", target.map(|runtime| &*runtime.plan.name))
             .text("digest", target.and_then(Runtime::digest))
             .text("caller", self.caller.id());
+        if let Some(effects) = self.effects.as_ref().filter(|_| ok == Some(false)) {
+            receipt.value("effects", &effects.close());
+        }
+        drop(receipt);
         out
     }
 
@@ -137,8 +210,12 @@ impl<'a> Record<'a> {
 
     /// Lets the call run. A write is on disk as begun first, or else it is refused.
     pub async fn begin(&mut self) -> Result<(), Failure> {
-        if let (Some(journal), true) = (self.journal, self.writes) {
+        if self.in_flight.is_none() {
+            return Err(Failure::new("STOPPED", "the host is shutting down, so nothing was run"));
+        }
+        if let (Some(journal), true) = (self.journal, self.writes()) {
             let receipt = self.receipt(None);
+            self.is_announced = true;
             journal.append("begun", |entry| self.write_common(entry.value("of", self.kind), &receipt));
             journal.sync().await.map_err(|_| unavailable("so this write was refused and nothing was changed"))?;
         }
@@ -147,7 +224,7 @@ impl<'a> Record<'a> {
     }
 
     pub(super) fn put_in_payload(&self, receipt: &[u8], result: &mut ToolResult) {
-        if self.target.as_ref().is_some_and(|runtime| runtime.plan.config.receipt_in_payload)
+        if self.runtime().is_some_and(|runtime| runtime.plan.config.receipt_in_payload)
             && let Ok(receipt) = serde_json::from_slice(receipt)
         {
             result.set_payload_member("receipt", receipt);
@@ -157,7 +234,7 @@ impl<'a> Record<'a> {
     /// For a write, puts a salted hash of the arguments and result in the entry, and returns the
     /// salt as JSON. Only the caller gets it, so only they can show what was asked and answered.
     pub(super) fn commit_to(&mut self, result: &ToolResult) -> Option<String> {
-        if !(self.writes && self.has_begun && self.journal.is_some()) {
+        if !(self.writes() && self.has_begun && self.journal.is_some()) {
             return None;
         }
         let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).ok();
@@ -178,12 +255,15 @@ impl<'a> Record<'a> {
             self.listeners.iter().for_each(|listener| listener(&receipt));
         }
         let micros = self.started.elapsed().as_micros() as u64;
-        if let Some(target) =
-            self.target.as_ref().filter(|_| self.kind == "tool_call" && !matches!(ending, Ending::Asked))
-        {
-            self.figures.count(&target.plan.name, self.name, !matches!(ending, Ending::Ok), micros);
+        if let Some(target) = self.runtime().filter(|_| self.kind == "tool_call" && !matches!(ending, Ending::Asked)) {
+            self.host.figures.count(&target.plan.name, self.name, !matches!(ending, Ending::Ok), micros);
         }
         let Some(journal) = self.journal else { return false };
+        let has_run = self.target.as_ref().is_some_and(|target| target.has_started());
+        let is_refusal = matches!(ending, Ending::Failed(_)) && !has_run;
+        if is_refusal && !self.is_announced && !journal.has_room_for_refusal(self.caller.id()) {
+            return false;
+        }
         let (outcome, error) = match ending {
             Ending::Ok => ("ok", None),
             Ending::Asked => ("asked", None),
@@ -191,9 +271,12 @@ impl<'a> Record<'a> {
             Ending::Failed(Failure { code, message }) => {
                 let is_a_name = code.len() <= 64 && code.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
                 let code = if is_a_name { &**code } else { Failure::GENERIC };
+                let (tool, none) =
+                    (self.target.as_ref().and_then(|target| target.item.as_ref()?.tool()), HashSet::new());
+                let declared = tool.map_or(&none, |tool| &tool.schema.property_names);
                 (
-                    if self.has_begun { "error" } else { "refused" },
-                    Some((code, mask(message, self.arguments, ERROR_CHARACTERS))),
+                    if is_refusal { "refused" } else { "error" },
+                    Some((code, mask(message, self.arguments, declared, ERROR_CHARACTERS))),
                 )
             }
         };
@@ -204,14 +287,14 @@ impl<'a> Record<'a> {
             error.iter().for_each(|(code, message)| _ = entry.value("code", code).value("error", message));
             self.detail.iter().for_each(|(key, value)| _ = entry.value(key, value));
         });
-        is_behind || self.writes && self.has_begun
+        is_behind || self.writes() && self.has_begun
     }
 
     /// Journals how the call ended. A write's outcome is on disk when this returns.
     pub async fn finish(&mut self, receipt: &[u8], ending: Ending<'_>) -> Result<(), Failure> {
         let must_wait = self.append(receipt, ending);
         match self.journal.filter(|_| must_wait) {
-            Some(journal) if journal.sync().await.is_err() && self.writes && self.has_begun => Err(unavailable(
+            Some(journal) if journal.sync().await.is_err() && self.writes() && self.has_begun => Err(unavailable(
                 "so the outcome of this write is not on record; it did run, so check its effect before trying again",
             )),
             _ => Ok(()),

@@ -37,7 +37,7 @@ fn settle(outcome: Result<Vec<u8>, Stop>) -> Result<Vec<u8>, RpcError> {
 
 /// `resources/read`.
 pub(crate) async fn read_resource(
-    host: &Shared,
+    host: &Arc<Shared>,
     link: &Link,
     params: &Params,
     revision: Revision,
@@ -51,15 +51,15 @@ pub(crate) async fn read_resource(
     let outcome = async {
         let not_found = || Stop::from(RpcError::resource_not_found(uri));
         let item = item.as_ref().ok_or_else(not_found)?;
-        record.aim_at(&item.runtime, false);
+        record.aim_at(item);
         record.detail = Some(("uri", json!(item.uri())));
         if !item.is_visible_to(&link.caller) {
             return Err(not_found());
         }
         let mut dialogue = Dialogue::resume(host, link, params, revision, item)?;
         record.begin().await?;
-        match dialogue.run(&record, |call| item.runtime.request(call, Export::ReadResource, &item.own_name, uri)).await
-        {
+        let read = dialogue.run(&record, |call| item.runtime.request(call, Export::ReadResource, &item.own_name, uri));
+        match record.authority().guard(read).await {
             Err(Stop::Failed(failure)) if failure.code == "NOT_FOUND" => Err(not_found()),
             done => {
                 let receipt = record.receipt(Some(true));
@@ -92,7 +92,7 @@ async fn find_prompt(host: &Shared, link: &Link, name: Option<&str>) -> Result<A
 
 /// `prompts/get`.
 pub(crate) async fn get_prompt(
-    host: &Shared,
+    host: &Arc<Shared>,
     link: &Link,
     params: &Params,
     revision: Revision,
@@ -105,12 +105,14 @@ pub(crate) async fn get_prompt(
     {
         return Err(RpcError::invalid_params(format!("the prompt {} needs the argument `{missing}`", item.name)));
     }
-    let record = Record::new(host, &link.caller, "prompt_get", &item.name, "{}").unjournaled();
+    let mut record = Record::new(host, &link.caller, "prompt_get", &item.name, "{}").unjournaled();
+    record.aim_at(&item);
     let outcome = async {
         let mut dialogue = Dialogue::resume(host, link, params, revision, &item)?;
-        let done = dialogue
-            .run(&record, |call| item.runtime.request(call, Export::GetPrompt, &item.own_name, params.arguments()))
-            .await?;
+        record.begin().await?;
+        let get = dialogue
+            .run(&record, |call| item.runtime.request(call, Export::GetPrompt, &item.own_name, params.arguments()));
+        let done = record.authority().guard(get).await?;
         Ok(result::prompt(&done.json, revision)?)
     };
     settle(outcome.await)
@@ -118,7 +120,7 @@ pub(crate) async fn get_prompt(
 
 /// `completion/complete`.
 pub(crate) async fn complete(
-    host: &Shared,
+    host: &Arc<Shared>,
     link: &Link,
     params: &Params,
     revision: Revision,
@@ -140,11 +142,13 @@ pub(crate) async fn complete(
     let chosen = context["arguments"].as_object().cloned().unwrap_or_default();
     let request = json!({ "kind": kind, "name": item.own_name, "argument": name, "value": value, "arguments": chosen })
         .to_string();
+    let mut record = Record::new(host, &link.caller, "completion", &item.name, "{}").unjournaled();
+    record.aim_at(&item);
     let outcome = async {
-        let call = Dialogue::resume(host, link, params, revision, &item)?
-            .prepare(link.caller.call(uuid::Uuid::new_v4().to_string(), false));
+        record.begin().await?;
+        let call = Dialogue::resume(host, link, params, revision, &item)?.prepare(record.call());
         let suggestions = match item.runtime.exporting(Export::Complete) {
-            Some(plugin) => plugin.complete(call, &request).await.result?,
+            Some(plugin) => record.authority().guard(async { plugin.complete(call, &request).await.result }).await?,
             None => "[]".into(),
         };
         Ok(result::completion(&suggestions, revision)?)

@@ -7,11 +7,19 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use super::pattern::PatternCost;
+
 /// Subschemas in a schema, with every `$ref` followed.
 const MAX_EXPANDED: usize = 50_000;
 const MAX_NESTING: usize = 500;
 const BASE_STEPS: usize = 2_000_000;
 const STEPS_PER_BYTE: usize = 4;
+/// Comparisons of a byte with a position in a pattern. This many take a second or two at worst.
+const BASE_COMPARISONS: usize = 200_000_000;
+const COMPARISONS_PER_BYTE: usize = 32;
+/// Up to these bounds a check takes a few milliseconds at worst, and usually a thousandth of that.
+const QUICK_STEPS: usize = 20_000_000;
+const QUICK_COMPARISONS: usize = 200_000;
 
 /// Keywords whose subschemas apply to the same value.
 const IN_PLACE: [&str; 9] =
@@ -58,17 +66,35 @@ fn listed_values(schema: &Value) -> usize {
     ["enum", "required"].iter().filter_map(|keyword| schema[keyword].as_array()).map(Vec::len).sum()
 }
 
+/// The patterns that apply to a value itself, or to its members' names.
+fn patterns(schema: &Value) -> impl Iterator<Item = &str> {
+    let for_names = schema["patternProperties"].as_object().into_iter().flat_map(|named| named.keys());
+    schema["pattern"].as_str().into_iter().chain(for_names.map(String::as_str))
+}
+
+/// What a check may still spend.
+struct Allowance {
+    steps: usize,
+    comparisons: usize,
+}
+
 pub(super) struct Effort {
     root: Value,
     anchors: HashMap<String, Value>,
-    /// The most steps that one byte of arguments can cost, unless the schema is recursive.
-    weight: Option<usize>,
+    pattern_costs: HashMap<String, PatternCost>,
+    /// The most steps and comparisons that one byte of arguments can cost, unless the schema is recursive.
+    weight: usize,
+    positions: usize,
+    is_recursive: bool,
 }
 
 /// The walk of a schema by itself.
+#[derive(Default)]
 struct Expansion<'a> {
     steps: usize,
     listed: usize,
+    pattern_costs: HashMap<String, PatternCost>,
+    positions: usize,
     is_recursive: bool,
     /// The schemas being expanded, each with how deep in the value it applies.
     path: Vec<(&'a Value, usize)>,
@@ -76,12 +102,14 @@ struct Expansion<'a> {
 
 impl Effort {
     pub fn new(root: &Value) -> Result<Self, String> {
-        let mut effort = Self { root: root.clone(), anchors: HashMap::new(), weight: None };
+        let (anchors, pattern_costs) = Default::default();
+        let mut effort =
+            Self { root: root.clone(), anchors, pattern_costs, weight: 0, positions: 0, is_recursive: false };
         effort.collect_anchors(root)?;
-        let mut expansion = Expansion { steps: 0, listed: 0, is_recursive: false, path: Vec::new() };
+        let mut expansion = Expansion::default();
         effort.expand(&effort.root, 0, &mut expansion)?;
-        let weight = (!expansion.is_recursive).then_some(expansion.steps + expansion.listed);
-        Ok(Self { weight, ..effort })
+        let Expansion { steps, listed, pattern_costs, positions, is_recursive, .. } = expansion;
+        Ok(Self { weight: steps + listed, pattern_costs, positions, is_recursive, ..effort })
     }
 
     fn collect_anchors(&mut self, schema: &Value) -> Result<(), String> {
@@ -113,6 +141,10 @@ impl Effort {
         if walk.steps > MAX_EXPANDED || walk.path.len() > MAX_NESTING / 2 {
             return Err(format!("is too large: it expands to more than {MAX_EXPANDED} subschemas, or too many levels"));
         }
+        for pattern in patterns(schema) {
+            walk.positions +=
+                walk.pattern_costs.entry(pattern.into()).or_insert_with(|| PatternCost::of(pattern)).positions;
+        }
         // These change what a `$ref` means, so the validator could go where this walk does not.
         let has_own_base = !walk.path.is_empty()
             && (schema["$id"].is_string() || schema["id"].is_string())
@@ -131,30 +163,58 @@ impl Effort {
         Ok(())
     }
 
-    /// Refuses arguments that could take more steps than their size warrants.
-    pub fn check(&self, arguments: &Value, size: usize) -> Result<(), String> {
-        let mut budget = BASE_STEPS + STEPS_PER_BYTE * size;
-        let is_bounded = self.weight.is_some_and(|weight| weight.saturating_mul(size) <= budget)
-            || self.walk(&self.root, arguments, 0, &mut budget).is_some();
-        is_bounded.then_some(()).ok_or_else(|| {
-            "checking them against the tool's schema would take too much work; send less, or less deeply nested".into()
-        })
+    /// Whether checking arguments of this size is sure to be over in a moment.
+    pub fn is_quick(&self, size: usize) -> bool {
+        let may_repeat_patterns = self.is_recursive && self.positions > 0;
+        self.weight.saturating_mul(size) <= QUICK_STEPS
+            && self.positions.saturating_mul(size) <= QUICK_COMPARISONS
+            && !may_repeat_patterns
     }
 
-    fn walk(&self, schema: &Value, value: &Value, nesting: usize, budget: &mut usize) -> Option<()> {
+    /// Refuses arguments that could take more work than their size warrants.
+    pub fn check(&self, arguments: &Value, size: usize) -> Result<(), String> {
+        let mut allowance = Allowance {
+            steps: BASE_STEPS + STEPS_PER_BYTE * size,
+            comparisons: BASE_COMPARISONS + COMPARISONS_PER_BYTE * size,
+        };
+        let is_plainly_bounded = !self.is_recursive
+            && self.weight.saturating_mul(size) <= allowance.steps
+            && self.positions.saturating_mul(size) <= allowance.comparisons;
+        if is_plainly_bounded || self.walk(&self.root, arguments, 0, &mut allowance).is_some() {
+            return Ok(());
+        }
+        Err("checking them against the tool's schema would take too much work; send less, or less deeply nested".into())
+    }
+
+    fn compare(&self, pattern: &str, text: &str, allowance: &mut Allowance) -> Option<()> {
+        allowance.comparisons = allowance.comparisons.checked_sub(self.pattern_costs.get(pattern)?.on(text).max(1))?;
+        Some(())
+    }
+
+    fn walk(&self, schema: &Value, value: &Value, nesting: usize, budget: &mut Allowance) -> Option<()> {
         let size = match value {
             Value::String(text) => text.len() / 8,
             Value::Array(items) => items.len(),
             Value::Object(members) => members.len(),
             _ => 0,
         };
-        *budget = budget.checked_sub(1 + size + listed_values(schema) / 8).filter(|_| nesting < MAX_NESTING)?;
+        budget.steps =
+            budget.steps.checked_sub(1 + size + listed_values(schema) / 8).filter(|_| nesting < MAX_NESTING)?;
+        if let (Some(pattern), Some(text)) = (schema["pattern"].as_str(), value.as_str()) {
+            self.compare(pattern, text, budget)?;
+        }
         for _ in 0..passes(schema) {
             for part in under(schema, &IN_PLACE).chain(self.target(schema).ok()?) {
                 self.walk(part, value, nesting + 1, budget)?;
             }
             for (key, member) in value.as_object().into_iter().flatten() {
                 schema["properties"].get(key).map_or(Some(()), |part| self.walk(part, member, nesting + 1, budget))?;
+                for pattern in schema["patternProperties"].as_object().into_iter().flat_map(|named| named.keys()) {
+                    self.compare(pattern, key, budget)?;
+                }
+                if let Some(part) = schema.get("propertyNames") {
+                    self.walk(part, &key.as_str().into(), nesting + 1, budget)?;
+                }
             }
             for part in under(schema, &EVERY_CHILD) {
                 let mut inside = value

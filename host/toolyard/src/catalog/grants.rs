@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use toolyard_sandbox::{Database, DirGrant, Grants, Secret, SecretValue, Settings};
 
 use super::plan::{Plan, Storage};
-
+use super::server::Problem;
 use crate::home::{real_path, resolve};
 
 const WORKSPACE: &str = "/workspace";
@@ -59,13 +59,13 @@ pub(crate) fn check_database(file: &Path, guarded: &[PathBuf]) -> Result<PathBuf
         .map_err(|problem| format!("the database {problem}; keep it elsewhere, or share another plugin's with `share`"))
 }
 
-fn open_folder(plan: &Plan, host: &Path, guest: &str, write: bool) -> Result<DirGrant, String> {
+fn open_folder(plan: &Plan, host: &Path, guest: &str, write: bool) -> Result<DirGrant, Problem> {
     let guest = format!("/{}", guest.replace('\\', "/").trim_matches('/'));
     DirGrant::open(&check_folder(host, &plan.protected[usize::from(write)])?, &guest, write)
-        .map_err(|error| format!("the folder {} cannot be opened: {error}", host.display()))
+        .map_err(|error| Problem::passing(format!("the folder {} cannot be opened: {error}", host.display())))
 }
 
-fn open_folders(plan: &Plan, config: &mut Value) -> Result<Vec<DirGrant>, String> {
+fn open_folders(plan: &Plan, config: &mut Value) -> Result<Vec<DirGrant>, Problem> {
     let mut dirs = Vec::new();
     for dir in &plan.config.dirs {
         let host = resolve(plan.home.as_ref(), &dir.host);
@@ -78,7 +78,7 @@ fn open_folders(plan: &Plan, config: &mut Value) -> Result<Vec<DirGrant>, String
             .as_ref()
             .map(|name| workspace.writable_child(name))
             .transpose()
-            .map_err(|error| error.to_string())?;
+            .map_err(|error| Problem::passing(error.to_string()))?;
         dirs.extend([workspace].into_iter().chain(output));
         // So that the plugin can take the absolute paths that its user knows.
         config["workspace"] = json!([folder, &real_path(folder)].map(|path| path.to_string_lossy()));
@@ -87,7 +87,7 @@ fn open_folders(plan: &Plan, config: &mut Value) -> Result<Vec<DirGrant>, String
 }
 
 /// Opens what a plan grants. This blocks.
-pub(super) fn open(plan: &Plan) -> Result<Settings, String> {
+pub(super) fn open(plan: &Plan) -> Result<Settings, Problem> {
     let mut config = plan.written.get("config").cloned().unwrap_or_else(|| json!({}));
     let dirs = open_folders(plan, &mut config)?;
     let mut secrets = Vec::new();
@@ -106,7 +106,7 @@ pub(super) fn open(plan: &Plan) -> Result<Settings, String> {
         });
     }
     let sql = match plan.database.clone()? {
-        Some(Storage::File(path, is_own)) => Some(Database::sqlite(path, is_own)),
+        Some(Storage::File(path, is_own)) => Some(Database::sqlite(path, is_own, &plan.config.limits)),
         Some(Storage::Postgres(address)) => {
             Some(Database::postgres(*address, plan.network.clone(), &plan.config.limits))
         }

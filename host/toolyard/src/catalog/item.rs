@@ -250,8 +250,7 @@ impl Tool {
         }
         let declares_approval =
             checked.meta.as_ref().and_then(|meta| meta.get("toolyard/approval")).is_some_and(|flag| *flag == true);
-        let needs_approval =
-            declares_approval || plan.config.approve.covers(name, writes) || plan.host_approve.covers(name, writes);
+        let needs_approval = declares_approval || plan.asks_approval_for(name, writes);
         if name.len() > COMFORTABLE_NAME {
             remarks.push(
                 "has a name that Claude Code rejects: with `mcp__toolyard__` in front it passes \

@@ -1,13 +1,15 @@
 //! Loading one plugin: compile, describe, `init`, list.
 
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Semaphore, broadcast};
 use tokio::task::spawn_blocking;
-use toolyard_sandbox::{Call, Change, Code, Export, HostLimits, Plugin, Sandbox};
+use toolyard_sandbox::{Budgets, Call, Change, Code, Compiler, Export, HostLimits, LoadError, Plugin, Sandbox};
 
+use super::loading::Progress;
 use super::runtime::{Backend, Stale};
 use super::server::{Problem, parse};
 use super::{Plan, Runtime, Server, Source, grants};
@@ -15,30 +17,44 @@ use crate::builder::Contents;
 use crate::cluster::News;
 use crate::error::AtPath;
 use crate::host::blocking;
-use crate::{Error, PluginName};
+use crate::{HostBuilder, PluginName};
+
+/// Roughly what compiling a usual component may take.
+const COMPILE_BYTES: u64 = 512 << 20;
 
 pub(super) struct Loader {
     limits: HostLimits,
+    budgets: Budgets,
     cache: Option<PathBuf>,
+    compiler: Option<Compiler>,
     /// Started by the first load, so that `initialize` never waits for it.
-    sandbox: OnceLock<Result<Arc<Sandbox>, String>>,
+    sandbox: Mutex<Option<Arc<Sandbox>>>,
     compiling: Semaphore,
     resource_updates: broadcast::Sender<(PluginName, Arc<str>)>,
 }
 
 impl Loader {
     pub fn new(
-        limits: HostLimits,
-        cache: Option<PathBuf>,
+        limits: &HostLimits,
+        budgets: Budgets,
+        options: &HostBuilder,
         resource_updates: broadcast::Sender<(PluginName, Arc<str>)>,
     ) -> Arc<Self> {
-        Arc::new(Self { limits, cache, sandbox: OnceLock::new(), compiling: Semaphore::new(8), resource_updates })
+        Arc::new(Self {
+            limits: limits.clone(),
+            compiling: Semaphore::new((budgets.memory.total() / COMPILE_BYTES).clamp(2, 8) as usize),
+            budgets,
+            cache: options.cache.clone(),
+            compiler: options.compiler.clone(),
+            sandbox: Mutex::default(),
+            resource_updates,
+        })
     }
 
     /// Loads the plan's source, or `code` in its place.
-    pub async fn load(self: &Arc<Self>, plan: &Arc<Plan>, code: Option<Arc<Code>>) -> Server {
+    pub async fn load(self: &Arc<Self>, plan: &Arc<Plan>, code: Option<Arc<Code>>, progress: &Arc<Progress>) -> Server {
         let mut server = Server::empty(plan.clone(), None);
-        if let Err(Problem { text, may_pass }) = self.fill(&mut server, code).await {
+        if let Err(Problem { text, may_pass }) = self.fill(&mut server, code, progress).await {
             (server.problem, server.may_recover) = (Some(text), may_pass);
         }
         if let Some(code) = server.runtime.as_ref().and_then(|runtime| runtime.code().cloned()) {
@@ -47,7 +63,12 @@ impl Loader {
         server
     }
 
-    async fn fill(self: &Arc<Self>, server: &mut Server, code: Option<Arc<Code>>) -> Result<(), Problem> {
+    async fn fill(
+        self: &Arc<Self>,
+        server: &mut Server,
+        code: Option<Arc<Code>>,
+        progress: &Arc<Progress>,
+    ) -> Result<(), Problem> {
         let (plan, stale) = (server.plan.clone(), Arc::new(Stale::default()));
         let (backend, about) = match &plan.source {
             Source::Bundled(_, Contents::Native(tools)) => (Backend::Native(tools.clone()), Value::Null),
@@ -56,7 +77,7 @@ impl Loader {
                     .to_owned()
                     .into());
             }
-            _ => self.start(plan.clone(), code, self.on_change(&plan, stale.clone())).await?,
+            _ => self.start(plan.clone(), code, progress.clone(), self.on_change(&plan, stale.clone())).await?,
         };
         let runtime = server.runtime.insert(Arc::new(Runtime { plan, backend, about, stale })).clone();
         // Listed even if `init` fails, so that `inspect` can show a plugin that lacks a grant.
@@ -69,25 +90,30 @@ impl Loader {
         self: &Arc<Self>,
         plan: Arc<Plan>,
         code: Option<Arc<Code>>,
+        progress: Arc<Progress>,
         on_change: Box<dyn Fn(Change) + Send + Sync>,
     ) -> Result<(Backend, Value), Problem> {
         let code = match code {
             Some(code) => code,
             None => self.compile(&plan.source).await?,
         };
+        progress.note_compiled();
         let prepare = spawn_blocking(move || {
             if let (Ok(Some(super::Storage::File(_, true))), Some(home)) = (&plan.database, &plan.home) {
                 crate::disk::create_folder(&home.data()).at(&home.data())?;
             }
             let mut settings = grants::open(&plan)?;
             settings.on_change = on_change;
+            settings.on_lock_wait = Box::new(move || progress.note_blocked(&plan.name));
             Ok::<_, Problem>(Plugin::new(code, settings))
         });
         let plugin = prepare.await.map_err(|error| error.to_string())??;
 
         let about = match plugin.code().has(Export::Describe) {
-            true => parse(plugin.describe(Call::default()).await)
-                .map_err(|problem| format!("it failed while describing itself: {problem}"))?,
+            true => parse(plugin.describe(Call::default()).await).map_err(|failure| Problem {
+                may_pass: failure.code == "BUSY",
+                ..Problem::of("it failed while describing itself", &failure)
+            })?,
             false => Value::Null,
         };
         let wanted_dirs =
@@ -114,7 +140,7 @@ impl Loader {
         })
     }
 
-    async fn compile(self: &Arc<Self>, source: &Source) -> Result<Arc<Code>, Error> {
+    async fn compile(self: &Arc<Self>, source: &Source) -> Result<Arc<Code>, Problem> {
         // A registry that is slow must not hold up the plugins that are here.
         let fetched = if matches!(source, Source::Installed(..)) { Some(source.read().await?) } else { None };
         let (_permit, loader) = (self.compiling.acquire().await, self.clone());
@@ -123,17 +149,23 @@ impl Loader {
             None => source.read().await?,
         };
         let known_digest = if let Source::Bundled(_, Contents::Component(_, digest)) = source { *digest } else { None };
-        let compile = move || {
-            let start = || Sandbox::new(&loader.limits, loader.cache.clone()).map_err(|error| error.to_string());
-            loader
-                .sandbox
-                .get_or_init(start)
-                .clone()?
-                .compile(&wasm, known_digest)
-                .map(Arc::new)
-                .map_err(|error| error.to_string())
-        };
-        blocking(move || compile().map_err(Error::Invalid)).await
+        let compiled = spawn_blocking(move || loader.sandbox()?.compile(&wasm, known_digest)).await;
+        compiled
+            .map_err(|error| error.to_string())?
+            .map(Arc::new)
+            .map_err(|error| Problem { text: error.to_string(), may_pass: matches!(error, LoadError::Engine(_)) })
+    }
+
+    /// This blocks.
+    fn sandbox(&self) -> Result<Arc<Sandbox>, LoadError> {
+        match &mut *self.sandbox.lock() {
+            Some(sandbox) => Ok(sandbox.clone()),
+            unstarted => {
+                let sandbox =
+                    Sandbox::new(&self.limits, self.budgets.clone(), self.cache.clone(), self.compiler.clone())?;
+                Ok(unstarted.insert(sandbox).clone())
+            }
+        }
     }
 }
 
@@ -151,7 +183,7 @@ async fn initialise(runtime: &Runtime) -> Result<(), Problem> {
     };
     let lock =
         blocking(move || home.map(|home| home.lock_everywhere(&format!("init-{}", plan.name))).transpose()).await?;
-    let outcome = plugin.init(Call { writable: true, ..Call::default() }).await;
+    let outcome = plugin.init(Call { effects: Some(Arc::default()), ..Call::default() }).await;
     spawn_blocking(|| drop(lock));
     outcome.result.map_err(|failure| Problem::of("its `init` failed", &failure))
 }

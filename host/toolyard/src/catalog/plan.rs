@@ -1,5 +1,6 @@
 //! From the config and the `plugins/` folder to what should be loaded.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,10 +14,11 @@ use super::Source;
 use super::grants::check_database;
 use crate::admin::Switches;
 use crate::config::{Approval, Approve, Config, PluginConfig, SecretConfig, SqlConfig};
+use crate::error::AtPath;
 use crate::home::{real_path, resolve};
 use crate::install::{Origin, Supply};
 use crate::name::suggestion;
-use crate::{Home, HostBuilder, Plugin, PluginName, disk};
+use crate::{Error, Home, HostBuilder, Plugin, PluginName, disk};
 
 /// All that is needed to load one plugin.
 pub(crate) struct Plan {
@@ -26,11 +28,11 @@ pub(crate) struct Plan {
     /// `config` as JSON, bundled defaults included.
     pub written: Map<String, Value>,
     pub approval: Approval,
-    pub(super) host_approve: Approve,
+    host_approve: Approve,
     is_switched_off: bool,
     /// Its place among the bundled plugins, if it has the name of one.
     bundled: Option<usize>,
-    /// Whether a list waits for it however long it takes to load.
+    /// Whether a list waits for it however long it takes to compile.
     pub(super) is_awaited: bool,
     /// Its cluster has not said yet whether it is switched off.
     pub(super) is_in_doubt: bool,
@@ -48,7 +50,7 @@ pub(crate) struct Plan {
 }
 
 /// A plugin's database.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Storage {
     /// A SQLite file, and whether Toolyard made it.
     File(PathBuf, bool),
@@ -69,6 +71,11 @@ impl Plan {
 
     pub fn is_enabled(&self) -> bool {
         self.config.enabled != Some(false) && !self.is_switched_off
+    }
+
+    /// Whether the operator wants calls of this tool approved.
+    pub(super) fn asks_approval_for(&self, tool: &str, writes: bool) -> bool {
+        self.config.approve.covers(tool, writes) || self.host_approve.covers(tool, writes)
     }
 
     pub fn secret_values(&self) -> impl Iterator<Item = &String> {
@@ -101,7 +108,23 @@ pub(super) struct Planner<'a> {
     /// None while a cluster's are not known.
     pub switches: Option<&'a Switches>,
     pub restarts: HashMap<PluginName, u64>,
+    /// What [`list_folder`] gave.
+    pub dropped: &'a [PathBuf],
     pub warnings: Vec<String>,
+    /// Some file that a plan needs is there and could not be read, so planning again may go better.
+    pub has_unread_file: Cell<bool>,
+}
+
+/// The files in the plugins' folder, in order.
+pub(super) fn list_folder(options: &HostBuilder) -> Result<Vec<PathBuf>, Error> {
+    let Some(folder) = options.folder.as_ref() else { return Ok(Vec::new()) };
+    let list = || {
+        let entries = disk::unless_missing(std::fs::read_dir(folder))?.into_iter().flatten();
+        entries.map(|entry| entry.map(|entry| entry.path())).collect::<std::io::Result<Vec<_>>>()
+    };
+    let mut paths = list().at(folder)?;
+    paths.sort();
+    Ok(paths)
 }
 
 impl Planner<'_> {
@@ -159,17 +182,15 @@ impl Planner<'_> {
 
     fn dropped_files(&mut self) -> BTreeMap<PluginName, PathBuf> {
         let mut files = BTreeMap::new();
-        let Some(folder) = &self.options.folder else { return files };
-        let mut paths: Vec<PathBuf> = disk::entries(folder).map(|entry| entry.path()).collect();
-        paths.sort();
         let named: Vec<PathBuf> = self
             .config
             .plugins
             .values()
             .filter_map(|plugin| Some(real_path(&resolve(self.home(), Path::new(plugin.source.as_ref()?)))))
             .collect();
-        for path in paths
-            .into_iter()
+        for path in self
+            .dropped
+            .iter()
             .filter(|path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("wasm")))
         {
             let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -189,12 +210,12 @@ impl Planner<'_> {
                     "another file has the same name, but for letter case".into()
                 }
                 Ok(name) => {
-                    files.insert(name, path);
+                    files.insert(name, path.clone());
                     continue;
                 }
                 Err(error) => error.to_string(),
             };
-            if !named.contains(&real_path(&path)) {
+            if !named.contains(&real_path(path)) {
                 self.warnings.push(format!("{} is skipped: {problem}", path.display()));
             }
         }
@@ -235,7 +256,9 @@ impl Planner<'_> {
             }
             (_, Ok(Origin::File(path))) if pin.is_none() => Source::at(path),
             (_, Ok(origin)) => {
-                Source::Installed(Arc::new(Supply::new(name, origin, self.options, self.config, self.network)), pin)
+                let supply = Supply::new(name, origin, self.options, self.config, self.network);
+                self.has_unread_file.update(|before| before || supply.key().is_err());
+                Source::Installed(Arc::new(supply), pin)
             }
         })
     }
@@ -274,7 +297,10 @@ impl Planner<'_> {
                 Ok(Some(Storage::File(path, false)))
             }
             SqlConfig::Postgres(url) => {
-                url.resolve(self.home()).map(postgres).map_err(|problem| format!("`sql`: {problem}"))
+                let address = url.resolve(self.home());
+                let is_there = url.file().is_some_and(|file| resolve(self.home(), file).exists());
+                self.has_unread_file.update(|before| before || address.is_err() && is_there);
+                address.map(postgres).map_err(|problem| format!("`sql`: {problem}"))
             }
             SqlConfig::Share(owner) => match self.settings(owner).0.sql {
                 SqlConfig::None | SqlConfig::Share(_) => {
@@ -286,16 +312,21 @@ impl Planner<'_> {
     }
 
     fn secret(&self, plugin: &PluginName, name: &str, secret: &SecretConfig) -> Result<String, String> {
-        let read = |path: PathBuf| disk::read_text(&path).ok().flatten();
+        let read = |path: PathBuf| {
+            disk::read_text(&path).map_err(|error| {
+                self.has_unread_file.set(true);
+                format!("its file could not be read ({error})")
+            })
+        };
         let (value, remedy) = match (&secret.env, &secret.file) {
             (Some(variable), _) => {
                 (std::env::var(variable).ok(), format!("set the environment variable {variable} for the host"))
             }
             (_, Some(file)) => {
-                (read(resolve(self.home(), file)), "put it in the `file` that toolyard.toml names".into())
+                (read(resolve(self.home(), file))?, "put it in the `file` that toolyard.toml names".into())
             }
             _ => (
-                self.home().and_then(|home| read(home.secret_file(plugin, name))),
+                self.home().map(|home| read(home.secret_file(plugin, name))).transpose()?.flatten(),
                 format!("run `toolyard secret set {plugin} {name}`"),
             ),
         };

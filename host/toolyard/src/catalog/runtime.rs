@@ -10,7 +10,7 @@ use toolyard_protocol::listing::Kind;
 use toolyard_sandbox::{Call, Code, Export, Failure, Outcome, Plugin, Reply};
 
 use super::Plan;
-use crate::{Caller, NativeTool, ToolCall};
+use crate::{Caller, NativeTool};
 
 pub(crate) struct Runtime {
     pub plan: Arc<Plan>,
@@ -51,12 +51,7 @@ impl Runtime {
                     .iter()
                     .find(|tool| tool.definition["name"] == name)
                     .expect("the catalog was made from these tools");
-                Box::pin(tool.call(
-                    ToolCall { caller: caller.clone(), request_id: call.request_id },
-                    arguments,
-                    self.plan.config.limits.time,
-                ))
-                .await
+                Box::pin(tool.call(caller, call, arguments, self.plan.config.limits.time)).await
             }
         }
     }

@@ -1,7 +1,11 @@
 //! Tool schemas: making them acceptable to clients, and checking arguments against them.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use jsonschema::{PatternOptions, Validator};
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use toolyard_protocol::json::excerpt;
 
 use super::effort::{Effort, subschemas};
@@ -11,6 +15,10 @@ pub(crate) struct Schema {
     effort: Effort,
     /// Whether what a string holds can matter, and not only that it is one.
     pub reads_strings: bool,
+    /// The names of the properties that it declares, at any depth.
+    pub property_names: HashSet<String>,
+    /// Lets one slow check run at a time, so that one tool's callers cannot take every core.
+    pub slow_checks: Arc<Semaphore>,
 }
 
 /// `format` and `content*` are asserted in the older dialects.
@@ -38,6 +46,13 @@ fn reads_strings(value: &Value) -> bool {
     }
 }
 
+fn collect_property_names(schema: &Value, names: &mut HashSet<String>) {
+    names.extend(schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys().cloned()));
+    for part in subschemas(schema) {
+        collect_property_names(part, names);
+    }
+}
+
 impl Schema {
     pub(super) fn compile(schema: &Value) -> Result<Self, String> {
         let effort = Effort::new(schema)?;
@@ -50,7 +65,20 @@ impl Schema {
             };
             format!("is invalid at `{}`: {}{hint}", error.instance_path(), excerpt(&error.to_string(), 200))
         })?;
-        Ok(Self { validator, effort, reads_strings: reads_strings(schema) })
+        let mut property_names = HashSet::new();
+        collect_property_names(schema, &mut property_names);
+        Ok(Self {
+            validator,
+            effort,
+            reads_strings: reads_strings(schema),
+            property_names,
+            slow_checks: Arc::new(Semaphore::new(1)),
+        })
+    }
+
+    /// Whether [`Self::check`] may run on a thread that serves other calls too.
+    pub fn is_quick(&self, size: usize) -> bool {
+        self.effort.is_quick(size)
     }
 
     /// Says which field is wrong and why, without quoting its value. `size` is that of the text.
@@ -149,6 +177,21 @@ mod tests {
         ] {
             assert!(Schema::compile(&schema).is_err(), "{schema}");
         }
+    }
+
+    #[test]
+    fn a_costly_pattern_is_refused_wherever_it_meets_a_long_text() {
+        let (pattern, long) = ("a[ab]{3000}c", "ab".repeat(150_000));
+        for (schema, arguments) in [
+            (json!({ "properties": { "a": { "pattern": pattern } } }), json!({ "a": long })),
+            (json!({ "patternProperties": { pattern: {} } }), json!({ &long: 1 })),
+            (json!({ "propertyNames": { "pattern": pattern } }), json!({ &long: 1 })),
+        ] {
+            assert!(check(schema, arguments).unwrap_err().contains("too much work"));
+        }
+        let with = |pattern| check(json!({ "properties": { "a": { "pattern": pattern } } }), json!({ "a": long }));
+        assert_eq!(with("^[A-Za-z0-9+/]*={0,2}$"), Ok(()));
+        assert!(with("^[ab]{1,3000}$").unwrap_err().contains("does not match"));
     }
 
     #[test]

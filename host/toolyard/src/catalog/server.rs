@@ -34,8 +34,13 @@ impl Problem {
     pub(super) fn of(doing: &str, failure: &Failure) -> Self {
         Self {
             text: format!("{doing}: {failure}"),
-            may_pass: failure.code.ends_with("UNAVAILABLE") || failure.code == "TIMEOUT",
+            may_pass: failure.code.ends_with("UNAVAILABLE") || ["TIMEOUT", "BUSY"].contains(&&*failure.code),
         }
+    }
+
+    /// One that may be gone at the next try.
+    pub(super) fn passing(text: String) -> Self {
+        Self { text, may_pass: true }
     }
 }
 
@@ -111,8 +116,10 @@ impl Server {
             let Some(plugin) = runtime.exporting(export) else { continue };
             let what = kinds[0].member();
             let listed = tokio::time::timeout(LIST_TIME, plugin.list(call.clone(), export)).await;
-            let listed = listed.map_err(|_| {
-                format!("it hung while listing its {what}, for {} seconds; fix the plugin", LIST_TIME.as_secs())
+            let listed = listed.map_err(|_| Problem {
+                text: format!("it hung while listing its {what}, for {} seconds; fix the plugin", LIST_TIME.as_secs()),
+                // It may only have been waiting for its database.
+                may_pass: matches!(runtime.plan.database, Ok(Some(_))),
             })?;
             let list = parse(listed)
                 .map_err(|failure| Problem::of(&format!("it failed while listing its {what}"), &failure))?;

@@ -1,13 +1,13 @@
 //! Where a plugin's code comes from.
 
 use std::borrow::Cow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use crate::builder::Contents;
 use crate::host::blocking;
 use crate::install::{Supply, read_component};
+use crate::stamp::Stamp;
 use crate::{Error, PluginName};
 
 #[derive(Clone)]
@@ -20,25 +20,9 @@ pub(crate) enum Source {
     Unknown(String, String),
 }
 
-/// Changes when a file does. The last two, on Unix, catch a copy that keeps its source's time.
-pub(crate) type Stamp = (u64, Option<SystemTime>, u64, (i64, i64));
-
-pub(super) fn stamp_of(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().map(|metadata| {
-        #[cfg(unix)]
-        let (inode, changed) = {
-            use std::os::unix::fs::MetadataExt;
-            (metadata.ino(), (metadata.ctime(), metadata.ctime_nsec()))
-        };
-        #[cfg(not(unix))]
-        let (inode, changed) = (0, (0, 0));
-        (metadata.len(), metadata.modified().ok(), inode, changed)
-    })
-}
-
 impl Source {
     pub(super) fn at(path: PathBuf) -> Self {
-        let stamp = stamp_of(&path);
+        let stamp = Stamp::of(&path);
         Self::File(path, stamp)
     }
 

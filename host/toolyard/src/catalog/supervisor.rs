@@ -1,16 +1,18 @@
 //! Keeps the catalog in step with the home.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use toolyard_sandbox::{Code, Network};
 
 use super::load::Loader;
-use super::plan::Planner;
+use super::loading::Progress;
+use super::plan::{Planner, list_folder};
 use super::watch::{Interest, Watcher};
 use super::{Catalog, Loading, Plan, Server, Source};
 use crate::access::Door;
@@ -18,11 +20,12 @@ use crate::admin::Switches;
 use crate::config::Config;
 use crate::error::AtPath;
 use crate::host::Shared;
+use crate::stamp::Stamp;
 use crate::{Error, HostBuilder, PluginName, disk};
 
 /// Lets the writer of a file finish.
 const DEBOUNCE: Duration = Duration::from_millis(25);
-/// An editor that saves in place empties the file first, and an empty config has no filters.
+/// An editor that saves in place empties the file first, which is not worth a warning.
 const EMPTY_CONFIG_PAUSE: Duration = Duration::from_millis(300);
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(4);
@@ -39,7 +42,15 @@ pub(crate) struct Supervisor {
     slots: BTreeMap<PluginName, Slot>,
     planned: BTreeSet<PluginName>,
     plan_warnings: Vec<String>,
+    /// The plugins' folder as it was last listed.
+    dropped: Vec<PathBuf>,
+    /// The stamps of the config and the switches as they were last read.
+    last_read: Option<[Option<Stamp>; 2]>,
     config_problem: Option<String>,
+    /// The config or the switches have changed and could not be read.
+    is_config_unread: bool,
+    /// When to read everything again, since something could not be read.
+    retry_pause: Option<Duration>,
     logged: HashSet<(Option<PluginName>, String)>,
     loaded: (mpsc::UnboundedSender<Server>, mpsc::UnboundedReceiver<Server>),
 }
@@ -47,7 +58,7 @@ pub(crate) struct Supervisor {
 struct Slot {
     /// The newest plan, which `server` may not have caught up with.
     plan: Arc<Plan>,
-    since: Instant,
+    progress: Arc<Progress>,
     server: Option<Arc<Server>>,
     /// The last code that worked, and where it came from.
     proven: Option<(Source, Arc<Code>)>,
@@ -71,13 +82,17 @@ impl Supervisor {
         options.home.iter().for_each(|home| _ = disk::create_folder(&home.plugins()));
         let watcher = options.folder.as_ref().filter(|_| !options.is_fixed).map(|_| Watcher::new(&host)).transpose();
         Ok(Self {
-            loader: Loader::new(config.limits.clone(), options.cache.clone(), host.resource_updates.clone()),
+            loader: Loader::new(&config.limits, host.budgets.clone(), &options, host.resource_updates.clone()),
             watcher: watcher.map_err(|error| Error::Invalid(format!("the home cannot be watched: {error}")))?,
             switches: read_switches(&host)?,
             slots: BTreeMap::new(),
             planned: BTreeSet::new(),
             plan_warnings: Vec::new(),
+            dropped: Vec::new(),
+            last_read: None,
             config_problem: None,
+            is_config_unread: false,
+            retry_pause: None,
             logged: HashSet::new(),
             loaded: mpsc::unbounded_channel(),
             host,
@@ -101,6 +116,7 @@ impl Supervisor {
                     self.let_the_writer_finish().await;
                     self.rescan();
                 }
+                () = sleep(self.retry_pause.unwrap_or_default()), if self.retry_pause.is_some() => self.rescan(),
                 Some(server) = self.loaded.1.recv() => {
                     self.accept(server);
                     while let Ok(server) = self.loaded.1.try_recv() {
@@ -114,7 +130,7 @@ impl Supervisor {
 
     async fn let_the_writer_finish(&mut self) {
         sleep(DEBOUNCE).await;
-        let has_a_file = self.options.config.is_none() && !self.config.written.is_empty();
+        let has_a_file = self.options.config.is_none() && !self.config.is_blank() && self.config_problem.is_none();
         let is_emptied = |home: &crate::Home| home.config_file().metadata().ok().is_none_or(|file| file.len() == 0);
         if has_a_file && self.host.home.as_ref().is_none_or(is_emptied) {
             sleep(EMPTY_CONFIG_PAUSE).await;
@@ -123,17 +139,32 @@ impl Supervisor {
 
     fn rescan(&mut self) {
         let seen = self.host.config_changes.seen();
-        self.config_problem =
-            self.read_config().err().map(|error| format!("{error}; the previous config stays in force"));
+        let mut should_retry = self.read_files();
+        let mut warnings: Vec<String> = self.config_problem.iter().cloned().collect();
+        match list_folder(&self.options) {
+            Ok(dropped) => self.dropped = dropped,
+            Err(error) => {
+                warnings.push(format!("{error}; the plugins that were there stay, and this host keeps trying"));
+                should_retry = true;
+            }
+        }
         let mut planner = Planner {
             options: &self.options,
             config: &self.config,
             network: &self.network,
             switches: self.switches.as_ref(),
             restarts: self.host.restarts.lock().clone(),
-            warnings: self.config_problem.iter().cloned().collect(),
+            dropped: &self.dropped,
+            warnings,
+            has_unread_file: false.into(),
         };
         let plans = planner.plan_all();
+        let next_pause = self.retry_pause.map_or(FIRST_RETRY_PAUSE, |pause| LONGEST_RETRY_PAUSE.min(pause * 2));
+        self.retry_pause = (should_retry || planner.has_unread_file.get()).then_some(next_pause);
+        // Calls are refused meanwhile, so no time is lost over this.
+        if self.is_config_unread {
+            self.retry_pause = Some(FIRST_RETRY_PAUSE);
+        }
         self.plan_warnings = planner.warnings;
         self.follow(&plans);
         self.planned = plans.iter().filter(|plan| plan.is_enabled()).map(|plan| plan.name.clone()).collect();
@@ -153,15 +184,40 @@ impl Supervisor {
         self.host.config_changes.mark_handled(seen);
     }
 
+    /// Reads the switches and the config, and says whether trying again could help with what went wrong.
+    fn read_files(&mut self) -> bool {
+        let stamps = self.host.home.as_ref().map(|home| home.config_files().map(|file| Stamp::of(&file)));
+        // Each by itself, so that a slip in one keeps nothing from being revoked in the other.
+        let of_switches = read_switches(&self.host).map(|switches| self.switches = switches);
+        let errors: Vec<Error> = [self.read_config(), of_switches].into_iter().filter_map(Result::err).collect();
+        let unread = errors.iter().find(|error| error.is_io_failure());
+        if unread.is_none() {
+            self.last_read = stamps;
+        }
+        // Files that have not changed hold what we have.
+        self.is_config_unread = stamps != self.last_read;
+        self.config_problem = match unread.filter(|_| self.is_config_unread) {
+            Some(error) => Some(format!("{error}; calls are refused until it can be read, and this host keeps trying")),
+            None => errors.first().map(|error| format!("{error}; the previous config stays in force")),
+        };
+        errors.iter().any(|error| !matches!(error, Error::Config { .. } | Error::BlankConfig(_)))
+    }
+
     fn read_config(&mut self) -> Result<(), Error> {
-        // First, since a slip in the config must not keep a plugin from being switched off.
-        self.switches = read_switches(&self.host)?;
         let config = self.options.read_config()?;
+        // `command > toolyard.toml` leaves the file blank for as long as the command takes, and a blank config has no filters.
+        if let Some(home) = self.host.home.as_ref().filter(|_| config.is_blank() && !self.config.is_blank()) {
+            return Err(Error::BlankConfig(home.config_file()));
+        }
         let has_new_network = config.network != self.config.network;
         let network =
             if has_new_network { config.network.open(self.host.home.as_ref())? } else { self.network.clone() };
         if has_new_network || config.http != self.config.http {
-            self.host.door.store(Arc::new(Door::new(config.http.clone(), self.host.home.as_ref(), network.clone())?));
+            let previous = self.host.door.load_full();
+            let door =
+                Arc::new(Door::new(config.http.clone(), self.host.home.as_ref(), network.clone(), Some(&previous))?);
+            self.host.door.store(door.clone());
+            previous.hand_over_to(&door);
             self.host.key_changes.report();
         }
         let (http, before) = (&config.http, &self.config.http);
@@ -205,19 +261,20 @@ impl Supervisor {
             ),
             None => (None, None),
         };
-        let (plan, since) = (Arc::new(plan), Instant::now());
+        let (plan, progress) = (Arc::new(plan), Arc::<Progress>::default());
         let proven = proven.filter(|(source, _)| source.is_version_of(&plan.source));
         if !plan.is_enabled() {
             return Slot {
                 server: Some(Arc::new(Server::empty(plan.clone(), None))),
                 plan,
-                since,
+                progress,
                 proven,
                 _task: None,
             };
         }
-        let task = keep_loaded(self.loader.clone(), plan.clone(), proven.clone(), self.loaded.0.clone());
-        Slot { plan, since, server, proven, _task: Some(AbortOnDropHandle::new(tokio::spawn(task))) }
+        let task =
+            keep_loaded(self.loader.clone(), plan.clone(), progress.clone(), proven.clone(), self.loaded.0.clone());
+        Slot { plan, progress, server, proven, _task: Some(AbortOnDropHandle::new(tokio::spawn(task))) }
     }
 
     fn accept(&mut self, server: Server) {
@@ -254,11 +311,15 @@ impl Supervisor {
             .slots
             .values()
             .filter(|slot| slot.server.is_none())
-            .map(|slot| Loading { plan: slot.plan.clone(), since: slot.since })
+            .map(|slot| Loading { plan: slot.plan.clone(), progress: slot.progress.clone() })
             .collect();
         let mut catalog = Catalog::new(servers, loading, self.planned.clone());
         (catalog.config_problem, catalog.switches) =
             (self.config_problem.clone(), self.switches.clone().unwrap_or_default());
+        catalog.plans = self.slots.iter().map(|(name, slot)| (name.clone(), slot.plan.clone())).collect();
+        catalog.is_config_unread = self.is_config_unread;
+        catalog.has_settings = !self.config.is_blank() && self.options.config.is_none();
+        catalog.retention = self.config.journal.keep;
         catalog.is_replacing = self
             .slots
             .values()
@@ -285,6 +346,7 @@ fn read_switches(host: &Shared) -> Result<Option<Switches>, Error> {
 async fn keep_loaded(
     loader: Arc<Loader>,
     plan: Arc<Plan>,
+    progress: Arc<Progress>,
     proven: Option<(Source, Arc<Code>)>,
     loaded: mpsc::UnboundedSender<Server>,
 ) {
@@ -292,12 +354,12 @@ async fn keep_loaded(
     let fallback = proven.filter(|_| code.is_none()).map(|(_, code)| code);
     let (mut pause, mut reported) = (FIRST_RETRY_PAUSE, None);
     let mut server = loop {
-        let mut server = loader.load(&plan, code.clone()).await;
+        let mut server = loader.load(&plan, code.clone(), &progress).await;
         let (may_recover, problem) = (server.may_recover, server.problem.clone());
         code = server.runtime.as_ref().and_then(|runtime| runtime.code().cloned()).or(code);
         if !may_recover || reported != problem {
             if let (Some(problem), Some(_)) = (&problem, &fallback) {
-                let mut working = loader.load(&plan, fallback.clone()).await;
+                let mut working = loader.load(&plan, fallback.clone(), &progress).await;
                 working.warnings.push(format!(
                     "the new {} is skipped, and the working version stays: {problem}",
                     plan.source.describe()

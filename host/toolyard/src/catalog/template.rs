@@ -1,7 +1,14 @@
 use regex::{Regex, RegexBuilder};
 
+/// Matching takes time in proportion to both of these.
+const MAX_EXPRESSIONS: usize = 64;
+pub(super) const MAX_URI_BYTES: usize = 64 << 10;
+
 /// A pattern for the URIs that an RFC 6570 template can expand to.
 pub(super) fn to_regex(template: &str) -> Result<Regex, String> {
+    if template.matches('{').count() > MAX_EXPRESSIONS {
+        return Err(format!("its `uriTemplate` has more than {MAX_EXPRESSIONS} expressions"));
+    }
     let (mut pattern, mut rest) = (String::from("^"), template);
     while let Some((literal, after)) = rest.split_once('{') {
         let (expression, after) = after.split_once('}').ok_or("its `uriTemplate` has a `{` with no `}`")?;

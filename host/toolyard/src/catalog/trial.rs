@@ -1,12 +1,13 @@
 //! Loading plugins outside a running host, to see what they are.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use toolyard_sandbox::Network;
+use toolyard_sandbox::{Budgets, Network};
 
 use super::Server;
 use super::load::Loader;
-use super::plan::{Plan, Planner};
+use super::plan::{Plan, Planner, list_folder};
 use crate::admin::Switches;
 use crate::config::Config;
 use crate::host::blocking;
@@ -16,6 +17,7 @@ pub(crate) struct Trial {
     pub options: HostBuilder,
     pub config: Config,
     pub network: Arc<Network>,
+    dropped: Vec<PathBuf>,
     switches: Switches,
     loader: Arc<Loader>,
 }
@@ -24,8 +26,14 @@ impl Trial {
     /// Enough to make plans.
     pub fn new(options: HostBuilder) -> Result<Self, Error> {
         let config = options.read_config()?;
-        let loader = Loader::new(config.limits.clone(), options.cache.clone(), tokio::sync::broadcast::Sender::new(1));
+        Self::with_config(options, config)
+    }
+
+    pub fn with_config(options: HostBuilder, config: Config) -> Result<Self, Error> {
+        let loader =
+            Loader::new(&config.limits, Budgets::new(&config.limits), &options, tokio::sync::broadcast::Sender::new(1));
         Ok(Self {
+            dropped: list_folder(&options)?,
             network: config.network.open(options.home.as_ref())?,
             options,
             config,
@@ -47,20 +55,22 @@ impl Trial {
         .await
     }
 
-    fn plans_for(&self, options: &HostBuilder, config: &Config) -> Vec<Plan> {
+    fn plans_for(&self, options: &HostBuilder, config: &Config, dropped: &[PathBuf]) -> Vec<Plan> {
         Planner {
             options,
             config,
             network: &self.network,
             switches: Some(&self.switches),
             restarts: Default::default(),
+            dropped,
             warnings: Vec::new(),
+            has_unread_file: false.into(),
         }
         .plan_all()
     }
 
     pub fn plans(&self) -> Vec<Plan> {
-        self.plans_for(&self.options, &self.config)
+        self.plans_for(&self.options, &self.config, &self.dropped)
     }
 
     pub fn plan(&self, name: &str) -> Option<Plan> {
@@ -68,13 +78,13 @@ impl Trial {
     }
 
     pub async fn load(&self, plan: Plan) -> Server {
-        self.loader.load(&Arc::new(plan), None).await
+        self.loader.load(&Arc::new(plan), None, &Arc::default()).await
     }
 
     /// Loads a component with no grants and no config, and refuses one that could be no plugin whatever it had.
     pub async fn examine(&self, name: &PluginName, wasm: Vec<u8>) -> Result<Server, Error> {
         let options = HostBuilder::default().plugin(Plugin::new(name, wasm)?.settings(r#"limits.log = "0B""#)?);
-        let server = self.load(self.plans_for(&options, &Config::default()).remove(0)).await;
+        let server = self.load(self.plans_for(&options, &Config::default(), &[]).remove(0)).await;
         // One that fails, or even crashes, may only lack a grant or its config.
         match server.problem.as_ref().filter(|problem| server.runtime.is_none() || problem.starts_with("it hung")) {
             Some(problem) => Err(Error::Invalid(format!("{name} cannot be a plugin: {problem}"))),

@@ -12,11 +12,11 @@ use notify::{EventKindMask, PollWatcher, RecommendedWatcher, RecursiveMode};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use super::source::{Stamp, stamp_of};
 use crate::Home;
 use crate::document::Document;
 use crate::home::real_path;
 use crate::host::Shared;
+use crate::stamp::Stamp;
 
 /// Changes that have been seen, and those that have taken effect. A request that comes between
 /// the two waits, so that a grant taken away is gone for the very next call.
@@ -29,9 +29,10 @@ pub(crate) struct Changes {
 }
 
 impl Changes {
-    /// Starts with one change, which stands for the first reading. Requests look at `file` for themselves.
-    pub fn pending(file: Option<PathBuf>) -> Self {
-        let glance = file.map(|file| Glance { last: Mutex::new((Instant::now(), stamp_of(&file))), file });
+    /// Starts with one change, which stands for the first reading. Requests look at `files` for themselves.
+    pub fn pending(files: impl IntoIterator<Item = PathBuf>) -> Self {
+        let files: Vec<_> = files.into_iter().map(|file| (Stamp::of(&file), file)).collect();
+        let glance = (!files.is_empty()).then(|| Glance(Mutex::new((Instant::now(), files))));
         let changes = Self {
             seen: 0.into(),
             handled: 0.into(),
@@ -82,21 +83,25 @@ impl Changes {
     }
 }
 
-/// The system's report of an edit can come after the next request, so requests also look at the config themselves.
-struct Glance {
-    file: PathBuf,
-    last: Mutex<(Instant, Option<Stamp>)>,
-}
+/// The system's report of an edit can come after the next request, so requests also look at the files themselves.
+struct Glance(Mutex<(Instant, Vec<StampedFile>)>);
+
+type StampedFile = (Option<Stamp>, PathBuf);
 
 impl Glance {
     /// Less than it takes to save a file and then send a call.
     const PAUSE: Duration = Duration::from_micros(250);
 
     fn report_edit(&self, changes: &Changes) {
-        let mut last = self.last.lock();
-        if last.0.elapsed() >= Self::PAUSE {
-            let now = (Instant::now(), stamp_of(&self.file));
-            if std::mem::replace(&mut *last, now).1 != now.1 {
+        let (looked, files) = &mut *self.0.lock();
+        let now = Instant::now();
+        if now - *looked < Self::PAUSE {
+            return;
+        }
+        *looked = now;
+        for (known, file) in files {
+            let stamp = Stamp::of(file);
+            if std::mem::replace(known, stamp) != stamp {
                 changes.report();
             }
         }
@@ -175,11 +180,16 @@ impl Watcher {
             .map(|(born, folder)| (folder, born))
             .collect();
         self.folders.difference(&folders).for_each(|(folder, _)| _ = self.backend.unwatch(folder));
-        for (folder, _) in folders.iter().filter(|folder| folder.1.is_none() || !self.folders.contains(folder)) {
-            if let Err(error) = self.backend.watch(folder, RecursiveMode::NonRecursive) {
-                tracing::warn!("changes in {} will not be noticed: {error}", folder.display());
+        let mut watched = BTreeSet::new();
+        for folder in folders {
+            let is_watched = folder.1.is_some() && self.folders.contains(&folder);
+            // One that fails is tried again at the next change.
+            if !is_watched && let Err(error) = self.backend.watch(&folder.0, RecursiveMode::NonRecursive) {
+                tracing::warn!("changes in {} will not be noticed: {error}", folder.0.display());
+            } else {
+                watched.insert(folder);
             }
         }
-        self.folders = folders;
+        self.folders = watched;
     }
 }

@@ -72,7 +72,7 @@ fn copy_home(from: &Home, to: &Home) -> Result<[Copied; 2], Error> {
     once(to, "the keys or the switches", &fingerprint, || {
         // First, since it is refused if the cluster is another home's.
         entries = Some(from.journal().move_into(&to.journal())?);
-        for document in [Document::Switches, Document::TokenKey] {
+        for document in [Document::Switches, Document::TokenKey, Document::ExpiredKeys] {
             from.copy_document(document, to)?;
         }
         crate::journal::carry_over(from, to)?;

@@ -3,8 +3,7 @@
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 use super::Config;
-use crate::error::AtPath;
-use crate::{Error, Home, PluginName, disk};
+use crate::{Error, Home, PluginName};
 
 impl Home {
     pub(crate) fn edit_plugin(
@@ -24,7 +23,11 @@ impl Home {
         let path = self.config_file();
         let _lock = self.lock("config")?;
         let (before, file) = (self.config_file_text()?, path.display().to_string());
-        Config::parse(&before, &file)?;
+        let was_blank = Config::parse(&before, &file)?.is_blank();
+        // This one setting would otherwise take the place of all that the host is still holding on to.
+        if was_blank && self.statuses().iter().any(|host| host.has_settings) {
+            return Err(Error::BlankConfig(path));
+        }
         let mut document: DocumentMut = before.parse().expect("it has just parsed");
         // In a file of nothing but comments, they would otherwise move below the new table.
         let header = if document.is_empty() { document.to_string() } else { String::new() };
@@ -34,6 +37,10 @@ impl Home {
         edit(&mut document)?;
         let mut after =
             format!("{header}{}{document}", if header.is_empty() || header.ends_with('\n') { "" } else { "\n" });
+        // A running host takes a blank file for one that is still being written.
+        if !was_blank && Config::parse(&after, &file).is_ok_and(|config| config.is_blank()) {
+            after += if after.is_empty() || after.ends_with('\n') { "[plugins]\n" } else { "\n[plugins]\n" };
+        }
         if before.contains("\r\n") {
             after = after.replace("\r\n", "\n").replace('\n', "\r\n");
         }
@@ -42,7 +49,7 @@ impl Home {
             other => other,
         })?;
         before_saving()?;
-        disk::replace(&path, after.as_bytes()).at(&path)?;
+        self.save(&path, &after)?;
         self.record_changes()
     }
 }
@@ -113,8 +120,8 @@ pub(super) fn push(array: &mut Array, new: impl Into<Value>) {
 }
 
 /// Removes from an array. A comment after one item is stored before the next, so it is handed on.
-pub(super) fn remove(array: &mut Array, is_it: impl Fn(&Value) -> bool) -> bool {
-    let found: Vec<usize> = (0..array.len()).filter(|index| array.get(*index).is_some_and(&is_it)).collect();
+pub(super) fn remove(array: &mut Array, mut is_it: impl FnMut(&Value) -> bool) -> bool {
+    let found: Vec<usize> = (0..array.len()).filter(|index| array.get(*index).is_some_and(&mut is_it)).collect();
     for index in found.iter().rev().copied() {
         let removed = array.remove(index);
         let comments = format!("{}{}", raw(removed.decor().prefix()), raw(removed.decor().suffix()));

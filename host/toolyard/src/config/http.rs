@@ -45,6 +45,12 @@ impl Default for HttpConfig {
 }
 
 impl HttpConfig {
+    /// Whether both let in the same callers without a key, with the same scopes.
+    pub fn admits_as(&self, other: &Self) -> bool {
+        (&self.anonymous, self.auth, &self.oauth, self.oauth.as_ref().and(self.site()))
+            == (&other.anonymous, other.auth, &other.oauth, other.oauth.as_ref().and(other.site()))
+    }
+
     /// The public URL, without `/mcp` or a trailing slash.
     pub fn site(&self) -> Option<&str> {
         self.public_url.as_ref().map(|url| url.0.as_str().trim_end_matches('/').trim_end_matches("/mcp"))

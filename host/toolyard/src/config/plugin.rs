@@ -66,7 +66,7 @@ pub(crate) struct DirConfig {
 }
 
 /// Lets the plugin read the `--workspace` folder at `/workspace`.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct WorkspaceConfig {
     /// The one folder in it that the plugin may write.
@@ -118,7 +118,7 @@ pub(crate) enum Approval {
     Person,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SecretConfig {
     pub env: Option<String>,

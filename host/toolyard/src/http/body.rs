@@ -15,7 +15,7 @@ use hyper::body::{Body as _, Frame, SizeHint};
 use toolyard_protocol::{MAX_MESSAGE_BYTES, RpcError};
 
 use super::Refused;
-use super::room::{Room, SMALL_BYTES};
+use super::body_budget::{BodyBudgets, BodyPermit, FREE_BYTES};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// Closing on a client that is still sending resets the connection before it reads our refusal,
@@ -51,11 +51,22 @@ impl Unread {
         request.map(|body| Self { frames: body.map_err(drop).boxed_unsync(), is_arriving })
     }
 
-    pub async fn read(self, sender: &str, time: Duration) -> Result<(Bytes, Room), Refused> {
-        self.read_up_to(MAX_MESSAGE_BYTES, sender, time).await
+    pub async fn read(
+        self,
+        budgets: &BodyBudgets,
+        sender: &str,
+        time: Duration,
+    ) -> Result<(Bytes, BodyPermit), Refused> {
+        self.read_up_to(MAX_MESSAGE_BYTES, budgets, sender, time).await
     }
 
-    pub async fn read_up_to(mut self, limit: usize, sender: &str, time: Duration) -> Result<(Bytes, Room), Refused> {
+    pub async fn read_up_to(
+        mut self,
+        limit: usize,
+        budgets: &BodyBudgets,
+        sender: &str,
+        time: Duration,
+    ) -> Result<(Bytes, BodyPermit), Refused> {
         let too_large = || {
             let other = format!("the request is larger than the limit of {}", bytesize::ByteSize(limit as u64));
             Refused::new(
@@ -68,7 +79,7 @@ impl Unread {
         if declared > MAX_DISCARDED_BYTES || declared > limit && !is_arriving {
             return Err(too_large());
         }
-        let (mut received, mut whole, mut room) = (0, Vec::new(), Room::default());
+        let (mut received, mut whole, mut permit) = (0, Vec::new(), BodyPermit::default());
         let busy = || {
             Refused::new(StatusCode::SERVICE_UNAVAILABLE, "the host is holding too many large requests; try again soon")
                 .with(RETRY_AFTER, "1")
@@ -81,10 +92,10 @@ impl Unread {
                     .into_data()
                     .unwrap_or_default();
                 received += data.len() as u64;
-                if !room.is_taken() && (SMALL_BYTES + 1..=limit).contains(&received.max(declared)) {
+                if !permit.is_taken() && (FREE_BYTES + 1..=limit).contains(&received.max(declared)) {
                     let most = self.frames.size_hint().upper().map_or(limit, |rest| limit.min(received + rest));
                     is_waiting = true;
-                    room = Box::pin(Room::take(sender, most)).await;
+                    permit = Box::pin(budgets.take(sender, most)).await;
                     is_waiting = false;
                 }
                 match received.max(declared) {
@@ -107,8 +118,8 @@ impl Unread {
                 format!("the request took longer to send than the limit of {}", humantime::format_duration(time)),
             )),
         })?;
-        let room = room.fitted_to(bytes.len());
-        Ok((bytes, room))
+        let permit = permit.fitted_to(bytes.len());
+        Ok((bytes, permit))
     }
 }
 
@@ -152,17 +163,21 @@ pub(super) fn empty(status: StatusCode) -> Response<Body> {
     response
 }
 
-pub(super) fn json(status: StatusCode, json: Vec<u8>) -> Response<Body> {
-    let mut response = empty(status).map(|_| Bytes::from(json).into());
+pub(super) fn json(status: StatusCode, json: impl Into<Bytes>) -> Response<Body> {
+    let mut response = empty(status).map(|_| json.into().into());
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
 }
 
-/// Server-sent events, one for each message.
-pub(super) fn events(messages: impl Stream<Item = Vec<u8>> + Send + 'static) -> Response<Body> {
+/// Server-sent events, one for each message. `hold` turns each into the bytes that wait for the client.
+pub(super) fn events(
+    messages: impl Stream<Item = Vec<u8>> + Send + 'static,
+    hold: impl Fn(Vec<u8>) -> Bytes + Send + 'static,
+) -> Response<Body> {
+    let messages = messages.map(move |message| hold([b"event: message\ndata: ", &message[..], b"\n\n"].concat()));
     let frames = stream::unfold(messages.boxed(), |mut messages| async {
         let frame = match tokio::time::timeout(KEEP_ALIVE, messages.next()).await {
-            Ok(message) => [b"event: message\ndata: ", &message?[..], b"\n\n"].concat().into(),
+            Ok(event) => event?,
             Err(_) => Bytes::from_static(b":\n\n"),
         };
         Some((frame, messages))

@@ -55,9 +55,10 @@ impl Site {
         if !issuer.is_ready() || !self.shared().keyring.is_trusted() {
             return Err(Refused::keys_in_doubt());
         }
-        let Visit { head, body, peer, door } = visit;
+        let Visit { head, body, peer, door, .. } = visit;
         self.throttle(&door.stranger, peer, 1)?;
-        let (sent, _) = body.read_up_to(MAX_BODY_BYTES, "anonymous", door.config.request_time).await?;
+        let (sent, _) =
+            body.read_up_to(MAX_BODY_BYTES, &self.shared().bodies, "anonymous", door.config.request_time).await?;
         Ok(match (&head.method, head.uri.path()) {
             (&Method::GET, "/oauth/page.css") => pages::asset("page.css")?,
             (&Method::GET | &Method::POST, "/oauth/authorize") => {

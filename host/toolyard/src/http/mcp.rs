@@ -14,7 +14,8 @@ use toolyard_protocol::headers::Headers;
 use toolyard_protocol::{Incoming, Message, decode};
 
 use super::body::{self, Body};
-use super::room::Room;
+use super::body_budget::{BodyPermit, charge_answer};
+use super::connections::Connection;
 use super::{Answer, Refused, Site, Visit, sessions};
 use crate::dispatch::{self, HttpHeaders, Link, Reply};
 use crate::session::Session;
@@ -64,16 +65,15 @@ fn accepts_events(headers: &HeaderMap) -> bool {
         .any(|value| value.to_ascii_lowercase().contains("text/event-stream"))
 }
 
-fn plain(reply: Option<Reply>) -> Response<Body> {
-    reply.map_or_else(
-        || body::empty(StatusCode::ACCEPTED),
-        |reply| body::json(StatusCode::from_u16(reply.status).unwrap_or_default(), reply.json),
-    )
-}
-
 impl Site {
+    fn plain(&self, reply: Option<Reply>, caller: &Caller) -> Response<Body> {
+        let Some(Reply { json, status }) = reply else { return body::empty(StatusCode::ACCEPTED) };
+        let json = charge_answer(&self.shared().budgets.memory, caller, json);
+        body::json(StatusCode::from_u16(status).unwrap_or_default(), json)
+    }
+
     pub(super) async fn mcp(self: &Arc<Self>, visit: Visit) -> Answer {
-        let Visit { head, body, peer, door } = visit;
+        let Visit { head, body, peer, connection, door } = visit;
         let not_allowed =
             || Refused::new(StatusCode::METHOD_NOT_ALLOWED, "send MCP messages with POST").with(ALLOW, "POST");
         let is_about_a_session =
@@ -83,21 +83,29 @@ impl Site {
         }
         let caller = self.authenticate(&head, &door).await?;
         self.throttle(&caller, peer, 1)?;
+        self.claim(&connection, &caller)?;
         if is_about_a_session {
             let session = self.sessions.find(&head.headers, &caller)?.ok_or_else(not_allowed)?;
             if head.method == Method::GET {
-                return Ok(self.stream_changes(&head.headers, caller, session));
+                return Ok(self.stream_changes(&head.headers, caller, session, connection));
             }
             self.sessions.close(&head.headers);
             return Ok(body::empty(StatusCode::OK));
         }
-        let (incoming, room) =
-            body.read(&caller.identity, door.config.request_time).await.map(|(bytes, room)| (decode(&bytes), room))?;
+        let read = body.read(&self.shared().bodies, &caller.identity, door.config.request_time).await;
+        let (incoming, permit) = read.map(|(bytes, permit)| (decode(&bytes), permit))?;
         self.throttle(&caller, peer, incoming.messages().len() - 1)?;
-        self.post(HttpHeaders(head.headers), caller, incoming, room).await
+        self.post(HttpHeaders(head.headers), caller, incoming, (permit, connection)).await
     }
 
-    async fn post(&self, headers: HttpHeaders, caller: Arc<Caller>, incoming: Incoming, room: Room) -> Answer {
+    /// What is `held` stays taken for as long as the work goes on, even after the client has left.
+    async fn post(
+        &self,
+        headers: HttpHeaders,
+        caller: Arc<Caller>,
+        incoming: Incoming,
+        held: (BodyPermit, Arc<Connection>),
+    ) -> Answer {
         let request = if let Incoming::One(Message::Request(request)) = &incoming { Some(request) } else { None };
         let revision = request.map(|request| request.revision(headers.get("mcp-protocol-version").flatten(), None));
         let is_stateless = revision.is_some_and(|revision| revision.is_ok_and(|revision| revision.is_stateless()));
@@ -118,14 +126,14 @@ impl Site {
         let (host, tasks) = (self.shared().clone(), (!is_stateless).then(|| self.shared().tasks.clone()));
         let work = Detachable::new(
             async move {
-                let _room = room;
+                let _held = held;
                 dispatch::handle(&host, &link, incoming).await
             },
             tasks,
         );
         let mut response = match outgoing {
             Some(outgoing) => Box::pin(self.stream_if_needed(work, outgoing, caller)).await,
-            None => plain(work.await),
+            None => self.plain(work.await, &caller),
         };
         response
             .headers_mut()
@@ -144,7 +152,7 @@ impl Site {
             biased;
             reply = &mut work => match outgoing.try_recv() {
                 Ok(first) => (first, Box::pin(async { reply })),
-                Err(_) => return plain(reply),
+                Err(_) => return self.plain(reply, &caller),
             },
             Some(first) = outgoing.recv() => (first, Box::pin(work)),
         };
@@ -153,16 +161,25 @@ impl Site {
         let task = tokio_util::task::AbortOnDropHandle::new(self.shared().tasks.spawn(work));
         let notifications = stream::iter([first]).chain(stream::poll_fn(move |context| outgoing.poll_recv(context)));
         let reply = stream::once(task).filter_map(|reply| async { Some(reply.ok()??.json) });
-        body::events(notifications.chain(reply).take_until(async move { caller.ended().await }))
+        let (memory, reader) = (self.shared().budgets.memory.clone(), caller.clone());
+        let messages = notifications.chain(reply).take_until(async move { caller.ended().await });
+        body::events(messages, move |event| charge_answer(&memory, &reader, event))
     }
 
     /// The GET stream of a session.
-    fn stream_changes(&self, headers: &HeaderMap, caller: Arc<Caller>, session: Arc<Session>) -> Response<Body> {
+    fn stream_changes(
+        &self,
+        headers: &HeaderMap,
+        caller: Arc<Caller>,
+        session: Arc<Session>,
+        connection: Arc<Connection>,
+    ) -> Response<Body> {
         let (host, until, (outbox, mut outgoing)) =
             (self.shared().clone(), self.sessions.claim_stream(headers, &session), mpsc::channel(STREAM_BUFFER));
         tokio::spawn(until.run_until_cancelled_owned(async move {
+            let _connection = connection;
             subscription::relay(&host, &caller, &outbox, None, || session.state().interests.clone()).await
         }));
-        body::events(stream::poll_fn(move |context| outgoing.poll_recv(context)))
+        body::events(stream::poll_fn(move |context| outgoing.poll_recv(context)), Into::into)
     }
 }

@@ -10,16 +10,23 @@ use super::{Answer, Site, Visit, pages};
 use crate::access::Refusal;
 
 impl Site {
-    /// Needs no credential, so it says nothing but whether writes or keys would be refused.
+    /// Needs no credential, so it says nothing but whether calls, writes or keys would be refused.
     pub(super) fn health(&self) -> http::Response<super::Body> {
-        let is_failing = self.shared().journal.as_ref().is_some_and(|journal| journal.is_failing());
-        match is_failing || self.shared().has_unrecorded.load(std::sync::atomic::Ordering::Relaxed) {
-            _ if !self.shared().keyring.is_trusted() => {
-                pages::typed(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "the cluster's database is away\n")
-            }
-            true => pages::typed(StatusCode::SERVICE_UNAVAILABLE, "text/plain", "the journal cannot be written\n"),
-            false => pages::typed(StatusCode::OK, "text/plain", "ok\n"),
-        }
+        let host = self.shared();
+        let is_journal_failing = host.journal.as_ref().is_some_and(|journal| journal.is_failing())
+            || host.has_unrecorded.load(std::sync::atomic::Ordering::Relaxed);
+        let trouble = if host.keyring.problem.load().is_some() {
+            "the keys cannot be read\n"
+        } else if !host.keyring.is_trusted() {
+            "the cluster's database is away\n"
+        } else if host.catalog.load().is_config_unread {
+            "the config cannot be read\n"
+        } else if is_journal_failing {
+            "the journal cannot be written\n"
+        } else {
+            return pages::typed(StatusCode::OK, "text/plain", "ok\n");
+        };
+        pages::typed(StatusCode::SERVICE_UNAVAILABLE, "text/plain", trouble)
     }
 
     /// The figures of the tools that the caller may use or manages.
@@ -27,6 +34,7 @@ impl Site {
         let caller = self.authenticate(&visit.head, &visit.door).await?;
         caller.id().ok_or_else(|| self.turn_away(&visit.door, Refusal::NoCredential))?;
         self.throttle(&caller, visit.peer, 1)?;
+        self.claim(&visit.connection, &caller)?;
         let mut text =
             self.shared().figures.exposition(|server, tool| caller.manages(server) || caller.may_use(server, tool));
         text += "# HELP toolyard_plugin_up Whether a plugin is serving.\n# TYPE toolyard_plugin_up gauge\n";

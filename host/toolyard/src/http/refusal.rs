@@ -38,7 +38,7 @@ impl Refused {
     }
 
     pub fn keys_in_doubt() -> Self {
-        let message = "this host cannot reach its cluster's database, so it cannot tell whether its \
+        let message = "this host cannot read its keys, or reach its cluster's database, so it cannot tell whether its \
             keys are current; try again soon";
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message).with(RETRY_AFTER, "1")
     }

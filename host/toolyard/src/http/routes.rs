@@ -9,6 +9,7 @@ use serde_json::json;
 use toolyard_sandbox::{Export, Failure};
 
 use super::body::{self, Body};
+use super::body_budget::charge_answer;
 use super::mcp::Detachable;
 use super::{Answer, Refused, Site, Visit};
 use crate::Caller;
@@ -45,7 +46,7 @@ fn is_credential(name: &HeaderName) -> bool {
 
 impl Site {
     pub(super) async fn plugin_route(self: &Arc<Self>, visit: Visit) -> Answer {
-        let Visit { mut head, body, peer, door } = visit;
+        let Visit { mut head, body, peer, connection, door } = visit;
         let rest = &head.uri.path()["/plugins/".len()..];
         let (name, path) = rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash));
         if is_ambiguous(path) {
@@ -78,13 +79,14 @@ impl Site {
             None => return Err(self.turn_away(&door, Refusal::NoCredential)),
         };
         self.throttle(&caller, peer, 1)?;
+        self.claim(&connection, &caller)?;
         let runtime =
             runtime.ok_or_else(|| Refused::new(StatusCode::NOT_FOUND, "no plugin of that name serves HTTP routes"))?;
 
         let label = format!("{} {path}", head.method);
         let target = head.uri.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
         head.uri = target.parse().map_err(|_| Refused::new(StatusCode::BAD_REQUEST, "the path is malformed"))?;
-        let (body, room) = body.read(&caller.identity, door.config.request_time).await?;
+        let (body, permit) = body.read(&self.shared().bodies, &caller.identity, door.config.request_time).await?;
         head.headers
             .keys()
             .filter(|name| is_credential(name))
@@ -96,7 +98,7 @@ impl Site {
         let (host, tasks) = (self.shared().clone(), self.shared().tasks.clone());
         Ok(Detachable::new(
             async move {
-                let _room = room;
+                let _held = (permit, connection);
                 run(&host, &caller, &runtime, &label, Request::from_parts(head, body)).await
             },
             Some(tasks),
@@ -106,8 +108,8 @@ impl Site {
 }
 
 async fn run(
-    host: &Shared,
-    caller: &Caller,
+    host: &Arc<Shared>,
+    caller: &Arc<Caller>,
     runtime: &Arc<Runtime>,
     label: &str,
     request: Request<Bytes>,
@@ -115,19 +117,16 @@ async fn run(
     let writes = !matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS);
     let record = Record::new(host, caller, "http_request", label, "{}");
     let mut record = if writes { record } else { record.unjournaled() };
-    record.aim_at(runtime, writes);
-    let result = match record.begin().await {
-        Ok(()) => {
-            runtime
-                .exporting(Export::HandleRoute)
-                .expect("it was chosen for having routes")
-                .handle_route(record.call(), request)
-                .await
-                .result
-        }
-        Err(failure) => Err(failure),
+    record.aim_at_route(runtime, writes);
+    let (authority, plugin) = (record.authority(), runtime.exporting(Export::HandleRoute));
+    let steps = async {
+        record.begin().await?;
+        plugin.expect("it was chosen for having routes").handle_route(record.call(), request).await.result
     };
-    let response = result.map_or_else(|failure| failed(&failure), confine);
+    let response = match authority.guard(steps).await {
+        Ok(response) => confine(response.map(|body| charge_answer(&host.budgets.memory, caller, body))),
+        Err(failure) => failed(&record.with_effects(failure)),
+    };
     let status = response.status();
     // Only the status: an error's text could quote the request's body.
     let failure = (status.as_u16() >= 400).then(|| Failure::new("HTTP_ERROR", status.to_string()));
@@ -140,7 +139,10 @@ async fn run(
 
 fn failed(Failure { code, message }: &Failure) -> Response<Body> {
     let status = match &**code {
-        "BUSY" | "JOURNAL_UNAVAILABLE" => StatusCode::SERVICE_UNAVAILABLE,
+        "BUSY" | "STOPPED" | "JOURNAL_UNAVAILABLE" | "CONFIG_UNAVAILABLE" | "KEYS_UNAVAILABLE" => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
+        "REVOKED" => StatusCode::FORBIDDEN,
         "TIMEOUT" => StatusCode::GATEWAY_TIMEOUT,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     };

@@ -1,7 +1,6 @@
 //! The listener.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -10,10 +9,10 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 
 use super::body::Unread;
-use super::socket::{Socket, most_connections};
+use super::connections::Connections;
+use super::socket::Socket;
 use super::{HttpService, Site};
 use crate::listeners::Listener;
 
@@ -58,16 +57,16 @@ impl HttpService {
             .timer(TokioTimer::new())
             .header_read_timeout(request_time);
         let _announced = site.announce(&listener);
-        let (room, mut has_warned) = (Arc::new(Semaphore::new(most_connections())), false);
+        let most = site.shared().budgets.connections.total();
+        let (mut places, mut has_warned) = (Connections::new(most), false);
         loop {
-            if room.available_permits() == 0 && !std::mem::replace(&mut has_warned, true) {
+            if places.is_full() && !std::mem::replace(&mut has_warned, true) {
                 tracing::warn!(
-                    "new connections wait, because {} are open; raise the limit on open files to serve more",
-                    most_connections()
+                    "new connections wait, because {most} are open; raise the limit on open files to serve more"
                 );
             }
-            let (place, accepted) = tokio::select! {
-                accepted = async { (room.clone().acquire_owned().await, listener.accept().await) } => accepted,
+            let accepted = tokio::select! {
+                accepted = listener.accept() => accepted,
                 () = &mut stop => break,
             };
             let (stream, peer) = match accepted {
@@ -79,19 +78,22 @@ impl HttpService {
                     continue;
                 }
             };
+            let connection = tokio::select! {
+                connection = places.open() => connection,
+                () = &mut stop => break,
+            };
             let stream = Socket::new(stream, request_time);
-            let (site, tls) = (site.clone(), site.tls.clone());
+            let (site, tls, for_requests) = (site.clone(), site.tls.clone(), connection.clone());
             let service = service_fn(move |request| {
-                let site = site.clone();
+                let (site, connection) = (site.clone(), for_requests.clone());
                 Box::pin(async move {
-                    let response = site.respond(Unread::within(request), Some(peer.ip())).await;
+                    let response = site.respond(Unread::within(request), Some(peer.ip()), connection).await;
                     let_others_go_first().await;
                     response
                 })
             });
             let (builder, watcher) = (builder.clone(), connections.watcher());
-            tokio::spawn(async move {
-                let _place = place;
+            let task = tokio::spawn(async move {
                 match tls {
                     None => _ = watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await,
                     Some(tls) => {
@@ -101,6 +103,7 @@ impl HttpService {
                     }
                 }
             });
+            _ = connection.task.set(task.abort_handle());
         }
         drop(listener);
         site.closing.cancel();

@@ -76,12 +76,3 @@ impl AsyncWrite for Socket {
         Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }
-
-/// How many connections leave enough descriptors for the journal, databases and plugins' files.
-pub(super) fn most_connections() -> usize {
-    #[cfg(unix)]
-    if let Some(limit) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
-        return (limit - (limit / 2).min(2048)).min(1 << 24) as usize;
-    }
-    1 << 24
-}

@@ -15,7 +15,7 @@ const IN_TOTO: &str = "application/vnd.in-toto+json";
 const SIGNED: &str = "https://sigstore.dev/cosign/sign/v1";
 
 #[derive(PartialEq)]
-pub(super) struct PublicKey(SubjectPublicKeyInfoDer<'static>);
+pub(crate) struct PublicKey(SubjectPublicKeyInfoDer<'static>);
 
 impl PublicKey {
     pub fn parse(pem: &[u8]) -> Result<Self, String> {

@@ -56,7 +56,7 @@ impl Supply {
     ) -> Self {
         let (place, home) = (origin.place(), options.home.clone());
         let read_key = |path: PathBuf| {
-            let key = std::fs::read(resolve(home.as_ref(), &path))
+            let key = disk::read(&resolve(home.as_ref(), &path))
                 .map_err(|error| error.to_string())
                 .and_then(|pem| PublicKey::parse(&pem));
             key.map_err(|problem| format!("the `public_key` for {place} ({}) is not usable: {problem}", path.display()))
@@ -92,7 +92,7 @@ impl Supply {
         self.key == other.key
     }
 
-    fn key(&self) -> Result<Option<&PublicKey>, Error> {
+    pub fn key(&self) -> Result<Option<&PublicKey>, Error> {
         self.key.as_ref().map(|key| key.as_ref().map_err(|problem| Error::Invalid(problem.clone()))).transpose()
     }
 

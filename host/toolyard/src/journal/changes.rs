@@ -92,7 +92,9 @@ fn record_sections(
         };
         now.sections.insert("key".into(), keys.iter().map(describe).collect());
     }
-    if let Ok(config) = Config::read(home) {
+    if let Ok(config) = Config::read(home)
+        && !(config.is_blank() && catalog.is_some_and(|catalog| catalog.has_settings))
+    {
         let (grants, settings) = describe_config(home, &config, &before.salt);
         now.sections.extend([("grants".into(), grants), ("config".into(), settings)]);
     }

@@ -1,41 +1,81 @@
 //! Finding damage in batches and streams, and saying where it is.
 
+use std::cmp::Ordering;
 use std::fmt::Display;
 use std::path::Path;
 
 use ed25519_dalek::VerifyingKey;
 
 use super::batch::{Batch, Cursor};
+use super::damage::{Acknowledgement, Finding};
 use super::format::{MARK_DIGITS, Position, Seal, SealLine, Signed, Then, marks};
 use super::{Journal, Report, merkle};
 use crate::Error;
 
-pub(super) const MAX_FINDINGS: usize = 100;
+pub(super) const MAX_SHOWN: usize = 100;
+/// Bounds the memory that checking takes. Damage past this many findings cannot be acknowledged.
+const MAX_FINDINGS: usize = 100_000;
 
 pub(super) struct Checker {
     pub(super) key: VerifyingKey,
     pub(super) report: Report,
+    acknowledgements: Vec<Acknowledgement>,
+}
+
+/// The seal of a batch that is exactly as the host wrote it.
+pub(super) fn intact_seal(key: VerifyingKey, batch: &Batch) -> Option<Seal> {
+    let mut checker = Checker { key, report: Report::default(), acknowledgements: Vec::new() };
+    checker.check_batch(Path::new(""), batch).filter(|_| checker.report.findings.is_empty())
 }
 
 impl Checker {
     pub(super) fn new(key: VerifyingKey) -> Self {
-        Self { key, report: Report { public_key: Some(hex::encode(key)), ..Report::default() } }
+        Self {
+            key,
+            report: Report { public_key: Some(hex::encode(key)), ..Report::default() },
+            acknowledgements: Vec::new(),
+        }
     }
 
+    /// Reports damage that cannot be acknowledged, since it is not in the journal itself.
     pub(super) fn found(&mut self, place: impl Display, problem: impl Display) {
-        if self.report.damage.len() < MAX_FINDINGS {
-            self.report.damage.push(format!("{place}: {problem}"));
+        self.report.damage.push(format!("{place}: {problem}"));
+    }
+
+    pub(super) fn add(&mut self, finding: Finding) {
+        match self.report.findings.len().cmp(&MAX_FINDINGS) {
+            Ordering::Less => self.report.findings.push(finding),
+            _ if self.report.damage.is_empty() => self.report.damage.push(finding.text),
+            _ => {}
         }
+    }
+
+    /// The report, with what has been acknowledged set apart.
+    pub(super) fn finish(mut self) -> Report {
+        for acknowledgement in &self.acknowledgements {
+            self.report.findings.retain(|finding| !acknowledgement.fingerprints.contains(&finding.fingerprint));
+            self.report.acknowledged.extend(acknowledgement.describe());
+        }
+        self.finish_strictly()
+    }
+
+    /// The report, with every finding as damage.
+    pub(super) fn finish_strictly(self) -> Report {
+        let mut report = self.report;
+        let in_files = report.findings.iter().map(|finding| finding.text.clone());
+        report.damage = in_files.chain(report.damage).take(MAX_SHOWN).collect();
+        report
     }
 
     /// Checks a sealed batch by itself, and returns its seal if that is genuine.
     pub(super) fn check_batch(&mut self, file: &Path, batch: &Batch) -> Option<Seal> {
-        let place = |offset: usize| format!("{}:{}", file.display(), batch.line + offset as u64);
+        let finding =
+            |offset: usize, problem: &str| Finding::new(file, Some(batch.line + offset as u64), problem, &batch.bytes);
         let count = batch.entries().len();
         let Some(SealLine { seal: Signed { body: seal, .. }, marks: stored }) =
             batch.seal().filter(|line| line.seal.is_signed_by(&self.key))
         else {
-            self.found(place(count), "this seal was edited, or signed by another key");
+            self.add(finding(count, "this seal was edited, or signed by another key"));
             return None;
         };
         self.report.entries += count as u64;
@@ -43,7 +83,7 @@ impl Checker {
         let (actual, is_intact) =
             (marks(&leaves), seal.count == count && seal.root == hex::encode(merkle::root(&leaves)));
         if is_intact && actual != stored {
-            self.found(place(count), "this seal was edited");
+            self.add(finding(count, "this seal was edited"));
         } else if !is_intact {
             let same = actual
                 .as_bytes()
@@ -56,22 +96,25 @@ impl Checker {
                 .entries()
                 .nth(same)
                 .and_then(|line| serde_json::from_slice::<serde_json::Value>(line).ok()?["seq"].as_u64());
-            match count.cmp(&seal.count) {
-                std::cmp::Ordering::Less => self.found(
-                    place(same),
-                    format_args!(
+            self.add(match count.cmp(&seal.count) {
+                Ordering::Less => finding(
+                    same,
+                    &format!(
                         "entry {expected} was removed or changed; its batch has {count} of {} entries",
                         seal.count
                     ),
                 ),
-                std::cmp::Ordering::Greater => self.found(place(same), "an entry was inserted here, or a seal removed"),
-                _ if same == count => {
-                    self.found(place(0), format_args!("one of the {count} entries from here on was edited"))
-                }
+                Ordering::Greater => finding(same, "an entry was inserted here, or a seal removed"),
+                _ if same == count => finding(0, &format!("one of the {count} entries from here on was edited")),
                 _ if seq.is_some_and(|seq| seq != expected) => {
-                    self.found(place(same), format_args!("entries were reordered; entry {expected} belongs here"))
+                    finding(same, &format!("entries were reordered; entry {expected} belongs here"))
                 }
-                _ => self.found(place(same), format_args!("entry {expected} was edited")),
+                _ => finding(same, &format!("entry {expected} was edited")),
+            });
+        } else {
+            for acknowledgement in Acknowledgement::all_in(batch) {
+                self.report.acknowledging_streams.insert(seal.stream.clone());
+                self.acknowledgements.push(acknowledgement);
             }
         }
         Some(seal)
@@ -84,7 +127,8 @@ impl Checker {
                 "batch {found} does not follow from what is before it; batch {wanted}, from entry {}, was removed, moved or replaced",
                 expected.first
             );
-            self.found(format_args!("{}:{}", file.display(), batch.line), problem);
+            let evidence = format!("gap {} {}", expected.prev, seal.position.prev);
+            self.add(Finding::new(file, Some(batch.line), problem, evidence.as_bytes()));
         }
     }
 
@@ -100,6 +144,8 @@ impl Checker {
         let (mut cursor, mut batch, mut has_head) = (Cursor::new(stream, start.segment), Batch::default(), false);
         // Unknown after damage, so that one finding does not cause a second.
         let mut expected = Some(start.clone());
+        // Where the last genuine batch ended, which tells one cut from a deeper one.
+        let mut reached = start.batch;
         loop {
             let (path, mut then) = (cursor.path(journal), Then::More);
             while cursor.next_in_segment(journal, &mut batch)? {
@@ -112,22 +158,31 @@ impl Checker {
                 }
                 match (&seal, &expected) {
                     (Some(seal), _) if seal.stream != stream || seal.position.segment != cursor.segment => {
-                        self.found(
-                            format_args!("{}:{}", path.display(), batch.line),
+                        self.add(Finding::new(
+                            &path,
+                            Some(batch.line),
                             "this batch belongs in another file",
-                        );
+                            &batch.bytes,
+                        ));
                     }
                     (Some(seal), Some(expected)) => self.check_place(&path, &batch, seal, expected),
                     _ => {}
                 }
                 (expected, then) = (seal.as_ref().map(Seal::next), seal.map_or(Then::More, |seal| seal.then));
+                reached = expected.as_ref().map_or(reached, |position| position.batch);
                 has_head |= head.is_some() && expected.as_ref() == head;
             }
             let has_later_segments = cursor.segment < last_segment;
             if cursor.is_missing {
-                self.found(path.display(), "this segment is missing");
+                self.add(Finding::new(&path, None, "this segment is missing", b"missing"));
             } else if then == Then::More && has_later_segments {
-                self.found(format_args!("{}:{}", path.display(), batch.line), "the end of this segment was removed");
+                let evidence = format!("cut at {reached}");
+                self.add(Finding::new(
+                    &path,
+                    Some(batch.line),
+                    "the end of this segment was removed",
+                    evidence.as_bytes(),
+                ));
             } else if !batch.bytes.is_empty() {
                 self.check_tail(
                     &path,
@@ -156,10 +211,10 @@ impl Checker {
             .enumerate()
             .position(|(offset, line)| !is_next(offset, line));
         match odd.or((tail.is_overlong || expected.is_none() && tail.entries().len() > 0).then_some(0)) {
-            Some(offset) => self.found(
-                format_args!("{}:{}", file.display(), tail.line + offset as u64),
-                "this line was inserted, or is an edited seal",
-            ),
+            Some(offset) => {
+                let problem = "this line was inserted, or is an edited seal";
+                self.add(Finding::new(file, Some(tail.line + offset as u64), problem, &tail.bytes));
+            }
             None if is_live => {}
             None => self.report.notes.push(format!(
                 "{}:{}: an unsealed tail, as a crash leaves; it is ignored",

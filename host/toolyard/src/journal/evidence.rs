@@ -44,6 +44,14 @@ pub(super) struct Manifest {
     pub since: Option<String>,
     pub until: Option<String>,
     pub streams: BTreeMap<String, Span>,
+    /// The journal's acknowledged damage, which is why a stream may have gaps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub acknowledged: Vec<String>,
+}
+
+/// The name in a manifest of a stream's span that starts after a gap, with this batch.
+pub(super) fn later_span_name(seal: &Seal) -> String {
+    format!("{}+{}", seal.stream, seal.position.batch)
 }
 
 #[derive(Deserialize, Serialize, PartialEq)]
@@ -118,10 +126,10 @@ impl Journal {
     pub fn checkpoint(&self) -> Result<String, Error> {
         let key = self.signing_key()?;
         // Signing a damaged journal's heads would vouch for the damage.
-        self.verify(None, None)?.unless_damaged()?;
+        let report = self.verify(None, None)?.unless_damaged()?;
         let mut heads = BTreeMap::new();
         self.for_each_batch(|batch| {
-            heads.extend(batch.seal().map(|line| (line.seal.body.stream.clone(), line.seal)));
+            heads.extend(report.seal_of(batch).map(|seal| seal.stream).zip(batch.seal().map(|line| line.seal)));
             Ok(())
         })?;
         let checkpoint = Checkpoint {
@@ -137,23 +145,30 @@ impl Journal {
     pub fn export(&self, since: Option<Timestamp>, until: Option<Timestamp>, out: &mut dyn Write) -> Result<(), Error> {
         let key = self.required_key()?;
         // Signing a span of a damaged journal would vouch for the damage.
-        self.verify(None, None)?.unless_damaged()?;
+        let report = self.verify(None, None)?.unless_damaged()?;
         let (since, until) = (since.map(clock::format), until.map(clock::format));
         let failed = |error: std::io::Error| Error::Journal(format!("could not be exported: {error}"));
         let mut streams = BTreeMap::<String, Span>::new();
+        let mut current_span = BTreeMap::<String, String>::new();
         self.for_each_batch(|batch| {
-            let Some(Signed { body: seal, .. }) = batch.seal().map(|line| line.seal) else { return Ok(()) };
+            let Some(seal) = report.seal_of(batch) else { return Ok(()) };
             let at =
                 |line: Option<&[u8]>| line.and_then(Entry::parse).map_or_else(|| seal.at.clone(), |entry| entry.at);
             let is_early = since.as_ref().is_some_and(|since| at(batch.entries().last()) < *since);
             let is_late = until.as_ref().is_some_and(|until| at(batch.entries().next()) >= *until);
+            if is_late {
+                return Ok(());
+            }
             // A span is one unbroken chain, even if the clock was set back in the middle of it.
-            match streams.get_mut(&seal.stream) {
-                Some(span) if !is_late && span.end == seal.position => span.end = seal.next(),
-                None if !is_late && !is_early => {
-                    _ = streams.insert(seal.stream.clone(), Span { end: seal.next(), start: seal.position })
+            match current_span.get(&seal.stream).and_then(|name| streams.get_mut(name)) {
+                Some(span) if span.end == seal.position => span.end = seal.next(),
+                Some(span) if seal.position.batch < span.end.batch => return Ok(()),
+                _ if is_early => return Ok(()),
+                earlier => {
+                    let name = if earlier.is_some() { later_span_name(&seal) } else { seal.stream.clone() };
+                    current_span.insert(seal.stream.clone(), name.clone());
+                    streams.insert(name, Span { end: seal.next(), start: seal.position });
                 }
-                _ => return Ok(()),
             }
             out.write_all(&batch.bytes).map_err(failed)
         })?;
@@ -164,6 +179,7 @@ impl Journal {
             since,
             until,
             streams,
+            acknowledged: report.acknowledged,
         };
         writeln!(out, "{}", serde_json::json!(Signed::new(manifest, &key))).and_then(|()| out.flush()).map_err(failed)
     }

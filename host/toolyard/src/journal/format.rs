@@ -158,16 +158,23 @@ impl Journal {
         self.home.read(Document::SigningKey)?.map(|text| self.parse_key(&text)).transpose()
     }
 
+    /// Fails if there is a journal, and no key to go on with it.
+    pub(crate) fn check_key(&self) -> Result<(), Error> {
+        if self.identity()?.is_some() && self.existing_key()?.is_none() { Err(self.lost_key()) } else { Ok(()) }
+    }
+
+    fn lost_key(&self) -> Error {
+        let (key, folder) = (self.home.place_of(Document::SigningKey), self.place_of(""));
+        let (key, folder) = (key.display(), folder.components().as_path().display());
+        Error::Journal(format!("has lost its signing key, {key}; restore it, or move {folder} away to start anew"))
+    }
+
     /// The host's key, made on first use.
     pub(super) fn signing_key(&self) -> Result<SigningKey, Error> {
         self.parse_key(&self.home.read_or_make(Document::SigningKey, || {
             // Under a second key, the journal could never verify again.
             if self.identity()?.is_some() {
-                let (key, folder) = (self.home.place_of(Document::SigningKey), self.place_of(""));
-                let (key, folder) = (key.display(), folder.components().as_path().display());
-                return Err(Error::Journal(format!(
-                    "has lost its signing key, {key}; restore it, or move {folder} away to start anew"
-                )));
+                return Err(self.lost_key());
             }
             // A new cluster takes the key that this home had, so that its journal can still be copied in.
             let own = self.home.with_cluster(None).read(Document::SigningKey)?;

@@ -1,6 +1,6 @@
 //! The signed, chained list of streams, which shows when one is missing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, BufRead, BufReader, Read, SeekFrom};
 
 use ed25519_dalek::{SigningKey, VerifyingKey};
@@ -8,11 +8,14 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Journal;
+use super::damage::Finding;
 use super::format::{FORMAT, Position, Signed, parse_exact, parse_public_key};
 use crate::{Error, clock};
 
 pub(super) const INDEX: &str = "index.jsonl";
 
+/// Stands in a record for every stream that had been pruned whole by then, and is no longer listed.
+const FORGOTTEN: &str = "*";
 /// Longer than any two records.
 const TAIL_BYTES: u64 = 4096;
 
@@ -33,7 +36,36 @@ struct Record {
 pub(super) struct Index {
     pub key: Option<VerifyingKey>,
     pub streams: BTreeMap<String, Option<Position>>,
-    pub damage: Vec<String>,
+    /// Each stream with the time of its first record, in the order of those records.
+    pub began: Vec<(String, String)>,
+    /// When the records of pruned streams were last removed.
+    forgotten_at: Option<String>,
+    pub damage: Vec<Finding>,
+}
+
+impl Index {
+    /// Whether a stream that had a seal at this time has been pruned whole, and taken off the list.
+    pub fn has_forgotten(&self, stream: &str, sealed_at: &str) -> bool {
+        !self.streams.contains_key(stream) && self.forgotten_at.as_deref().is_some_and(|at| sealed_at <= at)
+    }
+}
+
+/// Signs records, each linked to the line before it.
+struct Chain<'a> {
+    key: &'a SigningKey,
+    prev: String,
+    lines: Vec<u8>,
+}
+
+impl Chain<'_> {
+    fn push(&mut self, stream: &str, start: Option<Position>, at: String) {
+        let (public_key, prev) = (hex::encode(self.key.verifying_key()), std::mem::take(&mut self.prev));
+        let record = Record { format: FORMAT, at, public_key, prev, stream: stream.into(), start };
+        let line = serde_json::to_vec(&Signed::new(record, self.key)).expect("the journal's records are valid JSON");
+        self.prev = link(&line);
+        self.lines.extend(line);
+        self.lines.push(b'\n');
+    }
 }
 
 fn link(previous_line: &[u8]) -> String {
@@ -48,7 +80,7 @@ impl Journal {
     }
 
     /// The hash of the index's first line, which tells this journal from any other.
-    pub(super) fn identity(&self) -> Result<Option<String>, Error> {
+    pub(crate) fn identity(&self) -> Result<Option<String>, Error> {
         let first = self.with(INDEX, |shelf, name| {
             shelf.open(name)?.and_then(|file| BufReader::new(file).split(b'\n').next()).transpose()
         })?;
@@ -60,28 +92,39 @@ impl Journal {
         self.with(INDEX, |shelf, name| {
             let (mut hold, mut file) = (shelf.hold(name)?, shelf.open(name)?.ok_or(io::ErrorKind::NotFound)?);
             let tail_start = file.seek(SeekFrom::End(0))?.saturating_sub(TAIL_BYTES);
-            let (mut tail, mut lines) = (Vec::new(), Vec::new());
+            let mut tail = Vec::new();
             file.seek(SeekFrom::Start(tail_start))?;
             file.read_to_end(&mut tail)?;
             // What follows the last line break was torn by a crash.
             let whole = memchr::memrchr(b'\n', &tail).map_or(0, |end| end + 1);
-            let mut prev = link(tail[..whole].rsplit(|byte| *byte == b'\n').nth(1).unwrap_or_default());
-            for (stream, start) in starts.iter().cloned() {
-                let record = Record {
-                    format: FORMAT,
-                    at: clock::now(),
-                    public_key: hex::encode(key.verifying_key()),
-                    prev,
-                    stream,
-                    start,
-                };
-                let line = serde_json::to_vec(&Signed::new(record, key))?;
-                prev = link(&line);
-                lines.extend(line.into_iter().chain([b'\n']));
+            let prev = link(tail[..whole].rsplit(|byte| *byte == b'\n').nth(1).unwrap_or_default());
+            let mut chain = Chain { key, prev, lines: Vec::new() };
+            for (stream, start) in starts {
+                chain.push(stream, start.clone(), clock::now());
             }
-            let is_stored = lines.is_empty() || hold.append(tail_start + whole as u64, &lines, true)?;
+            let is_stored = starts.is_empty() || hold.append(tail_start + whole as u64, &chain.lines, true)?;
             is_stored.then_some(()).ok_or_else(|| io::Error::other("it changed while it was being written"))
         })
+    }
+
+    /// Writes the index anew, with one record for each stream and none for those in `gone`.
+    pub(super) fn shrink_index(&self, key: &SigningKey, gone: &HashSet<String>) -> Result<(), Error> {
+        let _hold = self.with(INDEX, |shelf, name| shelf.hold(name))?;
+        let (before, index) = (self.index_bytes()?, self.read_index(Some(key.verifying_key()))?);
+        // The first line is the journal's identity, so it stays, and its stream must stay listed with it.
+        let Some(first) = before.split_inclusive(|byte| *byte == b'\n').next() else { return Ok(()) };
+        let mut chain = Chain { key, prev: link(&first[..first.len() - 1]), lines: first.into() };
+        for (place, (stream, at)) in index.began.iter().enumerate() {
+            let start = &index.streams[stream];
+            if place == 0 || start.is_some() || !gone.contains(stream) {
+                chain.push(stream, start.clone(), at.clone());
+            }
+        }
+        chain.push(FORGOTTEN, None, clock::now().max(index.forgotten_at.unwrap_or_default()));
+        if chain.lines.len() < before.len() {
+            self.with(INDEX, |shelf, name| shelf.replace(name, &chain.lines))?;
+        }
+        Ok(())
     }
 
     /// Reads and checks the index, against `key` or else the first key that it names.
@@ -103,12 +146,19 @@ impl Journal {
                     )));
                 }
                 Some(Signed { body, .. }) => {
-                    index.streams.insert(body.stream, body.start);
+                    let is_new = index.streams.insert(body.stream.clone(), body.start).is_none();
+                    if body.stream == FORGOTTEN {
+                        index.forgotten_at = Some(body.at);
+                    } else if is_new {
+                        index.began.push((body.stream, body.at));
+                    }
                     (body.prev != expected).then_some("a line before this one was removed, edited or moved")
                 }
                 None => Some("this line was edited, or signed by another key"),
             };
-            index.damage.extend(problem.map(|problem| format!("{}:{}: {problem}", path.display(), number + 1)));
+            index.damage.extend(problem.map(|problem| {
+                Finding::new(&path, Some(number as u64 + 1), problem, &[expected.as_bytes(), line].concat())
+            }));
         }
         Ok(index)
     }

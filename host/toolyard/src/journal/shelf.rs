@@ -37,6 +37,8 @@ pub(super) trait Shelf {
     fn hold(&self, name: &str) -> io::Result<Box<dyn Hold>>;
     fn is_held(&self, name: &str) -> io::Result<bool>;
     fn remove(&self, name: &str) -> io::Result<()>;
+    /// Puts other contents in a file that the caller holds, all at once.
+    fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()>;
     fn remove_start(&self, name: &str, bytes: u64) -> io::Result<()>;
 }
 

@@ -1,6 +1,6 @@
 //! Copying a journal: into a backup, or into a cluster.
 
-use std::io::Read;
+use std::io::{Read, SeekFrom};
 
 use super::Journal;
 use super::format::{Segments, segment_name};
@@ -83,15 +83,17 @@ impl Journal {
         streams.retain(|stream, _| !arrived.contains_key(stream));
         segments.retain(|stream, _| streams.contains_key(stream));
         self.copy_segments(to, &segments)?;
-        let (all, copies) = (Vec::from_iter(streams), to.segments()?);
+        let copies = to.segments()?;
         for (stream, segments) in &segments {
-            let sizes = |segments: &std::collections::BTreeMap<u64, super::shelf::Stored>| {
-                segments.values().map(|stored| stored.size).collect::<Vec<_>>()
-            };
-            if copies.get(stream).map(sizes) != Some(sizes(segments)) {
-                return Err(Error::Journal(format!("has a stream, {stream}, that did not arrive whole")));
+            for number in segments.keys() {
+                let size = self.open(&segment_name(stream, *number))?.map(|mut file| file.seek(SeekFrom::End(0)).ok());
+                if size.flatten() != copies.get(stream).and_then(|copies| copies.get(number)).map(|stored| stored.size)
+                {
+                    return Err(Error::Journal(format!("has a stream, {stream}, that did not arrive whole")));
+                }
             }
         }
+        let all = Vec::from_iter(streams);
         to.add_to_index(&key, &all)?;
         match to.require_whole()?.entries {
             count if count >= report.entries || !arrived.is_empty() => Ok(report.entries),

@@ -1,15 +1,16 @@
 //! Verifying a journal, a proof or an export.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use super::batch::Batch;
-use super::checker::{Checker, MAX_FINDINGS};
-use super::evidence::{Checkpoint, Manifest, Proof, Span};
-use super::format::{FORMAT, Signed, parse_exact, parse_public_key, unhex};
+use super::checker::{Checker, intact_seal};
+use super::damage::Finding;
+use super::evidence::{Checkpoint, Manifest, Proof, Span, later_span_name};
+use super::format::{FORMAT, Seal, Signed, parse_exact, parse_public_key, unhex};
 use super::{Journal, merkle};
 use crate::Error;
 use crate::error::AtPath;
@@ -28,8 +29,16 @@ pub struct Report {
     pub public_key: Option<String>,
     /// What is wrong, and where: the first hundred findings. Empty if all is well.
     pub damage: Vec<String>,
+    /// Damage that the operator has acknowledged, each with when and why. It may since have been pruned.
+    pub acknowledged: Vec<String>,
     /// What is worth knowing and is not damage, such as the torn tail of a crash.
     pub notes: Vec<String>,
+    /// All of the damage in the journal's files that has not been acknowledged.
+    #[serde(skip)]
+    pub(super) findings: Vec<Finding>,
+    /// The streams that hold acknowledgements.
+    #[serde(skip)]
+    pub(super) acknowledging_streams: BTreeSet<String>,
 }
 
 /// Reads a proof or a checkpoint. Signatures are checked on what is parsed, so nothing may be lost in parsing.
@@ -45,11 +54,19 @@ fn parse_json<T: serde::de::DeserializeOwned + serde::Serialize>(text: &str, wha
 }
 
 impl Report {
+    /// A batch's seal, unless the batch is among the acknowledged damage. Without any, all have just been checked.
+    pub(super) fn seal_of(&self, batch: &Batch) -> Option<Seal> {
+        match self.public_key.as_deref().filter(|_| !self.acknowledged.is_empty()) {
+            Some(key) => intact_seal(parse_public_key(key).ok()?, batch),
+            None => batch.seal().map(|line| line.seal.body),
+        }
+    }
+
     pub(super) fn unless_damaged(self) -> Result<Self, Error> {
         match self.damage.first() {
-            Some(damage) => {
-                Err(Error::Journal(format!("is damaged ({damage}); `toolyard receipts verify` lists all the damage")))
-            }
+            Some(damage) => Err(Error::Journal(format!(
+                "is damaged ({damage}); `toolyard receipts verify` lists all the damage, and `toolyard receipts acknowledge` lets you go on with it"
+            ))),
             None => Ok(self),
         }
     }
@@ -89,12 +106,18 @@ impl Journal {
             !index.streams.contains_key(*stream) && segments[*stream].values().any(|stored| stored.size > 0)
         };
         let unlisted = segments.keys().filter(is_unlisted).map(|stream| {
-            format!("{}: stream {stream} is not in the index", self.place_of(super::index::INDEX).display())
+            let sizes: Vec<_> = segments[stream].iter().map(|(number, stored)| (number, stored.size)).collect();
+            let (problem, evidence) = (format!("stream {stream} is not in the index"), format!("{stream} {sizes:?}"));
+            Finding::new(&self.place_of(super::index::INDEX), None, problem, evidence.as_bytes())
         });
-        let damage = index.damage.iter().cloned().chain(unlisted).take(MAX_FINDINGS).collect();
-        let Some(key) = index.key else { return Ok(Report { damage, ..Report::default() }) };
+        let findings = index.damage.iter().cloned().chain(unlisted);
+        let Some(key) = index.key else {
+            return Ok(Report { damage: findings.map(|finding| finding.text).collect(), ..Report::default() });
+        };
         let mut checker = Checker::new(key);
-        checker.report.damage = damage;
+        for finding in findings {
+            checker.add(finding);
+        }
 
         if checkpoint.take_if(|checkpoint| !checkpoint.is_signed_by(&key)).is_some() {
             checker.found("the checkpoint", "it was edited, or signed by another key");
@@ -104,6 +127,12 @@ impl Journal {
             .flat_map(|checkpoint| &checkpoint.body.heads)
             .map(|head| (&head.body.stream, head.body.next()))
             .collect();
+        for Signed { body: head, .. } in checkpoint.iter().flat_map(|checkpoint| &checkpoint.body.heads) {
+            if index.has_forgotten(&head.stream, &head.at) {
+                checker.report.notes.push(format!("stream {} has been pruned past the checkpoint", head.stream));
+                heads.remove(&head.stream);
+            }
+        }
         for (stream, start) in &index.streams {
             let head = heads.get(stream);
             let is_pruned = head.is_some_and(|head| start.as_ref().is_none_or(|start| head.batch <= start.batch));
@@ -126,7 +155,7 @@ impl Journal {
                 format_args!("the checkpoint has it up to entry {}, which was cut off or rewritten", head.first - 1),
             );
         }
-        Ok(checker.report)
+        Ok(checker.finish())
     }
 }
 
@@ -142,7 +171,7 @@ pub fn verify_proof(proof: &str, public_key: Option<&str>) -> Result<Report, Err
     } else if root.map(hex::encode) != Some(seal.body.root) {
         checker.found("the proof", "its entry is not the one that was sealed");
     }
-    Ok(Report { entries: 1, streams: 1, ..checker.report })
+    Ok(Report { entries: 1, streams: 1, ..checker.finish_strictly() })
 }
 
 /// Checks an export against `public_key`, or else against the key that it names.
@@ -161,11 +190,16 @@ pub fn verify_export(path: &Path, public_key: Option<&str>) -> Result<Report, Er
     }
     let (mut reader, mut batch, mut line) = (BufReader::new(file), Batch::default(), 1);
     let mut spans = BTreeMap::<String, Span>::new();
+    let mut current_span = BTreeMap::<String, String>::new();
     while batch.read(&mut reader, line).at(path)? {
         line = batch.next_line();
         if let Some(seal) = checker.check_batch(path, &batch) {
+            let name = current_span.entry(seal.stream.clone()).or_insert_with(|| seal.stream.clone());
+            if manifest.body.streams.contains_key(&later_span_name(&seal)) {
+                *name = later_span_name(&seal);
+            }
             let span = spans
-                .entry(seal.stream.clone())
+                .entry(name.clone())
                 .or_insert_with(|| Span { start: seal.position.clone(), end: seal.position.clone() });
             checker.check_place(path, &batch, &seal, &std::mem::replace(&mut span.end, seal.next()));
         }
@@ -176,7 +210,7 @@ pub fn verify_export(path: &Path, public_key: Option<&str>) -> Result<Report, Er
     if spans != manifest.body.streams {
         checker.found(path.display(), "its batches are not those that its manifest lists");
     }
-    Ok(Report { streams: spans.len(), ..checker.report })
+    Ok(Report { streams: current_span.len(), acknowledged: manifest.body.acknowledged, ..checker.finish_strictly() })
 }
 
 fn last_line(file: &mut File) -> std::io::Result<Vec<u8>> {

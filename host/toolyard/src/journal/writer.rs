@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 use toolyard_protocol::json::ObjectWriter;
 
 use super::Journal;
+use super::refusals::Refusals;
 use super::stream::Stream;
 use crate::{Error, clock};
 
@@ -51,6 +52,9 @@ struct Queue {
     entries: Vec<u8>,
     waiters: Vec<oneshot::Sender<Written>>,
     counts: [u64; COUNTED_KINDS.len()],
+    refusals: Refusals,
+    /// Entries that found the queue full, and whose count is not on disk yet.
+    dropped: u64,
     is_failing: bool,
     is_closing: bool,
 }
@@ -64,7 +68,19 @@ impl Queue {
     }
 
     fn has_counts(&self) -> bool {
-        self.counts.iter().any(|count| *count > 0)
+        self.counts.iter().any(|count| *count > 0) || self.refusals.count > 0
+    }
+
+    fn push_counts(&mut self) {
+        for (kind, count) in COUNTED_KINDS.into_iter().zip(std::mem::take(&mut self.counts)) {
+            if count > 0 {
+                self.push(kind, |entry| _ = entry.value("count", &count));
+            }
+        }
+        let (count, callers) = self.refusals.take();
+        if count > 0 {
+            self.push("refused_calls", |entry| _ = entry.value("count", &count).value("callers", &callers));
+        }
     }
 }
 
@@ -87,9 +103,11 @@ impl Writer {
         if queue.entries.is_empty() {
             self.shared.wake.notify_one();
         }
-        match queue.entries.len() < MAX_QUEUED_BYTES {
-            true => queue.push(kind, fill),
-            false => queue.counts[Counted::LostEntry as usize] += 1,
+        if queue.entries.len() < MAX_QUEUED_BYTES {
+            queue.push(kind, fill);
+        } else {
+            queue.counts[Counted::LostEntry as usize] += 1;
+            queue.dropped += 1;
         }
         queue.entries.len() > BACKLOG_BYTES && !queue.is_failing
     }
@@ -100,6 +118,15 @@ impl Writer {
             self.shared.wake.notify_one();
         }
         queue.counts[event as usize] += 1;
+    }
+
+    /// Says whether a refused call may have an entry of its own. If not, it has been counted.
+    pub fn has_room_for_refusal(&self, user: Option<&str>) -> bool {
+        let mut queue = self.shared.queue.lock();
+        if !queue.has_counts() {
+            self.shared.wake.notify_one();
+        }
+        queue.refusals.admit(user)
     }
 
     pub fn is_failing(&self) -> bool {
@@ -127,13 +154,14 @@ impl Writer {
         unwritten(futures_executor::block_on(self.request_sync()))
     }
 
-    /// Writes what is queued and closes the stream. This blocks.
-    pub fn close(&self) {
+    /// Writes what is queued and closes the stream. Returns how many entries could not be written. This blocks.
+    pub fn close(&self) -> u64 {
         self.shared.queue.lock().is_closing = true;
         self.shared.wake.notify_one();
-        if let Some(thread) = self.thread.lock().take() {
-            _ = thread.join();
-        }
+        let Some(thread) = self.thread.lock().take() else { return 0 };
+        _ = thread.join();
+        let queue = self.shared.queue.lock();
+        memchr::memchr_iter(b'\n', &queue.entries).count() as u64 + queue.dropped
     }
 }
 
@@ -157,11 +185,7 @@ impl Shared {
             self.wait_for_work(&mut queue, counts_due);
             let is_closing = queue.is_closing;
             if queue.has_counts() && (is_closing || counts_due <= Instant::now()) {
-                for (kind, count) in
-                    COUNTED_KINDS.into_iter().zip(std::mem::take(&mut queue.counts)).filter(|(_, count)| *count > 0)
-                {
-                    queue.push(kind, |entry| _ = entry.value("count", &count));
-                }
+                queue.push_counts();
                 counts_due = Instant::now() + COUNT_PERIOD;
             }
             std::mem::swap(&mut entries, &mut queue.entries);
@@ -173,6 +197,9 @@ impl Shared {
                 written
             });
             let was_failing = std::mem::replace(&mut queue.is_failing, written.is_err());
+            if written.is_ok() {
+                queue.dropped = queue.counts[Counted::LostEntry as usize];
+            }
             match written {
                 Ok(()) if was_failing => tracing::info!("the journal can be written again"),
                 Ok(()) => {}
@@ -224,6 +251,7 @@ fn write(
         *stream = None;
     }
     let is_stored = stream.insert(Stream::start(journal, since)?).write(entries, close)?;
+    journal.home.keep_reserve();
     stream
         .take_if(|_| !is_stored)
         .map_or(Ok(()), |_| Err(Error::Journal("lost a segment that it had just made".into())))

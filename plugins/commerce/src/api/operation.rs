@@ -100,12 +100,11 @@ impl Operation {
         }
         let mut input = input()?;
         let key = self.is_idempotent.then(|| input.shift_remove("idempotency_key")).flatten().unwrap_or_default();
+        let write = |input| self.handler.call(input).and_then(sql::returnable);
         let answer = match parse::<IdempotencyKey>(key).map_err(|error| error.context("`idempotency_key`"))? {
             _ if self.method == "GET" => self.handler.call(input.into()),
-            Some(key) => {
-                sql::transaction(|| idempotency::once(self.name, &key, input.into(), |input| self.handler.call(input)))
-            }
-            None => sql::transaction(|| self.handler.call(input.into())),
+            Some(key) => sql::transaction(|| idempotency::once(self.name, &key, input.into(), write)),
+            None => sql::transaction(|| write(input.into())),
         };
         // Such as text with a NUL in it, on PostgreSQL.
         answer.map_err(|error| {

@@ -38,7 +38,7 @@ impl Query {
         self
     }
 
-    pub fn all<T: DeserializeOwned>(self, ending: &str) -> Result<Vec<T>> {
+    pub fn all<T: DeserializeOwned>(&self, ending: &str) -> Result<Vec<T>> {
         let index = if sql::is_postgres()? { None } else { self.index }
             .map_or_else(String::new, |index| format!(" INDEXED BY {index}"));
         sql::all(
@@ -48,7 +48,7 @@ impl Query {
                 self.table.0,
                 self.conditions.join(" AND ")
             ),
-            self.params,
+            self.params.clone(),
         )
     }
 }
@@ -62,7 +62,7 @@ macro_rules! list {
             since: Option<crate::field::Time>,
             /// Only those made before this date or time.
             until: Option<crate::field::Time>,
-            /// How many to return; 50 by default.
+            /// The most to return; 50 by default.
             limit: Option<crate::field::Number<1, 200>>,
             /// The `next_cursor` of the page before.
             cursor: Option<crate::field::Cursor>,
@@ -81,9 +81,10 @@ macro_rules! list {
                 let size = self.limit.as_deref().copied().unwrap_or(super::page::DEFAULT_SIZE) as usize;
                 let end = self.until.as_deref().into_iter().chain(self.cursor.as_deref()).min();
                 let query = query.and("created_at >=", self.since.as_deref()).and("created_at <", end);
-                let mut $plural: Vec<$item> = query.all(&format!("ORDER BY created_at DESC LIMIT {}", size + 1))?;
-                let next_cursor = ($plural.len() > size).then(|| $plural[size - 1].created_at.0.to_string());
-                $plural.truncate(size);
+                let select = |most| query.all::<$item>(&format!("ORDER BY created_at DESC LIMIT {most}"));
+                let toolyard_sdk::sql::Page { rows: $plural, has_more } =
+                    toolyard_sdk::sql::page(size, select, toolyard_sdk::ToolOutput::size_of)?;
+                let next_cursor = $plural.last().filter(|_| has_more).map(|last| last.created_at.0.to_string());
                 Ok($page { $plural, next_cursor })
             }
         }

@@ -1,6 +1,6 @@
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use cap_fs_ext::DirExt;
 use cap_std::ambient_authority;
@@ -78,9 +78,10 @@ fn descriptor(dir: cap_std::fs::Dir, write: bool) -> Descriptor {
 
 /// A folder that has been deleted, and so stays empty.
 pub(super) fn empty_folder() -> Option<Descriptor> {
-    static EMPTY: LazyLock<Option<Descriptor>> = LazyLock::new(|| {
+    static EMPTY: OnceLock<Descriptor> = OnceLock::new();
+    if EMPTY.get().is_none() {
         let folder = tempfile::tempdir().ok()?;
-        Some(descriptor(cap_std::fs::Dir::open_ambient_dir(folder.path(), ambient_authority()).ok()?, false))
-    });
-    EMPTY.clone()
+        _ = EMPTY.set(descriptor(cap_std::fs::Dir::open_ambient_dir(folder.path(), ambient_authority()).ok()?, false));
+    }
+    EMPTY.get().cloned()
 }

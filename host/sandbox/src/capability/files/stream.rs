@@ -1,40 +1,72 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use wasmtime_wasi::p2::{DynOutputStream, OutputStream, Pollable, StreamError, StreamResult};
+use wasmtime_wasi::p2::{
+    DynInputStream, DynOutputStream, InputStream, OutputStream, Pollable, StreamError, StreamResult,
+};
 
 use crate::Failure;
-use crate::call::Gate;
+use crate::gate::Gate;
 
 /// Counts a change of `bytes` against the call that is running now.
 pub(super) fn charge(gate: &Gate, bytes: u64) -> Result<(), Failure> {
     let (name, limit) = (&gate.settings.name, gate.settings.limits.write);
-    let mut authority = gate.authority();
-    let total = authority.file_bytes.saturating_add(bytes);
-    let denial = if !authority.writable {
-        Failure::read_only(name, "change files")
-    } else if total > limit.as_u64() {
-        Failure::limit(
-            "WRITE_LIMIT",
-            name,
-            format_args!("tried to write more than {limit} to files in one call"),
-            "write",
-        )
-    } else {
-        (authority.file_bytes, authority.wrote) = (total, true);
-        return Ok(());
-    };
-    drop(authority);
-    Err(gate.deny(denial))
+    let total = gate.call().file_bytes.saturating_add(bytes);
+    if total > limit.as_u64() {
+        let excess = format_args!("tried to write more than {limit} to files in one call");
+        return Err(gate.deny(Failure::limit("WRITE_LIMIT", name, excess, "write")));
+    }
+    gate.call().file_bytes = total;
+    Ok(())
 }
 
-/// A stream into a file, which may outlive the call that opened it.
-pub(super) struct Guarded {
-    pub inner: DynOutputStream,
+fn failed(denial: Failure) -> StreamError {
+    StreamError::LastOperationFailed(denial.into())
+}
+
+/// A stream into or out of a file, which may outlive the call that opened it.
+pub(super) struct Guarded<S> {
+    pub inner: S,
     pub gate: Arc<Gate>,
 }
 
-impl Guarded {
+impl<S> Guarded<S> {
+    /// Says false while keys or grants are being changed, so that a guest which cannot wait here polls instead.
+    fn is_confirmed(&self) -> StreamResult<bool> {
+        let Some(authority) = self.gate.authority() else { return Ok(true) };
+        let is_settled = authority.pending_change().is_none();
+        authority.check().map_err(|revocation| failed(self.gate.deny(revocation)))?;
+        Ok(is_settled)
+    }
+}
+
+#[wasmtime_wasi::async_trait]
+impl<S: Pollable + ?Sized> Pollable for Guarded<Box<S>> {
+    async fn ready(&mut self) {
+        // The operation that follows reports a revocation.
+        if self.gate.confirm().await.is_ok() {
+            self.inner.ready().await;
+        }
+    }
+}
+
+#[wasmtime_wasi::async_trait]
+impl InputStream for Guarded<DynInputStream> {
+    fn read(&mut self, size: usize) -> StreamResult<Bytes> {
+        if self.is_confirmed()? { self.inner.read(size) } else { Ok(Bytes::new()) }
+    }
+
+    async fn blocking_read(&mut self, size: usize) -> StreamResult<Bytes> {
+        self.gate.confirm().await.map_err(failed)?;
+        self.inner.blocking_read(size).await
+    }
+
+    async fn cancel(&mut self) {
+        self.inner.cancel().await;
+    }
+}
+
+impl Guarded<DynOutputStream> {
     /// A guest's C library turns every such failure into "I/O error", so the host says what it was.
     fn explain<T>(&self, result: StreamResult<T>) -> StreamResult<T> {
         use std::io::ErrorKind::{QuotaExceeded, StorageFull};
@@ -51,26 +83,25 @@ impl Guarded {
         result
     }
 
+    /// The bytes may be written in the background, so they count as written from here on.
     fn charge(&self, bytes: &Bytes) -> StreamResult<()> {
-        charge(&self.gate, bytes.len() as u64).map_err(|denial| StreamError::LastOperationFailed(denial.into()))
+        let attempt = self.gate.attempt("change files").map_err(failed)?;
+        let charged = charge(&self.gate, bytes.len() as u64);
+        attempt.settle(charged.is_ok() && !bytes.is_empty());
+        charged.map_err(failed)
     }
 }
 
 #[wasmtime_wasi::async_trait]
-impl Pollable for Guarded {
-    async fn ready(&mut self) {
-        self.inner.ready().await;
-    }
-}
-
-#[wasmtime_wasi::async_trait]
-impl OutputStream for Guarded {
+impl OutputStream for Guarded<DynOutputStream> {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        self.is_confirmed()?;
         self.charge(&bytes)?;
         self.inner.write(bytes)
     }
 
     async fn blocking_write_and_flush(&mut self, bytes: Bytes) -> StreamResult<()> {
+        self.gate.confirm().await.map_err(failed)?;
         self.charge(&bytes)?;
         let written = self.inner.blocking_write_and_flush(bytes).await;
         self.explain(written)
@@ -81,6 +112,9 @@ impl OutputStream for Guarded {
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
+        if !self.is_confirmed()? {
+            return Ok(0);
+        }
         let room = self.inner.check_write();
         self.explain(room)
     }

@@ -11,7 +11,7 @@ use wasmtime_wasi_http::{Error, WasiBody};
 
 use super::secret::Redactor;
 use crate::Failure;
-use crate::call::Gate;
+use crate::gate::Gate;
 
 /// A body that ends at its size limit, or with the call that started it.
 pub(super) struct Bounded {
@@ -26,7 +26,7 @@ pub(super) struct Bounded {
 
 impl Bounded {
     fn wrap(inner: WasiBody, gate: &Arc<Gate>, redactor: Redactor, patience: Duration) -> WasiBody {
-        Self { inner, gate: gate.clone(), serial: gate.authority().serial, bytes: 0, redactor, patience, silence: None }
+        Self { inner, gate: gate.clone(), serial: gate.call().serial, bytes: 0, redactor, patience, silence: None }
             .boxed_unsync()
     }
 
@@ -41,7 +41,7 @@ impl Bounded {
     fn count(&mut self, data: &Bytes) -> Result<(), Error> {
         let settings = &self.gate.settings;
         self.bytes += data.len() as u64;
-        if self.gate.authority().serial != self.serial {
+        if self.gate.call().serial != self.serial {
             return Err(Error::ConnectionTerminated);
         }
         if self.bytes > settings.limits.http_body.as_u64() {

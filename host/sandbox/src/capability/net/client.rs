@@ -1,3 +1,4 @@
+use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -22,7 +23,8 @@ use wasmtime_wasi_http::WasiBody;
 
 use super::NetGrant;
 use super::address::Reach;
-use crate::Failure;
+use super::socket::Socket;
+use crate::{Failure, Lease};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 
@@ -54,34 +56,46 @@ impl Network {
         &self.extra_roots
     }
 
-    pub(crate) fn tls(&self) -> &rustls::ClientConfig {
-        self.tls.get_or_init(|| {
-            trusting(rustls_native_certs::load_native_certs().certs.into_iter().chain(self.extra_roots.clone()))
-        })
+    pub(crate) fn tls(&self) -> Result<&rustls::ClientConfig, String> {
+        if let Some(tls) = self.tls.get() {
+            return Ok(tls);
+        }
+        let system = rustls_native_certs::load_native_certs();
+        // Roots that a passing error kept from being read would otherwise stay missing for good.
+        let may_pass = |error: &&rustls_native_certs::Error| {
+            use io::ErrorKind::{InvalidData, NotFound, PermissionDenied};
+            matches!(&error.kind, rustls_native_certs::ErrorKind::Io { inner, .. }
+                if !matches!(inner.kind(), NotFound | PermissionDenied | InvalidData))
+        };
+        if let Some(error) = system.errors.iter().find(may_pass).filter(|_| system.certs.is_empty()) {
+            return Err(format!("the system's certificates could not be read: {error}"));
+        }
+        Ok(self.tls.get_or_init(|| trusting(system.certs.into_iter().chain(self.extra_roots.clone()))))
     }
 
     /// Each plugin has its own pool, since a connection was checked against one plugin's grants.
-    pub(super) fn client(&self, plugin: Arc<str>, grants: Vec<NetGrant>) -> Client {
+    pub(super) fn client(&self, plugin: Arc<str>, grants: Vec<NetGrant>, descriptors: Lease) -> Result<Client, String> {
         self.client_through(Connector {
             plugin,
             grants: grants.into(),
             proxy: self.proxy.clone(),
             is_public_only: false,
+            descriptors: Some(Arc::new(descriptors)),
         })
     }
 
-    fn client_through(&self, connector: Connector) -> Client {
+    fn client_through(&self, connector: Connector) -> Result<Client, String> {
         let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(self.tls().clone())
+            .with_tls_config(self.tls()?.clone())
             .https_or_http()
             .enable_http1()
             .wrap_connector(connector);
         let mut builder = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
-        builder
+        Ok(builder
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(Duration::from_secs(30))
             .pool_max_idle_per_host(32)
-            .build(connector)
+            .build(connector))
     }
 
     /// Fetches a small document for the host itself, from a URL that the operator chose.
@@ -101,7 +115,8 @@ impl Network {
             grants,
             proxy: self.proxy.clone(),
             is_public_only,
-        });
+            descriptors: None,
+        })?;
         let fetch = async {
             let response = client.request(http::Request::get(url.as_str()).body(WasiBody::default())?).await?;
             if !response.status().is_success() {
@@ -114,7 +129,8 @@ impl Network {
 }
 
 pub(crate) fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let pem = crate::read_file(path).map_err(|error| error.to_string())?;
+    let read = CertificateDer::pem_slice_iter(&pem).collect::<Result<Vec<_>, _>>();
     Some(read.map_err(|error| error.to_string())?)
         .filter(|all| !all.is_empty())
         .ok_or_else(|| "it holds no PEM certificate".into())
@@ -148,6 +164,8 @@ pub(crate) struct Connector {
     grants: Arc<[NetGrant]>,
     proxy: Option<Tunnel<HttpConnector>>,
     is_public_only: bool,
+    /// The model for each socket's lease. The host's own requests have none.
+    descriptors: Option<Arc<Lease>>,
 }
 
 impl Connector {
@@ -205,7 +223,7 @@ async fn through(proxy: &mut Tunnel<HttpConnector>, target: Uri) -> Result<Tokio
 }
 
 impl Service<Uri> for Connector {
-    type Response = TokioIo<TcpStream>;
+    type Response = Socket;
     type Error = BoxError;
     type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
 
@@ -214,7 +232,14 @@ impl Service<Uri> for Connector {
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
-        let connecting = tokio::time::timeout(CONNECT_TIME, self.clone().connect(uri));
-        Box::pin(async { connecting.await? })
+        let lease = self.descriptors.as_ref().map(|model| model.sibling());
+        let connector = self.clone();
+        Box::pin(async move {
+            if lease.as_ref().is_some_and(|lease| !lease.grow(1)) {
+                return Err(Failure::short_of_descriptors(&connector.plugin).into());
+            }
+            let stream = tokio::time::timeout(CONNECT_TIME, connector.connect(uri)).await??;
+            Ok(Socket { stream, _lease: lease })
+        })
     }
 }

@@ -20,10 +20,10 @@ use tokio_postgres::{Client, SimpleQueryMessage};
 
 use super::rows::{NO_ROWS, Tally, too_much, value_too_large};
 use super::unavailable;
+use crate::Failure;
 use crate::bindings::sql::{Rows, Value};
-use crate::call::Gate;
+use crate::gate::Gate;
 use crate::postgres::{PATIENCE, describe, is_away, silence};
-use crate::{Failure, Settings};
 
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE";
@@ -81,8 +81,7 @@ impl Session {
     }
 
     async fn execute(&mut self, gate: &Gate, statement: &Statement<'_>, params: &[Value]) -> Result<Rows, Failure> {
-        let (action, writable, was_in_transaction) =
-            (statement.action(), gate.authority().writable, self.is_in_transaction);
+        let (action, writable, was_in_transaction) = (statement.action(), gate.is_writable(), self.is_in_transaction);
         let refused = |why: String| Err(gate.deny(Failure::new("SQL_REFUSED", why)));
         self.is_in_transaction &= !matches!(action, Action::Commit | Action::Rollback);
         match action {
@@ -113,7 +112,7 @@ impl Session {
             Action::Rollback => {
                 step.lease.client().batch_execute("ROLLBACK").await.map(|()| NO_ROWS).map_err(Into::into)
             }
-            Action::Savepoint => step.lease.fetch(statement, params, &gate.settings).await,
+            Action::Savepoint => step.lease.fetch(statement, params, gate).await,
             _ => step.run(statement, params, was_in_transaction).await,
         };
         // The server would not plan them anew for a temporary table that now hides its namesake.
@@ -187,10 +186,19 @@ impl Step<'_> {
             send(client, "ROLLBACK");
             return Ok(());
         }
+        // The transaction may have waited for its turn, or for a lock.
+        let attempt = self.gate.confirm().await.and_then(|()| self.gate.attempt("change its database"));
+        let attempt = attempt.map_err(Error::Failed).inspect_err(|_| send(client, "ROLLBACK"))?;
         self.is_committing = true;
-        let answer = client.simple_query(COMMIT).await.inspect_err(|_| send(client, "ROLLBACK"))?;
-        self.gate.authority().wrote |=
-            answer.iter().any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0).is_some()));
+        let answer = client.simple_query(COMMIT).await.inspect_err(|_| send(client, "ROLLBACK"));
+        let has_transaction_id =
+            |message: &SimpleQueryMessage| matches!(message, SimpleQueryMessage::Row(row) if row.get(0).is_some());
+        match &answer {
+            Ok(messages) => attempt.settle(messages.iter().any(has_transaction_id)),
+            Err(error) if is_away(error) => {}
+            Err(_) => attempt.settle(false),
+        }
+        answer?;
         Ok(())
     }
 
@@ -214,7 +222,7 @@ impl Step<'_> {
                 if waits_its_turn {
                     send(client, &lease.backend().share_turn);
                 }
-                lease.fetch(statement, params, &self.gate.settings).await
+                lease.fetch(statement, params, self.gate).await
             };
             match tokio::try_join!(biased; promptly(client, open), fetch).inspect_err(|_| send(client, undo)) {
                 Err(Error::Postgres(error)) if std::mem::take(&mut may_be_stale) && lease.forget_if_stale(&error) => {}
@@ -230,7 +238,8 @@ impl Step<'_> {
 }
 
 impl Lease {
-    async fn fetch(&self, statement: &Statement<'_>, params: &[Value], settings: &Settings) -> Result<Rows, Error> {
+    async fn fetch(&self, statement: &Statement<'_>, params: &[Value], gate: &Gate) -> Result<Rows, Error> {
+        let settings = &*gate.settings;
         let largest = settings.limits.sql_value.as_u64();
         if params.iter().any(|value| Parameter(value).size() as u64 > largest) {
             return Err(Error::Failed(value_too_large(settings)));
@@ -244,7 +253,7 @@ impl Lease {
         }
         prepared.columns().iter().try_for_each(cell::check).map_err(Error::Failed)?;
         let mut stream = std::pin::pin!(self.client().query_raw(&prepared, params.iter().map(Parameter)).await?);
-        let (mut cells, mut tally) = (Vec::new(), Tally::new(settings));
+        let (mut cells, mut tally) = (Vec::new(), Tally::new(gate));
         while let Some(row) = stream.try_next().await? {
             tally.add_row().map_err(Error::Abandoned)?;
             for (index, column) in row.columns().iter().enumerate() {
@@ -273,7 +282,7 @@ fn explain(error: Error, gate: &Gate) -> Failure {
         return Failure::new("SQL_ERROR", describe(&error));
     };
     let code = match *cause.code() {
-        SqlState::READ_ONLY_SQL_TRANSACTION if !gate.authority().writable => {
+        SqlState::READ_ONLY_SQL_TRANSACTION if !gate.is_writable() => {
             return gate.deny(Failure::read_only(&gate.settings.name, "change its database"));
         }
         SqlState::INSUFFICIENT_PRIVILEGE => return gate.deny(Failure::new("PERMISSION_DENIED", message)),

@@ -1,26 +1,30 @@
 //! The limits on what one statement may select.
 
 use crate::bindings::sql::Rows;
-use crate::{Failure, Settings};
+use crate::gate::Gate;
+use crate::{Failure, Lease, Settings};
 
 /// What a cell takes up beyond its contents.
 const CELL_BYTES: u64 = 32;
+/// Rows count against the memory budget in steps of this size, so that small ones cost no bookkeeping.
+const LEASE_STEP: u64 = 1 << 20;
 
 pub(super) const NO_ROWS: Rows = Rows { columns: Vec::new(), cells: Vec::new(), changed: 0 };
 
 pub(super) struct Tally<'a> {
-    settings: &'a Settings,
+    gate: &'a Gate,
+    lease: Option<Lease>,
     rows: usize,
     bytes: u64,
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(settings: &'a Settings) -> Self {
-        Self { settings, rows: 0, bytes: 0 }
+    pub fn new(gate: &'a Gate) -> Self {
+        Self { gate, lease: None, rows: 0, bytes: 0 }
     }
 
     pub fn add_row(&mut self) -> Result<(), Failure> {
-        let Settings { name, limits, .. } = self.settings;
+        let Settings { name, limits, .. } = &*self.gate.settings;
         self.rows += 1;
         let excess = || {
             Failure::limit(
@@ -35,7 +39,14 @@ impl<'a> Tally<'a> {
 
     pub fn add_cell(&mut self, bytes: usize) -> Result<(), Failure> {
         self.bytes += CELL_BYTES + bytes as u64;
-        (self.bytes <= self.settings.limits.transfer.as_u64()).then_some(()).ok_or_else(|| too_much(self.settings))
+        if self.bytes > self.gate.settings.limits.transfer.as_u64() {
+            return Err(too_much(&self.gate.settings));
+        }
+        let unleased = self.bytes - self.lease.as_ref().map_or(0, Lease::amount);
+        if unleased >= LEASE_STEP {
+            self.gate.take_memory(self.lease.get_or_insert_with(|| self.gate.memory.sibling()), unleased)?;
+        }
+        Ok(())
     }
 }
 

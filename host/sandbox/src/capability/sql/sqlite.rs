@@ -1,6 +1,8 @@
 //! A call's session on SQLite.
 
 mod connection;
+mod functions;
+mod memory;
 mod statement;
 
 use std::collections::{HashMap, HashSet};
@@ -13,14 +15,16 @@ use rusqlite::Statement;
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::limits::Limit;
 use tokio::runtime::Handle;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OwnedMutexGuard, Semaphore};
 
 use self::connection::{Connection, Control};
+pub use self::memory::meter_sqlite_memory;
 use self::statement::Error;
 use super::rows::NO_ROWS;
-use crate::Failure;
 use crate::bindings::sql::{Rows, Value};
-use crate::call::Gate;
+use crate::gate::Gate;
+use crate::open_databases::Registration;
+use crate::{Failure, Limits};
 
 const MAX_IDLE_CONNECTIONS: usize = 32;
 /// A read that was this quick is next tried on the runtime's own thread, since handing it to
@@ -42,20 +46,36 @@ pub(super) struct Database {
     idle: Mutex<Vec<Connection>>,
     writers: Arc<Writers>,
     quick_reads: Mutex<HashSet<String>>,
+    /// A statement keeps its thread until it notices that its call has ended, so they are counted here.
+    threads: Arc<Semaphore>,
+    registration: Arc<Registration>,
 }
 
 impl Database {
-    pub fn new(path: PathBuf, is_own: bool) -> Arc<Self> {
+    pub fn new(path: PathBuf, is_own: bool, limits: &Limits) -> Arc<Self> {
         static QUEUES: LazyLock<Mutex<HashMap<PathBuf, Weak<Writers>>>> = LazyLock::new(Mutex::default);
         let mut queues = QUEUES.lock();
         queues.retain(|_, queue| queue.strong_count() > 0);
         let writers = queues.get(&path).and_then(Weak::upgrade).unwrap_or_default();
         queues.insert(path.clone(), Arc::downgrade(&writers));
-        Arc::new(Self { path, is_own, idle: Mutex::default(), writers, quick_reads: Mutex::default() })
+        Arc::new(Self {
+            registration: Registration::new(&path, is_own),
+            threads: Arc::new(Semaphore::new(limits.instances.get().into())),
+            idle: Mutex::default(),
+            quick_reads: Mutex::default(),
+            path,
+            is_own,
+            writers,
+        })
     }
 
     pub(super) fn session(self: &Arc<Self>) -> Session {
-        Session { connection: self.idle.lock().pop(), writer: Writer::default(), database: self.clone() }
+        Session {
+            connection: self.idle.lock().pop(),
+            writer: Writer::default(),
+            database: self.clone(),
+            is_worth_keeping: true,
+        }
     }
 }
 
@@ -64,6 +84,8 @@ pub(super) struct Session {
     connection: Option<Connection>,
     writer: Writer,
     database: Arc<Database>,
+    /// Whether the budgets can spare an idle connection.
+    is_worth_keeping: bool,
 }
 
 #[derive(Default)]
@@ -79,20 +101,25 @@ impl Session {
         sql: String,
         params: Vec<Value>,
     ) -> (Option<Self>, Result<Rows, Failure>) {
+        self.is_worth_keeping = !gate.budgets().memory.is_tight() && !gate.budgets().descriptors.is_tight();
         if let Some(rows) = self.try_in_a_hurry(&gate, &sql, &params) {
             return (Some(self), Ok(rows));
         }
-        let control = self.connection.as_ref().map(|connection| connection.control.clone()).unwrap_or_default();
+        let thread = self.database.threads.clone().acquire_owned().await;
+        let control = self.connection.as_ref().map_or_else(|| Control::new(&gate), |open| open.control.clone());
         // If the call ends while this waits, the statement stops.
         let stop_on_drop = control.cancel.clone().drop_guard();
         let task = tokio::task::spawn_blocking(move || {
-            let result = self.run(&gate, &control, &sql, &params).map_err(|error| {
-                match (error, control.notes.lock().refusal.take()) {
-                    (Error::Refused(denial), _) => gate.deny(denial),
-                    (_, Some(what)) => gate.deny(Failure::new("SQL_REFUSED", format!("plugins may not use {what}"))),
-                    (Error::Sqlite(error), None) => statement::explain(&error, &gate.settings, &self.database.path),
-                }
+            let _thread = thread;
+            control.notes.lock().gate = Some(gate.clone());
+            let result = control.meter.measure(|| self.run(&gate, &control, &sql, &params));
+            let mut notes = control.notes.lock();
+            notes.gate = None;
+            let result = result.map_err(|error| match (error, notes.refusal.take()) {
+                (Error::Refused(denial), _) | (_, Some(denial)) => gate.deny(denial),
+                (Error::Sqlite(error), None) => statement::explain(&error, &gate, &control.meter, &self.database.path),
             });
+            drop(notes);
             (Some(self), result)
         });
         let finished = task.await;
@@ -102,7 +129,7 @@ impl Session {
 
     fn try_in_a_hurry(&self, gate: &Gate, sql: &str, params: &[Value]) -> Option<Rows> {
         // Interrupting a statement inside a write transaction could roll the transaction back.
-        let Connection { sqlite, control } = self.connection.as_ref().filter(|_| self.writer.turn.is_none())?;
+        let Connection { sqlite, control, .. } = self.connection.as_ref().filter(|_| self.writer.turn.is_none())?;
         if !self.database.quick_reads.lock().contains(sql) {
             return None;
         }
@@ -111,9 +138,9 @@ impl Session {
             let mut statement = sqlite.prepare_cached(sql).ok().filter(|statement| statement.readonly())?;
             limit_values(sqlite, HURRY_VALUE_BYTES.min(gate.settings.limits.sql_value.as_u64())).ok()?;
             statement::bind(&mut statement, params).ok()?;
-            statement::collect(&mut statement, &gate.settings).ok()
+            statement::collect(&mut statement, gate).ok()
         };
-        let rows = attempt();
+        let rows = control.meter.measure(attempt);
         control.notes.lock().hurry_until = None;
         if rows.is_none() {
             self.database.quick_reads.lock().remove(sql);
@@ -123,7 +150,7 @@ impl Session {
 
     fn run(&mut self, gate: &Gate, control: &Arc<Control>, sql: &str, params: &[Value]) -> Result<Rows, Error> {
         let (database, limits) = (&self.database, &gate.settings.limits);
-        if self.connection.is_none() && !database.is_own && !gate.authority().writable && !database.path.exists() {
+        if self.connection.is_none() && !database.is_own && !gate.is_writable() && !database.path.exists() {
             return Err(Error::Refused(Failure::read_only(
                 &gate.settings.name,
                 "create its database, which does not exist,",
@@ -131,11 +158,7 @@ impl Session {
         }
         let connection = match &mut self.connection {
             Some(connection) => connection,
-            unopened => unopened.insert(Connection::open(
-                &database.path,
-                database.is_own.then_some(limits.database.as_u64()),
-                control.clone(),
-            )?),
+            unopened => unopened.insert(Connection::open(database, gate, control.clone())?),
         };
         limit_values(&connection.sqlite, limits.sql_value.as_u64())?;
         let mut runner = Runner { connection, writer: &mut self.writer, writers: &database.writers, gate };
@@ -185,11 +208,25 @@ impl Runner<'_> {
         let is = |word: &str| statement::keyword(sql).eq_ignore_ascii_case(word);
         // SQLite counts `PRAGMA journal_mode` as a write, but no pragma that is let through both writes and reports.
         let writes = !(statement.readonly() || is("BEGIN") || is("PRAGMA") && statement.column_count() > 0);
-        let result = self.step(statement, params, writes, &is);
-        self.writer.has_uncommitted |= writes && result.is_ok();
-        if self.connection.sqlite.is_autocommit() {
-            let was_committed = std::mem::take(self.writer).has_uncommitted && result.is_ok() && !is("ROLLBACK");
-            self.gate.authority().wrote |= was_committed;
+        let (sqlite, notes) = (&self.connection.sqlite, &self.connection.control.notes);
+        let changes_before = sqlite.total_changes();
+        let mut result = self.step(statement, params, writes, &is);
+        if matches!(&result, Err(Error::Sqlite(error)) if functions::is_long_pattern(error)) {
+            notes.lock().is_spoiled = true;
+            functions::allow_long_patterns(sqlite)?;
+            result = self.step(statement, params, writes, &is);
+        }
+        let only_changes_rows = ["INSERT", "UPDATE", "DELETE", "REPLACE", "WITH"].into_iter().any(is);
+        let has_changed_rows = sqlite.total_changes() != changes_before;
+        self.writer.has_uncommitted |= writes && (has_changed_rows || result.is_ok() && !only_changes_rows);
+        if let Some(commit) = notes.lock().commit.take() {
+            // A statement that fails once its commit has begun leaves the outcome open.
+            if result.is_ok() || !self.writer.has_uncommitted {
+                commit.settle(self.writer.has_uncommitted);
+            }
+        }
+        if sqlite.is_autocommit() {
+            *self.writer = Writer::default();
         }
         result
     }
@@ -202,7 +239,7 @@ impl Runner<'_> {
         is: &dyn Fn(&str) -> bool,
     ) -> Result<Rows, Error> {
         let (sqlite, settings) = (&self.connection.sqlite, &self.gate.settings);
-        let writable = self.gate.authority().writable;
+        let writable = self.gate.is_writable();
         if writes && !writable {
             return Err(Error::Refused(Failure::read_only(&settings.name, "change its database")));
         }
@@ -232,7 +269,7 @@ impl Runner<'_> {
         if needs_savepoint {
             sqlite.prepare_cached("SAVEPOINT returning_rows")?.execute([])?;
         }
-        let rows = statement::collect(statement, settings);
+        let rows = statement::collect(statement, self.gate);
         let changed = if sqlite.total_changes() == before { 0 } else { sqlite.changes() };
         if needs_savepoint {
             self.close_savepoint(rows.is_ok())?;
@@ -260,9 +297,9 @@ impl Drop for Session {
         let Some(connection) = self.connection.take() else { return };
         let is_clean = connection.sqlite.is_autocommit()
             && !connection.control.cancel.is_cancelled()
-            && !connection.control.notes.lock().has_temporaries;
+            && !connection.control.notes.lock().is_spoiled;
         let mut idle = self.database.idle.lock();
-        if is_clean && idle.len() < MAX_IDLE_CONNECTIONS {
+        if is_clean && self.is_worth_keeping && idle.len() < MAX_IDLE_CONNECTIONS {
             return idle.push(connection);
         }
         drop(idle);

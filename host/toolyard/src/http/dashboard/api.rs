@@ -72,9 +72,10 @@ impl KeyForm {
 
 pub(super) async fn answer(host: &Host, Visit { head, body, door, .. }: Visit) -> Result<String, Refused> {
     let path: Vec<&str> = head.uri.path().split('/').skip(3).collect();
-    let (body, _room) = body
+    let (body, _permit) = body
         .read_up_to(
             if path.last() == Some(&"upload") { MAX_UPLOAD_BYTES } else { MAX_MESSAGE_BYTES },
+            &host.shared.bodies,
             "dashboard",
             door.config.request_time,
         )
@@ -90,7 +91,7 @@ pub(super) async fn answer(host: &Host, Visit { head, body, door, .. }: Visit) -
                 given("range").map(|range| parse(json!(range).to_string().as_bytes())).transpose()?.unwrap_or_default();
             shared.with_home(move |host, home| host.figures.overview(home, range, |_| true)).await?
         }
-        (&Method::GET, ["security"]) => json!({ "findings": shared.security_check().await? }),
+        (&Method::GET, ["security"]) => json!({ "findings": shared.security_check(false).await? }),
         (&Method::GET, ["plugins"]) => json!({ "plugins": shared.listable().await.describe() }),
         (&Method::GET, ["plugins", name]) => plugins::describe(shared, name.parse()?).await?,
         (&Method::POST, ["plugins", name, action]) => {

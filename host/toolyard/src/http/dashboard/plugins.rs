@@ -163,6 +163,6 @@ async fn upload(host: &Shared, name: &PluginName, wasm: Bytes, replace: bool) ->
             StatusCode::CONFLICT,
             format!("there is already a plugin named {name}, whose grants this one would get"),
         )),
-        _ => Ok(home.add_plugin(name, wasm.into()).await.map(drop)?),
+        _ => Ok(home.add_plugin(name, wasm.into(), host.compiler.clone()).await.map(drop)?),
     }
 }

@@ -86,6 +86,16 @@ impl Shelf for Arc<Cluster> {
         in_bulk(self, "DELETE FROM journal_files WHERE name = $1", &[&name]).map(drop)
     }
 
+    fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let mut session = self.session()?;
+        session.patience = BULK_TIME;
+        let replaced = session.transaction("journal replacement", || {
+            session.query("DELETE FROM journal_chunks WHERE file = $1", &[&name])?;
+            session.query(APPEND, &[&name, &0_i64, &SystemTime::now(), &bytes])
+        });
+        Ok(replaced.map(drop)?)
+    }
+
     fn remove_start(&self, name: &str, bytes: u64) -> io::Result<()> {
         in_bulk(self, REMOVE_START, &[&name, &(bytes as i64)]).map(drop)
     }

@@ -1,6 +1,5 @@
 //! A SQLite connection that is safe to hand a stranger's SQL.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +8,14 @@ use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::{ErrorCode, OpenFlags};
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
+
+use super::memory::{self, Meter};
+use super::{Database, functions};
+use crate::gate::Gate;
+use crate::open_databases::Registration;
+use crate::{Attempt, Failure, Lease, Owner};
 
 /// Pragmas that only report, whatever their argument.
 const REPORTING_PRAGMAS: [&str; 10] = [
@@ -40,17 +46,25 @@ const READABLE_PRAGMAS: [&str; 9] = [
 ];
 
 const MAX_TEMPORARY_BYTES: u64 = 1 << 30;
+/// A connection needs this much for its cache and its sorting, however little the guest may have.
+const LEAST_MEMORY: u64 = 64 << 20;
+/// The database, its log or journal, and a temporary file.
+const DESCRIPTORS: u64 = 3;
+/// About a second of waiting for a lock.
+const LONG_WAIT_ATTEMPTS: i32 = 500;
 
 pub(super) struct Connection {
     pub sqlite: rusqlite::Connection,
     pub control: Arc<Control>,
+    _descriptors: Lease,
+    _registration: Arc<Registration>,
 }
 
 /// What SQLite's callbacks share with the code that runs statements.
-#[derive(Default)]
 pub(super) struct Control {
     /// Stops the running statement. The connection is not used again.
     pub cancel: CancellationToken,
+    pub meter: Arc<Meter>,
     pub notes: Mutex<Notes>,
 }
 
@@ -58,27 +72,50 @@ pub(super) struct Control {
 pub(super) struct Notes {
     /// Set while a statement runs on the async runtime's own thread, where it may not wait.
     pub hurry_until: Option<Instant>,
-    /// Temporary tables live in the connection, so it must not serve another call.
-    pub has_temporaries: bool,
-    pub refusal: Option<String>,
+    /// It has temporary tables, or functions of its own, so it must not serve another call.
+    pub is_spoiled: bool,
+    pub refusal: Option<Failure>,
+    /// Set while a statement runs on a thread that may wait.
+    pub gate: Option<Arc<Gate>>,
+    /// The commit that the running statement has started.
+    pub commit: Option<Attempt>,
 }
 
 impl Connection {
-    pub fn open(path: &Path, own_size_limit: Option<u64>, control: Arc<Control>) -> rusqlite::Result<Self> {
+    pub fn open(database: &Database, gate: &Gate, control: Arc<Control>) -> Result<Self, super::Error> {
+        let descriptors = gate.budgets().descriptors.lease(&[Owner::Plugin(gate.settings.name.clone())]);
+        if !descriptors.grow(DESCRIPTORS) {
+            return Err(super::Error::Refused(Failure::short_of_descriptors(&gate.settings.name)));
+        }
+        let sqlite = Self::connect(database, gate, &control)?;
+        Ok(Self { sqlite, control, _descriptors: descriptors, _registration: database.registration.clone() })
+    }
+
+    fn connect(database: &Database, gate: &Gate, control: &Arc<Control>) -> rusqlite::Result<rusqlite::Connection> {
+        let limits = &gate.settings.limits;
+        let (path, own_size_limit) = (&database.path, database.is_own.then_some(limits.database.as_u64()));
+        let is_new = !path.exists();
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut sqlite = rusqlite::Connection::open_with_flags(path, flags)?;
+        // SQLite gives the side files the owner of this one.
+        if is_new {
+            _ = crate::inherit_owner(path);
+        }
         let shared = control.clone();
         sqlite.busy_handler(Some(move |attempt: i32| shared.wait(attempt)))?;
-        // The heap limit is for the whole process. One row can hold 2,000 values of the largest size.
-        sqlite.execute_batch(
-            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA hard_heap_limit = 1073741824",
-        )?;
+        sqlite.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+        // Without meters, SQLite's one limit for the whole process is all there is.
+        if !memory::is_metered() {
+            sqlite.execute_batch("PRAGMA hard_heap_limit = 1073741824")?;
+        }
         let number = |pragma| sqlite.pragma_query_value(None, pragma, |row| row.get::<_, u64>(0));
         // Another application's database keeps the journal mode that it chose.
         if own_size_limit.is_some() || number("page_count")? == 0 {
             // SQLite skips the busy handler when two processes make this switch at once.
+            let mut attempt = 0;
             while let Err(error) = sqlite.execute_batch("PRAGMA journal_mode = WAL") {
-                if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || !control.wait(5) {
+                attempt += 1;
+                if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || !control.wait(attempt) {
                     return Err(error);
                 }
             }
@@ -100,14 +137,45 @@ impl Connection {
         sqlite.progress_handler(1000, Some(move || shared.must_stop()))?;
         let shared = control.clone();
         sqlite.authorizer(Some(move |context: AuthContext| shared.authorize(&context)))?;
-        Ok(Self { sqlite, control })
+        let shared = control.clone();
+        sqlite.commit_hook(Some(move || !shared.may_commit()))?;
+        functions::install(&sqlite, limits.sql_value.as_u64().try_into().unwrap_or(i32::MAX))?;
+        Ok(sqlite)
     }
 }
 
 impl Control {
+    pub fn new(gate: &Gate) -> Arc<Self> {
+        let (settings, cancel) = (&gate.settings, CancellationToken::new());
+        let lease = gate.budgets().memory.lease(&[Owner::Plugin(settings.name.clone())]);
+        let meter = Meter::new(settings.limits.memory.as_u64().max(LEAST_MEMORY), lease, cancel.clone());
+        Arc::new(Self { cancel, meter, notes: Mutex::default() })
+    }
+
+    /// The last check before a change is made for good, since the statement may have waited or run for long.
+    fn may_commit(&self) -> bool {
+        let Some(gate) = self.notes.lock().gate.clone() else { return false };
+        let Some(confirmed) = Handle::current().block_on(self.cancel.run_until_cancelled(gate.confirm())) else {
+            return false;
+        };
+        let mut notes = self.notes.lock();
+        if notes.commit.is_none() {
+            match confirmed.and_then(|()| gate.attempt("change its database")) {
+                Ok(attempt) => notes.commit = Some(attempt),
+                Err(refusal) => notes.refusal = Some(refusal),
+            }
+        }
+        notes.commit.is_some()
+    }
+
     /// Waits for another process's lock, and says whether to try again.
     fn wait(&self, attempt: i32) -> bool {
         let may_wait = !self.cancel.is_cancelled() && self.notes.lock().hurry_until.is_none();
+        if attempt == LONG_WAIT_ATTEMPTS
+            && let Some(gate) = &self.notes.lock().gate
+        {
+            (gate.settings.on_lock_wait)();
+        }
         if may_wait {
             std::thread::sleep(Duration::from_micros(200) * attempt.clamp(1, 10) as u32);
         }
@@ -136,12 +204,12 @@ impl Control {
             }
             AuthAction::Unknown { .. } => "this statement".to_owned(),
             AuthAction::Insert { .. } if context.database_name == Some("temp") => {
-                self.notes.lock().has_temporaries = true;
+                self.notes.lock().is_spoiled = true;
                 return Authorization::Allow;
             }
             _ => return Authorization::Allow,
         };
-        self.notes.lock().refusal = Some(refused);
+        self.notes.lock().refusal = Some(Failure::new("SQL_REFUSED", format!("plugins may not use {refused}")));
         Authorization::Deny
     }
 }

@@ -1,11 +1,15 @@
 //! Values and errors, between the WIT and SQLite.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, Statement, ffi};
 
+use super::memory::{self, Meter};
 use crate::bindings::sql::{Rows, Value};
 use crate::capability::sql::rows::{Tally, value_too_large};
 use crate::capability::sql::unavailable;
+use crate::gate::Gate;
 use crate::{Failure, Settings};
 
 /// Why a statement did not finish.
@@ -58,8 +62,8 @@ pub(super) fn bind(statement: &mut Statement, params: &[Value]) -> Result<(), Er
     }
 }
 
-pub(super) fn collect(statement: &mut Statement, settings: &Settings) -> Result<Rows, Error> {
-    let (mut cells, mut tally) = (Vec::new(), Tally::new(settings));
+pub(super) fn collect(statement: &mut Statement, gate: &Gate) -> Result<Rows, Error> {
+    let (mut cells, mut tally) = (Vec::new(), Tally::new(gate));
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next()? {
         tally.add_row().map_err(Error::Refused)?;
@@ -80,7 +84,8 @@ pub(super) fn collect(statement: &mut Statement, settings: &Settings) -> Result<
     Ok(Rows { columns: statement.column_names().map(str::to_owned).collect(), cells, changed: 0 })
 }
 
-pub(super) fn explain(error: &rusqlite::Error, settings: &Settings, file: &std::path::Path) -> Failure {
+pub(super) fn explain(error: &rusqlite::Error, gate: &Gate, meter: &Meter, file: &std::path::Path) -> Failure {
+    let settings = &*gate.settings;
     let Settings { name, limits, .. } = settings;
     let (cause, message) = match error {
         rusqlite::Error::SqliteFailure(cause, _) => (cause, error.to_string()),
@@ -99,6 +104,11 @@ pub(super) fn explain(error: &rusqlite::Error, settings: &Settings, file: &std::
             unavailable("its disk is full")
         }
         (ErrorCode::SystemIoFailure | ErrorCode::CannotOpen | ErrorCode::ReadOnly, _) => unavailable(&message),
+        (ErrorCode::OutOfMemory, _) if meter.was_over_budget.load(Relaxed) => gate.short_of_memory(),
+        (ErrorCode::OutOfMemory, _) if memory::is_metered() => {
+            let excess = format_args!("needed more than {} of memory for SQL", bytesize::ByteSize(meter.limit));
+            Failure::limit("MEMORY_LIMIT", name, excess, "memory")
+        }
         (ErrorCode::OutOfMemory, _) => {
             Failure::new("SQL_ERROR", "the statements that are running need more than SQLite's 1 GiB of memory")
         }

@@ -1,0 +1,141 @@
+//! What every capability asks before it acts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::capability::logging::Log;
+use crate::instance::Instance;
+use crate::pool::Pools;
+use crate::{Attempt, Authority, Budgets, Call, EffectLog, Failure, Lease, Outcome, Owner, Settings};
+
+/// The rights and budgets of whichever call an instance is serving.
+///
+/// Streams and requests outlive the call that opened them, so they ask here at each use.
+pub(crate) struct Gate {
+    pub settings: Arc<Settings>,
+    /// Empty, and the model for each lease of the plugin and its caller.
+    pub memory: Lease,
+    descriptors: Lease,
+    pools: Arc<Pools>,
+    call: Mutex<CallState>,
+}
+
+#[derive(Default)]
+pub(crate) struct CallState {
+    /// Differs for each call, and between calls.
+    pub serial: u64,
+    effects: Option<Arc<EffectLog>>,
+    authority: Option<Arc<dyn Authority>>,
+    pub file_bytes: u64,
+    pub denial: Option<Failure>,
+    pub log: Log,
+}
+
+impl Gate {
+    pub fn new(settings: Arc<Settings>, caller: Arc<str>, pools: Arc<Pools>) -> Arc<Self> {
+        let owners = [Owner::Plugin(settings.name.clone()), Owner::Caller(caller)];
+        let (memory, descriptors) = (pools.budgets.memory.lease(&owners), pools.budgets.descriptors.lease(&owners));
+        Arc::new(Self { settings, memory, descriptors, pools, call: Mutex::default() })
+    }
+
+    pub fn call(&self) -> MutexGuard<'_, CallState> {
+        self.call.lock()
+    }
+
+    pub fn budgets(&self) -> &Budgets {
+        &self.pools.budgets
+    }
+
+    /// Ends one call, returns what came of it, and starts the next, if any.
+    pub fn turn(&self, next: Option<&mut Call>) -> CallState {
+        let mut state = self.call();
+        let (effects, authority) = next.map_or((None, None), |call| (call.effects.take(), call.authority.take()));
+        let next = CallState { serial: state.serial + 1, effects, authority, ..CallState::default() };
+        let mut ended = std::mem::replace(&mut *state, next);
+        ended.log.flush(&self.settings);
+        ended
+    }
+
+    /// Logs a refusal, and keeps it for the call's result.
+    pub fn deny(&self, denial: Failure) -> Failure {
+        let mut state = self.call();
+        if state.denial.as_ref() != Some(&denial) {
+            state.log.denial(&self.settings, &denial);
+            state.denial = Some(denial.clone());
+        }
+        denial
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.call().effects.is_some()
+    }
+
+    pub fn authority(&self) -> Option<Arc<dyn Authority>> {
+        self.call().authority.clone()
+    }
+
+    /// Fails if the call has lost a right since it started. Every use of a capability begins with this.
+    pub async fn confirm(&self) -> Result<(), Failure> {
+        let Some(authority) = self.authority() else { return Ok(()) };
+        authority.confirm().await.map_err(|revocation| self.deny(revocation))
+    }
+
+    /// Announces a change, which only a call that may write and has not ended can make.
+    pub fn attempt(&self, what: &str) -> Result<Attempt, Failure> {
+        let attempt = self.call().effects.as_ref().and_then(EffectLog::attempt);
+        attempt.ok_or_else(|| self.deny(Failure::read_only(&self.settings.name, what)))
+    }
+
+    /// Grows `lease`, giving up idle instances if need be.
+    pub fn take_memory(&self, lease: &Lease, bytes: u64) -> Result<(), Failure> {
+        while !lease.grow(bytes) {
+            if !self.pools.evict_largest(Instance::memory) {
+                return Err(self.short_of_memory());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn short_of_memory(&self) -> Failure {
+        let (name, total) = (&self.settings.name, ByteSize(self.budgets().memory.total()));
+        Failure::new(
+            "BUSY",
+            format!(
+                "the host is busy: {name} or its caller has its share of the {total} of memory that plugins may use; \
+                 try again later, or raise `limits.memory` in toolyard.toml"
+            ),
+        )
+    }
+
+    /// Leases descriptors for the plugin and its caller.
+    pub fn take_descriptors(&self, count: u64) -> Result<Lease, Failure> {
+        let lease = self.descriptors.sibling();
+        while !lease.grow(count) {
+            if !self.pools.evict_largest(Instance::descriptors) {
+                return Err(self.deny(Failure::short_of_descriptors(&self.settings.name)));
+            }
+        }
+        Ok(lease)
+    }
+}
+
+impl CallState {
+    /// Joins a guest's result with what the host saw of the call.
+    pub fn into_outcome<T>(self, result: Result<T, Failure>, time: Duration) -> Outcome<T> {
+        match (result, self.denial) {
+            (Err(mut failure), Some(denial)) => {
+                if failure.code == Failure::GENERIC {
+                    failure.code = denial.code;
+                }
+                if !failure.message.contains(&denial.message) {
+                    failure.message = format!("{}: {}", failure.message, denial.message);
+                }
+                Outcome { result: Err(failure), denial: None, time }
+            }
+            (result, denial) => Outcome { result, denial, time },
+        }
+    }
+}

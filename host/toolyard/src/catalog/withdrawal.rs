@@ -1,0 +1,63 @@
+//! Whether a plugin's newer plan takes away something that a call began with.
+
+use super::grants::check_folder;
+use super::{Item, Plan};
+use crate::config::DirConfig;
+use crate::home::resolve;
+
+impl Plan {
+    /// What a call of `item` under `older` has lost under this plan, if anything. A route has no item.
+    pub fn withdrawal(&self, older: &Self, item: Option<&Item>, has_started: bool) -> Option<&'static str> {
+        if !self.is_enabled() || self.is_in_doubt {
+            Some("it was switched off")
+        } else if !self.source.is_version_of(&older.source) {
+            Some("its source was changed")
+        } else if !self.has_the_grants_of(older) {
+            Some("one of its grants was revoked")
+        } else if item.is_some_and(|item| !self.config.tools.admits(&item.name)) {
+            Some("the operator's filter now leaves this out")
+        } else if item.is_some_and(|item| self.is_stricter_about(item)) {
+            Some("the rules on approval or on writing were tightened")
+        } else if item.is_none() && self.config.public != older.config.public {
+            Some("its public routes were changed")
+        } else if !has_started && self.written.get("config") != older.written.get("config") {
+            // The host cannot tell which of a plugin's own settings hold its callers back.
+            Some("its settings were changed")
+        } else {
+            None
+        }
+    }
+
+    fn has_the_grants_of(&self, older: &Self) -> bool {
+        let (now, then) = (&self.config, &older.config);
+        let has_folder = |old: &DirConfig| {
+            let is_granted =
+                now.dirs.iter().any(|new| (&new.host, &new.guest) == (&old.host, &old.guest) && new.write >= old.write);
+            // A folder may have come to hold something that no grant may expose.
+            let protected = &self.protected[usize::from(old.write)];
+            is_granted
+                && (self.protected == older.protected
+                    || check_folder(&resolve(self.home.as_ref(), &old.host), protected).is_ok())
+        };
+        let has_secret = |(name, value): (&String, &Result<String, String>)| {
+            now.secrets.get(name) == then.secrets.get(name) && (value.is_err() || self.secrets.get(name) == Some(value))
+        };
+        then.dirs.iter().all(has_folder)
+            && then.net.iter().all(|origin| now.net.contains(origin))
+            && older.secrets.iter().all(has_secret)
+            && (then.workspace.is_none() || now.workspace == then.workspace)
+            && (older.database == Ok(None) || self.database == older.database)
+            && now.post_reads >= then.post_reads
+            && now.sampling >= then.sampling
+    }
+
+    fn is_stricter_about(&self, item: &Item) -> bool {
+        let Some(tool) = item.tool() else { return false };
+        let has_stricter_approval = if tool.needs_approval {
+            self.approval > item.runtime.plan.approval
+        } else {
+            self.asks_approval_for(&item.name, tool.writes)
+        };
+        has_stricter_approval || tool.writes && self.config.read_only.matches_name(&item.name)
+    }
+}

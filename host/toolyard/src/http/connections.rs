@@ -1,0 +1,107 @@
+//! Shares the connections among callers, and keeps strangers from holding them all.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::AbortHandle;
+use toolyard_sandbox::{Budget, Lease, Owner};
+
+use crate::Caller;
+
+/// A new connection has this long to show a credential before it may be closed for another.
+const GRACE: Duration = Duration::from_secs(1);
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+
+/// The connections of one listener.
+pub(super) struct Connections {
+    places: Arc<Semaphore>,
+    unclaimed: Arc<Unclaimed>,
+    opened: u64,
+}
+
+/// The connections that no caller has claimed, oldest first.
+type Unclaimed = Mutex<BTreeMap<u64, (Instant, Weak<Connection>)>>;
+
+/// One connection. Where an application's own server holds it, this stands for a single request.
+#[derive(Default)]
+pub(super) struct Connection {
+    /// It counts against the caller who used it last.
+    holder: Mutex<Option<(Arc<str>, Lease)>>,
+    place: Option<(u64, Arc<Unclaimed>, OwnedSemaphorePermit)>,
+    pub task: OnceLock<AbortHandle>,
+}
+
+impl Connections {
+    pub fn new(most: u64) -> Self {
+        Self { places: Arc::new(Semaphore::new(most as usize)), unclaimed: Arc::default(), opened: 0 }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.places.available_permits() == 0
+    }
+
+    /// Waits for a place, closing a stranger's connection to make one if need be.
+    pub async fn open(&mut self) -> Arc<Connection> {
+        let permit = loop {
+            if self.is_full() {
+                self.close_oldest_unclaimed();
+            }
+            if let Ok(Ok(permit)) = tokio::time::timeout(RETRY_PAUSE, self.places.clone().acquire_owned()).await {
+                break permit;
+            }
+        };
+        self.opened += 1;
+        let place = Some((self.opened, self.unclaimed.clone(), permit));
+        let connection = Arc::new(Connection { holder: Mutex::default(), place, task: OnceLock::new() });
+        self.unclaimed.lock().insert(self.opened, (Instant::now(), Arc::downgrade(&connection)));
+        connection
+    }
+
+    fn close_oldest_unclaimed(&self) {
+        let oldest = self
+            .unclaimed
+            .lock()
+            .first_entry()
+            .filter(|oldest| oldest.get().0.elapsed() >= GRACE)
+            .map(|oldest| oldest.remove());
+        let connection = oldest.and_then(|(_, connection)| connection.upgrade());
+        if let Some(task) = connection.as_ref().and_then(|connection| connection.task.get()) {
+            task.abort();
+        }
+    }
+}
+
+impl Connection {
+    /// Counts this connection against `caller`, and says whether that is within the caller's share.
+    pub fn claim(&self, budget: &Arc<Budget>, caller: &Caller) -> bool {
+        // Anyone can make up a forwarded credential, so all who have no user id share one account.
+        let identity = caller.credential().unwrap_or_default();
+        let mut holder = self.holder.lock();
+        if holder.as_ref().is_some_and(|(known, _)| *known == identity) {
+            return true;
+        }
+        *holder = None;
+        let lease = budget.lease(&[Owner::Client(identity.clone())]);
+        if !lease.grow(1) {
+            return false;
+        }
+        *holder = Some((identity, lease));
+        self.leave_the_unclaimed();
+        true
+    }
+
+    fn leave_the_unclaimed(&self) {
+        if let Some((number, unclaimed, _)) = &self.place {
+            unclaimed.lock().remove(number);
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.leave_the_unclaimed();
+    }
+}
