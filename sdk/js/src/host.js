@@ -1,6 +1,6 @@
 // What the SDK needs of the host. The component and the testing module each supply it.
 
-/** @import { JsonObject, Level } from "../types/index.js" */
+/** @import { Database, JsonObject, Level } from "../types/index.js" */
 
 /**
  * @typedef {{ columns: string[], rows: unknown[][], changed: number }} Rows
@@ -16,7 +16,7 @@
  * @property {(level: Level, message: string) => void} log
  * @property {(kind: string) => void} listChanged
  * @property {(uri: string) => void} resourceUpdated
- * @property {() => { engine: string, own: boolean }} database
+ * @property {() => Database} database
  * @property {(statement: string, params: unknown[]) => Rows} query
  * @property {() => void} begin
  * @property {() => void} commit

@@ -13,6 +13,7 @@ import { narrow } from "./sql.js";
 
 /** @type {Record<string, string>} */
 const CONSTRAINTS = { UNIQUE: "SQL_UNIQUE", NOT: "SQL_NOT_NULL", FOREIGN: "SQL_FOREIGN_KEY", CHECK: "SQL_CHECK" };
+const DEFAULT_LIMITS = { result: 16 << 20, sql_value: 16 << 20 };
 
 /** @type {typeof Api.startHost} */
 export async function startHost(plugin, { caller = "local", config = {}, answers = {} } = {}) {
@@ -41,7 +42,7 @@ export async function startHost(plugin, { caller = "local", config = {}, answers
     log: (level, message) => seen.logs.push([level, message]),
     listChanged: (kind) => seen.changes.push(kind),
     resourceUpdated: (uri) => seen.changes.push(uri),
-    database: () => ({ engine: "sqlite", own: true }),
+    database: () => ({ engine: "sqlite", own: true, limits: { ...DEFAULT_LIMITS } }),
     query,
     begin: () => query("BEGIN", []),
     commit: () => query("COMMIT", []),

@@ -101,6 +101,11 @@ test("a question is answered by its text", async () => {
   await assert.rejects(host.call("it", { question: "constructor" }), { code: "INPUT_REQUIRED" });
 });
 
+test("the stand-in describes its database with the default limits", async () => {
+  await startHost(new Plugin());
+  assert.deepEqual(sql.database(), { engine: "sqlite", own: true, limits: { result: 2 ** 24, sql_value: 2 ** 24 } });
+});
+
 test("an async transaction commits or rolls back when it ends", async () => {
   await startHost(new Plugin());
   sql.migrate("m", ["CREATE TABLE a (x UNIQUE); INSERT INTO a VALUES (';')"]);

@@ -220,6 +220,15 @@ export interface Context {
 /** The context that handlers are given, for code that is far from one. */
 export const context: Context;
 
+export interface Database {
+  /** `sqlite` or `postgres`. */
+  engine: string;
+  /** False for a database that the operator named. */
+  own: boolean;
+  /** The most bytes that a call's result may have, and one value or row. They are named as in `toolyard.toml`. */
+  limits: { result: number; sql_value: number };
+}
+
 /**
  * The database that the operator granted. `$1`, `$2` and so on stand for `params`, and a failure is a `ToolError` with
  * a code such as `SQL_UNIQUE`. An integer too large for a number is read as a bigint, and a decimal as a string.
@@ -243,8 +252,8 @@ export interface Sql {
    * `{{id}}` is a primary key that numbers itself, and `{{bytes}}` holds bytes.
    */
   migrate(name: string, steps: string[]): void;
-  /** What kind of database was granted. `own` is false for one that the operator named. */
-  database(): { engine: string; own: boolean };
+  /** What kind of database was granted, and the plugin's limits that bear on rows. */
+  database(): Database;
   /** Whether the database is PostgreSQL, for the few statements that must differ. */
   isPostgres(): boolean;
   /** A table's or column's name, quoted so that it cannot be anything else. */

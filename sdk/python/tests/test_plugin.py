@@ -83,6 +83,11 @@ def test_a_row_is_read_into_a_dataclass():
             sql.one("SELECT 1 AS done", into=Task)
 
 
+def test_the_stand_in_describes_its_database_with_the_default_limits():
+    with Host():
+        assert sql.database() == sql.Database("sqlite", True, sql.Limits(result=2**24, sql_value=2**24))
+
+
 def test_a_failed_migration_leaves_nothing():
     with Host():
         with pytest.raises(ToolError, match="migration 2"):

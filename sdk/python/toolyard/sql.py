@@ -26,6 +26,7 @@ from ._shapes import Mismatch, Shape, shape_of_class
 
 __all__ = [
     "Database",
+    "Limits",
     "all",
     "database",
     "execute",
@@ -137,22 +138,33 @@ def migrate(name: str, steps: Sequence[str]) -> None:
 
 
 @dataclass(frozen=True)
+class Limits:
+    """The most bytes that a call's `result` may have, and one `sql_value` or row."""
+
+    result: int
+    sql_value: int
+
+
+@dataclass(frozen=True)
 class Database:
     """`engine` is `sqlite` or `postgres`. `own` is false for a database that the operator named."""
 
     engine: str
     own: bool
+    limits: Limits
 
 
 def database() -> Database:
-    """What kind of database was granted."""
+    """What kind of database was granted, and the plugin's limits that bear on rows."""
     described = _host.current().database()
-    return Database(described["engine"], described["own"])
+    limits = described["limits"]
+    return Database(described["engine"], described["own"], Limits(limits["result"], limits["sql_value"]))
 
 
 def is_postgres() -> bool:
     """Whether the database is PostgreSQL, for the few statements that must differ."""
-    return database().engine == "postgres"
+    # Not through `database`, so that `migrate` also works on 0.1.0, which gives no limits.
+    return bool(_host.current().database()["engine"] == "postgres")
 
 
 def quote(name: str) -> str:

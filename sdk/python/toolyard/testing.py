@@ -22,6 +22,7 @@ from .http import ConnectionError, Request, Response
 __all__ = ["Host"]
 
 _CONSTRAINTS = {"UNIQUE": "SQL_UNIQUE", "NOT": "SQL_NOT_NULL", "FOREIGN": "SQL_FOREIGN_KEY", "CHECK": "SQL_CHECK"}
+_DEFAULT_LIMITS = {"result": 16 << 20, "sql_value": 16 << 20}
 
 
 class Host:
@@ -102,7 +103,7 @@ class Host:
         self.changes.append(uri)
 
     def database(self) -> Object:
-        return {"engine": "sqlite", "own": True}
+        return {"engine": "sqlite", "own": True, "limits": _DEFAULT_LIMITS}
 
     def query(self, statement: str, params: Sequence[object]) -> _host.Rows:
         named = {str(number): _stored(param) for number, param in enumerate(params, 1)}
