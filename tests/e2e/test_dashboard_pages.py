@@ -7,7 +7,9 @@ import pytest
 from dashboard_browser import browser_fixture, card, confirm, page_fixture, press, sign_in, visit  # noqa: F401
 from dashboard_session import Session, only
 from harness import eventually, receipt, request
+from outside_servers import make_origin_fixture, origin_fixture  # noqa: F401
 from playwright.sync_api import expect
+from sandboxed import http
 
 
 def rows(within):
@@ -101,13 +103,42 @@ def test_paging_back_skips_no_receipt_that_shares_a_millisecond(home, page):
     expect(page.get_by_role("button", name="Show older")).to_have_count(0)
 
 
-def test_a_damaged_journal_is_reported(home, page):
+def test_damage_is_reported_before_and_after_it_is_acknowledged(home, page):
     only(home.drop("echo")).call("echo-echo", {"text": "hi"})
     [segment] = [path for path in (home.path / "data/journal").iterdir() if "echo-echo" in path.read_text()]
     segment.write_text(segment.read_text().replace("echo-echo", "echo-edit"))
     sign_in(page, home, "receipts")
     expect(page.get_by_role("main")).to_contain_text("The journal is damaged.")
     expect(page.get_by_role("group", name="Findings")).to_contain_text(segment.name)
+
+    home.run("receipts", "acknowledge", "--reason", "<b>a slip</b>")
+    page.reload()
+    expect(page.get_by_role("main")).to_contain_text("The journal verifies, but for acknowledged damage.")
+    acknowledged = page.get_by_role("group", name="Acknowledged damage")
+    expect(acknowledged).to_contain_text(re.compile(f"{segment.name}.*<b>a slip</b>"))
+
+    segment.unlink()
+    page.reload()
+    expect(page.get_by_role("group", name="Findings")).to_contain_text("this segment is missing")
+    expect(acknowledged).to_contain_text("a slip")
+
+
+def test_a_failed_write_shows_whether_it_had_taken_effect(home, page, origin):
+    only(home.drop("puppet"), toml=f'[plugins.puppet]\nsql = true\nnet = ["{origin.url}"]\n')
+    sign_in(page, home, "try/puppet-write")
+    page.get_by_label("Edit as JSON").check()
+    cases = {
+        "changed nothing": ["trap"],
+        "had taken effect": [{"sql": "CREATE TABLE t (a)"}, "trap"],
+        "may have taken effect": [http("POST", origin.url), "trap"],
+    }
+    for words, steps in cases.items():
+        page.get_by_label("Arguments as JSON").fill(json.dumps({"steps": steps}))
+        press(page, "Run")
+        expect(card(page, "Receipt")).to_contain_text(words)
+
+    visit(page, "receipts?outcome=error")
+    expect(rows(page)).to_have_text([re.compile(f"puppet-write {words}") for words in reversed(cases)])
 
 
 def test_a_key_made_here_works_until_it_is_revoked_here(home, page):

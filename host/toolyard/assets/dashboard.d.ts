@@ -118,6 +118,8 @@ interface Receipt {
   server: string | null;
   digest: string | null;
   caller: string | null;
+  /** For a write that failed or was cancelled, whether it had changed anything by then. */
+  effects?: "none" | "some" | "unknown";
 }
 
 interface ToolResult {
@@ -144,6 +146,7 @@ interface Verification {
   streams: number;
   public_key: string | null;
   damage: string[];
+  acknowledged: string[];
   notes: string[];
 }
 

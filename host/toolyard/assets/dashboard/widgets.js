@@ -17,6 +17,17 @@ export function badge(word, tone = Object.keys(TONES).find((tone) => TONES[tone]
   return h("span", { class: `badge ${tone ?? ""}` }, word);
 }
 
+const EFFECTS = {
+  none: () => badge("changed nothing"),
+  some: () => badge("had taken effect", "warn"),
+  unknown: () => badge("may have taken effect", "warn"),
+};
+
+/** What a failed write had done by then. Other calls have no such badge. @param {Receipt} [receipt] */
+export function effectsBadge(receipt) {
+  return receipt?.effects && EFFECTS[receipt.effects]();
+}
+
 /** @param {Child} title @param {Child} subtitle @param {...Child} actions */
 export function heading(title, subtitle, ...actions) {
   return h(

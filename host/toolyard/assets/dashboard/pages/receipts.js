@@ -3,7 +3,7 @@ import { tell } from "../dialog.js";
 import { h } from "../dom.js";
 import { choiceFilter, feed, searchFilter } from "../feed.js";
 import { duration, plural } from "../format.js";
-import { badge, empty, heading, later, listing, notice, prose, time } from "../widgets.js";
+import { badge, effectsBadge, empty, heading, later, listing, notice, prose, time } from "../widgets.js";
 
 const PAGE = 50;
 const OUTCOMES = ["ok", "error", "refused", "asked", "cancelled"];
@@ -26,6 +26,7 @@ function subject(entry) {
     : [kind.replaceAll("_", " "), name ?? count].filter(Boolean).join(": ");
   return [
     h("button", { type: "button", class: receipt ? "link mono" : "link", onclick: () => showEntry(entry) }, label),
+    receipt?.effects && [" ", effectsBadge(receipt)],
     (code || error) && h("p", { class: "muted clamp" }, [code, error].filter(Boolean).join(": ")),
   ];
 }
@@ -57,12 +58,20 @@ async function load(query, shown) {
 }
 
 /** @param {Verification} verification */
-function verdict({ entries, streams, public_key, damage, notes }) {
+function verdict({ entries, streams, public_key, damage, acknowledged, notes }) {
   const lines = (/** @type {string[]} */ items) => items.length > 0 && listing(items.join("\n"), "Findings");
-  if (damage.length) return notice("bad", h("b", {}, "The journal is damaged."), lines([...damage, ...notes]));
+  const known = acknowledged.length > 0 && listing(acknowledged.join("\n"), "Acknowledged damage");
+  if (damage.length) {
+    const advice = prose(" Restore the files, or record the loss with `toolyard receipts acknowledge`.");
+    return notice("bad", h("b", {}, "The journal is damaged."), advice, lines([...damage, ...notes]), known);
+  }
   const size = ` ${plural(entries, "entry", "entries")} in ${plural(streams, "stream")}`;
   const signer = public_key && [", signed by ", h("code", { title: public_key }, `${public_key.slice(0, 16)}…`)];
   const remarks = notes.length > 0 && h("details", {}, h("summary", {}, plural(notes.length, "note")), lines(notes));
+  if (known) {
+    const summary = h("b", {}, "The journal verifies, but for acknowledged damage.");
+    return notice("warn", summary, size, signer, known, remarks);
+  }
   return notice("good", h("b", {}, "The journal verifies."), size, signer, remarks);
 }
 

@@ -6,7 +6,7 @@ import { indented, isJson } from "../format.js";
 import { editor, field, form, input } from "../forms.js";
 import { href, remember } from "../router.js";
 import { schemaForm } from "../schema-form.js";
-import { badge, card, empty, facts, failure, heading, listing, notice, prose, time } from "../widgets.js";
+import { badge, card, effectsBadge, empty, facts, failure, heading, listing, notice, prose, time } from "../widgets.js";
 import { toolBadges } from "./plugin/tools.js";
 
 /** @param {NonNullable<ToolResult["content"]>[number]} block */
@@ -53,6 +53,7 @@ function resultCards(result, server) {
           facts({
             Request: h("span", { class: "mono" }, receipt.request_id),
             Action: receipt.action,
+            Effects: effectsBadge(receipt),
             Caller: receipt.caller,
             At: time(receipt.at),
             Digest: h("span", { class: "mono" }, receipt.digest),
