@@ -46,6 +46,7 @@ def test_each_sample_config_loads(home, tmp_path, config):
         (CONFIGURATION, "`[plugins.<name>]`", "[plugins.echo]"),
         (CONFIGURATION, "`[plugins.<name>.limits]`", "[plugins.echo.limits]"),
         (CONFIGURATION, "`[limits]`", "[limits]"),
+        (CONFIGURATION, "`[journal]`", "[journal]"),
         (CONFIGURATION, '`[sources."<prefix>"]`', '[sources."registry.example"]'),
         (CONFIGURATION, "`[cluster]`", "[cluster]"),
         (CONFIGURATION, "`[network]`", "[network]"),
@@ -85,4 +86,5 @@ def test_each_sdk_function_that_the_page_names_exists():
     named = re.findall(r"`(ask|changes|http|log|sql|testing)::(\w+)", (ROOT / RUST).read_text())
     assert named
     for module, function in named:
-        assert re.search(rf"pub fn {function}\b", (ROOT / f"sdk/rust/src/{module}.rs").read_text()), function
+        files = [ROOT / f"sdk/rust/src/{module}.rs", *ROOT.glob(f"sdk/rust/src/{module}/*.rs")]
+        assert any(re.search(rf"pub fn {function}\b", file.read_text()) for file in files), function

@@ -40,6 +40,19 @@ def test_the_pages_commands_run(home, tmp_path):
     assert doc_blocks.run_page(PAGE, home, tmp_path / "work").count("OK:") == 4
 
 
+def test_the_pages_commands_acknowledge_damage(home, tmp_path):
+    home.key("laptop")
+    [segment] = (home.path / "data/journal").glob("*.*.jsonl")
+    segment.unlink()
+    printed = doc_blocks.run_page(PAGE, home, tmp_path / "work", language="sh damage")
+    assert "ACKNOWLEDGED: " in printed and "OK but for the acknowledged damage: " in printed
+
+
+def test_the_pages_retention_setting_is_accepted(home):
+    [config] = doc_blocks.blocks(PAGE, "toml")
+    assert "echo-echo" in home.drop("echo").configure(config).run("tools", "--only", "echo").stdout
+
+
 def test_every_call_of_a_batch_has_a_proof_that_shows_no_other(home, auditor):
     server = serve(home)
     write(server)

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from doc_blocks import blocks, run_page
-from harness import BINARY, ROOT
+from harness import BINARY, ROOT, payload
 from outside_servers import Authority
 from sandboxed import configure
 from test_operations import HttpsServer, samples
@@ -68,6 +68,23 @@ def test_the_scrapers_key_sees_the_documented_metrics_and_can_call_nothing(home,
     assert server.tools(token=scraper) == {}
     names = {re.sub("_(bucket|sum|count)$", "", key[0]) for key in samples(server, scraper)}
     assert names == rows(OPERATIONS, "Metrics").keys()
+
+
+def test_the_restore_command_brings_back_rows_and_not_a_revoked_key(home, tmp_path):
+    home.key("leaked")
+    home.call("create_posts", {"fields": {"title": "Kept"}})
+    run_page(OPERATIONS, home, tmp_path / "work", language="sh backup")
+    home.call("delete_posts", {"id": 1})
+    home.run("key", "revoke", "leaked")
+    assert "Kept: the key `leaked`" in run_page(OPERATIONS, home, tmp_path / "work", language="sh restore")
+    assert payload(home.call("get_posts", {"id": 1}))["title"] == "Kept"
+    assert "leaked" not in home.run("key", "list").stdout
+
+
+def test_every_answer_of_the_health_check_is_documented():
+    source = (ROOT / "host/toolyard/src/http/operations.rs").read_text()
+    documented = re.findall(r"`(the [^`]+)`", (ROOT / OPERATIONS).read_text())
+    assert sorted(re.findall(r'"(the [^"]+)\\n"', source)) == sorted(documented)
 
 
 def test_the_https_example_serves(home):
