@@ -7,7 +7,7 @@ import socket
 import subprocess
 
 import pytest
-from doc_blocks import blocks, run_page
+from doc_blocks import FENCE, blocks, run_page
 from harness import PATIENCE, ROOT, receipt, text
 
 PAGES = sorted(path.relative_to(ROOT).as_posix() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
@@ -39,11 +39,22 @@ def test_the_example_is_the_echo_plugin():
     assert blocks("README.md", "rust") == [(ROOT / "plugins/examples/echo/src/lib.rs").read_text()]
 
 
-@pytest.mark.parametrize("page", PAGES)
+def anchors(path):
+    """The headings' anchors as GitHub makes them, which numbers those that repeat."""
+    headings = re.findall(r"(?m)^#+ (.*)", FENCE.sub("", path.read_text()))
+    names = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+    return {f"{name}-{n}" if (n := names[:place].count(name)) else name for place, name in enumerate(names)}
+
+
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
 def test_links_lead_somewhere(page):
+    def exists(file, anchor):
+        path = (ROOT / page).parent / file if file else ROOT / page
+        return path.exists() and (not anchor or anchor in anchors(path))
+
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", (ROOT / page).read_text(), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (ROOT / page).parent.joinpath(target).exists()] == []
+    targets = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", prose)
+    assert [target for target in targets if not exists(*target)] == []
 
 
 def test_every_page_is_in_the_table():
