@@ -7,7 +7,7 @@ PORT ?= 8080
 FUZZ_SECONDS ?= 60
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 
-.PHONY: run test lint bench soak fuzz dist release-check build guests wasm-target
+.PHONY: run test test-wide lint bench soak fuzz dist release-check build guests wasm-target
 
 run: build guests
 	@mkdir -p $(DEMO_HOME)/plugins
@@ -23,6 +23,10 @@ test: build guests .venv/.installed node_modules/.installed
 	cargo test --release --locked
 	cargo test --locked $(addprefix -p ,$(NATIVE_GUESTS))
 	pytest -n 2
+
+# What is too slow for every change. `test` runs a sample of each.
+test-wide: build guests .venv/.installed node_modules/.installed
+	python tests/soak/run.py --minutes 10 --memory 1GiB
 
 lint: wasm-target .venv/.installed node_modules/.installed
 	cargo fmt --all --check

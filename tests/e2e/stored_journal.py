@@ -55,7 +55,7 @@ def damage(home, *flags):
     done = home.run("receipts", "verify", *flags, check=False)
     found = re.findall(r"^DAMAGE: (.*)$", done.stdout, re.MULTILINE)
     assert done.returncode == (1 if found else 0), done.stdout + done.stderr
-    assert ("OK:" in done.stdout) == (not found), done.stdout
+    assert bool(re.search(r"^OK\b", done.stdout, re.MULTILINE)) == (not found), done.stdout
     return found
 
 

@@ -234,7 +234,7 @@ def host_that_logged(home, message):
 
 def test_a_config_value_stays_masked_in_the_log_after_it_changes(home):
     host = host_that_logged(home, f"connecting to {DATABASE}")
-    home.configure("")
+    home.configure("[plugins]")
     ask(host, "reload_config")
     assert "hunter2" not in json.dumps(ask(host, "read_logs"))
 

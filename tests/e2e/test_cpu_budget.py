@@ -78,6 +78,10 @@ QUADRATIC = {
     "like": f"{HAYSTACK} LIKE '%' || {repeated('a', 40_000)} || 'b'",
     "like with escape": f"{HAYSTACK} LIKE '%' || {repeated('a', 40_000)} || 'b' ESCAPE '!'",
     "glob": f"{HAYSTACK} GLOB '*' || {repeated('a', 40_000)} || 'b'",
+    "trim": f"trim({HAYSTACK} || 'b' || {HAYSTACK}, {ALPHABET})",
+    "ltrim": f"ltrim({HAYSTACK} || 'ba', {ALPHABET})",
+    "rtrim": f"rtrim('ab' || {HAYSTACK}, {ALPHABET})",
+    "unhex": f"unhex({repeated('-', 8_000_000)} || '4142', {ALPHABET})",
     "json_patch": f"length(json_patch({large_object('a')}, {large_object('b')}))",
     "jsonb_patch": f"length(jsonb_patch({large_object('a')}, {large_object('b')}))",
 }
@@ -103,10 +107,6 @@ LINEAR = {
     "instr": (HUGE_INSTR, 4_000_001),
     "instr of blobs": ("instr(zeroblob(8000000), CAST(zeroblob(4000000) || 'b' AS BLOB))", 0),
     "replace": (f"length(replace({HAYSTACK} || 'b', {repeated('a', 4_000_000)} || 'b', 'c'))", 4_000_001),
-    "trim": (f"trim({HAYSTACK} || 'b' || {HAYSTACK}, {ALPHABET})", "b"),
-    "ltrim": (f"ltrim({HAYSTACK} || 'ba', {ALPHABET})", "ba"),
-    "rtrim": (f"rtrim('ab' || {HAYSTACK}, {ALPHABET})", "ab"),
-    "unhex": (f"hex(unhex({repeated('-', 8_000_000)} || '4142', {ALPHABET}))", "4142"),
 }
 
 

@@ -109,7 +109,9 @@ def test_a_command_that_cannot_save_says_why_and_leaves_every_file_whole(small, 
 
     before = files()
     spoil(small.disk)
-    for command in ["key create other", "key revoke laptop", "grant echo sql", "secret set echo token --to a.example"]:
+    # A full disk is no obstacle to revoking.
+    revocations = [] if trouble == "full" else ["key revoke laptop"]
+    for command in ["key create other", *revocations, "grant echo sql", "secret set echo token --to a.example"]:
         done = small.run(*command.split(), check=False, input="value")
         assert (done.returncode, done.stdout, cause in done.stderr) == (1, "", True), (command, done.stderr)
     assert files() == before

@@ -183,11 +183,11 @@ def test_the_log_in_the_home_is_bounded(home):
     assert sum(path.stat().st_size for path in (home.path / "data/logs").iterdir()) < 13 << 20
 
 
-def test_a_running_call_finishes_with_the_grants_that_it_started_with(home, data):
+def test_a_running_call_loses_a_grant_that_is_revoked(home, data):
     server = serve(home, "puppet", sql=data / "app.db")
     with contextlib.closing(sqlite3.connect(data / "app.db", isolation_level=None)) as database:
         database.executescript("CREATE TABLE t (n); BEGIN IMMEDIATE")
         waiting = start(server, "puppet-write", {"sql": "INSERT INTO t VALUES (1)"})
         home.run("grant", "puppet", "sql", "--revoke")
         assert code(read(server, {"sql": "SELECT 1"})) == "PERMISSION_DENIED"
-    said(server.answer_to(waiting)["result"])
+    assert code(server.answer_to(waiting)["result"]) == "REVOKED"

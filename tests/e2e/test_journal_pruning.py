@@ -167,12 +167,14 @@ def test_a_first_stream_from_before_2010_is_kept_until_a_believable_one_is_old(h
 def test_new_batches_are_kept_although_the_clock_went_back_while_their_host_ran(home, clock):
     server = home.drop("probe").stdio(*ONLY, env=clock.set(A_YEAR_AGO))
     old = write(server)
+    # The last old batch stays, to show the next prune that the clock went back after it.
+    write(server)
     clock.set(YEARS_AGO)
     undated = write(server)
     clock.set(RIGHT)
     new = write(server)
     server.stop()
-    assert len(calls(home, "--until", "30d")) == 2
+    assert len(calls(home, "--until", "30d")) == 3
     left = prune(home, "30d")
     assert undated in left and new in left and old not in left
 

@@ -14,15 +14,16 @@ SEGMENT_BYTES = 64 << 20
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     """A home with one stream of two segments, a time in the second, and the id of a call after it."""
-    home = Home(tmp_path_factory.mktemp("rotation") / "home").drop("probe")
-    server = home.stdio("--only", "probe")
-    # An entry holds this name twice, and each character takes six bytes there.
-    refused = [request("tools/call", {"name": "\x01" * 128}) for _ in range(50)]
+    home = Home(tmp_path_factory.mktemp("rotation") / "home").drop("probe").drop("puppet")
+    server = home.stdio("--only", "probe,puppet")
+    # An entry holds its error, and each of these characters takes six bytes there.
+    arguments = {"steps": [{"fail": ["FAILED", "\x01" * 300]}]}
+    failing = [request("tools/call", {"name": "puppet-read", "arguments": arguments}) for _ in range(50)]
     try:
         while len(segments(home)) < 2:
             assert sum(path.stat().st_size for path in segments(home)) < 2 * SEGMENT_BYTES, "it never rotated"
             for _ in range(20):
-                server.send(refused)
+                server.send(failing)
             for _ in range(20):
                 server.receive(lambda message: isinstance(message, list))
         server.call("probe-remember", {"text": "x"})

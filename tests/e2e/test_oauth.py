@@ -77,7 +77,7 @@ def test_the_challenge_points_to_metadata_that_needs_no_credential(home, issuer)
             "scopes_supported": ["tools:echo", "tools:probe"],
             "bearer_methods_supported": ["header"],
         }
-    home.configure("")
+    home.configure("[plugins]")
     eventually(lambda: server.fetch("GET", path).status == 404)
 
 

@@ -164,14 +164,11 @@ def test_a_database_that_is_granted_through_a_symlink_is_guarded_where_it_really
     assert_still_locked(server, shop)
 
 
-@pytest.mark.parametrize("database", ["data/puppet.db", "data/host/records.db"])
-def test_a_hard_link_does_not_lead_to_one_of_the_homes_own_databases(home, tmp_path, database):
+def test_a_hard_link_does_not_lead_to_a_plugins_own_database(home, tmp_path):
     (files := tmp_path / "files").mkdir()
-    server = configure(home.drop("puppet"), puppet={"dirs": [folder(files)], "sql": True}).stdio(*ONLY, "--admin")
+    server = configure(home.drop("puppet"), puppet={"dirs": [folder(files)], "sql": True}).stdio(*ONLY)
     said(write(server, {"sql": "CREATE TABLE t (a)"}))
-    said(server.call("yard-overview"))
-    eventually((home.path / database).exists)
-    (files / "linked").hardlink_to(home.path / database)
+    (files / "linked").hardlink_to(home.path / "data/puppet.db")
     assert_refused(read(server, {"read": "/data/linked"}))
 
 

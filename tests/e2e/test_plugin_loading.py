@@ -121,7 +121,7 @@ def test_config_edits_take_effect_and_a_broken_one_changes_nothing(home):
     home.configure('[plugins.echo]\nprefx = "y_"')
     logged(server, "prefx", "previous config stays")
     assert list(server.tools()) == ["x_echo"]
-    home.configure("")
+    home.configure("[plugins]")
     eventually(lambda: list(server.tools()) == ["echo-echo"])
 
 

@@ -263,6 +263,14 @@ def test_a_plugin_that_was_switched_off_since_stays_off(home, backup):
     assert "echo-echo" not in home.stdio(*ONLY).tools()
 
 
+def test_a_longer_retention_stays_and_older_plugin_settings_get_a_warning(home, backup):
+    home.configure('[journal]\nkeep = "1d"').run("backup", backup)
+    home.configure('[journal]\nkeep = "7y"\n[plugins.collections.config]\nread_only = true')
+    kept, warnings = restore(home, backup)
+    assert "`journal`" in kept and "plugins.collections.config" in warnings
+    assert '"7y"' in (home.path / "toolyard.toml").read_text()
+
+
 def test_a_sign_in_that_has_ended_since_stays_ended(home, backup):
     flow = Flow(home)
     ended, lasting = flow.sign_in(), flow.sign_in()

@@ -94,7 +94,7 @@ def test_anonymous_callers_get_their_scope_and_a_wrong_credential_still_gets_401
     assert server.post("tools/list", token="wrong").status == 401
     assert reach(server, home.key("key", "--servers", "echo")) == {"echo-echo"}
 
-    home.configure("")
+    home.configure("[plugins]")
     eventually(lambda: server.post("tools/list").status == 401)
 
 

@@ -209,7 +209,9 @@ def test_refresh_tokens_rotate_and_a_reused_one_ends_that_sign_in(flow):
 def test_a_sign_in_survives_a_restart_though_no_token_is_stored(home, flow):
     tokens = flow.sign_in()
     flow.server.stop()
-    stored = stored_bytes(home) + b"".join(path.read_bytes() for path in home.path.glob("data/[hl]o*/*"))
+    stored = stored_bytes(home) + b"".join(
+        path.read_bytes() for path in home.path.glob("data/[hl]o*/*") if path.is_file()
+    )
     for secret in [flow.key, tokens["access_token"], tokens["refresh_token"]]:
         assert secret[-30:].encode() not in stored
     assert (home.path / "data/host/token.key").stat().st_mode & 0o077 == 0

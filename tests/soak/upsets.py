@@ -115,7 +115,8 @@ def prune_the_journal(soak):
     assert soak.home.run("receipts", "prove", old, check=False).returncode, f"{old} is still there"
     streams = {path.name.split(".")[0] for path in segments(soak.home)}
     lines = len(lines_of(folder(soak.home) / "index.jsonl"))
-    assert lines <= len(streams) + 1, f"the index has {lines} lines for {len(streams)} streams"
+    # It also keeps its first line, and a few records that later prunes and old checkpoints need.
+    assert lines <= len(streams) + 6, f"the index has {lines} lines for {len(streams)} streams"
     soak.ledger.count("Upsets", "journals pruned")
 
 

@@ -105,7 +105,7 @@ impl Gate {
             "BUSY",
             format!(
                 "the host is busy: {name} or its caller has its share of the {total} of memory that plugins may use; \
-                 try again later, or raise `limits.memory` in toolyard.toml"
+                 try again later, or raise the host's `limits.memory` in toolyard.toml"
             ),
         )
     }

@@ -159,6 +159,7 @@ interface Key {
   routes?: string[];
   rate?: string | null;
   expires?: string | null;
+  hasExpired: boolean;
   lastUsed?: string | null;
 }
 

@@ -59,7 +59,9 @@ impl Home {
         let staged = disk::create_folder(parent).and_then(|()| tempfile::tempdir_in(parent)).at(parent)?;
         let copy = Home::new(staged.path().join("home"))?.with_cluster(None);
         let marker = serde_json::json!(Marker { version: VERSION, made: clock::now() });
+        let no_pruning = self.lock_everywhere("prune")?;
         self.copy_into(&copy)?;
+        drop(no_pruning);
         copy.save(&copy.marker_file(), &format!("{marker:#}\n"))?;
         fs::rename(copy.path(), &folder).and_then(|()| disk::sync_folder(parent)).at(&folder)?;
         Ok(self.databases_elsewhere(&from))

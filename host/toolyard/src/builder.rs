@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
+use toolyard_sandbox::HostLimits;
 
 use crate::config::{self, PluginConfig};
 use crate::{Compiler, Error, Grant, Home, Host, NativeTool, PluginName, Receipt};
@@ -80,6 +81,7 @@ pub struct HostBuilder {
     pub(crate) only: Option<Vec<String>>,
     pub(crate) only_tool: Option<String>,
     pub(crate) compiler: Option<Compiler>,
+    pub(crate) limits: Option<HostLimits>,
     pub(crate) is_fixed: bool,
 }
 
@@ -156,6 +158,13 @@ impl HostBuilder {
         self
     }
 
+    /// Takes `[limits]` from a home's config, for a host that uses nothing else of that home. This blocks.
+    pub fn limits_of(mut self, home: &Home) -> Self {
+        // A slip elsewhere in that config is no reason to refuse.
+        self.limits = config::Config::read(home).ok().map(|config| config.limits);
+        self
+    }
+
     /// Whether to follow changes to the home and the folder, as is the default.
     pub fn watch(mut self, watch: bool) -> Self {
         self.is_fixed = !watch;
@@ -176,11 +185,12 @@ impl HostBuilder {
     }
 
     pub(crate) fn read_config(&self) -> Result<config::Config, Error> {
-        let config = match (&self.config, &self.home) {
+        let mut config = match (&self.config, &self.home) {
             (None, Some(home)) => config::Config::read(home),
             (text, _) => config::Config::parse(text.as_deref().unwrap_or_default(), "the config"),
         }?;
         self.home.iter().try_for_each(|home| home.join(&config))?;
+        config.limits = self.limits.clone().unwrap_or(config.limits);
         Ok(config)
     }
 

@@ -68,11 +68,14 @@ impl Home {
     ) -> Result<T, Error> {
         let Some(cluster) = self.cluster()? else {
             let (_lock, path) = (self.lock(document.name())?, document.file(self));
-            let (text, value) = edit(self.read(document)?)?;
+            let before = self.read(document)?;
+            let length = before.as_ref().map_or(0, String::len);
+            let (text, value) = edit(before)?;
             match (text, document) {
                 (None, _) => {}
-                // These take rights away, which must be possible on a full disk.
-                (Some(text), Document::Keys | Document::Switches) => self.save(&path, &text)?,
+                // Taking rights away, and recording that just once, must be possible on a full disk.
+                (Some(text), Document::Keys) if text.len() < length => self.save(&path, &text)?,
+                (Some(text), Document::Switches | Document::Recorded) => self.save(&path, &text)?,
                 (Some(text), _) => disk::replace(&path, text.as_bytes()).at(&path)?,
             }
             return Ok(value);

@@ -25,7 +25,7 @@ pub enum Error {
     },
     /// The config of a running host has become blank.
     #[error(
-        "{} is empty or missing, which a running host takes for an accident; if you mean the defaults, put the line `[plugins]` in it",
+        "{} is empty or missing, which a running host takes for an accident; write it again, or if you mean the defaults, put the line `[plugins]` in it",
         .0.display()
     )]
     BlankConfig(PathBuf),

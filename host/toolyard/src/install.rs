@@ -85,10 +85,8 @@ impl Home {
         compiler: Option<Compiler>,
     ) -> Result<PluginInfo, Error> {
         let path = self.plugins().join(format!("{name}.wasm"));
-        // Of the config, only the limits matter here, and a slip in it is no reason to refuse a plugin.
-        let config = Config { limits: Config::read(self).unwrap_or_default().limits, ..Config::default() };
-        let options = HostBuilder { compiler, ..HostBuilder::default().cache(self.cache()) };
-        let server = Trial::with_config(options, config)?.examine(name, wasm.clone()).await?;
+        let options = HostBuilder { compiler, ..HostBuilder::default().cache(self.cache()).limits_of(self) };
+        let server = Trial::new(options)?.examine(name, wasm.clone()).await?;
         if let Some(problem) = server.problem.as_ref().filter(|problem| problem.contains(" crashed: ")) {
             return Err(Error::Invalid(format!("{name} cannot be a plugin: {problem}")));
         }

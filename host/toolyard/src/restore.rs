@@ -76,7 +76,7 @@ impl Home {
         if marker.is_none() && !parts.iter().any(|part| part.exists()) {
             refuse(format!("{} is not a backup; `toolyard backup` makes one", backup.path().display()))
         } else if real_path(self.path()).starts_with(real_path(backup.path())) {
-            refuse("a backup is restored into another folder than its own".into())
+            refuse(format!("{} is this home, or holds it; give the backup's folder", backup.path().display()))
         } else if self.is_in_cluster() {
             refuse("a cluster's keys, journal and data are in PostgreSQL; restore those with its own tools".into())
         } else if self.data().exists() && self.is_in_use() {
@@ -89,6 +89,17 @@ impl Home {
 
 fn signing_key(home: &Home) -> Option<String> {
     home.read(Document::SigningKey).ok().flatten()
+}
+
+/// One that has been ended keeps its row, without the hash.
+fn live_sign_ins(home: &Home) -> Result<HashSet<String>, Error> {
+    let mut ids = HashSet::new();
+    home.read_records(|records| {
+        records.for_each("SELECT id FROM sign_ins WHERE length(secret_hash) > 0", &[], |row| {
+            Ok(_ = ids.insert(row.get(0)?))
+        })
+    })?;
+    Ok(ids)
 }
 
 fn is_unrelated(home: &Home, copy: &Home) -> bool {
@@ -160,6 +171,7 @@ impl Restoration {
             self.copy.save(&self.copy.config_file(), &text)?;
         }
         self.report.kept.extend(changed);
+        self.warn_of_older_settings()?;
 
         // A stored secret keeps its newer value, or goes with its binding.
         let config = Config::read(&self.copy)?;
@@ -174,6 +186,20 @@ impl Restoration {
                 copy_file(&newer, &path)?;
             } else if path.is_file() && !bound.contains(&path) {
                 fs::remove_file(&path).at(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The host cannot tell which of a plugin's own settings hold callers back, and they go with its data.
+    fn warn_of_older_settings(&mut self) -> Result<(), Error> {
+        let (then, now) = (Config::read(&self.copy)?, Config::read(&self.home)?);
+        for name in now.plugins.keys() {
+            if now.written_for(name).get("config") != then.written_for(name).get("config") {
+                self.report.warnings.push(format!(
+                    "`plugins.{name}.config` has changed since the backup, and is the backup's again; \
+                     check that it allows nothing that you have taken away"
+                ));
             }
         }
         Ok(())
@@ -204,7 +230,12 @@ impl Restoration {
             return Ok(());
         }
         if !self.is_unrelated && current.exists() && copy_database(&current, &newer).is_ok() {
-            return fs::rename(&newer, &older).at(&older);
+            let before = live_sign_ins(&self.copy)?;
+            fs::rename(&newer, &older).at(&older)?;
+            if !before.is_subset(&live_sign_ins(&self.copy)?) {
+                self.report.kept.push("the OAuth sign-ins that have ended since stay ended".into());
+            }
+            return Ok(());
         }
         disk::unless_missing(fs::remove_file(&newer)).at(&newer)?;
         let mut count = 0;

@@ -119,6 +119,71 @@ async fn shutting_down_leaves_no_task_and_no_global_logger() {
     assert!(!tracing::dispatcher::has_been_set());
 }
 
+#[tokio::test]
+async fn shutting_down_waits_for_a_direct_call_and_refuses_the_next() {
+    let (folder, started) = (tempfile::tempdir().unwrap(), Arc::new(tokio::sync::Notify::new()));
+    let (home, signal) = (Home::new(&folder).unwrap(), started.clone());
+    let slow = NativeTool::new("slow", "Takes a while.", move |_, Divide { by }| {
+        signal.notify_one();
+        async move {
+            tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+            Ok::<_, Failure>(json!({ "quotient": 12 / by }))
+        }
+    });
+    let host = Host::builder().home(home.clone()).plugin(Plugin::native("app", [slow]).unwrap()).build().unwrap();
+    let caller = host.clone();
+    let running = tokio::spawn(async move { call(&caller, Caller::local(), "app-slow", json!({ "by": 4 })).await });
+    started.notified().await;
+    host.clone().shutdown().await;
+
+    let journaled: Vec<_> =
+        home.journal().entries(Default::default()).unwrap().filter_map(|entry| entry.unwrap().outcome).collect();
+    assert_eq!(journaled, ["ok"]);
+    assert_eq!(running.await.unwrap()["structuredContent"], json!({ "quotient": 3 }));
+    assert!(text(&call(&host, Caller::local(), "app-slow", json!({ "by": 4 })).await).contains("STOPPED"));
+}
+
+/// Whether this process has a POSIX lock on a file. Each is listed with its process and `major:minor:inode`.
+#[cfg(target_os = "linux")]
+fn is_locked(path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let (process, inode) = (format!(" {} ", std::process::id()), format!(":{} ", path.metadata().unwrap().ino()));
+    std::fs::read_to_string("/proc/locks").unwrap().lines().any(|lock| lock.contains(&process) && lock.contains(&inode))
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_guest_cannot_open_the_applications_own_database() {
+    let folder = tempfile::tempdir().unwrap();
+    let database = rusqlite::Connection::open(folder.path().join("app.db")).unwrap();
+    database.execute_batch("PRAGMA journal_mode = WAL; CREATE TABLE t (a)").unwrap();
+    let grant = Grant::Dir { host: folder.path().into(), guest: Some("/data".into()), write: false };
+    let host = with("probe").grant("probe", grant).build().unwrap();
+    for name in ["app.db", "app.db-shm"] {
+        let result = call(&host, Caller::local(), "probe-read_file", json!({ "path": format!("/data/{name}") })).await;
+        assert!(text(&result).contains("PERMISSION_DENIED"), "{result}");
+    }
+    host.shutdown().await;
+    assert!(is_locked(&folder.path().join("app.db")) && is_locked(&folder.path().join("app.db-shm")));
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_backup_in_the_serving_process_keeps_the_locks_on_its_databases() {
+    let folder = tempfile::tempdir().unwrap();
+    let home = Home::new(folder.path().join("home")).unwrap();
+    let host = with("puppet").home(home.clone()).grant("puppet", Grant::Sql(None)).build().unwrap();
+    let steps = json!({ "steps": [{ "sql": "CREATE TABLE t (a)" }, { "sql": "INSERT INTO t VALUES (7)" }] });
+    assert_ne!(call(&host, Caller::local(), "puppet-write", steps).await["isError"], true);
+    let served = home.path().join("data/puppet.db");
+    assert!(is_locked(&served));
+
+    home.back_up(&folder.path().join("copy")).unwrap();
+    assert!(is_locked(&served) && is_locked(&served.with_extension("db-shm")));
+    let copy = rusqlite::Connection::open(folder.path().join("copy/data/puppet.db")).unwrap();
+    assert_eq!(copy.query_row("SELECT a FROM t", [], |row| row.get::<_, i64>(0)).unwrap(), 7);
+}
+
 #[test]
 fn the_host_starts_no_runtime() {
     assert!(Host::builder().build().err().unwrap().to_string().contains("inside a Tokio runtime"));

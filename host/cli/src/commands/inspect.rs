@@ -23,7 +23,7 @@ impl Args {
         let builder = if is_name {
             Selection::default().builder(home)?.only([&self.plugin])
         } else {
-            Host::builder().compiler(super::compiler()?).plugin(read_file(Path::new(&self.plugin))?)
+            Host::builder().limits_of(&home).compiler(super::compiler()?).plugin(read_file(Path::new(&self.plugin))?)
         };
         let host = builder.watch(false).build()?;
         let found = host.plugins().await.pop();

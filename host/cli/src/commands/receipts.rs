@@ -237,18 +237,18 @@ fn describe(entry: &Entry) -> String {
         Some(outcome) => {
             let [id, caller, action, tool] =
                 ["request_id", "caller", "action", "tool"].map(|key| text(&whole["receipt"][key]));
+            let effects = whole["receipt"]["effects"].as_str().filter(|effects| *effects != "none");
+            let effects = effects.map(|effects| format!("(effects: {effects})  ")).unwrap_or_default();
             format!(
-                "{id}  {outcome:9} {:12} {action:5}  {tool}  {}",
+                "{id}  {outcome:9} {:12} {action:5}  {tool}  {effects}{}",
                 if caller.is_empty() { "(anonymous)" } else { &caller },
                 text(&whole["error"])
             )
         }
         None => {
-            format!(
-                "{}  {}",
-                entry.kind,
-                ["name", "count", "now", "was", "callers", "reason"].map(|key| text(&whole[key])).join(" ").trim()
-            )
+            let details = ["name", "count", "now", "was", "callers", "reason", "made"].map(|key| text(&whole[key]));
+            let details: Vec<String> = details.into_iter().filter(|detail| !detail.is_empty()).collect();
+            format!("{}  {}", entry.kind, details.join(" "))
         }
     };
     inert(format!("{}  {line}", entry.at).trim_end())

@@ -100,11 +100,7 @@ impl Authority for CallAuthority {
             let message = "the host's config has changed and cannot be read (its log says why); try again soon";
             return Err(Failure::new("CONFIG_UNAVAILABLE", message));
         }
-        let withdrawal = match catalog.plans.get(&plan.name) {
-            Some(current) if Arc::ptr_eq(current, plan) => None,
-            Some(current) => current.withdrawal(plan, self.item.as_deref(), self.has_started()),
-            None => Some("it was removed"),
-        };
+        let withdrawal = catalog.withdrawal(plan, self.item.as_deref(), self.has_started());
         withdrawal.map_or(Ok(()), |why| {
             Err(Failure::new("REVOKED", format!("this call to {} was stopped, because {why} meanwhile", plan.name)))
         })

@@ -254,7 +254,10 @@ impl Planner<'_> {
                 let (named, pin) = (named.digest().unwrap_or_default(), pin.unwrap_or_default());
                 unknown(text, &format!("`source` names {named}, and `digest` names {pin}; remove one of them"))
             }
-            (_, Ok(Origin::File(path))) if pin.is_none() => Source::at(path),
+            (_, Ok(Origin::File(path))) if pin.is_none() => {
+                self.has_unread_file.update(|before| before || path.try_exists().is_err());
+                Source::at(path)
+            }
             (_, Ok(origin)) => {
                 let supply = Supply::new(name, origin, self.options, self.config, self.network);
                 self.has_unread_file.update(|before| before || supply.key().is_err());

@@ -64,7 +64,7 @@ impl Source {
         let wasm = match self.clone() {
             Self::Bundled(_, Contents::Component(wasm, _)) => return Ok(wasm),
             Self::Bundled(_, Contents::Native(_)) => Err(Error::Invalid("it is not a component".into())),
-            Self::File(_, None) => Err(Error::Invalid("there is no such file".into())),
+            Self::File(path, None) if path.try_exists().is_ok() => Err(Error::Invalid("there is no such file".into())),
             Self::File(path, _) => blocking(move || read_component(&path)).await,
             Self::Installed(supply, pin) => supply.component(pin).await,
             Self::Unknown(_, why) => Err(Error::Invalid(why)),

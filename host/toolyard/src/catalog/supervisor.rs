@@ -190,15 +190,16 @@ impl Supervisor {
         // Each by itself, so that a slip in one keeps nothing from being revoked in the other.
         let of_switches = read_switches(&self.host).map(|switches| self.switches = switches);
         let errors: Vec<Error> = [self.read_config(), of_switches].into_iter().filter_map(Result::err).collect();
-        let unread = errors.iter().find(|error| error.is_io_failure());
-        if unread.is_none() {
+        let unread: Vec<String> = errors.iter().filter(|error| error.is_io_failure()).map(Error::to_string).collect();
+        if unread.is_empty() {
             self.last_read = stamps;
         }
         // Files that have not changed hold what we have.
         self.is_config_unread = stamps != self.last_read;
-        self.config_problem = match unread.filter(|_| self.is_config_unread) {
-            Some(error) => Some(format!("{error}; calls are refused until it can be read, and this host keeps trying")),
-            None => errors.first().map(|error| format!("{error}; the previous config stays in force")),
+        self.config_problem = if self.is_config_unread {
+            Some(format!("{}; calls are refused until it can be read, and this host keeps trying", unread.join("; ")))
+        } else {
+            errors.first().map(|error| format!("{error}; the previous config stays in force"))
         };
         errors.iter().any(|error| !matches!(error, Error::Config { .. } | Error::BlankConfig(_)))
     }
@@ -317,6 +318,8 @@ impl Supervisor {
         (catalog.config_problem, catalog.switches) =
             (self.config_problem.clone(), self.switches.clone().unwrap_or_default());
         catalog.plans = self.slots.iter().map(|(name, slot)| (name.clone(), slot.plan.clone())).collect();
+        let without_code = self.config.plugins.keys().filter(|name| !self.slots.contains_key(*name));
+        catalog.left_behind = without_code.map(|name| (name.clone(), self.config.written_for(name))).collect();
         catalog.is_config_unread = self.is_config_unread;
         catalog.has_settings = !self.config.is_blank() && self.options.config.is_none();
         catalog.retention = self.config.journal.keep;

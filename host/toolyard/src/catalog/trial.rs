@@ -26,10 +26,6 @@ impl Trial {
     /// Enough to make plans.
     pub fn new(options: HostBuilder) -> Result<Self, Error> {
         let config = options.read_config()?;
-        Self::with_config(options, config)
-    }
-
-    pub fn with_config(options: HostBuilder, config: Config) -> Result<Self, Error> {
         let loader =
             Loader::new(&config.limits, Budgets::new(&config.limits), &options, tokio::sync::broadcast::Sender::new(1));
         Ok(Self {

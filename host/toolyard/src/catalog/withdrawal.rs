@@ -1,13 +1,32 @@
 //! Whether a plugin's newer plan takes away something that a call began with.
 
+use std::sync::Arc;
+
 use super::grants::check_folder;
-use super::{Item, Plan};
+use super::{Catalog, Item, Plan};
 use crate::config::DirConfig;
 use crate::home::resolve;
 
+impl Catalog {
+    /// What a call of `item` under `plan` has lost since, if anything. A route has no item.
+    pub fn withdrawal(&self, plan: &Arc<Plan>, item: Option<&Item>, has_started: bool) -> Option<&'static str> {
+        match self.plans.get(&plan.name) {
+            Some(current) if Arc::ptr_eq(current, plan) => None,
+            Some(current) => current.withdrawal(plan, item, has_started),
+            // Many programs replace a file by deleting it first, and that must not cut a write in half.
+            None if has_started && self.has_lost_only_its_file(plan) => None,
+            None => Some("it was removed"),
+        }
+    }
+
+    fn has_lost_only_its_file(&self, plan: &Plan) -> bool {
+        self.left_behind.get(&plan.name) == Some(&plan.written)
+            && !self.switches.servers.get(&*plan.name).is_some_and(|switch| switch.disabled)
+    }
+}
+
 impl Plan {
-    /// What a call of `item` under `older` has lost under this plan, if anything. A route has no item.
-    pub fn withdrawal(&self, older: &Self, item: Option<&Item>, has_started: bool) -> Option<&'static str> {
+    fn withdrawal(&self, older: &Self, item: Option<&Item>, has_started: bool) -> Option<&'static str> {
         if !self.is_enabled() || self.is_in_doubt {
             Some("it was switched off")
         } else if !self.source.is_version_of(&older.source) {

@@ -3,20 +3,30 @@
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 use super::Config;
-use crate::{Error, Home, PluginName};
+use crate::error::AtPath;
+use crate::{Error, Home, PluginName, disk};
+
+/// An edit that may take rights away is saved even on a full disk. One that only gives them can wait.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Granting,
+    Revoking,
+}
 
 impl Home {
     pub(crate) fn edit_plugin(
         &self,
+        purpose: Purpose,
         plugin: &PluginName,
         edit: impl FnOnce(&mut dyn TableLike) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        self.edit_config(|document| edit(plugin_table(document, plugin)), || Ok(()))
+        self.edit_config(purpose, |document| edit(plugin_table(document, plugin)), || Ok(()))
     }
 
     /// Applies `edit`, and if the config is still valid, runs `before_saving` and saves it.
     pub(super) fn edit_config(
         &self,
+        purpose: Purpose,
         edit: impl FnOnce(&mut DocumentMut) -> Result<(), Error>,
         before_saving: impl FnOnce() -> Result<(), Error>,
     ) -> Result<(), Error> {
@@ -49,7 +59,10 @@ impl Home {
             other => other,
         })?;
         before_saving()?;
-        self.save(&path, &after)?;
+        match purpose {
+            Purpose::Granting => disk::replace(&path, after.as_bytes()).at(&path)?,
+            Purpose::Revoking => self.save(&path, &after)?,
+        }
         self.record_changes()
     }
 }

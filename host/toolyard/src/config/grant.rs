@@ -6,7 +6,7 @@ use toml_edit::{Array, InlineTable, Item, TableLike, Value, value};
 use toolyard_sandbox::NetGrant;
 
 use super::Config;
-use super::edit::{push, remove, set};
+use super::edit::{Purpose, push, remove, set};
 use crate::catalog::grants::{check_database, check_folder};
 use crate::error::AtPath;
 use crate::home::{expand_tilde, real_path};
@@ -68,7 +68,7 @@ impl Home {
     pub fn grant(&self, plugin: &PluginName, grant: &Grant) -> Result<(), Error> {
         let config = Config::read(self)?;
         let guarded = |from_writing| config.guarded_paths(Some(self), from_writing);
-        self.edit_plugin(plugin, |table| {
+        self.edit_plugin(Purpose::Granting, plugin, |table| {
             match grant {
                 Grant::Dir { host, guest, write } => {
                     let host = absolute(host)?;
@@ -107,7 +107,7 @@ impl Home {
 
     /// Takes a grant away.
     pub fn revoke(&self, plugin: &PluginName, grant: &Grant) -> Result<(), Error> {
-        self.edit_plugin(plugin, |table| {
+        self.edit_plugin(Purpose::Revoking, plugin, |table| {
             let was_granted = match grant {
                 Grant::Dir { host, .. } => {
                     let real = real_path(&absolute(host)?);

@@ -18,8 +18,8 @@ pub(crate) fn keep_revocations(older: &str, newer: &str) -> Result<(String, Vec<
     let [mut document, newer]: [DocumentMut; 2] = [older, newer].map(|text| text.parse().expect("it has just parsed"));
     let mut changed = Vec::new();
 
-    // `[http]` can let callers in, so it counts as newer even where it has been removed.
-    for key in HOST_RESTRICTIONS.into_iter().filter(|key| now.written.contains_key(*key)).chain(["http"]) {
+    // `[http]` can let callers in, and `[journal]` can delete entries, so they count even where they have been removed.
+    for key in HOST_RESTRICTIONS.into_iter().filter(|key| now.written.contains_key(*key)).chain(["http", "journal"]) {
         if then.written.get(key) != now.written.get(key) {
             copy(document.as_table_mut(), key, newer.get(key));
             changed.push(format!("`{key}` is as it was before the restore"));

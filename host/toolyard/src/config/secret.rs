@@ -3,7 +3,7 @@
 use toml_edit::{Array, InlineTable, Item, TableLike, value};
 use toolyard_sandbox::NetGrant;
 
-use super::edit::{plugin_table, remove_key, set, subtable};
+use super::edit::{Purpose, plugin_table, remove_key, set, subtable};
 use crate::error::AtPath;
 use crate::{Error, Home, PluginName, disk};
 
@@ -52,6 +52,7 @@ impl Home {
         };
         let path = self.secret_file(plugin, name);
         self.edit_config(
+            Purpose::Granting,
             |document| bind(plugin_table(document, plugin)),
             || disk::replace(&path, secret.as_bytes()).at(&path),
         )
@@ -59,7 +60,7 @@ impl Home {
 
     /// Deletes a secret's binding and its stored value.
     pub fn remove_secret(&self, plugin: &PluginName, name: &str) -> Result<(), Error> {
-        self.edit_plugin(plugin, |table| {
+        self.edit_plugin(Purpose::Revoking, plugin, |table| {
             let removed =
                 table.get_mut("secrets").and_then(Item::as_table_like_mut).and_then(|secrets| secrets.remove(name));
             removed.map(drop).ok_or_else(|| Error::Invalid(format!("{plugin} has no secret `{name}`")))

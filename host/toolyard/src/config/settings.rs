@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, TableLike};
 
-use super::edit::{comments_on, set};
+use super::edit::{Purpose, comments_on, set};
 
 use crate::{Error, Home, PluginName, ToolFilter};
 
@@ -54,7 +54,7 @@ impl Home {
     pub(crate) fn edit_settings(&self, plugin: &PluginName, edit: &PluginEdit) -> Result<(), Error> {
         let changed = edit.config.as_ref().filter(|text| self.config_text(plugin).is_ok_and(|before| before != **text));
         changed.map(|text| super::parse::<serde::de::IgnoredAny>(text, "the config")).transpose()?;
-        self.edit_plugin(plugin, |table| {
+        self.edit_plugin(Purpose::Revoking, plugin, |table| {
             if edit
                 .source
                 .as_ref()

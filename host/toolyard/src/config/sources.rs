@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Deserializer};
 use toml_edit::Item;
 
-use super::edit::{set, subtable};
+use super::edit::{Purpose, set, subtable};
 use crate::install::Origin;
 use crate::{Error, Home, PluginName};
 
@@ -57,7 +57,7 @@ pub(super) fn digest<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Optio
 
 impl Home {
     pub(crate) fn pin(&self, plugin: &PluginName, source: &str, digest: &str) -> Result<(), Error> {
-        self.edit_plugin(plugin, |table| {
+        self.edit_plugin(Purpose::Granting, plugin, |table| {
             set(table, "source", source);
             set(table, "digest", digest);
             Ok(())
@@ -72,7 +72,7 @@ impl Home {
         from: Option<&str>,
         to: &str,
     ) -> Result<(), Error> {
-        self.edit_plugin(plugin, |table| {
+        self.edit_plugin(Purpose::Granting, plugin, |table| {
             let text = |key| table.get(key).and_then(Item::as_str);
             let source = text("source").and_then(|source| Origin::parse(source, |path| self.resolve(path)).ok());
             let pinned = text("digest").map(|digest| digest.trim().to_lowercase());
@@ -95,7 +95,7 @@ impl Home {
             set(subtable(sources, &key, false), "public_key", file);
             Ok(())
         };
-        self.edit_config(edit, || Ok(()))
+        self.edit_config(Purpose::Revoking, edit, || Ok(()))
     }
 
     /// Removes `[plugins.<name>]`. The comments above it stay, since they may be about the whole file.
@@ -113,6 +113,6 @@ impl Home {
             ));
             Ok(())
         };
-        self.edit_config(edit, || Ok(()))
+        self.edit_config(Purpose::Revoking, edit, || Ok(()))
     }
 }

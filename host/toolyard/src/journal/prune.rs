@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::batch::{Batch, Cursor, span};
 use super::changes::record_afresh;
 use super::format::{Position, Segments, segment_name};
-use super::timeline::Timeline;
+use super::timeline::{EARLIEST, Timeline};
 use super::{Journal, Report, Writer};
 use crate::error::AtPath;
 use crate::{Error, clock, disk};
@@ -70,6 +70,14 @@ impl Journal {
             }
             survey.pruned.entries += cut.entries;
             cuts.push(cut);
+        }
+        // Acknowledged damage to the index can leave streams that it does not list.
+        for stream in segments.keys().filter(|stream| !index.streams.contains_key(*stream)) {
+            if let Some(cut) = survey.cut_unlisted(stream)? {
+                survey.pruned.entries += cut.entries;
+                gone.insert(stream.clone());
+                cuts.push(cut);
+            }
         }
         // The next prune needs these to know which times it can believe.
         for witness in witnesses {
@@ -160,6 +168,23 @@ impl Survey<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Such a stream has no place among the others, so it goes only when all of it is old.
+    fn cut_unlisted(&self, stream: &str) -> Result<Option<Cut>, Error> {
+        let (first, last) = span(&self.segments[stream]);
+        if self.report.acknowledging_streams.contains(stream) || self.first_live_segment(stream, last)?.is_some() {
+            return Ok(None);
+        }
+        let (mut cursor, mut batch, mut entries) = (Cursor::new(stream, first), Batch::default(), 0);
+        while cursor.next(self.journal, last, &mut batch)? {
+            let sealed = self.report.seal_of(&batch).and_then(|seal| seal.at.parse::<Timestamp>().ok());
+            if !sealed.is_some_and(|at| at < self.before && self.timeline.is_believable(at, EARLIEST)) {
+                return Ok(None);
+            }
+            entries += batch.entries().len() as u64;
+        }
+        Ok(Some(Cut { stream: stream.into(), start: None, has_moved: false, offset: 0, entries }))
     }
 
     fn cut(&mut self, place: usize, stream: &str, start: Option<Position>) -> Result<Cut, Error> {

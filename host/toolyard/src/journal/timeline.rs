@@ -10,7 +10,7 @@ use super::stream::started;
 /// Clocks are corrected by this much without having been wrong.
 const TOLERANCE: SignedDuration = SignedDuration::from_mins(5);
 /// 2010. A clock that has lost its setting starts from a year before this.
-const EARLIEST: Timestamp = Timestamp::constant(1_262_304_000, 0);
+pub(super) const EARLIEST: Timestamp = Timestamp::constant(1_262_304_000, 0);
 
 pub(super) struct Timeline {
     now: Timestamp,

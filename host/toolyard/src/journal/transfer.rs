@@ -52,9 +52,8 @@ impl Journal {
         Ok(())
     }
 
-    /// Copies the journal as it stands, damage and all, while hosts may be writing it.
+    /// Copies the journal as it stands, damage and all, while hosts may be writing it. None may be pruning it.
     pub(crate) fn copy_into(&self, to: &Self) -> Result<(), Error> {
-        let _lock = self.home.lock_everywhere("prune")?;
         // A stream is in the index before it has an entry, so it is in both of these or has none.
         let (index, segments) = loop {
             let (index, segments) = (self.index_bytes()?, self.steady_segments()?);

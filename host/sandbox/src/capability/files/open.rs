@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_fs_ext::{OpenOptionsFollowExt, OpenOptionsMaybeDirExt, OpenOptionsSyncExt};
-use cap_primitives::fs::{FollowSymlinks, Metadata, OpenOptions, stat};
+use cap_primitives::fs::{FollowSymlinks, Metadata, OpenOptions, read_link, stat};
 use wasmtime_wasi::filesystem::{self, Descriptor, Dir, OpenMode};
 use wasmtime_wasi::p2::bindings::filesystem::types::{DescriptorFlags, ErrorCode, OpenFlags, PathFlags};
 
@@ -72,7 +72,7 @@ impl Request {
         let before = stat(&folder.dir, path, follow).ok();
         match &before {
             Some(metadata) if is_special(metadata) => return Err(Refusal::SpecialFile),
-            None if changes && has_reserved_name(&folder.dir, path) => return Err(Refusal::Database),
+            None if changes && leads_to_a_reserved_name(&folder.dir, path) => return Err(Refusal::Database),
             _ => {}
         }
         let mut options = OpenOptions::new();
@@ -117,6 +117,16 @@ fn share(file: &Arc<File>, metadata: &Metadata, folder: &Dir, mode: OpenMode) ->
 pub(super) fn has_reserved_name(folder: &File, path: &Path) -> bool {
     let parent = || stat(folder, &Path::new(".").join(path.parent().unwrap_or(path)), FollowSymlinks::Yes);
     path.file_name().is_some_and(|name| is_reserved_name(name, parent))
+}
+
+/// Whether making a file at `path` would make one with a reserved name, at the end of any symlinks. This blocks.
+fn leads_to_a_reserved_name(folder: &File, path: &Path) -> bool {
+    // Opening gives up after this many too.
+    const MOST_LINKS: usize = 40;
+    let target = |link: &PathBuf| Some(link.parent()?.join(read_link(folder, link).ok()?));
+    std::iter::successors(Some(path.to_owned()), target)
+        .take(MOST_LINKS + 1)
+        .any(|path| has_reserved_name(folder, &path))
 }
 
 /// Whether making, moving, linking or removing `path` would disturb an open database. This blocks.

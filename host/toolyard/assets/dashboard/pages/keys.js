@@ -100,9 +100,9 @@ function scope({ servers, tools, routes, rate }) {
 }
 
 /** @param {Key} key */
-function expiry({ expires }) {
+function expiry({ expires, hasExpired }) {
   if (!expires) return "never";
-  return Date.parse(expires) <= Date.now() ? badge("expired") : time(expires, relative);
+  return hasExpired ? badge("expired") : time(expires, relative);
 }
 
 /** @type {import("../widgets.js").Column<Key>[]} */

@@ -125,7 +125,12 @@ pub(super) async fn answer(host: &Host, Visit { head, body, door, .. }: Visit) -
         }
         (&Method::GET, ["verify"]) => json!(shared.with_home(|_, home| home.journal().verify(None, None)).await?),
         (&Method::GET, ["keys"]) => {
-            json!({ "keys": shared.with_home(|_, home| home.keys()).await?.iter().map(Key::describe).collect::<Vec<_>>() })
+            let describe = |key: &Key| {
+                let mut described = key.describe();
+                described["hasExpired"] = key.has_expired().into();
+                described
+            };
+            json!({ "keys": shared.with_home(|_, home| home.keys()).await?.iter().map(describe).collect::<Vec<_>>() })
         }
         (&Method::POST, ["keys"]) => {
             json!({ "token": shared.with_home(move |_, home| home.create_key(parse::<KeyForm>(&body)?.into_key()?)).await? })
