@@ -26,6 +26,7 @@ test: build guests .venv/.installed node_modules/.installed
 
 # What is too slow for every change. `test` runs a sample of each.
 test-wide: build guests .venv/.installed node_modules/.installed
+	pytest -n 2 -m wide
 	python tests/soak/run.py --minutes 10 --memory 1GiB
 
 lint: wasm-target .venv/.installed node_modules/.installed
