@@ -38,6 +38,7 @@ lint: wasm-target .venv/.installed node_modules/.installed
 	mypy --config-file sdk/python/pyproject.toml
 	mypy --strict release
 	tsc -p sdk/js
+	tsc -p plugins/receipt-log
 	tsc -p host/toolyard/assets
 
 bench: build guests .venv/.installed node_modules/.installed
