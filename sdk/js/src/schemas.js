@@ -1,10 +1,8 @@
-// Schemas that every client accepts: one object, with no `$ref` and no array without `items`.
+// Schemas that every client accepts: one object, with no `$ref`, no boolean for a schema and no array without `items`.
 
 /** @import { JsonObject, Schema, StandardSchema, Validation } from "../types/index.js" */
 
-const HOLD_ONE = ["items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"];
-const HOLD_SEVERAL = ["anyOf", "oneOf", "allOf", "prefixItems"];
-const HOLD_NAMED = ["properties", "patternProperties", "dependentSchemas"];
+import { mapSubschemas, mapValues, portable, resolve } from "./portable.js";
 
 /**
  * @param {Schema | undefined} schema
@@ -13,7 +11,8 @@ const HOLD_NAMED = ["properties", "patternProperties", "dependentSchemas"];
 export const isStandard = (schema) => schema !== undefined && "~standard" in schema;
 
 /**
- * The JSON Schema of what `schema` takes or gives. One that is written out is passed on as it is.
+ * The JSON Schema of what `schema` takes or gives. One that is written out keeps its exact meaning,
+ * since only the host will check it.
  * @param {Schema | undefined} schema
  * @param {"input" | "output"} side
  * @returns {JsonObject}
@@ -21,14 +20,14 @@ export const isStandard = (schema) => schema !== undefined && "~standard" in sch
 export function jsonSchema(schema, side) {
   if (schema === undefined) return { type: "object", properties: {} };
   if (!isStandard(schema)) {
-    if (schema.type === "object") return schema;
+    if (schema.type === "object") return portable(schema);
     throw new TypeError('a schema must be like z.object({ … }), or a JSON Schema with type: "object"');
   }
   if (!schema["~standard"].jsonSchema) {
     throw new TypeError("this schema cannot give its JSON Schema; use Zod 4.2 or later, or write the JSON Schema out");
   }
   const root = schema["~standard"].jsonSchema[side]({ target: "draft-2020-12" });
-  return asOneObject(inline(root, root, ["#"]));
+  return portable(asOneObject(inline(root, root, ["#"])));
 }
 
 /**
@@ -38,7 +37,7 @@ export function jsonSchema(schema, side) {
  * @returns {any}
  */
 function inline(schema, root, enclosing) {
-  if (typeof schema !== "object") return schema;
+  if (typeof schema !== "object" || Array.isArray(schema)) return schema;
   const { $ref, ...own } = schema;
   if ($ref !== undefined) {
     const target = resolve($ref, root);
@@ -46,27 +45,13 @@ function inline(schema, root, enclosing) {
     if (enclosing.includes($ref)) return inline({ type: target.type, ...own }, root, enclosing);
     return inline({ ...target, ...own }, root, [...enclosing, $ref]);
   }
-  const within = (/** @type {unknown} */ each) => inline(each, root, enclosing);
   for (const key of ["$schema", "$defs", "$id", "id"]) delete own[key];
-  for (const key of Object.keys(own)) {
-    if (HOLD_ONE.includes(key)) own[key] = within(own[key]);
-    if (HOLD_SEVERAL.includes(key)) own[key] = own[key].map(within);
-    if (HOLD_NAMED.includes(key)) own[key] = mapValues(own[key], within);
-  }
-  if ([own.type].flat().includes("array")) own.items ||= {};
+  // A tuple's end is checked when it is parsed.
+  if (own.items === false) delete own.items;
   // Zod gives these to every integer, and they only cost the model tokens.
   if (own.minimum === Number.MIN_SAFE_INTEGER) delete own.minimum;
   if (own.maximum === Number.MAX_SAFE_INTEGER) delete own.maximum;
-  return own;
-}
-
-/**
- * @param {string} reference
- * @param {JsonObject} root
- */
-function resolve(reference, root) {
-  const steps = reference.split("/").slice(1);
-  return steps.reduce((schema, step) => schema[step.replaceAll("~1", "/").replaceAll("~0", "~")], root);
+  return mapSubschemas(own, (each) => inline(each, root, enclosing));
 }
 
 /**
@@ -118,12 +103,4 @@ export function passed(validation, fail, ...root) {
     return place ? `\`${place}\`: ${message}` : message;
   });
   throw fail(problems.join("; "));
-}
-
-/**
- * @param {JsonObject} object
- * @param {(value: any) => unknown} change
- */
-function mapValues(object, change) {
-  return Object.fromEntries(Object.entries(object).map(([name, value]) => [name, change(value)]));
 }

@@ -46,6 +46,48 @@ for (const [name, [inputSchema, properties, required]] of Object.entries(SCHEMAS
   });
 }
 
+const NEVER = { not: {} };
+
+test("closed objects are written without a boolean, and still refuse what is unknown", async () => {
+  const inputSchema = z.strictObject({ inner: z.strictObject({}).optional() });
+  const host = await hostWith({ inputSchema, outputSchema: Shared }, () => ({ id: "a" }));
+  const { it } = await host.tools();
+  const inner = { type: "object", properties: {}, additionalProperties: NEVER };
+  assert.deepEqual(it.inputSchema, { type: "object", properties: { inner }, additionalProperties: NEVER });
+  assert.deepEqual(it.outputSchema, { ...SHARED, additionalProperties: NEVER });
+  await assert.rejects(host.call("it", { inner: { extra: 1 } }), { code: "INVALID_ARGUMENTS" });
+});
+
+const NAME = { $ref: "#/$defs/Name" };
+const DATA = { default: { items: false }, const: true };
+const WRITTEN = {
+  true: [true, {}],
+  false: [false, NEVER],
+  "a closed object": [{ additionalProperties: false }, { additionalProperties: NEVER }],
+  "an array of anything": [{ type: ["array", "null"] }, { type: ["array", "null"], items: {} }],
+  "booleans that are data": [DATA, DATA],
+  "a reference": [{ anyOf: [{ ...NAME, title: "A" }, true] }, { anyOf: [{ ...TEXT, title: "A" }, {}] }],
+  "a reference beside a rule": [
+    { ...NAME, maxLength: 3 },
+    { maxLength: 3, allOf: [TEXT] },
+  ],
+};
+
+for (const [name, [written, expected]] of Object.entries(WRITTEN)) {
+  test(`a written schema is listed in forms that every client takes: ${name}`, async () => {
+    const inputSchema = { type: "object", properties: { value: written }, $defs: { Name: TEXT } };
+    const host = await hostWith({ inputSchema }, () => {});
+    assert.deepEqual((await host.tools()).it.inputSchema, { type: "object", properties: { value: expected } });
+  });
+}
+
+test("a written schema keeps the recursion that only the host checks", async () => {
+  const tree = { type: "object", properties: { value: { $ref: "#/$defs/Tree" } } };
+  const closedBy = (additionalProperties) => ({ ...tree, $defs: { Tree: { ...tree, additionalProperties } } });
+  const host = await hostWith({ inputSchema: closedBy(false) }, () => {});
+  assert.deepEqual((await host.tools()).it.inputSchema, closedBy(NEVER));
+});
+
 test("a refinement that JSON Schema cannot say is checked, and names its place", async () => {
   const inputSchema = z.object({ list: z.array(z.string().refine(async (text) => text !== "no", "not that")) });
   const host = await hostWith({ inputSchema }, () => {});

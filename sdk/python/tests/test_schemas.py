@@ -51,6 +51,8 @@ CASES = [
     (set[int], {"type": "array", "items": INTEGER}, [1, 1], {1}),
     (tuple[int, ...], {"type": "array", "items": INTEGER}, [1], (1,)),
     (dict[str, int], {"type": "object", "additionalProperties": INTEGER}, {"a": 1}, {"a": 1}),
+    (dict, {"type": "object", "additionalProperties": {}}, {"a": 1}, {"a": 1}),
+    (Annotated[Any, Field(extra={"not": False})], {"not": {"not": {}}}, 1, 1),
     (Options, {"type": "object", "properties": {"depth": INTEGER}}, {}, {}),
     (
         Node,
@@ -90,3 +92,43 @@ def test_a_mismatch_names_its_place(annotation, given, message):
 def test_a_type_with_no_json_form_is_refused_at_once(annotation):
     with pytest.raises(TypeError, match="in the parameters of `take`: .* has no JSON form"):
         tool_taking(annotation)
+
+
+def listed(**options):
+    plugin = Plugin()
+
+    @plugin.tool(**options)
+    def take(value: int) -> dict[str, Any]:
+        return {}
+
+    return Host(plugin).tools()["take"]
+
+
+def test_a_strict_tool_is_closed_without_a_boolean():
+    tool = listed(strict=True)
+    assert tool["inputSchema"]["additionalProperties"] == {"not": {}}
+    assert tool["outputSchema"] == {"type": "object", "additionalProperties": {}}
+
+
+NAME = {"$ref": "#/$defs/Name"}
+WRITTEN = {
+    "true": (True, {}),
+    "false": (False, {"not": {}}),
+    "a closed object": ({"additionalProperties": False}, {"additionalProperties": {"not": {}}}),
+    "an array of anything": ({"type": ["array", "null"]}, {"type": ["array", "null"], "items": {}}),
+    "booleans that are data": ({"default": {"items": False}, "const": True},) * 2,
+    "a reference": ({"anyOf": [NAME | {"title": "A"}, True]}, {"anyOf": [TEXT | {"title": "A"}, {}]}),
+    "a reference beside a rule": (NAME | {"maxLength": 3}, {"maxLength": 3, "allOf": [TEXT]}),
+}
+
+
+@pytest.mark.parametrize("written, expected", WRITTEN.values(), ids=WRITTEN)
+def test_a_written_schema_is_listed_in_forms_that_every_client_takes(written, expected):
+    tool = listed(input_schema={"type": "object", "properties": {"value": written}, "$defs": {"Name": TEXT}})
+    assert tool["inputSchema"] == {"type": "object", "properties": {"value": expected}}
+
+
+def test_a_written_schema_keeps_the_recursion_that_only_the_host_checks():
+    tree = {"type": "object", "properties": {"value": {"$ref": "#/$defs/Tree"}}}
+    tool = listed(input_schema=tree | {"$defs": {"Tree": tree | {"additionalProperties": False}}})
+    assert tool["inputSchema"] == tree | {"$defs": {"Tree": tree | {"additionalProperties": {"not": {}}}}}

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from ._functions import Function, blocking
 from ._json import Object, present
 from ._offerings import Completers, DynamicTools, Item, Offerings, Route
+from ._portable import portable
 from ._templates import Template
 from ._wants import Wants
 
@@ -44,9 +45,11 @@ class Plugin:
         hints = {"destructiveHint": destructive, "idempotentHint": idempotent, "openWorldHint": open_world}
 
         def define(function: Function) -> Item:
+            closed = {"additionalProperties": False} if strict else {}
+            output_schema = function.output_schema()
             own = {
-                "inputSchema": input_schema or function.schema | ({"additionalProperties": False} if strict else {}),
-                "outputSchema": function.output_schema(),
+                "inputSchema": portable(input_schema or function.schema | closed),
+                "outputSchema": output_schema and portable(output_schema),
                 "annotations": {"readOnlyHint": read_only} | present(hints),
                 "_meta": {"toolyard/approval": True} if approval else None,
             }

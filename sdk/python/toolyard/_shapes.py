@@ -279,7 +279,7 @@ def _mapping(item: Shape) -> Shape:
         _expect(value, dict, "an object")
         return {key: _within(key, item.parse, each) for key, each in value.items()}
 
-    return Shape({"type": "object", "additionalProperties": item.schema or True}, parse)
+    return Shape({"type": "object", "additionalProperties": item.schema}, parse)
 
 
 def _class(cls: Any, enclosing: tuple[type, ...]) -> Shape:
