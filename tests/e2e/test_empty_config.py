@@ -101,3 +101,12 @@ def test_a_command_that_removes_the_last_setting_leaves_a_config_that_means_the_
     home.drop("puppet")
     eventually(lambda: "puppet-write" in server.tools())
     assert_defaults(server)
+
+
+def test_a_backup_is_refused_while_a_running_host_holds_settings_that_the_file_has_lost(home, tmp_path):
+    server = home.drop("echo").configure('[plugins.echo]\nprefix = "x_"').stdio("--only", "echo")
+    assert list(server.tools()) == ["x_echo"]
+    home.configure("")
+    logged(server, "empty or missing")
+    done = home.run("backup", tmp_path / "backup", check=False)
+    assert done.returncode == 1 and "empty or missing" in done.stderr and not (tmp_path / "backup").exists()

@@ -18,16 +18,20 @@ pub enum Owner {
     /// A caller of plugins, who may hold eight ninths. That is more than a plugin, so that one
     /// greedy plugin does not use up the share of the only caller.
     Caller(Arc<str>),
+    /// A plugin and one of its callers together, who may hold three fifths. That is less than the
+    /// plugin may, so that one greedy caller leaves some of the plugin's share to the others.
+    PluginForCaller(Arc<str>, Arc<str>),
     /// The holder of a connection, who may hold two thirds.
     Client(Arc<str>),
 }
 
 impl Owner {
-    /// How many times the free amount this owner may hold.
+    /// How many halves of the free amount this owner may hold.
     fn weight(&self) -> u64 {
         match self {
-            Self::Plugin(_) | Self::Client(_) => 2,
-            Self::Caller(_) => 8,
+            Self::Plugin(_) | Self::Client(_) => 4,
+            Self::PluginForCaller(..) => 3,
+            Self::Caller(_) => 16,
         }
     }
 }
@@ -137,7 +141,9 @@ impl Lease {
         let Some(free) = self.budget.total.checked_sub(self.budget.used.load(Relaxed).saturating_add(amount)) else {
             return false;
         };
-        self.accounts.iter().all(|account| account.held.load(Relaxed) + amount <= free.saturating_mul(account.weight))
+        self.accounts
+            .iter()
+            .all(|account| account.held.load(Relaxed) + amount <= free.saturating_mul(account.weight) / 2)
     }
 }
 
@@ -170,6 +176,14 @@ mod tests {
         let third = take_all(&budget, &[Owner::Plugin("c".into()), caller]);
         let other = take_all(&budget, &[Owner::Plugin("c".into()), Owner::Caller("other".into())]);
         assert_eq!([&first, &second, &third, &other].map(Lease::amount), [1800, 600, 0, 200]);
+    }
+
+    #[test]
+    fn a_greedy_caller_leaves_some_of_a_plugins_share() {
+        let budget = Budget::new(3000);
+        let owners = |caller: &str| [Owner::Plugin("a".into()), Owner::PluginForCaller("a".into(), caller.into())];
+        let (first, second) = (take_all(&budget, &owners("first")), take_all(&budget, &owners("second")));
+        assert_eq!([first.amount(), second.amount()], [1800, 200]);
     }
 
     #[test]

@@ -36,7 +36,12 @@ pub(crate) struct CallState {
 
 impl Gate {
     pub fn new(settings: Arc<Settings>, caller: Arc<str>, pools: Arc<Pools>) -> Arc<Self> {
-        let owners = [Owner::Plugin(settings.name.clone()), Owner::Caller(caller)];
+        let plugin = &settings.name;
+        let owners = [
+            Owner::Plugin(plugin.clone()),
+            Owner::PluginForCaller(plugin.clone(), caller.clone()),
+            Owner::Caller(caller),
+        ];
         let (memory, descriptors) = (pools.budgets.memory.lease(&owners), pools.budgets.descriptors.lease(&owners));
         Arc::new(Self { settings, memory, descriptors, pools, call: Mutex::default() })
     }

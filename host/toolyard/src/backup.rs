@@ -54,6 +54,12 @@ impl Home {
         } else if folder.exists() && fs::read_dir(&folder).at(&folder)?.next().is_some() {
             return Err(Error::Invalid(format!("{} is not empty; a backup goes into a new folder", folder.display())));
         }
+        // Such a backup would have none of the settings that are in force.
+        if Config::read(self).is_ok_and(|config| config.is_blank())
+            && self.statuses().iter().any(|host| host.has_settings)
+        {
+            return Err(Error::BlankConfig(self.config_file()));
+        }
         // Under another name until it is whole.
         let parent = folder.parent().unwrap_or(&folder);
         let staged = disk::create_folder(parent).and_then(|()| tempfile::tempdir_in(parent)).at(parent)?;

@@ -1,6 +1,7 @@
 //! The call path: route, validate, approve, run, record.
 
 mod approval;
+mod arguments;
 mod authority;
 mod dialogue;
 mod mask;
@@ -9,7 +10,6 @@ mod requests;
 mod seals;
 mod span;
 
-use std::borrow::Cow;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -18,16 +18,15 @@ pub use receipt::Receipt;
 pub(crate) use receipt::{Ending, Record};
 pub(crate) use requests::{complete, get_prompt, read_resource};
 pub(crate) use seals::Seals;
-use serde_json::Value;
 use toolyard_protocol::asking::{self, Questions};
-use toolyard_protocol::json::{Members, Outline, excerpt, parse_unambiguous};
+use toolyard_protocol::json::{Outline, excerpt};
 use toolyard_protocol::listing::Kind;
 use toolyard_protocol::result::ToolResult;
 use toolyard_protocol::{Params, Revision, RpcError};
 use toolyard_sandbox::Failure;
 use tracing::Instrument;
 
-use crate::catalog::{Item, Tool};
+use crate::catalog::Item;
 use crate::dispatch::Link;
 use crate::host::Shared;
 
@@ -73,14 +72,15 @@ pub(crate) async fn call_tool(
         let tool = item.tool().ok_or_else(|| unknown(Kind::Tool, &item.name))?;
         let authority = record.authority();
         let steps = pin!(async {
-            let is_marked_approved = validate(&item, tool, link, params, revision).await?;
+            let arguments = arguments::validate(&item, tool, link, params, revision).await?;
             let mut dialogue = Dialogue::resume(host, link, params, revision, &item)?;
             if tool.needs_approval {
-                record.approval = Some(Box::pin(approval::obtain(&mut dialogue, is_marked_approved)).await?);
+                record.approval = Some(Box::pin(approval::obtain(&mut dialogue, &arguments)).await?);
             }
             record.begin().await?;
-            let arguments = arguments_for_plugin(tool, params.arguments());
-            dialogue.run(&record, |call| item.runtime.call_tool(&link.caller, call, &item.own_name, &arguments)).await
+            dialogue
+                .run(&record, |call| item.runtime.call_tool(&link.caller, call, &item.own_name, &arguments.json))
+                .await
         });
         authority.guard(steps).await
     })
@@ -100,55 +100,6 @@ async fn route(host: &Shared, link: &Link, params: &Params, record: &mut Record<
     let item = host.find(Kind::Tool, name).await.ok_or_else(|| unknown(Kind::Tool, name))?;
     record.aim_at(&item);
     if item.is_visible_to(&link.caller) { Ok(item) } else { Err(unknown(Kind::Tool, name)) }
-}
-
-/// Checks the arguments, and says whether they hold `approved: true`.
-async fn validate(
-    item: &Arc<Item>,
-    tool: &Tool,
-    link: &Link,
-    params: &Params,
-    revision: Revision,
-) -> Result<bool, Stop> {
-    let invalid = |problem: String| {
-        let message = format!("Invalid arguments for {}: {problem}", item.name);
-        if revision.reports_bad_arguments_as_result() {
-            Stop::Failed(Failure::new("INVALID_ARGUMENTS", message))
-        } else {
-            RpcError::invalid_params(message).into()
-        }
-    };
-    let needs_strings = tool.schema.reads_strings || !tool.mirrored.is_empty();
-    let text = if needs_strings { params.arguments() } else { params.outline_of_arguments() };
-    let arguments: Value = parse_unambiguous(text).map_err(|error| invalid(error.to_string()))?;
-    if let (Some(headers), true) = (&link.headers, revision.is_stateless()) {
-        tool.mirrored.iter().try_for_each(|argument| argument.check(&arguments, headers))?;
-    }
-    let is_marked_approved = tool.needs_approval && arguments["approved"] == true;
-    if tool.schema.is_quick(text.len()) {
-        tool.schema.check(&arguments, text.len()).map_err(invalid)?;
-    } else {
-        Box::pin(check_on_another_thread(item.clone(), tool, arguments, text.len())).await.map_err(invalid)?;
-    }
-    Ok(is_marked_approved)
-}
-
-/// The validator cannot be interrupted, and other calls must not wait for it.
-async fn check_on_another_thread(item: Arc<Item>, tool: &Tool, arguments: Value, size: usize) -> Result<(), String> {
-    let turn = tool.schema.slow_checks.clone().acquire_owned().await;
-    let check = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
-        item.tool().map_or(Ok(()), |tool| tool.schema.check(&arguments, size))
-    });
-    check.await.map_err(|error| error.to_string())?
-}
-
-fn arguments_for_plugin<'a>(tool: &Tool, arguments: &'a str) -> Cow<'a, str> {
-    let without_approved = || {
-        let mut members: Members = serde_json::from_str(arguments).ok()?;
-        members.shift_remove("approved").and_then(|_| serde_json::to_string(&members).ok())
-    };
-    tool.hides_approved.then(without_approved).flatten().map_or(arguments.into(), Cow::Owned)
 }
 
 /// Adds the receipt, journals the call, and encodes its result.

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -45,7 +46,9 @@ impl NativeTool {
     {
         let settings = SchemaSettings::draft2020_12()
             .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-        let mut schema = settings.into_generator().into_root_schema_for::<A>();
+        // Some clients fail on a boolean in place of a schema.
+        let as_objects = RecursiveTransform(|schema: &mut schemars::Schema| _ = schema.ensure_object());
+        let mut schema = settings.with_transform(as_objects).into_generator().into_root_schema_for::<A>();
         schema.remove("title");
         schema.ensure_object().entry("properties").or_insert(json!({}));
         let run = move |call, arguments: &str| {

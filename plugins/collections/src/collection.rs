@@ -1,11 +1,18 @@
 //! A collection, whether declared or found in a database.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
 use toolyard_sdk::sql::{self, Value as Cell, quote};
 use toolyard_sdk::{Error, Result, Value};
 
 use crate::kind::{Kind, has_long_number};
+use crate::operand::Operand;
+use crate::sample::{KeptSample, TimeColumn, is_named_as_a_time};
+use crate::time::Time;
+
+/// Claude Code allows a tool 64 characters, of which `mcp__toolyard__delete_` takes 22.
+const MAX_NAME: usize = 42;
 
 pub struct Collection {
     /// What follows `list_` in its tools' names.
@@ -24,8 +31,32 @@ pub struct Collection {
     pub owner: Option<String>,
     pub owner_kind: Kind,
     pub is_read_only: bool,
+    /// Only those whose tables and columns are all served.
+    pub references: Vec<Reference>,
+    pub on_insert: OnInsert,
+    /// Those of its whole database, if that is SQLite.
+    pub time_columns: Rc<[TimeColumn]>,
 }
 
+/// A foreign key.
+pub struct Reference {
+    /// The parent's place among the collections.
+    pub parent: usize,
+    /// The index of each of its columns, with that of the parent's which it refers to.
+    pub columns: Vec<(usize, usize)>,
+}
+
+/// What PostgreSQL does with a new row.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnInsert {
+    Stores,
+    /// It may fill the row in, or put it elsewhere.
+    RunsTrigger,
+    /// The same, and the table then allows no `RETURNING`.
+    AppliesRule,
+}
+
+#[derive(Clone)]
 pub struct Column {
     pub name: String,
     pub kind: Kind,
@@ -36,9 +67,28 @@ pub struct Column {
     pub is_unique: bool,
     pub fill: Fill,
     pub cast: Cast,
+    pub size: Size,
+    /// On SQLite, its `DEFAULT`.
+    pub default_in_sql: Option<String>,
+    /// On PostgreSQL, whether its text may be ordered otherwise than by bytes.
+    pub has_locale: bool,
+    /// Whether secret members of any JSON in it are withheld.
+    pub may_hold_secrets: bool,
+    /// It is no table's column, but a total or a period in a query.
+    pub is_computed: bool,
+    pub sample: KeptSample,
 }
 
-/// What a PostgreSQL type needs in order to be read or compared.
+/// How much a column holds, where its database does not see to that.
+#[derive(Clone, Copy)]
+pub enum Size {
+    Any,
+    Characters(usize),
+    Digits(usize),
+    Places { whole: usize, fraction: usize },
+}
+
+/// What a type needs in order to be read or compared.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cast {
     None,
@@ -46,10 +96,14 @@ pub enum Cast {
     ComparedAsJsonb,
     /// So that the server reads them as the column's own type: 0.1 as a `real` is not 0.1 as a `double`.
     ParametersAsText,
+    /// Django keeps a UUID in SQLite without its dashes.
+    UuidAsHex,
+    /// A time that a query has worked out, as a count since 1970.
+    Microseconds,
 }
 
 /// Where a new row's value comes from.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Fill {
     /// The caller, who must give it.
     Required,
@@ -74,7 +128,27 @@ impl Column {
             is_unique: false,
             fill,
             cast: Cast::None,
+            size: Size::Any,
+            default_in_sql: None,
+            has_locale: false,
+            may_hold_secrets: false,
+            is_computed: false,
+            sample: KeptSample::default(),
         }
+    }
+
+    pub fn mismatch(&self) -> Error {
+        Error::invalid(format!("`{}` must be {}", self.name, self.kind.expectation()))
+    }
+
+    pub fn defaults_to_now(&self) -> bool {
+        let default = self.default_in_sql.as_deref().unwrap_or_default().trim_matches(['(', ')']);
+        default.eq_ignore_ascii_case("CURRENT_TIMESTAMP")
+    }
+
+    /// Whether its name or its default says that it holds times.
+    pub fn is_time_by_name(&self) -> bool {
+        self.defaults_to_now() || is_named_as_a_time(&self.name)
     }
 
     pub fn to_cell(&self, value: &Value) -> Result<Cell> {
@@ -83,18 +157,22 @@ impl Column {
         }
         match self.kind.to_cell(value) {
             Some(Cell::Real(real)) if self.cast == Cast::ParametersAsText => Ok(Cell::Text(real.to_string())),
+            Some(Cell::Text(uuid)) if self.cast == Cast::UuidAsHex => Ok(Cell::Text(uuid.replace('-', ""))),
             Some(Cell::Text(text)) if text.contains('\0') && sql::is_postgres()? => Err(Error::invalid(format!(
                 "`{}` holds the character U+0000, which PostgreSQL cannot store",
                 self.name
             ))),
-            cell => cell.ok_or_else(|| Error::invalid(format!("`{}` must be {}", self.name, self.kind.expectation()))),
+            cell => cell.ok_or_else(|| self.mismatch()),
         }
     }
 
     /// Like [`Self::to_cell`], from JSON as it was written, so that a long number keeps its digits.
-    pub fn to_exact_cell(&self, json: &str) -> Result<Cell> {
+    /// A time for an integer of SQLite's stays text, since the column's other rows decide its unit.
+    pub fn to_exact_cell(&self, json: &str, may_count_time: bool) -> Result<Cell> {
+        let text = json.trim_matches('"');
         match self.kind {
-            Kind::Decimal if json.parse::<f64>().is_ok() => Ok(Cell::Decimal(json.into())),
+            Kind::Integer if may_count_time && Time::parse(text).is_some() => Ok(Cell::Text(text.into())),
+            Kind::Decimal | Kind::Numeric if json.parse::<f64>().is_ok() => self.to_cell(&json.into()),
             Kind::Json | Kind::Array if has_long_number(json) => Ok(Cell::Json(json.into())),
             _ => self.to_cell(&serde_json::from_str(json)?),
         }
@@ -123,17 +201,12 @@ impl Collection {
         format!("{}.{}", self.in_sql, self.quote(column))
     }
 
-    /// A column as it is compared and sorted.
-    pub fn operand(&self, column: &Column) -> String {
-        self.refer_to(&column.name) + if column.cast == Cast::ComparedAsJsonb { "::jsonb" } else { "" }
+    pub fn operand(&self, name: &str) -> Result<Operand<'_>> {
+        self.column(name).map(|column| Operand::new(self, column))
     }
 
     pub fn select_list(&self) -> String {
-        let select = |column: &Column| match column.cast {
-            Cast::SelectedAs(kind) => format!("{}::{kind}", self.refer_to(&column.name)),
-            _ => self.refer_to(&column.name),
-        };
-        self.columns.iter().map(select).collect::<Vec<_>>().join(", ")
+        self.columns.iter().map(|column| Operand::new(self, column).selected()).collect::<Vec<_>>().join(", ")
     }
 
     /// The owner column, and who the caller is.
@@ -157,6 +230,16 @@ impl Collection {
     }
 }
 
+/// Stays the same from release to release, unlike the standard library's.
+pub fn hash(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
+/// The hash keeps apart long names that start alike.
+fn shortened(name: String) -> String {
+    if name.len() <= MAX_NAME { name } else { format!("{}_{:04x}", &name[..MAX_NAME - 5], hash(&name) as u16) }
+}
+
 /// Names each collection with what a tool's name may hold, keeping them apart.
 pub fn name_tools(collections: &mut [Collection]) {
     // Those whose names need no change go first, so that no other table can take them.
@@ -166,14 +249,15 @@ pub fn name_tools(collections: &mut [Collection]) {
             .filter(|word| !word.is_empty());
         Some(words.collect::<Vec<_>>().join("_").to_lowercase())
             .filter(|name| !name.is_empty())
-            .map_or("table".into(), |name| name.chars().take(100).collect())
+            .map_or("table".into(), shortened)
     };
     let mut ordered: Vec<&mut Collection> = collections.iter_mut().collect();
     ordered.sort_by_key(|collection| plain(&collection.table) != collection.table);
     let mut taken = HashSet::new();
     for collection in ordered {
         let base = plain(&collection.table);
-        let mut candidates = [base.clone()].into_iter().chain((2..).map(|number| format!("{base}_{number}")));
+        let mut candidates =
+            [base.clone()].into_iter().chain((2..).map(|number| shortened(format!("{base}_{number}"))));
         collection.name = candidates.find(|name| taken.insert(name.clone())).unwrap_or_default();
     }
 }

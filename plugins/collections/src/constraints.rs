@@ -21,6 +21,7 @@ pub fn explain(error: Error, collection: &Collection, values: &[(&str, Cell)]) -
         "SQL_UNIQUE" if collection.is_on_postgres && named.is_none() => {
             format!("the row breaks the unique index `{detail}`{given}")
         }
+        "SQL_UNIQUE" if detail.starts_with("index '") => format!("the row breaks the unique {detail}{given}"),
         "SQL_UNIQUE" => format!("`{fields}` must be unique, and another row has that value"),
         "SQL_NOT_NULL" => format!("`{fields}` is required"),
         "SQL_CHECK" => format!("the row breaks the rule `{detail}`{given}"),

@@ -7,10 +7,10 @@ use toolyard_sdk::serde_json::from_value;
 use toolyard_sdk::sql::{self, Value as Cell, quote};
 use toolyard_sdk::{Error, Result, json};
 
-use crate::collection::{Collection, Column, Fill};
+use crate::collection::{Collection, Column, Fill, OnInsert, Size, hash};
 use crate::config::{CollectionConfig, ColumnConfig, Config, Shorthand, invalid};
 use crate::kind::Kind;
-use crate::privacy::is_auth_table;
+use crate::privacy::{is_auth_table, is_plain_accounts_table};
 
 /// SQLite's own catalog has no types as exact as ours.
 const MIGRATIONS: [&str; 1] = [
@@ -18,6 +18,7 @@ const MIGRATIONS: [&str; 1] = [
 ];
 
 const MAX_POSTGRES_NAME: usize = 63;
+const MAX_DECIMAL_DIGITS: usize = 38;
 
 pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Collection>> {
     if config.tables.is_some() {
@@ -32,7 +33,8 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
     let (mut collections, mut seen) = (Vec::new(), HashSet::new());
     for (name, declared) in config.collections.as_ref().unwrap_or(&posts) {
         let lower = name.to_lowercase();
-        if is_auth_table(name, &[]) {
+        let columns = declared.columns.iter().map(|(name, Shorthand(column))| (&**name, column.kind));
+        if is_auth_table(name, &[]) && !is_plain_accounts_table(name, columns) {
             notes.push(format!("the collection `{name}` is withheld, because that is the name of an auth table"));
         } else if !name.starts_with(char::is_alphabetic) || lower.starts_with("sqlite_") || !seen.insert(lower) {
             return Err(invalid(
@@ -98,6 +100,9 @@ fn collection(name: &str, declared: &CollectionConfig, is_read_only: bool) -> Re
         key: vec![0],
         owner,
         is_read_only: is_read_only || declared.read_only,
+        references: Vec::new(),
+        on_insert: OnInsert::Stores,
+        time_columns: [].into(),
     })
 }
 
@@ -118,6 +123,7 @@ fn column(name: &str, config: &ColumnConfig) -> Result<Column, String> {
         description,
         is_nullable: !config.required,
         is_unique: config.unique,
+        size: Size::Digits(MAX_DECIMAL_DIGITS),
         ..Column::new(name, config.kind, fill)
     };
     match &column.fill {
@@ -157,11 +163,8 @@ impl Migration<'_> {
     fn index(&self, purpose: &str, column: &str) -> String {
         let name = format!("_{purpose} {} {}", self.table, self.collection.quote(column));
         // PostgreSQL would cut it short, and two could then be the same.
-        let hash = name
-            .bytes()
-            .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
         quote(&if self.collection.is_on_postgres && name.len() > MAX_POSTGRES_NAME {
-            format!("_{purpose} {hash:x}")
+            format!("_{purpose} {:x}", hash(&name))
         } else {
             name
         })
@@ -304,6 +307,13 @@ impl Migration<'_> {
             let within = owner
                 .filter(|owner| **owner != column.name)
                 .map_or_else(String::new, |owner| format!("{}, ", self.collection.quote(owner)));
+            // As text, 1.5 and 1.50 would differ.
+            let name = match (column.kind, self.collection.is_on_postgres) {
+                (Kind::Decimal, false) => {
+                    format!("CASE WHEN {name} LIKE '%.%' THEN rtrim(rtrim({name}, '0'), '.') ELSE {name} END")
+                }
+                _ => name,
+            };
             match sql::execute(
                 &format!("CREATE UNIQUE INDEX {} ON {table} ({within}{name})", self.index("unique", &column.name)),
                 (),

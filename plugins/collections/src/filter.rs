@@ -1,102 +1,167 @@
 //! `id`, `where` and `order` as SQL. Names come from the schema, and values are only ever bound.
 
-use toolyard_sdk::sql::Value as Cell;
+use toolyard_sdk::sql::{self, Value as Cell};
 use toolyard_sdk::{Error, Result, Value};
 
 use crate::collection::{Collection, Column};
 use crate::kind::Kind;
+use crate::operand::Operand;
+use crate::sample;
+use crate::time::{DAY, Form, Time};
+use crate::time_sql::{self, AFTER_DATES, BEFORE_DATES};
 
-const COMPARISONS: [(&str, &str); 6] =
-    [("eq", "="), ("ne", "IS DISTINCT FROM"), ("lt", "<"), ("lte", "<="), ("gt", ">"), ("gte", ">=")];
-const MAX_LISTED_VALUES: usize = 1000;
+const MAX_CONDITIONS: usize = 200;
+const MAX_VALUES: usize = 20_000;
 
-/// The conditions of one statement, and all of its parameters.
-pub struct Filter<'a> {
-    collection: &'a Collection,
-    conditions: Vec<String>,
-    pub params: Vec<Cell>,
+/// A statement's parameters.
+#[derive(Clone, Default)]
+pub struct Params(pub Vec<Cell>);
+
+impl Params {
+    /// Returns what stands for `cell` in the statement.
+    pub fn bind(&mut self, cell: Cell) -> String {
+        self.0.push(cell);
+        format!("${}", self.0.len())
+    }
+
+    /// These, and a count for `LIMIT` or `OFFSET`, which [`Self::next_place`] stands for.
+    pub fn with_count(&self, count: i64) -> Vec<Cell> {
+        [&self.0[..], &[Cell::Integer(count)]].concat()
+    }
+
+    pub fn next_place(&self) -> String {
+        format!("${}", self.0.len() + 1)
+    }
 }
 
-impl<'a> Filter<'a> {
+/// Finds what a name in a condition or an order stands for.
+pub type Finder<'f, 'a> = &'f dyn Fn(&str) -> Result<Operand<'a>>;
+
+/// The conditions of one statement, and all of its parameters.
+#[derive(Default)]
+pub struct Filter {
+    pub conditions: Vec<String>,
+    pub params: Params,
+    compared: usize,
+}
+
+impl Filter {
     /// Every row that the caller may see.
-    pub fn new(collection: &'a Collection) -> Result<Self> {
-        let mut filter = Self { collection, conditions: Vec::new(), params: Vec::new() };
-        if let Some((column, caller)) = collection.ownership()? {
-            // Exactly, whatever the column's own collation and type: `Ada` is not `ada`, nor `07` `7`.
-            let (column, [as_its_type, as_text]) =
-                (collection.refer_to(column), [caller.clone(), caller].map(|cell| filter.bind(cell)));
-            let exactly = if collection.is_on_postgres { r#""C""# } else { "BINARY" };
-            filter
-                .conditions
-                .push(format!("{column} = {as_its_type} AND CAST({column} AS TEXT) COLLATE {exactly} = {as_text}"));
-        }
+    pub fn new(collection: &Collection) -> Result<Self> {
+        let mut filter = Self::default();
+        filter.conditions = filter.is_own(collection, &collection.in_sql)?.into_iter().collect();
         Ok(filter)
+    }
+
+    /// The condition that keeps a `table` of the statement to the caller's rows, if its rows have owners.
+    pub fn is_own(&mut self, collection: &Collection, table: &str) -> Result<Option<String>> {
+        let Some((column, caller)) = collection.ownership()? else { return Ok(None) };
+        // Exactly, whatever the column's own collation and type: `Ada` is not `ada`, nor `07` `7`.
+        let column = format!("{table}.{}", collection.quote(column));
+        let [as_its_type, as_text] = [caller.clone(), caller].map(|cell| self.params.bind(cell));
+        let exactly = if collection.is_on_postgres { r#""C""# } else { "BINARY" };
+        Ok(Some(format!("{column} = {as_its_type} AND CAST({column} AS TEXT) COLLATE {exactly} = {as_text}")))
     }
 
     /// Only the row with this key.
-    pub fn row(collection: &'a Collection, key: &[Cell]) -> Result<Self> {
+    pub fn row(collection: &Collection, key: &[Cell]) -> Result<Self> {
         let mut filter = Self::new(collection)?;
         for (column, cell) in collection.key_columns().zip(key) {
-            let place = filter.bind(cell.clone());
+            let place = filter.params.bind(cell.clone());
             filter.conditions.push(format!("{} = {place}", collection.refer_to(&column.name)));
         }
         Ok(filter)
-    }
-
-    pub fn bind(&mut self, cell: Cell) -> String {
-        self.params.push(cell);
-        format!("${}", self.params.len())
     }
 
     pub fn clause(&self) -> String {
         if self.conditions.is_empty() { String::new() } else { format!(" WHERE {}", self.conditions.join(" AND ")) }
     }
 
-    pub fn add(&mut self, conditions: &Value) -> Result<()> {
-        for (name, wanted) in conditions.as_object().into_iter().flatten() {
-            let column = self.collection.column(name)?;
-            match wanted {
-                Value::Object(operators) => {
-                    operators.iter().try_for_each(|(operator, value)| self.compare(column, operator, value))?
+    pub fn add(&mut self, wanted: &Value, find: Finder) -> Result<()> {
+        let conditions = self.all_of(wanted, find)?;
+        self.conditions.extend(conditions);
+        Ok(())
+    }
+
+    /// A condition for each member of `wanted`. `and`, `or` and `not` join others, unless a column has that name.
+    pub fn all_of(&mut self, wanted: &Value, find: Finder) -> Result<Vec<String>> {
+        let mut conditions = Vec::new();
+        for (name, wanted) in wanted.as_object().into_iter().flatten() {
+            match (find(name), &**name, wanted) {
+                (Ok(operand), _, Value::Object(operators)) => {
+                    for (operator, value) in operators {
+                        conditions.push(self.compare(&operand, operator, value)?);
+                    }
                 }
-                value => self.compare(column, "eq", value)?,
+                (Ok(operand), _, value) => conditions.push(self.compare(&operand, "eq", value)?),
+                // Where SQL's `NOT` would leave a null undecided, this matches it.
+                (_, "not", inner) => conditions.push(format!("{} IS NOT TRUE", self.group(inner, find)?)),
+                (_, "and" | "or", Value::Array(choices)) => {
+                    let choices = choices.iter().map(|inner| self.group(inner, find)).collect::<Result<Vec<_>>>()?;
+                    conditions.push(joined(&choices, name == "or"));
+                }
+                (_, "and" | "or", _) => return Err(Error::invalid(format!("`{name}` takes a list of conditions"))),
+                (Err(unknown), ..) => return Err(unknown),
             }
+        }
+        Ok(conditions)
+    }
+
+    fn group(&mut self, wanted: &Value, find: Finder) -> Result<String> {
+        self.count_one()?;
+        if !wanted.is_object() {
+            return Err(Error::invalid(r#"a condition is an object, such as {"price": {"lt": 5}}"#));
+        }
+        Ok(joined(&self.all_of(wanted, find)?, false))
+    }
+
+    fn compare(&mut self, operand: &Operand, operator: &str, value: &Value) -> Result<String> {
+        self.count_one()?;
+        operand.condition(operator, value, &mut self.params)
+    }
+
+    fn count_one(&mut self) -> Result<()> {
+        self.compared += 1;
+        if self.compared > MAX_CONDITIONS || self.params.0.len() > MAX_VALUES {
+            let limits = format!("{MAX_CONDITIONS} conditions or {MAX_VALUES} values");
+            return Err(Error::invalid(format!("there are more than the limit of {limits}")));
         }
         Ok(())
     }
 
-    fn compare(&mut self, column: &Column, operator: &str, value: &Value) -> Result<()> {
-        let name = self.collection.operand(column);
-        let condition = match (operator, value, COMPARISONS.iter().find(|(word, _)| *word == operator)) {
-            ("eq", Value::Null, _) => format!("{name} IS NULL"),
-            (_, _, Some((_, symbol))) => format!("{name} {symbol} {}", self.bind(column.to_cell(value)?)),
-            ("in", Value::Array(values), _) if values.is_empty() => "1 = 0".into(),
-            ("in", Value::Array(values), _) if values.len() <= MAX_LISTED_VALUES => {
-                let places =
-                    values.iter().map(|value| Ok(self.bind(column.to_cell(value)?))).collect::<Result<Vec<_>>>()?;
-                format!(
-                    "({name} IN ({}){})",
-                    places.join(", "),
-                    if values.contains(&Value::Null) { format!(" OR {name} IS NULL") } else { String::new() }
-                )
-            }
-            ("contains", Value::String(text), _) => {
-                let literal = text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");
-                let like = if self.collection.is_on_postgres { "::text ILIKE" } else { " LIKE" };
-                format!(r"{name}{like} {} ESCAPE '\'", self.bind(Cell::Text(format!("%{literal}%"))))
-            }
-            _ => {
-                let known = format!(
-                    "eq, ne, lt, lte, gt and gte with a value, `in` with up to {MAX_LISTED_VALUES} values, and `contains` with a string"
-                );
-                return Err(Error::invalid(format!(
-                    "`where.{}` has an unusable `{operator}`; the operators are {known}",
-                    column.name
-                )));
-            }
+    /// Leaves out the rows of `tables` that cannot be among the first `count` in order of time. The stored
+    /// values' own order shows that to within a day or two, and can use an index.
+    pub fn keep_to_the_first(&mut self, count: i64, tables: &str, key: &SortKey) -> Result<()> {
+        let SortKey(operand, is_descending) = key;
+        let Some(form) = operand.unsorted_times()? else { return Ok(()) };
+        if !sample::take(operand.collection, operand.column)?.is_partial {
+            return Ok(());
+        }
+        let (column, direction) = (&operand.sql, if *is_descending { " DESC" } else { "" });
+        let in_form = match form {
+            Form::Count(_) => format!("{column} < ''"),
+            _ => format!("{column} BETWEEN {BEFORE_DATES} AND {AFTER_DATES}"),
         };
-        self.conditions.push(condition);
+        let statement = format!(
+            "SELECT {column} FROM {tables} WHERE {} AND {in_form} ORDER BY {column}{direction} LIMIT 1 OFFSET {}",
+            joined(&self.conditions, false),
+            self.params.next_place()
+        );
+        let last = sql::raw(&statement, self.params.with_count(count))?.cells.pop();
+        let Some(last) = last.and_then(|cell| form.read(&cell)) else { return Ok(()) };
+        let (symbol, margin) = if *is_descending { (">=", -2 * DAY) } else { ("<=", 2 * DAY) };
+        let is_near = time_sql::comparison(column, &form, symbol, Time::at(last.micros + margin), &mut self.params);
+        let has_nulls_first = !is_descending && operand.may_be_null;
+        self.conditions.push(if has_nulls_first { format!("({is_near} OR {column} IS NULL)") } else { is_near });
         Ok(())
+    }
+}
+
+fn joined(conditions: &[String], is_any: bool) -> String {
+    match (conditions, is_any) {
+        ([], true) => "(1 = 0)".into(),
+        ([], false) => "(1 = 1)".into(),
+        _ => format!("({})", conditions.join(if is_any { " OR " } else { " AND " })),
     }
 }
 
@@ -104,6 +169,9 @@ impl<'a> Filter<'a> {
 pub fn key_cell(collection: &Collection, column: &Column, value: &Value) -> Option<Cell> {
     match (column.kind, value) {
         (Kind::Text, Value::Number(number)) => Some(Cell::Text(number.to_string())),
+        // An id is looked up as it was shown.
+        (Kind::StoredTime | Kind::StoredDay | Kind::TimeOfDay, _) => Kind::Any.to_cell(value),
+        (Kind::Numeric, _) => column.to_cell(value).ok().or_else(|| Kind::Any.to_cell(value)),
         (Kind::Real, Value::String(digits)) => digits.parse().ok().map(Cell::Real),
         // SQLite keeps text in a column of any type.
         (Kind::Integer, Value::String(text)) if !collection.is_on_postgres && text.parse::<f64>().is_err() => {
@@ -130,28 +198,35 @@ pub fn key(collection: &Collection, id: &Value) -> Result<Option<Vec<Cell>>> {
     Ok(collection.key_columns().zip(parts).map(|(column, part)| key_cell(collection, column, part)).collect())
 }
 
-/// ` ORDER BY …`, ending with the key so that pages do not overlap.
-pub fn order(collection: &Collection, order: &Value) -> Result<String> {
+/// One term of an order, and whether it descends.
+pub struct SortKey<'a>(pub Operand<'a>, pub bool);
+
+impl SortKey<'_> {
+    /// Nulls are lowest, as on SQLite. That is said only where there can be any, since it keeps PostgreSQL from an index.
+    pub fn in_sql(&self) -> Result<String> {
+        let directions = if self.0.may_be_null { [" NULLS FIRST", " DESC NULLS LAST"] } else { ["", " DESC"] };
+        Ok(self.0.sorted()? + directions[usize::from(self.1)])
+    }
+}
+
+/// Reads `order`: a name or several, each perhaps with `-` before it or `desc` after it.
+pub fn sort_keys<'a>(order: &Value, find: Finder<'_, 'a>) -> Result<Vec<SortKey<'a>>> {
     let term = |text: &str| {
         let (name, is_descending) = match (text.trim(), text.trim().rsplit_once([' ', ':'])) {
-            _ if collection.column(text).is_ok() => (text, false),
+            _ if find(text).is_ok() => (text, false),
             (_, Some((name, direction))) if ["asc", "desc"].contains(&&*direction.to_lowercase()) => {
                 (name.trim_end(), direction.len() == 4)
             }
             (text, _) => text.strip_prefix('-').map_or((text, false), |name| (name, true)),
         };
-        let column = collection.column(name).map_err(|error| error.context("`order`"))?;
-        // Nulls are lowest, as on SQLite. Said only where there can be any, since it keeps PostgreSQL from an index.
-        let has_nulls = column.is_nullable && collection.key_columns().all(|part| part.name != column.name);
-        let directions = if has_nulls { [" NULLS FIRST", " DESC NULLS LAST"] } else { ["", " DESC"] };
-        Ok(collection.operand(column) + directions[usize::from(is_descending)])
+        find(name).map(|operand| SortKey(operand, is_descending)).map_err(|error| error.context("`order`"))
     };
-    let mut terms: Vec<String> = match order {
-        Value::String(text) if !text.is_empty() => {
-            term(text).map(|term| vec![term]).or_else(|_| text.split(',').map(term).collect::<Result<_>>())?
-        }
-        other => other.as_array().into_iter().flatten().filter_map(Value::as_str).map(term).collect::<Result<_>>()?,
-    };
-    terms.extend(collection.key_columns().map(|column| collection.refer_to(&column.name)));
-    Ok(if terms.is_empty() { String::new() } else { format!(" ORDER BY {}", terms.join(", ")) })
+    match order {
+        Value::String(text) if !text.is_empty() => term(text).map(|term| vec![term]).or_else(|_| {
+            // Some clients send a list as its JSON text.
+            let listed: Result<Vec<String>, _> = serde_json::from_str(text);
+            listed.unwrap_or_else(|_| text.split(',').map(Into::into).collect()).iter().map(|text| term(text)).collect()
+        }),
+        other => other.as_array().into_iter().flatten().filter_map(Value::as_str).map(term).collect(),
+    }
 }

@@ -5,6 +5,9 @@ use toolyard_sdk::serde::{self, Deserialize};
 use toolyard_sdk::sql::Value as Cell;
 use toolyard_sdk::{Value, json};
 
+use crate::decimal::Decimal;
+use crate::time::Time;
+
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(crate = "serde", rename_all = "lowercase")]
 pub enum Kind {
@@ -16,6 +19,7 @@ pub enum Kind {
     Enum,
     Date,
     Uuid,
+    Decimal,
     #[serde(alias = "created_at")]
     Created,
     #[serde(alias = "updated_at")]
@@ -25,9 +29,18 @@ pub enum Kind {
     /// SQLite lets a column hold text and numbers alike.
     #[serde(skip)]
     Any,
-    /// This and the rest are PostgreSQL's.
+    /// A decimal that SQLite keeps as an integer or a floating-point number.
     #[serde(skip)]
-    Decimal,
+    Numeric,
+    /// A time that SQLite keeps as text or as a count, as the application chose.
+    #[serde(skip)]
+    StoredTime,
+    /// The same, declared as a date.
+    #[serde(skip)]
+    StoredDay,
+    #[serde(skip)]
+    TimeOfDay,
+    /// This and the rest are PostgreSQL's.
     #[serde(skip)]
     Day,
     #[serde(skip)]
@@ -80,7 +93,26 @@ impl Kind {
             () if has(&["CHAR", "CLOB", "TEXT"]) => Self::Text,
             () if has(&["BLOB", "BINARY"]) => Self::Blob,
             () if has(&["REAL", "FLOA", "DOUB"]) => Self::Real,
+            () if has(&["DATETIME", "TIMESTAMP"]) => Self::StoredTime,
+            () if has(&["DATE"]) => Self::StoredDay,
+            () if has(&["TIME"]) => Self::TimeOfDay,
+            () if has(&["DECIMAL", "NUMERIC", "MONEY"]) => Self::Numeric,
             () => Self::Any,
+        }
+    }
+
+    pub fn is_stored_time(self) -> bool {
+        matches!(self, Self::StoredTime | Self::StoredDay)
+    }
+
+    /// What a model is told, which is the same on both engines.
+    pub fn plain_name(self) -> String {
+        match self {
+            Self::Numeric => Self::Decimal.name(),
+            Self::StoredTime | Self::Instant | Self::LocalTime | Self::Created | Self::Updated => "time".into(),
+            Self::StoredDay | Self::Day => Self::Date.name(),
+            Self::TimeOfDay => Self::Text.name(),
+            _ => self.name(),
         }
     }
 
@@ -93,6 +125,7 @@ impl Kind {
             Self::Integer => "BIGINT",
             Self::Real => "DOUBLE PRECISION",
             Self::Boolean => "BOOLEAN",
+            Self::Decimal if is_on_postgres => "NUMERIC",
             // Sorted by bytes, as on SQLite.
             _ if is_on_postgres => r#"TEXT COLLATE "C""#,
             _ => "TEXT",
@@ -102,7 +135,7 @@ impl Kind {
     pub fn schema(self) -> Value {
         match self {
             Self::Text | Self::Enum => json!({ "type": ["string"] }),
-            Self::Integer => json!({ "type": ["integer", "string"], "pattern": "^-?[0-9]{16,19}$" }),
+            Self::Integer => json!({ "type": ["integer", "string"] }),
             Self::Real => json!({ "type": ["number"] }),
             Self::Boolean => json!({ "type": ["boolean"] }),
             Self::Json => json!({ "description": "Any JSON." }),
@@ -120,6 +153,10 @@ impl Kind {
             Self::Uuid => json!({ "type": ["string"], "format": "uuid" }),
             Self::Blob => json!({ "type": ["string"], "description": "Bytes, in base64." }),
             Self::Any => json!({ "type": ["string", "number"] }),
+            Self::Numeric => json!({ "type": ["number", "string"], "description": "A decimal, such as 19.90." }),
+            Self::StoredTime => json!({ "type": ["string", "number"], "description": "Such as 2027-01-31T09:00:00Z." }),
+            Self::StoredDay => json!({ "type": ["string", "number"], "description": "Such as 2027-01-31." }),
+            Self::TimeOfDay => json!({ "type": ["string"], "description": "Such as 09:00:00." }),
         }
     }
 
@@ -131,9 +168,12 @@ impl Kind {
             Self::Boolean => "true or false",
             Self::Decimal => "a decimal number, as a string if it has more than 15 digits",
             Self::Array => "an array",
-            Self::Day => "a date such as 2027-01-31",
+            Self::Numeric => "a decimal number such as 19.90",
+            Self::Day | Self::StoredDay => "a date such as 2027-01-31",
+            Self::StoredTime | Self::Instant => "a date and time such as 2027-01-31T09:00:00Z",
+            Self::TimeOfDay => "a time of day such as 09:00:00",
             Self::LocalTime => "a date and time such as 2027-01-31T09:00:00",
-            Self::Date | Self::Created | Self::Updated | Self::Instant => {
+            Self::Date | Self::Created | Self::Updated => {
                 "a date such as 2027-01-31, or a time with its offset such as 2027-01-31T09:00:00Z"
             }
             Self::Uuid => "a UUID",
@@ -155,27 +195,31 @@ impl Kind {
             (_, Value::Null) => Cell::Null,
             (Self::Json, _) | (Self::Array, Value::Array(_)) => Cell::Json(value.to_string()),
             (Self::Decimal, Value::Number(number)) if !number.is_f64() || !has_long_number(&number.to_string()) => {
-                Cell::Decimal(number.to_string())
+                Cell::Decimal(Decimal::parse(&number.to_string())?.to_string())
             }
-            (Self::Decimal, Value::String(digits)) if digits.trim().parse::<f64>().is_ok() => {
-                Cell::Decimal(digits.trim().into())
+            (Self::Decimal, Value::String(text)) if is_infinite(text.trim()) => Cell::Decimal(text.trim().into()),
+            (Self::Decimal, Value::String(digits)) => Cell::Decimal(Decimal::parse(digits)?.to_string()),
+            (Self::Numeric, Value::String(digits)) => {
+                let digits = Decimal::parse(digits)?.without_trailing_zeros().to_string();
+                digits
+                    .parse()
+                    .map_or(Cell::Real(digits.parse().ok().filter(|real: &f64| real.is_finite())?), Cell::Integer)
+            }
+            (Self::StoredTime | Self::StoredDay, Value::String(text)) => {
+                Time::parse(text).map(|_| Cell::Text(text.clone()))?
             }
             (Self::Day | Self::Instant | Self::LocalTime, Value::String(text)) if is_infinite(text) => {
                 Cell::Text(text.clone())
             }
             (Self::Day, Value::String(text)) => Cell::Text(normal_date(text).filter(|_| text.len() == 10)?),
-            (Self::Instant | Self::LocalTime, Value::String(text)) => {
-                Cell::Text(match text.parse::<jiff::Timestamp>() {
-                    Ok(time) => time.to_string(),
-                    Err(_) if self == Self::LocalTime => text.parse::<jiff::civil::DateTime>().ok()?.to_string(),
-                    Err(_) => normal_date(text)?,
-                })
-            }
+            (Self::Instant | Self::LocalTime, Value::String(text)) => Cell::Text(Time::parse(text)?.in_utc()),
             (Self::Text | Self::Enum | Self::Any, Value::String(text)) => Cell::Text(text.clone()),
             (Self::Integer, Value::Number(number)) => Cell::Integer(whole(number)?),
             (Self::Integer, Value::String(digits)) => Cell::Integer(digits.parse().ok()?),
             (Self::Real, Value::Number(number)) => Cell::Real(number.as_f64()?),
-            (Self::Any, Value::Number(number)) => number.as_i64().map_or(Cell::Real(number.as_f64()?), Cell::Integer),
+            (Self::Any | Self::Numeric | Self::StoredTime | Self::StoredDay, Value::Number(number)) => {
+                number.as_i64().map_or(Cell::Real(number.as_f64()?), Cell::Integer)
+            }
             (Self::Boolean, Value::Bool(flag)) => Cell::Boolean(*flag),
             (Self::Date | Self::Created | Self::Updated, Value::String(text)) => Cell::Text(normal_date(text)?),
             (Self::Uuid, Value::String(text)) => Cell::Text(uuid::Uuid::try_parse(text).ok()?.to_string()),

@@ -1,14 +1,23 @@
-//! An application's tables as tools: five for each collection.
+//! An application's tables as tools: five for each collection, and one for questions across them.
 
 mod collection;
 mod config;
 mod constraints;
+mod decimal;
 mod declared;
 mod existing;
 mod filter;
+mod json_secrets;
 mod kind;
+mod operand;
 mod privacy;
+mod query;
+mod row;
 mod rows;
+mod sample;
+mod storing;
+mod time;
+mod time_sql;
 mod tools;
 
 use std::cell::{Cell, RefCell};
@@ -75,8 +84,9 @@ fn init() -> Result<()> {
 
 fn list() -> Result<ToolList> {
     let known = known()?;
+    let query = (!known.collections.is_empty()).then(|| query::describe(&known.collections));
     Ok(ToolList {
-        tools: known.collections.iter().flat_map(tools::describe).collect(),
+        tools: known.collections.iter().flat_map(tools::describe).chain(query).collect(),
         refresh: known.version.map(|_| SCHEMA_CHECK),
     })
 }
@@ -84,7 +94,8 @@ fn list() -> Result<ToolList> {
 fn call(tool: &str, arguments: &str) -> Result<ToolOutput> {
     // A view that was redefined to show passwords must not be served from memory.
     let is_trusted = |known: &Rc<Known>| {
-        known.version.is_some()
+        tool != query::NAME
+            && known.version.is_some()
             && known.checked.get().elapsed() < TABLE_TRUST
             && known.find(tool).is_some_and(|(_, collection)| collection.is_on_postgres && !collection.is_view)
     };
@@ -118,6 +129,9 @@ struct Arguments<'a> {
 }
 
 fn run(known: &Known, tool: &str, arguments: &str) -> Result<ToolOutput> {
+    if tool == query::NAME {
+        return query::run(&known.collections, &serde_json::from_str(arguments)?);
+    }
     let gone = || Error::not_found(format!("{tool} no longer exists; list the tools again"));
     let ((verb, collection), Arguments { id, fields }) =
         (known.find(tool).ok_or_else(gone)?, serde_json::from_str(arguments)?);

@@ -64,24 +64,73 @@ const PREFIXES: [&str; 36] = [
     "tbl",
 ];
 const COPY_WORDS: [&str; 8] = ["table", "tbl", "backup", "bak", "old", "copy", "archive", "tmp"];
-const SECRET_WORDS: [&str; 9] = ["pwd", "pass", "salt", "otp", "totp", "jwt", "credential", "credentials", "secrets"];
-const SECRET_PARTS: [&str; 12] = [
-    "password",
-    "passwd",
-    "passphrase",
-    "passcode",
-    "apikey",
-    "privatekey",
-    "accesskey",
-    "sessionkey",
-    "activationkey",
-    "recoverycode",
-    "backupcode",
-    "securitystamp",
+const SECRET_WORDS: [&str; 11] =
+    ["pwd", "pass", "salt", "otp", "totp", "hotp", "mfa", "jwt", "credential", "credentials", "secrets"];
+const SECRET_PARTS: [&str; 4] = ["password", "passwd", "passphrase", "passcode"];
+pub const SECRET_PAIRS: [(&str, &str); 12] = [
+    ("api", "key"),
+    ("private", "key"),
+    ("access", "key"),
+    ("session", "key"),
+    ("activation", "key"),
+    ("signing", "key"),
+    ("encryption", "key"),
+    ("recovery", "code"),
+    ("backup", "code"),
+    ("verification", "code"),
+    ("reset", "code"),
+    ("security", "stamp"),
 ];
 
-fn words(name: &str) -> Vec<String> {
+/// Tables for second factors, for signing in elsewhere, and for confirming an address.
+const CREDENTIAL_WORDS: &str =
+    "otp totp hotp mfa 2fa u2f fido fido2 oidc saml sso jwk jwks jwt nonce nonces token tokens invite invites";
+/// Django runs a model's words together, so these count anywhere in a name.
+const CREDENTIAL_PARTS: &str = "twofactor webauthn yubikey backupcode recoverycode oauth openid socialauth socialaccount \
+    sociallogin confirmation verification invitation magiclink passwordreset resetpassword registrationprofile apikey \
+    accountemailaddress usersession accessattempt accesslog loginattempt credential";
+const PERMISSION_WORDS: &str = "role roles acl acls casbin";
+const PERMISSION_PARTS: &str = "permission privilege authgroup usergroup userrole";
+/// In a table of credentials, these are the credential.
+const CREDENTIAL_COLUMNS: &str = "key code seed value data nonce hash challenge verifier assertion";
+
+/// Why a table is served only when it is named.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Doubt {
+    Credentials,
+    Permissions,
+}
+
+pub fn words(name: &str) -> Vec<String> {
     name.to_snake_case().split('_').filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+fn has_word(words: &[String], list: &str) -> bool {
+    list.split_whitespace().any(|listed| words.iter().any(|word| word == listed))
+}
+
+pub fn doubt_about(table: &str) -> Option<Doubt> {
+    let words = words(table);
+    let joined = words.concat();
+    let has = |whole: &str, parts: &str| {
+        has_word(&words, whole) || parts.split_whitespace().any(|part| joined.contains(part))
+    };
+    if has(CREDENTIAL_WORDS, CREDENTIAL_PARTS) || joined.ends_with("token") {
+        Some(Doubt::Credentials)
+    } else {
+        has(PERMISSION_WORDS, PERMISSION_PARTS).then_some(Doubt::Permissions)
+    }
+}
+
+/// For a table with [`Doubt::Credentials`].
+pub fn is_credential_column(name: &str) -> bool {
+    has_word(&words(name), CREDENTIAL_COLUMNS)
+}
+
+/// Whether this is a ledger's or a CRM's `accounts`, which has nothing to sign in with.
+pub fn is_plain_accounts_table<'a>(name: &str, mut columns: impl Iterator<Item = (&'a str, Kind)>) -> bool {
+    ["account", "accounts"].contains(&&*words(name).concat())
+        && !columns.any(|(name, kind)| is_secret_column(name, kind))
 }
 
 /// Whether `text` is nothing but known prefixes.
@@ -124,14 +173,17 @@ pub fn is_secret_column(name: &str, kind: Kind) -> bool {
     let joined = words.concat();
     // `token_count` and `has_password` hold none.
     let is_a_figure = matches!(kind, Kind::Boolean | Kind::Day | Kind::Instant | Kind::LocalTime)
-        || matches!(kind, Kind::Integer | Kind::Real | Kind::Decimal)
+        || kind.is_stored_time()
+        || matches!(kind, Kind::Integer | Kind::Real | Kind::Decimal | Kind::Numeric)
             && words.len() > 1
             && !["token", "secret", "password", "code"].iter().any(|end| joined.ends_with(end));
     let is_secret_word = |word: &String| {
         SECRET_WORDS.contains(&word.as_str())
             || ["token", "tokens", "secret", "tokenhash", "secretkey"].iter().any(|end| word.ends_with(end))
     };
-    !is_a_figure && (words.iter().any(is_secret_word) || SECRET_PARTS.iter().any(|part| joined.contains(part)))
+    let has_pair = |(first, second): &(&str, &str)| joined.split(first).skip(1).any(|rest| rest.starts_with(second));
+    let has_part = SECRET_PARTS.iter().any(|part| joined.contains(part)) || SECRET_PAIRS.iter().any(has_pair);
+    !is_a_figure && (words.iter().any(is_secret_word) || has_part)
 }
 
 /// Whether SQL text could refer to `name`, however it is quoted.
@@ -158,6 +210,21 @@ mod tests {
         let ordinary =
             "posts user_posts bank_accounts yoga_sessions accounting abusers secretaries tokenizers Customer";
         ordinary.split_whitespace().for_each(|name| assert!(!is_auth_table(name, &["users"]), "{name}"));
+    }
+
+    #[test]
+    fn tables_beside_the_auth_tables_are_doubtful() {
+        let credentials = "otp_totp_totpdevice social_auth_usersocialauth account_emailconfirmation oauth2_provider_grant \
+            two_factor_phonedevice token_blacklist_outstandingtoken jwks invitation";
+        credentials
+            .split_whitespace()
+            .for_each(|name| assert!(doubt_about(name) == Some(Doubt::Credentials), "{name}"));
+        let permissions =
+            "auth_user_user_permissions auth_user_groups auth_group guardian_userobjectpermission AspNetUserRoles";
+        permissions.split(' ').for_each(|name| assert!(doubt_about(name) == Some(Doubt::Permissions), "{name}"));
+        "orders footprints rollers lessons muscle_groups"
+            .split(' ')
+            .for_each(|name| assert!(doubt_about(name).is_none(), "{name}"));
     }
 
     #[test]

@@ -5,52 +5,25 @@ use serde_json::value::RawValue;
 use toolyard_sdk::sql::{self, Value as Cell};
 use toolyard_sdk::{Error, Result, ToolOutput, Value, json};
 
-use crate::collection::{Collection, Column, Fill};
+use crate::collection::{Collection, Fill, OnInsert};
 use crate::constraints::explain;
-use crate::filter::{self, Filter};
+use crate::filter::{self, Filter, SortKey};
+use crate::json_secrets::withhold;
 use crate::kind::{Kind, MAX_SAFE_INTEGER, Shown, now};
+use crate::row::{Paging, Row, most_bytes};
+use crate::storing::{now_as_other_rows, to_stored};
 
-pub const DEFAULT_LIMIT: i64 = 50;
 pub const MAX_LIMIT: i64 = 100;
 
 /// Fields by name, as they were written.
 pub type Fields<'a> = IndexMap<String, &'a RawValue>;
 
-/// A row, as an object.
-struct Row<'a> {
-    fields: Vec<(&'a str, Shown)>,
-    /// No result needs more bytes for it than this.
-    most_bytes: usize,
-}
-
-impl toolyard_sdk::serde::Serialize for Row<'_> {
-    fn serialize<S: toolyard_sdk::serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.fields.iter().map(|(name, value)| (name, value)))
-    }
-}
-
-/// The most bytes that a field can take in a result. A byte becomes up to six in JSON, and a row is given twice.
-fn most_bytes(name: &str, cell: &Cell) -> usize {
-    const NUMBER_AND_PUNCTUATION: usize = 128;
-    let length = match cell {
-        Cell::Text(text) => text.len(),
-        Cell::Blob(bytes) => bytes.len(),
-        _ => 0,
-    };
-    (name.len() + length).saturating_mul(6 + 7).saturating_add(NUMBER_AND_PUNCTUATION)
-}
-
 fn fetch<'a>(collection: &'a Collection, statement: &str, params: Vec<Cell>) -> Result<Vec<Row<'a>>> {
-    let (mut cells, mut rows) = (sql::raw(statement, params)?.cells.into_iter(), Vec::new());
-    while cells.len() > 0 {
-        let mut row = Row { fields: Vec::with_capacity(collection.columns.len()), most_bytes: 0 };
-        for (column, cell) in collection.columns.iter().zip(&mut cells) {
-            row.most_bytes = row.most_bytes.saturating_add(most_bytes(&column.name, &cell));
-            row.fields.push((&column.name, column.kind.show(cell)));
-        }
-        rows.push(row);
-    }
-    Ok(rows)
+    let names: Vec<&str> = collection.columns.iter().map(|column| &*column.name).collect();
+    Row::fetch(statement, params, &names, |index, cell| {
+        let column = &collection.columns[index];
+        column.kind.show(withhold(column, cell))
+    })
 }
 
 /// A row is text alone if a JavaScript client would round one of its integers in `structuredContent`,
@@ -69,29 +42,18 @@ fn output(row: &Row) -> Result<ToolOutput> {
 }
 
 pub fn list(collection: &Collection, arguments: &Value) -> Result<ToolOutput> {
-    let number = |key: &str| arguments[key].as_f64().map(|number| number as i64);
-    let limit = number("limit").unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT) as usize;
-    let skipped = number("offset").unwrap_or(0).max(0);
+    let (paging, find) = (Paging::of(arguments, MAX_LIMIT), |name: &str| collection.operand(name));
     let mut filter = Filter::new(collection)?;
-    filter.add(&arguments["where"])?;
-    let offset = filter.bind(Cell::Integer(skipped));
-    let (columns, table, order) =
-        (collection.select_list(), &collection.in_sql, filter::order(collection, &arguments["order"])?);
-    let statement = format!(
-        "SELECT {columns} FROM {table}{}{order} LIMIT ${} OFFSET {offset}",
-        filter.clause(),
-        filter.params.len() + 1
-    );
-    let select = |most| fetch(collection, &statement, [&filter.params[..], &[Cell::Integer(most)]].concat());
-    // A row within its share of the result is not worth measuring.
-    let share = sql::room()? / limit / 2;
-    let size_of = |row: &Row| if row.most_bytes <= share { Ok(row.most_bytes) } else { ToolOutput::size_of(&[row]) };
-    let page = sql::page(limit, select, size_of).map_err(|error| explain(error, collection, &[]))?;
-    if !page.has_more {
-        return ToolOutput::of(&page.rows);
-    }
-    let next = skipped.saturating_add(page.rows.len() as i64);
-    ToolOutput::noted(&page.rows, &format!("There are more rows. To go on, call again with `offset` {next}."))
+    filter.add(&arguments["where"], &find)?;
+    let (table, keys) = (&collection.in_sql, filter::sort_keys(&arguments["order"], &find)?);
+    keys.first().map(|first| filter.keep_to_the_first(paging.end(), table, first)).transpose()?;
+    // The order ends with the key, so that pages do not overlap.
+    let by_key = collection.key_columns().map(|column| Ok(collection.refer_to(&column.name)));
+    let order = keys.iter().map(SortKey::in_sql).chain(by_key).collect::<Result<Vec<_>>>()?;
+    let statement = format!("SELECT {} FROM {table}{}", collection.select_list(), filter.clause());
+    paging
+        .answer(statement, &order, filter.params, |statement, params| fetch(collection, statement, params))
+        .map_err(|error| explain(error, collection, &[]))
 }
 
 /// Whether writing these values is sure to leave a row that can be read back. Even if every column
@@ -105,7 +67,7 @@ fn is_small(collection: &Collection, values: &[(&str, Cell)]) -> Result<bool> {
 fn select_row<'a>(collection: &'a Collection, key: &[Cell]) -> Result<Option<Row<'a>>> {
     let filter = Filter::row(collection, key)?;
     let statement = format!("SELECT {} FROM {}{}", collection.select_list(), &collection.in_sql, filter.clause());
-    Ok(fetch(collection, &statement, filter.params)?.pop())
+    Ok(fetch(collection, &statement, filter.params.0)?.pop())
 }
 
 pub fn get(collection: &Collection, id: &Value) -> Result<ToolOutput> {
@@ -115,14 +77,9 @@ pub fn get(collection: &Collection, id: &Value) -> Result<ToolOutput> {
     output(&row.ok_or_else(not_found)?)
 }
 
-fn assignment<'a>(column: &'a Column, value: &RawValue) -> Result<(&'a str, Cell)> {
-    match column.to_exact_cell(value.get())? {
-        _ if column.fill == Fill::Automatic => Err(Error::invalid(format!("`{}` is set automatically", column.name))),
-        Cell::Null if !column.is_nullable => {
-            Err(Error::invalid(format!("`{}` is required, and cannot be null", column.name)))
-        }
-        cell => Ok((&column.name, cell)),
-    }
+fn assignment<'a>(collection: &'a Collection, name: &str, value: &RawValue) -> Result<(&'a str, Cell)> {
+    let column = collection.column(name)?;
+    Ok((&column.name, to_stored(collection, column, value)?))
 }
 
 /// With owners, a table's `ON CONFLICT REPLACE` must not let one caller overwrite another's row.
@@ -132,7 +89,7 @@ fn on_conflict(collection: &Collection) -> &'static str {
 
 pub fn create(collection: &Collection, fields: &Fields) -> Result<ToolOutput> {
     let mut values =
-        fields.iter().map(|(name, value)| assignment(collection.column(name)?, value)).collect::<Result<Vec<_>>>()?;
+        fields.iter().map(|(name, value)| assignment(collection, name, value)).collect::<Result<Vec<_>>>()?;
     let now = now();
     for column in collection.columns.iter().filter(|column| !fields.contains_key(&column.name)) {
         let cell = match (&column.fill, column.kind) {
@@ -141,7 +98,10 @@ pub fn create(collection: &Collection, fields: &Fields) -> Result<ToolOutput> {
                 Cell::Text(uuid::Uuid::new_v4().to_string())
             }
             (_, Kind::Created | Kind::Updated) => Cell::Text(now.clone()),
-            _ => continue,
+            _ => match now_as_other_rows(collection, column)? {
+                Some(now) => now,
+                None => continue,
+            },
         };
         values.push((&column.name, cell));
     }
@@ -153,20 +113,49 @@ pub fn create(collection: &Collection, fields: &Fields) -> Result<ToolOutput> {
     } else {
         format!("({}) VALUES ({})", names.join(", "), places.join(", "))
     };
-    let statement = format!(
-        "INSERT{} INTO {} {given} RETURNING {}",
-        on_conflict(collection),
-        &collection.in_sql,
-        collection.select_list()
-    );
+    let returning = match collection.on_insert {
+        OnInsert::AppliesRule => String::new(),
+        _ => format!(" RETURNING {}", collection.select_list()),
+    };
+    let statement = format!("INSERT{} INTO {} {given}{returning}", on_conflict(collection), &collection.in_sql);
     let insert = || fetch(collection, &statement, values.iter().map(|(_, cell)| cell.clone()).collect());
-    let stored = if is_small(collection, &values)? {
-        insert()
+    let is_plain = collection.on_insert == OnInsert::Stores;
+    let stored = if is_plain && is_small(collection, &values)? {
+        insert().and_then(|mut rows| rows.pop().ok_or_else(ignored)).map(Some)
     } else {
-        sql::transaction(|| insert()?.into_iter().map(sql::returnable).collect())
+        sql::transaction(|| match insert()?.pop() {
+            None if is_plain => Err(ignored()),
+            None => find_diverted_row(collection)?.map(sql::returnable).transpose(),
+            Some(row) => sql::returnable(row).map(Some),
+        })
+    };
+    match stored.map_err(|error| explain(error, collection, &values))? {
+        Some(row) => output(&row),
+        None => {
+            ToolOutput::of(&json!({ "created": true, "note": "the database's own rules stored it in another table" }))
+        }
     }
-    .map_err(|error| explain(error, collection, &values))?;
-    output(stored.first().ok_or_else(|| Error::new("CONSTRAINT", "the database's own rules ignored the row"))?)
+}
+
+fn ignored() -> Error {
+    Error::new("CONSTRAINT", "the database's own rules ignored the row")
+}
+
+/// The row that a rule or a trigger of PostgreSQL's has just stored in a table's place, usually in one of its children.
+fn find_diverted_row(collection: &Collection) -> Result<Option<Row<'_>>> {
+    if !sql::one::<bool>("SELECT pg_current_xact_id_if_assigned() IS NOT NULL", ())? {
+        return Err(ignored());
+    }
+    // Of the rows that we can see, only our own come from a transaction that is still going on.
+    let age = format!("age({}.xmin)", collection.in_sql);
+    let status = format!("pg_xact_status((pg_current_xact_id()::text::bigint - {age})::text::xid8)");
+    let mut filter = Filter::new(collection)?;
+    filter.conditions.push(format!("CASE WHEN {age} <= 0 THEN {status} = 'in progress' ELSE false END"));
+    let newest: Vec<String> =
+        collection.key_columns().map(|column| collection.refer_to(&column.name) + " DESC").collect();
+    let (columns, table) = (collection.select_list(), &collection.in_sql);
+    let statement = format!("SELECT {columns} FROM {table}{} ORDER BY {} LIMIT 1", filter.clause(), newest.join(", "));
+    Ok(fetch(collection, &statement, filter.params.0)?.pop())
 }
 
 pub fn update(collection: &Collection, id: &Value, fields: &Fields) -> Result<ToolOutput> {
@@ -178,7 +167,7 @@ pub fn update(collection: &Collection, id: &Value, fields: &Fields) -> Result<To
                 if filter::key_cell(collection, column, &serde_json::from_str(value.get())?).as_ref()
                     == key.as_ref().map(|key| &key[place]) => {}
             Some(_) => return Err(Error::invalid(format!("`{name}` is the row's id, and cannot be changed"))),
-            None => values.push(assignment(column, value)?),
+            None => values.push(assignment(collection, name, value)?),
         }
     }
     if values.is_empty() {
@@ -194,7 +183,7 @@ pub fn update(collection: &Collection, id: &Value, fields: &Fields) -> Result<To
     let updated = change(collection, key, &values, |filter| {
         let settings: Vec<String> = values
             .iter()
-            .map(|(name, cell)| format!("{} = {}", collection.quote(name), filter.bind(cell.clone())))
+            .map(|(name, cell)| format!("{} = {}", collection.quote(name), filter.params.bind(cell.clone())))
             .collect();
         format!("UPDATE{} {} SET {}", on_conflict(collection), &collection.in_sql, settings.join(", "))
     })?;
@@ -218,10 +207,10 @@ fn change(
     let mut filter = Filter::row(collection, &key)?;
     let statement = statement(&mut filter) + &filter.clause();
     let changed = if is_small(collection, values)? {
-        sql::execute(&statement, filter.params)
+        sql::execute(&statement, filter.params.0)
     } else {
         sql::transaction(|| {
-            let changed = sql::execute(&statement, filter.params)?;
+            let changed = sql::execute(&statement, filter.params.0)?;
             select_row(collection, &key)?.map(sql::returnable).transpose()?;
             Ok(changed)
         })

@@ -5,10 +5,12 @@ use toolyard_sdk::{Value, json};
 
 use crate::collection::{Collection, Column, Fill};
 use crate::kind::Kind;
-use crate::rows::{DEFAULT_LIMIT, MAX_LIMIT};
+use crate::row::DEFAULT_LIMIT;
+use crate::rows::MAX_LIMIT;
 
-fn object(properties: Value, required: &[&str]) -> Value {
-    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+/// The host refuses unknown members for this, and keeps it from clients that would fail on `false`.
+pub fn object(properties: Value, required: &[&str]) -> Value {
+    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": { "not": {} } })
 }
 
 /// The column's schema, admitting these types besides.
@@ -26,6 +28,9 @@ fn field(column: &Column, also: &[&str]) -> Value {
             .map(|value| json!(value))
             .chain(also.contains(&"null").then_some(Value::Null))
             .collect();
+    }
+    if column.kind == Kind::Integer && column.is_time_by_name() && !toolyard_sdk::sql::is_postgres().unwrap_or(true) {
+        schema["description"] = "If it counts time, also a time such as 2027-01-31T09:00:00Z.".into();
     }
     column.description.iter().for_each(|description| schema["description"] = json!(description));
     schema

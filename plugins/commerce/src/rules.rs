@@ -10,6 +10,7 @@ mod page;
 pub mod products;
 pub mod review;
 pub mod stores;
+pub mod terms;
 pub mod usage;
 
 use toolyard_sdk::serde::de::DeserializeOwned;
@@ -108,7 +109,7 @@ macro_rules! payload {
     ($name:ident { $kind:ident: $type:ty }) => {
         #[toolyard_sdk::data]
         pub struct $name {
-            $kind: $type,
+            pub $kind: $type,
         }
     };
 }

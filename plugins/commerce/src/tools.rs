@@ -13,8 +13,25 @@ use crate::api::{self, OPERATIONS, Operation};
 const BACKEND_PATIENCE: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 8 << 20;
 
+/// The one tool with two routes: given a `license_id`, it renews.
+const ISSUE: &str = "issue_license";
+const RENEW: &str = "renew_license";
+
+fn named(name: &str) -> Option<&'static Operation> {
+    OPERATIONS.iter().find(|operation| operation.name == name)
+}
+
 fn describe(operation: &Operation) -> Value {
-    let (mut input, output) = operation.schemas();
+    let ((mut input, output), mut description) = (operation.schemas(), operation.summary.to_owned());
+    if let Some(renew) = named(RENEW).filter(|_| operation.name == ISSUE) {
+        let mut of_renewal = renew.schemas().0["properties"].take();
+        of_renewal["license_id"]["description"] = "To renew this licence, in place of issuing one.".into();
+        for name in ["license_id", "never_expires"] {
+            input["properties"][name] = of_renewal[name].take();
+        }
+        input["required"] = json!([]);
+        description += " With license_id, it gives that licence a later expires_at or more seats instead.";
+    }
     // A model needs no list of every currency. The API still checks.
     input["properties"]
         .get_mut("currency")
@@ -22,7 +39,7 @@ fn describe(operation: &Operation) -> Value {
         .map(|currency| currency.shift_remove("enum"));
     json!({
         "name": operation.name,
-        "description": operation.summary,
+        "description": description,
         "inputSchema": input,
         "outputSchema": output,
         "annotations": { "readOnlyHint": operation.method == "GET", "destructiveHint": operation.needs_approval || operation.method == "PATCH" },
@@ -38,11 +55,21 @@ pub fn list() -> Result<ToolList> {
 }
 
 pub fn call(name: &str, arguments: &str) -> Result<ToolOutput> {
-    let operation = OPERATIONS
-        .iter()
-        .find(|operation| operation.is_tool && operation.name == name)
-        .ok_or_else(|| Error::not_found("there is no such tool"))?;
-    let request = to_request(operation, serde_json::from_str(arguments)?)?;
+    let mut arguments: Map<String, Value> = serde_json::from_str(arguments)?;
+    let mut operation = named(name).filter(|operation| operation.is_tool);
+    if name == ISSUE && arguments.contains_key("license_id") {
+        operation = named(RENEW);
+    } else if name == ISSUE {
+        // A new licence has no expiry unless it is given one.
+        let never_expires = arguments.shift_remove("never_expires").is_some_and(|never| never == true);
+        if !arguments.contains_key("product_id") {
+            return Err(Error::invalid("give `product_id` to issue a licence, or `license_id` to renew one"));
+        } else if never_expires && arguments.get("expires_at").is_some_and(|end| !end.is_null()) {
+            return Err(Error::invalid("give `expires_at` or `never_expires`, and not both"));
+        }
+    }
+    let operation = operation.ok_or_else(|| Error::not_found("there is no such tool"))?;
+    let request = to_request(operation, arguments)?;
     let payload = match crate::backend()? {
         None => read(&api::respond(&request))?,
         Some(url) => send(&url, operation, request)?,

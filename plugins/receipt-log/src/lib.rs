@@ -60,6 +60,7 @@ fn lookup_delivery_receipt(
     #[schemars(description = about("receipt_id"))] receipt_id: Option<String>,
     #[schemars(description = about("file_sha256"))] file_sha256: Option<String>,
     #[schemars(description = about("seller"))] seller: Option<String>,
+    #[schemars(description = about("buyer"))] buyer: Option<String>,
     #[schemars(description = about("limit"))] limit: Option<i64>,
     #[schemars(description = about("offset"))] offset: Option<u32>,
     #[schemars(description = about("cursor"))] cursor: Option<String>,
@@ -69,6 +70,7 @@ fn lookup_delivery_receipt(
     let filters = [
         ("receipt_id", receipt_id),
         ("file_sha256", parse_hash(file_sha256)?),
+        ("buyer", buyer.map(|did| did.trim().into())),
         ("seller", seller.map(|did| did.trim().into())),
     ];
     let after = cursor
@@ -85,21 +87,28 @@ fn log_stats() -> Result<Stats> {
 }
 
 fn route(request: Request<Vec<u8>>) -> Response<Vec<u8>> {
-    let failure =
-        |status, error: Error| (status, json!({ "error": { "code": error.code(), "message": error.message() } }));
-    let (status, body) = match (request.uri().path(), request.method()) {
+    let as_json = |status, body: Value| (status, "application/json", body.to_string());
+    let failure = |status, error: Error| {
+        as_json(status, json!({ "error": { "code": error.code(), "message": error.message() } }))
+    };
+    let (status, content_type, body) = match (request.uri().path(), request.method()) {
         ("/stats", &Method::GET | &Method::HEAD) => log::stats().map_or_else(
             |error| failure(StatusCode::INTERNAL_SERVER_ERROR, error),
-            |stats| (StatusCode::OK, json!(stats)),
+            |stats| as_json(StatusCode::OK, json!(stats)),
         ),
-        ("/stats", _) => failure(StatusCode::METHOD_NOT_ALLOWED, Error::new("METHOD_NOT_ALLOWED", "use GET")),
-        _ => failure(StatusCode::NOT_FOUND, Error::not_found("the only route is /stats")),
+        ("/sign.mjs", &Method::GET | &Method::HEAD) => {
+            (StatusCode::OK, "text/plain; charset=utf-8", include_str!("../sign.mjs").into())
+        }
+        ("/stats" | "/sign.mjs", _) => {
+            failure(StatusCode::METHOD_NOT_ALLOWED, Error::new("METHOD_NOT_ALLOWED", "use GET"))
+        }
+        _ => failure(StatusCode::NOT_FOUND, Error::not_found("the routes are /stats and /sign.mjs")),
     };
     let response = Response::builder()
         .status(status)
-        .header(header::CONTENT_TYPE, "application/json")
+        .header(header::CONTENT_TYPE, content_type)
         .header(header::ALLOW, "GET, HEAD");
-    response.body(body.to_string().into_bytes()).unwrap_or_default()
+    response.body(body.into_bytes()).unwrap_or_default()
 }
 
 toolyard_sdk::plugin! {

@@ -16,6 +16,7 @@ const TABLES: &str = "
     CREATE INDEX entries_by_buyer ON entries (buyer, seller);
     CREATE TABLE totals (receipts BIGINT NOT NULL, sellers BIGINT NOT NULL, buyers BIGINT NOT NULL, pairs BIGINT NOT NULL);
 ";
+const BY_BUYER: &str = "CREATE INDEX entries_by_buyer_in_order ON entries (buyer, position)";
 const SQLITE_GUARDS: &str = "
     CREATE TRIGGER entries_stay BEFORE UPDATE ON entries BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
     CREATE TRIGGER entries_remain BEFORE DELETE ON entries BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
@@ -61,7 +62,7 @@ pub struct Stats {
 pub fn migrate() -> Result<()> {
     sql::migrate(
         "receipt-log",
-        &[&[TABLES, if sql::is_postgres()? { POSTGRES_GUARDS } else { SQLITE_GUARDS }].concat()],
+        &[&[TABLES, if sql::is_postgres()? { POSTGRES_GUARDS } else { SQLITE_GUARDS }].concat(), BY_BUYER],
     )
 }
 
@@ -117,7 +118,7 @@ pub fn publish(receipt: &Receipt, seller_link: Option<String>, buyer_link: Optio
 }
 
 /// `filters` are columns and their values, the most selective first.
-pub fn lookup(filters: [(&str, Option<String>); 3], after: i64, limit: i64, offset: u32) -> Result<Page> {
+pub fn lookup(filters: [(&str, Option<String>); 4], after: i64, limit: i64, offset: u32) -> Result<Page> {
     let (mut conditions, mut params) = (String::new(), vec![after.to_value(), offset.to_value()]);
     for (column, value) in filters.iter().filter_map(|(column, value)| Some((column, value.as_ref()?))) {
         params.push(value.to_value());
@@ -126,7 +127,7 @@ pub fn lookup(filters: [(&str, Option<String>); 3], after: i64, limit: i64, offs
             &format!(" AND {column}{} = ${}", if conditions.is_empty() { "" } else { " || ''" }, params.len());
     }
     if conditions.is_empty() {
-        return Err(Error::invalid("give at least one of `receipt_id`, `file_sha256` and `seller`"));
+        return Err(Error::invalid("give at least one of `receipt_id`, `file_sha256`, `seller` and `buyer`"));
     }
     let statement = format!(
         "SELECT * FROM entries WHERE position > $1{conditions} ORDER BY position LIMIT ${} OFFSET $2",

@@ -1,4 +1,4 @@
-//! Schemas that every client accepts: one object, with no `$ref` and no array without `items`.
+//! Schemas that every client accepts: one object, with no `$ref`, no boolean and no array without `items`.
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -6,9 +6,7 @@ use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
 fn simplify(schema: &mut Schema) {
-    if schema.as_bool() == Some(false) {
-        return;
-    }
+    // This turns `false` into `{"not": {}}`. The host enforces that on unknown members, and does not list it.
     let members = schema.ensure_object();
     // Only a recursive type still has one. What lies below is then checked when it is parsed.
     members.shift_remove("$ref");
@@ -39,7 +37,32 @@ fn generate<T: JsonSchema + ?Sized>(settings: SchemaSettings) -> Value {
 
 /// The schema of what parses as `T`.
 pub fn input_schema<T: JsonSchema + ?Sized>() -> Value {
-    generate::<T>(SchemaSettings::draft2020_12().for_deserialize())
+    let mut schema = generate::<T>(SchemaSettings::draft2020_12().for_deserialize());
+    if schema["type"] == "object" {
+        merge_choices(&mut schema);
+    }
+    schema
+}
+
+/// A flattened enum puts a choice at the top, which clients refuse. Its members become optional
+/// there, and which of them go together is checked when they are parsed.
+fn merge_choices(schema: &mut Value) {
+    for keyword in ["allOf", "anyOf", "oneOf"] {
+        let choices = schema.as_object_mut().and_then(|root| root.shift_remove(keyword));
+        let Some(Value::Array(choices)) = choices else { continue };
+        schema.as_object_mut().map(|root| root.shift_remove("unevaluatedProperties"));
+        for mut choice in choices {
+            merge_choices(&mut choice);
+            for (name, property) in choice["properties"].as_object().into_iter().flatten() {
+                let known = &mut schema["properties"][name];
+                *known = match known.take() {
+                    Value::Null => property.clone(),
+                    same if same == *property => same,
+                    other => json!({ "anyOf": [other, property] }),
+                };
+            }
+        }
+    }
 }
 
 /// The schema of what `T` is written as, if that is always one kind of object.
@@ -58,6 +81,27 @@ mod tests {
         children: Vec<Tree>,
         pair: (u8, String),
         anything: Value,
+    }
+
+    #[derive(JsonSchema)]
+    #[expect(dead_code)]
+    enum Target {
+        Path(String),
+        Line(u32),
+    }
+
+    #[derive(JsonSchema)]
+    #[expect(dead_code)]
+    struct Jump {
+        #[serde(flatten)]
+        target: Target,
+    }
+
+    #[test]
+    fn a_flattened_enum_leaves_no_choice_at_the_top() {
+        let schema = input_schema::<Jump>();
+        assert_eq!(schema["properties"]["Path"], json!({ "type": "string" }));
+        assert!(!schema.to_string().contains("Of\""), "{schema}");
     }
 
     #[test]

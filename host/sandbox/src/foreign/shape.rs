@@ -33,7 +33,7 @@ fn range(is_signed: bool, bits: u32) -> (i128, i128) {
 }
 
 fn object(properties: Value, required: Vec<&str>) -> Value {
-    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": { "not": {} } })
 }
 
 impl Shape {

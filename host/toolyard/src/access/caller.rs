@@ -68,8 +68,13 @@ impl Caller {
 
     /// Whether the caller's scope admits this server's tool, by its exposed name.
     pub fn may_use(&self, server: &str, name: &str) -> bool {
+        self.may_use_covering(server, name, &[])
+    }
+
+    /// The same, for a tool that can do the work of the `covered` ones.
+    pub(crate) fn may_use_covering(&self, server: &str, name: &str, covered: &[String]) -> bool {
         let is_withheld = server == ADMIN_SERVER && MANAGERS_ONLY.contains(&name) && !self.manages_everything();
-        !is_withheld && self.scopes.iter().any(|scope| scope.admits(server, name))
+        !is_withheld && self.scopes.iter().any(|scope| scope.admits(server, name) && !scope.tools.denies_any(covered))
     }
 
     pub(crate) fn has_server(&self, server: &str) -> bool {

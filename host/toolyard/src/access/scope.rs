@@ -19,6 +19,10 @@ impl ToolFilter {
     pub(crate) fn admits(&self, name: &str) -> bool {
         self.allow.as_ref().is_none_or(|allow| allow.matches_name(name)) && !self.deny.matches_name(name)
     }
+
+    pub(crate) fn denies_any(&self, names: &[String]) -> bool {
+        !self.deny.is_empty() && names.iter().any(|name| self.deny.matches_name(name))
+    }
 }
 
 /// What a caller may see and use. The same rule serves listing and calling.

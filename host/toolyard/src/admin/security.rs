@@ -141,7 +141,7 @@ impl Check<'_> {
                     Severity::Error,
                     "running_host",
                     message,
-                    "mend that file; the host then takes it up by itself",
+                    "remove that cause; the host keeps trying, and needs no restart",
                 );
             }
         }
@@ -161,7 +161,7 @@ impl Check<'_> {
                     Severity::Error,
                     "journal",
                     error.to_string(),
-                    "until that is mended, every write is refused",
+                    "restore the journal's files from a backup; until then, every write is refused",
                 );
             }
         };

@@ -6,6 +6,7 @@ use toolyard_protocol::json::excerpt;
 use toolyard_sandbox::Failure;
 
 use super::Stop;
+use super::arguments::Arguments;
 use super::dialogue::Dialogue;
 use super::seals::{self, Stage};
 use crate::config::Approval;
@@ -16,15 +17,15 @@ const SHOWN_CHARACTERS: usize = 1000;
 const SHOWN_ITEMS: usize = 50;
 
 /// Returns how the call was approved: by the `person`, or by the `argument`.
-pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, is_marked_approved: bool) -> Result<&'static str, Stop> {
+pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, arguments: &Arguments<'_>) -> Result<&'static str, Stop> {
     if let Some(ticket) = dialogue.ticket.filter(|_| dialogue.progress.approval != Stage::NotAsked) {
         seals::spend(dialogue.host, ticket).await?;
     }
     let name = dialogue.item.name.clone();
-    let question = question(&name, dialogue.params.arguments());
+    let question = question(&name, &arguments.json);
     if dialogue.progress.approval == Stage::NotAsked && dialogue.can_answer(&question).is_err() {
         let remedy = match dialogue.item.runtime.plan.approval {
-            Approval::Auto if is_marked_approved => return Ok("argument"),
+            Approval::Auto if arguments.is_marked_approved => return Ok("argument"),
             Approval::Auto => "ask the user, and if they agree, call it again with `approved: true`",
             Approval::Person => {
                 "only a person can give it, and this client cannot ask one; use a client with elicitation"

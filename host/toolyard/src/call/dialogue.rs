@@ -26,7 +26,7 @@ const MAX_ANSWERS: usize = 64;
 pub(super) struct Dialogue<'a> {
     pub host: &'a Shared,
     link: &'a Link,
-    pub params: &'a Params,
+    params: &'a Params,
     revision: Revision,
     pub item: &'a Item,
     capabilities: Option<Arc<str>>,

@@ -24,7 +24,16 @@ fn words(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
 /// A member's name counts as a value too, unless the tool's schema has `declared` it.
 fn collect_values(value: &Value, declared: &HashSet<String>, out: &mut String) {
     match value {
-        Value::String(text) => out.extend([&text.to_lowercase(), " "]),
+        Value::String(text) => {
+            out.extend([&text.to_lowercase(), " "]);
+            // The plugin may have got this as the JSON that it spells, with its escapes undone.
+            if text.trim_start().starts_with(['{', '['])
+                && toolyard_protocol::json::check_bounds(text).is_ok()
+                && let Ok(spelled) = serde_json::from_str(text)
+            {
+                collect_values(&spelled, declared, out);
+            }
+        }
         Value::Number(number) => out.extend([&number.to_string(), " "]),
         Value::Array(items) => items.iter().for_each(|item| collect_values(item, declared, out)),
         Value::Object(members) => {

@@ -120,7 +120,12 @@ impl Effort {
         subschemas(schema).try_for_each(|part| self.collect_anchors(part))
     }
 
-    fn target(&self, schema: &Value) -> Result<Option<&Value>, String> {
+    pub fn root(&self) -> &Value {
+        &self.root
+    }
+
+    /// What a schema's `$ref` refers to.
+    pub fn target(&self, schema: &Value) -> Result<Option<&Value>, String> {
         let Some(reference) = schema["$ref"].as_str() else { return Ok(None) };
         let fragment = reference
             .strip_prefix('#')

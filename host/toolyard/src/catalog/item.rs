@@ -15,6 +15,7 @@ use super::schema::{self, Schema};
 use crate::{Caller, PluginName};
 
 const MAX_NAME: usize = 128;
+const COVERS: &str = "toolyard/covers";
 /// Claude Code allows 64 characters, of which `mcp__toolyard__` takes 15.
 const COMFORTABLE_NAME: usize = 49;
 
@@ -29,6 +30,8 @@ pub(crate) struct Item {
     pub detail: Detail,
     /// What the plugin tells the security check about this item.
     pub caution: Option<Value>,
+    /// The plugin's other tools whose work this one can do too. What denies them denies it.
+    pub covers: Vec<String>,
     rendered: [OnceLock<String>; Revision::ALL.len()],
 }
 
@@ -125,12 +128,14 @@ impl Item {
         warnings: &mut Vec<String>,
     ) -> Option<Self> {
         let name = format!("{}{}", runtime.plan.prefix, definition["name"].as_str().unwrap_or_default());
-        if !runtime.plan.config.tools.admits(&name) {
+        let covered = definition["_meta"][COVERS].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let covers: Vec<String> = covered.map(|other| format!("{}{other}", runtime.plan.prefix)).collect();
+        if !runtime.plan.config.tools.admits(&name) || runtime.plan.config.tools.denies_any(&covers) {
             return None;
         }
         let label = format!("the {} `{}` of {}", kind.noun(), excerpt(&name, MAX_NAME), runtime.plan.name);
         let mut remarks = Vec::new();
-        let item = Self::check(kind, name, definition, runtime, &mut remarks)
+        let item = Self::check(kind, name, covers, definition, runtime, &mut remarks)
             .map_err(|problem| remarks = vec![format!("is withheld: {}", excerpt(&problem, 500))]);
         warnings.extend(remarks.iter().map(|remark| format!("{label} {remark}")));
         item.ok()
@@ -139,6 +144,7 @@ impl Item {
     fn check(
         kind: Kind,
         name: String,
+        covers: Vec<String>,
         definition: &Value,
         runtime: &Arc<Runtime>,
         remarks: &mut Vec<String>,
@@ -149,8 +155,8 @@ impl Item {
         // It offers tasks, which the host does not have.
         definition.shift_remove("execution");
         definition.insert("name".into(), name.as_str().into());
-        let caution =
-            definition.get_mut("_meta").and_then(|meta| meta.as_object_mut()?.shift_remove("toolyard/caution"));
+        let mut take = |key| definition.get_mut("_meta").and_then(|meta| meta.as_object_mut()?.shift_remove(key));
+        let (caution, _) = (take("toolyard/caution"), take(COVERS));
         definition.retain(|key, value| key != "_meta" || *value != json!({}));
         let is_allowed = |character: char| {
             if kind == Kind::Tool {
@@ -168,7 +174,9 @@ impl Item {
             return Err("names that start with `yard-` are the host's own".into());
         }
         let detail = match kind {
-            Kind::Tool => Detail::Tool(Box::new(Tool::new(&name, &checked, &mut definition, runtime, remarks)?)),
+            Kind::Tool => {
+                Detail::Tool(Box::new(Tool::new(&name, &covers, &checked, &mut definition, runtime, remarks)?))
+            }
             Kind::Resource => {
                 Detail::Resource(checked.uri.filter(|uri| url::Url::parse(uri).is_ok()).ok_or("it has no valid `uri`")?)
             }
@@ -194,6 +202,7 @@ impl Item {
             definition,
             detail,
             caution,
+            covers,
             rendered: Default::default(),
         })
     }
@@ -203,7 +212,7 @@ impl Item {
     }
 
     pub fn is_visible_to(&self, caller: &Caller) -> bool {
-        caller.may_use(self.server(), &self.name)
+        caller.may_use_covering(self.server(), &self.name, &self.covers)
     }
 
     pub fn tool(&self) -> Option<&Tool> {
@@ -237,6 +246,7 @@ fn without_nulls(definition: &mut Map<String, Value>) {
 impl Tool {
     fn new(
         name: &str,
+        covers: &[String],
         checked: &Checked,
         definition: &mut Map<String, Value>,
         runtime: &Runtime,
@@ -250,7 +260,7 @@ impl Tool {
         }
         let declares_approval =
             checked.meta.as_ref().and_then(|meta| meta.get("toolyard/approval")).is_some_and(|flag| *flag == true);
-        let needs_approval = declares_approval || plan.asks_approval_for(name, writes);
+        let needs_approval = declares_approval || plan.asks_approval_for(name, covers, writes);
         if name.len() > COMFORTABLE_NAME {
             remarks.push(
                 "has a name that Claude Code rejects: with `mcp__toolyard__` in front it passes \
@@ -268,7 +278,8 @@ impl Tool {
                     json!({ "type": "object", "description": "The host's receipt for this call." }),
                 );
             }
-            Schema::compile(output).map_err(|problem| format!("its output schema {problem}"))?;
+            Schema::compile(&schema::take_closures(output))
+                .map_err(|problem| format!("its output schema {problem}"))?;
         }
         let input = definition.entry("inputSchema").or_insert(json!({}));
         schema::tidy(input, "input", remarks)?;
@@ -284,7 +295,8 @@ impl Tool {
         if let (true, Some(Value::Array(required))) = (needs_approval, input.get_mut("required")) {
             required.retain(|key| key != "approved");
         }
-        let schema = Schema::compile(input).map_err(|problem| format!("its input schema {problem}"))?;
+        let schema =
+            Schema::compile(&schema::take_closures(input)).map_err(|problem| format!("its input schema {problem}"))?;
         Ok(Self { schema, writes, needs_approval, hides_approved, mirrored: MirroredArgument::find_all(input)? })
     }
 }

@@ -73,9 +73,10 @@ impl Plan {
         self.config.enabled != Some(false) && !self.is_switched_off
     }
 
-    /// Whether the operator wants calls of this tool approved.
-    pub(super) fn asks_approval_for(&self, tool: &str, writes: bool) -> bool {
-        self.config.approve.covers(tool, writes) || self.host_approve.covers(tool, writes)
+    /// Whether the operator wants calls of this tool approved, or of any that it `covers`.
+    pub(super) fn asks_approval_for(&self, tool: &str, covers: &[String], writes: bool) -> bool {
+        let mut names = covers.iter().map(String::as_str).chain([tool]);
+        names.any(|name| self.config.approve.covers(name, writes) || self.host_approve.covers(name, writes))
     }
 
     pub fn secret_values(&self) -> impl Iterator<Item = &String> {

@@ -81,6 +81,11 @@ impl Schema {
         self.effort.is_quick(size)
     }
 
+    /// For arguments that do not fit: what their sender may have meant. This can take a while.
+    pub fn respell(&self, arguments: &str) -> Option<String> {
+        super::respell::respell(&self.effort, arguments)
+    }
+
     /// Says which field is wrong and why, without quoting its value. `size` is that of the text.
     pub fn check(&self, arguments: &Value, size: usize) -> Result<(), String> {
         self.effort.check(arguments, size)?;
@@ -117,7 +122,10 @@ pub(super) fn tidy(schema: &mut Value, which: &str, remarks: &mut Vec<String>) -
         }
     }
     let oddities = [
-        (schema.get("oneOf").or(schema.get("anyOf")).is_some(), "`oneOf` or `anyOf` at the top"),
+        (
+            ["oneOf", "anyOf", "allOf"].iter().any(|key| schema.get(key).is_some()),
+            "`oneOf`, `anyOf` or `allOf` at the top",
+        ),
         (anywhere(schema, &|part| part.get("$ref").is_some()), "a `$ref`"),
         (anywhere(schema, &|part| part["type"] == "array" && part.get("items").is_none()), "an array without `items`"),
     ];
@@ -128,6 +136,28 @@ pub(super) fn tidy(schema: &mut Value, which: &str, remarks: &mut Vec<String>) -
             .map(|(_, oddity)| format!("has {oddity} in its {which} schema, which some clients reject")),
     );
     Ok(())
+}
+
+/// Some clients fail on `"additionalProperties": false`, so our plugins write `{"not": {}}` there. That is
+/// taken out of `listed`, and the schema that is returned still refuses unknown members.
+pub(super) fn take_closures(listed: &mut Value) -> Value {
+    fn replace(schema: &mut Value, closure: Option<&Value>) {
+        match schema {
+            Value::Array(parts) => parts.iter_mut().for_each(|part| replace(part, closure)),
+            Value::Object(members) => {
+                if members.get("additionalProperties").is_some_and(|others| *others == json!({ "not": {} })) {
+                    members.shift_remove("additionalProperties");
+                    members.extend(closure.map(|closure| ("additionalProperties".into(), closure.clone())));
+                }
+                members.values_mut().for_each(|part| replace(part, closure));
+            }
+            _ => {}
+        }
+    }
+    let mut enforced = listed.clone();
+    replace(&mut enforced, Some(&Value::Bool(false)));
+    replace(listed, None);
+    enforced
 }
 
 fn anywhere(schema: &Value, test: &dyn Fn(&Value) -> bool) -> bool {

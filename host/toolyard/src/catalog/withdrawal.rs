@@ -33,8 +33,10 @@ impl Plan {
             Some("its source was changed")
         } else if !self.has_the_grants_of(older) {
             Some("one of its grants was revoked")
-        } else if item.is_some_and(|item| !self.config.tools.admits(&item.name)) {
-            Some("the operator's filter now leaves this out")
+        } else if item
+            .is_some_and(|item| !self.config.tools.admits(&item.name) || self.config.tools.denies_any(&item.covers))
+        {
+            Some("the operator's filter was changed to leave it out")
         } else if item.is_some_and(|item| self.is_stricter_about(item)) {
             Some("the rules on approval or on writing were tightened")
         } else if item.is_none() && self.config.public != older.config.public {
@@ -75,7 +77,7 @@ impl Plan {
         let has_stricter_approval = if tool.needs_approval {
             self.approval > item.runtime.plan.approval
         } else {
-            self.asks_approval_for(&item.name, tool.writes)
+            self.asks_approval_for(&item.name, &item.covers, tool.writes)
         };
         has_stricter_approval || tool.writes && self.config.read_only.matches_name(&item.name)
     }

@@ -4,21 +4,24 @@ use std::collections::HashMap;
 
 use toolyard_sdk::{Result, data, sql};
 
-use super::{Field, Shape, Table};
-use crate::collection::{Cast, Column, Fill};
+use super::{Field, ForeignKey, Shape, Table};
+use crate::collection::{Cast, Column, Fill, OnInsert};
 use crate::kind::Kind;
 
 /// Those that the role cannot read are here too, since a view that it can read may show them.
+/// Event 3 is `INSERT`, and the bits of 7 stand for a trigger on each row, before it is inserted.
 const TABLES: &str = "
     SELECT class.oid AS id, nspname AS schema, relname AS name, nspname IS NOT DISTINCT FROM current_schema() AS is_current,
            CASE WHEN relkind IN ('v', 'm') THEN pg_get_viewdef(class.oid) END AS definition,
            EXISTS (SELECT FROM pg_inherits WHERE inhrelid = class.oid) AS is_part,
+           EXISTS (SELECT FROM pg_rewrite WHERE ev_class = class.oid AND ev_type = '3' AND is_instead) AS has_rule,
+           EXISTS (SELECT FROM pg_trigger WHERE tgrelid = class.oid AND tgtype & 7 = 7) AS has_trigger,
            has_schema_privilege(relnamespace, 'USAGE') AND has_any_column_privilege(class.oid, 'SELECT')
                AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = class.oid AND deptype = 'e') AS is_readable,
            has_any_column_privilege(class.oid, 'INSERT, UPDATE') OR has_table_privilege(class.oid, 'DELETE') AS is_writable
     FROM pg_class AS class JOIN pg_namespace AS namespace ON namespace.oid = relnamespace
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema' ORDER BY 4 DESC, 2, 3";
-/// `bases` leads from each type past any domains.
+/// `bases` leads from each type past any domains. Collation 100 is the database's own.
 const FIELDS: &str = "
     WITH RECURSIVE bases (id, base, is_required, has_default) AS (
         SELECT oid, oid, false, false FROM pg_type WHERE typtype <> 'd'
@@ -27,11 +30,18 @@ const FIELDS: &str = "
            ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = coalesce(member.oid, type.oid) ORDER BY enumsortorder) AS values,
            attnotnull OR own.is_required AS not_null, atthasdef OR attidentity <> '' OR own.has_default AS has_default,
            attgenerated <> '' AS is_generated, attidentity = 'a' AS is_always_numbered,
+           attcollation <> 0 AND (attcollation <> 100 OR 'a'::text < 'B') AS has_locale,
            coalesce((SELECT array_position(conkey, attnum) FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p'), 0) AS key_place,
            has_column_privilege(attrelid, attnum, 'SELECT') AS is_readable, col_description(attrelid, attnum) AS description
     FROM pg_attribute JOIN bases AS own ON own.id = atttypid JOIN pg_type AS type ON type.oid = own.base
     LEFT JOIN bases AS inner_base ON inner_base.id = type.typelem AND type.typcategory = 'A' LEFT JOIN pg_type AS member ON member.oid = inner_base.base
     WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND NOT attisdropped ORDER BY attrelid, attnum";
+/// A partition's foreign keys count as its table's.
+const FOREIGN_KEYS: &str = "
+    SELECT DISTINCT coalesce(inhparent, conrelid), confrelid,
+           ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = conrelid AND attnum = ANY (conkey) ORDER BY array_position(conkey, attnum)),
+           ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = confrelid AND attnum = ANY (confkey) ORDER BY array_position(confkey, attnum))
+    FROM pg_constraint LEFT JOIN pg_inherits ON inhrelid = conrelid WHERE contype = 'f' ORDER BY 3";
 /// Schemas in which every table holds credentials.
 const AUTH_SCHEMAS: [&str; 4] = ["auth", "next_auth", "neon_auth", "vault"];
 
@@ -43,6 +53,8 @@ struct Relation {
     is_current: bool,
     definition: Option<String>,
     is_part: bool,
+    has_rule: bool,
+    has_trigger: bool,
     is_readable: bool,
     is_writable: bool,
 }
@@ -59,6 +71,7 @@ struct Attribute {
     has_default: bool,
     is_generated: bool,
     is_always_numbered: bool,
+    has_locale: bool,
     key_place: usize,
     is_readable: bool,
     description: Option<String>,
@@ -73,6 +86,7 @@ pub fn version() -> Result<i64> {
         ("enum", "oid"),
         ("constraint", "oid"),
         ("namespace", "oid"),
+        ("trigger", "oid"),
     ];
     let sums = catalogs.map(|(catalog, id)| {
         format!("(SELECT coalesce(sum(xmin::text::bigint), 0) FROM pg_{catalog} WHERE {id} >= 16384)")
@@ -95,20 +109,48 @@ pub fn tables() -> Result<Vec<Table>> {
     for attribute in sql::all::<Attribute>(FIELDS, (ids,))? {
         fields.entry(attribute.table_id).or_default().push(field(attribute));
     }
-    let table = |Relation { id, schema, name, is_current, definition, is_part, is_readable, is_writable }| Table {
-        fields: match () {
-            () if is_part => Err("it is a part of another table".into()),
-            () if AUTH_SCHEMAS.contains(&&*schema.to_lowercase()) => Err("it is in an auth schema".into()),
-            () => Ok(fields.remove(&id).unwrap_or_default()),
-        },
-        shape: definition.map_or(Shape::Table, Shape::View),
-        is_offered: is_readable && !is_part,
-        is_writable,
-        in_sql: format!("{}.{}", sql::quote(&schema), sql::quote(&name)),
-        name: if is_current { name.clone() } else { format!("{schema}.{name}") },
-        bare_name: name,
+    let mut foreign_keys = HashMap::<u32, Vec<ForeignKey>>::new();
+    let names: HashMap<u32, String> = relations.iter().map(|relation| (relation.id, relation.full_name())).collect();
+    for (child, parent, columns, parent_columns) in sql::all::<(u32, u32, _, _)>(FOREIGN_KEYS, ())? {
+        let key = names.get(&parent).map(|parent| ForeignKey { columns, parent: parent.clone(), parent_columns });
+        foreign_keys.entry(child).or_default().extend(key);
+    }
+    let table = |relation: Relation| {
+        let on_insert = match (relation.has_rule, relation.has_trigger) {
+            (true, _) => OnInsert::AppliesRule,
+            (false, true) => OnInsert::RunsTrigger,
+            (false, false) => OnInsert::Stores,
+        };
+        let mut fields = fields.remove(&relation.id).unwrap_or_default();
+        // The trigger or the rule may fill in what is required. If it does not, the database says so.
+        for Field { column, .. } in fields.iter_mut().filter(|_| on_insert != OnInsert::Stores) {
+            if column.fill == Fill::Required {
+                column.fill = Fill::Optional;
+            }
+        }
+        Table {
+            name: relation.full_name(),
+            fields: match () {
+                () if relation.is_part => Err("it is a part of another table".into()),
+                () if AUTH_SCHEMAS.contains(&&*relation.schema.to_lowercase()) => Err("it is in an auth schema".into()),
+                () => Ok(fields),
+            },
+            shape: relation.definition.map_or(Shape::Table, Shape::View),
+            is_offered: relation.is_readable && !relation.is_part,
+            is_writable: relation.is_writable,
+            foreign_keys: foreign_keys.remove(&relation.id).unwrap_or_default(),
+            on_insert,
+            in_sql: format!("{}.{}", sql::quote(&relation.schema), sql::quote(&relation.name)),
+            bare_name: relation.name,
+        }
     };
     Ok(relations.into_iter().map(table).collect())
+}
+
+impl Relation {
+    fn full_name(&self) -> String {
+        if self.is_current { self.name.clone() } else { format!("{}.{}", self.schema, self.name) }
+    }
 }
 
 fn field(attribute: Attribute) -> Field {
@@ -121,6 +163,7 @@ fn field(attribute: Attribute) -> Field {
         has_default,
         is_generated,
         is_always_numbered,
+        has_locale,
         key_place,
         is_readable,
         description,
@@ -153,6 +196,7 @@ fn field(attribute: Attribute) -> Field {
         () if has_default || !not_null => Fill::Optional,
         () => Fill::Required,
     };
-    let column = Column { values, description, cast, is_nullable: !not_null, ..Column::new(&name, kind, fill) };
+    let column =
+        Column { values, description, cast, has_locale, is_nullable: !not_null, ..Column::new(&name, kind, fill) };
     Field { column, key_place, is_generated, is_readable }
 }

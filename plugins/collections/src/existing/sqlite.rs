@@ -2,8 +2,8 @@
 
 use toolyard_sdk::{Result, data, sql};
 
-use super::{Field, Shape, Table};
-use crate::collection::{Column, Fill};
+use super::{Field, ForeignKey, Shape, Table};
+use crate::collection::{Cast, Column, Fill, OnInsert, Size};
 use crate::kind::Kind;
 
 #[data]
@@ -11,7 +11,7 @@ struct Stored {
     name: String,
     declared: String,
     not_null: bool,
-    has_default: bool,
+    default_in_sql: Option<String>,
     key_place: usize,
     /// 2 and 3 are generated columns.
     hidden: u8,
@@ -28,14 +28,17 @@ pub fn tables() -> Result<Vec<Table>> {
          WHERE list.schema = 'main' AND substr(list.name, 1, 7) <> 'sqlite_' ORDER BY list.name",
         (),
     )?;
+    let is_djangos = listed.iter().any(|(name, ..)| name == "django_migrations");
     let table = |(name, kind, has_no_rowid, definition): (String, String, bool, String)| Table {
         fields: match &*kind {
             "virtual" | "shadow" => Err("it is a virtual table, which may index any other".into()),
-            _ => fields(&name, has_no_rowid).map_err(|error| format!("it cannot be read: {error}")),
+            _ => fields(&name, has_no_rowid, is_djangos).map_err(|error| format!("it cannot be read: {error}")),
         },
         shape: if kind == "view" { Shape::View(definition) } else { Shape::Table },
         is_offered: kind != "shadow",
         is_writable: true,
+        foreign_keys: if kind == "table" { foreign_keys(&name).unwrap_or_default() } else { Vec::new() },
+        on_insert: OnInsert::Stores,
         in_sql: sql::quote(&name),
         bare_name: name.clone(),
         name,
@@ -43,21 +46,50 @@ pub fn tables() -> Result<Vec<Table>> {
     Ok(listed.into_iter().map(table).collect())
 }
 
-fn fields(table: &str, has_no_rowid: bool) -> Result<Vec<Field>> {
-    const FIELDS: &str = r#"SELECT name, type AS declared, "notnull" AS not_null, dflt_value IS NOT NULL AS has_default, pk AS key_place, hidden FROM pragma_table_xinfo($1)"#;
+fn fields(table: &str, has_no_rowid: bool, is_djangos: bool) -> Result<Vec<Field>> {
+    const FIELDS: &str = r#"SELECT name, type AS declared, "notnull" AS not_null, dflt_value AS default_in_sql, pk AS key_place, hidden FROM pragma_table_xinfo($1)"#;
     let stored: Vec<Stored> = sql::all(FIELDS, (table,))?;
     let has_one_key = stored.iter().filter(|field| field.key_place > 0).count() == 1;
-    let field = |Stored { name, declared, not_null, has_default, key_place, hidden }| {
+    let field = |Stored { name, declared, not_null, default_in_sql, key_place, hidden }| {
         let is_rowid = key_place > 0 && has_one_key && !has_no_rowid && declared.eq_ignore_ascii_case("INTEGER");
         // SQLite would take a NULL in a key, and that row could never be addressed.
         let is_nullable = !not_null && key_place == 0;
         let fill = match () {
             () if hidden > 1 => Fill::Automatic,
-            () if is_nullable || has_default || is_rowid => Fill::Optional,
+            () if is_nullable || default_in_sql.is_some() || is_rowid => Fill::Optional,
             () => Fill::Required,
         };
-        let column = Column { is_nullable, ..Column::new(&name, Kind::of_declared(&declared), fill) };
+        let (kind, cast) = match &*declared.to_lowercase() {
+            "char(32)" if is_djangos => (Kind::Uuid, Cast::UuidAsHex),
+            _ => (Kind::of_declared(&declared), Cast::None),
+        };
+        let size = size(kind, &declared);
+        let column = Column { is_nullable, cast, size, default_in_sql, ..Column::new(&name, kind, fill) };
         Field { column, key_place, is_generated: hidden > 1, is_readable: true }
     };
     Ok(stored.into_iter().map(field).collect())
+}
+
+/// What the numbers in a type such as `VARCHAR(45)` or `DECIMAL(5,2)` allow.
+fn size(kind: Kind, declared: &str) -> Size {
+    let numbers: Vec<usize> = declared.split(['(', ',', ')']).filter_map(|part| part.trim().parse().ok()).collect();
+    match (kind, &numbers[..]) {
+        (Kind::Text, [length]) if *length > 0 => Size::Characters(*length),
+        (Kind::Numeric, [whole]) => Size::Places { whole: *whole, fraction: 0 },
+        (Kind::Numeric, [all, fraction]) => Size::Places { whole: all.saturating_sub(*fraction), fraction: *fraction },
+        _ => Size::Any,
+    }
+}
+
+fn foreign_keys(table: &str) -> Result<Vec<ForeignKey>> {
+    let parts: Vec<(u32, String, String, Option<String>)> = sql::all(
+        r#"SELECT id, "table", "from", "to" FROM pragma_foreign_key_list($1) ORDER BY id DESC, seq"#,
+        (table,),
+    )?;
+    let key = |parts: &[(u32, String, String, Option<String>)]| ForeignKey {
+        parent: parts[0].1.clone(),
+        columns: parts.iter().map(|(_, _, own, _)| own.clone()).collect(),
+        parent_columns: parts.iter().filter_map(|(.., other)| other.clone()).collect(),
+    };
+    Ok(parts.chunk_by(|a, b| a.0 == b.0).map(key).collect())
 }

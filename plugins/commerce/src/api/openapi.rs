@@ -61,6 +61,8 @@ fn describe(operation: &Operation) -> Value {
             .collect();
         let is_required = !required.is_empty();
         (body["properties"], body["required"]) = (rest, required.into());
+        // OpenAPI's tools know this spelling best.
+        body["additionalProperties"] = false.into();
         described["requestBody"] = json!({ "required": is_required, "content": content(body) });
     }
     if operation.is_public() {

@@ -38,6 +38,8 @@ operations! {
         "Turns a store's feedback on or off, and sets its limits. Fields left out stay as they are.";
     issue_license: POST "/products/{product_id}/licenses" => licenses::issue [is_tool, creates, is_idempotent],
         "Issues a licence for a product. Its license_key is returned this once.";
+    renew_license: POST "/licenses/{license_id}/renew" => terms::renew [is_idempotent],
+        "Gives a licence a later expiry or more seats, and never less. Its key and its devices stay.";
     revoke_license: POST "/licenses/{license_id}/revoke" => licenses::revoke [is_tool, needs_approval],
         "Revokes a licence for good, on every device.";
     activate_license: POST "/public/licenses/activate" => activation::activate [is_tool],
@@ -72,6 +74,8 @@ operations! {
         "Gets a product.";
     update_product: PATCH "/products/{product_id}" => products::update,
         "Changes the given fields of a product.";
+    update_license: PATCH "/licenses/{license_id}" => terms::update,
+        "Changes the given terms of a licence. Its key and its devices stay.";
     reissue_license: POST "/licenses/{license_id}/reissue" => licenses::reissue,
         "Replaces a lost key. The old one stops working, and the devices keep their seats.";
     free_seat: POST "/licenses/{license_id}/free-seat" => licenses::free_seat,

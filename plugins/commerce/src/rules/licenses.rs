@@ -13,7 +13,7 @@ const COLUMNS: &str = "id, store_id, product_id, key_hint, max_activations, acti
 const MAX_DEVICES_SHOWN: u32 = 1000;
 
 pub type DeviceId = Text<1, 200>;
-type Reference = Text<1, 254>;
+pub type Reference = Text<1, 254>;
 
 words!(Status { Active = "active", Expired = "expired", Revoked = "revoked" });
 
@@ -71,7 +71,7 @@ fn hint(key: &str) -> &str {
     &key[key.len() - 4..]
 }
 
-fn owned(id: &str) -> Result<License> {
+pub fn owned(id: &str) -> Result<License> {
     let mut license: License = LICENSES.owned(COLUMNS, id)?;
     license.settle();
     Ok(license)

@@ -1,6 +1,7 @@
 //! A call's session on SQLite.
 
 mod connection;
+mod decimal;
 mod functions;
 mod memory;
 mod statement;

@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::memory::{self, Meter};
-use super::{Database, functions};
+use super::{Database, decimal, functions};
 use crate::gate::Gate;
 use crate::open_databases::Registration;
 use crate::{Attempt, Failure, Lease, Owner};
@@ -139,6 +139,7 @@ impl Connection {
         sqlite.authorizer(Some(move |context: AuthContext| shared.authorize(&context)))?;
         let shared = control.clone();
         sqlite.commit_hook(Some(move || !shared.may_commit()))?;
+        decimal::install(&sqlite)?;
         functions::install(&sqlite, limits.sql_value.as_u64().try_into().unwrap_or(i32::MAX))?;
         Ok(sqlite)
     }

@@ -70,7 +70,11 @@ impl Originals {
     fn call(&self, name: &str, arguments: &Context, max_work: u64) -> Result<Cell> {
         let size = |index| arguments.get_raw(index).as_bytes().map_or(1, |bytes| bytes.len() as u64);
         if size(0) * size(1) > max_work {
-            let problem = format!("{name}() of {} and {} bytes would take too much work", size(0), size(1));
+            let problem = format!(
+                "{name}() of {} and {} bytes would take too much work; give it shorter values",
+                size(0),
+                size(1)
+            );
             return Err(Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_ERROR), Some(problem)));
         }
         let mut connection = self.connection.lock();
@@ -95,7 +99,7 @@ impl Originals {
 }
 
 /// With these, a function may be used in indexes, views and triggers, as SQLite's own can.
-fn flags() -> FunctionFlags {
+pub(super) fn flags() -> FunctionFlags {
     FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_INNOCUOUS
 }
 

@@ -1,0 +1,90 @@
+//! From the arguments that a client sent to those that the plugin gets.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde_json::Value;
+use toolyard_protocol::json::{Members, parse_unambiguous};
+use toolyard_protocol::{Params, Revision, RpcError};
+use toolyard_sandbox::Failure;
+
+use super::Stop;
+use crate::catalog::{Item, Schema, Tool};
+use crate::dispatch::Link;
+
+/// Arguments that fit their tool's schema.
+pub(super) struct Arguments<'a> {
+    pub json: Cow<'a, str>,
+    /// Whether they held `approved: true`.
+    pub is_marked_approved: bool,
+}
+
+pub(super) async fn validate<'a>(
+    item: &Arc<Item>,
+    tool: &Tool,
+    link: &Link,
+    params: &'a Params,
+    revision: Revision,
+) -> Result<Arguments<'a>, Stop> {
+    let invalid = |problem: String| {
+        let message = format!("Invalid arguments for {}: {problem}", item.name);
+        if revision.reports_bad_arguments_as_result() {
+            Stop::Failed(Failure::new("INVALID_ARGUMENTS", message))
+        } else {
+            RpcError::invalid_params(message).into()
+        }
+    };
+    let needs_strings = tool.schema.reads_strings || !tool.mirrored.is_empty();
+    let text = if needs_strings { params.arguments() } else { params.outline_of_arguments() };
+    let sent: Value = parse_unambiguous(text).map_err(|error| invalid(error.to_string()))?;
+    if let (Some(headers), true) = (&link.headers, revision.is_stateless()) {
+        tool.mirrored.iter().try_for_each(|argument| argument.check(&sent, headers))?;
+    }
+    let (is_marked_approved, size) = (tool.needs_approval && sent["approved"] == true, text.len());
+    let checked = if tool.schema.is_quick(size) {
+        tool.schema.check(&sent, size)
+    } else {
+        Box::pin(on_another_thread(item, move |schema| schema.check(&sent, size))).await
+    };
+    let json = match checked {
+        Ok(()) => Cow::Borrowed(params.arguments()),
+        Err(problem) => Cow::Owned(Box::pin(as_meant(item, tool, params.arguments(), problem)).await.map_err(invalid)?),
+    };
+    let json = tool.hides_approved.then(|| without_approved(&json)).flatten().map_or(json, Cow::Owned);
+    Ok(Arguments { json, is_marked_approved })
+}
+
+/// Gives arguments that have a `problem` a second reading.
+async fn as_meant(item: &Arc<Item>, tool: &Tool, sent: &str, problem: String) -> Result<String, String> {
+    const QUICK_BYTES: usize = 4 << 10;
+    let read = |schema: &Schema, sent: &str| {
+        let meant = schema.respell(sent).ok_or(problem)?;
+        schema.check(&parse_unambiguous(&meant).map_err(|error| error.to_string())?, meant.len()).map(|()| meant)
+    };
+    if sent.len() <= QUICK_BYTES && tool.schema.is_quick(sent.len()) {
+        return read(&tool.schema, sent);
+    }
+    let sent = sent.to_owned();
+    on_another_thread(item, move |schema| read(schema, &sent)).await
+}
+
+/// The validator cannot be interrupted, and other calls must not wait for it.
+async fn on_another_thread<T: Send + 'static>(
+    item: &Arc<Item>,
+    work: impl FnOnce(&Schema) -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    fn schema(item: &Item) -> &Schema {
+        &item.tool().expect("only a tool's arguments are validated").schema
+    }
+    let (turn, item) = (schema(item).slow_checks.clone().acquire_owned().await, item.clone());
+    let check = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        work(schema(&item))
+    });
+    check.await.map_err(|error| error.to_string())?
+}
+
+fn without_approved(arguments: &str) -> Option<String> {
+    let mut members: Members = serde_json::from_str(arguments).ok()?;
+    members.shift_remove("approved").and_then(|_| serde_json::to_string(&members).ok())
+}

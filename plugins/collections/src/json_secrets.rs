@@ -1,0 +1,137 @@
+//! Credentials inside JSON, such as the tokens in a table of social accounts.
+
+use toolyard_sdk::sql::{self, Value as Cell};
+use toolyard_sdk::{Error, Result, Value};
+
+use crate::collection::{Collection, Column};
+use crate::filter::Filter;
+use crate::kind::Kind;
+use crate::privacy::{SECRET_PAIRS, is_secret_column};
+use crate::sample;
+
+pub const MARKER: &str = "[withheld]";
+/// Every secret name holds one of these, or one of [`SECRET_PAIRS`].
+const SIGNS: [&str; 11] =
+    ["token", "secret", "pass", "pwd", "salt", "otp", "mfa", "jwt", "credential", "authorization", "cookie"];
+const MAX_SUSPECTS: usize = 1000;
+/// JSON may hold JSON as a string.
+const MAX_ENCODINGS: usize = 4;
+
+pub fn looks_like_json(text: &str) -> bool {
+    let start = text.trim_start();
+    start.starts_with(['{', '[']) || start.starts_with("\"{") || start.starts_with("\"[")
+}
+
+fn is_secret_member(name: &str, value: &Value) -> bool {
+    let kind = match value {
+        Value::Null => return false,
+        Value::Bool(_) => Kind::Boolean,
+        Value::Number(_) => Kind::Real,
+        _ => Kind::Text,
+    };
+    is_secret_column(name, kind) || ["authorization", "cookie"].iter().any(|header| name.eq_ignore_ascii_case(header))
+}
+
+/// Says whether there was anything to withhold.
+fn withhold_members(value: &mut Value, encodings: usize) -> bool {
+    let mut has_any = false;
+    match value {
+        Value::Object(members) => {
+            for (name, member) in members {
+                if is_secret_member(name, member) {
+                    (*member, has_any) = (MARKER.into(), true);
+                } else {
+                    has_any |= withhold_members(member, encodings);
+                }
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| has_any |= withhold_members(item, encodings)),
+        Value::String(text) => {
+            if let Some(without) = without_secrets(text, encodings + 1) {
+                (*text, has_any) = (without, true);
+            }
+        }
+        _ => {}
+    }
+    has_any
+}
+
+/// The JSON with its secrets replaced, if it is JSON and has any.
+fn without_secrets(json: &str, encodings: usize) -> Option<String> {
+    let lower = Some(json).filter(|json| looks_like_json(json))?.to_ascii_lowercase();
+    let mut signs = SIGNS.into_iter().chain(SECRET_PAIRS.map(|(first, _)| first)).chain([r"\u00"]);
+    signs.find(|sign| lower.contains(sign))?;
+    match serde_json::from_str::<Value>(json) {
+        Ok(mut value) if encodings < MAX_ENCODINGS => {
+            withhold_members(&mut value, encodings).then(|| value.to_string())
+        }
+        // What cannot be looked into may hold anything.
+        Err(error) if !error.to_string().contains("recursion") && !error.to_string().contains("out of range") => None,
+        _ => Some(Value::from(MARKER).to_string()),
+    }
+}
+
+/// A cell as callers may see it.
+pub fn withhold(column: &Column, mut cell: Cell) -> Cell {
+    match &mut cell {
+        _ if !column.may_hold_secrets => {}
+        Cell::Text(json) | Cell::Json(json) => without_secrets(json, 0).into_iter().for_each(|without| *json = without),
+        Cell::Blob(bytes) => {
+            let without = str::from_utf8(bytes).ok().and_then(|json| without_secrets(json, 0));
+            without.into_iter().for_each(|without| *bytes = without.into());
+        }
+        _ => {}
+    }
+    cell
+}
+
+/// Refuses a column that holds secrets, since comparing it again and again would spell them out.
+pub fn refuse_comparing(collection: &Collection, column: &Column) -> Result<()> {
+    let has_json = || -> Result<bool> {
+        let is_json = |cell: &Cell| matches!(cell, Cell::Text(text) if looks_like_json(text));
+        let sample = sample::take(collection, column)?;
+        // A column that is mostly null has not shown what it holds.
+        Ok(sample.values.iter().any(is_json) || sample.values.is_empty() && sample.is_partial)
+    };
+    if !column.may_hold_secrets || column.kind != Kind::Json && !has_json()? {
+        return Ok(());
+    }
+    let (filter, text) = (Filter::new(collection)?, format!("CAST({} AS TEXT)", collection.refer_to(&column.name)));
+    let pairs =
+        SECRET_PAIRS.iter().flat_map(|(first, second)| [format!("{first}{second}"), format!("{first}_{second}")]);
+    let like = if collection.is_on_postgres { "ILIKE" } else { "LIKE" };
+    let tests: Vec<String> =
+        SIGNS.map(String::from).into_iter().chain(pairs).map(|sign| format!("json {like} '%{sign}%'")).collect();
+    let statement = format!(
+        "SELECT json FROM (SELECT {text} AS json FROM {}{}) AS every WHERE json IS NOT NULL AND ({}) LIMIT {MAX_SUSPECTS}",
+        collection.in_sql,
+        filter.clause(),
+        tests.join(" OR ")
+    );
+    if sql::all::<String>(&statement, filter.params.0)?.iter().any(|json| without_secrets(json, 0).is_some()) {
+        return Err(Error::invalid(format!(
+            "`{}` holds JSON with withheld members, so it can be compared only with null; the operator can list it under `expose`",
+            column.name
+        )));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use toolyard_sdk::json;
+
+    use super::*;
+
+    #[test]
+    fn secrets_are_withheld_at_any_depth_and_the_rest_stays() {
+        let stored = |secret: &str| {
+            let inner = json!({ "apiKey": secret }).to_string();
+            json!({ "refresh_token": secret, "token_count": 3, "all": [{ "Authorization": secret, "a": inner }] })
+        };
+        assert_eq!(without_secrets(&stored("hunter2").to_string(), 0), Some(stored(MARKER).to_string()));
+        for plain in [r#"{"passenger": "token"}"#, r#"{"password": null}"#, "[token] is not JSON"] {
+            assert_eq!(without_secrets(plain, 0), None);
+        }
+    }
+}
