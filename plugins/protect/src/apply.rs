@@ -5,16 +5,18 @@ use std::fs;
 use std::time::Duration;
 
 use oxc::allocator::Allocator;
-use toolyard_sdk::{Error, Result, data, json, progress};
+use toolyard_sdk::{Error, Result, Value, data, json, progress};
 
 use crate::builds::{self, Build};
-use crate::inventory::{File, Role, declaration_of};
+use crate::imports::Graph;
+use crate::inventory::{Role, declaration_of};
 use crate::licensed::{self, Activation, Vault};
 use crate::manifest::{Manifest, Written};
 use crate::package::{self, PACKAGE_JSON};
 use crate::plan::{Level, Plan};
-use crate::workspace::{Folder, OUTPUTS, hash, parent, text};
-use crate::{script, verify};
+use crate::script::links::{Import, Links};
+use crate::workspace::{Folder, OUTPUTS, ancestors, hash, join, parent, position, text};
+use crate::{assets, script, verify};
 
 const STAGING: &str = ".staging-";
 /// Longer than any apply runs.
@@ -90,7 +92,11 @@ pub fn apply(plan_id: &str) -> Result<Applied> {
 
 fn make(plan: &Plan, build: &Build) -> Result<Output> {
     let (inventory, mut allocator, mut output) = (&plan.inventory, Allocator::default(), Output::default());
-    let mut vault = plan.options.0.as_ref().map(|(licensing, _)| Vault::new(plan.name(), licensing));
+    if let Some(problem) = inventory.problems.first() {
+        return Err(problem.clone().into_error());
+    }
+    let (mut graph, mut in_sources) = (Graph::default(), BTreeMap::new());
+    let mut vault = plan.options.licensing.as_ref().map(|licensing| Vault::new(plan.name(), licensing));
     let (total, mut untyped) = (inventory.shipped().count(), Vec::new());
     for (index, file) in inventory.shipped().enumerate() {
         // About a hundred reports, whatever the size.
@@ -98,14 +104,18 @@ fn make(plan: &Plan, build: &Build) -> Result<Output> {
             progress(index as u64, total as u64, &file.path);
         }
         if file.role != Role::Script {
-            output.add(&file.output, without_map_comments(file));
+            output.add(&file.output, assets::contents(inventory, file));
             continue;
         }
         allocator.reset();
         let module = script::minify(&allocator, inventory, file)?;
+        // The imports are those of the very code that ships, which is thereby known to parse.
+        let shipped = Links::of(&script::parse(&allocator, &file.output, &module.code, Some(module.format))?);
+        graph.modules.insert(file.output.clone(), (module.format, shipped));
         let stub =
             vault.as_mut().filter(|_| plan.sealed.contains(&file.path)).map(|vault| vault.put(&file.output, &module));
         output.add(&file.output, stub.unwrap_or(module.code)).module = Some((module.format, module.links.exports));
+        in_sources.insert(&*file.output, (&*file.path, module.links.relative));
         output.maps.push((file.output.clone(), module.map));
         module
             .declaration
@@ -122,32 +132,58 @@ fn make(plan: &Plan, build: &Build) -> Result<Output> {
         output.add(licensed::SCRIPT, licensed::SCRIPT_SOURCE);
     }
     let mut package = package::rewrite(inventory, &output.files.keys().map(String::as_str).collect::<Vec<_>>());
+    graph.files = output.files.keys().cloned().collect();
+    check_imports(plan, &graph, &package, &in_sources, &mut output.manifest)?;
     if build.level == Level::Licensed {
         licensed::activate_on_install(&mut package);
     }
     package["protected"] = json!({ "build": build.id });
     output.add(PACKAGE_JSON, format!("{package:#}\n"));
-    output.manifest.inputs = inventory.hashes();
+    (output.manifest.inputs, output.manifest.exclude) = (inventory.hashes(), plan.options.choices.exclude.clone());
     progress(total as u64, total as u64, "writing");
     Ok(output)
 }
 
-/// A stylesheet or a declaration can point to a source map, or hold one.
-fn without_map_comments(file: &File) -> Vec<u8> {
-    let source = Some(file)
-        .filter(|file| file.role == Role::Declaration || file.extension() == "css")
-        .map(|file| text(&file.bytes));
-    let Some(mut source) =
-        source.filter(|source| source.contains("# sourceMappingURL=")).map(|source| source.into_owned())
-    else {
-        return file.bytes.clone();
-    };
-    for (opening, closing) in [("/*# sourceMappingURL=", "*/"), ("//# sourceMappingURL=", "\n")] {
-        while let Some(start) = source.find(opening) {
-            source.drain(start..source[start..].find(closing).map_or(source.len(), |end| start + end + closing.len()));
+/// Fails for a broken import that matters, and notes the others. `in_sources` has each output's source and imports.
+fn check_imports(
+    plan: &Plan,
+    graph: &Graph,
+    package: &Value,
+    in_sources: &BTreeMap<&str, (&str, Vec<Import>)>,
+    manifest: &mut Manifest,
+) -> Result<()> {
+    const MOST_NAMED: usize = 10;
+    let (inventory, mut known, mut harmless) = (&plan.inventory, BTreeSet::new(), Vec::new());
+    for broken in graph.broken(package) {
+        let ((path, imports), specifier) = (&in_sources[broken.file], &broken.import.specifier);
+        let Some(file) = inventory.file(path) else { continue };
+        let same = || imports.iter().filter(|import| import.specifier == *specifier);
+        let in_source = same().find(|import| import.names == broken.import.names).or(same().next());
+        let place = format!("{path}:{}", position(&text(&file.bytes), in_source.map_or(0, |import| import.offset)).0);
+        let target = join(parent(path), specifier).unwrap_or_default();
+        let is_target = |other: &str| {
+            let is_the_file =
+                other.strip_prefix(&target).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '/']));
+            is_the_file || other.ends_with('/') && target.starts_with(other)
+        };
+        // A branch that never worked is no loss. One whose file the seller has, and the buyer would not, is.
+        let left_out = inventory.left_out.iter().find(|(other, _)| is_target(other)).filter(|_| !target.is_empty());
+        let is_lost = left_out.is_some_and(|(_, why)| !crate::packing::is_npms_reason(why)) || file.is_compiled();
+        let matters = !broken.may_be_harmless() || is_lost && broken.is_reached && !broken.import.is_tried;
+        if matters && !plan.options.allows(&place) {
+            let why = left_out.map(|(other, why)| format!(" ({other} is left out: {why})")).unwrap_or_default();
+            let remedy = "mend that, or plan again with this file in `exclude` or this line in `allow`";
+            return Err(Error::new("BROKEN_IMPORT", format!("{place}: {}{why}; {remedy}", broken.message)));
         }
+        harmless.push(format!("{place}: {}", broken.message));
+        known.insert(broken.key());
     }
-    source.into_bytes()
+    if !harmless.is_empty() {
+        let (count, first) = (harmless.len(), harmless[..harmless.len().min(MOST_NAMED)].join("; "));
+        manifest.warnings.push(format!("{count} imports are broken, in code that may never run: {first}"));
+    }
+    manifest.known_broken = Some(known);
+    Ok(())
 }
 
 fn staging(plan: &Plan, suffix: &str) -> Folder {
@@ -157,13 +193,7 @@ fn staging(plan: &Plan, suffix: &str) -> Folder {
 fn install(plan: &Plan, build: &Build, output: &Output) -> Result<()> {
     let (staged, target) = (staging(plan, &build.id), build.folder());
     let publish = || -> Result<()> {
-        let folders: BTreeSet<&str> = output
-            .files
-            .keys()
-            .flat_map(|file| {
-                std::iter::successors(Some(parent(file)), |folder| (!folder.is_empty()).then(|| parent(folder)))
-            })
-            .collect();
+        let folders: BTreeSet<&str> = output.files.keys().flat_map(|file| ancestors(parent(file))).collect();
         folders.iter().try_for_each(|folder| fs::create_dir(staged.path(folder)))?;
         output.files.iter().try_for_each(|(file, contents)| {
             fs::write(staged.path(file), contents).map_err(|error| Error::from(error).context(file))

@@ -1,13 +1,20 @@
 //! A package's files, and what becomes of each.
 
+mod formats;
+
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use toolyard_sdk::{Error, Result, Value};
 
+use crate::findings::Finding;
 use crate::package::{self, EntryPoint, PACKAGE_JSON};
-use crate::script::{self, Format};
-use crate::selection::{Selection, never_ships_content};
-use crate::workspace::{Folder, WITHHELD, hash, join, parent, text};
+use crate::packing::Packing;
+use crate::script::{Format, Modules};
+use crate::selection::{self, EXCLUDED, covers, never_ships_content};
+use crate::tsconfig::Tsconfig;
+use crate::versions;
+use crate::workspace::{Folder, WITHHELD, hash, join, text};
 
 const MAX_FILES: usize = 100_000;
 pub const MAX_BYTES: usize = 256 << 20;
@@ -37,6 +44,11 @@ pub struct File {
 impl File {
     pub fn extension(&self) -> String {
         split_extension(&self.path).1.to_lowercase()
+    }
+
+    /// None for a binary file.
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        (self.role != Role::Asset || !self.bytes.contains(&0)).then(|| text(&self.bytes))
     }
 
     /// Node cannot run it as it is.
@@ -70,8 +82,15 @@ pub fn role(path: &str, bytes: &[u8]) -> Role {
 }
 
 pub struct Inventory {
+    /// The package's folder from the workspace, which is itself empty.
+    pub folder: String,
+    /// With real versions in place of `workspace:` ones.
     pub package: Value,
-    pub compiler_options: Value,
+    pub tsconfig: Tsconfig,
+    /// What stops `apply`, outside the scripts.
+    pub problems: Vec<Finding>,
+    /// What its TypeScript declares, and that of its dependencies.
+    pub modules: Modules,
     pub entry_points: Vec<EntryPoint>,
     files: BTreeMap<String, File>,
     /// With the reason. A folder's path ends in `/`.
@@ -81,37 +100,57 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub fn take(folder: &Folder) -> Result<Self> {
-        let package = package::read(folder)?;
-        let (entry_points, compiler_options) = (package::entry_points(&package), package::compiler_options(folder)?);
+    /// `exclude` has files, folders and globs to leave out.
+    pub fn take(root: &Folder, exclude: &[String]) -> Result<Self> {
+        let (source, folder) = (package::read(root)?, join("", &root.0).unwrap_or_default());
+        let mut package = package::parse(PACKAGE_JSON, &source)?;
         let mut inventory = Self {
-            package,
-            compiler_options,
-            entry_points,
+            problems: versions::resolve(&folder, &mut package, &source),
+            entry_points: package::entry_points(&package),
+            tsconfig: Tsconfig::read(&folder)?,
+            modules: Modules::default(),
             files: BTreeMap::new(),
             left_out: Vec::new(),
             becomes_module: false,
+            package,
+            folder,
         };
-        inventory.collect(folder)?;
-        inventory.name_outputs();
+        inventory.collect(root, exclude)?;
+        inventory.choose_formats();
+        if inventory.shipped().any(File::is_compiled) {
+            inventory.problems.extend(inventory.tsconfig.problem.take());
+        }
         Ok(inventory)
     }
 
-    fn collect(&mut self, root: &Folder) -> Result<()> {
-        let always = self
-            .entry_points
-            .iter()
-            .filter(|entry| ["main", "bin"].contains(&&*entry.field))
-            .map(|entry| entry.path.clone());
-        let (mut selection, mut folders, mut size) =
-            (Selection::new(&self.package, always.collect()), vec![String::new()], 0);
+    /// A path of the workspace as one of the package, if it is inside.
+    pub fn own_path<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let rest = path.strip_prefix(&self.folder)?;
+        rest.strip_prefix('/').or((self.folder.is_empty() || rest.is_empty()).then_some(rest))
+    }
+
+    /// Whether a caller's file, folder or glob, from the package or from the workspace, covers a path.
+    pub fn is_named(&self, written: &str, path: &str) -> bool {
+        let pattern = join("", &written.replace('\\', "/")).unwrap_or_else(|| written.into());
+        covers(&pattern, path) || self.own_path(&pattern).is_some_and(|pattern| covers(pattern, path))
+    }
+
+    fn collect(&mut self, root: &Folder, exclude: &[String]) -> Result<()> {
+        let is_always_packed = |entry: &&EntryPoint| {
+            ["main", "bin"].contains(&&*entry.field) || entry.field == "browser" && self.package["browser"].is_string()
+        };
+        let always = self.entry_points.iter().filter(is_always_packed).map(|entry| entry.path.clone());
+        let (mut packing, mut folders, mut size) =
+            (Packing::new(&self.package, always.collect()), vec![String::new()], 0);
         while let Some(folder) = folders.pop() {
             let entries = root.list(&folder)?;
-            selection.enter(root, &folder, &entries);
+            packing.enter(root, &folder, &entries);
             for (path, kind) in entries {
                 let is_special = !kind.is_dir() && !kind.is_file();
-                match selection
-                    .leaves_out(&path, kind.is_dir())
+                let is_excluded = path != PACKAGE_JSON && exclude.iter().any(|written| self.is_named(written, &path));
+                match is_excluded
+                    .then_some(EXCLUDED)
+                    .or_else(|| selection::leaves_out(&packing, &path, kind.is_dir()))
                     .or(is_special.then_some("it is a symlink or a special file"))
                 {
                     Some(why) => self.left_out.push((if kind.is_dir() { path + "/" } else { path }, why)),
@@ -155,82 +194,6 @@ impl Inventory {
             }
         }
         size
-    }
-
-    /// The `type` of the nearest package.json.
-    fn package_type(&self, path: &str, types: &BTreeMap<String, Option<Format>>) -> Option<Format> {
-        let mut folders =
-            std::iter::successors(Some(parent(path)), |folder| (!folder.is_empty()).then(|| parent(folder)));
-        folders.find_map(|folder| types.get(folder)).copied().flatten()
-    }
-
-    fn name_outputs(&mut self) {
-        let declared = |file: &File| match package::parse(&file.path, &text(&file.bytes)).ok()?["type"].as_str()? {
-            "module" => Some(Format::Esm),
-            _ => Some(Format::CommonJs),
-        };
-        let packages = self.shipped().filter(|file| file.path.rsplit('/').next() == Some(PACKAGE_JSON));
-        let types: BTreeMap<String, Option<Format>> =
-            packages.map(|file| (parent(&file.path).to_owned(), declared(file))).collect();
-        let scripts: Vec<String> =
-            self.shipped().filter(|file| file.role == Role::Script).map(|file| file.path.clone()).collect();
-        for path in &scripts {
-            let file = &self.files[path];
-            let by_name = match &*file.extension() {
-                "mjs" | "mts" => Some(Format::Esm),
-                "cjs" | "cts" => Some(Format::CommonJs),
-                _ => self.package_type(path, &types),
-            };
-            let format = if file.is_compiled() {
-                script::format_by_syntax(file).or(by_name)
-            } else {
-                by_name.filter(|format| *format == Format::Esm || path.ends_with("cjs"))
-            };
-            self.files.entry(path.clone()).and_modify(|file| file.format = format);
-        }
-        let is_esm_anyway = |file: &File| {
-            file.is_compiled() && file.format != Some(Format::CommonJs) || ["mjs", "cjs"].contains(&&*file.extension())
-        };
-        let has_compiled_esm = self.shipped().any(|file| file.is_compiled() && file.format == Some(Format::Esm));
-        self.becomes_module = self.package.get("type").is_none()
-            && types.len() == 1
-            && has_compiled_esm
-            && scripts.iter().all(|path| is_esm_anyway(&self.files[path]));
-
-        for path in scripts.into_iter().filter(|path| COMPILED.contains(&&*split_extension(path).1.to_lowercase())) {
-            let (file, stem) = (&self.files[&path], split_extension(&path).0);
-            let around = if self.becomes_module {
-                Format::Esm
-            } else {
-                self.package_type(&path, &types).unwrap_or(Format::CommonJs)
-            };
-            let (format, natural) = (
-                file.format.unwrap_or(around),
-                file.extension().replace("tsx", "js").replace("jsx", "js").replace("ts", "js"),
-            );
-            let extension = match format {
-                _ if format == around && natural == "js" => "js",
-                Format::Esm => "mjs",
-                Format::CommonJs => "cjs",
-            };
-            let output = format!("{stem}.{extension}");
-            let is_taken = |output: &str| {
-                self.files.contains_key(output)
-                    || COMPILED
-                        .iter()
-                        .filter_map(|other| self.files.get(&format!("{stem}.{other}")))
-                        .any(|twin| twin.output == output)
-            };
-            if is_taken(&output) || self.files.contains_key(&format!("{stem}.{natural}")) {
-                self.files.remove(&path);
-                self.left_out.push((path, "a file of the same name beside it ships in its place"));
-                continue;
-            }
-            let declares_types = file.extension() != "jsx" && !self.files.contains_key(&declaration_of(&output));
-            self.files.entry(path).and_modify(|file| {
-                (file.output, file.format, file.declares_types) = (output, Some(format), declares_types)
-            });
-        }
     }
 
     pub fn shipped(&self) -> impl Iterator<Item = &File> {

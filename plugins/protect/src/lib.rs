@@ -4,20 +4,27 @@
 
 mod analyze;
 mod apply;
+mod assets;
 mod builds;
+mod findings;
+mod imports;
 mod inventory;
 mod licensed;
 mod manifest;
 mod package;
+mod packing;
+mod pattern;
 mod plan;
 mod script;
 mod secrets;
 mod selection;
 mod trace;
+mod tsconfig;
 mod verify;
+mod versions;
 mod workspace;
 
-use plan::{Level, Options, Plan};
+use plan::{Choices, Level, Options, Plan};
 use toolyard_sdk::{Result, Wants, tool};
 use workspace::Folder;
 
@@ -38,7 +45,7 @@ fn analyze(
     analyze::analyze(&Folder::resolve(path)?)
 }
 
-/// Says which files would be transformed, copied or left out, and why. Changes nothing. Its
+/// Says which files would be transformed, copied or left out, and why, and what would break or leak. Changes nothing. Its
 /// plan_id is what apply takes, and holds while the options and the inputs stay the same.
 #[tool(read_only, strict, open_world = false)]
 fn plan(
@@ -52,9 +59,14 @@ fn plan(
     activation_url: Option<String>,
     /// For `licensed`: the files, folders or globs to encrypt, relative to the package. All by default.
     modules: Option<Vec<String>>,
+    /// Files, folders or globs to leave out, relative to the package.
+    exclude: Option<Vec<String>>,
+    /// Findings that the user accepts, each as file:line: a token that may ship, or an import that may be broken.
+    allow: Option<Vec<String>>,
 ) -> Result<plan::Summary> {
-    let folder = Folder::resolve(path)?;
-    Ok(Plan::new(folder, Options::new(level.unwrap_or(Level::Minify), public_key, activation_url, modules)?)?.summary())
+    let (folder, exclude, allow) = (Folder::resolve(path)?, exclude.unwrap_or_default(), allow.unwrap_or_default());
+    let choices = Choices { public_key, activation_url, modules, exclude, allow };
+    Ok(Plan::new(folder, Options::new(level.unwrap_or(Level::Minify), choices)?)?.summary())
 }
 
 /// Carries out a plan: writes a complete, installable package under .protected/ in the workspace,
@@ -68,7 +80,7 @@ fn apply(
 }
 
 /// Checks a package's protected output against its manifest: nothing altered, missing or extra,
-/// every file parses, the exports are the source's, and no source or map has leaked.
+/// every file parses, the exports are the source's, every relative import resolves, and no source or map has leaked.
 #[tool(read_only, strict, open_world = false)]
 fn verify(
     /// The package's folder, for its newest output, or an output's own folder.

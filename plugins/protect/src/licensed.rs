@@ -43,6 +43,7 @@ impl Licensing {
 /// What a buyer needs to know.
 #[data]
 pub struct Activation {
+    /// For a project that has it in node_modules. Wherever else it is, loading it prints the right command.
     command: String,
     /// Can hold the licence key in place of the argument.
     license_variable: String,
@@ -59,6 +60,23 @@ impl Activation {
             license_variable: format!("{}_LICENSE_KEY", words.join("_").to_uppercase()),
         }
     }
+}
+
+/// Code that says how to activate. Only at run time is it known where the package manager has put the package.
+fn refusal(package: &str, path: &str, format: Format) -> String {
+    let script = json!(format!("{}{SCRIPT}", "../".repeat(path.matches('/').count())));
+    let find_script = match format {
+        Format::CommonJs => format!(r#"var script=require("node:path").join(__dirname,{script})"#),
+        Format::Esm => format!(
+            r#"import{{fileURLToPath}}from"node:url";var script=fileURLToPath(new URL({script},import.meta.url))"#
+        ),
+    };
+    let quoted = r#"(process.platform==="win32"?`"${script}"`:/^[\w@+.\/-]+$/.test(script)?script:`'${script.replaceAll("'","'\\''")}'`)"#;
+    let before = json!(format!("{package} is not activated. Run `node "));
+    let variable = Activation::of(package).license_variable;
+    let after = json!(format!(" YOUR-LICENCE-KEY`, or set {variable} and run that without the key."));
+    // Node prints the line that throws, so that line is short.
+    format!("{find_script},message={before}+{quoted}+{after};\nthrow new Error(message)\n")
 }
 
 /// The modules of one build, under a fresh key.
@@ -78,11 +96,7 @@ impl<'a> Vault<'a> {
     pub fn put(&mut self, path: &str, module: &Minified) -> String {
         self.modules
             .insert(path.into(), BASE64_STANDARD.encode(sealing::encrypt(&self.key, path, module.code.as_bytes())));
-        let Activation { command, license_variable } = Activation::of(self.package);
-        let message = json!(format!(
-            "{} is not activated. Run `{command}`, or set {license_variable} and run that without the key.",
-            self.package
-        ));
+        let refusal = refusal(self.package, path, module.format);
         let hashbang = module
             .code
             .lines()
@@ -100,7 +114,7 @@ impl<'a> Vault<'a> {
                 format!(";let _;export{{{}}}{stars}", names.join(","))
             }
         };
-        format!("{hashbang}throw new Error({message}){exports}\n")
+        format!("{hashbang}{refusal}{exports}\n")
     }
 
     /// The vault's file. The key is in it only as the product's private key can open it.
@@ -121,5 +135,7 @@ impl<'a> Vault<'a> {
 /// Has a reinstall or an upgrade unseal by itself, where there is a licence to do it with.
 pub fn activate_on_install(package: &mut Value) {
     let own = package["scripts"]["postinstall"].as_str().map_or_else(String::new, |script| format!(" && {script}"));
+    // Yarn would otherwise keep it in a zip file, where nothing can be unsealed.
+    package["preferUnplugged"] = true.into();
     package["scripts"]["postinstall"] = format!("node {SCRIPT} --if-licensed{own}").into();
 }

@@ -13,6 +13,12 @@ pub struct Manifest {
     pub inputs: BTreeMap<String, String>,
     pub outputs: BTreeMap<String, Written>,
     pub warnings: Vec<String>,
+    /// What its plan left out.
+    #[serde(default)]
+    pub exclude: Vec<String>,
+    /// The broken imports that it was made with, knowingly. A build of 0.1.0 has no such list.
+    #[serde(default)]
+    pub known_broken: Option<BTreeSet<String>>,
 }
 
 #[data]

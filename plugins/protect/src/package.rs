@@ -1,13 +1,14 @@
-//! package.json and tsconfig.json.
+//! package.json.
 
+use fast_glob::glob_match;
 use toolyard_sdk::serde_json::{self, Map};
 use toolyard_sdk::{Error, Result, Value, data, json};
 
 use crate::inventory::{Inventory, declaration_of};
-use crate::selection::covers;
 use crate::workspace::{Folder, join, text};
 
 pub const PACKAGE_JSON: &str = "package.json";
+pub const DEPENDENCY_FIELDS: [&str; 3] = ["dependencies", "optionalDependencies", "peerDependencies"];
 const PATH_FIELDS: [&str; 11] = [
     "main",
     "module",
@@ -21,6 +22,7 @@ const PATH_FIELDS: [&str; 11] = [
     "unpkg",
     "jsdelivr",
 ];
+const BETWEEN_WORDS: [char; 5] = [' ', '"', '\'', ';', '&'];
 /// The others need the source or its tools, and npm runs some of them on install.
 const KEPT_SCRIPTS: [&str; 4] = ["preinstall", "install", "postinstall", "start"];
 
@@ -30,33 +32,56 @@ pub fn parse(file: &str, json: &str) -> Result<Value> {
     Ok(parsed.into())
 }
 
-pub fn read(folder: &Folder) -> Result<Value> {
+/// Its text.
+pub fn read(folder: &Folder) -> Result<String> {
     if folder.is_output() {
         return Err(Error::invalid("that is protected output; give the package's own folder"));
     }
     let bytes = folder.read(PACKAGE_JSON).map_err(|_| {
         Error::not_found(format!("there is no package.json in `{}`; give the folder of a package", folder.0))
     })?;
-    parse(PACKAGE_JSON, &text(&bytes))
+    Ok(text(&bytes).into_owned())
 }
 
-/// `compilerOptions`, through any `extends` that is inside the workspace.
-pub fn compiler_options(folder: &Folder) -> Result<Value> {
-    let (mut options, mut next) = (Map::new(), Some("tsconfig.json".to_owned()));
-    for _ in 0..8 {
-        let Some((bytes, file)) = next.take().and_then(|file| Some((folder.read(&file).ok()?, file))) else { break };
-        let mut json = text(&bytes).into_owned();
-        _ = json_strip_comments::strip(&mut json);
-        let config = parse(&file, if json.trim().is_empty() { "{}" } else { &json })?;
-        config["compilerOptions"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| _ = options.entry(key).or_insert(value.clone()));
-        let base = config["extends"].as_str().filter(|base| base.starts_with('.'));
-        next = base.map(|base| format!("{}/{}.json", crate::workspace::parent(&file), base.trim_end_matches(".json")));
+/// A specifier's package, and the path inside it as `exports` spells it.
+pub fn split_specifier(specifier: &str) -> (&str, String) {
+    let end =
+        specifier.match_indices('/').nth(usize::from(specifier.starts_with('@'))).map_or(specifier.len(), |(at, _)| at);
+    (&specifier[..end], format!(".{}", &specifier[end..]))
+}
+
+/// Whether a buyer gets the package that a specifier names.
+pub fn depends_on(package: &Value, specifier: &str) -> bool {
+    DEPENDENCY_FIELDS.iter().any(|field| package[field].get(split_specifier(specifier).0).is_some())
+}
+
+/// The file that a package's `exports` has for a path inside it, under these conditions.
+pub fn exported(package: &Value, inside: &str, conditions: &[&str]) -> Option<String> {
+    fn choose<'a>(target: &'a Value, conditions: &[&str]) -> Option<&'a str> {
+        match target {
+            Value::Array(targets) => targets.iter().find_map(|target| choose(target, conditions)),
+            Value::Object(targets) => {
+                conditions.iter().find_map(|condition| choose(targets.get(*condition)?, conditions))
+            }
+            other => other.as_str(),
+        }
     }
-    Ok(options.into())
+    let exports = &package["exports"];
+    let by_pattern = || {
+        exports.as_object()?.iter().find_map(|(pattern, target)| {
+            let (before, after) = pattern.split_once('*')?;
+            Some(choose(target, conditions)?.replace('*', inside.strip_prefix(before)?.strip_suffix(after)?))
+        })
+    };
+    let target = exports.get(inside).or(Some(exports).filter(|_| inside == "."));
+    target.and_then(|target| choose(target, conditions)).map(Into::into).or_else(by_pattern)
+}
+
+/// Among these are the files that run on install.
+pub fn words_of_install_scripts(package: &Value) -> impl Iterator<Item = &str> {
+    let commands =
+        ["preinstall", "install", "postinstall"].into_iter().filter_map(|script| package["scripts"][script].as_str());
+    commands.flat_map(|command| command.split(BETWEEN_WORDS)).filter(|word| !word.is_empty())
 }
 
 /// A file that package.json names.
@@ -108,6 +133,22 @@ fn renamed(inventory: &Inventory, written: &str, is_types: bool) -> Option<Strin
     (source.output != source.path).then(|| format!("{}{output}", if written.starts_with("./") { "./" } else { "" }))
 }
 
+/// A command that ran a source file runs its output, with Node alone.
+fn with_renamed_scripts(inventory: &Inventory, command: &str) -> String {
+    let mut result = String::new();
+    for piece in command.split_inclusive(BETWEEN_WORDS) {
+        let word = piece.trim_end_matches(BETWEEN_WORDS);
+        let output = word.contains('.').then(|| renamed(inventory, word, false)).flatten();
+        let runner =
+            ["npx tsx ", "npx ts-node ", "tsx ", "ts-node "].into_iter().find_map(|runner| result.strip_suffix(runner));
+        if let (Some(before), Some(_)) = (runner, &output) {
+            result = format!("{before}node ");
+        }
+        result.extend([output.as_deref().unwrap_or(word), &piece[word.len()..]]);
+    }
+    result
+}
+
 /// The output's package.json, where `outputs` are all of its files.
 pub fn rewrite(inventory: &Inventory, outputs: &[&str]) -> Value {
     let mut package = inventory.package.clone();
@@ -124,16 +165,28 @@ pub fn rewrite(inventory: &Inventory, outputs: &[&str]) -> Value {
         let rename = |line: &str| {
             inventory.file(&join("", line).unwrap_or_default()).map_or(line.to_owned(), |file| file.output.clone())
         };
-        let is_covered = |line: &str, output: &str| covers(&join("", line).unwrap_or_default(), output);
+        // Any other way for a line to cover a file may not be npm's.
+        let is_covered = |line: &str, output: &str| {
+            let pattern = join("", line).unwrap_or_default();
+            let is_plain = !pattern.contains(['[', '(', '{', '\\']);
+            is_plain
+                && (glob_match(&pattern, output)
+                    || output.strip_prefix(&pattern).is_some_and(|rest| rest.starts_with('/')))
+        };
         let mut lines: Vec<String> = files
             .iter()
             .filter_map(Value::as_str)
             .map(rename)
-            .filter(|line| outputs.iter().any(|output| is_covered(line, output)))
+            .filter(|line| !line.starts_with('!') && outputs.iter().any(|output| is_covered(line, output)))
             .collect();
         for output in outputs.iter().filter(|output| **output != PACKAGE_JSON) {
+            let top = output.split('/').next().unwrap_or_default();
+            let is_special = |character| "[]{}()!+@#".contains(character);
+            let top: String =
+                top.chars().map(|character| if is_special(character) { '?' } else { character }).collect();
+            let top = if top.contains('?') && output.contains('/') { top + "/**" } else { top };
             if !lines.iter().any(|line| is_covered(line, output)) {
-                lines.extend(output.split('/').next().map(Into::into));
+                lines.push(top);
             }
         }
         *files = lines.into_iter().map(Value::from).collect();
@@ -141,11 +194,13 @@ pub fn rewrite(inventory: &Inventory, outputs: &[&str]) -> Value {
     if inventory.becomes_module {
         package["type"] = json!("module");
     }
-    package
-        .get_mut("scripts")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .for_each(|scripts| scripts.retain(|name, _| KEPT_SCRIPTS.contains(&name.as_str())));
+    if let Some(scripts) = package.get_mut("scripts").and_then(Value::as_object_mut) {
+        scripts.retain(|name, _| KEPT_SCRIPTS.contains(&name.as_str()));
+        for command in scripts.values_mut() {
+            *command =
+                command.as_str().map_or_else(|| command.clone(), |text| with_renamed_scripts(inventory, text).into());
+        }
+    }
     let is_for_development = |key: &str, value: &Value| {
         ["devDependencies", "workspaces", "bundleDependencies", "bundledDependencies"].contains(&key)
             || key == "scripts" && *value == json!({})

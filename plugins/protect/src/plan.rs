@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use base64::prelude::*;
 use toolyard_sdk::{Error, Result, data, json, serde_json};
 
+use crate::findings::{self, Finding, MAX_LISTED};
 use crate::inventory::{File, Inventory, Role, declaration_of};
 use crate::licensed::{self, Licensing};
-use crate::package::{EntryPoint, PACKAGE_JSON};
+use crate::package::{self, EntryPoint, PACKAGE_JSON};
 use crate::script::{self, links::Links};
 use crate::secrets;
-use crate::selection::covers;
-use crate::workspace::{Folder, hash, join, parent, position, text};
+use crate::workspace::{Folder, hash, parent, position, text};
 use oxc::allocator::Allocator;
 
 #[data]
@@ -22,45 +22,75 @@ pub enum Level {
     Licensed,
 }
 
-/// For `licensed`, the licensing and the modules to encrypt.
-pub struct Options(pub Option<(Licensing, Option<Vec<String>>)>);
+/// A plan's options, as its caller gave them.
+#[data]
+#[derive(Default, PartialEq)]
+#[serde(default)]
+pub struct Choices {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub public_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub activation_url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub modules: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<String>,
+}
+
+pub struct Options {
+    pub licensing: Option<Licensing>,
+    pub choices: Choices,
+}
 
 impl Options {
-    pub fn new(
-        level: Level,
-        public_key: Option<String>,
-        activation_url: Option<String>,
-        modules: Option<Vec<String>>,
-    ) -> Result<Self> {
-        match (level, public_key, activation_url) {
-            (Level::Minify, None, None) if modules.is_none() => Ok(Self(None)),
-            (Level::Minify, ..) => Err(Error::invalid(
-                "`public_key`, `activation_url` and `modules` are for the level `licensed`; `minify` encrypts nothing",
-            )),
-            (Level::Licensed, Some(public_key), Some(url)) => {
-                Ok(Self(Some((Licensing::new(&public_key, &url)?, modules))))
+    pub fn new(level: Level, mut choices: Choices) -> Result<Self> {
+        let licensing = match (level, &choices.public_key, &choices.activation_url) {
+            (Level::Minify, None, None) if choices.modules.is_none() => None,
+            (Level::Minify, ..) => {
+                return Err(Error::invalid(
+                    "`public_key`, `activation_url` and `modules` are for the level `licensed`; `minify` encrypts nothing",
+                ));
             }
-            (Level::Licensed, ..) => Err(Error::invalid(
-                "`licensed` needs the commerce product's `public_key`, and the `activation_url` of the seller's API",
-            )),
-        }
+            (Level::Licensed, Some(public_key), Some(url)) => Some(Licensing::new(public_key, url)?),
+            (Level::Licensed, ..) => {
+                return Err(Error::invalid(
+                    "`licensed` needs the commerce product's `public_key`, and the `activation_url` of the seller's API",
+                ));
+            }
+        };
+        // Two spellings of the same address are the same plan.
+        (choices.public_key, choices.activation_url) =
+            licensing.as_ref().map(|licensing| (licensing.public_key.clone(), licensing.api_url.clone())).unzip();
+        Ok(Self { licensing, choices })
     }
 
     pub fn level(&self) -> Level {
-        if self.0.is_some() { Level::Licensed } else { Level::Minify }
+        if self.licensing.is_some() { Level::Licensed } else { Level::Minify }
+    }
+
+    /// Whether the caller has accepted what was found at this `file:line`.
+    pub fn allows(&self, place: &str) -> bool {
+        self.choices.allow.iter().any(|allowed| allowed.trim().trim_start_matches("./") == place)
     }
 
     fn encode(&self) -> String {
-        let encode = |(licensing, modules): &(Licensing, _)| {
-            BASE64_URL_SAFE_NO_PAD.encode(json!([licensing.public_key, licensing.api_url, modules]).to_string())
-        };
-        self.0.as_ref().map_or("minify".into(), |options| format!("licensed.{}", encode(options)))
+        let level = if self.licensing.is_some() { "licensed" } else { "minify" };
+        match self.choices == Choices::default() {
+            true => level.into(),
+            false => format!("{level}.{}", BASE64_URL_SAFE_NO_PAD.encode(json!(self.choices).to_string())),
+        }
     }
 
     fn decode(text: &str) -> Option<Self> {
-        let Some(encoded) = text.strip_prefix("licensed.") else { return (text == "minify").then_some(Self(None)) };
-        let (public_key, url, modules) = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()?;
-        Self::new(Level::Licensed, public_key, url, modules).ok()
+        let (level, choices) = match text.split_once('.') {
+            Some((level, encoded)) => {
+                (level, serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()?)
+            }
+            None => (text, Choices::default()),
+        };
+        Self::new(serde_json::from_value(level.into()).ok()?, choices).ok()
     }
 }
 
@@ -79,6 +109,9 @@ pub struct Summary {
     level: Level,
     /// Where apply will write, from the workspace.
     output: String,
+    finding_count: usize,
+    /// What would break or leak: the first 200, leaks first.
+    findings: Vec<Finding>,
     transformed: Vec<Step>,
     copied: Vec<Step>,
     left_out: Vec<Step>,
@@ -103,7 +136,7 @@ pub fn explain_missing(EntryPoint { field, path }: &EntryPoint) -> String {
 
 impl Plan {
     pub fn new(folder: Folder, options: Options) -> Result<Self> {
-        let inventory = Inventory::take(&folder)?;
+        let inventory = Inventory::take(&folder, &options.choices.exclude)?;
         let digest = digest(&folder, &options, &inventory);
         Self::check(folder, options, inventory, digest)
     }
@@ -118,7 +151,7 @@ impl Plan {
         };
         let (expected, options, path) = parsed.ok_or_else(|| Error::invalid("`plan_id` is not one that plan gave"))?;
         let folder = Folder::resolve(path)?;
-        let inventory = Inventory::take(&folder)?;
+        let inventory = Inventory::take(&folder, &options.choices.exclude)?;
         match digest(&folder, &options, &inventory) {
             digest if digest == expected => Self::check(folder, options, inventory, digest),
             _ => Err(Error::new(
@@ -141,10 +174,12 @@ impl Plan {
                 ));
             }
         }
+        check_exclusions(&inventory, &options.choices.exclude)?;
+        check_tokens(&inventory, &options)?;
         let sealed = options
-            .0
+            .licensing
             .as_ref()
-            .map(|(_, modules)| choose(&folder, &inventory, modules.as_deref()))
+            .map(|_| choose(&inventory, options.choices.modules.as_deref()))
             .transpose()?
             .unwrap_or_default();
         Ok(Self { folder, options, inventory, sealed, digest })
@@ -191,7 +226,7 @@ impl Plan {
             }
             added.extend(file.declares_types.then(|| step(&declaration_of(&file.output), "the types of its source")));
         }
-        if self.options.0.is_some() {
+        if self.options.licensing.is_some() {
             added.extend([
                 step(licensed::SCRIPT, "the buyer runs it with their licence key"),
                 step(licensed::VAULT, "the encrypted modules"),
@@ -199,18 +234,59 @@ impl Plan {
         }
         let left_out = self.inventory.left_out.iter().map(|(path, why)| step(path, why)).collect();
         let plan_id = format!("{}~{}~{}", self.folder.0, self.options.encode(), self.digest);
-        Summary { plan_id, level: self.options.level(), output: self.output().0, transformed, copied, left_out, added }
+        let (_, mut findings) = findings::survey(&self.inventory);
+        let (finding_count, level, output) = (findings.len(), self.options.level(), self.output().0);
+        findings.truncate(MAX_LISTED);
+        Summary { plan_id, level, output, finding_count, findings, transformed, copied, left_out, added }
     }
 }
 
 fn digest(folder: &Folder, options: &Options, inventory: &Inventory) -> String {
-    let inputs =
-        json!([env!("CARGO_PKG_VERSION"), folder.0, options.encode(), inventory.compiler_options, inventory.hashes()]);
+    let inputs = json!([
+        env!("CARGO_PKG_VERSION"),
+        folder.0,
+        options.encode(),
+        inventory.tsconfig.describe(),
+        inventory.package,
+        inventory.hashes()
+    ]);
     hash(inputs.to_string().as_bytes())[..24].into()
 }
 
+/// A misspelt one would let through what it was meant to keep back.
+fn check_exclusions(inventory: &Inventory, exclude: &[String]) -> Result<()> {
+    let is_left_out = |written: &str| {
+        let is_it = |path: &str| {
+            inventory.is_named(written, path.trim_end_matches('/'))
+                || path.ends_with('/') && written.trim_start_matches("./").starts_with(path)
+        };
+        inventory.left_out.iter().any(|(path, _)| is_it(path))
+    };
+    match exclude.iter().find(|written| !is_left_out(written)) {
+        Some(idle) => Err(Error::invalid(format!("`exclude` has `{idle}`, which matches no file that would ship"))),
+        None => Ok(()),
+    }
+}
+
+fn check_tokens(inventory: &Inventory, options: &Options) -> Result<()> {
+    const MOST_NAMED: usize = 20;
+    let mut found = Vec::new();
+    for (file, source) in inventory.shipped().filter_map(|file| Some((file, file.text()?))) {
+        let tokens = secrets::known_keys(&source)
+            .map(|(offset, what)| (format!("{}:{}", file.path, position(&source, offset).0), what));
+        let stopping = tokens.filter(|(place, _)| !options.allows(place)).take(MOST_NAMED - found.len());
+        found.extend(stopping.map(|(place, what)| format!("{place} looks like {what}")));
+    }
+    found.dedup();
+    if found.is_empty() {
+        return Ok(());
+    }
+    let remedy = "take it out, or if buyers may have it, plan again with its `file:line` in `allow`";
+    Err(Error::new("EMBEDDED_KEY", format!("{}; {remedy}", found.join(", "))))
+}
+
 /// The scripts that `modules` names, by their source or output path, from the package or the workspace.
-fn choose(folder: &Folder, inventory: &Inventory, modules: Option<&[String]>) -> Result<BTreeSet<String>> {
+fn choose(inventory: &Inventory, modules: Option<&[String]>) -> Result<BTreeSet<String>> {
     if let Some(taken) =
         [licensed::SCRIPT, licensed::VAULT].iter().find(|name| inventory.shipped().any(|file| file.output == **name))
     {
@@ -226,12 +302,7 @@ fn choose(folder: &Folder, inventory: &Inventory, modules: Option<&[String]>) ->
         .map(|file| file.path.clone())
         .collect();
     for module in modules.unwrap_or_default() {
-        let pattern = join("", &module.replace('\\', "/")).unwrap_or_else(|| module.clone());
-        let is_named = |file: &&File| {
-            [&file.path, &file.output]
-                .iter()
-                .any(|path| covers(&pattern, path) || join(&folder.0, path).as_ref() == Some(&pattern))
-        };
+        let is_named = |file: &&File| [&file.path, &file.output].iter().any(|path| inventory.is_named(module, path));
         let named: Vec<String> = scripts().filter(is_named).map(|file| file.path.clone()).collect();
         if named.is_empty() {
             return Err(Error::invalid(format!("`modules` has `{module}`, which matches no script that ships")));
@@ -243,10 +314,7 @@ fn choose(folder: &Folder, inventory: &Inventory, modules: Option<&[String]>) ->
 
 /// The scripts that run on install, before anyone could have activated, and those that they import.
 fn run_on_install(inventory: &Inventory) -> BTreeSet<String> {
-    let commands = ["preinstall", "install", "postinstall"]
-        .map(|script| inventory.package["scripts"][script].as_str().unwrap_or_default());
-    let words =
-        commands.iter().flat_map(|command| command.split([' ', '"', '\'', ';', '&'])).filter(|word| !word.is_empty());
+    let words = package::words_of_install_scripts(&inventory.package);
     let (mut pending, mut found) =
         (words.filter_map(|word| inventory.resolve("", word)).collect::<Vec<_>>(), BTreeSet::new());
     while let Some(file) = pending.pop() {

@@ -34,6 +34,20 @@ pub fn private_key(text: &str) -> Option<usize> {
         .find(|start| has_material(&text[*start..]))
 }
 
+/// Some prefixes also start ordinary words, class names and stretches of base64.
+fn has_the_shape(prefix: &str, rest: &str) -> bool {
+    let is_a_placeholder = ["XXXXXX", "xxxxxx", "YOUR"].iter().any(|sign| rest.contains(sign));
+    !is_a_placeholder
+        && match prefix {
+            "AKIA" | "ASIA" => {
+                rest.len() <= 20 && rest.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
+            }
+            "AIza" => rest.len() <= 40,
+            "sk-" | "npm_" => rest.split(['-', '_']).any(|run| run.len() >= 16),
+            _ => true,
+        }
+}
+
 /// Where each credential with a known prefix is, and what it is.
 pub fn known_keys(text: &str) -> impl Iterator<Item = (usize, &'static str)> {
     let words = text
@@ -43,6 +57,7 @@ pub fn known_keys(text: &str) -> impl Iterator<Item = (usize, &'static str)> {
         let is_it = |(prefix, length, _): &&(&str, usize, &str)| {
             word.strip_prefix(prefix).is_some_and(|rest| {
                 rest.len() >= *length
+                    && has_the_shape(prefix, rest)
                     && rest.contains(|character: char| character.is_ascii_digit() || character.is_ascii_uppercase())
             })
         };

@@ -6,14 +6,15 @@ use oxc::allocator::Allocator;
 use toolyard_sdk::{Result, data, progress};
 
 use crate::builds::{self, Build};
+use crate::findings::MAX_LISTED;
+use crate::imports::Graph;
 use crate::inventory::{Inventory, Role, role};
-use crate::manifest::Written;
+use crate::manifest::{Manifest, Written};
+use crate::package::{self, PACKAGE_JSON};
 use crate::plan::Level;
-use crate::script::{self, links::Links};
+use crate::script::{self, Format, links::Links};
 use crate::selection::{never_ships, never_ships_content};
 use crate::workspace::{Folder, hash, text};
-
-const MAX_LISTED: usize = 200;
 
 #[data]
 pub struct Verdict {
@@ -28,7 +29,7 @@ pub struct Verdict {
 #[data]
 struct Problem {
     file: String,
-    /// `altered`, `missing`, `extra`, `syntax`, `exports` or `leak`.
+    /// `altered`, `missing`, `extra`, `syntax`, `exports`, `import` or `leak`.
     kind: String,
     message: String,
 }
@@ -38,6 +39,7 @@ pub fn verify(build: &Build) -> Result<Verdict> {
     let sources: BTreeSet<&String> =
         manifest.inputs.iter().filter(|(path, _)| role(path, b"") == Role::Script).map(|(_, hash)| hash).collect();
     let (mut problems, mut missing) = (Vec::new(), manifest.outputs.keys().collect::<BTreeSet<_>>());
+    let (mut graph, mut package) = (Graph::default(), toolyard_sdk::Value::Null);
     let mut folders: Vec<String> = root.exists().then(String::new).into_iter().collect();
     while let Some(folder) = folders.pop() {
         for (path, kind) in root.list(&folder)? {
@@ -68,31 +70,50 @@ pub fn verify(build: &Build) -> Result<Verdict> {
                 .into_iter()
                 .for_each(|why| note("leak", why));
             allocator.reset();
-            written.into_iter().for_each(|written| check_module(&allocator, &path, &text(&bytes), written, &mut note));
+            let module = written.and_then(|written| check_module(&allocator, &path, &text(&bytes), written, &mut note));
+            graph.modules.extend(module.map(|module| (path.clone(), module)));
+            if path == PACKAGE_JSON {
+                package = package::parse(&path, &text(&bytes)).unwrap_or_default();
+            }
+            graph.files.insert(path);
         }
     }
+    let imports = graph.broken(&package).into_iter().filter(|broken| match &manifest.known_broken {
+        Some(known) => !known.contains(&broken.key()),
+        None => !broken.may_be_harmless(),
+    });
+    let imports: Vec<Problem> = imports
+        .map(|broken| Problem { file: broken.file.into(), kind: "import".into(), message: broken.message })
+        .collect();
     problems.extend(missing.into_iter().map(|file| Problem {
         file: file.clone(),
         kind: "missing".into(),
         message: "the manifest lists it, and it is not there".into(),
     }));
+    problems.extend(imports);
     problems.truncate(MAX_LISTED);
     Ok(Verdict { valid: problems.is_empty(), output: build.output.clone(), files: manifest.outputs.len(), problems })
 }
 
-fn check_module(allocator: &Allocator, path: &str, code: &str, written: &Written, note: &mut impl FnMut(&str, &str)) {
-    let Some((format, exports)) = &written.module else { return };
-    let program = match script::parse(allocator, path, code, Some(*format)) {
-        Ok(program) => program,
-        Err(error) => return note("syntax", error.message()),
-    };
+fn check_module(
+    allocator: &Allocator,
+    path: &str,
+    code: &str,
+    written: &Written,
+    note: &mut impl FnMut(&str, &str),
+) -> Option<(Format, Links)> {
+    let (format, exports) = written.module.as_ref()?;
+    let program =
+        script::parse(allocator, path, code, Some(*format)).map_err(|error| note("syntax", error.message())).ok()?;
     if program.comments.iter().any(|comment| comment.span.source_text(code).contains("sourceMappingURL=")) {
         note("leak", "it points to a source map, or holds one");
     }
-    let differing: Vec<String> = Links::of(&program).exports.symmetric_difference(exports).take(10).cloned().collect();
+    let links = Links::of(&program);
+    let differing: Vec<String> = links.exports.symmetric_difference(exports).take(10).cloned().collect();
     if !differing.is_empty() {
         note("exports", &format!("its exports differ from the source's in: {}", differing.join(", ")));
     }
+    Some((*format, links))
 }
 
 #[data]
@@ -119,11 +140,11 @@ pub fn status() -> Result<Status> {
     let mut newest = BTreeMap::new();
     builds::all()?.for_each(|build| _ = newest.entry(build.path.clone()).or_insert(build));
     let describe = |build: Build| {
+        let Manifest { inputs: before, exclude, .. } = build.manifest()?;
         // A package that can no longer be read has changed altogether.
-        let (before, now) = (
-            build.manifest()?.inputs,
-            Inventory::take(&Folder(build.path.clone())).map(|inventory| inventory.hashes()).unwrap_or_default(),
-        );
+        let now = Inventory::take(&Folder(build.path.clone()), &exclude)
+            .map(|inventory| inventory.hashes())
+            .unwrap_or_default();
         let changed: BTreeSet<&String> =
             before.keys().chain(now.keys()).filter(|path| before.get(*path) != now.get(*path)).collect();
         let (output_exists, changed_files) =

@@ -55,6 +55,16 @@ pub fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
+/// A folder and each one above it, ending with the empty path.
+pub fn ancestors(folder: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(folder), |folder| (!folder.is_empty()).then(|| parent(folder)))
+}
+
+/// The text of a file, by its path from the workspace.
+pub fn read_text(path: &str) -> Option<String> {
+    Folder(".".into()).read(path).ok().map(|bytes| text(&bytes).into_owned())
+}
+
 /// A folder, by its path from the workspace, which is itself `.`.
 #[derive(Clone)]
 pub struct Folder(pub String);
@@ -96,6 +106,12 @@ impl Folder {
 
     pub fn exists(&self) -> bool {
         fs::symlink_metadata(self.path("")).is_ok_and(|metadata| metadata.is_dir())
+    }
+
+    /// What is at a path, without following a symlink there.
+    pub fn kind(&self, path: &str) -> Option<fs::FileType> {
+        join(&self.0, path)?;
+        fs::symlink_metadata(self.path(path)).ok().map(|metadata| metadata.file_type())
     }
 
     pub fn read(&self, file: &str) -> Result<Vec<u8>> {

@@ -2,15 +2,15 @@
 
 use oxc::ast::ast::*;
 use oxc::ast_visit::{Visit, walk};
-use oxc::semantic::SemanticBuilder;
+use oxc::semantic::{ScopeId, Scoping};
 use oxc::span::Span;
 
-use super::Format;
 use super::links::literal;
 use super::names::{Names, is_a_constructor};
+use super::{Format, Refusal};
 use crate::inventory::File;
 use crate::secrets::is_named_secret;
-use crate::workspace::position;
+use crate::tsconfig::Tsconfig;
 
 /// Where, what kind, and why it matters.
 pub type Hazard = (usize, &'static str, &'static str);
@@ -23,42 +23,89 @@ const SOURCE_TEXT: &str = "this reads a function's source text, which minifying 
 const NAMED_SECRET: &str = "this string looks like a credential, and would ship; read it from the environment";
 const NOT_IN_ESM: &str =
     "this file becomes an ES module, where `require`, `module`, `__dirname` and `__filename` do not exist";
-const JSON_IMPORT: &str = r#"Node imports JSON only `with { type: "json" }`"#;
-pub const DECORATOR: &str =
-    "Node cannot run decorators or `accessor`, and protect does not compile them; build with tsc first";
+const JSON_IMPORT: &str =
+    r#"Node imports JSON only `with { type: "json" }`, which is added, and only its default export"#;
+pub const DECORATOR: &str = "Node cannot run decorators or `accessor`, and protect compiles only `experimentalDecorators`; build with tsc first";
+const USING: &str = "tsc would rewrite `using` for this `target`, and protect does not; build with tsc first";
 
 struct Finder<'s> {
     names: Names<'s>,
     becomes_esm: bool,
+    compiles_decorators: bool,
     found: Vec<Hazard>,
 }
 
-pub fn find(program: &Program, file: &File) -> Vec<Hazard> {
-    let scoping = SemanticBuilder::new().build(program).semantic.into_scoping();
+pub fn find(program: &Program, file: &File, tsconfig: &Tsconfig) -> Vec<Hazard> {
+    let scoping = super::scoping_of(program);
     let mut finder = Finder {
         names: Names::of(program, &scoping),
         becomes_esm: file.is_compiled() && file.format == Some(Format::Esm),
+        compiles_decorators: file.is_compiled() && tsconfig.is_on("experimentalDecorators"),
         found: Vec::new(),
     };
     finder.visit_program(program);
     finder.found
 }
 
-/// The line of the first decorator.
-pub fn first_decorator(program: &Program) -> Option<usize> {
-    struct First(Option<Span>);
-    impl<'a> Visit<'a> for First {
+/// The first syntax in compiled code that tsc would have rewritten for Node.
+pub fn first_too_new(program: &Program, tsconfig: &Tsconfig) -> Option<Refusal> {
+    struct Found(Vec<(Span, &'static str)>);
+    impl<'a> Visit<'a> for Found {
         fn visit_decorator(&mut self, decorator: &Decorator<'a>) {
-            self.0.get_or_insert(decorator.span);
+            self.0.push((decorator.span, DECORATOR));
         }
 
         fn visit_accessor_property(&mut self, accessor: &AccessorProperty<'a>) {
-            self.0.get_or_insert(accessor.span);
+            self.0.push((accessor.span, DECORATOR));
+        }
+
+        fn visit_variable_declaration(&mut self, variables: &VariableDeclaration<'a>) {
+            self.0.extend(variables.kind.is_using().then_some((variables.span, USING)));
+            walk::walk_variable_declaration(self, variables);
         }
     }
-    let mut first = First(None);
-    first.visit_program(program);
-    first.0.map(|span| position(program.source_text, span.start as usize).0)
+    let mut found = Found(Vec::new());
+    found.visit_program(program);
+    found
+        .0
+        .into_iter()
+        .find(|(_, why)| *why != USING || !tsconfig.is_for_the_newest())
+        .map(|(span, why)| (span, why.into()))
+}
+
+/// Whether one case of a `switch` uses a `let`, `const` or class of another. The compressor takes that for having been run.
+pub fn shares_a_binding_between_cases(program: &Program, scoping: &Scoping) -> bool {
+    struct Search<'s> {
+        scoping: &'s Scoping,
+        /// For each case around the code in hand: its switch's scope, and its own span.
+        cases: Vec<(ScopeId, Span)>,
+        is_found: bool,
+    }
+    impl<'a> Visit<'a> for Search<'_> {
+        fn visit_switch_statement(&mut self, switch: &SwitchStatement<'a>) {
+            self.visit_expression(&switch.discriminant);
+            for case in &switch.cases {
+                self.cases.push((switch.scope_id(), case.span));
+                self.visit_switch_case(case);
+                self.cases.pop();
+            }
+        }
+
+        fn visit_identifier_reference(&mut self, name: &IdentifierReference<'a>) {
+            let symbol =
+                name.reference_id.get().and_then(|reference| self.scoping.get_reference(reference).symbol_id());
+            let Some((scope, declared)) =
+                symbol.map(|symbol| (self.scoping.symbol_scope_id(symbol), self.scoping.symbol_span(symbol)))
+            else {
+                return;
+            };
+            self.is_found |=
+                self.cases.iter().any(|(switch, case)| *switch == scope && !case.contains_inclusive(declared));
+        }
+    }
+    let mut search = Search { scoping, cases: Vec::new(), is_found: false };
+    search.visit_program(program);
+    search.is_found
 }
 
 impl Finder<'_> {
@@ -165,7 +212,7 @@ impl<'a> Visit<'a> for Finder<'_> {
     }
 
     fn visit_decorator(&mut self, decorator: &Decorator<'a>) {
-        self.note(true, decorator.span, "decorator", DECORATOR);
+        self.note(!self.compiles_decorators, decorator.span, "decorator", DECORATOR);
     }
 
     fn visit_variable_declarator(&mut self, variable: &VariableDeclarator<'a>) {
@@ -197,7 +244,7 @@ impl<'a> Visit<'a> for Finder<'_> {
     }
 
     fn visit_accessor_property(&mut self, accessor: &AccessorProperty<'a>) {
-        self.note(true, accessor.span, "decorator", DECORATOR);
+        self.note(!self.compiles_decorators, accessor.span, "decorator", DECORATOR);
     }
 
     fn visit_object_property(&mut self, property: &ObjectProperty<'a>) {

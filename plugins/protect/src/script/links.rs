@@ -5,18 +5,55 @@ use std::collections::BTreeSet;
 use oxc::ast::ast::*;
 use oxc::ast_visit::{Visit, walk};
 
+use oxc::semantic::ScopeFlags;
+use oxc::span::Span;
+
+use crate::imports::is_relative;
+
+/// One use of another file of the package.
+pub struct Import {
+    pub specifier: String,
+    /// The exports that it names, without which it fails.
+    pub names: Vec<String>,
+    pub offset: usize,
+    /// It is inside `try`, or has a `catch`.
+    pub is_tried: bool,
+    /// It is in a branch.
+    pub is_conditional: bool,
+    is_require: bool,
+}
+
+/// What is around the code in hand.
+#[derive(Clone, Copy, Default)]
+struct Around {
+    is_tried: bool,
+    is_conditional: bool,
+    is_in_function: bool,
+}
+
 #[derive(Default)]
 pub struct Links {
     pub imports: BTreeSet<String>,
+    pub relative: Vec<Import>,
     pub exports: BTreeSet<String>,
     /// The modules whose every export it passes on.
     pub reexports: BTreeSet<String>,
     /// CommonJS exports that Node finds by a pattern of tokens, which compressing can break.
     pub fragile_exports: BTreeSet<String>,
     pub uses_commonjs: bool,
+    pub has_import_equals: bool,
+    /// It has `import.meta`, or `await` at its top.
+    pub needs_esm: bool,
     pub has_jsx: bool,
+    around: Around,
+    /// A bundle has a `require` of its own, for the modules inside it.
+    declares_require: bool,
     /// Variables that hold a `require`, by name.
     required: Vec<(String, String)>,
+}
+
+pub fn is_of_commonjs(name: &str) -> bool {
+    matches!(name, "require" | "module" | "exports" | "__dirname" | "__filename")
 }
 
 pub fn is_exports(expression: &Expression) -> bool {
@@ -45,6 +82,7 @@ impl Links {
     pub fn of(program: &Program) -> Self {
         let mut links = Self::default();
         links.visit_program(program);
+        links.relative.retain(|import| !(import.is_require && links.declares_require));
         if program.body.iter().any(Statement::is_module_declaration) {
             // In an ES module, `exports` is an ordinary name.
             (links.exports, links.reexports, links.fragile_exports) = Default::default();
@@ -77,6 +115,21 @@ impl Links {
                 self.exports.extend(bindings(&export.declaration).iter().map(|binding| binding.name.to_string()))
             }
             _ => {}
+        }
+    }
+
+    fn note_import(&mut self, specifier: &str, span: Span, names: Vec<String>, is_require: bool) {
+        self.imports.insert(specifier.into());
+        if is_relative(specifier) {
+            let Around { is_tried, is_conditional, .. } = self.around;
+            self.relative.push(Import {
+                specifier: specifier.into(),
+                names,
+                offset: span.start as usize,
+                is_tried,
+                is_conditional,
+                is_require,
+            });
         }
     }
 
@@ -119,30 +172,76 @@ pub fn bindings<'b, 'a>(declaration: &'b Declaration<'a>) -> Vec<&'b BindingIden
 
 impl<'a> Visit<'a> for Links {
     fn visit_statement(&mut self, statement: &Statement<'a>) {
-        let source = match statement {
-            Statement::ImportDeclaration(import) => Some(&import.source),
-            Statement::ExportFromDeclaration(export) => Some(&export.source),
-            Statement::ExportAllDeclaration(export) => Some(&export.source),
+        let name = |specifier: &ImportDeclarationSpecifier| match specifier {
+            ImportDeclarationSpecifier::ImportSpecifier(named) => Some(named.imported.name().to_string()),
+            ImportDeclarationSpecifier::ImportDefaultSpecifier(_) => Some("default".into()),
+            ImportDeclarationSpecifier::ImportNamespaceSpecifier(_) => None,
+        };
+        let import = match statement {
+            Statement::ImportDeclaration(import) => {
+                Some((&import.source, import.specifiers.iter().flatten().filter_map(name).collect()))
+            }
+            Statement::ExportFromDeclaration(export) => {
+                Some((&export.source, export.specifiers.iter().map(|named| named.local.name().to_string()).collect()))
+            }
+            Statement::ExportAllDeclaration(export) => Some((&export.source, Vec::new())),
             _ => None,
         };
-        self.imports.extend(source.map(|source| source.value.to_string()));
+        import.into_iter().for_each(|(source, names)| self.note_import(&source.value, source.span, names, false));
+        let before = self.around;
+        self.around.is_conditional |= matches!(statement, Statement::IfStatement(_) | Statement::SwitchStatement(_));
+        self.around.is_tried |= matches!(statement, Statement::TryStatement(_));
+        self.needs_esm |=
+            !before.is_in_function && matches!(statement, Statement::ForOfStatement(each) if each.r#await);
         walk::walk_statement(self, statement);
+        self.around = before;
     }
 
     fn visit_import_expression(&mut self, import: &ImportExpression<'a>) {
-        self.imports.extend(literal(&import.source).map(Into::into));
+        literal(&import.source)
+            .into_iter()
+            .for_each(|specifier| self.note_import(specifier, import.span, Vec::new(), false));
         walk::walk_import_expression(self, import);
     }
 
     fn visit_identifier_reference(&mut self, identifier: &IdentifierReference<'a>) {
-        self.uses_commonjs |=
-            matches!(identifier.name.as_str(), "require" | "module" | "exports" | "__dirname" | "__filename");
+        self.uses_commonjs |= is_of_commonjs(&identifier.name);
+    }
+
+    fn visit_binding_identifier(&mut self, identifier: &BindingIdentifier<'a>) {
+        self.declares_require |= identifier.name == "require";
+    }
+
+    fn visit_ts_external_module_reference(&mut self, _: &TSExternalModuleReference<'a>) {
+        self.has_import_equals = true;
+    }
+
+    fn visit_function(&mut self, function: &Function<'a>, flags: ScopeFlags) {
+        let was_in_function = std::mem::replace(&mut self.around.is_in_function, true);
+        walk::walk_function(self, function, flags);
+        self.around.is_in_function = was_in_function;
     }
 
     fn visit_expression(&mut self, expression: &Expression<'a>) {
-        self.has_jsx |= matches!(expression, Expression::JSXElement(_) | Expression::JSXFragment(_));
-        self.imports.extend(required(expression).map(Into::into));
+        let before = self.around;
+        match expression {
+            Expression::JSXElement(_) | Expression::JSXFragment(_) => self.has_jsx = true,
+            Expression::ImportMeta(_) => self.needs_esm = true,
+            Expression::AwaitExpression(_) => self.needs_esm |= !before.is_in_function,
+            Expression::ArrowFunctionExpression(_) => self.around.is_in_function = true,
+            Expression::ConditionalExpression(_) | Expression::LogicalExpression(_) => {
+                self.around.is_conditional = true
+            }
+            Expression::CallExpression(call) => {
+                self.around.is_tried |= call.callee_name() == Some("catch");
+                required(expression)
+                    .into_iter()
+                    .for_each(|specifier| self.note_import(specifier, call.span, Vec::new(), true));
+            }
+            _ => {}
+        }
         walk::walk_expression(self, expression);
+        self.around = before;
     }
 
     fn visit_variable_declarator(&mut self, variable: &VariableDeclarator<'a>) {

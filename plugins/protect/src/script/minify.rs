@@ -1,23 +1,20 @@
 //! Source in, protected code out.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use oxc::allocator::Allocator;
+use oxc::allocator::{Allocator, CloneIn};
 use oxc::ast::ast::{Argument, CallExpression, Comment, Expression, ObjectExpression, Program};
 use oxc::ast_visit::{VisitMut, walk_mut};
-use oxc::codegen::{Codegen, CodegenOptions, CommentOptions};
-use oxc::isolated_declarations::{IsolatedDeclarations, IsolatedDeclarationsOptions};
+use oxc::codegen::{Codegen, CodegenOptions};
 use oxc::mangler::{MangleOptions, Mangler};
 use oxc::minifier::{CompressOptions, CompressOptionsKeepNames, Compressor};
 use oxc::semantic::SemanticBuilder;
-use oxc::transformer::{EngineTargets, JsxRuntime, Module, TransformOptions, Transformer};
-use toolyard_sdk::{Error, Result, Value};
+use oxc::transformer::EngineTargets;
+use toolyard_sdk::Result;
 
 use super::links::{Links, annotation, is_exports};
 use super::names::Names;
-use super::specifiers::Rewriter;
-use super::{Format, check, parse};
+use super::{Format, check, compile, declarations, format_of, hazards, parse, point_at_outputs};
 use crate::inventory::{File, Inventory};
 use crate::workspace::text;
 
@@ -41,28 +38,13 @@ pub fn minify(allocator: &Allocator, inventory: &Inventory, file: &File) -> Resu
     let source = allocator.alloc_str(&text(&file.bytes));
     let mut program = parse(allocator, &file.path, source, file.format)?;
     let notices = licence_notices(&program);
-    Rewriter { allocator, inventory, file }.visit_program(&mut program);
-    if program.source_type.is_typescript() {
-        super::types::mark_types(&mut program, inventory, file);
-    }
-    let mut declared = file.declares_types.then(|| {
-        IsolatedDeclarations::new(allocator, IsolatedDeclarationsOptions { strip_internal: false }).build(&program)
+    let format = format_of(file, &program);
+    let declared = file.declares_types.then(|| {
+        let mut copy = program.clone_in(allocator);
+        point_at_outputs(allocator, &mut copy, inventory, file);
+        declarations::generate(allocator, &copy)
     });
-    declared.iter_mut().for_each(|declared| super::types::fill_gaps(allocator, &mut declared.program));
-    let plain = CodegenOptions { comments: CommentOptions::disabled(), ..CodegenOptions::default() };
-    let declaration =
-        declared.as_ref().map(|declared| Codegen::new().with_options(plain).build(&declared.program).code);
-
-    let mut links = Links::of(&program);
-    let format = file.format.unwrap_or(if program.source_type.is_module() { Format::Esm } else { Format::CommonJs });
-    // A script with no sign of a module may be for a page, where its top level is its interface.
-    if format == Format::CommonJs && (links.uses_commonjs || program.hashbang.is_some() || file.is_compiled()) {
-        program.source_type = program.source_type.with_commonjs(true);
-    }
-    if file.is_compiled() || links.has_jsx {
-        compile(allocator, &mut program, file, format, &inventory.compiler_options)?;
-        links = Links::of(&program);
-    }
+    let links = compile(allocator, &mut program, inventory, file)?;
     let (mut code, map) = shrink(allocator, &mut program, file)?;
     if format == Format::CommonJs && !(links.exports.is_empty() && links.reexports.is_empty()) {
         let after = Links::of(&program);
@@ -72,14 +54,8 @@ pub fn minify(allocator: &Allocator, inventory: &Inventory, file: &File) -> Resu
         );
     }
     notices.iter().for_each(|notice| code.extend(["\n", notice]));
-    Ok(Minified {
-        code,
-        map,
-        format,
-        links,
-        declaration,
-        is_declaration_partial: declared.is_some_and(|declared| !declared.diagnostics.is_empty()),
-    })
+    let (declaration, is_partial) = declared.unzip();
+    Ok(Minified { code, map, format, links, declaration, is_declaration_partial: is_partial == Some(true) })
 }
 
 fn licence_notices<'a>(program: &Program<'a>) -> Vec<&'a str> {
@@ -93,50 +69,6 @@ fn licence_notices<'a>(program: &Program<'a>) -> Vec<&'a str> {
     let notices =
         program.comments.iter().filter(is_notice).map(|comment| comment.span.source_text(program.source_text));
     notices.filter(|notice| !notice.contains("sourceMappingURL") && seen.insert(*notice)).collect()
-}
-
-/// Strips types and compiles JSX, as tsconfig.json says.
-fn compile<'a>(
-    allocator: &'a Allocator,
-    program: &mut Program<'a>,
-    file: &File,
-    format: Format,
-    config: &Value,
-) -> Result<()> {
-    let setting = |key: &str| config[key].as_str().map(str::to_owned);
-    let mut options = TransformOptions::default();
-    options.env.module = if format == Format::CommonJs { Module::CommonJS } else { Module::Preserve };
-    options.jsx.import_source = setting("jsxImportSource");
-    if config["jsx"] == "react"
-        || setting("jsxFactory").is_some()
-        || program.comments.iter().any(|comment| comment.span.source_text(program.source_text).contains("@jsx "))
-    {
-        (options.jsx.runtime, options.jsx.import_source) = (JsxRuntime::Classic, None);
-        (options.jsx.pragma, options.jsx.pragma_frag) = (setting("jsxFactory"), setting("jsxFragmentFactory"));
-        setting("jsxFactory").into_iter().for_each(|pragma| options.typescript.jsx_pragma = pragma.into());
-        setting("jsxFragmentFactory").into_iter().for_each(|pragma| options.typescript.jsx_pragma_frag = pragma.into());
-    }
-    options.typescript.only_remove_type_imports = config["verbatimModuleSyntax"] == true;
-    let is_old_target = setting("target")
-        .is_some_and(|target| !["es2022", "es2023", "es2024", "es2025", "esnext"].contains(&&*target.to_lowercase()));
-    options.typescript.remove_class_fields_without_initializer =
-        !config["useDefineForClassFields"].as_bool().unwrap_or(!is_old_target);
-
-    let built = SemanticBuilder::new().with_excess_capacity(2.0).with_enum_eval(true).build(program);
-    let scoping = built.semantic.into_scoping();
-    let transformed = Transformer::new(allocator, Path::new(&file.path), &options).build_with_scoping(scoping, program);
-    check(&file.path, program.source_text, transformed.diagnostics.errors())?;
-    if let Some(hashbang) = program
-        .hashbang
-        .as_mut()
-        .filter(|hashbang| hashbang.value.contains("tsx") || hashbang.value.contains("ts-node"))
-    {
-        hashbang.value = "/usr/bin/env node".into();
-    }
-    match super::hazards::first_decorator(program) {
-        Some(line) => Err(Error::new("UNSUPPORTED", format!("{}:{line}: {}", file.path, super::hazards::DECORATOR))),
-        None => Ok(()),
-    }
 }
 
 /// Node strikes off an export whose getter is not spelled as compilers write it, annotation or
@@ -163,12 +95,24 @@ impl<'a> VisitMut<'a> for HideGetters {
     }
 }
 
+/// Such as `webpackIgnore: true` or `@vite-ignore`. Prose that merely starts so must not ship.
+fn is_for_bundlers(comment: &Comment, source: &str) -> bool {
+    let text = comment.content_span().source_text(source).trim();
+    let first_word = text.split([' ', ':']).next().unwrap_or_default();
+    let is_a_setting = text[first_word.len()..].trim_start().starts_with(':');
+    comment.is_vite() || (comment.is_webpack() || comment.is_turbopack()) && is_a_setting
+}
+
 /// Compresses and mangles, and returns the code and its map.
 fn shrink<'a>(allocator: &'a Allocator, program: &mut Program<'a>, file: &File) -> Result<(String, String)> {
     let built = SemanticBuilder::new().with_check_syntax_error(!file.is_compiled()).build(program);
     check(&file.path, program.source_text, built.diagnostics.errors())?;
     let scoping = built.semantic.into_scoping();
     let kept = Names::of(program, &scoping).kept();
+
+    // A buyer's bundler reads these, and compressing may replace the code that they are attached to.
+    program.comments.retain(|comment| is_for_bundlers(comment, program.source_text));
+    let has_bundler_comments = !program.comments.is_empty();
 
     let mut options = CompressOptions {
         target: EngineTargets::from_target(SYNTAX)?,
@@ -177,7 +121,9 @@ fn shrink<'a>(allocator: &'a Allocator, program: &mut Program<'a>, file: &File) 
     };
     // A `@__PURE__` comment is a promise to a bundler, and not always kept.
     options.treeshake.annotations = false;
-    Compressor::new(allocator).build_with_scoping(program, scoping, options);
+    if !has_bundler_comments && !hazards::shares_a_binding_between_cases(program, &scoping) {
+        Compressor::new(allocator).build_with_scoping(program, scoping, options);
+    }
 
     HideGetters.visit_program(program);
 
@@ -191,7 +137,8 @@ fn shrink<'a>(allocator: &'a Allocator, program: &mut Program<'a>, file: &File) 
             .into_iter()
             .for_each(|name| mangled.scoping.set_symbol_name(symbol, name.as_str().into()));
     }
-    let options = CodegenOptions { source_map_path: Some(file.path.clone().into()), ..CodegenOptions::minify() };
+    let mut options = CodegenOptions { source_map_path: Some(file.path.clone().into()), ..CodegenOptions::minify() };
+    options.comments.annotation = has_bundler_comments;
     let generated = Codegen::new()
         .with_options(options)
         .with_scoping(Some(mangled.scoping))

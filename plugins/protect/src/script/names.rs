@@ -11,6 +11,7 @@ use oxc::ast_visit::{Visit, walk};
 use oxc::semantic::{ScopeFlags, Scoping, SymbolId};
 use oxc::span::Span;
 
+use super::compile::DECORATOR_HELPERS;
 use super::links::bindings;
 
 pub struct Names<'s> {
@@ -49,6 +50,8 @@ impl<'s> Names<'s> {
         reached
             .intersection(&self.functions)
             .map(|symbol| (self.scoping.symbol_span(*symbol), self.scoping.symbol_name(*symbol).to_owned()))
+            // All that a compiler adds has the same empty span.
+            .filter(|(span, _)| !span.is_empty())
             .collect()
     }
 
@@ -160,7 +163,8 @@ impl<'a> Visit<'a> for Names<'_> {
     }
 
     fn visit_call_expression(&mut self, call: &CallExpression<'a>) {
-        if call.callee.is_identifier_reference() {
+        if call.callee.is_identifier_reference() || call.callee.is_specific_member_access(DECORATOR_HELPERS, "decorate")
+        {
             call.arguments.iter().filter_map(Argument::as_expression).for_each(|argument| self.hand_on(argument));
         }
         walk::walk_call_expression(self, call);

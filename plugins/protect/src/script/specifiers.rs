@@ -4,13 +4,29 @@ use oxc::allocator::Allocator;
 use oxc::ast::ast::*;
 use oxc::ast_visit::{VisitMut, walk_mut};
 
-use crate::inventory::{File, Inventory};
+use super::snippet;
+use crate::imports::is_relative;
+use crate::inventory::{File, Inventory, Role};
+use crate::package;
 use crate::workspace::parent;
 
-pub struct Rewriter<'r, 'a> {
-    pub allocator: &'a Allocator,
-    pub inventory: &'r Inventory,
-    pub file: &'r File,
+struct Rewriter<'r, 'a> {
+    allocator: &'a Allocator,
+    inventory: &'r Inventory,
+    file: &'r File,
+    has_rewritten: bool,
+}
+
+/// Says whether any specifier has changed.
+pub fn point_at_outputs<'a>(
+    allocator: &'a Allocator,
+    program: &mut Program<'a>,
+    inventory: &Inventory,
+    file: &File,
+) -> bool {
+    let mut rewriter = Rewriter { allocator, inventory, file, has_rewritten: false };
+    rewriter.visit_program(program);
+    rewriter.has_rewritten
 }
 
 /// The specifier that leads from `folder` to `file`.
@@ -25,36 +41,33 @@ fn relative(folder: &str, file: &str) -> String {
     )
 }
 
-impl<'a> Rewriter<'_, 'a> {
-    /// The file that an alias from tsconfig's `paths` stands for.
-    fn aliased(&self, specifier: &str) -> Option<&File> {
-        let options = Some(&self.inventory.compiler_options).filter(|_| self.file.is_compiled())?;
-        options["paths"].as_object()?.iter().find_map(|(alias, targets)| {
-            let middle = alias.split_once('*').map_or((alias == specifier).then_some(""), |(before, after)| {
-                specifier.strip_prefix(before)?.strip_suffix(after)
-            })?;
-            let base = options["baseUrl"].as_str().unwrap_or_default();
-            targets
-                .as_array()?
-                .iter()
-                .find_map(|target| self.inventory.resolve(base, &target.as_str()?.replace('*', middle)))
-        })
+impl<'r, 'a> Rewriter<'r, 'a> {
+    /// The file that tsconfig's `paths` or `baseUrl` lead to.
+    fn aliased(&self, specifier: &str) -> Option<&'r File> {
+        let inventory = Some(self.inventory).filter(|_| self.file.is_compiled())?;
+        let is_an_alias = !inventory.tsconfig.aliased(specifier).is_empty();
+        let candidates = inventory.tsconfig.candidates(specifier);
+        // A declaration alone only describes a package of that name.
+        let is_meant = |file: &&File| {
+            file.role != Role::Declaration || is_an_alias && !package::depends_on(&inventory.package, specifier)
+        };
+        candidates.iter().find_map(|path| inventory.resolve("", inventory.own_path(path)?).filter(is_meant))
     }
 
-    fn rewrite(&self, specifier: &mut StringLiteral<'a>) {
+    fn rewrite(&mut self, specifier: &mut StringLiteral<'a>) {
         let (folder, written) = (parent(&self.file.path), specifier.value.as_str());
-        let is_relative = matches!(written.split('/').next(), Some("." | ".."));
-        let target = if is_relative { self.inventory.resolve(folder, written) } else { self.aliased(written) };
+        let target = if is_relative(written) { self.inventory.resolve(folder, written) } else { self.aliased(written) };
         // Plain JavaScript that names plain JavaScript works as it is.
         if let Some(target) = target.filter(|target| self.file.is_compiled() || target.is_compiled()) {
             // A declaration is imported by the name of the script that it would describe.
             let output =
                 target.output.strip_suffix(".d.ts").map_or_else(|| target.output.clone(), |stem| format!("{stem}.js"));
             (specifier.value, specifier.raw) = (self.allocator.alloc_str(&relative(folder, &output)).into(), None);
+            self.has_rewritten = true;
         }
     }
 
-    fn rewrite_first(&self, arguments: &mut [Argument<'a>]) {
+    fn rewrite_first(&mut self, arguments: &mut [Argument<'a>]) {
         if let Some(Argument::StringLiteral(specifier)) = arguments.first_mut() {
             self.rewrite(specifier);
         }
@@ -72,6 +85,13 @@ impl<'a> VisitMut<'a> for Rewriter<'_, 'a> {
     }
 
     fn visit_expression(&mut self, expression: &mut Expression<'a>) {
+        // A template with nothing to fill in names its module as well as a string does.
+        if let Expression::ImportExpression(import) = expression
+            && let Expression::TemplateLiteral(template) = &import.source
+            && let Some(text) = template.single_quasi()
+        {
+            import.source = snippet::expression(self.allocator, &snippet::quoted(&text), template.span);
+        }
         match expression {
             Expression::CallExpression(call)
                 if call.callee.is_specific_id("require")
