@@ -80,8 +80,8 @@ def test_nobody_can_squat_on_an_id_or_displace_a_receipt(server):
 
 
 def test_a_lookup_matches_all_that_it_is_given(server):
-    deliveries = [(SELLER, FILE), (SELLER, OTHER_FILE), (OTHER, FILE)]
-    id, *_ = [publish(server, countersigned(seller, BUYER, file))["receipt_id"] for seller, file in deliveries]
+    deliveries = [(SELLER, BUYER, FILE), (SELLER, OTHER, OTHER_FILE), (OTHER, BUYER, FILE)]
+    id, *_ = [publish(server, countersigned(*delivery))["receipt_id"] for delivery in deliveries]
     for arguments, expected in [
         ({"receipt_id": id.upper()}, [1]),
         ({"receipt_id": id.removeprefix("urn:uuid:")}, [1]),
@@ -90,6 +90,11 @@ def test_a_lookup_matches_all_that_it_is_given(server):
         ({"seller": SELLER.did, "file_sha256": FILE}, [1]),
         ({"seller": OTHER.did, "receipt_id": id}, []),
         ({"seller": BUYER.did}, []),
+        ({"buyer": BUYER.did}, [1, 3]),
+        ({"buyer": f"{OTHER.did}\r\n"}, [2]),
+        ({"buyer": BUYER.did, "seller": OTHER.did}, [3]),
+        ({"buyer": BUYER.did, "file_sha256": OTHER_FILE}, []),
+        ({"buyer": SELLER.did}, []),
         ({"seller": "' OR 1=1 --"}, []),
     ]:
         assert positions(lookup(server, **arguments)) == expected, arguments
@@ -100,7 +105,7 @@ def test_an_unusable_lookup_is_named(server):
         ({}, "at least one"),
         ({"file_sha256": "abc"}, "file_sha256"),
         ({"seller": SELLER.did, "cursor": "next"}, "cursor"),
-        ({"seller": SELLER.did, "buyer": BUYER.did}, "buyer"),
+        ({"seller": SELLER.did, "customer": BUYER.did}, "customer"),
     ]:
         assert named in error(server.call("lookup_delivery_receipt", arguments))["message"]
 
@@ -115,6 +120,7 @@ def test_a_lookup_is_paged(server):
         pages.append(lookup(server, seller=SELLER.did, cursor=cursor))
     assert list(map(positions, pages)) == [list(range(1, 51)), list(range(51, 101)), [101, 102]]
     assert "next_cursor" not in lookup(server, seller=SELLER.did, offset=52)
+    assert lookup(server, buyer=BUYER.did, cursor=pages[0]["next_cursor"]) == pages[1]
 
 
 def test_stats_count_distinct_parties_and_pairs(server):
