@@ -79,6 +79,7 @@ def test_with_no_identity_every_seller_tool_is_unauthorized(seller, buyer):
     for name, tool in buyer.tools.items():
         name, schema = name.removeprefix(PREFIX), tool["inputSchema"]
         arguments = {field: values[field] for field in schema.get("required", [])}
+        arguments |= {"product_id": values["product_id"]} if name == "issue_license" else {}
         arguments |= {"approved": True} if "approved" in schema["properties"] else {}
         if name in PUBLIC_TOOLS:
             assert buyer.call(name, **arguments)["valid"]

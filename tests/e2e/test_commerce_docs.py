@@ -62,10 +62,22 @@ def test_a_store_goes_from_a_laptop_to_a_server_where_a_webhook_issues_licences(
     assert ids(seller.call("list_licenses")["licenses"]) == [activation["license"]["id"]]
     assert seller.call("get_donation_summary")["summary"]["count"] == 1
 
+    renewed = json.loads(run(aimed_at(server, example("sh", "/renew")), remote, **env))["license"]
+    assert renewed["id"] == activation["license"]["id"]
+    assert renewed["expires_at"] > activation["license"]["expires_at"]
+
     run(aimed_at(server, example("sh", "/revoke")), remote, **env)
     assert seller.call("validate_license", license_key=key)["code"] == "REVOKED"
     assert Caller(server, remote.key("without-user")).call("list_stores")["stores"] == []
     assert Caller(server, webhook_key).tools == {}
+
+
+def test_the_renewal_example_changes_one_licence(home, tmp_path):
+    seller = Caller(home.stdio(*ONLY))
+    script = example("sh", "yetdapay_issue_license")
+    renewed = json.loads(doc_blocks.run_script(script, home, tmp_path, {"PRODUCT": seller.product()}))
+    assert (renewed["expires_at"], renewed["max_activations"]) == ("2099-01-01T00:00:00Z", 5)
+    assert seller.call("list_licenses")["licenses"] == [renewed]
 
 
 def test_the_gateway_example_serves_whoever_brings_a_key(backend, seller, home):
@@ -78,7 +90,8 @@ def test_the_gateway_example_serves_whoever_brings_a_key(backend, seller, home):
 @pytest.mark.parametrize("kind", ["tools", "routes"])
 def test_the_tables_list_every_tool_and_route(buyer, kind):
     if kind == "tools":
-        assert {PREFIX + name for name in re.findall(r"^\| `([a-z]+_[a-z_]+)` \|", TEXT, re.M)} == set(buyer.tools)
+        names = re.findall(r"^\| `(\w+)` \| `(?:GET|POST|PATCH) ", TEXT, re.M)
+        assert {PREFIX + name for name in names} == set(buyer.tools)
     else:
         paths = buyer.rest("GET", "/public/openapi.json")["paths"]
         routes = {(method.upper(), re.sub(r"{\w+}", "{id}", path)) for path in paths for method in paths[path]}

@@ -27,8 +27,8 @@ def operations_that_succeeded(events):
 
 def test_schemathesis_finds_nothing_and_gets_into_every_operation(backend, seller, tmp_path):
     stock = seller.stock()
-    # The run revokes the stock's licence, so the buyers' routes get one of their own.
-    _, key = seller.license(stock["product_id"])
+    # The run reissues and shortens the stock's licence, and a revoked one can change no more.
+    (_, key), (to_revoke, _) = (seller.license(stock["product_id"]) for _ in range(2))
     real_ids = "\n".join(f'{name} = "{value}"' for name, value in stock.items() if name.endswith("_id"))
     (tmp_path / "schemathesis.toml").write_text(f"""
         [dictionaries]
@@ -39,6 +39,10 @@ def test_schemathesis_finds_nothing_and_gets_into_every_operation(backend, selle
         {real_ids}
         "body.license_key" = {{ dictionary = "keys" }}
         "body.device_id" = {{ dictionary = "devices" }}
+
+        [[operations]]
+        include-operation-id = "revoke_license"
+        parameters = {{ license_id = "{to_revoke}" }}
     """)
     done = subprocess.run(
         [

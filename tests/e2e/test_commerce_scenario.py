@@ -36,6 +36,8 @@ def test_a_seller_runs_a_store_with_all_twenty_tools(make_home, mode):
         assert verdict("activate", key, device_id=device) == (True, "VALID")
     assert verdict("activate", key, device_id="tablet") == (False, "TOO_MANY_ACTIVATIONS")
     assert buyer.verdict("validate", key, "laptop") == "VALID"
+    renewed = call("issue_license", license_id=license_id, max_activations=3)["license"]
+    assert (renewed["id"], renewed["max_activations"], renewed["activations"]) == (license_id, 3, 2)
     assert verdict("validate", WRONG_KEY) == (False, "NOT_FOUND")
 
     assert seller.refusal("revoke_license", license_id=license_id)["code"] == "APPROVAL_REQUIRED"
