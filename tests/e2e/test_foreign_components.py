@@ -11,7 +11,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 from doc_blocks import blocks, run_page
-from harness import NODE, Home, error, eventually, payload, receipt, text
+from harness import GUESTS, NODE, ROOT, Home, error, eventually, payload, receipt, text
+from listed_schemas import oddities
 from outside_servers import make_origin_fixture, origin_fixture  # noqa: F401
 from sdk_projects import BUILD_SECONDS, ENV, FIXTURES, behaviours
 
@@ -27,6 +28,19 @@ DOCS = {
         "files": {"funcs": {"version": {"docs": "The files' version."}}},
     },
 }
+EVERY_KIND_OF_FIELD = """
+[plugins.collections.config.collections.things.columns]
+state = { type = "enum", values = ["open", "done"] }
+title = { type = "text", required = true }
+weight = "real"
+urgent = "boolean"
+count = "integer"
+price = "decimal"
+extra = "json"
+due = "date"
+reference = "uuid"
+added = "created"
+"""
 
 
 def docs_section(docs):
@@ -100,6 +114,21 @@ def test_arguments_are_named_as_in_the_wit_and_only_options_may_be_left_out(serv
     assert (set(schema["properties"]), schema["required"]) == ({"start", "by-x", "by-y"}, ["start", "by-x"])
     result = server.call("sampler-move-point", {"start": {"x": 1, "y": 2}, "by-x": 3})
     assert result["structuredContent"] == payload(result) == {"x": 4, "y": 2, "label": None}
+
+
+@sampled
+def test_nothing_that_we_list_has_a_shape_that_breaks_clients(home, sampler):
+    shutil.copy(sampler, home.path / "plugins")
+    examples = [folder.name for folder in (ROOT / "plugins/examples").iterdir()]
+    for example in examples:
+        shutil.copy(GUESTS / f"{example.replace('-', '_')}.wasm", home.path / f"plugins/{example}.wasm")
+    home.configure(EVERY_KIND_OF_FIELD)
+    done = home.run("tools", "--json", "--admin")
+    tools = {tool["name"]: tool for tool in json.loads(done.stdout)}
+    bundled = {"yetdapay_issue_license", "log_stats", "yetdapay_plan", "create_things", "query_collections"}
+    assert bundled <= tools.keys()
+    assert {"yard", "sampler", *examples} <= {name.rpartition("-")[0] for name in tools}
+    assert oddities(tools) == []
 
 
 POINT = {"x": -(2**31), "y": 2**31 - 1, "label": "é"}

@@ -136,7 +136,8 @@ def test_a_long_list_comes_in_pages_with_a_warning(home):
 
 
 ODD = {
-    "top_any_of": (tool("", {"type": "object", "anyOf": [{"required": ["a"]}]}), "`anyOf` at the top"),
+    "top_any_of": (tool("", {"type": "object", "anyOf": [{"required": ["a"]}]}), "`anyOf` or `allOf` at the top"),
+    "top_all_of": (tool("", {"type": "object", "allOf": [{"required": ["a"]}]}), "`allOf` at the top"),
     "reference": (tool("", having(a={"$ref": "#/$defs/a"}) | {"$defs": {"a": {"type": "string"}}}), "`$ref`"),
     "no_items": (tool("", having(a={"type": "array"})), "without `items`"),
     "odd_output": (tool("", outputSchema=having(a={"type": "array"})), "output schema"),

@@ -7,6 +7,7 @@ import time
 
 import pytest
 from harness import MODERN, Home, error, eventually, payload, receipt, request, text
+from listed_schemas import oddities
 from outside_servers import make_origin_fixture, origin_fixture  # noqa: F401
 from sdk_projects import behaviours, case
 
@@ -59,6 +60,7 @@ RESULTS = {
     "long text": ("echo", {"text": "é" * 200_000}, words("é" * 200_000)),
     "an object": ("add", {"a": 2, "b": 3}, data({"sum": 5}) | {"structuredContent": {"sum": 5}}),
     "a default": ("add", {"a": 2}, data({"sum": 3}) | {"structuredContent": {"sum": 3}}),
+    "text and null for numbers": ("add", {"a": "2", "b": None}, data({"sum": 3}) | {"structuredContent": {"sum": 3}}),
     "an unknown argument": ("echo", {"text": "a", "more": 1}, words("a")),
     "nothing": ("nothing", {}, words("done")),
     "an image": ("picture", {}, {"content": [{"type": "image", "data": PNG, "mimeType": "image/png"}]}),
@@ -130,22 +132,9 @@ def test_definitions_come_from_the_function(plain):
     assert tools["shapes"]["inputSchema"]["properties"]["colour"]["enum"] == ["red", "green"]
 
 
-def objects_in(value):
-    if isinstance(value, dict):
-        yield value
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from objects_in(each)
-
-
 def test_schemas_are_those_that_every_client_accepts(plain):
-    schemas = [tool[key] for tool in plain.tools().values() for key in ("inputSchema", "outputSchema") if key in tool]
-    assert len(schemas) > 20
-    for schema in schemas:
-        assert schema["type"] == "object" and not {"oneOf", "anyOf", "allOf"} & schema.keys()
-        for part in objects_in(schema):
-            assert not {"$ref", "$defs"} & part.keys(), schema
-            assert "array" not in part.get("type", "") or isinstance(part["items"], dict), schema
+    tools = plain.tools()
+    assert len(tools) > 20 and oddities(tools) == []
 
 
 def test_the_plugin_describes_itself(home, install):

@@ -86,6 +86,16 @@ def test_pure_packages_and_the_standard_library_work(serve, expected):
     assert text(serve().call("render", {"text": "A *fine* day..."})) == expected
 
 
+@pytest.mark.parametrize("language", [case("python"), case("js")])
+def test_the_host_refuses_a_strict_tools_unknown_arguments_without_listing_that(serve):
+    server = serve()
+    listed = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
+    assert server.tools()["closed"]["inputSchema"] == listed
+    assert payload(server.call("closed", {"count": "1"})) == {"count": 1}
+    message = error(server.call("closed", {"count": 1, "extra": 2}))["message"]
+    assert message.startswith("Invalid arguments for closed") and "extra" in message
+
+
 @pytest.mark.parametrize("language", [case("python")])
 def test_a_lone_surrogate_does_not_crash_the_plugin(serve):
     assert text(serve().call("half_a_character")) == "a?b"

@@ -241,4 +241,7 @@ plugin.registerTool("tidy", { inputSchema: AtPath }, ({ path }) => {
   return [...seen, fs.existsSync(`${path}/a`)];
 });
 
+const Count = z.strictObject({ count: z.int() });
+plugin.registerTool("closed", { ...reads, inputSchema: Count, outputSchema: Count }, (count) => count);
+
 export default plugin;

@@ -263,3 +263,8 @@ def render(text: str) -> str:
 @plugin.tool(read_only=True)
 def half_a_character() -> str:
     return "a\ud800b"
+
+
+@plugin.tool(read_only=True, strict=True)
+def closed(count: int) -> dict[str, object]:
+    return {"count": count}
