@@ -179,3 +179,30 @@ def test_migrations_run_once_and_all_or_none(home):
     assert "migration 4" in error(broken)["message"]
     assert names(server) == ["a"]
     assert code(write(server, {"migrate": first[:1]})) == "NEWER_DATABASE"
+
+
+def test_the_decimal_collation_compares_text_as_exact_numbers(home):
+    ordered = ["-10", "-9.99", "0", "0.05", "0.5", "9", "10.1", "9007199254740992.1", "9007199254740992.11"]
+    server = serve_table(home)
+    said(write(server, *({"sql_with": ["INSERT INTO t (name) VALUES ($1)", [name]]} for name in sorted(ordered))))
+    rows = payload(read(server, {"sql": "SELECT name FROM t ORDER BY name COLLATE decimal"}))
+    assert [row["name"] for row in rows] == ordered
+    rows = payload(read(server, {"sql": "SELECT name FROM t WHERE name COLLATE decimal IN ('010.10', '-0.0')"}))
+    assert {row["name"] for row in rows} == {"0", "10.1"}
+
+
+def test_decimal_sum_is_exact_or_fails(home):
+    server = serve(home, "puppet", sql=True)
+
+    def total(*values):
+        rows = ", ".join(f"(${index + 1})" for index in range(len(values)))
+        result = read(server, {"sql_with": [f"SELECT decimal_sum(column1) AS total FROM (VALUES {rows})", values]})
+        return code(result) if result.get("isError") else payload(result)[0]["total"]
+
+    assert total("0.10", "0.2", None) == total(0.1, "0.20") == "0.30"
+    assert total("-0.5", 0) == "-0.5"
+    assert total("9" * 37 + "8", 1) == "9" * 38
+    assert total(None) is None
+    assert total("9" * 38, "9" * 38) == "SQL_ERROR"
+    unusable = ["12,50", "1e3", "1.2.3", "", "-", ".", "--5"]
+    assert {text: total("1", text) for text in unusable} == dict.fromkeys(unusable, "SQL_ERROR")
