@@ -16,6 +16,7 @@ THINGS = {
     "text": "text",
     "integer": "integer",
     "real": "real",
+    "decimal": "decimal",
     "boolean": "boolean",
     "json": "json",
     "enum": {"type": "enum", "values": ["low", "high"]},
@@ -98,6 +99,7 @@ def test_a_deleted_rows_id_is_not_given_again(things):
         *[("text", value) for value in ["", "007", "naïve 🌷\r\nend", HOSTILE]],
         *[("integer", value) for value in [0, 2**63 - 1, -(2**63)]],
         *[("real", value) for value in [0.1, -1e300, 2]],
+        *[("decimal", value) for value in ["0", "-0.1", "9" * 38, "12345678901234567890.123456789012345678"]],
         *[("boolean", value) for value in [True, False]],
         *[("json", value) for value in [{"a": [1, None]}, [], "text", "123", 4, False]],
         ("enum", "high"),
@@ -126,6 +128,10 @@ def test_a_nul_is_kept_by_sqlite_and_refused_by_name_on_postgres(things, module_
     [
         ("integer", "9007199254740993", 2**53 + 1),
         ("integer", 3.0, 3),
+        ("integer", "7", 7),
+        ("integer", "-007", -7),
+        ("decimal", 0.1, "0.1"),
+        ("decimal", 12, "12"),
         ("date", "2027-01-31T10:00:00+01:00", "2027-01-31T09:00:00.000Z"),
         ("uuid", AN_ID.upper(), AN_ID),
     ],
@@ -141,7 +147,8 @@ def test_a_value_is_stored_in_one_spelling(things, field, given, stored):
         ("text", 5),
         ("text", {"a": 1}),
         *[("integer", value) for value in ["five", 1.5, 2**63, "9223372036854775808", True]],
-        ("real", "1.5"),
+        ("real", "1,5"),
+        *[("decimal", value) for value in ["12,50", "", "NaN", "Infinity", "1" * 39, True]],
         ("boolean", 1),
         ("enum", "middle"),
         *[("date", value) for value in ["2027-02-30", "01/02/2027", "2027-01-31T09:00:00"]],
@@ -232,6 +239,12 @@ def test_an_id_may_be_a_uuid(server):
 )
 def test_a_list_is_filtered_ordered_and_paged(numbers, arguments, expected):
     assert numbers.column("n", **arguments) == list(expected)
+
+
+def test_a_list_that_was_cut_short_gives_the_offset_to_go_on_from(numbers):
+    _, more = numbers.call("list", limit=500, offset=2)["content"]
+    assert "offset" in more["text"] and "102" in more["text"]
+    assert len(numbers.call("list", limit=3, offset=102)["content"]) == 1
 
 
 @pytest.mark.parametrize(

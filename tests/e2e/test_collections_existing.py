@@ -124,7 +124,7 @@ def test_nothing_is_added_to_the_schema(home):
 
 
 def test_an_empty_database_is_pointed_out(home):
-    assert "has no tables" in complaints(attach(home, ""))
+    assert "has no tables" in complaints(attach(home, "", tables=None))
 
 
 def test_read_only_leaves_list_and_get_and_the_data_as_it_was(home):
@@ -143,12 +143,12 @@ def test_tables_picks_what_is_served(home):
 
 
 def test_the_tools_follow_the_applications_migrations(home):
-    server = attach(home, NOTES + "CREATE TABLE old (id {{id}})").stdio(*ONLY)
+    server = attach(home, NOTES + "CREATE TABLE old (id {{id}})", tables=["*", "notes"]).stdio(*ONLY)
     notes = Rows(server, "notes")
     assert notes.get(1) == {"id": 1, "title": "a"}
     migration = "ALTER TABLE notes RENAME title TO heading; DROP TABLE old; CREATE TABLE new (id {{id}})"
     home.app.execute(migration)
     assert notes.get(1) == {"id": 1, "heading": "a"}
-    eventually(lambda: verbs(server, "new") == VERBS)
+    eventually(lambda: verbs(server, "new") == ["list", "get"])
     assert verbs(server, "old") == []
     assert notes.create(heading="b") == {"id": 2, "heading": "b"}

@@ -17,7 +17,9 @@ def test_the_example_reads_posts_and_knows_its_caller(home):
 
 def test_sharing_follows_collections_to_an_existing_database(home):
     home.app.execute("CREATE TABLE posts (id {{id}}, body TEXT); INSERT INTO posts VALUES (1, 'a b')")
-    configure(home.drop("word_count"), collections={"sql": home.app.grant}, word_count=BESIDE)
+    configure(
+        home.drop("word_count"), collections={"sql": home.app.grant, "config": {"tables": ["posts"]}}, word_count=BESIDE
+    )
     assert payload(home.call("count_words", {"id": 1}))["words"] == 2
 
 

@@ -5,8 +5,9 @@ import re
 import uuid
 
 import pytest
-from collection_homes import ONLY, VERBS, Rows, complaints, verbs
+from collection_homes import ONLY, VERBS, Rows, complaints, point_at, verbs
 from doc_blocks import blocks
+from engine_homes import PostgresDatabase
 from harness import eventually
 from jsonschema import Draft202012Validator
 from postgres_server import query, unique
@@ -59,7 +60,7 @@ INSERT INTO sessions VALUES (1, 'hunter2');
 
 
 def serve(home, url, **config):
-    return configure(home, collections={"sql": url, "config": config}).stdio(*ONLY)
+    return point_at(home, PostgresDatabase(None, url), **config).stdio(*ONLY)
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +120,7 @@ def test_a_value_comes_back_as_it_was_given(things, field, value):
         ("exact", 2**53 + 1, "9007199254740993"),
         ("price", 5, "5.00"),
         ("amounts", [0.1, "2.50"], ["0.1", "2.50"]),
-        ("moment", "2027-01-31T10:00:00+01:00", "2027-01-31T09:00:00Z"),
+        *[("moment", given, "2027-01-31T09:00:00Z") for given in ["2027-01-31T10:00:00+01:00", "2027-01-31 09:00:00"]],
         ("uuid", AN_ID.upper(), AN_ID),
     ],
 )
@@ -258,7 +259,7 @@ def test_what_could_show_credentials_is_withheld(server, name):
 
 def test_a_uuid_owner_is_matched_exactly(home, postgres):
     url = postgres.database("CREATE TABLE notes (id serial PRIMARY KEY, author uuid)")
-    configure(home, collections={"sql": url, "config": {"collections": {"notes": {"owner": "author"}}}})
+    point_at(home, PostgresDatabase(postgres, url), collections={"notes": {"owner": "author"}})
     keys = [home.key(f"key{index}", "--user", user) for index, user in enumerate([AN_ID, AN_ID.upper(), "ada"])]
     server = home.http(*ONLY)
     owner, *others = (Rows(server, "notes", token=key) for key in keys)
@@ -300,7 +301,7 @@ def test_the_tools_follow_changes_of_types(home, postgres):
 def test_declared_collections_may_have_an_empty_database_and_no_other(make_home, postgres, url):
     declared, empty = {"tasks": {"columns": {"title": "text"}}}, postgres.database()
     for id in [1, 2]:
-        assert Rows(serve(make_home(), empty, collections=declared), "tasks").create(title="a")["id"] == id
+        assert Rows(serve(make_home(), empty, tables=None, collections=declared), "tasks").create(title="a")["id"] == id
     home = configure(make_home(), collections={"sql": url, "config": {"collections": declared}})
     assert "tasks" in complaints(home)
     assert query(url, "SELECT to_regclass('tasks')") == [(None,)]

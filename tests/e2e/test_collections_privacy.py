@@ -32,6 +32,8 @@ SHOPS = """CREATE TABLE shops (id {{id}}, name TEXT, "PasswordHash" TEXT, api_to
 @pytest.fixture(scope="module")
 def server(module_home):
     tables = [f'CREATE TABLE "{name}" (id {{{{id}}}}, body TEXT);' for name in AUTH + ORDINARY]
+    # Without a credential, these two could be a ledger's.
+    tables += [f'ALTER TABLE "{name}" ADD access_token TEXT;' for name in ["accounts", "Account"]]
     views = [f"CREATE VIEW {name} AS {select};" for name, select in LEAKS.items()]
     others = "CREATE VIEW shop_names AS SELECT name, count(*) AS n FROM shops GROUP BY name;"
     return attach(module_home, "".join(["BEGIN;", *tables, SHOPS, *views, others, "COMMIT"])).stdio(*ONLY)

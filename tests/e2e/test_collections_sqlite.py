@@ -90,5 +90,5 @@ def test_read_only_leaves_the_file_byte_for_byte(home):
 
 
 def test_another_kind_of_file_is_pointed_out(home):
-    attach(home, "").app.path.write_text("id,title\n1,a\n" * 100)
+    attach(home, "", tables=["*"]).app.path.write_text("id,title\n1,a\n" * 100)
     assert "not a database" in complaints(home)

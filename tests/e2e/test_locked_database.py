@@ -38,7 +38,7 @@ def test_the_list_comes_without_its_tools_and_has_them_once_the_lock_goes(home, 
         server = home.stdio(*ONLY)
         assert "list_orders" in listed(server)
         shop.execute("BEGIN EXCLUSIVE")
-        configure(home, collections={"sql": home.app.grant, "config": {"read_only": True}})
+        configure(home, collections={"sql": home.app.grant, "config": {"tables": ["orders"], "read_only": True}})
     tools = listed(server)
     assert "echo-echo" in tools and "list_orders" not in tools
     shop.rollback()

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from collection_homes import Rows
+from collection_homes import Rows, point_at
 from engine_homes import SqliteDatabase
 from harness import error, eventually, payload
 from mcp_fixtures import logged
@@ -75,7 +75,7 @@ class ShopWorkspace(Workspace):
 
     def __init__(self, home, shop, **package):
         write_files(shop.path.parent, {"package.json": {"name": "shop", "version": "1.0.0", **package}, **INDEX})
-        super().__init__(configure(home, collections={"sql": shop.path}), shop.path.parent)
+        super().__init__(point_at(home, shop), shop.path.parent)
 
     def start(self):
         self.server = self.home.stdio("--only", "collections,protect", "--workspace", self.root)

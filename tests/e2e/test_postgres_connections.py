@@ -222,7 +222,8 @@ def test_a_commit_with_no_answer_is_said_to_be_in_doubt(puppet):
 
 
 def test_a_plugin_that_starts_before_its_database_loads_when_that_is_up(home, postgres):
-    configure(home, collections={"sql": postgres.database("CREATE TABLE notes (id integer PRIMARY KEY)")})
+    url = postgres.database("CREATE TABLE notes (id integer PRIMARY KEY)")
+    configure(home, collections={"sql": url, "config": {"tables": ["notes"]}})
     with postgres.stopped():
         server = home.stdio("--only", "collections")
         assert "list_notes" not in server.tools()

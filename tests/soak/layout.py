@@ -57,11 +57,16 @@ class Layout:
                 "dirs": [folder(self.forbidden, write=True, guest="/forbidden")],
                 "limits": {"instances": 1, "queue": QUEUE, "time": "2m"},
             },
-            shop={"source": "builtin:collections", "prefix": "shop-", "sql": self.shop.path},
+            shop={
+                "source": "builtin:collections",
+                "prefix": "shop-",
+                "sql": self.shop.path,
+                "config": {"tables": ["orders"]},
+            },
             archive={
                 "source": "builtin:collections",
                 "prefix": "archive-",
                 "sql": self.archive.path,
-                "config": {"read_only": self.is_archive_read_only},
+                "config": {"tables": ["boxes"], "read_only": self.is_archive_read_only},
             },
         )
