@@ -22,6 +22,7 @@ import echo  # noqa: E402
 import languages  # noqa: E402
 import measure  # noqa: E402
 import other_hosts  # noqa: E402
+import queries  # noqa: E402
 import scaling  # noqa: E402
 import startup  # noqa: E402
 
@@ -36,6 +37,7 @@ BENCHMARKS = {
     "idle": startup.idle,
     "crowd": crowd.crowd,
     "collections": bundled.collections,
+    "queries": queries.beside_sql,
     "receipt-log": bundled.receipt_log,
     "commerce": bundled.commerce,
     "protect": bundled.protect,
