@@ -8,7 +8,7 @@ from engine_homes import engine_fixture  # noqa: F401
 from harness import payload
 
 PAGE = "docs/collections.md"
-FIRST, LISTING = blocks(PAGE, "sh")
+FIRST, LISTING, QUERY = blocks(PAGE, "sh")
 DECLARED, OWNED, EXISTING, _, FUNCTION = blocks(PAGE, "toml")
 
 
@@ -36,6 +36,19 @@ def test_the_existing_database_is_served_as_its_comments_say(home, tmp_path):
         server = home.configure(EXISTING.replace("~/shop.db", home.app.grant)).stdio(*ONLY)
     assert [verbs(server, name) for name in ["orders", "products", "other"]] == [VERBS, ["list", "get"], []]
     assert Rows(server, "orders").create() == {"id": 1, "customer_id": "local", "tracking_token": None}
+
+
+def test_the_query_gives_the_answer_that_is_shown(home, tmp_path):
+    home.app.execute("""CREATE TABLE products (id {{id}}, name TEXT);
+        CREATE TABLE orders (id {{id}}, product_id BIGINT REFERENCES products, total DECIMAL(6, 2), placed_at TIMESTAMP,
+            state TEXT, customer_id TEXT DEFAULT 'local', tracking_token TEXT, margin REAL);
+        INSERT INTO products (name) VALUES ('Rum'), ('Tea');
+        INSERT INTO orders (product_id, total, placed_at, state) VALUES (1, 19, '2026-12-01 00:00:00', 'paid'),
+            (1, 19, '2026-11-30 23:00:00', 'paid'), (1, 19, '2026-12-02 09:00:00', 'refunded'),
+            (2, 12.5, '2026-12-03 09:00:00', 'paid'), (2, 13, '2027-01-04 09:00:00', NULL)""")
+    home.configure(EXISTING.replace("~/shop.db", str(home.app.grant)))
+    printed = run_script(QUERY, home, tmp_path / "work")
+    assert "references" in printed and json.dumps(blocks(PAGE, "json")[1].strip()) in printed
 
 
 def test_the_function_sits_beside_the_collections(home):
