@@ -30,7 +30,7 @@ fn describe(operation: &Operation) -> Value {
             input["properties"][name] = of_renewal[name].take();
         }
         input["required"] = json!([]);
-        description += " With license_id, it gives that licence a later expires_at or more seats instead.";
+        description += " With license_id, it gives that licence a later expires_at or more seats instead, and what is left out stays as it is.";
     }
     // A model needs no list of every currency. The API still checks.
     input["properties"]
@@ -58,6 +58,12 @@ pub fn call(name: &str, arguments: &str) -> Result<ToolOutput> {
     let mut arguments: Map<String, Value> = serde_json::from_str(arguments)?;
     let mut operation = named(name).filter(|operation| operation.is_tool);
     if name == ISSUE && arguments.contains_key("license_id") {
+        if ["expires_at", "never_expires", "max_activations"]
+            .iter()
+            .all(|term| arguments.get(*term).is_none_or(Value::is_null))
+        {
+            return Err(Error::invalid("to renew a licence, give `expires_at`, `never_expires` or `max_activations`"));
+        }
         operation = named(RENEW);
     } else if name == ISSUE {
         // A new licence has no expiry unless it is given one.
@@ -65,7 +71,7 @@ pub fn call(name: &str, arguments: &str) -> Result<ToolOutput> {
         if !arguments.contains_key("product_id") {
             return Err(Error::invalid("give `product_id` to issue a licence, or `license_id` to renew one"));
         } else if never_expires && arguments.get("expires_at").is_some_and(|end| !end.is_null()) {
-            return Err(Error::invalid("give `expires_at` or `never_expires`, and not both"));
+            return Err(Error::new("CONFLICT", "give `expires_at` or `never_expires`, and not both"));
         }
     }
     let operation = operation.ok_or_else(|| Error::not_found("there is no such tool"))?;

@@ -1,8 +1,13 @@
 //! Approval, before any guest code runs.
 
-use serde_json::{Value, json};
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::json;
+use serde_json::value::RawValue;
 use toolyard_protocol::asking::{Asked, Question, Questions};
-use toolyard_protocol::json::excerpt;
+use toolyard_protocol::json::{Members, excerpt};
 use toolyard_sandbox::Failure;
 
 use super::Stop;
@@ -56,12 +61,12 @@ pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, arguments: &Arguments<'_
 }
 
 fn question(tool: &str, arguments: &str) -> Question {
-    let mut arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
-    arguments.as_object_mut().map(|members| members.shift_remove("approved"));
-    shorten(&mut arguments);
+    let mut members: Members = serde_json::from_str(arguments).unwrap_or_default();
+    members.shift_remove("approved");
+    let arguments = serde_json::to_string_pretty(&Shown::of_members(members)).expect("arguments are valid JSON");
     // These reorder or hide text, so that the person would approve something other than they read.
     let is_invisible = |character| matches!(character, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}');
-    let shown: String = format!("{arguments:#}")
+    let shown: String = arguments
         .chars()
         .map(
             |character| if is_invisible(character) { character.escape_unicode().to_string() } else { character.into() },
@@ -75,21 +80,38 @@ fn question(tool: &str, arguments: &str) -> Question {
     Question { method: Asked::Elicitation, params: params.as_object().cloned().unwrap_or_default() }
 }
 
-fn shorten(value: &mut Value) {
-    match value {
-        Value::String(text) if text.chars().nth(SHOWN_CHARACTERS).is_some() => {
-            *text = format!(
-                "{}… ({} more characters)",
-                excerpt(text, SHOWN_CHARACTERS),
-                text.chars().count() - SHOWN_CHARACTERS
-            );
-        }
-        Value::Array(items) => {
-            let hidden = items.drain(items.len().min(SHOWN_ITEMS)..).count();
-            items.iter_mut().for_each(shorten);
-            items.extend((hidden > 0).then(|| json!(format!("… ({hidden} more items)"))));
-        }
-        Value::Object(members) => members.values_mut().for_each(shorten),
-        _ => {}
+/// A value as the person sees it: shortened, and with every digit of its numbers.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Shown<'a> {
+    AsWritten(&'a RawValue),
+    Text(String),
+    Items(Vec<Self>),
+    Members(IndexMap<Cow<'a, str>, Self>),
+}
+
+impl<'a> Shown<'a> {
+    fn of_members(members: Members<'a>) -> Self {
+        Self::Members(members.into_iter().map(|(name, member)| (name, Self::of(member))).collect())
+    }
+
+    fn of(value: &'a RawValue) -> Self {
+        let json = value.get();
+        let shown = match json.as_bytes()[0] {
+            b'{' => serde_json::from_str(json).map(Self::of_members),
+            b'[' => serde_json::from_str(json).map(|items: Vec<&RawValue>| {
+                let hidden = items.len().saturating_sub(SHOWN_ITEMS);
+                let note = (hidden > 0).then(|| Self::Text(format!("… ({hidden} more items)")));
+                Self::Items(items.into_iter().take(SHOWN_ITEMS).map(Self::of).chain(note).collect())
+            }),
+            b'"' => serde_json::from_str(json).map(|text: String| {
+                match text.chars().count().saturating_sub(SHOWN_CHARACTERS) {
+                    0 => Self::Text(text),
+                    hidden => Self::Text(format!("{}… ({hidden} more characters)", excerpt(&text, SHOWN_CHARACTERS))),
+                }
+            }),
+            _ => Ok(Self::AsWritten(value)),
+        };
+        shown.unwrap_or(Self::AsWritten(value))
     }
 }

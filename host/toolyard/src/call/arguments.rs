@@ -37,9 +37,12 @@ pub(super) async fn validate<'a>(
     let needs_strings = tool.schema.reads_strings || !tool.mirrored.is_empty();
     let text = if needs_strings { params.arguments() } else { params.outline_of_arguments() };
     let sent: Value = parse_unambiguous(text).map_err(|error| invalid(error.to_string()))?;
-    if let (Some(headers), true) = (&link.headers, revision.is_stateless()) {
-        tool.mirrored.iter().try_for_each(|argument| argument.check(&sent, headers))?;
-    }
+    let headers = link.headers.as_ref().filter(|_| revision.is_stateless() && !tool.mirrored.is_empty());
+    let check_headers = |arguments: &Value| match headers {
+        Some(headers) => tool.mirrored.iter().try_for_each(|mirrored| mirrored.check(arguments, headers)),
+        None => Ok(()),
+    };
+    check_headers(&sent)?;
     let (is_marked_approved, size) = (tool.needs_approval && sent["approved"] == true, text.len());
     let checked = if tool.schema.is_quick(size) {
         tool.schema.check(&sent, size)
@@ -48,7 +51,13 @@ pub(super) async fn validate<'a>(
     };
     let json = match checked {
         Ok(()) => Cow::Borrowed(params.arguments()),
-        Err(problem) => Cow::Owned(Box::pin(as_meant(item, tool, params.arguments(), problem)).await.map_err(invalid)?),
+        Err(problem) => {
+            let meant = Box::pin(as_meant(item, tool, params.arguments(), problem)).await.map_err(invalid)?;
+            if headers.is_some() {
+                check_headers(&serde_json::from_str(&meant).unwrap_or_default())?;
+            }
+            Cow::Owned(meant)
+        }
     };
     let json = tool.hides_approved.then(|| without_approved(&json)).flatten().map_or(json, Cow::Owned);
     Ok(Arguments { json, is_marked_approved })

@@ -14,7 +14,7 @@ pub(super) fn install(sqlite: &Connection) -> Result<()> {
 
 /// Whether it is below zero, and its digits before and after the point.
 fn split(text: &str) -> (bool, &str, &str) {
-    let digits = text.trim_start_matches('-');
+    let digits = text.strip_prefix('-').unwrap_or(text);
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     (text.starts_with('-') && digits.contains(|digit| !matches!(digit, '0' | '.')), whole, fraction)
 }
@@ -39,6 +39,9 @@ struct Scaled {
 impl Scaled {
     fn parse(text: &str) -> Option<Self> {
         let (is_negative, whole, fraction) = split(text);
+        if whole.is_empty() && fraction.is_empty() {
+            return None;
+        }
         let push = |units: i128, digit: char| units.checked_mul(10)?.checked_add(digit.to_digit(10)?.into());
         let units = whole.chars().chain(fraction.chars()).try_fold(0, push)?;
         Some(Self { units: if is_negative { -units } else { units }, places: fraction.len().try_into().ok()? })
