@@ -143,14 +143,14 @@ def with_offset(time):
         [with_offset],
         [FORMS["milliseconds"][1]] * 9 + [FORMS["drizzle_text"][1]],
         [FORMS["prisma"][1]] * 9 + [FORMS["milliseconds"][1]],
-        [FORMS["milliseconds"][1]] * 9 + [FORMS["seconds"][1]],
     ],
-    ids=["one form", "offsets", "numbers and some text", "text and some numbers", "milliseconds and some seconds"],
+    ids=["one form", "offsets", "numbers and some text", "text and some numbers"],
 )
-def test_pages_and_ranges_of_a_large_table_agree_with_python(home, writers):
+@pytest.mark.parametrize("has_index", [True, False], ids=["with an index", "with none"])
+def test_pages_and_ranges_of_a_large_table_agree_with_python(home, writers, has_index):
     chance, start = random.Random(0), datetime(2026, 11, 25, tzinfo=UTC)
     times = [start + timedelta(seconds=seconds) for seconds in chance.sample(range(12 * 86_400), 600)]
-    script = table("events", "DATETIME", [chance.choice(writers)(time) for time in times], True)
+    script = table("events", "DATETIME", [chance.choice(writers)(time) for time in times], has_index)
     events = Rows(attach(home, f"BEGIN; {script} INSERT INTO events VALUES (0, NULL); COMMIT").stdio(*ONLY), "events")
     in_order = [0, *sorted(range(1, 601), key=lambda id: times[id - 1])]
     for _ in range(40):

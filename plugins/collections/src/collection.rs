@@ -70,13 +70,24 @@ pub struct Column {
     pub size: Size,
     /// On SQLite, its `DEFAULT`.
     pub default_in_sql: Option<String>,
-    /// On PostgreSQL, whether its text may be ordered otherwise than by bytes.
+    /// Whether its text may be ordered otherwise than by bytes.
     pub has_locale: bool,
+    pub indexing: Indexing,
     /// Whether secret members of any JSON in it are withheld.
     pub may_hold_secrets: bool,
     /// It is no table's column, but a total or a period in a query.
     pub is_computed: bool,
     pub sample: KeptSample,
+}
+
+/// Whether an index of SQLite's can find a range of a column's values.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Indexing {
+    None,
+    /// Only with other conditions, or nobody knows, as in a view.
+    Perhaps,
+    /// An index of all rows starts with it.
+    Leading,
 }
 
 /// How much a column holds, where its database does not see to that.
@@ -131,6 +142,7 @@ impl Column {
             size: Size::Any,
             default_in_sql: None,
             has_locale: false,
+            indexing: Indexing::Perhaps,
             may_hold_secrets: false,
             is_computed: false,
             sample: KeptSample::default(),
@@ -187,6 +199,11 @@ impl Collection {
         })
     }
 
+    /// The name that it would have, if that had to be cut. A glob that denies it is written for this one.
+    pub fn uncut_name(&self) -> Option<String> {
+        Some(plain_name(&self.table)).filter(|name| name.len() > MAX_NAME)
+    }
+
     pub fn key_columns(&self) -> impl Iterator<Item = &Column> {
         self.key.iter().map(|index| &self.columns[*index])
     }
@@ -194,6 +211,11 @@ impl Collection {
     /// A column's name in SQL. The config's names ignore case, as SQLite's do and PostgreSQL's do not.
     pub fn quote(&self, name: &str) -> String {
         if self.is_declared && self.is_on_postgres { quote(&name.to_ascii_lowercase()) } else { quote(name) }
+    }
+
+    /// The collation that orders text by its bytes.
+    pub fn by_bytes(&self) -> &'static str {
+        if self.is_on_postgres { r#""C""# } else { "BINARY" }
     }
 
     /// With its table's name in front, SQLite cannot mistake it for a string.
@@ -240,17 +262,18 @@ fn shortened(name: String) -> String {
     if name.len() <= MAX_NAME { name } else { format!("{}_{:04x}", &name[..MAX_NAME - 5], hash(&name) as u16) }
 }
 
+/// A table's name in the characters that a tool's name may hold.
+fn plain_name(table: &str) -> String {
+    let words = table
+        .split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+        .filter(|word| !word.is_empty());
+    Some(words.collect::<Vec<_>>().join("_").to_lowercase()).filter(|name| !name.is_empty()).unwrap_or("table".into())
+}
+
 /// Names each collection with what a tool's name may hold, keeping them apart.
 pub fn name_tools(collections: &mut [Collection]) {
     // Those whose names need no change go first, so that no other table can take them.
-    let plain = |table: &str| -> String {
-        let words = table
-            .split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
-            .filter(|word| !word.is_empty());
-        Some(words.collect::<Vec<_>>().join("_").to_lowercase())
-            .filter(|name| !name.is_empty())
-            .map_or("table".into(), shortened)
-    };
+    let plain = |table: &str| shortened(plain_name(table));
     let mut ordered: Vec<&mut Collection> = collections.iter_mut().collect();
     ordered.sort_by_key(|collection| plain(&collection.table) != collection.table);
     let mut taken = HashSet::new();

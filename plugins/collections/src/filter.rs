@@ -3,15 +3,19 @@
 use toolyard_sdk::sql::{self, Value as Cell};
 use toolyard_sdk::{Error, Result, Value};
 
-use crate::collection::{Collection, Column};
+use crate::collection::{Collection, Column, Indexing};
 use crate::kind::Kind;
 use crate::operand::Operand;
 use crate::sample;
-use crate::time::{DAY, Form, Time};
+use crate::time::{Form, Time};
 use crate::time_sql::{self, AFTER_DATES, BEFORE_DATES};
 
 const MAX_CONDITIONS: usize = 200;
 const MAX_VALUES: usize = 20_000;
+/// For each row of a page, where no index has them in order.
+const ROWS_TO_GUESS_FROM: i64 = 100;
+/// In microseconds. Julian days are the coarsest count.
+const ROUNDING: i64 = 1000;
 
 /// A statement's parameters.
 #[derive(Clone, Default)]
@@ -59,7 +63,7 @@ impl Filter {
         // Exactly, whatever the column's own collation and type: `Ada` is not `ada`, nor `07` `7`.
         let column = format!("{table}.{}", collection.quote(column));
         let [as_its_type, as_text] = [caller.clone(), caller].map(|cell| self.params.bind(cell));
-        let exactly = if collection.is_on_postgres { r#""C""# } else { "BINARY" };
+        let exactly = collection.by_bytes();
         Ok(Some(format!("{column} = {as_its_type} AND CAST({column} AS TEXT) COLLATE {exactly} = {as_text}")))
     }
 
@@ -129,30 +133,39 @@ impl Filter {
         Ok(())
     }
 
-    /// Leaves out the rows of `tables` that cannot be among the first `count` in order of time. The stored
-    /// values' own order shows that to within a day or two, and can use an index.
-    pub fn keep_to_the_first(&mut self, count: i64, tables: &str, key: &SortKey) -> Result<()> {
+    /// Leaves out the rows of `tables` that cannot be among the first `count` in order of time, so that
+    /// few exact times are worked out. Any `count` rows show how late that is, and a good guess at them shows it best.
+    pub fn keep_to_the_first(&mut self, count: i64, tables: &str, key: &SortKey, row_key: &[Operand]) -> Result<()> {
         let SortKey(operand, is_descending) = key;
         let Some(form) = operand.unsorted_times()? else { return Ok(()) };
         if !sample::take(operand.collection, operand.column)?.is_partial {
             return Ok(());
         }
-        let (column, direction) = (&operand.sql, if *is_descending { " DESC" } else { "" });
+        let (direction, last_of, symbol) = if *is_descending { (" DESC", "min", ">=") } else { ("", "max", "<=") };
+        let (column, conditions) = (time_sql::for_index(operand), joined(&self.conditions, false));
         let in_form = match form {
             Form::Count(_) => format!("{column} < ''"),
             _ => format!("{column} BETWEEN {BEFORE_DATES} AND {AFTER_DATES}"),
         };
+        let mut rows = format!("SELECT {} AS time FROM {tables} WHERE {conditions} AND {in_form}", operand.sql);
+        if let (Indexing::None, Some(part)) = (operand.column.indexing, row_key.first()) {
+            // Times mostly rise with the key, and a part of the table is enough if they do not.
+            rows +=
+                &format!(" ORDER BY {}{direction} LIMIT {ROWS_TO_GUESS_FROM} * {}", part.sql, self.params.next_place());
+        }
         let statement = format!(
-            "SELECT {column} FROM {tables} WHERE {} AND {in_form} ORDER BY {column}{direction} LIMIT 1 OFFSET {}",
-            joined(&self.conditions, false),
+            "SELECT count(exact), {last_of}(exact) FROM (SELECT {} AS exact FROM (SELECT time FROM ({rows}) ORDER BY time{direction} LIMIT {}))",
+            time_sql::micros("time", &form),
             self.params.next_place()
         );
-        let last = sql::raw(&statement, self.params.with_count(count))?.cells.pop();
-        let Some(last) = last.and_then(|cell| form.read(&cell)) else { return Ok(()) };
-        let (symbol, margin) = if *is_descending { (">=", -2 * DAY) } else { ("<=", 2 * DAY) };
-        let is_near = time_sql::comparison(column, &form, symbol, Time::at(last.micros + margin), &mut self.params);
+        let enough = count.saturating_add(1).min(i64::MAX / ROWS_TO_GUESS_FROM);
+        let (found, last): (i64, Option<i64>) = sql::one(&statement, self.params.with_count(enough))?;
+        let Some(last) = last.filter(|_| found == enough) else { return Ok(()) };
+        // A count with a fraction may lie just past its own microsecond.
+        let last = Time::at(last.saturating_add(if *is_descending { -ROUNDING } else { ROUNDING }));
+        let is_near = time_sql::comparison(operand, &form, symbol, last, &mut self.params)?;
         let has_nulls_first = !is_descending && operand.may_be_null;
-        self.conditions.push(if has_nulls_first { format!("({is_near} OR {column} IS NULL)") } else { is_near });
+        self.conditions.push(if has_nulls_first { format!("({is_near} OR {} IS NULL)", operand.sql) } else { is_near });
         Ok(())
     }
 }

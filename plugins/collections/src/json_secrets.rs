@@ -6,6 +6,7 @@ use toolyard_sdk::{Error, Result, Value};
 use crate::collection::{Collection, Column};
 use crate::filter::Filter;
 use crate::kind::Kind;
+use crate::operand::Operand;
 use crate::privacy::{SECRET_PAIRS, is_secret_column};
 use crate::sample;
 
@@ -13,7 +14,10 @@ pub const MARKER: &str = "[withheld]";
 /// Every secret name holds one of these, or one of [`SECRET_PAIRS`].
 const SIGNS: [&str; 11] =
     ["token", "secret", "pass", "pwd", "salt", "otp", "mfa", "jwt", "credential", "authorization", "cookie"];
-const MAX_SUSPECTS: usize = 1000;
+/// How a letter from `@` to `z` starts when it is written as an escape.
+const ESCAPED_LETTERS: [&str; 4] = [r"\u004", r"\u005", r"\u006", r"\u007"];
+/// How many different values with a sign are looked into.
+const MAX_SUSPECTS: usize = 5000;
 /// JSON may hold JSON as a string.
 const MAX_ENCODINGS: usize = 4;
 
@@ -59,16 +63,27 @@ fn withhold_members(value: &mut Value, encodings: usize) -> bool {
 /// The JSON with its secrets replaced, if it is JSON and has any.
 fn without_secrets(json: &str, encodings: usize) -> Option<String> {
     let lower = Some(json).filter(|json| looks_like_json(json))?.to_ascii_lowercase();
-    let mut signs = SIGNS.into_iter().chain(SECRET_PAIRS.map(|(first, _)| first)).chain([r"\u00"]);
+    let mut signs = SIGNS.into_iter().chain(SECRET_PAIRS.map(|(first, _)| first)).chain(ESCAPED_LETTERS);
     signs.find(|sign| lower.contains(sign))?;
     match serde_json::from_str::<Value>(json) {
         Ok(mut value) if encodings < MAX_ENCODINGS => {
             withhold_members(&mut value, encodings).then(|| value.to_string())
         }
         // What cannot be looked into may hold anything.
-        Err(error) if !error.to_string().contains("recursion") && !error.to_string().contains("out of range") => None,
+        Err(error) if !error.to_string().contains("recursion") && !error.to_string().contains("out of range") => {
+            names_a_secret(json).then(|| Value::from(MARKER).to_string())
+        }
         _ => Some(Value::from(MARKER).to_string()),
     }
+}
+
+/// For what is almost JSON, such as a document that was cut short, or a dictionary as Python prints it.
+fn names_a_secret(text: &str) -> bool {
+    let pieces: Vec<&str> = text.split(['"', '\'']).map(|piece| piece.trim_end_matches('\\')).collect();
+    let is_a_name = |piece: &str| !piece.contains(char::is_whitespace);
+    pieces.windows(2).any(|pair| {
+        pair[1].trim_start().starts_with(':') && is_a_name(pair[0]) && is_secret_member(pair[0], &pair[1].into())
+    })
 }
 
 /// A cell as callers may see it.
@@ -85,36 +100,67 @@ pub fn withhold(column: &Column, mut cell: Cell) -> Cell {
     cell
 }
 
+/// The SQL for whether `text` could name a secret.
+fn has_a_sign(collection: &Collection, text: &str) -> String {
+    let pairs =
+        SECRET_PAIRS.iter().flat_map(|(first, second)| [format!("{first}{second}"), format!("{first}_{second}")]);
+    let signs = SIGNS.map(String::from).into_iter().chain(pairs).chain(ESCAPED_LETTERS.map(String::from));
+    let like = if collection.is_on_postgres { r#"COLLATE "C" ILIKE"# } else { "LIKE" };
+    let tests: Vec<String> = signs.map(|sign| format!("{text} {like} '%{sign}%' ESCAPE '!'")).collect();
+    format!("({})", tests.join(" OR "))
+}
+
 /// Refuses a column that holds secrets, since comparing it again and again would spell them out.
 pub fn refuse_comparing(collection: &Collection, column: &Column) -> Result<()> {
-    let has_json = || -> Result<bool> {
-        let is_json = |cell: &Cell| matches!(cell, Cell::Text(text) if looks_like_json(text));
-        let sample = sample::take(collection, column)?;
-        // A column that is mostly null has not shown what it holds.
-        Ok(sample.values.iter().any(is_json) || sample.values.is_empty() && sample.is_partial)
-    };
-    if !column.may_hold_secrets || column.kind != Kind::Json && !has_json()? {
+    if !column.may_hold_secrets || column.is_computed || !is_for_json(collection, column)? {
         return Ok(());
     }
     let (filter, text) = (Filter::new(collection)?, format!("CAST({} AS TEXT)", collection.refer_to(&column.name)));
-    let pairs =
-        SECRET_PAIRS.iter().flat_map(|(first, second)| [format!("{first}{second}"), format!("{first}_{second}")]);
-    let like = if collection.is_on_postgres { "ILIKE" } else { "LIKE" };
-    let tests: Vec<String> =
-        SIGNS.map(String::from).into_iter().chain(pairs).map(|sign| format!("json {like} '%{sign}%'")).collect();
     let statement = format!(
-        "SELECT json FROM (SELECT {text} AS json FROM {}{}) AS every WHERE json IS NOT NULL AND ({}) LIMIT {MAX_SUSPECTS}",
+        "SELECT DISTINCT json FROM (SELECT {text} AS json FROM {}{}) AS every WHERE json IS NOT NULL AND {} LIMIT {MAX_SUSPECTS}",
         collection.in_sql,
         filter.clause(),
-        tests.join(" OR ")
+        has_a_sign(collection, "json")
     );
-    if sql::all::<String>(&statement, filter.params.0)?.iter().any(|json| without_secrets(json, 0).is_some()) {
-        return Err(Error::invalid(format!(
-            "`{}` holds JSON with withheld members, so it can be compared only with null; the operator can list it under `expose`",
-            column.name
-        )));
+    let suspects = sql::all::<String>(&statement, filter.params.0)?;
+    let why = match suspects.iter().any(|json| without_secrets(json, 0).is_some()) {
+        true => "holds JSON with withheld members",
+        false if suspects.len() == MAX_SUSPECTS => "holds too much JSON that may have withheld members",
+        false => return Ok(()),
+    };
+    Err(Error::invalid(format!(
+        "`{}` {why}, so it can be compared only with null; the operator can list it under `expose`",
+        column.name
+    )))
+}
+
+fn is_for_json(collection: &Collection, column: &Column) -> Result<bool> {
+    if column.kind == Kind::Json {
+        return Ok(true);
     }
-    Ok(())
+    let is_json = |cell: &Cell| matches!(cell, Cell::Text(text) if looks_like_json(text));
+    let sample = sample::take(collection, column)?;
+    // A column that is mostly null has not shown what it holds.
+    Ok(sample.values.iter().any(is_json) || sample.values.is_empty() && sample.is_partial)
+}
+
+/// A large column of other text is not searched for secrets each time. Instead, JSON in it that could hold one
+/// meets no condition. Only rows that do meet `condition` pay for this.
+pub fn past_stray_json(operand: &Operand, condition: String) -> Result<String> {
+    let Operand { collection, column, sql, .. } = operand;
+    if !column.may_hold_secrets
+        || !column.is_computed && (is_for_json(collection, column)? || !sample::take(collection, column)?.is_partial)
+    {
+        return Ok(condition);
+    }
+    let text = format!("CAST({sql} AS TEXT)");
+    let code_of_first = if collection.is_on_postgres { "ascii" } else { "unicode" };
+    let starts = "\t\n\r \"[{".bytes().map(|code| code.to_string()).collect::<Vec<_>>().join(", ");
+    let is_suspect =
+        format!("{text} COLLATE {} LIKE '%{{%:%' AND {}", collection.by_bytes(), has_a_sign(collection, &text));
+    Ok(format!(
+        "({condition} AND CASE WHEN {code_of_first}({text}) IN ({starts}) THEN NOT ({is_suspect}) ELSE true END)"
+    ))
 }
 
 #[cfg(test)]
@@ -130,6 +176,9 @@ mod tests {
             json!({ "refresh_token": secret, "token_count": 3, "all": [{ "Authorization": secret, "a": inner }] })
         };
         assert_eq!(without_secrets(&stored("hunter2").to_string(), 0), Some(stored(MARKER).to_string()));
+        for almost in [r#"{"a": 1, "refresh_token": "hunt"#, "{'password': 'hunter2'}"] {
+            assert_eq!(without_secrets(almost, 0), Some(json!(MARKER).to_string()));
+        }
         for plain in [r#"{"passenger": "token"}"#, r#"{"password": null}"#, "[token] is not JSON"] {
             assert_eq!(without_secrets(plain, 0), None);
         }

@@ -3,6 +3,7 @@
 mod collection;
 mod config;
 mod constraints;
+mod contains;
 mod decimal;
 mod declared;
 mod existing;

@@ -7,11 +7,12 @@ use crate::collection::{Cast, Collection, Column};
 use crate::filter::Params;
 use crate::kind::Kind;
 use crate::time::{Form, Time, USUAL_FORM, Unit};
-use crate::{json_secrets, sample, time_sql};
+use crate::{contains, json_secrets, sample, time_sql};
 
 const COMPARISONS: [(&str, &str); 6] =
     [("eq", "="), ("ne", "IS DISTINCT FROM"), ("lt", "<"), ("lte", "<="), ("gt", ">"), ("gte", ">=")];
 const MAX_LISTED_VALUES: usize = 1000;
+const MIDNIGHT: &str = "T00:00:00.000Z";
 
 #[derive(Clone)]
 pub struct Operand<'a> {
@@ -45,8 +46,12 @@ impl<'a> Operand<'a> {
         }
     }
 
-    fn collated(&self) -> String {
-        self.compared() + if self.is_by_bytes && self.column.has_locale { r#" COLLATE "C""# } else { "" }
+    /// For ordering and grouping.
+    pub fn collated(&self) -> String {
+        match self.is_by_bytes && self.column.has_locale {
+            true => format!("{} COLLATE {}", self.compared(), self.collection.by_bytes()),
+            false => self.compared(),
+        }
     }
 
     /// For ordering, and for the least and the greatest.
@@ -119,15 +124,20 @@ impl<'a> Operand<'a> {
             ("eq" | "ne", _) => is_json(value),
             _ => true,
         };
-        if is_probing {
-            json_secrets::refuse_comparing(self.collection, self.column)?;
+        if !is_probing {
+            return self.test(operator, value, params);
         }
+        json_secrets::refuse_comparing(self.collection, self.column)?;
+        json_secrets::past_stray_json(self, self.test(operator, value, params)?)
+    }
+
+    fn test(&self, operator: &str, value: &Value, params: &mut Params) -> Result<String> {
         match (operator, value, COMPARISONS.iter().find(|(word, _)| *word == operator)) {
             ("eq", Value::Null, _) => Ok(format!("{} IS NULL", self.sql)),
             ("ne", Value::Null, _) => Ok(format!("{} IS NOT NULL", self.sql)),
             (_, _, Some((_, symbol))) => self.comparison(symbol, value, params),
             ("in", Value::Array(values), _) if values.len() <= MAX_LISTED_VALUES => self.is_among(values, params),
-            ("contains", Value::String(text), _) => Ok(self.contains(text, params)),
+            ("contains", Value::String(text), _) => Ok(contains::condition(self, text, params)),
             _ => Err(Error::invalid(format!(
                 "`where.{}` has an unusable `{operator}`; the operators are eq, ne, lt, lte, gt and gte with a value, \
                  `in` with up to {MAX_LISTED_VALUES} values, and `contains` with a string",
@@ -136,16 +146,34 @@ impl<'a> Operand<'a> {
         }
     }
 
+    /// A declared date may be stored with its midnight or without. These are both, in their order as text.
+    fn midnight(&self, value: &Value) -> Option<[String; 2]> {
+        let Cell::Text(stored) = self.column.to_cell(value).ok().filter(|_| self.column.kind == Kind::Date)? else {
+            return None;
+        };
+        let date = stored.trim_end_matches(MIDNIGHT);
+        (!date.contains('T')).then(|| [date.into(), format!("{date}{MIDNIGHT}")])
+    }
+
     fn comparison(&self, symbol: &str, value: &Value, params: &mut Params) -> Result<String> {
         let is_ordered = symbol.starts_with(['<', '>']);
+        if let Some([first, last]) = self.midnight(value) {
+            let mut bind = |text: String| params.bind(Cell::Text(text));
+            return Ok(match symbol {
+                "<" | ">=" => format!("{} {symbol} {}", self.sql, bind(first)),
+                "<=" | ">" => format!("{} {symbol} {}", self.sql, bind(last)),
+                "=" => format!("{} IN ({}, {})", self.sql, bind(first), bind(last)),
+                _ => format!("({} IN ({}, {})) IS NOT TRUE", self.sql, bind(first), bind(last)),
+            });
+        }
         Ok(match self.as_time(value)? {
             Some((Form::Count(unit), time)) if self.column.kind == Kind::Integer || self.column.is_computed => {
                 format!("{} {symbol} {}", self.sql, params.bind(unit.count(time)))
             }
             Some((form, time)) if is_ordered || symbol == "=" => {
-                time_sql::comparison(&self.sql, &form, symbol, time, params)
+                time_sql::comparison(self, &form, symbol, time, params)?
             }
-            Some((form, time)) => format!("{} IS NOT TRUE", time_sql::comparison(&self.sql, &form, "=", time, params)),
+            Some((form, time)) => format!("{} IS NOT TRUE", time_sql::comparison(self, &form, "=", time, params)?),
             None => format!(
                 "{} {symbol} {}",
                 if is_ordered { self.collated() } else { self.compared() },
@@ -164,7 +192,10 @@ impl<'a> Operand<'a> {
                     form = Some(of_column);
                     times.push(params.bind(Cell::Integer(time.micros)));
                 }
-                None => plain.push(self.bind(value, params)?),
+                None => match self.midnight(value) {
+                    Some(both) => plain.extend(both.map(|text| params.bind(Cell::Text(text)))),
+                    None => plain.push(self.bind(value, params)?),
+                },
             }
         }
         let choices = [
@@ -175,38 +206,4 @@ impl<'a> Operand<'a> {
         let choices: Vec<String> = choices.into_iter().flatten().collect();
         Ok(if choices.is_empty() { "1 = 0".into() } else { format!("({})", choices.join(" OR ")) })
     }
-
-    /// `LIKE` ignores the case of ASCII letters alone, or of what a locale says. So other letters are spelled out.
-    fn contains(&self, text: &str, params: &mut Params) -> String {
-        let is_on_postgres = self.collection.is_on_postgres;
-        if text.chars().all(|character| character.is_ascii() || cases(character).len() == 1) {
-            let literal = text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");
-            let like = if is_on_postgres { "::text ILIKE" } else { " LIKE" };
-            return format!(r"{}{like} {} ESCAPE '\'", self.sql, params.bind(Cell::Text(format!("%{literal}%"))));
-        }
-        let either_case = |character: char| match cases(character) {
-            cases if cases.len() > 1 => format!("[{}]", String::from_iter(cases)),
-            _ if is_on_postgres && character.is_ascii_punctuation() => format!(r"\{character}"),
-            _ if "*?[".contains(character) => format!("[{character}]"),
-            _ => character.into(),
-        };
-        let pattern: String = text.chars().map(either_case).collect();
-        match is_on_postgres {
-            true => format!("{}::text ~ {}", self.sql, params.bind(Cell::Text(pattern))),
-            false => format!("{} GLOB {}", self.sql, params.bind(Cell::Text(format!("*{pattern}*")))),
-        }
-    }
-}
-
-/// A letter in each of its cases that is one letter too.
-fn cases(character: char) -> Vec<char> {
-    let single = |mapped: String| Some(mapped.chars().next()?).filter(|_| mapped.chars().count() == 1);
-    let upper = single(character.to_uppercase().collect()).unwrap_or(character);
-    let mut cases = vec![character, upper];
-    cases.extend(single(upper.to_lowercase().collect()));
-    // Greek has a second small sigma, for the end of a word.
-    cases.extend((upper == 'Σ').then_some('ς'));
-    cases.sort_unstable();
-    cases.dedup();
-    cases
 }

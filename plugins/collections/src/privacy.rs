@@ -67,7 +67,7 @@ const COPY_WORDS: [&str; 8] = ["table", "tbl", "backup", "bak", "old", "copy", "
 const SECRET_WORDS: [&str; 11] =
     ["pwd", "pass", "salt", "otp", "totp", "hotp", "mfa", "jwt", "credential", "credentials", "secrets"];
 const SECRET_PARTS: [&str; 4] = ["password", "passwd", "passphrase", "passcode"];
-pub const SECRET_PAIRS: [(&str, &str); 12] = [
+pub const SECRET_PAIRS: [(&str, &str); 13] = [
     ("api", "key"),
     ("private", "key"),
     ("access", "key"),
@@ -75,6 +75,7 @@ pub const SECRET_PAIRS: [(&str, &str); 12] = [
     ("activation", "key"),
     ("signing", "key"),
     ("encryption", "key"),
+    ("certificate", "key"),
     ("recovery", "code"),
     ("backup", "code"),
     ("verification", "code"),
@@ -88,11 +89,12 @@ const CREDENTIAL_WORDS: &str =
 /// Django runs a model's words together, so these count anywhere in a name.
 const CREDENTIAL_PARTS: &str = "twofactor webauthn yubikey backupcode recoverycode oauth openid socialauth socialaccount \
     sociallogin confirmation verification invitation magiclink passwordreset resetpassword registrationprofile apikey \
-    accountemailaddress usersession accessattempt accesslog loginattempt credential";
+    accountemailaddress usersession accessattempt accesslog loginattempt credential authorizationcode authcode logincode \
+    devicecode accesscode";
 const PERMISSION_WORDS: &str = "role roles acl acls casbin";
 const PERMISSION_PARTS: &str = "permission privilege authgroup usergroup userrole";
 /// In a table of credentials, these are the credential.
-const CREDENTIAL_COLUMNS: &str = "key code seed value data nonce hash challenge verifier assertion";
+const CREDENTIAL_COLUMNS: &str = "key code seed value data nonce hash challenge verifier assertion settings config";
 
 /// Why a table is served only when it is named.
 #[derive(Clone, Copy, PartialEq)]

@@ -33,7 +33,8 @@ pub fn describe(collections: &[Collection]) -> Value {
         "offset": { "type": "integer", "default": 0 },
     });
     // Whoever is denied a table's list must not read that table here.
-    let covers: Vec<String> = collections.iter().map(|collection| format!("list_{}", collection.name)).collect();
+    let names = collections.iter().flat_map(|collection| [Some(collection.name.clone()), collection.uncut_name()]);
+    let covers: Vec<String> = names.flatten().map(|name| format!("list_{name}")).collect();
     json!({
         "name": NAME,
         "description": "Answers a question in one call, with joins, filters, grouping, totals and ordering over the tables that have a list tool.",
@@ -80,7 +81,7 @@ pub fn run(collections: &[Collection], arguments: &Value) -> Result<ToolOutput> 
     let (paging, find) = (Paging::of(arguments, MAX_LIMIT), |name: &str| selection.find(name));
     let keys = filter::sort_keys(&arguments["order"], &find)?;
     if let Some(first) = keys.first().filter(|_| !selection.is_grouped) {
-        filter.keep_to_the_first(paging.end(), &sources.in_sql, first)?;
+        filter.keep_to_the_first(paging.end(), &sources.in_sql, first, &sources.keys())?;
     }
     let columns: Vec<String> = selection.selected.iter().map(|item| item.operand().selected()).collect();
     let mut statement = format!("SELECT {} FROM {}{}", columns.join(", "), sources.in_sql, filter.clause());

@@ -10,6 +10,7 @@ use crate::constraints::explain;
 use crate::filter::{self, Filter, SortKey};
 use crate::json_secrets::withhold;
 use crate::kind::{Kind, MAX_SAFE_INTEGER, Shown, now};
+use crate::operand::Operand;
 use crate::row::{Paging, Row, most_bytes};
 use crate::storing::{now_as_other_rows, to_stored};
 
@@ -46,9 +47,12 @@ pub fn list(collection: &Collection, arguments: &Value) -> Result<ToolOutput> {
     let mut filter = Filter::new(collection)?;
     filter.add(&arguments["where"], &find)?;
     let (table, keys) = (&collection.in_sql, filter::sort_keys(&arguments["order"], &find)?);
-    keys.first().map(|first| filter.keep_to_the_first(paging.end(), table, first)).transpose()?;
+    let row_key: Vec<Operand> = collection.key_columns().map(|column| Operand::new(collection, column)).collect();
+    if let Some(first) = keys.first() {
+        filter.keep_to_the_first(paging.end(), table, first, &row_key)?;
+    }
     // The order ends with the key, so that pages do not overlap.
-    let by_key = collection.key_columns().map(|column| Ok(collection.refer_to(&column.name)));
+    let by_key = row_key.into_iter().map(|part| Ok(part.sql));
     let order = keys.iter().map(SortKey::in_sql).chain(by_key).collect::<Result<Vec<_>>>()?;
     let statement = format!("SELECT {} FROM {table}{}", collection.select_list(), filter.clause());
     paging

@@ -5,7 +5,8 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 use toolyard_sdk::sql::Value as Cell;
 
-pub const DAY: i64 = 86_400_000_000;
+pub const HOUR: i64 = 3_600_000_000;
+pub const DAY: i64 = 24 * HOUR;
 const JULIAN_DAY_OF_1970: f64 = 2_440_587.5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,6 +50,11 @@ impl Time {
     /// Such as `2027-01-31T09:00:00Z`.
     pub fn in_utc(self) -> String {
         format!("{}Z", self.local(Offset::UTC))
+    }
+
+    /// Such as `2027-01-31 09`.
+    pub fn date_and_hour(self, separator: char) -> String {
+        format!("{}{separator}{:02}", self.date(), self.local(Offset::UTC).hour())
     }
 
     pub fn date(self) -> String {
@@ -146,7 +152,12 @@ impl Form {
             Cell::Integer(_) | Cell::Real(_) => largest.map(Unit::of).map(Self::Count),
             _ => None,
         };
-        let forms: Vec<Self> = values.iter().filter_map(form).collect();
+        let mut forms: Vec<Self> = values.iter().filter_map(form).collect();
+        // Text has many forms, which must not let a few numbers outvote it.
+        let is_a_count = |form: &Self| matches!(form, Self::Count(_));
+        if 2 * forms.iter().filter(|form| is_a_count(form)).count() < forms.len() {
+            forms.retain(|form| !is_a_count(form));
+        }
         let mut usual =
             forms.iter().rev().max_by_key(|form| forms.iter().filter(|other| other == form).count())?.clone();
         // Django leaves out a fraction of zero, and SQLAlchemy writes it.

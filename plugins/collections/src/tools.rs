@@ -71,7 +71,11 @@ pub fn describe(collection: &Collection) -> Vec<Value> {
         if collection.owner.is_some() { ("your own rows", "one of your own rows") } else { ("rows", "a row") };
     let tool = |verb: &str, does: String, input: Value, annotations: Value| {
         let about = collection.description.iter().map(|description| format!(" {description}")).collect::<String>();
-        json!({ "name": format!("{verb}_{}", collection.name), "description": does + &about, "inputSchema": input, "annotations": annotations })
+        let mut tool = json!({ "name": format!("{verb}_{}", collection.name), "description": does + &about, "inputSchema": input, "annotations": annotations });
+        if let Some(uncut) = collection.uncut_name() {
+            tool["_meta"]["toolyard/covers"] = json!([format!("{verb}_{uncut}")]);
+        }
+        tool
     };
     let (table, reads) = (&collection.table, json!({ "readOnlyHint": true, "openWorldHint": false }));
     let writes = |destructive: bool| json!({ "readOnlyHint": false, "destructiveHint": destructive, "idempotentHint": destructive, "openWorldHint": false });
@@ -124,7 +128,7 @@ pub fn describe(collection: &Collection) -> Vec<Value> {
                 collection.name
             );
             let fix = "set `owner` on the collection, or `read_only = true`";
-            delete["_meta"] = json!({ "toolyard/caution": { "message": message, "fix": fix } });
+            delete["_meta"]["toolyard/caution"] = json!({ "message": message, "fix": fix });
         }
     }
     tools

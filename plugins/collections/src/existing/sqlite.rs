@@ -3,7 +3,7 @@
 use toolyard_sdk::{Result, data, sql};
 
 use super::{Field, ForeignKey, Shape, Table};
-use crate::collection::{Cast, Column, Fill, OnInsert, Size};
+use crate::collection::{Cast, Column, Fill, Indexing, OnInsert, Size};
 use crate::kind::Kind;
 
 #[data]
@@ -15,6 +15,23 @@ struct Stored {
     key_place: usize,
     /// 2 and 3 are generated columns.
     hidden: u8,
+    /// Its best place in an index: 0 at the start, 1 later or in one of only some rows.
+    index_place: Option<u8>,
+}
+
+const FIELDS: &str = r#"
+    SELECT name, type AS declared, "notnull" AS not_null, dflt_value AS default_in_sql, pk AS key_place, hidden,
+           (SELECT min(part.seqno > 0 OR list.partial)
+            FROM pragma_index_list($1) AS list JOIN pragma_index_info(list.name) AS part WHERE part.cid = field.cid) AS index_place
+    FROM pragma_table_xinfo($1) AS field"#;
+
+/// What a table's columns need to know of it.
+struct Traits {
+    has_no_rowid: bool,
+    is_view: bool,
+    /// The catalog does not say which column has one.
+    may_have_collation: bool,
+    is_djangos: bool,
 }
 
 pub fn version() -> Result<i64> {
@@ -32,7 +49,12 @@ pub fn tables() -> Result<Vec<Table>> {
     let table = |(name, kind, has_no_rowid, definition): (String, String, bool, String)| Table {
         fields: match &*kind {
             "virtual" | "shadow" => Err("it is a virtual table, which may index any other".into()),
-            _ => fields(&name, has_no_rowid, is_djangos).map_err(|error| format!("it cannot be read: {error}")),
+            _ => {
+                let is_view = kind == "view";
+                let may_have_collation = is_view || definition.to_uppercase().contains("COLLATE");
+                let traits = Traits { has_no_rowid, is_view, may_have_collation, is_djangos };
+                fields(&name, traits).map_err(|error| format!("it cannot be read: {error}"))
+            }
         },
         shape: if kind == "view" { Shape::View(definition) } else { Shape::Table },
         is_offered: kind != "shadow",
@@ -46,11 +68,11 @@ pub fn tables() -> Result<Vec<Table>> {
     Ok(listed.into_iter().map(table).collect())
 }
 
-fn fields(table: &str, has_no_rowid: bool, is_djangos: bool) -> Result<Vec<Field>> {
-    const FIELDS: &str = r#"SELECT name, type AS declared, "notnull" AS not_null, dflt_value AS default_in_sql, pk AS key_place, hidden FROM pragma_table_xinfo($1)"#;
+fn fields(table: &str, traits: Traits) -> Result<Vec<Field>> {
+    let Traits { has_no_rowid, is_view, may_have_collation, is_djangos } = traits;
     let stored: Vec<Stored> = sql::all(FIELDS, (table,))?;
     let has_one_key = stored.iter().filter(|field| field.key_place > 0).count() == 1;
-    let field = |Stored { name, declared, not_null, default_in_sql, key_place, hidden }| {
+    let field = |Stored { name, declared, not_null, default_in_sql, key_place, hidden, index_place }| {
         let is_rowid = key_place > 0 && has_one_key && !has_no_rowid && declared.eq_ignore_ascii_case("INTEGER");
         // SQLite would take a NULL in a key, and that row could never be addressed.
         let is_nullable = !not_null && key_place == 0;
@@ -63,8 +85,14 @@ fn fields(table: &str, has_no_rowid: bool, is_djangos: bool) -> Result<Vec<Field
             "char(32)" if is_djangos => (Kind::Uuid, Cast::UuidAsHex),
             _ => (Kind::of_declared(&declared), Cast::None),
         };
-        let size = size(kind, &declared);
-        let column = Column { is_nullable, cast, size, default_in_sql, ..Column::new(&name, kind, fill) };
+        let indexing = match index_place {
+            Some(0) => Indexing::Leading,
+            None if !is_view && !is_rowid => Indexing::None,
+            _ => Indexing::Perhaps,
+        };
+        let (size, has_locale) = (size(kind, &declared), may_have_collation && matches!(kind, Kind::Text | Kind::Any));
+        let column =
+            Column { is_nullable, cast, size, default_in_sql, has_locale, indexing, ..Column::new(&name, kind, fill) };
         Field { column, key_place, is_generated: hidden > 1, is_readable: true }
     };
     Ok(stored.into_iter().map(field).collect())

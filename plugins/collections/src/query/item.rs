@@ -23,8 +23,6 @@ const PERIODS: [(&str, &str, &str, usize); 4] = [
 const REAL_DIGITS: usize = 12;
 /// What a floating-point number keeps of a decimal.
 const DECIMAL_DIGITS: usize = 15;
-/// For the sum of decimals whose type does not say how many places they have.
-const USUAL_PLACES: usize = 9;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -115,6 +113,7 @@ impl<'a> Item<'a> {
             cast,
             values,
             has_locale,
+            may_hold_secrets: is_as_before && self.origin.may_hold_secrets,
             ..Column::new(&self.name, kind, Fill::Automatic)
         });
         (self.role, self.sql, self.may_be_null) = (role, sql, self.may_be_null || role == Role::Total);
@@ -131,7 +130,7 @@ impl<'a> Item<'a> {
         json_secrets::refuse_comparing(self.collection, self.origin)?;
         match operand.unsorted_times()? {
             Some(form) => self.compute_time(Role::Column, time_sql::micros(&operand.sql, &form)),
-            None => self.sql = format!("({})", operand.compared()),
+            None => self.sql = format!("({})", operand.collated()),
         }
         Ok(())
     }
@@ -156,7 +155,11 @@ impl<'a> Item<'a> {
             ("avg", Integer | Real | Decimal | Numeric | Any) => (format!("avg({sql})"), Real),
             ("sum", Decimal) if !is_on_postgres => (format!("decimal_sum({sql})"), Decimal),
             ("sum", Numeric) => {
-                let places = if let Size::Places { fraction, .. } = self.origin.size { fraction } else { USUAL_PLACES };
+                // Past these places there is only what rounding has left.
+                let places = match self.origin.size {
+                    Size::Places { fraction, .. } => fraction.to_string(),
+                    _ => format!("{DECIMAL_DIGITS} - length(CAST(total(abs({sql})) AS INTEGER))"),
+                };
                 (format!("round(sum({sql}), {places})"), Numeric)
             }
             ("sum", kind @ (Integer | Real | Decimal | Any)) => (format!("sum({sql})"), kind),
