@@ -1,5 +1,7 @@
 """A seller's workspace under protect, and a buyer's project that installs what comes out of it."""
 
+import fcntl
+import hashlib
 import itertools
 import json
 import os
@@ -8,10 +10,13 @@ import subprocess
 
 import jsonschema
 import pytest
-from harness import NODE, PATIENCE, Home, error, payload, receipt
+from harness import CACHE, NODE, PATIENCE, ROOT, Home, error, payload, receipt
 
 PREFIX = "yetdapay_"
+FIXTURES = ROOT / "tests/protect"
 INDEX = {"index.js": "exports.answer = function answer() { return 42; };\n"}
+# Made up, and in pieces so that no scanner takes this file for a leak.
+TOKEN = "gh" + "p_" + "Tulip0" * 6
 
 _folders = itertools.count(1)
 
@@ -26,6 +31,55 @@ def write(folder, files):
 
 def tree(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def findings(report):
+    return [(finding["file"], finding["line"], finding["kind"]) for finding in report["findings"]]
+
+
+def differences(before, after, path=""):
+    if isinstance(before, list) and isinstance(after, list):
+        before, after = dict(enumerate(before)), dict(enumerate(after))
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            yield from differences(before.get(key, "(absent)"), after.get(key, "(absent)"), f"{path}/{key}")
+    elif before != after:
+        yield f"{path.replace('/members', '')}: {before!r:.200} became {after!r:.200}"
+
+
+def run(*command, cwd=None):
+    """The output of a command that must succeed, with the tests' own Node first on the path."""
+    env = os.environ | {"PATH": f"{NODE.parent}{os.pathsep}{os.environ['PATH']}", "npm_config_update_notifier": "false"}
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, cwd=cwd, env=env)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def pinned(name):
+    """The `node_modules` of the lock file in tests/protect/NAME, which is installed once and kept between runs."""
+    digest = hashlib.sha256((FIXTURES / name / "package-lock.json").read_bytes()).hexdigest()[:12]
+    folder = CACHE.with_name(f"{CACHE.name}-npm") / f"{name}-{digest}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "installed").exists():
+            for file in ["package.json", "package-lock.json"]:
+                shutil.copy(FIXTURES / name / file, folder)
+            run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder)
+            (folder / "installed").touch()
+    return folder / "node_modules"
+
+
+def npm_pack(*folders):
+    """The files that npm 11 packs from each folder, found by one process."""
+    npm = [NODE, pinned("managers") / "npm/bin/npm-cli.js"]
+    packed = run(*npm, "pack", "--dry-run", "--json", "--ignore-scripts", "--offline", *folders, cwd=folders[0].parent)
+    return [{file["path"] for file in package["files"]} for package in json.loads(packed)]
+
+
+def compile_with_tsc(*folders):
+    """Compiles each project in place, and returns its errors by its folder."""
+    return json.loads(run(NODE, FIXTURES / "compile.js", *folders))
 
 
 class Workspace:
@@ -100,8 +154,11 @@ class Buyer:
 
     def place(self, folder, name="bulb"):
         """Stands in for npm where installing is not the point."""
-        shutil.copytree(folder, self.project / "node_modules" / name)
+        shutil.copytree(folder, self.installed(name))
         return self
+
+    def installed(self, name="bulb"):
+        return self.project / "node_modules" / name
 
     def script(self, code, **options):
         """Runs an ES module that also has `require`."""
