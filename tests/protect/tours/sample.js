@@ -1,32 +1,11 @@
-// Prints what a user of an npm package can see of it: its exports, their names, and what they compute.
-// Usage, from the project that has it: node --input-type=module - PACKAGE SPECIFIER... < package-tour.js
-import { createRequire } from "node:module";
+// Real use of the packages that `make test` protects.
+import { once } from "node:events";
+import fs from "node:fs";
+import { attempt } from "./outcomes.js";
 
-const require = createRequire(`${process.cwd()}/`);
-
-function attempt(action) {
-  try {
-    return action();
-  } catch (error) {
-    // V8 quotes the variable, whose name is mangled.
-    return [error.constructor.name, error.name, error.message.replace(/^\S+ (is not a function)/, "$1")];
-  }
-}
-
-const isClass = (value) => Function.prototype.toString.call(value).startsWith("class");
-
-function surface(value, depth = 3) {
-  if (Object(value) !== value) return typeof value;
-  const own = typeof value === "function" ? { name: value.name, length: value.length, class: isClass(value) } : {};
-  if (depth === 0) return own;
-  const keys = [...Object.keys(value), ...(Object.hasOwn(value, "prototype") ? ["prototype"] : [])];
-  const member = (key) => surface(attempt(() => value[key]), depth - 1);
-  return { ...own, members: Object.fromEntries(keys.sort().map((key) => [key, member(key)])) };
-}
-
-const TOURS = {
-  async lodash(load) {
-    const [_, fp, chunk] = [await load("lodash"), await load("lodash/fp.js"), await load("lodash/chunk.js")];
+export default {
+  async lodash(_load, whole) {
+    const [_, fp, chunk] = [await whole("lodash"), await whole("lodash/fp.js"), await whole("lodash/chunk.js")];
     const cyclic = { when: new Date(0), set: new Set([1]) };
     cyclic.self = cyclic;
     const upTo = (end) => _(_.range(end)).filter((n) => n % 3);
@@ -94,11 +73,11 @@ const TOURS = {
     const source = "# Té\n\n- [x] **a** [b](c)\n\n|a|b|\n|-|:-:|\n|`1`|~~2~~|\n\n> <i>q</i>\n";
     return [marked(source), Lexer.lex(source), attempt(() => marked(1))];
   },
-  async dayjs(load) {
-    const dayjs = await load("dayjs");
-    for (const plugin of ["utc", "relativeTime"]) dayjs.extend(await load(`dayjs/plugin/${plugin}.js`));
+  async dayjs(_load, whole) {
+    const dayjs = await whole("dayjs");
+    for (const plugin of ["utc", "relativeTime"]) dayjs.extend(await whole(`dayjs/plugin/${plugin}.js`));
     const day = dayjs.utc("2024-01-31").add(1, "month");
-    const japanese = day.locale(await load("dayjs/locale/ja.js"));
+    const japanese = day.locale(await whole("dayjs/locale/ja.js"));
     return [day.toISOString(), japanese.format("dddd D MMMM"), japanese.from("2020-01-01")];
   },
   async uuid(load) {
@@ -110,19 +89,39 @@ const TOURS = {
     const { type, props, key } = cloneElement(h("a", { key: 1, href: "/" }, "x"), { id: "y" });
     return [type, props, key, toChildArray([1, [null, ["b"]]]), memo(function Tea() {}).displayName];
   },
+  async rxjs(load) {
+    const [rx, { TestScheduler }] = [await load("rxjs"), await load("rxjs/testing")];
+    const { groupBy, mergeMap, toArray, scan } = await load("rxjs/operators");
+    const grouped = rx.range(1, 9).pipe(groupBy((n) => n % 3), mergeMap((group) => group.pipe(scan((a, b) => a + b))));
+    const replayed = new rx.ReplaySubject(2);
+    [1, 2, 3].forEach((n) => replayed.next(n));
+    replayed.complete();
+    let marbles;
+    new TestScheduler((actual) => (marbles = actual)).run(({ cold, expectObservable }) => {
+      expectObservable(cold("a-b---c#").pipe(rx.debounceTime(3), rx.retry(1))).toBe("");
+    });
+    const timed = rx.interval(1).pipe(rx.take(3), rx.zipWith(rx.from("abc")));
+    return [
+      await Promise.all([grouped, replayed, timed].map((source) => rx.lastValueFrom(source.pipe(toArray())))),
+      [marbles, rx.NotificationKind, await attempt(() => rx.firstValueFrom(rx.EMPTY))],
+    ];
+  },
+  async pino(_load, whole) {
+    const [pino, lines] = [await whole("pino"), []];
+    const options = { base: null, timestamp: false, redact: ["user.*.pin"], customLevels: { tea: 35 } };
+    const log = pino(options, { write: (line) => lines.push(line) });
+    log.child({ id: 1 }).tea({ user: { a: { pin: 1, name: "é" } } }, "%s of %d", "one", 2);
+    log.debug("too low");
+    log.error(Object.assign(new TypeError("spilt"), { stack: "" }));
+    // A transport is a worker thread, which finds its script by name.
+    fs.rmSync("pino.log", { force: true });
+    const transport = pino.transport({ target: "pino/file", options: { destination: "pino.log" } });
+    await once(transport, "ready");
+    transport.ref();
+    pino(options, transport).info("from a worker");
+    const closed = once(transport, "close");
+    transport.end();
+    await closed;
+    return [lines, fs.readFileSync("pino.log", "utf8")];
+  },
 };
-
-const [name, ...specifiers] = process.argv.slice(2);
-const seen = {};
-for (const specifier of specifiers) {
-  seen[`require ${specifier}`] = surface(require(specifier));
-  seen[`import ${specifier}`] = surface(await import(specifier));
-}
-// These are used through their default export, and the rest through named ones.
-const imported = async (specifier) => {
-  const namespace = await import(specifier);
-  return ["lodash", "dayjs"].includes(name) ? namespace.default : namespace;
-};
-seen["results by require"] = await TOURS[name](require);
-seen["results by import"] = await TOURS[name](imported);
-console.log(JSON.stringify(seen));
