@@ -3,10 +3,9 @@
 import json
 
 import pytest
-from protected_packages import INDEX, workspace_fixture  # noqa: F401
+from protected_packages import INDEX, TOKEN, findings, workspace_fixture  # noqa: F401
 
 # Made up, and in pieces so that no scanner takes this file for a leak.
-TOKEN = "gh" + "p_" + "Tulip0" * 6
 PASSWORD = "tulip4bulb9saffron"
 PEM = "-----BEGIN PRIVATE " + "KEY-----\\n" + "Tulip0" * 10
 
@@ -32,15 +31,11 @@ FINDINGS = [
     ("a.json", f'{{"auth": "{TOKEN}"}}', "embedded_key"),
     ("a.js", "//# sourceMappingURL=a.js.map", "source_map"),
     ("a.css", "/*# sourceMappingURL=data:application/json;base64,e30= */", "source_map"),
-    ("a.ts", "export const here = __dirname", "commonjs_in_esm"),
-    ("a.ts", "import data from './package.json'", "json_import"),
-    ("a.ts", "@sealed export class A {}", "decorator"),
+    ("a.mts", "export const here = __dirname", "commonjs_in_esm"),
+    ("a.ts", "@sealed export class A {}", "unsupported"),
+    ("a.js", "require('./absent')", "broken_import"),
     ("a.js", "let = = 1", "syntax_error"),
 ]
-
-
-def findings(analysis):
-    return [(finding["file"], finding["line"], finding["kind"]) for finding in analysis["findings"]]
 
 
 @pytest.mark.parametrize(("file", "code", "kind"), FINDINGS, ids=[f"{n}-{case[2]}" for n, case in enumerate(FINDINGS)])

@@ -30,6 +30,7 @@ COMMONJS = {
     "esbuild": (
         "function brew() {} const all = {}; all.brew = brew; module.exports = all; 0 && (module.exports = { brew });"
     ),
+    "esbuild with thousands of names": "0 && (module.exports = {" + ",".join(f"a{n}" for n in range(3000)) + "});",
     "esbuild star": (
         "Object.assign(exports, require('./dep.cjs')); 0 && (module.exports = { ...require('./dep.cjs') });"
     ),
@@ -51,6 +52,10 @@ COMMONJS = {
     "strict mode": "'use strict'; exports.a = (function () { return typeof this; })();",
     "top-level this": "this.brew = function brew() {};",
     "getter with an effect": "let n = 0; const o = { get x() { return ++n; } }; o.x; o.x; exports.n = n;",
+    "a let that switch cases share": (
+        "exports.a = ['a', 'b'].map((kind) => { try { switch (kind) { case 'a': let n = 7; case 'b': return n; } }"
+        " catch (error) { return error.name; } });"
+    ),
     "error class": "class Spill extends Error { name = this.constructor.name } exports.a = new Spill().name;",
 }
 ESM = {

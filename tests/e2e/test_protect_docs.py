@@ -5,13 +5,14 @@ import re
 
 from doc_blocks import blocks, run_script
 from harness import BINARY, ROOT
-from protected_packages import PREFIX, customer_fixture, workspace_fixture, write  # noqa: F401
+from protected_packages import PREFIX, TOKEN, customer_fixture, workspace_fixture, write  # noqa: F401
 
 PAGE = "docs/protect.md"
 
 
 def test_the_page_leads_from_source_to_a_buyer_who_runs_it(home, customer, tmp_path):
     source = {"package.json": {"name": "bulb", "version": "1.0.0"}, "index.ts": 'export const brew = () => "tea";'}
+    source |= {"test/broken.js": "let = =", "README.md": f"# Bulb\n\nA token looks like {TOKEN}."}
     write(tmp_path / "work/bulb", source)
     shop = home.http("--only", "commerce", "--no-auth")
     script = "\n".join(blocks(PAGE, "sh")).replace("https://shop.example.com", shop.origin)

@@ -114,6 +114,7 @@ AWKWARD = {
     "non-ascii esm": {"index.ts": 'export { ä as a } from "./茶/é é"', "茶/é é.ts": f"export const ä = {TEXT}"},
     "json": {"index.js": 'exports.a = require("./data.json")', "data.json": f"\ufeff{TEXT}"},
     "json import": {"index.ts": 'import a from "./a.json" with { type: "json" }; export { a }', "a.json": TEXT},
+    "json import with no attribute": {"index.ts": 'import a from "./a.json"; export { a }', "a.json": TEXT},
     "mixed": {"index.ts": 'import { a } from "./old"; export { a }', "old.js": f"exports.a = {TEXT}"},
     "await": {"index.ts": 'export const { a } = await import("./late")', "late.ts": f"export const a = {TEXT}"},
     "return": {"index.js": f"exports.a = {TEXT}; if (exports.a) return; exports.a = 0;"},

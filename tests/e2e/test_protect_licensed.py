@@ -1,12 +1,13 @@
 """From a product to a buyer who runs the code: `licensed`, with commerce on a loopback host."""
 
 import json
+import re
 import shutil
 
 import pytest
 from commerce_sellers import API, WRONG_KEY, Backend, backend_fixture, seller_fixture, stored_bytes  # noqa: F401
 from harness import NODE
-from protected_packages import Buyer, customer_fixture, tree, workspace_fixture, write  # noqa: F401
+from protected_packages import Buyer, customer_fixture, pinned, tree, workspace_fixture, write  # noqa: F401
 
 RECIPE = "two pinches of saffron"
 FILES = {
@@ -148,7 +149,52 @@ def test_before_activation_the_package_says_how_to_activate(sale, customer, use)
     sale.deliver(customer)
     said = customer.script(use, check=False).stderr
     assert "Error: bulb is not activated" in said
-    assert "node node_modules/bulb/activate.cjs" in said and "BULB_LICENSE_KEY" in said
+    assert str(customer.installed() / "activate.cjs") in said and "BULB_LICENSE_KEY" in said
+
+
+def install_with(manager, customer, tarball):
+    """Installs offline, and returns the command that runs Node with the package in reach."""
+    managers = pinned("managers")
+    if manager == "pnpm":
+        customer.run(NODE, managers / "pnpm/bin/pnpm.cjs", "add", "--offline", tarball)
+    elif manager == "yarn classic":
+        # As root, Yarn would use a cache outside HOME.
+        flags = ["--offline", "--cache-folder", customer.home / "cache"]
+        customer.run(NODE, managers / "yarn/bin/yarn.js", "add", *flags, f"file:{tarball}")
+    else:
+        yarn = [NODE, managers / "@yarnpkg/cli-dist/bin/yarn.js"]
+        settings = "enableNetwork: false\nenableTelemetry: false\nenableImmutableInstalls: false\n"
+        write(customer.project, {".yarnrc.yml": settings, "yarn.lock": ""})
+        customer.run(*yarn, "add", f"bulb@file:{tarball}")
+        assert not (customer.project / "node_modules").exists()
+        return [*yarn, "node"]
+    return [NODE]
+
+
+def follow_the_advice(customer, sale, *command):
+    """Runs the command that the package's error gives, in a shell somewhere else, and then the package again."""
+    advice = re.search(r"^Error: bulb is not activated.*?`(.*?)`", customer.run(*command, check=False).stderr, re.M)[1]
+    customer.run("sh", "-c", advice.replace("YOUR-LICENCE-KEY", sale.key), cwd=customer.home)
+    return customer.run(*command).stdout
+
+
+@pytest.mark.parametrize("folder", ["global", "my tools (é)", "it's $HOME"])
+def test_the_advice_works_after_a_global_install(sale, customer, folder):
+    customer.install("--global", "--prefix", prefix := customer.home / folder, sale.output)
+    assert follow_the_advice(customer, sale, prefix / "bin/bulb") == RECIPE + "\n"
+
+
+@pytest.mark.parametrize("manager", ["pnpm", "yarn classic", "yarn pnp"])
+@pytest.mark.parametrize(
+    ("use", "prints"),
+    [(BREW, RECIPE), ('import m from "bulb/legacy.cjs"; console.log(m.brew())', "cold")],
+    ids=["esm", "cjs"],
+)
+def test_the_advice_works_under_other_package_managers(sale, customer, manager, use, prints):
+    customer.run("npm", "pack", sale.output)
+    node = install_with(manager, customer, customer.project / "bulb-1.0.0.tgz")
+    write(customer.project, {"use.mjs": use})
+    assert follow_the_advice(customer, sale, *node, "use.mjs") == prints + "\n"
 
 
 def test_neither_the_code_nor_its_key_is_in_the_output_and_each_build_has_its_own_key(sale, customer):
