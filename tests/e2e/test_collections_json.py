@@ -40,6 +40,7 @@ def server(module_home):
         table("spelt", escaped, nested, f" \n[[{stored}]]", '{"n": 12345678901234567890, "apiKey": "hunter2"}'),
         table("among_lookalikes", *['{"token_count":4}'] * 1100, stored),
         table("among_other_values", *["7"] * 200, stored, *["7"] * 200),
+        table("among_many_lookalikes", *[f'{{"token_count":{count}}}' for count in range(5100)], stored),
         table("growing", harmless),
         "CREATE VIEW copied AS SELECT id, in_text AS renamed FROM apps;",
     ]
@@ -88,7 +89,7 @@ def test_such_a_column_cannot_be_probed(server, column):
         assert refusal["code"] == "INVALID_ARGUMENTS" and column in refusal["message"], refusal
 
 
-@pytest.mark.parametrize("source", ["late", "among_lookalikes", "among_other_values"])
+@pytest.mark.parametrize("source", ["late", "among_lookalikes", "among_many_lookalikes", "among_other_values"])
 def test_no_filter_finds_a_secret_wherever_its_row_lies(server, source):
     for column in COLUMNS:
         right, wrong = (Rows(server, source).call("list", where={column: {"contains": f"hunter{n}"}}) for n in [2, 3])

@@ -6,6 +6,7 @@ import pytest
 from collection_homes import ONLY, VERBS, Queries, Rows, attach, complaints, point_at, served, suggestion, verbs
 from engine_homes import engine_fixture  # noqa: F401
 from harness import eventually
+from sandboxed import configure
 
 # Each table, and its column that holds a credential.
 DOUBTFUL = {
@@ -156,3 +157,11 @@ def test_long_names_are_cut_and_stay_apart(home):
     assert max(map(len, server.tools())) <= 49
     assert sorted(Rows(server, name).create()["origin"] for name in served(server)) == names
     assert sorted(Queries(server).column(name, "origin")[0] for name in Queries(server).tables()) == names
+
+
+def test_a_glob_that_denies_a_long_name_denies_its_cut_tools(home):
+    name = "warehouse_inventory_adjustment_approval_history_north"
+    home.app.execute(f"CREATE TABLE {name} (id {{{{id}}}}); CREATE TABLE bins (id {{{{id}}}})")
+    settings = {"sql": home.app.grant, "config": {"tables": [name, "bins"]}, "tools": {"deny": ["*_north"]}}
+    tools = configure(home, collections=settings).stdio(*ONLY).tools()
+    assert set(tools) == {f"{verb}_bins" for verb in ["list", "get", "create", "update", "delete"]}

@@ -145,12 +145,23 @@ def test_a_declared_decimal_is_compared_ordered_and_summed_exactly(home):
     ]
 
 
+def test_a_sum_of_decimals_with_no_scale_keeps_small_ones_and_no_rounding(home):
+    script = """CREATE TABLE doses (id {{id}}, amount NUMERIC);
+                INSERT INTO doses (amount) VALUES (0.00000000001), (0.00000000002), (100000.1), (0.2), (-100000.3)"""
+    queries = Queries(attach(home, script).stdio(*ONLY))
+    sums = [queries.column("doses", {"sum": "amount"}, where={"id": ids}) for ids in [{"lte": 2}, {"gt": 2}]]
+    assert sums == [["0.00000000003"], ["0"]]
+
+
 def test_a_declared_date_without_a_time_is_its_midnight(home):
     tasks = Rows(declare(home, tasks={"columns": {"due": "date"}}).stdio(*ONLY), "tasks")
     for due in ["2027-01-01", "2027-01-01T00:00:00Z", "2026-12-31T23:59:59Z"]:
         tasks.create(due=due)
     assert tasks.column("id", where={"due": {"gte": "2027-01-01T00:00:00Z"}}) == [1, 2]
     assert tasks.column("id", where={"due": {"lte": "2027-01-01"}}) == [1, 2, 3]
+    for midnight in ["2027-01-01", "2027-01-01T01:00:00+01:00"]:
+        conditions = [midnight, {"in": [midnight]}, {"ne": midnight}, {"lt": midnight}, {"gt": midnight}]
+        assert [tasks.column("id", where={"due": each}) for each in conditions] == [[1, 2], [1, 2], [3], [3], []]
 
 
 def test_a_unique_decimal_is_unique_as_a_number(home):

@@ -65,7 +65,7 @@ impl<'a> Operand<'a> {
         if !self.may_hold_times() || self.column.kind == Kind::Integer {
             return Ok(None);
         }
-        let found = sample::time_form(self.column.kind, &sample::take(self.collection, self.column)?.values);
+        let found = sample::take(self.collection, self.column)?.time_form();
         // Numbers in a column without a type are in order, whether they are times or not.
         let found = found.filter(|form| self.column.kind != Kind::Any || !matches!(form, Form::Count(_)));
         let found = if self.column.kind == Kind::StoredTime { self.time_form()? } else { found };
@@ -88,7 +88,7 @@ impl<'a> Operand<'a> {
         let (kind, sample) = (self.column.kind, sample::take_values(self.collection, self.column)?);
         // Where there is nothing to compare with, any form will do.
         let is_open = kind.is_stored_time() || sample.values.is_empty() && kind == Kind::Integer;
-        Ok(sample::time_form(kind, &sample.values).or(is_open.then_some(USUAL_FORM)))
+        Ok(sample.time_form().or(is_open.then_some(USUAL_FORM)))
     }
 
     /// The time that `value` stands for, if it is compared as one.

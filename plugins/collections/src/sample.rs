@@ -1,6 +1,6 @@
 //! What a column's values say that its declared type does not.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -41,6 +41,19 @@ pub struct Sample {
     /// Whether there are other rows.
     pub is_partial: bool,
     taken: Instant,
+    kind: Kind,
+    time_form: OnceCell<Option<Form>>,
+}
+
+impl Sample {
+    fn new(column: &Column, values: Vec<Cell>, is_partial: bool) -> Rc<Self> {
+        Rc::new(Self { values, is_partial, taken: Instant::now(), kind: column.kind, time_form: OnceCell::new() })
+    }
+
+    /// The form of its values, if they are times.
+    pub fn time_form(&self) -> Option<Form> {
+        self.time_form.get_or_init(|| time_form(self.kind, &self.values)).clone()
+    }
 }
 
 /// A large table's last sample. A small one is read each time, since its next row may tell more.
@@ -83,8 +96,8 @@ pub fn take(collection: &Collection, column: &Column) -> Result<Rc<Sample>> {
         ),
     };
     let cells = sql::raw(&statement, ())?.cells;
-    let sample =
-        Rc::new(Sample { is_partial: cells.len() == 2 * ROWS, values: not_null(cells), taken: Instant::now() });
+    let is_partial = cells.len() == 2 * ROWS;
+    let sample = Sample::new(column, not_null(cells), is_partial);
     *column.sample.0.borrow_mut() = sample.is_partial.then(|| sample.clone());
     Ok(sample)
 }
@@ -98,7 +111,7 @@ pub fn take_values(collection: &Collection, column: &Column) -> Result<Rc<Sample
     let name = collection.refer_to(&column.name);
     let statement =
         format!("SELECT {} FROM {} WHERE {name} IS NOT NULL LIMIT {ROWS}", start_of(&name, false), collection.in_sql);
-    let sample = Rc::new(Sample { values: sql::raw(&statement, ())?.cells, is_partial: true, taken: Instant::now() });
+    let sample = Sample::new(column, sql::raw(&statement, ())?.cells, true);
     *column.sample.0.borrow_mut() = Some(sample.clone());
     Ok(sample)
 }

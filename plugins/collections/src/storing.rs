@@ -82,7 +82,7 @@ fn as_other_rows(collection: &Collection, column: &Column, cell: Cell) -> Result
         return Ok(cell);
     }
     let sample = sample::take_values(collection, column)?;
-    let form = match sample::time_form(kind, &sample.values) {
+    let form = match sample.time_form() {
         None if kind.is_stored_time() || sample.values.is_empty() && is_meant_for_times && given.is_some() => {
             sample::first_time_form(collection, column)?
         }
@@ -115,7 +115,7 @@ pub fn now_as_other_rows(collection: &Collection, column: &Column) -> Result<Opt
     if column.kind != Kind::StoredTime || !column.defaults_to_now() {
         return Ok(None);
     }
-    let own = sample::time_form(column.kind, &sample::take(collection, column)?.values);
+    let own = sample::take(collection, column)?.time_form();
     let form = if own.is_some() { own } else { sample::first_time_form(collection, column)? };
     Ok(form.filter(|form| *form != USUAL_FORM).and_then(|form| form.write(Time::now())))
 }

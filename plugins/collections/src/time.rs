@@ -1,5 +1,6 @@
 //! Times as applications store them in SQLite, which has no type for them.
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
@@ -63,7 +64,7 @@ impl Time {
 }
 
 /// What a stored number counts.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Unit {
     JulianDays,
     Seconds,
@@ -126,7 +127,7 @@ pub fn number(cell: &Cell) -> Option<f64> {
 }
 
 /// How a column's times are written.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
     Count(Unit),
     Date,
@@ -158,8 +159,9 @@ impl Form {
         if 2 * forms.iter().filter(|form| is_a_count(form)).count() < forms.len() {
             forms.retain(|form| !is_a_count(form));
         }
-        let mut usual =
-            forms.iter().rev().max_by_key(|form| forms.iter().filter(|other| other == form).count())?.clone();
+        let mut counts = IndexMap::<Self, usize>::new();
+        forms.into_iter().for_each(|form| *counts.entry(form).or_default() += 1);
+        let (mut usual, _) = counts.into_iter().rev().max_by_key(|(_, count)| *count)?;
         // Django leaves out a fraction of zero, and SQLAlchemy writes it.
         if let Self::Text { digits: digits @ None, .. } = &mut usual
             && values.iter().any(|cell| matches!(cell, Cell::Text(text) if text.contains(".000000")))
