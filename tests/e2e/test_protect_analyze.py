@@ -32,7 +32,7 @@ FINDINGS = [
     ("a.js", "//# sourceMappingURL=a.js.map", "source_map"),
     ("a.css", "/*# sourceMappingURL=data:application/json;base64,e30= */", "source_map"),
     ("a.mts", "export const here = __dirname", "commonjs_in_esm"),
-    ("a.ts", "@sealed export class A {}", "unsupported"),
+    ("a.ts", "@sealed export class A {}", "decorator"),
     ("a.js", "require('./absent')", "broken_import"),
     ("a.js", "let = = 1", "syntax_error"),
 ]

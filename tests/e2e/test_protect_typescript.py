@@ -29,6 +29,7 @@ SHOW = """
         name(Reflect.getMetadata(`design:${of}`, target, key))));
     }
 """
+STOPPING = ["unsupported", "decorator"]
 CASES = {
     f"{file.stem}: {name} ({format})": case | {"format": format}
     for file in sorted((FIXTURES / "typescript").glob("*.toml"))
@@ -112,7 +113,7 @@ def test_what_cannot_be_compiled_is_refused_with_its_file_and_line(seller, under
     assert bool(under_tsc[name][0]) == CASES[name].get("invalid", False), "the case itself is wrong"
     place, plan = CASES[name]["refused"], seller.call("plan", path=FOLDERS[name])
     for report in [plan, seller.call("analyze", path=FOLDERS[name])]:
-        assert [f"{f['file']}:{f['line']}" for f in report["findings"] if f["kind"] == "unsupported"] == [place]
+        assert [f"{f['file']}:{f['line']}" for f in report["findings"] if f["kind"] in STOPPING] == [place]
     refusal = seller.refusal("apply", plan_id=plan["plan_id"], approved=True)
     assert refusal["code"] == "UNSUPPORTED" and place in refusal["message"]
     assert not (seller.root / plan["output"]).exists()

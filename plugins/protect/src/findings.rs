@@ -130,7 +130,9 @@ fn examine<'a>(
     let (format, links) = (script::format_of(file, &program), Links::of(&program));
     match script::compile(allocator, &mut program, inventory, file) {
         Ok(compiled) => _ = graph.modules.insert(file.output.clone(), (format, compiled)),
-        Err(error) if error.message().ends_with(hazards::DECORATOR) => {}
+        Err(error) if error.message().ends_with(hazards::DECORATOR) => {
+            findings.push(Finding { kind: "decorator".into(), ..Finding::of_error(&file.path, &error) })
+        }
         Err(error) => findings.push(Finding::of_error(&file.path, &error)),
     }
     Some(Script { file, format, links })

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use percent_encoding::percent_decode_str;
 use toolyard_sdk::Value;
 
 use crate::package;
@@ -56,13 +57,20 @@ pub fn is_relative(specifier: &str) -> bool {
     matches!(specifier.split('/').next(), Some("." | ".."))
 }
 
+/// Such as `./lib/` or `..`, which a file of the folder's name does not answer to.
+pub fn names_a_folder(specifier: &str) -> bool {
+    !specifier.is_empty() && matches!(specifier.rsplit('/').next(), Some("" | "." | ".."))
+}
+
 impl Graph {
     fn resolve(&self, folder: &str, specifier: &str) -> Option<&String> {
         let find = |specifier: &str| {
             let path = join(folder, specifier)?;
-            ENDINGS.iter().find_map(|ending| self.files.get(format!("{path}{ending}").trim_start_matches('/')))
+            let mut endings = ENDINGS.iter().filter(|ending| ending.starts_with('/') || !names_a_folder(specifier));
+            endings.find_map(|ending| self.files.get(format!("{path}{ending}").trim_start_matches('/')))
         };
-        find(specifier).or_else(|| find(specifier.split(['?', '#']).next()?))
+        let as_url = || find(&percent_decode_str(specifier.split(['?', '#']).next()?).decode_utf8().ok()?);
+        find(specifier).or_else(as_url)
     }
 
     /// What cannot be known, as of CommonJS or of another package, counts as exported.
@@ -74,6 +82,13 @@ impl Graph {
                 None => true,
             };
         links.exports.contains(name) || name != "default" && links.reexports.iter().any(&mut passes_it_on)
+    }
+
+    /// Whether this is CommonJS in whose text Node will not find the name.
+    fn is_missing_for_node(&self, file: &str, name: &str) -> bool {
+        let Some((Format::CommonJs, links)) = self.modules.get(file) else { return false };
+        let is_always_there = ["default", "module.exports"].contains(&name);
+        !is_always_there && !links.hides_exports && links.reexports.is_empty() && !links.exports.contains(name)
     }
 
     fn reached(&self, package: &Value) -> BTreeSet<&String> {
@@ -109,13 +124,17 @@ impl Graph {
     pub fn broken(&self, package: &Value) -> Vec<Broken<'_>> {
         let (reached, mut broken) = (self.reached(package), Vec::new());
         for (file, (_, links)) in &self.modules {
+            // Other ES modules are for bundlers, which can take any name from CommonJS.
+            let is_for_node = file.ends_with(".mjs") || package["type"] == "module";
             for import in &links.relative {
                 let specifier = &import.specifier;
                 let message = match self.resolve(parent(file), specifier) {
                     None => Some(format!("it imports {specifier}, which is not in the output")),
                     Some(target) => {
-                        let missing =
-                            import.names.iter().find(|name| !self.exports(target, name, &mut BTreeSet::new()));
+                        let missing = import.names.iter().find(|name| {
+                            !self.exports(target, name, &mut BTreeSet::new())
+                                || is_for_node && self.is_missing_for_node(target, name)
+                        });
                         missing.map(|name| format!("it imports `{name}` from {specifier}, which does not export that"))
                     }
                 };

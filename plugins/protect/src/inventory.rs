@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use toolyard_sdk::{Error, Result, Value};
 
 use crate::findings::Finding;
+use crate::imports::names_a_folder;
 use crate::package::{self, EntryPoint, PACKAGE_JSON};
 use crate::packing::Packing;
 use crate::script::{Format, Modules};
@@ -140,6 +141,8 @@ impl Inventory {
             ["main", "bin"].contains(&&*entry.field) || entry.field == "browser" && self.package["browser"].is_string()
         };
         let always = self.entry_points.iter().filter(is_always_packed).map(|entry| entry.path.clone());
+        let commands = self.package["directories"]["bin"].as_str().filter(|_| self.package["bin"].is_null());
+        let always = always.chain(commands.and_then(|folder| join("", &format!("{folder}/**/[!.]*"))));
         let (mut packing, mut folders, mut size) =
             (Packing::new(&self.package, always.collect()), vec![String::new()], 0);
         while let Some(folder) = folders.pop() {
@@ -207,6 +210,7 @@ impl Inventory {
     /// The file that a relative specifier means, as TypeScript or a bundler would find it.
     pub fn resolve(&self, folder: &str, specifier: &str) -> Option<&File> {
         let path = join(folder, specifier)?;
+        let path = if names_a_folder(specifier) { join(&path, "index")? } else { path };
         let (stem, extension) = split_extension(&path);
         let with = |stem: &str, extensions: &[&str]| {
             extensions.iter().find_map(|extension| self.files.get(&format!("{stem}.{extension}")))

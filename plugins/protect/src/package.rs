@@ -168,7 +168,8 @@ pub fn rewrite(inventory: &Inventory, outputs: &[&str]) -> Value {
         // Any other way for a line to cover a file may not be npm's.
         let is_covered = |line: &str, output: &str| {
             let pattern = join("", line).unwrap_or_default();
-            let is_plain = !pattern.contains(['[', '(', '{', '\\']);
+            let is_for_folders = line.ends_with('/') && pattern.contains(['*', '?']);
+            let is_plain = !pattern.contains(['[', '(', '{', '\\']) && !is_for_folders;
             is_plain
                 && (glob_match(&pattern, output)
                     || output.strip_prefix(&pattern).is_some_and(|rest| rest.starts_with('/')))

@@ -3,6 +3,17 @@
 /// Braces multiply, and no real pattern has this many readings.
 const MAX_READINGS: usize = 1000;
 
+/// For names in lower case.
+const NAMED_CLASSES: [(&str, &str); 7] = [
+    ("[:alpha:]", "a-z"),
+    ("[:lower:]", "a-z"),
+    ("[:upper:]", "a-z"),
+    ("[:digit:]", "0-9"),
+    ("[:alnum:]", "a-z0-9"),
+    ("[:xdigit:]", "a-f0-9"),
+    ("[:space:]", " "),
+];
+
 enum Token {
     Character(char),
     AnyCharacter,
@@ -42,17 +53,37 @@ fn parts<'a>(text: &'a [char], ends: &[usize]) -> Vec<&'a [char]> {
     starts.zip(ends).map(|(start, end)| &text[start..*end]).collect()
 }
 
+/// What `1..3`, `08..10` or `a..c` counts through.
+fn sequence(text: &[char]) -> Option<Vec<Vec<char>>> {
+    if let [first @ 'a'..='z', '.', '.', last @ 'a'..='z'] = text {
+        return Some((*first.min(last)..=*first.max(last)).map(|letter| vec![letter]).collect());
+    }
+    let text = String::from_iter(text);
+    let (first, last) = text.split_once("..")?;
+    let is_padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
+    let width = if is_padded { first.len().max(last.len()) } else { 0 };
+    let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
+    let numbers = (first.min(last)..=first.max(last)).take(MAX_READINGS);
+    Some(numbers.map(|number| format!("{number:0width$}").chars().collect()).collect())
+}
+
 fn expand_braces(text: &[char], readings: &mut Vec<Vec<char>>) {
     let is_opening = |at: &usize| text[*at] == '{' && (*at == 0 || text[at - 1] != '\\');
-    let braces =
-        |at: usize| part_ends(&text[at + 1..], ['{', ',', '}']).filter(|ends| ends.len() > 1).map(|ends| (at, ends));
-    let Some((at, ends)) = (0..text.len()).filter(is_opening).find_map(braces) else {
+    let braces = |at: usize| {
+        let inside = &text[at + 1..];
+        let ends = part_ends(inside, ['{', ',', '}'])?;
+        let choices = match &parts(inside, &ends)[..] {
+            [only] => sequence(only)?,
+            several => several.iter().map(|choice| choice.to_vec()).collect(),
+        };
+        Some((&text[..at], choices, &inside[ends.last()? + 1..]))
+    };
+    let Some((before, choices, after)) = (0..text.len()).filter(is_opening).find_map(braces) else {
         return readings.push(text.into());
     };
-    let inside = &text[at + 1..];
-    for choice in parts(inside, &ends) {
+    for choice in choices {
         if readings.len() < MAX_READINGS {
-            expand_braces(&[&text[..at], choice, &inside[ends[ends.len() - 1] + 1..]].concat(), readings);
+            expand_braces(&[before, &choice, after].concat(), readings);
         }
     }
 }
@@ -136,7 +167,8 @@ fn follows(segments: &[Segment], path: &[&str], is_start: bool) -> bool {
             is_start || (0..path.len()).any(|skipped| follows(rest, &path[skipped..], false))
         }
         ([Segment::Name(tokens), rest @ ..], [name, after @ ..]) => {
-            name.is_empty() == tokens.is_empty() && fits(tokens, name) && follows(rest, after, is_start)
+            let needs_a_name = matches!(tokens[..], [Token::AnyText]);
+            !(needs_a_name && name.is_empty()) && fits(tokens, name) && follows(rest, after, is_start)
         }
     }
 }
@@ -144,7 +176,9 @@ fn follows(segments: &[Segment], path: &[&str], is_start: bool) -> bool {
 impl Pattern {
     pub fn new(text: &str) -> Self {
         let mut readings = Vec::new();
-        expand_braces(&text.to_lowercase().replace("//", "/").chars().collect::<Vec<_>>(), &mut readings);
+        let plain = text.to_lowercase().replace("//", "/");
+        let plain = NAMED_CLASSES.iter().fold(plain, |text, (name, ranges)| text.replace(name, ranges));
+        expand_braces(&plain.chars().collect::<Vec<_>>(), &mut readings);
         let segment =
             |name: &[char]| if name == ['*', '*'] { Segment::AnyFolders } else { Segment::Name(tokens(name)) };
         Self(
@@ -181,6 +215,7 @@ mod tests {
             ("dist/**/!(*.tsbuildinfo)", "dist/lib/a.js", "dist/a.tsbuildinfo"),
             ("*.@(js|d.ts)", "lib/a.d.ts", "lib/a.ts"),
             ("v+([0-9]).?(m)js", "v12.mjs", "v.js"),
+            ("v{08..10}[[:alpha:]]", "v09b", "v9b"),
             ("{a,b{c,d}}/*", "bd/x", "b/x"),
             ("README{,.*[^~$]}", "readme.md", "readme.md~"),
             (r"\[id].js", "[id].js", "i.js"),

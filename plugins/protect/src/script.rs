@@ -4,6 +4,7 @@ mod commonjs;
 mod compile;
 mod constants;
 mod declarations;
+mod decorators;
 mod entities;
 pub mod hazards;
 pub mod links;

@@ -9,6 +9,7 @@ use oxc::span::{SPAN, Span};
 use oxc::transformer::{HelperLoaderMode, JsxRuntime, Module, TransformOptions, Transformer};
 use toolyard_sdk::Result;
 
+use super::decorators::{self, Metadata};
 use super::entities::declaration_in;
 use super::links::Links;
 use super::modules::{Found, Search};
@@ -18,22 +19,6 @@ use crate::imports::is_relative;
 use crate::inventory::{File, Inventory};
 use crate::package;
 use crate::tsconfig::Tsconfig;
-
-/// What compiled decorators call.
-pub const DECORATOR_HELPERS: &str = "babelHelpers";
-/// A class comes with no `key`. `member` is null for a method, whose descriptor is then looked up.
-const DECORATOR_CODE: &str = r#"var babelHelpers = {
-    decorate(decorators, target, key, member) {
-        const isClass = key === undefined;
-        let result = isClass ? target : member === null ? Object.getOwnPropertyDescriptor(target, key) : member;
-        for (const decorator of decorators.filter(Boolean).reverse())
-            result = (isClass ? decorator(result) : decorator(target, key, result)) || result;
-        if (result && !isClass) Object.defineProperty(target, key, result);
-        return result;
-    },
-    decorateParam: (index, decorator) => (target, key) => void decorator(target, key, index),
-    decorateMetadata: (name, value) => typeof Reflect.metadata === "function" ? Reflect.metadata(name, value) : undefined,
-}"#;
 
 /// Compiles a program if it needs that, and returns what it then imports and exports.
 pub fn compile<'a>(
@@ -56,7 +41,8 @@ pub fn compile<'a>(
     let refused =
         |(span, why): Refusal| Finding::unsupported(&file.path, source, span.start as usize, why).into_error();
     let assigns_exports = program.body.iter().any(|statement| matches!(statement, Statement::TSExportAssignment(_)));
-    prepare(allocator, program, inventory, file, format).map_err(refused)?;
+    let asks_to_be_strict = program.has_use_strict_directive();
+    let metadata = prepare(allocator, program, inventory, file, format).map_err(refused)?;
     point_at_outputs(allocator, program, inventory, file);
 
     let built = SemanticBuilder::new().with_excess_capacity(2.0).with_enum_eval(true).build(program);
@@ -65,20 +51,20 @@ pub fn compile<'a>(
     check(&file.path, source, transformed.diagnostics.errors())?;
     hazards::first_too_new(program, &inventory.tsconfig).map_or(Ok(()), Err).map_err(refused)?;
     refuse_lost_aliases(program, inventory).map_err(refused)?;
+    if options.decorator.legacy {
+        decorators::finish(allocator, program, &metadata);
+    }
     if is_commonjs && file.is_compiled() {
         commonjs::convert(allocator, program, &inventory.tsconfig, has_module_syntax && !assigns_exports);
         program.source_type = program.source_type.with_commonjs(true);
-        let is_strict =
-            has_module_syntax || inventory.tsconfig.is_on("strict") || inventory.tsconfig.is_on("alwaysStrict");
-        if is_strict && !program.has_use_strict_directive() {
+        let is_strict = has_module_syntax
+            || asks_to_be_strict
+            || inventory.tsconfig.is_on("strict")
+            || inventory.tsconfig.is_on("alwaysStrict");
+        program.directives.retain(|directive| !directive.is_use_strict());
+        if is_strict {
             program.directives.extend(super::parse(allocator, "strict.js", "'use strict'", None)?.directives);
         }
-    }
-    let uses_helpers = |program: &Program| {
-        super::scoping_of(program).root_unresolved_references().keys().any(|name| *name == DECORATOR_HELPERS)
-    };
-    if options.decorator.legacy && uses_helpers(program) {
-        program.body.insert(0, snippet::statements(allocator, DECORATOR_CODE, SPAN).remove(0));
     }
     if let Some(hashbang) =
         program.hashbang.as_mut().filter(|line| line.value.contains("tsx") || line.value.contains("ts-node"))
@@ -95,19 +81,21 @@ fn prepare<'a>(
     inventory: &Inventory,
     file: &File,
     format: Format,
-) -> Result<(), Refusal> {
+) -> Result<Metadata, Refusal> {
+    let mut metadata = Metadata::default();
     if let Some(module) = program.source_type.is_typescript().then(|| Search::new(inventory).module_of(file)).flatten()
     {
         let top = Found::top(module);
         refuse_shared_globals(program, &inventory.tsconfig)?;
         constants::inline(allocator, program, inventory, &top)?;
-        types::strip(allocator, program, inventory, &top, format)?;
+        metadata = decorators::prepare(allocator, program, inventory, &top);
+        types::strip(allocator, program, inventory, &top, format, &metadata.names)?;
         namespaces::qualify(allocator, program)?;
     }
     if format == Format::Esm {
         program.body.iter_mut().try_for_each(|statement| fit_for_esm(allocator, statement))?;
     }
-    Ok(())
+    Ok(metadata)
 }
 
 /// An alias that is still there leads to a file that does not ship, unless it is also a dependency's name.
@@ -156,20 +144,32 @@ fn fit_for_esm<'a>(allocator: &'a Allocator, statement: &mut Statement<'a>) -> R
             "this file becomes an ES module, which has no `require`; write a plain `import`".into(),
         ));
     }
-    let Statement::ImportDeclaration(import) = statement else { return Ok(()) };
-    if import.source.value.ends_with(".json") && import.import_kind.is_value() {
-        let is_named = |specifier: &ImportDeclarationSpecifier| matches!(specifier, ImportDeclarationSpecifier::ImportSpecifier(named) if named.imported.name() != "default");
-        if import.specifiers.iter().flatten().any(is_named) {
-            return Err((
-                import.span,
-                "in an ES module, JSON has only a default export; import that, and read its members".into(),
-            ));
+    let is_named = |specifier: &ImportDeclarationSpecifier| matches!(specifier, ImportDeclarationSpecifier::ImportSpecifier(named) if named.imported.name() != "default");
+    let (source, has_names, with_clause) = match statement {
+        Statement::ImportDeclaration(import) if import.import_kind.is_value() => {
+            let ImportDeclaration { source, specifiers, with_clause, .. } = &mut **import;
+            (source, specifiers.iter().flatten().any(is_named), with_clause)
         }
-        if let Some(Statement::ImportDeclaration(sample)) =
-            snippet::statements(allocator, r#"import "" with { type: "json" }"#, SPAN).pop()
-        {
-            import.with_clause = sample.unbox().with_clause;
+        Statement::ExportFromDeclaration(export) if export.export_kind.is_value() => {
+            let ExportFromDeclaration { source, specifiers, with_clause, .. } = &mut **export;
+            (source, specifiers.iter().any(|named| named.local.name() != "default"), with_clause)
         }
+        Statement::ExportAllDeclaration(export) if export.export_kind.is_value() => {
+            let ExportAllDeclaration { source, exported, with_clause, .. } = &mut **export;
+            (source, exported.is_none(), with_clause)
+        }
+        _ => return Ok(()),
+    };
+    if !source.value.ends_with(".json") {
+        return Ok(());
+    } else if has_names {
+        let why = "in an ES module, JSON has only a default export; import that, and read its members";
+        return Err((source.span, why.into()));
+    }
+    if let Some(Statement::ImportDeclaration(sample)) =
+        snippet::statements(allocator, r#"import "" with { type: "json" }"#, SPAN).pop()
+    {
+        *with_clause = sample.unbox().with_clause;
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! What one TypeScript file declares, as far as other files need to know in order to be compiled.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use oxc::ast::ast::*;
 
@@ -27,6 +28,9 @@ pub enum Shape {
 
 pub const OBJECT: &str = "object";
 pub const NULL: &str = "null";
+pub const FUNCTION: &str = "() => void";
+/// The member of a file that holds what it declares for all files. No identifier has this name.
+pub const GLOBALS: &str = "declare global";
 
 /// Where a name is really declared.
 #[derive(Clone)]
@@ -46,6 +50,7 @@ pub struct Entity {
     pub is_type_link: bool,
     pub shape: Option<Shape>,
     pub formula: Option<Formula>,
+    pub is_class: bool,
     pub is_enum: bool,
     pub is_const_enum: bool,
     pub members: HashMap<String, Entity>,
@@ -63,6 +68,8 @@ pub struct Module {
     pub stars: Vec<(String, bool)>,
     /// What follows `export =`.
     pub assigned: Option<Vec<String>>,
+    /// Each `declare module "name"`.
+    pub declared: HashMap<String, Rc<Module>>,
 }
 
 /// The names of `a.b["c"]`.
@@ -102,7 +109,7 @@ impl Formula {
 }
 
 impl Shape {
-    fn of(written: &TSType) -> Self {
+    pub fn of(written: &TSType) -> Self {
         Self::Plain(match written {
             TSType::TSStringKeyword(_) | TSType::TSTemplateLiteralType(_) => "string",
             TSType::TSNumberKeyword(_) => "number",
@@ -111,7 +118,7 @@ impl Shape {
             TSType::TSSymbolKeyword(_) => "symbol",
             TSType::TSNullKeyword(_) | TSType::TSUndefinedKeyword(_) => NULL,
             TSType::TSArrayType(_) | TSType::TSTupleType(_) => "any[]",
-            TSType::TSFunctionType(_) | TSType::TSConstructorType(_) => "() => void",
+            TSType::TSFunctionType(_) | TSType::TSConstructorType(_) => FUNCTION,
             TSType::TSLiteralType(literal) => match literal.literal {
                 TSLiteral::BooleanLiteral(_) => "boolean",
                 TSLiteral::BigIntLiteral(_) => "bigint",
@@ -161,11 +168,22 @@ impl Entity {
             }
             return names;
         }
+        if let Declaration::TSGlobalDeclaration(global) = declaration {
+            for inner in global.body.body.iter().filter_map(declaration_in) {
+                self.member(GLOBALS).declare(inner, true);
+            }
+        }
         let Some(name) = declaration.id().map(|id| id.name.to_string()) else { return Vec::new() };
         let entity = self.member(&name);
         match declaration {
             Declaration::TSTypeAliasDeclaration(alias) => entity.shape = Some(Shape::of(&alias.type_annotation)),
-            Declaration::TSInterfaceDeclaration(_) => {}
+            Declaration::TSInterfaceDeclaration(interface) => {
+                if interface.body.body.iter().any(|member| matches!(member, TSSignature::TSCallSignatureDeclaration(_)))
+                {
+                    entity.shape = Some(Shape::Plain(FUNCTION));
+                }
+            }
+            Declaration::ClassDeclaration(_) => (entity.is_value, entity.is_class) = (entity.is_value || exists, true),
             Declaration::TSEnumDeclaration(declared) => {
                 entity.is_value |= if declared.r#const { !is_declaration_file && !declared.declare } else { exists };
                 entity.declare_enum(declared);
@@ -240,14 +258,24 @@ pub fn declaration_in<'b, 'a>(statement: &'b Statement<'a>) -> Option<&'b Declar
 
 impl Module {
     pub fn of(path: &str, program: &Program) -> Self {
-        let mut module = Self { path: path.into(), ..Self::default() };
         let is_declaration_file = [".d.ts", ".d.mts", ".d.cts"].iter().any(|ending| path.ends_with(ending));
+        Self::of_statements(path, &program.body, is_declaration_file)
+    }
+
+    fn of_statements(path: &str, statements: &[Statement], is_declaration_file: bool) -> Self {
+        let mut module = Self { path: path.into(), ..Self::default() };
         // A declaration file exports all that it has, unless it says what it exports.
         let lists_exports = |statement: &Statement| {
             matches!(statement, Statement::ExportNamedDeclaration(_) | Statement::TSExportAssignment(_))
         };
-        let exports_all = is_declaration_file && !program.body.iter().any(lists_exports);
-        for statement in &program.body {
+        let exports_all = is_declaration_file && !statements.iter().any(lists_exports);
+        for statement in statements {
+            if let Statement::TSExternalModuleDeclaration(named) = statement
+                && let Some(block) = &named.body
+            {
+                let inner = Self::of_statements(path, &block.body, true);
+                module.declared.entry(named.id.value.to_string()).or_insert(Rc::new(inner));
+            }
             let Some(declaration) = declaration_in(statement) else {
                 module.note_links(statement);
                 continue;

@@ -40,6 +40,8 @@ pub struct Links {
     pub reexports: BTreeSet<String>,
     /// CommonJS exports that Node finds by a pattern of tokens, which compressing can break.
     pub fragile_exports: BTreeSet<String>,
+    /// It gives `module.exports` something whose names cannot be read from its text.
+    pub hides_exports: bool,
     pub uses_commonjs: bool,
     pub has_import_equals: bool,
     /// It has `import.meta`, or `await` at its top.
@@ -265,6 +267,7 @@ impl<'a> Visit<'a> for Links {
             {
                 self.note_object(object)
             }
+            (Some(member), _) => self.hides_exports |= member.is_specific_member_access("module", "exports"),
             _ => {}
         }
         walk::walk_assignment_expression(self, assignment);
@@ -307,7 +310,7 @@ impl<'a> Visit<'a> for Links {
 /// Code that never runs, from which Node learns a CommonJS module's named exports.
 pub fn annotation<'a>(exports: impl Iterator<Item = &'a String>, reexports: &BTreeSet<String>) -> String {
     let quoted = |text: &String| toolyard_sdk::json!(text).to_string();
-    let names: String = exports.map(|name| format!("exports[{}]=", quoted(name))).collect();
+    let names: String = exports.map(|name| format!("exports[{}]=0,", quoted(name))).collect();
     let stars: String = reexports.iter().map(|module| format!(";0&&__export(require({}))", quoted(module))).collect();
     if names.is_empty() { stars } else { format!(";0&&({names}0){stars}") }
 }

@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use oxc::allocator::Allocator;
 
-use super::entities::{Entity, Link, Module};
-use crate::imports::is_relative;
+use super::entities::{Entity, GLOBALS, Link, Module};
+use crate::imports::{is_relative, names_a_folder};
 use crate::inventory::{File, Inventory, Role};
 use crate::package;
 use crate::workspace::{ancestors, join, parent, read_text, text};
@@ -25,7 +25,7 @@ type Cache<K> = RefCell<HashMap<K, Option<Rc<Module>>>>;
 pub struct Modules {
     by_path: Cache<String>,
     by_specifier: Cache<(String, String)>,
-    /// The package's declaration files that have constant enums, which may be global.
+    /// The package's files that may declare constant enums for all others, or modules.
     ambient: OnceCell<Vec<Rc<Module>>>,
 }
 
@@ -125,6 +125,13 @@ impl<'a> Search<'a> {
             .find_map(|folder| names.iter().find_map(|name| in_package(format!("{folder}/node_modules/{name}"))))
     }
 
+    /// A `declare module` of the package's own, or of Node's types.
+    fn declared(&self, folder: &str, specifier: &str) -> Option<Rc<Module>> {
+        let within = |file: &Rc<Module>| file.declared.get(specifier).cloned();
+        let of_node = format!("@types/node/{}", specifier.trim_start_matches("node:"));
+        self.ambient().iter().find_map(within).or_else(|| within(&self.in_dependency(folder, &of_node)?))
+    }
+
     /// Whether a specifier leads into another package.
     pub fn is_foreign(&self, specifier: &str) -> bool {
         !is_relative(specifier) && !specifier.starts_with('#') && self.aliased(specifier).is_none()
@@ -137,6 +144,9 @@ impl<'a> Search<'a> {
     fn locate(&self, from: &Module, specifier: &str) -> Option<Rc<Module>> {
         let (folder, inventory) = (parent(&from.path), self.inventory);
         let find = || match specifier {
+            _ if is_relative(specifier) && names_a_folder(specifier) => {
+                self.typed(&join(folder, &format!("{specifier}/index"))?)
+            }
             _ if is_relative(specifier) => self.typed(&join(folder, specifier)?),
             _ if specifier.starts_with('#') => {
                 let imports = toolyard_sdk::json!({ "exports": inventory.package["imports"] });
@@ -145,11 +155,12 @@ impl<'a> Search<'a> {
                     &package::exported(&imports, specifier, &["types", "import", "node", "default"])?,
                 )?)
             }
-            _ if specifier.contains(':') => None,
+            _ if specifier.contains(':') => self.declared(folder, specifier),
             _ => self
                 .aliased(specifier)
                 .filter(|_| !folder.contains("node_modules"))
-                .or_else(|| self.in_dependency(folder, specifier)),
+                .or_else(|| self.in_dependency(folder, specifier))
+                .or_else(|| self.declared(folder, specifier)),
         };
         inventory
             .modules
@@ -221,10 +232,23 @@ impl<'a> Search<'a> {
         path[1..].iter().try_fold(self.settle(first)?, |owner, name| self.member(&owner, name))
     }
 
+    fn ambient(&self) -> &'a [Rc<Module>] {
+        let may_declare = |file: &&File| {
+            let source = text(&file.bytes);
+            match file.role {
+                Role::Declaration => source.contains("const enum") || source.contains("declare module"),
+                _ => file.is_compiled() && source.contains("const enum") && source.contains("declare "),
+            }
+        };
+        let read = || self.inventory.shipped().filter(may_declare).filter_map(|file| self.module_of(file)).collect();
+        self.inventory.modules.ambient.get_or_init(read)
+    }
+
     fn global(&self, name: &str) -> Option<Found> {
-        let has_constants = |file: &&File| file.role == Role::Declaration && text(&file.bytes).contains("const enum");
-        let read = || self.inventory.shipped().filter(has_constants).filter_map(|file| self.module_of(file)).collect();
-        let mut ambient = self.inventory.modules.ambient.get_or_init(read).iter();
-        ambient.find_map(|module| Found::top(module.clone()).child(name))
+        self.ambient().iter().find_map(|module| {
+            let top = Found::top(module.clone());
+            let is_shared = module.path.ends_with(".d.ts") || module.exports.is_empty();
+            top.child(GLOBALS).and_then(|globals| globals.child(name)).or_else(|| top.child(name).filter(|_| is_shared))
+        })
     }
 }

@@ -11,7 +11,7 @@ use oxc::ast_visit::{Visit, walk};
 use oxc::semantic::{ScopeFlags, Scoping, SymbolId};
 use oxc::span::Span;
 
-use super::compile::DECORATOR_HELPERS;
+use super::decorators::HELPERS;
 use super::links::bindings;
 
 pub struct Names<'s> {
@@ -163,7 +163,8 @@ impl<'a> Visit<'a> for Names<'_> {
     }
 
     fn visit_call_expression(&mut self, call: &CallExpression<'a>) {
-        if call.callee.is_identifier_reference() || call.callee.is_specific_member_access(DECORATOR_HELPERS, "decorate")
+        if call.callee.is_identifier_reference()
+            || call.callee.as_member_expression().is_some_and(|member| member.object().is_specific_id(HELPERS))
         {
             call.arguments.iter().filter_map(Argument::as_expression).for_each(|argument| self.hand_on(argument));
         }

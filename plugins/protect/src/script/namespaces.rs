@@ -30,6 +30,15 @@ impl<'a> Visit<'a> for Exports {
             TSNamespaceDeclarationBody::TSNamespaceDeclaration(inner) => _ = names.insert(inner.id.name.to_string()),
             TSNamespaceDeclarationBody::TSModuleBlock(block) => {
                 for statement in block.body.iter().filter(|statement| statement.is_module_declaration()) {
+                    // Others assign a variable that is only declared here, and they do so on the namespace.
+                    if let Some(Declaration::VariableDeclaration(variables)) = declaration_in(statement)
+                        && variables.declare
+                    {
+                        for id in variables.declarations.iter().flat_map(|each| each.id.get_binding_identifiers()) {
+                            names.insert(id.name.to_string());
+                            self.changeable.extend(id.symbol_id.get());
+                        }
+                    }
                     for id in declaration_in(statement).map(bindings).unwrap_or_default() {
                         names.insert(id.name.to_string());
                         self.changeable.extend(id.symbol_id.get().filter(|_| is_changeable(statement)));

@@ -4,111 +4,14 @@ use std::collections::HashSet;
 
 use oxc::allocator::{Allocator, TakeIn};
 use oxc::ast::ast::*;
-use oxc::ast_visit::{VisitMut, walk_mut};
-use oxc::semantic::Scoping;
 use oxc::span::{GetSpan, Span};
 
-use super::constants::{Constant, is_of_the_top, value_of};
-use super::entities::{NULL, OBJECT, Shape, declaration_in, path_of, path_of_type};
+use super::entities::{declaration_in, path_of};
 use super::modules::{Found, Search};
 use super::snippet::{self, quoted};
 use super::{Format, Refusal};
 use crate::inventory::Inventory;
 use crate::package;
-
-/// Aliases can refer to each other in a loop.
-const MAX_ALIASES: usize = 200;
-
-/// The type that gives a decorator the same metadata as tsc's for this entity.
-fn plain_type(inventory: &Inventory, found: &Found, aliases: &mut usize) -> &'static str {
-    *aliases += 1;
-    let entity = found.entity();
-    let of_member =
-        |member: &Found| if let Some(Constant::Text(_)) = value_of(inventory, member) { "string" } else { "number" };
-    match &entity.shape {
-        Some(shape) if *aliases < MAX_ALIASES => plain_shape(inventory, found, shape, aliases),
-        _ if entity.is_enum => {
-            common(entity.members.keys().filter_map(|name| found.child(name)).map(|member| of_member(&member)))
-        }
-        _ if found.parent().entity().is_enum => of_member(found),
-        _ => OBJECT,
-    }
-}
-
-fn plain_shape(inventory: &Inventory, owner: &Found, shape: &Shape, aliases: &mut usize) -> &'static str {
-    match shape {
-        Shape::Plain(plain) => plain,
-        Shape::Name(path) => Search::new(inventory)
-            .name(&owner.parent(), path)
-            .map_or(OBJECT, |found| plain_type(inventory, &found, aliases)),
-        Shape::Union(shapes) => {
-            let plain = shapes.iter().map(|shape| plain_shape(inventory, owner, shape, aliases));
-            common(plain.filter(|plain| *plain != NULL || inventory.tsconfig.has_strict_nulls()))
-        }
-    }
-}
-
-fn common(mut types: impl Iterator<Item = &'static str>) -> &'static str {
-    types.next().filter(|first| types.all(|other| other == *first)).unwrap_or(OBJECT)
-}
-
-/// Spells out the enums and aliases in the types that decorators are told of.
-struct Metadata<'r, 'a> {
-    allocator: &'a Allocator,
-    inventory: &'r Inventory,
-    top: &'r Found,
-    scoping: Scoping,
-    /// The names that those types start with.
-    names: HashSet<String>,
-}
-
-impl<'a> Metadata<'_, 'a> {
-    fn spell_out(&mut self, written: &mut TSType<'a>) {
-        let name = match written {
-            TSType::TSUnionType(union) => return union.types.iter_mut().for_each(|part| self.spell_out(part)),
-            TSType::TSIntersectionType(all) => return all.types.iter_mut().for_each(|part| self.spell_out(part)),
-            TSType::TSTypeReference(reference) => &reference.type_name,
-            _ => return,
-        };
-        if name.get_identifier_reference().is_none_or(|root| !is_of_the_top(&self.scoping, root)) {
-            return;
-        }
-        let path = path_of_type(name);
-        self.names.insert(path[0].clone());
-        let Some(found) = Search::new(self.inventory).name(self.top, &path) else { return };
-        let plain = plain_type(self.inventory, &found, &mut 0);
-        let is_a_class = found.entity().is_value && found.entity().shape.is_none() && !found.entity().is_enum;
-        if (plain != OBJECT || !is_a_class)
-            && let Some(Statement::TSTypeAliasDeclaration(alias)) =
-                snippet::statements(self.allocator, &format!("type T = {plain}"), written.span()).pop()
-        {
-            *written = alias.unbox().type_annotation;
-        }
-    }
-}
-
-impl<'a> VisitMut<'a> for Metadata<'_, 'a> {
-    fn visit_class(&mut self, class: &mut Class<'a>) {
-        for element in &mut class.body.body {
-            let annotations: Vec<_> = match element {
-                ClassElement::PropertyDefinition(property) if !property.decorators.is_empty() => {
-                    vec![&mut property.type_annotation]
-                }
-                ClassElement::MethodDefinition(method) => {
-                    let is_told = !method.decorators.is_empty()
-                        || method.kind.is_constructor() && !class.decorators.is_empty()
-                        || method.value.params.items.iter().any(|parameter| !parameter.decorators.is_empty());
-                    let Function { params, return_type, .. } = &mut *method.value;
-                    let of_parameters = params.items.iter_mut().map(|parameter| &mut parameter.type_annotation);
-                    of_parameters.chain([return_type]).filter(|_| is_told).collect()
-                }
-                _ => Vec::new(),
-            };
-            annotations.into_iter().flatten().for_each(|annotation| self.spell_out(&mut annotation.type_annotation));
-        }
-        walk_mut::walk_class(self, class);
-    }
-}
 
 /// What to do with an imported name.
 #[derive(PartialEq)]
@@ -127,7 +30,7 @@ struct Marker<'r, 'a> {
     format: Format,
     /// The imported names that stay in the code whether they are types or not.
     exported: HashSet<String>,
-    in_metadata: HashSet<String>,
+    in_metadata: &'r HashSet<String>,
     /// What goes after the statement in hand.
     added: Vec<Statement<'a>>,
     guards: usize,
@@ -140,14 +43,8 @@ pub fn strip<'a>(
     inventory: &Inventory,
     top: &Found,
     format: Format,
+    in_metadata: &HashSet<String>,
 ) -> Result<(), Refusal> {
-    let mut in_metadata = HashSet::new();
-    if inventory.tsconfig.is_on("emitDecoratorMetadata") {
-        let mut metadata =
-            Metadata { allocator, inventory, top, scoping: super::scoping_of(program), names: HashSet::new() };
-        metadata.visit_program(program);
-        in_metadata = metadata.names;
-    }
     let mut exported = HashSet::new();
     for statement in &program.body {
         match statement {
@@ -222,8 +119,8 @@ impl<'a> Marker<'_, 'a> {
         let is_type = |name: &str| {
             Search::new(self.inventory).name(self.top, &[name.into()]).is_some_and(|found| !found.is_value())
         };
-        if let Some(Declaration::TSImportEqualsDeclaration(import)) = declaration_in(statement) {
-            return Ok(!(statement.is_module_declaration() && is_type(&import.id.name)));
+        if declaration_in(statement).is_some() {
+            return Ok(self.mark_aliases(statement, self.top));
         }
         match statement {
             Statement::ExportNamedDeclaration(export) => {
@@ -244,6 +141,34 @@ impl<'a> Marker<'_, 'a> {
             _ => {}
         }
         Ok(true)
+    }
+
+    /// Says whether a declaration stays, which `export import A = B` does not if `B` is only a type.
+    fn mark_aliases(&self, statement: &mut Statement<'a>, scope: &Found) -> bool {
+        let namespace = match statement {
+            Statement::TSNamespaceDeclaration(namespace) => namespace,
+            Statement::ExportDeclaration(export) => match &mut export.declaration {
+                Declaration::TSNamespaceDeclaration(namespace) => namespace,
+                Declaration::TSImportEqualsDeclaration(import) => {
+                    let found = Search::new(self.inventory).name(scope, &[import.id.name.to_string()]);
+                    return found.is_none_or(|found| found.is_value());
+                }
+                _ => return true,
+            },
+            _ => return true,
+        };
+        self.mark_aliases_inside(namespace, scope);
+        true
+    }
+
+    fn mark_aliases_inside(&self, namespace: &mut TSNamespaceDeclaration<'a>, around: &Found) {
+        let Some(scope) = around.child(&namespace.id.name) else { return };
+        match &mut namespace.body {
+            TSNamespaceDeclarationBody::TSNamespaceDeclaration(inner) => self.mark_aliases_inside(inner, &scope),
+            TSNamespaceDeclarationBody::TSModuleBlock(block) => {
+                block.body.retain_mut(|statement| self.mark_aliases(statement, &scope))
+            }
+        }
     }
 
     fn mark_reexports(&mut self, export: &mut ExportFromDeclaration<'a>) -> Result<(), Refusal> {
@@ -268,7 +193,10 @@ impl<'a> Marker<'_, 'a> {
     }
 
     fn mark_imports(&mut self, import: &mut ImportDeclaration<'a>) -> Result<bool, Refusal> {
-        let Some(specifiers) = import.specifiers.as_mut().filter(|all| !all.is_empty()) else { return Ok(true) };
+        let Some(specifiers) = import.specifiers.as_mut() else { return Ok(true) };
+        if specifiers.is_empty() {
+            return Ok(self.inventory.tsconfig.is_on("verbatimModuleSyntax"));
+        }
         for specifier in specifiers.take_in(&self.allocator) {
             let local = specifier.local().name.to_string();
             let name = match &specifier {
