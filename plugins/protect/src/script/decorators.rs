@@ -201,6 +201,9 @@ impl<'a> Preparer<'_, 'a> {
             ClassElement::PropertyDefinition(property) if !property.decorators.is_empty() => {
                 vec![&mut property.type_annotation]
             }
+            ClassElement::AccessorProperty(property) if !property.decorators.is_empty() => {
+                vec![&mut property.type_annotation]
+            }
             ClassElement::MethodDefinition(method)
                 if is_decorated(method) || method.kind.is_constructor() && is_class_decorated =>
             {
