@@ -57,7 +57,7 @@ def test_more_seats_admit_more_devices_and_keep_the_old_ones(seller, buyer, way)
 def test_only_never_expires_takes_the_expiry_away(seller, way):
     license_id, _ = seller.license(expires_at=SOON)
     for terms in [{}, {"expires_at": None}, {"never_expires": False}]:
-        assert change(seller, way, license_id, **terms)["expires_at"] == SOON, terms
+        assert change(seller, way, license_id, max_activations=5, **terms)["expires_at"] == SOON, terms
     assert change(seller, way, license_id, never_expires=True, expires_at=LATER) in ("CONFLICT", "INVALID_ARGUMENTS")
     assert change(seller, way, license_id, never_expires=True)["expires_at"] is None
 

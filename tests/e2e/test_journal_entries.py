@@ -81,9 +81,9 @@ def test_no_argument_reaches_the_journal_even_when_an_error_quotes_it(home):
 
 def test_an_error_is_cut_to_300_characters(home):
     server = serve(home, RAW_TOOL)
-    # Escaped, the text is not in the argument's value, so none of it is masked.
-    raw = json.dumps({"isError": True, "content": [{"type": "text", "text": "é " * 1000}]})
-    assert entry_for(home, server.call("puppet-raw", {"raw": raw}))["error"] == "é " * 150
+    # It has no words, so none of it is masked.
+    raw = json.dumps({"isError": True, "content": [{"type": "text", "text": "… " * 1000}]})
+    assert entry_for(home, server.call("puppet-raw", {"raw": raw}))["error"] == "… " * 150
 
 
 def test_a_strangers_tool_name_is_cut_short_and_cannot_forge_a_line(home):
