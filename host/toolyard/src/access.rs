@@ -8,7 +8,6 @@ mod keyring;
 mod keys;
 mod oauth;
 mod rate;
-mod scope;
 
 use base64::prelude::*;
 pub use caller::Caller;
@@ -17,7 +16,6 @@ pub(crate) use issuer::{Client, Denied, Issuer, Presented, SignIn, denied};
 pub(crate) use keyring::Keyring;
 pub use keys::{Key, NewKey};
 pub use rate::Rate;
-pub use scope::{Scope, ToolFilter};
 
 /// 256 random bits, safe in a URL.
 pub(crate) fn random_text() -> String {

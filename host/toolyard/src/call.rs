@@ -5,7 +5,7 @@ mod arguments;
 mod authority;
 mod dialogue;
 mod mask;
-mod receipt;
+mod record;
 mod requests;
 mod seals;
 mod span;
@@ -14,8 +14,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use dialogue::Dialogue;
-pub use receipt::Receipt;
-pub(crate) use receipt::{Ending, Record};
+pub(crate) use record::{Ending, Record};
 pub(crate) use requests::{complete, get_prompt, read_resource};
 pub(crate) use seals::Seals;
 use toolyard_protocol::asking::{self, Questions};
@@ -137,17 +136,17 @@ async fn conclude(
         Err(Stop::Asked(questions, state)) => {
             let receipt = record.receipt(Some(false));
             _ = record.finish(&receipt, Ending::Asked).await;
-            return Ok(asking::input_required(questions, state, &[(receipt::META_KEY, &receipt)]));
+            return Ok(asking::input_required(questions, state, &[(record::META_KEY, &receipt)]));
         }
     };
     let receipt = record.receipt(Some(failure.is_none()));
     record.put_in_payload(&receipt, &mut result);
     let salt = record.commit_to(&result);
     if let Err(unrecorded) = record.finish(&receipt, failure.as_ref().map_or(Ending::Ok, Ending::Failed)).await {
-        return Ok(failed(&unrecorded).0.encode(&[(receipt::META_KEY, &record.receipt(Some(false)))]));
+        return Ok(failed(&unrecorded).0.encode(&[(record::META_KEY, &record.receipt(Some(false)))]));
     }
     Ok(match salt {
-        Some(salt) => result.encode(&[(receipt::META_KEY, &receipt), (receipt::SALT_KEY, salt.as_bytes())]),
-        None => result.encode(&[(receipt::META_KEY, &receipt)]),
+        Some(salt) => result.encode(&[(record::META_KEY, &receipt), (record::SALT_KEY, salt.as_bytes())]),
+        None => result.encode(&[(record::META_KEY, &receipt)]),
     })
 }

@@ -38,8 +38,8 @@ use toolyard_protocol::listing::Kind;
 pub(crate) use trial::Trial;
 pub(crate) use watch::Changes;
 
-use crate::admin::Switches;
 use crate::host::Shared;
+use crate::switches::Switches;
 use crate::{Caller, PluginName};
 
 /// Whether a plugin is worth waiting for changes with time, so those who wait look again this often.

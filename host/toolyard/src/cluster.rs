@@ -19,9 +19,9 @@ pub(crate) use session::Session;
 use toolyard_sandbox::Network;
 use toolyard_sandbox::postgres::Address;
 
-use crate::admin::Switches;
 use crate::config::ClusterConfig;
 use crate::document::Document;
+use crate::switches::Switches;
 use crate::{Error, Home};
 
 /// Each is run once, in order. `format` holds how many have been.

@@ -15,13 +15,14 @@ use toolyard_protocol::{Params, Revision, RpcError};
 use toolyard_sandbox::Budgets;
 
 use crate::access::{Door, Keyring};
-use crate::admin::figures::Figures;
+use crate::blocking::blocking;
 use crate::builder::ReceiptListener;
 use crate::call::Seals;
 use crate::catalog::{Catalog, Changes, Supervisor};
 use crate::cluster::Cluster;
 use crate::dispatch::Link;
 use crate::document::Document;
+use crate::figures::Figures;
 use crate::http::BodyBudgets;
 use crate::journal::Writer;
 use crate::{Caller, Compiler, Error, Home, HostBuilder, PluginInfo, PluginName, call};
@@ -155,13 +156,6 @@ impl Host {
         self.shared.in_home(Shared::record_changes).await;
         self.shared.in_home(|host, _| host.close_journal()).await;
     }
-}
-
-/// Runs work that blocks, off the runtime's own threads.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
-) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| Err(Error::Invalid(error.to_string())))
 }
 
 impl Shared {

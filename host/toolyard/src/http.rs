@@ -29,7 +29,6 @@ use futures_util::future::BoxFuture;
 use http::header::{AUTHORIZATION, CONNECTION, ORIGIN};
 use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
-pub(crate) use origin::is_loopback;
 use refusal::Refused;
 use sessions::Sessions;
 use tokio_util::sync::CancellationToken;

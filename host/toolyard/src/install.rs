@@ -15,11 +15,11 @@ pub(crate) use supply::Supply;
 pub use update::{Update, UpdateMode, UpdateState};
 pub use wants::Want;
 
+use crate::blocking::blocking;
 use crate::catalog::{Catalog, Plan, Server, Source, Trial};
 use crate::config::{Config, GRANT_KEYS, SourceConfig};
 use crate::error::AtPath;
 use crate::home::expand_tilde;
-use crate::host::blocking;
 use crate::{Compiler, Error, Home, HostBuilder, PluginInfo, PluginName, disk};
 
 pub(crate) const MAX_COMPONENT_BYTES: u64 = 256 << 20;

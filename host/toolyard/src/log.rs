@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::admin::Masker;
 use crate::config::Config;
 use crate::error::AtPath;
+use crate::masker::Masker;
 use crate::{Error, Home, clock, disk};
 
 /// The log is two files of this size at most.

@@ -4,10 +4,12 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::rate::Limiter;
-use super::scope::includes;
 use crate::Scope;
-use crate::admin::MANAGERS_ONLY;
 use crate::name::ADMIN_SERVER;
+use crate::scope::includes;
+
+/// The admin tools that tell of the whole host.
+const MANAGERS_ONLY: [&str; 3] = ["yard-list_keys", "yard-security_check", "yard-reload_config"];
 
 /// Who makes a call, and what they may reach.
 #[derive(Clone)]

@@ -64,7 +64,7 @@ struct Claims {
 pub(super) fn secure(url: &str) -> Option<Url> {
     Url::parse(url)
         .ok()
-        .filter(|url| url.scheme() == "https" || url.scheme() == "http" && crate::http::is_loopback(url))
+        .filter(|url| url.scheme() == "https" || url.scheme() == "http" && crate::loopback::is_loopback(url))
 }
 
 impl OAuth {

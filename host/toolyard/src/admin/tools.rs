@@ -10,16 +10,14 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use toolyard_sandbox::{Call, Export, Failure};
 
-use super::figures::Range;
 use super::view::View;
 use crate::builder::Contents;
 use crate::catalog::Server;
 use crate::cluster::News;
+use crate::figures::Range;
 use crate::host::Shared;
 use crate::{Error, Home, HostBuilder, Key, LogFilter, NativeTool, Plugin, PluginName, ToolCall, UpdateMode};
 
-/// Those that tell of the whole host.
-pub(crate) const MANAGERS_ONLY: [&str; 3] = ["yard-list_keys", "yard-security_check", "yard-reload_config"];
 const HEALTH_TIME: Duration = Duration::from_secs(5);
 const MAX_TITLE_CHARACTERS: usize = 200;
 

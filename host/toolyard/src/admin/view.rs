@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 use toolyard_sandbox::Failure;
 
-use super::Masker;
 use crate::catalog::{Catalog, Server};
+use crate::masker::Masker;
 use crate::{Caller, PluginInfo};
 
 pub(super) struct View {

@@ -10,7 +10,7 @@ use toolyard_protocol::{ErrorKind, Params, Revision, RpcError, asking};
 use toolyard_sandbox::{Export, Failure};
 
 use super::dialogue::Dialogue;
-use super::{Ending, Record, Stop, receipt, unknown};
+use super::{Ending, Record, Stop, record, unknown};
 use crate::catalog::{Detail, Item};
 use crate::dispatch::Link;
 use crate::host::Shared;
@@ -63,7 +63,7 @@ pub(crate) async fn read_resource(
             Err(Stop::Failed(failure)) if failure.code == "NOT_FOUND" => Err(not_found()),
             done => {
                 let receipt = record.receipt(Some(true));
-                result::resource(&done?.json, revision, &[(receipt::META_KEY, &receipt)])?.ok_or_else(not_found)
+                result::resource(&done?.json, revision, &[(record::META_KEY, &receipt)])?.ok_or_else(not_found)
             }
         }
     };

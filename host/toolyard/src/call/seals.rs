@@ -14,7 +14,8 @@ use toolyard_protocol::RpcError;
 use toolyard_sandbox::Failure;
 
 use super::Stop;
-use crate::host::{Shared, blocking};
+use crate::blocking::blocking;
+use crate::host::Shared;
 
 /// Long enough for a person to come back to a question.
 pub(super) const LIFETIME_SECONDS: i64 = 600;

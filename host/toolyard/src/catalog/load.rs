@@ -13,10 +13,10 @@ use super::loading::Progress;
 use super::runtime::{Backend, Stale};
 use super::server::{Problem, parse};
 use super::{Plan, Runtime, Server, Source, grants};
+use crate::blocking::blocking;
 use crate::builder::Contents;
 use crate::cluster::News;
 use crate::error::AtPath;
-use crate::host::blocking;
 use crate::{HostBuilder, PluginName};
 
 /// Roughly what compiling a usual component may take.

@@ -12,12 +12,12 @@ use toolyard_sandbox::postgres::Address;
 
 use super::Source;
 use super::grants::check_database;
-use crate::admin::Switches;
 use crate::config::{Approval, Approve, Config, PluginConfig, SecretConfig, SqlConfig};
 use crate::error::AtPath;
 use crate::home::{real_path, resolve};
 use crate::install::{Origin, Supply};
 use crate::name::suggestion;
+use crate::switches::Switches;
 use crate::{Error, Home, HostBuilder, Plugin, PluginName, disk};
 
 /// All that is needed to load one plugin.

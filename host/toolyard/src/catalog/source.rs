@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::blocking::blocking;
 use crate::builder::Contents;
-use crate::host::blocking;
 use crate::install::{Supply, read_component};
 use crate::stamp::Stamp;
 use crate::{Error, PluginName};

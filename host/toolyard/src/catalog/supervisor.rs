@@ -16,11 +16,11 @@ use super::plan::{Planner, list_folder};
 use super::watch::{Interest, Watcher};
 use super::{Catalog, Loading, Plan, Server, Source};
 use crate::access::Door;
-use crate::admin::Switches;
 use crate::config::Config;
 use crate::error::AtPath;
 use crate::host::Shared;
 use crate::stamp::Stamp;
+use crate::switches::Switches;
 use crate::{Error, HostBuilder, PluginName, disk};
 
 /// Lets the writer of a file finish.

@@ -8,9 +8,9 @@ use toolyard_sandbox::{Budgets, Network};
 use super::Server;
 use super::load::Loader;
 use super::plan::{Plan, Planner, list_folder};
-use crate::admin::Switches;
+use crate::blocking::blocking;
 use crate::config::Config;
-use crate::host::blocking;
+use crate::switches::Switches;
 use crate::{Error, HostBuilder, Plugin, PluginName};
 
 pub(crate) struct Trial {

@@ -1,10 +1,10 @@
 //! `toolyard db copy`: a single machine's keys, journal and plugins' data, into a cluster.
 
 use super::tables;
+use crate::blocking::blocking;
 use crate::catalog::{Storage, Trial};
 use crate::config::SqlConfig;
 use crate::document::Document;
-use crate::host::blocking;
 use crate::records::Records;
 use crate::{Error, Home, HostBuilder};
 

@@ -1,7 +1,5 @@
 //! `Host`, `Origin` and CORS: what keeps a web page from using the host behind its user's back.
 
-use std::net::IpAddr;
-
 use http::header::*;
 use http::request::Parts;
 use http::{Method, Response, StatusCode};
@@ -10,20 +8,7 @@ use url::{Position, Url};
 use super::body::{self, Body};
 use super::{HttpOptions, Refused};
 use crate::config::HttpConfig;
-
-fn as_address(name: &str) -> Option<IpAddr> {
-    name.trim_matches(['[', ']']).parse().ok()
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    url.host_str().is_some_and(is_loopback_name)
-}
-
-fn is_loopback_name(name: &str) -> bool {
-    name == "127.0.0.1"
-        || name.eq_ignore_ascii_case("localhost")
-        || as_address(name).is_some_and(|address| address.is_loopback())
-}
+use crate::loopback::{as_address, is_loopback_name};
 
 fn split_port(authority: &str) -> (&str, Option<&str>) {
     authority

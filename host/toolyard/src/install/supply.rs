@@ -11,11 +11,11 @@ use url::Url;
 use super::registry::{self, Registry};
 use super::signature::{PublicKey, Signature};
 use super::{Origin, Progress, quiet, read_component};
+use crate::blocking::blocking;
 use crate::config::Config;
 use crate::error::AtPath;
 use crate::home::resolve;
-use crate::host::blocking;
-use crate::http::is_loopback;
+use crate::loopback::is_loopback;
 use crate::{Error, Home, HostBuilder, PluginName, disk};
 
 const VERSION: u32 = 1;

@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 
 use super::{Installer, Supply, wants};
 
+use crate::blocking::blocking;
 use crate::catalog::{Plan, Server, Source, Trial};
-use crate::host::blocking;
 use crate::name::suggestion;
 use crate::{Error, PluginName};
 

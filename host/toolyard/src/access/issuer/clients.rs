@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{Denied, Issuer, denied};
-use crate::http::is_loopback;
+use crate::loopback::is_loopback;
 
 const AUDIENCE: &str = "client";
 const MAX_REDIRECTS: usize = 10;

@@ -1,3 +1,5 @@
+//! Which plugins and tools a caller may use.
+
 use serde::{Deserialize, Serialize};
 
 use crate::Globs;
@@ -52,7 +54,7 @@ impl Scope {
     }
 }
 
-pub(super) fn includes(names: &[String], server: &str) -> bool {
+pub(crate) fn includes(names: &[String], server: &str) -> bool {
     names.iter().any(|name| name == server || name == "*" && server != ADMIN_SERVER)
 }
 

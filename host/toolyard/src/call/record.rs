@@ -1,4 +1,4 @@
-//! A call's receipt, and its entries in the journal.
+//! The account of a call, from which its receipt and its entries in the journal are made.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -25,30 +25,6 @@ pub(super) const SALT_KEY: &str = "toolyard/salt";
 const ERROR_CHARACTERS: usize = 300;
 /// Strangers choose the names of unknown tools, and must not fill the disk with them.
 const NAME_CHARACTERS: usize = 128;
-
-/// The host's record of one call, as in a result's `_meta["toolyard/receipt"]`.
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[non_exhaustive]
-pub struct Receipt {
-    /// The tool's exposed name.
-    pub tool: String,
-    /// Unique, and made by the host.
-    pub request_id: String,
-    /// `read` or `write`; none if there is no such tool.
-    pub action: Option<String>,
-    /// When the call came, in RFC 3339.
-    pub at: String,
-    /// Whether it succeeded; none for a write whose outcome is not known.
-    pub ok: Option<bool>,
-    /// The plugin.
-    pub server: Option<String>,
-    /// The hash of the component that ran.
-    pub digest: Option<String>,
-    /// The caller's user id.
-    pub caller: Option<String>,
-    /// For a write that failed, whether it had changed anything by then.
-    pub effects: Option<Effects>,
-}
 
 /// How a call ended.
 #[derive(Clone, Copy)]
