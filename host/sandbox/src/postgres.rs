@@ -179,18 +179,18 @@ impl Address {
         network: &Network,
         settings: &[&str],
         notifications: Option<UnboundedSender<String>>,
-    ) -> Result<Connection, String> {
+    ) -> Result<Connection, ConnectError> {
         let mut config = self.config.clone();
         let options = settings.iter().map(|setting| format!(" -c {setting}")).collect::<String>();
         config.options(format!("{}{options}", self.config.get_options().unwrap_or_default()));
         config.application_name(self.config.get_application_name().unwrap_or("toolyard"));
-        let mut problem = String::new();
+        let mut problem = ConnectError::Failed("its URL names no host".into());
         for (host, port) in self.hosts() {
             let attempt = self.connect_to(config.clone(), host, port, network, notifications.clone());
             match tokio::time::timeout(PATIENCE, attempt).await {
                 Ok(Ok(connection)) => return Ok(connection),
-                Ok(Err(error)) => problem = error,
-                Err(_) => problem = silence(),
+                Ok(Err(error)) => problem = ConnectError::Failed(error),
+                Err(_) => problem = ConnectError::Silent,
             }
         }
         Err(problem)
@@ -252,6 +252,17 @@ impl Address {
         }
         Ok(Connection { client, allowance, _close_on_drop })
     }
+}
+
+/// Why the last of an address's hosts gave no connection.
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    /// It ran out of [`PATIENCE`].
+    #[error("{}", silence())]
+    Silent,
+    /// It could not be reached or it refused, for this reason.
+    #[error("{0}")]
+    Failed(String),
 }
 
 /// What is said of a server that ran out of [`PATIENCE`].

@@ -31,7 +31,7 @@ pub(crate) use loading::Loading;
 pub(crate) use plan::{Plan, Storage};
 pub(crate) use runtime::Runtime;
 pub(crate) use schema::Schema;
-pub(crate) use server::Server;
+pub(crate) use server::{Fault, Server};
 pub(crate) use source::Source;
 pub(crate) use supervisor::Supervisor;
 use toolyard_protocol::listing::Kind;

@@ -16,7 +16,7 @@ pub use update::{Update, UpdateMode, UpdateState};
 pub use wants::Want;
 
 use crate::blocking::blocking;
-use crate::catalog::{Catalog, Plan, Server, Source, Trial};
+use crate::catalog::{Catalog, Fault, Plan, Server, Source, Trial};
 use crate::config::{Config, GRANT_KEYS, SourceConfig};
 use crate::error::AtPath;
 use crate::home::expand_tilde;
@@ -87,7 +87,7 @@ impl Home {
         let path = self.plugins().join(format!("{name}.wasm"));
         let options = HostBuilder { compiler, ..HostBuilder::default().cache(self.cache()).limits_of(self) };
         let server = Trial::new(options)?.examine(name, wasm.clone()).await?;
-        if let Some(problem) = server.problem.as_ref().filter(|problem| problem.contains(" crashed: ")) {
+        if let (Some(problem), Some(Fault::Crashed)) = (&server.problem, server.fault) {
             return Err(Error::Invalid(format!("{name} cannot be a plugin: {problem}")));
         }
         let info = describe(&server, path.display().to_string());

@@ -62,7 +62,11 @@ pub(crate) fn check_database(file: &Path, guarded: &[PathBuf]) -> Result<PathBuf
 fn open_folder(plan: &Plan, host: &Path, guest: &str, write: bool) -> Result<DirGrant, Problem> {
     let guest = format!("/{}", guest.replace('\\', "/").trim_matches('/'));
     let may_pass = host.try_exists().is_err();
-    let real = check_folder(host, &plan.protected[usize::from(write)]).map_err(|text| Problem { text, may_pass })?;
+    let real = check_folder(host, &plan.protected[usize::from(write)]).map_err(|text| Problem {
+        text,
+        may_pass,
+        fault: None,
+    })?;
     DirGrant::open(&real, &guest, write)
         .map_err(|error| Problem::passing(format!("the folder {} cannot be opened: {error}", host.display())))
 }

@@ -54,8 +54,10 @@ impl Loader {
     /// Loads the plan's source, or `code` in its place.
     pub async fn load(self: &Arc<Self>, plan: &Arc<Plan>, code: Option<Arc<Code>>, progress: &Arc<Progress>) -> Server {
         let mut server = Server::empty(plan.clone(), None);
-        if let Err(Problem { text, may_pass }) = self.fill(&mut server, code, progress).await {
-            (server.problem, server.may_recover) = (Some(text), may_pass);
+        if let Err(Problem { text, may_pass, fault }) = self.fill(&mut server, code, progress).await {
+            server.problem = Some(text);
+            server.may_recover = may_pass;
+            server.fault = fault;
         }
         if let Some(code) = server.runtime.as_ref().and_then(|runtime| runtime.code().cloned()) {
             spawn_blocking(move || code.rest());
@@ -150,10 +152,11 @@ impl Loader {
         };
         let known_digest = if let Source::Bundled(_, Contents::Component(_, digest)) = source { *digest } else { None };
         let compiled = spawn_blocking(move || loader.sandbox()?.compile(&wasm, known_digest)).await;
-        compiled
-            .map_err(|error| error.to_string())?
-            .map(Arc::new)
-            .map_err(|error| Problem { text: error.to_string(), may_pass: matches!(error, LoadError::Engine(_)) })
+        compiled.map_err(|error| error.to_string())?.map(Arc::new).map_err(|error| Problem {
+            text: error.to_string(),
+            may_pass: matches!(error, LoadError::Engine(_)),
+            fault: None,
+        })
     }
 
     /// This blocks.

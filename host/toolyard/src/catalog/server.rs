@@ -28,6 +28,14 @@ const LISTS: [(Export, &[Kind]); 3] = [
 pub(super) struct Problem {
     pub(super) text: String,
     pub(super) may_pass: bool,
+    pub(super) fault: Option<Fault>,
+}
+
+/// What a plugin's own code did while it was loading.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fault {
+    Hung,
+    Crashed,
 }
 
 impl Problem {
@@ -35,18 +43,19 @@ impl Problem {
         Self {
             text: format!("{doing}: {failure}"),
             may_pass: failure.code.ends_with("UNAVAILABLE") || ["TIMEOUT", "BUSY"].contains(&&*failure.code),
+            fault: (failure.code == "TRAP").then_some(Fault::Crashed),
         }
     }
 
     /// One that may be gone at the next try.
     pub(super) fn passing(text: String) -> Self {
-        Self { text, may_pass: true }
+        Self { text, may_pass: true, fault: None }
     }
 }
 
 impl From<String> for Problem {
     fn from(text: String) -> Self {
-        Self { text, may_pass: false }
+        Self { text, may_pass: false, fault: None }
     }
 }
 
@@ -55,6 +64,7 @@ impl From<Error> for Problem {
         Self {
             text: error.to_string(),
             may_pass: matches!(error, Error::Cluster(_) | Error::Unreachable(..) | Error::File { .. }),
+            fault: None,
         }
     }
 }
@@ -68,6 +78,7 @@ pub(crate) struct Server {
     pub warnings: Vec<String>,
     /// Why it serves nothing.
     pub problem: Option<String>,
+    pub fault: Option<Fault>,
     /// Something that it needs was away, so loading is worth trying again.
     pub(super) may_recover: bool,
     /// For each kind, how often the plugin has announced a change that its list does not show.
@@ -84,6 +95,7 @@ impl Server {
             items: Vec::new(),
             warnings: Vec::new(),
             problem,
+            fault: None,
             may_recover: false,
             announcements: Default::default(),
             ttl: None,
@@ -120,6 +132,7 @@ impl Server {
                 text: format!("it hung while listing its {what}, for {} seconds; fix the plugin", LIST_TIME.as_secs()),
                 // It may only have been waiting for its database.
                 may_pass: matches!(runtime.plan.database, Ok(Some(_))),
+                fault: Some(Fault::Hung),
             })?;
             let list = parse(listed)
                 .map_err(|failure| Problem::of(&format!("it failed while listing its {what}"), &failure))?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use toolyard_sandbox::{Budgets, Network};
 
+use super::Fault;
 use super::Server;
 use super::load::Loader;
 use super::plan::{Plan, Planner, list_folder};
@@ -82,9 +83,11 @@ impl Trial {
         let options = HostBuilder::default().plugin(Plugin::new(name, wasm)?.settings(r#"limits.log = "0B""#)?);
         let server = self.load(self.plans_for(&options, &Config::default(), &[]).remove(0)).await;
         // One that fails, or even crashes, may only lack a grant or its config.
-        match server.problem.as_ref().filter(|problem| server.runtime.is_none() || problem.starts_with("it hung")) {
-            Some(problem) => Err(Error::Invalid(format!("{name} cannot be a plugin: {problem}"))),
-            None => Ok(server),
+        if let Some(problem) = &server.problem
+            && (server.runtime.is_none() || server.fault == Some(Fault::Hung))
+        {
+            return Err(Error::Invalid(format!("{name} cannot be a plugin: {problem}")));
         }
+        Ok(server)
     }
 }

@@ -44,8 +44,11 @@ impl Shared {
         let seal_key = self.with_home(|_, home| home.read_or_make(Document::SealKey, || Ok(random_text()))).await?;
         self.seals.use_key(&seal_key);
         let (sender, mut notifications) = tokio::sync::mpsc::unbounded_channel();
-        let connection =
-            cluster.address.connect(&cluster.network, &KEEPALIVES, Some(sender)).await.map_err(Error::Cluster)?;
+        let connection = cluster
+            .address
+            .connect(&cluster.network, &KEEPALIVES, Some(sender))
+            .await
+            .map_err(|error| Error::Cluster(error.to_string()))?;
         promptly(connection.client.batch_execute("LISTEN toolyard")).await?;
         let read_versions = promptly(connection.client.prepare("SELECT name, version::text FROM documents")).await?;
         let mut seen: Option<BTreeMap<String, String>> = None;

@@ -30,7 +30,7 @@ fn new_password() -> String {
 
 impl Admin {
     fn connect(address: &Address, network: &Network) -> Result<Self, Error> {
-        wait(address.connect(network, &[], None)).map(Self).map_err(refused)
+        wait(address.connect(network, &[], None)).map(Self).map_err(|error| refused(error.to_string()))
     }
 
     fn run(&self, sql: &str) -> Result<(), Error> {

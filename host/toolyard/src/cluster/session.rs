@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Row, Statement};
-use toolyard_sandbox::postgres::{Connection, KEEPALIVES, PATIENCE, describe, silence};
+use toolyard_sandbox::postgres::{ConnectError, Connection, KEEPALIVES, PATIENCE, describe, silence};
 
 use super::{Cluster, MIGRATIONS};
 use crate::Error;
@@ -109,8 +109,10 @@ impl Cluster {
         let role = self.role.as_ref().map(|role| format!("role={role}"));
         let settings: Vec<&str> = KEEPALIVES.into_iter().chain(role.as_deref()).collect();
         let connected = wait(self.address.connect(&self.network, &settings, None));
-        let connection =
-            connected.map_err(|cause| if cause == silence() { self.give_up() } else { Error::Cluster(cause) })?;
+        let connection = connected.map_err(|error| match error {
+            ConnectError::Silent => self.give_up(),
+            ConnectError::Failed(cause) => Error::Cluster(cause),
+        })?;
         Ok(Link { connection, prepared: RefCell::default() })
     }
 }

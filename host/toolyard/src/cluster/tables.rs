@@ -66,7 +66,8 @@ impl Source {
 
     /// Copies every table, or none.
     pub fn copy(&self, address: &Address, network: &Network) -> Result<(), String> {
-        let target = wait(address.connect(network, &["TimeZone=UTC", "DateStyle=ISO,YMD"], None))?;
+        let target = wait(address.connect(network, &["TimeZone=UTC", "DateStyle=ISO,YMD"], None))
+            .map_err(|error| error.to_string())?;
         wait(copy_all(self, &target.client)).map_err(|Problem(problem)| problem)
     }
 }

@@ -15,6 +15,9 @@ pub struct Want {
     pub what: String,
     /// The command that would grant it.
     pub command: Option<String>,
+    /// For a folder to write, the want of only reading it.
+    #[serde(skip)]
+    includes: Option<String>,
 }
 
 /// Each thing that `server` wants and `plan` does not give.
@@ -54,14 +57,15 @@ fn want(kind: &str, item: &Value, Plan { name, config, .. }: &Plan) -> Option<Wa
         ),
         "sql" => (!matches!(config.sql, SqlConfig::None), "sql".into(), format!("grant {name} sql")),
         "sampling" => (config.sampling, "sampling".into(), format!("grant {name} sampling")),
-        _ => return Some(Want { what: format!("{} {word}", excerpt(kind, 64)), command: None }),
+        _ => return Some(Want { what: format!("{} {word}", excerpt(kind, 64)), command: None, includes: None }),
     };
-    (!is_granted).then(|| Want { what, command: Some(format!("toolyard {command}")) })
+    let includes = (kind == "dirs" && !write.is_empty()).then(|| format!("dir {word}"));
+    (!is_granted).then(|| Want { what, command: Some(format!("toolyard {command}")), includes })
 }
 
 impl Want {
     /// Whether this is no more than `other`.
     pub(super) fn is_within(&self, other: &Self) -> bool {
-        other.what == self.what || other.what.strip_suffix(" --write") == Some(&self.what)
+        other.what == self.what || other.includes.as_ref() == Some(&self.what)
     }
 }

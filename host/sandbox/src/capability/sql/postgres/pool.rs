@@ -13,7 +13,8 @@ use tokio_postgres::{Client, Error, SimpleQueryMessage, Statement};
 
 use super::unavailable;
 use crate::postgres::{
-    Address, CLUSTER_DATABASE_COMMENT, Connection, KEEPALIVES, PATIENCE, PLUGIN_ROLE_COMMENT, describe, quote, silence,
+    Address, CLUSTER_DATABASE_COMMENT, ConnectError, Connection, KEEPALIVES, PATIENCE, PLUGIN_ROLE_COMMENT, describe,
+    quote, silence,
 };
 use crate::{Failure, Limits, Network};
 
@@ -137,12 +138,15 @@ impl Pool {
     async fn connect(&self) -> Result<Connection, Failure> {
         let checking = [&[CHECK_FOR_HOST, &self.abandon], &KEEPALIVES[..], &SETTINGS[..]].concat();
         let connected = match self.address.connect(&self.network, &checking, None).await {
-            Err(cause) if cause.contains("client_connection_check_interval") => {
+            Err(ConnectError::Failed(cause)) if cause.contains("client_connection_check_interval") => {
                 self.address.connect(&self.network, &checking[1..], None).await
             }
             connected => connected,
         };
-        connected.map_err(|cause| if cause == silence() { self.give_up(cause) } else { unavailable(&cause) })
+        connected.map_err(|error| match error {
+            ConnectError::Silent => self.give_up(silence()),
+            ConnectError::Failed(cause) => unavailable(&cause),
+        })
     }
 
     async fn open(&self) -> Result<Backend, Failure> {
