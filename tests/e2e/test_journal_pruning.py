@@ -1,11 +1,11 @@
 """Pruning works when it is needed most, frees all that it should, and takes nothing that is new."""
 
-import subprocess
 import sys
 
 import pytest
 from engine_homes import engine_fixture  # noqa: F401
-from harness import eventually, program, receipt, request
+from fake_clock import Clock
+from harness import eventually, receipt, request
 from postgres_server import query
 from small_disk import home_with_small_disk
 from stored_journal import boundary, calls, damage, folder, request_ids, segments
@@ -18,26 +18,6 @@ YEARS_AGO, A_YEAR_AGO, RIGHT = "-800d", "-400d", "+0"
 def small(tmp_path):
     with home_with_small_disk(tmp_path / "disk") as home:
         yield home.drop("probe")
-
-
-class Clock:
-    """The time of day for the processes that are given `env`. It can be set while they run."""
-
-    def __init__(self, file):
-        self._file = file
-        library = subprocess.check_output([program("faketime"), "-m", "-f", RIGHT, "printenv", "LD_PRELOAD"], text=True)
-        self.env = {
-            "LD_PRELOAD": library.strip(),
-            "FAKETIME_TIMESTAMP_FILE": str(file),
-            "FAKETIME_NO_CACHE": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            "NO_FAKE_STAT": "1",
-        }
-
-    def set(self, offset):
-        (staged := self._file.with_suffix(".staged")).write_text(offset)
-        staged.replace(self._file)
-        return self.env
 
 
 @pytest.fixture
