@@ -110,11 +110,51 @@ fn has_a_sign(collection: &Collection, text: &str) -> String {
     format!("({})", tests.join(" OR "))
 }
 
+/// What must be done before a column is compared.
+#[derive(PartialEq)]
+enum Precaution {
+    None,
+    /// It is for JSON, so all of it is searched for secrets.
+    Search,
+    /// It is a large column of other text, which is not worth searching each time.
+    PassOverJson,
+}
+
+fn precaution(collection: &Collection, column: &Column) -> Result<Precaution> {
+    if !column.may_hold_secrets {
+        return Ok(Precaution::None);
+    } else if column.is_computed {
+        return Ok(Precaution::PassOverJson);
+    } else if column.kind == Kind::Json {
+        return Ok(Precaution::Search);
+    }
+    let is_json = |cell: &Cell| matches!(cell, Cell::Text(text) if looks_like_json(text));
+    let sample = sample::take(collection, column)?;
+    // A column that is mostly null has not shown what it holds.
+    Ok(if sample.values.iter().any(is_json) || sample.values.is_empty() && sample.is_partial {
+        Precaution::Search
+    } else if sample.is_partial {
+        Precaution::PassOverJson
+    } else {
+        Precaution::None
+    })
+}
+
 /// Refuses a column that holds secrets, since comparing it again and again would spell them out.
 pub fn refuse_comparing(collection: &Collection, column: &Column) -> Result<()> {
-    if !column.may_hold_secrets || column.is_computed || !is_for_json(collection, column)? {
-        return Ok(());
+    if precaution(collection, column)? == Precaution::Search { refuse_if_secret(collection, column) } else { Ok(()) }
+}
+
+/// The `condition` on a column, made so that it cannot spell out a secret, or else a refusal.
+pub fn guard(operand: &Operand, condition: impl FnOnce() -> Result<String>) -> Result<String> {
+    match precaution(operand.collection, operand.column)? {
+        Precaution::None => condition(),
+        Precaution::Search => refuse_if_secret(operand.collection, operand.column).and_then(|()| condition()),
+        Precaution::PassOverJson => Ok(past_stray_json(operand, &condition()?)),
     }
+}
+
+fn refuse_if_secret(collection: &Collection, column: &Column) -> Result<()> {
     let (filter, text) = (Filter::new(collection)?, format!("CAST({} AS TEXT)", collection.refer_to(&column.name)));
     let statement = format!(
         "SELECT DISTINCT json FROM (SELECT {text} AS json FROM {}{}) AS every WHERE json IS NOT NULL AND {} LIMIT {MAX_SUSPECTS}",
@@ -134,33 +174,15 @@ pub fn refuse_comparing(collection: &Collection, column: &Column) -> Result<()> 
     )))
 }
 
-fn is_for_json(collection: &Collection, column: &Column) -> Result<bool> {
-    if column.kind == Kind::Json {
-        return Ok(true);
-    }
-    let is_json = |cell: &Cell| matches!(cell, Cell::Text(text) if looks_like_json(text));
-    let sample = sample::take(collection, column)?;
-    // A column that is mostly null has not shown what it holds.
-    Ok(sample.values.iter().any(is_json) || sample.values.is_empty() && sample.is_partial)
-}
-
-/// A large column of other text is not searched for secrets each time. Instead, JSON in it that could hold one
-/// meets no condition. Only rows that do meet `condition` pay for this.
-pub fn past_stray_json(operand: &Operand, condition: String) -> Result<String> {
-    let Operand { collection, column, sql, .. } = operand;
-    if !column.may_hold_secrets
-        || !column.is_computed && (is_for_json(collection, column)? || !sample::take(collection, column)?.is_partial)
-    {
-        return Ok(condition);
-    }
+/// JSON that could hold a secret meets no condition. Only rows that do meet `condition` pay for this.
+fn past_stray_json(operand: &Operand, condition: &str) -> String {
+    let Operand { collection, sql, .. } = operand;
     let text = format!("CAST({sql} AS TEXT)");
     let code_of_first = if collection.is_on_postgres { "ascii" } else { "unicode" };
     let starts = "\t\n\r \"[{".bytes().map(|code| code.to_string()).collect::<Vec<_>>().join(", ");
     let is_suspect =
         format!("{text} COLLATE {} LIKE '%{{%:%' AND {}", collection.by_bytes(), has_a_sign(collection, &text));
-    Ok(format!(
-        "({condition} AND CASE WHEN {code_of_first}({text}) IN ({starts}) THEN NOT ({is_suspect}) ELSE true END)"
-    ))
+    format!("({condition} AND CASE WHEN {code_of_first}({text}) IN ({starts}) THEN NOT ({is_suspect}) ELSE true END)")
 }
 
 #[cfg(test)]

@@ -64,12 +64,13 @@ impl<'a> Operand<'a> {
     pub fn unsorted_times(&self) -> Result<Option<Form>> {
         if !self.may_hold_times() || self.column.kind == Kind::Integer {
             return Ok(None);
+        } else if self.column.kind == Kind::StoredTime {
+            return self.time_form();
         }
         let found = sample::take(self.collection, self.column)?.time_form();
         // Numbers in a column without a type are in order, whether they are times or not.
         let found = found.filter(|form| self.column.kind != Kind::Any || !matches!(form, Form::Count(_)));
-        let found = if self.column.kind == Kind::StoredTime { self.time_form()? } else { found };
-        Ok(found.filter(|form| *form != Form::Date || self.column.kind == Kind::StoredTime))
+        Ok(found.filter(|form| *form != Form::Date))
     }
 
     fn may_hold_times(&self) -> bool {
@@ -127,8 +128,7 @@ impl<'a> Operand<'a> {
         if !is_probing {
             return self.test(operator, value, params);
         }
-        json_secrets::refuse_comparing(self.collection, self.column)?;
-        json_secrets::past_stray_json(self, self.test(operator, value, params)?)
+        json_secrets::guard(self, || self.test(operator, value, params))
     }
 
     fn test(&self, operator: &str, value: &Value, params: &mut Params) -> Result<String> {
@@ -148,9 +148,10 @@ impl<'a> Operand<'a> {
 
     /// A declared date may be stored with its midnight or without. These are both, in their order as text.
     fn midnight(&self, value: &Value) -> Option<[String; 2]> {
-        let Cell::Text(stored) = self.column.to_cell(value).ok().filter(|_| self.column.kind == Kind::Date)? else {
+        if self.column.kind != Kind::Date {
             return None;
-        };
+        }
+        let Ok(Cell::Text(stored)) = self.column.to_cell(value) else { return None };
         let date = stored.trim_end_matches(MIDNIGHT);
         (!date.contains('T')).then(|| [date.into(), format!("{date}{MIDNIGHT}")])
     }
