@@ -18,12 +18,11 @@ pub struct ToolFilter {
 }
 
 impl ToolFilter {
-    pub(crate) fn admits(&self, name: &str) -> bool {
-        self.allow.as_ref().is_none_or(|allow| allow.matches_name(name)) && !self.deny.matches_name(name)
-    }
-
-    pub(crate) fn denies_any(&self, names: &[String]) -> bool {
-        !self.deny.is_empty() && names.iter().any(|name| self.deny.matches_name(name))
+    /// `covered` names the other tools whose work this one can do. Denying any of them denies it.
+    pub(crate) fn admits(&self, name: &str, covered: &[String]) -> bool {
+        self.allow.as_ref().is_none_or(|allow| allow.matches_name(name))
+            && !self.deny.matches_name(name)
+            && (self.deny.is_empty() || !covered.iter().any(|other| self.deny.matches_name(other)))
     }
 }
 
@@ -49,8 +48,8 @@ impl Scope {
         Self { servers: names.into_iter().map(Into::into).collect(), tools: ToolFilter::default() }
     }
 
-    pub(crate) fn admits(&self, server: &str, name: &str) -> bool {
-        includes(&self.servers, server) && self.tools.admits(name)
+    pub(crate) fn admits(&self, server: &str, name: &str, covered: &[String]) -> bool {
+        includes(&self.servers, server) && self.tools.admits(name, covered)
     }
 }
 
@@ -80,7 +79,7 @@ mod tests {
             ),
             (json!({"servers": ["*"], "tools": {"deny": ["notes-*"]}}), "notes", "notes-a/b", false),
         ] {
-            assert_eq!(Scope::deserialize(&scope).unwrap().admits(server, name), admitted, "{scope} {name}");
+            assert_eq!(Scope::deserialize(&scope).unwrap().admits(server, name, &[]), admitted, "{scope} {name}");
         }
     }
 }

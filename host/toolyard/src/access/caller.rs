@@ -76,7 +76,7 @@ impl Caller {
     /// The same, for a tool that can do the work of the `covered` ones.
     pub(crate) fn may_use_covering(&self, server: &str, name: &str, covered: &[String]) -> bool {
         let is_withheld = server == ADMIN_SERVER && MANAGERS_ONLY.contains(&name) && !self.manages_everything();
-        !is_withheld && self.scopes.iter().any(|scope| scope.admits(server, name) && !scope.tools.denies_any(covered))
+        !is_withheld && self.scopes.iter().any(|scope| scope.admits(server, name, covered))
     }
 
     pub(crate) fn has_server(&self, server: &str) -> bool {

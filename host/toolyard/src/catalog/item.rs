@@ -130,7 +130,7 @@ impl Item {
         let name = format!("{}{}", runtime.plan.prefix, definition["name"].as_str().unwrap_or_default());
         let covered = definition["_meta"][COVERS].as_array().into_iter().flatten().filter_map(Value::as_str);
         let covers: Vec<String> = covered.map(|other| format!("{}{other}", runtime.plan.prefix)).collect();
-        if !runtime.plan.config.tools.admits(&name) || runtime.plan.config.tools.denies_any(&covers) {
+        if !runtime.plan.config.tools.admits(&name, &covers) {
             return None;
         }
         let label = format!("the {} `{}` of {}", kind.noun(), excerpt(&name, MAX_NAME), runtime.plan.name);

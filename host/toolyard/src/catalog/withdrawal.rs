@@ -33,9 +33,7 @@ impl Plan {
             Some("its source was changed")
         } else if !self.has_the_grants_of(older) {
             Some("one of its grants was revoked")
-        } else if item
-            .is_some_and(|item| !self.config.tools.admits(&item.name) || self.config.tools.denies_any(&item.covers))
-        {
+        } else if item.is_some_and(|item| !self.config.tools.admits(&item.name, &item.covers)) {
             Some("the operator's filter was changed to leave it out")
         } else if item.is_some_and(|item| self.is_stricter_about(item)) {
             Some("the rules on approval or on writing were tightened")
