@@ -1,8 +1,19 @@
 """A wall clock that a test sets."""
 
-import subprocess
+from pathlib import Path
 
 from harness import program
+
+
+def faketime_library():
+    """The library that `faketime` preloads.
+
+    The `faketime` program itself is never run. It fails when a killed process that had the same id has left its
+    semaphore behind, and it would stand between a test and the process that the test signals.
+    """
+    libraries = Path(program("faketime")).parents[1] / "lib"
+    name = "faketime/libfaketimeMT.so.1"
+    return str(next(iter([*libraries.glob(name), *libraries.glob(f"*/{name}")])))
 
 
 class Clock:
@@ -13,9 +24,8 @@ class Clock:
 
     def __init__(self, file):
         self._file = file
-        library = subprocess.check_output([program("faketime"), "-m", "-f", "+0", "printenv", "LD_PRELOAD"], text=True)
         self.env = {
-            "LD_PRELOAD": library.strip(),
+            "LD_PRELOAD": faketime_library(),
             "FAKETIME_TIMESTAMP_FILE": str(file),
             "FAKETIME_NO_CACHE": "1",
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",

@@ -16,7 +16,8 @@ import pytest
 from commerce_sellers import Caller
 from delivery_receipts import Party, countersigned
 from engine_homes import PostgresHome
-from harness import ROOT, Home, error, eventually, payload, program, receipt, text
+from fake_clock import faketime_library
+from harness import ROOT, Home, error, eventually, payload, receipt, text
 from mcp_wire import CAN_ANSWER, Client
 from outside_servers import make_origin_fixture, origin_fixture  # noqa: F401
 from protected_packages import Buyer, Workspace, write
@@ -40,12 +41,6 @@ RELEASED = ROOT / "tests/released"
 VERSIONS = sorted(wit.parent.name for wit in RELEASED.glob("*/wit"))
 DAY = 24 * 60 * 60
 PLUGIN_CONFIG = '[plugins.frozen]\nprefix = ""\nsql = true\nconfig = { colour = "red" }\n'
-
-
-@functools.cache
-def faketime_library():
-    """Preloaded directly, since `faketime` itself would stand between a test and the process that it signals."""
-    return subprocess.check_output([program("faketime"), "-m", "-f", "+0", "printenv", "LD_PRELOAD"], text=True).strip()
 
 
 class ReleasedHome(Home):
