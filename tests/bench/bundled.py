@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from echo import HELLO
-from harness import NODE, ROOT, payload
 from measure import NATIVE, beside, call_cost, compare, in_turns, report, timed
 from stocked_homes import many_posts, many_receipts, many_sales
+
+from support.harness import NODE, ROOT, payload
 
 
 def stocked(bench, fill):

@@ -8,10 +8,11 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from clustered_hosts import Cluster
-from harness import eventually, payload
 from measure import SECONDS, in_turns, on_core, report
-from postgres_server import Postgres
+
+from support.clustered_hosts import Cluster
+from support.harness import eventually, payload
+from support.postgres_server import Postgres
 
 NEW_POST = {"fields": {"title": "New"}}
 # The tool, its arguments, and how many connections call it.

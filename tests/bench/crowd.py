@@ -1,10 +1,11 @@
 """200 plugins, 2,000 tools and 1,000 callers, beside one plugin and one caller."""
 
 from echo import HELLO
-from harness import eventually
 from measure import at_most, beside, compare, in_turns, peak_mb, report, resident_mb
 from startup import report_idle_cpu
 from stocked_homes import many_keys, many_plugins
+
+from support.harness import eventually
 
 PLUGINS, CALLERS = 200, 1000
 

@@ -6,7 +6,6 @@ import subprocess
 import time
 from http.client import HTTPConnection
 
-from harness import GUESTS, TARGET, request
 from measure import (
     NATIVE,
     SECONDS,
@@ -22,6 +21,8 @@ from measure import (
     stdio_command,
 )
 from stocked_homes import many_keys
+
+from support.harness import GUESTS, TARGET, request
 
 HELLO = {"text": "hello, toolyard"}
 LINES = {"plain": "A line of plain text, as in a file. ", "escaped": '\t"A line": "C:\\text, as in a file",\n'}

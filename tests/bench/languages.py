@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 from echo import HELLO
-from harness import GUESTS, NODE, TARGET, text
 from measure import beside, drive_stdio, in_turns, report, resident_mb, stdio_command, timed
-from sdk_projects import ENV
+
+from support.harness import GUESTS, NODE, TARGET, text
+from support.sdk_projects import ENV
 
 HERE = Path(__file__).parent
 SOURCES = {"c": "src/plugin.c", "python": "main.py", "js": "main.js"}

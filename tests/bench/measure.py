@@ -14,7 +14,7 @@ import time
 from collections import namedtuple
 from pathlib import Path
 
-from harness import BINARY, MODERN, TARGET, Home, HttpServer, eventually, request, text
+from support.harness import BINARY, MODERN, TARGET, Home, HttpServer, eventually, request, text
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
 SECONDS = int(os.environ.get("BENCH_SECONDS", 1))

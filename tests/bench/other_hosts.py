@@ -10,8 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from echo import HELLO
-from harness import TARGET
 from measure import compare, drive_stdio, in_turns, omit, report, stdio_command
+
+from support.harness import TARGET
 
 INSTALL = {"act": "pip install act-cli", "hyper-mcp": "cargo install hyper-mcp --locked"}
 FACTOR = 5

@@ -7,11 +7,12 @@ import contextlib
 import os
 from functools import partial
 
-from engine_homes import PostgresDatabase, SqliteDatabase
-from harness import payload
 from measure import at_most, in_turns, report, timed
-from postgres_server import Postgres
-from sandboxed import configure
+
+from support.engine_homes import PostgresDatabase, SqliteDatabase
+from support.harness import payload
+from support.postgres_server import Postgres
+from support.sandboxed import configure
 
 ROWS = int(os.environ.get("BENCH_ROWS", 1_000_000))
 # A faster question is asked several times in a round.

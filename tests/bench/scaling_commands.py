@@ -7,14 +7,15 @@ import os
 from unittest import mock
 
 from growth import FLAT, LINEAR, STREAMED
-from harness import GUESTS, receipt, request
 from languages import new_project
 from measure import command_cost
-from oci_registry import Registry
-from postgres_server import Postgres
 from scaling_tools import caller
-from sdk_projects import ENV
 from stocked_homes import many_entries, many_keys, many_plugins, many_posts, padded
+
+from support.harness import GUESTS, receipt, request
+from support.oci_registry import Registry
+from support.postgres_server import Postgres
+from support.sdk_projects import ENV
 
 LIST = json.dumps(request("tools/list")) + "\n"
 C_TOOL = "/// Returns its text.\nREAD_ONLY_TOOL const char *echo{}(const char *text) {{ return text; }}\n"

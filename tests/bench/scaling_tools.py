@@ -4,11 +4,12 @@ import itertools
 import json
 import shutil
 
-from delivery_receipts import Party, countersigned
 from growth import FLAT, LINEAR, STREAMED
-from harness import payload
 from measure import call_cost
 from stocked_homes import many_posts, many_receipts, many_sales
+
+from support.delivery_receipts import Party, countersigned
+from support.harness import payload
 
 FUNCTION = """exports.total{0} = function total{0}(items, rate) {{
   const prices = items.filter((item) => item.price > {0}).map((item) => item.price * rate);

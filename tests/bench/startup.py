@@ -2,8 +2,9 @@
 
 import time
 
-from harness import request
 from measure import at_most, cpu_seconds, in_turns, report, resident_mb, timed
+
+from support.harness import request
 
 # Threads that the start needed end after ten seconds.
 SETTLING_SECONDS, IDLE_SECONDS = 12, 3

@@ -8,7 +8,7 @@ import shutil
 import sqlite3
 import subprocess
 
-from harness import GUESTS, payload, request
+from support.harness import GUESTS, payload, request
 
 NUMBERS = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < :rows)"
 TOOLS_EACH = 10

@@ -1,20 +1,32 @@
 import contextlib
+import functools
 import os
 from pathlib import Path
 
 import pytest
-from engine_homes import SqliteHome
-from postgres_server import Postgres
+
+from support.clustered_hosts import Cluster
+from support.dashboard_browser import chromium, find_chromium
+from support.engine_homes import PostgresHome, SqliteHome
+from support.outside_servers import Origin
+from support.postgres_server import Postgres
 
 # A test's own `make` must behave as it does in a user's shell.
 for variable in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS"):
     os.environ.pop(variable, None)
 
 
-@pytest.fixture(scope="session")
-def engine():
-    """Makes a home at a path. `engine_homes` has fixtures that take this one's place."""
-    return SqliteHome
+def pytest_generate_tests(metafunc):
+    if "engine" in metafunc.fixturenames and (mark := metafunc.definition.get_closest_marker("engines")):
+        metafunc.parametrize("engine", mark.args, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
+def engine(request):
+    """Makes a home at a path: on SQLite, or on each database that the mark `engines` names."""
+    if getattr(request, "param", "sqlite") == "sqlite":
+        return SqliteHome
+    return functools.partial(PostgresHome, request.getfixturevalue("postgres"))
 
 
 @pytest.fixture
@@ -63,3 +75,29 @@ def make_postgres():
     """Makes PostgreSQL servers for this test alone."""
     with contextlib.ExitStack() as stack:
         yield lambda *args, **settings: stack.enter_context(contextlib.closing(Postgres(*args, **settings)))
+
+
+@pytest.fixture
+def cluster(postgres, tmp_path):
+    with Cluster(postgres, tmp_path, ["puppet"]) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def make_origin():
+    with contextlib.ExitStack() as stack:
+        yield lambda tls=None: stack.enter_context(contextlib.closing(Origin(tls)))
+
+
+@pytest.fixture
+def origin(make_origin):
+    return make_origin()
+
+
+# Not for the whole session: Playwright keeps an event loop running, which would break `asyncio.run` in other modules.
+@pytest.fixture(scope="module")
+def browser():
+    if not find_chromium():
+        pytest.skip("there is no Chromium on the PATH, and TOOLYARD_CHROMIUM is not set")
+    with chromium() as browser:
+        yield browser

@@ -17,12 +17,13 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import wasmtime  # noqa: E402
-from commerce_sellers import WRONG_KEY, Caller  # noqa: E402
-from delivery_receipts import Party, countersigned  # noqa: E402
-from harness import ROOT, Home, HttpServer, eventually, payload, receipt, text  # noqa: E402
-from postgres_server import Postgres, password  # noqa: E402
-from protected_packages import Buyer, Workspace, tree, write  # noqa: E402
-from released_homes import (  # noqa: E402
+
+from support.commerce_sellers import WRONG_KEY, Caller  # noqa: E402
+from support.delivery_receipts import Party, countersigned  # noqa: E402
+from support.harness import ROOT, Home, HttpServer, eventually, payload, receipt, text  # noqa: E402
+from support.postgres_server import Postgres, password  # noqa: E402
+from support.protected_packages import Buyer, Workspace, tree, write  # noqa: E402
+from support.released_homes import (  # noqa: E402
     ACTIVATION_URL,
     CLUSTER,
     DUMPS,
@@ -38,7 +39,7 @@ from released_homes import (  # noqa: E402
     refresh,
     switches,
 )
-from stored_journal import boundary  # noqa: E402
+from support.stored_journal import boundary  # noqa: E402
 
 Json = dict[str, Any]
 

@@ -8,8 +8,9 @@ import socket
 import struct
 
 import errands
-from harness import MODERN, request
 from upsets import Key
+
+from support.harness import MODERN, request
 
 LEGACY = "2025-03-26"
 LOCAL = Key("local", token="")

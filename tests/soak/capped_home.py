@@ -2,7 +2,7 @@
 
 import os
 
-from harness import Home, eventually
+from support.harness import Home, eventually
 
 OPEN_FILES = 4096
 JOIN_AND_RUN = 'echo $$ > "$0" && exec "$@"'

@@ -4,7 +4,7 @@ import json
 import uuid
 from collections import namedtuple
 
-from harness import receipt, text
+from support.harness import receipt, text
 
 # `is_right` gets the result's text, or its code if `fails`. `row` is the table and the value that it must, or if it
 # fails must not, leave in a database.

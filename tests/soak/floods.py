@@ -6,16 +6,17 @@ import json
 import random
 import time
 
-import costly_inputs
-from bounded_hosts import HANG_SECONDS, promptly
 from capped_home import OPEN_FILES
-from engine_homes import SqliteDatabase
-from harness import MODERN, error, eventually, payload, request
-from mcp_fixtures import steps
-from mcp_wire import EVERY_LIST, Client, Exchange
-from process_usage import resident_mib
-from sandboxed import announced, cancel, code, read, said, start, write
 from upsets import assert_serving, edit_the_config, new_key, revoke_a_key
+
+from support import costly_inputs
+from support.bounded_hosts import HANG_SECONDS, promptly
+from support.engine_homes import SqliteDatabase
+from support.harness import MODERN, error, eventually, payload, request
+from support.mcp_fixtures import steps
+from support.mcp_wire import EVERY_LIST, Client, Exchange
+from support.process_usage import resident_mib
+from support.sandboxed import announced, cancel, code, read, said, start, write
 
 FOREVER = {"sleep": 600_000}
 

@@ -5,7 +5,7 @@ import os
 import statistics
 import time
 
-from process_usage import cpu_seconds, descriptors, peak_mib, resident_mib
+from support.process_usage import cpu_seconds, descriptors, peak_mib, resident_mib
 
 CORE_SHARE = 1 / 3
 

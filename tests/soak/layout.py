@@ -2,9 +2,9 @@
 
 import os
 
-from costly_inputs import SLOW_PATTERN, tool_with_pattern
-from engine_homes import SqliteDatabase
-from sandboxed import configure, folder
+from support.costly_inputs import SLOW_PATTERN, tool_with_pattern
+from support.engine_homes import SqliteDatabase
+from support.sandboxed import configure, folder
 
 PLUGINS = ("--only", "echo,probe,puppet,hasty,collections,hog,narrow,single,shop,archive,costly")
 DENIED = "probe-env"

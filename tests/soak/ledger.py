@@ -10,7 +10,8 @@ import time
 from datetime import datetime
 
 from errands import is_answered_rightly
-from harness import receipt
+
+from support.harness import receipt
 
 # Each table's file, from the soak's folder, and its values.
 TABLES = {

@@ -1,10 +1,11 @@
 """Upsets in which the soak is another application, whose databases the hosts serve."""
 
-from bounded_hosts import promptly
 from errands import mark
-from harness import eventually, payload
-from sandboxed import code, read, said
 from upsets import assert_serving
+
+from support.bounded_hosts import promptly
+from support.harness import eventually, payload
+from support.sandboxed import code, read, said
 
 
 def read_the_folder_of_a_served_database(soak):

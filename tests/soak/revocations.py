@@ -7,12 +7,13 @@ import time
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
 from errands import revocation_effects
-from harness import PATIENCE, eventually
 from layout import DENIED, QUEUE
-from mcp_fixtures import steps
-from mcp_wire import Client
-from sandboxed import announced, code, said, write
 from upsets import new_key
+
+from support.harness import PATIENCE, eventually
+from support.mcp_fixtures import steps
+from support.mcp_wire import Client
+from support.sandboxed import announced, code, said, write
 
 
 def empty_the_config(soak):

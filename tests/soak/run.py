@@ -30,7 +30,8 @@ from capped_home import OPEN_FILES, CappedHome  # noqa: E402
 from gauges import Pace, Usage  # noqa: E402
 from layout import PLUGINS, Layout  # noqa: E402
 from ledger import Ledger  # noqa: E402
-from stored_journal import boundary  # noqa: E402
+
+from support.stored_journal import boundary  # noqa: E402
 
 CALLERS = [*[callers.over_http] * 4, callers.in_a_session, callers.over_stdio, callers.vanish_from_http]
 UPSETS = [*upsets.ALL, *floods.ALL, *revocations.ALL, *neighbours.ALL]

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import errands
-from bounded_hosts import promptly
-from harness import GUESTS, MODERN, eventually, receipt, request
-from stored_journal import boundary, folder, lines_of, segments
+
+from support.bounded_hosts import promptly
+from support.harness import GUESTS, MODERN, eventually, receipt, request
+from support.stored_journal import boundary, folder, lines_of, segments
 
 # A harmless call to each plugin that gets replaced.
 PROBES = {"echo": ("echo-echo", {"text": ""}), "probe": ("probe-whoami", {}), "puppet": ("puppet-read", {"steps": []})}

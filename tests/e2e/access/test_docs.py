@@ -1,0 +1,57 @@
+"""The examples in docs/access.md do what the page says."""
+
+import re
+
+import pytest
+
+from support import doc_blocks
+from support.harness import ROOT, error
+
+PAGE = "docs/access.md"
+NOTES = """
+[[plugins.notes.config.tools]]
+name = "search"
+inputSchema = { type = "object" }
+annotations = { readOnlyHint = true }
+"""
+
+
+@pytest.fixture
+def serve_example(home):
+    """Serves the page's one config that holds `word`, with puppet standing in for the notes plugin."""
+
+    def serve(word):
+        (example,) = [block for block in doc_blocks.blocks(PAGE, "toml") if word in block]
+        return home.drop("puppet", "notes").configure(example + NOTES).http("--only", "notes")
+
+    return serve
+
+
+def test_the_key_commands_make_list_and_revoke_a_key(home, tmp_path):
+    assert "notes; deny notes-delete*" in doc_blocks.run_page(PAGE, home, tmp_path / "work")
+    assert [entry["kind"] for entry in home.entries()] == ["key_added", "key_removed"]
+
+
+def test_the_anonymous_example_admits_one_tool(serve_example):
+    assert list(serve_example("anonymous").tools()) == ["notes-search"]
+
+
+def test_the_oauth_example_publishes_its_issuer_and_scopes(serve_example):
+    metadata = serve_example("login.example.com").fetch("GET", "/.well-known/oauth-protected-resource/mcp").json()
+    assert metadata["authorization_servers"] == ["https://login.example.com"]
+    assert metadata["scopes_supported"] == ["notes:read", "tools:all"]
+
+
+def test_the_sign_in_example_makes_the_host_its_own_issuer(serve_example):
+    metadata = serve_example('"self"').fetch("GET", "/.well-known/oauth-authorization-server").json()
+    assert metadata["issuer"] == "https://tools.example.com"
+    endpoints = [url.removeprefix(metadata["issuer"]) for name, url in metadata.items() if name.endswith("_endpoint")]
+    assert sorted(endpoints) == sorted(re.findall(r"(?m)^\| `(/oauth/\w+)`", (ROOT / PAGE).read_text()))
+
+
+def test_the_recommended_settings_refuse_writes_that_only_the_model_approved(home, serve_example):
+    server, token = serve_example("approval"), home.key("key")
+    assert not server.call("notes-search", token=token).get("isError")
+    assert (
+        error(server.call("notes-write", {"steps": [], "approved": True}, token=token))["code"] == "APPROVAL_REQUIRED"
+    )

@@ -1,0 +1,287 @@
+"""The host as an OAuth resource server, against a real provider."""
+
+import hmac
+import http.server
+import json
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from cryptography.hazmat.primitives import hashes
+
+from support.harness import NODE, PATIENCE, ROOT, eventually, payload, text
+from support.oauth_issuer import EcKey, EdKey, Issuer, RsaKey
+from support.stored_journal import calls, entry_for, stored_bytes
+
+SITE = "https://tools.example.com"
+RESOURCE = f"{SITE}/mcp"
+SCOPES = """
+scopes."tools:echo" = { servers = ["echo"] }
+scopes."tools:probe" = { servers = ["probe", "puppet"], tools = { deny = ["probe-env"] } }
+"""
+
+
+def config(issuer_url, site=SITE, more=""):
+    return f'[http]\npublic_url = "{site}"\n[http.oauth]\nissuer = "{issuer_url}"\n{SCOPES}{more}'
+
+
+def serve(home, issuer, more=""):
+    return home.drop("echo").drop("probe").configure(config(issuer.url, more=more)).http("--only", "echo,probe,puppet")
+
+
+def status(server, token):
+    return server.post("tools/list", token=token).status
+
+
+@pytest.fixture(scope="module")
+def issuer():
+    issuer = Issuer(RsaKey("rsa"), EcKey("ec"), EdKey("ed"))
+    yield issuer
+    issuer.stop()
+
+
+@pytest.fixture
+def own_issuer():
+    """For tests that change or stop it."""
+    issuer = Issuer(RsaKey("old"))
+    yield issuer
+    issuer.stop()
+
+
+def test_the_official_client_signs_in_knowing_only_our_url(home, issuer):
+    server = serve(home, issuer)
+    home.configure(config(issuer.url, server.origin))
+    eventually(lambda: server.origin in server.post("tools/list").headers["WWW-Authenticate"])
+    script = ROOT / "tests/clients/oauth_sign_in.mjs"
+    done = subprocess.run([NODE, script, server.url, "ann"], capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == 0, done.stderr
+    seen = json.loads(done.stdout)
+    assert text(seen["result"]) == "oauth:ann"
+    assert "echo-echo" in seen["tools"] and "probe-env" not in seen["tools"]
+    assert entry_for(home, seen["result"])["email"] == "ann@example.com"
+    signature = seen["token"].split(".")[2]
+    assert signature.encode() not in stored_bytes(home) and signature not in server.log
+
+
+def test_the_challenge_points_to_metadata_that_needs_no_credential(home, issuer):
+    server, path = serve(home, issuer), "/.well-known/oauth-protected-resource"
+    refusal = server.post("tools/list")
+    assert refusal.status == 401
+    challenge = f'Bearer resource_metadata="{SITE}{path}/mcp", scope="tools:echo tools:probe"'
+    assert refusal.headers["WWW-Authenticate"] == challenge
+    for each in (path, f"{path}/mcp"):
+        assert server.fetch("GET", each).json() == {
+            "resource": RESOURCE,
+            "authorization_servers": [issuer.url],
+            "scopes_supported": ["tools:echo", "tools:probe"],
+            "bearer_methods_supported": ["header"],
+        }
+    home.configure("[plugins]")
+    eventually(lambda: server.fetch("GET", path).status == 404)
+
+
+def test_good_tokens_and_keys_are_let_in(home, issuer):
+    server = serve(home, issuer)
+    tokens = {key.algorithm: issuer.token(RESOURCE, key) for key in issuer.keys} | {
+        "no key id": issuer.token(RESOURCE, header={"kid": None}),
+        "the site as audience": issuer.token(SITE),
+        "several audiences": issuer.token(["https://other.example.com", RESOURCE]),
+        "a clock slightly ahead": issuer.token(RESOURCE, nbf=int(time.time()) + 10),
+        "a key": home.key("laptop"),
+    }
+    assert [name for name, token in tokens.items() if status(server, token) != 200] == []
+
+
+def test_bad_tokens_all_get_the_same_401(home, issuer):
+    server, now, (rsa, ec, _) = serve(home, issuer), int(time.time()), issuer.keys
+    good = issuer.token(RESOURCE)
+    assert status(server, good) == 200
+
+    def token(**changes):
+        return issuer.token(RESOURCE, **changes)
+
+    def with_public_key(data):
+        return hmac.digest(rsa.public_pem(), data, "sha256")
+
+    stranger = RsaKey("rsa")
+    tokens = {
+        "another key with the same id": token(key=stranger),
+        "a key of its own in the header": token(key=stranger, header={"jwk": stranger.jwk()}),
+        "claims from another token": token(sub="bob").rsplit(".", 1)[0] + "." + good.rsplit(".", 1)[1],
+        "no signature": token(sign=lambda data: b""),
+        "algorithm none": token(header={"alg": "none"}, sign=lambda data: b""),
+        "the public key as a shared secret": token(header={"alg": "HS256"}, sign=with_public_key),
+        "not the key's algorithm": token(header={"alg": "RS512"}, sign=lambda data: rsa.sign(data, hashes.SHA512)),
+        "another key's id": token(key=ec, header={"kid": "rsa"}),
+        "another issuer": token(iss="https://issuer.example.com"),
+        "a longer issuer": token(iss=issuer.url + "/"),
+        "no issuer": token(iss=None),
+        "another audience": token(aud="https://other.example.com/mcp"),
+        "a longer audience": token(aud=RESOURCE + "2"),
+        "no audience": token(aud=None),
+        "an empty audience": token(aud=[]),
+        "expired": token(exp=now - 5),
+        "no expiry": token(exp=None),
+        "not valid yet": token(nbf=now + 3000),
+        "no subject": token(sub=None),
+        "an empty subject": token(sub=""),
+        "not a JWT": "opaque",
+    }
+    answers = {name: server.post("tools/list", token=each) for name, each in tokens.items()}
+    assert [name for name, answer in answers.items() if answer.status != 401] == []
+    ((challenge, _),) = {(answer.headers["WWW-Authenticate"], answer.body) for answer in answers.values()}
+    assert challenge.startswith('Bearer error="invalid_token", resource_metadata=')
+
+
+def test_a_token_that_was_let_in_stops_working_when_it_expires(home, issuer):
+    server = serve(home, issuer)
+
+    def accepted():
+        token = issuer.token(RESOURCE, exp=int(time.time()) + 2)
+        return status(server, token) == 200 and token
+
+    token = eventually(accepted)
+    eventually(lambda: status(server, token) == 401, seconds=20)
+
+
+def test_a_configured_audience_replaces_our_url(home, issuer):
+    server = serve(home, issuer, 'audience = "api://yard"')
+    assert [status(server, issuer.token(audience)) for audience in ("api://yard", RESOURCE)] == [200, 401]
+
+
+def test_a_tokens_scopes_add_up_by_the_table(home, issuer):
+    server = serve(home, issuer)
+    for claims, reached in [
+        ({"scope": "tools:echo"}, {"echo-echo"}),
+        ({"scope": "openid tools:probe"}, {"probe-whoami"}),
+        ({"scope": "tools:probe tools:echo"}, {"echo-echo", "probe-whoami"}),
+        ({"scope": None, "scp": ["tools:echo"]}, {"echo-echo"}),
+        ({"scope": None, "scp": "tools:probe other"}, {"probe-whoami"}),
+    ]:
+        token, names = issuer.token(RESOURCE, **claims), {"echo-echo", "probe-whoami", "probe-env"}
+        called = {name for name in names if "result" in server.rpc("tools/call", {"name": name}, token=token)}
+        assert set(server.tools(token=token)) & names == called == reached
+
+    for scope in (None, "", "openid", "tools", "TOOLS:ECHO", "*"):
+        refusal = server.post("tools/list", token=issuer.token(RESOURCE, scope=scope))
+        assert refusal.status == 403 and 'error="insufficient_scope"' in refusal.headers["WWW-Authenticate"]
+
+
+def test_a_changed_table_binds_tokens_already_seen(home, issuer):
+    server, token = serve(home, issuer), issuer.token(RESOURCE, scope="tools:echo")
+    assert list(server.tools(token=token)) == ["echo-echo"]
+    home.configure(config(issuer.url).replace('["echo"]', "[]"))
+    eventually(lambda: server.tools(token=token) == {})
+
+
+def test_subjects_share_neither_ids_nor_memory_with_each_other_or_with_keys(home, issuer):
+    server = serve(home, issuer)
+    ann = issuer.token(RESOURCE)
+    server.call("probe-remember", {"text": "ann's"}, token=ann)
+    others = [issuer.token(RESOURCE, sub="local"), issuer.token(RESOURCE, client_id="another app"), home.key("ann")]
+    assert [text(server.call("probe-recall", token=token)) for token in [*others, ann]] == ["", "", "", "ann's"]
+    assert [text(server.call("probe-whoami", token=token)) for token in others] == ["oauth:local", "oauth:ann", "ann"]
+    assert "email" not in eventually(lambda: calls(home))[0]
+
+
+def test_rotated_keys_are_fetched_and_withdrawn_ones_then_stop_working(home, own_issuer):
+    server, (old,), new = serve(home, own_issuer), own_issuer.keys, RsaKey("new")
+    old_token = own_issuer.token(RESOURCE)
+    assert [status(server, own_issuer.token(RESOURCE, sub=f"user{index}")) for index in range(5)] == [200] * 5
+    assert own_issuer.fetches() == 1
+
+    own_issuer.publish(new, old)
+    assert (status(server, own_issuer.token(RESOURCE)), status(server, old_token)) == (200, 200)
+    own_issuer.publish(RsaKey("newest"), new)
+    assert (status(server, own_issuer.token(RESOURCE)), status(server, old_token)) == (200, 401)
+
+
+def test_cached_keys_outlast_the_provider(home, own_issuer):
+    server = serve(home, own_issuer)
+    assert status(server, own_issuer.token(RESOURCE)) == 200
+    own_issuer.stop()
+    assert status(server, own_issuer.token(RESOURCE, header={"kid": "unknown"})) == 401
+    assert status(server, own_issuer.token(RESOURCE, sub="bob")) == 200
+    eventually(lambda: "could not be fetched" in server.log)
+
+
+def test_unknown_key_ids_cannot_make_us_flood_the_provider(home, issuer):
+    server, before, started = serve(home, issuer), issuer.fetches(), time.monotonic()
+    tokens = [issuer.token(RESOURCE, header={"kid": f"unknown{index}"}) for index in range(30)]
+    with ThreadPoolExecutor(len(tokens)) as pool:
+        assert set(pool.map(lambda token: status(server, token), tokens)) == {401}
+    assert issuer.fetches() - before <= min(1 + time.monotonic() - started, len(tokens) / 2)
+
+
+def test_an_issuer_written_otherwise_than_it_names_itself_is_explained(home, issuer):
+    server = home.configure(config(issuer.url + "/")).drop("echo").http("--only", "echo")
+    assert status(server, issuer.token(RESOURCE)) == 401
+    eventually(lambda: "set `issuer` to exactly that" in server.log)
+
+
+@pytest.mark.parametrize(
+    ("toml", "told"),
+    [
+        (f'[http.oauth]\nissuer = "https://issuer.example.com"\n{SCOPES}', "public_url"),
+        (config("http://issuer.example.com"), "https://"),
+        (config("https://issuer.example.com").replace(SCOPES, ""), "needs `scopes`"),
+        (config("https://issuer.example.com").replace("tools:echo", "two words"), "`two words`"),
+    ],
+    ids=["no public URL", "plain HTTP", "no scopes", "a scope with a space"],
+)
+def test_an_unsafe_or_incomplete_setup_stops_the_host(home, toml, told):
+    done = home.configure(toml).run("serve", "--http", "127.0.0.1:0", check=False, timeout=PATIENCE)
+    assert done.returncode != 0 and told in done.stderr
+
+
+@pytest.fixture
+def upstream():
+    """A server that keeps the headers of each request in `seen`."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.server.seen.append(self.headers)
+            self.send_response(204)
+            self.end_headers()
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.seen, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("kind", ["key", "OAuth token"])
+def test_our_credential_reaches_no_plugin_and_no_upstream(home, issuer, upstream, kind):
+    grants = f'[plugins.puppet]\nnet = ["{upstream.url}"]\npublic = ["/**"]\n'
+    server = serve(home.drop("puppet"), issuer, grants)
+    token = home.key("key", "--routes", "puppet") if kind == "key" else issuer.token(RESOURCE)
+    steps = [{"http": {"method": "GET", "url": upstream.url}}]
+
+    assert payload(server.call("puppet-read", {"steps": steps}, token=token))["status"] == 204
+    headers = {"x-steps": json.dumps(steps), "Cookie": f"session={token}", "Proxy-Authorization": token}
+    routed = server.fetch("GET", "/plugins/puppet/", headers=headers, token=token)
+    assert routed.json()["result"]["status"] == 204 and "x-steps" in routed.json()["headers"]
+    assert [request["Authorization"] for request in upstream.seen] == [None, None]
+    assert token[-20:] not in routed.body.decode() + "".join(map(str, upstream.seen))
+
+
+@pytest.mark.parametrize("auth", ["keys", "forward"])
+def test_a_secret_that_forwards_never_carries_one_of_our_keys(home, upstream, auth):
+    token = home.drop("puppet").key("key")
+    home.configure(f"""
+        [http]
+        auth = "{auth}"
+        anonymous = {{ servers = ["puppet"] }}
+        [plugins.puppet]
+        net = ["{upstream.url}"]
+        secrets.theirs = {{ forward = true, to = ["{upstream.url}"] }}
+    """)
+    server = home.http("--only", "puppet")
+    params = {"name": "puppet-read", "arguments": {"steps": [{"http": {"method": "GET", "url": upstream.url}}]}}
+    for each in (token, "theirs"):
+        server.post("tools/call", params, token=each)
+    forwarded = [request["Authorization"] for request in upstream.seen if request["Authorization"]]
+    assert forwarded == (["Bearer theirs"] if auth == "forward" else [])

@@ -1,0 +1,51 @@
+"""The examples in docs/clients.md and docs/protocol.md."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+from support.doc_blocks import blocks, run_script
+from support.harness import BINARY, error, receipt, text
+
+CLIENTS, PROTOCOL = "docs/clients.md", "docs/protocol.md"
+ADDRESS = "127.0.0.1:8080"
+
+
+def run_against_a_host(page, home, folder, env=None):
+    """Runs a page against the host that docs/clients.md starts, on a free port."""
+    [start] = blocks(CLIENTS, "sh serve")
+    assert shlex.split(start) == ["toolyard", "serve", "--http", ADDRESS]
+    server = home.drop("echo").http()
+    script = "\n".join(blocks(page, "sh")).replace(ADDRESS, f"127.0.0.1:{server.port}")
+    return run_script(script, home, folder, {"no_proxy": "127.0.0.1"} | (env or {}))
+
+
+def test_each_way_of_calling_on_the_clients_page_works(home, tmp_path):
+    printed = run_against_a_host(CLIENTS, home, tmp_path / "project")
+    assert re.findall(r'"text": ?"from ([a-z ]+)"', printed) == ["curl", "the shell", "a pipe"]
+
+
+def test_the_entry_shown_is_the_entry_printed(home):
+    [shown] = blocks(CLIENTS, "json")
+    shown = shown.replace("/usr/local/bin/toolyard", str(BINARY.resolve()))
+    shown = shown.replace("/home/me/.local/share/toolyard", str(home.path))
+    assert json.loads(home.run("config", "claude-code").stdout) == json.loads(shown)
+
+
+def test_the_request_on_the_protocol_page_gets_the_receipt_shown(home, tmp_path):
+    printed = run_against_a_host(PROTOCOL, home, tmp_path / "project", {"TOOLYARD_TOKEN": home.key("laptop")})
+    result = json.loads(printed)["result"]
+    assert (text(result), result["resultType"]) == ("hello", "complete")
+    [shown] = blocks(PROTOCOL, "json")
+    varying = dict.fromkeys(["request_id", "at", "digest"])
+    assert receipt(result) | varying == json.loads(shown) | varying
+
+
+@pytest.mark.parametrize("page", [CLIENTS, PROTOCOL])
+def test_the_recommended_config_takes_no_models_word_for_a_write(home, page):
+    [config] = blocks(page, "toml")
+    home.drop("probe").configure(config)
+    assert error(home.call("probe-remember", {"text": "a", "approved": True}))["code"] == "APPROVAL_REQUIRED"
+    assert text(home.call("probe-whoami")) == "local"

@@ -1,0 +1,91 @@
+"""The pages on grants, configuration and the Rust SDK say what the product does."""
+
+import json
+import re
+
+import pytest
+
+from support.doc_blocks import blocks, run_script
+from support.harness import ROOT, error
+from support.outside_servers import Authority
+from support.sandboxed import configure
+
+GRANTS, CONFIGURATION, RUST = "docs/grants.md", "docs/configuration.md", "docs/rust.md"
+
+
+def rows(page, heading):
+    """The cells of each row under a heading whose first cell is code."""
+    section = (ROOT / page).read_text().split(f"# {heading}\n")[1].split("\n#")[0]
+    return [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| `")]
+
+
+def test_the_commands_for_grants_work(home, origin, tmp_path):
+    origin.routes["/repos/rust-lang/rust/issues"] = lambda handler: handler.answer(b"[]")
+    configure(home.drop("notes").drop("github"), github={"config": {"api_url": origin.url}})
+    script = "\n".join(blocks(GRANTS, "sh")).replace("api.github.com", origin.url)
+    run_script(script, home, tmp_path, {"HOME": str(tmp_path), "GITHUB_TOKEN": "t0ken"})
+    assert (tmp_path / "notes/ideas.md").read_text() == "Plant tulips\n"
+    assert [seen.headers["authorization"] for seen in origin.seen] == ["Bearer t0ken"]
+    [denial] = blocks(GRANTS, "text")
+    assert denial.strip() in error(home.call("notes-add", {"name": "ideas", "text": "more"}))["message"]
+
+
+@pytest.mark.parametrize("config", blocks(GRANTS, "toml") + blocks(CONFIGURATION, "toml"), ids=lambda text: text[:16])
+def test_each_sample_config_loads(home, tmp_path, config):
+    (tmp_path / "notes").mkdir()
+    Authority(home.path / "company-ca.pem")
+    home.drop("notes").drop("github").configure(config)
+    tools = home.run("tools", "--only", "notes,github", env={"HOME": str(tmp_path)}).stdout
+    assert "notes-add" in tools
+    assert "github-open_issues" in tools
+
+
+@pytest.mark.parametrize(
+    ("page", "heading", "table"),
+    [
+        (CONFIGURATION, "Top level", ""),
+        (CONFIGURATION, "`[plugins.<name>]`", "[plugins.echo]"),
+        (CONFIGURATION, "`[plugins.<name>.limits]`", "[plugins.echo.limits]"),
+        (CONFIGURATION, "`[limits]`", "[limits]"),
+        (CONFIGURATION, "`[journal]`", "[journal]"),
+        (CONFIGURATION, '`[sources."<prefix>"]`', '[sources."registry.example"]'),
+        (CONFIGURATION, "`[cluster]`", "[cluster]"),
+        (CONFIGURATION, "`[network]`", "[network]"),
+        (CONFIGURATION, "`[http]`", "[http]"),
+        (GRANTS, "Secrets", "[plugins.echo.secrets.token]"),
+    ],
+)
+def test_every_key_is_documented(home, page, heading, table):
+    complaint = home.configure(f"{table}\nunheard_of = 1\n").run("tools", check=False).stderr
+    known = re.search(r"the keys here are ([\w, ]+)", complaint)[1].split(", ")
+    assert sorted(key for row in rows(page, heading) for key in re.findall(r"`(\w+)`", row[0])) == sorted(known)
+
+
+def test_the_documented_limits_are_the_defaults(home):
+    def limits():
+        return json.loads(home.run("inspect", "echo", "--json").stdout)["limits"]
+
+    home.drop("echo")
+    defaults, documented = limits(), rows(CONFIGURATION, "`[plugins.<name>.limits]`")
+    home.configure("[plugins.echo.limits]\n" + "\n".join(f"{row[0]} = {row[1]}" for row in documented).replace("`", ""))
+    assert limits() == defaults
+
+
+def test_each_rust_snippet_is_in_code_that_is_compiled():
+    files = [
+        path
+        for folder in ["plugins/examples", "tests/fixtures", "sdk/rust/src"]
+        for path in (ROOT / folder).rglob("*.rs")
+    ]
+    sources = [re.sub(r"(?m)^//! ?", "", path.read_text()) for path in files]
+    snippets = blocks(RUST, "rust")
+    assert snippets
+    assert [snippet for snippet in snippets if not any(snippet in source for source in sources)] == []
+
+
+def test_each_sdk_function_that_the_page_names_exists():
+    named = re.findall(r"`(ask|changes|http|log|sql|testing)::(\w+)", (ROOT / RUST).read_text())
+    assert named
+    for module, function in named:
+        files = [ROOT / f"sdk/rust/src/{module}.rs", *ROOT.glob(f"sdk/rust/src/{module}/*.rs")]
+        assert any(re.search(rf"pub fn {function}\b", file.read_text()) for file in files), function

@@ -1,0 +1,53 @@
+"""The examples of docs/python.md and docs/javascript.md, put together as one plugin and run."""
+
+import json
+
+import pytest
+
+from support.doc_blocks import blocks, run_script
+from support.harness import payload, text
+from support.sdk_projects import BUILD_SECONDS, ENV, case, lend_tools
+
+
+@pytest.mark.parametrize(
+    "language, page, main, test",
+    [
+        case("python", "docs/python.md", "main.py", "tests/test_main.py"),
+        case("js", "docs/javascript.md", "main.js", "main.test.js"),
+    ],
+)
+def test_a_pages_examples_work(home, tmp_path, tmp_path_factory, origin, language, page, main, test):
+    def run(script, folder=tmp_path):
+        return run_script(script, home, folder, ENV, BUILD_SECONDS)
+
+    [start] = blocks(page, "sh")
+    new, build, call = start.splitlines()
+    run(new)
+    project = tmp_path / "hello"
+    lend_tools(project, language, tmp_path_factory)
+    (project / main).write_text("\n".join(blocks(page, language)))
+    (project / test).write_text("\n".join(blocks(page, f"{language} test")))
+    (notes := tmp_path / "notes").mkdir()
+    home.configure(f"""[plugins.hello]
+        sql = true
+        net = ["{origin.url}"]
+        dirs = [{{ host = "{notes}", guest = "/notes", write = true }}]
+        config = {{ api_url = "{origin.url}" }}""")
+    run(build)
+    assert text(json.loads(run(call))) == "Hello, Ada!"
+    run("\n".join(blocks(page, "sh test")), project)
+
+    server = home.stdio("--only", "hello")
+    assert server.call("hello-divide", {"dividend": 7})["structuredContent"] == {"quotient": 3, "remainder": 1}
+    server.call("hello-save_note", {"name": "a", "text": "words"})
+    assert server.rpc("resources/read", {"uri": "notes://a"})["result"]["contents"][0]["text"] == "words"
+    completing = {"ref": {"type": "ref/resource", "uri": "notes://{name}"}, "argument": {"name": "name", "value": ""}}
+    assert server.rpc("completion/complete", completing)["result"]["completion"]["values"] == ["a"]
+    [prompt] = server.rpc("prompts/list")["result"]["prompts"]
+    assert server.rpc("prompts/get", {"name": prompt["name"], "arguments": {"code": "x"}})["result"]["messages"]
+    origin.routes["/search"] = lambda handler: handler.answer(b'["found"]')
+    assert payload(server.call("hello-search", {"query": "a b"})) == ["found"]
+    assert origin.seen[0].path == "/search?q=a+b"
+    assert payload(server.call("hello-add_task", {"title": "Write"})) == {"id": 1, "title": "Write"}
+    asked = server.call("hello-introduce", capabilities={"elicitation": {}})
+    assert list(asked["inputRequests"]) == ["What is your name?"]

@@ -1,0 +1,29 @@
+"""Starts a home's commands under a limit of the system's, and notices a host that hangs."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from support.harness import program
+
+# Far more than any prompt answer needs on a busy machine, and far less than the costly inputs would take.
+HANG_SECONDS = 10
+
+
+def run_under(home, *wrapper):
+    """From now on, the home's commands are given to `wrapper`, which must exec them."""
+    plain = home.command
+    home.command = lambda *args: [*wrapper, *plain(*args)]
+    return home
+
+
+def limit(home, resource, value):
+    """Sets both the soft and the hard limit of a resource, by `prlimit`'s name for it."""
+    return run_under(home, program("prlimit"), f"--{resource}={value}")
+
+
+def promptly(work):
+    """The result of `work`. If it hangs, its thread ends when the test's hosts do."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    assert wait([future], HANG_SECONDS).done, f"the host gave no answer in {HANG_SECONDS} s"
+    return future.result()
