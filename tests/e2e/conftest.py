@@ -1,6 +1,7 @@
 import contextlib
 import functools
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,10 @@ import pytest
 from support.clustered_hosts import Cluster
 from support.dashboard_browser import chromium, find_chromium
 from support.engine_homes import PostgresHome, SqliteHome
+from support.fake_clock import Clock
 from support.outside_servers import Origin
 from support.postgres_server import Postgres
+from support.small_disk import home_with_small_disk
 
 # A test's own `make` must behave as it does in a user's shell.
 for variable in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS"):
@@ -101,3 +104,17 @@ def browser():
         pytest.skip("there is no Chromium on the PATH, and TOOLYARD_CHROMIUM is not set")
     with chromium() as browser:
         yield browser
+
+
+@pytest.fixture
+def clock(tmp_path):
+    if sys.platform != "linux":
+        pytest.skip("it preloads a library")
+    return Clock(tmp_path / "clock")
+
+
+@pytest.fixture
+def small_home(tmp_path):
+    """A home on a disk that the test can fill."""
+    with home_with_small_disk(tmp_path / "disk") as home:
+        yield home

@@ -27,8 +27,6 @@ from support.released_homes import (  # noqa: E402
     ACTIVATION_URL,
     CLUSTER,
     DUMPS,
-    FORM,
-    REDIRECT,
     SECRET,
     SECRET_HOST,
     WORKSPACE,
@@ -39,6 +37,7 @@ from support.released_homes import (  # noqa: E402
     refresh,
     switches,
 )
+from support.sign_in_flow import FORM, REDIRECT  # noqa: E402
 from support.stored_journal import boundary  # noqa: E402
 
 Json = dict[str, Any]

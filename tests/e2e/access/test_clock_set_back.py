@@ -4,15 +4,9 @@ import time
 
 import pytest
 
-from support.fake_clock import Clock
 from support.harness import eventually
 
 MINUTE, HOUR = 60, 3600
-
-
-@pytest.fixture
-def clock(tmp_path):
-    return Clock(tmp_path / "clock")
 
 
 @pytest.fixture
@@ -24,7 +18,7 @@ def serve(home, clock):
 
 
 def statuses(server, *tokens):
-    return [server.post("tools/list", token=token).status for token in tokens]
+    return [server.status_for(token) for token in tokens]
 
 
 def test_an_expired_key_stays_expired_in_a_running_host_and_after_a_restart(home, clock, serve):

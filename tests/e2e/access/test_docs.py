@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support import doc_blocks
+from support.doc_blocks import example, run_page
 from support.harness import ROOT, error
 
 PAGE = "docs/access.md"
@@ -21,14 +21,13 @@ def serve_example(home):
     """Serves the page's one config that holds `word`, with puppet standing in for the notes plugin."""
 
     def serve(word):
-        (example,) = [block for block in doc_blocks.blocks(PAGE, "toml") if word in block]
-        return home.drop("puppet", "notes").configure(example + NOTES).http("--only", "notes")
+        return home.drop("puppet", "notes").configure(example(PAGE, "toml", word) + NOTES).http("--only", "notes")
 
     return serve
 
 
 def test_the_key_commands_make_list_and_revoke_a_key(home, tmp_path):
-    assert "notes; deny notes-delete*" in doc_blocks.run_page(PAGE, home, tmp_path / "work")
+    assert "notes; deny notes-delete*" in run_page(PAGE, home, tmp_path / "work")
     assert [entry["kind"] for entry in home.entries()] == ["key_added", "key_removed"]
 
 

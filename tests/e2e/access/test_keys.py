@@ -11,21 +11,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from support.harness import eventually, text
-from support.stored_journal import replace_json
-
-
-def stored(home):
-    return {key["name"]: key for key in json.loads((home.path / "keys.json").read_text())["keys"]}
-
-
-def edit_key(home, name, **members):
-    keys = stored(home)
-    keys[name] |= members
-    replace_json(home.path / "keys.json", {"version": 1, "keys": list(keys.values())})
-
-
-def status(server, token):
-    return server.post("tools/list", token=token).status
+from support.stored_keys import edit_key, stored_keys
 
 
 def ago(**span):
@@ -42,7 +28,7 @@ def test_a_token_is_printed_alone_and_stored_only_as_its_hash(home):
     key_id, secret = re.fullmatch(r"yard_([0-9a-f]{8})_([A-Za-z0-9_-]{43})\n", printed).groups()
     assert len(base64.urlsafe_b64decode(secret + "=")) == 32
 
-    key = stored(home)["laptop"]
+    key = stored_keys(home)["laptop"]
     assert (key["id"], key["hash"]) == (key_id, hashlib.sha256(printed.strip().encode()).hexdigest())
     assert (key["user"], key["servers"]) == ("laptop", ["*"])
     assert stat.S_IMODE((home.path / "keys.json").stat().st_mode) == 0o600
@@ -53,9 +39,9 @@ def test_a_token_is_printed_alone_and_stored_only_as_its_hash(home):
 
 def test_a_secret_may_hold_underscores(home, server):
     home.key("odd")
-    token = f"yard_{stored(home)['odd']['id']}_{'_a' * 21}_"
+    token = f"yard_{stored_keys(home)['odd']['id']}_{'_a' * 21}_"
     edit_key(home, "odd", hash=hashlib.sha256(token.encode()).hexdigest())
-    eventually(lambda: status(server, token) == 200)
+    eventually(lambda: server.status_for(token) == 200)
 
 
 def test_rewriting_a_loose_file_makes_it_private_again(home):
@@ -73,17 +59,17 @@ def test_concurrent_writers_lose_nothing_and_readers_never_see_half_a_file(home,
     def churn(index):
         token = home.key(f"new{index}")
         # Its first use makes the host a writer too.
-        assert status(server, token) == 200
+        assert server.status_for(token) == 200
         if index < 6:
             home.run("key", "revoke", f"old{index}")
 
     with ThreadPoolExecutor(8) as pool:
         jobs = [pool.submit(churn, index) for index in range(16)]
         while not all(job.done() for job in jobs):
-            assert "steady" in stored(home) and status(server, steady) == 200
+            assert "steady" in stored_keys(home) and server.status_for(steady) == 200
         for job in jobs:
             job.result()
-    assert set(stored(home)) == {"steady", *(f"new{index}" for index in range(16))}
+    assert set(stored_keys(home)) == {"steady", *(f"new{index}" for index in range(16))}
     assert len(home.entries("--kind", "key_added")) == 23 and len(home.entries("--kind", "key_removed")) == 6
 
 
@@ -91,17 +77,17 @@ def test_creating_and_revoking_apply_to_a_running_host(home, server):
     token, other = home.key("laptop"), home.key("phone")
     assert text(server.call("echo-echo", {"text": "hi"}, token=token)) == "hi"
     home.run("key", "revoke", "laptop")
-    eventually(lambda: status(server, token) == 401, seconds=10)
-    assert status(server, other) == 200
-    assert status(server, home.key("laptop")) == 200 and status(server, token) == 401
+    eventually(lambda: server.status_for(token) == 401, seconds=10)
+    assert server.status_for(other) == 200
+    assert server.status_for(home.key("laptop")) == 200 and server.status_for(token) == 401
 
 
 def test_a_key_stops_working_when_it_expires(home, server):
     lasting, brief = home.key("lasting", "--expires", "90d"), home.key("brief", "--expires", "1s")
-    key = stored(home)["lasting"]
+    key = stored_keys(home)["lasting"]
     assert datetime.fromisoformat(key["expires"]) - datetime.fromisoformat(key["created"]) == timedelta(days=90)
-    eventually(lambda: status(server, brief) == 401)
-    assert status(server, lasting) == 200
+    eventually(lambda: server.status_for(brief) == 401)
+    assert server.status_for(lasting) == 200
     assert re.findall(r"^(\w+) .*\(expired\)", home.run("key", "list").stdout, re.MULTILINE) == ["brief"]
 
 
@@ -111,10 +97,10 @@ def test_last_used_is_refreshed_only_when_it_is_an_hour_old(home):
     edit_key(home, "recent", lastUsed=recent)
     edit_key(home, "stale", lastUsed=stale)
     server = home.drop("echo").http("--only", "echo")
-    assert status(server, tokens["idle"][:-4] + "AAAA") == 401
-    assert [status(server, tokens[name]) for name in ("recent", "stale", "fresh")] == [200] * 3
-    eventually(lambda: stored(home)["fresh"]["lastUsed"])
-    keys = stored(home)
+    assert server.status_for(tokens["idle"][:-4] + "AAAA") == 401
+    assert [server.status_for(tokens[name]) for name in ("recent", "stale", "fresh")] == [200] * 3
+    eventually(lambda: stored_keys(home)["fresh"]["lastUsed"])
+    keys = stored_keys(home)
     assert (keys["recent"]["lastUsed"], keys["idle"]["lastUsed"]) == (recent, None)
     assert keys["stale"]["lastUsed"] > recent
     assert home.entries("--kind", "key_changed") == []
@@ -135,27 +121,27 @@ DAMAGE = {
 @pytest.mark.parametrize("spoil", DAMAGE.values(), ids=DAMAGE)
 def test_a_damaged_file_lets_no_one_in_and_is_never_overwritten(home, server, spoil):
     token, path = home.key("laptop"), home.path / "keys.json"
-    assert status(server, token) == 200
-    eventually(lambda: stored(home)["laptop"]["lastUsed"])
+    assert server.status_for(token) == 200
+    eventually(lambda: stored_keys(home)["laptop"]["lastUsed"])
     good = path.read_text()
     path.write_text(spoil(good))
 
-    eventually(lambda: status(server, token) == 401 and "keys.json" in server.log)
+    eventually(lambda: server.status_for(token) == 401 and "keys.json" in server.log)
     for command in (["create", "other"], ["revoke", "laptop"], ["list"]):
         done = home.run("key", *command, check=False)
         assert done.returncode != 0 and "keys.json" in done.stderr and done.stdout == ""
     assert path.read_text() == spoil(good)
 
     path.write_text(good)
-    eventually(lambda: status(server, token) == 200)
+    eventually(lambda: server.status_for(token) == 200)
 
 
 def test_deleting_the_file_revokes_every_key(home, server):
     token = home.key("laptop")
-    assert status(server, token) == 200
-    eventually(lambda: stored(home)["laptop"]["lastUsed"])
+    assert server.status_for(token) == 200
+    eventually(lambda: stored_keys(home)["laptop"]["lastUsed"])
     (home.path / "keys.json").unlink()
-    eventually(lambda: status(server, token) == 401)
+    eventually(lambda: server.status_for(token) == 401)
 
 
 @pytest.mark.parametrize(
@@ -179,16 +165,16 @@ def test_a_bad_key_command_says_why_and_changes_nothing(home, command, told):
     home.key("taken")
     done = home.run("key", *command, check=False)
     assert done.returncode != 0 and told in done.stderr and done.stdout == ""
-    assert list(stored(home)) == ["taken"]
+    assert list(stored_keys(home)) == ["taken"]
 
 
 def test_every_wrong_credential_gets_the_same_answer(home, server):
     token, other, revoked, expired = (home.key(name) for name in ("good", "other", "revoked", "expired"))
     home.run("key", "revoke", "revoked")
     edit_key(home, "expired", expires=ago(days=1))
-    eventually(lambda: status(server, expired) == 401)
+    eventually(lambda: server.status_for(expired) == 401)
     wrong = [revoked, expired, token[:-1], token + "A", token[:14], token[:14] + other[14:], token.upper()]
-    wrong += ["yard_00000000_" + token[14:], stored(home)["good"]["hash"], "yard_", "yard_ééééé", "x" * 5000]
+    wrong += ["yard_00000000_" + token[14:], stored_keys(home)["good"]["hash"], "yard_", "yard_ééééé", "x" * 5000]
     headers = [f"Bearer {each}" for each in wrong] + ["", "Bearer", token, f"Basic {token}"]
     answers = [server.post("tools/list", headers={"Authorization": header}) for header in headers]
     assert {(answer.status, answer.headers["WWW-Authenticate"], answer.body) for answer in answers} == {

@@ -1,17 +1,14 @@
 """The host as an OAuth resource server, against a real provider."""
 
 import hmac
-import http.server
 import json
-import subprocess
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cryptography.hazmat.primitives import hashes
 
-from support.harness import NODE, PATIENCE, ROOT, eventually, payload, text
+from support.harness import PATIENCE, eventually, payload, run_client, text
 from support.oauth_issuer import EcKey, EdKey, Issuer, RsaKey
 from support.stored_journal import calls, entry_for, stored_bytes
 
@@ -29,10 +26,6 @@ def config(issuer_url, site=SITE, more=""):
 
 def serve(home, issuer, more=""):
     return home.drop("echo").drop("probe").configure(config(issuer.url, more=more)).http("--only", "echo,probe,puppet")
-
-
-def status(server, token):
-    return server.post("tools/list", token=token).status
 
 
 @pytest.fixture(scope="module")
@@ -54,10 +47,7 @@ def test_the_official_client_signs_in_knowing_only_our_url(home, issuer):
     server = serve(home, issuer)
     home.configure(config(issuer.url, server.origin))
     eventually(lambda: server.origin in server.post("tools/list").headers["WWW-Authenticate"])
-    script = ROOT / "tests/clients/oauth_sign_in.mjs"
-    done = subprocess.run([NODE, script, server.url, "ann"], capture_output=True, text=True, timeout=PATIENCE)
-    assert done.returncode == 0, done.stderr
-    seen = json.loads(done.stdout)
+    seen = run_client("oauth_sign_in.mjs", server.url, "ann")
     assert text(seen["result"]) == "oauth:ann"
     assert "echo-echo" in seen["tools"] and "probe-env" not in seen["tools"]
     assert entry_for(home, seen["result"])["email"] == "ann@example.com"
@@ -91,13 +81,13 @@ def test_good_tokens_and_keys_are_let_in(home, issuer):
         "a clock slightly ahead": issuer.token(RESOURCE, nbf=int(time.time()) + 10),
         "a key": home.key("laptop"),
     }
-    assert [name for name, token in tokens.items() if status(server, token) != 200] == []
+    assert [name for name, token in tokens.items() if server.status_for(token) != 200] == []
 
 
 def test_bad_tokens_all_get_the_same_401(home, issuer):
     server, now, (rsa, ec, _) = serve(home, issuer), int(time.time()), issuer.keys
     good = issuer.token(RESOURCE)
-    assert status(server, good) == 200
+    assert server.status_for(good) == 200
 
     def token(**changes):
         return issuer.token(RESOURCE, **changes)
@@ -140,15 +130,15 @@ def test_a_token_that_was_let_in_stops_working_when_it_expires(home, issuer):
 
     def accepted():
         token = issuer.token(RESOURCE, exp=int(time.time()) + 2)
-        return status(server, token) == 200 and token
+        return server.status_for(token) == 200 and token
 
     token = eventually(accepted)
-    eventually(lambda: status(server, token) == 401, seconds=20)
+    eventually(lambda: server.status_for(token) == 401, seconds=20)
 
 
 def test_a_configured_audience_replaces_our_url(home, issuer):
     server = serve(home, issuer, 'audience = "api://yard"')
-    assert [status(server, issuer.token(audience)) for audience in ("api://yard", RESOURCE)] == [200, 401]
+    assert [server.status_for(issuer.token(audience)) for audience in ("api://yard", RESOURCE)] == [200, 401]
 
 
 def test_a_tokens_scopes_add_up_by_the_table(home, issuer):
@@ -189,21 +179,21 @@ def test_subjects_share_neither_ids_nor_memory_with_each_other_or_with_keys(home
 def test_rotated_keys_are_fetched_and_withdrawn_ones_then_stop_working(home, own_issuer):
     server, (old,), new = serve(home, own_issuer), own_issuer.keys, RsaKey("new")
     old_token = own_issuer.token(RESOURCE)
-    assert [status(server, own_issuer.token(RESOURCE, sub=f"user{index}")) for index in range(5)] == [200] * 5
+    assert [server.status_for(own_issuer.token(RESOURCE, sub=f"user{index}")) for index in range(5)] == [200] * 5
     assert own_issuer.fetches() == 1
 
     own_issuer.publish(new, old)
-    assert (status(server, own_issuer.token(RESOURCE)), status(server, old_token)) == (200, 200)
+    assert (server.status_for(own_issuer.token(RESOURCE)), server.status_for(old_token)) == (200, 200)
     own_issuer.publish(RsaKey("newest"), new)
-    assert (status(server, own_issuer.token(RESOURCE)), status(server, old_token)) == (200, 401)
+    assert (server.status_for(own_issuer.token(RESOURCE)), server.status_for(old_token)) == (200, 401)
 
 
 def test_cached_keys_outlast_the_provider(home, own_issuer):
     server = serve(home, own_issuer)
-    assert status(server, own_issuer.token(RESOURCE)) == 200
+    assert server.status_for(own_issuer.token(RESOURCE)) == 200
     own_issuer.stop()
-    assert status(server, own_issuer.token(RESOURCE, header={"kid": "unknown"})) == 401
-    assert status(server, own_issuer.token(RESOURCE, sub="bob")) == 200
+    assert server.status_for(own_issuer.token(RESOURCE, header={"kid": "unknown"})) == 401
+    assert server.status_for(own_issuer.token(RESOURCE, sub="bob")) == 200
     eventually(lambda: "could not be fetched" in server.log)
 
 
@@ -211,13 +201,13 @@ def test_unknown_key_ids_cannot_make_us_flood_the_provider(home, issuer):
     server, before, started = serve(home, issuer), issuer.fetches(), time.monotonic()
     tokens = [issuer.token(RESOURCE, header={"kid": f"unknown{index}"}) for index in range(30)]
     with ThreadPoolExecutor(len(tokens)) as pool:
-        assert set(pool.map(lambda token: status(server, token), tokens)) == {401}
+        assert set(pool.map(lambda token: server.status_for(token), tokens)) == {401}
     assert issuer.fetches() - before <= min(1 + time.monotonic() - started, len(tokens) / 2)
 
 
 def test_an_issuer_written_otherwise_than_it_names_itself_is_explained(home, issuer):
     server = home.configure(config(issuer.url + "/")).drop("echo").http("--only", "echo")
-    assert status(server, issuer.token(RESOURCE)) == 401
+    assert server.status_for(issuer.token(RESOURCE)) == 401
     eventually(lambda: "set `issuer` to exactly that" in server.log)
 
 
@@ -236,52 +226,35 @@ def test_an_unsafe_or_incomplete_setup_stops_the_host(home, toml, told):
     assert done.returncode != 0 and told in done.stderr
 
 
-@pytest.fixture
-def upstream():
-    """A server that keeps the headers of each request in `seen`."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.server.seen.append(self.headers)
-            self.send_response(204)
-            self.end_headers()
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.seen, server.url = [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
 @pytest.mark.parametrize("kind", ["key", "OAuth token"])
-def test_our_credential_reaches_no_plugin_and_no_upstream(home, issuer, upstream, kind):
-    grants = f'[plugins.puppet]\nnet = ["{upstream.url}"]\npublic = ["/**"]\n'
+def test_our_credential_reaches_no_plugin_and_no_upstream(home, issuer, origin, kind):
+    grants = f'[plugins.puppet]\nnet = ["{origin.url}"]\npublic = ["/**"]\n'
     server = serve(home.drop("puppet"), issuer, grants)
     token = home.key("key", "--routes", "puppet") if kind == "key" else issuer.token(RESOURCE)
-    steps = [{"http": {"method": "GET", "url": upstream.url}}]
+    steps = [{"http": {"method": "GET", "url": origin.url}}]
 
-    assert payload(server.call("puppet-read", {"steps": steps}, token=token))["status"] == 204
+    assert payload(server.call("puppet-read", {"steps": steps}, token=token))["status"] == 200
     headers = {"x-steps": json.dumps(steps), "Cookie": f"session={token}", "Proxy-Authorization": token}
     routed = server.fetch("GET", "/plugins/puppet/", headers=headers, token=token)
-    assert routed.json()["result"]["status"] == 204 and "x-steps" in routed.json()["headers"]
-    assert [request["Authorization"] for request in upstream.seen] == [None, None]
-    assert token[-20:] not in routed.body.decode() + "".join(map(str, upstream.seen))
+    assert routed.json()["result"]["status"] == 200 and "x-steps" in routed.json()["headers"]
+    assert [request.headers["Authorization"] for request in origin.seen] == [None, None]
+    assert token[-20:] not in routed.body.decode() + "".join(str(request.headers) for request in origin.seen)
 
 
 @pytest.mark.parametrize("auth", ["keys", "forward"])
-def test_a_secret_that_forwards_never_carries_one_of_our_keys(home, upstream, auth):
+def test_a_secret_that_forwards_never_carries_one_of_our_keys(home, origin, auth):
     token = home.drop("puppet").key("key")
     home.configure(f"""
         [http]
         auth = "{auth}"
         anonymous = {{ servers = ["puppet"] }}
         [plugins.puppet]
-        net = ["{upstream.url}"]
-        secrets.theirs = {{ forward = true, to = ["{upstream.url}"] }}
+        net = ["{origin.url}"]
+        secrets.theirs = {{ forward = true, to = ["{origin.url}"] }}
     """)
     server = home.http("--only", "puppet")
-    params = {"name": "puppet-read", "arguments": {"steps": [{"http": {"method": "GET", "url": upstream.url}}]}}
+    params = {"name": "puppet-read", "arguments": {"steps": [{"http": {"method": "GET", "url": origin.url}}]}}
     for each in (token, "theirs"):
         server.post("tools/call", params, token=each)
-    forwarded = [request["Authorization"] for request in upstream.seen if request["Authorization"]]
+    forwarded = [request.headers["Authorization"] for request in origin.seen if request.headers["Authorization"]]
     assert forwarded == (["Bearer theirs"] if auth == "forward" else [])

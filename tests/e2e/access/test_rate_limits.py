@@ -14,7 +14,7 @@ def serve(home, config=""):
 
 
 def statuses(server, count, token=None):
-    return [server.post("tools/list", token=token).status for _ in range(count)]
+    return [server.status_for(token) for _ in range(count)]
 
 
 def test_a_key_past_its_rate_gets_429_and_others_do_not(home):

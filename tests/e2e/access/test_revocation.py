@@ -7,9 +7,10 @@ from http.client import HTTPResponse
 
 import pytest
 
-from support.harness import GUESTS, MODERN, PATIENCE, eventually, request
-from support.held_calls import ASK, LEGACY, WRITE, YES, Stage
+from support.harness import MODERN, PATIENCE, eventually, guest, request
+from support.held_calls import ASK, LEGACY, WRITE, Stage
 from support.mcp_fixtures import steps
+from support.mcp_wire import YES
 from support.sandboxed import folder, http
 
 ONE_AT_A_TIME = {"instances": 1, "queue": 1}
@@ -33,8 +34,7 @@ REVOCATIONS = {
 def replace_code(stage):
     """With the same component and one more custom section, which gives it another digest."""
     loads = stage.server.log.count("puppet is loaded")
-    (staged := stage.home.path / "staged.wasm").write_bytes((GUESTS / "puppet.wasm").read_bytes() + b"\0\5\4next")
-    staged.replace(stage.home.path / "plugins/puppet.wasm")
+    stage.home.put("puppet", guest("puppet") + b"\0\5\4next")
     eventually(lambda: stage.server.log.count("puppet is loaded") > loads)
 
 
@@ -97,7 +97,7 @@ def test_a_queued_call_whose_key_has_expired_never_starts(make_stage):
     ahead = stage.start(stage.gate, tool="puppet-read")
     brief = stage.home.key("brief", "--expires", "2s")
     [call] = stage.fill_queue(WRITE, token=brief)
-    eventually(lambda: stage.server.post("tools/list", token=brief).status == 401)
+    eventually(lambda: stage.server.status_for(brief) == 401)
     stage.open_gate()
     assert_revoked(call, "key")
     assert [entry["outcome"] for entry in stage.journaled()] == ["refused"]

@@ -25,7 +25,7 @@ def make_stage(home, origin):
 def revoke_key(stage):
     stage.home.run("key", "revoke", "ann")
     # A cluster's hosts have a second to hear of it.
-    eventually(lambda: stage.server.post("tools/list", token=stage.ann).status == 401)
+    eventually(lambda: stage.server.status_for(stage.ann) == 401)
 
 
 def revoke_grant(stage):

@@ -1,12 +1,9 @@
 """Taking a right away needs no room on the disk."""
 
-import tomllib
-
 import pytest
 
 from support.harness import eventually
 from support.sandboxed import code, read, said
-from support.small_disk import home_with_small_disk
 from support.stored_journal import damage
 
 ONLY = ("--only", "puppet")
@@ -14,20 +11,15 @@ LIST = {"list": "/data"}
 
 
 @pytest.fixture
-def small(tmp_path):
+def small(small_home, tmp_path):
     (tmp_path / "files").mkdir()
-    with home_with_small_disk(tmp_path / "disk") as home:
-        home.drop("puppet").run("grant", "puppet", "dir", tmp_path / "files", "--guest", "/data")
-        home.run("secret", "set", "puppet", "token", "--to", "api.example.com", input="hunter2-hunter2")
-        yield home
-
-
-def status(server, token):
-    return server.post("tools/list", token=token).status
+    small_home.drop("puppet").run("grant", "puppet", "dir", tmp_path / "files", "--guest", "/data")
+    small_home.run("secret", "set", "puppet", "token", "--to", "api.example.com", input="hunter2-hunter2")
+    return small_home
 
 
 def secrets(home):
-    return tomllib.loads((home.path / "toolyard.toml").read_text())["plugins"].get("puppet", {}).get("secrets", {})
+    return home.settings()["plugins"].get("puppet", {}).get("secrets", {})
 
 
 def test_a_running_host_obeys_each_revocation_and_journals_them_once_there_is_room(small, tmp_path):
@@ -39,7 +31,7 @@ def test_a_running_host_obeys_each_revocation_and_journals_them_once_there_is_ro
     # Whatever filled the disk goes on taking the room that comes free.
     small.disk.fill()
     small.run("key", "revoke", "stolen")
-    eventually(lambda: status(server, stolen) == 401)
+    eventually(lambda: server.status_for(stolen) == 401)
     small.disk.fill()
     small.run("grant", "puppet", "dir", tmp_path / "files", "--revoke")
     assert code(read(server, LIST, token=laptop)) == "PERMISSION_DENIED"
@@ -65,7 +57,7 @@ def test_a_revocation_with_no_host_running_holds_for_the_next_and_takes_nothing_
     small.run(*commands[right])
     server = small.http(*ONLY)
     gone = {
-        "key": status(server, stolen) == 401,
+        "key": server.status_for(stolen) == 401,
         "grant": read(server, LIST, token=laptop).get("isError"),
         "secret": not secrets(small),
     }

@@ -92,7 +92,7 @@ def test_anonymous_callers_get_their_scope_and_a_wrong_credential_still_gets_401
     assert reach(server, None) == {"probe-whoami"}
     result = server.call("probe-whoami")
     assert (text(result), receipt(result)["caller"]) == ("", None)
-    assert server.post("tools/list", token="wrong").status == 401
+    assert server.status_for("wrong") == 401
     assert reach(server, home.key("key", "--servers", "echo")) == {"echo-echo"}
 
     home.configure("[plugins]")

@@ -1,12 +1,11 @@
 """The host as its own OAuth issuer: a person signs a client in with their key."""
 
 import json
-import subprocess
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from support.harness import NODE, PATIENCE, ROOT, eventually, text
+from support.harness import PATIENCE, eventually, run_client, text
 from support.outside_servers import Authority
 from support.sign_in_flow import CHALLENGE, REDIRECT, SITE, Flow, config, refusal
 from support.stored_journal import entry_for, stored_bytes
@@ -19,10 +18,7 @@ def flow(home):
 
 def test_the_official_client_signs_in_through_the_consent_page(home, flow):
     flow.move_to_loopback()
-    command = [NODE, ROOT / "tests/clients/oauth_sign_in.mjs", flow.server.url, flow.key]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
-    assert done.returncode == 0, done.stderr
-    seen = json.loads(done.stdout)
+    seen = run_client("oauth_sign_in.mjs", flow.server.url, flow.key)
     assert text(seen["result"]) == "ann"
     assert entry_for(home, seen["result"])["key"] == "laptop"
     [entry] = home.entries("--kind", "client_signed_in")
@@ -74,7 +70,7 @@ def test_only_a_key_signs_in_and_only_an_access_token_calls(flow):
     for other in [flow.key[:-4], tokens["access_token"], tokens["refresh_token"]]:
         assert flow.consent(key=other).status == 403
     for other in [flow.client, code, tokens["refresh_token"]]:
-        assert flow.server.post("tools/list", token=other).status == 401
+        assert flow.server.status_for(other) == 401
     assert flow.consent(headers={"Origin": "https://other.example.com"}).status == 403
 
 

@@ -1,7 +1,6 @@
 """`toolyard backup` of a single-machine home."""
 
 import contextlib
-import json
 import sqlite3
 
 import pytest
@@ -62,11 +61,11 @@ def test_a_backup_has_the_homes_settings_code_secrets_and_sign_ins(home, restore
 
     flow.home = copy = restore(tmp_path / "backup")
     assert damage(copy, "--checkpoint", checkpoint) == []
-    assert (copy.path / "toolyard.toml").read_text() == (home.path / "toolyard.toml").read_text()
+    assert copy.config_text() == home.config_text()
     flow.start()
     assert flow.admits(tokens) and flow.admits(flow.refresh(tokens).json())
     assert copy.run("tools", "--only", "echo,probe").stdout == home.run("tools", "--only", "echo,probe").stdout
-    findings = json.loads(copy.run("doctor", "--json", "--only", "probe", check=False).stdout)
+    findings = copy.findings("--only", "probe")
     assert not {"secret", "file_mode"} & {finding["check"] for finding in findings}
 
 

@@ -8,18 +8,13 @@ import subprocess
 
 import pytest
 
-from support.doc_blocks import blocks, rows, run_page
+from support.doc_blocks import blocks, example, named_rows, run_page
 from support.harness import BINARY, ROOT, payload
 from support.operated_hosts import HttpsServer, samples
 from support.outside_servers import Authority
 from support.sandboxed import configure
 
 ADMIN, OPERATIONS = "docs/admin.md", "docs/operations.md"
-
-
-def example(word):
-    [found] = [block for block in blocks(OPERATIONS, "toml") if word in block]
-    return found
 
 
 def test_the_admin_commands_work(home, tmp_path):
@@ -36,14 +31,14 @@ def test_every_admin_tool_is_documented_with_its_arguments(home):
     tools = home.drop("echo").stdio("--admin", "--only", "echo").tools()
     assert {name: describe(tool) for name, tool in tools.items() if name.startswith("yard-")} == {
         name: (set(re.findall(r"`(.+?)`", cells[0])), "Yes" in cells[1])
-        for name, cells in rows(ADMIN, "The tools").items()
+        for name, cells in named_rows(ADMIN, "The tools").items()
     }
 
 
 def test_every_check_is_documented():
     source = (ROOT / "host/toolyard/src/admin/security.rs").read_text()
     checks = set(re.findall(r'\.found\([^"]*"(\w+)"', source))
-    assert checks == rows(ADMIN, "The security check").keys() - {"check"}
+    assert checks == named_rows(ADMIN, "The security check").keys() - {"check"}
 
 
 def test_the_caution_example_becomes_a_finding_that_clients_do_not_see(home):
@@ -62,7 +57,7 @@ def test_the_scrapers_key_sees_the_documented_metrics_and_can_call_nothing(home,
     server.call("echo-echo", {"text": "hello"}, token=caller)
     assert server.tools(token=scraper) == {}
     names = {re.sub("_(bucket|sum|count)$", "", key[0]) for key in samples(server, scraper)}
-    assert names == rows(OPERATIONS, "Metrics").keys()
+    assert names == named_rows(OPERATIONS, "Metrics").keys()
 
 
 def test_the_restore_command_brings_back_rows_and_not_a_revoked_key(home, tmp_path):
@@ -87,11 +82,12 @@ def test_the_https_example_serves(home):
     key, certificate = re.findall(r"(?s)-----BEGIN.*?END.*?\n", (home.path / "server.pem").read_text())
     (home.path / "privkey.pem").write_text(key)
     (home.path / "fullchain.pem").write_text(certificate + authority.path.read_text())
-    assert HttpsServer(home.drop("echo").configure(example("tls")), authority).fetch("GET", "/healthz").status == 200
+    assert HttpsServer(home.drop("echo").configure(example(OPERATIONS, "toml", "tls")), authority).health() == 200
 
 
 def test_the_proxy_example_admits_only_its_public_name(home):
-    token, server = home.key("laptop"), home.drop("echo").configure(example("proxies")).http("--only", "echo")
+    token = home.key("laptop")
+    server = home.drop("echo").configure(example(OPERATIONS, "toml", "proxies")).http("--only", "echo")
     for name, status in {"tools.example.com": 200, "other.example.com": 403}.items():
         assert server.post("tools/list", token=token, headers={"Host": name}).status == status
 
@@ -101,7 +97,7 @@ def test_the_units_command_serves_logs_json_and_stops_cleanly(home):
     _, command, option, _, *flags = shlex.split(re.search("ExecStart=(.*)", unit)[1])
     assert (command, option) == ("serve", "--http")
     server = home.drop("echo").http(*flags, "--only", "echo")
-    assert json.loads(server.log.splitlines()[0]).keys() <= rows(OPERATIONS, "Logs").keys()
+    assert json.loads(server.log.splitlines()[0]).keys() <= named_rows(OPERATIONS, "Logs").keys()
     assert server.stop() == 0
 
 

@@ -24,9 +24,7 @@ def home(make_home):
 
 
 def findings(home, check, only=ONLY):
-    done = home.run("doctor", "--json", *only, check=False)
-    found = json.loads(done.stdout)
-    assert done.returncode == any(finding["severity"] == "error" for finding in found)
+    found = home.findings(*only)
     assert all(finding["message"] and finding["fix"] for finding in found), found
     return [finding for finding in found if finding["check"] == check]
 
@@ -48,7 +46,7 @@ def test_a_new_home_with_the_bundled_plugins_has_no_errors(home):
 def test_the_command_and_the_tool_agree_and_put_the_worst_first(home):
     home.key("laptop")
     (home.path / "plugins/puppet.wasm").write_bytes(b"not a component")
-    found = json.loads(home.run("doctor", "--json", *ONLY, check=False).stdout)
+    found = home.findings(*ONLY)
     assert [(finding["severity"], finding["check"], finding.get("server")) for finding in found] == [
         ("error", "failed_to_load", "puppet"),
         ("warning", "key_never_expires", None),

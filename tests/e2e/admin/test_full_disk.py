@@ -19,20 +19,10 @@ TROUBLES = {
 
 
 @pytest.fixture
-def small(tmp_path):
-    with home_with_small_disk(tmp_path / "disk") as home:
-        yield home
-
-
-@pytest.fixture
 def roomy(tmp_path):
     """A home beside the small disk, so that its journal has room."""
     with home_with_small_disk(tmp_path / "disk", elsewhere=tmp_path / "home") as home:
         yield home
-
-
-def health(server):
-    return server.fetch("GET", "/healthz").status
 
 
 def write_until_refused(server, token=None):
@@ -44,100 +34,100 @@ def write_until_refused(server, token=None):
     return results, result
 
 
-def test_while_the_disk_is_full_writes_are_refused_and_afterwards_nothing_is_missing(small):
-    token = small.key("laptop")
-    server = small.http("--only", "collections")
+def test_while_the_disk_is_full_writes_are_refused_and_afterwards_nothing_is_missing(small_home):
+    token = small_home.key("laptop")
+    server = small_home.http("--only", "collections")
     written = [server.call("create_posts", POST, token=token)]
 
-    small.disk.fill()
+    small_home.disk.fill()
     written += write_until_refused(server, token)[0]
     eventually(lambda: code(server.call("create_posts", POST, token=token)) == "JOURNAL_UNAVAILABLE")
-    eventually(lambda: "No space left on device" in server.log and health(server) == 503)
+    eventually(lambda: "No space left on device" in server.log and server.health() == 503)
     listed = server.call("list_posts", token=token)
     assert payload(listed)[: len(written)] == [payload(result) for result in written]
-    assert damage(small) == []
+    assert damage(small_home) == []
 
-    small.disk.free()
-    eventually(lambda: health(server) == 200)
+    small_home.disk.free()
+    eventually(lambda: server.health() == 200)
     written.append(server.call("create_posts", POST, token=token))
-    assert {entry_for(small, result)["outcome"] for result in [listed, *written]} == {"ok"}
-    assert damage(small) == []
+    assert {entry_for(small_home, result)["outcome"] for result in [listed, *written]} == {"ok"}
+    assert damage(small_home) == []
 
 
-def test_a_host_that_is_stopped_on_a_full_disk_leaves_no_damage(small):
-    server = small.http("--only", "collections", "--no-auth")
+def test_a_host_that_is_stopped_on_a_full_disk_leaves_no_damage(small_home):
+    server = small_home.http("--only", "collections", "--no-auth")
     first = server.call("create_posts", POST)
-    small.disk.fill()
+    small_home.disk.fill()
     write_until_refused(server)
     server.stop()
-    small.disk.free()
-    assert payload(small.call("get_posts", {"id": 1}, "--only", "collections")) == payload(first)
-    assert damage(small) == []
+    small_home.disk.free()
+    assert payload(small_home.call("get_posts", {"id": 1}, "--only", "collections")) == payload(first)
+    assert damage(small_home) == []
 
 
 @pytest.mark.parametrize("trouble", TROUBLES)
 @pytest.mark.parametrize("age", ["new", "used"])
-def test_a_host_that_starts_on_a_bad_disk_serves_reads_and_recovers_by_itself(small, trouble, age):
+def test_a_host_that_starts_on_a_bad_disk_serves_reads_and_recovers_by_itself(small_home, trouble, age):
     spoil, mend, cause = TROUBLES[trouble]
     flags = ("--only", "probe,collections")
-    small.drop("probe")
+    small_home.drop("probe")
     if age == "used":
-        payload(small.call("create_posts", POST, *flags))
-    spoil(small.disk)
+        payload(small_home.call("create_posts", POST, *flags))
+    spoil(small_home.disk)
 
-    server = small.http(*flags, "--no-auth")
+    server = small_home.http(*flags, "--no-auth")
     early = server.call("probe-whoami")
     assert said(early) == "local"
     assert code(server.call("probe-remember", {"text": "x"})) == "JOURNAL_UNAVAILABLE"
-    eventually(lambda: cause in server.log and health(server) == 503)
+    eventually(lambda: cause in server.log and server.health() == 503)
 
-    mend(small.disk)
-    eventually(lambda: health(server) == 200)
+    mend(small_home.disk)
+    eventually(lambda: server.health() == 200)
     assert receipt(server.call("probe-remember", {"text": "x"}))["ok"]
-    assert entry_for(small, early)["outcome"] == "ok"
+    assert entry_for(small_home, early)["outcome"] == "ok"
     eventually(lambda: "create_posts" in server.tools(), 20)
     assert payload(server.call("create_posts", POST))["id"] == (2 if age == "used" else 1)
-    assert damage(small) == []
+    assert damage(small_home) == []
 
 
 @pytest.mark.parametrize("trouble", TROUBLES)
-def test_a_command_that_cannot_save_says_why_and_leaves_every_file_whole(small, trouble):
+def test_a_command_that_cannot_save_says_why_and_leaves_every_file_whole(small_home, trouble):
     spoil, mend, cause = TROUBLES[trouble]
-    small.drop("echo").configure("# Mine\n").key("laptop")
+    small_home.drop("echo").configure("# Mine\n").key("laptop")
 
     def files():
-        return {path.name: path.read_bytes() for path in small.path.iterdir() if path.is_file()}
+        return {path.name: path.read_bytes() for path in small_home.path.iterdir() if path.is_file()}
 
     before = files()
-    spoil(small.disk)
+    spoil(small_home.disk)
     # A full disk is no obstacle to revoking.
     revocations = [] if trouble == "full" else ["key revoke laptop"]
     for command in ["key create other", *revocations, "grant echo sql", "secret set echo token --to a.example"]:
-        done = small.run(*command.split(), check=False, input="value")
+        done = small_home.run(*command.split(), check=False, input="value")
         assert (done.returncode, done.stdout, cause in done.stderr) == (1, "", True), (command, done.stderr)
     assert files() == before
-    assert "laptop" in small.run("key", "list").stdout and damage(small) == []
+    assert "laptop" in small_home.run("key", "list").stdout and damage(small_home) == []
 
-    mend(small.disk)
-    small.run("key", "revoke", "laptop")
+    mend(small_home.disk)
+    small_home.run("key", "revoke", "laptop")
 
 
-def test_pruning_frees_a_disk_that_the_journal_has_filled(small):
-    server = small.drop("echo").stdio("--only", "echo")
+def test_pruning_frees_a_disk_that_the_journal_has_filled(small_home):
+    server = small_home.drop("echo").stdio("--only", "echo")
     for _ in range(100):
         server.call("echo-echo", {"text": "x"})
     server.stop()
     now = boundary()
-    small.disk.fill()
-    small.run("receipts", "prune", "--before", now)
-    assert small.entries("--kind", "tool_call") == [] and damage(small) == []
+    small_home.disk.fill()
+    small_home.run("receipts", "prune", "--before", now)
+    assert small_home.entries("--kind", "tool_call") == [] and damage(small_home) == []
 
 
 def test_a_plugin_that_is_dropped_loads_although_its_code_cannot_be_cached(tmp_path):
-    with home_with_small_disk(tmp_path / "disk", shared_cache=False) as small:
-        small.drop("echo").disk.fill()
-        assert said(small.call("echo-echo", {"text": "hi"}, "--only", "echo")) == "hi"
-        assert list(small.path.glob("cache/*")) == []
+    with home_with_small_disk(tmp_path / "disk", shared_cache=False) as small_home:
+        small_home.drop("echo").disk.fill()
+        assert said(small_home.call("echo-echo", {"text": "hi"}, "--only", "echo")) == "hi"
+        assert list(small_home.path.glob("cache/*")) == []
 
 
 @pytest.mark.parametrize(

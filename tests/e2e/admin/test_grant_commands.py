@@ -6,12 +6,11 @@ import json
 import re
 import shlex
 import sqlite3
-import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.harness import GUESTS, error, eventually
+from support.harness import GUESTS, error, eventually, guest
 from support.sandboxed import code, folder, http, logged, read, remedy, said, serve, start, write
 
 
@@ -23,7 +22,7 @@ def data(tmp_path):
 
 
 def settings(home, plugin="puppet"):
-    return tomllib.loads((home.path / "toolyard.toml").read_text(encoding="utf-8-sig"))["plugins"][plugin]
+    return home.settings()["plugins"][plugin]
 
 
 @pytest.mark.parametrize("attempt", ["read", "list", "write", "net", "sql"])
@@ -144,12 +143,12 @@ def test_a_mistaken_grant_is_explained_and_changes_nothing(home, data, origin):
     ]:
         done = home.run("grant", "puppet", *arguments, check=False)
         assert (done.returncode != 0, complaint in done.stderr) == (True, True), done.stderr
-    assert (home.path / "toolyard.toml").read_text() == "# untouched\n"
+    assert home.config_text() == "# untouched\n"
 
 
 def test_inspect_shows_tools_imports_wants_grants_and_digest(home, data):
     home.drop("notes").run("grant", "notes", "dir", data, "--guest", "/notes")
-    digest = "sha256:" + hashlib.sha256((GUESTS / "notes.wasm").read_bytes()).hexdigest()
+    digest = "sha256:" + hashlib.sha256(guest("notes")).hexdigest()
     shown = home.run("inspect", "notes").stdout
     for pattern in [digest, r"notes-list +read", r"notes-delete +write, needs approval", "wasi:filesystem/types"]:
         assert re.search(pattern, shown), shown

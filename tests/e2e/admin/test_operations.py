@@ -22,9 +22,9 @@ def test_health_needs_no_credential_and_follows_the_journal(home):
     (home.path / "data").mkdir()
     folder(home).touch()
     server = home.drop("echo").http("--only", "echo")
-    eventually(lambda: server.fetch("GET", "/healthz").status == 503)
+    eventually(lambda: server.health() == 503)
     folder(home).unlink()
-    eventually(lambda: server.fetch("GET", "/healthz").status == 200)
+    eventually(lambda: server.health() == 200)
     assert server.fetch("GET", "/healthz", headers={"Host": "any.example.com"}).body == b"ok\n"
 
 

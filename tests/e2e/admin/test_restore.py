@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import tomllib
 
 import pytest
 
@@ -32,17 +31,13 @@ def restore(home, backup):
 def admitted(home, **tokens):
     """The names of those tokens that a new host accepts."""
     server = home.http(*ONLY)
-    statuses = {name: server.post("tools/list", token=token).status for name, token in tokens.items()}
+    statuses = {name: server.status_for(token) for name, token in tokens.items()}
     assert server.stop() == 0 and set(statuses.values()) <= {200, 401}
     return {name for name, status in statuses.items() if status == 200}
 
 
-def settings(home):
-    return tomllib.loads((home.path / "toolyard.toml").read_text())
-
-
 def checks(home):
-    findings = json.loads(home.run("doctor", "--json", *ONLY, check=False).stdout)
+    findings = home.findings(*ONLY)
     return {finding["check"]: finding["severity"] for finding in findings}
 
 
@@ -70,7 +65,7 @@ def test_the_backup_takes_the_homes_place_and_what_was_there_is_set_aside(home, 
     post(home.drop("probe").configure("# Tuesday\n[plugins.echo]\n"), "tuesday")
 
     assert restore(home, backup) == ["", ""]
-    assert titles(home) == ["monday"] and "# Monday" in (home.path / "toolyard.toml").read_text()
+    assert titles(home) == ["monday"] and "# Monday" in home.config_text()
     assert [path.name for path in home.path.glob("plugins/*")] == ["echo.wasm"]
     [replaced] = home.path.glob("replaced/*")
     assert "# Tuesday" in (replaced / "toolyard.toml").read_text()
@@ -186,7 +181,7 @@ def test_grants_and_secrets_that_were_taken_away_since_stay_away(home, backup, t
     home.run("grant", "puppet", "net", "later.example.com")
 
     assert "puppet" in restore(home, backup)[0]
-    puppet = settings(home)["plugins"]["puppet"]
+    puppet = home.settings()["plugins"]["puppet"]
     assert (puppet["net"], list(puppet["secrets"])) == (["kept.example.com"], ["kept"]) and not puppet.get("sampling")
     assert list(tree(home.path / "secrets").values()) == [b"value-of-kept"]
     said(home.call("puppet-read", {"steps": [{"list": "/kept"}]}))
@@ -232,7 +227,7 @@ def test_a_setting_that_was_tightened_since_stays_so(home, backup, setting, befo
         return home.configure('plugins.echo.prefix = "echo-"\n' + (f"{setting} = {value}\n" if value else ""))
 
     def current():
-        value = settings(home)
+        value = home.settings()
         for quoted, bare in re.findall(r'"([^"]+)"|(\w+)', setting):
             value = value.get(quoted or bare, {})
         return value
@@ -254,7 +249,7 @@ def test_without_a_config_to_compare_with_it_restores_the_backups_and_warns(home
     else:
         home.configure("[plugins.echo")
     assert restore(home, backup)[1]
-    assert settings(home)["plugins"]["echo"]["net"] == ["api.example.com"]
+    assert home.settings()["plugins"]["echo"]["net"] == ["api.example.com"]
 
 
 def test_a_plugin_that_was_switched_off_since_stays_off(home, backup):
@@ -269,7 +264,7 @@ def test_a_longer_retention_stays_and_older_plugin_settings_get_a_warning(home, 
     home.configure('[journal]\nkeep = "7y"\n[plugins.collections.config]\nread_only = true')
     kept, warnings = restore(home, backup)
     assert "`journal`" in kept and "plugins.collections.config" in warnings
-    assert '"7y"' in (home.path / "toolyard.toml").read_text()
+    assert '"7y"' in home.config_text()
 
 
 def test_a_sign_in_that_has_ended_since_stays_ended(home, backup):

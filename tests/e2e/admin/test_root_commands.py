@@ -100,7 +100,7 @@ def test_a_running_service_follows_the_keys_that_root_makes_and_revokes(home):
     assert payload(server.call("create_posts", POST, token=token))["title"] == "Hello"
     with home.sudo():
         home.run("key", "revoke", "laptop")
-    assert server.post("tools/list", token=token).status == 401
+    assert server.status_for(token) == 401
     assert_usable(home)
 
 

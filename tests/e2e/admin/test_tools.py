@@ -216,7 +216,7 @@ def test_no_tool_shows_a_secret_or_a_config_value(home, mistake):
     host = home.stdio("--admin", *ONLY, env={"API_TOKEN": "hunter2-secret"})
     said(read(host, log(f"connecting to {DATABASE}"), plugin="notes"))
     eventually(lambda: ask(host, "read_logs", contains="connecting")["logs"])
-    home.configure((home.path / "toolyard.toml").read_text() + mistake)
+    home.configure(home.config_text() + mistake)
     host.call("yard-reload_config")
     for name, tool in admin_tools(host).items():
         for arguments in ways_to_call(tool, "notes") + ways_to_call(tool, "payroll"):

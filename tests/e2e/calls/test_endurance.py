@@ -2,20 +2,17 @@
 
 import contextlib
 import json
-import os
-import re
 import sys
-from pathlib import Path
 
 import pytest
 
 from support.harness import MODERN, eventually, request
-from support.sandboxed import announced, code, configure, folder
+from support.process_usage import descriptors, private_mib
+from support.sandboxed import FOREVER, announced, code, configure, folder
 
 WIDTH = 100
 # Whatever ends the call, it has a database connection and an open transaction by then.
 BUSY_WORK = [{"read": "/data/file"}, {"sql": "BEGIN"}, {"sql": "SELECT 1"}]
-FOREVER = {"sleep": 600_000}
 
 
 def send(server, connection, message):
@@ -38,12 +35,6 @@ def fill_every_slot_and_hang_up(server, plugin):
         for connection in connections:
             response = stack.enter_context(connection.getresponse())
             assert "notifications/progress" in next(line for line in response if b"jsonrpc" in line).decode()
-
-
-def usage(server):
-    process = Path(f"/proc/{server.process.pid}")
-    kib = int(re.search(r"RssAnon:\s+(\d+)", (process / "status").read_text())[1])
-    return kib >> 10, len(os.listdir(process / "fd"))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -70,9 +61,9 @@ def test_ten_thousand_bad_endings_leak_no_memory_descriptor_or_slot(home, tmp_pa
 
     for _ in range(3):
         five_hundred_bad_endings()
-    mib, descriptors = usage(server)
+    mib, open_files = private_mib(server.process), descriptors(server.process)
     for _ in range(17):
         five_hundred_bad_endings()
     fill_every_slot_and_hang_up(server, "puppet")
-    eventually(lambda: usage(server)[1] <= descriptors + 16)
-    assert usage(server)[0] <= mib + 32
+    eventually(lambda: descriptors(server.process) <= open_files + 16)
+    assert private_mib(server.process) <= mib + 32

@@ -55,7 +55,7 @@ def test_the_previous_config_stays_until_the_defaults_are_asked_for(home, config
     assert_strict(server)
     logged(server, "toolyard.toml", "[plugins]")
     assert "[plugins]" in home.run("doctor", *ONLY, check=False).stdout
-    assert server.fetch("GET", "/healthz").status == 200
+    assert server.health() == 200
     assert_strict(server)
 
     home.configure("[plugins]\n")
@@ -92,7 +92,7 @@ def test_at_the_start_it_means_the_defaults(home, config, emptying):
 def test_a_config_with_a_mistake_leaves_the_host_healthy(home, server):
     home.configure("[plugins.puppet")
     assert_strict(server)
-    assert server.fetch("GET", "/healthz").status == 200
+    assert server.health() == 200
 
 
 def test_a_command_that_removes_the_last_setting_leaves_a_config_that_means_the_defaults(home, config, server):

@@ -2,15 +2,11 @@
 
 import pytest
 
-from support.harness import GUESTS, eventually, receipt, text
+from support.harness import GUESTS, eventually, guest, receipt, text
 from support.mcp_fixtures import logged, marking, stage_puppet
 from support.mcp_wire import Client, serve
 
 EMPTY_COMPONENT = b"\0asm\x0d\0\x01\0"
-
-
-def guest(name):
-    return (GUESTS / f"{name}.wasm").read_bytes()
 
 
 def echoes(server):

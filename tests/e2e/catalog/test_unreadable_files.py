@@ -9,10 +9,12 @@ import time
 
 import pytest
 
-from support.harness import MODERN, HttpServer, Response, eventually, program
+from support.bounded_hosts import run_under
+from support.harness import MODERN, HttpServer, Response, eventually, program, save
 from support.mcp_fixtures import logged
 from support.mcp_wire import Client, Exchange
 from support.sandboxed import announced, code, configure, folder, http, read, said, write
+from support.stored_keys import stored_keys
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it changes the limits of another process")
 
@@ -47,8 +49,7 @@ def serve(home, *wrapper):
     if os.geteuid() == 0:
         wrapper += (program("setpriv"), "--bounding-set=-dac_override,-dac_read_search")
     plain = home.command
-    home.command = lambda *args: [*wrapper, *plain(*args)]
-    server = home.http(*ONLY)
+    server = run_under(home, *wrapper).http(*ONLY)
     home.command = plain
     return server
 
@@ -63,17 +64,9 @@ def server(home, token):
     server = KeptConnection(serve(home))
     said(read(server, token=token))
     # The host saves the key's first use, which must not race with a test's own change.
-    eventually(lambda: json.loads((home.path / "keys.json").read_text())["keys"][0]["lastUsed"])
+    eventually(lambda: stored_keys(home)["laptop"]["lastUsed"])
     yield server
     server.connection.close()
-
-
-def health(server):
-    return server.fetch("GET", "/healthz").status
-
-
-def status(server, token):
-    return server.post("tools/list", token=token).status
 
 
 def outcome(server, token, *steps, plugin="puppet"):
@@ -82,12 +75,6 @@ def outcome(server, token, *steps, plugin="puppet"):
     if "error" in answer:
         return "unknown"
     return code(answer["result"]) if answer["result"].get("isError") else "ok"
-
-
-def save(file, text, mode=0o600):
-    (staged := file.with_name("staged")).write_text(text)
-    staged.chmod(mode)
-    staged.replace(file)
 
 
 def keys_without(home, name):
@@ -106,7 +93,7 @@ def no_descriptors(server):
 @contextlib.contextmanager
 def saved_without_descriptors(server, file, text):
     with no_descriptors(server):
-        save(file, text)
+        save(file, text, mode=0o600)
         yield
 
 
@@ -125,9 +112,9 @@ each_trouble = pytest.mark.parametrize("trouble", [saved_without_descriptors, sa
 def test_calls_fail_until_a_change_to_the_settings_is_read_and_applied(home, server, token, trouble, file):
     with trouble(server, home.path / file, CHANGES[file]):
         eventually(lambda: outcome(server, token) == "CONFIG_UNAVAILABLE", RETRIES)
-        assert outcome(server, token, plugin="other") == "CONFIG_UNAVAILABLE" and health(server) == 503
+        assert outcome(server, token, plugin="other") == "CONFIG_UNAVAILABLE" and server.health() == 503
         logged(server, file)
-    eventually(lambda: outcome(server, token, plugin="other") == "ok" and health(server) == 200, RETRIES)
+    eventually(lambda: outcome(server, token, plugin="other") == "ok" and server.health() == 200, RETRIES)
     assert outcome(server, token) == "unknown"
 
 
@@ -142,10 +129,10 @@ def test_a_deny_rule_that_is_saved_without_descriptors_holds_from_the_next_call(
 def test_keys_get_503_until_a_change_to_them_is_read_and_applied(home, server, token, trouble):
     stolen = home.key("stolen")
     with trouble(server, home.path / "keys.json", keys_without(home, "stolen")):
-        assert eventually(lambda: {status(server, token)} - {200}, RETRIES) == {503}
-        assert status(server, stolen) == health(server) == 503
-    eventually(lambda: status(server, token) == health(server) == 200, RETRIES)
-    assert status(server, stolen) == 401
+        assert eventually(lambda: {server.status_for(token)} - {200}, RETRIES) == {503}
+        assert server.status_for(stolen) == server.health() == 503
+    eventually(lambda: server.status_for(token) == server.health() == 200, RETRIES)
+    assert server.status_for(stolen) == 401
 
 
 def test_a_host_without_descriptors_goes_on_serving_while_nothing_has_changed(server, token):
@@ -171,10 +158,10 @@ def test_doctor_reports_the_running_hosts_trouble_for_as_long_as_it_lasts(home, 
 def test_damaged_keys_admit_nobody_and_make_the_host_unhealthy_until_they_are_mended(home, server, token):
     whole = (keys := home.path / "keys.json").read_text()
     keys.write_text(whole[:50])
-    eventually(lambda: status(server, token) == 401)
-    assert health(server) == 503
+    eventually(lambda: server.status_for(token) == 401)
+    assert server.health() == 503
     keys.write_text(whole)
-    eventually(lambda: status(server, token) == health(server) == 200)
+    eventually(lambda: server.status_for(token) == server.health() == 200)
 
 
 def test_damaged_switches_neither_switch_a_plugin_on_nor_keep_a_config_edit_from_applying(home, server, token):
@@ -235,5 +222,5 @@ def test_one_plugin_cannot_use_up_the_descriptors(home, token, tmp_path):
         configure(home.drop("echo"), puppet=grants, other=grants | {"tools": {"deny": ["other-read"]}})
         assert "other-read" not in server.tools(token=token)
         eventually(lambda: "echo-echo" in server.tools(token=token), RETRIES)
-        assert health(server) == 200
+        assert server.health() == 200
     eventually(lambda: not write(server, {"hold": ["/data/file", 200]}, token=token).get("isError"), RETRIES)

@@ -11,7 +11,7 @@ import pytest
 from support.clustered_hosts import Cluster, free_port
 from support.commerce_sellers import Caller, race, seats
 from support.dashboard_session import Session
-from support.harness import MODERN, NODE, PATIENCE, ROOT, eventually, receipt, text
+from support.harness import MODERN, NODE, PATIENCE, eventually, receipt, run_client, text
 from support.mcp_fixtures import CONFORMANCE, SUITE, WATCHED
 from support.mcp_wire import CAN_ANSWER, ERAS, LEGACY, Client
 from support.sign_in_flow import RoamingFlow, config
@@ -78,17 +78,15 @@ def test_100_racing_activations_of_a_3_seat_licence_admit_exactly_3(site):
 def test_a_new_key_works_on_every_host_at_once(site):
     for round in range(5):
         token = site.operator.key(f"fresh{round}")
-        assert [host.post("tools/list", token=token).status for host in site.members] == [200] * 3
+        assert [host.status_for(token) for host in site.members] == [200] * 3
 
 
 def test_the_official_client_signs_in_through_the_documented_proxy(site):
-    port, script = free_port(), ROOT / "tests/clients/oauth_sign_in.mjs"
+    port = free_port()
     # The client signs in only where it is refused without a token.
     hosts = site.hosts(3, "--only", "probe", toml=config(f"http://127.0.0.1:{port}"), guests=["probe"])
     url, key = site.balancer(hosts, sticky=True, port=port).url, site.operator.key("laptop", "--user", "ann")
-    done = subprocess.run([NODE, script, url, key], capture_output=True, text=True, timeout=PATIENCE)
-    assert done.returncode == 0, done.stderr
-    assert text(json.loads(done.stdout)["result"]) == "ann"
+    assert text(run_client("oauth_sign_in.mjs", url, key)["result"]) == "ann"
 
 
 @pytest.mark.parametrize("revision", LEGACY[2:])
@@ -137,7 +135,7 @@ def test_a_dashboard_sign_in_is_with_one_host_and_its_keys_are_the_clusters(site
     token = session.post("keys", {"name": "made"}).json()["token"]
 
     def statuses():
-        return {host.post("tools/list", token=token).status for host in site.members}
+        return {host.status_for(token) for host in site.members}
 
     eventually(lambda: statuses() == {200})
     assert session.post("keys/revoke", {"name": "made"}).status == 200

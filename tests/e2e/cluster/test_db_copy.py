@@ -9,8 +9,7 @@ import pytest
 
 from support.commerce_sellers import Caller
 from support.delivery_receipts import Party, countersigned, lookup, publish
-from support.harness import PATIENCE, payload, receipt
-from support.mcp_fixtures import lasting_home
+from support.harness import PATIENCE, lasting_home, payload, receipt
 from support.postgres_server import query
 from support.sandboxed import configure
 from support.sign_in_flow import Flow, config
@@ -134,8 +133,8 @@ def test_everything_arrives_as_it_was_and_goes_on(cluster, original, source, tmp
     using = member(cluster, original)
     host, home = using.server, using.server.home
     assert using.everything() == original.seen
-    assert query(home.run("db", "url", "puppet").stdout.strip(), "SELECT content FROM parents") == [(b"\x00\xff",)]
-    assert host.post("tools/list", token=original.revoked).status == 401
+    assert query(home.plugin_url("puppet"), "SELECT content FROM parents") == [(b"\x00\xff",)]
+    assert host.status_for(original.revoked) == 401
     assert "echo-echo" not in host.tools(token=original.token)
     original.flow.server = host
     assert original.flow.admits(original.tokens) and original.flow.admits(original.flow.refresh(original.tokens).json())
@@ -193,7 +192,7 @@ def test_copying_again_never_repeats_or_undoes_anything(cluster, original, sourc
     source.run("db", "copy", cluster.url, check=False)
     host = member(cluster, original).server
     assert titles(host, token=original.token) == [FULL_POST["title"]]
-    assert host.post("tools/list", token=original.flow.key).status == 401
+    assert host.status_for(original.flow.key) == 401
     assert damage(host.home) == []
 
 
@@ -252,7 +251,7 @@ def copy_puppet(cluster, init, statement):
     home = configure(cluster.outsider().drop("puppet"), puppet={"sql": True, "config": {"init": init}})
     payload(home.call("puppet-write", {"steps": [step(statement)]}, "--only", "puppet"))
     home.run("db", "copy", cluster.url)
-    return home.run("db", "url", "puppet", "--cluster", cluster.url).stdout.strip()
+    return home.plugin_url("puppet", "--cluster", cluster.url)
 
 
 def test_a_time_without_a_zone_arrives_as_utc_whatever_the_servers_zone(cluster):
@@ -284,7 +283,7 @@ def test_with_no_cluster_to_copy_to_the_command_says_so(source):
 
 def test_the_doctor_notices_a_home_that_joined_without_copying(cluster, source):
     def checks():
-        return {each["check"] for each in json.loads(source.run("doctor", "--json", *ONLY, check=False).stdout)}
+        return {each["check"] for each in source.findings(*ONLY)}
 
     source.configure(cluster.config(CONFIG))
     assert "not_copied" in checks()

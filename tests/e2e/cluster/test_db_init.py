@@ -15,10 +15,6 @@ from support.write_load import create, titles
 BUNDLED = ["collections", "commerce", "receipt-log"]
 
 
-def plugin_url(home, plugin, *flags):
-    return home.run("db", "url", plugin, *flags).stdout.strip()
-
-
 def failure(home, *words, **options):
     done = home.run(*words, check=False, timeout=PATIENCE, **options)
     assert done.returncode != 0 and done.stdout == "", done
@@ -33,7 +29,7 @@ def test_init_makes_an_unprivileged_role_and_a_schema_for_each_plugin_with_sql(h
     assert ADMIN_PASSWORD not in done.stdout + done.stderr
     assert query(url, "SELECT current_user, current_database()") == [(name, name)]
 
-    urls = [plugin_url(home, plugin, "--cluster", url) for plugin in [*BUNDLED, "notes", "later"]]
+    urls = [home.plugin_url(plugin, "--cluster", url) for plugin in [*BUNDLED, "notes", "later"]]
     places = [query(each, "SELECT current_user, current_schema(), current_database()")[0] for each in urls]
     roles, schemas, databases = map(set, zip(*places, strict=True))
     assert (len(roles), len(schemas), databases) == (5, 5, {f"{name}_plugins"})
@@ -46,8 +42,8 @@ def test_init_makes_an_unprivileged_role_and_a_schema_for_each_plugin_with_sql(h
 def test_a_plugins_role_reaches_neither_the_clusters_database_nor_anothers_schema(cluster):
     home = cluster.home()
     payload(home.call("create_posts", {"fields": {"title": "Private"}}, "--only", "collections"))
-    [(schema,)] = query(plugin_url(home, "collections"), "SELECT current_schema()")
-    url = plugin_url(home, "puppet")
+    [(schema,)] = query(home.plugin_url("collections"), "SELECT current_schema()")
+    url = home.plugin_url("puppet")
     with pytest.raises(psycopg.OperationalError, match="permission denied for database"):
         query(urlsplit(url)._replace(path=f"/{cluster.name}").geturl(), "SELECT 1")
     for statement in [f'SELECT * FROM "{schema}".posts', "CREATE TABLE public.drop_box (n integer)", "CREATE SCHEMA b"]:
@@ -99,7 +95,7 @@ def test_printed_urls_keep_the_options_and_not_the_administrators_login(home, po
     options, name = "target_session_attrs=read-write&application_name=my%20yard&sslmode=disable", unique("yard")
     admin = f"postgres://127.0.0.1:{postgres.port}/postgres?user=postgres&password={ADMIN_PASSWORD}&{options}"
     url = home.run("db", "init", admin, "--name", name).stdout.strip()
-    for printed in [url, plugin_url(home, "collections", "--cluster", url)]:
+    for printed in [url, home.plugin_url("collections", "--cluster", url)]:
         assert sorted(parse_qsl(urlsplit(printed).query)) == sorted(parse_qsl(options))
     assert query(url, "SELECT current_user") == [(name,)]
 
@@ -134,7 +130,7 @@ def test_the_url_may_come_from_a_variable_or_a_file_and_its_password_never_shows
         payload(create(host, source, token=token))
         commands = [["inspect", "collections"], ["doctor", "--only", "collections"], ["receipts", "list", "--json"]]
         shown = "".join(str(home.run(*words, env=env, check=False)) for words in commands) + host.log
-        secrets = [cluster.url, plugin_url(home, "collections", "--cluster", cluster.url)]
+        secrets = [cluster.url, home.plugin_url("collections", "--cluster", cluster.url)]
         assert not any(password(secret) in shown for secret in secrets)
 
 
@@ -163,10 +159,10 @@ def test_joining_a_cluster_takes_a_restart(cluster):
     payload(create(host, "before", token=local))
     home.configure(cluster.config())
     logged(host, "cluster", "restart")
-    assert titles(host, token=local) == ["before"] and host.post("tools/list", token=shared).status == 401
+    assert titles(host, token=local) == ["before"] and host.status_for(shared) == 401
     host.stop()
     host = home.http("--only", "collections")
-    assert titles(host, token=shared) == [] and host.post("tools/list", token=local).status == 401
+    assert titles(host, token=shared) == [] and host.status_for(local) == 401
 
 
 def test_hosts_that_start_together_migrate_once_and_share_one_signing_key(cluster):

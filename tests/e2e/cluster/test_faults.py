@@ -58,7 +58,7 @@ def quickly(work):
 
 def recovered(host, token):
     def works():
-        is_up = host.fetch("GET", "/healthz").status == 200 and "create_posts" in host.tools(token=token)
+        is_up = host.health() == 200 and "create_posts" in host.tools(token=token)
         return is_up and not create(host, f"after {time.monotonic()}", token=token).get("isError")
 
     eventually(works)
@@ -119,7 +119,7 @@ def test_without_the_database_only_calls_that_need_it_fail_and_all_recovers(clus
         assert text(echoed) == "still here"
         assert error(quickly(lambda: host.call("list_posts", token=token)))["code"] == "SQL_UNAVAILABLE"
         assert error(quickly(lambda: create(host, "refused", token=token)))["code"] == "JOURNAL_UNAVAILABLE"
-        eventually(lambda: host.fetch("GET", "/healthz").status == 503, QUICKLY)
+        eventually(lambda: host.health() == 503, QUICKLY)
     recovered(host, token)
     assert "refused" not in titles(host, token=token)
     assert entry_for(cluster.operator, echoed)["outcome"] == "ok"
@@ -130,10 +130,10 @@ def test_without_the_database_only_calls_that_need_it_fail_and_all_recovers(clus
 def test_a_host_that_cannot_confirm_its_keys_stops_admitting_them(cluster, postgres, outage):
     [host] = ready(cluster, 1, settings=WARY, toml='[http]\nanonymous = { servers = ["echo"] }')
     with outage(postgres):
-        eventually(lambda: host.post("tools/list", token=cluster.token).status != 200, QUICKLY)
+        eventually(lambda: host.status_for(cluster.token) != 200, QUICKLY)
         refused = host.post("tools/list", token=cluster.token)
         assert refused.status == 503 and b"database" in refused.body
-        assert host.fetch("GET", "/healthz").status == 503
+        assert host.health() == 503
         assert text(host.call("echo-echo", {"text": "no key needed"})) == "no key needed"
     recovered(host, cluster.token)
 
@@ -148,7 +148,7 @@ def test_a_host_that_was_cut_off_learns_what_it_missed(cluster, postgres):
         cluster.operator.run("key", "revoke", "revoked")
         payload(cluster.home(guests=["echo"]).call("yard-disable_server", {"server": "echo"}, "--admin", *ONLY))
     assert stream.ended.wait(PATIENCE)
-    assert host.post("tools/list", token=revoked).status == 401
+    assert host.status_for(revoked) == 401
     eventually(lambda: "echo-echo" not in host.tools(token=cluster.token))
 
 
@@ -219,7 +219,7 @@ def start_slow_write(cluster, settings=""):
 
 
 def marks(cluster):
-    return query(cluster.operator.run("db", "url", "puppet").stdout.strip(), "SELECT n FROM marks")
+    return query(cluster.operator.plugin_url("puppet"), "SELECT n FROM marks")
 
 
 def test_a_transaction_that_a_restart_cut_short_is_not_reported_as_done(cluster, postgres):
@@ -263,7 +263,7 @@ def test_hosts_go_on_after_a_failover_to_a_replica_that_lags(make_postgres, tmp_
         with postgres.stopped():
             postgres.data = replica
         recovered(host, token)
-        eventually(lambda: host.post("tools/list", token=lost).status == 401)
+        eventually(lambda: host.status_for(lost) == 401)
         assert titles(host, token=token)[0] == "replicated"
         assert host.stop() == 0 and damage(host.home) == []
 
@@ -272,5 +272,5 @@ def test_a_database_of_a_newer_release_is_left_alone(cluster):
     cluster.query("UPDATE format SET version = version + 1")
     assert "newer release" in cluster.operator.run("key", "list", check=False).stderr
     [host] = cluster.hosts(1, *ONLY)
-    assert host.post("tools/list", token=cluster.token).status == 503
+    assert host.status_for(cluster.token) == 503
     logged(host, "newer release")

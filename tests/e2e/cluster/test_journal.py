@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 from support.clustered_hosts import Cluster, together
-from support.harness import eventually, receipt
+from support.harness import eventually
 from support.postgres_server import password
-from support.stored_journal import boundary, calls, damage, folder, request_ids
+from support.stored_journal import NOTE, boundary, calls, damage, folder, remember, request_ids, saved, write_eras
 
 ONLY = ("--only", "probe")
 
@@ -18,27 +18,13 @@ def serve(cluster, count=2):
     return cluster.hosts(count, "--no-auth", *ONLY, guests=["probe"])
 
 
-def write(host):
-    return receipt(host.call("probe-remember", {"text": "a private note"}))["request_id"]
-
-
 @pytest.fixture
 def eras(cluster):
     """Two stopped hosts' writes in three eras, and the two times between those."""
     cluster.home().key("old")
-    hosts, ids, times = serve(cluster), [], []
-    for _ in range(3):
-        ids.append([write(host) for host in hosts * 2])
-        times.append(boundary())
-    for host in hosts:
-        host.stop()
+    ids, times = write_eras(hosts := serve(cluster))
     assert not any(folder(host.home).exists() for host in hosts)
-    return ids, times[:2]
-
-
-def saved(tmp_path, home, *command):
-    (path := tmp_path / f"{command[0]}.json").write_text(home.run("receipts", *command).stdout)
-    return path
+    return ids, times
 
 
 def test_any_member_lists_proves_and_exports_every_hosts_calls(cluster, eras, tmp_path):
@@ -57,7 +43,7 @@ def test_any_member_lists_proves_and_exports_every_hosts_calls(cluster, eras, tm
     assert damage(auditor, "--export", export, *key) == []
 
     stored = b"".join(chunk for (chunk,) in cluster.query("SELECT bytes FROM journal_chunks")).decode()
-    assert "a private note" not in stored and password(cluster.url) not in stored
+    assert NOTE not in stored and password(cluster.url) not in stored
 
 
 def test_pruning_frees_the_rows_and_the_rest_still_verifies(cluster, eras, tmp_path):
@@ -75,13 +61,13 @@ def test_pruning_frees_the_rows_and_the_rest_still_verifies(cluster, eras, tmp_p
 def test_running_hosts_write_on_after_a_prune_even_if_a_restart_has_taken_their_locks(make_postgres, tmp_path):
     with Cluster(make_postgres(), tmp_path) as cluster:
         hosts, home = serve(cluster), cluster.home()
-        ids = [write(host) for host in hosts]
+        ids = [remember(host) for host in hosts]
         for interlude in [lambda: None, cluster.postgres.restart]:
             interlude()
             for host in hosts:
-                eventually(lambda: host.fetch("GET", "/healthz").status == 200)  # noqa: B023
+                eventually(lambda: host.health() == 200)  # noqa: B023
             home.run("receipts", "prune", "--before", boundary())
-            ids += [write(host) for host in hosts]
+            ids += [remember(host) for host in hosts]
             assert damage(home) == []
             assert set(ids[-2:]) <= set(request_ids(calls(home)))
         assert [host.stop() for host in hosts] == [0, 0] and damage(home) == []
@@ -90,7 +76,7 @@ def test_running_hosts_write_on_after_a_prune_even_if_a_restart_has_taken_their_
 def test_prunes_and_verifies_that_race_writers_find_no_damage(cluster, eras):
     hosts, (_, times) = serve(cluster), eras
     homes = [host.home for host in hosts]
-    jobs = [lambda host=host: [write(host) for _ in range(40)] for host in hosts]
+    jobs = [lambda host=host: [remember(host) for _ in range(40)] for host in hosts]
     jobs += [lambda home=home: home.run("receipts", "prune", "--before", times[1]) and [] for home in homes]
     *written, found = together(lambda job: job(), [*jobs, lambda: sum(map(damage, homes * 3), [])])
     assert found == []
@@ -154,7 +140,7 @@ def test_only_a_checkpoint_shows_that_the_newest_rows_were_removed(cluster, eras
 
 def test_follow_prints_each_entry_once_from_old_and_new_hosts(cluster, tmp_path):
     [first] = serve(cluster, 1)
-    ids = [write(first)]
+    ids = [remember(first)]
 
     def printed():
         return request_ids(map(json.loads, (tmp_path / "out").read_text().split("\n")[:-1]))
@@ -165,7 +151,7 @@ def test_follow_prints_each_entry_once_from_old_and_new_hosts(cluster, tmp_path)
     try:
         eventually(printed)
         for host in [first, *serve(cluster, 1), first]:
-            ids.append(write(host))
+            ids.append(remember(host))
             eventually(lambda: len(printed()) >= len(ids))
     finally:
         follower.kill()
@@ -177,7 +163,7 @@ def test_what_is_shared_is_journaled_once_and_a_homes_own_by_each_home(cluster):
     (home := cluster.home(guests=["probe"])).key("app")
     home.call("yard-set_title", {"server": "probe", "title": "Probe"}, "--admin", *ONLY)
     for host in serve(cluster, 3):
-        write(host)
+        remember(host)
         host.stop()
     kinds = Counter(entry["kind"] for entry in home.entries())
     assert (kinds["key_added"], kinds["switch_added"], kinds["plugin_added"]) == (1, 1, 4)

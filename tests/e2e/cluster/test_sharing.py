@@ -85,7 +85,7 @@ def test_a_revoked_key_is_refused_and_its_streams_close_on_every_host(site, revi
     streams = [client.listen() for client in clients(site, revision, token)]
     site.operator.run("key", "revoke", name)
     assert all(stream.ended.wait(PATIENCE) for stream in streams)
-    assert [host.post("tools/list", token=token).status for host in site.members] == [401] * 3
+    assert [host.status_for(token) for host in site.members] == [401] * 3
     changes = [entry["kind"] for entry in site.operator.entries() if entry.get("name") == name]
     assert changes == ["key_added", "key_removed"]
 
@@ -93,7 +93,7 @@ def test_a_revoked_key_is_refused_and_its_streams_close_on_every_host(site, revi
 def test_keys_made_at_once_in_several_homes_are_all_kept_and_a_name_is_taken_once(site):
     homes = [host.home for host in site.members] * 2
     tokens = together(lambda home: home.key(unique("racer")), homes)
-    assert all(site.members[0].post("tools/list", token=token).status == 200 for token in tokens)
+    assert all(site.members[0].status_for(token) == 200 for token in tokens)
     exits = together(lambda home: home.run("key", "create", "contested", check=False).returncode, homes)
     assert sorted(exits) == [0] + [1] * 5
     assert not [home for home in homes if (home.path / "keys.json").exists()]
@@ -194,7 +194,7 @@ def test_a_code_works_once_over_the_cluster(site):
 
 def test_rate_limits_and_metrics_are_each_hosts_own(site):
     token = site.operator.key("slow", "--rate", "1/day")
-    assert [host.post("tools/list", token=token).status for host in site.members * 2] == [200] * 3 + [429] * 3
+    assert [host.status_for(token) for host in site.members * 2] == [200] * 3 + [429] * 3
     site.members[0].call("test_image_content", token=site.token)
     counted = [b"test_image_content" in host.fetch("GET", "/metrics", token=site.token).body for host in site.members]
     assert counted == [True, False, False]

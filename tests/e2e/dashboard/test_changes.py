@@ -1,11 +1,9 @@
 """What the dashboard's changes do to the home."""
 
-import tomllib
-
 import pytest
 
 from support.dashboard_session import Session, only
-from support.harness import GUESTS, Home, eventually
+from support.harness import GUESTS, eventually, lasting_home
 
 CONFIG = """# Our tools
 [plugins.puppet]  # for trials
@@ -16,10 +14,6 @@ config = { ttl_ms = 60000 }  # a minute
 """
 COMMENTS = [line[line.index("#") :] for line in CONFIG.splitlines()]
 SECRET = {"name": "token", "value": "s3cret-value", "to": ["api.example.com"]}
-
-
-def config(home):
-    return (home.path / "toolyard.toml").read_text()
 
 
 def test_each_change_is_saved_and_journaled_and_keeps_comments(home):
@@ -39,8 +33,8 @@ def test_each_change_is_saved_and_journaled_and_keeps_comments(home):
         before = len(home.entries("--kind", f"{kind}_changed"))
         answer = session.post(f"plugins/puppet/{action}", body)
         assert answer.status == 200, (body, answer.body)
-        assert tomllib.loads(config(home))["plugins"]["puppet"].get(key) == saved
-        assert [comment for comment in COMMENTS if comment not in config(home)] == [], body
+        assert home.settings()["plugins"]["puppet"].get(key) == saved
+        assert [comment for comment in COMMENTS if comment not in home.config_text()] == [], body
         eventually(lambda kind=kind, before=before: len(home.entries("--kind", f"{kind}_changed")) > before, 20)
     home.run("receipts", "verify")
 
@@ -76,14 +70,14 @@ def test_a_secrets_value_is_in_no_answer(home):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    home = only(Home(tmp_path_factory.mktemp("site") / "home").drop("puppet"), toml=CONFIG)
+    home = only(lasting_home(tmp_path_factory).drop("puppet"), toml=CONFIG)
     home.session = Session(home)
     yield home
     home.close()
 
 
 def files(home):
-    return config(home), {path.name: path.read_bytes() for path in (home.path / "plugins").iterdir()}
+    return home.config_text(), {path.name: path.read_bytes() for path in (home.path / "plugins").iterdir()}
 
 
 @pytest.mark.parametrize(
@@ -124,10 +118,10 @@ def test_the_home_cannot_be_granted(site):
         "plugins/puppet/grant", {"grant": {"kind": "dir", "host": str(site.path), "write": False}}
     )
     assert answer.status == 400
-    assert "dirs" not in config(site)
+    assert "dirs" not in site.config_text()
 
 
 def test_config_text_cannot_reach_outside_its_table(home):
     session = Session(only(home.drop("echo")))
     assert session.post("plugins/echo/settings", {"config": "[plugins.echo]\nsql = true"}).status == 200
-    assert tomllib.loads(config(home))["plugins"]["echo"] == {"config": {"plugins": {"echo": {"sql": True}}}}
+    assert home.settings()["plugins"]["echo"] == {"config": {"plugins": {"echo": {"sql": True}}}}

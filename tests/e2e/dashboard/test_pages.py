@@ -159,7 +159,7 @@ def test_a_key_made_here_works_until_it_is_revoked_here(home, page):
     press(page, "Revoke…")
     confirm(page, "Revoke")
     expect(page.get_by_role("main")).to_contain_text("No keys")
-    eventually(lambda: server.post("tools/list", token=token).status == 401)
+    eventually(lambda: server.status_for(token) == 401)
 
 
 def test_logs_arrive_live_and_can_be_filtered(home, page):

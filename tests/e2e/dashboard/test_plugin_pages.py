@@ -1,7 +1,6 @@
 """Adding a plugin, granting it access, setting it up and trying it, in a browser."""
 
 import json
-import tomllib
 
 from playwright.sync_api import expect
 
@@ -11,7 +10,7 @@ from support.harness import GUESTS, error, eventually
 
 
 def saved(home, plugin):
-    return tomllib.loads((home.path / "toolyard.toml").read_text())["plugins"].get(plugin, {})
+    return home.settings()["plugins"].get(plugin, {})
 
 
 def test_a_dropped_file_is_added_and_replaces_a_plugin_only_after_asking(home, page):

@@ -10,7 +10,7 @@ import pytest
 
 from support.dashboard_session import DashboardCommand, Session, fetch, only
 from support.doc_blocks import blocks, run_script
-from support.harness import PATIENCE, ROOT, Home
+from support.harness import PATIENCE, ROOT, lasting_home
 
 ASSETS = ROOT / "host/toolyard/assets/dashboard"
 READS = ["session", "overview?range=1h", "plugins", "plugins/echo", "receipts", "verify", "keys", "logs", "security"]
@@ -29,7 +29,7 @@ WRITES = {
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     """A served home that no test changes, with a key that manages everything."""
-    home = only(Home(tmp_path_factory.mktemp("site") / "home").drop("echo"))
+    home = only(lasting_home(tmp_path_factory).drop("echo"))
     home.token = home.key("admin", "--servers", "yard,*")
     home.server = home.http()
     yield home
@@ -38,7 +38,7 @@ def site(tmp_path_factory):
 
 def state(home):
     keys = [key["name"] for key in json.loads(home.run("key", "list", "--json").stdout)]
-    return keys, (home.path / "toolyard.toml").read_text(), home.entries("--kind", "tool_call")
+    return keys, home.config_text(), home.entries("--kind", "tool_call")
 
 
 def assert_closed(server, headers):
@@ -111,7 +111,7 @@ def test_link_and_cookie_of_another_home_are_refused(site, home):
 
 def test_no_mcp_key_opens_it(site):
     session, before = Session(site), state(site)
-    assert site.server.post("tools/list", token=site.token).status == 200
+    assert site.server.status_for(site.token) == 200
     as_cookie = f"{session.cookie.split('=')[0]}={site.token}"
     for credential in [{}, {"Authorization": f"Bearer {site.token}"}, {"Cookie": as_cookie}]:
         assert_closed(site.server, credential | {"X-CSRF-Token": session.csrf})

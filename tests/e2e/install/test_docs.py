@@ -5,15 +5,9 @@ import re
 import shutil
 import tomllib
 
-from support.doc_blocks import blocks, rows, run_script
-from support.harness import GUESTS, ROOT
-from support.oci_registry import (
-    OFFLINE,
-    Repository,
-    guest,
-    refusal,
-    settings,
-)
+from support.doc_blocks import blocks, named_rows, run_script
+from support.harness import GUESTS, ROOT, guest
+from support.oci_registry import OFFLINE, Repository, refusal
 
 PAGE = "docs/installing.md"
 
@@ -25,8 +19,8 @@ def test_the_commands_work(home, registry, cosign, tmp_path):
     printed = run_script(script, home, tmp_path, cosign.env | {"no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"})
     assert "valid signature" in printed and cosign.fence.seen == []
     assert (tmp_path / "my-notes/shopping.md").read_text() == "milk\n"
-    assert "notes" not in settings(home).get("plugins", {})
-    assert [source["public_key"].split("/")[0] for source in settings(home)["sources"].values()] == ["trusted"]
+    assert "notes" not in home.settings().get("plugins", {})
+    assert [source["public_key"].split("/")[0] for source in home.settings()["sources"].values()] == ["trusted"]
 
 
 def test_the_sources_example_covers_what_the_page_says(home, registry, cosign):
@@ -39,13 +33,13 @@ def test_the_sources_example_covers_what_the_page_says(home, registry, cosign):
     assert "not signed" in refusal(home, "install", covered.source)
     home.run("install", beside.source)
     [pinned] = blocks(PAGE, "toml pin")
-    assert settings(home)["plugins"]["echo"].keys() == tomllib.loads(pinned)["plugins"]["notes"].keys()
+    assert home.settings()["plugins"]["echo"].keys() == tomllib.loads(pinned)["plugins"]["notes"].keys()
 
 
 def test_every_member_of_a_report_is_documented(home):
     home.run("install", GUESTS / "echo.wasm")
     [report] = json.loads(home.run("update", "--json").stdout)["updates"]
-    assert report.keys() == rows(PAGE, "The report").keys()
+    assert report.keys() == named_rows(PAGE, "The report").keys()
 
 
 def test_every_option_is_documented(home):

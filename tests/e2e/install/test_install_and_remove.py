@@ -5,18 +5,8 @@ import subprocess
 
 import pytest
 
-from support.harness import GUESTS, PATIENCE, eventually, payload, receipt
-from support.oci_registry import (
-    add_config,
-    copies,
-    digest_of,
-    guest,
-    pin,
-    rebuilt,
-    refusal,
-    served,
-    settings,
-)
+from support.harness import GUESTS, PATIENCE, eventually, guest, payload, receipt
+from support.oci_registry import add_config, copies, digest_of, pin, rebuilt, refusal, served
 from support.sandboxed import code, configure, folder, read, said, write
 
 ECHO = guest("echo")
@@ -27,8 +17,8 @@ def test_install_pins_the_manifest_and_serves_the_plugin(home, repository):
     home.configure("# Mine.\n[plugins.protect]\nenabled = false  # for now\n")
     done = home.run("install", repository.source)
     assert "echo-echo" in done.stdout and digest in done.stdout and done.stderr
-    assert settings(home)["plugins"]["echo"] == {"source": repository.source, "digest": digest}
-    assert "# Mine.\n[plugins.protect]\nenabled = false  # for now\n" in (home.path / "toolyard.toml").read_text()
+    assert home.settings()["plugins"]["echo"] == {"source": repository.source, "digest": digest}
+    assert "# Mine.\n[plugins.protect]\nenabled = false  # for now\n" in home.config_text()
     result = home.call("echo-echo", {"text": "hello"}, "--only", "echo")
     assert (said(result), receipt(result)["digest"]) == ("hello", digest_of(ECHO))
     assert digest in str(home.entries())
@@ -57,7 +47,7 @@ def test_a_source_without_a_tag_means_latest(home, repository):
 def test_a_file_is_copied_and_pinned(home, tmp_path):
     (original := tmp_path / "say.wasm").write_bytes(ECHO)
     home.run("install", "say.wasm", cwd=tmp_path)
-    assert settings(home)["plugins"]["say"] == {"source": str(original), "digest": digest_of(ECHO)}
+    assert home.settings()["plugins"]["say"] == {"source": str(original), "digest": digest_of(ECHO)}
     original.write_bytes(guest("word_count"))
     assert served(home, "say") == {"say-echo"}
     original.unlink()
@@ -75,7 +65,7 @@ def test_wants_are_shown_and_not_granted(home, registry, name, advice):
     (repository := registry.repository(name)).publish(guest(name))
     shown = home.run("install", repository.source).stdout
     assert [words for words in advice if words not in shown] == [], shown
-    assert settings(home)["plugins"][name].keys() == {"source", "digest"}
+    assert home.settings()["plugins"][name].keys() == {"source", "digest"}
 
 
 def test_a_running_host_follows_install_and_remove(home, repository):
@@ -94,7 +84,7 @@ def test_installs_at_the_same_time_all_reach_the_config(home, repository):
     commands = [home.command("install", repository.source, "--name", name) for name in names]
     running = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]
     assert [each.wait(PATIENCE) for each in running] == [0, 0, 0]
-    assert settings(home)["plugins"].keys() == names
+    assert home.settings()["plugins"].keys() == names
 
 
 def test_a_pinned_plugin_starts_without_asking_the_registry(home, repository, front):
@@ -110,7 +100,7 @@ def test_a_missing_copy_is_fetched_by_its_pin_and_not_by_its_tag(home, make_home
     digest = repository.publish(ECHO)
     home.run("install", repository.source)
     repository.publish(guest("word_count"))
-    other = make_home().configure((home.path / "toolyard.toml").read_text())
+    other = make_home().configure(home.config_text())
     assert said(other.call("echo-echo", {"text": "hello"}, "--only", "echo")) == "hello"
     assert pin(other, "echo") == digest and copies(other, "echo")
 
@@ -230,7 +220,7 @@ def test_another_tag_of_the_same_repository_keeps_the_settings(home, repository)
     home.run("grant", "echo", "net", "api.example.com")
     source, digest = f"oci://{repository.name}:2", repository.publish(rebuilt(ECHO), tag="2")
     home.run("install", source)
-    assert settings(home)["plugins"]["echo"] == {"source": source, "digest": digest, "net": ["api.example.com"]}
+    assert home.settings()["plugins"]["echo"] == {"source": source, "digest": digest, "net": ["api.example.com"]}
 
 
 def test_a_replacement_that_fails_leaves_the_plugin_in_place(home, repository):
@@ -261,7 +251,7 @@ def test_remove_keeps_the_database_and_secrets_unless_told_otherwise(home, tmp_p
     home.run("secret", "set", "puppet", "token", "--to", "api.example.com", input="hunter2-stored")
 
     home.run("remove", "puppet", *["--purge"] * purge)
-    assert "puppet" not in settings(home).get("plugins", {}) and copies(home, "puppet") == []
+    assert "puppet" not in home.settings().get("plugins", {}) and copies(home, "puppet") == []
     files = [path for path in home.path.rglob("*") if path.is_file() and "cache" not in path.parts]
     assert any(b"hunter2-stored" in path.read_bytes() for path in files) != purge
     assert (granted / "mine.txt").exists()

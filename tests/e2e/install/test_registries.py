@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from support.harness import GUESTS
+from support.harness import GUESTS, guest
 from support.oci_registry import (
     MANIFEST,
     PASSWORD,
@@ -17,7 +17,6 @@ from support.oci_registry import (
     copies,
     digest_of,
     docker_auth,
-    guest,
     oras,
     pin,
     refusal,

@@ -5,20 +5,8 @@ import shutil
 
 import pytest
 
-from support.harness import GUESTS, eventually
-from support.oci_registry import (
-    FORMATS,
-    INDEX,
-    add_config,
-    copies,
-    guest,
-    pin,
-    rebuilt,
-    refusal,
-    served,
-    settings,
-    signature_tag,
-)
+from support.harness import GUESTS, eventually, guest
+from support.oci_registry import FORMATS, INDEX, add_config, copies, pin, rebuilt, refusal, served, signature_tag
 from support.sandboxed import configure
 
 ECHO = guest("echo")
@@ -42,7 +30,7 @@ def test_what_was_pushed_and_signed_installs_and_starts_offline(home, repository
     home.run("install", front.source(repository), "--key", given)
     given.unlink()
     front.cut()
-    [(prefix, source)] = settings(home)["sources"].items()
+    [(prefix, source)] = home.settings()["sources"].items()
     assert prefix == f"{front.host}/{repository.path}"
     assert (home.path / source["public_key"]).read_text() == cosign.key.public.read_text()
     assert (pin(home, "echo"), served(home, "echo")) == (digest, {"echo-echo"})
@@ -138,15 +126,15 @@ def test_a_key_that_cannot_be_read_lets_nothing_load(home, repository, cosign, t
     for key, words in {tmp_path / "absent.pub": "absent.pub", cosign.key.private: "public key"}.items():
         assert words in refusal(home, "install", repository.source, "--key", key)
     home.run("install", repository.source, "--key", cosign.key.public)
-    (home.path / settings(home)["sources"][repository.name]["public_key"]).unlink()
+    (home.path / home.settings()["sources"][repository.name]["public_key"]).unlink()
     assert "echo-echo" not in home.run("tools", "--only", "echo", check=False).stdout
 
 
 def test_doctor_finds_a_public_key_that_others_can_replace(home, repository, cosign):
     cosign.sign(repository, repository.publish(ECHO))
     home.run("install", repository.source, "--key", cosign.key.public)
-    (key := home.path / settings(home)["sources"][repository.name]["public_key"]).chmod(0o666)
-    findings = json.loads(home.run("doctor", "--json", "--only", "echo", check=False).stdout)
+    (key := home.path / home.settings()["sources"][repository.name]["public_key"]).chmod(0o666)
+    findings = home.findings("--only", "echo")
     assert [each["check"] for each in findings if key.name in each["message"]] == ["file_mode"]
 
 

@@ -4,18 +4,8 @@ import json
 
 import pytest
 
-from support.harness import GUESTS, eventually, payload, receipt
-from support.oci_registry import (
-    add_config,
-    copies,
-    digest_of,
-    guest,
-    pin,
-    rebuilt,
-    refusal,
-    served,
-    settings,
-)
+from support.harness import GUESTS, eventually, guest, payload, receipt
+from support.oci_registry import add_config, copies, digest_of, pin, rebuilt, refusal, served
 from support.sandboxed import code, folder, said, start, toml
 
 ECHO, GITHUB, PUPPET = guest("echo"), guest("github"), guest("puppet")
@@ -68,16 +58,16 @@ def test_check_reports_and_update_moves_the_pin(home, repository):
     assert [report[key] for key in ["server", "state", "from", "to"]] == ["echo", "available", old, new]
     assert report["version"] and pin(home, "echo") == old
     assert states(update(home)) == {"echo": "updated"}
-    assert settings(home)["plugins"]["echo"] == {"source": repository.source, "digest": new}
+    assert home.settings()["plugins"]["echo"] == {"source": repository.source, "digest": new}
     assert states(update(home)) == {"echo": "current"}
     assert new in str(home.entries())
 
 
 def test_a_running_host_serves_the_update_with_the_same_settings(home, repository, move):
     _, new = install(home, repository, ECHO, NEWER, net=["api.example.com"], limits={"time": "9s"})
-    before = settings(home)["plugins"]["echo"]
+    before = home.settings()["plugins"]["echo"]
     report, host = move()
-    assert report["state"] == "updated" and settings(home)["plugins"]["echo"] == before | {"digest": new}
+    assert report["state"] == "updated" and home.settings()["plugins"]["echo"] == before | {"digest": new}
     eventually(lambda: running(host) == digest_of(NEWER))
 
 
@@ -138,7 +128,7 @@ def test_an_update_that_wants_more_is_held_until_accepted(home, repository, move
     assert pin(home, "echo") == first
     assert payload(host.call("yard-get_server", {"server": "echo"}))["server"]["digest"] == digest_of(old)
     assert states(update(home, "echo", "--accept")) == {"echo": "updated"}
-    assert settings(home)["plugins"]["echo"] == {"source": repository.source, "digest": second}
+    assert home.settings()["plugins"]["echo"] == {"source": repository.source, "digest": second}
 
 
 def test_a_held_update_says_what_it_wants_and_how_to_go_on(home, repository):
@@ -237,7 +227,7 @@ def test_a_plugin_installed_from_a_file_follows_that_file(home, tmp_path):
 def test_the_old_digest_in_the_config_goes_back(home, repository):
     old, new = install(home, repository, ECHO, NEWER)
     update(home)
-    home.configure((home.path / "toolyard.toml").read_text().replace(new, old))
+    home.configure(home.config_text().replace(new, old))
     assert running(home.stdio("--only", "echo")) == digest_of(ECHO)
 
 
@@ -267,11 +257,11 @@ def test_an_unknown_name_stops_the_command_before_anything_is_updated(home, repo
 def test_no_argument_of_a_tool_accepts_or_redirects_an_update(home, registry, repository):
     install(home, repository, ECHO, GITHUB)
     (other := registry.repository()).publish(NEWER)
-    before, host = settings(home), home.stdio("--admin", "--only", "echo")
+    before, host = home.settings(), home.stdio("--admin", "--only", "echo")
     for extra in [{"accept": True}, {"source": other.source}, {"digest": digest_of(NEWER)}]:
         host.call("yard-update_server", {"server": "echo", **extra})
         host.call("yard-update_all", extra)
-    assert settings(home) == before and running(host) == digest_of(ECHO)
+    assert home.settings() == before and running(host) == digest_of(ECHO)
 
 
 def test_a_limited_key_sees_and_updates_only_its_own_servers(home, registry):

@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-import shutil
 
-from support.harness import GUESTS, eventually, receipt
-from support.stored_journal import damage, folder, replace_json, stored_bytes
+from support.harness import GUESTS, eventually, guest, receipt
+from support.stored_journal import damage, folder, stored_bytes
+from support.stored_keys import edit_keys
 
 
 def changes(home, name):
@@ -16,12 +16,6 @@ def changes(home, name):
 
 def kinds(home, name):
     return [kind for kind, _ in changes(home, name)]
-
-
-def edit_keys(home, edit):
-    stored = json.loads((home.path / "keys.json").read_text())
-    edit(stored["keys"])
-    replace_json(home.path / "keys.json", stored)
 
 
 def test_a_revoked_keys_access_can_still_be_looked_up(home):
@@ -49,7 +43,7 @@ def test_secrets_and_plugin_settings_are_recorded_without_their_values(home):
     assert kinds(home, "probe") == ["grants_added", "grants_changed"]
     assert "api.example.com" in json.dumps(changes(home, "probe")[0][1]["secrets"])
 
-    config = (home.path / "toolyard.toml").read_text()
+    config = home.config_text()
     home.configure(config.replace("swordfish", "periwinkle")).key("key")
     assert kinds(home, "plugins.probe") == ["config_added", "config_changed"]
     recorded = stored_bytes(home) + (home.path / "data/recorded.json").read_bytes()
@@ -99,8 +93,7 @@ def test_plugins_are_recorded_by_digest_as_they_come_change_and_go(home):
 
     home.drop("echo", "mine").stdio("--only", "mine")
     eventually(lambda: kinds(home, "mine"))
-    shutil.copy(GUESTS / "probe.wasm", home.path / "staged")
-    (home.path / "staged").replace(home.path / "plugins/mine.wasm")
+    home.put("mine", guest("probe"))
     eventually(lambda: len(kinds(home, "mine")) == 2)
     (home.path / "plugins/mine.wasm").unlink()
     eventually(lambda: len(kinds(home, "mine")) == 3)

@@ -7,7 +7,7 @@ import pytest
 
 from support.harness import receipt
 from support.postgres_server import query
-from support.stored_journal import boundary, calls, damage, folder, lines_of, request_ids, segments
+from support.stored_journal import boundary, calls, damage, folder, lines_of, remember, request_ids, saved, segments
 
 pytestmark = pytest.mark.engines("sqlite", "postgres")
 
@@ -21,7 +21,7 @@ in_a_folder = pytest.mark.engines("sqlite")
 def write_stream(home, count=3):
     """Has a new process write a stream, with a batch for each call. Returns the calls' ids."""
     server = home.drop("probe").stdio("--only", "probe")
-    ids = [receipt(server.call("probe-remember", {"text": "x"}))["request_id"] for _ in range(count)]
+    ids = [remember(server) for _ in range(count)]
     assert server.stop() == 0
     return ids
 
@@ -57,18 +57,12 @@ def acknowledged(home, *flags):
     return "\n".join(re.findall(r"(?m)^ACKNOWLEDGED: .*$", done.stdout))
 
 
-def saved(tmp_path, home, *command):
-    (path := tmp_path / command[0]).write_text(home.run("receipts", *command).stdout)
-    return path
-
-
 def journal_findings(home):
     """The errors that `doctor` finds, all of which must concern the journal."""
     if home.engine == "postgres":
         (home.path / "toolyard.toml").chmod(0o600)
-    done = home.run("doctor", "--json", "--only", "probe", check=False)
-    errors = [finding for finding in json.loads(done.stdout) if finding["severity"] == "error"]
-    assert done.returncode == bool(errors) and {finding["check"] for finding in errors} <= {"journal"}, errors
+    errors = [finding for finding in home.findings("--only", "probe") if finding["severity"] == "error"]
+    assert {finding["check"] for finding in errors} <= {"journal"}, errors
     return errors
 
 

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from support import doc_blocks
-from support.harness import receipt, request
+from support.doc_blocks import blocks, run_page
+from support.harness import request
 from support.stored_journal import (
     boundary,
     calls,
@@ -14,16 +14,14 @@ from support.stored_journal import (
     folder,
     is_seal,
     lines_of,
+    remember,
     request_ids,
     segments,
     stored_bytes,
+    write_eras,
 )
 
 PAGE = "docs/journal.md"
-
-
-def write(server):
-    return receipt(server.call("probe-remember", {"text": "x"}))["request_id"]
 
 
 def serve(home):
@@ -44,29 +42,29 @@ def auditor(make_home, tmp_path):
 
 @pytest.fixture
 def example():
-    return json.loads(doc_blocks.blocks(PAGE, "json")[0])
+    return json.loads(blocks(PAGE, "json")[0])
 
 
 def test_the_pages_commands_run(home, tmp_path):
-    assert doc_blocks.run_page(PAGE, home, tmp_path / "work").count("OK:") == 4
+    assert run_page(PAGE, home, tmp_path / "work").count("OK:") == 4
 
 
 def test_the_pages_commands_acknowledge_damage(home, tmp_path):
     home.key("laptop")
     [segment] = (home.path / "data/journal").glob("*.*.jsonl")
     segment.unlink()
-    printed = doc_blocks.run_page(PAGE, home, tmp_path / "work", language="sh damage")
+    printed = run_page(PAGE, home, tmp_path / "work", language="sh damage")
     assert "ACKNOWLEDGED: " in printed and "OK but for the acknowledged damage: " in printed
 
 
 def test_the_pages_retention_setting_is_accepted(home):
-    [config] = doc_blocks.blocks(PAGE, "toml")
+    [config] = blocks(PAGE, "toml")
     assert "echo-echo" in home.drop("echo").configure(config).run("tools", "--only", "echo").stdout
 
 
 def test_every_call_of_a_batch_has_a_proof_that_shows_no_other(home, auditor):
     server = serve(home)
-    write(server)
+    remember(server)
     server.send([request("tools/call", {"name": "probe-recall"}) for _ in range(7)])
     server.receive(lambda message: isinstance(message, list))
     server.stop()
@@ -111,7 +109,7 @@ def test_a_proof_from_another_host_fails_under_our_key(home, example, auditor):
 
 
 def test_only_a_whole_request_id_is_proved(home):
-    request_id = write(serve(home))
+    request_id = remember(serve(home))
     for wrong in (request_id[:8], "", "00000000-0000-4000-8000-000000000000"):
         done = home.run("receipts", "prove", wrong, check=False)
         assert done.returncode == 1 and "no call" in done.stderr and done.stdout == ""
@@ -119,7 +117,7 @@ def test_only_a_whole_request_id_is_proved(home):
 
 def test_a_damaged_journal_is_neither_vouched_for_nor_pruned(home):
     server = serve(home)
-    request_id = write(server)
+    request_id = remember(server)
     server.stop()
     (segment,) = segments(home)
     segment.write_bytes(segment.read_bytes().replace(b'"outcome":"ok"', b'"outcome":"no"'))
@@ -135,10 +133,10 @@ def checkpoint(home, tmp_path):
     """A checkpoint of two streams, which the journal has since outgrown."""
     home.key("key")
     server = serve(home)
-    write(server)
-    write(server)
+    remember(server)
+    remember(server)
     (path := tmp_path / "checkpoint.json").write_text(home.run("receipts", "checkpoint").stdout)
-    write(server)
+    remember(server)
     server.stop()
     assert len(json.loads(path.read_text())["heads"]) == 2 and damage(home, "--checkpoint", path) == []
     return path
@@ -176,14 +174,7 @@ def test_pruning_past_a_checkpoint_is_noted(home, checkpoint):
 def eras(home):
     """Two processes' writes in three eras, and the two times between those."""
     home.key("old")
-    servers = [serve(home), home.stdio("--only", "probe")]
-    ids, times = [], []
-    for _ in range(3):
-        ids.append([write(server) for server in servers * 2])
-        times.append(boundary())
-    for server in servers:
-        server.stop()
-    return ids, times[:2]
+    return write_eras([serve(home), home.stdio("--only", "probe")])
 
 
 def test_an_export_holds_its_span_and_verifies_alone(home, eras, auditor):
@@ -243,7 +234,7 @@ def test_removing_more_than_was_pruned_is_damage(home, eras):
 def test_pruning_leaves_a_running_hosts_segment_alone(home):
     home.key("old")
     server = serve(home)
-    before = write(server)
+    before = remember(server)
     assert "running hosts" in home.run("receipts", "prune", "--before", boundary()).stdout
-    after = write(server)
+    after = remember(server)
     assert request_ids(calls(home)) == [before, after] and damage(home) == []

@@ -5,14 +5,14 @@ import subprocess
 
 import pytest
 
-from support.harness import Home, eventually, receipt
+from support.harness import eventually, lasting_home, receipt
 from support.stored_journal import boundary, calls, request_ids
 
 
 @pytest.fixture(scope="module")
 def history(tmp_path_factory):
     """A home with five calls, their ids, and a time between the second and third."""
-    home = Home(tmp_path_factory.mktemp("history") / "home").drop("echo").drop("probe")
+    home = lasting_home(tmp_path_factory).drop("echo").drop("probe")
     ann, bob = home.key("ann"), home.key("phone", "--user", "bob")
     server = home.http("--only", "echo,probe")
     try:

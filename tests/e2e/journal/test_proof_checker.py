@@ -8,7 +8,7 @@ from collections import namedtuple
 import pytest
 
 from support.doc_blocks import blocks
-from support.harness import MODERN, NODE, ROOT, Home, receipt, request
+from support.harness import MODERN, NODE, ROOT, lasting_home, receipt, request
 
 Journal = namedtuple("Journal", "home key batches")
 
@@ -36,7 +36,7 @@ def stored_batches(home):
 @pytest.fixture(scope="module")
 def journal(tmp_path_factory):
     """A journal, and those of its batches that hold only calls, smallest first."""
-    home = Home(tmp_path_factory.mktemp("proofs") / "home").drop("probe")
+    home = lasting_home(tmp_path_factory).drop("probe")
     try:
         server = home.stdio("--only", "probe")
         for burst in [1, 3, 7, 37, 101, 300]:

@@ -1,14 +1,10 @@
 """Pruning works when it is needed most, frees all that it should, and takes nothing that is new."""
 
-import sys
-
 import pytest
 
-from support.fake_clock import Clock
 from support.harness import eventually, receipt, request
 from support.postgres_server import query
-from support.small_disk import home_with_small_disk
-from support.stored_journal import boundary, calls, damage, folder, request_ids, segments
+from support.stored_journal import boundary, calls, damage, folder, remember, request_ids, segments
 
 pytestmark = pytest.mark.engines("sqlite", "postgres")
 
@@ -17,20 +13,8 @@ YEARS_AGO, A_YEAR_AGO, RIGHT = "-800d", "-400d", "+0"
 
 
 @pytest.fixture
-def small(tmp_path):
-    with home_with_small_disk(tmp_path / "disk") as home:
-        yield home.drop("probe")
-
-
-@pytest.fixture
-def clock(tmp_path):
-    if sys.platform != "linux":
-        pytest.skip("it preloads a library")
-    return Clock(tmp_path / "clock")
-
-
-def write(server):
-    return receipt(server.call("probe-remember", {"text": "x"}))["request_id"]
+def small(small_home):
+    return small_home.drop("probe")
 
 
 def write_once(home, env=None):
@@ -43,7 +27,7 @@ def read_many(server, count):
     for _ in range(count // 100):
         server.send([request("tools/call", {"name": "probe-recall"}) for _ in range(100)])
         server.receive(lambda message: isinstance(message, list))
-    return write(server)
+    return remember(server)
 
 
 def prune(home, before):
@@ -88,7 +72,7 @@ def test_a_running_host_takes_writes_again_once_a_prune_has_made_room(small):
     read_many(earlier, 3000)
     earlier.stop()
     cut, server = boundary(), small.http(*ONLY, "--no-auth")
-    first = write(server)
+    first = remember(server)
     small.disk.fill()
     eventually(lambda: server.call("probe-remember", {"text": "x"}).get("isError"))
     assert first in prune(small, cut)
@@ -111,9 +95,9 @@ def test_a_running_host_writes_on_after_the_index_has_shrunk(home):
     for _ in range(3):
         write_once(home)
     cut, server = boundary(), home.stdio(*ONLY)
-    new = [write(server)]
+    new = [remember(server)]
     assert prune(home, cut) == new
-    new += [write(server), write_once(home)]
+    new += [remember(server), write_once(home)]
     server.stop()
     assert request_ids(calls(home)) == new and damage(home) == []
 
@@ -148,13 +132,13 @@ def test_a_first_stream_from_before_2010_is_kept_until_a_believable_one_is_old(h
 
 def test_new_batches_are_kept_although_the_clock_went_back_while_their_host_ran(home, clock):
     server = home.drop("probe").stdio(*ONLY, env=clock.set(A_YEAR_AGO))
-    old = write(server)
+    old = remember(server)
     # The last old batch stays, to show the next prune that the clock went back after it.
-    write(server)
+    remember(server)
     clock.set(YEARS_AGO)
-    undated = write(server)
+    undated = remember(server)
     clock.set(RIGHT)
-    new = write(server)
+    new = remember(server)
     server.stop()
     assert len(calls(home, "--until", "30d")) == 3
     left = prune(home, "30d")
@@ -166,13 +150,13 @@ def test_a_host_with_a_retention_setting_prunes_when_it_starts(home, clock):
     recent = write_once(home, clock.set("-80d"))
     server = home.configure('[journal]\nkeep = "90d"\n').stdio(*ONLY)
     eventually(lambda: home.entries("--kind", "pruned"))
-    new = write(server)
+    new = remember(server)
     assert request_ids(calls(home)) == [recent, new] and damage(home) == []
 
 
 def test_a_host_with_a_retention_setting_goes_on_pruning(home):
     server = home.drop("probe").configure('[journal]\nkeep = "1s"\n').stdio(*ONLY)
-    write(server)
+    remember(server)
     aging = write_once(home)
     eventually(lambda: aging not in request_ids(calls(home)))
     assert receipt(server.call("probe-remember", {"text": "x"}))["ok"]

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from support.harness import Home, receipt, request
+from support.harness import lasting_home, receipt, request
 from support.stored_journal import boundary, calls, damage, folder, request_ids, segments
 
 SEGMENT_BYTES = 64 << 20
@@ -15,7 +15,7 @@ SEGMENT_BYTES = 64 << 20
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     """A home with one stream of two segments, a time in the second, and the id of a call after it."""
-    home = Home(tmp_path_factory.mktemp("rotation") / "home").drop("probe").drop("puppet")
+    home = lasting_home(tmp_path_factory).drop("probe").drop("puppet")
     server = home.stdio("--only", "probe,puppet")
     # An entry holds its error, and each of these characters takes six bytes there.
     arguments = {"steps": [{"fail": ["FAILED", "\x01" * 300]}]}

@@ -6,13 +6,13 @@ import shutil
 
 import pytest
 
-from support.harness import Home, request
+from support.harness import lasting_home, request
 from support.stored_journal import calls, damage, folder, is_seal, lines_of, request_ids, segments
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    home = Home(tmp_path_factory.mktemp("original") / "home").drop("probe")
+    home = lasting_home(tmp_path_factory).drop("probe")
     home.key("first")
     server = home.stdio("--only", "probe")
     try:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.harness import MODERN, REVISIONS, error, text
-from support.mcp_fixtures import CONFORMANCE, lasting_home, stage_puppet, steps
+from support.harness import MODERN, REVISIONS, error, lasting_home, text
+from support.mcp_fixtures import CONFORMANCE, stage_puppet, steps
 from support.mcp_wire import ANSWERS, CAN_ANSWER, ERAS, TRANSPORTS, Client, serve
 
 NAME = {"name": "test_input_required_result_elicitation"}

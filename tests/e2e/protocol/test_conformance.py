@@ -2,11 +2,10 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 
-from support.harness import MODERN, NODE
+from support.harness import MODERN, NODE, run_program
 from support.mcp_fixtures import CONFORMANCE, SUITE
 
 HEADERS = {"http-header-validation", "http-custom-header-server-validation"}
@@ -21,8 +20,7 @@ def test_every_scored_scenario_passes_without_a_warning_or_a_skip(home, tmp_path
     # The suite times some answers, which must not include compiling.
     server.call("test_simple_text")
     command = [NODE, SUITE, "server", "--url", server.url, "--requirements", revision, "-o", tmp_path / "checks"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    done = run_program(*command)
 
     checks = {
         re.fullmatch(r"server-(.+)-\d{4}-\d\d-\d\dT.+", file.parent.name)[1]: json.loads(file.read_text())

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from support.harness import GUESTS, MODERN, REVISIONS, error, receipt, request, text
-from support.mcp_fixtures import lasting_home, stage_puppet, steps, tool
+from support.harness import MODERN, REVISIONS, error, guest, lasting_home, receipt, request, text
+from support.mcp_fixtures import stage_puppet, steps, tool
 from support.mcp_wire import TRANSPORTS, Client, notification, serve
 
 MESSAGE_LIMIT = 16 << 20
@@ -194,7 +194,7 @@ def test_a_receipt_says_who_ran_which_code_and_when(host):
     assert first.pop("request_id") != second["request_id"]
     at = datetime.fromisoformat(first.pop("at"))
     assert at.utcoffset() == timedelta(0) and abs(datetime.now(UTC) - at) < timedelta(minutes=5)
-    digest = hashlib.sha256((GUESTS / "echo.wasm").read_bytes()).hexdigest()
+    digest = hashlib.sha256(guest("echo")).hexdigest()
     expected = {"tool": "echo-echo", "action": "read", "ok": True, "server": "echo", "caller": "local"}
     assert first == expected | {"digest": f"sha256:{digest}"}
 

@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from support.harness import error, eventually, receipt, text
-from support.mcp_fixtures import CONFORMANCE, WATCHED, lasting_home, logged, outcomes, stage_puppet, tool
+from support.harness import error, eventually, lasting_home, receipt, text
+from support.mcp_fixtures import CONFORMANCE, WATCHED, logged, outcomes, stage_puppet, tool
 from support.mcp_wire import ERAS, Client, serve
 
 LISTS = {

@@ -2,13 +2,12 @@
 
 import asyncio
 import json
-import subprocess
 
 import mcp
 import pytest
 from mcp import types
 
-from support.harness import GUESTS, MODERN, NODE, PATIENCE, REVISIONS, ROOT, receipt, text
+from support.harness import GUESTS, MODERN, PATIENCE, REVISIONS, receipt, run_client, text
 from support.mcp_fixtures import CONFORMANCE, WATCHED
 from support.mcp_wire import ERAS, TRANSPORTS
 
@@ -24,10 +23,7 @@ def reach(home, transport, plugins):
 
 
 def run_node(script, target):
-    command = [NODE, ROOT / "tests/clients" / script, json.dumps(target)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    return run_client(script, json.dumps(target))
 
 
 def run_python(target, revision, use, **callbacks):

@@ -5,8 +5,8 @@ import json
 import jsonschema
 import pytest
 
-from support.harness import MODERN, REVISIONS, request
-from support.mcp_fixtures import CONFORMANCE, WATCHED, lasting_home, stage_puppet, tool
+from support.harness import MODERN, REVISIONS, lasting_home, request
+from support.mcp_fixtures import CONFORMANCE, WATCHED, stage_puppet, tool
 from support.mcp_wire import CAN_ANSWER, LEGACY, TRANSPORTS, Client, serve
 
 PROMPT = {"type": "ref/prompt", "name": "test_prompt_with_arguments"}

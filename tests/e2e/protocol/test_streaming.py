@@ -1,16 +1,15 @@
 """While a call runs: progress, log messages, cancellation, and clients that stop reading."""
 
 import json
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from support.harness import MODERN, REVISIONS, eventually, request
 from support.mcp_fixtures import marking, outcomes, stage_puppet, steps
 from support.mcp_wire import CAN_ANSWER, ERAS, TRANSPORTS, Client, Exchange, notification, serve
+from support.process_usage import peak_mib
 
 both_transports = pytest.mark.parametrize("transport", TRANSPORTS)
 LOGS = [{"log": [level, level, 1]} for level in ["debug", "info", "warning", "error"]]
@@ -90,7 +89,7 @@ def test_a_client_that_stops_reading_holds_up_only_its_own_call(home, transport)
 
     def check(process):
         assert outcomes(home, "puppet-read") == ["error"]
-        assert int(re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())[1]) < 200_000
+        assert peak_mib(process) < 195
 
     if transport == "http":
         server = serve(home, "http")

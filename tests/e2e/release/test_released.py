@@ -6,7 +6,6 @@ import json
 import os
 import shutil
 import sqlite3
-import subprocess
 import sys
 import time
 from datetime import UTC, datetime
@@ -18,7 +17,7 @@ from support.commerce_sellers import Caller
 from support.delivery_receipts import Party, countersigned
 from support.engine_homes import PostgresHome
 from support.fake_clock import faketime_library
-from support.harness import ROOT, Home, error, eventually, payload, receipt, text
+from support.harness import ROOT, Home, error, eventually, payload, receipt, run_program, text
 from support.mcp_wire import CAN_ANSWER, Client
 from support.protected_packages import Buyer, Workspace, write
 from support.released_homes import (
@@ -81,8 +80,7 @@ class ReleasedHome(Home):
 def restore(home, postgres):
     for name in DUMPS:
         command = [postgres.programs / "psql", "-qX", "-v", "ON_ERROR_STOP=1", "-f", home.frozen / name, postgres.url()]
-        done = subprocess.run(command, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        run_program(*command)
     (home.path / "cluster.url").touch(0o600)
     (home.path / "cluster.url").write_text(postgres.url(CLUSTER, CLUSTER, home.facts["password"]))
 
@@ -142,7 +140,7 @@ def test_old_keys_can_be_revoked_and_new_ones_added(old):
     server = old.http()
     old.run("key", "revoke", "ann")
     new = old.key("new")
-    eventually(lambda: server.post("tools/list", token=new).status == 200)
+    eventually(lambda: server.status_for(new) == 200)
     assert [server.post("tools/list", token=old.token(key)).status for key in ("ann", "reader")] == [401, 200]
 
 
@@ -216,7 +214,7 @@ def test_sign_ins_refresh_and_those_that_had_ended_stay_so(old):
     for tokens in (sign_ins["current"], renewed.json()):
         assert server.tools(token=tokens["access_token"]) == server.tools(token=old.token("ann"))
         assert receipt(server.call("list_diary", token=tokens["access_token"]))["caller"] == "ann"
-    assert server.post("tools/list", token=sign_ins["of_revoked_key"]["access_token"]).status == 401
+    assert server.status_for(sign_ins["of_revoked_key"]["access_token"]) == 401
     for name in ("of_revoked_key", "replaced"):
         assert refresh(server, sign_ins[name]).json()["error"] == "invalid_grant"
 
@@ -236,7 +234,7 @@ def test_the_installed_plugin_serves_from_its_copy(old):
 
 
 def test_the_stored_secret_is_sent(old, origin):
-    config = (old.path / "toolyard.toml").read_text().replace(SECRET_HOST, origin.url)
+    config = old.config_text().replace(SECRET_HOST, origin.url)
     old.configure(f'{config}\n[plugins.commerce.config]\napi_url = "{origin.url}"\n').call("yetdapay_list_stores")
     assert [seen.headers["Authorization"] for seen in origin.seen] == [f"Bearer {SECRET}"]
 
@@ -282,8 +280,7 @@ class TestPluginBuiltAgainstReleasedWit:
         shutil.copy(RELEASED / "wit_plugin.py", folder)
         world = ["-d", RELEASED / request.param / "wit", "-w", "full-plugin"]
         command = [Path(sys.executable).with_name("componentize-py"), *world, "componentize", "wit_plugin"]
-        done = subprocess.run([*command, "-o", "frozen.wasm"], cwd=folder, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        run_program(*command, "-o", "frozen.wasm", cwd=folder)
         # Compiled here, where there is no deadline.
         home = Home(folder / "home").configure(PLUGIN_CONFIG)
         shutil.copy(folder / "frozen.wasm", home.path / "plugins")

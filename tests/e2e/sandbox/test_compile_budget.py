@@ -27,11 +27,6 @@ def home(make_home):
     return make_home(shared_cache=False)
 
 
-def put(home, wasm):
-    (staged := home.path / "staged.wasm").write_bytes(wasm)
-    staged.replace(home.path / "plugins/costly.wasm")
-
-
 def children(process):
     found = []
     for path in Path(f"/proc/{process.pid}/task").glob("*/children"):
@@ -46,7 +41,7 @@ def test_a_small_file_that_needs_a_gigabyte_to_compile_costs_the_host_nothing(ho
     server, wasm = home.drop("echo").stdio("--only", "echo,costly"), large_to_compile()
     said(server.call("echo-echo", {"text": "before"}))
     assert len(wasm) < 17_000
-    put(home, wasm)
+    home.put("costly", wasm)
     eventually(lambda: "limits.compile_memory" in server.log or "costly is loaded" in server.log)
     assert peak_mib(server.process) < 200
     assert list(server.tools()) == ["echo-echo"]
@@ -55,7 +50,7 @@ def test_a_small_file_that_needs_a_gigabyte_to_compile_costs_the_host_nothing(ho
 
 def test_a_compiler_that_runs_out_of_time_is_ended_and_its_plugin_does_not_load(home):
     make, settings, setting = EXCESSES["time"]
-    put(home.configure(settings), make())
+    home.configure(settings).put("costly", make())
     server = home.stdio("--only", "costly")
     assert server.tools() == {}
     logged(server, "costly", setting)
@@ -63,7 +58,7 @@ def test_a_compiler_that_runs_out_of_time_is_ended_and_its_plugin_does_not_load(
 
 
 def test_a_plugin_that_was_refused_loads_once_the_setting_is_raised(home):
-    put(home.configure('limits.compile_memory = "128MiB"'), large_to_compile(250))
+    home.configure('limits.compile_memory = "128MiB"').put("costly", large_to_compile(250))
     assert "limits.compile_memory" in home.run("tools", "--only", "costly", check=False).stderr
     home.configure('limits.compile_memory = "2GiB"')
     assert said(home.call("costly-tables", {}, "--only", "costly")) == "grown"
@@ -88,4 +83,4 @@ def test_every_command_that_compiles_keeps_to_the_bounds(home, tmp_path, command
     target, env = project_that_builds(file) if command == "build" else (file, None)
     done = home.configure(settings).run(command, target, check=False, env=env)
     assert done.returncode == 1 and setting in done.stdout + done.stderr, done.stdout + done.stderr
-    assert list(home.path.rglob("*.wasm")) == [] and (home.path / "toolyard.toml").read_text() == settings
+    assert list(home.path.rglob("*.wasm")) == [] and home.config_text() == settings

@@ -41,7 +41,7 @@ def test_others_are_answered_while_slow_patterns_are_checked(home, transport):
         for index in range(16):
             client.start("tools/call", slow)
             assert said(client.call("echo-echo", {"text": str(index)})) == str(index)
-            assert not client.is_http or client.server.fetch("GET", "/healthz").status == 200
+            assert not client.is_http or client.server.health() == 200
 
     promptly(ask_meanwhile)
 

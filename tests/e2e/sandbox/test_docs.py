@@ -5,18 +5,12 @@ import re
 
 import pytest
 
-from support.doc_blocks import blocks, run_script
+from support.doc_blocks import blocks, rows, run_script
 from support.harness import ROOT, error
 from support.outside_servers import Authority
 from support.sandboxed import configure
 
 GRANTS, CONFIGURATION, RUST = "docs/grants.md", "docs/configuration.md", "docs/rust.md"
-
-
-def rows(page, heading):
-    """The cells of each row under a heading whose first cell is code."""
-    section = (ROOT / page).read_text().split(f"# {heading}\n")[1].split("\n#")[0]
-    return [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| `")]
 
 
 def test_the_commands_for_grants_work(home, origin, tmp_path):

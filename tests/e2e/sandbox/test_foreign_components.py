@@ -1,9 +1,7 @@
 """Components that know nothing of Toolyard's WIT, made by componentize-py and jco themselves."""
 
 import json
-import os
 import shutil
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -12,7 +10,19 @@ import jsonschema
 import pytest
 
 from support.doc_blocks import blocks, run_page
-from support.harness import GUESTS, NODE, ROOT, Home, error, eventually, payload, receipt, text
+from support.harness import (
+    GUESTS,
+    NODE,
+    ROOT,
+    Home,
+    error,
+    eventually,
+    lasting_home,
+    payload,
+    receipt,
+    run_program,
+    text,
+)
 from support.listed_schemas import oddities
 from support.sdk_projects import BUILD_SECONDS, ENV, FIXTURES, behaviours
 
@@ -51,8 +61,7 @@ def docs_section(docs):
 
 def run_toolchain(folder, *command):
     shutil.copytree(FIXTURES / "foreign", folder, dirs_exist_ok=True)
-    done = subprocess.run(command, cwd=folder, env=os.environ | ENV, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    run_program(*command, cwd=folder, env=ENV)
 
 
 @pytest.fixture(scope="session")
@@ -70,7 +79,7 @@ def sampler(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(sampler, tmp_path_factory):
     """The sampler with no config, for tests that change nothing."""
-    home = Home(tmp_path_factory.mktemp("foreign") / "home")
+    home = lasting_home(tmp_path_factory)
     shutil.copy(sampler, home.path / "plugins")
     yield home.stdio("--only", "sampler")
     home.close()

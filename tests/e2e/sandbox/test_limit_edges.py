@@ -8,8 +8,9 @@ import sys
 
 import pytest
 
+from support.bounded_hosts import limit, run_under
 from support.delivery_receipts import Party, countersigned, publish, verify
-from support.harness import MODERN, PATIENCE, error, payload, program, request
+from support.harness import MODERN, PATIENCE, error, payload, request
 from support.mcp_fixtures import stage_puppet, tool
 from support.process_usage import peak_mib
 from support.protected_packages import Workspace
@@ -25,9 +26,7 @@ PING = json.dumps(request("ping")).encode()
 @pytest.fixture
 def home(home):
     """Its processes cannot take the machine's memory, should a limit not hold."""
-    plain, cap = home.command, [program("prlimit"), f"--as={6 * GIB}"]
-    home.command = lambda *args: ["env", "MALLOC_ARENA_MAX=2", *cap, *plain(*args)]
-    return home
+    return limit(run_under(home, "env", "MALLOC_ARENA_MAX=2"), "as", 6 * GIB)
 
 
 def sparse(path, size):

@@ -4,9 +4,8 @@ import pytest
 import wasmtime
 
 from support.harness import MODERN, ROOT, error, eventually, request
-from support.sandboxed import cancel, code, configure, folder, logged, read, said, serve, start, write
+from support.sandboxed import FOREVER, cancel, code, configure, folder, logged, read, said, serve, start, write
 
-FOREVER = {"sleep": 600_000}
 NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 100)"
 
 

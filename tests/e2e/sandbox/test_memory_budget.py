@@ -12,13 +12,12 @@ from support.harness import MODERN, error, eventually, payload, request
 from support.mcp_fixtures import steps
 from support.mcp_wire import Client
 from support.process_usage import peak_mib, resident_mib
-from support.sandboxed import announced, cancel, code, configure, read, said, start
+from support.sandboxed import FOREVER, announced, cancel, code, configure, read, said, start
 from support.sql_puppets import cell
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 MIB = 1 << 20
-FOREVER = {"sleep": 600_000}
 PATIENT = {"limits": {"time": "10m"}}
 ONE_AT_A_TIME = {"limits": {"time": "10m", "instances": 1}}
 

@@ -67,4 +67,4 @@ def test_hundreds_of_reads_of_a_pipe_leak_no_thread_and_stop_neither_sql_nor_rev
     assert threads(server) < before + 32
     said(write(server, {"sql": "CREATE TABLE t (a)"}, token=token))
     home.run("key", "revoke", "laptop")
-    assert server.post("tools/list", token=token).status == 401
+    assert server.status_for(token) == 401

@@ -1,7 +1,6 @@
 """One table of behaviours, which holds for the Rust, Python and JavaScript SDKs alike."""
 
 import json
-import shutil
 import sqlite3
 import time
 
@@ -9,7 +8,7 @@ import pytest
 
 from support.harness import MODERN, Home, error, eventually, payload, receipt, request, text
 from support.listed_schemas import oddities
-from support.sdk_projects import behaviours, case
+from support.sdk_projects import case, drop_behaviours
 
 PNG = "iVBORw=="
 CAN_ANSWER = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
@@ -24,7 +23,7 @@ def language(request):
 @pytest.fixture
 def install(language, tmp_path_factory):
     def install(home, settings=""):
-        shutil.copy(behaviours(language, tmp_path_factory).component, home.path / "plugins/b.wasm")
+        drop_behaviours(home, language, tmp_path_factory)
         return home.configure(f'[plugins.b]\nprefix = ""\nsql = true\n{settings}')
 
     return install
@@ -39,7 +38,7 @@ def serve(home, install):
 def plain(language, tmp_path_factory):
     """A server for the tests that change nothing and need no grant of their own."""
     home = Home(tmp_path_factory.mktemp("plain"))
-    shutil.copy(behaviours(language, tmp_path_factory).component, home.path / "plugins/b.wasm")
+    drop_behaviours(home, language, tmp_path_factory)
     home.configure('[plugins.b]\nprefix = ""\nsql = true\nsampling = true\nconfig = { extra = ["late"] }')
     server = home.stdio("--only", "b")
     eventually(lambda: "echo" in server.tools())

@@ -1,13 +1,12 @@
 """The C SDK: its types, its functions, what `build` refuses, and docs/c.md."""
 
 import json
-import shutil
 
 import pytest
 
 from support.doc_blocks import blocks, run_script
 from support.harness import MODERN, error, eventually, receipt, text
-from support.sdk_projects import BUILD_SECONDS, ENV, behaviours, lend_tools
+from support.sdk_projects import BUILD_SECONDS, ENV, drop_behaviours, lend_tools
 
 pytestmark = [pytest.mark.xdist_group("sdk-c"), pytest.mark.timeout(BUILD_SECONDS)]
 
@@ -15,7 +14,7 @@ pytestmark = [pytest.mark.xdist_group("sdk-c"), pytest.mark.timeout(BUILD_SECOND
 @pytest.fixture
 def serve(home, tmp_path_factory):
     def serve(settings=""):
-        shutil.copy(behaviours("c", tmp_path_factory).component, home.path / "plugins/b.wasm")
+        drop_behaviours(home, "c", tmp_path_factory)
         return home.configure(f'[plugins.b]\nprefix = ""\n{settings}').stdio("--only", "b")
 
     return serve

@@ -1,12 +1,10 @@
 """One component, in each language, runs on SQLite and on PostgreSQL."""
 
-import shutil
-
 import pytest
 
 from support.harness import error, payload
 from support.sandboxed import configure
-from support.sdk_projects import behaviours, case
+from support.sdk_projects import case, drop_behaviours
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -16,7 +14,7 @@ def database(request):
 
 @pytest.fixture
 def server(home, database, language, tmp_path_factory):
-    shutil.copy(behaviours(language, tmp_path_factory).component, home.path / "plugins/b.wasm")
+    drop_behaviours(home, language, tmp_path_factory)
     return configure(home, b={"prefix": "", "sql": database}).stdio("--only", "b")
 
 

@@ -1,16 +1,13 @@
 """What the Python and JavaScript SDKs do beyond the shared table: packages, tracebacks, templates and builds."""
 
 import hashlib
-import os
-import shutil
-import subprocess
 import sys
 import threading
 
 import pytest
 
-from support.harness import NODE, PATIENCE, ROOT, error, eventually, payload, text
-from support.sdk_projects import ENV, FIXTURES, behaviours, case, lend_tools
+from support.harness import NODE, PATIENCE, ROOT, error, eventually, payload, run_program, text
+from support.sdk_projects import ENV, FIXTURES, case, drop_behaviours, lend_tools
 
 MAIN = {"python": "main.py", "js": "main.js"}
 
@@ -18,7 +15,7 @@ MAIN = {"python": "main.py", "js": "main.js"}
 @pytest.fixture
 def serve(language, home, tmp_path_factory):
     def serve(settings=""):
-        shutil.copy(behaviours(language, tmp_path_factory).component, home.path / "plugins/b.wasm")
+        drop_behaviours(home, language, tmp_path_factory)
         return home.configure(f'[plugins.b]\nprefix = ""\nsql = true\n{settings}').stdio("--only", "b")
 
     return serve
@@ -31,8 +28,7 @@ def project(language, home, tmp_path):
 
 
 def run(command, folder):
-    done = subprocess.run(command, cwd=folder, env=os.environ | ENV, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    done = run_program(*command, cwd=folder, env=ENV)
     return done.stdout + done.stderr
 
 

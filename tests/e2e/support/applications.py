@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support.harness import CACHE, NODE, ROOT
+from support.harness import CACHE, NODE, ROOT, run_program
 
 FOLDER = ROOT / "tests/applications"
 # Prisma would otherwise ask its makers for the newest version.
@@ -17,10 +17,7 @@ ENV = {"PATH": f"{NODE.parent}{os.pathsep}{os.environ['PATH']}", "CHECKPOINT_DIS
 
 
 def run(*command, cwd, **env):
-    options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
-    done = subprocess.run(list(map(str, command)), cwd=cwd, env=os.environ | ENV | env, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return run_program(*command, cwd=cwd, env=ENV | env, stdin=subprocess.DEVNULL).stdout
 
 
 def django(database, *arguments):

@@ -1,5 +1,7 @@
 """Starts a home's commands under a limit of the system's, and notices a host that hangs."""
 
+import contextlib
+import resource
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from support.harness import program
@@ -15,9 +17,9 @@ def run_under(home, *wrapper):
     return home
 
 
-def limit(home, resource, value):
+def limit(home, name, value):
     """Sets both the soft and the hard limit of a resource, by `prlimit`'s name for it."""
-    return run_under(home, program("prlimit"), f"--{resource}={value}")
+    return run_under(home, program("prlimit"), f"--{name}={value}")
 
 
 def promptly(work):
@@ -27,3 +29,14 @@ def promptly(work):
     pool.shutdown(wait=False)
     assert wait([future], HANG_SECONDS).done, f"the host gave no answer in {HANG_SECONDS} s"
     return future.result()
+
+
+@contextlib.contextmanager
+def many_open_files():
+    """Lets the test itself have thousands of connections, as far as its hard limit allows."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8192)), hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))

@@ -20,6 +20,12 @@ def blocks(page, language):
     return [textwrap.dedent(body) for _, _, label, body in fences if label.strip() == language]
 
 
+def example(page, language, word=""):
+    """The one block of that language that holds `word`."""
+    [found] = [block for block in blocks(page, language) if word in block]
+    return found
+
+
 def environment(home, env=None):
     """A reader's environment: `toolyard` is on the path and uses `home`."""
     path = f"{BINARY.parent}{os.pathsep}{os.environ['PATH']}"
@@ -50,6 +56,12 @@ def run_page(page, home, folder, env=None, language="sh"):
 
 
 def rows(page, heading):
-    """The table under a heading, by the code in each row's first cell."""
+    """The cells of each row under a heading whose first cell is code."""
     section = (ROOT / page).read_text().split(f"# {heading}\n")[1].split("\n#")[0]
-    return {name: rest.split("|") for name, rest in re.findall(r"(?m)^\| `([\w-]+)` \|(.*)", section)}
+    lines = [line for line in section.splitlines() if line.startswith("| `")]
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+
+
+def named_rows(page, heading):
+    """The other cells of each row whose first cell is one name, by that name."""
+    return {row[0].strip("`"): row[1:] for row in rows(page, heading) if re.fullmatch(r"`[\w-]+`", row[0])}

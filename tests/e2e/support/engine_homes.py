@@ -85,7 +85,7 @@ class PostgresHome(Home):
         return super().configure(f'{toml}\n[cluster]\ndatabase = "{self.cluster}"\n')
 
     def database(self, plugin):
-        url = self.run("db", "url", plugin).stdout.strip()
+        url = self.plugin_url(plugin)
         return PostgresDatabase(self.postgres, url, query(url, "SELECT quote_ident(current_schema)")[0][0])
 
     @functools.cached_property

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from support.harness import program
+from support.harness import program, save
 
 
 def faketime_library():
@@ -35,6 +35,5 @@ class Clock:
 
     def set(self, offset):
         """`offset` is as faketime writes it, such as `+60` or `-400d`."""
-        (staged := self._file.with_suffix(".staged")).write_text(offset)
-        staged.replace(self._file)
+        save(self._file, offset)
         return self.env

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import threading
 import time
+import tomllib
 from collections import namedtuple
 from pathlib import Path
 
@@ -36,6 +37,36 @@ def program(name, folders=()):
     if not found:
         (pytest.fail if os.environ.get("TOOLYARD_TEST_ALL") else pytest.skip)(f"{name} is not installed")
     return found
+
+
+def run_program(*command, env=None, **options):
+    """Runs a command that must succeed, with `env` added to the environment."""
+    command, env = list(map(str, command)), os.environ | (env or {})
+    done = subprocess.run(command, capture_output=True, text=True, env=env, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def run_client(script, *args):
+    """The JSON that a script in `tests/clients` prints."""
+    return json.loads(run_program(NODE, ROOT / "tests/clients" / script, *args, timeout=PATIENCE).stdout)
+
+
+def guest(name, *edits):
+    """A built guest, with each `(old, new)` text replaced by one of the same length."""
+    code = (GUESTS / f"{name}.wasm").read_bytes()
+    for old, new in edits:
+        assert len(old) == len(new) and old.encode() in code, old
+        code = code.replace(old.encode(), new.encode())
+    return code
+
+
+def save(path, content, mode=None):
+    """Replaces a file in one step, so that a running host never reads half of it."""
+    (staged := path.with_name(f"staged{path.suffix}")).write_text(content)
+    if mode is not None:
+        staged.chmod(mode)
+    staged.replace(path)
 
 
 def request(method, params=None, revision=None, capabilities=None):
@@ -93,11 +124,22 @@ class Home:
         shutil.copy(GUESTS / f"{guest}.wasm", self.path / "plugins" / f"{name or guest}.wasm")
         return self
 
+    def put(self, name, component):
+        """Makes these bytes a plugin, in one step."""
+        (staged := self.path / "staged.wasm").write_bytes(component)
+        staged.replace(self.path / "plugins" / f"{name}.wasm")
+
     def configure(self, toml):
-        staged = self.path / "staged.toml"
-        staged.write_text(toml)
-        staged.replace(self.path / "toolyard.toml")
+        save(self.path / "toolyard.toml", toml)
         return self
+
+    def config_text(self):
+        return (self.path / "toolyard.toml").read_text()
+
+    def settings(self):
+        """The parsed config, which is empty if there is no file."""
+        path = self.path / "toolyard.toml"
+        return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
 
     def command(self, *args):
         return [str(BINARY), "--home", str(self.path), *map(str, args)]
@@ -121,6 +163,17 @@ class Home:
     def entries(self, *flags):
         return [json.loads(line) for line in self.run("receipts", "list", "--json", *flags).stdout.splitlines()]
 
+    def findings(self, *flags):
+        """What `doctor` finds. Its exit code must agree."""
+        done = self.run("doctor", "--json", *flags, check=False)
+        found = json.loads(done.stdout)
+        assert done.returncode == any(finding["severity"] == "error" for finding in found), done.stdout + done.stderr
+        return found
+
+    def plugin_url(self, plugin, *flags):
+        """The URL of the plugin's schema in a cluster's database."""
+        return self.run("db", "url", plugin, *flags).stdout.strip()
+
     def stdio(self, *flags, env=None):
         return StdioServer(self, flags, env)
 
@@ -134,6 +187,11 @@ class Home:
     def close(self):
         for server in self.servers:
             server.kill()
+
+
+def lasting_home(tmp_path_factory):
+    """A home for a fixture that outlives one test. The fixture must close it."""
+    return Home(tmp_path_factory.mktemp("lasting") / "home")
 
 
 class Server:
@@ -251,3 +309,10 @@ class HttpServer(Server):
 
     def rpc(self, method, params=None, **options):
         return self.post(method, params, **options).json()
+
+    def health(self):
+        return self.fetch("GET", "/healthz").status
+
+    def status_for(self, token):
+        """The HTTP status of a listing with this token."""
+        return self.post("tools/list", token=token).status

@@ -15,7 +15,6 @@ from support.stored_journal import calls
 
 WRITE = {"write": ["/data/done", "x"]}
 ASK = {"ask": ["where", "roots/list", {}]}
-YES = {"action": "accept", "content": {"approved": True}}
 # In this revision a call stays open while the client answers its questions.
 LEGACY = "2025-11-25"
 
@@ -83,7 +82,7 @@ class Stage:
         self.edit(**settings)
         self.ann, self.bob = home.key("ann", "--routes", "puppet"), home.key("bob")
         self.server = home.http("--only", "puppet,other", env={"PUPPET_TOKEN": "hunter2-hunter2"})
-        eventually(lambda: self.server.post("tools/list", token=self.bob).status == 200)
+        eventually(lambda: self.server.status_for(self.bob) == 200)
         eventually(lambda: {"puppet-write", "other-write"} <= self.tools().keys())
 
     def _hold_request(self, handler):

@@ -2,7 +2,7 @@
 
 import json
 
-from support.harness import ROOT, Home, eventually
+from support.harness import ROOT, eventually, save
 
 CONFORMANCE = '[plugins.conformance]\nprefix = ""\nsampling = true\n'
 WATCHED = "test://watched-resource"
@@ -30,8 +30,7 @@ listing = [{{ read = "/files/tools.json" }}]
 
 def list_tools(files, tools):
     """Sets what the puppet lists from now on."""
-    (files / "staged.json").write_text(json.dumps(list(tools)))
-    (files / "staged.json").replace(files / "tools.json")
+    save(files / "tools.json", json.dumps(list(tools)))
 
 
 def tool(name, schema=None, **members):
@@ -64,8 +63,3 @@ def logged(server, *phrases):
     return eventually(
         lambda: next((line for line in server.log.splitlines() if all(part in line for part in phrases)), None), 30
     )
-
-
-def lasting_home(tmp_path_factory):
-    """A home for a fixture that outlives one test. The fixture must close it."""
-    return Home(tmp_path_factory.mktemp("lasting") / "home")

@@ -9,10 +9,9 @@ import json
 import os
 import socket
 import subprocess
-import tomllib
 from collections import namedtuple
 
-from support.harness import GUESTS, PATIENCE, eventually, program
+from support.harness import PATIENCE, eventually, program, run_program
 from support.outside_servers import Origin
 
 WASM_CONFIG = "application/vnd.wasm.config.v0+json"
@@ -31,27 +30,13 @@ def digest_of(data):
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
-def guest(name, *edits):
-    """A built guest, with each `(old, new)` text replaced by one of the same length."""
-    code = (GUESTS / f"{name}.wasm").read_bytes()
-    for old, new in edits:
-        assert len(old) == len(new) and old.encode() in code, old
-        code = code.replace(old.encode(), new.encode())
-    return code
-
-
 def rebuilt(code):
     """The same component under another digest: it gains an empty custom section."""
     return code + b"\x00\x08\x07rebuilt"
 
 
-def settings(home):
-    path = home.path / "toolyard.toml"
-    return tomllib.loads(path.read_text()) if path.exists() else {}
-
-
 def pin(home, name):
-    return settings(home)["plugins"][name]["digest"]
+    return home.settings()["plugins"][name]["digest"]
 
 
 def add_config(home, toml):
@@ -70,10 +55,10 @@ def served(home, name):
 
 def refusal(home, *args, **options):
     """The complaint of a command that must fail, and must leave the config as it was."""
-    before = settings(home)
+    before = home.settings()
     done = home.run(*args, check=False, timeout=PATIENCE, **options)
     assert done.returncode in (1, 2) and "panicked" not in done.stderr, done.stdout + done.stderr
-    assert settings(home) == before
+    assert home.settings() == before
     return done.stderr
 
 
@@ -209,9 +194,7 @@ class Front(Origin):
 
 
 def run(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=PATIENCE, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return run_program(*command, timeout=PATIENCE, **options).stdout
 
 
 def oras(*args, **options):

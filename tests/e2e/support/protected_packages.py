@@ -10,7 +10,7 @@ import subprocess
 
 import jsonschema
 
-from support.harness import CACHE, NODE, PATIENCE, ROOT, error, payload, receipt
+from support.harness import CACHE, NODE, PATIENCE, ROOT, error, payload, receipt, run_program
 
 PREFIX = "yetdapay_"
 FIXTURES = ROOT / "tests/protect"
@@ -49,10 +49,8 @@ def differences(before, after, path=""):
 
 def run(*command, cwd=None):
     """The output of a command that must succeed, with the tests' own Node first on the path."""
-    env = os.environ | {"PATH": f"{NODE.parent}{os.pathsep}{os.environ['PATH']}", "npm_config_update_notifier": "false"}
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, cwd=cwd, env=env)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    env = {"PATH": f"{NODE.parent}{os.pathsep}{os.environ['PATH']}", "npm_config_update_notifier": "false"}
+    return run_program(*command, cwd=cwd, env=env).stdout
 
 
 def pinned(name):

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 from support.commerce_sellers import API, PREFIX
 from support.harness import NODE, payload, receipt
+from support.sign_in_flow import FORM
 
 CLUSTER = "toolyard"
 # In the order in which they are restored.
@@ -13,8 +14,6 @@ DUMPS = ["roles.sql", f"{CLUSTER}.sql", f"{CLUSTER}_plugins.sql"]
 WORKSPACE = "WORKSPACE"
 ACTIVATION_URL = f"https://shop.example.com{API}"
 SECRET, SECRET_HOST = "a-secret-for-tests", "backend.example.com"
-REDIRECT = "https://app.example.com/callback"
-FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
 
 def answer(server, tool, arguments, token):

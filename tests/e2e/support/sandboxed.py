@@ -6,6 +6,8 @@ import shlex
 
 from support.harness import MODERN, error, request, text
 
+FOREVER = {"sleep": 600_000}
+
 
 def toml(value):
     if isinstance(value, dict):

@@ -37,6 +37,11 @@ def behaviours(language, tmp_path_factory):
     return _built[language]
 
 
+def drop_behaviours(home, language, tmp_path_factory):
+    """Copies the language's fixture plugin into `plugins/`, as `b`."""
+    shutil.copy(behaviours(language, tmp_path_factory).component, home.path / "plugins/b.wasm")
+
+
 def _build(language, folder):
     home, project = Home(folder / "home"), folder / "behaviours"
     home.run("new", project, "--lang", language, env=ENV)

@@ -80,7 +80,7 @@ class Flow:
         return self.redeem(self.code()).json()
 
     def admits(self, tokens):
-        return self.server.post("tools/list", token=tokens["access_token"]).status == 200
+        return self.server.status_for(tokens["access_token"]) == 200
 
 
 class RoamingFlow(Flow):

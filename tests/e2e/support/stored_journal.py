@@ -5,7 +5,9 @@ import json
 import re
 from datetime import UTC, datetime
 
-from support.harness import eventually
+from support.harness import eventually, receipt, save
+
+NOTE = "a private note"
 
 
 def folder(home):
@@ -72,6 +74,26 @@ def boundary():
 
 
 def replace_json(path, value):
-    staged = path.with_name("staged.json")
-    staged.write_text(json.dumps(value))
-    staged.replace(path)
+    save(path, json.dumps(value))
+
+
+def saved(tmp_path, home, *command):
+    """A file with what a `receipts` command prints."""
+    (path := tmp_path / command[0]).write_text(home.run("receipts", *command).stdout)
+    return path
+
+
+def remember(server):
+    """Has `probe` make a write, and returns the call's id."""
+    return receipt(server.call("probe-remember", {"text": NOTE}))["request_id"]
+
+
+def write_eras(servers):
+    """Has the servers write in three eras, and stops them. Returns each era's ids, and the two times between."""
+    ids, times = [], []
+    for _ in range(3):
+        ids.append([remember(server) for server in servers * 2])
+        times.append(boundary())
+    for server in servers:
+        server.stop()
+    return ids, times[:2]

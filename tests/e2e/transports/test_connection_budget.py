@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support.bounded_hosts import HANG_SECONDS, limit, promptly
+from support.bounded_hosts import HANG_SECONDS, limit, many_open_files, promptly
 from support.harness import MODERN, eventually, payload, request
 from support.mcp_fixtures import steps
 from support.mcp_wire import EVERY_LIST, Client, Exchange
@@ -19,13 +19,10 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs prlimi
 @pytest.fixture
 def opened():
     """Holds a test's connections, and lets it have thousands."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if hard < 4096:
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 4096:
         pytest.skip("this user may not open 4,096 files")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
-    with contextlib.ExitStack() as stack:
+    with many_open_files(), contextlib.ExitStack() as stack:
         yield stack
-    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
 def serve(home, open_files):

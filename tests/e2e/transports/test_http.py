@@ -6,8 +6,8 @@ import socket
 
 import pytest
 
-from support.harness import MODERN, PATIENCE, eventually, request, text
-from support.mcp_fixtures import CONFORMANCE, lasting_home, marking, stage_puppet, tool
+from support.harness import MODERN, PATIENCE, eventually, lasting_home, request, text
+from support.mcp_fixtures import CONFORMANCE, marking, stage_puppet, tool
 from support.mcp_wire import Client, Exchange, serve
 
 SITE = """

@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.harness import PATIENCE, eventually, program, request, text
+from support.bounded_hosts import limit, many_open_files
+from support.harness import PATIENCE, eventually, request, text
 from support.mcp_fixtures import logged, steps
 from support.process_usage import descriptors, peak_mib, private_mib
 from support.sandboxed import configure, read, said, write
@@ -25,9 +26,7 @@ LARGE = 12_000_000
 @pytest.fixture
 def connect():
     """Opens a connection with a small window, sends some bytes, and closes it after the test."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8192)), hard))
-    with contextlib.ExitStack() as stack:
+    with many_open_files(), contextlib.ExitStack() as stack:
 
         def open_one(server, data=b""):
             connection = stack.enter_context(socket.socket())
@@ -38,15 +37,13 @@ def connect():
             return connection
 
         yield open_one
-    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
 def serve(home, request_time="10m", open_files=None):
     """`open_files` is the soft and hard limit that the host starts with."""
     configure(home.drop("puppet"), f'http.request_time = "{request_time}"', puppet={"sql": True})
     if open_files:
-        plain, prlimit = home.command, [program("prlimit"), f"--nofile={open_files}"]
-        home.command = lambda *args: prlimit + plain(*args)
+        limit(home, "nofile", open_files)
     server = home.http("--only", "puppet", "--no-auth")
     assert_serving(server)
     return server

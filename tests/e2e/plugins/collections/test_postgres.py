@@ -8,7 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from support.collection_homes import ONLY, VERBS, Rows, complaints, point_at, verbs
-from support.doc_blocks import blocks
+from support.doc_blocks import example
 from support.engine_homes import PostgresDatabase
 from support.harness import eventually
 from support.postgres_server import query, unique
@@ -244,7 +244,7 @@ def test_the_documented_config_names_a_table_with_its_schema(home, postgres):
     url = postgres.database("""CREATE SCHEMA sales; CREATE TABLE orders (id serial PRIMARY KEY);
         CREATE TABLE products (id serial PRIMARY KEY, price numeric); COMMENT ON COLUMN products.price IS 'In euros.';
         CREATE TABLE sales.orders (id serial PRIMARY KEY, margin numeric, product integer REFERENCES products)""")
-    [config] = [block for block in blocks("docs/collections.md", "toml") if "SHOP_DATABASE" in block]
+    config = example("docs/collections.md", "toml", "SHOP_DATABASE")
     server = home.configure(config).stdio(*ONLY, env={"SHOP_DATABASE": url})
     orders = Rows(server, "sales_orders")
     assert (verbs(server, "orders"), orders.create()) == ([], {"id": 1, "product": None})

@@ -4,12 +4,7 @@ import json
 
 import pytest
 
-from support.commerce_sellers import (
-    API,
-    ONLY,
-    PREFIX,
-    Caller,
-)
+from support.commerce_sellers import API, ONLY, PREFIX, Caller
 from support.harness import ROOT
 
 pytestmark = pytest.mark.engines("sqlite", "postgres")

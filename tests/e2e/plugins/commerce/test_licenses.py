@@ -7,16 +7,7 @@ from collections import Counter
 
 import pytest
 
-from support.commerce_sellers import (
-    ONLY,
-    WRONG_KEY,
-    Backend,
-    Caller,
-    ids,
-    race,
-    seats,
-    stored_bytes,
-)
+from support.commerce_sellers import ONLY, WRONG_KEY, Backend, Caller, ids, race, seats, stored_bytes
 from support.harness import eventually
 
 pytestmark = pytest.mark.engines("sqlite", "postgres")

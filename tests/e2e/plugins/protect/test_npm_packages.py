@@ -8,16 +8,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from support.harness import NODE, ROOT
-from support.protected_packages import (
-    FIXTURES,
-    Buyer,
-    compile_with_tsc,
-    differences,
-    pinned,
-    run,
-    tree,
-    write,
-)
+from support.protected_packages import FIXTURES, Buyer, compile_with_tsc, differences, pinned, run, tree, write
 
 
 @dataclass

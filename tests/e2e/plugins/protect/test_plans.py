@@ -6,13 +6,7 @@ import shutil
 import pytest
 
 from support.harness import MODERN, eventually, payload, request
-from support.protected_packages import (
-    INDEX,
-    PREFIX,
-    Workspace,
-    tree,
-    write,
-)
+from support.protected_packages import INDEX, PREFIX, Workspace, tree, write
 
 MANY = INDEX | {f"lib/{n}.js": f"exports.n = {n};" for n in range(1500)}
 CHANGES = {

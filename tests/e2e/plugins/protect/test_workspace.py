@@ -6,13 +6,7 @@ import shutil
 import pytest
 
 from support.harness import error
-from support.protected_packages import (
-    INDEX,
-    PREFIX,
-    Workspace,
-    tree,
-    write,
-)
+from support.protected_packages import INDEX, PREFIX, Workspace, tree, write
 
 PACKAGE = {"package.json": {"name": "bulb", "version": "1.0.0"}, **INDEX}
 

@@ -4,8 +4,8 @@ import contextlib
 
 import pytest
 
-from support.harness import MODERN, error, eventually, payload, receipt
-from support.mcp_fixtures import lasting_home, stage_puppet, tool
+from support.harness import MODERN, error, eventually, lasting_home, payload, receipt
+from support.mcp_fixtures import stage_puppet, tool
 from support.mcp_wire import ERAS, Client
 from support.sandboxed import code, configure, said
 from support.upstream_servers import EVERYTHING, LEGACY, PYTHON_SDK, Direct, Program, bare, front, listed, upstream
@@ -186,7 +186,7 @@ def test_a_key_that_the_upstream_revokes_fails_calls_and_says_so(home, far):
     server = front_with_key(home, far, key := far.home.key("fleeting"))
     said(server.call("up-echo-echo", {"text": "hello"}))
     far.home.run("key", "revoke", "fleeting")
-    eventually(lambda: far.post("tools/list", token=key).status == 401)
+    eventually(lambda: far.status_for(key) == 401)
     result = server.call("up-echo-echo", {"text": "hello"})
     assert "401" in error(result)["message"]
     assert code(result) != "UPSTREAM_UNAVAILABLE"

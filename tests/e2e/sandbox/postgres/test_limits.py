@@ -1,13 +1,12 @@
 """A plugin's limits hold on PostgreSQL, where the work goes on in another process."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from support.harness import error, eventually, payload
 from support.postgres_server import query
+from support.process_usage import peak_mib
 from support.sandboxed import cancel, code, configure, said
 from support.sql_puppets import Puppet, attempt, cell
 
@@ -97,14 +96,10 @@ def test_a_limit_in_a_transaction_loses_all_of_it_and_says_so(home, url):
     assert puppet.column("SELECT n FROM t") == []
 
 
-def peak_megabytes(server):
-    return int(re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{server.process.pid}/status").read_text())[1]) // 1000
-
-
 def test_the_hosts_memory_stays_flat_however_much_the_server_sends(home, url):
     puppet = Puppet.on(home, url, transfer="2MiB", sql_value="1MiB")
     said(puppet.read("SELECT 1"))
-    before = peak_megabytes(puppet.server)
+    before = peak_mib(puppet.server.process)
     for statement in [
         "SELECT repeat(repeat('x', 1000), 100000)",
         "SELECT repeat('x', 1000), generate_series(1, 1000000000)",
@@ -113,7 +108,7 @@ def test_the_hosts_memory_stays_flat_however_much_the_server_sends(home, url):
         "DO $$ BEGIN LOOP RAISE WARNING '%', repeat('x', 10000); END LOOP; END $$",
     ]:
         assert code(puppet.write("BEGIN", statement)).endswith("_LIMIT"), statement
-    assert peak_megabytes(puppet.server) - before < 40
+    assert peak_mib(puppet.server.process) - before < 38
 
 
 @pytest.fixture(scope="module")
