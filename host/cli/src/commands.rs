@@ -31,6 +31,15 @@ fn compiler() -> Result<Compiler> {
     Ok(Compiler::this_program([COMPILE])?)
 }
 
+/// Returns freed memory to the system. glibc would keep the many megabytes that loading a plugin frees.
+fn trim_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `malloc_trim` has no preconditions and only returns free pages to the system.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Which plugins to load, and on what.
 #[derive(clap::Args, Default)]
 pub struct Selection {
@@ -62,7 +71,7 @@ fn trimmed(text: &str) -> Result<String> {
 
 impl Selection {
     fn builder(self, home: Home) -> Result<HostBuilder> {
-        let mut builder = Host::builder().home(home).compiler(compiler()?);
+        let mut builder = Host::builder().home(home).compiler(compiler()?).on_memory_freed(trim_heap);
         for bundled in toolyard_bundled::ALL {
             let plugin = Plugin::new(bundled.name, bundled.wasm)?.digest(bundled.digest).settings(bundled.settings)?;
             builder = builder.plugin(if bundled.is_on_request { plugin.on_request() } else { plugin });

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 
 use anyhow::Result;
-use toolyard::{Home, LogRecord};
+use toolyard::{Home, Log, LogRecord};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber, span};
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -40,7 +40,7 @@ pub struct Logging {
 }
 
 pub fn start(home: &Home, level: Level, format: Format) -> Result<Logging> {
-    let log = home.log();
+    let log = Log::of(home);
     let line = move |record: &LogRecord| {
         if format == Format::Json { serde_json::json!(record).to_string() } else { line(record) }
     };

@@ -1,6 +1,7 @@
 //! The `toolyard` command: argument parsing and printing, on the library's public API.
 
 mod commands;
+mod explain;
 mod logging;
 mod print;
 mod project;
@@ -119,7 +120,7 @@ fn main() -> ExitCode {
         if is_closed_pipe {
             return ExitCode::SUCCESS;
         }
-        eprintln!("error: {}", print::inert(&format!("{error:#}")));
+        eprintln!("error: {}", print::inert(&explain::explain(&error)));
         ExitCode::FAILURE
     })
 }
@@ -135,7 +136,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Call(args) => return block_on(args.run(home)),
         Command::Doctor(args) => return block_on(args.run(home)),
         Command::Update(args) => return block_on(args.run(home)),
-        Command::Receipts(command) => return command.run(&home),
+        Command::Receipts(command) => return block_on_alone(command.run(&home)),
         Command::Serve(args) => block_on(args.run(home)),
         Command::Tools(args) => block_on(args.run(home)),
         Command::Inspect(args) => block_on(args.run(home)),
@@ -145,14 +146,14 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Remove(args) => block_on(args.run(home)),
         Command::Push(args) => block_on(args.run(home)),
         Command::Db(command) => block_on(command.run(home)),
-        Command::Backup(args) => args.run(&home),
-        Command::Restore(args) => args.run(&home),
+        Command::Backup(args) => block_on_alone(args.run(&home)),
+        Command::Restore(args) => block_on_alone(args.run(&home)),
         Command::Completions { shell } => print_completions(shell),
         Command::New(args) => args.run(),
         Command::Config(args) => args.run(&home),
-        Command::Grant(args) => args.run(&home),
-        Command::Secret(command) => command.run(&home),
-        Command::Key(command) => command.run(&home),
+        Command::Grant(args) => block_on_alone(args.run(&home)),
+        Command::Secret(command) => block_on_alone(command.run(&home)),
+        Command::Key(command) => block_on_alone(command.run(&home)),
         Command::Logs(args) => args.run(&home),
     }
     .map(|()| ExitCode::SUCCESS)
@@ -179,4 +180,9 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     // A plugin that is still compiling is no reason to stay.
     runtime.shutdown_background();
     result
+}
+
+/// Runs a command that starts no host, on this one thread.
+fn block_on_alone<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(toolyard::in_place(work))
 }

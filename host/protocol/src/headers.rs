@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use base64::prelude::*;
 use serde_json::Value;
 
-use crate::{ErrorKind, Method, Request, Revision, RpcError};
+use crate::{ErrorKind, Params, Request, Revision, RpcError};
 
 /// A request's HTTP headers.
 pub trait Headers: Sync {
@@ -30,9 +30,10 @@ pub fn check(request: &Request, revision: Revision, headers: &dyn Headers) -> Re
     if !agrees("mcp-method", &|value| value == request.method.name()) {
         return Err(mismatch("Mcp-Method", "`method`"));
     }
-    let target = match request.method {
-        Method::CallTool | Method::GetPrompt => request.params.name.as_deref(),
-        Method::ReadResource => request.params.uri.as_deref(),
+    let target = match &request.params {
+        Ok(Params::CallTool(call)) => call.name.as_deref(),
+        Ok(Params::GetPrompt(prompt)) => Some(&*prompt.name),
+        Ok(Params::ReadResource(resource)) => Some(&*resource.uri),
         _ => None,
     };
     match target {

@@ -8,7 +8,6 @@ use std::marker::PhantomData;
 
 use indexmap::IndexMap;
 pub use outline::Outline;
-pub(crate) use outline::end_of_valid_string;
 use serde::Serialize;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
@@ -117,6 +116,13 @@ impl<'de> Visitor<'de> for UnambiguousVisitor {
         }
         Ok(object.into())
     }
+}
+
+/// Keeps a `null`, which serde would take for a member that was left out.
+pub(crate) fn even_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    Deserialize::deserialize(deserializer).map(Some)
 }
 
 /// A struct that must be written as an object, where serde would take an array too.

@@ -11,11 +11,15 @@ pub mod json;
 pub mod listing;
 mod message;
 pub mod notification;
+pub mod params;
+mod receipt;
 mod request;
 pub mod result;
 mod revision;
 
 pub use error::{ErrorKind, RpcError};
 pub use message::{Id, Incoming, MAX_MESSAGE_BYTES, Message, Rejected, check_batch, decode, respond};
-pub use request::{LogLevel, Meta, Method, Params, Request};
+pub use params::Params;
+pub use receipt::{Effects, Receipt};
+pub use request::{LogLevel, Meta, Method, Request};
 pub use revision::Revision;

@@ -1,10 +1,10 @@
 use std::borrow::Cow;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::json::{Object, ObjectWriter, Outline, check_bounds};
-use crate::{ErrorKind, Method, Params, Request, Revision, RpcError};
+use crate::json::{Object, ObjectWriter, Outline, check_bounds, even_if_null};
+use crate::{ErrorKind, Method, Request, Revision, RpcError};
 
 /// The largest message accepted, on any transport.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -45,14 +45,14 @@ pub fn check_batch(messages: &[Message], header: Option<&str>, negotiated: Optio
     let revision = header.map(Revision::parse).transpose()?.or(negotiated).unwrap_or(Revision::UNSTATED);
     let stands_alone = |message: &Message| {
         let Message::Request(request) = message else { return false };
-        request.method == Method::Initialize || request.params.meta.version.is_some()
+        request.method == Method::Initialize || request.meta.version.is_some()
     };
-    match revision.has_batches() && !messages.iter().any(stands_alone) {
-        true => Ok(()),
-        false => Err(RpcError::invalid_request(
+    if !revision.has_batches() || messages.iter().any(stands_alone) {
+        return Err(RpcError::invalid_request(
             "only revision 2025-03-26 has batches, and they cannot hold `initialize`; send each message by itself",
-        )),
+        ));
     }
+    Ok(())
 }
 
 /// One message from a client.
@@ -82,22 +82,19 @@ pub struct Rejected {
 }
 
 #[derive(Deserialize)]
-struct Envelope<'a, P = &'a RawValue> {
+struct Envelope<'a> {
     #[serde(borrow)]
     jsonrpc: Option<&'a RawValue>,
     #[serde(borrow, default, deserialize_with = "even_if_null")]
     id: Option<&'a RawValue>,
     #[serde(borrow)]
     method: Option<&'a RawValue>,
-    params: Option<P>,
-    result: Option<Box<RawValue>>,
-    error: Option<Box<RawValue>>,
-}
-
-pub(crate) fn even_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    deserializer: D,
-) -> Result<Option<T>, D::Error> {
-    Deserialize::deserialize(deserializer).map(Some)
+    #[serde(borrow)]
+    params: Option<&'a RawValue>,
+    #[serde(borrow)]
+    result: Option<&'a RawValue>,
+    #[serde(borrow)]
+    error: Option<&'a RawValue>,
 }
 
 fn reject(id: Option<Id>, error: RpcError) -> Message {
@@ -116,82 +113,78 @@ fn decode_text(bytes: &[u8]) -> Result<Incoming, RpcError> {
     let outline = Outline::new(text);
     check_bounds(outline.hollow()).map_err(|problem| RpcError::invalid_request(format!("the message {problem}")))?;
     if !text.starts_with('[') {
-        return Ok(Incoming::One(decode_large_call(&outline).unwrap_or_else(|| decode_one(text))));
+        return Ok(Incoming::One(decode_one(outline.hollow(), &outline)));
     }
-    let items: Vec<&RawValue> = serde_json::from_str(text).map_err(not_json)?;
+    let items: Vec<&RawValue> = serde_json::from_str(outline.hollow()).map_err(|_| explain_malformed(text))?;
     match items.len() {
-        1..=MAX_BATCH => Ok(Incoming::Batch(items.iter().map(|item| decode_one(item.get())).collect())),
+        1..=MAX_BATCH => Ok(Incoming::Batch(items.iter().map(|item| decode_one(item.get(), &outline)).collect())),
         length => Err(RpcError::invalid_request(format!("a batch holds 1 to {MAX_BATCH} messages, not {length}"))),
     }
 }
 
-/// Reads a request whose long strings are all among its arguments.
-fn decode_large_call(outline: &Outline) -> Option<Message> {
-    let hollow = Some(outline.hollow()).filter(|_| outline.left_out() > 0)?;
-    let params: crate::json::Members =
-        serde_json::from_str(serde_json::from_str::<Envelope>(hollow).ok()?.params?.get()).ok()?;
-    let arguments = params.get("arguments")?.get();
-    let whole = Some(outline.restore(arguments)).filter(|whole| whole.len() - arguments.len() == outline.left_out())?;
-    let Message::Request(mut request) = decode_one(hollow) else { return None };
-    request.params.whole_arguments = Some(whole.into());
-    Some(Message::Request(request))
-}
-
-fn not_json(error: serde_json::Error) -> RpcError {
-    RpcError::new(ErrorKind::Parse, format!("the message is not JSON: {error}"))
-}
-
-fn decode_one(text: &str) -> Message {
-    if let Ok(Object(envelope)) = serde_json::from_str::<Object<Envelope<Object<Params>>>>(text) {
-        return open(envelope, |params| Ok(params.map(|Object(params)| params).unwrap_or_default()));
-    }
-    // Again, a level at a time, to find what is wrong and the id to say so under.
-    match serde_json::from_str::<Object<Envelope>>(text) {
-        Ok(Object(envelope)) => open(envelope, Params::parse),
-        Err(_) => {
-            let not_an_object = || RpcError::invalid_request("a message is a JSON object that gives each member once");
-            reject(None, serde_json::from_str::<&RawValue>(text).map_or_else(not_json, |_| not_an_object()))
-        }
+/// Reads the text as it was sent, so that the error's line and column are right.
+fn explain_malformed(text: &str) -> RpcError {
+    match serde_json::from_str::<&RawValue>(text) {
+        Ok(_) => RpcError::invalid_request("a message is a JSON object that gives each member once"),
+        Err(error) => RpcError::new(ErrorKind::Parse, format!("the message is not JSON: {error}")),
     }
 }
 
-fn open<P>(envelope: Envelope<P>, read_params: impl FnOnce(Option<P>) -> Result<Params, RpcError>) -> Message {
-    let id = match envelope.id.map(parse_id) {
+/// Reads one message, whose `text` is all or a part of the outline.
+fn decode_one(text: &str, outline: &Outline) -> Message {
+    let Ok(Object(envelope)) = serde_json::from_str::<Object<Envelope>>(text) else {
+        return reject(None, explain_malformed(outline.restore(text)));
+    };
+    let whole = |member: Option<&RawValue>| member.map(|raw| outline.restore(raw.get()));
+    let id = match whole(envelope.id).map(parse_id) {
         Some(None) if envelope.error.is_some() => return Message::Notification,
         Some(None) => return reject(None, RpcError::invalid_request("`id` must be a string or an integer")),
         id => id.flatten(),
     };
-    if text_of(envelope.jsonrpc).as_deref() != Some("2.0") {
+    if whole(envelope.jsonrpc).and_then(text_of).as_deref() != Some("2.0") {
         return reject(id, RpcError::invalid_request("`jsonrpc` must be \"2.0\""));
     }
-    let Some(method) = text_of(envelope.method) else {
-        return match (id, envelope.result.map(Ok).or(envelope.error.map(Err))) {
+    let Some(method) = whole(envelope.method).and_then(text_of) else {
+        let owned = |member| RawValue::from_string(whole(member)?.into()).ok();
+        let outcome = owned(envelope.result).map(Ok).or_else(|| owned(envelope.error).map(Err));
+        return match (id, outcome) {
             (Some(id), Some(outcome)) if envelope.method.is_none() => Message::Response(id, outcome),
             (id, _) => reject(id, RpcError::invalid_request("`method` must be a string")),
         };
     };
-    match (id, read_params(envelope.params)) {
-        (Some(id), Ok(params)) => Message::Request(Box::new(Request { id, method: Method::parse(&method), params })),
-        (Some(id), Err(error)) => reject(Some(id), error),
-        (None, Ok(Params { request_id: Some(id), .. })) if method == "notifications/cancelled" => {
-            Message::Cancelled(id)
-        }
-        (None, _) if method == "notifications/initialized" => Message::Initialized,
-        (None, _) => Message::Notification,
+    let Some(id) = id else { return read_notification(&method, whole(envelope.params)) };
+    match Request::read(id.clone(), Method::parse(&method), envelope.params.map(RawValue::get), outline) {
+        Ok(request) => Message::Request(Box::new(request)),
+        Err(error) => reject(Some(id), error),
     }
 }
 
-fn text_of(raw: Option<&RawValue>) -> Option<Cow<'_, str>> {
-    let json = raw?.get();
+fn read_notification(method: &str, params: Option<&str>) -> Message {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Cancelled {
+        request_id: Id,
+    }
+    match method {
+        "notifications/initialized" => Message::Initialized,
+        "notifications/cancelled" => match serde_json::from_str(params.unwrap_or_default()) {
+            Ok(Object(Cancelled { request_id })) => Message::Cancelled(request_id),
+            Err(_) => Message::Notification,
+        },
+        _ => Message::Notification,
+    }
+}
+
+fn text_of(json: &str) -> Option<Cow<'_, str>> {
     let plain = json.strip_prefix('"').and_then(|text| text.strip_suffix('"')).filter(|text| !text.contains('\\'));
     plain.map(Cow::Borrowed).or_else(|| serde_json::from_str(json).ok().map(Cow::Owned))
 }
 
-fn parse_id(raw: &RawValue) -> Option<Id> {
-    match raw.get().starts_with('"') {
-        true => serde_json::from_str(raw.get()).ok().map(Id::Text),
-        false => raw.get().parse().ok().filter(|number: &serde_json::Number| !number.is_f64()).map(Id::Number),
+fn parse_id(json: &str) -> Option<Id> {
+    if json.starts_with('"') {
+        return serde_json::from_str(json).ok().map(Id::Text);
     }
+    json.parse().ok().filter(|number: &serde_json::Number| !number.is_f64()).map(Id::Number)
 }
 
 /// Writes the response to request `id`, given its result as JSON or its error.
@@ -200,12 +193,16 @@ pub fn respond(id: Option<&Id>, outcome: Result<Vec<u8>, &RpcError>, revision: R
     let mut response = ObjectWriter::new(&mut head);
     response.text("jsonrpc", "2.0").optional("id", id);
     match &outcome {
-        Ok(_) => _ = response.key("result"),
-        Err(error) => _ = response.value("error", &error.to_json(revision)),
+        Ok(_) => {
+            response.key("result");
+        }
+        Err(error) => {
+            response.value("error", &error.to_json(revision));
+        }
     }
     drop(response);
     let Ok(mut result) = outcome else { return head };
-    // In the result's own buffer, since it may be large.
+    // The response is made in the result's own buffer, since it may be large.
     result.extend(head.pop());
     let length = result.len();
     result.extend_from_slice(&head);
@@ -242,6 +239,25 @@ mod tests {
             ("\u{feff} {\"jsonrpc\":\"2.0\",\"id\":\"a\",\"method\":\"ping\"}\r", None),
         ] {
             assert_eq!(error_code(text.as_bytes()), code, "{text}");
+        }
+    }
+
+    #[test]
+    fn long_strings_arrive_whole_wherever_they_stand() {
+        let long = "é\n".repeat(300);
+        for (id, state, argument) in [("a", "b", "c"), (&long, "b", "c"), ("a", &long, &long), ("a", "b", &long)] {
+            let arguments = serde_json::json!({ "text": argument });
+            let params = serde_json::json!({ "name": "echo", "arguments": arguments, "requestState": state });
+            let message = serde_json::json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params });
+            for text in [format!("{message}"), format!("[{message},{message}]")] {
+                for message in decode(text.as_bytes()).messages() {
+                    let Message::Request(request) = message else { panic!("{message:?}") };
+                    let Ok(crate::Params::CallTool(call)) = &request.params else { panic!("{request:?}") };
+                    assert_eq!(request.id, Id::Text(id.into()));
+                    assert_eq!(call.resumption.request_state.as_deref(), Some(state));
+                    assert_eq!(call.arguments.text(), arguments.to_string());
+                }
+            }
         }
     }
 

@@ -1,10 +1,9 @@
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::json::excerpt;
 use crate::listing::Kind;
-use crate::notification::Interests;
-use crate::{ErrorKind, Id, Revision, RpcError};
+use crate::{ErrorKind, Id, Params, Revision, RpcError};
 
 /// A request from a client.
 #[derive(Debug)]
@@ -13,8 +12,10 @@ pub struct Request {
     pub id: Id,
     /// What it asks for.
     pub method: Method,
-    /// Its parameters.
-    pub params: Params,
+    /// Its `_meta`.
+    pub meta: Meta,
+    /// Its method's own parameters, or what they lack. A wrong revision or header is reported before that.
+    pub params: Result<Params, RpcError>,
 }
 
 /// A request's method.
@@ -98,51 +99,6 @@ impl Method {
     }
 }
 
-/// The parameters of every method. Each method reads its own.
-#[derive(Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Params {
-    /// The tool or prompt.
-    pub name: Option<String>,
-    /// Its arguments, or their outline if there are `whole_arguments`.
-    arguments: Option<Box<RawValue>>,
-    #[serde(skip)]
-    pub(crate) whole_arguments: Option<Box<str>>,
-    /// The resource.
-    pub uri: Option<String>,
-    /// Where a list goes on.
-    pub cursor: Option<String>,
-    /// The revision that `initialize` offers.
-    pub protocol_version: Option<String>,
-    /// The capabilities that `initialize` declares.
-    pub capabilities: Option<Box<RawValue>>,
-    /// The level for `logging/setLevel`.
-    pub level: Option<LogLevel>,
-    /// What `subscriptions/listen` wants to hear of.
-    pub notifications: Option<Box<Interests>>,
-    /// What is being completed.
-    #[serde(rename = "ref")]
-    pub reference: Option<Box<serde_json::Value>>,
-    /// The argument being completed.
-    pub argument: Option<Box<serde_json::Value>>,
-    /// The arguments already chosen.
-    pub context: Option<Box<serde_json::Value>>,
-    /// Replies to an `input_required` result.
-    #[serde(deserialize_with = "crate::message::even_if_null")]
-    pub input_responses: Option<Box<RawValue>>,
-    /// The state from an `input_required` result.
-    pub request_state: Option<String>,
-    /// The request that a cancellation is for.
-    pub request_id: Option<Id>,
-    /// `_meta`.
-    #[serde(rename = "_meta", deserialize_with = "null_as_default")]
-    pub meta: Meta,
-}
-
-fn null_as_default<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Meta, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
-}
-
 /// The parts of a request's `_meta` that the host reads.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -178,35 +134,6 @@ pub enum LogLevel {
     Emergency,
 }
 
-impl Params {
-    /// Those of a call to a tool.
-    pub fn for_call(name: &str, arguments: Box<RawValue>) -> Self {
-        Self { name: Some(name.into()), arguments: Some(arguments), ..Self::default() }
-    }
-
-    pub(crate) fn parse(raw: Option<&RawValue>) -> Result<Self, RpcError> {
-        let Some(text) = raw.map(RawValue::get) else {
-            return Ok(Self::default());
-        };
-        if !text.starts_with('{') {
-            return Err(RpcError::invalid_params("`params` must be an object"));
-        }
-        serde_json::from_str(text).map_err(|error| {
-            RpcError::invalid_params(format!("invalid `params`: {}", excerpt(&error.to_string(), 300)))
-        })
-    }
-
-    /// The arguments as JSON text. Left out, they are an empty object.
-    pub fn arguments(&self) -> &str {
-        self.whole_arguments.as_deref().unwrap_or_else(|| self.outline_of_arguments())
-    }
-
-    /// The same, but that long strings may have been emptied.
-    pub fn outline_of_arguments(&self) -> &str {
-        self.arguments.as_deref().map_or("{}", RawValue::get)
-    }
-}
-
 impl Request {
     /// Settles which revision this request speaks.
     ///
@@ -215,13 +142,13 @@ impl Request {
         let missing = |key| {
             RpcError::new(ErrorKind::MissingMeta, format!("`params._meta` lacks `io.modelcontextprotocol/{key}`"))
         };
-        let meta = &self.params.meta;
+        let meta = &self.meta;
         let Some(version) = &meta.version else {
             return match header.map(Revision::parse) {
                 Some(Ok(revision)) if revision.is_stateless() => Err(missing("protocolVersion")),
                 // The body of a handshake negotiates, whatever the header says.
-                _ if self.method == Method::Initialize => {
-                    Ok(Revision::negotiate(self.params.protocol_version.as_deref()))
+                _ if let Ok(Params::Initialize(offer)) = &self.params => {
+                    Ok(Revision::negotiate(offer.protocol_version.as_deref()))
                 }
                 Some(revision) => revision,
                 None => Ok(negotiated.unwrap_or(Revision::UNSTATED)),

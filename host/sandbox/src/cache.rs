@@ -45,9 +45,9 @@ impl Cache {
     }
 
     pub fn put(&self, digest: &str, artifact: &[u8]) -> io::Result<()> {
-        crate::create_private_folder(&self.folder)?;
+        toolyard_disk::create_folder(&self.folder)?;
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-        crate::inherit_owner(file.path())?;
+        toolyard_disk::inherit_owner(file.path())?;
         file.write_all(artifact)?;
         file.write_all(&crc32fast::hash(artifact).to_le_bytes())?;
         file.persist(self.path(digest))?;

@@ -159,9 +159,7 @@ impl Sandbox {
 
     fn compile_here(&self, wasm: &[u8]) -> wasmtime::Result<Vec<u8>> {
         // With an engine of its own, since an engine keeps its compiler's largest buffers.
-        let artifact = wasmtime::Engine::new(&compiler_config(self.is_pooled))?.precompile_component(wasm);
-        release_free_memory();
-        artifact
+        wasmtime::Engine::new(&compiler_config(self.is_pooled))?.precompile_component(wasm)
     }
 
     fn as_foreign(&self, component: &Component, wasm: &[u8]) -> Result<Foreign, LoadError> {
@@ -182,22 +180,13 @@ impl Sandbox {
     }
 }
 
-/// Returns freed memory to the system. glibc would keep the hundreds of megabytes that a large compilation frees.
-pub fn release_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: `malloc_trim` has no preconditions and only returns free pages to the system.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
 impl Code {
     /// `sha256:` and the hash of the component's file.
     pub fn digest(&self) -> &str {
         &self.digest
     }
 
-    /// Gives back the memory that loading it took, and its pages of machine code until they next run.
+    /// Gives back its pages of machine code until they next run.
     pub fn rest(&self) {
         #[cfg(target_os = "linux")]
         if self.is_mapped {
@@ -212,7 +201,6 @@ impl Code {
                 )
             };
         }
-        release_free_memory();
     }
 
     /// Whether the component has this function.

@@ -3,19 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-
-/// What a call that may write is known to have changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Effects {
-    /// Nothing.
-    None,
-    /// It changed a file, or committed to its database.
-    Some,
-    /// It started something whose outcome the host cannot see, such as a request to a server.
-    Unknown,
-}
+use toolyard_protocol::Effects;
 
 /// Follows one call's changes. It outlives the guest, since a cancelled call must be accounted for too.
 #[derive(Default)]

@@ -18,11 +18,8 @@ mod growth;
 mod instance;
 mod limits;
 mod machine;
-mod open_databases;
-mod ownership;
 mod plugin;
 mod pool;
-pub mod postgres;
 mod queue;
 mod route;
 mod ticker;
@@ -30,17 +27,17 @@ mod ticker;
 pub use budget::{Budget, Lease, Owner};
 pub use call::{Authority, Call, Change, Event, Observer, Outcome};
 pub use capability::files::DirGrant;
-pub use capability::net::{NetGrant, Network, Secret, SecretValue};
-pub use capability::sql::{Database, meter_sqlite_memory};
-pub use code::{Code, Export, LoadError, digest, release_free_memory};
+pub use capability::net::{Secret, SecretValue};
+pub use capability::sql::Database;
+#[cfg(feature = "sqlite")]
+pub use capability::sql::meter_sqlite_memory;
+pub use code::{Code, Export, LoadError, digest};
 pub use compiler::Compiler;
-pub use effects::{Attempt, EffectLog, Effects};
+pub use effects::{Attempt, EffectLog};
 pub use engine::Sandbox;
 pub use failure::Failure;
 pub use limits::{HostLimits, Limits, parse_duration, parse_some_duration};
 pub use machine::Budgets;
-pub use open_databases::{DatabaseInUse, SafeFile, read_file};
-pub use ownership::{create_private_folder, inherit_owner};
 pub use plugin::{Grants, Isolation, Plugin, Reply, Settings};
 
 mod bindings {

@@ -3,6 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::capability::files::grant::EmptyFolder;
+#[cfg(feature = "sqlite")]
+use crate::capability::sql::WriterQueues;
 use crate::{Budget, HostLimits};
 
 /// What is assumed of a system that does not say.
@@ -18,6 +21,10 @@ pub struct Budgets {
     pub descriptors: Arc<Budget>,
     /// Incoming connections.
     pub connections: Arc<Budget>,
+    /// The root of every guest that was granted none. They share one, so that it takes one descriptor.
+    pub(crate) empty_folder: Arc<EmptyFolder>,
+    #[cfg(feature = "sqlite")]
+    pub(crate) sqlite_writers: Arc<WriterQueues>,
 }
 
 impl Budgets {
@@ -32,6 +39,9 @@ impl Budgets {
             memory: Budget::new(memory),
             descriptors: Budget::new(descriptors / 8 * 3),
             connections: Budget::new((descriptors / 2).min(memory / 4 / Self::CONNECTION_BYTES).max(8)),
+            empty_folder: Arc::default(),
+            #[cfg(feature = "sqlite")]
+            sqlite_writers: Arc::default(),
         }
     }
 }

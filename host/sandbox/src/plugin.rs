@@ -3,13 +3,14 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, SemaphorePermit};
+use toolyard_net::{NetGrant, Network};
 
 use crate::bindings::types;
 use crate::capability::net;
 use crate::instance::{Instance, Replied, explain, result_too_large};
 use crate::pool::Pool;
 use crate::queue::Queue;
-use crate::{Call, Change, Code, Database, DirGrant, Export, Failure, Limits, NetGrant, Network, Outcome, Secret};
+use crate::{Call, Change, Code, Database, DirGrant, Export, Failure, Limits, Outcome, Secret};
 
 /// What the operator lets a plugin reach. The default is nothing.
 #[derive(Default)]

@@ -1,9 +1,8 @@
-//! Looking after a host: the `yard` tools and the security check.
+//! The server `yard`, whose tools look after the host.
 
-mod security;
 mod tools;
+#[cfg(feature = "install")]
 mod updates;
 mod view;
 
-pub use security::{Finding, Severity};
 pub(crate) use tools::plugin;

@@ -1,33 +1,34 @@
-//! The call path: route, validate, approve, run, record.
+//! The call path: route, validate, check, approve, run, record.
 
 mod approval;
 mod arguments;
 mod authority;
 mod dialogue;
+mod direct;
 mod mask;
 mod record;
 mod requests;
-mod seals;
 mod span;
 
 use std::pin::pin;
 use std::sync::Arc;
 
-use dialogue::Dialogue;
-pub(crate) use record::{Ending, Record};
+use dialogue::{Dialogue, Subject};
+pub(crate) use direct::{call_directly, get_prompt_directly, read_resource_directly};
+pub(crate) use record::{Ending, Record, RequestKind};
 pub(crate) use requests::{complete, get_prompt, read_resource};
-pub(crate) use seals::Seals;
 use toolyard_protocol::asking::{self, Questions};
 use toolyard_protocol::json::{Outline, excerpt};
 use toolyard_protocol::listing::Kind;
+use toolyard_protocol::params::CallTool;
 use toolyard_protocol::result::ToolResult;
-use toolyard_protocol::{Params, Revision, RpcError};
+use toolyard_protocol::{Revision, RpcError};
 use toolyard_sandbox::Failure;
 use tracing::Instrument;
 
 use crate::catalog::Item;
-use crate::dispatch::Link;
-use crate::host::Shared;
+use crate::link::{Link, RequestContext};
+use crate::state::HostState;
 
 /// Why a request ended without the plugin's result.
 #[derive(Debug)]
@@ -57,22 +58,23 @@ struct Done {
 }
 
 /// `tools/call`. Whatever happens, even if this future is dropped, the journal gets an entry.
-pub(crate) async fn call_tool(
-    host: &Arc<Shared>,
-    link: &Link,
-    params: &Params,
-    revision: Revision,
-) -> Result<Vec<u8>, RpcError> {
+pub(crate) async fn call_tool(context: RequestContext<'_>, params: &CallTool) -> Result<Vec<u8>, RpcError> {
+    let RequestContext { host, link, revision, .. } = context;
+    let name = params.name.as_deref();
     let mut record =
-        Record::new(host, &link.caller, "tool_call", params.name.as_deref().unwrap_or_default(), params.arguments());
-    let span = span::of_call(link, params, &record.id);
+        Record::new(host, &link.caller, RequestKind::ToolCall, name.unwrap_or_default(), params.arguments.text());
+    let span = span::of_call(context, name, &record.id);
     let outcome = pin!(async {
-        let item = route(host, link, params, &mut record).await?;
+        let item = route(host, link, name, &mut record).await?;
         let tool = item.tool().ok_or_else(|| unknown(Kind::Tool, &item.name))?;
         let authority = record.authority();
         let steps = pin!(async {
-            let arguments = arguments::validate(&item, tool, link, params, revision).await?;
-            let mut dialogue = Dialogue::resume(host, link, params, revision, &item)?;
+            let arguments = arguments::validate(context, &item, tool, &params.arguments).await?;
+            if !host.hooks.before_call.is_empty() {
+                Box::pin(host.hooks.check(record.pending_call(&item, &arguments.json))).await?;
+            }
+            let mut dialogue =
+                Dialogue::resume(context, &item, Subject::Arguments(params.arguments.text()), &params.resumption)?;
             if tool.needs_approval {
                 record.approval = Some(Box::pin(approval::obtain(&mut dialogue, &arguments)).await?);
             }
@@ -93,10 +95,14 @@ fn unknown(kind: Kind, name: &str) -> RpcError {
 }
 
 /// A tool outside the caller's scope looks exactly like one that does not exist.
-async fn route(host: &Shared, link: &Link, params: &Params, record: &mut Record<'_>) -> Result<Arc<Item>, RpcError> {
-    let name =
-        params.name.as_deref().ok_or_else(|| RpcError::invalid_params("`name` is missing: say which tool to call"))?;
-    let item = host.find(Kind::Tool, name).await.ok_or_else(|| unknown(Kind::Tool, name))?;
+async fn route(
+    host: &HostState,
+    link: &Link,
+    name: Option<&str>,
+    record: &mut Record<'_>,
+) -> Result<Arc<Item>, RpcError> {
+    let name = name.ok_or_else(|| RpcError::invalid_params("`name` is missing: say which tool to call"))?;
+    let item = host.catalog.find(Kind::Tool, name).await.ok_or_else(|| unknown(Kind::Tool, name))?;
     record.aim_at(&item);
     if item.is_visible_to(&link.caller) { Ok(item) } else { Err(unknown(Kind::Tool, name)) }
 }

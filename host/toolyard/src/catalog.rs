@@ -1,13 +1,17 @@
 //! What is served: an immutable snapshot, swapped whole whenever a plugin or the config changes.
 
-mod effort;
-pub(crate) mod grants;
+mod about;
+mod cost;
+mod grants;
 mod info;
+mod inspector;
 mod item;
+mod live;
 mod load;
 mod loading;
 mod pattern;
 mod plan;
+mod planner;
 mod respell;
 mod runtime;
 mod schema;
@@ -15,7 +19,7 @@ mod server;
 mod source;
 mod supervisor;
 mod template;
-mod trial;
+#[cfg_attr(not(feature = "watch"), path = "catalog/no_watch.rs")]
 mod watch;
 mod withdrawal;
 
@@ -23,27 +27,27 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+#[cfg(feature = "install")]
+pub(crate) use about::Wanted;
 use indexmap::IndexMap;
-pub use info::{PluginInfo, ToolInfo};
+pub use info::{PluginInfo, PluginState, ToolInfo};
+pub(crate) use inspector::Inspector;
 pub(crate) use item::{Detail, Item, Tool};
-use loading::LIST_PATIENCE;
+pub(crate) use live::LiveCatalog;
 pub(crate) use loading::Loading;
-pub(crate) use plan::{Plan, Storage};
+pub(crate) use plan::Plan;
 pub(crate) use runtime::Runtime;
 pub(crate) use schema::Schema;
 pub(crate) use server::{Fault, Server};
 pub(crate) use source::Source;
 pub(crate) use supervisor::Supervisor;
 use toolyard_protocol::listing::Kind;
-pub(crate) use trial::Trial;
-pub(crate) use watch::Changes;
 
-use crate::host::Shared;
+use crate::audit::Served;
+use crate::caller::Caller;
+use crate::name::PluginName;
 use crate::switches::Switches;
-use crate::{Caller, PluginName};
 
-/// Whether a plugin is worth waiting for changes with time, so those who wait look again this often.
-const LOADING_PAUSE: Duration = Duration::from_millis(50);
 /// Some clients take no more tools than this.
 const MANY_TOOLS: usize = 128;
 
@@ -89,7 +93,7 @@ impl Catalog {
         }
         if catalog.items[Kind::Tool as usize].values().filter(|tool| !tool.server().is_admin()).count() > MANY_TOOLS {
             let warning = format!(
-                "there are more than {MANY_TOOLS} tools, which some clients refuse; narrow them with `--only`, a `tools` filter or a key's scope"
+                "there are more than {MANY_TOOLS} tools, which some clients refuse; narrow them by loading fewer plugins, or with a `tools` filter or a key's scope"
             );
             catalog.warnings.push((None, warning));
         }
@@ -124,8 +128,11 @@ impl Catalog {
         self.plugins().map(|server| PluginInfo::new(server, self)).collect()
     }
 
-    pub fn has_been_planned(&self) -> bool {
-        self.planned.is_some()
+    /// What the journal records of it. There is nothing until the first plans have been made.
+    pub fn served(&self) -> Option<Served> {
+        let digest_of = |name: &PluginName| Some(self.servers.get(name)?.digest()?.to_owned());
+        let plugins = self.planned.as_ref()?.iter().map(|name| (name.to_string(), digest_of(name))).collect();
+        Some(Served { has_settings: self.has_settings, plugins })
     }
 
     pub fn is_planned(&self, name: &str) -> bool {
@@ -153,61 +160,9 @@ impl Catalog {
     /// Whether a plugin that is still loading could yet claim this name.
     fn may_still_claim(&self, loading: &Loading, kind: Kind, name: &str) -> bool {
         let holder = self.items[kind as usize].get(name);
-        name.starts_with(&loading.plan.prefix)
+        name.starts_with(&loading.plan.terms.prefix)
             && holder.is_none_or(|holder| {
                 loading.plan.precedence() < holder.runtime.plan.precedence() && loading.is_worth_waiting_for()
             })
-    }
-}
-
-impl Shared {
-    /// The catalog, once no plugin that `matters` is still loading.
-    async fn catalog_when(&self, matters: impl Fn(&Catalog, &Loading) -> bool) -> Arc<Catalog> {
-        let mut replaced = self.catalog_replaced.subscribe();
-        loop {
-            self.config_changes.settled().await;
-            let catalog = self.catalog.load_full();
-            if !catalog.loading.iter().any(|loading| matters(&catalog, loading))
-                || self
-                    .stopping
-                    .run_until_cancelled(tokio::time::timeout(LOADING_PAUSE, replaced.changed()))
-                    .await
-                    .is_none()
-            {
-                return catalog;
-            }
-        }
-    }
-
-    pub async fn catalog_without(&self, matters: impl Fn(&Loading) -> bool) -> Arc<Catalog> {
-        self.catalog_when(|_, loading| matters(loading)).await
-    }
-
-    /// Reads the home again, and waits for what has changed to load.
-    pub async fn reload(&self) -> Arc<Catalog> {
-        let mut replaced = self.catalog_replaced.subscribe();
-        self.config_changes.report();
-        self.config_changes.settled().await;
-        _ = tokio::time::timeout(LIST_PATIENCE, replaced.wait_for(|()| !self.catalog.load().is_replacing)).await;
-        self.listable().await
-    }
-
-    /// The catalog as a client's list should show it.
-    pub async fn listable(&self) -> Arc<Catalog> {
-        self.catalog_without(Loading::is_worth_waiting_for).await
-    }
-
-    /// The item with this exposed name, whoever asks.
-    pub async fn find(&self, kind: Kind, name: &str) -> Option<Arc<Item>> {
-        {
-            let is_settled = self.config_changes.is_settled();
-            let catalog = self.catalog.load();
-            if is_settled && catalog.loading.is_empty() {
-                return catalog.items[kind as usize].get(name).cloned();
-            }
-        }
-        let catalog =
-            Box::pin(self.catalog_when(|catalog, loading| catalog.may_still_claim(loading, kind, name))).await;
-        catalog.items[kind as usize].get(name).cloned()
     }
 }

@@ -2,6 +2,7 @@
 
 mod database;
 mod edit;
+mod exposure;
 mod grant;
 mod http;
 mod narrow;
@@ -17,10 +18,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use database::{ClusterConfig, DatabaseUrl, SqlConfig, hide_password};
+pub(crate) use edit::ConfigFile;
+pub(crate) use exposure::{check_database, check_folder};
 pub use grant::Grant;
 pub(crate) use http::{AnonymousConfig, Auth, HttpConfig, OAuthConfig, Origin, TlsConfig};
 pub(crate) use narrow::keep_revocations;
-pub(crate) use plugin::{Approval, Approve, DirConfig, GRANT_KEYS, PluginConfig, SecretConfig};
+pub use plugin::Approval;
+pub(crate) use plugin::{Approve, DirConfig, GRANT_KEYS, PluginConfig, SecretConfig};
 pub use secret::SecretBinding;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -28,12 +32,13 @@ pub(crate) use settings::PluginEdit;
 use sources::SourcePrefix;
 pub(crate) use sources::{SourceConfig, registry_name};
 pub(crate) use syntax::{holds_a_password, parse};
-use toolyard_sandbox::{HostLimits, Network};
+use toolyard_net::Network;
+use toolyard_sandbox::HostLimits;
 use url::Url;
 
-use crate::error::AtPath;
-use crate::home::resolve;
-use crate::{Error, Home, PluginName, disk};
+use crate::error::Error;
+use crate::home::{Home, resolve};
+use crate::name::PluginName;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -85,20 +90,7 @@ pub(crate) struct NetworkConfig {
 impl NetworkConfig {
     pub fn open(&self, home: Option<&Home>) -> Result<Arc<Network>, Error> {
         let ca = self.ca.as_ref().map(|path| resolve(home, path));
-        Network::new(ca.as_deref(), self.proxy.as_ref()).map(Arc::new).map_err(Error::Invalid)
-    }
-}
-
-impl Home {
-    pub(crate) fn config_file_text(&self) -> Result<String, Error> {
-        let path = self.config_file();
-        String::from_utf8(disk::unless_missing(disk::read(&path)).at(&path)?.unwrap_or_default()).map_err(|error| {
-            Error::Config {
-                file: path.display().to_string(),
-                line: 1 + memchr::memchr_iter(b'\n', &error.as_bytes()[..error.utf8_error().valid_up_to()]).count(),
-                problem: "this is in another encoding, such as UTF-16 or Windows-1252; save it as UTF-8".into(),
-            }
-        })
+        Ok(Arc::new(Network::new(ca.as_deref(), self.proxy.as_ref())?))
     }
 }
 
@@ -114,7 +106,7 @@ impl Config {
     }
 
     pub fn read(home: &Home) -> Result<Self, Error> {
-        Self::parse(&home.config_file_text()?, &home.config_file().display().to_string())
+        Self::parse(&ConfigFile::of(home).text()?, &home.config_file().display().to_string())
     }
 
     /// What no grant may expose: the home's own files and secrets, and to a writer also the code and
@@ -140,6 +132,13 @@ impl Config {
             .flat_map(Home::protected_paths)
             .chain(secrets.chain(trusted).map(|path| resolve(home, &path)))
             .collect()
+    }
+
+    /// One setting from the longest entry of `[sources]` that covers a repository and has it.
+    pub fn source_setting<T>(&self, repository: &str, setting: impl Fn(&SourceConfig) -> Option<T>) -> Option<T> {
+        let covering =
+            self.sources.iter().filter(|(prefix, _)| format!("{repository}/").starts_with(&format!("{}/", prefix.0)));
+        covering.rev().find_map(|(_, source)| setting(source))
     }
 
     /// What the operator wrote under `[plugins.<name>]`.

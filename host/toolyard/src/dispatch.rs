@@ -6,46 +6,19 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::stream::{self, StreamExt};
-use tokio::sync::{mpsc, watch};
-use toolyard_protocol::headers::{self, Headers};
 use toolyard_protocol::listing::{self, Kind};
 use toolyard_protocol::result::Caching;
-use toolyard_protocol::{Id, Incoming, Message, Method, Params, Request, Revision, RpcError, handshake, respond};
+use toolyard_protocol::{Id, Incoming, Message, Params, Request, Revision, RpcError, handshake, headers, respond};
 
-use crate::host::Shared;
-use crate::session::Session;
-use crate::{Caller, call, subscription};
+use crate::link::{Link, RequestContext};
+use crate::state::HostState;
+use crate::{call, subscription};
 
 /// A dropped plugin should show within a second, even to a client that only caches.
 const LIST_TTL_MS: u64 = 1000;
 /// A batch's answer is held whole, so its requests run a few at a time and stop at a size.
 const BATCH_WIDTH: usize = 8;
 const MAX_BATCH_ANSWER_BYTES: usize = 32 << 20;
-
-/// Messages for the client that come before an answer. It is bounded, so a sender waits for a slow reader.
-pub(crate) type Outbox = mpsc::Sender<Vec<u8>>;
-
-/// Who sent a message, and the ways back to them.
-#[derive(Clone)]
-pub(crate) struct Link {
-    pub caller: Arc<Caller>,
-    pub session: Option<Arc<Session>>,
-    pub outbox: Option<Outbox>,
-    pub headers: Option<HttpHeaders>,
-    /// Whether the client has too many answers still to read, where that is the host's to watch.
-    pub is_behind: Option<watch::Receiver<bool>>,
-}
-
-#[derive(Clone)]
-pub(crate) struct HttpHeaders(pub http::HeaderMap);
-
-impl Headers for HttpHeaders {
-    fn get(&self, name: &str) -> Option<Option<&str>> {
-        // A request has few headers, so comparing their names is quicker than parsing and hashing this one.
-        let mut values = self.0.iter().filter(|(given, _)| given.as_str() == name).map(|(_, value)| value);
-        values.next().map(|value| value.to_str().ok().filter(|_| values.next().is_none()).map(str::trim))
-    }
-}
 
 /// A JSON-RPC response, with the HTTP status that suits it.
 pub(crate) struct Reply {
@@ -59,51 +32,15 @@ impl Reply {
     }
 }
 
-impl Link {
-    pub fn direct(caller: Arc<Caller>) -> Self {
-        Self { caller, session: None, outbox: None, headers: None, is_behind: None }
-    }
-
-    fn version_header(&self) -> Option<&str> {
-        self.headers.as_ref()?.get("mcp-protocol-version").map(Option::unwrap_or_default)
-    }
-
-    fn negotiated(&self) -> Option<Revision> {
-        self.session.as_ref()?.state().revision
-    }
-
-    /// Whether answering could involve any message but the answer.
-    pub fn may_stream(&self, incoming: &Incoming) -> bool {
-        let may_stream = |message: &Message| {
-            let Message::Request(request) = message else { return false };
-            let runs_a_plugin = matches!(
-                request.method,
-                Method::CallTool | Method::ReadResource | Method::GetPrompt | Method::Complete
-            );
-            let has_use = |session: &Arc<Session>| {
-                let state = session.state();
-                state.log_level.is_some() || state.capabilities.is_some()
-            };
-            let meta = &request.params.meta;
-            request.method == Method::Listen
-                || runs_a_plugin
-                    && (meta.progress_token.is_some()
-                        || meta.log_level.is_some()
-                        || self.session.as_ref().is_some_and(has_use))
-        };
-        incoming.messages().iter().any(may_stream)
-    }
-}
-
 /// Handles one line or HTTP body. Notifications and cancelled requests get no reply.
-pub(crate) async fn handle(host: &Arc<Shared>, link: &Link, incoming: Incoming) -> Option<Reply> {
+pub(crate) async fn handle(host: &Arc<HostState>, link: &Link, incoming: Incoming) -> Option<Reply> {
     match incoming {
         Incoming::One(message) => handle_one(host, link, message).await,
         Incoming::Batch(messages) => Box::pin(handle_batch(host, link, messages)).await,
     }
 }
 
-async fn handle_batch(host: &Arc<Shared>, link: &Link, messages: Vec<Message>) -> Option<Reply> {
+async fn handle_batch(host: &Arc<HostState>, link: &Link, messages: Vec<Message>) -> Option<Reply> {
     if let Err(error) = toolyard_protocol::check_batch(&messages, link.version_header(), link.negotiated()) {
         return Some(Reply::error(None, &error, Revision::UNSTATED));
     }
@@ -125,7 +62,7 @@ async fn handle_batch(host: &Arc<Shared>, link: &Link, messages: Vec<Message>) -
     };
     let (mut replies, mut json) = (stream::iter(messages).map(handle).buffered(BATCH_WIDTH), Vec::new());
     while let Some(reply) = replies.next().await {
-        for reply in reply.iter() {
+        if let Some(reply) = reply {
             json.push(if json.is_empty() { b'[' } else { b',' });
             json.extend_from_slice(&reply.json);
         }
@@ -137,7 +74,7 @@ async fn handle_batch(host: &Arc<Shared>, link: &Link, messages: Vec<Message>) -
     })
 }
 
-async fn handle_one(host: &Arc<Shared>, link: &Link, message: Message) -> Option<Reply> {
+async fn handle_one(host: &Arc<HostState>, link: &Link, message: Message) -> Option<Reply> {
     let request = match (message, &link.session) {
         (Message::Request(request), _) => request,
         (Message::Invalid(rejected), _) => {
@@ -168,51 +105,53 @@ async fn handle_one(host: &Arc<Shared>, link: &Link, message: Message) -> Option
     })
 }
 
-async fn answer(host: &Arc<Shared>, link: &Link, request: &Request, revision: Revision) -> Result<Vec<u8>, RpcError> {
-    let Request { id, method, params } = request;
-    link.headers.iter().try_for_each(|http| headers::check(request, revision, http))?;
+async fn answer(
+    host: &Arc<HostState>,
+    link: &Link,
+    request: &Request,
+    revision: Revision,
+) -> Result<Vec<u8>, RpcError> {
+    if let Some(http) = &link.headers {
+        headers::check(request, revision, http)?;
+    }
+    if !request.method.exists_in(revision) {
+        return Err(request.method.not_found());
+    }
+    let context = RequestContext { host, link, meta: &request.meta, revision };
     let empty = |()| b"{}".to_vec();
     // All but tool calls are boxed, which keeps the future of a tool call small.
-    match method {
-        _ if !method.exists_in(revision) => Err(method.not_found()),
-        Method::CallTool => call::call_tool(host, link, params, revision).await,
-        Method::List(kind) => Box::pin(list(host, &link.caller, *kind, params, revision)).await,
-        Method::ReadResource => Box::pin(call::read_resource(host, link, params, revision)).await,
-        Method::GetPrompt => Box::pin(call::get_prompt(host, link, params, revision)).await,
-        Method::Complete => Box::pin(call::complete(host, link, params, revision)).await,
-        Method::Listen => Box::pin(subscription::listen(host, link, id, params)).await,
-        Method::Subscribe | Method::Unsubscribe => {
-            Box::pin(subscription::set(host, link, params, *method == Method::Subscribe)).await.map(empty)
-        }
-        Method::Initialize => {
-            link.session.iter().for_each(|session| session.begin(revision, params.capabilities.as_deref()));
-            Ok(handshake::initialize(revision))
-        }
-        Method::SetLogLevel => {
-            let level = params.level.ok_or_else(|| RpcError::invalid_params("`level` is missing"))?;
-            link.session.iter().for_each(|session| session.state().log_level = Some(level));
+    match request.params.as_ref().map_err(RpcError::clone)? {
+        Params::CallTool(params) => call::call_tool(context, params).await,
+        Params::List { kind, cursor } => Box::pin(list(context, *kind, cursor.as_deref())).await,
+        Params::ReadResource(params) => Box::pin(call::read_resource(context, params)).await,
+        Params::GetPrompt(params) => Box::pin(call::get_prompt(context, params)).await,
+        Params::Complete(params) => Box::pin(call::complete(context, params)).await,
+        Params::Listen(interests) => Box::pin(subscription::listen(host, link, &request.id, interests)).await,
+        Params::Subscribe(uri) => Box::pin(subscription::subscribe(host, link, uri)).await.map(empty),
+        Params::Unsubscribe(uri) => {
+            subscription::unsubscribe(link, uri);
             Ok(empty(()))
         }
-        Method::Discover => Ok(handshake::discover()),
-        Method::Ping => Ok(empty(())),
-        Method::Unknown(_) => Err(method.not_found()),
+        Params::Initialize(offer) => {
+            if let Some(session) = &link.session {
+                session.begin(revision, offer.capabilities.as_deref());
+            }
+            Ok(handshake::initialize(revision))
+        }
+        Params::SetLogLevel(level) => {
+            if let Some(session) = &link.session {
+                session.state().log_level = Some(*level);
+            }
+            Ok(empty(()))
+        }
+        Params::Discover => Ok(handshake::discover()),
+        Params::Ping => Ok(empty(())),
     }
 }
 
-async fn list(
-    host: &Shared,
-    caller: &Caller,
-    kind: Kind,
-    params: &Params,
-    revision: Revision,
-) -> Result<Vec<u8>, RpcError> {
-    let catalog = host.listable().await;
-    let items = catalog.visible(kind, caller).map(|item| (&*item.name, item.rendered(revision)));
-    listing::page(
-        kind,
-        items,
-        params.cursor.as_deref(),
-        revision,
-        Caching { ttl_ms: LIST_TTL_MS, public: caller.is_everyone() },
-    )
+async fn list(context: RequestContext<'_>, kind: Kind, cursor: Option<&str>) -> Result<Vec<u8>, RpcError> {
+    let RequestContext { host, link, revision, .. } = context;
+    let catalog = host.catalog.listable().await;
+    let items = catalog.visible(kind, &link.caller).map(|item| (&*item.name, item.rendered(revision)));
+    listing::page(kind, items, cursor, revision, Caching { ttl_ms: LIST_TTL_MS, public: link.caller.is_everyone() })
 }

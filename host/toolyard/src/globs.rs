@@ -1,7 +1,7 @@
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::error::Error;
 
 /// Glob patterns, compiled. In a path, `*` stays within one segment and `**` spans several.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -12,13 +12,18 @@ pub struct Globs {
 }
 
 impl Globs {
+    /// Compiles these patterns.
+    pub fn new(patterns: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, Error> {
+        patterns.into_iter().map(Into::into).collect::<Vec<String>>().try_into()
+    }
+
     /// Whether any pattern matches all of `text`.
     pub fn matches(&self, text: &str) -> bool {
         !self.patterns.is_empty() && self.set.is_match(text)
     }
 
     /// Like [`Self::matches`] for a name, in which `/` means nothing.
-    pub(crate) fn matches_name(&self, name: &str) -> bool {
+    pub fn matches_name(&self, name: &str) -> bool {
         if name.contains('/') {
             self.matches(&name.replace('/', "\u{2215}")) || self.matches(name)
         } else {
@@ -39,12 +44,11 @@ impl TryFrom<Vec<String>> for Globs {
     type Error = Error;
 
     fn try_from(patterns: Vec<String>) -> Result<Self, Error> {
-        let invalid = |error: globset::Error| Error::Invalid(error.to_string());
         let mut set = GlobSetBuilder::new();
         for pattern in &patterns {
-            set.add(GlobBuilder::new(pattern).literal_separator(true).build().map_err(invalid)?);
+            set.add(GlobBuilder::new(pattern).literal_separator(true).build().map_err(Error::invalid_value)?);
         }
-        Ok(Self { set: set.build().map_err(invalid)?, patterns })
+        Ok(Self { set: set.build().map_err(Error::invalid_value)?, patterns })
     }
 }
 

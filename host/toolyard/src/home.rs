@@ -1,54 +1,32 @@
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+//! Where each of a home's files is.
 
-use crate::cluster::Cluster;
-use crate::config::Config;
-use crate::document::Document;
-use crate::error::AtPath;
-use crate::{Error, PluginName, disk};
+use std::path::{Path, PathBuf};
+
+use toolyard_disk::AtPath;
+use toolyard_store::Document;
+
+use crate::error::Error;
+use crate::name::PluginName;
 
 /// The folder that holds a host's config, plugins, keys and data. It may be empty or missing, and
 /// several processes may use it at once.
-#[derive(Clone)]
+///
+/// This is only its paths. [`Storage`](crate::Storage) opens what it keeps.
+///
+/// ```
+/// let home = toolyard::Home::new("/srv/tools")?;
+/// assert!(home.config_file().ends_with("tools/toolyard.toml"));
+/// # Ok::<(), toolyard::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Home {
     root: PathBuf,
-    /// Settled at first use, so that no process keeps half of its state in each of two places.
-    cluster: Arc<OnceLock<Option<Arc<Cluster>>>>,
-}
-
-impl std::fmt::Debug for Home {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.root.fmt(formatter)
-    }
 }
 
 impl Home {
     /// The home at `path`.
     pub fn new(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Ok(Self { root: std::path::absolute(expand_tilde(path.as_ref())).at(path.as_ref())?, cluster: Arc::default() })
-    }
-
-    /// The cluster that the config names.
-    pub(crate) fn cluster(&self) -> Result<Option<&Arc<Cluster>>, Error> {
-        if self.cluster.get().is_none() {
-            // A slip elsewhere in the config must not keep a key from being revoked.
-            let may_name_one = self.config_file_text()?.contains("cluster");
-            self.join(&if may_name_one { Config::read(self)? } else { Config::default() })?;
-        }
-        Ok(self.cluster.get().and_then(Option::as_ref))
-    }
-
-    /// Takes its cluster from `config`, unless that is settled.
-    pub(crate) fn join(&self, config: &Config) -> Result<(), Error> {
-        let open = |cluster| Cluster::open(cluster, self, config.network.open(Some(self))?);
-        if self.cluster.get().is_none() {
-            _ = self.cluster.set(config.cluster.as_ref().map(open).transpose()?);
-        }
-        Ok(())
-    }
-
-    pub(crate) fn with_cluster(&self, cluster: Option<Arc<Cluster>>) -> Self {
-        Self { root: self.root.clone(), cluster: Arc::new(cluster.into()) }
+        Ok(Self { root: absolute(path.as_ref())? })
     }
 
     /// The folder itself.
@@ -63,7 +41,7 @@ impl Home {
 
     /// The files that say what is served, and with what rights.
     pub(crate) fn config_files(&self) -> [PathBuf; 2] {
-        [self.config_file(), Document::Switches.file(self)]
+        [self.config_file(), self.document(Document::Switches)]
     }
 
     /// Where `.wasm` files are dropped.
@@ -93,22 +71,27 @@ impl Home {
         self.root.join("data")
     }
 
-    pub(crate) fn database(&self, plugin: &PluginName) -> PathBuf {
-        self.data().join(format!("{plugin}.db"))
+    /// A document's file, which a cluster does not use.
+    pub(crate) fn document(&self, document: Document) -> PathBuf {
+        document.file_in(&self.root)
     }
 
-    /// Holds the lock with this name, across processes, until the result is dropped.
-    pub(crate) fn lock(&self, name: &str) -> Result<std::fs::File, Error> {
-        let path = self.data().join("locks").join(name);
-        disk::lock(&path).at(&path)
+    /// The copies of an installed plugin's code.
+    pub(crate) fn installed(&self, plugin: &PluginName) -> PathBuf {
+        self.data().join("installed").join(&**plugin)
+    }
+
+    /// What tells a backup from a home that has been in use all along.
+    pub(crate) fn backup_marker(&self) -> PathBuf {
+        self.root.join("backup.json")
     }
 
     /// What no grant may expose.
     pub(crate) fn protected_paths(&self) -> [PathBuf; 8] {
         [
             self.config_file(),
-            Document::Switches.file(self),
-            Document::Keys.file(self),
+            self.document(Document::Switches),
+            self.document(Document::Keys),
             self.secrets(),
             self.plugins(),
             self.data(),
@@ -127,12 +110,9 @@ pub(crate) fn expand_tilde(path: &Path) -> PathBuf {
     path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| path.into())
 }
 
-/// Where `path` really is, or would be if it existed.
-pub(crate) fn real_path(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => real_path(parent).join(name),
-        _ => path.into(),
-    })
+/// A path from a command line: `~` is the user's folder, and a relative one starts at the current folder.
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf, Error> {
+    Ok(std::path::absolute(expand_tilde(path)).at(path)?)
 }
 
 /// Like [`Home::resolve`]. Without a home, a relative path starts at the current folder.

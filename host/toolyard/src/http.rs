@@ -3,12 +3,14 @@
 mod body;
 mod body_budget;
 mod connections;
-mod consent;
-mod dashboard;
+mod detachable;
 mod mcp;
+#[cfg(any(feature = "dashboard", feature = "oauth"))]
+mod mount;
 mod operations;
+mod options;
 mod origin;
-mod pages;
+pub(crate) mod pages;
 mod refusal;
 mod routes;
 mod server;
@@ -29,135 +31,105 @@ use futures_util::future::BoxFuture;
 use http::header::{AUTHORIZATION, CONNECTION, ORIGIN};
 use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
-use refusal::Refused;
+#[cfg(any(feature = "dashboard", feature = "oauth"))]
+pub(crate) use mount::{RouteContext, mount};
+pub use options::{HttpOptions, Rejection};
+pub(crate) use refusal::Refused;
 use sessions::Sessions;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use toolyard_journal::Counted;
 
-use crate::access::{Door, Refusal};
-use crate::config::Origin;
-use crate::host::Shared;
-use crate::journal::Counted;
-use crate::{Caller, Error, Host};
-
-type Authenticator = Arc<dyn Fn(Parts) -> BoxFuture<'static, Option<Caller>> + Send + Sync>;
-
-/// How a host is served over HTTP, beyond what `[http]` says.
-#[derive(Clone, Default)]
-pub struct HttpOptions {
-    authenticator: Option<Authenticator>,
-    no_auth: bool,
-    is_mcp_off: bool,
-    has_dashboard: bool,
-    is_dashboard_only: bool,
-    is_on_loopback: bool,
-    allowed_origins: Vec<Origin>,
-}
-
-impl HttpOptions {
-    /// Lets everyone in as the user `local`. This is allowed on loopback only.
-    pub fn no_auth(mut self, no_auth: bool) -> Self {
-        self.no_auth = no_auth;
-        self
-    }
-
-    /// Lets the application recognise its own users, such as by their sign-in cookie. A request
-    /// that it returns none for needs a key or a token as usual.
-    pub fn authenticator<F>(mut self, recognise: impl Fn(Parts) -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Option<Caller>> + Send + 'static,
-    {
-        self.authenticator = Some(Arc::new(move |head| Box::pin(recognise(head))));
-        self
-    }
-
-    /// Whether to serve `/mcp`, as is the default.
-    pub fn mcp(mut self, is_on: bool) -> Self {
-        self.is_mcp_off = !is_on;
-        self
-    }
-
-    /// Whether to serve `/dashboard`, which is off by default. It needs a home, and the root of a site.
-    pub fn dashboard(mut self, is_on: bool) -> Self {
-        self.has_dashboard = is_on;
-        self
-    }
-
-    /// Serves the dashboard and nothing else, whatever `[http] dashboard` says.
-    pub fn dashboard_only(mut self) -> Self {
-        (self.has_dashboard, self.is_dashboard_only) = (true, true);
-        self
-    }
-
-    /// Adds to the config's `allowed_origins`.
-    pub fn allow_origin(mut self, origin: &str) -> Result<Self, Error> {
-        self.allowed_origins.push(origin.parse()?);
-        Ok(self)
-    }
-
-    /// Says where the server listens. On loopback, `Host` is checked against DNS rebinding.
-    pub fn listening_on(mut self, address: SocketAddr) -> Self {
-        self.is_on_loopback = address.ip().to_canonical().is_loopback();
-        self
-    }
-}
+use crate::access::{HttpAuth, Refusal};
+use crate::caller::Caller;
+use crate::error::Error;
+use crate::state::HostState;
 
 /// A host as a `tower::Service`. It answers `/mcp`, `/plugins/<name>/…`, `/healthz`, `/metrics`
 /// and what OAuth needs.
 ///
 /// Put the client's [`SocketAddr`] in a request's extensions to have anonymous callers limited
 /// each by their own address.
+///
+/// ```no_run
+/// # async fn serve(host: toolyard::Host) -> Result<(), Box<dyn std::error::Error>> {
+/// let listener = tokio::net::TcpListener::bind("127.0.0.1:8080").await?;
+/// let service = host.http_service(toolyard::HttpOptions::default().listening_on(listener.local_addr()?))?;
+/// service.serve(listener, std::future::pending()).await;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
-pub struct HttpService(Arc<Site>);
+pub struct HttpService(Arc<Endpoint>);
 
-struct Site {
-    host: Host,
+impl std::fmt::Debug for HttpService {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("HttpService").field("options", &self.0.options).finish_non_exhaustive()
+    }
+}
+
+/// Routes that belong to a layer above this one.
+pub(crate) struct Mounted(Box<Handler>);
+
+type Handler = dyn Fn(Arc<Endpoint>, HttpRequest) -> BoxFuture<'static, Response<Body>> + Send + Sync;
+
+/// What a service is made of, besides its options.
+pub(crate) struct ServiceParts {
+    pub host: Arc<HostState>,
+    /// All of a host's services share these.
+    pub bodies: Arc<BodyBudgets>,
+    /// The host runs for as long as its service does.
+    pub keep_alive: Arc<DropGuard>,
+    /// Answers under `/dashboard`, in a build that has it.
+    pub dashboard: Option<Mounted>,
+    /// Answers under `/oauth/`, in a build that has it.
+    pub oauth: Option<Mounted>,
+}
+
+struct Endpoint {
+    host: Arc<HostState>,
+    bodies: Arc<BodyBudgets>,
     options: HttpOptions,
     local: Arc<Caller>,
     sessions: Sessions,
-    operators: dashboard::Operators,
+    dashboard: Option<Mounted>,
+    oauth: Option<Mounted>,
     tls: Option<tokio_rustls::TlsAcceptor>,
     /// Ends the streams that would otherwise never finish.
     closing: CancellationToken,
+    _keep_alive: Arc<DropGuard>,
 }
 
-type Answer = Result<Response<Body>, Refused>;
+pub(crate) type Answer = Result<Response<Body>, Refused>;
 
 /// One request on its way through.
-struct Visit {
+struct HttpRequest {
     head: Parts,
     body: Unread,
     peer: Option<IpAddr>,
     connection: Arc<Connection>,
-    door: Arc<Door>,
+    auth: Arc<HttpAuth>,
 }
 
-impl Host {
-    /// This host as a service, to mount in axum or hyper.
-    pub fn http_service(&self, options: HttpOptions) -> Result<HttpService, Error> {
+impl HttpService {
+    pub(crate) fn new(parts: ServiceParts, options: HttpOptions) -> Result<Self, Error> {
         if options.no_auth && !options.is_on_loopback {
-            return Err(Error::Invalid(
-                "--no-auth is allowed on loopback only; listen on 127.0.0.1, or make a key with `toolyard key create`"
-                    .into(),
-            ));
+            return Err(Error::NoAuthOffLoopback);
         }
-        let tls = self
-            .shared
-            .door
-            .load()
-            .config
-            .tls
-            .as_ref()
-            .map(|tls| tls::acceptor(tls, self.shared.home.as_ref()))
-            .transpose()?;
-        let closing = self.shared.closing.child_token();
-        Ok(HttpService(Arc::new(Site {
-            host: self.clone(),
-            options,
+        let ServiceParts { host, bodies, keep_alive, dashboard, oauth } = parts;
+        if options.has_dashboard && dashboard.is_none() {
+            return Err(Error::MissingFeature("dashboard"));
+        }
+        let tls = host.access.auth().config.tls.as_ref().map(|tls| tls::acceptor(tls, host.home())).transpose()?;
+        Ok(Self(Arc::new(Endpoint {
+            closing: host.lifecycle.closing.child_token(),
             local: Arc::new(Caller::local()),
             sessions: Sessions::default(),
-            operators: dashboard::Operators::new(),
+            _keep_alive: keep_alive,
+            host,
+            bodies,
+            options,
+            dashboard,
+            oauth,
             tls,
-            closing,
         })))
     }
 }
@@ -180,121 +152,135 @@ where
     }
 }
 
-impl Site {
-    fn shared(&self) -> &Arc<Shared> {
-        &self.host.shared
-    }
-
+impl Endpoint {
     async fn respond(
         self: Arc<Self>,
         request: Request<Unread>,
         peer: Option<IpAddr>,
         connection: Arc<Connection>,
     ) -> Result<Response<Body>, Infallible> {
-        if !self.shared().config_changes.is_settled() {
-            Box::pin(self.shared().config_changes.settled()).await;
+        if !self.host.catalog.changes.is_settled() {
+            Box::pin(self.host.catalog.changes.settled()).await;
         }
         let (head, body) = request.into_parts();
         // A monitor may know this server by any name.
         if head.uri.path() == "/healthz" {
             return Ok(self.health());
         }
-        let door = self.shared().door.load_full();
-        let peer = peer.map(|peer| operations::client_address(peer, &head.headers, &door.config.trusted_proxies));
-        let visit = Visit { head, body, peer, connection, door };
+        let auth = self.host.access.auth();
+        let peer = peer.map(|peer| operations::client_address(peer, &head.headers, &auth.config.trusted_proxies));
+        let request = HttpRequest { head, body, peer, connection, auth };
         let is_dashboard =
-            self.has_dashboard(&visit.door) && visit.head.uri.path().split('/').nth(1) == Some("dashboard");
-        if let Err(refused) = origin::check(&visit.head, &visit.door.config, &self.options, !is_dashboard) {
+            self.has_dashboard(&request.auth) && request.head.uri.path().split('/').nth(1) == Some("dashboard");
+        if let Err(refused) = origin::check(&request.head, &request.auth.config, &self.options, !is_dashboard) {
             return Ok(refused.into());
         }
-        if is_dashboard {
-            return Ok(Box::pin(self.dashboard(visit)).await.unwrap_or_else(|refused| pages::private(refused.into())));
+        if let Some(Mounted(dashboard)) = self.dashboard.as_ref().filter(|_| is_dashboard) {
+            return Ok(dashboard(self.clone(), request).await);
         }
-        let origin = visit.head.headers.get(ORIGIN).cloned();
-        let mut response = self.route(visit).await.unwrap_or_else(Into::into);
-        origin.into_iter().for_each(|origin| origin::allow(&mut response, origin));
+        let origin = request.head.headers.get(ORIGIN).cloned();
+        let mut response = self.route(request).await.unwrap_or_else(Into::into);
+        if let Some(origin) = origin {
+            origin::allow(&mut response, origin);
+        }
         Ok(response)
     }
 
-    async fn route(self: &Arc<Self>, visit: Visit) -> Answer {
-        let path = visit.head.uri.path();
+    async fn route(self: &Arc<Self>, request: HttpRequest) -> Answer {
+        let path = request.head.uri.path();
         let is_mcp = matches!(path, "/mcp" | "/mcp/");
-        match visit.door.issuer.as_ref() {
-            _ if self.options.is_dashboard_only => {
-                Err(Refused::new(StatusCode::NOT_FOUND, "only /dashboard is served here"))
-            }
-            _ if is_mcp && self.options.is_mcp_off => {
-                Err(Refused::new(StatusCode::NOT_FOUND, "MCP is turned off on this host"))
-            }
-            _ if origin::is_preflight(&visit.head) => Ok(origin::preflight(&visit.head, is_mcp)),
-            _ if is_mcp => self.mcp(visit).await,
-            _ if path.starts_with("/plugins/") => Box::pin(self.plugin_route(visit)).await,
-            _ if path == "/metrics" => Box::pin(self.metrics(visit)).await,
-            Some(issuer) if path.starts_with("/oauth/") => Box::pin(self.oauth(issuer.clone(), visit)).await,
-            issuer => {
-                let document = match path.strip_prefix("/.well-known/").filter(|_| visit.head.method == Method::GET) {
-                    Some("oauth-protected-resource" | "oauth-protected-resource/mcp") => visit.door.resource_metadata(),
-                    Some("oauth-authorization-server") => issuer.map(|issuer| issuer.metadata()),
-                    _ => None,
-                };
-                let response = document.map(|document| body::json(StatusCode::OK, document.to_string().into_bytes()));
-                response
-                    .ok_or_else(|| Refused::new(StatusCode::NOT_FOUND, "there is nothing at this path; MCP is at /mcp"))
-            }
+        if self.options.is_dashboard_only {
+            return Err(Refused::new(StatusCode::NOT_FOUND, "only /dashboard is served here"));
+        }
+        if is_mcp && self.options.is_mcp_off {
+            return Err(Refused::new(StatusCode::NOT_FOUND, "MCP is turned off on this host"));
+        }
+        if origin::is_preflight(&request.head) {
+            return Ok(origin::preflight(&request.head, is_mcp));
+        }
+        if is_mcp {
+            self.mcp(request).await
+        } else if path.starts_with("/plugins/") {
+            Box::pin(self.plugin_route(request)).await
+        } else if path == "/metrics" {
+            Box::pin(self.metrics(request)).await
+        } else if let Some(Mounted(oauth)) = self.oauth.as_ref().filter(|_| path.starts_with("/oauth/")) {
+            Ok(oauth(self.clone(), request).await)
+        } else {
+            well_known(&request)
         }
     }
 
-    fn has_dashboard(&self, door: &Door) -> bool {
+    fn has_dashboard(&self, auth: &HttpAuth) -> bool {
         self.options.has_dashboard
-            && self.shared().home.is_some()
-            && (door.config.dashboard || self.options.is_dashboard_only)
+            && self.host.storage.is_some()
+            && (auth.config.dashboard || self.options.is_dashboard_only)
     }
 
-    async fn authenticate(&self, head: &Parts, door: &Door) -> Result<Arc<Caller>, Refused> {
-        match self.recognise(head).await {
+    async fn authenticate(&self, head: &Parts, auth: &HttpAuth) -> Result<Arc<Caller>, Refused> {
+        match self.recognise(head).await? {
             Some(caller) => Ok(caller),
-            None => self.check_credential(head, door).await,
+            None => self.check_credential(head, auth).await,
         }
     }
 
     /// The caller, if it is known without a credential of ours.
-    async fn recognise(&self, head: &Parts) -> Option<Arc<Caller>> {
+    async fn recognise(&self, head: &Parts) -> Result<Option<Arc<Caller>>, Refused> {
         if self.options.no_auth {
-            return Some(self.local.clone());
+            return Ok(Some(self.local.clone()));
         }
-        self.options.authenticator.as_ref()?(head.clone()).await.map(Arc::new)
+        let Some(authenticator) = &self.options.authenticator else { return Ok(None) };
+        match authenticator(head.clone()).await {
+            Ok(caller) => Ok(caller.map(Arc::new)),
+            Err(Rejection { status, message }) => {
+                self.host.recorder.count(Counted::FailedSignIn);
+                Err(Refused::new(status, message))
+            }
+        }
     }
 
-    async fn check_credential(&self, head: &Parts, door: &Door) -> Result<Arc<Caller>, Refused> {
-        door.authenticate(self.shared(), head.headers.get(AUTHORIZATION))
-            .await
-            .map_err(|refusal| self.turn_away(door, refusal))
+    async fn check_credential(&self, head: &Parts, auth: &HttpAuth) -> Result<Arc<Caller>, Refused> {
+        let checked = self.host.access.authenticate(auth, head.headers.get(AUTHORIZATION)).await;
+        checked.map_err(|refusal| self.turn_away(auth, refusal))
     }
 
-    fn turn_away(&self, door: &Door, refusal: Refusal) -> Refused {
+    fn turn_away(&self, auth: &HttpAuth, refusal: Refusal) -> Refused {
         if refusal != Refusal::KeysInDoubt {
-            self.count(Counted::FailedSignIn);
+            self.host.recorder.count(Counted::FailedSignIn);
         }
-        Refused::unauthorized(refusal, &door.challenge(refusal))
+        Refused::unauthorized(refusal, &auth.challenge(refusal))
     }
 
     /// Counts `requests` against the caller's rate.
     fn throttle(&self, caller: &Caller, peer: Option<IpAddr>, requests: usize) -> Result<(), Refused> {
-        let checked = caller.limiter.iter().try_for_each(|limiter| (0..requests).try_for_each(|_| limiter.check(peer)));
-        checked.inspect_err(|_| self.count(Counted::RateLimited)).map_err(Refused::too_many)
+        let Some(limiter) = &caller.limiter else { return Ok(()) };
+        for _ in 0..requests {
+            if let Err(wait) = limiter.check(peer) {
+                self.host.recorder.count(Counted::RateLimited);
+                return Err(Refused::too_many(wait));
+            }
+        }
+        Ok(())
     }
 
     /// Counts a connection against the caller's share of them.
     fn claim(&self, connection: &Connection, caller: &Caller) -> Result<(), Refused> {
-        if connection.claim(&self.shared().budgets.connections, caller) {
+        if connection.claim(&self.host.budgets.connections, caller) {
             return Ok(());
         }
-        self.count(Counted::RateLimited);
+        self.host.recorder.count(Counted::RateLimited);
         let message = "this caller has its share of the host's connections; close some, or have the host's limit on open files raised";
         Err(Refused::new(StatusCode::TOO_MANY_REQUESTS, message).with(CONNECTION, "close"))
     }
+}
 
-    fn count(&self, event: Counted) {
-        self.shared().journal.iter().for_each(|journal| journal.count(event));
-    }
+/// The documents by which OAuth clients find out how to sign in.
+fn well_known(request: &HttpRequest) -> Answer {
+    let name = request.head.uri.path().strip_prefix("/.well-known/").filter(|_| request.head.method == Method::GET);
+    let document = match name {
+        Some("oauth-protected-resource" | "oauth-protected-resource/mcp") => request.auth.resource_metadata(),
+        Some("oauth-authorization-server") => request.auth.issuer_metadata(),
+        _ => None,
+    };
+    Ok(body::json(StatusCode::OK, document.ok_or_else(Refused::unknown_path)?.to_string()))
 }

@@ -16,68 +16,138 @@
 //!
 //! The host runs on the application's Tokio runtime, and logs through `tracing`.
 
-mod access;
-mod admin;
-mod backup;
-mod blocking;
-mod builder;
-mod call;
-mod catalog;
-mod clock;
-mod cluster;
-mod config;
-mod disk;
-mod dispatch;
-mod document;
+#![warn(missing_debug_implementations, unnameable_types)]
+// Many a small helper serves only one of the features.
+#![cfg_attr(
+    not(all(
+        feature = "dashboard",
+        feature = "install",
+        feature = "oauth",
+        feature = "postgres",
+        feature = "rate-limits",
+        feature = "sqlite",
+        feature = "watch"
+    )),
+    allow(dead_code)
+)]
+
+// A module uses only those in its own group and above. `docs/architecture.md` says what each holds.
+
+// Words that all the rest share.
+mod changes;
+mod component;
 mod error;
-mod figures;
 mod globs;
 mod home;
-mod host;
-mod http;
-mod install;
-pub mod journal;
-mod listeners;
-mod log;
-mod loopback;
+mod lifecycle;
 mod masker;
 mod name;
-mod native;
-mod receipt;
-mod records;
-mod reserve;
-mod restore;
+mod rate;
 mod scope;
-mod session;
-mod stamp;
-mod stdio;
-mod subscription;
+mod token;
+
+// What the operator decides, and what a home keeps.
+mod audit;
+mod backup_marker;
+mod config;
+mod editor;
+mod key_file;
+mod keys;
+mod log;
+mod metrics;
+mod presence;
+mod storage;
 mod switches;
+
+// What the application decides.
+mod caller;
+mod hooks;
+mod native;
+mod plugin;
+mod settings;
+
+// Who may call, and what is served.
+mod access;
+mod catalog;
+#[cfg(feature = "install")]
+mod fetch;
+mod recorder;
+mod seals;
+mod state;
+
+// The call.
+mod call;
+mod dispatch;
+mod link;
+mod session;
+mod subscription;
+
+// Transports.
+mod http;
+mod stdio;
+mod stream;
+
+// What manages a host.
+mod admin;
+#[cfg(feature = "sqlite")]
+mod backup;
+#[cfg(feature = "postgres")]
+pub mod cluster;
+#[cfg(feature = "oauth")]
+mod consent;
+#[cfg(feature = "dashboard")]
+mod dashboard;
+mod drop_in;
+mod follow;
+#[cfg(feature = "install")]
+mod install;
+mod security;
 mod upkeep;
 
-pub use self::http::{Body, HttpOptions, HttpService};
-pub use access::{Caller, Key, NewKey, Rate};
-pub use admin::{Finding, Severity};
-pub use backup::LeftOut;
-pub use builder::{HostBuilder, Plugin};
-pub use catalog::{PluginInfo, ToolInfo};
-pub use cluster::Copied;
-pub use config::{Grant, SecretBinding};
+mod host;
+
+pub use ::http::StatusCode;
+pub use ::http::request::Parts as RequestHead;
+#[cfg(feature = "sqlite")]
+pub use backup::{LeftOut, Restored, back_up, restore};
+pub use caller::Caller;
+pub use catalog::{PluginInfo, PluginState, ToolInfo};
+pub use component::read_component;
+pub use config::{Approval, Grant, SecretBinding};
+#[cfg(feature = "dashboard")]
+pub use dashboard::{dashboard_link, running_dashboard};
+pub use drop_in::add_plugin;
+pub use editor::ConfigEditor;
 pub use error::Error;
 pub use globs::Globs;
 pub use home::Home;
-pub use host::Host;
-pub use install::{
-    Installed, Installer, Request as InstallRequest, Update, UpdateMode, UpdateState, Want, read_component,
-};
+pub use hooks::PendingCall;
+pub use host::{CallError, Content, Host, HostBuilder, PromptMessage, ResourceContents, ToolOutput};
+#[cfg(feature = "install")]
+pub use install::{InstallRequest, Installed, Installer, Update, UpdateMode, UpdateState, Want};
+pub use jiff::Timestamp;
+pub use key_file::Key;
+pub use keys::{Keys, NewKey};
 pub use log::{Log, LogFilter, LogRecord};
 pub use name::PluginName;
-pub use native::{NativeTool, ToolCall};
-pub use receipt::Receipt;
-pub use restore::Restored;
+pub use native::{NativePrompt, NativeResource, NativeServer, NativeTool, ToolCall};
+pub use plugin::{Plugin, PluginSettings};
+pub use rate::Rate;
+pub use schemars;
 pub use scope::{Scope, ToolFilter};
-pub use toolyard_protocol::RpcError;
-pub use toolyard_sandbox::{Compiler, Effects, Failure, NetGrant, meter_sqlite_memory};
+pub use security::{Finding, Severity};
+pub use serde_json;
+pub use storage::Storage;
+pub use toolyard_disk::FileError;
+pub use toolyard_journal as journal;
+pub use toolyard_net::{BoxError, InvalidNetGrant, NetGrant, NetworkError};
+pub use toolyard_protocol::{Effects, ErrorKind as RpcErrorKind, Receipt, RpcError};
+#[cfg(feature = "sqlite")]
+pub use toolyard_sandbox::meter_sqlite_memory;
+pub use toolyard_sandbox::{Compiler, Failure, Isolation, Limits};
+pub use toolyard_store::{Error as StoreError, in_place};
+
+pub use self::http::{Body, HttpOptions, HttpService, Rejection};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/embedding.md")]

@@ -5,11 +5,14 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use toolyard_disk as disk;
+use toolyard_disk::AtPath;
+use toolyard_journal::clock;
 
 use crate::config::Config;
-use crate::error::AtPath;
+use crate::error::Error;
+use crate::home::Home;
 use crate::masker::Masker;
-use crate::{Error, Home, clock, disk};
 
 /// The log is two files of this size at most.
 const FILE_BYTES: u64 = 4 << 20;
@@ -80,6 +83,7 @@ impl LogFilter {
 }
 
 /// A home's log, which several processes may add to at once.
+#[derive(Debug)]
 pub struct Log {
     home: Home,
     current: PathBuf,
@@ -95,15 +99,13 @@ struct Line {
     masked: Option<String>,
 }
 
-impl Home {
-    /// This home's log.
-    pub fn log(&self) -> Log {
-        let folder = self.data().join("logs");
-        Log { home: self.clone(), current: folder.join("current.log"), previous: folder.join("previous.log") }
-    }
-}
-
 impl Log {
+    /// A home's log. Its methods block.
+    pub fn of(home: &Home) -> Self {
+        let folder = home.data().join("logs");
+        Self { home: home.clone(), current: folder.join("current.log"), previous: folder.join("previous.log") }
+    }
+
     /// Adds records, dropping the oldest if the log is full.
     pub fn append(&self, records: &[LogRecord]) -> Result<(), Error> {
         let config = Config::read(&self.home).unwrap_or_default();
@@ -127,7 +129,7 @@ impl Log {
             let lines: String = records.iter().map(&mut line).collect();
             file.write_all(lines.as_bytes())
         };
-        append().at(&self.current)
+        Ok(append().at(&self.current)?)
     }
 
     /// Every record, oldest first.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::error::Error;
 
 /// The server that the host's own tools form.
 pub(crate) const ADMIN_SERVER: &str = "yard";
@@ -37,15 +37,15 @@ impl FromStr for PluginName {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        match text {
-            _ if text.eq_ignore_ascii_case(ADMIN_SERVER) => {
-                Err(Error::Invalid(format!("the name `{text}` is reserved for the host's own tools; choose another")))
-            }
-            _ if is_plain_name(text) => Ok(Self(text.into())),
-            _ => Err(Error::Invalid(format!(
-                "`{text}` cannot name a plugin; use up to 64 ASCII letters, digits, `-` and `_`"
-            ))),
+        if text.eq_ignore_ascii_case(ADMIN_SERVER) {
+            let problem = format!("the name `{text}` is reserved for the host's own tools; choose another");
+            return Err(Error::invalid_value(problem));
         }
+        if !is_plain_name(text) {
+            let problem = format!("`{text}` cannot name a plugin; use up to 64 ASCII letters, digits, `-` and `_`");
+            return Err(Error::invalid_value(problem));
+        }
+        Ok(Self(text.into()))
     }
 }
 

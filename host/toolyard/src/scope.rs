@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Globs;
+use crate::globs::Globs;
 use crate::name::ADMIN_SERVER;
 
 /// Globs on exposed names, of tools, prompts and resources alike.

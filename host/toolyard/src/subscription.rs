@@ -5,12 +5,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use tokio::sync::broadcast::error::RecvError;
 use toolyard_protocol::listing::Kind;
 use toolyard_protocol::notification::{self, Interests};
-use toolyard_protocol::{Id, Params, Revision, RpcError};
+use toolyard_protocol::{Id, Revision, RpcError};
 
-use crate::Caller;
+use crate::caller::Caller;
 use crate::catalog::Catalog;
-use crate::dispatch::{Link, Outbox};
-use crate::host::Shared;
+use crate::link::{Link, Outbox};
+use crate::state::HostState;
 
 const MAX_SUBSCRIBED_RESOURCES: usize = 256;
 const MAX_URI_BYTES: usize = 2048;
@@ -28,28 +28,30 @@ fn check_size(uris: &[String]) -> Result<(), RpcError> {
     })
 }
 
-/// `resources/subscribe` and `resources/unsubscribe`.
-pub(crate) async fn set(host: &Shared, link: &Link, params: &Params, subscribe: bool) -> Result<(), RpcError> {
-    let uri = params.uri.as_ref().ok_or_else(|| RpcError::invalid_params("`uri` is missing"))?;
-    if subscribe && !may_see(&*host.listable().await, &link.caller, uri) {
+/// `resources/subscribe`.
+pub(crate) async fn subscribe(host: &HostState, link: &Link, uri: &str) -> Result<(), RpcError> {
+    if !may_see(&*host.catalog.listable().await, &link.caller, uri) {
         return Err(RpcError::resource_not_found(uri));
     }
-    let Some(mut state) = link.session.as_ref().map(|session| session.state()) else { return Ok(()) };
-    let uris: Vec<String> = state
-        .interests
-        .resource_subscriptions
-        .iter()
-        .filter(|other| *other != uri)
-        .chain(subscribe.then_some(uri))
-        .cloned()
-        .collect();
-    check_size(&uris).map(|()| state.interests.resource_subscriptions = uris)
+    let Some(session) = &link.session else { return Ok(()) };
+    let mut state = session.state();
+    let mut uris = state.interests.resource_subscriptions.clone();
+    uris.retain(|other| other != uri);
+    uris.push(uri.into());
+    check_size(&uris)?;
+    state.interests.resource_subscriptions = uris;
+    Ok(())
+}
+
+/// `resources/unsubscribe`.
+pub(crate) fn unsubscribe(link: &Link, uri: &str) {
+    if let Some(session) = &link.session {
+        session.state().interests.resource_subscriptions.retain(|other| other != uri);
+    }
 }
 
 /// `subscriptions/listen`.
-pub(crate) async fn listen(host: &Shared, link: &Link, id: &Id, params: &Params) -> Result<Vec<u8>, RpcError> {
-    let interests =
-        params.notifications.as_deref().ok_or_else(|| RpcError::invalid_params("`notifications` is missing"))?;
+pub(crate) async fn listen(host: &HostState, link: &Link, id: &Id, interests: &Interests) -> Result<Vec<u8>, RpcError> {
     let outbox = link
         .outbox
         .as_ref()
@@ -63,7 +65,7 @@ pub(crate) async fn listen(host: &Shared, link: &Link, id: &Id, params: &Params)
     // It starts first, or a change made just after the acknowledgement could be missed.
     futures_util::future::poll_immediate(&mut relay).await;
     _ = outbox.send(notification::acknowledged(interests, id)).await;
-    link.session.as_ref().map_or(&host.stopping, |session| &session.ended).run_until_cancelled(relay).await;
+    link.session.as_ref().map_or(&host.lifecycle.stopping, |session| &session.ended).run_until_cancelled(relay).await;
     if link.headers.is_none() {
         _ = outbox.send(notification::cancelled(id)).await;
     }
@@ -86,25 +88,25 @@ fn fingerprints(catalog: &Catalog, caller: &Caller) -> [(Kind, u64); 3] {
 
 /// Sends notifications until the client, its credential or the host is gone.
 pub(crate) async fn relay(
-    host: &Shared,
+    host: &HostState,
     caller: &Caller,
     outbox: &Outbox,
     subscription: Option<&Id>,
     interests: impl Fn() -> Interests,
 ) {
-    let (mut replaced, mut updates) = (host.catalog_replaced.subscribe(), host.resource_updates.subscribe());
+    let (mut replaced, mut updates) = (host.catalog.subscribe(), host.catalog.subscribe_to_resources());
     let relay = async {
         let mut due = Vec::new();
-        let mut seen = fingerprints(&*host.listable().await, caller);
+        let mut seen = fingerprints(&*host.catalog.listable().await, caller);
         loop {
             tokio::select! {
                 _ = replaced.changed() => {
-                    let before = std::mem::replace(&mut seen, fingerprints(&*host.listable().await, caller));
+                    let before = std::mem::replace(&mut seen, fingerprints(&*host.catalog.listable().await, caller));
                     let changed = seen.iter().filter(|list| !before.contains(list) && interests().includes(list.0));
                     due.extend(changed.map(|(kind, _)| notification::list_changed(*kind, subscription)));
                 }
                 update = updates.recv() => {
-                    let catalog = host.catalog.load();
+                    let catalog = host.catalog.current();
                     let is_updated = |uri: &&String| match &update {
                         Ok((server, updated)) => {
                             ***uri == **updated && catalog.resource(uri).is_some_and(|item| item.server() == server)
@@ -126,6 +128,6 @@ pub(crate) async fn relay(
         None::<()> = relay => {}
         () = outbox.closed() => {}
         () = caller.ended() => {}
-        () = host.stopping.cancelled() => {}
+        () = host.lifecycle.stopping.cancelled() => {}
     }
 }

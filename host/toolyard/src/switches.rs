@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+use toolyard_store::{Document, LastKnown, Store};
 
-use crate::document::Document;
-use crate::{Error, Home};
+use crate::error::Error;
+use crate::storage::parse_versioned;
 
 const VERSION: u32 = 1;
 
@@ -23,29 +25,37 @@ pub(crate) struct Switch {
     pub title: Option<String>,
 }
 
-impl Home {
-    pub(crate) fn switches(&self) -> Result<Switches, Error> {
-        self.parse_switches(self.read(Document::Switches)?)
+impl Switches {
+    pub async fn read(store: &dyn Store) -> Result<Self, Error> {
+        Self::parse(store, store.read(Document::Switches).await?.as_deref())
     }
 
-    fn parse_switches(&self, text: Option<String>) -> Result<Switches, Error> {
-        let (Some(text), path) = (text, self.place_of(Document::Switches)) else { return Ok(Switches::default()) };
-        let switches = serde_json::from_str::<Switches>(&text).ok().filter(|switches| switches.version == VERSION);
-        switches.ok_or_else(|| {
-            Error::Invalid(format!(
-                "{} is damaged, or from a newer release; deleting it switches every plugin back on",
-                path.display()
-            ))
+    /// The switches without waiting for any server. There are none until a cluster's have been read once.
+    pub fn last_known(store: &dyn Store) -> Result<Option<Self>, Error> {
+        match store.last_known(Document::Switches)? {
+            LastKnown::Unread => Ok(None),
+            LastKnown::Read(text) => Self::parse(store, text.as_deref()).map(Some),
+        }
+    }
+
+    fn parse(store: &dyn Store, text: Option<&str>) -> Result<Self, Error> {
+        let Some(text) = text else { return Ok(Self::default()) };
+        parse_versioned(text, VERSION).map_err(|error| Error::Damaged {
+            path: store.place_of(Document::Switches),
+            problem: "is damaged, or from a newer release; deleting it switches every plugin back on",
+            source: Some(error),
         })
     }
 
-    pub(crate) fn set_switch(&self, server: &str, change: impl FnOnce(&mut Switch)) -> Result<(), Error> {
-        self.edit(Document::Switches, |text| {
-            let mut switches = Switches { version: VERSION, ..self.parse_switches(text)? };
-            change(switches.servers.entry(server.into()).or_default());
-            switches.servers.retain(|_, switch| *switch != Switch::default());
-            Ok((Some(format!("{:#}\n", serde_json::json!(switches))), ()))
-        })?;
-        self.learn_from_cluster()
+    pub fn is_off(&self, server: &str) -> bool {
+        self.servers.get(server).is_some_and(|switch| switch.disabled)
+    }
+
+    pub async fn set(store: &dyn Store, server: &str, change: impl FnOnce(&mut Switch)) -> Result<(), Error> {
+        let edit = store.edit(Document::Switches).await?;
+        let mut switches = Self { version: VERSION, ..Self::parse(store, edit.text())? };
+        change(switches.servers.entry(server.into()).or_default());
+        switches.servers.retain(|_, switch| *switch != Switch::default());
+        Ok(edit.save(format!("{:#}\n", json!(switches))).await?)
     }
 }

@@ -1,135 +1,140 @@
 //! What a running host does in the background, besides keeping its catalog current.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use crate::host::Shared;
-use crate::listeners::{Status, StatusFile};
-use crate::{Error, Home, journal};
+use crate::access::Access;
+use crate::backup_marker::restored_by_hand;
+use crate::error::Error;
+use crate::lifecycle::uninterrupted;
+use crate::presence::{Presence, Status, StatusFile};
+use crate::state::HostState;
+use crate::storage::Storage;
 
 /// Gathers the keys used at about the same time into one write.
 const LAST_USED_PAUSE: Duration = Duration::from_secs(5);
 const RECORD_PAUSE: Duration = Duration::from_secs(2);
-const FIGURES_PAUSE: Duration = Duration::from_secs(2);
-const KEYS_RETRY_PAUSE: Duration = Duration::from_millis(250);
+const METRICS_PAUSE: Duration = Duration::from_secs(2);
 /// The clock may be set forward meanwhile, so expiries are looked at this often too.
 const EXPIRY_PAUSE: Duration = Duration::from_secs(60);
 
-impl Shared {
-    pub fn start_upkeep(self: &Arc<Self>, is_long_running: bool) {
-        self.until_stopped(self.clone().follow_keys());
-        self.until_stopped(self.clone().save_key_use());
-        self.until_stopped(self.clone().remember_expiries());
-        self.until_stopped(self.clone().journal_changes());
-        self.until_stopped(self.clone().keep_figures());
-        if let Some(home) = self.home.as_ref().filter(|_| is_long_running) {
-            self.until_stopped(self.clone().apply_retention());
-            if let Ok(file) = home.open_status() {
-                self.until_stopped(self.clone().publish_status(file));
+/// The background work of a host that has a home.
+#[derive(Clone)]
+pub(crate) struct Upkeep {
+    pub host: Arc<HostState>,
+    pub storage: Storage,
+}
+
+impl Upkeep {
+    /// A host that is not long-running neither prunes the journal nor reports on itself.
+    pub fn start(self, is_long_running: bool) {
+        let lifecycle = &self.host.lifecycle;
+        lifecycle.spawn(self.clone().save_key_use());
+        lifecycle.spawn(self.clone().remember_expiries());
+        lifecycle.spawn(self.clone().journal_changes());
+        lifecycle.spawn(self.clone().keep_metrics());
+        if is_long_running {
+            lifecycle.spawn(self.clone().apply_retention());
+            if let Ok(file) = Presence(&self.storage.home).open_status() {
+                lifecycle.spawn(self.clone().publish_status(file));
             }
-            if let Some((problem, fix)) = home.restored_by_hand() {
+            if let Some((problem, fix)) = restored_by_hand(&self.storage.home) {
                 tracing::warn!("{problem}; {fix}");
             }
         }
     }
 
-    async fn keep_figures(self: Arc<Self>) {
+    /// Stores all that is still only in memory, once the host has stopped.
+    pub async fn finish(&self) {
+        let store = &*self.storage.store;
+        self.host.access.keyring.save_last_used(store).await;
+        _ = self.host.access.keyring.save_expired(store).await;
+        store.flush().await;
+        self.save_metrics().await;
+        self.record_changes().await;
+    }
+
+    async fn keep_metrics(self) {
         loop {
-            self.figures.counted.notified().await;
-            sleep(FIGURES_PAUSE).await;
-            self.in_home(Self::save_figures).await;
-        }
-    }
-
-    pub fn save_figures(&self, home: &Home) {
-        _ = self.figures.save(home).inspect_err(|error| tracing::debug!("the figures could not be saved: {error}"));
-    }
-
-    /// Reads the keys again, and the sign-ins that have been ended. This blocks.
-    pub fn reload_keys(&self, home: &Home) -> Result<(), Error> {
-        self.door.load().issuer.iter().try_for_each(|issuer| issuer.reload(home)).and(self.keyring.reload(home))
-    }
-
-    async fn follow_keys(self: Arc<Self>) {
-        self.first_contact.cancelled().await;
-        let mut has_failed = false;
-        loop {
-            tokio::select! {
-                () = self.key_changes.next() => {}
-                () = sleep(KEYS_RETRY_PAUSE), if has_failed => {}
+            self.host.recorder.metrics.counted.notified().await;
+            sleep(METRICS_PAUSE).await;
+            if !self.save_metrics().await {
+                return;
             }
-            let seen = self.key_changes.seen();
-            // While a cluster's database is away, its follower reads them when it is back.
-            let may_read = self.cluster.is_none() || self.keyring.is_trusted();
-            has_failed = may_read && self.with_home(Self::reload_keys).await.is_err_and(|error| error.is_io_failure());
-            self.key_changes.mark_handled(seen);
         }
     }
 
-    async fn save_key_use(self: Arc<Self>) {
+    /// Says whether saving is worth trying again later.
+    async fn save_metrics(&self) -> bool {
+        match self.host.recorder.metrics.save(&self.storage).await {
+            Ok(()) => true,
+            Err(error) => {
+                tracing::debug!("the figures could not be saved: {error}");
+                !matches!(error, Error::Store(toolyard_store::Error::NoSqlite))
+            }
+        }
+    }
+
+    async fn save_key_use(self) {
+        let keyring = &self.host.access.keyring;
         loop {
-            self.keyring.used.notified().await;
-            self.in_home(|host, home| host.keyring.save_last_used(home)).await;
+            keyring.used.notified().await;
+            keyring.save_last_used(&*self.storage.store).await;
             sleep(LAST_USED_PAUSE).await;
         }
     }
 
-    async fn remember_expiries(self: Arc<Self>) {
-        let mut keys = self.key_changes.subscribe();
+    async fn remember_expiries(self) {
+        let Access { keyring, key_changes, .. } = &*self.host.access;
+        let mut keys = key_changes.subscribe();
         loop {
-            let next = self.keyring.time_to_next_expiry();
+            let next = keyring.time_to_next_expiry();
             tokio::select! {
                 _ = keys.changed() => continue,
-                () = self.keyring.expired.notified() => {}
+                () = keyring.expired.notified() => {}
                 () = sleep(next.unwrap_or_default().min(EXPIRY_PAUSE)), if next.is_some() => {}
             }
-            match self.with_home(|host, home| host.keyring.save_expired(home)).await {
+            match keyring.save_expired(&*self.storage.store).await {
                 Ok(false) => continue,
-                Ok(true) => self.key_changes.report(),
+                Ok(true) => key_changes.report(),
                 Err(error) => tracing::debug!("the keys that have expired could not be stored: {error}"),
             }
             sleep(RECORD_PAUSE).await;
         }
     }
 
-    async fn journal_changes(self: Arc<Self>) {
-        let (mut catalog, mut keys) = (self.catalog_replaced.subscribe(), self.key_changes.subscribe());
+    async fn journal_changes(self) {
+        let mut catalog = self.host.catalog.subscribe();
+        let mut keys = self.host.access.key_changes.subscribe();
         loop {
-            self.config_changes.settled().await;
-            self.in_home(Self::record_changes).await;
+            self.host.catalog.changes.settled().await;
+            self.record_changes().await;
             // This is the last step after any change, and reading a large config takes far more than keeping it.
-            self.in_home(|_, _| toolyard_sandbox::release_free_memory()).await;
+            self.host.hooks.note_freed_memory();
             tokio::select! {
                 _ = catalog.changed() => {}
                 _ = keys.changed() => {}
-                () = sleep(RECORD_PAUSE), if self.has_unrecorded.load(Relaxed) => {}
+                () = sleep(RECORD_PAUSE), if self.host.recorder.has_unrecorded_changes() => {}
             }
         }
     }
 
-    pub fn record_changes(&self, home: &Home) {
-        let catalog = Some(self.catalog.load_full()).filter(|catalog| catalog.has_been_planned());
-        let error = self.journal.as_ref().and_then(|writer| journal::record(home, writer, catalog.as_deref()).err());
-        if let (false, Some(error)) = (self.has_unrecorded.swap(error.is_some(), Relaxed), error) {
-            tracing::warn!("changes to keys, config and plugins could not be journaled: {error}");
-        }
+    async fn record_changes(&self) {
+        let Self { host, storage } = self.clone();
+        let served = host.catalog.current().served();
+        // If this were cut off between the journal and the note of it, the changes would be journaled twice.
+        uninterrupted(async move { host.recorder.record_changes(&storage, served).await }).await;
     }
 
     /// Lets `doctor`, in another process, see what only this host knows.
-    async fn publish_status(self: Arc<Self>, mut file: StatusFile) {
-        let (mut catalog, mut keys) = (self.catalog_replaced.subscribe(), self.key_changes.subscribe());
+    async fn publish_status(self, mut file: StatusFile) {
+        let mut catalog = self.host.catalog.subscribe();
+        let mut keys = self.host.access.key_changes.subscribe();
         loop {
-            let of_keys = self.keyring.problem.load_full().map(|problem| problem.to_string());
-            let troubles = self.catalog.load().config_problem.iter().cloned().chain(of_keys).collect();
-            file.publish(Status {
-                process: std::process::id(),
-                troubles,
-                has_settings: self.catalog.load().has_settings,
-            });
+            file.publish(self.status());
             tokio::select! {
                 _ = catalog.changed() => {}
                 _ = keys.changed() => {}
@@ -137,25 +142,43 @@ impl Shared {
         }
     }
 
+    fn status(&self) -> Status {
+        let catalog = self.host.catalog.current();
+        let mut troubles = Vec::from_iter(catalog.config_problem.clone());
+        troubles.extend(self.host.access.keyring.problem.load().as_deref().cloned());
+        Status { process: std::process::id(), troubles, has_settings: catalog.has_settings }
+    }
+
     /// Prunes the journal as `[journal] keep` says.
-    async fn apply_retention(self: Arc<Self>) {
-        let (mut catalog, started) = (self.catalog_replaced.subscribe(), (Timestamp::now(), Instant::now()));
+    async fn apply_retention(self) {
+        let mut catalog = self.host.catalog.subscribe();
+        let started_at = Timestamp::now();
+        let started = Instant::now();
         loop {
-            let Some(keep) = self.catalog.load().retention else {
+            let Some(keep) = self.host.catalog.current().retention else {
                 _ = catalog.changed().await;
                 continue;
             };
             let period = (keep / 10).clamp(Duration::from_secs(1), Duration::from_secs(24 * 3600));
             // A clock that has jumped forward since the start must not make every entry old.
-            let now = started.0.checked_add(started.1.elapsed()).unwrap_or(Timestamp::MAX).min(Timestamp::now());
+            let now = started_at.checked_add(started.elapsed()).unwrap_or(Timestamp::MAX).min(Timestamp::now());
             let before = now.checked_sub(keep).unwrap_or(Timestamp::MIN);
-            match self.with_home(move |_, home| home.journal().prune_if_due(before, period)).await {
+            match uninterrupted(prune_if_due(self.storage.clone(), before, period)).await {
                 Ok(0) => {}
                 Ok(count) => tracing::info!("{count} journal entries were pruned, as `journal.keep` says"),
                 Err(error) => tracing::error!("the journal could not be pruned as `journal.keep` says: {error}"),
             }
-            let has_changed = catalog.wait_for(|()| self.catalog.load().retention != Some(keep));
+            let has_changed = catalog.wait_for(|()| self.host.catalog.current().retention != Some(keep));
             _ = tokio::time::timeout(period, has_changed).await.is_ok();
         }
     }
+}
+
+/// Returns how many entries went.
+async fn prune_if_due(storage: Storage, before: Timestamp, period: Duration) -> Result<u64, Error> {
+    let journal = storage.journal();
+    if !journal.claim_pruning(before, period).await? {
+        return Ok(0);
+    }
+    Ok(journal.prune(before, &storage).await?.entries)
 }

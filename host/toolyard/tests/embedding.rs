@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toolyard::{Caller, Failure, Grant, Home, Host, HostBuilder, NativeTool, Plugin, Scope};
+use toolyard::{Caller, Failure, Grant, Home, Host, HostBuilder, NativeTool, Plugin, Scope, Storage};
 
 fn guest(name: &str) -> Vec<u8> {
     std::fs::read(Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("../wasm32-wasip2/release/{name}.wasm"))).unwrap()
@@ -19,6 +19,11 @@ fn with(name: &str) -> HostBuilder {
 
 async fn call(host: &Host, caller: Caller, tool: &str, arguments: Value) -> Value {
     serde_json::from_str(&host.call_tool(&Arc::new(caller), tool, &arguments.to_string()).await.unwrap()).unwrap()
+}
+
+async fn outcomes(home: &Home) -> Vec<String> {
+    let entries = Storage::open(home).unwrap().journal().entries(Default::default()).await.unwrap();
+    entries.collect().await.unwrap().into_iter().filter_map(|entry| entry.outcome).collect()
 }
 
 fn text(result: &Value) -> &str {
@@ -85,10 +90,9 @@ async fn a_native_tool_has_the_callers_id_scope_and_receipts() {
     host.shutdown().await;
 
     assert_eq!(*heard.lock(), [("u1".to_owned(), Some(true)), ("u2".to_owned(), Some(false))]);
-    let journaled: Vec<_> =
-        home.journal().entries(Default::default()).unwrap().filter_map(|entry| entry.unwrap().outcome).collect();
+    let journaled: Vec<_> = outcomes(&home).await;
     assert_eq!(journaled, ["ok", "refused"]);
-    assert!(home.journal().verify(None, None).unwrap().damage.is_empty());
+    assert!(Storage::open(&home).unwrap().journal().verify(None, None).await.unwrap().damage.is_empty());
 }
 
 #[tokio::test]
@@ -136,8 +140,7 @@ async fn shutting_down_waits_for_a_direct_call_and_refuses_the_next() {
     started.notified().await;
     host.clone().shutdown().await;
 
-    let journaled: Vec<_> =
-        home.journal().entries(Default::default()).unwrap().filter_map(|entry| entry.unwrap().outcome).collect();
+    let journaled: Vec<_> = outcomes(&home).await;
     assert_eq!(journaled, ["ok"]);
     assert_eq!(running.await.unwrap()["structuredContent"], json!({ "quotient": 3 }));
     assert!(text(&call(&host, Caller::local(), "app-slow", json!({ "by": 4 })).await).contains("STOPPED"));
@@ -178,7 +181,7 @@ async fn a_backup_in_the_serving_process_keeps_the_locks_on_its_databases() {
     let served = home.path().join("data/puppet.db");
     assert!(is_locked(&served));
 
-    home.back_up(&folder.path().join("copy")).unwrap();
+    toolyard::back_up(&home, &folder.path().join("copy")).await.unwrap();
     assert!(is_locked(&served) && is_locked(&served.with_extension("db-shm")));
     let copy = rusqlite::Connection::open(folder.path().join("copy/data/puppet.db")).unwrap();
     assert_eq!(copy.query_row("SELECT a FROM t", [], |row| row.get::<_, i64>(0)).unwrap(), 7);

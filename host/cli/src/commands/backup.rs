@@ -18,8 +18,8 @@ pub struct Restore {
 }
 
 impl Backup {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let left_out = home.back_up(&self.dir)?;
+    pub async fn run(self, home: &Home) -> Result<()> {
+        let left_out = toolyard::back_up(home, &self.dir).await?;
         eprintln!(
             "Copied to {}, which `toolyard restore` puts back. It holds the home's secrets too.",
             self.dir.display()
@@ -32,8 +32,8 @@ impl Backup {
 }
 
 impl Restore {
-    pub fn run(self, home: &Home) -> Result<()> {
-        let restored = home.restore(&self.dir)?;
+    pub async fn run(self, home: &Home) -> Result<()> {
+        let restored = toolyard::restore(home, &self.dir).await?;
         say!("Restored {} from {}", home.path().display(), self.dir.display());
         for kept in &restored.kept {
             say!("Kept: {}", inert(kept));

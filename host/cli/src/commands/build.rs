@@ -4,6 +4,7 @@ use std::time::Duration;
 use anyhow::Result;
 use toolyard::Home;
 
+use crate::explain::explain;
 use crate::print::inert;
 use crate::project::Project;
 
@@ -29,7 +30,7 @@ impl Args {
             // Taken first, so that a save during the build starts another.
             let built = project.fingerprint();
             if let Err(error) = build(&project, &home).await {
-                eprintln!("error: {}", inert(&format!("{error:#}")));
+                eprintln!("error: {}", inert(&explain(&error)));
             }
             eprintln!("Watching for changes; Ctrl-C stops.");
             while project.fingerprint() == built {
@@ -42,7 +43,7 @@ impl Args {
 async fn build(project: &Project, home: &Home) -> Result<()> {
     let wasm = project.build()?;
     eprintln!("Checking the component, and compiling it ahead of time ({:.1} MB)", wasm.len() as f64 / 1e6);
-    let info = home.add_plugin(&project.name, wasm, Some(super::compiler()?)).await?;
+    let info = toolyard::add_plugin(home, &project.name, wasm, Some(super::compiler()?)).await?;
     let tools: Vec<&str> = info.tools.iter().map(|tool| &*tool.name).collect();
     eprintln!("Built {}{}{}", info.source, if tools.is_empty() { "" } else { ", with " }, tools.join(", "));
     if let Some(problem) = &info.problem {

@@ -1,7 +1,7 @@
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
-use toolyard::{Home, HttpOptions};
+use toolyard::{Home, HttpOptions, dashboard_link, running_dashboard};
 
 use super::Selection;
 use super::serve::{listen, parse_address, stop_signal};
@@ -18,8 +18,8 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, home: Home) -> Result<()> {
-        if let Some(site) = home.running_dashboard().filter(|_| self.http.is_none()) {
-            say!("{}", home.dashboard_link(&site)?);
+        if let Some(site) = running_dashboard(&home).filter(|_| self.http.is_none()) {
+            say!("{}", dashboard_link(&home, &site)?);
             eprintln!("Open this link to sign in. It works once, within five minutes.");
             return Ok(());
         }
@@ -27,7 +27,7 @@ impl Args {
         let host = self.selection.builder(home.clone())?.build()?;
         let service = host.http_service(HttpOptions::default().listening_on(address).dashboard_only())?;
         let listener = listen(address).with_context(|| format!("cannot listen on {address}"))?;
-        say!("{}", home.dashboard_link(&service.local_url(listener.local_addr()?))?);
+        say!("{}", dashboard_link(&home, &service.local_url(listener.local_addr()?))?);
         eprintln!("Open this link to sign in. It works once, within five minutes. Ctrl-C stops the dashboard.");
         service.serve(listener, stop).await;
         host.shutdown().await;

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use toolyard::{Home, PluginName};
+use toolyard::{Home, PluginName, Storage};
 
 use super::Selection;
 use crate::print::{inert, say};
@@ -35,24 +35,25 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, home: Home) -> Result<()> {
-        let within = |url: Option<String>| url.map_or(Ok(home.clone()), |url| home.in_cluster(&url));
+        let admin = Selection::default().builder(home.clone())?.cluster_admin()?;
         match self {
             Self::Init { admin_url, name, plugins } => {
-                say!("{}", Selection::default().builder(home.clone())?.init_cluster(&admin_url, &name, &plugins)?);
-                if !home.is_in_cluster() {
+                say!("{}", admin.init(&admin_url, &name, &plugins).await?);
+                if !Storage::open(&home).is_ok_and(|storage| storage.is_in_cluster()) {
                     eprintln!(
                         "Give that URL to each host as `database` under `[cluster]`. To bring this home's data along, first run `toolyard db copy` with it."
                     );
                 }
             }
             Self::Copy { url } => {
-                let report = |copied: toolyard::Copied| println!("{:>10}  {}", copied.count, inert(&copied.what));
-                Selection::default().builder(within(url)?)?.copy_to_cluster(report).await?;
+                let report =
+                    |copied: toolyard::cluster::Copied| println!("{:>10}  {}", copied.count, inert(&copied.what));
+                admin.copy(url.as_deref(), report).await?;
                 eprintln!(
                     "The counts agree. The home's own files are as they were, and a host with `[cluster]` no longer reads them."
                 );
             }
-            Self::Url { plugin, cluster } => say!("{}", within(cluster)?.plugin_database_url(&plugin)?),
+            Self::Url { plugin, cluster } => say!("{}", admin.plugin_database_url(cluster.as_deref(), &plugin).await?),
         }
         Ok(())
     }

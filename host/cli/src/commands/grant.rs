@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use toolyard::{Grant, Home, NetGrant, PluginName};
+use toolyard::{ConfigEditor, Grant, Home, NetGrant, PluginName};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -52,7 +52,7 @@ enum What {
 }
 
 impl Args {
-    pub fn run(self, home: &Home) -> Result<()> {
+    pub async fn run(self, home: &Home) -> Result<()> {
         let grant = match self.what {
             What::Dir { folder, guest, write } => Grant::Dir { host: folder, guest, write },
             What::Net { host } => Grant::Net(host),
@@ -60,7 +60,12 @@ impl Args {
             What::Sql { share, .. } => share.map_or(Grant::Sql(None), Grant::SharedSql),
             What::Sampling => Grant::Sampling,
         };
-        if self.revoke { home.revoke(&self.name, &grant) } else { home.grant(&self.name, &grant) }?;
+        let editor = ConfigEditor::of(home);
+        if self.revoke {
+            editor.revoke(self.name.clone(), grant).await?;
+        } else {
+            editor.grant(self.name.clone(), grant).await?;
+        }
         eprintln!(
             "{} in {}; `toolyard inspect {}` shows what it has now.",
             if self.revoke { "Revoked" } else { "Granted" },

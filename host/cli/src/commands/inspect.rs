@@ -55,7 +55,7 @@ fn print(info: &PluginInfo) -> Result<()> {
         ("name", Some(info.name.to_string())),
         ("version", info.version.clone()),
         ("about", info.description.as_deref().map(summary)),
-        ("state", Some(info.state.into())),
+        ("state", Some(info.state.to_string())),
         ("problem", info.problem.clone()),
         ("source", Some(info.source.clone())),
         ("digest", info.digest.clone()),

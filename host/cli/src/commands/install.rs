@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
-use toolyard::{Home, InstallRequest, Installed, Installer, PluginName};
+use toolyard::{Home, InstallRequest, Installed, Installer, PluginName, Storage};
 
 use super::Selection;
 use crate::print::{inert, say, summary, table};
@@ -91,7 +91,7 @@ impl Install {
 
 impl Remove {
     pub async fn run(self, home: Home) -> Result<()> {
-        let is_in_cluster = home.is_in_cluster();
+        let is_in_cluster = Storage::open(&home)?.is_in_cluster();
         let kept = installer(home)?.remove(&self.name, self.purge).await?;
         eprintln!("Removed {}, with its grants.", self.name);
         if !kept.is_empty() {

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use jiff::Timestamp;
-use toolyard::{Home, Key, NewKey, Rate, Scope, ToolFilter};
+use toolyard::{Home, Key, Keys, NewKey, Rate, Scope, Storage, ToolFilter};
 
 use super::trimmed;
 use crate::print::{say, table};
@@ -56,22 +56,23 @@ fn split_globs(globs: Vec<String>) -> Vec<String> {
 }
 
 impl Command {
-    pub fn run(self, home: &Home) -> Result<()> {
+    pub async fn run(self, home: &Home) -> Result<()> {
+        let keys = Keys::of(&Storage::open(home)?);
         match self {
             Self::Create { name, servers, allow, deny, routes, user, expires, rate } => {
                 let allow = (!allow.is_empty()).then(|| split_globs(allow).try_into()).transpose()?;
                 let scope = Scope { servers, tools: ToolFilter { allow, deny: split_globs(deny).try_into()? } };
-                say!("{}", home.create_key(NewKey { name, user, scope, routes, lifetime: expires, rate })?);
+                say!("{}", keys.create(NewKey { name, user, scope, routes, lifetime: expires, rate }).await?);
                 eprintln!("Keep this token: it is not shown again. Send it as `Authorization: Bearer <token>`.");
             }
             Self::List { json: true } => {
-                say!("{:#}", home.keys()?.iter().map(Key::describe).collect::<serde_json::Value>())
+                say!("{:#}", keys.list().await?.iter().map(Key::describe).collect::<serde_json::Value>())
             }
             Self::List { json: false } => {
                 let header = ["NAME", "ID", "USER", "SCOPE", "RATE", "EXPIRES", "LAST USED"].map(String::from);
-                table("", [header].into_iter().chain(home.keys()?.into_iter().map(row)))?;
+                table("", [header].into_iter().chain(keys.list().await?.into_iter().map(row)))?;
             }
-            Self::Revoke { name } => home.revoke_key(&name)?,
+            Self::Revoke { name } => keys.revoke(&name).await?,
         }
         Ok(())
     }

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use toolyard::{Home, LogFilter};
+use toolyard::{Home, Log, LogFilter};
 
 use crate::print::say;
 
@@ -25,7 +25,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, home: &Home) -> Result<()> {
         let filter = LogFilter { kind: self.kind, server: self.server, contains: self.contains, limit: self.limit };
-        for record in &filter.apply(home.log().read()?) {
+        for record in &filter.apply(Log::of(home).read()?) {
             say!("{}", if self.json { serde_json::to_string(record)? } else { crate::logging::line(record) });
         }
         Ok(())

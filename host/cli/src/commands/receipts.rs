@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::Value;
-use toolyard::Home;
-use toolyard::journal::{self, Entry, Filter, Journal, Report};
+use toolyard::journal::{self, Entry, Filter, Journal, Report, ToolMatcher};
+use toolyard::{Globs, Home, Storage};
 
 use crate::print::{inert, say};
 
@@ -117,21 +117,23 @@ fn parse_time(text: &str) -> Result<Timestamp> {
 }
 
 impl Command {
-    pub fn run(self, home: &Home) -> Result<ExitCode> {
-        let journal = home.journal();
+    pub async fn run(self, home: &Home) -> Result<ExitCode> {
+        // It is opened only where it is needed, since a proof or an export is checked without any home.
+        let journal = || Storage::open(home).map(|storage| storage.journal());
         match self {
-            Self::Verify(verify) => return print_report(&verify.run(&journal)?),
-            Self::List(list) => list.run(&journal)?,
-            Self::Prove { id } => say!("{}", journal.prove(&id)?),
-            Self::Checkpoint => say!("{}", journal.checkpoint()?),
-            Self::Export(Period { since, until }) => journal.export(since, until, &mut BufWriter::new(stdout()))?,
+            Self::Verify(verify) => return print_report(&verify.run(home).await?),
+            Self::List(list) => list.run(&journal()?).await?,
+            Self::Prove { id } => say!("{}", journal()?.prove(&id).await?),
+            Self::Checkpoint => say!("{}", journal()?.checkpoint().await?),
+            Self::Export(Period { since, until }) => journal()?.export(since, until, BufWriter::new(stdout())).await?,
             Self::Acknowledge { reason } => {
-                for damage in journal.acknowledge(&reason)? {
+                for damage in journal()?.acknowledge(&reason).await? {
                     say!("ACKNOWLEDGED: {}", inert(&damage));
                 }
             }
             Self::Prune { before } => {
-                let pruned = journal.prune(before)?;
+                let storage = Storage::open(home)?;
+                let pruned = storage.journal().prune(before, &storage).await?;
                 say!("Deleted {} entries.", pruned.entries);
                 if pruned.streams_in_use > 0 {
                     say!("Some older ones stay, in segments that running hosts are still writing.");
@@ -146,7 +148,7 @@ impl Command {
 }
 
 impl Verify {
-    fn run(self, journal: &Journal) -> Result<Report> {
+    async fn run(self, home: &Home) -> Result<Report> {
         const LIMIT: u64 = 64 << 20;
         let read = |path: &Path| {
             let text = std::fs::File::open(path)
@@ -164,7 +166,10 @@ impl Verify {
         Ok(match (self.export, self.proof) {
             (Some(path), _) => journal::verify_export(&path, key)?,
             (_, Some(path)) => journal::verify_proof(&read(&path)?, key)?,
-            _ => journal.verify(key, self.checkpoint.as_deref().map(read).transpose()?.as_deref())?,
+            _ => {
+                let checkpoint = self.checkpoint.as_deref().map(read).transpose()?;
+                Storage::open(home)?.journal().verify(key, checkpoint.as_deref()).await?
+            }
         })
     }
 }
@@ -186,8 +191,9 @@ fn print_report(report: &Report) -> Result<ExitCode> {
 }
 
 impl List {
-    fn run(self, journal: &Journal) -> Result<()> {
+    async fn run(self, journal: &Journal) -> Result<()> {
         let Self { period: Period { since, until }, caller, server, tool, outcome, kind, limit, follow, json } = self;
+        let tool = tool.map(|glob| Globs::new([glob])).transpose()?;
         let filter = Filter {
             since,
             until,
@@ -195,35 +201,35 @@ impl List {
             caller,
             server,
             outcome,
-            tool: tool.map(|glob| vec![glob].try_into()).transpose()?,
+            tool: tool.map(|globs| ToolMatcher::new(move |name| globs.matches_name(name))),
         };
 
         let mut out = BufWriter::new(stdout());
         let print =
             |out: &mut dyn Write, entry: Entry| writeln!(out, "{}", if json { entry.json } else { describe(&entry) });
         if let (Some(limit), false) = (limit, follow) {
-            journal.newest(&filter, "", limit)?.into_iter().rev().try_for_each(|entry| print(&mut out, entry))?;
+            journal.newest(&filter, "", limit).await?.into_iter().rev().try_for_each(|entry| print(&mut out, entry))?;
             return Ok(out.flush()?);
         }
-        let mut entries = if follow { journal.follow(filter) } else { journal.entries(filter) }?;
+        let mut entries = if follow { journal.follow(filter).await? } else { journal.entries(filter).await? };
         if let Some(limit) = limit {
             let mut newest = VecDeque::new();
-            for entry in &mut entries {
-                newest.push_back(entry?);
+            while let Some(entry) = entries.next().await? {
+                newest.push_back(entry);
                 newest.drain(..newest.len().saturating_sub(limit));
             }
             newest.into_iter().try_for_each(|entry| print(&mut out, entry))?;
         }
         loop {
-            for entry in &mut entries {
-                print(&mut out, entry?)?;
+            while let Some(entry) = entries.next().await? {
+                print(&mut out, entry)?;
             }
             out.flush()?;
             if !follow {
                 return Ok(());
             }
-            std::thread::sleep(FOLLOW_PAUSE);
-            entries.refresh()?;
+            tokio::time::sleep(FOLLOW_PAUSE).await;
+            entries.refresh().await?;
         }
     }
 }

@@ -1,7 +1,7 @@
 use std::io::{IsTerminal, Read, stdin};
 
 use anyhow::{Context, Result};
-use toolyard::{Home, NetGrant, PluginName, SecretBinding};
+use toolyard::{ConfigEditor, Home, NetGrant, PluginName, SecretBinding};
 
 const MAX_SECRET_BYTES: u64 = 64 << 10;
 
@@ -37,7 +37,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, home: &Home) -> Result<()> {
+    pub async fn run(self, home: &Home) -> Result<()> {
         match self {
             Self::Set { plugin, name, to, header, format, except } => {
                 let value = if stdin().is_terminal() {
@@ -51,17 +51,14 @@ impl Command {
                     "a secret is at most {} KiB",
                     MAX_SECRET_BYTES >> 10
                 );
-                home.set_secret(
-                    &plugin,
-                    &name,
-                    value.trim_start_matches('\u{feff}').trim(),
-                    &SecretBinding { header, format, to, except },
-                )?;
+                let value = value.trim_start_matches('\u{feff}').trim().to_owned();
+                let binding = SecretBinding { header, format, to, except };
+                ConfigEditor::of(home).set_secret(plugin.clone(), name, value, binding).await?;
                 eprintln!(
                     "Stored. It is sent only where {plugin} has a grant too: `toolyard grant {plugin} net <origin>`."
                 );
             }
-            Self::Remove { plugin, name } => home.remove_secret(&plugin, &name)?,
+            Self::Remove { plugin, name } => ConfigEditor::of(home).remove_secret(plugin, name).await?,
         }
         Ok(())
     }

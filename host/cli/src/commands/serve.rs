@@ -3,7 +3,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, Result};
 use tokio::net::{TcpListener, TcpSocket};
-use toolyard::{Home, Host, HttpOptions};
+use toolyard::{Home, Host, HttpOptions, Storage};
 
 use super::{LocalCaller, Selection};
 
@@ -76,7 +76,8 @@ async fn serve_http(
         listener.local_addr()?,
         if is_off { ", with /mcp turned off" } else { "/mcp" }
     );
-    if !no_auth && !home.is_in_cluster() && !home.path().join("keys.json").exists() {
+    let is_in_cluster = host.storage().is_some_and(Storage::is_in_cluster);
+    if !no_auth && !is_in_cluster && !home.path().join("keys.json").exists() {
         tracing::info!("there are no keys yet; make one with `toolyard key create NAME`");
     }
     service.serve(listener, stop).await;

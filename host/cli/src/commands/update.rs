@@ -63,7 +63,12 @@ fn print(update: &Update) -> Result<()> {
             format!("is held: {new} wants more; `toolyard update {server} --accept` takes it, and grants nothing")
         }
         UpdateState::Failed => {
-            format!("failed to update, and stays as it was: {}", problem.as_deref().unwrap_or_default())
+            let remedy = if update.neither_loads {
+                format!(", so `toolyard update {server} --accept` would take it")
+            } else {
+                String::new()
+            };
+            format!("failed to update, and stays as it was: {}{remedy}", problem.as_deref().unwrap_or_default())
         }
     };
     say!("{server} {}", inert(&verdict));

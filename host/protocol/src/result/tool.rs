@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::content::{stand_in, text_block, text_of};
 use super::{Extras, HostMeta, Malformed};
 use crate::Revision;
-use crate::json::{Members, ObjectWriter, Outline, check_bounds, end_of_valid_string};
+use crate::json::{Members, ObjectWriter, Outline};
 
 /// The result of `tools/call`, as one revision can carry it.
 pub struct ToolResult<'a> {
@@ -26,9 +26,6 @@ fn carried(structured: Option<&str>, revision: Revision) -> Option<Cow<'_, str>>
 impl<'a> ToolResult<'a> {
     /// Reads a plugin's result.
     pub fn parse(outline: &'a Outline, revision: Revision) -> Result<Self, Malformed> {
-        if let Some(result) = Self::read_usual(outline, revision) {
-            return Ok(result);
-        }
         let mut restored = 0;
         let restore = |value: &'a str| {
             let whole = outline.restore(value);
@@ -40,24 +37,6 @@ impl<'a> ToolResult<'a> {
             // A long string is somewhere that is not simply passed on.
             _ => Self::read(outline.text(), |value| value, revision),
         }
-    }
-
-    /// Reads, in one pass, what the Rust SDK writes for most results: one text, and perhaps an object.
-    fn read_usual(outline: &'a Outline, revision: Revision) -> Option<Self> {
-        let blocks = outline.hollow().strip_prefix(r#"{"content":["#)?;
-        let text = blocks.strip_prefix(r#"{"type":"text","text":""#)?;
-        let rest = text[end_of_valid_string(text.as_bytes(), 0)?..].strip_prefix(r#""}"#)?;
-        let content = vec![outline.restore(&blocks[..blocks.len() - rest.len()]).into()];
-        let structured = match rest.strip_prefix(']')?.strip_suffix('}')? {
-            "" => None,
-            member => {
-                let object = member.strip_prefix(r#","structuredContent":"#).filter(|json| json.starts_with('{'))?;
-                check_bounds(outline.hollow()).ok()?;
-                Some(outline.restore(serde_json::from_str::<&RawValue>(object).ok()?.get()))
-            }
-        };
-        let structured = carried(structured, revision);
-        Some(Self { content, structured, is_error: None, extras: Extras::default(), revision })
     }
 
     fn read(text: &'a str, mut restore: impl FnMut(&'a str) -> &'a str, revision: Revision) -> Result<Self, Malformed> {
@@ -154,31 +133,5 @@ impl<'a> ToolResult<'a> {
         self.write_payload(&mut result);
         self.extras.finish(result, self.revision, None, meta);
         out
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use rand::prelude::*;
-
-    use super::*;
-
-    #[test]
-    fn the_one_pass_reads_a_result_as_the_general_way_does() {
-        let (mut rng, mut quick) = (StdRng::seed_from_u64(3), 0);
-        for _ in 0..5000 {
-            let text = r#"a\"\u00e9"#.repeat(*[1, 40].choose(&mut rng).unwrap());
-            let rest = [String::new(), format!(r#","structuredContent":{{"a":["{text}",1.10]}}"#)];
-            let rest = rest.choose(&mut rng).unwrap();
-            let mut bytes = format!(r#"{{"content":[{{"type":"text","text":"{text}"}}]{rest}}}"#).into_bytes();
-            *bytes.choose_mut(&mut rng).unwrap() = *b"{}[]\",:\\1a \n".choose(&mut rng).unwrap();
-            let (json, revision) = (String::from_utf8(bytes).unwrap(), *Revision::ALL.choose(&mut rng).unwrap());
-            if let Some(result) = ToolResult::read_usual(&Outline::new(&json), revision) {
-                let general = ToolResult::read(&json, |value| value, revision).unwrap();
-                assert_eq!(result.encode(&[]), general.encode(&[]), "{json}");
-                quick += 1;
-            }
-        }
-        assert!(quick > 500);
     }
 }

@@ -1,7 +1,7 @@
 //! `wasi:filesystem`. Each path is kept inside its folder by cap-std or wasmtime; this module adds
 //! read-only calls, the cap on bytes written, and denials that say which grant is missing.
 
-mod grant;
+pub(crate) mod grant;
 mod open;
 mod stream;
 
@@ -11,6 +11,7 @@ use std::path::Path;
 
 pub use grant::DirGrant;
 use open::Refusal;
+use toolyard_disk::SafeFile;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi::filesystem::{Descriptor, Dir, WasiFilesystemView};
 use wasmtime_wasi::p2::bindings::filesystem::types::{
@@ -21,7 +22,7 @@ use wasmtime_wasi::runtime::spawn_blocking;
 
 use super::{WASI_VERSION, for_guest};
 use crate::instance::State;
-use crate::{Attempt, Failure, Lease, SafeFile};
+use crate::{Attempt, Failure, Lease};
 
 /// What a new or changed directory entry counts for against `limits.write`.
 const ENTRY_BYTES: u64 = 4096;
@@ -72,14 +73,15 @@ enum Access {
 impl State {
     fn preopens(&mut self) -> wasmtime::Result<Vec<(Fd, String)>> {
         let settings = self.gate.settings.clone();
+        let empty = self.gate.budgets().empty_folder.clone();
         let granted = settings
             .grants
             .dirs
             .iter()
             .enumerate()
-            .map(|(index, dir)| (dir.descriptor(), dir.guest(), Origin::Grant(index)));
+            .map(|(index, dir)| (dir.descriptor(&empty), dir.guest(), Origin::Grant(index)));
         let has_root = settings.grants.dirs.iter().any(|dir| dir.guest() == "/");
-        let root = (!has_root).then(|| (grant::empty_folder(), "/", Origin::Ungranted));
+        let root = (!has_root).then(|| (empty.get(), "/", Origin::Ungranted));
         let mut preopens = Vec::new();
         for (descriptor, guest, origin) in granted.chain(root) {
             let Some(descriptor) = descriptor else { continue };

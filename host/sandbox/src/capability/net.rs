@@ -1,21 +1,18 @@
 //! Outgoing `wasi:http`.
 
-mod address;
 mod body;
 mod client;
-mod grant;
 mod secret;
-mod socket;
 
 use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use client::Network;
-pub(crate) use client::{Client, read_certificates, trusting};
-pub use grant::NetGrant;
+pub(crate) use client::Client;
+use client::CountedConnector;
 use http::{HeaderValue, Method, Request, Response};
 pub use secret::{Secret, SecretValue};
+use toolyard_net::{NetGrant, NetworkError, NonPublicAddress};
 use url::Url;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi_http::p2::HttpError;
@@ -54,8 +51,8 @@ impl Hooks {
             .and_then(|url| Some((url.as_str().parse().ok()?, url)))
             .ok_or_else(|| refused("request a malformed URL, or one with a user name"))?;
         *request.uri_mut() = uri;
-        if grant::reach(&grants.net, &url).is_none() {
-            let grant = grant::narrowest(&url);
+        if !grants.net.iter().any(|grant| grant.covers(&url)) {
+            let grant = NetGrant::narrowest_for(&url);
             return Err(Failure::not_granted(name, format_args!("reach {grant}"), &["net", &grant]));
         }
 
@@ -102,7 +99,7 @@ impl WasiHttpHooks for Hooks {
             let settings = &gate.settings;
             let options = options.unwrap_or_default();
             let at_most = |wait: Option<Duration>| wait.unwrap_or(Duration::MAX).min(settings.limits.time);
-            let client = client(&gate).map_err(|problem| Error::InternalError(Some(problem)))?;
+            let client = client(&gate).map_err(|error| Error::InternalError(Some(error.to_string())))?;
             let attempt =
                 may_change.then(|| gate.attempt("send a request")).transpose().map_err(|_| Error::HttpRequestDenied)?;
             let sent = tokio::time::timeout(at_most(options.first_byte_timeout), client.request(request)).await;
@@ -138,13 +135,17 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
 }
 
 /// The plugin's client, which is made at its first request.
-fn client(gate: &Gate) -> Result<&Client, String> {
+fn client(gate: &Gate) -> Result<&Client, NetworkError> {
     let settings = &gate.settings;
     if let Some(client) = settings.client.get() {
         return Ok(client);
     }
     let descriptors = gate.budgets().descriptors.lease(&[Owner::Plugin(settings.name.clone())]);
-    let client = settings.network.client(settings.name.clone(), settings.grants.net.clone(), descriptors)?;
+    let client = settings.network.client(CountedConnector {
+        inner: settings.network.connector(settings.grants.net.clone()),
+        plugin: settings.name.clone(),
+        descriptors: Arc::new(descriptors),
+    })?;
     Ok(settings.client.get_or_init(|| client))
 }
 
@@ -157,6 +158,15 @@ fn explain(error: &hyper_util::client::legacy::Error, gate: &Gate) -> Error {
     let causes = || std::iter::successors(error.source(), |cause| (*cause).source());
     if let Some(denial) = causes().find_map(|cause| cause.downcast_ref::<Failure>()) {
         return deny(gate, denial.clone());
+    }
+    if let Some(NonPublicAddress { url, address }) = causes().find_map(|cause| cause.downcast_ref()) {
+        let attempt = format!(
+            "reach {}, which resolves to the non-public address {}, except by that address",
+            NetGrant::narrowest_for(url),
+            address.ip()
+        );
+        let grant = format!("{}://{address}", url.scheme());
+        return deny(gate, Failure::not_granted(&gate.settings.name, attempt, &["net", &grant]));
     }
     match causes().last() {
         Some(cause)

@@ -1,20 +1,22 @@
 //! `toolyard:plugin/sql`. A call holds one connection, and loses its open transaction when it ends.
 
+#[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod rows;
+#[cfg(feature = "sqlite")]
 mod sqlite;
 
-use std::path::PathBuf;
-use std::sync::Arc;
-
 use serde_json::json;
+#[cfg(feature = "sqlite")]
+pub(crate) use sqlite::WriterQueues;
+#[cfg(feature = "sqlite")]
 pub use sqlite::meter_sqlite_memory;
 
+use crate::Failure;
 use crate::bindings::sql::{Host, Rows, Value};
 use crate::bindings::types;
 use crate::instance::State;
-use crate::postgres::Address;
-use crate::{Failure, Limits, Network};
 
 /// A database that a plugin was granted. It is opened at first use.
 #[derive(Clone)]
@@ -22,38 +24,39 @@ pub struct Database(Engine);
 
 #[derive(Clone)]
 enum Engine {
-    Sqlite(Arc<sqlite::Database>),
-    Postgres(Arc<postgres::Pool>),
-}
-
-impl Database {
-    /// The SQLite file at `path`. `is_own` says that Toolyard made it.
-    pub fn sqlite(path: PathBuf, is_own: bool, limits: &Limits) -> Self {
-        Self(Engine::Sqlite(sqlite::Database::new(path, is_own, limits)))
-    }
-
-    /// A PostgreSQL database, as the role that `address` names.
-    pub fn postgres(address: Address, network: Arc<Network>, limits: &Limits) -> Self {
-        Self(Engine::Postgres(postgres::Pool::new(address, network, limits)))
-    }
-}
-
-fn unavailable(cause: &str) -> Failure {
-    Failure::new("SQL_UNAVAILABLE", format!("the database is unavailable: {cause}"))
+    #[cfg(feature = "sqlite")]
+    Sqlite(std::sync::Arc<sqlite::Database>),
+    #[cfg(feature = "postgres")]
+    Postgres(std::sync::Arc<postgres::Database>),
 }
 
 /// One call's use of its database.
 #[derive(Default)]
 pub(crate) struct Sessions {
+    #[cfg(feature = "sqlite")]
     sqlite: Option<sqlite::Session>,
+    #[cfg(feature = "postgres")]
     postgres: Option<Box<postgres::Session>>,
 }
 
 impl Sessions {
     /// Waits until nothing of this call is left in the database. With SQLite, the next writer waits instead.
     pub async fn finish(&mut self) {
+        #[cfg(feature = "postgres")]
         if let Some(session) = self.postgres.take() {
             Box::pin(session.finish()).await;
+        }
+    }
+}
+
+impl Engine {
+    /// The engine's name, and whether Toolyard made the database.
+    async fn describe(self) -> Result<(&'static str, bool), Failure> {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(database) => Ok(("sqlite", database.is_own)),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(database) => Ok(("postgres", database.is_own().await?)),
         }
     }
 }
@@ -65,29 +68,29 @@ impl State {
         granted.ok_or_else(|| self.gate.deny(Failure::not_granted(&settings.name, "use a database", &["sql"])))
     }
 
+    #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), expect(unused_variables))]
     async fn run_sql(&mut self, statement: String, params: Vec<Value>) -> Result<Rows, types::Failure> {
         self.gate.confirm().await?;
-        Ok(match self.engine()? {
+        match self.engine()? {
+            #[cfg(feature = "sqlite")]
             Engine::Sqlite(database) => {
                 let session = self.sql.sqlite.take().unwrap_or_else(|| database.session());
                 let (session, result) = session.query(self.gate.clone(), statement, params).await;
                 self.sql.sqlite = session;
-                result
+                Ok(result?)
             }
-            Engine::Postgres(pool) => {
-                let session = self.sql.postgres.get_or_insert_with(|| postgres::Session::new(pool));
-                Box::pin(session.query(&self.gate, &statement, &params)).await
+            #[cfg(feature = "postgres")]
+            Engine::Postgres(database) => {
+                let session = self.sql.postgres.get_or_insert_with(|| postgres::Session::new(database));
+                Ok(Box::pin(session.query(&self.gate, &statement, &params)).await?)
             }
-        }?)
+        }
     }
 }
 
 impl Host for State {
     async fn describe(&mut self) -> Result<String, types::Failure> {
-        let (engine, is_own) = match self.engine()? {
-            Engine::Sqlite(database) => ("sqlite", database.is_own),
-            Engine::Postgres(pool) => ("postgres", pool.is_own().await?),
-        };
+        let (engine, is_own) = self.engine()?.describe().await?;
         let limits = &self.settings().limits;
         let limits = json!({ "result": limits.result.as_u64(), "sql_value": limits.sql_value.as_u64() });
         Ok(json!({ "engine": engine, "own": is_own, "limits": limits }).to_string())

@@ -15,18 +15,21 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 pub(crate) use sign_ins::{Presented, SignIn};
-use toolyard_sandbox::Network;
+use toolyard_net::Network;
+use toolyard_store::{Document, LastKnown, Store};
 
-use super::{Keyring, random_text};
-use crate::document::Document;
-use crate::{Caller, Error, Home};
+use super::Keyring;
+use crate::caller::Caller;
+use crate::error::Error;
+use crate::token::random_text;
 
 const ACCESS_SECONDS: i64 = 900;
 
 pub(crate) struct Issuer {
     /// The public URL, without a trailing slash.
     pub site: String,
-    /// In a cluster, not there until the database has answered.
+    store: Arc<dyn Store>,
+    /// These are not there until the first reload.
     keys: OnceLock<(EncodingKey, DecodingKey)>,
     network: Arc<Network>,
     /// Sign-ins whose code or refresh token came twice, until their access tokens expire.
@@ -53,24 +56,30 @@ struct Access {
 }
 
 impl Issuer {
-    pub fn new(site: &str, home: &Home, network: Arc<Network>) -> Result<Self, Error> {
-        let issuer = Self { site: site.into(), keys: OnceLock::new(), network, cancelled: Mutex::default() };
-        if home.is_in_cluster() { Ok(issuer) } else { issuer.reload(home).map(|()| issuer) }
+    pub fn new(site: &str, store: Arc<dyn Store>, network: Arc<Network>) -> Result<Self, Error> {
+        let issuer = Self { site: site.into(), store, keys: OnceLock::new(), network, cancelled: Mutex::default() };
+        if let LastKnown::Read(Some(secret)) = issuer.store.last_known(Document::TokenKey)? {
+            issuer.parse_key(&secret)?;
+        }
+        Ok(issuer)
     }
 
-    /// Reads its key, and the sign-ins that any process has ended. This blocks.
-    pub fn reload(&self, home: &Home) -> Result<(), Error> {
-        *self.cancelled.lock() = sign_ins::cancelled(home)?;
-        let secret = home.read_or_make(Document::TokenKey, || Ok(format!("hs256:{}\n", random_text())))?;
+    fn parse_key(&self, secret: &str) -> Result<(EncodingKey, DecodingKey), Error> {
         let keys =
             EncodingKey::from_secret(secret.as_bytes()).ok().zip(DecodingKey::from_secret(secret.as_bytes()).ok());
-        let damaged = || {
-            Error::Invalid(format!(
-                "{} is damaged; deleting it has everyone sign in again",
-                home.place_of(Document::TokenKey).display()
-            ))
-        };
-        _ = self.keys.set(keys.filter(|_| secret.len() >= 48).ok_or_else(damaged)?);
+        keys.filter(|_| secret.len() >= 48).ok_or_else(|| Error::Damaged {
+            path: self.store.place_of(Document::TokenKey),
+            problem: "is damaged; deleting it has everyone sign in again",
+            source: None,
+        })
+    }
+
+    /// Reads its key, and the sign-ins that any process has ended.
+    pub async fn reload(&self) -> Result<(), Error> {
+        let cancelled = sign_ins::cancelled(&*self.store).await?;
+        *self.cancelled.lock() = cancelled;
+        let secret = self.store.read_or_create(Document::TokenKey, format!("hs256:{}\n", random_text())).await?;
+        _ = self.keys.set(self.parse_key(&secret)?);
         Ok(())
     }
 

@@ -8,22 +8,24 @@ use std::time::{Duration, Instant};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
+use toolyard_disk::Stamp;
+use toolyard_store::{Document, Store};
 
-use super::keys::TOKEN_PREFIX;
-use super::rate::Limiter;
-use crate::document::Document;
-use crate::stamp::Stamp;
-use crate::{Caller, Error, Home, Key, Scope};
+use crate::caller::Caller;
+use crate::error::Error;
+use crate::key_file::{Key, TOKEN_PREFIX, edit_keys, read_keys, remember_expired};
+use crate::rate::Limiter;
+use crate::scope::Scope;
+use crate::storage::Storage;
 
 const LAST_USED_SECONDS: i64 = 3600;
 
 pub(crate) struct Keyring {
-    /// In a cluster, until when the keys count as current.
-    trusted_until: Option<ArcSwap<Instant>>,
+    /// In a cluster: how long the keys count as current after word from the database, and when that runs out.
+    trust: Option<(Duration, ArcSwap<Instant>)>,
     /// The file has changed and could not be read.
     is_unread: AtomicBool,
     /// Why the keys are unread or damaged.
@@ -51,16 +53,16 @@ struct Entry {
 }
 
 impl Entry {
-    fn new(key: Key) -> Self {
+    fn new(key: Key) -> Result<Self, Error> {
         let scope = Scope { servers: key.servers.clone(), tools: key.tools.clone() };
         let caller = Caller {
             routes: key.routes.clone(),
             label: Some(("key", key.name.clone())),
-            limiter: key.rate.map(|rate| Arc::new(Limiter::new(rate, false))),
+            limiter: key.rate.map(Limiter::for_key).transpose()?.map(Arc::new),
             expires: key.expires,
             ..Caller::new(Some(&key.user), format!("key:{}:{}", key.id, key.user), vec![scope])
         };
-        Self {
+        Ok(Self {
             hash: hex::decode(&key.hash).unwrap_or_default(),
             caller: Arc::new(caller),
             used_at: 0.into(),
@@ -70,7 +72,7 @@ impl Entry {
             }),
             is_expired: key.was_seen_expired.into(),
             key,
-        }
+        })
     }
 
     fn has_reached_its_expiry(&self) -> bool {
@@ -78,6 +80,11 @@ impl Entry {
             self.is_expired.store(true, Relaxed);
         }
         self.is_expired.load(Relaxed)
+    }
+
+    fn unsaved_use(&self) -> Option<Timestamp> {
+        let used_at = self.used_at.load(Relaxed);
+        Timestamp::from_second(used_at).ok().filter(|_| used_at > self.saved_at.load(Relaxed))
     }
 
     /// With part of the hash, so that a new key never inherits what an old one with its id was given.
@@ -91,10 +98,9 @@ fn id_of(token: &str) -> Option<&str> {
 }
 
 impl Keyring {
-    pub fn new(is_always_trusted: bool) -> Self {
-        let trusted_until = (!is_always_trusted).then(|| ArcSwap::from_pointee(Instant::now()));
+    pub fn new(trust_period: Option<Duration>) -> Self {
         Self {
-            trusted_until,
+            trust: trust_period.map(|period| (period, ArcSwap::from_pointee(Instant::now()))),
             is_unread: false.into(),
             problem: ArcSwapOption::empty(),
             reloading: Mutex::default(),
@@ -105,16 +111,19 @@ impl Keyring {
     }
 
     pub fn is_trusted(&self) -> bool {
-        !self.is_unread.load(Relaxed) && self.trusted_until.as_ref().is_none_or(|until| Instant::now() < **until.load())
+        !self.is_unread.load(Relaxed) && self.trust.as_ref().is_none_or(|(_, until)| Instant::now() < **until.load())
     }
 
-    pub fn trust_until(&self, until: Instant) {
-        self.trusted_until.iter().for_each(|trusted_until| trusted_until.store(until.into()));
+    /// Says that the keys were current at this moment.
+    pub fn confirm(&self, as_of: Instant) {
+        if let Some((period, until)) = &self.trust {
+            until.store(Arc::new(as_of + *period));
+        }
     }
 
     /// Ends the streams of every key, if some may have been revoked without this host hearing of it.
     pub fn end_if_doubted(&self) {
-        if let Some(_reloading) = self.reloading.try_lock().filter(|_| !self.is_trusted()) {
+        if let Some(_reloading) = self.reloading.try_lock().ok().filter(|_| !self.is_trusted()) {
             for entry in self.by_id.load().values() {
                 entry.caller.revoked.cancel();
             }
@@ -133,11 +142,12 @@ impl Keyring {
         }
     }
 
-    /// Reads the keys again. Damaged ones admit nobody. After an error, it is worth trying again. This blocks.
-    pub fn reload(&self, home: &Home) -> Result<(), Error> {
-        let (mut last_read, asked) = (self.reloading.lock(), Instant::now());
-        let stamp = Stamp::of(&Document::Keys.file(home));
-        let keys = match home.keys() {
+    /// Reads the keys again. Damaged ones admit nobody. After an error, it is worth trying again.
+    pub async fn reload(&self, storage: &Storage) -> Result<(), Error> {
+        let mut last_read = self.reloading.lock().await;
+        let asked = Instant::now();
+        let stamp = Stamp::of(&storage.home.document(Document::Keys));
+        let keys = match read_keys(&*storage.store).await {
             Err(error @ Error::Cluster(_)) => return Err(error),
             Err(error) if error.is_io_failure() => {
                 // A file that has not changed holds the keys that we have.
@@ -153,15 +163,28 @@ impl Keyring {
             }
         };
         *last_read = stamp;
+        self.replace(keys);
+        self.is_unread.store(false, Relaxed);
+        self.confirm(asked);
+        Ok(())
+    }
+
+    /// Swaps the keys, and ends the calls of each one that has gone or changed.
+    fn replace(&self, keys: Vec<Key>) {
         let old = self.by_id.load_full();
         let mut new = HashMap::with_capacity(keys.len());
         for mut key in keys {
             let saved = key.last_used.take().map_or(0, Timestamp::as_second);
-            let entry = old
-                .get(&key.id)
-                .filter(|entry| entry.key == key && !entry.caller.revoked.is_cancelled())
-                .cloned()
-                .unwrap_or_else(|| Arc::new(Entry::new(key)));
+            let entry = match old.get(&key.id) {
+                Some(entry) if entry.key == key && !entry.caller.revoked.is_cancelled() => entry.clone(),
+                _ => match Entry::new(key) {
+                    Ok(entry) => Arc::new(entry),
+                    Err(error) => {
+                        tracing::error!("a key that has a rate admits nobody: {error}");
+                        continue;
+                    }
+                },
+            };
             entry.saved_at.store(saved, Relaxed);
             entry.used_at.fetch_max(saved, Relaxed);
             new.insert(entry.key.id.clone(), entry);
@@ -173,9 +196,6 @@ impl Keyring {
                 entry.caller.revoked.cancel();
             }
         }
-        self.is_unread.store(false, Relaxed);
-        home.cluster()?.iter().for_each(|cluster| self.trust_until(asked + cluster.trust_keys));
-        Ok(())
     }
 
     pub fn holds_id_of(&self, token: &str) -> bool {
@@ -223,33 +243,36 @@ impl Keyring {
         deadlines.min().map(|deadline| deadline.saturating_duration_since(Instant::now()))
     }
 
-    /// Stores which keys have newly expired, and says whether any had. This blocks.
-    pub fn save_expired(&self, home: &Home) -> Result<bool, Error> {
-        let entries = self.by_id.load();
-        let expired = entries.values().filter(|entry| !entry.key.was_seen_expired && entry.has_reached_its_expiry());
-        let labels: BTreeSet<String> = expired.filter_map(|entry| entry.key.expiry_label()).collect();
+    /// Stores which keys have newly expired, and says whether any had.
+    pub async fn save_expired(&self, store: &dyn Store) -> Result<bool, Error> {
+        let labels: BTreeSet<String> = {
+            let entries = self.by_id.load();
+            let expired =
+                entries.values().filter(|entry| !entry.key.was_seen_expired && entry.has_reached_its_expiry());
+            expired.filter_map(|entry| entry.key.expiry_label()).collect()
+        };
         let has_any = !labels.is_empty();
-        home.remember_expired(labels).map(|()| has_any)
+        remember_expired(store, labels).await?;
+        Ok(has_any)
     }
 
-    /// Writes the uses that the file lacks. This blocks.
-    pub fn save_last_used(&self, home: &Home) {
-        let entries = self.by_id.load();
-        let unsaved =
-            |entry: &Arc<Entry>| Some(entry.used_at.load(Relaxed)).filter(|used| *used > entry.saved_at.load(Relaxed));
-        if !entries.values().any(|entry| unsaved(entry).is_some()) {
+    /// Stores the uses that the store lacks.
+    pub async fn save_last_used(&self, store: &dyn Store) {
+        let entries = self.by_id.load_full();
+        if entries.values().all(|entry| entry.unsaved_use().is_none()) {
             return;
         }
-        let saved = home.edit_keys(|keys| {
+        let note_uses = |keys: &mut Vec<Key>| {
             for key in keys {
-                key.last_used = key
-                    .last_used
-                    .max(entries.get(&key.id).and_then(unsaved).and_then(|used| Timestamp::from_second(used).ok()));
+                key.last_used = key.last_used.max(entries.get(&key.id).and_then(|entry| entry.unsaved_use()));
             }
             Ok(())
-        });
-        if let Err(error) = saved {
+        };
+        if let Err(error) = edit_keys(store, note_uses).await {
             tracing::warn!("the keys' last use could not be saved: {error}");
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

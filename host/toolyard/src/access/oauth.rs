@@ -12,12 +12,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
-use toolyard_sandbox::Network;
+use toolyard_net::{BoxError, Network};
 use url::Url;
 
 use super::Refusal;
+use super::tokens::inconsistent;
+use crate::caller::Caller;
 use crate::config::OAuthConfig;
-use crate::{Caller, Error};
+use crate::error::Error;
 
 /// After this long the issuer's keys are fetched again, so that a withdrawn one stops working.
 const KEYS_FRESH_FOR: Duration = Duration::from_secs(300);
@@ -25,8 +27,6 @@ const KEYS_FRESH_FOR: Duration = Duration::from_secs(300);
 const FETCH_PAUSE: Duration = Duration::from_secs(1);
 const MAX_REMEMBERED_TOKENS: usize = 10_000;
 const CLOCK_SKEW_SECONDS: u64 = 30;
-
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 pub(crate) struct OAuth {
     config: OAuthConfig,
@@ -64,7 +64,7 @@ struct Claims {
 pub(super) fn secure(url: &str) -> Option<Url> {
     Url::parse(url)
         .ok()
-        .filter(|url| url.scheme() == "https" || url.scheme() == "http" && crate::loopback::is_loopback(url))
+        .filter(|url| url.scheme() == "https" || url.scheme() == "http" && toolyard_net::loopback::is_loopback(url))
 }
 
 impl OAuth {
@@ -74,19 +74,18 @@ impl OAuth {
         network: Arc<Network>,
         revoked: CancellationToken,
     ) -> Result<Self, Error> {
-        let invalid = |problem: &str| Error::Invalid(format!("`[http.oauth]` {problem}"));
-
-        let issuer = secure(&config.issuer)
-            .ok_or_else(|| invalid("needs an `issuer` that is \"self\", an https:// URL, or http:// on loopback"))?;
+        let issuer = secure(&config.issuer).ok_or_else(|| {
+            inconsistent("needs an `issuer` that is \"self\", an https:// URL, or http:// on loopback")
+        })?;
         if config.scopes.is_empty() {
-            return Err(invalid(
+            return Err(inconsistent(
                 r#"needs `scopes`, to say what a token may call: scopes."mcp:tools" = { servers = ["*"] }"#,
             ));
         }
         if let Some(odd) = config.scopes.keys().find(|scope| {
             scope.is_empty() || !scope.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
         }) {
-            return Err(invalid(&format!("has `{odd}`, which cannot be an OAuth scope")));
+            return Err(inconsistent(&format!("has `{odd}`, which cannot be an OAuth scope")));
         }
 
         Ok(Self {

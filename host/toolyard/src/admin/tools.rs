@@ -9,14 +9,24 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use toolyard_sandbox::{Call, Export, Failure};
+use toolyard_store::{Notice, blocking};
 
 use super::view::View;
-use crate::builder::Contents;
 use crate::catalog::Server;
-use crate::cluster::News;
-use crate::figures::Range;
-use crate::host::Shared;
-use crate::{Error, Home, HostBuilder, Key, LogFilter, NativeTool, Plugin, PluginName, ToolCall, UpdateMode};
+use crate::error::Error;
+use crate::key_file::Key;
+use crate::keys::Keys;
+use crate::log::{Log, LogFilter};
+use crate::metrics::Range;
+use crate::name::PluginName;
+use crate::native::{NativeServer, NativeTool, ToolCall};
+use crate::plugin::{Contents, Plugin};
+use crate::security;
+use crate::security::JournalCheck;
+use crate::settings::Settings;
+use crate::state::HostState;
+use crate::storage::Storage;
+use crate::switches::{Switch, Switches};
 
 const HEALTH_TIME: Duration = Duration::from_secs(5);
 const MAX_TITLE_CHARACTERS: usize = 200;
@@ -24,12 +34,12 @@ const MAX_TITLE_CHARACTERS: usize = 200;
 pub(super) type Answer = Result<Value, Failure>;
 
 #[derive(Deserialize, JsonSchema)]
-struct Nothing {}
+pub(super) struct Nothing {}
 
 #[derive(Deserialize, JsonSchema)]
-struct Named {
+pub(super) struct Named {
     /// The plugin's name.
-    server: String,
+    pub server: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,110 +69,110 @@ struct LogQuery {
 }
 
 /// One call of an admin tool.
-pub(super) struct Desk {
-    pub host: Arc<Shared>,
-    pub options: Arc<HostBuilder>,
+pub(super) struct AdminCall {
+    pub host: Arc<HostState>,
+    pub settings: Arc<Settings>,
+    pub storage: Storage,
     pub view: View,
 }
 
-pub(crate) fn plugin(host: &Arc<Shared>, options: HostBuilder) -> Plugin {
-    fn tool<A, F>(
-        host: &(Weak<Shared>, Arc<HostBuilder>),
-        name: &str,
-        description: &str,
-        run: fn(Desk, A) -> F,
-    ) -> NativeTool
+/// Makes the admin tools of one host.
+pub(super) struct ToolMaker {
+    /// It is weak, since the host holds these tools.
+    host: Weak<HostState>,
+    settings: Arc<Settings>,
+    storage: Storage,
+}
+
+impl ToolMaker {
+    pub fn tool<A, F>(&self, name: &str, description: &str, run: fn(AdminCall, A) -> F) -> NativeTool
     where
         A: DeserializeOwned + JsonSchema + Send + 'static,
         F: Future<Output = Answer> + Send + 'static,
     {
-        let (host, options) = host.clone();
+        let host = self.host.clone();
+        let settings = self.settings.clone();
+        let storage = self.storage.clone();
         NativeTool::new(name, description, move |ToolCall { caller, .. }, arguments| {
-            let (host, options) = (host.upgrade(), options.clone());
+            let host = host.upgrade();
+            let settings = settings.clone();
+            let storage = storage.clone();
             async move {
                 let host = host.ok_or_else(|| Failure::new("STOPPED", "the host is stopping"))?;
-                run(Desk { view: View::new(host.listable().await, caller), host, options }, arguments).await
+                let view = View::new(host.catalog.listable().await, caller);
+                run(AdminCall { host, settings, storage, view }, arguments).await
             }
         })
     }
-    let host = &(Arc::downgrade(host), Arc::new(options));
+}
+
+pub(crate) fn plugin(host: &Arc<HostState>, settings: Arc<Settings>, storage: Storage) -> Plugin {
+    let maker = ToolMaker { host: Arc::downgrade(host), settings, storage };
     let reads = [
-        tool(host, "list_servers", "Lists the plugins, with their states.", Desk::list_servers),
-        tool(
-            host,
+        maker.tool("list_servers", "Lists the plugins, with their states.", AdminCall::list_servers),
+        maker.tool(
             "get_server",
             "Describes a plugin: its state, tools, limits, and how much it is granted.",
-            Desk::get_server,
+            AdminCall::get_server,
         ),
-        tool(host, "overview", "Gives calls, errors and latency by server and by tool.", Desk::overview),
-        tool(
-            host,
+        maker.tool("overview", "Gives calls, errors and latency by server and by tool.", AdminCall::overview),
+        maker.tool(
             "read_logs",
             "Reads the newest lines of the log. A plugin's lines are its own words.",
-            Desk::read_logs,
+            AdminCall::read_logs,
         ),
-        tool(host, "health_check", "Checks that each plugin has loaded and answers.", Desk::health_check),
-        tool(host, "list_keys", "Lists the keys, with their scopes and last use. It shows no token.", Desk::list_keys),
-        tool(
-            host,
+        maker.tool("health_check", "Checks that each plugin has loaded and answers.", AdminCall::health_check),
+        maker.tool(
+            "list_keys",
+            "Lists the keys, with their scopes and last use. It shows no token.",
+            AdminCall::list_keys,
+        ),
+        maker.tool(
             "security_check",
             "Reports what is unsafe or broken in this host's set-up, each with its fix.",
-            Desk::security_check,
-        ),
-        tool(
-            host,
-            "check_updates",
-            "Looks for newer versions of the installed plugins, and says how their tools differ.",
-            |desk, Nothing {}| Desk::update_all(desk, UpdateMode::Check),
+            AdminCall::security_check,
         ),
     ];
     let writes = [
-        tool(
-            host,
+        maker.tool(
             "restart_server",
             "Loads a plugin again, with fresh instances. Its stored data stays.",
-            Desk::restart_server,
+            AdminCall::restart_server,
         ),
-        tool(
-            host,
+        maker.tool(
             "enable_server",
             "Switches a plugin back on, unless the operator's config disables it.",
-            |desk, named| Desk::switch(desk, named, false),
+            |call, named| AdminCall::switch(call, named, false),
         ),
-        tool(host, "disable_server", "Switches a plugin off, until it is enabled again.", |desk, named| {
-            Desk::switch(desk, named, true)
+        maker.tool("disable_server", "Switches a plugin off, until it is enabled again.", |call, named| {
+            AdminCall::switch(call, named, true)
         }),
-        tool(host, "set_title", "Sets the title that a plugin is shown under.", Desk::set_title),
-        tool(host, "reload_config", "Reads the operator's config and the plugins folder again.", Desk::reload_config),
-        tool(
-            host,
-            "update_server",
-            "Updates an installed plugin from the operator's source. One that wants more is held.",
-            |desk, Named { server }| Desk::update_server(desk, server),
-        ),
-        tool(
-            host,
-            "update_all",
-            "Updates every installed plugin from the operator's sources. One that wants more is held.",
-            |desk, Nothing {}| Desk::update_all(desk, UpdateMode::Apply),
+        maker.tool("set_title", "Sets the title that a plugin is shown under.", AdminCall::set_title),
+        maker.tool(
+            "reload_config",
+            "Reads the operator's config and the plugins folder again.",
+            AdminCall::reload_config,
         ),
     ];
-    let tools = reads.into_iter().map(NativeTool::read_only).chain(writes).collect();
+    let mut tools: Vec<_> = reads.into_iter().map(NativeTool::read_only).collect();
+    #[cfg(feature = "install")]
+    tools.push(super::updates::reading_tool(&maker));
+    tools.extend(writes);
+    #[cfg(feature = "install")]
+    tools.extend(super::updates::writing_tools(&maker));
+    let mut plugin = Plugin::of(PluginName::admin(), Contents::Native(Arc::new(NativeServer::of_tools(tools))));
     // An update downloads and compiles.
-    let defaults = [("limits".into(), json!({ "time": "5m" }))].into_iter().collect();
-    Plugin { name: PluginName::admin(), contents: Contents::Native(tools), defaults, is_on_request: false }
+    plugin.defaults.insert("limits".into(), json!({ "time": "5m" }));
+    plugin
 }
 
-impl Desk {
-    pub fn failure(&self, error: &Error) -> Failure {
+impl AdminCall {
+    pub fn failure(&self, error: Error) -> Failure {
         Failure::new("HOST_ERROR", self.view.problem(&error.to_string()))
     }
 
-    async fn with_home<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Shared, &Home) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Failure> {
-        self.host.with_home(work).await.map_err(|error| self.failure(&error))
+    async fn set_switch(&self, server: &str, change: impl FnOnce(&mut Switch)) -> Result<(), Failure> {
+        Switches::set(&*self.storage.store, server, change).await.map_err(|error| self.failure(error))
     }
 
     async fn list_servers(self, _: Nothing) -> Answer {
@@ -174,21 +184,20 @@ impl Desk {
     }
 
     async fn overview(self, Period { range }: Period) -> Answer {
-        let caller = self.view.caller.clone();
-        let mut overview = self
-            .with_home(move |host, home| host.figures.overview(home, range, |server| caller.manages(server)))
-            .await?;
-        overview
-            .as_object_mut()
-            .into_iter()
-            .for_each(|members| members.retain(|key, _| key != "series" && key != "step_seconds"));
+        let overview =
+            self.host.recorder.metrics.overview(&self.storage, range, |server| self.view.caller.manages(server));
+        let mut overview = overview.await.map_err(|error| self.failure(error))?;
+        if let Some(members) = overview.as_object_mut() {
+            members.retain(|key, _| key != "series" && key != "step_seconds");
+        }
         Ok(overview)
     }
 
     async fn read_logs(self, LogQuery { kind, server, contains, limit }: LogQuery) -> Answer {
         let (caller, masker) = (self.view.caller.clone(), self.view.masker().clone());
-        let read = self.with_home(move |_, home| {
-            let mut records = home.log().read_masked()?;
+        let log = Log::of(&self.storage.home);
+        let read = blocking(move || {
+            let mut records = log.read_masked()?;
             records.retain(|record| {
                 caller.manages_everything()
                     || record.kind != "host" && record.server.as_ref().is_some_and(|server| caller.manages(server))
@@ -197,7 +206,7 @@ impl Desk {
             records.iter_mut().for_each(|record| record.message = masker.mask(&record.message));
             Ok(LogFilter { kind, server, contains, limit: limit.unwrap_or(50).clamp(1, 500) as usize }.apply(records))
         });
-        Ok(json!({ "logs": read.await? }))
+        Ok(json!({ "logs": read.await.map_err(|error| self.failure(error))? }))
     }
 
     async fn check_health(&self, server: &Server) -> Value {
@@ -222,44 +231,46 @@ impl Desk {
     }
 
     async fn list_keys(self, _: Nothing) -> Answer {
-        let keys = self.with_home(|_, home| home.keys()).await?;
+        let keys = Keys::of(&self.storage).list().await.map_err(|error| self.failure(error))?;
         Ok(json!({ "keys": keys.iter().map(Key::describe).collect::<Value>() }))
     }
 
     async fn security_check(self, _: Nothing) -> Answer {
-        let (mut findings, masker) =
-            (self.host.security_check(true).await.map_err(|error| self.failure(&error))?, self.view.masker().clone());
-        let quoting = findings.iter_mut().filter(|finding| {
-            ["failed_to_load", "config", "running_host", "catalog", "plugin_says"].contains(&finding.check)
-        });
-        quoting.for_each(|finding| {
-            (finding.message, finding.fix) = (masker.mask(&finding.message), masker.mask(&finding.fix))
-        });
+        let mut findings =
+            security::check(&self.host, JournalCheck::Whole).await.map_err(|error| self.failure(error))?;
+        let masker = self.view.masker();
+        for finding in &mut findings {
+            // These quote the config, or a plugin's own words.
+            if ["failed_to_load", "config", "running_host", "catalog", "plugin_says"].contains(&finding.check) {
+                finding.message = masker.mask(&finding.message);
+                finding.fix = masker.mask(&finding.fix);
+            }
+        }
         Ok(json!({ "findings": findings }))
     }
 
     /// Has the host take up a change, and describes the plugin as it then is.
     async fn settle(self, server: &str) -> Answer {
-        let view = View::new(self.host.reload().await, self.view.caller);
+        let view = View::new(self.host.catalog.reload().await, self.view.caller);
         Ok(json!({ "server": view.summary(view.server(server)?) }))
     }
 
     async fn restart_server(self, Named { server }: Named) -> Answer {
         let name = self.view.server(&server)?.name();
-        *self.host.restarts.lock().entry(name.clone()).or_default() += 1;
-        self.host.cluster.iter().for_each(|cluster| cluster.tell(&News::Restart(name.clone())));
+        self.host.catalog.restart(name.clone());
+        self.storage.store.publish(Notice::Restart(name.to_string()));
         self.settle(&server).await
     }
 
     async fn switch(self, Named { server }: Named, disabled: bool) -> Answer {
         let plan = self.view.server(&server)?.plan.clone();
-        if !disabled && plan.config.enabled == Some(false) {
+        if !disabled && plan.terms.config.enabled == Some(false) {
             return Err(Failure::new(
                 "PERMISSION_DENIED",
                 format!("the operator's config disables {server}, and only the operator can change that"),
             ));
         }
-        self.with_home(move |_, home| home.set_switch(&plan.name, |switch| switch.disabled = disabled)).await?;
+        self.set_switch(&plan.name, |switch| switch.disabled = disabled).await?;
         self.settle(&server).await
     }
 
@@ -277,12 +288,12 @@ impl Desk {
                 format!("`title` is one line of {MAX_TITLE_CHARACTERS} characters at most"),
             ));
         }
-        self.with_home(move |_, home| home.set_switch(&name, |switch| switch.title = title)).await?;
+        self.set_switch(&name, |switch| switch.title = title).await?;
         self.settle(&server).await
     }
 
     async fn reload_config(self, _: Nothing) -> Answer {
-        let view = View::new(self.host.reload().await, self.view.caller);
+        let view = View::new(self.host.catalog.reload().await, self.view.caller);
         match &view.catalog.config_problem {
             Some(problem) => Err(Failure::new("BAD_CONFIG", view.problem(problem))),
             None => Self { view, ..self }.list_servers(Nothing {}).await,

@@ -3,23 +3,43 @@
 use serde_json::json;
 use toolyard_sandbox::Failure;
 
-use super::tools::{Answer, Desk};
-use crate::catalog::Source;
-use crate::{Update, UpdateMode, UpdateState};
+use super::tools::{AdminCall, Answer, Named, Nothing, ToolMaker};
+use crate::install::{Installer, Update, UpdateMode, UpdateState};
+use crate::native::NativeTool;
 
-impl Desk {
+pub(super) fn reading_tool(maker: &ToolMaker) -> NativeTool {
+    let description = "Looks for newer versions of the installed plugins, and says how their tools differ.";
+    maker.tool("check_updates", description, |call, Nothing {}| call.update_all(UpdateMode::Check)).read_only()
+}
+
+pub(super) fn writing_tools(maker: &ToolMaker) -> [NativeTool; 2] {
+    [
+        maker.tool(
+            "update_server",
+            "Updates an installed plugin from the operator's source. One that wants more is held.",
+            |call, Named { server }| call.update_server(server),
+        ),
+        maker.tool(
+            "update_all",
+            "Updates every installed plugin from the operator's sources. One that wants more is held.",
+            |call, Nothing {}| call.update_all(UpdateMode::Apply),
+        ),
+    ]
+}
+
+impl AdminCall {
     async fn update(&self, server: &str, mode: UpdateMode) -> Result<Update, Failure> {
-        let installer = crate::HostBuilder::clone(&self.options).installer().map_err(|error| self.failure(&error))?;
-        let mut update = installer.update(server, mode).await.map_err(|error| self.failure(&error))?;
+        let installer = Installer::new(self.settings.clone(), self.storage.clone());
+        let mut update = installer.update(server, mode).await.map_err(|error| self.failure(error))?;
         update.problem = update.problem.map(|problem| self.view.problem(&problem));
         if update.state == UpdateState::Updated {
-            self.host.reload().await;
+            self.host.catalog.reload().await;
         }
         Ok(update)
     }
 
-    pub async fn update_server(self, server: String) -> Answer {
-        if !matches!(self.view.server(&server)?.plan.source, Source::Installed(..)) {
+    async fn update_server(self, server: String) -> Answer {
+        if !self.view.server(&server)?.plan.source.is_installed() {
             return Err(Failure::new(
                 "NOT_INSTALLED",
                 format!("{server} was not installed from a source, so it has no updates"),
@@ -28,8 +48,8 @@ impl Desk {
         Ok(json!({ "update": self.update(&server, UpdateMode::Apply).await? }))
     }
 
-    pub async fn update_all(self, mode: UpdateMode) -> Answer {
-        let installed = self.view.servers().filter(|server| matches!(server.plan.source, Source::Installed(..)));
+    async fn update_all(self, mode: UpdateMode) -> Answer {
+        let installed = self.view.servers().filter(|server| server.plan.source.is_installed());
         let mut updates = Vec::new();
         for name in installed.map(|server| server.name().clone()).collect::<Vec<_>>() {
             updates.push(self.update(&name, mode).await?);

@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 use toolyard_sandbox::Failure;
 
-use crate::catalog::{Catalog, Server};
+use crate::caller::Caller;
+use crate::catalog::{Catalog, PluginInfo, Server};
 use crate::masker::Masker;
-use crate::{Caller, PluginInfo};
 
 pub(super) struct View {
     pub catalog: Arc<Catalog>,
@@ -70,7 +70,7 @@ impl View {
     }
 
     pub fn detail(&self, server: &Server) -> Value {
-        let (info, config) = (self.info(server), &server.plan.config);
+        let (info, config) = (self.info(server), &server.plan.terms.config);
         let mut detail = self.summary_of(&info);
         let warnings = info
             .warnings

@@ -13,8 +13,9 @@ use toolyard_sandbox::Failure;
 use super::Stop;
 use super::arguments::Arguments;
 use super::dialogue::Dialogue;
-use super::seals::{self, Stage};
 use crate::config::Approval;
+use crate::seals;
+use crate::seals::{Seals, Stage, Ticket};
 
 const KEY: &str = "toolyard/approval";
 /// Each long value is shortened by itself, so that none can push another out of sight.
@@ -24,12 +25,12 @@ const SHOWN_ITEMS: usize = 50;
 /// Returns how the call was approved: by the `person`, or by the `argument`.
 pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, arguments: &Arguments<'_>) -> Result<&'static str, Stop> {
     if let Some(ticket) = dialogue.ticket.filter(|_| dialogue.progress.approval != Stage::NotAsked) {
-        seals::spend(dialogue.host, ticket).await?;
+        spend(&dialogue.host.seals, ticket).await?;
     }
     let name = dialogue.item.name.clone();
     let question = question(&name, &arguments.json);
     if dialogue.progress.approval == Stage::NotAsked && dialogue.can_answer(&question).is_err() {
-        let remedy = match dialogue.item.runtime.plan.approval {
+        let remedy = match dialogue.item.runtime.plan.terms.approval {
             Approval::Auto if arguments.is_marked_approved => return Ok("argument"),
             Approval::Auto => "ask the user, and if they agree, call it again with `approved: true`",
             Approval::Person => {
@@ -58,6 +59,18 @@ pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, arguments: &Arguments<'_
         }
     }
     Ok("person")
+}
+
+/// An approval covers one call, so the state that carries it is good once.
+async fn spend(seals: &Seals, ticket: Ticket) -> Result<(), Stop> {
+    match seals.spend(ticket).await {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(seals::refused("has been used, and an approval covers one call").into()),
+        Err(_) => {
+            let message = "the cluster's database is away, so this approval cannot be checked and nothing was run";
+            Err(Failure::new("CLUSTER_UNAVAILABLE", message).into())
+        }
+    }
 }
 
 fn question(tool: &str, arguments: &str) -> Question {
@@ -115,3 +128,6 @@ impl<'a> Shown<'a> {
         shown.unwrap_or(Self::AsWritten(value))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use toolyard_protocol::json::{Members, parse_unambiguous};
-use toolyard_protocol::{Params, Revision, RpcError};
+use toolyard_protocol::{RpcError, params};
 use toolyard_sandbox::Failure;
 
 use super::Stop;
 use crate::catalog::{Item, Schema, Tool};
-use crate::dispatch::Link;
+use crate::link::RequestContext;
 
 /// Arguments that fit their tool's schema.
 pub(super) struct Arguments<'a> {
@@ -20,12 +20,12 @@ pub(super) struct Arguments<'a> {
 }
 
 pub(super) async fn validate<'a>(
+    context: RequestContext<'_>,
     item: &Arc<Item>,
     tool: &Tool,
-    link: &Link,
-    params: &'a Params,
-    revision: Revision,
+    arguments: &'a params::Arguments,
 ) -> Result<Arguments<'a>, Stop> {
+    let RequestContext { link, revision, .. } = context;
     let invalid = |problem: String| {
         let message = format!("Invalid arguments for {}: {problem}", item.name);
         if revision.reports_bad_arguments_as_result() {
@@ -35,7 +35,7 @@ pub(super) async fn validate<'a>(
         }
     };
     let needs_strings = tool.schema.reads_strings || !tool.mirrored.is_empty();
-    let text = if needs_strings { params.arguments() } else { params.outline_of_arguments() };
+    let text = if needs_strings { arguments.text() } else { arguments.outline() };
     let sent: Value = parse_unambiguous(text).map_err(|error| invalid(error.to_string()))?;
     let headers = link.headers.as_ref().filter(|_| revision.is_stateless() && !tool.mirrored.is_empty());
     let check_headers = |arguments: &Value| match headers {
@@ -50,9 +50,9 @@ pub(super) async fn validate<'a>(
         Box::pin(on_another_thread(item, move |schema| schema.check(&sent, size))).await
     };
     let json = match checked {
-        Ok(()) => Cow::Borrowed(params.arguments()),
+        Ok(()) => Cow::Borrowed(arguments.text()),
         Err(problem) => {
-            let meant = Box::pin(as_meant(item, tool, params.arguments(), problem)).await.map_err(invalid)?;
+            let meant = Box::pin(as_meant(item, tool, arguments.text(), problem)).await.map_err(invalid)?;
             if headers.is_some() {
                 check_headers(&serde_json::from_str(&meant).unwrap_or_default())?;
             }

@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::future::BoxFuture;
 use toolyard_sandbox::{Authority, Failure};
 
-use crate::Caller;
+use crate::caller::Caller;
 use crate::catalog::{Item, Runtime};
-use crate::host::Shared;
+use crate::state::HostState;
 
 pub(crate) struct CallAuthority {
-    host: Arc<Shared>,
+    host: Arc<HostState>,
     caller: Arc<Caller>,
     pub runtime: Arc<Runtime>,
     /// A request to a plugin's route has none.
@@ -26,7 +26,7 @@ pub(super) fn credential_ended() -> Failure {
 
 impl CallAuthority {
     pub fn new(
-        host: &Arc<Shared>,
+        host: &Arc<HostState>,
         caller: &Arc<Caller>,
         runtime: &Arc<Runtime>,
         item: Option<&Arc<Item>>,
@@ -56,7 +56,7 @@ impl CallAuthority {
     }
 
     async fn lost(&self) -> Failure {
-        let mut replaced = self.host.catalog_replaced.subscribe();
+        let mut replaced = self.host.catalog.subscribe();
         loop {
             if let Err(revocation) = self.check() {
                 return revocation;
@@ -71,7 +71,8 @@ impl CallAuthority {
 
 impl Authority for CallAuthority {
     fn pending_change(&self) -> Option<BoxFuture<'_, ()>> {
-        let Shared { config_changes, key_changes, .. } = &*self.host;
+        let config_changes = &self.host.catalog.changes;
+        let key_changes = &self.host.access.key_changes;
         if config_changes.is_settled() && (!self.caller.has_a_key() || key_changes.is_settled()) {
             return None;
         }
@@ -81,7 +82,7 @@ impl Authority for CallAuthority {
                 key_changes.settled().await;
             }
         };
-        Some(Box::pin(async { _ = self.host.stopping.run_until_cancelled(settled).await }))
+        Some(Box::pin(async { _ = self.host.lifecycle.stopping.run_until_cancelled(settled).await }))
     }
 
     fn check(&self) -> Result<(), Failure> {
@@ -89,13 +90,13 @@ impl Authority for CallAuthority {
         if self.caller.revoked.is_cancelled() || !self.has_started() && self.caller.has_expired() {
             return Err(credential_ended());
         }
-        if self.caller.has_a_key() && !self.host.keyring.is_trusted() {
+        if self.caller.has_a_key() && !self.host.access.keyring.is_trusted() {
             return Err(Failure::new(
                 "KEYS_UNAVAILABLE",
                 "the host cannot tell whether its keys are current; try again soon",
             ));
         }
-        let (catalog, plan) = (self.host.catalog.load(), &self.runtime.plan);
+        let (catalog, plan) = (self.host.catalog.current(), &self.runtime.plan);
         if catalog.is_config_unread {
             let message = "the host's config has changed and cannot be read (its log says why); try again soon";
             return Err(Failure::new("CONFIG_UNAVAILABLE", message));

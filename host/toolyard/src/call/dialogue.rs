@@ -8,25 +8,34 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use toolyard_protocol::asking::{Asked, Question, Questions, parse_answers};
 use toolyard_protocol::json::excerpt;
-use toolyard_protocol::{Id, LogLevel, Params, Revision, notification};
+use toolyard_protocol::params::Resumption;
+use toolyard_protocol::{Id, LogLevel, Revision, notification};
 use toolyard_sandbox::{Call, Event, Failure, Observer, Outcome, Reply};
 
 use super::authority::credential_ended;
-use super::seals::{LIFETIME_SECONDS, Progress, Ticket};
 use super::{Done, Record, Stop};
-use crate::PluginName;
 use crate::catalog::Item;
-use crate::dispatch::{Link, Outbox};
-use crate::host::Shared;
+use crate::link::{Link, Outbox, RequestContext};
+use crate::name::PluginName;
+use crate::seals::{LIFETIME_SECONDS, Progress, Ticket};
+use crate::state::HostState;
 
 /// Keys of the host's own questions start with this, and a plugin's may not.
 pub(super) const HOST_KEYS: &str = "toolyard/";
 const MAX_ANSWERS: usize = 64;
 
+/// What a request asks of its item. Sealed state is good only for the same.
+#[derive(Clone, Copy)]
+pub(super) enum Subject<'a> {
+    /// As JSON text.
+    Arguments(&'a str),
+    Uri(&'a str),
+}
+
 pub(super) struct Dialogue<'a> {
-    pub host: &'a Shared,
+    pub host: &'a HostState,
     link: &'a Link,
-    params: &'a Params,
+    subject: Subject<'a>,
     revision: Revision,
     pub item: &'a Item,
     capabilities: Option<Arc<str>>,
@@ -39,16 +48,16 @@ pub(super) struct Dialogue<'a> {
 impl<'a> Dialogue<'a> {
     /// Takes up the request where an earlier round left it.
     pub fn resume(
-        host: &'a Shared,
-        link: &'a Link,
-        params: &'a Params,
-        revision: Revision,
+        context: RequestContext<'a>,
         item: &'a Item,
+        subject: Subject<'a>,
+        resumption: &Resumption,
     ) -> Result<Self, Stop> {
+        let RequestContext { host, link, meta, revision } = context;
         let (capabilities, log_level) = match &link.session {
             _ if revision.is_stateless() => (
-                params.meta.capabilities.as_deref().map(|raw| raw.get()).filter(|text| *text != "{}").map(Into::into),
-                params.meta.log_level,
+                meta.capabilities.as_deref().map(|raw| raw.get()).filter(|text| *text != "{}").map(Into::into),
+                meta.log_level,
             ),
             Some(session) if link.outbox.is_some() => {
                 let state = session.state();
@@ -56,7 +65,7 @@ impl<'a> Dialogue<'a> {
             }
             _ => (None, None),
         };
-        let token = &params.meta.progress_token;
+        let token = &meta.progress_token;
         let relay = link.outbox.as_ref().filter(|_| token.is_some() || log_level.is_some()).map(|outbox| {
             let (server, highest) = (item.server().clone(), Mutex::new(f64::NEG_INFINITY));
             Arc::new(Relay {
@@ -71,7 +80,7 @@ impl<'a> Dialogue<'a> {
         let mut dialogue = Self {
             host,
             link,
-            params,
+            subject,
             revision,
             item,
             capabilities,
@@ -80,14 +89,12 @@ impl<'a> Dialogue<'a> {
             ticket: None,
         };
         if revision.is_stateless() {
-            if let Some(state) = &params.request_state {
+            if let Some(state) = &resumption.request_state {
                 let (progress, ticket) = host.seals.open(state, &dialogue.binding())?;
                 (dialogue.progress, dialogue.ticket) = (progress, Some(ticket));
             }
-            for (key, answer) in
-                params.input_responses.as_deref().map(|raw| parse_answers(raw.get())).transpose()?.into_iter().flatten()
-            {
-                dialogue.progress.answers.insert(key, answer);
+            if let Some(answers) = &resumption.input_responses {
+                dialogue.progress.answers.extend(parse_answers(answers.get())?);
             }
         }
         Ok(dialogue)
@@ -95,10 +102,13 @@ impl<'a> Dialogue<'a> {
 
     /// Names the caller and the request. Clients may write the same arguments in another order.
     fn binding(&self) -> Vec<u8> {
-        let mut arguments: Value = serde_json::from_str(self.params.arguments()).unwrap_or_default();
+        let (uri, mut arguments) = match self.subject {
+            Subject::Arguments(json) => (None, serde_json::from_str(json).unwrap_or_default()),
+            Subject::Uri(uri) => (Some(uri), json!({})),
+        };
         arguments.sort_all_objects();
         let digest = self.item.runtime.digest();
-        json!([self.link.caller.identity, self.item.kind.noun(), self.item.name, digest, self.params.uri, arguments])
+        json!([self.link.caller.identity, self.item.kind.noun(), self.item.name, digest, uri, arguments])
             .to_string()
             .into_bytes()
     }
@@ -173,7 +183,7 @@ impl<'a> Dialogue<'a> {
                 format!("{} asked something other than 1 to {MAX_ANSWERS} MCP questions", self.item.name),
             )
         })?;
-        if !plan.config.sampling && questions.values().any(|question| question.method == Asked::Sampling) {
+        if !plan.terms.config.sampling && questions.values().any(|question| question.method == Asked::Sampling) {
             let denial = Failure::not_granted(&plan.name, "use the client's model", &["sampling"]);
             tracing::warn!(server = &*plan.name, kind = "denial", "{denial}");
             return Err(denial);
@@ -209,7 +219,7 @@ impl<'a> Dialogue<'a> {
         let answer = tokio::select! {
             answer = asking => answer,
             () = outbox.closed() => None,
-            () = self.host.closing.cancelled() => return Err("had not answered when the host began to shut down".into()),
+            () = self.host.lifecycle.closing.cancelled() => return Err("had not answered when the host began to shut down".into()),
             () = tokio::time::sleep(Duration::from_secs(LIFETIME_SECONDS.unsigned_abs())) => {
                 return Err("did not answer in time".into());
             }

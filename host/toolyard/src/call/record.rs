@@ -7,24 +7,48 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio_util::task::task_tracker::TaskTrackerToken;
+use toolyard_journal::{Writer, clock};
+use toolyard_protocol::Effects;
 use toolyard_protocol::json::{ObjectWriter, excerpt};
 use toolyard_protocol::result::ToolResult;
-use toolyard_sandbox::{Call, EffectLog, Effects, Failure};
+use toolyard_sandbox::{Call, EffectLog, Failure};
 use uuid::Uuid;
 
 use super::authority::CallAuthority;
 use super::mask::mask;
-use crate::builder::ReceiptListener;
+use crate::caller::Caller;
 use crate::catalog::{Item, Runtime};
-use crate::host::Shared;
-use crate::journal::Writer;
-use crate::{Caller, clock};
+use crate::hooks::{PendingCall, ReceiptListener};
+use crate::state::HostState;
 
 pub(super) const META_KEY: &str = "toolyard/receipt";
 pub(super) const SALT_KEY: &str = "toolyard/salt";
 const ERROR_CHARACTERS: usize = 300;
 /// Strangers choose the names of unknown tools, and must not fill the disk with them.
 const NAME_CHARACTERS: usize = 128;
+
+/// What kind of request is accounted for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum RequestKind {
+    ToolCall,
+    ResourceRead,
+    /// A request to a plugin's route that may write.
+    HttpRequest,
+    /// A prompt, a completion, or a request to a route that only reads.
+    Unjournaled,
+}
+
+impl RequestKind {
+    /// The `kind` of its entry in the journal.
+    fn name(self) -> &'static str {
+        match self {
+            Self::ToolCall => "tool_call",
+            Self::ResourceRead => "resource_read",
+            Self::HttpRequest => "http_request",
+            Self::Unjournaled => "",
+        }
+    }
+}
 
 /// How a call ended.
 #[derive(Clone, Copy)]
@@ -37,11 +61,11 @@ pub(crate) enum Ending<'a> {
 
 /// The account of one call. If it is dropped unfinished, the call is journaled as cancelled.
 pub(crate) struct Record<'a> {
-    host: &'a Arc<Shared>,
+    host: &'a Arc<HostState>,
     journal: Option<&'a Writer>,
     listeners: &'a [ReceiptListener],
     caller: &'a Arc<Caller>,
-    kind: &'static str,
+    kind: RequestKind,
     name: &'a str,
     arguments: &'a str,
     pub(super) id: String,
@@ -64,15 +88,16 @@ pub(crate) struct Record<'a> {
 
 impl<'a> Record<'a> {
     pub fn new(
-        host: &'a Arc<Shared>,
+        host: &'a Arc<HostState>,
         caller: &'a Arc<Caller>,
-        kind: &'static str,
+        kind: RequestKind,
         name: &'a str,
         arguments: &'a str,
     ) -> Self {
+        let is_journaled = kind != RequestKind::Unjournaled;
         Self {
-            journal: host.journal.as_ref(),
-            listeners: &host.listeners,
+            journal: host.recorder.journal.as_ref().filter(|_| is_journaled),
+            listeners: if is_journaled { &host.hooks.on_receipt } else { &[] },
             name: if name.len() > NAME_CHARACTERS { excerpt(name, NAME_CHARACTERS) } else { name },
             id: Uuid::new_v4().hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned(),
             at: clock::now(),
@@ -80,7 +105,7 @@ impl<'a> Record<'a> {
             target: None,
             effects: None,
             is_announced: false,
-            in_flight: Some(host.tasks.token()).filter(|_| !host.tasks.is_closed()),
+            in_flight: Some(host.lifecycle.tasks.token()).filter(|_| !host.lifecycle.tasks.is_closed()),
             has_begun: false,
             is_finished: false,
             approval: None,
@@ -90,12 +115,6 @@ impl<'a> Record<'a> {
             kind,
             arguments,
         }
-    }
-
-    /// Leaves this request out of the journal.
-    pub fn unjournaled(mut self) -> Self {
-        (self.journal, self.listeners) = (None, &[]);
-        self
     }
 
     pub fn aim_at(&mut self, item: &Arc<Item>) {
@@ -118,6 +137,18 @@ impl<'a> Record<'a> {
 
     fn writes(&self) -> bool {
         self.effects.is_some()
+    }
+
+    /// What the application's checks are shown.
+    pub fn pending_call(&self, item: &Item, arguments: &str) -> PendingCall {
+        PendingCall {
+            caller: self.caller.clone(),
+            request_id: self.id.clone(),
+            server: item.server().clone(),
+            tool: item.name.clone(),
+            writes: self.writes(),
+            arguments: arguments.into(),
+        }
     }
 
     /// What the sandbox needs to know.
@@ -192,7 +223,7 @@ impl<'a> Record<'a> {
         if let (Some(journal), true) = (self.journal, self.writes()) {
             let receipt = self.receipt(None);
             self.is_announced = true;
-            journal.append("begun", |entry| self.write_common(entry.value("of", self.kind), &receipt));
+            journal.append("begun", |entry| self.write_common(entry.value("of", self.kind.name()), &receipt));
             journal.sync().await.map_err(|_| unavailable("so this write was refused and nothing was changed"))?;
         }
         self.has_begun = true;
@@ -200,7 +231,7 @@ impl<'a> Record<'a> {
     }
 
     pub(super) fn put_in_payload(&self, receipt: &[u8], result: &mut ToolResult) {
-        if self.runtime().is_some_and(|runtime| runtime.plan.config.receipt_in_payload)
+        if self.runtime().is_some_and(|runtime| runtime.plan.terms.config.receipt_in_payload)
             && let Ok(receipt) = serde_json::from_slice(receipt)
         {
             result.set_payload_member("receipt", receipt);
@@ -231,8 +262,10 @@ impl<'a> Record<'a> {
             self.listeners.iter().for_each(|listener| listener(&receipt));
         }
         let micros = self.started.elapsed().as_micros() as u64;
-        if let Some(target) = self.runtime().filter(|_| self.kind == "tool_call" && !matches!(ending, Ending::Asked)) {
-            self.host.figures.count(&target.plan.name, self.name, !matches!(ending, Ending::Ok), micros);
+        if let Some(target) =
+            self.runtime().filter(|_| self.kind == RequestKind::ToolCall && !matches!(ending, Ending::Asked))
+        {
+            self.host.recorder.metrics.count(&target.plan.name, self.name, !matches!(ending, Ending::Ok), micros);
         }
         let Some(journal) = self.journal else { return false };
         let has_run = self.target.as_ref().is_some_and(|target| target.has_started());
@@ -257,7 +290,7 @@ impl<'a> Record<'a> {
             }
         };
 
-        let is_behind = journal.append(self.kind, |entry| {
+        let is_behind = journal.append(self.kind.name(), |entry| {
             self.write_common(entry, receipt);
             entry.text("outcome", outcome).value("duration_us", &micros);
             error.iter().for_each(|(code, message)| _ = entry.value("code", code).value("error", message));

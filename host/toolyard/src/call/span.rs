@@ -1,23 +1,23 @@
 //! The `tracing` span of a call.
 
-use toolyard_protocol::Params;
 use toolyard_protocol::headers::Headers;
 use toolyard_protocol::json::excerpt;
 use tracing::Span;
 use tracing::field::Empty;
 
-use crate::dispatch::Link;
+use crate::link::RequestContext;
 
-pub(super) fn of_call(link: &Link, params: &Params, request_id: &str) -> Span {
+pub(super) fn of_call(context: RequestContext, name: Option<&str>, request_id: &str) -> Span {
+    let RequestContext { link, meta, .. } = context;
     let span = tracing::info_span!(
         "tool_call",
-        tool = params.name.as_deref().map(|name| excerpt(name, 128)),
+        tool = name.map(|name| excerpt(name, 128)),
         request_id,
         caller = link.caller.id(),
         trace_id = Empty,
         parent_span_id = Empty
     );
-    let in_meta = || params.meta.traceparent.as_ref()?.as_str();
+    let in_meta = || meta.traceparent.as_ref()?.as_str();
     let traceparent = || in_meta().or_else(|| link.headers.as_ref()?.get("traceparent")?);
     if let Some((trace, parent)) = (!span.is_disabled()).then(traceparent).flatten().and_then(parse) {
         span.record("trace_id", trace).record("parent_span_id", parent);

@@ -1,68 +1,23 @@
 //! From a plan's words to the sandbox's open handles.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
-use toolyard_sandbox::{Database, DirGrant, Grants, Secret, SecretValue, Settings};
+use toolyard_disk::real_path;
+use toolyard_sandbox::{Budgets, Database, DirGrant, Grants, Secret, SecretValue, Settings};
 
-use super::plan::{Plan, Storage};
+use super::plan::{Plan, PlannedDatabase};
 use super::server::Problem;
-use crate::home::{real_path, resolve};
+use crate::config::check_folder;
+use crate::error::Error;
+use crate::home::resolve;
 
 const WORKSPACE: &str = "/workspace";
-
-/// Where `path` really is, unless granting it would expose something in `guarded`.
-fn check_exposure(path: &Path, guarded: &[PathBuf]) -> Result<PathBuf, String> {
-    let real = real_path(path);
-    // Both where each is named and where it leads: a writer could swap the one, a reader follow the other.
-    let named = |path: &PathBuf| real_path(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default());
-    match guarded
-        .iter()
-        .flat_map(|path| [named(path), real_path(path)])
-        .find(|path| path.starts_with(&real) || real.starts_with(path))
-    {
-        Some(exposed) => {
-            Err(format!("{} cannot be granted, because that would expose {}", path.display(), exposed.display()))
-        }
-        None => Ok(real),
-    }
-}
-
-/// Elsewhere than on Windows, `C:\notes` would quietly be a name inside the home.
-fn check_spelling(path: &Path) -> Result<(), String> {
-    let has_drive = |part: &std::ffi::OsStr| match part.as_encoded_bytes() {
-        [letter, b':'] | [letter, b':', b'\\', ..] => letter.is_ascii_alphabetic(),
-        _ => false,
-    };
-    match cfg!(not(windows)) && path.iter().any(has_drive) && !path.exists() {
-        true => Err(format!("{} is a Windows path, and this is not Windows", path.display())),
-        false => Ok(()),
-    }
-}
-
-/// Where `folder` really is, if it may be granted.
-pub(crate) fn check_folder(folder: &Path, guarded: &[PathBuf]) -> Result<PathBuf, String> {
-    check_spelling(folder)?;
-    match folder.metadata() {
-        Ok(metadata) if metadata.is_dir() => {
-            check_exposure(folder, guarded).map_err(|problem| format!("the folder {problem}; choose a narrower one"))
-        }
-        Ok(_) => Err(format!("{} cannot be granted, because it is not a folder", folder.display())),
-        Err(error) => Err(format!("the folder {} cannot be granted: {error}", folder.display())),
-    }
-}
-
-/// Where the SQLite file really is, if it may be granted.
-pub(crate) fn check_database(file: &Path, guarded: &[PathBuf]) -> Result<PathBuf, String> {
-    check_spelling(file)?;
-    check_exposure(file, guarded)
-        .map_err(|problem| format!("the database {problem}; keep it elsewhere, or share another plugin's with `share`"))
-}
 
 fn open_folder(plan: &Plan, host: &Path, guest: &str, write: bool) -> Result<DirGrant, Problem> {
     let guest = format!("/{}", guest.replace('\\', "/").trim_matches('/'));
     let may_pass = host.try_exists().is_err();
-    let real = check_folder(host, &plan.protected[usize::from(write)]).map_err(|text| Problem {
+    let real = check_folder(host, &plan.terms.protected[usize::from(write)]).map_err(|text| Problem {
         text,
         may_pass,
         fault: None,
@@ -73,11 +28,11 @@ fn open_folder(plan: &Plan, host: &Path, guest: &str, write: bool) -> Result<Dir
 
 fn open_folders(plan: &Plan, config: &mut Value) -> Result<Vec<DirGrant>, Problem> {
     let mut dirs = Vec::new();
-    for dir in &plan.config.dirs {
+    for dir in &plan.terms.config.dirs {
         let host = resolve(plan.home.as_ref(), &dir.host);
         dirs.push(open_folder(plan, &host, dir.guest.as_deref().unwrap_or(&host.to_string_lossy()), dir.write)?);
     }
-    if let (Some(grant), Some(folder)) = (&plan.config.workspace, &plan.workspace) {
+    if let (Some(grant), Some(folder)) = (&plan.terms.config.workspace, &plan.terms.workspace) {
         let workspace = open_folder(plan, folder, WORKSPACE, false)?;
         let output = grant
             .write
@@ -92,13 +47,34 @@ fn open_folders(plan: &Plan, config: &mut Value) -> Result<Vec<DirGrant>, Proble
     Ok(dirs)
 }
 
+#[cfg_attr(not(feature = "sqlite"), expect(unused_variables))]
+fn open_database(database: PlannedDatabase, plan: &Plan, budgets: &Budgets) -> Result<Database, Error> {
+    match database {
+        #[cfg(feature = "sqlite")]
+        PlannedDatabase::File { path, is_own } => {
+            if let Some(folder) = path.parent().filter(|_| is_own) {
+                toolyard_disk::AtPath::at(toolyard_disk::create_folder(folder), folder)?;
+            }
+            Ok(Database::sqlite(path, is_own, &plan.terms.config.limits, budgets))
+        }
+        #[cfg(not(feature = "sqlite"))]
+        PlannedDatabase::File { .. } => Err(Error::MissingFeature("sqlite")),
+        #[cfg(feature = "postgres")]
+        PlannedDatabase::Postgres(address) => {
+            Ok(Database::postgres(*address, plan.network.clone(), &plan.terms.config.limits))
+        }
+        #[cfg(not(feature = "postgres"))]
+        PlannedDatabase::Postgres(address) => match *address {},
+    }
+}
+
 /// Opens what a plan grants. This blocks.
-pub(super) fn open(plan: &Plan) -> Result<Settings, Problem> {
-    let mut config = plan.written.get("config").cloned().unwrap_or_else(|| json!({}));
+pub(super) fn open(plan: &Plan, budgets: &Budgets) -> Result<Settings, Problem> {
+    let mut config = Value::from(plan.terms.config.own.clone());
     let dirs = open_folders(plan, &mut config)?;
     let mut secrets = Vec::new();
-    for (name, secret) in &plan.config.secrets {
-        let value = match plan.secrets[name].clone() {
+    for (name, secret) in &plan.terms.config.secrets {
+        let value = match plan.terms.secrets[name].clone() {
             _ if secret.forward => SecretValue::Forwarded,
             value => value.map_or_else(SecretValue::Missing, SecretValue::Known),
         };
@@ -111,18 +87,14 @@ pub(super) fn open(plan: &Plan) -> Result<Settings, Problem> {
             except: secret.except.set(),
         });
     }
-    let sql = match plan.database.clone()? {
-        Some(Storage::File(path, is_own)) => Some(Database::sqlite(path, is_own, &plan.config.limits)),
-        Some(Storage::Postgres(address)) => {
-            Some(Database::postgres(*address, plan.network.clone(), &plan.config.limits))
-        }
-        None => None,
-    };
+    let sql = plan.terms.database.clone()?.map(|database| open_database(database, plan, budgets)).transpose()?;
 
     let mut settings = Settings::new((*plan.name).into());
     settings.config = config.to_string();
-    settings.grants = Grants { dirs, net: plan.config.net.clone(), post_reads: plan.config.post_reads, secrets, sql };
-    (settings.limits, settings.isolation, settings.network) =
-        (plan.config.limits.clone(), plan.config.isolation, plan.network.clone());
+    settings.grants =
+        Grants { dirs, net: plan.terms.config.net.clone(), post_reads: plan.terms.config.post_reads, secrets, sql };
+    settings.limits = plan.terms.config.limits.clone();
+    settings.isolation = plan.terms.config.isolation;
+    settings.network = plan.network.clone();
     Ok(settings)
 }

@@ -4,7 +4,7 @@ use toolyard_protocol::listing::Kind;
 use toolyard_sandbox::{Export, Limits};
 
 use super::{Catalog, Item, Server};
-use crate::PluginName;
+use crate::name::PluginName;
 
 /// A plugin, as an operator sees it. It holds no secret and no value from `config`.
 #[derive(Clone, Debug, Serialize)]
@@ -14,8 +14,8 @@ pub struct PluginInfo {
     pub name: PluginName,
     /// The title that an admin tool gave it.
     pub title: Option<String>,
-    /// `running`, `disabled` or `failed`.
-    pub state: &'static str,
+    /// Whether it is serving.
+    pub state: PluginState,
     /// Why it failed.
     pub problem: Option<String>,
     /// Its file, or `builtin:` and a name.
@@ -46,6 +46,24 @@ pub struct PluginInfo {
     pub warnings: Vec<String>,
 }
 
+/// Whether a plugin is serving.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PluginState {
+    /// It is.
+    Running,
+    /// The config or an admin tool has switched it off.
+    Disabled,
+    /// It did not load.
+    Failed,
+}
+
+impl std::fmt::Display for PluginState {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
 /// A tool, as an operator sees it.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -73,9 +91,14 @@ impl ToolInfo {
 }
 
 impl PluginInfo {
+    /// A plugin that was loaded outside any host, from `source`.
+    pub(crate) fn alone(server: &Server, source: String) -> Self {
+        Self { source, warnings: server.warnings.clone(), ..Self::new(server, &Catalog::default()) }
+    }
+
     pub(crate) fn new(server: &Server, catalog: &Catalog) -> Self {
         let (plan, runtime) = (&server.plan, server.runtime.as_ref());
-        let about = |key: &str| runtime.map_or(&Value::Null, |runtime| &runtime.about[key]);
+        let about = runtime.map(|runtime| &runtime.about);
         let code = runtime.and_then(|runtime| runtime.code());
         let mut grants = plan.written.clone();
         grants.retain(|key, value| {
@@ -84,22 +107,22 @@ impl PluginInfo {
                 && value.as_array().is_none_or(|items| !items.is_empty())
         });
         crate::config::hide_password(grants.get_mut("sql"));
-        for (name, value) in &plan.secrets {
-            grants["secrets"][name]["is_set"] = (value.is_ok() || plan.config.secrets[name].forward).into();
+        for (name, value) in &plan.terms.secrets {
+            grants["secrets"][name]["is_set"] = (value.is_ok() || plan.terms.config.secrets[name].forward).into();
         }
         Self {
             name: plan.name.clone(),
             title: catalog.switches.servers.get(&*plan.name).and_then(|switch| switch.title.clone()),
             state: match (&server.problem, runtime) {
-                (Some(_), _) => "failed",
-                (None, Some(_)) => "running",
-                (None, None) => "disabled",
+                (Some(_), _) => PluginState::Failed,
+                (None, Some(_)) => PluginState::Running,
+                (None, None) => PluginState::Disabled,
             },
             problem: server.problem.clone(),
             source: plan.source.describe(),
             digest: code.map(|code| code.digest().into()),
-            version: about("version").as_str().map(Into::into),
-            description: about("description").as_str().map(Into::into),
+            version: about.and_then(|about| about.version.clone()),
+            description: about.and_then(|about| about.description.clone()),
             tools: server.items.iter().filter_map(|item| ToolInfo::new(item)).collect(),
             prompts: server
                 .items
@@ -110,8 +133,8 @@ impl PluginInfo {
             resources: server.items.iter().filter_map(|item| item.uri()).map(Into::into).collect(),
             has_routes: code.is_some_and(|code| code.has(Export::HandleRoute)),
             imports: code.map(|code| code.imports()).unwrap_or_default(),
-            wants: about("wants").as_object().cloned().unwrap_or_default(),
-            limits: plan.config.limits.clone(),
+            wants: about.map(|about| about.wants_as_written.clone()).unwrap_or_default(),
+            limits: plan.terms.config.limits.clone(),
             warnings: catalog
                 .warnings
                 .iter()

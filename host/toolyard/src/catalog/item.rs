@@ -12,7 +12,8 @@ use toolyard_protocol::listing::{Kind, definition_for};
 
 use super::Runtime;
 use super::schema::{self, Schema};
-use crate::{Caller, PluginName};
+use crate::caller::Caller;
+use crate::name::PluginName;
 
 const MAX_NAME: usize = 128;
 const COVERS: &str = "toolyard/covers";
@@ -127,10 +128,10 @@ impl Item {
         runtime: &Arc<Runtime>,
         warnings: &mut Vec<String>,
     ) -> Option<Self> {
-        let name = format!("{}{}", runtime.plan.prefix, definition["name"].as_str().unwrap_or_default());
+        let name = format!("{}{}", runtime.plan.terms.prefix, definition["name"].as_str().unwrap_or_default());
         let covered = definition["_meta"][COVERS].as_array().into_iter().flatten().filter_map(Value::as_str);
-        let covers: Vec<String> = covered.map(|other| format!("{}{other}", runtime.plan.prefix)).collect();
-        if !runtime.plan.config.tools.admits(&name, &covers) {
+        let covers: Vec<String> = covered.map(|other| format!("{}{other}", runtime.plan.terms.prefix)).collect();
+        if !runtime.plan.terms.config.tools.admits(&name, &covers) {
             return None;
         }
         let label = format!("the {} `{}` of {}", kind.noun(), excerpt(&name, MAX_NAME), runtime.plan.name);
@@ -254,7 +255,7 @@ impl Tool {
     ) -> Result<Self, String> {
         let plan = &runtime.plan;
         let writes = checked.annotations.as_ref().and_then(|annotations| annotations.read_only_hint) != Some(true)
-            && !plan.config.read_only.matches_name(name);
+            && !plan.terms.config.read_only.matches_name(name);
         if !writes {
             definition.entry("annotations").or_insert(json!({}))["readOnlyHint"] = true.into();
         }
@@ -271,7 +272,7 @@ impl Tool {
 
         if let Some(output) = definition.get_mut("outputSchema") {
             schema::tidy(output, "output", remarks)?;
-            if plan.config.receipt_in_payload {
+            if plan.terms.config.receipt_in_payload {
                 schema::add_property(
                     output,
                     "receipt",

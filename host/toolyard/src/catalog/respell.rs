@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use toolyard_protocol::json::{MAX_DEPTH, Members, check_bounds, parse_unambiguous};
 
-use super::effort::Effort;
+use super::cost::ValidationCost;
 
 /// Past this much work, the arguments are judged as they were sent.
 const MAX_STEPS: usize = 20_000_000;
@@ -57,14 +57,14 @@ enum Step {
 }
 
 struct Respeller<'a> {
-    effort: &'a Effort,
+    cost: &'a ValidationCost,
     path: Vec<Step>,
     steps_left: Cell<usize>,
 }
 
 /// The arguments as their sender meant them, if that differs from what was sent.
-pub(super) fn respell(effort: &Effort, arguments: &str) -> Option<String> {
-    let mut respeller = Respeller { effort, path: Vec::new(), steps_left: MAX_STEPS.into() };
+pub(super) fn respell(cost: &ValidationCost, arguments: &str) -> Option<String> {
+    let mut respeller = Respeller { cost, path: Vec::new(), steps_left: MAX_STEPS.into() };
     respeller.object(arguments).filter(|meant| check_bounds(meant).is_ok())
 }
 
@@ -99,7 +99,7 @@ impl Respeller<'_> {
             }
             _ => 0,
         };
-        for part in schema["allOf"].as_array().into_iter().flatten().chain(self.effort.target(schema).ok().flatten()) {
+        for part in schema["allOf"].as_array().into_iter().flatten().chain(self.cost.target(schema).ok().flatten()) {
             types &= self.allowed(part, path);
         }
         for choices in ["anyOf", "oneOf"].iter().filter_map(|keyword| schema[keyword].as_array()) {
@@ -109,7 +109,7 @@ impl Respeller<'_> {
     }
 
     fn allowed_here(&self) -> Types {
-        self.allowed(self.effort.root(), &self.path)
+        self.allowed(self.cost.root(), &self.path)
     }
 
     /// Values pass through as text, so that numbers keep their digits.
@@ -170,7 +170,7 @@ impl Respeller<'_> {
 
     /// An argument that the schema does not know stays, so that it is refused as any other would be.
     fn means_left_out(&self, name: &str) -> bool {
-        let root = self.effort.root();
+        let root = self.cost.root();
         let is_required = root["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name));
         let allowed = self.allowed(root, &[Step::Member(name.into())]);
         !is_required && allowed != 0 && allowed & NULL == 0
@@ -185,7 +185,8 @@ mod tests {
     use super::*;
 
     fn meant(schema: &Value, sent: &Value) -> Option<Value> {
-        respell(&Effort::new(schema).unwrap(), &sent.to_string()).map(|json| serde_json::from_str(&json).unwrap())
+        respell(&ValidationCost::new(schema).unwrap(), &sent.to_string())
+            .map(|json| serde_json::from_str(&json).unwrap())
     }
 
     /// A schema, a value that fits it, and that value as a client might send it.

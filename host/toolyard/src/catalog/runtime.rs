@@ -4,24 +4,25 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use serde_json::Value;
 use tokio::sync::Notify;
 use toolyard_protocol::listing::Kind;
 use toolyard_sandbox::{Call, Code, Export, Failure, Outcome, Plugin, Reply};
 
 use super::Plan;
-use crate::{Caller, NativeTool};
+use super::about::About;
+use crate::caller::Caller;
+use crate::native::{Function, NativeServer};
 
 pub(crate) struct Runtime {
     pub plan: Arc<Plan>,
     pub backend: Backend,
-    pub about: Value,
+    pub about: About,
     pub stale: Arc<Stale>,
 }
 
 pub(crate) enum Backend {
     Sandboxed(Plugin),
-    Native(Arc<[NativeTool]>),
+    Native(Arc<NativeServer>),
 }
 
 impl Runtime {
@@ -46,26 +47,45 @@ impl Runtime {
     pub async fn call_tool(&self, caller: &Arc<Caller>, call: Call, name: &str, arguments: &str) -> Outcome<Reply> {
         match &self.backend {
             Backend::Sandboxed(plugin) => plugin.call_tool(call, name, arguments).await,
-            Backend::Native(tools) => {
-                let tool = tools
-                    .iter()
-                    .find(|tool| tool.definition["name"] == name)
-                    .expect("the catalog was made from these tools");
-                Box::pin(tool.call(caller, call, arguments, self.plan.config.limits.time)).await
+            Backend::Native(server) => {
+                Box::pin(self.call_native(server.find(Kind::Tool, name), caller, call, arguments)).await
             }
         }
     }
 
     /// Reads a resource, or gets a prompt.
-    pub async fn request(&self, call: Call, export: Export, name: &str, input: &str) -> Outcome<Reply> {
-        match self.exporting(export) {
-            Some(plugin) => plugin.request(call, export, name, input).await,
-            None => Failure::new(
-                "BAD_RESULT",
-                format!("{} lists this, and lacks the function that serves it", self.plan.name),
-            )
-            .into(),
+    pub async fn request(
+        &self,
+        caller: &Arc<Caller>,
+        call: Call,
+        kind: Kind,
+        name: &str,
+        input: &str,
+    ) -> Outcome<Reply> {
+        let export = if kind == Kind::Prompt { Export::GetPrompt } else { Export::ReadResource };
+        match &self.backend {
+            Backend::Sandboxed(plugin) if plugin.code().has(export) => plugin.request(call, export, name, input).await,
+            Backend::Sandboxed(_) => self.lacks_function(),
+            Backend::Native(server) => self.call_native(server.find(kind, name), caller, call, input).await,
         }
+    }
+
+    async fn call_native(
+        &self,
+        function: Option<&Function>,
+        caller: &Arc<Caller>,
+        call: Call,
+        input: &str,
+    ) -> Outcome<Reply> {
+        match function {
+            Some(function) => function.call(caller, call, input, self.plan.terms.config.limits.time).await,
+            None => self.lacks_function(),
+        }
+    }
+
+    fn lacks_function(&self) -> Outcome<Reply> {
+        Failure::new("BAD_RESULT", format!("{} lists this, and lacks the function that serves it", self.plan.name))
+            .into()
     }
 }
 

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use toolyard_protocol::json::excerpt;
 
-use super::effort::{Effort, subschemas};
+use super::cost::{ValidationCost, subschemas};
 
 pub(crate) struct Schema {
     validator: Validator,
-    effort: Effort,
+    cost: ValidationCost,
     /// Whether what a string holds can matter, and not only that it is one.
     pub reads_strings: bool,
     /// The names of the properties that it declares, at any depth.
@@ -55,7 +55,7 @@ fn collect_property_names(schema: &Value, names: &mut HashSet<String>) {
 
 impl Schema {
     pub(super) fn compile(schema: &Value) -> Result<Self, String> {
-        let effort = Effort::new(schema)?;
+        let cost = ValidationCost::new(schema)?;
         let options = jsonschema::options().offline().with_pattern_options(PatternOptions::regex().size_limit(4 << 20));
         let validator = options.build(schema).map_err(|error| {
             let hint = if error.to_string().contains("regex") {
@@ -69,7 +69,7 @@ impl Schema {
         collect_property_names(schema, &mut property_names);
         Ok(Self {
             validator,
-            effort,
+            cost,
             reads_strings: reads_strings(schema),
             property_names,
             slow_checks: Arc::new(Semaphore::new(1)),
@@ -78,17 +78,17 @@ impl Schema {
 
     /// Whether [`Self::check`] may run on a thread that serves other calls too.
     pub fn is_quick(&self, size: usize) -> bool {
-        self.effort.is_quick(size)
+        self.cost.is_quick(size)
     }
 
     /// For arguments that do not fit: what their sender may have meant. This can take a while.
     pub fn respell(&self, arguments: &str) -> Option<String> {
-        super::respell::respell(&self.effort, arguments)
+        super::respell::respell(&self.cost, arguments)
     }
 
     /// Says which field is wrong and why, without quoting its value. `size` is that of the text.
     pub fn check(&self, arguments: &Value, size: usize) -> Result<(), String> {
-        self.effort.check(arguments, size)?;
+        self.cost.check(arguments, size)?;
         if self.validator.is_valid(arguments) {
             return Ok(());
         }

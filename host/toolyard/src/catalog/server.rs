@@ -12,7 +12,8 @@ use toolyard_sandbox::{Call, Export, Failure, Outcome};
 
 use super::runtime::Backend;
 use super::{Item, Plan, Runtime};
-use crate::{Error, PluginName};
+use crate::error::Error;
+use crate::name::PluginName;
 
 const MAX_ITEMS: usize = 10_000;
 /// Whatever the plugin's own time limit, a list that takes longer is no use to a client.
@@ -63,7 +64,7 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         Self {
             text: error.to_string(),
-            may_pass: matches!(error, Error::Cluster(_) | Error::Unreachable(..) | Error::File { .. }),
+            may_pass: matches!(error, Error::Cluster(_) | Error::Unreachable { .. } | Error::File(_)),
             fault: None,
         }
     }
@@ -117,12 +118,10 @@ impl Server {
     }
 
     pub(super) async fn list(&mut self, runtime: &Arc<Runtime>, call: &Call) -> Result<(), Problem> {
-        let mut lists = Vec::new();
-        if let Backend::Native(tools) = &runtime.backend {
-            lists.push((
-                LISTS[0].1,
-                serde_json::json!({ "tools": tools.iter().map(|tool| &tool.definition).collect::<Vec<_>>() }),
-            ));
+        let mut definitions = Vec::new();
+        let mut shortest_ttl = None;
+        if let Backend::Native(server) = &runtime.backend {
+            definitions.extend(server.definitions().map(|(kind, definition)| (kind, definition.clone())));
         }
         for (export, kinds) in LISTS {
             let Some(plugin) = runtime.exporting(export) else { continue };
@@ -131,44 +130,33 @@ impl Server {
             let listed = listed.map_err(|_| Problem {
                 text: format!("it hung while listing its {what}, for {} seconds; fix the plugin", LIST_TIME.as_secs()),
                 // It may only have been waiting for its database.
-                may_pass: matches!(runtime.plan.database, Ok(Some(_))),
+                may_pass: matches!(runtime.plan.terms.database, Ok(Some(_))),
                 fault: Some(Fault::Hung),
             })?;
-            let list = parse(listed)
+            let mut list = parse(listed)
                 .map_err(|failure| Problem::of(&format!("it failed while listing its {what}"), &failure))?;
             if kinds == [Kind::Tool] && !list[what].is_array() {
                 return Err(
                     r#"its list of tools is not `{"tools": [...]}`; rebuild it with a Toolyard SDK"#.to_owned().into(),
                 );
             }
-            lists.push((kinds, list));
-        }
-        let ttl = lists.iter().filter_map(|(_, list)| list["ttlMs"].as_u64()).min();
-        let runtime = runtime.clone();
-        // Compiling schemas is too slow for the runtime's own threads.
-        let compile = move || {
-            let skipped = runtime.code().map_or(&[][..], |code| code.skipped_functions());
-            let (mut items, mut warnings) = (
-                Vec::new(),
-                skipped.iter().map(|note| format!("in {}, {note}", runtime.plan.name)).collect::<Vec<_>>(),
-            );
-            let mut count = 0;
-            for (kinds, list) in &lists {
-                for (kind, definition) in kinds
-                    .iter()
-                    .flat_map(|kind| list[kind.member()].as_array().into_iter().flatten().map(|item| (*kind, item)))
-                {
-                    count += 1;
-                    if count > MAX_ITEMS {
-                        return Err(format!("it lists more than {MAX_ITEMS} tools, prompts and resources"));
-                    }
-                    items.extend(Item::new(kind, definition, &runtime, &mut warnings).map(Arc::new));
+            shortest_ttl = shortest_ttl.into_iter().chain(list["ttlMs"].as_u64()).min();
+            for &kind in kinds {
+                if let Some(Value::Array(items)) = list.get_mut(kind.member()) {
+                    definitions.extend(items.drain(..).map(|definition| (kind, definition)));
                 }
             }
-            Ok((items, warnings))
-        };
-        (self.items, self.warnings) = spawn_blocking(compile).await.map_err(|error| error.to_string())??;
-        self.ttl = ttl.map(|ms| Duration::from_millis(ms).max(SHORTEST_TTL));
+        }
+        if definitions.len() > MAX_ITEMS {
+            return Err(format!("it lists more than {MAX_ITEMS} tools, prompts and resources").into());
+        }
+        let runtime = runtime.clone();
+        // Compiling schemas is too slow for the runtime's own threads.
+        let compiled = spawn_blocking(move || check_items(&definitions, &runtime)).await;
+        let (items, warnings) = compiled.map_err(|error| error.to_string())?;
+        self.items = items;
+        self.warnings = warnings;
+        self.ttl = shortest_ttl.map(|ms| Duration::from_millis(ms).max(SHORTEST_TTL));
         Ok(())
     }
 
@@ -191,6 +179,17 @@ impl Server {
                 .for_each(|(count, is_announced)| *count += u64::from(is_announced));
         }
     }
+}
+
+/// The items that can be served, and the warnings about the rest.
+fn check_items(definitions: &[(Kind, Value)], runtime: &Arc<Runtime>) -> (Vec<Arc<Item>>, Vec<String>) {
+    let skipped = runtime.code().map_or(&[][..], |code| code.skipped_functions());
+    let mut warnings: Vec<_> = skipped.iter().map(|note| format!("in {}, {note}", runtime.plan.name)).collect();
+    let mut items = Vec::new();
+    for (kind, definition) in definitions {
+        items.extend(Item::new(*kind, definition, runtime, &mut warnings).map(Arc::new));
+    }
+    (items, warnings)
 }
 
 pub(super) fn parse(outcome: Outcome<String>) -> Result<Value, Failure> {

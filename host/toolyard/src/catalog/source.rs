@@ -4,26 +4,39 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::blocking::blocking;
-use crate::builder::Contents;
-use crate::install::{Supply, read_component};
-use crate::stamp::Stamp;
-use crate::{Error, PluginName};
+use toolyard_disk::Stamp;
+use toolyard_store::blocking;
+
+use crate::component::read_component;
+use crate::error::Error;
+use crate::name::PluginName;
+use crate::plugin::Contents;
 
 #[derive(Clone)]
 pub(crate) enum Source {
     File(PathBuf, Option<Stamp>),
     Bundled(PluginName, Contents),
     /// With the digest that the config pins.
-    Installed(Arc<Supply>, Option<String>),
+    #[cfg(feature = "install")]
+    Installed(Arc<crate::fetch::Fetcher>, Option<String>),
     /// The config names something that cannot be there, for this reason.
-    Unknown(String, String),
+    Unusable(String, String),
 }
 
 impl Source {
     pub(super) fn at(path: PathBuf) -> Self {
         let stamp = Stamp::of(&path);
         Self::File(path, stamp)
+    }
+
+    /// A URL may hold a password, which is left out.
+    pub(super) fn unusable(text: &str, why: &str) -> Self {
+        Self::Unusable(text.rsplit('@').next().unwrap_or(text).into(), why.into())
+    }
+
+    /// Whether it has a source that updates come from.
+    pub fn is_installed(&self) -> bool {
+        !matches!(self, Self::File(..) | Self::Bundled(..) | Self::Unusable(..))
     }
 
     pub fn file(&self) -> Option<&PathBuf> {
@@ -33,8 +46,9 @@ impl Source {
     /// Whether code from `other` may stand in for this one's.
     pub(super) fn is_version_of(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Installed(supply, _), Self::Installed(other, _)) => {
-                supply.origin.place() == other.origin.place() && supply.trusts_as(other)
+            #[cfg(feature = "install")]
+            (Self::Installed(fetcher, _), Self::Installed(other, _)) => {
+                fetcher.location.place() == other.location.place() && fetcher.trusts_as(other)
             }
             _ => std::mem::discriminant(self) == std::mem::discriminant(other) && self.describe() == other.describe(),
         }
@@ -44,6 +58,7 @@ impl Source {
         self.is_version_of(other)
             && match (self, other) {
                 (Self::File(_, stamp), Self::File(_, other)) => stamp == other,
+                #[cfg(feature = "install")]
                 (Self::Installed(_, pin), Self::Installed(_, other_pin)) => {
                     pin == other_pin && self.describe() == other.describe()
                 }
@@ -55,19 +70,23 @@ impl Source {
         match self {
             Self::File(path, _) => path.display().to_string(),
             Self::Bundled(name, _) => format!("builtin:{name}"),
-            Self::Installed(supply, _) => supply.origin.to_string(),
-            Self::Unknown(text, _) => text.clone(),
+            #[cfg(feature = "install")]
+            Self::Installed(fetcher, _) => fetcher.location.to_string(),
+            Self::Unusable(text, _) => text.clone(),
         }
     }
 
     pub async fn read(&self) -> Result<Arc<Cow<'static, [u8]>>, Error> {
         let wasm = match self.clone() {
             Self::Bundled(_, Contents::Component(wasm, _)) => return Ok(wasm),
-            Self::Bundled(_, Contents::Native(_)) => Err(Error::Invalid("it is not a component".into())),
-            Self::File(path, None) if path.try_exists().is_ok() => Err(Error::Invalid("there is no such file".into())),
+            Self::Bundled(_, Contents::Native(_)) => Err(Error::NoComponent("it is not a component".into())),
+            Self::File(path, None) if path.try_exists().is_ok() => {
+                Err(Error::NoComponent("there is no such file".into()))
+            }
             Self::File(path, _) => blocking(move || read_component(&path)).await,
-            Self::Installed(supply, pin) => supply.component(pin).await,
-            Self::Unknown(_, why) => Err(Error::Invalid(why)),
+            #[cfg(feature = "install")]
+            Self::Installed(fetcher, pin) => fetcher.component(pin).await,
+            Self::Unusable(_, why) => Err(Error::NoComponent(why)),
         };
         Ok(Arc::new(wasm?.into()))
     }

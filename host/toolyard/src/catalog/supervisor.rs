@@ -8,20 +8,24 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
-use toolyard_sandbox::{Code, Network};
+use toolyard_disk as disk;
+use toolyard_disk::Stamp;
+use toolyard_net::Network;
+use toolyard_sandbox::{Budgets, Code};
 
 use super::load::Loader;
 use super::loading::Progress;
-use super::plan::{Planner, list_folder};
-use super::watch::{Interest, Watcher};
-use super::{Catalog, Loading, Plan, Server, Source};
-use crate::access::Door;
-use crate::config::Config;
-use crate::error::AtPath;
-use crate::host::Shared;
-use crate::stamp::Stamp;
+use super::planner::{Planner, list_folder};
+use super::watch::Watcher;
+use super::{Catalog, LiveCatalog, Loading, Plan, Server, Source};
+use crate::access::Access;
+use crate::config::{Config, check_folder};
+use crate::error::Error;
+use crate::home::{Home, resolve};
+use crate::name::PluginName;
+use crate::settings::Settings;
+use crate::storage::Storage;
 use crate::switches::Switches;
-use crate::{Error, HostBuilder, PluginName, disk};
 
 /// Lets the writer of a file finish.
 const DEBOUNCE: Duration = Duration::from_millis(25);
@@ -32,8 +36,10 @@ const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(4);
 const RELIST_PAUSE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Supervisor {
-    host: Arc<Shared>,
-    options: HostBuilder,
+    catalog: Arc<LiveCatalog>,
+    access: Arc<Access>,
+    settings: Arc<Settings>,
+    storage: Option<Storage>,
     config: Config,
     switches: Option<Switches>,
     network: Arc<Network>,
@@ -68,23 +74,27 @@ struct Slot {
 
 impl Supervisor {
     pub fn new(
-        host: Arc<Shared>,
-        mut options: HostBuilder,
+        settings: Arc<Settings>,
+        storage: Option<Storage>,
         config: Config,
         network: Arc<Network>,
+        budgets: Budgets,
+        catalog: Arc<LiveCatalog>,
+        access: Arc<Access>,
     ) -> Result<Self, Error> {
-        let guarded = options.guarded_paths(&config, false);
-        if let Some(folder) = &mut options.workspace {
-            *folder = std::path::absolute(crate::home::expand_tilde(folder)).at(folder)?;
-            super::grants::check_folder(folder, &guarded).map_err(Error::Invalid)?;
+        if let Some(folder) = &settings.workspace {
+            check_folder(folder, &settings.guarded_paths(&config, false)).map_err(Error::NotGrantable)?;
         }
-        // A home that cannot be written still serves.
-        options.home.iter().for_each(|home| _ = disk::create_folder(&home.plugins()));
-        let watcher = options.folder.as_ref().filter(|_| !options.is_fixed).map(|_| Watcher::new(&host)).transpose();
+        if let Some(home) = &settings.home {
+            // A home that cannot be written still serves.
+            _ = disk::create_folder(&home.plugins());
+        }
+        let is_watching = settings.folder.is_some() && !settings.is_fixed;
+        let updates = catalog.resource_updates.clone();
         Ok(Self {
-            loader: Loader::new(&config.limits, host.budgets.clone(), &options, host.resource_updates.clone()),
-            watcher: watcher.map_err(|error| Error::Invalid(format!("the home cannot be watched: {error}")))?,
-            switches: read_switches(&host)?,
+            loader: Loader::new(&config.limits, budgets, settings.clone(), storage.as_ref(), updates),
+            watcher: is_watching.then(|| Watcher::new(catalog.clone(), access.clone())).transpose()?,
+            switches: read_switches(storage.as_ref())?,
             slots: BTreeMap::new(),
             planned: BTreeSet::new(),
             plan_warnings: Vec::new(),
@@ -95,24 +105,25 @@ impl Supervisor {
             retry_pause: None,
             logged: HashSet::new(),
             loaded: mpsc::unbounded_channel(),
-            host,
-            options,
+            catalog,
+            access,
+            settings,
+            storage,
             config,
             network,
         })
     }
 
     pub async fn run(mut self) {
-        let host = self.host.clone();
-        host.first_contact.cancelled().await;
-        host.config_changes.next().await;
+        let catalog = self.catalog.clone();
+        catalog.changes.next().await;
         // Watching starts before reading, so that no change falls between the two.
         self.follow(&[]);
-        host.key_changes.report();
+        self.access.key_changes.report();
         self.rescan();
         loop {
             tokio::select! {
-                () = host.config_changes.next() => {
+                () = catalog.changes.next() => {
                     self.let_the_writer_finish().await;
                     self.rescan();
                 }
@@ -130,18 +141,18 @@ impl Supervisor {
 
     async fn let_the_writer_finish(&mut self) {
         sleep(DEBOUNCE).await;
-        let has_a_file = self.options.config.is_none() && !self.config.is_blank() && self.config_problem.is_none();
-        let is_emptied = |home: &crate::Home| home.config_file().metadata().ok().is_none_or(|file| file.len() == 0);
-        if has_a_file && self.host.home.as_ref().is_none_or(is_emptied) {
+        let has_a_file = self.settings.config.is_none() && !self.config.is_blank() && self.config_problem.is_none();
+        let is_emptied = |home: &Home| home.config_file().metadata().ok().is_none_or(|file| file.len() == 0);
+        if has_a_file && self.settings.home.as_ref().is_none_or(is_emptied) {
             sleep(EMPTY_CONFIG_PAUSE).await;
         }
     }
 
     fn rescan(&mut self) {
-        let seen = self.host.config_changes.seen();
+        let seen = self.catalog.changes.seen();
         let mut should_retry = self.read_files();
         let mut warnings: Vec<String> = self.config_problem.iter().cloned().collect();
-        match list_folder(&self.options) {
+        match list_folder(&self.settings) {
             Ok(dropped) => self.dropped = dropped,
             Err(error) => {
                 warnings.push(format!("{error}; the plugins that were there stay, and this host keeps trying"));
@@ -149,11 +160,12 @@ impl Supervisor {
             }
         }
         let mut planner = Planner {
-            options: &self.options,
+            settings: &self.settings,
+            storage: self.storage.as_ref(),
             config: &self.config,
             network: &self.network,
             switches: self.switches.as_ref(),
-            restarts: self.host.restarts.lock().clone(),
+            restarts: self.catalog.restarts(),
             dropped: &self.dropped,
             warnings,
             has_unread_file: false.into(),
@@ -171,25 +183,25 @@ impl Supervisor {
 
         let mut previous = std::mem::take(&mut self.slots);
         for plan in plans {
-            let HostBuilder { only, only_tool, .. } = &self.options;
-            if only.as_ref().is_none_or(|only| plan.name.is_admin() || only.iter().any(|name| **name == *plan.name))
-                && only_tool.as_ref().is_none_or(|tool| tool.starts_with(&plan.prefix) || tool.starts_with("yard-"))
-            {
+            if self.settings.selects(&plan.name, &plan.terms.prefix) {
                 let old = previous.remove(&plan.name);
                 self.slots.insert(plan.name.clone(), self.slot_for(plan, old));
             }
         }
         previous.keys().for_each(|name| tracing::info!(server = &**name, "{name} was removed"));
         self.publish();
-        self.host.config_changes.mark_handled(seen);
+        self.catalog.changes.mark_handled(seen);
     }
 
     /// Reads the switches and the config, and says whether trying again could help with what went wrong.
     fn read_files(&mut self) -> bool {
-        let stamps = self.host.home.as_ref().map(|home| home.config_files().map(|file| Stamp::of(&file)));
+        let stamps = self.settings.home.as_ref().map(|home| home.config_files().map(|file| Stamp::of(&file)));
         // Each by itself, so that a slip in one keeps nothing from being revoked in the other.
-        let of_switches = read_switches(&self.host).map(|switches| self.switches = switches);
-        let errors: Vec<Error> = [self.read_config(), of_switches].into_iter().filter_map(Result::err).collect();
+        let mut errors = Vec::from_iter(self.read_config().err());
+        match read_switches(self.storage.as_ref()) {
+            Ok(switches) => self.switches = switches,
+            Err(error) => errors.push(error),
+        }
         let unread: Vec<String> = errors.iter().filter(|error| error.is_io_failure()).map(Error::to_string).collect();
         if unread.is_empty() {
             self.last_read = stamps;
@@ -205,21 +217,16 @@ impl Supervisor {
     }
 
     fn read_config(&mut self) -> Result<(), Error> {
-        let config = self.options.read_config()?;
+        let config = self.settings.read_config()?;
         // `command > toolyard.toml` leaves the file blank for as long as the command takes, and a blank config has no filters.
-        if let Some(home) = self.host.home.as_ref().filter(|_| config.is_blank() && !self.config.is_blank()) {
+        if let Some(home) = self.settings.home.as_ref().filter(|_| config.is_blank() && !self.config.is_blank()) {
             return Err(Error::BlankConfig(home.config_file()));
         }
         let has_new_network = config.network != self.config.network;
         let network =
-            if has_new_network { config.network.open(self.host.home.as_ref())? } else { self.network.clone() };
+            if has_new_network { config.network.open(self.settings.home.as_ref())? } else { self.network.clone() };
         if has_new_network || config.http != self.config.http {
-            let previous = self.host.door.load_full();
-            let door =
-                Arc::new(Door::new(config.http.clone(), self.host.home.as_ref(), network.clone(), Some(&previous))?);
-            self.host.door.store(door.clone());
-            previous.hand_over_to(&door);
-            self.host.key_changes.report();
+            self.access.reconfigure(&config.http, &network)?;
         }
         let (http, before) = (&config.http, &self.config.http);
         if config.limits != self.config.limits
@@ -236,17 +243,13 @@ impl Supervisor {
     }
 
     fn follow(&mut self, plans: &[Plan]) {
-        let (Some(watcher), Some(folder)) = (&mut self.watcher, &self.options.folder) else { return };
-        let mut interest = Interest::default();
-        interest.config.extend(plans.iter().flat_map(Plan::secret_files));
-        interest.config.extend(
-            self.config
-                .sources
-                .values()
-                .filter_map(|source| Some(crate::home::resolve(self.host.home.as_ref(), source.public_key.as_ref()?))),
-        );
-        interest.code.extend(plans.iter().filter_map(|plan| plan.source.file().cloned()));
-        watcher.follow(self.host.home.as_ref(), folder, interest);
+        let (Some(watcher), Some(folder)) = (&mut self.watcher, &self.settings.folder) else { return };
+        let home = self.settings.home.as_ref();
+        let public_keys =
+            self.config.sources.values().filter_map(|source| Some(resolve(home, source.public_key.as_ref()?)));
+        let config_files = plans.iter().flat_map(Plan::secret_files).chain(public_keys).collect();
+        let code_files = plans.iter().filter_map(|plan| plan.source.file().cloned()).collect();
+        watcher.follow(home, folder, config_files, code_files);
     }
 
     fn slot_for(&self, plan: Plan, old: Option<Slot>) -> Slot {
@@ -321,7 +324,7 @@ impl Supervisor {
         let without_code = self.config.plugins.keys().filter(|name| !self.slots.contains_key(*name));
         catalog.left_behind = without_code.map(|name| (name.clone(), self.config.written_for(name))).collect();
         catalog.is_config_unread = self.is_config_unread;
-        catalog.has_settings = !self.config.is_blank() && self.options.config.is_none();
+        catalog.has_settings = !self.config.is_blank() && self.settings.config.is_none();
         catalog.retention = self.config.journal.keep;
         catalog.is_replacing = self
             .slots
@@ -332,16 +335,15 @@ impl Supervisor {
             tracing::warn!(server = server.as_deref(), "{warning}");
         }
         self.logged = catalog.warnings.iter().cloned().collect();
-        self.host.catalog.store(Arc::new(catalog));
-        self.host.catalog_replaced.send_replace(());
+        self.catalog.publish(catalog);
     }
 }
 
-/// A cluster's are read by its follower, since that can take seconds.
-fn read_switches(host: &Shared) -> Result<Option<Switches>, Error> {
-    match (&host.cluster, &host.home) {
-        (Some(cluster), _) => Ok(cluster.known.load().as_ref().map(|known| known.switches.clone())),
-        (None, home) => home.as_ref().map_or_else(|| Ok(Switches::default()), crate::Home::switches).map(Some),
+/// In a cluster, the follower task fetches the switches, since that can take seconds.
+fn read_switches(storage: Option<&Storage>) -> Result<Option<Switches>, Error> {
+    match storage {
+        Some(storage) => Switches::last_known(&*storage.store),
+        None => Ok(Some(Switches::default())),
     }
 }
 
@@ -372,7 +374,8 @@ async fn keep_loaded(
             if !may_recover {
                 break server;
             }
-            (_, reported) = (loaded.send(server), problem);
+            _ = loaded.send(server);
+            reported = problem;
         }
         sleep(pause).await;
         pause = LONGEST_RETRY_PAUSE.min(pause * 2);
@@ -382,3 +385,6 @@ async fn keep_loaded(
         server.refresh(&runtime).await;
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::grants::check_folder;
 use super::{Catalog, Item, Plan};
-use crate::config::DirConfig;
+use crate::config::{DirConfig, check_folder};
 use crate::home::resolve;
 
 impl Catalog {
@@ -20,26 +19,25 @@ impl Catalog {
     }
 
     fn has_lost_only_its_file(&self, plan: &Plan) -> bool {
-        self.left_behind.get(&plan.name) == Some(&plan.written)
-            && !self.switches.servers.get(&*plan.name).is_some_and(|switch| switch.disabled)
+        self.left_behind.get(&plan.name) == Some(&plan.written) && !self.switches.is_off(&plan.name)
     }
 }
 
 impl Plan {
     fn withdrawal(&self, older: &Self, item: Option<&Item>, has_started: bool) -> Option<&'static str> {
-        if !self.is_enabled() || self.is_in_doubt {
+        if !self.is_enabled() || self.terms.is_in_doubt {
             Some("it was switched off")
         } else if !self.source.is_version_of(&older.source) {
             Some("its source was changed")
         } else if !self.has_the_grants_of(older) {
             Some("one of its grants was revoked")
-        } else if item.is_some_and(|item| !self.config.tools.admits(&item.name, &item.covers)) {
+        } else if item.is_some_and(|item| !self.terms.config.tools.admits(&item.name, &item.covers)) {
             Some("the operator's filter was changed to leave it out")
         } else if item.is_some_and(|item| self.is_stricter_about(item)) {
             Some("the rules on approval or on writing were tightened")
-        } else if item.is_none() && self.config.public != older.config.public {
+        } else if item.is_none() && self.terms.config.public != older.terms.config.public {
             Some("its public routes were changed")
-        } else if !has_started && self.written.get("config") != older.written.get("config") {
+        } else if !has_started && self.terms.config.own != older.terms.config.own {
             // The host cannot tell which of a plugin's own settings hold its callers back.
             Some("its settings were changed")
         } else {
@@ -48,24 +46,25 @@ impl Plan {
     }
 
     fn has_the_grants_of(&self, older: &Self) -> bool {
-        let (now, then) = (&self.config, &older.config);
+        let (now, then) = (&self.terms.config, &older.terms.config);
         let has_folder = |old: &DirConfig| {
             let is_granted =
                 now.dirs.iter().any(|new| (&new.host, &new.guest) == (&old.host, &old.guest) && new.write >= old.write);
             // A folder may have come to hold something that no grant may expose.
-            let protected = &self.protected[usize::from(old.write)];
+            let protected = &self.terms.protected[usize::from(old.write)];
             is_granted
-                && (self.protected == older.protected
+                && (self.terms.protected == older.terms.protected
                     || check_folder(&resolve(self.home.as_ref(), &old.host), protected).is_ok())
         };
         let has_secret = |(name, value): (&String, &Result<String, String>)| {
-            now.secrets.get(name) == then.secrets.get(name) && (value.is_err() || self.secrets.get(name) == Some(value))
+            now.secrets.get(name) == then.secrets.get(name)
+                && (value.is_err() || self.terms.secrets.get(name) == Some(value))
         };
         then.dirs.iter().all(has_folder)
             && then.net.iter().all(|origin| now.net.contains(origin))
-            && older.secrets.iter().all(has_secret)
+            && older.terms.secrets.iter().all(has_secret)
             && (then.workspace.is_none() || now.workspace == then.workspace)
-            && (older.database == Ok(None) || self.database == older.database)
+            && (older.terms.database == Ok(None) || self.terms.database == older.terms.database)
             && now.post_reads >= then.post_reads
             && now.sampling >= then.sampling
     }
@@ -73,10 +72,10 @@ impl Plan {
     fn is_stricter_about(&self, item: &Item) -> bool {
         let Some(tool) = item.tool() else { return false };
         let has_stricter_approval = if tool.needs_approval {
-            self.approval > item.runtime.plan.approval
+            self.terms.approval > item.runtime.plan.terms.approval
         } else {
             self.asks_approval_for(&item.name, &item.covers, tool.writes)
         };
-        has_stricter_approval || tool.writes && self.config.read_only.matches_name(&item.name)
+        has_stricter_approval || tool.writes && self.terms.config.read_only.matches_name(&item.name)
     }
 }

@@ -1,12 +1,21 @@
 //! `toolyard db copy`: a single machine's keys, journal and plugins' data, into a cluster.
 
-use super::tables;
-use crate::blocking::blocking;
-use crate::catalog::{Storage, Trial};
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use serde_json::json;
+use toolyard_store::postgres::SqliteSnapshot;
+use toolyard_store::{Document, PluginDatabase, Store, blocking};
+
+use super::ClusterAdmin;
+use crate::audit;
+use crate::catalog::{Inspector, Plan};
 use crate::config::SqlConfig;
-use crate::document::Document;
-use crate::records::Records;
-use crate::{Error, Home, HostBuilder};
+use crate::error::Error;
+use crate::key_file::{Key, edit_keys, read_keys};
+use crate::lifecycle::uninterrupted;
+use crate::presence::Presence;
+use crate::storage::Storage;
 
 /// One thing that was copied and counted.
 #[derive(Debug)]
@@ -18,67 +27,90 @@ pub struct Copied {
     pub count: u64,
 }
 
-impl HostBuilder {
-    /// Copies what the home stores into its cluster, and checks the counts. The home's own files stay
-    /// as they are. What an earlier run copied is left alone, and must not have changed since.
-    pub async fn copy_to_cluster(self, mut report: impl FnMut(Copied)) -> Result<(), Error> {
-        let to = self.required_home()?.clone();
-        let from = to.with_cluster(None);
-        to.required_cluster()?;
-        let (source, target) = (from.clone(), to.clone());
-        blocking(move || copy_home(&source, &target)).await?.into_iter().for_each(&mut report);
-
-        let (trial, mut problems) = (Trial::start(self).await?, Vec::new());
-        for plan in trial.plans().into_iter().filter(|plan| matches!(plan.config.sql, SqlConfig::Own)) {
-            let (name, file, network) = (plan.name.clone(), from.database(&plan.name), trial.network.clone());
-            if !file.exists() {
+impl ClusterAdmin {
+    /// Copies what the home stores into the cluster at `url`, or else the config's, and checks the counts. The home's
+    /// own files stay as they are. What an earlier run copied is left alone, and must not have changed since.
+    pub async fn copy(&self, url: Option<&str>, mut report: impl FnMut(Copied)) -> Result<(), Error> {
+        let cluster = self.cluster(url)?;
+        let home = Storage::in_folder(&self.home);
+        for copied in copy_home(&home, &cluster).await? {
+            report(copied);
+        }
+        let inspector = Inspector::with_grants(self.settings.clone(), cluster.clone()).await?;
+        let mut failures = Vec::new();
+        for plan in inspector.plans() {
+            let name = plan.name.clone();
+            let PluginDatabase::File(file) = home.store.plugin_database(&name)? else { continue };
+            if plan.terms.config.sql != SqlConfig::Own || !file.exists() {
                 continue;
             }
-            let copy = async {
-                let Some(Storage::Postgres(address)) = plan.database.clone().map_err(Error::Invalid)? else {
-                    return Ok(Vec::new());
-                };
-                // Its own `init` makes the tables, as PostgreSQL needs them.
-                trial.load(plan).await.problem.map_or(Ok(()), |problem| Err(Error::Invalid(problem)))?;
-                let (to, part) = (to.clone(), format!("the data of {name}"));
-                blocking(move || {
-                    let source = tables::Source::open(&file).map_err(Error::Invalid)?;
-                    once(&to, &part, &source.fingerprint, || source.copy(&address, &network).map_err(Error::Invalid))
-                        .map(|()| source.counts)
-                })
-                .await
-            };
-            match copy.await {
-                Ok(tables) => tables
-                    .into_iter()
-                    .for_each(|(table, count)| report(Copied { what: format!("{name}: {table}"), count })),
-                Err(error) => problems.push(format!("{name} was not copied: {error}")),
+            match copy_plugin(&inspector, plan, file, &cluster).await {
+                Ok(tables) => {
+                    for (table, count) in tables {
+                        report(Copied { what: format!("{name}: {table}"), count });
+                    }
+                }
+                Err(error) => failures.push((name.to_string(), error)),
             }
         }
-        if problems.is_empty() { Ok(()) } else { Err(Error::Invalid(problems.join("; "))) }
+        if failures.is_empty() { Ok(()) } else { Err(Error::NotCopied(failures)) }
     }
 }
 
-fn copy_home(from: &Home, to: &Home) -> Result<[Copied; 2], Error> {
-    if from.is_in_use() {
-        return Err(Error::Invalid(
+/// Returns how many rows each table has.
+async fn copy_plugin(
+    inspector: &Inspector,
+    plan: Plan,
+    file: PathBuf,
+    cluster: &Storage,
+) -> Result<Vec<(String, u64)>, Error> {
+    let PluginDatabase::Postgres(address) = cluster.store.plugin_database(&plan.name)? else {
+        return Err(Error::NoCluster);
+    };
+    let part = format!("the data of {}", plan.name);
+    // The plugin's own `init` makes the tables, as PostgreSQL needs them.
+    if let Some(problem) = inspector.load(plan).await.problem {
+        return Err(Error::NotLoaded(problem));
+    }
+    let snapshot = blocking(move || SqliteSnapshot::open(&file)).await?;
+    let counts = snapshot.counts.clone();
+    let fingerprint = snapshot.fingerprint.clone();
+    let network = inspector.network.clone();
+    let runtime = tokio::runtime::Handle::current();
+    // This is in a task of its own so that it never runs in place, on a thread that must drive its connection.
+    let copy = uninterrupted(blocking(move || Ok(snapshot.copy_to(&address, &network, &runtime)?)));
+    once(cluster, &part, &fingerprint, copy).await?;
+    Ok(counts)
+}
+
+async fn copy_home(home: &Storage, cluster: &Storage) -> Result<[Copied; 2], Error> {
+    if Presence(&home.home).is_in_use() {
+        return Err(Error::Conflict(
             "a host is running on this home, and what it stores from now on would be left behind; stop it first".into(),
         ));
     }
-    let (mut keys, switches) = (from.keys()?, from.read(Document::Switches)?);
-    keys.iter_mut().for_each(|key| key.last_used = None);
-    let (fingerprint, mut entries) =
-        (toolyard_sandbox::digest(serde_json::json!([keys, switches]).to_string().as_bytes()), None);
-    once(to, "the keys or the switches", &fingerprint, || {
-        // First, since it is refused if the cluster is another home's.
-        entries = Some(from.journal().move_into(&to.journal())?);
+    let mut keys = read_keys(&*home.store).await?;
+    for key in &mut keys {
+        key.last_used = None;
+    }
+    let switches = home.store.read(Document::Switches).await?;
+    let fingerprint = toolyard_sandbox::digest(json!([keys, switches]).to_string().as_bytes());
+    let mut entries = None;
+    let copy = async {
+        // The journal goes first, since it is refused if the cluster is another home's.
+        entries = Some(home.journal().merge_into(&cluster.journal()).await?);
         for document in [Document::Switches, Document::TokenKey, Document::ExpiredKeys] {
-            from.copy_document(document, to)?;
+            home.store.copy_document(document, &*cluster.store).await?;
         }
-        crate::journal::carry_over(from, to)?;
-        copy_keys(from, to)
-    })?;
-    let entries = entries.map_or_else(|| from.journal().move_into(&to.journal()), Ok)?;
+        audit::carry_over(home, cluster).await?;
+        copy_keys(&*home.store, &*cluster.store).await?;
+        copy_records(&*home.store, &*cluster.store).await
+    };
+    once(cluster, "the keys or the switches", &fingerprint, copy).await?;
+    let entries = match entries {
+        Some(entries) => entries,
+        None => home.journal().merge_into(&cluster.journal()).await?,
+    };
     Ok([
         Copied { what: "keys".into(), count: keys.len() as u64 },
         Copied { what: "journal entries".into(), count: entries },
@@ -87,62 +119,63 @@ fn copy_home(from: &Home, to: &Home) -> Result<[Copied; 2], Error> {
 
 /// Copies a part unless it has been. A second copy could bring back what was deleted in the cluster, and
 /// passing over one that has changed would leave the change behind.
-fn once(to: &Home, part: &str, fingerprint: &str, copy: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
-    to.edit(Document::Copied, |text| {
-        let mut copied: std::collections::BTreeMap<String, String> =
-            text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
-        match copied.insert(part.into(), fingerprint.into()) {
-            Some(earlier) if earlier == fingerprint => Ok((None, ())),
-            Some(_) => Err(Error::Invalid(format!(
-                "{part} changed after an earlier copy, or came from another home; copy into a new cluster"
-            ))),
-            None => copy().map(|()| (Some(serde_json::json!(copied).to_string()), ())),
+async fn once(
+    cluster: &Storage,
+    part: &str,
+    fingerprint: &str,
+    copy: impl Future<Output = Result<(), Error>>,
+) -> Result<(), Error> {
+    let edit = cluster.store.edit(Document::Copied).await?;
+    let mut copied: BTreeMap<String, String> =
+        edit.text().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    match copied.insert(part.into(), fingerprint.into()) {
+        Some(earlier) if earlier == fingerprint => Ok(()),
+        Some(_) => Err(Error::Conflict(format!(
+            "{part} changed after an earlier copy, or came from another home; copy into a new cluster"
+        ))),
+        None => {
+            copy.await?;
+            Ok(edit.save(json!(copied).to_string()).await?)
         }
-    })
+    }
 }
 
-fn copy_keys(from: &Home, to: &Home) -> Result<(), Error> {
-    let all = from.keys()?;
-    to.edit_keys(|keys| {
+async fn copy_keys(home: &dyn Store, cluster: &dyn Store) -> Result<(), Error> {
+    let all = read_keys(home).await?;
+    let add_missing = |keys: &mut Vec<Key>| {
         let there = keys.clone();
         for key in &all {
             match there.iter().find(|other| other.id == key.id || other.name == key.name) {
                 Some(other) if other.hash == key.hash => {}
                 Some(_) => {
-                    return Err(Error::Invalid(format!(
-                        "the cluster has another key named `{}`; revoke one of the two",
-                        key.name
-                    )));
+                    let problem = format!("the cluster has another key named `{}`; revoke one of the two", key.name);
+                    return Err(Error::Conflict(problem));
                 }
                 None => keys.push(key.clone()),
             }
         }
         Ok(())
-    })?;
-    from.read_records(|source| to.edit_records("copy", |target| copy_records(source, target)))?;
-    let arrived: std::collections::HashSet<String> = to.keys()?.into_iter().map(|key| key.hash).collect();
-    all.iter()
-        .find(|key| !arrived.contains(&key.hash))
-        .map_or(Ok(()), |key| Err(Error::Cluster(format!("the key `{}` did not arrive", key.name))))
+    };
+    edit_keys(cluster, add_missing).await?;
+    let arrived: HashSet<String> = read_keys(cluster).await?.into_iter().map(|key| key.hash).collect();
+    match all.iter().find(|key| !arrived.contains(&key.hash)) {
+        Some(key) => Err(Error::NotFound(format!("the key `{}` did not arrive in the cluster", key.name))),
+        None => Ok(()),
+    }
 }
 
-fn copy_records(from: &Records, to: &Records) -> Result<(), Error> {
-    from.for_each("SELECT * FROM sign_ins", &[], |row| {
-        let (id, key, client): (String, String, String) = (row.get(0)?, row.get(1)?, row.get(2)?);
-        let (secret_hash, expires): (Vec<u8>, i64) = (row.get(3)?, row.get(4)?);
-        // A code that has not been exchanged yet is left behind, with its two minutes to live.
-        if row.get::<Option<String>>(5)?.is_none() {
-            to.execute(
-                "INSERT INTO sign_ins VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING",
-                &[&id, &key, &client, &secret_hash, &expires],
-            )?;
-        }
-        Ok(())
-    })?;
-    from.for_each("SELECT * FROM figures", &[], |row| {
-        let [span, start, band, calls, errors, micros] = [0, 1, 4, 5, 6, 7].map(|index| row.get::<i64>(index));
-        let (server, tool): (String, String) = (row.get(2)?, row.get(3)?);
+async fn copy_records(home: &dyn Store, cluster: &dyn Store) -> Result<(), Error> {
+    let mut source = home.read_records().await?;
+    let mut target = cluster.edit_records("copy").await?;
+    // A code that has not been exchanged yet is left behind, with its two minutes to live.
+    let find = "SELECT id, key, client, secret_hash, expires FROM sign_ins WHERE challenge IS NULL";
+    let sign_ins = source.query(find, Vec::new()).await?.into_iter().map(|row| row.0).collect();
+    target.query_each("INSERT INTO sign_ins VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING", sign_ins).await?;
+    // Copying a period at a time keeps a month of a busy host's rows out of memory.
+    for period in source.query("SELECT DISTINCT span, start FROM figures", Vec::new()).await? {
+        let rows = source.query("SELECT * FROM figures WHERE span = ?1 AND start = ?2", period.0).await?;
         let insert = "INSERT INTO figures VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO NOTHING";
-        to.execute(insert, &[&span?, &start?, &server, &tool, &band?, &calls?, &errors?, &micros?])
-    })
+        target.query_each(insert, rows.into_iter().map(|row| row.0).collect()).await?;
+    }
+    Ok(target.commit().await?)
 }

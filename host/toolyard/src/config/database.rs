@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
-use toolyard_sandbox::postgres::{Address, is_url};
+use toolyard_disk as disk;
+use toolyard_net::postgres::{Address, is_url};
 
-use crate::home::resolve;
-use crate::{Home, PluginName, disk};
+use crate::home::{Home, resolve};
+use crate::name::PluginName;
 
 /// `[cluster]`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -38,7 +39,9 @@ impl TryFrom<Value> for DatabaseUrl {
     fn try_from(value: Value) -> Result<Self, String> {
         let only = |key: &str| value.as_object().filter(|table| table.len() == 1)?.get(key)?.as_str();
         match (value.as_str(), only("env"), only("file")) {
-            (Some(url), ..) => url.parse().map(|address| Self::Given(Box::new(address))),
+            (Some(url), ..) => {
+                url.parse::<Address>().map(|address| Self::Given(Box::new(address))).map_err(|error| error.to_string())
+            }
             (_, Some(variable), _) if !variable.contains("://") => Ok(Self::Env(variable.into())),
             (.., Some(file)) if !file.contains("://") => Ok(Self::File(file.into())),
             _ => Err(r#"a database is "postgres://…", { env = "<variable>" } or { file = "<path>" }"#.into()),
@@ -74,7 +77,7 @@ pub(crate) fn hide_password(setting: Option<&mut Value>) {
 }
 
 /// A plugin's `sql`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub(crate) enum SqlConfig {
     #[default]

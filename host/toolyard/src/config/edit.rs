@@ -1,10 +1,15 @@
 //! Changes to `toolyard.toml` that keep its comments.
 
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
+use toolyard_disk as disk;
+use toolyard_disk::AtPath;
+use toolyard_store::FolderStore;
 
 use super::Config;
-use crate::error::AtPath;
-use crate::{Error, Home, PluginName, disk};
+use crate::error::Error;
+use crate::home::Home;
+use crate::name::PluginName;
+use crate::presence::Presence;
 
 /// An edit that may take rights away is saved even on a full disk. One that only gives them can wait.
 #[derive(Clone, Copy)]
@@ -13,7 +18,27 @@ pub(crate) enum Purpose {
     Revoking,
 }
 
-impl Home {
+/// A home's `toolyard.toml`. All of its methods block, and none tells the journal.
+pub(crate) struct ConfigFile {
+    pub home: Home,
+}
+
+impl ConfigFile {
+    pub fn of(home: &Home) -> Self {
+        Self { home: home.clone() }
+    }
+
+    /// A file that is missing is empty.
+    pub fn text(&self) -> Result<String, Error> {
+        let path = self.home.config_file();
+        let bytes = disk::unless_missing(disk::read(&path)).at(&path)?.unwrap_or_default();
+        String::from_utf8(bytes).map_err(|error| Error::Config {
+            file: path.display().to_string(),
+            line: 1 + memchr::memchr_iter(b'\n', &error.as_bytes()[..error.utf8_error().valid_up_to()]).count(),
+            problem: "this is in another encoding, such as UTF-16 or Windows-1252; save it as UTF-8".into(),
+        })
+    }
+
     pub(crate) fn edit_plugin(
         &self,
         purpose: Purpose,
@@ -30,12 +55,14 @@ impl Home {
         edit: impl FnOnce(&mut DocumentMut) -> Result<(), Error>,
         before_saving: impl FnOnce() -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let path = self.config_file();
-        let _lock = self.lock("config")?;
-        let (before, file) = (self.config_file_text()?, path.display().to_string());
+        let path = self.home.config_file();
+        let folder = FolderStore::new(self.home.path());
+        let _lock = folder.lock_blocking("config")?;
+        let before = self.text()?;
+        let file = path.display().to_string();
         let was_blank = Config::parse(&before, &file)?.is_blank();
         // This one setting would otherwise take the place of all that the host is still holding on to.
-        if was_blank && self.statuses().iter().any(|host| host.has_settings) {
+        if was_blank && Presence(&self.home).has_host_with_settings() {
             return Err(Error::BlankConfig(path));
         }
         let mut document: DocumentMut = before.parse().expect("it has just parsed");
@@ -55,15 +82,15 @@ impl Home {
             after = after.replace("\r\n", "\n").replace('\n', "\r\n");
         }
         Config::parse(&after, &file).map_err(|error| match error {
-            Error::Config { problem, .. } => Error::Invalid(problem),
+            Error::Config { problem, .. } => Error::invalid_value(problem),
             other => other,
         })?;
         before_saving()?;
         match purpose {
             Purpose::Granting => disk::replace(&path, after.as_bytes()).at(&path)?,
-            Purpose::Revoking => self.save(&path, &after)?,
+            Purpose::Revoking => folder.reserve().save(&path, &after)?,
         }
-        self.record_changes()
+        Ok(())
     }
 }
 

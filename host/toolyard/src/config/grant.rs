@@ -3,16 +3,25 @@
 use std::path::{Path, PathBuf};
 
 use toml_edit::{Array, InlineTable, Item, TableLike, Value, value};
-use toolyard_sandbox::NetGrant;
+use toolyard_disk::real_path;
+use toolyard_net::NetGrant;
 
-use super::Config;
 use super::edit::{Purpose, push, remove, set};
-use crate::catalog::grants::{check_database, check_folder};
-use crate::error::AtPath;
-use crate::home::{expand_tilde, real_path};
-use crate::{Error, Home, PluginName};
+use super::{Config, ConfigFile, check_database, check_folder};
+use crate::error::Error;
+use crate::home::absolute;
+use crate::name::PluginName;
 
 /// Something that the operator lets a plugin reach.
+///
+/// ```
+/// use toolyard::{Grant, Host};
+///
+/// let builder = Host::builder()
+///     .grant("notes", Grant::Dir { host: "notes".into(), guest: Some("/notes".into()), write: true })
+///     .grant("weather", Grant::Net("api.example.com".parse()?));
+/// # Ok::<(), toolyard::InvalidNetGrant>(())
+/// ```
 #[derive(Clone, Debug)]
 pub enum Grant {
     /// A folder.
@@ -63,21 +72,21 @@ impl Grant {
     }
 }
 
-impl Home {
+impl ConfigFile {
     /// Adds a grant.
     pub fn grant(&self, plugin: &PluginName, grant: &Grant) -> Result<(), Error> {
-        let config = Config::read(self)?;
-        let guarded = |from_writing| config.guarded_paths(Some(self), from_writing);
+        let config = Config::read(&self.home)?;
+        let guarded = |from_writing| config.guarded_paths(Some(&self.home), from_writing);
         self.edit_plugin(Purpose::Granting, plugin, |table| {
             match grant {
                 Grant::Dir { host, guest, write } => {
                     let host = absolute(host)?;
-                    check_folder(&host, &guarded(*write)).map_err(Error::Invalid)?;
+                    check_folder(&host, &guarded(*write)).map_err(Error::NotGrantable)?;
                     let mut dir = InlineTable::from_iter([("host", host.to_string_lossy().as_ref())]);
                     dir.extend(guest.iter().map(|guest| ("guest", Value::from(guest.as_str()))));
                     dir.extend(write.then_some(("write", true)));
                     let place = |entry: &dyn TableLike| {
-                        text(entry, "guest").or(text(entry, "host")).map(|path| self.resolve(Path::new(path)))
+                        text(entry, "guest").or(text(entry, "host")).map(|path| self.home.resolve(Path::new(path)))
                     };
                     remove_dirs(table, |entry| place(entry) == place(&dir));
                     match table.entry("dirs").or_insert(value(Array::new())) {
@@ -94,7 +103,7 @@ impl Home {
                 Grant::Sql(None) => set(table, "sql", true),
                 Grant::Sql(Some(path)) => {
                     let path = absolute(path)?;
-                    check_database(&path, &guarded(true)).map_err(Error::Invalid)?;
+                    check_database(&path, &guarded(true)).map_err(Error::NotGrantable)?;
                     set(table, "sql", path.to_string_lossy().as_ref());
                 }
                 Grant::Postgres(url) => set(table, "sql", url),
@@ -112,7 +121,7 @@ impl Home {
                 Grant::Dir { host, .. } => {
                     let real = real_path(&absolute(host)?);
                     let is_it = |entry: &dyn TableLike| {
-                        text(entry, "host").is_some_and(|path| real_path(&self.resolve(Path::new(path))) == real)
+                        text(entry, "host").is_some_and(|path| real_path(&self.home.resolve(Path::new(path))) == real)
                     };
                     remove_dirs(table, |entry| {
                         is_it(entry) || text(entry, "guest").is_some_and(|guest| Path::new(guest) == host)
@@ -129,14 +138,10 @@ impl Home {
                 }
             };
             was_granted.then_some(()).ok_or_else(|| {
-                Error::Invalid(format!("{plugin} has no such grant; `toolyard inspect {plugin}` shows what it has"))
+                Error::NotFound(format!("{plugin} has no such grant; `toolyard inspect {plugin}` shows what it has"))
             })
         })
     }
-}
-
-fn absolute(path: &Path) -> Result<PathBuf, Error> {
-    std::path::absolute(expand_tilde(path)).at(path)
 }
 
 fn text<'a>(table: &'a dyn TableLike, key: &str) -> Option<&'a str> {

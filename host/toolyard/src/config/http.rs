@@ -8,7 +8,9 @@ use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
-use crate::{Error, Rate, Scope, ToolFilter};
+use crate::error::Error;
+use crate::rate::Rate;
+use crate::scope::{Scope, ToolFilter};
 
 /// `[http]`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -111,7 +113,8 @@ impl TryFrom<String> for WebUrl {
 
     fn try_from(text: String) -> Result<Self, Error> {
         let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.map(Self).ok_or_else(|| Error::Invalid(format!("`{text}` is not a URL such as https://app.example.com")))
+        url.map(Self)
+            .ok_or_else(|| Error::invalid_value(format!("`{text}` is not a URL such as https://app.example.com")))
     }
 }
 
@@ -129,7 +132,7 @@ impl FromStr for Origin {
             .ok()
             .filter(|url| url.has_host() && matches!(url.path(), "" | "/") && !text.contains('*'));
         let origin = url.map(|url| Self(url[..url::Position::AfterPort].to_owned()));
-        origin.ok_or_else(|| Error::Invalid(format!("`{text}` is not an origin such as https://app.example.com")))
+        origin.ok_or_else(|| Error::invalid_value(format!("`{text}` is not an origin such as https://app.example.com")))
     }
 }
 

@@ -5,7 +5,7 @@ use toml_edit::{DocumentMut, Item, TableLike};
 
 use super::edit::{plugin_table, remove, set};
 use super::{Config, GRANT_KEYS};
-use crate::Error;
+use crate::error::Error;
 
 /// The settings that hold callers or plugins back. The newer config's stand wherever it has them.
 const PLUGIN_RESTRICTIONS: [&str; 5] = ["enabled", "tools", "read_only", "approve", "approval"];

@@ -1,21 +1,22 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
-use serde_json::Value;
-use toolyard_sandbox::{Isolation, Limits, NetGrant};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::{Map, Value};
+use toolyard_net::NetGrant;
+use toolyard_sandbox::{Isolation, Limits};
 
 use super::SqlConfig;
+use crate::globs::Globs;
 use crate::name::is_plain_name;
-use crate::{Globs, ToolFilter};
+use crate::scope::ToolFilter;
 
 /// The keys that give a plugin authority.
 pub(crate) const GRANT_KEYS: [&str; 8] =
     ["dirs", "workspace", "net", "post_reads", "secrets", "sql", "sampling", "public"];
 
 /// `[plugins.<name>]`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct PluginConfig {
     pub enabled: Option<bool>,
@@ -30,9 +31,9 @@ pub(crate) struct PluginConfig {
     pub read_only: Globs,
     pub approve: Approve,
     pub approval: Approval,
-    /// Checked to be a table here, and handed over from the JSON form.
+    /// The plugin's own settings, which mean nothing to the host.
     #[serde(rename = "config")]
-    _config: BTreeMap<String, IgnoredAny>,
+    pub own: Map<String, Value>,
     pub dirs: Vec<DirConfig>,
     pub workspace: Option<WorkspaceConfig>,
     pub net: Vec<NetGrant>,
@@ -55,7 +56,7 @@ fn prefix<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, 
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"a folder such as { host = "~/notes", guest = "/notes" }"#)]
 pub(crate) struct DirConfig {
     pub host: PathBuf,
@@ -74,7 +75,7 @@ pub(crate) struct WorkspaceConfig {
 }
 
 /// Which tools the operator wants approved.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub(crate) enum Approve {
     Writes,
@@ -109,12 +110,13 @@ impl TryFrom<Value> for Approve {
 }
 
 /// Who may approve a call.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Approval {
+pub enum Approval {
     /// The person if the client can ask them, and otherwise the `approved` argument.
     #[default]
     Auto,
+    /// Only a person, whom the client must ask.
     Person,
 }
 
@@ -159,23 +161,52 @@ impl SecretConfig {
     }
 }
 
-fn secrets<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, SecretConfig>, D::Error> {
-    /// serde's message for a value of the wrong type quotes it, and here it would be the secret.
-    struct TableOnly(SecretConfig);
-    impl<'de> Deserialize<'de> for TableOnly {
-        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-            SecretConfig::deserialize(deserializer).map(Self).map_err(|error| {
-                match error.to_string().contains("struct SecretConfig") {
-                    true => serde::de::Error::custom(
-                        "a secret's value does not go in this file; use `env`, `file` or `toolyard secret set`",
-                    ),
-                    false => error,
-                }
-            })
-        }
+/// A secret's table. serde's own message for any other type would quote the value, which may be the secret.
+struct SecretTable(SecretConfig);
+
+impl<'de> Deserialize<'de> for SecretTable {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(SecretTableVisitor)
     }
-    let secrets = BTreeMap::<String, TableOnly>::deserialize(deserializer)?.into_iter();
-    secrets
-        .map(|(name, TableOnly(secret))| secret.check(&name).map(|()| (name, secret)).map_err(serde::de::Error::custom))
-        .collect()
+}
+
+struct SecretTableVisitor;
+
+macro_rules! refuse_values {
+    ($($visit:ident($type:ty)),*) => {$(
+        fn $visit<E: de::Error>(self, _: $type) -> Result<SecretTable, E> {
+            Err(E::custom("a secret's value does not go in this file; use `env`, `file` or `toolyard secret set`"))
+        }
+    )*};
+}
+
+impl<'de> de::Visitor<'de> for SecretTableVisitor {
+    type Value = SecretTable;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(r#"a table such as { env = "TOKEN", to = ["api.example.com"] }"#)
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<SecretTable, A::Error> {
+        SecretConfig::deserialize(de::value::MapAccessDeserializer::new(table)).map(SecretTable)
+    }
+
+    refuse_values!(
+        visit_str(&str),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_i128(i128),
+        visit_u128(u128),
+        visit_f64(f64),
+        visit_bool(bool)
+    );
+}
+
+fn secrets<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, SecretConfig>, D::Error> {
+    let mut secrets = BTreeMap::new();
+    for (name, SecretTable(secret)) in BTreeMap::<String, SecretTable>::deserialize(deserializer)? {
+        secret.check(&name).map_err(de::Error::custom)?;
+        secrets.insert(name, secret);
+    }
+    Ok(secrets)
 }

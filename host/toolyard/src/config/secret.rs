@@ -1,11 +1,14 @@
 //! Storing secrets, and binding them in `toolyard.toml`.
 
 use toml_edit::{Array, InlineTable, Item, TableLike, value};
-use toolyard_sandbox::NetGrant;
+use toolyard_disk as disk;
+use toolyard_disk::AtPath;
+use toolyard_net::NetGrant;
 
+use super::ConfigFile;
 use super::edit::{Purpose, plugin_table, remove_key, set, subtable};
-use crate::error::AtPath;
-use crate::{Error, Home, PluginName, disk};
+use crate::error::Error;
+use crate::name::PluginName;
 
 /// Where and how the host sends a secret. What is left out stays as it was.
 #[derive(Clone, Debug, Default)]
@@ -20,7 +23,7 @@ pub struct SecretBinding {
     pub except: Vec<String>,
 }
 
-impl Home {
+impl ConfigFile {
     /// Stores a secret's value, and binds it in the config.
     pub fn set_secret(
         &self,
@@ -30,7 +33,7 @@ impl Home {
         binding: &SecretBinding,
     ) -> Result<(), Error> {
         if secret.is_empty() || http::HeaderValue::try_from(secret).is_err() {
-            return Err(Error::Invalid("a secret is one line of text, and this is empty or has several".into()));
+            return Err(Error::invalid_value("a secret is one line of text, and this is empty or has several"));
         }
         let bind = |table: &mut dyn TableLike| {
             let entry = subtable(table, "secrets", true).entry(name).or_insert(value(InlineTable::new()));
@@ -45,16 +48,16 @@ impl Home {
                     set(entry, key, Array::from_iter(items));
                 }
             }
-            entry
-                .contains_key("to")
-                .then_some(())
-                .ok_or_else(|| Error::Invalid("say which origins get this secret, with --to".into()))
+            if !entry.contains_key("to") {
+                return Err(Error::SecretWithoutOrigins);
+            }
+            Ok(())
         };
-        let path = self.secret_file(plugin, name);
+        let path = self.home.secret_file(plugin, name);
         self.edit_config(
             Purpose::Granting,
             |document| bind(plugin_table(document, plugin)),
-            || disk::replace(&path, secret.as_bytes()).at(&path),
+            || Ok(disk::replace(&path, secret.as_bytes()).at(&path)?),
         )
     }
 
@@ -63,9 +66,10 @@ impl Home {
         self.edit_plugin(Purpose::Revoking, plugin, |table| {
             let removed =
                 table.get_mut("secrets").and_then(Item::as_table_like_mut).and_then(|secrets| secrets.remove(name));
-            removed.map(drop).ok_or_else(|| Error::Invalid(format!("{plugin} has no secret `{name}`")))
+            removed.map(drop).ok_or_else(|| Error::NotFound(format!("{plugin} has no secret `{name}`")))
         })?;
-        let path = self.secret_file(plugin, name);
-        if path.exists() { std::fs::remove_file(&path).at(&path) } else { Ok(()) }
+        let path = self.home.secret_file(plugin, name);
+        disk::unless_missing(std::fs::remove_file(&path)).at(&path)?;
+        Ok(())
     }
 }

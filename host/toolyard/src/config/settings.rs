@@ -3,9 +3,11 @@
 use serde::Deserialize;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, TableLike};
 
+use super::ConfigFile;
 use super::edit::{Purpose, comments_on, set};
-
-use crate::{Error, Home, PluginName, ToolFilter};
+use crate::error::Error;
+use crate::name::PluginName;
+use crate::scope::ToolFilter;
 
 /// What is left out stays as it was, and what is empty is removed.
 #[derive(Deserialize)]
@@ -15,7 +17,7 @@ pub(crate) struct PluginEdit {
     /// The TOML under `[plugins.<name>.config]`.
     config: Option<String>,
     tools: Option<ToolFilter>,
-    enabled: Option<bool>,
+    pub enabled: Option<bool>,
 }
 
 /// Drops the places that tables had in another file, so that they follow their new parent.
@@ -36,10 +38,10 @@ fn set_or_remove(table: &mut dyn TableLike, key: &str, new: InlineTable) {
     if new.is_empty() && comments_on(table, key).is_empty() { _ = table.remove(key) } else { set(table, key, new) }
 }
 
-impl Home {
+impl ConfigFile {
     /// A plugin's `config` table as TOML, with its comments.
     pub(crate) fn config_text(&self, plugin: &PluginName) -> Result<String, Error> {
-        let text = self.config_file_text()?;
+        let text = self.text()?;
         let document: DocumentMut = text.parse().unwrap_or_default();
         let config = document
             .get("plugins")
@@ -88,7 +90,6 @@ impl Home {
                 None => {}
             }
             Ok(())
-        })?;
-        if edit.enabled == Some(true) { self.set_switch(plugin, |switch| switch.disabled = false) } else { Ok(()) }
+        })
     }
 }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Deserializer};
 use toml_edit::Item;
 
+use super::ConfigFile;
 use super::edit::{Purpose, set, subtable};
-use crate::install::Origin;
-use crate::{Error, Home, PluginName};
+use crate::error::Error;
+use crate::name::PluginName;
 
 /// `[sources."<registry>/<prefix>"]`.
 #[derive(Debug, Default, Deserialize)]
@@ -55,7 +56,7 @@ pub(super) fn digest<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Optio
     }
 }
 
-impl Home {
+impl ConfigFile {
     pub(crate) fn pin(&self, plugin: &PluginName, source: &str, digest: &str) -> Result<(), Error> {
         self.edit_plugin(Purpose::Granting, plugin, |table| {
             set(table, "source", source);
@@ -68,18 +69,15 @@ impl Home {
     pub(crate) fn move_pin(
         &self,
         plugin: &PluginName,
-        origin: &Origin,
+        is_same_source: impl Fn(&str) -> bool,
         from: Option<&str>,
         to: &str,
     ) -> Result<(), Error> {
         self.edit_plugin(Purpose::Granting, plugin, |table| {
             let text = |key| table.get(key).and_then(Item::as_str);
-            let source = text("source").and_then(|source| Origin::parse(source, |path| self.resolve(path)).ok());
             let pinned = text("digest").map(|digest| digest.trim().to_lowercase());
-            if source.is_none_or(|source| source.to_string() != origin.to_string())
-                || ![from, Some(to)].contains(&pinned.as_deref())
-            {
-                return Err(Error::Invalid(format!("the `source` or `digest` of {plugin} was changed meanwhile")));
+            if !text("source").is_some_and(is_same_source) || ![from, Some(to)].contains(&pinned.as_deref()) {
+                return Err(Error::Conflict(format!("the `source` or `digest` of {plugin} was changed meanwhile")));
             }
             set(table, "digest", to);
             Ok(())

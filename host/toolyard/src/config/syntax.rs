@@ -2,7 +2,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use toml_edit::{Document, Item};
 
-use crate::Error;
+use crate::error::Error;
 use crate::name::suggestion;
 
 /// Reads TOML as `T`, and as JSON.

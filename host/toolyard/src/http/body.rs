@@ -45,6 +45,25 @@ impl Drop for Unread {
     }
 }
 
+/// A router is handed the body in this form, and reads it within a limit of its own choice.
+impl hyper::body::Body for Unread {
+    type Data = Bytes;
+    type Error = &'static str;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        self.is_arriving = false;
+        Pin::new(&mut self.frames).poll_frame(context).map_err(|()| "the request's body broke off")
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.frames.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.frames.size_hint()
+    }
+}
+
 impl Unread {
     pub fn within(request: Request<impl hyper::body::Body<Data = Bytes> + Send + 'static>) -> Request<Self> {
         let is_arriving = !request.headers().contains_key(EXPECT);
@@ -128,6 +147,12 @@ impl Unread {
 pub struct Body {
     whole: Bytes,
     stream: Option<BoxStream<'static, Bytes>>,
+}
+
+impl std::fmt::Debug for Body {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("Body").field("is_stream", &self.stream.is_some()).finish_non_exhaustive()
+    }
 }
 
 impl From<Bytes> for Body {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use toolyard_sandbox::{Budget, Lease, Owner};
 
-use crate::Caller;
+use crate::caller::Caller;
 
 /// A body up to this size counts as a part of its connection.
 pub(super) const FREE_BYTES: u64 = 16 << 10;

@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 use toolyard_sandbox::{Budget, Lease, Owner};
 
-use crate::Caller;
+use crate::caller::Caller;
 
 /// A new connection has this long to show a credential before it may be closed for another.
 const GRACE: Duration = Duration::from_secs(1);

@@ -1,61 +1,28 @@
 //! `/mcp`.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, StreamExt};
 use http::header::{ACCEPT, ALLOW};
 use http::{HeaderMap, Method, Response, StatusCode};
 use tokio::sync::mpsc;
-use tokio_util::task::TaskTracker;
 use toolyard_protocol::headers::Headers;
 use toolyard_protocol::{Incoming, Message, decode};
 
 use super::body::{self, Body};
 use super::body_budget::{BodyPermit, charge_answer};
 use super::connections::Connection;
-use super::{Answer, Refused, Site, Visit, sessions};
-use crate::dispatch::{self, HttpHeaders, Link, Reply};
+use super::detachable::Detachable;
+use super::{Answer, Endpoint, HttpRequest, Refused, sessions};
+use crate::caller::Caller;
+use crate::dispatch::Reply;
+use crate::link::{HttpHeaders, Link};
 use crate::session::Session;
-use crate::{Caller, subscription};
+use crate::{dispatch, subscription};
 
 /// Messages that may wait for a slow reader before the plugin itself has to.
 const STREAM_BUFFER: usize = 16;
-
-/// Work that is polled in place, and that goes on by itself if the client leaves before it ends.
-pub(super) struct Detachable<T: Send + 'static> {
-    work: Option<BoxFuture<'static, T>>,
-    /// None where leaving cancels it.
-    tasks: Option<TaskTracker>,
-}
-
-impl<T: Send + 'static> Detachable<T> {
-    pub fn new(work: impl Future<Output = T> + Send + 'static, tasks: Option<TaskTracker>) -> Self {
-        Self { work: Some(Box::pin(work)), tasks }
-    }
-}
-
-impl<T: Send + 'static> Future for Detachable<T> {
-    type Output = T;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<T> {
-        let polled = self.work.as_mut().map_or(Poll::Pending, |work| work.as_mut().poll(context));
-        self.work.take_if(|_| polled.is_ready());
-        polled
-    }
-}
-
-impl<T: Send + 'static> Drop for Detachable<T> {
-    fn drop(&mut self) {
-        if let (Some(work), Some(tasks), Ok(runtime)) =
-            (self.work.take(), &self.tasks, tokio::runtime::Handle::try_current())
-        {
-            tasks.spawn_on(work, &runtime);
-        }
-    }
-}
 
 fn accepts_events(headers: &HeaderMap) -> bool {
     headers
@@ -65,15 +32,15 @@ fn accepts_events(headers: &HeaderMap) -> bool {
         .any(|value| value.to_ascii_lowercase().contains("text/event-stream"))
 }
 
-impl Site {
+impl Endpoint {
     fn plain(&self, reply: Option<Reply>, caller: &Caller) -> Response<Body> {
         let Some(Reply { json, status }) = reply else { return body::empty(StatusCode::ACCEPTED) };
-        let json = charge_answer(&self.shared().budgets.memory, caller, json);
+        let json = charge_answer(&self.host.budgets.memory, caller, json);
         body::json(StatusCode::from_u16(status).unwrap_or_default(), json)
     }
 
-    pub(super) async fn mcp(self: &Arc<Self>, visit: Visit) -> Answer {
-        let Visit { head, body, peer, connection, door } = visit;
+    pub(super) async fn mcp(self: &Arc<Self>, request: HttpRequest) -> Answer {
+        let HttpRequest { head, body, peer, connection, auth } = request;
         let not_allowed =
             || Refused::new(StatusCode::METHOD_NOT_ALLOWED, "send MCP messages with POST").with(ALLOW, "POST");
         let is_about_a_session =
@@ -81,7 +48,7 @@ impl Site {
         if head.method != Method::POST && !is_about_a_session {
             return Err(not_allowed());
         }
-        let caller = self.authenticate(&head, &door).await?;
+        let caller = self.authenticate(&head, &auth).await?;
         self.throttle(&caller, peer, 1)?;
         self.claim(&connection, &caller)?;
         if is_about_a_session {
@@ -92,7 +59,7 @@ impl Site {
             self.sessions.close(&head.headers);
             return Ok(body::empty(StatusCode::OK));
         }
-        let read = body.read(&self.shared().bodies, &caller.identity, door.config.request_time).await;
+        let read = body.read(&self.bodies, &caller.identity, auth.config.request_time).await;
         let (incoming, permit) = read.map(|(bytes, permit)| (decode(&bytes), permit))?;
         self.throttle(&caller, peer, incoming.messages().len() - 1)?;
         self.post(HttpHeaders(head.headers), caller, incoming, (permit, connection)).await
@@ -123,7 +90,7 @@ impl Site {
         link.outbox = outbox;
 
         // Only from 2026-07-28 on does a client's leaving cancel its request.
-        let (host, tasks) = (self.shared().clone(), (!is_stateless).then(|| self.shared().tasks.clone()));
+        let (host, tasks) = (self.host.clone(), (!is_stateless).then(|| self.host.lifecycle.tasks.clone()));
         let work = Detachable::new(
             async move {
                 let _held = held;
@@ -158,10 +125,10 @@ impl Site {
         };
         // A task of its own, since hyper stops polling a body that the client does not read, and
         // the plugin's time limit must still run out.
-        let task = tokio_util::task::AbortOnDropHandle::new(self.shared().tasks.spawn(work));
+        let task = tokio_util::task::AbortOnDropHandle::new(self.host.lifecycle.tasks.spawn(work));
         let notifications = stream::iter([first]).chain(stream::poll_fn(move |context| outgoing.poll_recv(context)));
         let reply = stream::once(task).filter_map(|reply| async { Some(reply.ok()??.json) });
-        let (memory, reader) = (self.shared().budgets.memory.clone(), caller.clone());
+        let (memory, reader) = (self.host.budgets.memory.clone(), caller.clone());
         let messages = notifications.chain(reply).take_until(async move { caller.ended().await });
         body::events(messages, move |event| charge_answer(&memory, &reader, event))
     }
@@ -175,7 +142,7 @@ impl Site {
         connection: Arc<Connection>,
     ) -> Response<Body> {
         let (host, until, (outbox, mut outgoing)) =
-            (self.shared().clone(), self.sessions.claim_stream(headers, &session), mpsc::channel(STREAM_BUFFER));
+            (self.host.clone(), self.sessions.claim_stream(headers, &session), mpsc::channel(STREAM_BUFFER));
         tokio::spawn(until.run_until_cancelled_owned(async move {
             let _connection = connection;
             subscription::relay(&host, &caller, &outbox, None, || session.state().interests.clone()).await

@@ -6,22 +6,20 @@ use std::net::IpAddr;
 use http::{HeaderMap, StatusCode};
 use ipnet::IpNet;
 
-use super::{Answer, Site, Visit, pages};
+use super::{Answer, Endpoint, HttpRequest, pages};
 use crate::access::Refusal;
 
-impl Site {
+impl Endpoint {
     /// Needs no credential, so it says nothing but whether calls, writes or keys would be refused.
     pub(super) fn health(&self) -> http::Response<super::Body> {
-        let host = self.shared();
-        let is_journal_failing = host.journal.as_ref().is_some_and(|journal| journal.is_failing())
-            || host.has_unrecorded.load(std::sync::atomic::Ordering::Relaxed);
-        let trouble = if host.keyring.problem.load().is_some() {
+        let host = &self.host;
+        let trouble = if host.access.keyring.problem.load().is_some() {
             "the keys cannot be read\n"
-        } else if !host.keyring.is_trusted() {
+        } else if !host.access.keyring.is_trusted() {
             "the cluster's database is away\n"
-        } else if host.catalog.load().is_config_unread {
+        } else if host.catalog.current().is_config_unread {
             "the config cannot be read\n"
-        } else if is_journal_failing {
+        } else if host.recorder.is_failing() {
             "the journal cannot be written\n"
         } else {
             return pages::typed(StatusCode::OK, "text/plain", "ok\n");
@@ -30,18 +28,21 @@ impl Site {
     }
 
     /// The figures of the tools that the caller may use or manages.
-    pub(super) async fn metrics(&self, visit: Visit) -> Answer {
-        let caller = self.authenticate(&visit.head, &visit.door).await?;
-        caller.id().ok_or_else(|| self.turn_away(&visit.door, Refusal::NoCredential))?;
-        self.throttle(&caller, visit.peer, 1)?;
-        self.claim(&visit.connection, &caller)?;
-        let mut text =
-            self.shared().figures.exposition(|server, tool| caller.manages(server) || caller.may_use(server, tool));
+    pub(super) async fn metrics(&self, request: HttpRequest) -> Answer {
+        let caller = self.authenticate(&request.head, &request.auth).await?;
+        caller.id().ok_or_else(|| self.turn_away(&request.auth, Refusal::NoCredential))?;
+        self.throttle(&caller, request.peer, 1)?;
+        self.claim(&request.connection, &caller)?;
+        let mut text = self
+            .host
+            .recorder
+            .metrics
+            .exposition(|server, tool| caller.manages(server) || caller.may_use(server, tool));
         text += "# HELP toolyard_plugin_up Whether a plugin is serving.\n# TYPE toolyard_plugin_up gauge\n";
         for server in self
-            .shared()
+            .host
             .catalog
-            .load()
+            .current()
             .plugins()
             .filter(|server| caller.manages(server.name()) || caller.has_server(server.name()))
         {

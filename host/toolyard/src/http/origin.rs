@@ -3,12 +3,12 @@
 use http::header::*;
 use http::request::Parts;
 use http::{Method, Response, StatusCode};
+use toolyard_net::loopback::{as_address, is_loopback_name};
 use url::{Position, Url};
 
 use super::body::{self, Body};
 use super::{HttpOptions, Refused};
 use crate::config::HttpConfig;
-use crate::loopback::{as_address, is_loopback_name};
 
 fn split_port(authority: &str) -> (&str, Option<&str>) {
     authority

@@ -4,24 +4,14 @@ use bytes::Bytes;
 use http::header::*;
 use http::{Response, StatusCode};
 
-use super::Refused;
 use super::body::{self, Body};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
     base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
-const TYPES: [(&str, &str); 4] = [
-    (".html", "text/html; charset=utf-8"),
-    (".css", "text/css"),
-    (".js", "text/javascript"),
-    (".svg", "image/svg+xml"),
-];
-
-#[derive(rust_embed::Embed)]
-#[folder = "assets/dashboard"]
-struct Assets;
+pub(crate) const HTML: &str = "text/html; charset=utf-8";
 
 /// Keeps a response out of caches, frames and other sites' reach.
-pub(super) fn private(mut response: Response<Body>) -> Response<Body> {
+pub(crate) fn private(mut response: Response<Body>) -> Response<Body> {
     // Not `no-referrer`, under which a browser sends our own forms with `Origin: null`.
     let headers = [
         (CACHE_CONTROL, "no-store"),
@@ -34,21 +24,18 @@ pub(super) fn private(mut response: Response<Body>) -> Response<Body> {
     response
 }
 
-pub(super) fn typed(status: StatusCode, content_type: &'static str, contents: impl Into<Bytes>) -> Response<Body> {
+pub(crate) fn typed(status: StatusCode, content_type: &'static str, contents: impl Into<Bytes>) -> Response<Body> {
     let mut response = body::empty(status).map(|_| contents.into().into());
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     private(response)
 }
 
-pub(super) fn asset(path: &str) -> Result<Response<Body>, Refused> {
-    let found = Assets::get(path).zip(TYPES.iter().find(|(ending, _)| path.ends_with(ending)));
-    found
-        .map(|(file, (_, kind))| typed(StatusCode::OK, kind, file.data.into_owned()))
-        .ok_or_else(|| Refused::new(StatusCode::NOT_FOUND, "there is no such page"))
+pub(crate) fn json(status: StatusCode, json: String) -> Response<Body> {
+    typed(status, "application/json", json)
 }
 
 /// `title` and `body` are HTML.
-pub(super) fn page(status: StatusCode, stylesheet: &str, title: &str, body: &str) -> Response<Body> {
+pub(crate) fn page(status: StatusCode, stylesheet: &str, title: &str, body: &str) -> Response<Body> {
     let html = format!(
         r#"<!doctype html>
 <html lang="en">
@@ -62,10 +49,10 @@ pub(super) fn page(status: StatusCode, stylesheet: &str, title: &str, body: &str
 </main>
 </html>"#
     );
-    typed(status, TYPES[0].1, html)
+    typed(status, HTML, html)
 }
 
-pub(super) fn redirect(location: &str) -> Response<Body> {
+pub(crate) fn redirect(location: &str) -> Response<Body> {
     let mut response = body::empty(StatusCode::SEE_OTHER);
     response.headers_mut().extend(location.try_into().ok().map(|location| (LOCATION, location)));
     private(response)

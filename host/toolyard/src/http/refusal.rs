@@ -9,7 +9,7 @@ use crate::access::Refusal;
 use crate::dispatch::Reply;
 
 /// A request that is turned away before any MCP message in it is handled.
-pub(super) struct Refused {
+pub(crate) struct Refused {
     status: StatusCode,
     message: String,
     header: Option<(HeaderName, HeaderValue)>,
@@ -35,6 +35,10 @@ impl Refused {
             }
         }
         .with(WWW_AUTHENTICATE, challenge)
+    }
+
+    pub fn unknown_path() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "there is nothing at this path; MCP is at /mcp")
     }
 
     pub fn keys_in_doubt() -> Self {

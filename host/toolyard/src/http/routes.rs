@@ -10,13 +10,13 @@ use toolyard_sandbox::{Export, Failure};
 
 use super::body::{self, Body};
 use super::body_budget::charge_answer;
-use super::mcp::Detachable;
-use super::{Answer, Refused, Site, Visit};
-use crate::Caller;
+use super::detachable::Detachable;
+use super::{Answer, Endpoint, HttpRequest, Refused};
 use crate::access::Refusal;
-use crate::call::{Ending, Record};
+use crate::call::{Ending, Record, RequestKind};
+use crate::caller::Caller;
 use crate::catalog::Runtime;
-use crate::host::Shared;
+use crate::state::HostState;
 
 /// The headers that a plugin's response may set. Others could set cookies, loosen CORS, or steer a proxy.
 const RESPONSE_HEADERS: [HeaderName; 11] = [
@@ -44,39 +44,39 @@ fn is_credential(name: &HeaderName) -> bool {
     ["auth", "cookie", "token", "api-key", "session", "jwt"].iter().any(|word| name.as_str().contains(word))
 }
 
-impl Site {
-    pub(super) async fn plugin_route(self: &Arc<Self>, visit: Visit) -> Answer {
-        let Visit { mut head, body, peer, connection, door } = visit;
+impl Endpoint {
+    pub(super) async fn plugin_route(self: &Arc<Self>, request: HttpRequest) -> Answer {
+        let HttpRequest { mut head, body, peer, connection, auth } = request;
         let rest = &head.uri.path()["/plugins/".len()..];
         let (name, path) = rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash));
         if is_ambiguous(path) {
             return Err(Refused::new(StatusCode::BAD_REQUEST, "the path may not hold `.` or `..`"));
         }
-        let catalog = self.shared().catalog_without(|loading| loading.is(name)).await;
+        let catalog = self.host.catalog.once_loaded(|loading| loading.is(name)).await;
         let runtime = catalog
             .servers
             .get(name)
             .and_then(|server| server.serving())
             .filter(|runtime| runtime.exporting(Export::HandleRoute).is_some())
             .cloned();
-        let is_public = runtime.as_ref().is_some_and(|runtime| runtime.plan.config.public.matches(path));
+        let is_public = runtime.as_ref().is_some_and(|runtime| runtime.plan.terms.config.public.matches(path));
 
         let has_credential = head.headers.contains_key(AUTHORIZATION);
-        let signed_in = match self.recognise(&head).await {
-            None if has_credential => Some(self.check_credential(&head, &door).await?),
+        let signed_in = match self.recognise(&head).await? {
+            None if has_credential => Some(self.check_credential(&head, &auth).await?),
             known => known,
         };
         let caller = match signed_in.filter(|caller| caller.id().is_some()) {
             Some(caller) if caller.may_route_to(name) => caller,
             // A key without the route gains nothing here, not even its user id.
-            _ if is_public => door.stranger.clone(),
+            _ if is_public => auth.anonymous.clone(),
             Some(_) => {
                 return Err(Refused::new(
                     StatusCode::FORBIDDEN,
                     "this credential may not use that plugin's routes; make a key with `--routes <plugin>`",
                 ));
             }
-            None => return Err(self.turn_away(&door, Refusal::NoCredential)),
+            None => return Err(self.turn_away(&auth, Refusal::NoCredential)),
         };
         self.throttle(&caller, peer, 1)?;
         self.claim(&connection, &caller)?;
@@ -86,7 +86,7 @@ impl Site {
         let label = format!("{} {path}", head.method);
         let target = head.uri.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
         head.uri = target.parse().map_err(|_| Refused::new(StatusCode::BAD_REQUEST, "the path is malformed"))?;
-        let (body, permit) = body.read(&self.shared().bodies, &caller.identity, door.config.request_time).await?;
+        let (body, permit) = body.read(&self.bodies, &caller.identity, auth.config.request_time).await?;
         head.headers
             .keys()
             .filter(|name| is_credential(name))
@@ -95,7 +95,7 @@ impl Site {
             .iter()
             .for_each(|name| _ = head.headers.remove(name));
         head.headers.entry(HOST).or_insert(HeaderValue::from_static("localhost"));
-        let (host, tasks) = (self.shared().clone(), self.shared().tasks.clone());
+        let (host, tasks) = (self.host.clone(), self.host.lifecycle.tasks.clone());
         Ok(Detachable::new(
             async move {
                 let _held = (permit, connection);
@@ -108,15 +108,15 @@ impl Site {
 }
 
 async fn run(
-    host: &Arc<Shared>,
+    host: &Arc<HostState>,
     caller: &Arc<Caller>,
     runtime: &Arc<Runtime>,
     label: &str,
     request: Request<Bytes>,
 ) -> Response<Body> {
     let writes = !matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS);
-    let record = Record::new(host, caller, "http_request", label, "{}");
-    let mut record = if writes { record } else { record.unjournaled() };
+    let kind = if writes { RequestKind::HttpRequest } else { RequestKind::Unjournaled };
+    let mut record = Record::new(host, caller, kind, label, "{}");
     record.aim_at_route(runtime, writes);
     let (authority, plugin) = (record.authority(), runtime.exporting(Export::HandleRoute));
     let steps = async {

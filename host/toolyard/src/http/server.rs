@@ -13,8 +13,8 @@ use tokio::net::TcpListener;
 use super::body::Unread;
 use super::connections::Connections;
 use super::socket::Socket;
-use super::{HttpService, Site};
-use crate::listeners::Listener;
+use super::{Endpoint, HttpService};
+use crate::presence::{Listener, Presence};
 
 /// Once calls have had their whole time limit, how long a client may take to read the answer.
 const CLOSING_GRACE: Duration = Duration::from_secs(5);
@@ -48,16 +48,16 @@ impl HttpService {
 
     /// Serves connections until `stop` resolves, and then finishes the requests in flight.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
-        let (site, connections, mut stop) = (self.0, GracefulShutdown::new(), std::pin::pin!(stop));
+        let (endpoint, connections, mut stop) = (self.0, GracefulShutdown::new(), std::pin::pin!(stop));
         let mut builder = http1::Builder::new();
-        let request_time = site.shared().door.load().config.request_time;
+        let request_time = endpoint.host.access.auth().config.request_time;
         builder
             .writev(true)
             .max_header_size(MAX_HEADER_BYTES)
             .timer(TokioTimer::new())
             .header_read_timeout(request_time);
-        let _announced = site.announce(&listener);
-        let most = site.shared().budgets.connections.total();
+        let _announced = endpoint.announce(&listener);
+        let most = endpoint.host.budgets.connections.total();
         let (mut places, mut has_warned) = (Connections::new(most), false);
         loop {
             if places.is_full() && !std::mem::replace(&mut has_warned, true) {
@@ -83,11 +83,11 @@ impl HttpService {
                 () = &mut stop => break,
             };
             let stream = Socket::new(stream, request_time);
-            let (site, tls, for_requests) = (site.clone(), site.tls.clone(), connection.clone());
+            let (endpoint, tls, for_requests) = (endpoint.clone(), endpoint.tls.clone(), connection.clone());
             let service = service_fn(move |request| {
-                let (site, connection) = (site.clone(), for_requests.clone());
+                let (endpoint, connection) = (endpoint.clone(), for_requests.clone());
                 Box::pin(async move {
-                    let response = site.respond(Unread::within(request), Some(peer.ip()), connection).await;
+                    let response = endpoint.respond(Unread::within(request), Some(peer.ip()), connection).await;
                     let_others_go_first().await;
                     response
                 })
@@ -106,21 +106,21 @@ impl HttpService {
             _ = connection.task.set(task.abort_handle());
         }
         drop(listener);
-        site.closing.cancel();
-        let longest_call = site
-            .shared()
+        endpoint.closing.cancel();
+        let longest_call = endpoint
+            .host
             .catalog
-            .load()
+            .current()
             .servers
             .values()
-            .map(|server| server.plan.config.limits.time)
+            .map(|server| server.plan.terms.config.limits.time)
             .max()
             .unwrap_or_default();
         _ = tokio::time::timeout(longest_call.saturating_add(CLOSING_GRACE), connections.shutdown()).await;
     }
 }
 
-impl Site {
+impl Endpoint {
     fn local_url(&self, mut address: SocketAddr) -> String {
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
@@ -134,15 +134,16 @@ impl Site {
 
     /// Lets `toolyard dashboard` and the security check find this listener.
     fn announce(&self, listener: &TcpListener) -> Option<std::fs::File> {
-        let (address, door) = (listener.local_addr().ok()?, self.shared().door.load());
-        let dashboard = self.has_dashboard(&door).then(|| {
-            door.config
+        let (address, auth) = (listener.local_addr().ok()?, self.host.access.auth());
+        let is_in_cluster = self.host.storage.as_ref()?.is_in_cluster();
+        let dashboard = self.has_dashboard(&auth).then(|| {
+            auth.config
                 .site()
                 // A sign-in is with one host, and a cluster's address leads to any.
-                .filter(|_| !self.options.is_dashboard_only && self.shared().cluster.is_none())
+                .filter(|_| !self.options.is_dashboard_only && !is_in_cluster)
                 .map_or_else(|| self.local_url(address), Into::into)
         });
         let listener = Listener { address, is_tls: self.tls.is_some(), no_auth: self.options.no_auth, dashboard };
-        self.shared().home.as_ref()?.announce(&listener).ok()
+        Presence(self.host.home()?).announce(&listener).ok()
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Refused;
-use crate::Caller;
+use crate::caller::Caller;
 use crate::session::Session;
 
 pub(super) const HEADER: &str = "mcp-session-id";

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
+use toolyard_store::blocking;
 
-use super::{Installer, Supply, wants};
-
-use crate::blocking::blocking;
-use crate::catalog::{Plan, Server, Source, Trial};
-use crate::name::suggestion;
-use crate::{Error, PluginName};
+use super::{Installer, Want, wants};
+use crate::catalog::{Inspector, Plan, Server, Source};
+use crate::error::Error;
+use crate::fetch::Fetcher;
+use crate::name::{PluginName, suggestion};
 
 /// How far an update goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +61,9 @@ pub struct Update {
     pub tools: Value,
     /// Why it failed.
     pub problem: Option<String>,
+    /// Neither the old version nor the new one loads, so [`UpdateMode::Accept`] would take the new one.
+    #[serde(skip)]
+    pub neither_loads: bool,
 }
 
 fn tools_of(server: Option<&Server>, prefix: &str) -> BTreeMap<String, Map<String, Value>> {
@@ -86,55 +89,64 @@ fn compare(old: Option<&Server>, new: Option<&Server>, prefix: &str) -> Value {
 impl Installer {
     /// The plugins that have a source to be updated from.
     pub fn installed(&self) -> Result<Vec<PluginName>, Error> {
-        let plans = Trial::new(self.options.clone())?.plans().into_iter();
-        Ok(plans.filter(|plan| matches!(plan.source, Source::Installed(..))).map(|plan| plan.name).collect())
+        let plans = self.inspector()?.plans().into_iter();
+        Ok(plans.filter(|plan| plan.source.is_installed()).map(|plan| plan.name).collect())
     }
 
     /// Looks for a newer version at the plugin's own source. Whatever goes wrong with that is in the report.
     pub async fn update(&self, name: &str, mode: UpdateMode) -> Result<Update, Error> {
-        let (_turn, trial) = (self.take_turn().await?, Trial::start(self.options.clone()).await?);
-        let Some(Plan { name, source: Source::Installed(supply, from), .. }) = trial.plan(name) else {
+        let _turn = self.take_turn().await?;
+        let inspector = Inspector::with_grants(self.settings.clone(), self.storage.clone()).await?;
+        let Some(Plan { name, source: Source::Installed(fetcher, from), .. }) = inspector.plan(name) else {
             let known = self.installed()?;
-            return Err(Error::Invalid(format!(
+            return Err(Error::NotFound(format!(
                 "`{name}` was not installed with `toolyard install`, so it has no updates{}",
                 suggestion(name, known.iter().map(|name| &**name))
             )));
         };
-        let (state, tools) = (UpdateState::Current, compare(None, None, ""));
-        let mut update =
-            Update { server: name, state, from, to: None, version: None, wants_more: Vec::new(), tools, problem: None };
-        (update.state, update.problem) = match self.advance(&trial, &supply, mode, &mut update).await {
-            Ok(state) => (state, None),
-            Err(error) => (UpdateState::Failed, Some(error.to_string())),
+        let mut update = Update {
+            server: name,
+            state: UpdateState::Failed,
+            from,
+            to: None,
+            version: None,
+            wants_more: Vec::new(),
+            tools: compare(None, None, ""),
+            problem: None,
+            neither_loads: false,
         };
+        match self.advance(&inspector, &fetcher, mode, &mut update).await {
+            Ok(state) => update.state = state,
+            Err(error) => update.problem = Some(error.to_string()),
+        }
         Ok(update)
     }
 
     async fn advance(
         &self,
-        trial: &Trial,
-        supply: &Arc<Supply>,
+        inspector: &Inspector,
+        fetcher: &Arc<Fetcher>,
         mode: UpdateMode,
         update: &mut Update,
     ) -> Result<UpdateState, Error> {
-        let (name, to) = (update.server.clone(), supply.newest().await?);
+        let (name, to) = (update.server.clone(), fetcher.newest().await?);
         if update.from.as_ref() == Some(update.to.insert(to.clone())) {
             return Ok(UpdateState::Current);
         }
-        let plan = || trial.plan(&name).expect("it was planned a moment ago");
-        let artifact = supply.fetch(Some(&to), &self.progress).await?;
-        let new = trial.examine(&name, artifact.wasm.clone()).await?;
-        let old_wasm = if update.from.is_some() { supply.component(update.from.clone()).await.ok() } else { None };
+        let plan = || inspector.plan(&name).expect("it was planned a moment ago");
+        let artifact = fetcher.fetch(Some(&to), &self.progress).await?;
+        let new = inspector.examine(&name, artifact.wasm.clone()).await?;
+        let old_wasm = if update.from.is_some() { fetcher.component(update.from.clone()).await.ok() } else { None };
         let old = match old_wasm.clone() {
-            Some(wasm) => trial.examine(&name, wasm).await.ok(),
+            Some(wasm) => inspector.examine(&name, wasm).await.ok(),
             None => None,
         };
         let wanted = old.as_ref().map(|old| wants::unmet(old, &plan())).unwrap_or_default();
-        let more =
-            wants::unmet(&new, &plan()).into_iter().filter(|want| !wanted.iter().any(|before| want.is_within(before)));
-        (update.wants_more, update.tools) =
-            (more.map(|want| want.what).collect(), compare(old.as_ref(), Some(&new), &plan().prefix));
-        update.version = new.runtime.as_ref().and_then(|runtime| runtime.about["version"].as_str()).map(Into::into);
+        let mut more = wants::unmet(&new, &plan());
+        more.retain(|want| !wanted.iter().any(|before| want.is_within(before)));
+        update.wants_more = more.into_iter().map(|want| Want::new(want, &name).what).collect();
+        update.tools = compare(old.as_ref(), Some(&new), &plan().terms.prefix);
+        update.version = new.runtime.as_ref().and_then(|runtime| runtime.about.version.clone());
         match mode {
             UpdateMode::Check | UpdateMode::Apply if !update.wants_more.is_empty() => return Ok(UpdateState::Held),
             UpdateMode::Check => return Ok(UpdateState::Available),
@@ -142,7 +154,7 @@ impl Installer {
         }
 
         if plan().is_enabled() {
-            let load = |wasm: Vec<u8>| trial.load(plan().with_code(wasm));
+            let load = |wasm: Vec<u8>| inspector.load(plan().with_code(wasm));
             // The old one first, since the new one's `init` may migrate its database.
             let old = match old_wasm {
                 Some(wasm) => Some(load(wasm).await).filter(|old| old.problem.is_none()),
@@ -151,24 +163,21 @@ impl Installer {
             let new = load(artifact.wasm.clone()).await;
             match (&old, &new.problem) {
                 (Some(_), Some(problem)) => {
-                    return Err(Error::Invalid(format!("the new version does not load: {problem}")));
+                    return Err(Error::NotLoaded(format!("the new version does not load: {problem}")));
                 }
-                (Some(old), None) => update.tools = compare(Some(old), Some(&new), &plan().prefix),
+                (Some(old), None) => update.tools = compare(Some(old), Some(&new), &plan().terms.prefix),
                 (None, Some(problem)) if mode != UpdateMode::Accept => {
-                    return Err(Error::Invalid(format!(
-                        "the new version does not load: {problem}; nor does the old one, so `toolyard update {name} --accept` would take it"
+                    update.neither_loads = true;
+                    return Err(Error::NotLoaded(format!(
+                        "the new version does not load: {problem}; nor does the old one"
                     )));
                 }
                 (None, _) => {}
             }
         }
-        let (home, supply, from) = (self.home.clone(), supply.clone(), update.from.clone());
-        blocking(move || {
-            supply.keep(&artifact)?;
-            home.move_pin(&name, &supply.origin, from.as_deref(), &to)?;
-            supply.forget_all_but(&to);
-            Ok(UpdateState::Updated)
-        })
-        .await
+        fetcher.move_pin(update.from.clone(), Arc::new(artifact)).await?;
+        let fetcher = fetcher.clone();
+        blocking(move || fetcher.forget_all_but(&to)).await;
+        Ok(UpdateState::Updated)
     }
 }

@@ -47,10 +47,10 @@ impl DirGrant {
         self.write
     }
 
-    pub(super) fn descriptor(&self) -> Option<Descriptor> {
+    pub(super) fn descriptor(&self, empty: &EmptyFolder) -> Option<Descriptor> {
         match &self.place {
             Place::Open(descriptor) => Some(descriptor.clone()),
-            Place::Child(..) => empty_folder(),
+            Place::Child(..) => empty.get(),
         }
     }
 
@@ -76,12 +76,17 @@ fn descriptor(dir: cap_std::fs::Dir, write: bool) -> Descriptor {
     Descriptor::Dir(Dir::new(dir.into_std_file(), perms, mode, false))
 }
 
-/// A folder that has been deleted, and so stays empty.
-pub(super) fn empty_folder() -> Option<Descriptor> {
-    static EMPTY: OnceLock<Descriptor> = OnceLock::new();
-    if EMPTY.get().is_none() {
-        let folder = tempfile::tempdir().ok()?;
-        _ = EMPTY.set(descriptor(cap_std::fs::Dir::open_ambient_dir(folder.path(), ambient_authority()).ok()?, false));
+/// A folder that has been deleted, and so stays empty. It is made at first use.
+#[derive(Default)]
+pub(crate) struct EmptyFolder(OnceLock<Descriptor>);
+
+impl EmptyFolder {
+    pub(super) fn get(&self) -> Option<Descriptor> {
+        if self.0.get().is_none() {
+            let folder = tempfile::tempdir().ok()?;
+            let opened = cap_std::fs::Dir::open_ambient_dir(folder.path(), ambient_authority()).ok()?;
+            _ = self.0.set(descriptor(opened, false));
+        }
+        self.0.get().cloned()
     }
-    EMPTY.get().cloned()
 }

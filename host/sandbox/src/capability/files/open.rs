@@ -7,11 +7,10 @@ use std::sync::Arc;
 
 use cap_fs_ext::{OpenOptionsFollowExt, OpenOptionsMaybeDirExt, OpenOptionsSyncExt};
 use cap_primitives::fs::{FollowSymlinks, Metadata, OpenOptions, read_link, stat};
+use toolyard_disk::open_databases::{is_or_holds_a_database, is_reserved_name};
+use toolyard_disk::{DatabaseInUse, SafeFile};
 use wasmtime_wasi::filesystem::{self, Descriptor, Dir, OpenMode};
 use wasmtime_wasi::p2::bindings::filesystem::types::{DescriptorFlags, ErrorCode, OpenFlags, PathFlags};
-
-use crate::open_databases::{is_or_holds_a_database, is_reserved_name};
-use crate::{DatabaseInUse, SafeFile};
 
 pub(super) enum Refusal {
     Database,

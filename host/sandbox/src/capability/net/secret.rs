@@ -2,9 +2,9 @@ use bytes::Bytes;
 use globset::GlobSet;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, RANGE};
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
+use toolyard_net::NetGrant;
 use url::Url;
 
-use super::NetGrant;
 use crate::Failure;
 
 /// A header that the host adds to a plugin's requests, and that the plugin never sees.

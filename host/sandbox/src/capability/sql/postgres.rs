@@ -4,26 +4,25 @@
 //! ends it. A call that may not write never commits, whatever it has done to the transaction's mode.
 
 mod cell;
+mod connections;
 mod parameter;
-mod pool;
 mod script;
 
 use std::sync::Arc;
 
+pub(super) use connections::Database;
+use connections::Lease;
 use futures_util::{FutureExt, TryStreamExt};
 use parameter::Parameter;
-use pool::Lease;
-pub(super) use pool::Pool;
 use script::{Action, Statement};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, SimpleQueryMessage};
+use toolyard_net::postgres::{PATIENCE, Silence, describe, is_away};
 
-use super::rows::{NO_ROWS, Tally, too_much, value_too_large};
-use super::unavailable;
+use super::rows::{NO_ROWS, Tally, too_much, unavailable, value_too_large};
 use crate::Failure;
 use crate::bindings::sql::{Rows, Value};
 use crate::gate::Gate;
-use crate::postgres::{PATIENCE, describe, is_away, silence};
 
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE";
@@ -33,7 +32,7 @@ const COMMIT: &str =
 const UNDO_STATEMENT: &str = "ROLLBACK TO toolyard_statement; RELEASE toolyard_statement";
 
 pub(super) struct Session {
-    pool: Arc<Pool>,
+    database: Arc<Database>,
     lease: Option<Lease>,
     /// The guest has begun a transaction. Without a lease, that was lost with its connection.
     is_in_transaction: bool,
@@ -59,8 +58,8 @@ fn sql_error<T>(message: &str) -> Result<T, Failure> {
 }
 
 impl Session {
-    pub fn new(pool: Arc<Pool>) -> Box<Self> {
-        Box::new(Self { pool, lease: None, is_in_transaction: false })
+    pub fn new(database: Arc<Database>) -> Box<Self> {
+        Box::new(Self { database, lease: None, is_in_transaction: false })
     }
 
     pub async fn finish(mut self) {
@@ -102,7 +101,7 @@ impl Session {
         }
         let lease = match &mut self.lease {
             Some(lease) => lease,
-            none => none.insert(self.pool.lend().await?),
+            none => none.insert(self.database.lend().await?),
         };
         lease.start_work(&gate.settings.limits);
         let mut step = Step { lease, gate, writable, is_committing: false };
@@ -126,12 +125,12 @@ impl Session {
                 "SQL_ERROR",
                 format!(
                     "the statement's own types take more than {} lookups; cast some to text",
-                    pool::MAX_TYPE_LOOKUPS
+                    connections::MAX_TYPE_LOOKUPS
                 ),
             ),
             Err(_) if lease.has_read_too_much() => too_much(&gate.settings),
             Err(Error::Abandoned(failure)) => failure,
-            Err(Error::Silent) => self.pool.give_up(silence()),
+            Err(Error::Silent) => self.database.note_silence(),
             Err(Error::Postgres(error)) if is_away(&error) => {
                 let doubt = if is_committing {
                     "; the write may or may not have been committed, so check before trying again"
@@ -276,7 +275,7 @@ fn explain(error: Error, gate: &Gate) -> Failure {
     let error = match error {
         Error::Postgres(error) => error,
         Error::Abandoned(failure) | Error::Failed(failure) => return failure,
-        Error::Silent => return unavailable(&silence()),
+        Error::Silent => return unavailable(&Silence.to_string()),
     };
     let (message, Some(cause)) = (describe(&error), error.as_db_error()) else {
         return Failure::new("SQL_ERROR", describe(&error));

@@ -11,6 +11,10 @@ const LEASE_STEP: u64 = 1 << 20;
 
 pub(super) const NO_ROWS: Rows = Rows { columns: Vec::new(), cells: Vec::new(), changed: 0 };
 
+pub(super) fn unavailable(cause: &str) -> Failure {
+    Failure::new("SQL_UNAVAILABLE", format!("the database is unavailable: {cause}"))
+}
+
 pub(super) struct Tally<'a> {
     gate: &'a Gate,
     lease: Option<Lease>,

@@ -7,8 +7,8 @@ mod memory;
 mod statement;
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Weak};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -17,6 +17,7 @@ use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::limits::Limit;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedMutexGuard, Semaphore};
+use toolyard_disk::open_databases::Registration;
 
 use self::connection::{Connection, Control};
 pub use self::memory::meter_sqlite_memory;
@@ -24,8 +25,7 @@ use self::statement::Error;
 use super::rows::NO_ROWS;
 use crate::bindings::sql::{Rows, Value};
 use crate::gate::Gate;
-use crate::open_databases::Registration;
-use crate::{Failure, Limits};
+use crate::{Budgets, Failure, Limits};
 
 const MAX_IDLE_CONNECTIONS: usize = 32;
 /// A read that was this quick is next tried on the runtime's own thread, since handing it to
@@ -41,6 +41,20 @@ const MAX_QUICK_STATEMENT_BYTES: usize = 4096;
 /// A queue of writers. SQLite's own lock has none, so a writer could starve.
 type Writers = tokio::sync::Mutex<()>;
 
+/// The queue for each database file, which all of a host's plugins that use the file share.
+#[derive(Default)]
+pub(crate) struct WriterQueues(Mutex<HashMap<PathBuf, Weak<Writers>>>);
+
+impl WriterQueues {
+    fn of(&self, path: &Path) -> Arc<Writers> {
+        let mut queues = self.0.lock();
+        queues.retain(|_, queue| queue.strong_count() > 0);
+        let writers = queues.get(path).and_then(Weak::upgrade).unwrap_or_default();
+        queues.insert(path.into(), Arc::downgrade(&writers));
+        writers
+    }
+}
+
 pub(super) struct Database {
     path: PathBuf,
     pub is_own: bool,
@@ -52,13 +66,16 @@ pub(super) struct Database {
     registration: Arc<Registration>,
 }
 
+impl super::Database {
+    /// The SQLite file at `path`. `is_own` says that Toolyard made it.
+    pub fn sqlite(path: PathBuf, is_own: bool, limits: &Limits, budgets: &Budgets) -> Self {
+        Self(super::Engine::Sqlite(Database::new(path, is_own, limits, budgets)))
+    }
+}
+
 impl Database {
-    pub fn new(path: PathBuf, is_own: bool, limits: &Limits) -> Arc<Self> {
-        static QUEUES: LazyLock<Mutex<HashMap<PathBuf, Weak<Writers>>>> = LazyLock::new(Mutex::default);
-        let mut queues = QUEUES.lock();
-        queues.retain(|_, queue| queue.strong_count() > 0);
-        let writers = queues.get(&path).and_then(Weak::upgrade).unwrap_or_default();
-        queues.insert(path.clone(), Arc::downgrade(&writers));
+    pub fn new(path: PathBuf, is_own: bool, limits: &Limits, budgets: &Budgets) -> Arc<Self> {
+        let writers = budgets.sqlite_writers.of(&path);
         Arc::new(Self {
             registration: Registration::new(&path, is_own),
             threads: Arc::new(Semaphore::new(limits.instances.get().into())),

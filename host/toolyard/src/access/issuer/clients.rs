@@ -3,10 +3,10 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use toolyard_net::loopback::is_loopback;
 use url::Url;
 
 use super::{Denied, Issuer, denied};
-use crate::loopback::is_loopback;
 
 const AUDIENCE: &str = "client";
 const MAX_REDIRECTS: usize = 10;

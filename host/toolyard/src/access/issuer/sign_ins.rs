@@ -4,13 +4,16 @@ use std::collections::HashSet;
 
 use base64::prelude::*;
 use jiff::Timestamp;
-
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use toolyard_store::Store;
+use toolyard_store::records::Records;
 
-use super::{ACCESS_SECONDS, Denied, Issuer, denied, random_text};
-use crate::access::Keyring;
-use crate::{Error, Home};
+use super::super::Keyring;
+use super::{ACCESS_SECONDS, Denied, Issuer, denied};
+use crate::error::Error;
+use crate::key_file::edit_keys;
+use crate::token::random_text;
 
 const CODE_SECONDS: i64 = 120;
 const REFRESH_SECONDS: i64 = 30 * 24 * 3600;
@@ -37,87 +40,109 @@ fn hash(secret: &str) -> Vec<u8> {
     Sha256::digest(secret).to_vec()
 }
 
-impl SignIn {
-    /// Stores the sign-in, and returns its code. This blocks.
-    pub fn begin(&self, home: &Home) -> Result<String, Error> {
-        let (id, now) = (uuid::Uuid::new_v4().simple().to_string(), Timestamp::now().as_second());
-        let code = format!("{id}.{}", random_text());
-        home.edit_records("sign_ins", |records| {
-            let surplus = "SELECT id FROM sign_ins WHERE key = ?2 ORDER BY expires DESC LIMIT ?3 OFFSET ?3";
-            records.execute(
-                &format!("DELETE FROM sign_ins WHERE expires <= ?1 OR id IN ({surplus})"),
-                &[&now, &self.key, &MAX_FOR_EACH_KEY],
-            )?;
-            let Self { key, client, challenge, redirect_uri } = self;
-            let insert = "INSERT INTO sign_ins VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
-            records
-                .execute(insert, &[&id, key, client, &hash(&code), &(now + CODE_SECONDS), challenge, redirect_uri])
-                .map(|()| code)
-        })
+/// A row of `sign_ins`.
+struct Stored {
+    key: String,
+    /// It is empty once the sign-in has been ended.
+    secret_hash: Vec<u8>,
+    /// These two are there until the code has been exchanged.
+    challenge: Option<String>,
+    redirect_uri: Option<String>,
+}
+
+impl Stored {
+    /// The sign-in with this id, if it is this client's and has not expired.
+    async fn find(records: &mut dyn Records, id: &str, client: &str, now: i64) -> Result<Option<Self>, Error> {
+        let find = "SELECT key, secret_hash, challenge, redirect_uri FROM sign_ins WHERE id = ?1 AND client = ?2 AND expires > ?3";
+        // PostgreSQL refuses text with a zero byte, and no id has one.
+        let text = |sent: &str| sent.replace('\0', "?").as_str().into();
+        let rows = records.query(find, vec![text(id), text(client), now.into()]).await?;
+        let Some(row) = rows.first() else { return Ok(None) };
+        Ok(Some(Self {
+            key: row.text(0)?.into(),
+            secret_hash: row.bytes(1)?.into(),
+            challenge: row.optional_text(2)?.map(Into::into),
+            redirect_uri: row.optional_text(3)?.map(Into::into),
+        }))
+    }
+
+    fn is_proven_by(&self, presented: &Presented) -> bool {
+        let has_proof = match (&presented.proof, &self.challenge) {
+            (Some((verifier, redirect)), Some(challenge)) => {
+                BASE64_URL_SAFE_NO_PAD.encode(hash(verifier)) == *challenge
+                    && (redirect.is_none() || *redirect == self.redirect_uri)
+            }
+            (proof, challenge) => proof.is_none() && challenge.is_none(),
+        };
+        has_proof && self.secret_hash == hash(&presented.secret)
     }
 }
 
-/// The sign-ins that were ended, and may still have access tokens. This blocks.
-pub(super) fn cancelled(home: &Home) -> Result<HashSet<String>, Error> {
-    let mut ids = HashSet::new();
+/// The sign-ins that were ended, and may still have access tokens.
+pub(super) async fn cancelled(store: &dyn Store) -> Result<HashSet<String>, Error> {
     let find = "SELECT id FROM sign_ins WHERE length(secret_hash) = 0";
-    home.read_records(|records| records.for_each(find, &[], |row| row.get(0).map(|id| _ = ids.insert(id))))?;
-    Ok(ids)
+    let rows = store.read_records().await?.query(find, Vec::new()).await?;
+    rows.iter().map(|row| Ok(row.text(0)?.to_owned())).collect()
+}
+
+async fn replace_secret(
+    mut records: Box<dyn Records>,
+    id: &str,
+    secret_hash: Vec<u8>,
+    expires: i64,
+) -> Result<(), Error> {
+    let replace =
+        "UPDATE sign_ins SET secret_hash = ?1, expires = ?2, challenge = NULL, redirect_uri = NULL WHERE id = ?3";
+    records.query(replace, vec![secret_hash.into(), expires.into(), id.into()]).await?;
+    Ok(records.commit().await?)
 }
 
 impl Issuer {
-    /// Takes a code or a refresh token, and gives tokens. This blocks.
-    pub fn exchange(
-        &self,
-        home: &Home,
-        keyring: &Keyring,
-        presented: &Presented,
-    ) -> Result<Result<Value, Denied>, Error> {
-        let (id, now) = (presented.secret.split('.').next().unwrap_or_default(), Timestamp::now().as_second());
-        let (next, mut has_ended) = (format!("{id}.{}", random_text()), false);
-        let answer = home.edit_records("sign_ins", |records| {
-            let find = "SELECT key, secret_hash, challenge, redirect_uri FROM sign_ins WHERE id = ?1 \
-                AND client = ?2 AND expires > ?3";
-            let mut found = None::<(String, Vec<u8>, Option<String>, Option<String>)>;
-            records.for_each(find, &[&id.replace('\0', "?"), &presented.client.replace('\0', "?"), &now], |row| {
-                found = Some((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?));
-                Ok(())
-            })?;
-            let Some((key, secret_hash, challenge, redirect_uri)) = found else {
-                return Ok(Err(denied(
-                    "invalid_grant",
-                    "this code or refresh token is unknown, has expired, or is \
-                     another client's",
-                )));
-            };
-            let is_proven = match (&presented.proof, challenge) {
-                (Some((verifier, redirect)), Some(challenge)) => {
-                    BASE64_URL_SAFE_NO_PAD.encode(hash(verifier)) == challenge
-                        && (redirect.is_none() || *redirect == redirect_uri)
-                }
-                (proof, challenge) => proof.is_none() && challenge.is_none(),
-            };
-            let rotate = "UPDATE sign_ins SET secret_hash = ?1, expires = ?2, challenge = NULL, \
-                redirect_uri = NULL WHERE id = ?3";
-            if secret_hash == hash(&presented.secret) && is_proven && keyring.by_reference(&key).is_some() {
-                return records
-                    .execute(rotate, &[&hash(&next), &(now + REFRESH_SECONDS), &id])
-                    .map(|()| Ok(self.tokens(id, &key, &next)));
-            }
-            // A secret that comes twice has been copied, and there is no telling who has the copy.
-            records.execute(rotate, &[&Vec::<u8>::new(), &(now + ACCESS_SECONDS), &id])?;
-            has_ended = !secret_hash.is_empty();
-            Ok(Err(denied(
-                "invalid_grant",
-                "it was used before, its verifier or redirect is wrong, or \
-                 its key is gone; sign in again",
-            )))
-        })?;
-        if has_ended {
-            self.reload(home)?;
-            // Saving the keys has every other process read the ended sign-ins too.
-            home.edit_keys(|_| Ok(()))?;
+    /// Stores a sign-in, and returns its code.
+    pub async fn begin(&self, sign_in: &SignIn) -> Result<String, Error> {
+        let id = uuid::Uuid::new_v4().simple().to_string();
+        let code = format!("{id}.{}", random_text());
+        let now = Timestamp::now().as_second();
+        let mut records = self.store.edit_records("sign_ins").await?;
+        let make_room = "DELETE FROM sign_ins WHERE expires <= ?1
+                         OR id IN (SELECT id FROM sign_ins WHERE key = ?2 ORDER BY expires DESC LIMIT ?3 OFFSET ?3)";
+        records.query(make_room, vec![now.into(), sign_in.key.as_str().into(), MAX_FOR_EACH_KEY.into()]).await?;
+        let row = vec![
+            id.as_str().into(),
+            sign_in.key.as_str().into(),
+            sign_in.client.as_str().into(),
+            hash(&code).into(),
+            (now + CODE_SECONDS).into(),
+            sign_in.challenge.as_str().into(),
+            sign_in.redirect_uri.as_str().into(),
+        ];
+        records.query("INSERT INTO sign_ins VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", row).await?;
+        records.commit().await?;
+        Ok(code)
+    }
+
+    /// Takes a code or a refresh token, and gives tokens.
+    pub async fn exchange(&self, keyring: &Keyring, presented: &Presented) -> Result<Result<Value, Denied>, Error> {
+        let id = presented.secret.split('.').next().unwrap_or_default();
+        let now = Timestamp::now().as_second();
+        let mut records = self.store.edit_records("sign_ins").await?;
+        let Some(stored) = Stored::find(&mut *records, id, &presented.client, now).await? else {
+            let why = "this code or refresh token is unknown, has expired, or is another client's";
+            return Ok(Err(denied("invalid_grant", why)));
+        };
+        if stored.is_proven_by(presented) && keyring.by_reference(&stored.key).is_some() {
+            let next = format!("{id}.{}", random_text());
+            replace_secret(records, id, hash(&next), now + REFRESH_SECONDS).await?;
+            return Ok(Ok(self.tokens(id, &stored.key, &next)));
         }
-        Ok(answer)
+        // A secret that comes twice has been copied, and there is no telling who has the copy.
+        replace_secret(records, id, Vec::new(), now + ACCESS_SECONDS).await?;
+        if !stored.secret_hash.is_empty() {
+            self.reload().await?;
+            // Saving the keys has every other process read the ended sign-ins too.
+            edit_keys(&*self.store, |_| Ok(())).await?;
+        }
+        let why = "it was used before, its verifier or redirect is wrong, or its key is gone; sign in again";
+        Ok(Err(denied("invalid_grant", why)))
     }
 }

@@ -10,11 +10,11 @@ use rusqlite::limits::Limit;
 use rusqlite::{ErrorCode, OpenFlags};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
+use toolyard_disk::open_databases::Registration;
 
-use super::memory::{self, Meter};
+use super::memory::Meter;
 use super::{Database, decimal, functions};
 use crate::gate::Gate;
-use crate::open_databases::Registration;
 use crate::{Attempt, Failure, Lease, Owner};
 
 /// Pragmas that only report, whatever their argument.
@@ -99,15 +99,11 @@ impl Connection {
         let mut sqlite = rusqlite::Connection::open_with_flags(path, flags)?;
         // SQLite gives the side files the owner of this one.
         if is_new {
-            _ = crate::inherit_owner(path);
+            _ = toolyard_disk::inherit_owner(path);
         }
         let shared = control.clone();
         sqlite.busy_handler(Some(move |attempt: i32| shared.wait(attempt)))?;
         sqlite.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
-        // Without meters, SQLite's one limit for the whole process is all there is.
-        if !memory::is_metered() {
-            sqlite.execute_batch("PRAGMA hard_heap_limit = 1073741824")?;
-        }
         let number = |pragma| sqlite.pragma_query_value(None, pragma, |row| row.get::<_, u64>(0));
         // Another application's database keeps the journal mode that it chose.
         if own_size_limit.is_some() || number("page_count")? == 0 {

@@ -7,8 +7,7 @@ use rusqlite::{ErrorCode, Statement, ffi};
 
 use super::memory::{self, Meter};
 use crate::bindings::sql::{Rows, Value};
-use crate::capability::sql::rows::{Tally, value_too_large};
-use crate::capability::sql::unavailable;
+use crate::capability::sql::rows::{Tally, unavailable, value_too_large};
 use crate::gate::Gate;
 use crate::{Failure, Settings};
 
@@ -109,9 +108,7 @@ pub(super) fn explain(error: &rusqlite::Error, gate: &Gate, meter: &Meter, file:
             let excess = format_args!("needed more than {} of memory for SQL", bytesize::ByteSize(meter.limit));
             Failure::limit("MEMORY_LIMIT", name, excess, "memory")
         }
-        (ErrorCode::OutOfMemory, _) => {
-            Failure::new("SQL_ERROR", "the statements that are running need more than SQLite's 1 GiB of memory")
-        }
+        (ErrorCode::OutOfMemory, _) => Failure::new("SQL_ERROR", "SQLite ran out of memory"),
         (ErrorCode::DiskFull, _) => Failure::limit(
             "DATABASE_LIMIT",
             name,

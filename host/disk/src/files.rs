@@ -1,0 +1,112 @@
+//! Files that only their owner may read, and that survive a crash whole.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use crate::{SafeFile, create_folder, inherit_owner};
+
+/// Opens a private file for appending, making it and its folder if need be.
+pub fn open_append(path: &Path) -> io::Result<File> {
+    create_folder(folder_of(path))?;
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let file = options.read(true).append(true).create(true).open(path)?;
+    unless_missing(inherit_owner(path))?;
+    Ok(file)
+}
+
+/// Holds a lock across processes until the file is dropped.
+pub fn lock(path: &Path) -> io::Result<File> {
+    loop {
+        let file = open_append(path)?;
+        file.lock()?;
+        // Whoever held the lock may have put another file in this one's place.
+        if is_at(&file, path)? {
+            return Ok(file);
+        }
+    }
+}
+
+fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        let inode = file.metadata()?.ino();
+        Ok(unless_missing(path.metadata())?.is_some_and(|named| named.ino() == inode))
+    }
+    #[cfg(not(unix))]
+    Ok(true)
+}
+
+/// Replaces a file atomically, with mode 0600. A symlink stays one.
+pub fn replace(path: &Path, mut contents: impl io::Read) -> io::Result<()> {
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    create_folder(folder_of(&path))?;
+    let mut file = tempfile::NamedTempFile::new_in(folder_of(&path))?;
+    io::copy(&mut contents, &mut file)?;
+    file.flush()?;
+    // `sudo toolyard key create` must not lock out the user that the host runs as.
+    inherit_owner(file.path())?;
+    #[cfg(unix)]
+    if let Ok(before) = fs::metadata(&path) {
+        use std::os::unix::fs::MetadataExt;
+        _ = std::os::unix::fs::fchown(file.as_file(), Some(before.uid()), Some(before.gid()));
+    }
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    sync_folder(folder_of(&path))
+}
+
+/// Whether an error says that the disk or the user's quota is full.
+pub fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// Writes JSON or TOML over a file's own blocks, for a disk that has no others. It is not atomic, as [`replace`] is.
+pub fn overwrite(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = OpenOptions::new().write(true).open(path)?;
+    // White space means nothing in either format, so the file is valid after each of these steps.
+    let length = file.seek(SeekFrom::End(0))? as usize;
+    file.write_all(&b" ".repeat(text.len().saturating_sub(length)))?;
+    file.rewind()?;
+    file.write_all(&[text.as_bytes(), &b" ".repeat(length.saturating_sub(text.len()))].concat())?;
+    file.set_len(text.len() as u64)?;
+    file.sync_all()
+}
+
+/// Makes the names in a folder durable.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+/// What a folder holds, leaving out whatever cannot be read.
+pub fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = fs::DirEntry> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+/// A file's text, if it exists.
+pub fn read_text(path: &Path) -> io::Result<Option<String>> {
+    unless_missing(SafeFile::open(path).and_then(io::read_to_string))
+}
+
+/// Turns "no such file" into `None`.
+pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Where `path` really is, or would be if it existed.
+pub fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => real_path(parent).join(name),
+        _ => path.into(),
+    })
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}

@@ -1,0 +1,32 @@
+//! Telling whether a file has changed, without opening it.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+/// What the system says of a file. It differs after any change to the file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stamp {
+    size: u64,
+    modified: Option<SystemTime>,
+    /// With the time of the last change of any kind, this catches a copy that keeps its source's time.
+    #[cfg(unix)]
+    inode: u64,
+    #[cfg(unix)]
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    /// None if there is no such file.
+    pub fn of(path: &Path) -> Option<Self> {
+        #[cfg(unix)]
+        use std::os::unix::fs::MetadataExt;
+        path.metadata().ok().map(|metadata| Self {
+            size: metadata.len(),
+            modified: metadata.modified().ok(),
+            #[cfg(unix)]
+            inode: metadata.ino(),
+            #[cfg(unix)]
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        })
+    }
+}

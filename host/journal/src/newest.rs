@@ -1,0 +1,143 @@
+//! The newest entries, read from the ends of the streams.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::ControlFlow;
+
+use memchr::memmem::Finder;
+use toolyard_store::{SegmentInfo, SegmentReader};
+
+use crate::cursor::Cursor;
+use crate::format::{SEAL_START, segment_name, span};
+use crate::{Entry, Error, Filter, Journal, clock};
+
+const BLOCK_BYTES: u64 = 256 << 10;
+
+/// What is looked for, and what has been found so far.
+struct Search<'a> {
+    admits: Box<dyn Fn(&Entry) -> bool + Send + Sync>,
+    text: &'a str,
+    /// A line is worth parsing only if it holds all of these, or is about a write.
+    needles: Vec<Finder<'static>>,
+    write: Finder<'static>,
+    /// Each entry with its stream.
+    found: Vec<(Entry, String)>,
+}
+
+/// Where the search stands in one stream, which it reads backwards.
+struct StreamScan {
+    stream: String,
+    is_live: bool,
+    /// The lines after the last seal do not count yet.
+    has_seen_a_seal: bool,
+    /// The writes whose outcomes have been seen, and whose beginnings have not.
+    finished: HashSet<String>,
+    /// Enough newer entries are known than any from before this time.
+    floor: Option<String>,
+    /// The scan ends when this many have been found in all.
+    enough: usize,
+}
+
+impl<'a> Search<'a> {
+    fn new(filter: &Filter, text: &'a str) -> Self {
+        let names = filter.server.iter().chain(&filter.caller).map(|name| serde_json::json!(name).to_string());
+        let outcome = filter.outcome.as_ref().map(|outcome| format!(r#""outcome":"{outcome}""#));
+        let needles = names.chain([text.into()]).chain(outcome);
+        Self {
+            admits: Box::new(filter.matcher()),
+            text,
+            needles: needles.map(|needle| Finder::new(&needle).into_owned()).collect(),
+            write: Finder::new(r#""action":"write""#),
+            found: Vec::new(),
+        }
+    }
+
+    fn visit(&mut self, scan: &mut StreamScan, line: &[u8]) -> ControlFlow<()> {
+        let Some(entry) = self.read(scan, line) else { return ControlFlow::Continue(()) };
+        let is_past_the_floor = scan.floor.as_ref().is_some_and(|floor| entry.at < *floor);
+        if (self.admits)(&entry) && entry.json.contains(self.text) {
+            self.found.push((entry, scan.stream.clone()));
+        }
+        if is_past_the_floor || self.found.len() >= scan.enough {
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// The entry on this line, if it could be one that is wanted.
+    fn read(&self, scan: &mut StreamScan, line: &[u8]) -> Option<Entry> {
+        if line.starts_with(SEAL_START) {
+            scan.has_seen_a_seal = true;
+            return None;
+        }
+        let is_write = self.write.find(line).is_some();
+        if !scan.has_seen_a_seal || !is_write && self.needles.iter().any(|needle| needle.find(line).is_none()) {
+            return None;
+        }
+        let entry = Entry::parse(line)?;
+        let Some(id) = entry.request_id().filter(|_| is_write) else { return Some(entry) };
+        if entry.kind != "begun" {
+            scan.finished.insert(id.into());
+            return Some(entry);
+        }
+        if scan.finished.remove(id) {
+            return None;
+        }
+        Some(entry.unfinished(if scan.is_live { "running" } else { "unknown" }))
+    }
+
+    /// Visits a segment's lines from last to first.
+    async fn scan(&mut self, scan: &mut StreamScan, reader: &mut dyn SegmentReader) -> Result<ControlFlow<()>, Error> {
+        let mut end = reader.size();
+        // This is the end of a line that starts in an earlier block.
+        let mut carried = Vec::new();
+        while end > 0 {
+            let start = end.saturating_sub(BLOCK_BYTES);
+            let mut block = reader.read_at(start, end - start).await?;
+            block.append(&mut carried);
+            let mut line_end = block.len();
+            for newline in memchr::memrchr_iter(b'\n', &block) {
+                if self.visit(scan, &block[newline + 1..line_end]).is_break() {
+                    return Ok(ControlFlow::Break(()));
+                }
+                line_end = newline;
+            }
+            block.truncate(line_end);
+            carried = block;
+            end = start;
+        }
+        Ok(self.visit(scan, &carried))
+    }
+}
+
+impl Journal {
+    /// Up to `limit` entries that `filter` admits and that hold `text`, newest first.
+    pub async fn newest(&self, filter: &Filter, text: &str, limit: usize) -> Result<Vec<Entry>, Error> {
+        let last_written = |segments: &BTreeMap<u64, SegmentInfo>| segments.values().map(|info| info.written).max();
+        let mut streams = Vec::from_iter(self.segments().await?);
+        streams.sort_by_cached_key(|(_, segments)| std::cmp::Reverse(last_written(segments)));
+        let mut search = Search::new(filter, text);
+        for (stream, segments) in streams {
+            let floor = search.found.get(limit.saturating_sub(1)).map(|(entry, _)| entry.at.clone());
+            if floor.is_some() && last_written(&segments).map(clock::format) < floor {
+                break;
+            }
+            let highest = segments.keys().copied().max().unwrap_or(1);
+            let is_live = Cursor::new(&stream, span(&segments).1).is_live(self).await?
+                || Cursor::new(&stream, highest).is_live(self).await?;
+            let enough = search.found.len() + limit;
+            let mut scan =
+                StreamScan { stream, is_live, has_seen_a_seal: false, finished: HashSet::new(), floor, enough };
+            for segment in segments.keys().rev() {
+                if let Some(mut reader) = self.files().open(&segment_name(&scan.stream, *segment)).await?
+                    && search.scan(&mut scan, &mut *reader).await?.is_break()
+                {
+                    break;
+                }
+            }
+            // Ties go by stream, as they do when reading forwards.
+            search.found.sort_by(|(a, a_stream), (b, b_stream)| (&b.at, b_stream).cmp(&(&a.at, a_stream)));
+            search.found.truncate(limit);
+        }
+        Ok(search.found.into_iter().map(|(entry, _)| entry).collect())
+    }
+}

@@ -1,0 +1,301 @@
+//! The queue between calls and the thread that writes the stream.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+use toolyard_protocol::json::ObjectWriter;
+use toolyard_store::{Reserve, in_place};
+
+use crate::refusals::Refusals;
+use crate::stream::Stream;
+use crate::{Error, Journal, clock};
+
+/// How long an entry that nobody waits for may gather company.
+const LINGER: Duration = Duration::from_millis(25);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const COUNT_PERIOD: Duration = Duration::from_secs(60);
+/// Past this, reads wait for the disk too, which holds them to its pace.
+const BACKLOG_BYTES: usize = 8 << 20;
+/// While the journal cannot be written, entries past this are only counted.
+const MAX_QUEUED_BYTES: usize = 64 << 20;
+
+/// Events that are counted and not listed, so that strangers cannot fill the disk.
+#[derive(Clone, Copy, Debug)]
+pub enum Counted {
+    /// A credential was refused.
+    FailedSignIn,
+    /// A request was past its rate, or its share of a budget.
+    RateLimited,
+    /// An entry found the queue full.
+    LostEntry,
+}
+
+const COUNTED_KINDS: [&str; 3] = ["failed_sign_ins", "rate_limited", "entries_lost"];
+
+type Written = Result<(), Arc<Error>>;
+
+/// Appends to the journal, in a stream of its own.
+///
+/// A thread of its own seals and stores the entries, so that neither hashing nor waiting for the disk holds
+/// up a runtime, however busy that is.
+pub struct Writer {
+    shared: Arc<Shared>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+    /// Whether the store's connections are driven by the runtime that the writer was started on.
+    needs_runtime: bool,
+}
+
+impl std::fmt::Debug for Writer {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("Writer").finish_non_exhaustive()
+    }
+}
+
+#[derive(Default)]
+struct Shared {
+    queue: Mutex<Queue>,
+    wake: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    entries: Vec<u8>,
+    waiters: Vec<oneshot::Sender<Written>>,
+    counts: [u64; COUNTED_KINDS.len()],
+    refusals: Refusals,
+    /// Entries that found the queue full, and whose count is not on disk yet.
+    dropped: u64,
+    is_failing: bool,
+    is_closing: bool,
+}
+
+impl Queue {
+    fn push(&mut self, kind: &str, fill: impl FnOnce(&mut ObjectWriter)) {
+        let mut entry = ObjectWriter::new(&mut self.entries);
+        fill(entry.text("at", &*clock::now()).text("kind", kind));
+        drop(entry);
+        self.entries.push(b'\n');
+    }
+
+    fn unwritten(&self) -> u64 {
+        memchr::memchr_iter(b'\n', &self.entries).count() as u64 + self.dropped
+    }
+
+    fn has_counts(&self) -> bool {
+        self.counts.iter().any(|count| *count > 0) || self.refusals.count > 0
+    }
+
+    fn push_counts(&mut self) {
+        for (kind, count) in COUNTED_KINDS.into_iter().zip(std::mem::take(&mut self.counts)) {
+            if count > 0 {
+                self.push(kind, |entry| {
+                    entry.value("count", &count);
+                });
+            }
+        }
+        let (count, callers) = self.refusals.take();
+        if count > 0 {
+            self.push("refused_calls", |entry| {
+                entry.value("count", &count).value("callers", &callers);
+            });
+        }
+    }
+}
+
+impl Writer {
+    /// Starts the thread, within a Tokio runtime. No file is touched until there is an entry.
+    pub fn start(journal: Journal) -> Result<Self, Error> {
+        let runtime = Handle::try_current().map_err(|error| Error::Start(std::io::Error::other(error)))?;
+        let needs_runtime = journal.store.is_shared();
+        let shared = Arc::new(Shared::default());
+        let output = Output { journal, runtime, since: Timestamp::now(), stream: None };
+        let for_thread = shared.clone();
+        let thread = std::thread::Builder::new().name("toolyard-journal".into()).spawn(move || for_thread.run(output));
+        Ok(Self { shared, thread: Mutex::new(Some(thread.map_err(Error::Start)?)), needs_runtime })
+    }
+
+    /// Queues an entry, and says whether the caller should wait for the disk to catch up.
+    pub fn append(&self, kind: &str, fill: impl FnOnce(&mut ObjectWriter)) -> bool {
+        let mut queue = self.shared.queue.lock();
+        if queue.entries.is_empty() {
+            self.shared.wake.notify_one();
+        }
+        if queue.entries.len() < MAX_QUEUED_BYTES {
+            queue.push(kind, fill);
+        } else {
+            queue.counts[Counted::LostEntry as usize] += 1;
+            queue.dropped += 1;
+        }
+        queue.entries.len() > BACKLOG_BYTES && !queue.is_failing
+    }
+
+    /// Counts an event. The counts are journaled once a minute.
+    pub fn count(&self, event: Counted) {
+        let mut queue = self.shared.queue.lock();
+        if !queue.has_counts() {
+            self.shared.wake.notify_one();
+        }
+        queue.counts[event as usize] += 1;
+    }
+
+    /// Says whether a refused call may have an entry of its own. If not, it has been counted.
+    pub fn has_room_for_refusal(&self, user: Option<&str>) -> bool {
+        let mut queue = self.shared.queue.lock();
+        if !queue.has_counts() {
+            self.shared.wake.notify_one();
+        }
+        queue.refusals.admit(user, Instant::now())
+    }
+
+    /// Whether the last try to write failed.
+    pub fn is_failing(&self) -> bool {
+        self.shared.queue.lock().is_failing
+    }
+
+    /// Waits until everything queued so far is stored.
+    pub async fn sync(&self) -> Result<(), Error> {
+        let (sender, receiver) = oneshot::channel();
+        {
+            let mut queue = self.shared.queue.lock();
+            if queue.entries.len() >= MAX_QUEUED_BYTES {
+                return Err(Error::QueueFull);
+            }
+            if queue.is_closing {
+                return Err(Error::Closed);
+            }
+            queue.waiters.push(sender);
+            self.shared.wake.notify_one();
+        }
+        receiver.await.map_err(|_| Error::Closed)?.map_err(Error::Unwritten)
+    }
+
+    /// Tells the thread to finish, and returns it unless that has been done before.
+    fn start_closing(&self) -> Option<JoinHandle<()>> {
+        self.shared.queue.lock().is_closing = true;
+        self.shared.wake.notify_one();
+        self.thread.lock().take()
+    }
+
+    /// Writes what is queued and closes the stream. Returns how many entries could not be written.
+    pub async fn close(&self) -> u64 {
+        let Some(thread) = self.start_closing() else { return 0 };
+        // Never in place, since this may be the only thread that can drive the store's connections.
+        _ = tokio::task::spawn_blocking(move || thread.join()).await;
+        self.shared.queue.lock().unwritten()
+    }
+}
+
+impl Drop for Writer {
+    /// Closes the stream if nobody has. It waits for that unless waiting could keep the runtime from helping.
+    fn drop(&mut self) {
+        if let Some(thread) = self.start_closing().filter(|_| !self.needs_runtime) {
+            _ = thread.join();
+            let lost = self.shared.queue.lock().unwritten();
+            if lost > 0 {
+                tracing::error!("{lost} journal entries could not be written before the host stopped, and are lost");
+            }
+        }
+    }
+}
+
+impl Shared {
+    fn run(&self, mut output: Output) {
+        let mut entries = Vec::new();
+        let mut counts_due = Instant::now();
+        let mut queue = self.queue.lock();
+        loop {
+            self.wait_for_work(&mut queue, counts_due);
+            let is_closing = queue.is_closing;
+            if queue.has_counts() && (is_closing || counts_due <= Instant::now()) {
+                queue.push_counts();
+                counts_due = Instant::now() + COUNT_PERIOD;
+            }
+            std::mem::swap(&mut entries, &mut queue.entries);
+            let waiters = std::mem::take(&mut queue.waiters);
+            let written: Written = MutexGuard::unlocked(&mut queue, || {
+                let written = output.write_blocking(&entries, is_closing).map_err(Arc::new);
+                for waiter in waiters {
+                    _ = waiter.send(written.clone());
+                }
+                written
+            });
+            let was_failing = std::mem::replace(&mut queue.is_failing, written.is_err());
+            if written.is_ok() {
+                queue.dropped = queue.counts[Counted::LostEntry as usize];
+            }
+            match written {
+                Ok(()) if was_failing => tracing::info!("the journal can be written again"),
+                Ok(()) => {}
+                Err(cause) => {
+                    if !was_failing {
+                        tracing::error!("the journal cannot be written, so tools that write are refused: {cause}");
+                    }
+                    entries.append(&mut queue.entries);
+                    std::mem::swap(&mut entries, &mut queue.entries);
+                }
+            }
+            entries.clear();
+            entries.shrink_to(4 << 20);
+            if is_closing {
+                return;
+            }
+        }
+    }
+
+    fn wait_for_work(&self, queue: &mut MutexGuard<Queue>, counts_due: Instant) {
+        let is_urgent = |queue: &Queue| queue.is_closing || !queue.waiters.is_empty();
+        while queue.entries.is_empty() && !is_urgent(queue) {
+            if !queue.has_counts() {
+                self.wake.wait(queue);
+            } else if self.wake.wait_until(queue, counts_due).timed_out() {
+                break;
+            }
+        }
+        let pause = if queue.is_failing { RETRY_PAUSE } else { LINGER };
+        self.wake.wait_while_for(queue, |queue| !is_urgent(queue), pause);
+    }
+}
+
+/// The thread's side of the writer.
+struct Output {
+    journal: Journal,
+    runtime: Handle,
+    /// When the writer started, which names its streams.
+    since: Timestamp,
+    stream: Option<Stream>,
+}
+
+impl Output {
+    fn write_blocking(&mut self, entries: &[u8], close: bool) -> Result<(), Error> {
+        self.runtime.clone().block_on(in_place(self.write(entries, close)))
+    }
+
+    async fn write(&mut self, entries: &[u8], close: bool) -> Result<(), Error> {
+        if entries.is_empty() && !(close && self.stream.is_some()) {
+            return Ok(());
+        }
+        if let Some(stream) = &mut self.stream {
+            if stream.write(entries, close).await? {
+                return Ok(());
+            }
+            tracing::error!("a journal segment was removed or changed while it was being written; a new stream starts");
+            self.stream = None;
+        }
+        let stream = self.stream.insert(Stream::start(&self.journal, self.since).await?);
+        let is_stored = stream.write(entries, close).await?;
+        self.journal.on_reserve(Reserve::keep).await;
+        if !is_stored {
+            self.stream = None;
+            return Err(Error::Changed(self.journal.files().place_of("")));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,136 @@
+//! The operator's `[network]`, and the HTTP clients that follow it.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use base64::prelude::*;
+use bytes::Bytes;
+use http::HeaderValue;
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::legacy::connect::{Connect, HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use rustls::pki_types::CertificateDer;
+use url::Url;
+
+use crate::roots::{Roots, read_certificates, system_roots, trusting};
+use crate::{BoxError, Connector, NetGrant};
+
+const FETCH_TIME: Duration = Duration::from_secs(10);
+const MAX_DOCUMENT_BYTES: usize = 1 << 20;
+
+/// An HTTP client that opens its connections with `C`, and sends bodies of type `B`.
+pub type Client<C, B> = hyper_util::client::legacy::Client<HttpsConnector<C>, B>;
+
+/// Why `[network]` cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum NetworkError {
+    /// The file that `ca` names holds no usable certificates.
+    #[error("`network.ca` ({}): {source}", path.display())]
+    Ca {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        source: BoxError,
+    },
+    /// `proxy` is not an HTTP proxy.
+    #[error("`network.proxy` must be an http:// URL")]
+    Proxy,
+    /// The system's certificates could not be read. Trying later may help.
+    #[error("the system's certificates could not be read: {0}")]
+    SystemRoots(#[source] BoxError),
+}
+
+/// How outgoing requests travel: whom to trust, and through which proxy.
+#[derive(Default)]
+pub struct Network {
+    extra_roots: Roots,
+    proxy: Option<Tunnel<HttpConnector>>,
+    /// It is made at first use, since reading the system's roots is slow.
+    tls: OnceLock<rustls::ClientConfig>,
+}
+
+impl Network {
+    /// Trusts the certificates in the PEM file `ca` besides the system's, and tunnels through `proxy`.
+    pub fn new(ca: Option<&Path>, proxy: Option<&Url>) -> Result<Self, NetworkError> {
+        let read_roots = |path: &Path| {
+            read_certificates(path).map_err(|error| NetworkError::Ca { path: path.into(), source: error.into() })
+        };
+        let extra_roots = ca.map(read_roots).transpose()?.unwrap_or_default();
+        let proxy = proxy.map(|url| tunnel(url).ok_or(NetworkError::Proxy)).transpose()?;
+        Ok(Self { extra_roots, proxy, tls: OnceLock::new() })
+    }
+
+    /// The certificates that are trusted besides the system's.
+    pub fn extra_roots(&self) -> &[CertificateDer<'static>] {
+        &self.extra_roots
+    }
+
+    pub(crate) fn tls(&self) -> Result<&rustls::ClientConfig, NetworkError> {
+        if let Some(tls) = self.tls.get() {
+            return Ok(tls);
+        }
+        let system = system_roots().map_err(|error| NetworkError::SystemRoots(error.into()))?;
+        Ok(self.tls.get_or_init(|| trusting(system.into_iter().chain(self.extra_roots.clone()))))
+    }
+
+    /// Opens connections to what these grants reach, and to nothing else.
+    pub fn connector(&self, grants: Vec<NetGrant>) -> Connector {
+        Connector { grants: grants.into(), proxy: self.proxy.clone(), is_public_only: false }
+    }
+
+    /// A client with a pool of its own, since each of its connections was checked against its own connector's grants.
+    pub fn client<C, B>(&self, connector: C) -> Result<Client<C, B>, NetworkError>
+    where
+        HttpsConnector<C>: Connect + Clone,
+        B: hyper::body::Body<Data: Send> + Send,
+    {
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(self.tls()?.clone())
+            .https_or_http()
+            .enable_http1()
+            .wrap_connector(connector);
+        Ok(hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(Duration::from_secs(30))
+            .pool_max_idle_per_host(32)
+            .build(connector))
+    }
+
+    /// Fetches a small document for the host itself, from a URL that the operator chose.
+    pub async fn get(&self, url: &Url) -> Result<Bytes, BoxError> {
+        self.fetch(url, false).await
+    }
+
+    /// Like [`Self::get`], for a URL that a stranger chose: it must lead to a public address.
+    pub async fn get_public(&self, url: &Url) -> Result<Bytes, BoxError> {
+        self.fetch(url, true).await
+    }
+
+    async fn fetch(&self, url: &Url, is_public_only: bool) -> Result<Bytes, BoxError> {
+        let grant = url.origin().ascii_serialization().parse()?;
+        let client = self.client(Connector { is_public_only, ..self.connector(vec![grant]) })?;
+        let fetch = async {
+            let response = client.request(http::Request::get(url.as_str()).body(Empty::<Bytes>::new())?).await?;
+            if !response.status().is_success() {
+                return Err(format!("the answer was {}", response.status()).into());
+            }
+            Ok(Limited::new(response.into_body(), MAX_DOCUMENT_BYTES).collect().await?.to_bytes())
+        };
+        tokio::time::timeout(FETCH_TIME, fetch).await?
+    }
+}
+
+fn tunnel(proxy: &Url) -> Option<Tunnel<HttpConnector>> {
+    let uri = proxy.origin().ascii_serialization().parse().ok().filter(|_| proxy.scheme() == "http")?;
+    let tunnel = Tunnel::new(uri, HttpConnector::new());
+    if proxy.username().is_empty() {
+        return Some(tunnel);
+    }
+    let login = format!("{}:{}", proxy.username(), proxy.password().unwrap_or_default());
+    let login = BASE64_STANDARD.encode(percent_encoding::percent_decode_str(&login).collect::<Vec<u8>>());
+    Some(tunnel.with_auth(HeaderValue::try_from(format!("Basic {login}")).ok()?))
+}

@@ -1,0 +1,287 @@
+//! A plugin's connections. Each is vetted when it opens, and wiped before it serves another call.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
+use tokio_postgres::{Client, Error, SimpleQueryMessage, Statement};
+use toolyard_net::Network;
+use toolyard_net::postgres::{
+    Address, CLUSTER_DATABASE_COMMENT, ConnectError, Connection, KEEPALIVES, PATIENCE, PLUGIN_ROLE_COMMENT, Pool, Slot,
+    describe, quote,
+};
+
+use crate::capability::sql::Engine;
+use crate::capability::sql::rows::unavailable;
+use crate::{Failure, Limits};
+
+/// Given at connection, so that they are what `RESET ALL` returns to, whatever the role's own settings.
+const SETTINGS: [&str; 6] = [
+    // Compiling a query on the catalog takes most of a second, and far longer than running it.
+    "jit=off",
+    "default_transaction_read_only=on",
+    "standard_conforming_strings=on",
+    "DateStyle=ISO,YMD",
+    "IntervalStyle=iso_8601",
+    "TimeZone=UTC",
+];
+/// Ends a statement whose host has been killed. Servers before 14, and those on Windows, lack it.
+const CHECK_FOR_HOST: &str = "client_connection_check_interval=1000";
+const VET: &str = "
+    SELECT EXISTS (SELECT FROM pg_roles AS other WHERE pg_has_role(role.oid, other.oid, 'MEMBER') AND (other.rolsuper OR other.rolcreaterole
+               OR other.rolname IN ('pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program'))) AS is_privileged,
+           EXISTS (SELECT FROM pg_db_role_setting WHERE setrole = role.oid) AS has_settings,
+           shobj_description(role.oid, 'pg_authid') AS role_comment, shobj_description(database.oid, 'pg_database') AS database_comment,
+           role.oid::int AS role_id, database.datname::text, pg_backend_pid() AS pid,
+           (SELECT extract(epoch FROM backend_start)::text FROM pg_stat_get_activity(pg_backend_pid())) AS started
+    FROM pg_roles AS role, pg_database AS database WHERE role.rolname = session_user AND database.datname = current_database()";
+/// `DISCARD ALL`, but for the host's prepared statements. A row of `true` means that the guest left one of its own.
+const WIPE: &str =
+    "SET SESSION AUTHORIZATION DEFAULT; RESET ALL; CLOSE ALL; UNLISTEN *; DISCARD TEMP; DISCARD SEQUENCES;
+    SELECT pg_catalog.bool_or(from_sql), pg_catalog.pg_advisory_unlock_all() FROM pg_catalog.pg_prepared_statement()";
+/// The first half of the advisory lock that a role's writers take turns at.
+const TURN_LOCK: i32 = i32::from_be_bytes(*b"yard");
+
+pub(super) const MAX_TYPE_LOOKUPS: u64 = 300;
+const MAX_PREPARED: usize = 128;
+const MAX_PREPARED_BYTES: usize = 8 << 10;
+/// The protocol's own bytes, beside those that `limits.transfer` counts.
+const OVERHEAD_BYTES: u64 = 1 << 20;
+/// How long a call's answer waits for its connection to be wiped or ended.
+const TIDY_TIME: Duration = Duration::from_millis(500);
+
+pub(in crate::capability::sql) struct Database {
+    address: Address,
+    network: Arc<Network>,
+    /// Has the server end the transaction of a host that hangs, which would keep every other from writing.
+    abandon: String,
+    pool: Arc<Pool<Backend>>,
+    is_own: OnceLock<bool>,
+}
+
+pub(super) struct Backend {
+    connection: Connection,
+    prepared: Mutex<HashMap<(String, Vec<Type>), Statement>>,
+    /// Waits until no other transaction of this role writes.
+    pub take_turn: String,
+    /// The same for a single statement, which is atomic and may run beside others.
+    pub share_turn: String,
+    terminate: String,
+}
+
+impl AsRef<Connection> for Backend {
+    fn as_ref(&self) -> &Connection {
+        &self.connection
+    }
+}
+
+/// A connection in one call's hands.
+pub(super) struct Lease {
+    database: Arc<Database>,
+    held: Option<(Backend, Slot<Backend>)>,
+    is_working: bool,
+}
+
+impl crate::Database {
+    /// A PostgreSQL database, as the role that `address` names.
+    pub fn postgres(address: Address, network: Arc<Network>, limits: &Limits) -> Self {
+        let size = limits.connections.get().into();
+        let longest_transaction = (limits.time + PATIENCE).as_millis().min(i32::MAX as u128);
+        Self(Engine::Postgres(Arc::new(Database {
+            address,
+            network,
+            abandon: format!("idle_in_transaction_session_timeout={longest_transaction}"),
+            pool: Pool::new(size, size),
+            is_own: OnceLock::new(),
+        })))
+    }
+}
+
+impl Database {
+    /// Whether the role and its schema were made for the plugin.
+    pub async fn is_own(self: &Arc<Self>) -> Result<bool, Failure> {
+        if self.is_own.get().is_none() {
+            self.lend().await?.give_back(false).await;
+        }
+        Ok(self.is_own.get() == Some(&true))
+    }
+
+    pub(super) fn note_silence(&self) -> Failure {
+        unavailable(&self.pool.note_silence().to_string())
+    }
+
+    pub(super) async fn lend(self: &Arc<Self>) -> Result<Lease, Failure> {
+        let (slot, idle) = self.pool.check_out().await.map_err(|silence| unavailable(&silence.to_string()))?;
+        let backend = match idle {
+            Some(backend) => backend,
+            None => self.open().await?,
+        };
+        Ok(Lease { database: self.clone(), held: Some((backend, slot)), is_working: false })
+    }
+
+    async fn connect(&self) -> Result<Connection, Failure> {
+        let checking = [&[CHECK_FOR_HOST, &self.abandon], &KEEPALIVES[..], &SETTINGS[..]].concat();
+        let connected = match self.address.connect(&self.network, &checking, None).await {
+            Err(error) if error.is_about_a_setting() => self.address.connect(&self.network, &checking[1..], None).await,
+            connected => connected,
+        };
+        connected.map_err(|error| match error {
+            ConnectError::Silent(_) => self.note_silence(),
+            other => unavailable(&other.to_string()),
+        })
+    }
+
+    async fn open(&self) -> Result<Backend, Failure> {
+        let failed = |error: Error| unavailable(&describe(&error));
+        let mut is_first = true;
+        loop {
+            let connection = self.connect().await?;
+            let client = &connection.client;
+            // With the catalog alone on the path, nothing of the guest's can stand in for it.
+            let vet = async {
+                tokio::try_join!(biased; client.batch_execute("SET search_path = pg_catalog"), client.query_typed_one(VET, &[]), client.batch_execute("RESET search_path"))
+            };
+            let row = timeout(PATIENCE, vet).await.map_err(|_| self.note_silence())?.map_err(failed)?.1;
+            let refusal = match row.get::<_, Option<&str>>("database_comment") {
+                _ if row.get("is_privileged") => {
+                    "a superuser, or a role that can make roles or reach the server's files"
+                }
+                Some(CLUSTER_DATABASE_COMMENT) => "a role of the cluster's own database",
+                _ => "",
+            };
+            if !refusal.is_empty() {
+                let advice = "give it an unprivileged role, such as `toolyard db init` makes";
+                return Err(Failure::new("SQL_REFUSED", format!("a plugin may not connect as {refusal}; {advice}")));
+            }
+            let is_own =
+                *self.is_own.get_or_init(|| row.get::<_, Option<&str>>("role_comment") == Some(PLUGIN_ROLE_COMMENT));
+            // Any role can alter its own defaults, which would carry a setting over to later calls.
+            if is_own && row.get("has_settings") && std::mem::take(&mut is_first) {
+                let database = quote(row.get("datname"));
+                let reset = format!(
+                    "BEGIN READ WRITE; ALTER ROLE SESSION_USER RESET ALL; ALTER ROLE SESSION_USER IN DATABASE {database} RESET ALL; COMMIT"
+                );
+                client.batch_execute(&reset).await.map_err(failed)?;
+                continue;
+            }
+            let (role, pid, started): (i32, i32, &str) = (row.get("role_id"), row.get("pid"), row.get("started"));
+            return Ok(Backend {
+                take_turn: format!("SELECT pg_catalog.pg_advisory_xact_lock({TURN_LOCK}, {role})"),
+                share_turn: format!("SELECT pg_catalog.pg_advisory_xact_lock_shared({TURN_LOCK}, {role})"),
+                terminate: format!(
+                    "SET search_path = pg_catalog;
+                     SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity({pid}) WHERE extract(epoch FROM backend_start)::text = '{started}'"
+                ),
+                prepared: Mutex::default(),
+                connection,
+            });
+        }
+    }
+
+    async fn take_back(
+        self: Arc<Self>,
+        (backend, slot): (Backend, Slot<Backend>),
+        is_working: bool,
+        must_roll_back: bool,
+    ) {
+        // Not a cancel request, which a PL/pgSQL block can catch and ignore.
+        if is_working {
+            drop(backend.connection);
+            if let Ok(other) = self.connect().await {
+                _ = timeout(PATIENCE, other.client.batch_execute(&backend.terminate)).await;
+            }
+            return;
+        }
+        let wipe = if must_roll_back { &format!("ROLLBACK; {WIPE}") } else { WIPE };
+        let Ok(Ok(answer)) = timeout(PATIENCE, backend.connection.client.simple_query(wipe)).await else { return };
+        if answer.iter().any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == Some("t"))) {
+            return;
+        }
+        slot.put_back(backend);
+    }
+}
+
+impl Lease {
+    pub fn backend(&self) -> &Backend {
+        &self.held.as_ref().expect("it is held until it is given back").0
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.backend().connection.client
+    }
+
+    pub fn start_work(&mut self, limits: &Limits) {
+        self.is_working = true;
+        self.backend().connection.allowance.renew(limits.transfer.as_u64().saturating_add(OVERHEAD_BYTES));
+    }
+
+    pub fn end_work(&mut self) {
+        self.is_working = false;
+    }
+
+    pub fn has_read_too_much(&self) -> bool {
+        self.backend().connection.allowance.is_spent()
+    }
+
+    pub fn has_too_many_types(&self) -> bool {
+        self.backend().connection.allowance.has_asked_too_often()
+    }
+
+    pub async fn prepare(&self, sql: &str, hints: Vec<Type>) -> Result<Statement, Error> {
+        let (key, prepared) = ((sql.to_owned(), hints), &self.backend().prepared);
+        if let Some(statement) = prepared.lock().get(&key) {
+            return Ok(statement.clone());
+        }
+        // The driver looks up the types within a type by recursion, one round trip or more for each, and a
+        // plugin could nest them until that overflows the stack. With a cache, it could do so in steps.
+        self.client().clear_type_cache();
+        let preparing = self.client().prepare_typed(sql, &key.1);
+        let statement = self.backend().connection.allowance.within(MAX_TYPE_LOOKUPS, preparing).await?;
+        let mut prepared = prepared.lock();
+        if prepared.len() >= MAX_PREPARED {
+            prepared.clear();
+        }
+        if sql.len() <= MAX_PREPARED_BYTES {
+            prepared.insert(key, statement.clone());
+        }
+        Ok(statement)
+    }
+
+    /// Says whether `error` may come from a statement that was prepared before the schema changed.
+    pub fn forget_if_stale(&self, error: &Error) -> bool {
+        const STALE: [SqlState; 5] = [
+            SqlState::FEATURE_NOT_SUPPORTED,
+            SqlState::INVALID_SQL_STATEMENT_NAME,
+            SqlState::DATATYPE_MISMATCH,
+            SqlState::UNDEFINED_FUNCTION,
+            SqlState::INTERNAL_ERROR,
+        ];
+        error.code().is_some_and(|code| STALE.contains(code) || code.code().starts_with("22")) && self.forget_prepared()
+    }
+
+    /// Says whether there were any.
+    pub fn forget_prepared(&self) -> bool {
+        self.backend().prepared.lock().drain().count() > 0
+    }
+
+    fn release(&mut self, must_roll_back: bool) -> Option<tokio::task::JoinHandle<()>> {
+        let work = self.database.clone().take_back(self.held.take()?, self.is_working, must_roll_back);
+        Some(tokio::runtime::Handle::try_current().ok()?.spawn(work))
+    }
+
+    pub async fn give_back(mut self, must_roll_back: bool) {
+        if let Some(tidying) = self.release(must_roll_back) {
+            _ = timeout(TIDY_TIME, tidying).await;
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.release(true);
+    }
+}

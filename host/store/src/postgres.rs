@@ -1,0 +1,175 @@
+//! The store of a cluster: one PostgreSQL database that many hosts share.
+
+mod events;
+#[cfg(feature = "sqlite")]
+mod import;
+mod logins;
+mod records;
+mod segments;
+mod session;
+mod setup;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use events::{Listener, Outbox};
+#[cfg(feature = "sqlite")]
+pub use import::{ImportError, SqliteSnapshot};
+use logins::Logins;
+use parking_lot::Mutex;
+use records::PostgresRecords;
+use session::{Database, Session};
+pub use setup::{SetupError, set_up};
+use tokio::sync::Semaphore;
+use toolyard_net::Network;
+use toolyard_net::postgres::Address;
+
+use crate::records::Records;
+use crate::{Document, Edit, Error, LastKnown, Lock, Notice, PluginDatabase, SegmentStore, Store, Subscription};
+
+/// Each lock takes a connection for as long as it is held, so some connections are kept from them.
+const MAX_LOCKS: usize = 5;
+
+/// Keeps everything in a cluster's database.
+pub struct PostgresStore {
+    database: Arc<Database>,
+    trust_period: Duration,
+    last_known: Arc<Mutex<HashMap<Document, Option<String>>>>,
+    locks: Arc<Semaphore>,
+    outbox: Arc<Outbox>,
+}
+
+impl std::fmt::Debug for PostgresStore {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_tuple("PostgresStore").field(&self.database.address).finish()
+    }
+}
+
+impl PostgresStore {
+    /// The cluster at `address`. Nothing connects to it until it is used.
+    pub fn new(address: Address, network: Arc<Network>, trust_period: Duration) -> Self {
+        Self::on(Database::new(address, network, None), trust_period)
+    }
+
+    fn on(database: Arc<Database>, trust_period: Duration) -> Self {
+        Self {
+            outbox: Outbox::new(database.clone()),
+            database,
+            trust_period,
+            last_known: Arc::default(),
+            locks: Arc::new(Semaphore::new(MAX_LOCKS)),
+        }
+    }
+}
+
+async fn read_row(session: &mut Session, document: Document) -> Result<Option<String>, Error> {
+    let rows = session.query("SELECT body FROM documents WHERE name = $1", &[&document.name()]).await?;
+    Ok(rows.first().map(|row| row.get(0)))
+}
+
+#[async_trait]
+impl Store for PostgresStore {
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    fn place_of(&self, document: Document) -> PathBuf {
+        format!("cluster:documents/{}", document.name()).into()
+    }
+
+    async fn read(&self, document: Document) -> Result<Option<String>, Error> {
+        let text = read_row(&mut self.database.session().await?, document).await?;
+        self.last_known.lock().insert(document, text.clone());
+        Ok(text)
+    }
+
+    fn last_known(&self, document: Document) -> Result<LastKnown, Error> {
+        Ok(self.last_known.lock().get(&document).cloned().map_or(LastKnown::Unread, LastKnown::Read))
+    }
+
+    async fn edit(&self, document: Document) -> Result<Box<dyn Edit>, Error> {
+        let mut session = self.database.session().await?;
+        session.lock(document.name()).await?;
+        let text = read_row(&mut session, document).await?;
+        Ok(Box::new(RowEdit { session, document, text, last_known: self.last_known.clone() }))
+    }
+
+    async fn lock(&self, name: &str) -> Result<Lock, Error> {
+        let permit = self.locks.clone().acquire_owned().await;
+        let mut session = self.database.session().await?;
+        session.lock(name).await?;
+        Ok(Box::new((session, permit)))
+    }
+
+    async fn read_records(&self) -> Result<Box<dyn Records>, Error> {
+        Ok(Box::new(PostgresRecords(self.database.session().await?)))
+    }
+
+    async fn edit_records(&self, table: &str) -> Result<Box<dyn Records>, Error> {
+        let mut session = self.database.session().await?;
+        session.begin(table).await?;
+        Ok(Box::new(PostgresRecords(session)))
+    }
+
+    fn segments(&self) -> &dyn SegmentStore {
+        &self.database
+    }
+
+    async fn spend(&self, ticket: &str, expires: i64) -> Result<bool, Error> {
+        // A ticket is kept a day longer, so that no host's slow clock lets it be used again.
+        let spend = "WITH expired AS (DELETE FROM spent WHERE expires < extract(epoch FROM now())::bigint - 86400)
+                     INSERT INTO spent VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING true";
+        self.database.session().await?.is_true(spend, &[&ticket, &expires]).await
+    }
+
+    fn plugin_database(&self, plugin: &str) -> Result<PluginDatabase, Error> {
+        let LastKnown::Read(text) = self.last_known(Document::Logins)? else { return Err(Error::NotYetRead) };
+        let logins = Logins::parse(text.as_deref())?;
+        let login = logins.plugins.get(plugin).ok_or_else(|| Error::NoSchema(plugin.into()))?;
+        let address = self.database.address.in_database(&logins.plugins_database);
+        Ok(PluginDatabase::Postgres(Box::new(address.as_role(&login.role, &login.password))))
+    }
+
+    fn trust_period(&self) -> Option<Duration> {
+        Some(self.trust_period)
+    }
+
+    async fn subscribe(&self) -> Result<Option<Box<dyn Subscription>>, Error> {
+        // Opening a session makes the tables if they are not there yet.
+        self.database.session().await?;
+        Ok(Some(Box::new(Listener::start(&self.database, self.outbox.sender, self.trust_period).await?)))
+    }
+
+    fn publish(&self, notice: Notice) {
+        self.outbox.push(&notice);
+    }
+
+    async fn flush(&self) {
+        self.outbox.send().await;
+    }
+}
+
+struct RowEdit {
+    session: Session,
+    document: Document,
+    text: Option<String>,
+    last_known: Arc<Mutex<HashMap<Document, Option<String>>>>,
+}
+
+#[async_trait]
+impl Edit for RowEdit {
+    fn text(&self) -> Option<&str> {
+        self.text.as_deref()
+    }
+
+    async fn save(mut self: Box<Self>, text: String) -> Result<(), Error> {
+        let save = "INSERT INTO documents VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET body = $2, version = DEFAULT
+                    RETURNING pg_notify('toolyard', '')";
+        self.session.query(save, &[&self.document.name(), &text]).await?;
+        self.last_known.lock().insert(self.document, Some(text));
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! Copying a home's files, and its SQLite databases while they are in use. All of this blocks.
+
+use std::fs;
+use std::io::Read;
+use std::path::Path;
+
+use rusqlite::{Connection, OpenFlags};
+use toolyard_disk as disk;
+use toolyard_disk::open_databases::SIDE_FILE_SUFFIXES;
+use toolyard_disk::{AtPath, DatabaseInUse, FileError, SafeFile, real_path};
+
+const SQLITE_HEADER: &[u8; 16] = b"SQLite format 3\0";
+/// These are made again as needed, or copied in another way.
+const NOT_COPIED: [&str; 8] = [
+    "cache",
+    "replaced",
+    "backup.json",
+    "data/locks",
+    "data/listeners",
+    "data/host/links",
+    "data/journal",
+    "data/reserve",
+];
+
+/// Copies the folder at the path `inside` the home.
+pub(super) fn copy_folder(home: &Path, inside: &Path, copy: &Path) -> Result<(), FileError> {
+    disk::create_folder(&copy.join(inside)).at(copy)?;
+    for entry in fs::read_dir(home.join(inside)).at(&home.join(inside))? {
+        let inside = inside.join(entry.at(home)?.file_name());
+        let (from, to, name) = (home.join(&inside), copy.join(&inside), inside.to_string_lossy());
+        let is_side_file =
+            SIDE_FILE_SUFFIXES.iter().any(|end| name.strip_suffix(end).is_some_and(|name| is_sqlite(&home.join(name))));
+        if is_side_file || NOT_COPIED.iter().any(|path| inside == Path::new(path)) {
+            continue;
+        }
+        if from.is_dir() {
+            copy_folder(home, &inside, copy)?;
+        } else if is_sqlite(&from) {
+            copy_database(&from, &to)?;
+        } else if from.is_file() {
+            copy_file(&from, &to)?;
+        }
+    }
+    disk::sync_folder(&copy.join(inside)).at(copy)
+}
+
+/// The copy keeps the time, which is how the journal tells that a stored secret has changed.
+pub(super) fn copy_file(from: &Path, to: &Path) -> Result<(), FileError> {
+    match disk::unless_missing(SafeFile::open(from)) {
+        Ok(Some(file)) => {
+            let modified = disk::unless_missing(from.metadata().and_then(|metadata| metadata.modified())).at(from)?;
+            disk::replace(to, file).at(to)?;
+            modified.map_or(Ok(()), |time| disk::open_append(to)?.set_modified(time)).at(to)
+        }
+        // A link to a side file of an open database, which means nothing by itself.
+        Err(error) if DatabaseInUse::caused(&error) => Ok(()),
+        other => other.map(drop).at(from),
+    }
+}
+
+fn is_sqlite(file: &Path) -> bool {
+    if !file.is_file() {
+        return false;
+    }
+    match SafeFile::open(file) {
+        Ok(mut file) => {
+            let mut header = [0; SQLITE_HEADER.len()];
+            file.read_exact(&mut header).is_ok() && header == *SQLITE_HEADER
+        }
+        Err(error) => DatabaseInUse::caused(&error) && !is_link_to_a_side_file(file),
+    }
+}
+
+/// Even SQLite must not open one of those as a database, since closing it would drop its locks.
+fn is_link_to_a_side_file(file: &Path) -> bool {
+    let real = real_path(file).to_string_lossy().into_owned();
+    // The name that SQLite knows it by cannot be found from a hard link.
+    #[cfg(unix)]
+    if file.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::nlink(&file) > 1) {
+        return !SIDE_FILE_SUFFIXES.iter().any(|end| Path::new(&format!("{real}{end}")).exists());
+    }
+    SIDE_FILE_SUFFIXES.iter().any(|end| real.ends_with(end))
+}
+
+pub(super) fn copy_database(from: &Path, to: &Path) -> Result<(), FileError> {
+    let target = disk::open_append(to).at(to)?;
+    let copy = || {
+        let source = Connection::open_with_flags(from, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        source.busy_timeout(std::time::Duration::from_secs(60))?;
+        source.execute("VACUUM INTO ?", [to.to_string_lossy()])
+    };
+    copy().map_err(std::io::Error::other).at(from)?;
+    target.sync_all().at(to)
+}

@@ -1,0 +1,104 @@
+//! Planning and loading plugins outside a running host, to see what they are.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use toolyard_net::Network;
+use toolyard_sandbox::Budgets;
+use toolyard_store::blocking;
+
+use super::load::Loader;
+use super::planner::{Planner, list_folder};
+use super::{Fault, Plan, Server};
+use crate::config::Config;
+use crate::error::Error;
+use crate::name::PluginName;
+use crate::plugin::Plugin;
+use crate::settings::Settings;
+use crate::storage::Storage;
+use crate::switches::Switches;
+
+pub(crate) struct Inspector {
+    settings: Arc<Settings>,
+    storage: Option<Storage>,
+    pub config: Config,
+    pub network: Arc<Network>,
+    dropped: Vec<PathBuf>,
+    switches: Switches,
+    loader: Arc<Loader>,
+}
+
+impl Inspector {
+    /// Reads enough to make plans, and waits for no server. This blocks.
+    pub fn new(settings: Arc<Settings>, storage: Option<Storage>) -> Result<Self, Error> {
+        let config = settings.read_config()?;
+        let unheard = tokio::sync::broadcast::Sender::new(1);
+        Ok(Self {
+            loader: Loader::new(
+                &config.limits,
+                Budgets::new(&config.limits),
+                settings.clone(),
+                storage.as_ref(),
+                unheard,
+            ),
+            dropped: list_folder(&settings)?,
+            network: config.network.open(settings.home.as_ref())?,
+            switches: Switches::default(),
+            settings,
+            storage,
+            config,
+        })
+    }
+
+    /// Reads enough to load plugins with their grants.
+    pub async fn with_grants(settings: Arc<Settings>, storage: Storage) -> Result<Self, Error> {
+        storage.refresh().await?;
+        blocking(move || {
+            let switches = Switches::last_known(&*storage.store)?.unwrap_or_default();
+            Ok(Self { switches, ..Self::new(settings, Some(storage))? })
+        })
+        .await
+    }
+
+    fn plans_for(&self, settings: &Settings, config: &Config, dropped: &[PathBuf]) -> Vec<Plan> {
+        Planner {
+            settings,
+            storage: self.storage.as_ref(),
+            config,
+            network: &self.network,
+            switches: Some(&self.switches),
+            restarts: HashMap::new(),
+            dropped,
+            warnings: Vec::new(),
+            has_unread_file: false.into(),
+        }
+        .plan_all()
+    }
+
+    pub fn plans(&self) -> Vec<Plan> {
+        self.plans_for(&self.settings, &self.config, &self.dropped)
+    }
+
+    pub fn plan(&self, name: &str) -> Option<Plan> {
+        self.plans().into_iter().find(|plan| *plan.name == *name)
+    }
+
+    pub async fn load(&self, plan: Plan) -> Server {
+        self.loader.load(&Arc::new(plan), None, &Arc::default()).await
+    }
+
+    /// Loads a component with no grants and no config, and refuses one that could be no plugin whatever it had.
+    pub async fn examine(&self, name: &PluginName, wasm: Vec<u8>) -> Result<Server, Error> {
+        let plugin = Plugin::new(name, wasm)?.settings(r#"limits.log = "0B""#)?;
+        let alone = Settings { plugins: vec![plugin], ..Settings::default() };
+        let server = self.load(self.plans_for(&alone, &Config::default(), &[]).remove(0)).await;
+        // One that fails, or even crashes, may only lack a grant or its config.
+        if let Some(problem) = &server.problem
+            && (server.runtime.is_none() || server.fault == Some(Fault::Hung))
+        {
+            return Err(Error::NotAPlugin { name: name.to_string(), problem: problem.clone() });
+        }
+        Ok(server)
+    }
+}

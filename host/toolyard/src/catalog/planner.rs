@@ -1,0 +1,326 @@
+//! From the config and the `plugins/` folder to what should be loaded.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use toolyard_disk as disk;
+use toolyard_disk::{AtPath, real_path};
+use toolyard_net::Network;
+use toolyard_store::PluginDatabase;
+
+use super::Source;
+use super::plan::{Plan, PlannedDatabase, Terms};
+use crate::config::{Config, PluginConfig, SecretConfig, SqlConfig, check_database};
+use crate::error::Error;
+use crate::home::{Home, resolve};
+use crate::name::{PluginName, suggestion};
+use crate::plugin::Plugin;
+use crate::settings::Settings;
+use crate::storage::Storage;
+use crate::switches::Switches;
+
+/// Makes plans, and says what it had to pass over.
+pub(super) struct Planner<'a> {
+    pub settings: &'a Settings,
+    pub storage: Option<&'a Storage>,
+    pub config: &'a Config,
+    pub network: &'a Arc<Network>,
+    /// There are none until a cluster's switches have been read.
+    pub switches: Option<&'a Switches>,
+    pub restarts: HashMap<PluginName, u64>,
+    /// What [`list_folder`] gave.
+    pub dropped: &'a [PathBuf],
+    pub warnings: Vec<String>,
+    /// Some file that a plan needs is there and could not be read, so planning again may go better.
+    pub has_unread_file: Cell<bool>,
+}
+
+/// The files in the plugins' folder, in order.
+pub(super) fn list_folder(settings: &Settings) -> Result<Vec<PathBuf>, Error> {
+    let Some(folder) = settings.folder.as_ref() else { return Ok(Vec::new()) };
+    let list = || {
+        let entries = disk::unless_missing(std::fs::read_dir(folder))?.into_iter().flatten();
+        entries.map(|entry| entry.map(|entry| entry.path())).collect::<std::io::Result<Vec<_>>>()
+    };
+    let mut paths = list().at(folder)?;
+    paths.sort();
+    Ok(paths)
+}
+
+impl Planner<'_> {
+    fn home(&self) -> Option<&Home> {
+        self.settings.home.as_ref()
+    }
+
+    fn bundled(&self, name: &str) -> Option<&Plugin> {
+        self.settings.plugins.iter().find(|plugin| *plugin.name == *name)
+    }
+
+    fn source_text(&self, name: &str) -> Option<&str> {
+        self.config.plugins.get(name)?.source.as_deref()
+    }
+
+    pub fn plan_all(&mut self) -> Vec<Plan> {
+        let files = self.dropped_files();
+        let names: BTreeSet<_> = self
+            .settings
+            .plugins
+            .iter()
+            .filter(|plugin| !plugin.is_on_request)
+            .map(|plugin| &plugin.name)
+            .filter(|name| !name.is_admin() || self.config.admin_tools != Some(false))
+            .chain(self.config.plugins.keys())
+            .chain(files.keys())
+            .collect();
+        let mut plans = Vec::new();
+        for name in &names {
+            match self.source(name, files.get(*name)) {
+                Some(source) => plans.push(self.plan(name, source)),
+                None if self.config.plugins[*name].enabled == Some(false) => {}
+                None => {
+                    let nearest = suggestion(name, names.iter().filter(|other| *other != name).map(|other| &***other));
+                    self.warnings.push(format!(
+                        "`[plugins.{name}]` has no effect yet, because there is no plugins/{name}.wasm{nearest}"
+                    ));
+                }
+            }
+        }
+        for wanted in
+            self.settings.only.iter().flatten().filter(|wanted| plans.iter().all(|plan| *plan.name != ***wanted))
+        {
+            self.warnings.push(format!(
+                "there is no plugin named `{wanted}`{}",
+                suggestion(wanted, plans.iter().map(|plan| &*plan.name))
+            ));
+        }
+        for name in self.settings.grants.keys().filter(|name| !names.iter().any(|known| ***known == ***name)) {
+            self.warnings.push(format!("the grants to `{name}` have no effect yet, because there is no such plugin"));
+        }
+        plans.sort_by(|a, b| a.precedence().cmp(&b.precedence()));
+        plans
+    }
+
+    fn dropped_files(&mut self) -> BTreeMap<PluginName, PathBuf> {
+        let mut files = BTreeMap::new();
+        let named: Vec<PathBuf> = self
+            .config
+            .plugins
+            .values()
+            .filter_map(|plugin| Some(real_path(&resolve(self.home(), Path::new(plugin.source.as_ref()?)))))
+            .collect();
+        for path in self
+            .dropped
+            .iter()
+            .filter(|path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("wasm")))
+        {
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            let problem = match stem.parse::<PluginName>() {
+                _ if stem.starts_with('.') => continue,
+                // In any letter case, since on some systems `Commerce.db` is `commerce.db`.
+                Ok(_) if self.bundled(&stem.to_lowercase()).is_some() => {
+                    format!(
+                        "`{stem}` is a bundled plugin's name; rename the file, or set `source` under \
+                         `[plugins.{stem}]` to give it that plugin's grants and data"
+                    )
+                }
+                Ok(name) if self.source_text(&name).is_some() => format!(
+                    "`[plugins.{name}]` has a `source`, which is served in its place; delete the file, or that key"
+                ),
+                Ok(name) if files.keys().any(|other: &PluginName| other.eq_ignore_ascii_case(&name)) => {
+                    "another file has the same name, but for letter case".into()
+                }
+                Ok(name) => {
+                    files.insert(name, path.clone());
+                    continue;
+                }
+                Err(error) => error.to_string(),
+            };
+            if !named.contains(&real_path(path)) {
+                self.warnings.push(format!("{} is skipped: {problem}", path.display()));
+            }
+        }
+        files
+    }
+
+    fn source(&self, name: &PluginName, file: Option<&PathBuf>) -> Option<Source> {
+        let bundled = |plugin: &Plugin| Source::Bundled(plugin.name.clone(), plugin.contents.clone());
+        let pin = self.config.plugins.get(name).and_then(|plugin| plugin.digest.clone());
+        let Some(text) = self.source_text(name) else {
+            let found = self.bundled(name).map(bundled).or_else(|| file.cloned().map(Source::at));
+            return if pin.is_some() {
+                Some(Source::unusable(name, "`digest` pins a `source`, and there is none"))
+            } else {
+                found
+            };
+        };
+        let Some(builtin) = text.strip_prefix("builtin:") else { return Some(self.outside_source(name, text, pin)) };
+        Some(match self.bundled(builtin).filter(|plugin| !plugin.name.is_admin()) {
+            _ if pin.is_some() => Source::unusable(text, "a bundled plugin has no `digest` to pin"),
+            Some(plugin) => bundled(plugin),
+            None => Source::unusable(
+                text,
+                "`source` must be the path of a .wasm file, oci://…, or `builtin:` and the name of a bundled plugin",
+            ),
+        })
+    }
+
+    /// A file that is served as it is, or else something to be fetched.
+    fn outside_source(&self, name: &PluginName, text: &str, pin: Option<String>) -> Source {
+        if pin.is_some() || text.contains("://") {
+            return self.installed_source(name, text, pin);
+        }
+        let path = resolve(self.home(), Path::new(text));
+        if path.try_exists().is_err() {
+            self.has_unread_file.set(true);
+        }
+        Source::at(path)
+    }
+
+    #[cfg(feature = "install")]
+    fn installed_source(&self, name: &PluginName, text: &str, pin: Option<String>) -> Source {
+        use crate::fetch::{Fetcher, Location};
+        let location = match Location::parse(text, |path| resolve(self.home(), path)) {
+            Ok(location) => location,
+            Err(error) => return Source::unusable(text, &format!("`source` is not usable: {error}")),
+        };
+        if let Location::Registry(reference) = &location
+            && let (Some(named), Some(pin)) = (reference.digest(), &pin)
+            && named != pin
+        {
+            return Source::unusable(
+                text,
+                &format!("`source` names {named}, and `digest` names {pin}; remove one of them"),
+            );
+        }
+        let fetcher = Fetcher::new(name, location, self.settings, self.storage, self.config, self.network);
+        if fetcher.key().is_err() {
+            self.has_unread_file.set(true);
+        }
+        Source::Installed(Arc::new(fetcher), pin)
+    }
+
+    #[cfg(not(feature = "install"))]
+    fn installed_source(&self, _: &PluginName, text: &str, _: Option<String>) -> Source {
+        Source::unusable(text, &Error::MissingFeature("install").to_string())
+    }
+
+    /// What the operator wrote, over the defaults of the bundled plugin with this name or source.
+    fn plugin_config(&self, name: &str) -> (PluginConfig, Map<String, Value>) {
+        let mut written = self.bundled(name).map(|plugin| plugin.defaults.clone()).unwrap_or_else(|| {
+            let original = self.source_text(name).and_then(|source| self.bundled(source.strip_prefix("builtin:")?));
+            let mut defaults = original.map(|plugin| plugin.defaults.clone()).unwrap_or_default();
+            defaults.retain(|key, _| key != "prefix" && key != "enabled");
+            defaults
+        });
+        for (key, value) in self.config.written_for(name) {
+            match (written.get_mut(&key), value) {
+                (Some(Value::Object(defaults)), Value::Object(limits)) if key == "limits" => defaults.extend(limits),
+                (_, value) => _ = written.insert(key, value),
+            }
+        }
+        self.settings.grants.get(name).into_iter().flatten().for_each(|grant| grant.add_to(&mut written));
+        (PluginConfig::deserialize(&written).expect("each key was checked where it was written"), written)
+    }
+
+    fn database(&self, name: &PluginName, sql: &SqlConfig) -> Result<Option<PlannedDatabase>, String> {
+        let postgres = |address| Some(PlannedDatabase::Postgres(Box::new(address)));
+        match sql {
+            SqlConfig::None => Ok(None),
+            SqlConfig::Own => {
+                let storage = self.storage.ok_or("`sql = true` needs a home to keep the database in; give a path")?;
+                Ok(Some(match storage.store.plugin_database(name).map_err(|error| error.to_string())? {
+                    PluginDatabase::File(path) => PlannedDatabase::File { path, is_own: true },
+                    PluginDatabase::Postgres(address) => PlannedDatabase::Postgres(address),
+                }))
+            }
+            SqlConfig::File(path) => {
+                let path =
+                    check_database(&resolve(self.home(), path), &self.settings.guarded_paths(self.config, true))?;
+                Ok(Some(PlannedDatabase::File { path, is_own: false }))
+            }
+            SqlConfig::Postgres(url) => {
+                let address = url.resolve(self.home());
+                let is_there = url.file().is_some_and(|file| resolve(self.home(), file).exists());
+                self.has_unread_file.update(|before| before || address.is_err() && is_there);
+                address.map(postgres).map_err(|problem| format!("`sql`: {problem}"))
+            }
+            SqlConfig::Share(owner) => match self.plugin_config(owner).0.sql {
+                SqlConfig::None | SqlConfig::Share(_) => {
+                    Err(format!("`sql` shares the database of {owner}, which has none of its own"))
+                }
+                sql => self.database(owner, &sql),
+            },
+        }
+    }
+
+    fn secret(&self, plugin: &PluginName, name: &str, secret: &SecretConfig) -> Result<String, String> {
+        let read = |path: PathBuf| {
+            disk::read_text(&path).map_err(|error| {
+                self.has_unread_file.set(true);
+                format!("its file could not be read ({error})")
+            })
+        };
+        let (value, remedy) = match (&secret.env, &secret.file) {
+            (Some(variable), _) => {
+                (std::env::var(variable).ok(), format!("set the environment variable {variable} for the host"))
+            }
+            (_, Some(file)) => {
+                (read(resolve(self.home(), file))?, "put it in the `file` that toolyard.toml names".into())
+            }
+            _ => (
+                self.home().map(|home| read(home.secret_file(plugin, name))).transpose()?.flatten(),
+                format!("run `toolyard secret set {plugin} {name}`"),
+            ),
+        };
+        value
+            .map(|value| value.trim_start_matches('\u{feff}').trim().to_owned())
+            .filter(|value| !value.is_empty())
+            .ok_or(remedy)
+    }
+
+    fn terms(&self, name: &PluginName, config: PluginConfig) -> Terms {
+        let has_folders = !config.dirs.is_empty() || config.workspace.is_some();
+        let protected = |from_writing| {
+            if has_folders { self.settings.guarded_paths(self.config, from_writing) } else { Vec::new() }
+        };
+        Terms {
+            prefix: config.prefix.clone().unwrap_or_else(|| format!("{name}-")),
+            approval: config.approval.max(self.config.approval),
+            host_approve: self.config.approve.clone(),
+            is_switched_off: self.switches.is_some_and(|switches| switches.is_off(name)),
+            is_in_doubt: self.switches.is_none(),
+            restarts: self.restarts.get(name).copied().unwrap_or(0),
+            workspace: self.settings.workspace.clone(),
+            network: self.config.network.clone(),
+            database: self.database(name, &config.sql),
+            secrets: config.secrets.iter().map(|(key, secret)| (key.clone(), self.secret(name, key, secret))).collect(),
+            protected: [false, true].map(protected),
+            config: PluginConfig { digest: None, ..config },
+        }
+    }
+
+    fn plan(&self, name: &PluginName, source: Source) -> Plan {
+        let (config, written) = self.plugin_config(name);
+        let is_awaited = match &source {
+            Source::Bundled(original, _) => self.bundled(original).is_some_and(|plugin| !plugin.is_on_request),
+            _ => false,
+        };
+        Plan {
+            name: name.clone(),
+            terms: self.terms(name, config),
+            bundled: self.settings.plugins.iter().position(|plugin| plugin.name == *name),
+            home: self.settings.home.clone(),
+            network: self.network.clone(),
+            source,
+            written,
+            is_awaited,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,84 @@
+//! Changing a home's grants and secrets, on the record.
+
+use toolyard_store::blocking;
+
+use crate::audit;
+use crate::config::{ConfigFile, Grant, SecretBinding};
+use crate::error::Error;
+use crate::home::Home;
+use crate::name::PluginName;
+use crate::storage::Storage;
+
+/// Changes a home's `toolyard.toml` and keeps its comments. Running hosts follow each change, and the journal records it.
+///
+/// ```
+/// # tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+/// # let folder = tempfile::tempdir()?;
+/// use toolyard::{ConfigEditor, Grant, Home};
+///
+/// let home = Home::new(&folder)?;
+/// ConfigEditor::of(&home).grant("weather".parse()?, Grant::Net("api.example.com".parse()?)).await?;
+/// assert!(std::fs::read_to_string(home.config_file())?.contains("api.example.com"));
+/// # Ok::<(), Box<dyn std::error::Error>>(()) })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct ConfigEditor {
+    home: Home,
+    /// Without one, it is opened after each change, so that a cluster which cannot be named stops no revocation.
+    storage: Option<Storage>,
+}
+
+impl ConfigEditor {
+    /// An editor for this home's config.
+    pub fn of(home: &Home) -> Self {
+        Self { home: home.clone(), storage: None }
+    }
+
+    pub(crate) fn with_storage(storage: &Storage) -> Self {
+        Self { home: storage.home.clone(), storage: Some(storage.clone()) }
+    }
+
+    /// Adds a grant.
+    pub async fn grant(&self, plugin: PluginName, grant: Grant) -> Result<(), Error> {
+        self.apply(move |file| file.grant(&plugin, &grant)).await
+    }
+
+    /// Takes a grant away.
+    pub async fn revoke(&self, plugin: PluginName, grant: Grant) -> Result<(), Error> {
+        self.apply(move |file| file.revoke(&plugin, &grant)).await
+    }
+
+    /// Stores a secret's value, and binds it in the config.
+    pub async fn set_secret(
+        &self,
+        plugin: PluginName,
+        name: String,
+        value: String,
+        binding: SecretBinding,
+    ) -> Result<(), Error> {
+        self.apply(move |file| file.set_secret(&plugin, &name, &value, &binding)).await
+    }
+
+    /// Deletes a secret's binding and its stored value.
+    pub async fn remove_secret(&self, plugin: PluginName, name: String) -> Result<(), Error> {
+        self.apply(move |file| file.remove_secret(&plugin, &name)).await
+    }
+
+    /// Makes a change, and then journals it.
+    pub(crate) async fn apply(
+        &self,
+        change: impl FnOnce(&ConfigFile) -> Result<(), Error> + Send + 'static,
+    ) -> Result<(), Error> {
+        let Self { home, storage } = self.clone();
+        let storage = blocking(move || {
+            change(&ConfigFile::of(&home))?;
+            Ok::<_, Error>(storage.map_or_else(|| Storage::open(&home), Ok))
+        });
+        match storage.await? {
+            Ok(storage) => audit::record_now(&storage).await,
+            Err(error) => audit::warn_unrecorded(&error),
+        }
+        Ok(())
+    }
+}

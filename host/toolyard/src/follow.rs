@@ -1,0 +1,98 @@
+//! Keeps a running host in step with its store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use toolyard_store::{Document, Subscription, Update};
+
+use crate::error::Error;
+use crate::state::HostState;
+use crate::storage::Storage;
+use crate::token::random_text;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// How often the host asks itself whether its keys are still to be trusted.
+const TRUST_CHECK_PAUSE: Duration = Duration::from_millis(500);
+
+/// Follows what other machines change in a shared store. It cancels `first_contact` once the store has
+/// answered or failed to, and at once if there is nothing to follow.
+pub(crate) async fn follow_store(host: Arc<HostState>, storage: Storage, first_contact: CancellationToken) {
+    let mut follower = Follower { host: &host, storage: &storage, first_contact, is_in_trouble: false };
+    let distrust = async {
+        loop {
+            sleep(TRUST_CHECK_PAUSE).await;
+            host.access.keyring.end_if_doubted();
+        }
+    };
+    tokio::select! {
+        () = follower.run() => {}
+        () = distrust => {}
+    }
+}
+
+struct Follower<'a> {
+    host: &'a HostState,
+    storage: &'a Storage,
+    first_contact: CancellationToken,
+    is_in_trouble: bool,
+}
+
+impl Follower<'_> {
+    async fn run(&mut self) {
+        loop {
+            let error = match self.storage.store.subscribe().await {
+                Ok(None) => return self.first_contact.cancel(),
+                Ok(Some(subscription)) => {
+                    let Err(error) = self.follow(subscription).await;
+                    error
+                }
+                Err(error) => error.into(),
+            };
+            if !self.is_in_trouble {
+                tracing::error!("{error}; this host keeps trying");
+            }
+            self.is_in_trouble = true;
+            self.first_contact.cancel();
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    async fn follow(&mut self, mut subscription: Box<dyn Subscription>) -> Result<std::convert::Infallible, Error> {
+        self.host.seals.use_key(&self.storage.store.read_or_create(Document::SealKey, random_text()).await?);
+        loop {
+            let update = subscription.next().await?;
+            self.apply(update).await?;
+            self.first_contact.cancel();
+            if self.is_in_trouble {
+                self.is_in_trouble = false;
+                tracing::info!("the cluster's database answers again");
+                // Writing an entry also takes back the lock that tells `prune` this stream is alive.
+                self.host.recorder.record_event("cluster_reconnected", |_| {});
+                self.host.catalog.refresh_lists();
+            }
+        }
+    }
+
+    async fn apply(&self, Update { as_of, changed, notices }: Update) -> Result<(), Error> {
+        let HostState { access, catalog, .. } = self.host;
+        for notice in notices {
+            catalog.act_on(notice);
+        }
+        if changed.contains(&Document::Keys) || !access.keyring.is_trusted() {
+            access.reload().await?;
+            access.key_changes.mark_handled(0);
+        } else {
+            access.keyring.confirm(as_of);
+        }
+        if changed.contains(&Document::Switches) || changed.contains(&Document::Logins) {
+            self.storage.refresh().await?;
+            // Before the first contact, the supervisor has yet to read them anyway.
+            if self.first_contact.is_cancelled() {
+                catalog.changes.report();
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,40 @@
+//! Work that outlives its request.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use tokio_util::task::TaskTracker;
+
+/// Work that is polled in place, and that goes on by itself if the client leaves before it ends.
+pub(super) struct Detachable<T: Send + 'static> {
+    work: Option<BoxFuture<'static, T>>,
+    /// None where leaving cancels it.
+    tasks: Option<TaskTracker>,
+}
+
+impl<T: Send + 'static> Detachable<T> {
+    pub fn new(work: impl Future<Output = T> + Send + 'static, tasks: Option<TaskTracker>) -> Self {
+        Self { work: Some(Box::pin(work)), tasks }
+    }
+}
+
+impl<T: Send + 'static> Future for Detachable<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<T> {
+        let polled = self.work.as_mut().map_or(Poll::Pending, |work| work.as_mut().poll(context));
+        self.work.take_if(|_| polled.is_ready());
+        polled
+    }
+}
+
+impl<T: Send + 'static> Drop for Detachable<T> {
+    fn drop(&mut self) {
+        if let (Some(work), Some(tasks), Ok(runtime)) =
+            (self.work.take(), &self.tasks, tokio::runtime::Handle::try_current())
+        {
+            tasks.spawn_on(work, &runtime);
+        }
+    }
+}

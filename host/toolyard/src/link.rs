@@ -1,0 +1,81 @@
+//! Who sent a message, and the ways back to them.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, watch};
+use toolyard_protocol::headers::Headers;
+use toolyard_protocol::{Incoming, Message, Meta, Method, Revision};
+
+use crate::caller::Caller;
+use crate::session::Session;
+use crate::state::HostState;
+
+/// Messages for the client that come before an answer. It is bounded, so a sender waits for a slow reader.
+pub(crate) type Outbox = mpsc::Sender<Vec<u8>>;
+
+/// Who sent a message, and the ways back to them.
+#[derive(Clone)]
+pub(crate) struct Link {
+    pub caller: Arc<Caller>,
+    pub session: Option<Arc<Session>>,
+    pub outbox: Option<Outbox>,
+    pub headers: Option<HttpHeaders>,
+    /// Whether the client has too many answers still to read, where that is the host's to watch.
+    pub is_behind: Option<watch::Receiver<bool>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct HttpHeaders(pub http::HeaderMap);
+
+impl Headers for HttpHeaders {
+    fn get(&self, name: &str) -> Option<Option<&str>> {
+        // A request has few headers, so comparing their names is quicker than parsing and hashing this one.
+        let mut values = self.0.iter().filter(|(given, _)| given.as_str() == name).map(|(_, value)| value);
+        values.next().map(|value| value.to_str().ok().filter(|_| values.next().is_none()).map(str::trim))
+    }
+}
+
+impl Link {
+    pub fn direct(caller: Arc<Caller>) -> Self {
+        Self { caller, session: None, outbox: None, headers: None, is_behind: None }
+    }
+
+    pub fn version_header(&self) -> Option<&str> {
+        self.headers.as_ref()?.get("mcp-protocol-version").map(Option::unwrap_or_default)
+    }
+
+    pub fn negotiated(&self) -> Option<Revision> {
+        self.session.as_ref()?.state().revision
+    }
+
+    /// Whether answering could involve any message but the answer.
+    pub fn may_stream(&self, incoming: &Incoming) -> bool {
+        let may_stream = |message: &Message| {
+            let Message::Request(request) = message else { return false };
+            let runs_a_plugin = matches!(
+                request.method,
+                Method::CallTool | Method::ReadResource | Method::GetPrompt | Method::Complete
+            );
+            let has_use = |session: &Arc<Session>| {
+                let state = session.state();
+                state.log_level.is_some() || state.capabilities.is_some()
+            };
+            let meta = &request.meta;
+            request.method == Method::Listen
+                || runs_a_plugin
+                    && (meta.progress_token.is_some()
+                        || meta.log_level.is_some()
+                        || self.session.as_ref().is_some_and(has_use))
+        };
+        incoming.messages().iter().any(may_stream)
+    }
+}
+
+/// What every step of answering one request needs.
+#[derive(Clone, Copy)]
+pub(crate) struct RequestContext<'a> {
+    pub host: &'a Arc<HostState>,
+    pub link: &'a Link,
+    pub meta: &'a Meta,
+    pub revision: Revision,
+}

@@ -1,0 +1,403 @@
+//! The security check.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+use serde_json::json;
+use toolyard_disk as disk;
+use toolyard_disk::real_path;
+use toolyard_journal::{Journal, Report};
+use toolyard_store::{Document, PluginDatabase, blocking};
+
+use crate::backup_marker::restored_by_hand;
+use crate::caller::Caller;
+use crate::catalog::{Catalog, Server};
+use crate::config::ConfigFile;
+use crate::error::Error;
+use crate::home::Home;
+use crate::key_file::{Key, read_keys};
+use crate::name::ADMIN_SERVER;
+use crate::presence::Presence;
+use crate::state::HostState;
+use crate::storage::Storage;
+
+const UNUSED_AFTER: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+/// How much a finding matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Something is broken or exposed.
+    Error,
+    /// It is a risk, which may be meant.
+    Warning,
+    /// It is worth knowing.
+    Note,
+}
+
+/// Something unsafe or broken, and its fix.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// How much it matters.
+    pub severity: Severity,
+    /// Which check found it.
+    pub check: &'static str,
+    /// The plugin that it concerns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    /// What is wrong.
+    pub message: String,
+    /// What to do.
+    pub fix: String,
+}
+
+/// How much of the journal is checked. Verifying reads all of it, which is too slow for a page that is shown at every visit.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum JournalCheck {
+    KeyOnly,
+    Whole,
+}
+
+/// What is unsafe or broken in the home and its plugins, the worst first.
+pub(crate) async fn check(host: &Arc<HostState>, depth: JournalCheck) -> Result<Vec<Finding>, Error> {
+    let catalog = host.catalog.listable().await;
+    let storage = host.required_storage()?;
+    let journal = check_journal(&storage.journal(), depth).await;
+    let keys = read_keys(&*storage.store).await;
+    let is_uncopied = has_uncopied_data(storage, &catalog).await;
+    let auth = host.access.auth();
+    let home = storage.home.clone();
+    Ok(blocking(move || {
+        let mut check = Check { home: &home, server: None, findings: Vec::new() };
+        check.listeners();
+        check.anonymous(&catalog, &auth.anonymous);
+        check.other_hosts();
+        check.files();
+        check.journal(journal);
+        check.keys(keys, &catalog);
+        if is_uncopied {
+            check.uncopied();
+        }
+        check.catalog(&catalog);
+        check.findings.sort_by_key(|finding| finding.severity);
+        check.findings
+    })
+    .await)
+}
+
+async fn check_journal(journal: &Journal, depth: JournalCheck) -> Result<Report, Error> {
+    journal.check_key().await?;
+    match depth {
+        JournalCheck::KeyOnly => Ok(Report::default()),
+        JournalCheck::Whole => Ok(journal.verify(None, None).await?),
+    }
+}
+
+/// Whether the home has keys or data of its own, and is in a cluster that nothing has been copied into.
+async fn has_uncopied_data(storage: &Storage, catalog: &Catalog) -> bool {
+    if !storage.is_in_cluster() {
+        return false;
+    }
+    let own = Storage::in_folder(&storage.home).store;
+    let has_database = |server: &Arc<Server>| matches!(own.plugin_database(server.name()), Ok(PluginDatabase::File(file)) if file.exists());
+    let has_own = read_keys(&*own).await.is_ok_and(|keys| !keys.is_empty()) || catalog.plugins().any(has_database);
+    has_own && matches!(storage.store.read(Document::Copied).await, Ok(None))
+}
+
+struct Check<'a> {
+    home: &'a Home,
+    server: Option<String>,
+    findings: Vec<Finding>,
+}
+
+use Severity::{Note, Warning};
+
+impl Check<'_> {
+    fn found(&mut self, severity: Severity, check: &'static str, message: impl Into<String>, fix: impl Into<String>) {
+        self.findings.push(Finding {
+            severity,
+            check,
+            server: self.server.clone(),
+            message: message.into(),
+            fix: fix.into(),
+        });
+    }
+
+    fn listeners(&mut self) {
+        for listener in Presence(self.home).listeners() {
+            let address = listener.address;
+            if listener.no_auth {
+                self.found(
+                    Warning,
+                    "listener",
+                    format!("{address} is open to every program and user on this machine, with no key"),
+                    "drop --no-auth, and use `toolyard key create`",
+                );
+            } else if !address.ip().is_loopback() && !listener.is_tls {
+                let fix = "set `tls` under `[http]`, or listen on 127.0.0.1 behind a proxy that serves HTTPS";
+                self.found(
+                    Warning,
+                    "listener",
+                    format!("{address} is open to the network without TLS, so keys cross it in the clear"),
+                    fix,
+                );
+            } else if !address.ip().is_loopback() {
+                self.found(
+                    Note,
+                    "listener",
+                    format!("{address} is open to the network"),
+                    r#"if others can reach it, set `approve = "writes"` and `approval = "person"`"#,
+                );
+            }
+        }
+    }
+
+    fn anonymous(&mut self, catalog: &Catalog, anonymous: &Caller) {
+        let open: Vec<_> = catalog.visible(toolyard_protocol::listing::Kind::Tool, anonymous).collect();
+        let fix = "narrow `anonymous` under `[http]`, with `servers` and `tools.allow`";
+        if open.iter().any(|item| **item.server() == *ADMIN_SERVER) {
+            self.found(Severity::Error, "anonymous", "anonymous callers can use the admin tools", fix);
+        } else if let Some(item) = open.iter().find(|item| item.tool().is_some_and(|tool| tool.writes)) {
+            self.found(
+                Warning,
+                "anonymous",
+                format!("anonymous callers can use tools that write, such as {}", item.name),
+                fix,
+            );
+        }
+    }
+
+    fn other_hosts(&mut self) {
+        for status in Presence(self.home).statuses().into_iter().filter(|status| status.process != std::process::id()) {
+            for trouble in status.troubles {
+                let message = format!("the host that runs as process {} reports: {trouble}", status.process);
+                self.found(
+                    Severity::Error,
+                    "running_host",
+                    message,
+                    "remove that cause; the host keeps trying, and needs no restart",
+                );
+            }
+        }
+        if let Some((problem, fix)) = restored_by_hand(self.home) {
+            self.found(Warning, "restored_by_hand", problem, fix);
+        }
+    }
+
+    fn journal(&mut self, checked: Result<Report, Error>) {
+        let report = match checked {
+            Ok(report) => report,
+            // The check of the keys reports this.
+            Err(Error::Cluster(_)) => return,
+            Err(error) => {
+                return self.found(
+                    Severity::Error,
+                    "journal",
+                    error.to_string(),
+                    "restore the journal's files from a backup; until then, every write is refused",
+                );
+            }
+        };
+        if let Some(damage) = report.damage.first() {
+            let fix = "`toolyard receipts verify` lists the damage; restore those files, or run `toolyard receipts acknowledge`";
+            self.found(Severity::Error, "journal", format!("the journal is damaged: {damage}"), fix);
+        }
+        if let Some(damage) = report.acknowledged.first() {
+            let message = format!("the journal has damage that was acknowledged: {damage}");
+            self.found(Note, "journal", message, "`toolyard receipts verify` lists it");
+        }
+    }
+
+    #[cfg(unix)]
+    fn files(&mut self) {
+        use std::os::unix::fs::PermissionsExt;
+        let home = self.home;
+        let inside = |folder| disk::entries(folder).map(|entry| entry.path());
+        let private = [home.document(Document::Keys), home.data(), home.document(Document::SigningKey), home.secrets()]
+            .into_iter()
+            .chain(inside(home.secrets()))
+            .chain(
+                Some(home.config_file())
+                    .filter(|_| ConfigFile::of(home).text().is_ok_and(|text| crate::config::holds_a_password(&text))),
+            );
+        let trusted = [home.path().to_owned(), home.config_file(), home.plugins(), home.cache()]
+            .into_iter()
+            .chain(inside(home.plugins()))
+            .chain([home.path().join("trusted")])
+            .chain(
+                crate::config::Config::read(home)
+                    .unwrap_or_default()
+                    .sources
+                    .into_values()
+                    .filter_map(|source| Some(home.resolve(&source.public_key?))),
+            );
+        for (path, loose, verb, mode) in private
+            .map(|path| (path, 0o077, "read", "go-rwx"))
+            .chain(trusted.map(|path| (path, 0o022, "change", "go-w")))
+        {
+            if let Some(actual) = path
+                .metadata()
+                .ok()
+                .map(|metadata| metadata.permissions().mode() & 0o777)
+                .filter(|actual| actual & loose != 0)
+            {
+                let fix = shlex::try_join(["chmod", mode, &path.to_string_lossy()]).unwrap_or_default();
+                let is_group_only = actual & loose & 0o007 == 0;
+                let message = format!("{} has mode {actual:o}, so other users can {verb} it", path.display());
+                self.found(if is_group_only { Warning } else { Severity::Error }, "file_mode", message, fix);
+            }
+        }
+    }
+
+    #[cfg(not(unix))]
+    fn files(&mut self) {}
+
+    fn uncopied(&mut self) {
+        self.found(
+            Warning,
+            "not_copied",
+            "this home has keys or data of its own, which the cluster does not use",
+            "run `toolyard db copy`, or move keys.json and data/*.db away",
+        );
+    }
+
+    fn keys(&mut self, keys: Result<Vec<Key>, Error>, catalog: &Catalog) {
+        let keys = keys.map_err(|error| {
+            let fix = if matches!(error, Error::Cluster(_)) {
+                "bring the database back"
+            } else if error.is_io_failure() {
+                "make that file readable; running hosts keep trying"
+            } else {
+                "restore keys.json from a backup"
+            };
+            self.found(Severity::Error, "keys", error.to_string(), fix)
+        });
+        let now = Timestamp::now();
+        for key in keys.unwrap_or_default() {
+            let (name, revoke) =
+                (&key.name, shlex::try_join(["toolyard", "key", "revoke", &key.name]).unwrap_or_default());
+            let idle = now.duration_since(key.last_used.unwrap_or(key.created));
+            match key.expires {
+                Some(_) if key.has_expired() => {
+                    self.found(Note, "key_expired", format!("the key `{name}` has expired"), &revoke)
+                }
+                _ if idle > UNUSED_AFTER => self.found(
+                    Warning,
+                    "key_unused",
+                    format!("the key `{name}` has been unused for {} days", idle.as_hours() / 24),
+                    &revoke,
+                ),
+                _ if key.last_used.is_none() => self.found(
+                    Note,
+                    "key_unused",
+                    format!("the key `{name}` is unused so far"),
+                    format!("if nobody needs it: {revoke}"),
+                ),
+                _ => {}
+            }
+            if key.expires.is_none() {
+                self.found(
+                    Warning,
+                    "key_never_expires",
+                    format!("the key `{name}` never expires"),
+                    format!("{revoke}, and create it again with --expires 90d"),
+                );
+            }
+            for unknown in key
+                .servers
+                .iter()
+                .filter(|server| *server != "*" && *server != ADMIN_SERVER && !catalog.is_planned(server))
+            {
+                self.found(
+                    Note,
+                    "key_scope",
+                    format!("the key `{name}` names `{unknown}`, which is not served"),
+                    format!("if that is a slip: {revoke}"),
+                );
+            }
+        }
+    }
+
+    fn catalog(&mut self, catalog: &Catalog) {
+        catalog
+            .config_problem
+            .iter()
+            .for_each(|problem| self.found(Severity::Error, "config", problem, "correct that line of toolyard.toml"));
+        for (server, warning) in
+            catalog.warnings.iter().filter(|(_, warning)| Some(warning) != catalog.config_problem.as_ref())
+        {
+            self.server = server.as_ref().map(ToString::to_string);
+            // Each of these ends with its remedy, where it has one.
+            let (message, fix) = warning
+                .rsplit_once("; ")
+                .unwrap_or((warning, "have the plugin's author change it, or leave it out with a `tools` filter"));
+            self.found(Warning, "catalog", message, fix);
+        }
+        for server in catalog.plugins().filter(|server| server.plan.is_enabled()) {
+            self.server = Some(server.name().to_string());
+            self.plugin(server);
+        }
+    }
+
+    fn plugin(&mut self, server: &Server) {
+        let (name, config) = (server.name(), &server.plan.terms.config);
+        if let Some(problem) = &server.problem {
+            self.found(
+                Severity::Error,
+                "failed_to_load",
+                format!("{name} failed to load: {problem}"),
+                format!("mend or remove it; `toolyard inspect {name}` shows more"),
+            );
+        }
+        for dir in &config.dirs {
+            let folder = real_path(&self.home.resolve(&dir.host));
+            let holds_a_users_files = std::env::home_dir().is_some_and(|user| {
+                user.starts_with(&folder)
+                    || [".ssh", ".aws", ".config", ".gnupg"].iter().any(|name| folder.starts_with(user.join(name)))
+            });
+            if holds_a_users_files || folder.components().count() <= 2 {
+                let fix = shlex::try_join(["toolyard", "grant", name, "dir", &folder.to_string_lossy(), "--revoke"])
+                    .unwrap_or_default();
+                let message = format!(
+                    "{name} may {} all of {}, which is a wide grant",
+                    if dir.write { "change" } else { "read" },
+                    folder.display()
+                );
+                self.found(Warning, "wide_grant", message, format!("{fix}, and grant a folder inside it"));
+            }
+        }
+        for wildcard in config.net.iter().map(ToString::to_string).filter(|grant| grant.starts_with("*.")) {
+            let fix = format!("toolyard grant {name} net '{wildcard}' --revoke, and grant the hosts that it needs");
+            self.found(
+                Warning,
+                "wide_grant",
+                format!("{name} may reach every host under {wildcard}, which is a wide grant"),
+                fix,
+            );
+        }
+        if !config.net.is_empty() && !config.dirs.is_empty() {
+            self.found(
+                Note,
+                "wide_grant",
+                format!("{name} has both files and the network, so it can send the one over the other"),
+                "if it does not need both, revoke one",
+            );
+        }
+        for (secret, remedy) in server.plan.missing_secrets() {
+            self.found(Warning, "secret", format!("the secret `{secret}` of {name} has no value here"), remedy);
+        }
+        // The host knows nothing of what a plugin stores, so the plugin itself says what is risky.
+        for caution in server.items.iter().filter_map(|item| item.caution.as_ref()) {
+            let text = |key: &str| {
+                toolyard_protocol::json::excerpt(
+                    caution.get(key).unwrap_or(&json!("")).as_str().unwrap_or_default(),
+                    500,
+                )
+                .to_owned()
+            };
+            self.found(Warning, "plugin_says", format!("{name} says: {}", text("message")), text("fix"));
+        }
+    }
+}

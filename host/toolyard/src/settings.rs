@@ -1,0 +1,81 @@
+//! What the application has said that a host serves. It does not change once the host is built.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use toolyard_sandbox::{Compiler, HostLimits};
+
+use crate::config::{Config, Grant};
+use crate::error::Error;
+use crate::home::Home;
+use crate::hooks::Hooks;
+use crate::name::PluginName;
+use crate::plugin::Plugin;
+use crate::storage::Storage;
+
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    pub home: Option<Home>,
+    /// Where `.wasm` files are dropped.
+    pub folder: Option<PathBuf>,
+    pub cache: Option<PathBuf>,
+    /// Text that takes the place of `toolyard.toml`.
+    pub config: Option<String>,
+    pub plugins: Vec<Plugin>,
+    pub grants: BTreeMap<String, Vec<Grant>>,
+    pub hooks: Hooks,
+    pub workspace: Option<PathBuf>,
+    pub only: Option<Vec<String>>,
+    pub only_tool: Option<String>,
+    pub compiler: Option<Compiler>,
+    pub limits: Option<HostLimits>,
+    /// Whether changes to the home and the folder are ignored.
+    pub is_fixed: bool,
+}
+
+impl Settings {
+    /// This blocks.
+    pub fn read_config(&self) -> Result<Config, Error> {
+        let mut config = match (&self.config, &self.home) {
+            (None, Some(home)) => Config::read(home)?,
+            (text, _) => Config::parse(text.as_deref().unwrap_or_default(), "the config")?,
+        };
+        if let Some(limits) = &self.limits {
+            config.limits = limits.clone();
+        }
+        Ok(config)
+    }
+
+    /// The home with the store that `config` names, if there is a home.
+    pub fn open_storage(&self, config: &Config) -> Result<Option<Storage>, Error> {
+        self.home.as_ref().map(|home| Storage::for_config(home, config)).transpose()
+    }
+
+    /// The same, for work that needs a home. This blocks.
+    pub fn required_storage(&self) -> Result<Storage, Error> {
+        self.open_storage(&self.read_config()?)?.ok_or(Error::NoHome)
+    }
+
+    /// What no grant may expose to a reader, or to a writer.
+    pub fn guarded_paths(&self, config: &Config, from_writing: bool) -> Vec<PathBuf> {
+        let mut paths = config.guarded_paths(self.home.as_ref(), from_writing);
+        paths.extend(self.folder.clone());
+        paths.extend(self.cache.clone());
+        paths
+    }
+
+    /// Whether this host loads a plugin with this name and prefix.
+    pub fn selects(&self, name: &PluginName, prefix: &str) -> bool {
+        let is_named =
+            self.only.as_ref().is_none_or(|only| name.is_admin() || only.iter().any(|other| **other == **name));
+        // The admin tools tell of every plugin.
+        let may_have_the_tool =
+            self.only_tool.as_ref().is_none_or(|tool| tool.starts_with(prefix) || tool.starts_with("yard-"));
+        is_named && may_have_the_tool
+    }
+}
+
+/// A home's `[limits]`, if they can be read. A slip elsewhere in its config is no reason to refuse. This blocks.
+pub(crate) fn limits_of(home: &Home) -> Option<HostLimits> {
+    Config::read(home).ok().map(|config| config.limits)
+}
