@@ -50,12 +50,15 @@ pub fn analyze(folder: &Folder) -> Result<Analysis> {
         imports: links.imports,
         exports: links.exports,
     };
-    let (mut modules, count): (Vec<Module>, _) =
-        (scripts.into_iter().map(describe).collect(), inventory.shipped().count());
+    let mut modules: Vec<Module> = scripts.into_iter().map(describe).collect();
+    let count = inventory.shipped().count();
     let has = |format| modules.iter().any(|module| module.format == format);
-    let format = ["none", "commonjs", "esm", "dual"]
-        [usize::from(has(Format::CommonJs)) + 2 * usize::from(has(Format::Esm))]
-    .into();
+    let format = match (has(Format::CommonJs), has(Format::Esm)) {
+        (false, false) => "none",
+        (true, false) => "commonjs",
+        (false, true) => "esm",
+        (true, true) => "dual",
+    };
     let dependencies = modules
         .iter()
         .flat_map(|module| &module.imports)
@@ -65,8 +68,9 @@ pub fn analyze(folder: &Folder) -> Result<Analysis> {
     let entry_files: BTreeSet<&str> =
         inventory.entry_points.iter().filter_map(|entry| Some(&*inventory.resolve("", &entry.path)?.path)).collect();
     modules.sort_by_key(|module| !entry_files.contains(&*module.file));
-    let (module_count, module_bytes, finding_count) =
-        (modules.len(), modules.iter().map(|module| module.bytes).sum(), findings.len());
+    let module_count = modules.len();
+    let module_bytes = modules.iter().map(|module| module.bytes).sum();
+    let finding_count = findings.len();
     modules.truncate(MAX_LISTED);
     findings.truncate(MAX_LISTED);
     let [name, version] = ["name", "version"].map(|key| inventory.package[key].as_str().map(Into::into));
@@ -79,7 +83,7 @@ pub fn analyze(folder: &Folder) -> Result<Analysis> {
     Ok(Analysis {
         name,
         version,
-        format,
+        format: format.into(),
         entry_points,
         dependencies,
         files: count,

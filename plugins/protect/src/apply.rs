@@ -19,7 +19,7 @@ use crate::workspace::{Folder, OUTPUTS, ancestors, hash, join, parent, position,
 use crate::{assets, script, verify};
 
 const STAGING: &str = ".staging-";
-/// Longer than any apply runs.
+/// No `apply` runs this long, so an older staging folder is safe to remove.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 #[data]
@@ -55,28 +55,34 @@ impl Output {
 }
 
 pub fn apply(plan_id: &str) -> Result<Applied> {
-    let plan = Plan::recall(plan_id)?;
+    let plan = Plan::from_id(plan_id)?;
     let existing = || -> Result<Option<Build>> {
         let build = builds::all()?.find(|build| build.output == plan.output().0 && build.is_in_place());
         Ok(build.filter(|build| verify::verify(build).is_ok_and(|verdict| verdict.valid)))
     };
     let (build, manifest, written) = match existing()? {
-        Some(build) => build.manifest().map(|manifest| (build, manifest, false))?,
+        Some(build) => {
+            let manifest = build.manifest()?;
+            (build, manifest, false)
+        }
         None => {
             let build = Build::new(&plan);
             let output = make(&plan, &build)?;
             match install(&plan, &build, &output) {
                 Ok(()) => (build, output.manifest, true),
                 // Another call may have applied the same plan meanwhile.
-                Err(error) => existing()?
-                    .ok_or(error)
-                    .and_then(|build| build.manifest().map(|manifest| (build, manifest, false)))?,
+                Err(error) => {
+                    let build = existing()?.ok_or(error)?;
+                    let manifest = build.manifest()?;
+                    (build, manifest, false)
+                }
             }
         }
     };
     build.publish()?;
     clear_staging(&plan);
-    let (files, bytes) = (manifest.outputs.len(), manifest.outputs.values().map(|written| written.bytes).sum());
+    let files = manifest.outputs.len();
+    let bytes = manifest.outputs.values().map(|written| written.bytes).sum();
     let activation = (build.level == Level::Licensed).then(|| Activation::of(&build.name));
     Ok(Applied {
         output: build.output,
@@ -91,15 +97,19 @@ pub fn apply(plan_id: &str) -> Result<Applied> {
 }
 
 fn make(plan: &Plan, build: &Build) -> Result<Output> {
-    let (inventory, mut allocator, mut output) = (&plan.inventory, Allocator::default(), Output::default());
+    let inventory = &plan.inventory;
+    let mut allocator = Allocator::default();
+    let mut output = Output::default();
     if let Some(problem) = inventory.problems.first() {
         return Err(problem.clone().into_error());
     }
-    let (mut graph, mut in_sources) = (Graph::default(), BTreeMap::new());
+    let mut graph = Graph::default();
+    let mut in_sources = BTreeMap::new();
     let mut vault = plan.options.licensing.as_ref().map(|licensing| Vault::new(plan.name(), licensing));
-    let (total, mut untyped) = (inventory.shipped().count(), Vec::new());
+    let total = inventory.shipped().count();
+    let mut untyped = Vec::new();
     for (index, file) in inventory.shipped().enumerate() {
-        // About a hundred reports, whatever the size.
+        // Progress is reported about a hundred times, whatever the package's size.
         if index % total.div_ceil(100) == 0 {
             progress(index as u64, total as u64, &file.path);
         }
@@ -109,19 +119,23 @@ fn make(plan: &Plan, build: &Build) -> Result<Output> {
         }
         allocator.reset();
         let module = script::minify(&allocator, inventory, file)?;
-        // The imports are those of the very code that ships, which is thereby known to parse.
+        // Reading the imports from the minified code also proves that it parses.
         let shipped = Links::of(&script::parse(&allocator, &file.output, &module.code, Some(module.format))?);
         graph.modules.insert(file.output.clone(), (module.format, shipped));
-        let stub =
-            vault.as_mut().filter(|_| plan.sealed.contains(&file.path)).map(|vault| vault.put(&file.output, &module));
-        output.add(&file.output, stub.unwrap_or(module.code)).module = Some((module.format, module.links.exports));
+        let code = match &mut vault {
+            Some(vault) if plan.sealed.contains(&file.path) => vault.put(&file.output, &module),
+            _ => module.code,
+        };
+        let written = output.add(&file.output, code);
+        written.module = Some((module.format, module.links.exports));
         in_sources.insert(&*file.output, (&*file.path, module.links.relative));
         output.maps.push((file.output.clone(), module.map));
-        module
-            .declaration
-            .into_iter()
-            .for_each(|declaration| _ = output.add(&declaration_of(&file.output), declaration));
-        untyped.extend(module.is_declaration_partial.then_some(&*file.path));
+        if let Some(declaration) = module.declaration {
+            output.add(&declaration_of(&file.output), declaration);
+        }
+        if module.is_declaration_partial {
+            untyped.push(&*file.path);
+        }
     }
     if !untyped.is_empty() {
         let files = untyped[..untyped.len().min(10)].join(", ");
@@ -139,7 +153,8 @@ fn make(plan: &Plan, build: &Build) -> Result<Output> {
     }
     package["protected"] = json!({ "build": build.id });
     output.add(PACKAGE_JSON, format!("{package:#}\n"));
-    (output.manifest.inputs, output.manifest.exclude) = (inventory.hashes(), plan.options.choices.exclude.clone());
+    output.manifest.inputs = inventory.hashes();
+    output.manifest.exclude = plan.options.choices.exclude.clone();
     progress(total as u64, total as u64, "writing");
     Ok(output)
 }
@@ -153,9 +168,12 @@ fn check_imports(
     manifest: &mut Manifest,
 ) -> Result<()> {
     const MOST_NAMED: usize = 10;
-    let (inventory, mut known, mut harmless) = (&plan.inventory, BTreeSet::new(), Vec::new());
+    let inventory = &plan.inventory;
+    let mut known = BTreeSet::new();
+    let mut harmless = Vec::new();
     for broken in graph.broken(package) {
-        let ((path, imports), specifier) = (&in_sources[broken.file], &broken.import.specifier);
+        let (path, imports) = &in_sources[broken.file];
+        let specifier = &broken.import.specifier;
         let Some(file) = inventory.file(path) else { continue };
         let same = || imports.iter().filter(|import| import.specifier == *specifier);
         let in_source = same().find(|import| import.names == broken.import.names).or(same().next());
@@ -166,9 +184,9 @@ fn check_imports(
                 other.strip_prefix(&target).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '/']));
             is_the_file || other.ends_with('/') && target.starts_with(other)
         };
-        // A branch that never worked is no loss. One whose file the seller has, and the buyer would not, is.
+        // An import that never worked is no loss. It is a loss if the seller has its file and the buyer would not.
         let left_out = inventory.left_out.iter().find(|(other, _)| is_target(other)).filter(|_| !target.is_empty());
-        let is_lost = left_out.is_some_and(|(_, why)| !crate::packing::is_npms_reason(why)) || file.is_compiled();
+        let is_lost = left_out.is_some_and(|(_, why)| !why.is_from_npm()) || file.is_compiled();
         let matters = !broken.may_be_harmless() || is_lost && broken.is_reached && !broken.import.is_tried;
         if matters && !plan.options.allows(&place) {
             let why = left_out.map(|(other, why)| format!(" ({other} is left out: {why})")).unwrap_or_default();
@@ -179,7 +197,8 @@ fn check_imports(
         known.insert(broken.key());
     }
     if !harmless.is_empty() {
-        let (count, first) = (harmless.len(), harmless[..harmless.len().min(MOST_NAMED)].join("; "));
+        let count = harmless.len();
+        let first = harmless[..harmless.len().min(MOST_NAMED)].join("; ");
         manifest.warnings.push(format!("{count} imports are broken, in code that may never run: {first}"));
     }
     manifest.known_broken = Some(known);
@@ -191,15 +210,18 @@ fn staging(plan: &Plan, suffix: &str) -> Folder {
 }
 
 fn install(plan: &Plan, build: &Build, output: &Output) -> Result<()> {
-    let (staged, target) = (staging(plan, &build.id), build.folder());
+    let staged = staging(plan, &build.id);
+    let target = build.folder();
     let publish = || -> Result<()> {
         let folders: BTreeSet<&str> = output.files.keys().flat_map(|file| ancestors(parent(file))).collect();
-        folders.iter().try_for_each(|folder| fs::create_dir(staged.path(folder)))?;
-        output.files.iter().try_for_each(|(file, contents)| {
-            fs::write(staged.path(file), contents).map_err(|error| Error::from(error).context(file))
-        })?;
+        for folder in folders {
+            fs::create_dir(staged.path(folder))?;
+        }
+        for (file, contents) in &output.files {
+            fs::write(staged.path(file), contents).map_err(|error| Error::from(error).context(file))?;
+        }
         build.store(&output.manifest, &output.maps)?;
-        // What is there is damaged, unless another call has just put it there.
+        // An existing output is damaged, unless another call has just put it there.
         if target.exists()
             && !builds::find(&target, None).and_then(|other| verify::verify(&other)).is_ok_and(|verdict| verdict.valid)
         {
@@ -207,10 +229,12 @@ fn install(plan: &Plan, build: &Build, output: &Output) -> Result<()> {
         }
         Ok(fs::rename(staged.path(""), target.path(""))?)
     };
-    publish().map_err(|error| {
-        _ = (fs::remove_dir_all(staged.path("")), build.forget());
-        error.context(format_args!("nothing was written to {}", target.0))
-    })
+    if let Err(error) = publish() {
+        _ = fs::remove_dir_all(staged.path(""));
+        _ = build.delete();
+        return Err(error.context(format_args!("nothing was written to {}", target.0)));
+    }
+    Ok(())
 }
 
 /// Removes what this plan's killed runs left, and what any run left long ago.

@@ -39,7 +39,8 @@ fn without_map_comments(file: &File) -> Vec<u8> {
     }
     for (opening, closing) in [("/*# sourceMappingURL=", "*/"), ("//# sourceMappingURL=", "\n")] {
         while let Some(start) = source.find(opening) {
-            source.drain(start..source[start..].find(closing).map_or(source.len(), |end| start + end + closing.len()));
+            let end = source[start..].find(closing).map_or(source.len(), |at| start + at + closing.len());
+            source.drain(start..end);
         }
     }
     source.into_bytes()

@@ -15,7 +15,7 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE parts (build TEXT NOT NULL REFERENCES builds (id) ON DELETE CASCADE, name TEXT NOT NULL, piece BIGINT NOT NULL,
         bytes {{bytes}} NOT NULL, PRIMARY KEY (build, name, piece));
 "];
-/// Under this name, which no file has, a build's parts hold its manifest. The rest are source maps.
+/// The name of the part that holds a build's manifest. No file has this name, and the other parts are source maps.
 const MANIFEST: &str = "";
 /// The host takes no larger value by default.
 const PIECE_BYTES: usize = 8 << 20;
@@ -79,10 +79,8 @@ impl Build {
             );
             sql::execute("INSERT INTO builds VALUES ($1, $2, $3, $4, $5, $6, $7, $8, FALSE)", row)?;
             // Small maps go many to a statement, since each statement is a trip to the host.
-            for rows in pieces
-                .chunk_by(|a, b| a.2.len().max(b.2.len()) < PIECE_BYTES / ROWS_AT_ONCE)
-                .flat_map(|run| run.chunks(ROWS_AT_ONCE))
-            {
+            let runs = pieces.chunk_by(|a, b| a.2.len().max(b.2.len()) < PIECE_BYTES / ROWS_AT_ONCE);
+            for rows in runs.flat_map(|run| run.chunks(ROWS_AT_ONCE)) {
                 let places: Vec<String> = (0..rows.len())
                     .map(|row| format!("($1, ${}, ${}, ${})", 3 * row + 2, 3 * row + 3, 3 * row + 4))
                     .collect();
@@ -103,7 +101,7 @@ impl Build {
             .map(drop)
     }
 
-    pub fn forget(&self) -> Result<()> {
+    pub fn delete(&self) -> Result<()> {
         sql::execute("DELETE FROM builds WHERE id = $1", (&self.id,)).map(drop)
     }
 
@@ -140,7 +138,7 @@ impl Build {
     }
 }
 
-/// This workspace's builds, newest first. One that was cut off counts only if its folder appeared.
+/// This workspace's builds, newest first. An interrupted build counts only if its folder appeared.
 pub fn all() -> Result<impl Iterator<Item = Build>> {
     let builds: Vec<Build> =
         sql::all("SELECT * FROM builds WHERE workspace = $1 ORDER BY applied_at DESC", (identity()?,))?;

@@ -9,11 +9,12 @@ use crate::imports::Graph;
 use crate::inventory::{File, Inventory, Role};
 use crate::package::{self, PACKAGE_JSON};
 use crate::script::links::Links;
-use crate::script::{self, Format, hazards};
+use crate::script::{self, CompileError, Format, hazards};
 use crate::secrets;
+use crate::selection::Reason;
 use crate::workspace::{position, text};
 
-/// More would crowd a model's context, and the counts say what is left out.
+/// How many items a result lists. More would crowd a model's context.
 pub const MAX_LISTED: usize = 200;
 
 #[data]
@@ -39,7 +40,7 @@ impl Finding {
         Error::new("UNSUPPORTED", format!("{}:{}: {}", self.file, self.line, self.message))
     }
 
-    /// From an error whose message starts with this file and a line.
+    /// Makes a finding from an error whose message starts with this file and a line.
     fn of_error(file: &str, error: &Error) -> Self {
         let line = error.message().get(file.len() + 1..).and_then(|rest| rest.split(':').next()?.parse().ok());
         Self::new(file, line.unwrap_or(1), &error.code().to_lowercase(), error.message())
@@ -55,7 +56,9 @@ pub struct Script<'a> {
 
 /// Every script that parses, and every finding, leaks first.
 pub fn survey(inventory: &Inventory) -> (Vec<Script<'_>>, Vec<Finding>) {
-    let (mut scripts, mut findings, mut allocator) = (Vec::new(), inventory.problems.clone(), Allocator::default());
+    let mut scripts = Vec::new();
+    let mut findings = inventory.problems.clone();
+    let mut allocator = Allocator::default();
     let mut graph = Graph { files: inventory.shipped().map(|file| file.output.clone()).collect(), ..Graph::default() };
     let count = inventory.shipped().count();
     for (index, file) in inventory.shipped().enumerate() {
@@ -70,14 +73,14 @@ pub fn survey(inventory: &Inventory) -> (Vec<Script<'_>>, Vec<Finding>) {
         findings.push(Finding::new(&file.path, line, "broken_import", broken.message));
     }
     for (path, why) in &inventory.left_out {
-        let kinds = [
-            ("source map", "source_map"),
-            ("private key", "private_key"),
-            ("credentials", "credentials_file"),
-            ("cannot transform", "unsupported_source"),
-        ];
-        let kind = kinds.iter().find(|(sign, _)| why.contains(sign));
-        findings.extend(kind.map(|(_, kind)| Finding::new(path, 1, kind, format!("this is left out: {why}"))));
+        let kind = match why {
+            Reason::SourceMap => "source_map",
+            Reason::PrivateKey => "private_key",
+            Reason::Credentials => "credentials_file",
+            Reason::UnsupportedSource => "unsupported_source",
+            _ => continue,
+        };
+        findings.push(Finding::new(path, 1, kind, format!("this is left out: {why}")));
     }
     for entry in inventory.missing_entry_points() {
         findings.push(Finding::new(PACKAGE_JSON, 1, "missing_entry_point", crate::plan::explain_missing(entry)));
@@ -125,15 +128,19 @@ fn examine<'a>(
             return None;
         }
     };
-    let hazards = hazards::find(&program, file, &inventory.tsconfig);
-    hazards.iter().for_each(|(offset, kind, why)| note(*offset, kind, why));
-    let (format, links) = (script::format_of(file, &program), Links::of(&program));
+    for (offset, kind, why) in hazards::find(&program, file, &inventory.tsconfig) {
+        note(offset, kind, why);
+    }
+    let format = script::format_of(file, &program);
+    let links = Links::of(&program);
     match script::compile(allocator, &mut program, inventory, file) {
-        Ok(compiled) => _ = graph.modules.insert(file.output.clone(), (format, compiled)),
-        Err(error) if error.message().ends_with(hazards::DECORATOR) => {
+        Ok(compiled) => {
+            graph.modules.insert(file.output.clone(), (format, compiled));
+        }
+        Err(CompileError::Decorator(error)) => {
             findings.push(Finding { kind: "decorator".into(), ..Finding::of_error(&file.path, &error) })
         }
-        Err(error) => findings.push(Finding::of_error(&file.path, &error)),
+        Err(CompileError::Other(error)) => findings.push(Finding::of_error(&file.path, &error)),
     }
     Some(Script { file, format, links })
 }

@@ -10,7 +10,7 @@ use crate::script::Format;
 use crate::script::links::{Import, Links};
 use crate::workspace::{join, parent};
 
-/// Code for bundlers leaves these out even in ES modules.
+/// What a specifier may leave off its path. Code for bundlers does so even in ES modules.
 const ENDINGS: [&str; 11] = [
     "",
     ".js",
@@ -42,7 +42,7 @@ pub struct Broken<'a> {
 }
 
 impl Broken<'_> {
-    /// Names it in a manifest.
+    /// The text that identifies this import in a manifest.
     pub fn key(&self) -> String {
         format!("{}: {}", self.file, self.message)
     }
@@ -57,7 +57,7 @@ pub fn is_relative(specifier: &str) -> bool {
     matches!(specifier.split('/').next(), Some("." | ".."))
 }
 
-/// Such as `./lib/` or `..`, which a file of the folder's name does not answer to.
+/// Whether a specifier, such as `./lib/` or `..`, can only mean a folder and never a file of the same name.
 pub fn names_a_folder(specifier: &str) -> bool {
     !specifier.is_empty() && matches!(specifier.rsplit('/').next(), Some("" | "." | ".."))
 }
@@ -73,7 +73,7 @@ impl Graph {
         find(specifier).or_else(as_url)
     }
 
-    /// What cannot be known, as of CommonJS or of another package, counts as exported.
+    /// Whether a file exports a name. For CommonJS or another package that cannot be known, so the answer is yes.
     fn exports<'a>(&'a self, file: &'a str, name: &str, seen: &mut BTreeSet<&'a str>) -> bool {
         let Some((Format::Esm, links)) = self.modules.get(file) else { return true };
         let mut passes_it_on =
@@ -109,20 +109,19 @@ impl Graph {
         }
         let mut reached = BTreeSet::new();
         while let Some(file) = pending.pop() {
-            let uses = self
-                .modules
-                .get(file)
-                .filter(|_| reached.insert(file))
-                .into_iter()
-                .flat_map(|(_, links)| &links.relative);
-            pending.extend(uses.filter_map(|import| self.resolve(parent(file), &import.specifier)));
+            let Some((_, links)) = self.modules.get(file) else { continue };
+            if reached.insert(file) {
+                let imports = links.relative.iter();
+                pending.extend(imports.filter_map(|import| self.resolve(parent(file), &import.specifier)));
+            }
         }
         reached
     }
 
     /// `package` is the output's package.json.
     pub fn broken(&self, package: &Value) -> Vec<Broken<'_>> {
-        let (reached, mut broken) = (self.reached(package), Vec::new());
+        let reached = self.reached(package);
+        let mut broken = Vec::new();
         for (file, (_, links)) in &self.modules {
             // Other ES modules are for bundlers, which can take any name from CommonJS.
             let is_for_node = file.ends_with(".mjs") || package["type"] == "module";
@@ -138,12 +137,9 @@ impl Graph {
                         missing.map(|name| format!("it imports `{name}` from {specifier}, which does not export that"))
                     }
                 };
-                broken.extend(message.map(|message| Broken {
-                    file,
-                    import,
-                    message,
-                    is_reached: reached.contains(file),
-                }));
+                if let Some(message) = message {
+                    broken.push(Broken { file, import, message, is_reached: reached.contains(file) });
+                }
             }
         }
         broken

@@ -12,7 +12,7 @@ use crate::imports::names_a_folder;
 use crate::package::{self, EntryPoint, PACKAGE_JSON};
 use crate::packing::Packing;
 use crate::script::{Format, Modules};
-use crate::selection::{self, EXCLUDED, covers, never_ships_content};
+use crate::selection::{self, Reason, covers, never_ships_content};
 use crate::tsconfig::Tsconfig;
 use crate::versions;
 use crate::workspace::{Folder, WITHHELD, hash, join, text};
@@ -36,7 +36,7 @@ pub struct File {
     pub role: Role,
     pub bytes: Vec<u8>,
     pub hash: String,
-    /// What its extension or its package says, or for compiled source, its syntax.
+    /// The format that its extension or its package gives it. For compiled source, its syntax decides.
     pub format: Option<Format>,
     /// A declaration is generated for it.
     pub declares_types: bool,
@@ -47,12 +47,12 @@ impl File {
         split_extension(&self.path).1.to_lowercase()
     }
 
-    /// None for a binary file.
+    /// The file's text, or `None` for a binary file.
     pub fn text(&self) -> Option<Cow<'_, str>> {
         (self.role != Role::Asset || !self.bytes.contains(&0)).then(|| text(&self.bytes))
     }
 
-    /// Node cannot run it as it is.
+    /// Whether the file must be compiled before Node can run it.
     pub fn is_compiled(&self) -> bool {
         self.role == Role::Script && COMPILED.contains(&&*self.extension())
     }
@@ -68,24 +68,25 @@ pub fn declaration_of(output: &str) -> String {
 }
 
 pub fn role(path: &str, bytes: &[u8]) -> Role {
-    let (lower, first_line) = (path.to_lowercase(), bytes.split(|byte| *byte == b'\n').next().unwrap_or_default());
+    let lower = path.to_lowercase();
+    let first_line = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
     let (stem, extension) = split_extension(&lower);
+    let has_node_hashbang = || {
+        let line = text(first_line);
+        line.starts_with("#!") && line.contains("node")
+    };
     match extension {
         "ts" | "mts" | "cts" if stem.ends_with(".d") => Role::Declaration,
         _ if COMPILED.contains(&extension) || PLAIN.contains(&extension) => Role::Script,
-        _ if first_line.len() < 200
-            && Some(text(first_line)).is_some_and(|line| line.starts_with("#!") && line.contains("node")) =>
-        {
-            Role::Script
-        }
+        _ if first_line.len() < 200 && has_node_hashbang() => Role::Script,
         _ => Role::Asset,
     }
 }
 
 pub struct Inventory {
-    /// The package's folder from the workspace, which is itself empty.
+    /// The package's folder, relative to the workspace. It is empty for the workspace itself.
     pub folder: String,
-    /// With real versions in place of `workspace:` ones.
+    /// The package.json, with real versions in place of `workspace:` ones.
     pub package: Value,
     pub tsconfig: Tsconfig,
     /// What stops `apply`, outside the scripts.
@@ -94,8 +95,8 @@ pub struct Inventory {
     pub modules: Modules,
     pub entry_points: Vec<EntryPoint>,
     files: BTreeMap<String, File>,
-    /// With the reason. A folder's path ends in `/`.
-    pub left_out: Vec<(String, &'static str)>,
+    /// Each path that does not ship, with the reason. A folder's path ends in `/`.
+    pub left_out: Vec<(String, Reason)>,
     /// All of its code is ES modules once compiled, so its package.json will say so.
     pub becomes_module: bool,
 }
@@ -103,7 +104,8 @@ pub struct Inventory {
 impl Inventory {
     /// `exclude` has files, folders and globs to leave out.
     pub fn take(root: &Folder, exclude: &[String]) -> Result<Self> {
-        let (source, folder) = (package::read(root)?, join("", &root.0).unwrap_or_default());
+        let source = package::read(root)?;
+        let folder = join("", &root.0).unwrap_or_default();
         let mut package = package::parse(PACKAGE_JSON, &source)?;
         let mut inventory = Self {
             problems: versions::resolve(&folder, &mut package, &source),
@@ -124,7 +126,7 @@ impl Inventory {
         Ok(inventory)
     }
 
-    /// A path of the workspace as one of the package, if it is inside.
+    /// Makes a path from the workspace relative to the package, if it is inside the package.
     pub fn own_path<'a>(&self, path: &'a str) -> Option<&'a str> {
         let rest = path.strip_prefix(&self.folder)?;
         rest.strip_prefix('/').or((self.folder.is_empty() || rest.is_empty()).then_some(rest))
@@ -143,25 +145,25 @@ impl Inventory {
         let always = self.entry_points.iter().filter(is_always_packed).map(|entry| entry.path.clone());
         let commands = self.package["directories"]["bin"].as_str().filter(|_| self.package["bin"].is_null());
         let always = always.chain(commands.and_then(|folder| join("", &format!("{folder}/**/[!.]*"))));
-        let (mut packing, mut folders, mut size) =
-            (Packing::new(&self.package, always.collect()), vec![String::new()], 0);
+        let mut packing = Packing::new(&self.package, always.collect());
+        let mut folders = vec![String::new()];
+        let mut size = 0;
         while let Some(folder) = folders.pop() {
             let entries = root.list(&folder)?;
             packing.enter(root, &folder, &entries);
             for (path, kind) in entries {
                 let is_special = !kind.is_dir() && !kind.is_file();
                 let is_excluded = path != PACKAGE_JSON && exclude.iter().any(|written| self.is_named(written, &path));
-                match is_excluded
-                    .then_some(EXCLUDED)
-                    .or_else(|| selection::leaves_out(&packing, &path, kind.is_dir()))
-                    .or(is_special.then_some("it is a symlink or a special file"))
-                {
+                let reason = if is_excluded {
+                    Some(Reason::Excluded)
+                } else {
+                    selection::leaves_out(&packing, &path, kind.is_dir()).or(is_special.then_some(Reason::SpecialFile))
+                };
+                match reason {
                     Some(why) => self.left_out.push((if kind.is_dir() { path + "/" } else { path }, why)),
                     None if kind.is_dir() => folders.push(path),
                     None => match root.read(&path) {
-                        Err(error) if error.code() == WITHHELD => {
-                            self.left_out.push((path, "it is part of a database that the host has open"))
-                        }
+                        Err(error) if error.code() == WITHHELD => self.left_out.push((path, Reason::OpenDatabase)),
                         bytes => size += self.add(bytes?, path),
                     },
                 }
@@ -178,24 +180,18 @@ impl Inventory {
     }
 
     fn add(&mut self, bytes: Vec<u8>, path: String) -> usize {
-        let (role, size) = (role(&path, &bytes), bytes.len());
-        match (role == Role::Asset && path != PACKAGE_JSON).then(|| never_ships_content(&bytes)).flatten() {
-            Some(why) => self.left_out.push((path, why)),
-            None => {
-                _ = self.files.insert(
-                    path.clone(),
-                    File {
-                        output: path.clone(),
-                        path,
-                        role,
-                        hash: hash(&bytes),
-                        bytes,
-                        format: None,
-                        declares_types: false,
-                    },
-                )
-            }
+        let role = role(&path, &bytes);
+        let size = bytes.len();
+        if role == Role::Asset
+            && path != PACKAGE_JSON
+            && let Some(why) = never_ships_content(&bytes)
+        {
+            self.left_out.push((path, why));
+            return size;
         }
+        let file =
+            File { output: path.clone(), path, role, hash: hash(&bytes), bytes, format: None, declares_types: false };
+        self.files.insert(file.path.clone(), file);
         size
     }
 

@@ -64,7 +64,9 @@ fn plan(
     /// Findings that the user accepts, each as file:line: a token that may ship, or an import that may be broken.
     allow: Option<Vec<String>>,
 ) -> Result<plan::Summary> {
-    let (folder, exclude, allow) = (Folder::resolve(path)?, exclude.unwrap_or_default(), allow.unwrap_or_default());
+    let folder = Folder::resolve(path)?;
+    let exclude = exclude.unwrap_or_default();
+    let allow = allow.unwrap_or_default();
     let choices = Choices { public_key, activation_url, modules, exclude, allow };
     Ok(Plan::new(folder, Options::new(level.unwrap_or(Level::Minify), choices)?)?.summary())
 }

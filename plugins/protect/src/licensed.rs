@@ -103,7 +103,7 @@ impl<'a> Vault<'a> {
             .next()
             .filter(|line| line.starts_with("#!"))
             .map_or_else(String::new, |line| format!("{line}\n"));
-        // With the same exports, or an import would fail on a missing name before the message is reached.
+        // The stub has the module's exports, or an import would fail on a missing name before the message is shown.
         let exports = match module.format {
             Format::CommonJs => annotation(module.links.exports.iter(), &module.links.reexports),
             Format::Esm => {
@@ -117,7 +117,7 @@ impl<'a> Vault<'a> {
         format!("{hashbang}{refusal}{exports}\n")
     }
 
-    /// The vault's file. The key is in it only as the product's private key can open it.
+    /// Returns the vault's file. The key in it is sealed, so only the product's private key can open it.
     pub fn close(self) -> String {
         json!({
             "format": 1,
@@ -132,10 +132,10 @@ impl<'a> Vault<'a> {
     }
 }
 
-/// Has a reinstall or an upgrade unseal by itself, where there is a licence to do it with.
+/// Makes a reinstall or an upgrade unseal the modules by itself, if a licence is there.
 pub fn activate_on_install(package: &mut Value) {
     let own = package["scripts"]["postinstall"].as_str().map_or_else(String::new, |script| format!(" && {script}"));
-    // Yarn would otherwise keep it in a zip file, where nothing can be unsealed.
+    // Yarn would otherwise keep the package in a zip file, where nothing can be unsealed.
     package["preferUnplugged"] = true.into();
     package["scripts"]["postinstall"] = format!("node {SCRIPT} --if-licensed{own}").into();
 }

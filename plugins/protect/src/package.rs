@@ -23,7 +23,7 @@ const PATH_FIELDS: [&str; 11] = [
     "jsdelivr",
 ];
 const BETWEEN_WORDS: [char; 5] = [' ', '"', '\'', ';', '&'];
-/// The others need the source or its tools, and npm runs some of them on install.
+/// The scripts that stay in the output. The others need the source or its tools, and npm runs some of them on install.
 const KEPT_SCRIPTS: [&str; 4] = ["preinstall", "install", "postinstall", "start"];
 
 pub fn parse(file: &str, json: &str) -> Result<Value> {
@@ -32,7 +32,7 @@ pub fn parse(file: &str, json: &str) -> Result<Value> {
     Ok(parsed.into())
 }
 
-/// Its text.
+/// Reads the text of a folder's package.json.
 pub fn read(folder: &Folder) -> Result<String> {
     if folder.is_output() {
         return Err(Error::invalid("that is protected output; give the package's own folder"));
@@ -77,7 +77,7 @@ pub fn exported(package: &Value, inside: &str, conditions: &[&str]) -> Option<St
     target.and_then(|target| choose(target, conditions)).map(Into::into).or_else(by_pattern)
 }
 
-/// Among these are the files that run on install.
+/// The words of the install scripts, among which are the files that run on install.
 pub fn words_of_install_scripts(package: &Value) -> impl Iterator<Item = &str> {
     let commands =
         ["preinstall", "install", "postinstall"].into_iter().filter_map(|script| package["scripts"][script].as_str());
@@ -96,10 +96,16 @@ pub struct EntryPoint {
 fn visit_paths(value: &mut Value, is_types: bool, visit: &mut dyn FnMut(&mut String, bool)) {
     match value {
         Value::String(path) => visit(path, is_types),
-        Value::Array(items) => items.iter_mut().for_each(|item| visit_paths(item, is_types, visit)),
-        Value::Object(members) => members
-            .iter_mut()
-            .for_each(|(key, member)| visit_paths(member, is_types || key.starts_with("types"), visit)),
+        Value::Array(items) => {
+            for item in items {
+                visit_paths(item, is_types, visit);
+            }
+        }
+        Value::Object(members) => {
+            for (key, member) in members {
+                visit_paths(member, is_types || key.starts_with("types"), visit);
+            }
+        }
         _ => {}
     }
 }
@@ -108,15 +114,17 @@ pub fn entry_points(package: &Value) -> Vec<EntryPoint> {
     let mut entries = Vec::<EntryPoint>::new();
     for field in PATH_FIELDS.iter().filter(|field| !["imports", "typesVersions"].contains(field)) {
         visit_paths(&mut package[field].clone(), false, &mut |path, _| {
-            let path =
-                join("", path).filter(|path| entries.iter().all(|entry| entry.field != *field || entry.path != *path));
-            entries.extend(path.map(|path| EntryPoint { field: (*field).into(), path }));
+            if let Some(path) = join("", path)
+                && entries.iter().all(|entry| entry.field != *field || entry.path != path)
+            {
+                entries.push(EntryPoint { field: (*field).into(), path });
+            }
         });
     }
     entries
 }
 
-/// What a path of package.json becomes. With `*`, it follows a file that it matches.
+/// What a path of package.json becomes. A path with `*` is renamed like the first file that it matches.
 fn renamed(inventory: &Inventory, written: &str, is_types: bool) -> Option<String> {
     let path = join("", written)?;
     let (source, matched) = match path.split_once('*') {
@@ -133,7 +141,7 @@ fn renamed(inventory: &Inventory, written: &str, is_types: bool) -> Option<Strin
     (source.output != source.path).then(|| format!("{}{output}", if written.starts_with("./") { "./" } else { "" }))
 }
 
-/// A command that ran a source file runs its output, with Node alone.
+/// Makes a command that ran a source file run that file's output, with Node alone.
 fn with_renamed_scripts(inventory: &Inventory, command: &str) -> String {
     let mut result = String::new();
     for piece in command.split_inclusive(BETWEEN_WORDS) {
@@ -152,20 +160,27 @@ fn with_renamed_scripts(inventory: &Inventory, command: &str) -> String {
 /// The output's package.json, where `outputs` are all of its files.
 pub fn rewrite(inventory: &Inventory, outputs: &[&str]) -> Value {
     let mut package = inventory.package.clone();
-    if package.get("main").is_none() && package.get("exports").is_none() {
-        renamed(inventory, "index", false).into_iter().for_each(|main| package["main"] = main.into());
+    if package.get("main").is_none()
+        && package.get("exports").is_none()
+        && let Some(main) = renamed(inventory, "index", false)
+    {
+        package["main"] = main.into();
     }
     for field in PATH_FIELDS.iter().chain(&["sideEffects"]) {
         let mut rename = |path: &mut String, is_types| {
-            renamed(inventory, path, is_types).into_iter().for_each(|output| *path = output)
+            if let Some(output) = renamed(inventory, path, is_types) {
+                *path = output;
+            }
         };
-        package.get_mut(field).into_iter().for_each(|value| visit_paths(value, field.starts_with("typ"), &mut rename));
+        if let Some(value) = package.get_mut(field) {
+            visit_paths(value, field.starts_with("typ"), &mut rename);
+        }
     }
     if let Some(files) = package.get_mut("files").and_then(Value::as_array_mut) {
         let rename = |line: &str| {
             inventory.file(&join("", line).unwrap_or_default()).map_or(line.to_owned(), |file| file.output.clone())
         };
-        // Any other way for a line to cover a file may not be npm's.
+        // Only plain patterns count, since npm may read the others differently.
         let is_covered = |line: &str, output: &str| {
             let pattern = join("", line).unwrap_or_default();
             let is_for_folders = line.ends_with('/') && pattern.contains(['*', '?']);
@@ -198,17 +213,17 @@ pub fn rewrite(inventory: &Inventory, outputs: &[&str]) -> Value {
     if let Some(scripts) = package.get_mut("scripts").and_then(Value::as_object_mut) {
         scripts.retain(|name, _| KEPT_SCRIPTS.contains(&name.as_str()));
         for command in scripts.values_mut() {
-            *command =
-                command.as_str().map_or_else(|| command.clone(), |text| with_renamed_scripts(inventory, text).into());
+            if let Some(text) = command.as_str() {
+                *command = with_renamed_scripts(inventory, text).into();
+            }
         }
     }
     let is_for_development = |key: &str, value: &Value| {
         ["devDependencies", "workspaces", "bundleDependencies", "bundledDependencies"].contains(&key)
             || key == "scripts" && *value == json!({})
     };
-    package
-        .as_object_mut()
-        .into_iter()
-        .for_each(|members| members.retain(|key, value| !is_for_development(key, value)));
+    if let Some(members) = package.as_object_mut() {
+        members.retain(|key, value| !is_for_development(key, value));
+    }
     package
 }

@@ -6,13 +6,11 @@ use std::fs::FileType;
 use toolyard_sdk::Value;
 
 use crate::pattern::Pattern;
+use crate::selection::Reason;
 use crate::workspace::{Folder, join, parent, text};
 
-const NOT_LISTED: &str = "`files` in package.json does not name it";
-const IGNORED: &str = "an ignore file names it";
-pub const NOT_PACKED: &str = "npm does not pack it";
-/// In every folder, besides what never ships.
-const CLUTTER: [&str; 7] = [
+/// What npm ignores in every folder, besides the names that never ship.
+const DEFAULT_IGNORES: [&str; 7] = [
     "CVS",
     "**/CVS/**",
     "/.lock-wscript",
@@ -21,29 +19,25 @@ const CLUTTER: [&str; 7] = [
     "npm-debug.log",
     "/archived-packages/**",
 ];
-const ALWAYS: [&str; 2] = ["!/package.json", "!/{readme,copying,license,licence}{,.*[^~$]}"];
-
-/// Whether a file that is left out for this reason would be missing after `npm pack` too.
-pub fn is_npms_reason(why: &str) -> bool {
-    [NOT_LISTED, IGNORED, NOT_PACKED].contains(&why)
-}
+const ALWAYS_PACKED: [&str; 2] = ["!/package.json", "!/{readme,copying,license,licence}{,.*[^~$]}"];
 
 struct Rule {
     pattern: Pattern,
-    /// It brings files back, where other rules leave them out.
+    /// Whether the rule brings back files that other rules leave out.
     includes: bool,
-    why: &'static str,
+    why: Reason,
 }
 
 impl Rule {
-    fn new(line: &str, why: &'static str) -> Self {
+    fn new(line: &str, why: Reason) -> Self {
         let pattern = line.trim().trim_start_matches('!');
         Self { includes: (line.trim().len() - pattern.len()) % 2 == 1, pattern: Pattern::new(pattern), why }
     }
 
     /// `path` starts and ends with an empty name, as if it were written between slashes.
     fn applies(&self, path: &[&str], is_folder: bool) -> bool {
-        let (last, pattern) = (path.len() - 1, &self.pattern);
+        let last = path.len() - 1;
+        let pattern = &self.pattern;
         let either = |path: &[&str], is_start| pattern.matches(path, is_start) || pattern.matches(&path[1..], is_start);
         let as_folder = |path: &[&str]| either(path, false) || self.includes && either(&path[..path.len() - 1], true);
         either(&path[..last], false)
@@ -52,7 +46,7 @@ impl Rule {
     }
 }
 
-struct Level {
+struct FolderRules {
     rules: Vec<Rule>,
     /// The folder is wanted for itself, and not only for something inside it. Its own rules then have the last word.
     is_wanted: bool,
@@ -64,7 +58,7 @@ pub struct Packing {
     entry_points: Vec<String>,
     /// The lines of `files` that name one file each.
     named_files: Vec<String>,
-    levels: HashMap<String, Level>,
+    by_folder: HashMap<String, FolderRules>,
 }
 
 impl Packing {
@@ -74,7 +68,7 @@ impl Packing {
             files: package["files"].as_array().map(lines),
             entry_points,
             named_files: Vec::new(),
-            levels: HashMap::new(),
+            by_folder: HashMap::new(),
         }
     }
 
@@ -101,7 +95,7 @@ impl Packing {
             }
         }
         lines.extend(self.named_files.iter().map(|line| format!("!{line}")));
-        lines.iter().map(|line| Rule::new(line, NOT_LISTED)).collect()
+        lines.iter().map(|line| Rule::new(line, Reason::NotListed)).collect()
     }
 
     fn rules_of_ignore_file(&self, root: &Folder, folder: &str, entries: &[(String, FileType)]) -> Vec<Rule> {
@@ -120,18 +114,18 @@ impl Packing {
         let bytes = root.read(file).unwrap_or_default();
         let contents = text(&bytes);
         let lines = contents.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-        lines.map(|line| Rule::new(line, IGNORED)).filter(|rule| !hides_the_package(rule)).collect()
+        lines.map(|line| Rule::new(line, Reason::Ignored)).filter(|rule| !hides_the_package(rule)).collect()
     }
 
-    /// Takes on the rules of a folder with these `entries`. The folders above it have been entered.
+    /// Adds the rules of a folder with these `entries`. The folders above it must have been entered first.
     pub fn enter(&mut self, root: &Folder, folder: &str, entries: &[(String, FileType)]) {
-        let mut rules: Vec<Rule> = CLUTTER.iter().map(|line| Rule::new(line, NOT_PACKED)).collect();
+        let mut rules: Vec<Rule> = DEFAULT_IGNORES.iter().map(|line| Rule::new(line, Reason::NotPacked)).collect();
         rules.extend(match folder.is_empty() && self.has_files() {
             true => self.rules_of_files(root),
             false => self.rules_of_ignore_file(root, folder, entries),
         });
         let always: Vec<String> = if folder.is_empty() {
-            ALWAYS
+            ALWAYS_PACKED
                 .map(String::from)
                 .into_iter()
                 .chain(self.entry_points.iter().map(|entry| format!("!/{entry}")))
@@ -141,30 +135,30 @@ impl Packing {
             let inside = named.filter(|file| parent(file) == folder && !folder.contains('/'));
             inside.map(|file| format!("!{}", &file[folder.len() + 1..])).collect()
         };
-        rules.extend(always.iter().map(|line| Rule::new(line, NOT_LISTED)));
+        rules.extend(always.iter().map(|line| Rule::new(line, Reason::NotListed)));
         let is_wanted = folder.is_empty()
             || [folder, &format!("{folder}/")].iter().any(|path| self.leaves_out(path, false).is_none());
-        self.levels.insert(folder.into(), Level { rules, is_wanted });
+        self.by_folder.insert(folder.into(), FolderRules { rules, is_wanted });
     }
 
     /// Why npm would leave a file, or all of a folder, out.
-    pub fn leaves_out(&self, path: &str, is_folder: bool) -> Option<&'static str> {
+    pub fn leaves_out(&self, path: &str, is_folder: bool) -> Option<Reason> {
         let lower = path.to_lowercase();
         let mut names: Vec<&str> = [""].into_iter().chain(lower.split('/')).chain([""]).collect();
         let folders = [0].into_iter().chain(path.trim_end_matches('/').match_indices('/').map(|(end, _)| end));
         let mut why = None;
         for (depth, end) in folders.enumerate() {
-            let level = &self.levels[&path[..end]];
+            let folder = &self.by_folder[&path[..end]];
             names[depth] = "";
-            if why.is_some() && !level.is_wanted {
+            if why.is_some() && !folder.is_wanted {
                 continue;
             }
-            for rule in &level.rules {
+            for rule in &folder.rules {
                 if rule.includes == why.is_some() && rule.applies(&names[depth..], is_folder) {
                     why = (!rule.includes).then_some(rule.why);
                 }
             }
         }
-        why.or(path.contains('*').then_some(NOT_PACKED))
+        why.or(path.contains('*').then_some(Reason::NotPacked))
     }
 }

@@ -1,9 +1,9 @@
 //! Patterns as npm reads them in `files` and in ignore files: globs with braces and extglobs, in any case.
 
-/// Braces multiply, and no real pattern has this many readings.
-const MAX_READINGS: usize = 1000;
+/// Each pair of braces multiplies the expansions, and no real pattern has this many.
+const MAX_EXPANSIONS: usize = 1000;
 
-/// For names in lower case.
+/// The ranges of the POSIX classes. Names are matched in lower case, so `[:upper:]` is `a-z` too.
 const NAMED_CLASSES: [(&str, &str); 7] = [
     ("[:alpha:]", "a-z"),
     ("[:lower:]", "a-z"),
@@ -34,7 +34,9 @@ pub struct Pattern(Vec<Vec<Segment>>);
 
 /// The ends of the parts of the group that `text` starts in, the last being the group's own end.
 fn part_ends(text: &[char], [open, between, close]: [char; 3]) -> Option<Vec<usize>> {
-    let (mut ends, mut depth, mut at) = (Vec::new(), 0, 0);
+    let mut ends = Vec::new();
+    let mut depth = 0;
+    let mut at = 0;
     loop {
         match *text.get(at)? {
             '\\' => at += 1,
@@ -53,7 +55,7 @@ fn parts<'a>(text: &'a [char], ends: &[usize]) -> Vec<&'a [char]> {
     starts.zip(ends).map(|(start, end)| &text[start..*end]).collect()
 }
 
-/// What `1..3`, `08..10` or `a..c` counts through.
+/// The values of a range such as `1..3`, `08..10` or `a..c`.
 fn sequence(text: &[char]) -> Option<Vec<Vec<char>>> {
     if let [first @ 'a'..='z', '.', '.', last @ 'a'..='z'] = text {
         return Some((*first.min(last)..=*first.max(last)).map(|letter| vec![letter]).collect());
@@ -62,12 +64,13 @@ fn sequence(text: &[char]) -> Option<Vec<Vec<char>>> {
     let (first, last) = text.split_once("..")?;
     let is_padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
     let width = if is_padded { first.len().max(last.len()) } else { 0 };
-    let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
-    let numbers = (first.min(last)..=first.max(last)).take(MAX_READINGS);
+    let first: u32 = first.parse().ok()?;
+    let last: u32 = last.parse().ok()?;
+    let numbers = (first.min(last)..=first.max(last)).take(MAX_EXPANSIONS);
     Some(numbers.map(|number| format!("{number:0width$}").chars().collect()).collect())
 }
 
-fn expand_braces(text: &[char], readings: &mut Vec<Vec<char>>) {
+fn expand_braces(text: &[char], expansions: &mut Vec<Vec<char>>) {
     let is_opening = |at: &usize| text[*at] == '{' && (*at == 0 || text[at - 1] != '\\');
     let braces = |at: usize| {
         let inside = &text[at + 1..];
@@ -79,11 +82,12 @@ fn expand_braces(text: &[char], readings: &mut Vec<Vec<char>>) {
         Some((&text[..at], choices, &inside[ends.last()? + 1..]))
     };
     let Some((before, choices, after)) = (0..text.len()).filter(is_opening).find_map(braces) else {
-        return readings.push(text.into());
+        expansions.push(text.into());
+        return;
     };
     for choice in choices {
-        if readings.len() < MAX_READINGS {
-            expand_braces(&[before, &choice, after].concat(), readings);
+        if expansions.len() < MAX_EXPANSIONS {
+            expand_braces(&[before, &choice, after].concat(), expansions);
         }
     }
 }
@@ -92,7 +96,8 @@ fn expand_braces(text: &[char], readings: &mut Vec<Vec<char>>) {
 fn class(text: &[char]) -> Option<(Token, usize)> {
     let start = usize::from(matches!(text.first()?, '!' | '^'));
     let end = (start + 1..text.len()).find(|at| text[*at] == ']')?;
-    let (mut rest, mut ranges) = (&text[start..end], Vec::new());
+    let mut rest = &text[start..end];
+    let mut ranges = Vec::new();
     while let [low, after @ ..] = rest {
         let (high, after) = if let ['-', high, after @ ..] = after { (high, after) } else { (low, after) };
         ranges.push((*low, *high));
@@ -175,16 +180,16 @@ fn follows(segments: &[Segment], path: &[&str], is_start: bool) -> bool {
 
 impl Pattern {
     pub fn new(text: &str) -> Self {
-        let mut readings = Vec::new();
+        let mut expansions = Vec::new();
         let plain = text.to_lowercase().replace("//", "/");
         let plain = NAMED_CLASSES.iter().fold(plain, |text, (name, ranges)| text.replace(name, ranges));
-        expand_braces(&plain.chars().collect::<Vec<_>>(), &mut readings);
+        expand_braces(&plain.chars().collect::<Vec<_>>(), &mut expansions);
         let segment =
             |name: &[char]| if name == ['*', '*'] { Segment::AnyFolders } else { Segment::Name(tokens(name)) };
         Self(
-            readings
+            expansions
                 .iter()
-                .map(|reading| reading.split(|character| *character == '/').map(segment).collect())
+                .map(|expansion| expansion.split(|character| *character == '/').map(segment).collect())
                 .collect(),
         )
     }

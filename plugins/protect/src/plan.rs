@@ -61,8 +61,8 @@ impl Options {
             }
         };
         // Two spellings of the same address are the same plan.
-        (choices.public_key, choices.activation_url) =
-            licensing.as_ref().map(|licensing| (licensing.public_key.clone(), licensing.api_url.clone())).unzip();
+        choices.public_key = licensing.as_ref().map(|licensing| licensing.public_key.clone());
+        choices.activation_url = licensing.as_ref().map(|licensing| licensing.api_url.clone());
         Ok(Self { licensing, choices })
     }
 
@@ -142,7 +142,7 @@ impl Plan {
     }
 
     /// The plan with this id, if its inputs are still the same.
-    pub fn recall(id: &str) -> Result<Self> {
+    pub fn from_id(id: &str) -> Result<Self> {
         let parts = id.trim().rsplitn(3, '~').collect::<Vec<_>>();
         let parsed = if let [digest, options, path] = parts[..] {
             Options::decode(options).map(|options| (digest, options, path))
@@ -176,12 +176,10 @@ impl Plan {
         }
         check_exclusions(&inventory, &options.choices.exclude)?;
         check_tokens(&inventory, &options)?;
-        let sealed = options
-            .licensing
-            .as_ref()
-            .map(|_| choose(&inventory, options.choices.modules.as_deref()))
-            .transpose()?
-            .unwrap_or_default();
+        let sealed = match options.licensing {
+            Some(_) => choose(&inventory, options.choices.modules.as_deref())?,
+            None => BTreeSet::new(),
+        };
         Ok(Self { folder, options, inventory, sealed, digest })
     }
 
@@ -202,21 +200,17 @@ impl Plan {
 
     pub fn summary(&self) -> Summary {
         let step = |path: &str, why: &str| Step { path: path.into(), output: None, why: why.into() };
-        let (mut transformed, mut copied, mut added) = (Vec::new(), Vec::new(), Vec::new());
+        let mut transformed = Vec::new();
+        let mut copied = Vec::new();
+        let mut added = Vec::new();
         for file in self.inventory.shipped() {
-            let why = [
-                (file.is_compiled(), "compiled, "),
-                (true, "minified"),
-                (self.sealed.contains(&file.path), ", encrypted"),
-            ];
             match file.role {
-                Role::Script => transformed.push(Step {
-                    output: Some(file.output.clone()).filter(|output| *output != file.path),
-                    ..step(
-                        &file.path,
-                        &why.iter().filter(|(applies, _)| *applies).map(|(_, word)| *word).collect::<String>(),
-                    )
-                }),
+                Role::Script => {
+                    let compiled = if file.is_compiled() { "compiled, " } else { "" };
+                    let encrypted = if self.sealed.contains(&file.path) { ", encrypted" } else { "" };
+                    let output = Some(file.output.clone()).filter(|output| *output != file.path);
+                    transformed.push(Step { output, ..step(&file.path, &format!("{compiled}minified{encrypted}")) });
+                }
                 Role::Asset if file.path == PACKAGE_JSON => transformed.push(step(
                     &file.path,
                     "paths follow renamed files; development scripts and dependencies are dropped",
@@ -224,7 +218,9 @@ impl Plan {
                 Role::Declaration => copied.push(step(&file.path, "a type declaration")),
                 Role::Asset => copied.push(step(&file.path, "not code")),
             }
-            added.extend(file.declares_types.then(|| step(&declaration_of(&file.output), "the types of its source")));
+            if file.declares_types {
+                added.push(step(&declaration_of(&file.output), "the types of its source"));
+            }
         }
         if self.options.licensing.is_some() {
             added.extend([
@@ -232,10 +228,12 @@ impl Plan {
                 step(licensed::VAULT, "the encrypted modules"),
             ]);
         }
-        let left_out = self.inventory.left_out.iter().map(|(path, why)| step(path, why)).collect();
+        let left_out = self.inventory.left_out.iter().map(|(path, why)| step(path, &why.to_string())).collect();
         let plan_id = format!("{}~{}~{}", self.folder.0, self.options.encode(), self.digest);
         let (_, mut findings) = findings::survey(&self.inventory);
-        let (finding_count, level, output) = (findings.len(), self.options.level(), self.output().0);
+        let finding_count = findings.len();
+        let level = self.options.level();
+        let output = self.output().0;
         findings.truncate(MAX_LISTED);
         Summary { plan_id, level, output, finding_count, findings, transformed, copied, left_out, added }
     }
@@ -253,7 +251,7 @@ fn digest(folder: &Folder, options: &Options, inventory: &Inventory) -> String {
     hash(inputs.to_string().as_bytes())[..24].into()
 }
 
-/// A misspelt one would let through what it was meant to keep back.
+/// Refuses an exclusion that matches nothing, since a misspelt one would ship what it was meant to keep back.
 fn check_exclusions(inventory: &Inventory, exclude: &[String]) -> Result<()> {
     let is_left_out = |written: &str| {
         let is_it = |path: &str| {
@@ -295,8 +293,8 @@ fn choose(inventory: &Inventory, modules: Option<&[String]>) -> Result<BTreeSet<
             format!("the package has a file named {taken}, and `licensed` needs that name; rename it"),
         ));
     }
-    let (scripts, spared) =
-        (|| inventory.shipped().filter(|file| file.role == Role::Script), run_on_install(inventory));
+    let scripts = || inventory.shipped().filter(|file| file.role == Role::Script);
+    let spared = run_on_install(inventory);
     let mut chosen: BTreeSet<String> = scripts()
         .filter(|file| modules.is_none() && !spared.contains(&file.path))
         .map(|file| file.path.clone())
@@ -315,19 +313,14 @@ fn choose(inventory: &Inventory, modules: Option<&[String]>) -> Result<BTreeSet<
 /// The scripts that run on install, before anyone could have activated, and those that they import.
 fn run_on_install(inventory: &Inventory) -> BTreeSet<String> {
     let words = package::words_of_install_scripts(&inventory.package);
-    let (mut pending, mut found) =
-        (words.filter_map(|word| inventory.resolve("", word)).collect::<Vec<_>>(), BTreeSet::new());
+    let mut pending = words.filter_map(|word| inventory.resolve("", word)).collect::<Vec<_>>();
+    let mut found = BTreeSet::new();
     while let Some(file) = pending.pop() {
         if found.insert(file.path.clone()) {
             let imports = script::parse(&Allocator::default(), &file.path, &text(&file.bytes), file.format)
                 .map(|program| Links::of(&program).imports);
-            pending.extend(
-                imports
-                    .iter()
-                    .flatten()
-                    .filter(|import| import.starts_with('.'))
-                    .filter_map(|import| inventory.resolve(parent(&file.path), import)),
-            );
+            let relative = imports.iter().flatten().filter(|import| import.starts_with('.'));
+            pending.extend(relative.filter_map(|import| inventory.resolve(parent(&file.path), import)));
         }
     }
     found

@@ -16,7 +16,7 @@ mod snippet;
 mod specifiers;
 mod types;
 
-pub use compile::compile;
+pub use compile::{CompileError, compile};
 use links::Links;
 pub use minify::{Minified, minify};
 pub use modules::Modules;
@@ -54,10 +54,9 @@ pub fn offset_of(diagnostic: &OxcDiagnostic) -> usize {
 
 /// Fails with the first of these errors, naming its file, line and column.
 fn check<'a>(path: &str, source: &str, mut errors: impl Iterator<Item = &'a OxcDiagnostic>) -> Result<()> {
-    errors.next().map_or(Ok(()), |error| {
-        let (line, column) = position(source, offset_of(error));
-        Err(Error::new("SYNTAX_ERROR", format!("{path}:{line}:{column}: {}", error.message)))
-    })
+    let Some(error) = errors.next() else { return Ok(()) };
+    let (line, column) = position(source, offset_of(error));
+    Err(Error::new("SYNTAX_ERROR", format!("{path}:{line}:{column}: {}", error.message)))
 }
 
 /// Parses a file. Without a `format`, its syntax decides.
@@ -76,7 +75,8 @@ pub fn parse<'a>(allocator: &'a Allocator, path: &str, source: &'a str, format: 
     let options =
         ParseOptions { allow_return_outside_function: true, preserve_parens: false, ..ParseOptions::default() };
     let parsed = Parser::new(allocator, source, source_type).with_options(options).parse();
-    check(path, source, parsed.diagnostics.errors()).map(|()| parsed.program)
+    check(path, source, parsed.diagnostics.errors())?;
+    Ok(parsed.program)
 }
 
 pub fn format_of(file: &File, program: &Program) -> Format {
@@ -91,7 +91,7 @@ fn scoping_of(program: &Program) -> Scoping {
 /// What the syntax of source that must be compiled says of its module format.
 #[derive(Default)]
 pub struct Syntax {
-    /// What it is written as.
+    /// The format that the source is written in.
     pub format: Option<Format>,
     /// It has `import.meta`, or `await` at its top.
     pub needs_esm: bool,
@@ -101,18 +101,19 @@ pub struct Syntax {
 
 impl Syntax {
     pub fn of(file: &File) -> Self {
-        let (allocator, source) = (Allocator::default(), text(&file.bytes));
+        let allocator = Allocator::default();
+        let source = text(&file.bytes);
         let Ok(program) = parse(&allocator, &file.path, &source, None) else { return Self::default() };
         let links = Links::of(&program);
         let is_global =
             |scoping: Scoping| scoping.root_unresolved_references().keys().any(|name| links::is_of_commonjs(name));
         let needs_commonjs = links.has_import_equals || links.uses_commonjs && is_global(scoping_of(&program));
-        let format = match () {
-            () if program.body.iter().any(|statement| matches!(statement, Statement::TSExportAssignment(_))) => {
-                Some(Format::CommonJs)
-            }
-            () if program.body.iter().any(Statement::is_module_declaration) => Some(Format::Esm),
-            () => (links.uses_commonjs || needs_commonjs).then_some(Format::CommonJs),
+        let format = if program.body.iter().any(|statement| matches!(statement, Statement::TSExportAssignment(_))) {
+            Some(Format::CommonJs)
+        } else if program.body.iter().any(Statement::is_module_declaration) {
+            Some(Format::Esm)
+        } else {
+            (links.uses_commonjs || needs_commonjs).then_some(Format::CommonJs)
         };
         Self { format, needs_esm: links.needs_esm, needs_commonjs }
     }

@@ -1,4 +1,4 @@
-//! Recognising keys. What is found is never repeated.
+//! Recognising keys. No message ever repeats a key that was found.
 
 /// How issuers start their credentials, and how many characters follow at least.
 const PREFIXES: [(&str, usize, &str); 16] = [

@@ -1,6 +1,6 @@
 //! From a buyer's stack trace back to the source.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use oxc_sourcemap::SourceMap;
 use percent_encoding::percent_decode_str;
@@ -28,19 +28,21 @@ struct Frame {
 }
 
 /// A line of a trace that ends in `file:line:column`.
-struct Mention<'a> {
+struct Location<'a> {
     before: &'a str,
-    /// Decoded, and with forward slashes.
+    /// The file's path, percent-decoded and with forward slashes.
     file: String,
     line: u32,
     column: u32,
     after: &'a str,
 }
 
-fn mention(text: &str) -> Option<Mention<'_>> {
+fn parse_location(text: &str) -> Option<Location<'_>> {
     let end = text.trim_end_matches(|character: char| !character.is_ascii_digit()).len();
     let mut parts = text[..end].rsplitn(3, ':');
-    let (column, line, head) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?, parts.next()?);
+    let column = parts.next()?.parse().ok()?;
+    let line = parts.next()?.parse().ok()?;
+    let head = parts.next()?;
     // V8 writes `at name (file)` or `at file`, and other engines `name@file`.
     let opening = if text[end..].starts_with(')') { " (" } else { "at " };
     let start = head
@@ -53,7 +55,7 @@ fn mention(text: &str) -> Option<Mention<'_>> {
     } else {
         head[start..].into()
     };
-    Some(Mention { before: &head[..start], file: file.trim().replace('\\', "/"), line, column, after: &text[end..] })
+    Some(Location { before: &head[..start], file: file.trim().replace('\\', "/"), line, column, after: &text[end..] })
 }
 
 pub fn trace(build: &Build, stack: &str) -> Result<Traced> {
@@ -63,13 +65,13 @@ pub fn trace(build: &Build, stack: &str) -> Result<Traced> {
             format!("`stack` is larger than the limit of {} MiB", MAX_STACK_BYTES >> 20),
         ));
     }
-    let (outputs, lines) =
-        (build.manifest()?.outputs, stack.lines().map(|text| (text, mention(text))).collect::<Vec<_>>());
+    let outputs = build.manifest()?.outputs;
+    let lines = stack.lines().map(|text| (text, parse_location(text))).collect::<Vec<_>>();
     let roots = [format!("node_modules/{}/", build.name), format!("{}/", build.output)];
     let inside = |file: &str| roots.iter().find_map(|root| Some(file.rsplit_once(root)?.1.to_owned()));
-    // The buyer's own index.js is not ours, so a mere ending counts only if no frame names the package.
+    // The buyer may have an index.js too, so a path's ending counts only if no frame names the package.
     let is_named =
-        lines.iter().filter_map(|(_, mention)| mention.as_ref()).any(|mention| inside(&mention.file).is_some());
+        lines.iter().filter_map(|(_, location)| location.as_ref()).any(|location| inside(&location.file).is_some());
     let by_ending = |file: &str| {
         let mut endings =
             [0].into_iter().chain(file.match_indices('/').map(|(slash, _)| slash + 1)).map(|start| &file[start..]);
@@ -78,20 +80,21 @@ pub fn trace(build: &Build, stack: &str) -> Result<Traced> {
             .filter(|_| !is_named && !file.contains("node_modules/") && !file.starts_with("node:"))
             .map(str::to_owned)
     };
-    let own = |mention: &Mention| inside(&mention.file).or_else(|| by_ending(&mention.file));
+    let own = |location: &Location| inside(&location.file).or_else(|| by_ending(&location.file));
 
+    let files: BTreeSet<String> = lines.iter().filter_map(|(_, location)| own(location.as_ref()?)).collect();
     let mut texts = HashMap::new();
-    for file in
-        lines.iter().filter_map(|(_, mention)| own(mention.as_ref()?)).collect::<std::collections::BTreeSet<_>>()
-    {
-        texts.extend(build.map(&file)?.map(|map| (file, map)));
+    for file in files {
+        if let Some(map) = build.map(&file)? {
+            texts.insert(file, map);
+        }
     }
     let maps: HashMap<_, _> =
         texts.iter().filter_map(|(file, text)| Some((file, SourceMap::from_json_string(text).ok()?))).collect();
     let tables: HashMap<_, _> = maps.iter().map(|(file, map)| (*file, (map, map.generate_lookup_table()))).collect();
-    let locate = |mention: &Mention| {
-        let (map, table) = tables.get(&own(mention)?)?;
-        let token = map.lookup_token(table, mention.line.checked_sub(1)?, mention.column.saturating_sub(1))?;
+    let locate = |location: &Location| {
+        let (map, table) = tables.get(&own(location)?)?;
+        let token = map.lookup_token(table, location.line.checked_sub(1)?, location.column.saturating_sub(1))?;
         Some(Frame {
             file: map.get_source(token.get_source_id()?)?.into(),
             line: token.get_src_line() + 1,
@@ -99,16 +102,17 @@ pub fn trace(build: &Build, stack: &str) -> Result<Traced> {
         })
     };
 
-    let (mut traced, mut frames) = (Vec::new(), Vec::new());
-    for (text, mention) in &lines {
-        let frame = mention.as_ref().and_then(|mention| Some((mention, locate(mention)?)));
-        traced.push(frame.as_ref().map_or(
-            text.to_string(),
-            |(Mention { before, after, .. }, Frame { file, line, column })| {
-                format!("{before}{file}:{line}:{column}{after}")
-            },
-        ));
-        frames.extend(frame.map(|(_, frame)| frame));
+    let mut traced = Vec::new();
+    let mut frames = Vec::new();
+    for (text, location) in &lines {
+        if let Some(location) = location
+            && let Some(frame) = locate(location)
+        {
+            traced.push(format!("{}{}:{}:{}{}", location.before, frame.file, frame.line, frame.column, location.after));
+            frames.push(frame);
+        } else {
+            traced.push(text.to_string());
+        }
     }
     Ok(Traced { stack: traced.join("\n"), frames, build: build.id.clone(), version: build.version.clone() })
 }

@@ -13,10 +13,10 @@ const MAX_CONFIGS: usize = 32;
 /// The folder of the package's own config, wherever it is written.
 const OWN_FOLDER: &str = "${configDir}";
 
-/// Every path in it is from the workspace.
+/// A package's merged config. Every path in it is relative to the workspace.
 #[derive(Default)]
 pub struct Tsconfig {
-    /// Null if there is no config.
+    /// The `compilerOptions`, or null if there is no config.
     pub options: Value,
     folder: String,
     base_url: Option<String>,
@@ -29,7 +29,8 @@ pub struct Tsconfig {
 impl Tsconfig {
     pub fn read(folder: &str) -> Result<Self> {
         let mut tsconfig = Self { folder: folder.into(), ..Self::default() };
-        let (mut options, mut pending) = (Map::new(), Vec::from_iter(found(&format!("{folder}/{FILE}"))));
+        let mut options = Map::new();
+        let mut pending = Vec::from_iter(found(&format!("{folder}/{FILE}")));
         let exists = !pending.is_empty();
         // The first to set an option wins, so each config comes before its bases, and a later base before an earlier.
         for _ in 0..MAX_CONFIGS {

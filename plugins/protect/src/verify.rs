@@ -35,12 +35,16 @@ struct Problem {
 }
 
 pub fn verify(build: &Build) -> Result<Verdict> {
-    let (manifest, root, mut allocator) = (build.manifest()?, build.folder(), Allocator::default());
+    let manifest = build.manifest()?;
+    let root = build.folder();
+    let mut allocator = Allocator::default();
     let sources: BTreeSet<&String> =
         manifest.inputs.iter().filter(|(path, _)| role(path, b"") == Role::Script).map(|(_, hash)| hash).collect();
-    let (mut problems, mut missing) = (Vec::new(), manifest.outputs.keys().collect::<BTreeSet<_>>());
-    let (mut graph, mut package) = (Graph::default(), toolyard_sdk::Value::Null);
-    let mut folders: Vec<String> = root.exists().then(String::new).into_iter().collect();
+    let mut problems = Vec::new();
+    let mut missing = manifest.outputs.keys().collect::<BTreeSet<_>>();
+    let mut graph = Graph::default();
+    let mut package = toolyard_sdk::Value::Null;
+    let mut folders = if root.exists() { vec![String::new()] } else { Vec::new() };
     while let Some(folder) = folders.pop() {
         for (path, kind) in root.list(&folder)? {
             let mut note = |kind: &str, message: &str| {
@@ -50,8 +54,8 @@ pub fn verify(build: &Build) -> Result<Verdict> {
                 folders.push(path);
                 continue;
             }
-            let (bytes, written) =
-                (if kind.is_file() { root.read(&path)? } else { Vec::new() }, manifest.outputs.get(&path));
+            let bytes = if kind.is_file() { root.read(&path)? } else { Vec::new() };
+            let written = manifest.outputs.get(&path);
             let found = hash(&bytes);
             missing.remove(&path);
             progress((manifest.outputs.len() - missing.len()) as u64, manifest.outputs.len() as u64, "");
@@ -64,14 +68,17 @@ pub fn verify(build: &Build) -> Result<Verdict> {
             }
             let is_source = sources.contains(&found) && written.is_none_or(|written| written.hash != found);
             let by_content = (role(&path, &bytes) == Role::Asset).then(|| never_ships_content(&bytes)).flatten();
-            never_ships(&path)
-                .or(by_content)
-                .or(is_source.then_some("it is a copy of a source file"))
-                .into_iter()
-                .for_each(|why| note("leak", why));
+            if let Some(why) = never_ships(&path).or(by_content) {
+                note("leak", &why.to_string());
+            } else if is_source {
+                note("leak", "it is a copy of a source file");
+            }
             allocator.reset();
-            let module = written.and_then(|written| check_module(&allocator, &path, &text(&bytes), written, &mut note));
-            graph.modules.extend(module.map(|module| (path.clone(), module)));
+            if let Some(written) = written
+                && let Some(module) = check_module(&allocator, &path, &text(&bytes), written, &mut note)
+            {
+                graph.modules.insert(path.clone(), module);
+            }
             if path == PACKAGE_JSON {
                 package = package::parse(&path, &text(&bytes)).unwrap_or_default();
             }
@@ -103,8 +110,13 @@ fn check_module(
     note: &mut impl FnMut(&str, &str),
 ) -> Option<(Format, Links)> {
     let (format, exports) = written.module.as_ref()?;
-    let program =
-        script::parse(allocator, path, code, Some(*format)).map_err(|error| note("syntax", error.message())).ok()?;
+    let program = match script::parse(allocator, path, code, Some(*format)) {
+        Ok(program) => program,
+        Err(error) => {
+            note("syntax", error.message());
+            return None;
+        }
+    };
     if program.comments.iter().any(|comment| comment.span.source_text(code).contains("sourceMappingURL=")) {
         note("leak", "it points to a source map, or holds one");
     }
@@ -138,7 +150,9 @@ struct Protected {
 
 pub fn status() -> Result<Status> {
     let mut newest = BTreeMap::new();
-    builds::all()?.for_each(|build| _ = newest.entry(build.path.clone()).or_insert(build));
+    for build in builds::all()? {
+        newest.entry(build.path.clone()).or_insert(build);
+    }
     let describe = |build: Build| {
         let Manifest { inputs: before, exclude, .. } = build.manifest()?;
         // A package that can no longer be read has changed altogether.
@@ -147,8 +161,8 @@ pub fn status() -> Result<Status> {
             .unwrap_or_default();
         let changed: BTreeSet<&String> =
             before.keys().chain(now.keys()).filter(|path| before.get(*path) != now.get(*path)).collect();
-        let (output_exists, changed_files) =
-            (build.folder().exists(), changed.iter().take(MAX_LISTED).map(|path| path.to_string()).collect());
+        let output_exists = build.folder().exists();
+        let changed_files = changed.iter().take(MAX_LISTED).map(|path| path.to_string()).collect();
         let Build { path, name, version, level, output, applied_at, .. } = build;
         Ok(Protected {
             path,

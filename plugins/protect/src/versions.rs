@@ -23,7 +23,8 @@ fn siblings(folder: &str) -> HashMap<String, String> {
             || manifest(folder).is_some_and(|package| package.get("workspaces").is_some())
     };
     let root = ancestors(folder).find(is_root).unwrap_or_default();
-    let (mut versions, mut pending) = (HashMap::new(), VecDeque::from([(root.to_owned(), 0)]));
+    let mut versions = HashMap::new();
+    let mut pending = VecDeque::from([(root.to_owned(), 0)]);
     for _ in 0..MAX_FOLDERS {
         let Some((folder, depth)) = pending.pop_front() else { break };
         let package = manifest(&folder).unwrap_or_default();
@@ -48,19 +49,18 @@ fn published(folder: &str, name: &str, range: &str, version_of: &dyn Fn(&str) ->
         return Some(under(package["name"].as_str()?, package["version"].as_str()?.into()));
     }
     let (real, range) = range.rsplit_once('@').unwrap_or((name, range));
-    Some(under(
-        real,
-        match range {
-            "" | "*" => version_of(real)?,
-            "^" | "~" => format!("{range}{}", version_of(real)?),
-            _ => range.into(),
-        },
-    ))
+    let range = match range {
+        "" | "*" => version_of(real)?,
+        "^" | "~" => format!("{range}{}", version_of(real)?),
+        _ => range.into(),
+    };
+    Some(under(real, range))
 }
 
-/// Puts real versions in `package`, which was read from `source`, and returns what it could not.
+/// Puts real versions in `package`, which was read from `source`. Returns a finding for each that it cannot resolve.
 pub fn resolve(folder: &str, package: &mut Value, source: &str) -> Vec<Finding> {
-    let (versions, mut problems) = (std::cell::LazyCell::new(|| siblings(folder)), Vec::new());
+    let versions = std::cell::LazyCell::new(|| siblings(folder));
+    let mut problems = Vec::new();
     for field in DEPENDENCY_FIELDS {
         for (name, version) in package.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten() {
             let written = version.as_str().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Paths inside the workspace. The host enforces its edge; this says why a path is refused.
+//! Paths inside the workspace. The host enforces the boundary; this module explains why a path is refused.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -38,13 +38,15 @@ pub fn hash(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
-/// `path` from `base`, without `.` and `..`, unless it climbs out.
+/// Joins `path` to `base` and resolves `.` and `..`. Returns `None` if the result leaves the root.
 pub fn join(base: &str, path: &str) -> Option<String> {
     let mut parts = Vec::new();
     for part in base.split('/').chain(path.split('/')) {
         match part {
             "" | "." => {}
-            ".." => _ = parts.pop()?,
+            ".." => {
+                parts.pop()?;
+            }
             name => parts.push(name),
         }
     }
@@ -71,7 +73,8 @@ pub struct Folder(pub String);
 
 impl Folder {
     pub fn resolve(typed: &str) -> Result<Self> {
-        let (roots, path) = (host_paths()?, typed.replace('\\', "/"));
+        let roots = host_paths()?;
+        let path = typed.replace('\\', "/");
         let outside = || {
             Error::new(
                 "OUTSIDE_WORKSPACE",
@@ -117,17 +120,14 @@ impl Folder {
     pub fn read(&self, file: &str) -> Result<Vec<u8>> {
         use std::io::Read;
         const SMALL_FILE_BYTES: u64 = 1 << 20;
-        // Not `fs::read`, which asks for the size first: each question is a trip to the host.
+        // `fs::read` would ask for the size first, which is one more call to the host.
         let mut bytes = Vec::with_capacity(16 << 10);
         let failed = |error: std::io::Error| match error.raw_os_error() {
             Some(NOT_PERMITTED) => Error::new(WITHHELD, format!("{file}: the host does not let a plugin open it")),
             _ => Error::from(error).context(file),
         };
-        fs::File::open(self.path(file))
-            .map_err(failed)?
-            .take(SMALL_FILE_BYTES)
-            .read_to_end(&mut bytes)
-            .map_err(failed)?;
+        let opened = fs::File::open(self.path(file)).map_err(failed)?;
+        opened.take(SMALL_FILE_BYTES).read_to_end(&mut bytes).map_err(failed)?;
         if bytes.len() as u64 == SMALL_FILE_BYTES {
             let most = crate::inventory::MAX_BYTES;
             if fs::metadata(self.path(file)).map_err(failed)?.len() > most as u64 {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{COMPILED, File, Inventory, Role, declaration_of, split_extension};
 use crate::package::{self, PACKAGE_JSON};
 use crate::script::{Format, Syntax};
+use crate::selection::Reason;
 use crate::workspace::{ancestors, parent, text};
 
 /// The `type` of each package.json, by its folder.
@@ -20,7 +21,7 @@ impl PackageTypes {
         Self(packages.map(|file| (parent(&file.path).to_owned(), declared(file))).collect())
     }
 
-    /// That of the nearest one.
+    /// The `type` of the package.json that is nearest to a path.
     fn around(&self, path: &str) -> Option<Format> {
         ancestors(parent(path)).find_map(|folder| self.0.get(folder)).copied().flatten()
     }
@@ -82,7 +83,8 @@ impl Inventory {
 
     /// `around` is the format of a `.js` file in its place.
     fn name_output(&mut self, path: String, around: Format) {
-        let (file, stem) = (&self.files[&path], split_extension(&path).0);
+        let file = &self.files[&path];
+        let stem = split_extension(&path).0;
         let format = file.format.unwrap_or(around);
         let natural = file.extension().replace("tsx", "js").replace("jsx", "js").replace("ts", "js");
         let extension = match format {
@@ -95,11 +97,14 @@ impl Inventory {
         let is_taken = self.files.contains_key(&output) || twins.any(|twin| twin.output == output);
         if is_taken || self.files.contains_key(&format!("{stem}.{natural}")) {
             self.files.remove(&path);
-            return self.left_out.push((path, "a file of the same name beside it ships in its place"));
+            self.left_out.push((path, Reason::Shadowed));
+            return;
         }
         let declares_types = file.extension() != "jsx" && !self.files.contains_key(&declaration_of(&output));
-        self.files.entry(path).and_modify(|file| {
-            (file.output, file.format, file.declares_types) = (output, Some(format), declares_types)
-        });
+        if let Some(file) = self.files.get_mut(&path) {
+            file.output = output;
+            file.format = Some(format);
+            file.declares_types = declares_types;
+        }
     }
 }

@@ -37,7 +37,7 @@ struct Converter<'a> {
     /// The names under which each of the file's own declarations is still to be exported.
     exported: HashMap<SymbolId, Vec<String>>,
     helpers: BTreeSet<&'static str>,
-    /// What goes first, as functions are there before any code runs.
+    /// The exports of functions. They go first, because functions exist before any code runs.
     hoisted: Vec<Statement<'a>>,
     body: Vec<Statement<'a>>,
 }
@@ -61,7 +61,9 @@ pub fn convert<'a>(allocator: &'a Allocator, program: &mut Program<'a>, tsconfig
     } else {
         BTreeSet::new()
     };
-    program.body.iter().enumerate().for_each(|(index, statement)| converter.note_names(index, statement));
+    for (index, statement) in program.body.iter().enumerate() {
+        converter.note_names(index, statement);
+    }
     converter.visit_program(program);
     for (index, statement) in program.body.take_in(&allocator).into_iter().enumerate() {
         converter.convert(index, statement);
@@ -69,7 +71,9 @@ pub fn convert<'a>(allocator: &'a Allocator, program: &mut Program<'a>, tsconfig
     // A `var` may be declared deep inside a statement.
     let mut rest: Vec<SymbolId> = converter.exported.keys().copied().collect();
     rest.sort();
-    rest.into_iter().for_each(|symbol| converter.export(symbol, false));
+    for symbol in rest {
+        converter.export(symbol, false);
+    }
 
     let marker = is_module.then_some(r#"Object.defineProperty(exports, "__esModule", { value: true })"#);
     // In a cycle, a name that is not ready yet is undefined, and `export *` does not take its place.
@@ -98,8 +102,11 @@ impl<'a> Converter<'a> {
     }
 
     fn whole(&mut self, module: &str) -> String {
-        self.helpers.extend(self.has_interop.then_some(IMPORT_STAR));
-        if self.has_interop { format!("__importStar({module})") } else { module.into() }
+        if !self.has_interop {
+            return module.into();
+        }
+        self.helpers.insert(IMPORT_STAR);
+        format!("__importStar({module})")
     }
 
     fn note_names(&mut self, index: usize, statement: &Statement) {
@@ -134,7 +141,9 @@ impl<'a> Converter<'a> {
             _ => {}
         }
         for (symbol, name) in exported {
-            symbol.into_iter().for_each(|symbol| self.exported.entry(symbol).or_default().push(name.clone()));
+            if let Some(symbol) = symbol {
+                self.exported.entry(symbol).or_default().push(name);
+            }
         }
     }
 
@@ -165,7 +174,9 @@ impl<'a> Converter<'a> {
         let symbols: Vec<SymbolId> = bindings(&declaration).iter().filter_map(|id| id.symbol_id.get()).collect();
         let is_hoisted = matches!(declaration, Declaration::FunctionDeclaration(_));
         self.body.push(declaration.into());
-        symbols.into_iter().for_each(|symbol| self.export(symbol, is_hoisted));
+        for symbol in symbols {
+            self.export(symbol, is_hoisted);
+        }
     }
 
     fn load(&mut self, index: usize, source: &StringLiteral) {
@@ -195,9 +206,11 @@ impl<'a> Converter<'a> {
                 let module = format!("require({})", quoted(&export.source.value));
                 let code = match &export.exported {
                     Some(name) => format!("exports[{}] = {}", quoted(&name.name()), self.whole(&module)),
-                    None => format!("__exportStar({module}, exports)"),
+                    None => {
+                        self.helpers.insert(EXPORT_STAR);
+                        format!("__exportStar({module}, exports)")
+                    }
                 };
-                self.helpers.extend(export.exported.is_none().then_some(EXPORT_STAR));
                 self.add(&code, export.source.span);
             }
             Statement::ExportNamedDeclaration(_) => {}
@@ -241,7 +254,8 @@ impl<'a> Converter<'a> {
     }
 
     fn as_require(&mut self, import: &mut ImportExpression<'a>) -> Expression<'a> {
-        let (known, span) = (literal(&import.source).map(quoted), import.source.span());
+        let known = literal(&import.source).map(quoted);
+        let span = import.source.span();
         let module = self.whole(&format!("require({})", known.as_deref().unwrap_or("`${specifier}`")));
         let mut loading =
             snippet::expression(self.allocator, &format!("Promise.resolve(0).then((specifier) => {module})"), span);
@@ -267,7 +281,9 @@ impl<'a> VisitMut<'a> for Converter<'a> {
             _ => {}
         }
         walk_mut::walk_expression(self, expression);
-        if let (Expression::ImportExpression(import), false) = (&mut *expression, self.keeps_dynamic_imports) {
+        if !self.keeps_dynamic_imports
+            && let Expression::ImportExpression(import) = &mut *expression
+        {
             *expression = self.as_require(import);
         }
     }

@@ -7,10 +7,11 @@ use oxc::ast::ast::*;
 use oxc::semantic::SemanticBuilder;
 use oxc::span::{SPAN, Span};
 use oxc::transformer::{HelperLoaderMode, JsxRuntime, Module, TransformOptions, Transformer};
-use toolyard_sdk::Result;
+use toolyard_sdk::{Error, Result};
 
 use super::decorators::{self, Metadata};
 use super::entities::declaration_in;
+use super::hazards::TooNew;
 use super::links::Links;
 use super::modules::{Found, Search};
 use super::{Format, Refusal, check, commonjs, constants, hazards, namespaces, point_at_outputs, snippet, types};
@@ -20,14 +21,37 @@ use crate::inventory::{File, Inventory};
 use crate::package;
 use crate::tsconfig::Tsconfig;
 
+/// Why a script could not be compiled.
+pub enum CompileError {
+    /// The script has a decorator or an `accessor` that protect does not compile.
+    Decorator(Error),
+    Other(Error),
+}
+
+impl CompileError {
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::Decorator(error) | Self::Other(error) => error,
+        }
+    }
+}
+
+impl From<Error> for CompileError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
 /// Compiles a program if it needs that, and returns what it then imports and exports.
 pub fn compile<'a>(
     allocator: &'a Allocator,
     program: &mut Program<'a>,
     inventory: &Inventory,
     file: &File,
-) -> Result<Links> {
-    let (links, format, source) = (Links::of(program), super::format_of(file, program), program.source_text);
+) -> Result<Links, CompileError> {
+    let links = Links::of(program);
+    let format = super::format_of(file, program);
+    let source = program.source_text;
     let has_module_syntax = program.body.iter().any(Statement::is_module_declaration);
     // A script with no sign of a module may be for a page, where its top level is its interface.
     let is_commonjs =
@@ -36,7 +60,8 @@ pub fn compile<'a>(
         program.source_type = program.source_type.with_commonjs(true);
     }
     if !file.is_compiled() && !links.has_jsx {
-        return Ok(if point_at_outputs(allocator, program, inventory, file) { Links::of(program) } else { links });
+        let has_changed = point_at_outputs(allocator, program, inventory, file);
+        return Ok(if has_changed { Links::of(program) } else { links });
     }
     let refused =
         |(span, why): Refusal| Finding::unsupported(&file.path, source, span.start as usize, why).into_error();
@@ -46,10 +71,17 @@ pub fn compile<'a>(
     point_at_outputs(allocator, program, inventory, file);
 
     let built = SemanticBuilder::new().with_excess_capacity(2.0).with_enum_eval(true).build(program);
-    let (scoping, options) = (built.semantic.into_scoping(), options(program, &inventory.tsconfig, format));
+    let scoping = built.semantic.into_scoping();
+    let options = options(program, &inventory.tsconfig, format);
     let transformed = Transformer::new(allocator, Path::new(&file.path), &options).build_with_scoping(scoping, program);
     check(&file.path, source, transformed.diagnostics.errors())?;
-    hazards::first_too_new(program, &inventory.tsconfig).map_or(Ok(()), Err).map_err(refused)?;
+    if let Some((span, syntax)) = hazards::first_too_new(program, &inventory.tsconfig) {
+        let error = refused((span, syntax.why().into()));
+        return Err(match syntax {
+            TooNew::Decorator => CompileError::Decorator(error),
+            TooNew::Using => CompileError::Other(error),
+        });
+    }
     refuse_lost_aliases(program, inventory).map_err(refused)?;
     if options.decorator.legacy {
         decorators::finish(allocator, program, &metadata);
@@ -74,7 +106,7 @@ pub fn compile<'a>(
     Ok(Links::of(program))
 }
 
-/// Does what takes knowledge of other files, or refuses it.
+/// Makes the changes that need knowledge of other files, or refuses the script.
 fn prepare<'a>(
     allocator: &'a Allocator,
     program: &mut Program<'a>,
@@ -83,7 +115,8 @@ fn prepare<'a>(
     format: Format,
 ) -> Result<Metadata, Refusal> {
     let mut metadata = Metadata::default();
-    if let Some(module) = program.source_type.is_typescript().then(|| Search::new(inventory).module_of(file)).flatten()
+    if program.source_type.is_typescript()
+        && let Some(module) = Search::new(inventory).module_of(file)
     {
         let top = Found::top(module);
         refuse_shared_globals(program, &inventory.tsconfig)?;
@@ -93,7 +126,9 @@ fn prepare<'a>(
         namespaces::qualify(allocator, program)?;
     }
     if format == Format::Esm {
-        program.body.iter_mut().try_for_each(|statement| fit_for_esm(allocator, statement))?;
+        for statement in &mut program.body {
+            fit_for_esm(allocator, statement)?;
+        }
     }
     Ok(metadata)
 }
@@ -183,10 +218,16 @@ fn options(program: &Program, tsconfig: &Tsconfig, format: Format) -> TransformO
         || setting("jsxFactory").is_some()
         || program.comments.iter().any(|comment| comment.span.source_text(program.source_text).contains("@jsx "))
     {
-        (options.jsx.runtime, options.jsx.import_source) = (JsxRuntime::Classic, None);
-        (options.jsx.pragma, options.jsx.pragma_frag) = (setting("jsxFactory"), setting("jsxFragmentFactory"));
-        setting("jsxFactory").into_iter().for_each(|pragma| options.typescript.jsx_pragma = pragma.into());
-        setting("jsxFragmentFactory").into_iter().for_each(|pragma| options.typescript.jsx_pragma_frag = pragma.into());
+        options.jsx.runtime = JsxRuntime::Classic;
+        options.jsx.import_source = None;
+        options.jsx.pragma = setting("jsxFactory");
+        options.jsx.pragma_frag = setting("jsxFragmentFactory");
+        if let Some(pragma) = setting("jsxFactory") {
+            options.typescript.jsx_pragma = pragma.into();
+        }
+        if let Some(pragma) = setting("jsxFragmentFactory") {
+            options.typescript.jsx_pragma_frag = pragma.into();
+        }
     }
     options.typescript.only_remove_type_imports = tsconfig.is_on("verbatimModuleSyntax");
     options.typescript.remove_class_fields_without_initializer = !tsconfig.defines_fields();

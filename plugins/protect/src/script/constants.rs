@@ -80,8 +80,8 @@ fn evaluate(inventory: &Inventory, owner: &Found, formula: &Formula, steps: &mut
     })
 }
 
-/// Whether a name is one of the file's top level, or a global, and not that of something nearer.
-pub fn is_of_the_top(scoping: &Scoping, name: &IdentifierReference) -> bool {
+/// Whether a name is global or declared at the file's top level, and not in an inner scope.
+pub fn is_top_level(scoping: &Scoping, name: &IdentifierReference) -> bool {
     let symbol = name.reference_id.get().and_then(|reference| scoping.get_reference(reference).symbol_id());
     symbol.is_none_or(|symbol| scoping.symbol_scope_id(symbol) == scoping.root_scope_id())
 }
@@ -115,15 +115,19 @@ impl Inliner<'_, '_> {
             root = member.object();
         }
         let Expression::Identifier(root) = root else { return None };
-        if !is_of_the_top(&self.scoping, root) || !self.is_in_enum && expression.is_identifier_reference() {
+        if !is_top_level(&self.scoping, root) || !self.is_in_enum && expression.is_identifier_reference() {
             return None;
         }
-        let (path, mut search) = (path_of(expression)?, Search::new(self.inventory));
+        let path = path_of(expression)?;
+        let mut search = Search::new(self.inventory);
         // Reading the types of every dependency that is used would be slow, and enums are named with capitals.
         let link = self.top.child(&path[0]).and_then(|found| found.entity().link.clone());
         let is_foreign = matches!(link, Some(Link::Import(specifier, _)) if search.is_foreign(&specifier));
         let may_be_enum = path.iter().rev().nth(1).is_some_and(|name| name.starts_with(char::is_uppercase));
-        search.name(self.top, Some(&path).filter(|_| !is_foreign || may_be_enum || self.is_in_enum)?)
+        if is_foreign && !may_be_enum && !self.is_in_enum {
+            return None;
+        }
+        search.name(self.top, &path)
     }
 }
 

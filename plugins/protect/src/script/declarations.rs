@@ -7,7 +7,7 @@ use oxc::codegen::{Codegen, CodegenOptions, CommentOptions};
 use oxc::isolated_declarations::{IsolatedDeclarations, IsolatedDeclarationsOptions};
 use oxc::semantic::ScopeFlags;
 
-/// Its text, and whether some of its types could not be worked out without a type checker.
+/// Returns the declaration file's text, and whether some of its types could not be worked out without a type checker.
 pub fn generate<'a>(allocator: &'a Allocator, program: &Program<'a>) -> (String, bool) {
     let mut declared =
         IsolatedDeclarations::new(allocator, IsolatedDeclarationsOptions { strip_internal: false }).build(program);
@@ -33,7 +33,7 @@ struct GapFiller<'a> {
 }
 
 impl<'a> GapFiller<'a> {
-    /// An `unknown` with no place in the source is the generator's own.
+    /// An `unknown` with no place in the source was written by the generator, so it counts as a gap too.
     fn fill(&self, annotation: &mut Annotation<'a>) {
         if annotation.as_ref().is_none_or(
             |given| matches!(&given.type_annotation, TSType::TSUnknownKeyword(keyword) if keyword.span.is_empty()),

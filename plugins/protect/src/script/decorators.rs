@@ -1,4 +1,4 @@
-//! `experimentalDecorators`: the order in which tsc applies them, and the types that it tells them of.
+//! `experimentalDecorators`: the order in which tsc applies them, and the type metadata that it gives them.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,7 +8,7 @@ use oxc::ast_visit::{VisitMut, walk_mut};
 use oxc::semantic::{Scoping, SymbolId};
 use oxc::span::{ContentEq, GetSpan, SPAN};
 
-use super::constants::{Constant, is_of_the_top, value_of};
+use super::constants::{Constant, is_top_level, value_of};
 use super::entities::{FUNCTION, NULL, OBJECT, Shape, path_of, path_of_type};
 use super::modules::{Found, Search};
 use super::snippet;
@@ -71,12 +71,12 @@ fn common(mut types: impl Iterator<Item = &'static str>) -> &'static str {
     types.next().filter(|first| types.all(|other| other == *first)).unwrap_or(OBJECT)
 }
 
-/// The types that a file's decorators are told of.
+/// The types in the metadata of a file's decorators.
 #[derive(Default)]
 pub struct Metadata {
-    /// The names that they start with.
+    /// The first name of each type's path.
     pub names: HashSet<String>,
-    /// Those that are known to be classes.
+    /// The paths of the types that are known to be classes.
     classes: HashSet<Vec<String>>,
 }
 
@@ -110,15 +110,16 @@ pub fn prepare<'a>(
 /// Completes a program whose decorators have been compiled.
 pub fn finish<'a>(allocator: &'a Allocator, program: &mut Program<'a>, metadata: &Metadata) {
     if super::scoping_of(program).root_unresolved_references().keys().any(|name| *name == HELPERS) {
-        Unguard(allocator, metadata).visit_program(program);
+        GuardRemover(allocator, metadata).visit_program(program);
         program.body.insert(0, snippet::statements(allocator, HELPERS_CODE, SPAN).remove(0));
     }
 }
 
-/// The compiler gives `Object` for a name that is undefined. Frameworks find a cycle of imports by a class that is.
-struct Unguard<'r, 'a>(&'a Allocator, &'r Metadata);
+/// Removes the guard by which the compiler gives `Object` for a class that is still undefined.
+/// Frameworks detect a cycle of imports by that `undefined`.
+struct GuardRemover<'r, 'a>(&'a Allocator, &'r Metadata);
 
-impl<'a> VisitMut<'a> for Unguard<'_, 'a> {
+impl<'a> VisitMut<'a> for GuardRemover<'_, 'a> {
     fn visit_expression(&mut self, expression: &mut Expression<'a>) {
         match expression {
             Expression::ConditionalExpression(guard)
@@ -144,7 +145,9 @@ impl<'a> Preparer<'_, 'a> {
     fn spell_out(&mut self, written: &mut TSType<'a>) {
         match written {
             TSType::TSUnionType(union) => {
-                union.types.iter_mut().for_each(|part| self.spell_out(part));
+                for part in &mut union.types {
+                    self.spell_out(part);
+                }
                 let counts = |part: &&mut TSType| {
                     self.inventory.tsconfig.has_strict_nulls() || !matches!(Shape::of(part), Shape::Plain(NULL))
                 };
@@ -152,18 +155,24 @@ impl<'a> Preparer<'_, 'a> {
                     *written = only.take_in(&self.allocator);
                 }
             }
-            TSType::TSIntersectionType(all) => all.types.iter_mut().for_each(|part| self.spell_out(part)),
+            TSType::TSIntersectionType(all) => {
+                for part in &mut all.types {
+                    self.spell_out(part);
+                }
+            }
             TSType::TSTypeReference(reference) => {
-                self.plain_form(&reference.type_name).into_iter().for_each(|plain| self.replace(written, plain))
+                if let Some(plain) = self.plain_form(&reference.type_name) {
+                    self.replace(written, plain);
+                }
             }
             _ => {}
         }
     }
 
-    /// None for a name that should be looked up when the code runs.
+    /// The plain type that stands for a name, or `None` if the name should be looked up when the code runs.
     fn plain_form(&mut self, name: &TSTypeName) -> Option<&'static str> {
         let root = name.get_identifier_reference()?;
-        if !is_of_the_top(&self.scoping, root) {
+        if !is_top_level(&self.scoping, root) {
             let bound = self.bounds.get(&self.scoping.get_reference(root.reference_id.get()?).symbol_id()?)?;
             return Some(plain_shape(self.inventory, self.top, bound, &mut 0));
         }
@@ -182,7 +191,7 @@ impl<'a> Preparer<'_, 'a> {
         }
     }
 
-    /// A decorator is told the type of one of the rest.
+    /// For a rest parameter, the metadata has the type of one element.
     fn take_element(&self, written: &mut TSType<'a>) {
         match written {
             TSType::TSArrayType(array) => *written = array.element_type.take_in(&self.allocator),
@@ -218,7 +227,9 @@ impl<'a> Preparer<'_, 'a> {
             }
             _ => Vec::new(),
         };
-        annotations.into_iter().flatten().for_each(|annotation| self.spell_out(&mut annotation.type_annotation));
+        for annotation in annotations.into_iter().flatten() {
+            self.spell_out(&mut annotation.type_annotation);
+        }
     }
 }
 
@@ -251,7 +262,9 @@ fn join_accessors(members: &mut [ClassElement]) {
 
 impl<'a> VisitMut<'a> for Preparer<'_, 'a> {
     fn visit_ts_type_parameter(&mut self, parameter: &mut TSTypeParameter<'a>) {
-        self.bounds.extend(parameter.name.symbol_id.get().zip(parameter.constraint.as_ref().map(Shape::of)));
+        if let (Some(symbol), Some(bound)) = (parameter.name.symbol_id.get(), &parameter.constraint) {
+            self.bounds.insert(symbol, Shape::of(bound));
+        }
     }
 
     fn visit_class(&mut self, class: &mut Class<'a>) {
@@ -268,7 +281,9 @@ impl<'a> VisitMut<'a> for Preparer<'_, 'a> {
         }
         if self.inventory.tsconfig.is_on("emitDecoratorMetadata") {
             let is_class_decorated = !class.decorators.is_empty();
-            class.body.body.iter_mut().for_each(|element| self.spell_out_member(element, is_class_decorated));
+            for element in &mut class.body.body {
+                self.spell_out_member(element, is_class_decorated);
+            }
         }
     }
 }

@@ -58,13 +58,13 @@ pub struct Entity {
 
 #[derive(Default)]
 pub struct Module {
-    /// From the workspace.
+    /// The file's path, relative to the workspace.
     pub path: String,
-    /// Its members are the file's own names.
+    /// The file's top level, whose members are the file's own names.
     pub top: Entity,
-    /// Each with whether it is only a type.
+    /// Each export, with whether it is only a type.
     pub exports: HashMap<String, (Link, bool)>,
-    /// The modules that it passes on whole, each with whether only their types.
+    /// The modules of each `export *`, with whether only their types are exported.
     pub stars: Vec<(String, bool)>,
     /// What follows `export =`.
     pub assigned: Option<Vec<String>>,
@@ -161,8 +161,8 @@ impl Entity {
                 let is_constant = variables.kind.is_const() && variable.id.is_binding_identifier();
                 for id in variable.id.get_binding_identifiers() {
                     let entity = self.member(&id.name);
-                    (entity.is_value, entity.formula) =
-                        (exists, variable.init.as_ref().filter(|_| is_constant).map(Formula::of));
+                    entity.is_value = exists;
+                    entity.formula = variable.init.as_ref().filter(|_| is_constant).map(Formula::of);
                     names.push(id.name.to_string());
                 }
             }
@@ -183,13 +183,17 @@ impl Entity {
                     entity.shape = Some(Shape::Plain(FUNCTION));
                 }
             }
-            Declaration::ClassDeclaration(_) => (entity.is_value, entity.is_class) = (entity.is_value || exists, true),
+            Declaration::ClassDeclaration(_) => {
+                entity.is_value |= exists;
+                entity.is_class = true;
+            }
             Declaration::TSEnumDeclaration(declared) => {
                 entity.is_value |= if declared.r#const { !is_declaration_file && !declared.declare } else { exists };
                 entity.declare_enum(declared);
             }
             Declaration::TSNamespaceDeclaration(namespace) => {
-                entity.is_value |= entity.declare_namespace(namespace, is_declaration_file) && exists;
+                let has_values = entity.declare_namespace(namespace, is_declaration_file);
+                entity.is_value |= has_values && exists;
             }
             Declaration::TSImportEqualsDeclaration(import) => {
                 entity.is_type_link = import.import_kind.is_type();
@@ -209,14 +213,17 @@ impl Entity {
     }
 
     fn declare_enum(&mut self, declared: &TSEnumDeclaration) {
-        (self.is_enum, self.is_const_enum) = (true, declared.r#const);
-        let (mut last_given, mut since) = (Formula::Number(-1.0), 0.0);
+        self.is_enum = true;
+        self.is_const_enum = declared.r#const;
+        let mut last_given = Formula::Number(-1.0);
+        let mut since = 0.0;
         for member in &declared.body.members {
             let name = member.id.static_name().to_string();
             since += 1.0;
             let formula = match &member.initializer {
                 Some(value) => {
-                    (last_given, since) = (Formula::Name(vec![name.clone()]), 0.0);
+                    last_given = Formula::Name(vec![name.clone()]);
+                    since = 0.0;
                     Formula::of(value)
                 }
                 None => {
@@ -233,14 +240,17 @@ impl Entity {
             TSNamespaceDeclarationBody::TSModuleBlock(block) => block,
             TSNamespaceDeclarationBody::TSNamespaceDeclaration(inner) => {
                 let entity = self.member(&inner.id.name);
-                entity.is_value |= entity.declare_namespace(inner, is_declaration_file);
+                let has_values = entity.declare_namespace(inner, is_declaration_file);
+                entity.is_value |= has_values;
                 return entity.is_value;
             }
         };
         let mut has_code = false;
         for statement in &block.body {
             match declaration_in(statement) {
-                Some(declaration) => _ = self.declare(declaration, is_declaration_file),
+                Some(declaration) => {
+                    self.declare(declaration, is_declaration_file);
+                }
                 None => has_code = true,
             }
         }
@@ -314,10 +324,11 @@ impl Module {
                 })
             }
             Statement::ExportAllDeclaration(export) => {
-                let (source, is_type) = (export.source.value.to_string(), export.export_kind.is_type());
+                let source = export.source.value.to_string();
+                let is_type = export.export_kind.is_type();
                 match &export.exported {
                     Some(name) => {
-                        _ = self.exports.insert(name.name().to_string(), (Link::Import(source, None), is_type))
+                        self.exports.insert(name.name().to_string(), (Link::Import(source, None), is_type));
                     }
                     None => self.stars.push((source, is_type)),
                 }

@@ -5,9 +5,9 @@ use oxc::ast_visit::{Visit, walk};
 use oxc::semantic::{ScopeId, Scoping};
 use oxc::span::Span;
 
+use super::Format;
 use super::links::literal;
 use super::names::{Names, is_a_constructor};
-use super::{Format, Refusal};
 use crate::inventory::File;
 use crate::secrets::is_named_secret;
 use crate::tsconfig::Tsconfig;
@@ -25,7 +25,7 @@ const NOT_IN_ESM: &str =
     "this file becomes an ES module, where `require`, `module`, `__dirname` and `__filename` do not exist";
 const JSON_IMPORT: &str =
     r#"Node imports JSON only `with { type: "json" }`, which is added, and only its default export"#;
-pub const DECORATOR: &str = "Node cannot run decorators or `accessor`, and protect compiles only `experimentalDecorators`; build with tsc first";
+const DECORATOR: &str = "Node cannot run decorators or `accessor`, and protect compiles only `experimentalDecorators`; build with tsc first";
 const USING: &str = "tsc would rewrite `using` for this `target`, and protect does not; build with tsc first";
 
 struct Finder<'s> {
@@ -47,37 +47,53 @@ pub fn find(program: &Program, file: &File, tsconfig: &Tsconfig) -> Vec<Hazard> 
     finder.found
 }
 
+/// Syntax that tsc would rewrite for Node, and protect does not.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TooNew {
+    /// A decorator or an `accessor`.
+    Decorator,
+    Using,
+}
+
+impl TooNew {
+    pub fn why(self) -> &'static str {
+        match self {
+            Self::Decorator => DECORATOR,
+            Self::Using => USING,
+        }
+    }
+}
+
 /// The first syntax in compiled code that tsc would have rewritten for Node.
-pub fn first_too_new(program: &Program, tsconfig: &Tsconfig) -> Option<Refusal> {
-    struct Found(Vec<(Span, &'static str)>);
-    impl<'a> Visit<'a> for Found {
+pub fn first_too_new(program: &Program, tsconfig: &Tsconfig) -> Option<(Span, TooNew)> {
+    struct Collector(Vec<(Span, TooNew)>);
+    impl<'a> Visit<'a> for Collector {
         fn visit_decorator(&mut self, decorator: &Decorator<'a>) {
-            self.0.push((decorator.span, DECORATOR));
+            self.0.push((decorator.span, TooNew::Decorator));
         }
 
         fn visit_accessor_property(&mut self, accessor: &AccessorProperty<'a>) {
-            self.0.push((accessor.span, DECORATOR));
+            self.0.push((accessor.span, TooNew::Decorator));
         }
 
         fn visit_variable_declaration(&mut self, variables: &VariableDeclaration<'a>) {
-            self.0.extend(variables.kind.is_using().then_some((variables.span, USING)));
+            if variables.kind.is_using() {
+                self.0.push((variables.span, TooNew::Using));
+            }
             walk::walk_variable_declaration(self, variables);
         }
     }
-    let mut found = Found(Vec::new());
-    found.visit_program(program);
-    found
-        .0
-        .into_iter()
-        .find(|(_, why)| *why != USING || !tsconfig.is_for_the_newest())
-        .map(|(span, why)| (span, why.into()))
+    let mut collector = Collector(Vec::new());
+    collector.visit_program(program);
+    collector.0.into_iter().find(|(_, syntax)| *syntax != TooNew::Using || !tsconfig.is_for_the_newest())
 }
 
-/// Whether one case of a `switch` uses a `let`, `const` or class of another. The compressor takes that for having been run.
+/// Whether one case of a `switch` uses a `let`, `const` or class of another.
+/// The compressor assumes that the other case has run.
 pub fn shares_a_binding_between_cases(program: &Program, scoping: &Scoping) -> bool {
     struct Search<'s> {
         scoping: &'s Scoping,
-        /// For each case around the code in hand: its switch's scope, and its own span.
+        /// For each case around the current node: its switch's scope, and its own span.
         cases: Vec<(ScopeId, Span)>,
         is_found: bool,
     }
@@ -94,11 +110,9 @@ pub fn shares_a_binding_between_cases(program: &Program, scoping: &Scoping) -> b
         fn visit_identifier_reference(&mut self, name: &IdentifierReference<'a>) {
             let symbol =
                 name.reference_id.get().and_then(|reference| self.scoping.get_reference(reference).symbol_id());
-            let Some((scope, declared)) =
-                symbol.map(|symbol| (self.scoping.symbol_scope_id(symbol), self.scoping.symbol_span(symbol)))
-            else {
-                return;
-            };
+            let Some(symbol) = symbol else { return };
+            let scope = self.scoping.symbol_scope_id(symbol);
+            let declared = self.scoping.symbol_span(symbol);
             self.is_found |=
                 self.cases.iter().any(|(switch, case)| *switch == scope && !case.contains_inclusive(declared));
         }
@@ -110,7 +124,9 @@ pub fn shares_a_binding_between_cases(program: &Program, scoping: &Scoping) -> b
 
 impl Finder<'_> {
     fn note(&mut self, is_found: bool, span: Span, kind: &'static str, why: &'static str) {
-        self.found.extend(is_found.then_some((span.start as usize, kind, why)));
+        if is_found {
+            self.found.push((span.start as usize, kind, why));
+        }
     }
 
     fn is_function(&self, expression: &Expression) -> bool {
@@ -216,10 +232,9 @@ impl<'a> Visit<'a> for Finder<'_> {
     }
 
     fn visit_variable_declarator(&mut self, variable: &VariableDeclarator<'a>) {
-        variable
-            .init
-            .iter()
-            .for_each(|value| self.note_secret(variable.id.get_identifier_name().as_deref(), value, variable.span));
+        if let Some(value) = &variable.init {
+            self.note_secret(variable.id.get_identifier_name().as_deref(), value, variable.span);
+        }
         walk::walk_variable_declarator(self, variable);
     }
 
@@ -229,7 +244,9 @@ impl<'a> Visit<'a> for Finder<'_> {
     }
 
     fn visit_property_definition(&mut self, property: &PropertyDefinition<'a>) {
-        property.value.iter().for_each(|value| self.note_secret(property.key.name().as_deref(), value, property.span));
+        if let Some(value) = &property.value {
+            self.note_secret(property.key.name().as_deref(), value, property.span);
+        }
         walk::walk_property_definition(self, property);
     }
 

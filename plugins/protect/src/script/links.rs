@@ -23,9 +23,9 @@ pub struct Import {
     is_require: bool,
 }
 
-/// What is around the code in hand.
+/// What encloses the current node.
 #[derive(Clone, Copy, Default)]
-struct Around {
+struct Context {
     is_tried: bool,
     is_conditional: bool,
     is_in_function: bool,
@@ -47,7 +47,7 @@ pub struct Links {
     /// It has `import.meta`, or `await` at its top.
     pub needs_esm: bool,
     pub has_jsx: bool,
-    around: Around,
+    context: Context,
     /// A bundle has a `require` of its own, for the modules inside it.
     declares_require: bool,
     /// Variables that hold a `require`, by name.
@@ -87,8 +87,12 @@ impl Links {
         links.relative.retain(|import| !(import.is_require && links.declares_require));
         if program.body.iter().any(Statement::is_module_declaration) {
             // In an ES module, `exports` is an ordinary name.
-            (links.exports, links.reexports, links.fragile_exports) = Default::default();
-            program.body.iter().for_each(|statement| links.note_es_exports(statement));
+            links.exports.clear();
+            links.reexports.clear();
+            links.fragile_exports.clear();
+            for statement in &program.body {
+                links.note_es_exports(statement);
+            }
         }
         links
     }
@@ -102,7 +106,9 @@ impl Links {
                 .collect::<Vec<_>>()
         };
         match statement {
-            Statement::ExportDefaultDeclaration(_) => _ = self.exports.insert("default".into()),
+            Statement::ExportDefaultDeclaration(_) => {
+                self.exports.insert("default".into());
+            }
             Statement::ExportNamedDeclaration(export) if export.export_kind.is_value() => {
                 self.exports.extend(values(&export.specifiers))
             }
@@ -110,8 +116,12 @@ impl Links {
                 self.exports.extend(values(&export.specifiers))
             }
             Statement::ExportAllDeclaration(export) if export.export_kind.is_value() => match &export.exported {
-                Some(name) => _ = self.exports.insert(name.name().to_string()),
-                None => _ = self.reexports.insert(export.source.value.to_string()),
+                Some(name) => {
+                    self.exports.insert(name.name().to_string());
+                }
+                None => {
+                    self.reexports.insert(export.source.value.to_string());
+                }
             },
             Statement::ExportDeclaration(export) => {
                 self.exports.extend(bindings(&export.declaration).iter().map(|binding| binding.name.to_string()))
@@ -123,7 +133,7 @@ impl Links {
     fn note_import(&mut self, specifier: &str, span: Span, names: Vec<String>, is_require: bool) {
         self.imports.insert(specifier.into());
         if is_relative(specifier) {
-            let Around { is_tried, is_conditional, .. } = self.around;
+            let Context { is_tried, is_conditional, .. } = self.context;
             self.relative.push(Import {
                 specifier: specifier.into(),
                 names,
@@ -146,7 +156,9 @@ impl Links {
         for property in &object.properties {
             match property {
                 ObjectPropertyKind::SpreadProperty(spread) => {
-                    self.reexports.extend(required(&spread.argument).filter(|_| is_seen_by_node).map(Into::into))
+                    if is_seen_by_node && let Some(module) = required(&spread.argument) {
+                        self.reexports.insert(module.into());
+                    }
                 }
                 ObjectPropertyKind::ObjectProperty(property) => {
                     is_seen_by_node &= property.value.is_identifier_reference();
@@ -189,20 +201,22 @@ impl<'a> Visit<'a> for Links {
             Statement::ExportAllDeclaration(export) => Some((&export.source, Vec::new())),
             _ => None,
         };
-        import.into_iter().for_each(|(source, names)| self.note_import(&source.value, source.span, names, false));
-        let before = self.around;
-        self.around.is_conditional |= matches!(statement, Statement::IfStatement(_) | Statement::SwitchStatement(_));
-        self.around.is_tried |= matches!(statement, Statement::TryStatement(_));
+        if let Some((source, names)) = import {
+            self.note_import(&source.value, source.span, names, false);
+        }
+        let before = self.context;
+        self.context.is_conditional |= matches!(statement, Statement::IfStatement(_) | Statement::SwitchStatement(_));
+        self.context.is_tried |= matches!(statement, Statement::TryStatement(_));
         self.needs_esm |=
             !before.is_in_function && matches!(statement, Statement::ForOfStatement(each) if each.r#await);
         walk::walk_statement(self, statement);
-        self.around = before;
+        self.context = before;
     }
 
     fn visit_import_expression(&mut self, import: &ImportExpression<'a>) {
-        literal(&import.source)
-            .into_iter()
-            .for_each(|specifier| self.note_import(specifier, import.span, Vec::new(), false));
+        if let Some(specifier) = literal(&import.source) {
+            self.note_import(specifier, import.span, Vec::new(), false);
+        }
         walk::walk_import_expression(self, import);
     }
 
@@ -219,41 +233,39 @@ impl<'a> Visit<'a> for Links {
     }
 
     fn visit_function(&mut self, function: &Function<'a>, flags: ScopeFlags) {
-        let was_in_function = std::mem::replace(&mut self.around.is_in_function, true);
+        let was_in_function = std::mem::replace(&mut self.context.is_in_function, true);
         walk::walk_function(self, function, flags);
-        self.around.is_in_function = was_in_function;
+        self.context.is_in_function = was_in_function;
     }
 
     fn visit_expression(&mut self, expression: &Expression<'a>) {
-        let before = self.around;
+        let before = self.context;
         match expression {
             Expression::JSXElement(_) | Expression::JSXFragment(_) => self.has_jsx = true,
             Expression::ImportMeta(_) => self.needs_esm = true,
             Expression::AwaitExpression(_) => self.needs_esm |= !before.is_in_function,
-            Expression::ArrowFunctionExpression(_) => self.around.is_in_function = true,
+            Expression::ArrowFunctionExpression(_) => self.context.is_in_function = true,
             Expression::ConditionalExpression(_) | Expression::LogicalExpression(_) => {
-                self.around.is_conditional = true
+                self.context.is_conditional = true
             }
             Expression::CallExpression(call) => {
-                self.around.is_tried |= call.callee_name() == Some("catch");
-                required(expression)
-                    .into_iter()
-                    .for_each(|specifier| self.note_import(specifier, call.span, Vec::new(), true));
+                self.context.is_tried |= call.callee_name() == Some("catch");
+                if let Some(specifier) = required(expression) {
+                    self.note_import(specifier, call.span, Vec::new(), true);
+                }
             }
             _ => {}
         }
         walk::walk_expression(self, expression);
-        self.around = before;
+        self.context = before;
     }
 
     fn visit_variable_declarator(&mut self, variable: &VariableDeclarator<'a>) {
-        self.required.extend(
-            variable
-                .init
-                .as_ref()
-                .and_then(required)
-                .and_then(|module| Some((variable.id.get_identifier_name()?.to_string(), module.into()))),
-        );
+        if let Some(module) = variable.init.as_ref().and_then(required)
+            && let Some(name) = variable.id.get_identifier_name()
+        {
+            self.required.push((name.to_string(), module.into()));
+        }
         walk::walk_variable_declarator(self, variable);
     }
 
@@ -277,7 +289,9 @@ impl<'a> Visit<'a> for Links {
         let first = argument(call, 0);
         match call.callee_name() {
             Some("defineProperty") if first.is_some_and(is_exports) => {
-                argument(call, 1).and_then(literal).into_iter().for_each(|name| self.note_fragile(name))
+                if let Some(name) = argument(call, 1).and_then(literal) {
+                    self.note_fragile(name);
+                }
             }
             // TypeScript's `export *`.
             Some("__exportStar" | "__export") => self.reexports.extend(first.and_then(required).map(Into::into)),

@@ -14,11 +14,11 @@ use toolyard_sdk::Result;
 
 use super::links::{Links, annotation, is_exports};
 use super::names::Names;
-use super::{Format, check, compile, declarations, format_of, hazards, parse, point_at_outputs};
+use super::{CompileError, Format, check, compile, declarations, format_of, hazards, parse, point_at_outputs};
 use crate::inventory::{File, Inventory};
 use crate::workspace::text;
 
-/// Newer syntax stays where the source has it, and is never brought in.
+/// The newest syntax that minifying may introduce. Newer syntax stays where the source has it.
 const SYNTAX: &str = "es2018";
 /// No mangled name is longer, so a longer one can be put back with no clash.
 const MANGLED_CHARACTERS: usize = 3;
@@ -39,12 +39,14 @@ pub fn minify(allocator: &Allocator, inventory: &Inventory, file: &File) -> Resu
     let mut program = parse(allocator, &file.path, source, file.format)?;
     let notices = licence_notices(&program);
     let format = format_of(file, &program);
-    let declared = file.declares_types.then(|| {
+    let declared = if file.declares_types {
         let mut copy = program.clone_in(allocator);
         point_at_outputs(allocator, &mut copy, inventory, file);
-        declarations::generate(allocator, &copy)
-    });
-    let links = compile(allocator, &mut program, inventory, file)?;
+        Some(declarations::generate(allocator, &copy))
+    } else {
+        None
+    };
+    let links = compile(allocator, &mut program, inventory, file).map_err(CompileError::into_error)?;
     let (mut code, map) = shrink(allocator, &mut program, file)?;
     if format == Format::CommonJs && !(links.exports.is_empty() && links.reexports.is_empty()) {
         let after = Links::of(&program);
@@ -53,7 +55,10 @@ pub fn minify(allocator: &Allocator, inventory: &Inventory, file: &File) -> Resu
             &links.reexports,
         );
     }
-    notices.iter().for_each(|notice| code.extend(["\n", notice]));
+    for notice in notices {
+        code.push('\n');
+        code.push_str(notice);
+    }
     let (declaration, is_partial) = declared.unzip();
     Ok(Minified { code, map, format, links, declaration, is_declaration_partial: is_partial == Some(true) })
 }
@@ -71,8 +76,8 @@ fn licence_notices<'a>(program: &Program<'a>) -> Vec<&'a str> {
     notices.filter(|notice| !notice.contains("sourceMappingURL") && seen.insert(*notice)).collect()
 }
 
-/// Node strikes off an export whose getter is not spelled as compilers write it, annotation or
-/// no. An escape in `defineProperty` is the same name, and one that Node's scan does not know.
+/// Node drops an export whose getter is not spelled as compilers write it, even if the annotation names it.
+/// So `defineProperty` is written with an escape: the name is the same, but Node's scan does not recognise it.
 struct HideGetters;
 
 impl<'a> VisitMut<'a> for HideGetters {
@@ -95,7 +100,8 @@ impl<'a> VisitMut<'a> for HideGetters {
     }
 }
 
-/// Such as `webpackIgnore: true` or `@vite-ignore`. Prose that merely starts so must not ship.
+/// Whether a comment is a setting such as `webpackIgnore: true` or `@vite-ignore`. Prose that starts the same
+/// way must not ship.
 fn is_for_bundlers(comment: &Comment, source: &str) -> bool {
     let text = comment.content_span().source_text(source).trim();
     let first_word = text.split([' ', ':']).next().unwrap_or_default();
@@ -110,7 +116,7 @@ fn shrink<'a>(allocator: &'a Allocator, program: &mut Program<'a>, file: &File) 
     let scoping = built.semantic.into_scoping();
     let kept = Names::of(program, &scoping).kept();
 
-    // A buyer's bundler reads these, and compressing may replace the code that they are attached to.
+    // A buyer's bundler reads these comments, and compressing may replace the code that they are attached to.
     program.comments.retain(|comment| is_for_bundlers(comment, program.source_text));
     let has_bundler_comments = !program.comments.is_empty();
 
@@ -133,9 +139,9 @@ fn shrink<'a>(allocator: &'a Allocator, program: &mut Program<'a>, file: &File) 
     let mut mangled =
         Mangler::new().with_options(MangleOptions { reserved, ..MangleOptions::default() }).build(program);
     for symbol in mangled.scoping.symbol_ids().collect::<Vec<_>>() {
-        kept.get(&mangled.scoping.symbol_span(symbol))
-            .into_iter()
-            .for_each(|name| mangled.scoping.set_symbol_name(symbol, name.as_str().into()));
+        if let Some(name) = kept.get(&mangled.scoping.symbol_span(symbol)) {
+            mangled.scoping.set_symbol_name(symbol, name.as_str().into());
+        }
     }
     let mut options = CodegenOptions { source_map_path: Some(file.path.clone().into()), ..CodegenOptions::minify() };
     options.comments.annotation = has_bundler_comments;
@@ -144,9 +150,12 @@ fn shrink<'a>(allocator: &'a Allocator, program: &mut Program<'a>, file: &File) 
         .with_scoping(Some(mangled.scoping))
         .with_private_member_mappings(Some(mangled.class_private_mappings))
         .build(program);
-    let map = generated.map.map(|mut map| {
-        map.set_source_contents(Vec::new());
-        map.to_json_string()
-    });
-    Ok((generated.code, map.unwrap_or_default()))
+    let map = match generated.map {
+        Some(mut map) => {
+            map.set_source_contents(Vec::new());
+            map.to_json_string()
+        }
+        None => String::new(),
+    };
+    Ok((generated.code, map))
 }

@@ -12,7 +12,7 @@ use crate::inventory::{File, Inventory, Role};
 use crate::package;
 use crate::workspace::{ancestors, join, parent, read_text, text};
 
-/// Links can form a loop, and barrels a maze.
+/// Links can form a loop, and files that re-export each other can lead along very many paths.
 const MAX_STEPS: usize = 20_000;
 const MAX_DEPTH: usize = 64;
 const TYPED: [&str; 7] = [".ts", ".tsx", ".d.ts", ".mts", ".d.mts", ".cts", ".d.cts"];
@@ -142,7 +142,8 @@ impl<'a> Search<'a> {
     }
 
     fn locate(&self, from: &Module, specifier: &str) -> Option<Rc<Module>> {
-        let (folder, inventory) = (parent(&from.path), self.inventory);
+        let folder = parent(&from.path);
+        let inventory = self.inventory;
         let find = || match specifier {
             _ if is_relative(specifier) && names_a_folder(specifier) => {
                 self.typed(&join(folder, &format!("{specifier}/index"))?)
@@ -150,10 +151,8 @@ impl<'a> Search<'a> {
             _ if is_relative(specifier) => self.typed(&join(folder, specifier)?),
             _ if specifier.starts_with('#') => {
                 let imports = toolyard_sdk::json!({ "exports": inventory.package["imports"] });
-                self.typed(&join(
-                    &inventory.folder,
-                    &package::exported(&imports, specifier, &["types", "import", "node", "default"])?,
-                )?)
+                let target = package::exported(&imports, specifier, &["types", "import", "node", "default"])?;
+                self.typed(&join(&inventory.folder, &target)?)
             }
             _ if specifier.contains(':') => self.declared(folder, specifier),
             _ => self
@@ -162,13 +161,8 @@ impl<'a> Search<'a> {
                 .or_else(|| self.in_dependency(folder, specifier))
                 .or_else(|| self.declared(folder, specifier)),
         };
-        inventory
-            .modules
-            .by_specifier
-            .borrow_mut()
-            .entry((folder.into(), specifier.into()))
-            .or_insert_with(find)
-            .clone()
+        let mut cache = inventory.modules.by_specifier.borrow_mut();
+        cache.entry((folder.into(), specifier.into())).or_insert_with(find).clone()
     }
 
     /// What an import in `from` brings in.
@@ -219,9 +213,10 @@ impl<'a> Search<'a> {
         let in_star = |(source, is_type): &(String, bool)| {
             self.follow(owner, &Link::Import(source.clone(), Some(name.into())), *is_type)
         };
-        let found = module.stars.iter().find_map(in_star);
-        // Only a module that lacks the name need not be asked again.
-        found.inspect(|_| _ = self.asked.remove(&(module.path.clone(), name.into())))
+        let found = module.stars.iter().find_map(in_star)?;
+        // This module has the name, so it may be asked again. A module that lacks the name stays in `asked`.
+        self.asked.remove(&(module.path.clone(), name.into()));
+        Some(found)
     }
 
     /// What `path` means in code that is inside `scope`.

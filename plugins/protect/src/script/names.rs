@@ -41,8 +41,11 @@ impl<'s> Names<'s> {
 
     /// Each name to keep, by where it is declared. Compressing renumbers symbols, but keeps spans.
     pub fn kept(mut self) -> HashMap<Span, String> {
-        let (mut pending, mut reached) = (self.handed_on, HashSet::new());
-        pending.extend(self.classes.iter().filter(|_| self.reads_class_names));
+        let mut pending = self.handed_on;
+        let mut reached = HashSet::new();
+        if self.reads_class_names {
+            pending.extend(&self.classes);
+        }
         while let Some(symbol) = pending.pop() {
             reached.insert(symbol);
             pending.extend(self.aliases.remove(&symbol).unwrap_or_default());
@@ -121,7 +124,9 @@ impl<'s> Names<'s> {
         self.functions.insert(symbol);
         self.classes.push(symbol);
         // Its base, perhaps an error class in another file, may read `this.constructor.name`.
-        self.handed_on.extend(class.heritage.is_some().then_some(symbol));
+        if class.heritage.is_some() {
+            self.handed_on.push(symbol);
+        }
     }
 }
 
@@ -138,18 +143,17 @@ impl<'a> Visit<'a> for Names<'_> {
     }
 
     fn visit_class(&mut self, class: &Class<'a>) {
-        class
-            .id
-            .as_ref()
-            .and_then(|id| id.symbol_id.get())
-            .into_iter()
-            .for_each(|symbol| self.note_class(symbol, class));
+        if let Some(symbol) = class.id.as_ref().and_then(|id| id.symbol_id.get()) {
+            self.note_class(symbol, class);
+        }
         walk::walk_class(self, class);
     }
 
     fn visit_variable_declarator(&mut self, variable: &VariableDeclarator<'a>) {
-        if let (BindingPattern::BindingIdentifier(id), Some(value)) = (&variable.id, &variable.init) {
-            id.symbol_id.get().into_iter().for_each(|symbol| self.give(symbol, value));
+        if let (BindingPattern::BindingIdentifier(id), Some(value)) = (&variable.id, &variable.init)
+            && let Some(symbol) = id.symbol_id.get()
+        {
+            self.give(symbol, value);
         }
         walk::walk_variable_declarator(self, variable);
     }
@@ -166,23 +170,24 @@ impl<'a> Visit<'a> for Names<'_> {
         if call.callee.is_identifier_reference()
             || call.callee.as_member_expression().is_some_and(|member| member.object().is_specific_id(HELPERS))
         {
-            call.arguments.iter().filter_map(Argument::as_expression).for_each(|argument| self.hand_on(argument));
+            for argument in call.arguments.iter().filter_map(Argument::as_expression) {
+                self.hand_on(argument);
+            }
         }
         walk::walk_call_expression(self, call);
     }
 
     fn visit_array_expression(&mut self, array: &ArrayExpression<'a>) {
-        array.elements.iter().filter_map(ArrayExpressionElement::as_expression).for_each(|item| self.hand_on(item));
+        for item in array.elements.iter().filter_map(ArrayExpressionElement::as_expression) {
+            self.hand_on(item);
+        }
         walk::walk_array_expression(self, array);
     }
 
     fn visit_assignment_pattern(&mut self, pattern: &AssignmentPattern<'a>) {
-        pattern
-            .left
-            .get_binding_identifier()
-            .and_then(|id| id.symbol_id.get())
-            .into_iter()
-            .for_each(|symbol| self.give(symbol, &pattern.right));
+        if let Some(symbol) = pattern.left.get_binding_identifier().and_then(|id| id.symbol_id.get()) {
+            self.give(symbol, &pattern.right);
+        }
         walk::walk_assignment_pattern(self, pattern);
     }
 
@@ -192,17 +197,23 @@ impl<'a> Visit<'a> for Names<'_> {
     }
 
     fn visit_property_definition(&mut self, property: &PropertyDefinition<'a>) {
-        property.value.iter().for_each(|value| self.hand_on(value));
+        if let Some(value) = &property.value {
+            self.hand_on(value);
+        }
         walk::walk_property_definition(self, property);
     }
 
     fn visit_return_statement(&mut self, statement: &ReturnStatement<'a>) {
-        statement.argument.iter().for_each(|value| self.hand_on(value));
+        if let Some(value) = &statement.argument {
+            self.hand_on(value);
+        }
         walk::walk_return_statement(self, statement);
     }
 
     fn visit_arrow_function_expression(&mut self, arrow: &ArrowFunctionExpression<'a>) {
-        arrow.get_expression().into_iter().for_each(|value| self.hand_on(value));
+        if let Some(value) = arrow.get_expression() {
+            self.hand_on(value);
+        }
         walk::walk_arrow_function_expression(self, arrow);
     }
 
@@ -234,7 +245,11 @@ impl<'a> Visit<'a> for Names<'_> {
             ExportDefaultDeclarationKind::ClassDeclaration(class) => {
                 self.handed_on.extend(class.id.as_ref().and_then(|id| id.symbol_id.get()))
             }
-            other => other.as_expression().into_iter().for_each(|value| self.hand_on(value)),
+            other => {
+                if let Some(value) = other.as_expression() {
+                    self.hand_on(value);
+                }
+            }
         }
         walk::walk_export_default_declaration(self, export);
     }

@@ -27,10 +27,12 @@ impl<'a> Visit<'a> for Exports {
         let names = self.names.entry(self.path.clone()).or_default();
         match &namespace.body {
             _ if namespace.declare => {}
-            TSNamespaceDeclarationBody::TSNamespaceDeclaration(inner) => _ = names.insert(inner.id.name.to_string()),
+            TSNamespaceDeclarationBody::TSNamespaceDeclaration(inner) => {
+                names.insert(inner.id.name.to_string());
+            }
             TSNamespaceDeclarationBody::TSModuleBlock(block) => {
                 for statement in block.body.iter().filter(|statement| statement.is_module_declaration()) {
-                    // Others assign a variable that is only declared here, and they do so on the namespace.
+                    // Other code assigns a `declare` variable, and it does so through the namespace.
                     if let Some(Declaration::VariableDeclaration(variables)) = declaration_in(statement)
                         && variables.declare
                     {
@@ -41,7 +43,9 @@ impl<'a> Visit<'a> for Exports {
                     }
                     for id in declaration_in(statement).map(bindings).unwrap_or_default() {
                         names.insert(id.name.to_string());
-                        self.changeable.extend(id.symbol_id.get().filter(|_| is_changeable(statement)));
+                        if is_changeable(statement) {
+                            self.changeable.extend(id.symbol_id.get());
+                        }
                     }
                 }
             }
@@ -66,7 +70,7 @@ struct Qualifier<'a> {
     allocator: &'a Allocator,
     scoping: Scoping,
     exports: Exports,
-    /// The blocks around the code in hand, the innermost last.
+    /// The blocks around the current node, the innermost last.
     blocks: Vec<Block>,
     refusal: Option<Refusal>,
 }
@@ -79,7 +83,8 @@ pub fn qualify<'a>(allocator: &'a Allocator, program: &mut Program<'a>) -> Resul
     {
         return Ok(());
     }
-    let (scoping, mut exports) = (super::scoping_of(program), Exports::default());
+    let scoping = super::scoping_of(program);
+    let mut exports = Exports::default();
     exports.visit_program(program);
     let mut qualifier = Qualifier { allocator, scoping, exports, blocks: Vec::new(), refusal: None };
     qualifier.visit_program(program);
@@ -101,7 +106,8 @@ impl<'a> Qualifier<'a> {
         for (depth, block) in self.blocks.iter_mut().enumerate().rev() {
             let is_meant =
                 match symbol.filter(|symbol| block.span.contains_inclusive(self.scoping.symbol_span(*symbol))) {
-                    Some(own) => self.exports.changeable.contains(&own).then_some(true)?,
+                    Some(own) if self.exports.changeable.contains(&own) => true,
+                    Some(_) => return None,
                     None => self.exports.names[&self.exports.path[..=depth]].contains(name.name.as_str()),
                 };
             if is_meant {
@@ -151,7 +157,8 @@ impl<'a> VisitMut<'a> for Qualifier<'a> {
         if namespace.declare {
             return;
         }
-        let (name, depth) = (namespace.id.name.to_string(), self.blocks.len());
+        let name = namespace.id.name.to_string();
+        let depth = self.blocks.len();
         self.exports.path.push(name.clone());
         self.blocks.push(Block { span: Span::new(namespace.id.span.end, namespace.span.end), needs_alias: false });
         walk_mut::walk_ts_namespace_declaration(self, namespace);
@@ -184,7 +191,11 @@ impl<'a> VisitMut<'a> for Qualifier<'a> {
 
     fn visit_expression(&mut self, expression: &mut Expression<'a>) {
         match expression {
-            Expression::Identifier(name) => self.qualified(name).into_iter().for_each(|member| *expression = member),
+            Expression::Identifier(name) => {
+                if let Some(member) = self.qualified(name) {
+                    *expression = member;
+                }
+            }
             _ => walk_mut::walk_expression(self, expression),
         }
     }
@@ -197,7 +208,9 @@ impl<'a> VisitMut<'a> for Qualifier<'a> {
     fn visit_simple_assignment_target(&mut self, target: &mut SimpleAssignmentTarget<'a>) {
         match target {
             SimpleAssignmentTarget::AssignmentTargetIdentifier(name) => {
-                self.qualified(name).into_iter().for_each(|member| *target = member.into_member_expression().into())
+                if let Some(member) = self.qualified(name) {
+                    *target = member.into_member_expression().into();
+                }
             }
             _ => walk_mut::walk_simple_assignment_target(self, target),
         }

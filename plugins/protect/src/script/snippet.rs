@@ -6,9 +6,9 @@ use oxc::ast_visit::VisitMut;
 use oxc::span::Span;
 
 /// Gives every node one place in the source.
-struct Place(Span);
+struct SpanSetter(Span);
 
-impl VisitMut<'_> for Place {
+impl VisitMut<'_> for SpanSetter {
     fn visit_span(&mut self, span: &mut Span) {
         *span = self.0;
     }
@@ -18,7 +18,7 @@ impl VisitMut<'_> for Place {
 pub fn statements<'a>(allocator: &'a Allocator, code: &str, span: Span) -> Vec<Statement<'a>> {
     let mut program =
         super::parse(allocator, "added.ts", allocator.alloc_str(code), None).expect("our own code parses");
-    Place(span).visit_program(&mut program);
+    SpanSetter(span).visit_program(&mut program);
     program.body.into_iter().collect()
 }
 

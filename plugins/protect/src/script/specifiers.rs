@@ -31,20 +31,20 @@ pub fn point_at_outputs<'a>(
 
 /// The specifier that leads from `folder` to `file`.
 fn relative(folder: &str, file: &str) -> String {
-    let (from, to): (Vec<_>, Vec<_>) =
-        (folder.split('/').filter(|part| !part.is_empty()).collect(), file.split('/').collect());
+    let from: Vec<_> = folder.split('/').filter(|part| !part.is_empty()).collect();
+    let to: Vec<_> = file.split('/').collect();
     let shared = from.iter().zip(&to[..to.len() - 1]).take_while(|(a, b)| a == b).count();
-    format!(
-        "{}{}",
-        if shared == from.len() { "./".into() } else { "../".repeat(from.len() - shared) },
-        to[shared..].join("/")
-    )
+    let up = if shared == from.len() { "./".into() } else { "../".repeat(from.len() - shared) };
+    format!("{up}{}", to[shared..].join("/"))
 }
 
 impl<'r, 'a> Rewriter<'r, 'a> {
     /// The file that tsconfig's `paths` or `baseUrl` lead to.
     fn aliased(&self, specifier: &str) -> Option<&'r File> {
-        let inventory = Some(self.inventory).filter(|_| self.file.is_compiled())?;
+        if !self.file.is_compiled() {
+            return None;
+        }
+        let inventory = self.inventory;
         let is_an_alias = !inventory.tsconfig.aliased(specifier).is_empty();
         let candidates = inventory.tsconfig.candidates(specifier);
         // A declaration alone only describes a package of that name.
@@ -55,14 +55,16 @@ impl<'r, 'a> Rewriter<'r, 'a> {
     }
 
     fn rewrite(&mut self, specifier: &mut StringLiteral<'a>) {
-        let (folder, written) = (parent(&self.file.path), specifier.value.as_str());
+        let folder = parent(&self.file.path);
+        let written = specifier.value.as_str();
         let target = if is_relative(written) { self.inventory.resolve(folder, written) } else { self.aliased(written) };
         // Plain JavaScript that names plain JavaScript works as it is.
         if let Some(target) = target.filter(|target| self.file.is_compiled() || target.is_compiled()) {
             // A declaration is imported by the name of the script that it would describe.
             let output =
                 target.output.strip_suffix(".d.ts").map_or_else(|| target.output.clone(), |stem| format!("{stem}.js"));
-            (specifier.value, specifier.raw) = (self.allocator.alloc_str(&relative(folder, &output)).into(), None);
+            specifier.value = self.allocator.alloc_str(&relative(folder, &output)).into();
+            specifier.raw = None;
             self.has_rewritten = true;
         }
     }

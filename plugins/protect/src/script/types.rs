@@ -15,7 +15,7 @@ use crate::package;
 
 /// What to do with an imported name.
 #[derive(PartialEq)]
-enum Verdict {
+enum Action {
     Keep,
     /// It is only a type.
     Drop,
@@ -31,7 +31,7 @@ struct Marker<'r, 'a> {
     /// The imported names that stay in the code whether they are types or not.
     exported: HashSet<String>,
     in_metadata: &'r HashSet<String>,
-    /// What goes after the statement in hand.
+    /// The statements to add after the current one.
     added: Vec<Statement<'a>>,
     guards: usize,
 }
@@ -52,15 +52,13 @@ pub fn strip<'a>(
                 let values = export.specifiers.iter().filter(|named| named.export_kind.is_value());
                 exported.extend(values.map(|named| named.local.name().to_string()));
             }
-            Statement::ExportDefaultDeclaration(export) => exported.extend(
-                export
-                    .declaration
-                    .as_expression()
-                    .and_then(path_of)
-                    .filter(|path| path.len() == 1)
-                    .into_iter()
-                    .flatten(),
-            ),
+            Statement::ExportDefaultDeclaration(export) => {
+                if let Some(path) = export.declaration.as_expression().and_then(path_of)
+                    && path.len() == 1
+                {
+                    exported.extend(path);
+                }
+            }
             _ => {}
         }
     }
@@ -75,33 +73,34 @@ pub fn strip<'a>(
 }
 
 impl<'a> Marker<'_, 'a> {
-    fn judge(
+    fn action_for(
         &self,
         source: &StringLiteral,
         name: &str,
         is_exported: bool,
         is_in_metadata: bool,
-    ) -> Result<Verdict, Refusal> {
-        let (mut search, Inventory { package, tsconfig, .. }) = (Search::new(self.inventory), self.inventory);
+    ) -> Result<Action, Refusal> {
+        let mut search = Search::new(self.inventory);
+        let Inventory { package, tsconfig, .. } = self.inventory;
         let specifier = source.value.as_str();
         let is_foreign = search.is_foreign(specifier);
         if is_foreign && !is_exported && !is_in_metadata {
-            return Ok(Verdict::Keep);
+            return Ok(Action::Keep);
         }
         let installed = package::split_specifier(specifier).0;
         let is_for_development = [installed, &format!("@types/{installed}")]
             .iter()
             .any(|name| package["devDependencies"].get(name).is_some());
         match search.import(&self.top.module, specifier, Some(name)) {
-            Some(found) => Ok(if found.is_value() { Verdict::Keep } else { Verdict::Drop }),
-            None if !is_foreign || tsconfig.is_isolated() || name == "default" => Ok(Verdict::Keep),
+            Some(found) => Ok(if found.is_value() { Action::Keep } else { Action::Drop }),
+            None if !is_foreign || tsconfig.is_isolated() || name == "default" => Ok(Action::Keep),
             None if is_exported && is_for_development && !package::depends_on(package, specifier) => Err((
                 source.span,
                 format!(
                     "buyers will not have {installed}, and its types are not here to show that `{name}` is one; write `export type`"
                 ),
             )),
-            None => Ok(if self.format == Format::Esm { Verdict::Guard } else { Verdict::Keep }),
+            None => Ok(if self.format == Format::Esm { Action::Guard } else { Action::Keep }),
         }
     }
 
@@ -174,14 +173,15 @@ impl<'a> Marker<'_, 'a> {
     fn mark_reexports(&mut self, export: &mut ExportFromDeclaration<'a>) -> Result<(), Refusal> {
         for named in export.specifiers.take_in(&self.allocator) {
             let name = named.local.name();
-            match if named.export_kind.is_type() {
-                Verdict::Keep
+            let action = if named.export_kind.is_type() {
+                Action::Keep
             } else {
-                self.judge(&export.source, &name, true, false)?
-            } {
-                Verdict::Keep => export.specifiers.push(named),
-                Verdict::Drop => {}
-                Verdict::Guard => {
+                self.action_for(&export.source, &name, true, false)?
+            };
+            match action {
+                Action::Keep => export.specifiers.push(named),
+                Action::Drop => {}
+                Action::Guard => {
                     let local = format!("__export{}", self.guards);
                     self.guard(&export.source.value, &name, &local, named.span);
                     let code = format!("export {{ {local} as {} }}", named.exported);
@@ -209,15 +209,12 @@ impl<'a> Marker<'_, 'a> {
                     continue;
                 }
             };
-            match self.judge(
-                &import.source,
-                &name,
-                self.exported.contains(&local),
-                self.in_metadata.contains(&local),
-            )? {
-                Verdict::Keep => specifiers.push(specifier),
-                Verdict::Drop => {}
-                Verdict::Guard => self.guard(&import.source.value, &name, &local, specifier.span()),
+            let is_exported = self.exported.contains(&local);
+            let is_in_metadata = self.in_metadata.contains(&local);
+            match self.action_for(&import.source, &name, is_exported, is_in_metadata)? {
+                Action::Keep => specifiers.push(specifier),
+                Action::Drop => {}
+                Action::Guard => self.guard(&import.source.value, &name, &local, specifier.span()),
             }
         }
         Ok(!specifiers.is_empty())
