@@ -8,7 +8,7 @@ use toolyard_sdk::{Error, Result, Value};
 
 use crate::kind::{Kind, has_long_number};
 use crate::operand::Operand;
-use crate::sample::{KeptSample, TimeColumn, is_named_as_a_time};
+use crate::sample::{CachedSample, TimeColumn, is_named_as_a_time};
 use crate::time::Time;
 
 /// Claude Code allows a tool 64 characters, of which `mcp__toolyard__delete_` takes 22.
@@ -24,17 +24,17 @@ pub struct Collection {
     pub is_view: bool,
     pub is_on_postgres: bool,
     pub description: Option<String>,
-    /// Only those that are served.
+    /// The columns that are served. Withheld ones are not here.
     pub columns: Vec<Column>,
-    /// The indexes of the key's columns. Without a key, it can only be listed.
+    /// The indexes of the key's columns. A collection without a key can only be listed.
     pub key: Vec<usize>,
     pub owner: Option<String>,
     pub owner_kind: Kind,
     pub is_read_only: bool,
-    /// Only those whose tables and columns are all served.
+    /// The foreign keys whose tables and columns are all served.
     pub references: Vec<Reference>,
     pub on_insert: OnInsert,
-    /// Those of its whole database, if that is SQLite.
+    /// On SQLite, the time columns of the whole database.
     pub time_columns: Rc<[TimeColumn]>,
 }
 
@@ -50,9 +50,9 @@ pub struct Reference {
 #[derive(Clone, Copy, PartialEq)]
 pub enum OnInsert {
     Stores,
-    /// It may fill the row in, or put it elsewhere.
+    /// A trigger may fill the row in, or put it elsewhere.
     RunsTrigger,
-    /// The same, and the table then allows no `RETURNING`.
+    /// A rule may fill the row in or put it elsewhere, and the table then allows no `RETURNING`.
     AppliesRule,
 }
 
@@ -75,22 +75,22 @@ pub struct Column {
     pub indexing: Indexing,
     /// Whether secret members of any JSON in it are withheld.
     pub may_hold_secrets: bool,
-    /// It is no table's column, but a total or a period in a query.
+    /// Whether it is a total or a period in a query, and not a column of a table.
     pub is_computed: bool,
-    pub sample: KeptSample,
+    pub sample: CachedSample,
 }
 
 /// Whether an index of SQLite's can find a range of a column's values.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Indexing {
     None,
-    /// Only with other conditions, or nobody knows, as in a view.
+    /// An index helps only together with other conditions, or the indexes are unknown, as in a view.
     Perhaps,
     /// An index of all rows starts with it.
     Leading,
 }
 
-/// How much a column holds, where its database does not see to that.
+/// How much a column holds, where its database does not enforce that.
 #[derive(Clone, Copy)]
 pub enum Size {
     Any,
@@ -105,7 +105,8 @@ pub enum Cast {
     None,
     SelectedAs(&'static str),
     ComparedAsJsonb,
-    /// So that the server reads them as the column's own type: 0.1 as a `real` is not 0.1 as a `double`.
+    /// Parameters go as text, so that the server reads them as the column's type: 0.1 as a `real` is not 0.1 as
+    /// a `double`.
     ParametersAsText,
     /// Django keeps a UUID in SQLite without its dashes.
     UuidAsHex,
@@ -145,7 +146,7 @@ impl Column {
             indexing: Indexing::Perhaps,
             may_hold_secrets: false,
             is_computed: false,
-            sample: KeptSample::default(),
+            sample: CachedSample::default(),
         }
     }
 
@@ -199,7 +200,8 @@ impl Collection {
         })
     }
 
-    /// The name that it would have, if that had to be cut. A glob that denies it is written for this one.
+    /// The collection's full name, if it had to be shortened. A glob that denies the collection is written for
+    /// the full name.
     pub fn uncut_name(&self) -> Option<String> {
         Some(plain_name(&self.table)).filter(|name| name.len() > MAX_NAME)
     }
@@ -218,7 +220,7 @@ impl Collection {
         if self.is_on_postgres { r#""C""# } else { "BINARY" }
     }
 
-    /// With its table's name in front, SQLite cannot mistake it for a string.
+    /// A column's name with its table's in front, so that SQLite cannot mistake it for a string.
     pub fn refer_to(&self, column: &str) -> String {
         format!("{}.{}", self.in_sql, self.quote(column))
     }
@@ -252,7 +254,7 @@ impl Collection {
     }
 }
 
-/// Stays the same from release to release, unlike the standard library's.
+/// FNV-1a, which stays the same from release to release, unlike the standard library's hash.
 pub fn hash(text: &str) -> u64 {
     text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
@@ -267,20 +269,26 @@ fn plain_name(table: &str) -> String {
     let words = table
         .split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
         .filter(|word| !word.is_empty());
-    Some(words.collect::<Vec<_>>().join("_").to_lowercase()).filter(|name| !name.is_empty()).unwrap_or("table".into())
+    let name = words.collect::<Vec<_>>().join("_").to_lowercase();
+    if name.is_empty() { "table".into() } else { name }
 }
 
 /// Names each collection with what a tool's name may hold, keeping them apart.
 pub fn name_tools(collections: &mut [Collection]) {
-    // Those whose names need no change go first, so that no other table can take them.
+    // Tables whose names need no change go first, so that no other table can take those names.
     let plain = |table: &str| shortened(plain_name(table));
     let mut ordered: Vec<&mut Collection> = collections.iter_mut().collect();
     ordered.sort_by_key(|collection| plain(&collection.table) != collection.table);
     let mut taken = HashSet::new();
     for collection in ordered {
         let base = plain(&collection.table);
-        let mut candidates =
-            [base.clone()].into_iter().chain((2..).map(|number| shortened(format!("{base}_{number}"))));
-        collection.name = candidates.find(|name| taken.insert(name.clone())).unwrap_or_default();
+        let mut name = base.clone();
+        let mut number = 1;
+        while taken.contains(&name) {
+            number += 1;
+            name = shortened(format!("{base}_{number}"));
+        }
+        taken.insert(name.clone());
+        collection.name = name;
     }
 }

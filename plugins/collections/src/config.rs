@@ -9,7 +9,7 @@ use crate::kind::Kind;
 #[serde(crate = "serde", default, deny_unknown_fields)]
 pub struct Config {
     pub read_only: bool,
-    /// Of an existing database, only these.
+    /// The tables of an existing database to serve.
     pub tables: Option<Vec<String>>,
     pub collections: Option<IndexMap<String, CollectionConfig>>,
 }
@@ -23,7 +23,7 @@ pub struct CollectionConfig {
     pub read_only: bool,
     /// Columns to serve although they look secret.
     pub expose: Vec<String>,
-    /// Columns to leave out although they do not.
+    /// Columns to leave out although they do not look secret.
     pub hide: Vec<String>,
 }
 
@@ -49,7 +49,9 @@ impl<'de> Deserialize<'de> for Shorthand {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut written = Value::deserialize(deserializer)?;
         if let Some(kind) = written.as_str().or(written["type"].as_str()).map(str::to_lowercase) {
-            written = if written.is_object() { written } else { json!({}) };
+            if !written.is_object() {
+                written = json!({});
+            }
             written["type"] = kind.into();
         }
         ColumnConfig::deserialize(written).map(Self).map_err(serde::de::Error::custom)

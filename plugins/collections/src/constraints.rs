@@ -10,15 +10,16 @@ pub fn explain(error: Error, collection: &Collection, values: &[(&str, Cell)]) -
     // SQLite's messages end in `table.column, table.column`, or in a CHECK's text. PostgreSQL's end in a name.
 
     let detail = error.message().split_once("failed: ").map_or(error.message(), |(_, detail)| detail);
-    let named = collection.is_on_postgres.then(|| look_up(collection, detail).ok().flatten()).flatten();
-    let fields = named
-        .as_ref()
-        .map_or_else(|| detail.replace(&format!("{}.", collection.table), ""), |named| named.fields.clone());
+    let constraint = if collection.is_on_postgres { look_up(collection, detail).ok().flatten() } else { None };
+    let fields = match &constraint {
+        Some(constraint) => constraint.fields.clone(),
+        None => detail.replace(&format!("{}.", collection.table), ""),
+    };
     let written: Vec<&str> = values.iter().map(|(name, _)| *name).collect();
     let given =
         if values.is_empty() { String::new() } else { format!(" (the fields given were {})", written.join(", ")) };
     let message = match error.code() {
-        "SQL_UNIQUE" if collection.is_on_postgres && named.is_none() => {
+        "SQL_UNIQUE" if collection.is_on_postgres && constraint.is_none() => {
             format!("the row breaks the unique index `{detail}`{given}")
         }
         "SQL_UNIQUE" if detail.starts_with("index '") => format!("the row breaks the unique {detail}{given}"),
@@ -26,13 +27,13 @@ pub fn explain(error: Error, collection: &Collection, values: &[(&str, Cell)]) -
         "SQL_NOT_NULL" => format!("`{fields}` is required"),
         "SQL_CHECK" => format!("the row breaks the rule `{detail}`{given}"),
         "SQL_BAD_VALUE" => return Error::invalid(format!("a value does not fit its column: {error}{given}")),
-        "SQL_FOREIGN_KEY" if collection.is_on_postgres => match named {
-            Some(Named { parent: Some(parent), .. })
+        "SQL_FOREIGN_KEY" if collection.is_on_postgres => match constraint {
+            Some(Constraint { parent: Some(parent), .. })
                 if values.iter().any(|(name, _)| fields.split(", ").any(|field| field == *name)) =>
             {
                 format!("`{fields}` is a foreign key, and refers to no row of {parent}")
             }
-            Some(Named { owner, .. }) => {
+            Some(Constraint { owner, .. }) => {
                 format!("a foreign key still refers to this row's `id`, from `{owner}.{fields}`")
             }
             None => error.to_string(),
@@ -46,13 +47,13 @@ pub fn explain(error: Error, collection: &Collection, values: &[(&str, Cell)]) -
 
 /// A constraint or a unique index of PostgreSQL's.
 #[toolyard_sdk::data]
-struct Named {
+struct Constraint {
     owner: String,
     fields: String,
     parent: Option<String>,
 }
 
-fn look_up(collection: &Collection, name: &str) -> Result<Option<Named>> {
+fn look_up(collection: &Collection, name: &str) -> Result<Option<Constraint>> {
     sql::first(
         "SELECT (SELECT relname FROM pg_class WHERE oid = owner) AS owner, (SELECT relname FROM pg_class WHERE oid = parent) AS parent,
                 (SELECT string_agg(attname, ', ' ORDER BY array_position(columns, attnum)) FROM pg_attribute WHERE attrelid = owner AND attnum = ANY (columns)) AS fields

@@ -5,8 +5,8 @@ use toolyard_sdk::sql::Value as Cell;
 use crate::filter::Params;
 use crate::operand::Operand;
 
-/// `LIKE` is fast, but ignores the case of ASCII letters alone, or of what a locale says.
-/// So it lets any character stand for each other letter, and a pattern that spells those out follows it.
+/// `LIKE` is fast, but ignores case only for ASCII letters, or as a locale says. So the `LIKE` pattern has a
+/// wildcard for each other letter, and a second pattern, which spells out both cases, checks what it matched.
 pub fn condition(operand: &Operand, part: &str, params: &mut Params) -> String {
     let is_on_postgres = operand.collection.is_on_postgres;
     let is_beyond_like = |character: char| !character.is_ascii() && cases(character).len() > 1;
@@ -38,14 +38,16 @@ pub fn condition(operand: &Operand, part: &str, params: &mut Params) -> String {
     }
 }
 
-/// A letter in each of its cases that is one letter too.
+/// A letter in each of its cases, apart from those that take more than one letter.
 fn cases(character: char) -> Vec<char> {
     let single = |mapped: String| Some(mapped.chars().next()?).filter(|_| mapped.chars().count() == 1);
     let upper = single(character.to_uppercase().collect()).unwrap_or(character);
     let mut cases = vec![character, upper];
     cases.extend(single(upper.to_lowercase().collect()));
     // Greek has a second small sigma, for the end of a word.
-    cases.extend((upper == 'Σ').then_some('ς'));
+    if upper == 'Σ' {
+        cases.push('ς');
+    }
     cases.sort_unstable();
     cases.dedup();
     cases

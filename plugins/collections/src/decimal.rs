@@ -6,9 +6,9 @@ const MAX_EXPONENT: u32 = 1000;
 /// A number without its exponent or leading zeros.
 pub struct Decimal {
     is_negative: bool,
-    /// Empty below one.
+    /// The digits before the point. It is empty for a number below one.
     pub whole: String,
-    /// With the trailing zeros that were written.
+    /// The digits after the point, with the trailing zeros that were written.
     pub fraction: String,
 }
 

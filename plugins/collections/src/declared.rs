@@ -12,7 +12,7 @@ use crate::config::{CollectionConfig, ColumnConfig, Config, Shorthand, invalid};
 use crate::kind::Kind;
 use crate::privacy::{is_auth_table, is_plain_accounts_table};
 
-/// SQLite's own catalog has no types as exact as ours.
+/// `_columns` records each column's type, since SQLite's own catalog has no types as exact as ours.
 const MIGRATIONS: [&str; 1] = [
     "CREATE TABLE _columns (collection TEXT NOT NULL, name TEXT NOT NULL, type TEXT NOT NULL, rules TEXT NOT NULL, PRIMARY KEY (collection, name))",
 ];
@@ -30,7 +30,8 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
     let posts: IndexMap<String, CollectionConfig> = from_value(
         json!({ "posts": { "columns": { "title": { "type": "text", "required": true }, "body": "text" } } }),
     )?;
-    let (mut collections, mut seen) = (Vec::new(), HashSet::new());
+    let mut collections = Vec::new();
+    let mut seen = HashSet::new();
     for (name, declared) in config.collections.as_ref().unwrap_or(&posts) {
         let lower = name.to_lowercase();
         let columns = declared.columns.iter().map(|(name, Shorthand(column))| (&**name, column.kind));
@@ -77,7 +78,8 @@ fn collection(name: &str, declared: &CollectionConfig, is_read_only: bool) -> Re
             format_args!("has a column `{}` whose name is empty, or differs from another only by case", twin.name),
         ));
     }
-    let (description, owner) = (declared.description.clone(), declared.owner.clone());
+    let description = declared.description.clone();
+    let owner = declared.owner.clone();
     let is_on_postgres = sql::is_postgres()?;
     if is_on_postgres
         && columns.iter().map(|column| &*column.name).chain([name]).any(|name| name.len() > MAX_POSTGRES_NAME)
@@ -117,7 +119,8 @@ fn column(name: &str, config: &ColumnConfig) -> Result<Column, String> {
         (_, None) if config.required => Fill::Required,
         (_, None) => Fill::Optional,
     };
-    let (values, description) = (config.values.clone(), config.description.clone());
+    let values = config.values.clone();
+    let description = config.description.clone();
     let column = Column {
         values,
         description,
@@ -126,12 +129,9 @@ fn column(name: &str, config: &ColumnConfig) -> Result<Column, String> {
         size: Size::Digits(MAX_DECIMAL_DIGITS),
         ..Column::new(name, config.kind, fill)
     };
-    match &column.fill {
-        Fill::Default(default) => {
-            column.to_cell(default).map_err(|error| format!("whose default does not fit: {error}"))?
-        }
-        _ => Cell::Null,
-    };
+    if let Fill::Default(default) = &column.fill {
+        column.to_cell(default).map_err(|error| format!("whose default does not fit: {error}"))?;
+    }
     Ok(column)
 }
 
@@ -139,7 +139,10 @@ fn column(name: &str, config: &ColumnConfig) -> Result<Column, String> {
 pub fn migrate(collections: &[Collection]) -> Result<()> {
     sql::migrate("collections", &MIGRATIONS)?;
     sql::transaction(|| {
-        collections.iter().try_for_each(|collection| Migration { collection, table: &collection.in_sql }.run())
+        for collection in collections {
+            Migration { collection, table: &collection.in_sql }.run()?;
+        }
+        Ok(())
     })
 }
 
@@ -162,7 +165,7 @@ impl Migration<'_> {
 
     fn index(&self, purpose: &str, column: &str) -> String {
         let name = format!("_{purpose} {} {}", self.table, self.collection.quote(column));
-        // PostgreSQL would cut it short, and two could then be the same.
+        // PostgreSQL would cut a long name short, and two indexes could then have the same name.
         quote(&if self.collection.is_on_postgres && name.len() > MAX_POSTGRES_NAME {
             format!("_{purpose} {:x}", hash(&name))
         } else {
@@ -177,7 +180,9 @@ impl Migration<'_> {
     }
 
     fn run(&self) -> Result<()> {
-        let (collection, table, id) = (self.collection, &self.table, &self.collection.columns[0]);
+        let collection = self.collection;
+        let table = &self.table;
+        let id = &self.collection.columns[0];
         let key = collection.table.to_lowercase();
         let stored: Vec<(String, String, String)> =
             sql::all("SELECT name, type, rules FROM _columns WHERE collection = $1", (&key,))?;
@@ -202,9 +207,9 @@ impl Migration<'_> {
         }
         let mut kept = HashSet::new();
         for (name, ..) in &stored {
-            ["unique", "owner"].iter().try_for_each(|purpose| {
-                sql::execute(&format!("DROP INDEX IF EXISTS {}", self.index(purpose, name)), ()).map(drop)
-            })?;
+            for purpose in ["unique", "owner"] {
+                sql::execute(&format!("DROP INDEX IF EXISTS {}", self.index(purpose, name)), ())?;
+            }
         }
         for (name, kind, _) in stored.iter().filter(|(name, ..)| name != "id") {
             let now = collection.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
@@ -213,9 +218,11 @@ impl Migration<'_> {
                     || matches!((column.kind, &**kind), (Kind::Text | Kind::Enum, "text" | "enum" | "date" | "uuid"))
             };
             match now {
-                Some(column) if still_fits(column) => _ = kept.insert(&column.name),
+                Some(column) if still_fits(column) => {
+                    kept.insert(&column.name);
+                }
                 _ if !self.has_rows(&format!("{} IS NOT NULL", collection.quote(name)), ())? => {
-                    _ = sql::execute(&format!("ALTER TABLE {table} DROP COLUMN {}", collection.quote(name)), ())?
+                    sql::execute(&format!("ALTER TABLE {table} DROP COLUMN {}", collection.quote(name)), ())?;
                 }
                 Some(_) => {
                     return self.refuse(
@@ -241,25 +248,28 @@ impl Migration<'_> {
             )?;
             self.fill_existing_rows(column)?;
         }
-        collection.columns[1..].iter().try_for_each(|column| self.enforce(column))?;
+        for column in &collection.columns[1..] {
+            self.enforce(column)?;
+        }
         sql::execute("DELETE FROM _columns WHERE collection = $1", (&key,))?;
-        let remember = |column: &Column| {
+        for column in &collection.columns {
             sql::execute(
                 "INSERT INTO _columns VALUES ($1, $2, $3, $4)",
                 (&key, &column.name, column.kind.name(), self.rules(column)),
-            )
-        };
-        collection.columns.iter().try_for_each(|column| remember(column).map(drop))
+            )?;
+        }
+        Ok(())
     }
 
     fn fill_existing_rows(&self, column: &Column) -> Result<()> {
-        let (table, name) = (self.table, self.collection.quote(&column.name));
+        let table = self.table;
+        let name = self.collection.quote(&column.name);
         match &column.fill {
             Fill::Default(default) => {
-                _ = sql::execute(
+                sql::execute(
                     &format!("UPDATE {table} SET {name} = $1 WHERE {name} IS NULL"),
                     (column.to_cell(default)?,),
-                )?
+                )?;
             }
             Fill::NewUuid if self.collection.is_on_postgres => {
                 sql::execute(&format!("UPDATE {table} SET {name} = gen_random_uuid() WHERE {name} IS NULL"), ())?;
@@ -280,7 +290,9 @@ impl Migration<'_> {
     }
 
     fn enforce(&self, column: &Column) -> Result<()> {
-        let (table, name, owner) = (self.table, self.collection.quote(&column.name), self.collection.owner.as_ref());
+        let table = self.table;
+        let name = self.collection.quote(&column.name);
+        let owner = self.collection.owner.as_ref();
         let has_gaps = || self.has_rows(&format!("{name} IS NULL"), ());
         if owner == Some(&column.name) {
             if has_gaps()? {
@@ -303,7 +315,7 @@ impl Migration<'_> {
             return self.refuse(&column.name, "holds a value that is no longer among its `values`");
         }
         if column.is_unique {
-            // Unique for each owner, or a clash would tell one caller what another has stored.
+            // Values are unique for each owner, or a clash would tell one caller what another has stored.
             let within = owner
                 .filter(|owner| **owner != column.name)
                 .map_or_else(String::new, |owner| format!("{}, ", self.collection.quote(owner)));

@@ -17,14 +17,14 @@ use crate::sample::TimeColumn;
 const ALL: &str = "*";
 
 pub struct Table {
-    /// With its schema, if that is not the role's own.
+    /// The table's name, with its schema if that is not the role's own.
     name: String,
     bare_name: String,
     in_sql: String,
     shape: Shape,
-    /// Or why it is withheld.
+    /// The table's columns, or why the table is withheld.
     fields: Result<Vec<Field>, String>,
-    /// If not, it matters only for what a view could show of it.
+    /// Whether the table can be served. Any other matters only for what a view could show of it.
     is_offered: bool,
     is_writable: bool,
     foreign_keys: Vec<ForeignKey>,
@@ -34,31 +34,31 @@ pub struct Table {
 struct ForeignKey {
     columns: Vec<String>,
     parent: String,
-    /// Empty for the parent's key.
+    /// Empty if the foreign key refers to the parent's primary key.
     parent_columns: Vec<String>,
 }
 
 enum Shape {
     Table,
-    /// With its SQL.
+    /// A view, with its SQL.
     View(String),
 }
 
 struct Field {
     column: Column,
-    /// From 1, or 0 if it is no part of the key.
+    /// The column's place in the key, from 1, or 0 if it is no part of the key.
     key_place: usize,
     is_generated: bool,
     is_readable: bool,
 }
 
-/// Differs whenever the schema does.
+/// A number that changes whenever the schema does.
 pub fn version() -> Result<i64> {
     if sql::is_postgres()? { postgres::version() } else { sqlite::version() }
 }
 
 /// A table, and what of it must not be shown.
-struct Found<'a> {
+struct Candidate<'a> {
     table: Table,
     config: &'a CollectionConfig,
     fields: Vec<Field>,
@@ -76,17 +76,13 @@ fn has_name(names: &[String], name: &str) -> bool {
 pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Collection>> {
     let tables = if sql::is_postgres()? { postgres::tables() } else { sqlite::tables() }?;
     let names: Vec<String> = tables.iter().map(|table| table.name.clone()).collect();
-    let (bare_names, is_empty): (Vec<String>, _) =
-        (tables.iter().map(|table| table.bare_name.clone()).collect(), !tables.iter().any(|table| table.is_offered));
+    let bare_names: Vec<String> = tables.iter().map(|table| table.bare_name.clone()).collect();
+    let is_empty = !tables.iter().any(|table| table.is_offered);
     let named = config.tables.as_deref().unwrap_or_default();
     // A misspelt name would leave its table without the owner or the limits that were meant for it.
-    if let Some(unknown) = config
-        .collections
-        .iter()
-        .flat_map(|all| all.keys())
-        .chain(named.iter().filter(|name| *name != ALL))
-        .find(|name| !has_name(&names, name))
-    {
+    let configured = config.collections.iter().flat_map(|all| all.keys());
+    let listed = named.iter().filter(|name| *name != ALL);
+    if let Some(unknown) = configured.chain(listed).find(|name| !has_name(&names, name)) {
         return Err(invalid(unknown, "is not a table of this database, and nothing is added to an existing database"));
     }
     if is_empty {
@@ -102,19 +98,20 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
             .map_or(&unconfigured, |(_, config)| config)
     };
     let names: Vec<&str> = bare_names.iter().map(String::as_str).collect();
-    let found = |table: Table| Found::new(config_of(&table), has_name(named, &table.name), table, &names);
-    let mut all = tables.into_iter().map(found).collect::<Result<Vec<_>>>()?;
-    judge_views(&mut all);
-    let time_columns: Rc<[TimeColumn]> = all.iter().flat_map(Found::time_columns).collect();
-    all.retain(|found| found.table.is_offered);
+    let candidate = |table: Table| Candidate::new(config_of(&table), has_name(named, &table.name), table, &names);
+    let mut all = tables.into_iter().map(candidate).collect::<Result<Vec<_>>>()?;
+    propagate_to_views(&mut all);
+    let time_columns: Rc<[TimeColumn]> = all.iter().flat_map(Candidate::time_columns).collect();
+    all.retain(|candidate| candidate.table.is_offered);
     if named.is_empty() && !is_empty {
         notes.push(advice(&all));
     }
 
-    let (mut collections, mut foreign_keys) = (Vec::new(), Vec::new());
-    for mut found in all.into_iter().filter(|found| found.is_named || has_name(named, ALL)) {
-        let name = &found.table.name;
-        match (&found.withheld, found.doubt.filter(|_| !found.is_named)) {
+    let mut collections = Vec::new();
+    let mut foreign_keys = Vec::new();
+    for mut candidate in all.into_iter().filter(|candidate| candidate.is_named || has_name(named, ALL)) {
+        let name = &candidate.table.name;
+        match (&candidate.withheld, candidate.doubt.filter(|_| !candidate.is_named)) {
             (Some(why), _) => notes.push(format!("`{name}` is withheld, because {why}")),
             (_, Some(doubt)) => {
                 let what = if doubt == Doubt::Credentials { "credentials" } else { "permissions" };
@@ -122,10 +119,10 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
                     .push(format!("`{name}` is withheld, because it may hold {what}; name it in `tables` to serve it"));
             }
             (None, None) => {
-                let unasked = found.hidden.iter().filter(|column| !has_name(&found.config.hide, column));
+                let unasked = candidate.hidden.iter().filter(|column| !has_name(&candidate.config.hide, column));
                 notes.extend(unasked.map(|column| format!("the column `{column}` of `{name}` is withheld, because it looks secret or may be made from one that is; list it under `expose` to serve it")));
-                foreign_keys.push(std::mem::take(&mut found.table.foreign_keys));
-                collections.push(found.into_collection(config.read_only, time_columns.clone())?);
+                foreign_keys.push(std::mem::take(&mut candidate.table.foreign_keys));
+                collections.push(candidate.into_collection(config.read_only, time_columns.clone())?);
             }
         }
     }
@@ -135,28 +132,30 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
     Ok(collections)
 }
 
-/// A view may show whatever its tables hold, and those may be views too.
-fn judge_views(all: &mut [Found]) {
+/// Passes what is withheld or doubtful on to views. Views may read other views, so this repeats until nothing changes.
+fn propagate_to_views(all: &mut [Candidate]) {
     let mut has_changed = true;
-    while std::mem::take(&mut has_changed) {
+    while has_changed {
+        has_changed = false;
         for index in 0..all.len() {
             let view = &all[index];
             let withheld = view.withheld.clone().or_else(|| view.leak(all));
             let doubt = view.doubt.or_else(|| view.sources(all).find_map(|source| source.doubt));
             has_changed |= (&withheld, doubt) != (&view.withheld, view.doubt);
-            (all[index].withheld, all[index].doubt) = (withheld, doubt);
+            all[index].withheld = withheld;
+            all[index].doubt = doubt;
         }
     }
 }
 
 /// What to put in the config, when it names no table.
-fn advice(all: &[Found]) -> String {
+fn advice(all: &[Candidate]) -> String {
     let (plain, doubtful): (Vec<_>, Vec<_>) = all
         .iter()
-        .filter(|found| found.withheld.is_none())
-        .partition(|found| found.doubt.is_none() && found.hidden.is_empty());
-    let list = |tables: &[&Found]| {
-        tables.iter().map(|found| Value::from(&*found.table.name).to_string()).collect::<Vec<_>>().join(", ")
+        .filter(|candidate| candidate.withheld.is_none())
+        .partition(|candidate| candidate.doubt.is_none() && candidate.hidden.is_empty());
+    let list = |tables: &[&Candidate]| {
+        tables.iter().map(|candidate| Value::from(&*candidate.table.name).to_string()).collect::<Vec<_>>().join(", ")
     };
     let mut advice = format!(
         "no table of this database is served until the plugin's `config` in toolyard.toml names it. \
@@ -176,7 +175,7 @@ fn position<'a>(mut names: impl Iterator<Item = &'a String>, wanted: &str) -> Re
 }
 
 impl ForeignKey {
-    /// None if any part of it is withheld, since a join would show that part.
+    /// Finds the key's columns among the collections. It gives `None` if any is withheld, since a join would show it.
     fn among(&self, collections: &[Collection], child: usize) -> Option<Reference> {
         let parent = position(collections.iter().map(|other| &other.table), &self.parent).ok()??;
         let indexes = |table: usize, names: &[String]| -> Option<Vec<usize>> {
@@ -192,7 +191,7 @@ impl ForeignKey {
     }
 }
 
-impl<'a> Found<'a> {
+impl<'a> Candidate<'a> {
     fn new(config: &'a CollectionConfig, is_named: bool, mut table: Table, all: &[&str]) -> Result<Self> {
         let fields = std::mem::replace(&mut table.fields, Ok(Vec::new()));
         let columns = fields.iter().flatten().map(|field| (&*field.column.name, field.column.kind));
@@ -204,14 +203,12 @@ impl<'a> Found<'a> {
         let names_a_secret = matches!(&table.shape, Shape::View(sql) if sql.split('\'').skip(1).step_by(2).any(|text| is_secret_column(text, Kind::Text)));
         let doubt =
             privacy::doubt_about(&table.bare_name).or((is_plain || names_a_secret).then_some(Doubt::Credentials));
-        let (withheld, fields) = (fields.as_ref().err().cloned(), fields.unwrap_or_default());
+        let withheld = fields.as_ref().err().cloned();
+        let fields = fields.unwrap_or_default();
         let named: Vec<String> = fields.iter().map(|field| field.column.name.clone()).collect();
-        if let Some(unknown) = config
-            .hide
-            .iter()
-            .chain(&config.expose)
-            .chain(&config.owner)
-            .find(|name| withheld.is_none() && !has_name(&named, name))
+        let mut configured = config.hide.iter().chain(&config.expose).chain(&config.owner);
+        if withheld.is_none()
+            && let Some(unknown) = configured.find(|name| !has_name(&named, name))
         {
             return Err(invalid(
                 &table.name,
@@ -252,7 +249,7 @@ impl<'a> Found<'a> {
         })
     }
 
-    /// What this reads from, if it is a view.
+    /// The tables that this one reads from, if it is a view.
     fn sources<'s>(&'s self, all: &'s [Self]) -> impl Iterator<Item = &'s Self> {
         let is_read =
             |source: &&Self| matches!(&self.table.shape, Shape::View(sql) if mentions(sql, &source.table.bare_name));
@@ -265,15 +262,14 @@ impl<'a> Found<'a> {
         self.sources(all).find_map(|source| {
             // `*` can bring a column in under another name, through a list of names or a UNION.
             let takes_all = sql.to_lowercase().replace(' ', "").replace("count(*)", "").contains('*');
-            let reason = match () {
-                () if source.withheld.is_some() => "which is withheld",
-                () if source.hidden.iter().any(|column| takes_all || mentions(sql, column)) => {
-                    "and may show its withheld columns"
-                }
-                () if source.config.owner.is_some() && self.config.owner.is_none() => {
-                    "whose rows have owners; give it an `owner` too"
-                }
-                () => return None,
+            let reason = if source.withheld.is_some() {
+                "which is withheld"
+            } else if source.hidden.iter().any(|column| takes_all || mentions(sql, column)) {
+                "and may show its withheld columns"
+            } else if source.config.owner.is_some() && self.config.owner.is_none() {
+                "whose rows have owners; give it an `owner` too"
+            } else {
+                return None;
             };
             Some(format!("it is a view onto `{}`, {reason}", source.table.name))
         })
@@ -289,10 +285,13 @@ impl<'a> Found<'a> {
         let is_owner = |field: &&mut Field| {
             config.owner.as_ref().is_some_and(|owner| field.column.name.eq_ignore_ascii_case(owner))
         };
-        let owner = fields.iter_mut().find(is_owner).map(|Field { column, .. }| {
+        let mut owner = None;
+        let mut owner_kind = Kind::Text;
+        if let Some(Field { column, .. }) = fields.iter_mut().find(is_owner) {
             column.fill = Fill::Automatic;
-            (column.name.clone(), if column.cast == Cast::UuidAsHex { Kind::Text } else { column.kind })
-        });
+            owner = Some(column.name.clone());
+            owner_kind = if column.cast == Cast::UuidAsHex { Kind::Text } else { column.kind };
+        }
         fields.retain(|field| field.is_readable && !hidden.contains(&field.column.name));
         let key: Option<Vec<usize>> =
             (1..=key_size).map(|place| fields.iter().position(|field| field.key_place == place)).collect();
@@ -306,8 +305,8 @@ impl<'a> Found<'a> {
             description: config.description.clone(),
             columns: fields.into_iter().map(|field| field.column).collect(),
             key: key.unwrap_or_default(),
-            owner_kind: owner.as_ref().map_or(Kind::Text, |(_, kind)| *kind),
-            owner: owner.map(|(name, _)| name),
+            owner_kind,
+            owner,
             is_read_only: is_read_only || config.read_only || !table.is_writable || !is_named,
             references: Vec::new(),
             on_insert: table.on_insert,

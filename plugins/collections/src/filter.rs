@@ -12,9 +12,9 @@ use crate::time_sql::{self, AFTER_DATES, BEFORE_DATES};
 
 const MAX_CONDITIONS: usize = 200;
 const MAX_VALUES: usize = 20_000;
-/// For each row of a page, where no index has them in order.
+/// How many rows are read for each row of a page, to guess where the page ends, when no index has them in order.
 const ROWS_TO_GUESS_FROM: i64 = 100;
-/// In microseconds. Julian days are the coarsest count.
+/// A margin for rounding, in microseconds. It is enough for Julian days, which are the coarsest count.
 const ROUNDING: i64 = 1000;
 
 /// A statement's parameters.
@@ -28,12 +28,12 @@ impl Params {
         format!("${}", self.0.len())
     }
 
-    /// These, and a count for `LIMIT` or `OFFSET`, which [`Self::next_place`] stands for.
+    /// These parameters, and a count for `LIMIT` or `OFFSET`, which [`Self::next_placeholder`] stands for.
     pub fn with_count(&self, count: i64) -> Vec<Cell> {
         [&self.0[..], &[Cell::Integer(count)]].concat()
     }
 
-    pub fn next_place(&self) -> String {
+    pub fn next_placeholder(&self) -> String {
         format!("${}", self.0.len() + 1)
     }
 }
@@ -53,16 +53,17 @@ impl Filter {
     /// Every row that the caller may see.
     pub fn new(collection: &Collection) -> Result<Self> {
         let mut filter = Self::default();
-        filter.conditions = filter.is_own(collection, &collection.in_sql)?.into_iter().collect();
+        filter.conditions = filter.owner_condition(collection, &collection.in_sql)?.into_iter().collect();
         Ok(filter)
     }
 
     /// The condition that keeps a `table` of the statement to the caller's rows, if its rows have owners.
-    pub fn is_own(&mut self, collection: &Collection, table: &str) -> Result<Option<String>> {
+    pub fn owner_condition(&mut self, collection: &Collection, table: &str) -> Result<Option<String>> {
         let Some((column, caller)) = collection.ownership()? else { return Ok(None) };
-        // Exactly, whatever the column's own collation and type: `Ada` is not `ada`, nor `07` `7`.
+        // The match is exact, whatever the column's own collation and type: `Ada` is not `ada`, and `07` is not `7`.
         let column = format!("{table}.{}", collection.quote(column));
-        let [as_its_type, as_text] = [caller.clone(), caller].map(|cell| self.params.bind(cell));
+        let as_its_type = self.params.bind(caller.clone());
+        let as_text = self.params.bind(caller);
         let exactly = collection.by_bytes();
         Ok(Some(format!("{column} = {as_its_type} AND CAST({column} AS TEXT) COLLATE {exactly} = {as_text}")))
     }
@@ -133,8 +134,9 @@ impl Filter {
         Ok(())
     }
 
-    /// Leaves out the rows of `tables` that cannot be among the first `count` in order of time, so that
-    /// few exact times are worked out. Any `count` rows show how late that is, and a good guess at them shows it best.
+    /// Leaves out the rows of `tables` that cannot be among the first `count` in order of time, so that few exact
+    /// times are worked out. Any `count` rows give a safe cut-off, and a good guess at the first ones gives a
+    /// tight one.
     pub fn keep_to_the_first(&mut self, count: i64, tables: &str, key: &SortKey, row_key: &[Operand]) -> Result<()> {
         let SortKey(operand, is_descending) = key;
         let Some(form) = operand.unsorted_times()? else { return Ok(()) };
@@ -142,7 +144,8 @@ impl Filter {
             return Ok(());
         }
         let (direction, last_of, symbol) = if *is_descending { (" DESC", "min", ">=") } else { ("", "max", "<=") };
-        let (column, conditions) = (time_sql::for_index(operand), joined(&self.conditions, false));
+        let column = time_sql::for_index(operand);
+        let conditions = joined(&self.conditions, false);
         let in_form = match form {
             Form::Count(_) => format!("{column} < ''"),
             _ => format!("{column} BETWEEN {BEFORE_DATES} AND {AFTER_DATES}"),
@@ -150,13 +153,16 @@ impl Filter {
         let mut rows = format!("SELECT {} AS time FROM {tables} WHERE {conditions} AND {in_form}", operand.sql);
         if let (Indexing::None, Some(part)) = (operand.column.indexing, row_key.first()) {
             // Times mostly rise with the key, and a part of the table is enough if they do not.
-            rows +=
-                &format!(" ORDER BY {}{direction} LIMIT {ROWS_TO_GUESS_FROM} * {}", part.sql, self.params.next_place());
+            rows += &format!(
+                " ORDER BY {}{direction} LIMIT {ROWS_TO_GUESS_FROM} * {}",
+                part.sql,
+                self.params.next_placeholder()
+            );
         }
         let statement = format!(
             "SELECT count(exact), {last_of}(exact) FROM (SELECT {} AS exact FROM (SELECT time FROM ({rows}) ORDER BY time{direction} LIMIT {}))",
             time_sql::micros("time", &form),
-            self.params.next_place()
+            self.params.next_placeholder()
         );
         let enough = count.saturating_add(1).min(i64::MAX / ROWS_TO_GUESS_FROM);
         let (found, last): (i64, Option<i64>) = sql::one(&statement, self.params.with_count(enough))?;
@@ -215,7 +221,8 @@ pub fn key(collection: &Collection, id: &Value) -> Result<Option<Vec<Cell>>> {
 pub struct SortKey<'a>(pub Operand<'a>, pub bool);
 
 impl SortKey<'_> {
-    /// Nulls are lowest, as on SQLite. That is said only where there can be any, since it keeps PostgreSQL from an index.
+    /// Nulls sort lowest, as on SQLite. The SQL says so only for a nullable column, since it keeps PostgreSQL
+    /// from using an index.
     pub fn in_sql(&self) -> Result<String> {
         let directions = if self.0.may_be_null { [" NULLS FIRST", " DESC NULLS LAST"] } else { ["", " DESC"] };
         Ok(self.0.sorted()? + directions[usize::from(self.1)])
@@ -235,11 +242,15 @@ pub fn sort_keys<'a>(order: &Value, find: Finder<'_, 'a>) -> Result<Vec<SortKey<
         find(name).map(|operand| SortKey(operand, is_descending)).map_err(|error| error.context("`order`"))
     };
     match order {
-        Value::String(text) if !text.is_empty() => term(text).map(|term| vec![term]).or_else(|_| {
+        Value::String(text) if !text.is_empty() => {
+            if let Ok(only) = term(text) {
+                return Ok(vec![only]);
+            }
             // Some clients send a list as its JSON text.
-            let listed: Result<Vec<String>, _> = serde_json::from_str(text);
-            listed.unwrap_or_else(|_| text.split(',').map(Into::into).collect()).iter().map(|text| term(text)).collect()
-        }),
+            let listed: Vec<String> =
+                serde_json::from_str(text).unwrap_or_else(|_| text.split(',').map(Into::into).collect());
+            listed.iter().map(|text| term(text)).collect()
+        }
         other => other.as_array().into_iter().flatten().filter_map(Value::as_str).map(term).collect(),
     }
 }

@@ -35,7 +35,7 @@ pub enum Kind {
     /// A time that SQLite keeps as text or as a count, as the application chose.
     #[serde(skip)]
     StoredTime,
-    /// The same, declared as a date.
+    /// Like `StoredTime`, but declared as a date.
     #[serde(skip)]
     StoredDay,
     #[serde(skip)]
@@ -83,7 +83,7 @@ fn normal_date(text: &str) -> Option<String> {
 }
 
 impl Kind {
-    /// By SQLite's rules of affinity, and the type names that frameworks use.
+    /// The kind of a declared type, by SQLite's rules of affinity and the type names that frameworks use.
     pub fn of_declared(declared: &str) -> Self {
         let has = |parts: &[&str]| parts.iter().any(|part| declared.to_uppercase().contains(part));
         match () {
@@ -105,7 +105,7 @@ impl Kind {
         matches!(self, Self::StoredTime | Self::StoredDay)
     }
 
-    /// What a model is told, which is the same on both engines.
+    /// The type's name as a model is told it, which is the same on both engines.
     pub fn plain_name(self) -> String {
         match self {
             Self::Numeric => Self::Decimal.name(),

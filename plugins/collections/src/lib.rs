@@ -30,89 +30,93 @@ use config::Config;
 use toolyard_sdk::{DynamicTools, Error, Result, ToolList, ToolOutput, Wants, log, sql};
 
 /// How soon the tools follow a change to another application's schema.
-const SCHEMA_CHECK: Duration = Duration::from_secs(5);
+const SCHEMA_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
-/// How long a table of PostgreSQL's is taken to be as it was. Finding out reads all of its catalog.
-const TABLE_TRUST: Duration = Duration::from_secs(1);
+/// How long a PostgreSQL table is assumed to be unchanged, since checking reads the whole catalog.
+const TABLE_TTL: Duration = Duration::from_secs(1);
 
-struct Known {
+struct Schema {
     collections: Vec<Collection>,
     /// What is withheld, and why.
     notes: Vec<String>,
-    /// Another application's schema version. Ours changes only with the config.
+    /// The schema version of another application's database. Declared collections have none, as only the config
+    /// changes them.
     version: Option<i64>,
     checked: Cell<Instant>,
 }
 
-thread_local!(static KNOWN: RefCell<Option<Rc<Known>>> = const { RefCell::new(None) });
+thread_local!(static SCHEMA: RefCell<Option<Rc<Schema>>> = const { RefCell::new(None) });
 
 /// The collections as they are now.
-fn known() -> Result<Rc<Known>> {
-    if let Some(known) = KNOWN.with_borrow(Clone::clone)
-        && (known.version.is_none() || known.version == Some(existing::version()?))
+fn current_schema() -> Result<Rc<Schema>> {
+    if let Some(schema) = SCHEMA.with_borrow(Clone::clone)
+        && (schema.version.is_none() || schema.version == Some(existing::version()?))
     {
-        known.checked.set(Instant::now());
-        return Ok(known);
+        schema.checked.set(Instant::now());
+        return Ok(schema);
     }
-    let (config, mut notes) = (toolyard_sdk::config::<Config>()?, Vec::new());
+    let config = toolyard_sdk::config::<Config>()?;
+    let mut notes = Vec::new();
     let declares_columns = config.collections.iter().flatten().any(|(_, collection)| !collection.columns.is_empty());
     let is_declared =
         sql::database()?.own || declares_columns && sql::is_postgres()? && existing::postgres::is_free_to_use()?;
-    let version = (!is_declared).then(existing::version).transpose()?;
+    let version = if is_declared { None } else { Some(existing::version()?) };
     let mut collections = if version.is_none() {
         declared::collections(&config, &mut notes)?
     } else {
         existing::collections(&config, &mut notes)?
     };
     collection::name_tools(&mut collections);
-    // `init` has logged what was withheld at the start.
-    KNOWN.with_borrow(|before| {
-        notes
-            .iter()
-            .filter(|note| before.as_ref().is_some_and(|before| !before.notes.contains(note)))
-            .for_each(log::warn)
-    });
-    let known = Rc::new(Known { collections, notes, version, checked: Instant::now().into() });
-    KNOWN.set(Some(known.clone()));
-    Ok(known)
+    // Only new notes are logged here. `init` logs those of the first reading.
+    if let Some(before) = SCHEMA.with_borrow(Clone::clone) {
+        for note in notes.iter().filter(|note| !before.notes.contains(note)) {
+            log::warn(note);
+        }
+    }
+    let schema = Rc::new(Schema { collections, notes, version, checked: Instant::now().into() });
+    SCHEMA.set(Some(schema.clone()));
+    Ok(schema)
 }
 
 fn init() -> Result<()> {
-    let known = known()?;
-    known.notes.iter().for_each(log::warn);
-    if known.version.is_none() { declared::migrate(&known.collections) } else { Ok(()) }
+    let schema = current_schema()?;
+    for note in &schema.notes {
+        log::warn(note);
+    }
+    if schema.version.is_none() { declared::migrate(&schema.collections) } else { Ok(()) }
 }
 
 fn list() -> Result<ToolList> {
-    let known = known()?;
-    let query = (!known.collections.is_empty()).then(|| query::describe(&known.collections));
+    let schema = current_schema()?;
+    let query = (!schema.collections.is_empty()).then(|| query::describe(&schema.collections));
     Ok(ToolList {
-        tools: known.collections.iter().flat_map(tools::describe).chain(query).collect(),
-        refresh: known.version.map(|_| SCHEMA_CHECK),
+        tools: schema.collections.iter().flat_map(tools::describe).chain(query).collect(),
+        refresh: schema.version.map(|_| SCHEMA_CHECK_INTERVAL),
     })
 }
 
 fn call(tool: &str, arguments: &str) -> Result<ToolOutput> {
     // A view that was redefined to show passwords must not be served from memory.
-    let is_trusted = |known: &Rc<Known>| {
+    let is_fresh = |schema: &Rc<Schema>| {
         tool != query::NAME
-            && known.version.is_some()
-            && known.checked.get().elapsed() < TABLE_TRUST
-            && known.find(tool).is_some_and(|(_, collection)| collection.is_on_postgres && !collection.is_view)
+            && schema.version.is_some()
+            && schema.checked.get().elapsed() < TABLE_TTL
+            && schema.find(tool).is_some_and(|(_, collection)| collection.is_on_postgres && !collection.is_view)
     };
-    let Some(recent) = KNOWN.with_borrow(Clone::clone).filter(is_trusted) else {
-        return run(&*known()?, tool, arguments);
+    let Some(recent) = SCHEMA.with_borrow(Clone::clone).filter(is_fresh) else {
+        return run(&*current_schema()?, tool, arguments);
     };
-    run(&recent, tool, arguments).or_else(|error| match error.code() {
+    match run(&recent, tool, arguments) {
         // Nothing was written, and the table may have changed.
-        "INVALID_ARGUMENTS" | "SQL_ERROR" => Some(known()?)
-            .filter(|now| now.version != recent.version)
-            .map_or(Err(error), |now| run(&now, tool, arguments)),
-        _ => Err(error),
-    })
+        Err(error) if matches!(error.code(), "INVALID_ARGUMENTS" | "SQL_ERROR") => {
+            let now = current_schema()?;
+            if now.version == recent.version { Err(error) } else { run(&now, tool, arguments) }
+        }
+        result => result,
+    }
 }
 
-impl Known {
+impl Schema {
     /// A tool's verb, and its collection.
     fn find<'a>(&self, tool: &'a str) -> Option<(&'a str, &Collection)> {
         let (verb, name) = tool.split_once('_')?;
@@ -129,13 +133,13 @@ struct Arguments<'a> {
     fields: rows::Fields<'a>,
 }
 
-fn run(known: &Known, tool: &str, arguments: &str) -> Result<ToolOutput> {
+fn run(schema: &Schema, tool: &str, arguments: &str) -> Result<ToolOutput> {
     if tool == query::NAME {
-        return query::run(&known.collections, &serde_json::from_str(arguments)?);
+        return query::run(&schema.collections, &serde_json::from_str(arguments)?);
     }
     let gone = || Error::not_found(format!("{tool} no longer exists; list the tools again"));
-    let ((verb, collection), Arguments { id, fields }) =
-        (known.find(tool).ok_or_else(gone)?, serde_json::from_str(arguments)?);
+    let (verb, collection) = schema.find(tool).ok_or_else(gone)?;
+    let Arguments { id, fields } = serde_json::from_str(arguments)?;
     match verb {
         "list" => rows::list(collection, &serde_json::from_str(arguments)?),
         _ if collection.key.is_empty() => Err(gone()),

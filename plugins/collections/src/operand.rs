@@ -37,7 +37,7 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// For telling equal values from others.
+    /// The column as SQL that tells equal values from others.
     pub fn compared(&self) -> String {
         match (self.column.cast, self.column.kind) {
             (Cast::ComparedAsJsonb, _) => format!("{}::jsonb", self.sql),
@@ -46,7 +46,7 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// For ordering and grouping.
+    /// The column as SQL for ordering and grouping.
     pub fn collated(&self) -> String {
         match self.is_by_bytes && self.column.has_locale {
             true => format!("{} COLLATE {}", self.compared(), self.collection.by_bytes()),
@@ -54,7 +54,7 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// For ordering, and for the least and the greatest.
+    /// The column as SQL for ordering, `min` and `max`, with stored times in their true order.
     pub fn sorted(&self) -> Result<String> {
         json_secrets::refuse_comparing(self.collection, self.column)?;
         Ok(self.unsorted_times()?.map_or_else(|| self.collated(), |form| time_sql::micros(&self.sql, &form)))
@@ -86,7 +86,8 @@ impl<'a> Operand<'a> {
         } else if !self.may_hold_times() {
             return Ok(None);
         }
-        let (kind, sample) = (self.column.kind, sample::take_values(self.collection, self.column)?);
+        let kind = self.column.kind;
+        let sample = sample::take_values(self.collection, self.column)?;
         // Where there is nothing to compare with, any form will do.
         let is_open = kind.is_stored_time() || sample.values.is_empty() && kind == Kind::Integer;
         Ok(sample.time_form().or(is_open.then_some(USUAL_FORM)))
@@ -146,7 +147,7 @@ impl<'a> Operand<'a> {
         }
     }
 
-    /// A declared date may be stored with its midnight or without. These are both, in their order as text.
+    /// A declared date may be stored with its midnight or without. This returns both forms, in their order as text.
     fn midnight(&self, value: &Value) -> Option<[String; 2]> {
         if self.column.kind != Kind::Date {
             return None;
@@ -184,7 +185,9 @@ impl<'a> Operand<'a> {
     }
 
     fn is_among(&self, values: &[Value], params: &mut Params) -> Result<String> {
-        let (mut plain, mut times, mut form) = (Vec::new(), Vec::new(), None);
+        let mut plain = Vec::new();
+        let mut times = Vec::new();
+        let mut form = None;
         for value in values.iter().filter(|value| !value.is_null()) {
             let known =
                 form.as_ref().zip(value.as_str().and_then(Time::parse)).map(|(form, time)| (Form::clone(form), time));

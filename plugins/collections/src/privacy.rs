@@ -93,7 +93,7 @@ const CREDENTIAL_PARTS: &str = "twofactor webauthn yubikey backupcode recoveryco
     devicecode accesscode";
 const PERMISSION_WORDS: &str = "role roles acl acls casbin";
 const PERMISSION_PARTS: &str = "permission privilege authgroup usergroup userrole";
-/// In a table of credentials, these are the credential.
+/// In a table of credentials, the columns with these words hold the credential.
 const CREDENTIAL_COLUMNS: &str = "key code seed value data nonce hash challenge verifier assertion settings config";
 
 /// Why a table is served only when it is named.
@@ -124,7 +124,7 @@ pub fn doubt_about(table: &str) -> Option<Doubt> {
     }
 }
 
-/// For a table with [`Doubt::Credentials`].
+/// Whether a column holds the credential, in a table with [`Doubt::Credentials`].
 pub fn is_credential_column(name: &str) -> bool {
     has_word(&words(name), CREDENTIAL_COLUMNS)
 }
@@ -173,7 +173,7 @@ pub fn is_auth_table(name: &str, all: &[&str]) -> bool {
 pub fn is_secret_column(name: &str, kind: Kind) -> bool {
     let words = words(name);
     let joined = words.concat();
-    // `token_count` and `has_password` hold none.
+    // Counts, flags and times, such as `token_count` and `has_password`, hold no secret.
     let is_a_figure = matches!(kind, Kind::Boolean | Kind::Day | Kind::Instant | Kind::LocalTime)
         || kind.is_stored_time()
         || matches!(kind, Kind::Integer | Kind::Real | Kind::Decimal | Kind::Numeric)
@@ -193,7 +193,8 @@ pub fn mentions(sql: &str, name: &str) -> bool {
     let unquoted = |text: &str| {
         text.to_lowercase().replace(['"', '\'', '`'], " ").split_whitespace().collect::<Vec<_>>().join(" ")
     };
-    let (sql, name) = (unquoted(sql), unquoted(name));
+    let sql = unquoted(sql);
+    let name = unquoted(name);
     let is_word = |character: char| character.is_alphanumeric() || character == '_';
     sql.match_indices(&name)
         .any(|(start, _)| !sql[..start].ends_with(is_word) && !sql[start + name.len()..].starts_with(is_word))
@@ -208,34 +209,42 @@ mod tests {
         let auth = "users USER Sessions identities identity verificationTokens verification_token VERIFICATIONTOKENS passkeys api-keys apiKey \
             accounts authenticators passwords secrets twoFactor two_factors authTokens AUTHTOKEN auth_user django_session wp_users wp_2_users \
             AspNetUsers ASPNETUSERS AspNetUserTokens personal_access_tokens user_sessions shop_sessions u_s_e_r_s users_backup_2026 UsersTable";
-        auth.split_whitespace().for_each(|name| assert!(is_auth_table(name, &["shop_users"]), "{name}"));
+        for name in auth.split_whitespace() {
+            assert!(is_auth_table(name, &["shop_users"]), "{name}");
+        }
         let ordinary =
             "posts user_posts bank_accounts yoga_sessions accounting abusers secretaries tokenizers Customer";
-        ordinary.split_whitespace().for_each(|name| assert!(!is_auth_table(name, &["users"]), "{name}"));
+        for name in ordinary.split_whitespace() {
+            assert!(!is_auth_table(name, &["users"]), "{name}");
+        }
     }
 
     #[test]
     fn tables_beside_the_auth_tables_are_doubtful() {
         let credentials = "otp_totp_totpdevice social_auth_usersocialauth account_emailconfirmation oauth2_provider_grant \
             two_factor_phonedevice token_blacklist_outstandingtoken jwks invitation";
-        credentials
-            .split_whitespace()
-            .for_each(|name| assert!(doubt_about(name) == Some(Doubt::Credentials), "{name}"));
+        for name in credentials.split_whitespace() {
+            assert!(doubt_about(name) == Some(Doubt::Credentials), "{name}");
+        }
         let permissions =
             "auth_user_user_permissions auth_user_groups auth_group guardian_userobjectpermission AspNetUserRoles";
-        permissions.split(' ').for_each(|name| assert!(doubt_about(name) == Some(Doubt::Permissions), "{name}"));
-        "orders footprints rollers lessons muscle_groups"
-            .split(' ')
-            .for_each(|name| assert!(doubt_about(name).is_none(), "{name}"));
+        for name in permissions.split(' ') {
+            assert!(doubt_about(name) == Some(Doubt::Permissions), "{name}");
+        }
+        for name in "orders footprints rollers lessons muscle_groups".split(' ') {
+            assert!(doubt_about(name).is_none(), "{name}");
+        }
     }
 
     #[test]
     fn secret_columns_are_told_from_their_lookalikes() {
         let secret = "password PasswordHash hashed_password api_token accessToken ACCESSTOKEN client_secret apiKey private_key pwd token_hash";
-        secret.split(' ').for_each(|name| assert!(is_secret_column(name, Kind::Text), "{name}"));
-        "title secretary passenger passport tokenizer key"
-            .split(' ')
-            .for_each(|name| assert!(!is_secret_column(name, Kind::Text), "{name}"));
+        for name in secret.split(' ') {
+            assert!(is_secret_column(name, Kind::Text), "{name}");
+        }
+        for name in "title secretary passenger passport tokenizer key".split(' ') {
+            assert!(!is_secret_column(name, Kind::Text), "{name}");
+        }
         assert!(!is_secret_column("token_count", Kind::Integer) && is_secret_column("reset_token", Kind::Integer));
     }
 }

@@ -44,7 +44,7 @@ pub fn describe(collections: &[Collection]) -> Value {
     })
 }
 
-/// What a model needs in order to ask.
+/// Each table's columns and keys, which a model needs in order to write a query.
 fn tables(collections: &[Collection]) -> Value {
     let describe = |collection: &Collection| {
         let columns: Map<String, Value> =
@@ -78,14 +78,16 @@ pub fn run(collections: &[Collection], arguments: &Value) -> Result<ToolOutput> 
     filter.add(&arguments["where"], &|name| sources.find(name).map(|(_, operand)| operand))?;
     let selection = Selection::new(&sources, listed(&arguments["select"]), listed(&arguments["group"]))?;
 
-    let (paging, find) = (Paging::of(arguments, MAX_LIMIT), |name: &str| selection.find(name));
+    let paging = Paging::of(arguments, MAX_LIMIT);
+    let find = |name: &str| selection.find(name);
     let keys = filter::sort_keys(&arguments["order"], &find)?;
     if let Some(first) = keys.first().filter(|_| !selection.is_grouped) {
         filter.keep_to_the_first(paging.end(), &sources.in_sql, first, &sources.keys())?;
     }
     let columns: Vec<String> = selection.selected.iter().map(|item| item.operand().selected()).collect();
     let mut statement = format!("SELECT {} FROM {}{}", columns.join(", "), sources.in_sql, filter.clause());
-    let (groups, mut order) = (selection.groups(), keys.iter().map(SortKey::in_sql).collect::<Result<Vec<_>>>()?);
+    let groups = selection.groups();
+    let mut order = keys.iter().map(SortKey::in_sql).collect::<Result<Vec<_>>>()?;
     if !groups.is_empty() {
         statement += &format!(" GROUP BY {}", groups.iter().map(|item| &*item.sql).collect::<Vec<_>>().join(", "));
     }

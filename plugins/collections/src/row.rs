@@ -12,7 +12,7 @@ pub const DEFAULT_LIMIT: i64 = 50;
 /// A row, as an object.
 pub struct Row<'a> {
     pub fields: Vec<(&'a str, Shown)>,
-    /// No result needs more bytes for it than this.
+    /// An upper bound on the bytes that the row takes in a result.
     pub most_bytes: usize,
 }
 
@@ -41,7 +41,8 @@ impl<'a> Row<'a> {
         names: &[&'a str],
         show: impl Fn(usize, Cell) -> Shown,
     ) -> Result<Vec<Self>> {
-        let (mut cells, mut rows) = (sql::raw(statement, params)?.cells.into_iter(), Vec::new());
+        let mut cells = sql::raw(statement, params)?.cells.into_iter();
+        let mut rows = Vec::new();
         while cells.len() > 0 {
             let mut row = Row { fields: Vec::with_capacity(names.len()), most_bytes: 0 };
             for (index, (name, cell)) in names.iter().zip(&mut cells).enumerate() {
@@ -86,7 +87,7 @@ impl Paging {
             statement += &format!(" ORDER BY {}", order.join(", "));
         }
         let offset = params.bind(Cell::Integer(self.offset));
-        statement += &format!(" LIMIT {} OFFSET {offset}", params.next_place());
+        statement += &format!(" LIMIT {} OFFSET {offset}", params.next_placeholder());
         // A row within its share of the result is not worth measuring.
         let share = sql::room()? / self.limit as usize / 2;
         let size_of =

@@ -43,10 +43,12 @@ fn output(row: &Row) -> Result<ToolOutput> {
 }
 
 pub fn list(collection: &Collection, arguments: &Value) -> Result<ToolOutput> {
-    let (paging, find) = (Paging::of(arguments, MAX_LIMIT), |name: &str| collection.operand(name));
+    let paging = Paging::of(arguments, MAX_LIMIT);
+    let find = |name: &str| collection.operand(name);
     let mut filter = Filter::new(collection)?;
     filter.add(&arguments["where"], &find)?;
-    let (table, keys) = (&collection.in_sql, filter::sort_keys(&arguments["order"], &find)?);
+    let table = &collection.in_sql;
+    let keys = filter::sort_keys(&arguments["order"], &find)?;
     let row_key: Vec<Operand> = collection.key_columns().map(|column| Operand::new(collection, column)).collect();
     if let Some(first) = keys.first() {
         filter.keep_to_the_first(paging.end(), table, first, &row_key)?;
@@ -157,13 +159,15 @@ fn find_diverted_row(collection: &Collection) -> Result<Option<Row<'_>>> {
     filter.conditions.push(format!("CASE WHEN {age} <= 0 THEN {status} = 'in progress' ELSE false END"));
     let newest: Vec<String> =
         collection.key_columns().map(|column| collection.refer_to(&column.name) + " DESC").collect();
-    let (columns, table) = (collection.select_list(), &collection.in_sql);
+    let columns = collection.select_list();
+    let table = &collection.in_sql;
     let statement = format!("SELECT {columns} FROM {table}{} ORDER BY {} LIMIT 1", filter.clause(), newest.join(", "));
     Ok(fetch(collection, &statement, filter.params.0)?.pop())
 }
 
 pub fn update(collection: &Collection, id: &Value, fields: &Fields) -> Result<ToolOutput> {
-    let (key, mut values) = (filter::key(collection, id)?, Vec::new());
+    let key = filter::key(collection, id)?;
+    let mut values = Vec::new();
     for (name, value) in fields {
         let column = collection.column(name)?;
         match collection.key_columns().position(|part| part.name == *name) {
@@ -177,18 +181,15 @@ pub fn update(collection: &Collection, id: &Value, fields: &Fields) -> Result<To
     if values.is_empty() {
         return Err(Error::invalid("`fields` is empty, or holds only the id: give at least one field to change"));
     }
-    values.extend(
-        collection
-            .columns
-            .iter()
-            .filter(|column| column.kind == Kind::Updated)
-            .map(|column| (&*column.name, Cell::Text(now()))),
-    );
+    for column in collection.columns.iter().filter(|column| column.kind == Kind::Updated) {
+        values.push((&*column.name, Cell::Text(now())));
+    }
     let updated = change(collection, key, &values, |filter| {
-        let settings: Vec<String> = values
-            .iter()
-            .map(|(name, cell)| format!("{} = {}", collection.quote(name), filter.params.bind(cell.clone())))
-            .collect();
+        let mut settings = Vec::new();
+        for (name, cell) in &values {
+            let placeholder = filter.params.bind(cell.clone());
+            settings.push(format!("{} = {placeholder}", collection.quote(name)));
+        }
         format!("UPDATE{} {} SET {}", on_conflict(collection), &collection.in_sql, settings.join(", "))
     })?;
     ToolOutput::of(&json!({ "updated": updated }))
@@ -215,7 +216,9 @@ fn change(
     } else {
         sql::transaction(|| {
             let changed = sql::execute(&statement, filter.params.0)?;
-            select_row(collection, &key)?.map(sql::returnable).transpose()?;
+            if let Some(row) = select_row(collection, &key)? {
+                sql::returnable(row)?;
+            }
             Ok(changed)
         })
     };

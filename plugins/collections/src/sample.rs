@@ -14,7 +14,7 @@ use crate::time::{self, Form, Time, USUAL_FORM, Unit};
 
 /// How many rows are read at each end of a table.
 const ROWS: usize = 64;
-const TRUST: Duration = Duration::from_secs(5);
+const SAMPLE_TTL: Duration = Duration::from_secs(5);
 const MAX_NEIGHBOURS: usize = 20;
 /// A number below this, which is 1973 in seconds, is more likely a quantity than a time.
 const LEAST_COUNT: f64 = 1e8;
@@ -58,7 +58,7 @@ impl Sample {
 
 /// A large table's last sample. A small one is read each time, since its next row may tell more.
 #[derive(Clone, Default)]
-pub struct KeptSample(RefCell<Option<Rc<Sample>>>);
+pub struct CachedSample(RefCell<Option<Rc<Sample>>>);
 
 /// A column of the database that is declared, or named, as one of times.
 pub struct TimeColumn {
@@ -79,8 +79,8 @@ fn not_null(cells: Vec<Cell>) -> Vec<Cell> {
 }
 
 pub fn take(collection: &Collection, column: &Column) -> Result<Rc<Sample>> {
-    if let Some(kept) = column.sample.0.borrow().as_ref().filter(|kept| kept.taken.elapsed() < TRUST) {
-        return Ok(kept.clone());
+    if let Some(cached) = column.sample.0.borrow().as_ref().filter(|cached| cached.taken.elapsed() < SAMPLE_TTL) {
+        return Ok(cached.clone());
     }
     let select = format!(
         "SELECT {} AS start FROM {}",

@@ -35,12 +35,12 @@ pub fn to_stored(collection: &Collection, column: &Column, value: &RawValue) -> 
     }
 }
 
-/// The marker in prose is only text.
+/// Whether a value holds the marker as a whole JSON string. In prose, the marker is only text.
 fn is_withheld_json(json: &str) -> bool {
     json.contains(MARKER) && json.contains(':') && json.replace('\\', "").contains(&format!("\"{MARKER}\""))
 }
 
-/// SQLite itself holds a column to no size.
+/// Enforces a column's declared size, which SQLite itself does not.
 fn check_size(column: &Column, cell: &Cell, json: &str) -> Result<()> {
     let too_large = |room: String| Err(Error::invalid(format!("`{}` holds at most {room}", column.name)));
     let decimal =
@@ -72,7 +72,8 @@ fn check_size(column: &Column, cell: &Cell, json: &str) -> Result<()> {
 }
 
 fn as_other_rows(collection: &Collection, column: &Column, cell: Cell) -> Result<Cell> {
-    let (kind, given) = (column.kind, if let Cell::Text(text) = &cell { Time::parse(text) } else { None });
+    let kind = column.kind;
+    let given = if let Cell::Text(text) = &cell { Time::parse(text) } else { None };
     let is_meant_for_times = match (kind, &cell) {
         (Kind::StoredTime | Kind::StoredDay, _) | (Kind::Integer, Cell::Text(_)) => true,
         (Kind::Text | Kind::Any, Cell::Text(text)) if !text.is_empty() => column.is_time_by_name(),

@@ -12,7 +12,7 @@ const JULIAN_DAY_OF_1970: f64 = 2_440_587.5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Time {
-    /// Since 1970, in UTC.
+    /// Microseconds since 1970, in UTC.
     pub micros: i64,
     /// The offset that it was written with.
     offset: Offset,
@@ -74,7 +74,7 @@ pub enum Unit {
 }
 
 impl Unit {
-    /// Each unit's times from 1973 to the year 5000 have a size of their own.
+    /// Guesses the unit from a number's size. For times from 1973 to the year 5000, the units' ranges do not overlap.
     pub fn of(number: f64) -> Self {
         match number.abs() {
             2e6..3e6 if number > 0.0 => Self::JulianDays,
@@ -95,7 +95,13 @@ impl Unit {
     }
 
     fn micros(self) -> f64 {
-        [DAY as f64, 1e6, 1e3, 1.0, 1e-3][self as usize]
+        match self {
+            Self::JulianDays => DAY as f64,
+            Self::Seconds => 1e6,
+            Self::Milliseconds => 1e3,
+            Self::Microseconds => 1.0,
+            Self::Nanoseconds => 1e-3,
+        }
     }
 
     /// The time as a count, with a fraction if it needs one.
@@ -141,11 +147,11 @@ pub enum Form {
     },
 }
 
-/// As SQLite's own functions, Django and Rails write it.
+/// The form in which SQLite's own functions, Django and Rails write a time.
 pub const USUAL_FORM: Form = Form::Text { separator: ' ', digits: None, zone: Some(String::new()) };
 
 impl Form {
-    /// The form that most of these values have, or of equals the first.
+    /// The form that most of these values have. In a tie, the first wins.
     pub fn of(values: &[Cell]) -> Option<Self> {
         let largest = values.iter().filter_map(number).max_by(|a, b| a.abs().total_cmp(&b.abs()));
         let form = |cell: &Cell| match cell {
@@ -160,7 +166,9 @@ impl Form {
             forms.retain(|form| !is_a_count(form));
         }
         let mut counts = IndexMap::<Self, usize>::new();
-        forms.into_iter().for_each(|form| *counts.entry(form).or_default() += 1);
+        for form in forms {
+            *counts.entry(form).or_default() += 1;
+        }
         let (mut usual, _) = counts.into_iter().rev().max_by_key(|(_, count)| *count)?;
         // Django leaves out a fraction of zero, and SQLAlchemy writes it.
         if let Self::Text { digits: digits @ None, .. } = &mut usual
@@ -180,7 +188,7 @@ impl Form {
         Some(Self::Text { separator, digits, zone: (time.offset == Offset::UTC).then(|| zone.into()) })
     }
 
-    /// What is finer than the form is dropped, as the application would drop it. A date holds only midnight.
+    /// Writes a time in this form, dropping finer parts as the application would. A date can hold only midnight.
     pub fn write(&self, time: Time) -> Option<Cell> {
         match self {
             Self::Count(unit) => Some(match unit.count(time) {
@@ -206,7 +214,7 @@ impl Form {
         }
     }
 
-    /// A stored value of a column that mostly has this form.
+    /// Reads a stored value from a column that mostly has this form.
     pub fn read(&self, cell: &Cell) -> Option<Time> {
         match (self, cell) {
             (_, Cell::Text(text)) => Time::parse(text),

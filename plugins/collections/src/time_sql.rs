@@ -65,7 +65,8 @@ fn odd_values(operand: &Operand, form: &Form) -> Result<Option<String>> {
 
 /// `symbol` is `=`, `<`, `<=`, `>` or `>=`.
 pub fn comparison(operand: &Operand, form: &Form, symbol: &str, time: Time, params: &mut Params) -> Result<String> {
-    let (indexed, plain) = (for_index(operand), format!("+{}", operand.sql));
+    let indexed = for_index(operand);
+    let plain = format!("+{}", operand.sql);
     let exactly = format!("{} {symbol} {}", micros(&operand.sql, form), params.bind(Cell::Integer(time.micros)));
     let or_odd =
         || odd_values(operand, form).map(|odd| odd.map(|odd| format!(" OR {odd} AND {exactly}")).unwrap_or_default());

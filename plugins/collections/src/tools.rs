@@ -8,7 +8,7 @@ use crate::kind::Kind;
 use crate::row::DEFAULT_LIMIT;
 use crate::rows::MAX_LIMIT;
 
-/// The host refuses unknown members for this, and keeps it from clients that would fail on `false`.
+/// An object's schema. The host refuses unknown members by `{"not": {}}`, which unlike `false` breaks no client.
 pub fn object(properties: Value, required: &[&str]) -> Value {
     json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": { "not": {} } })
 }
@@ -32,12 +32,15 @@ fn field(column: &Column, also: &[&str]) -> Value {
     if column.kind == Kind::Integer && column.is_time_by_name() && !toolyard_sdk::sql::is_postgres().unwrap_or(true) {
         schema["description"] = "If it counts time, also a time such as 2027-01-31T09:00:00Z.".into();
     }
-    column.description.iter().for_each(|description| schema["description"] = json!(description));
+    if let Some(description) = &column.description {
+        schema["description"] = json!(description);
+    }
     schema
 }
 
 fn fields<'a>(columns: impl Iterator<Item = &'a Column>, is_new: bool) -> Value {
-    let (mut properties, mut required) = (Map::new(), Vec::new());
+    let mut properties = Map::new();
+    let mut required = Vec::new();
     for column in columns {
         let mut schema = field(column, if column.is_nullable { &["null"] } else { &[] });
         match &column.fill {
@@ -77,7 +80,8 @@ pub fn describe(collection: &Collection) -> Vec<Value> {
         }
         tool
     };
-    let (table, reads) = (&collection.table, json!({ "readOnlyHint": true, "openWorldHint": false }));
+    let table = &collection.table;
+    let reads = json!({ "readOnlyHint": true, "openWorldHint": false });
     let writes = |destructive: bool| json!({ "readOnlyHint": false, "destructiveHint": destructive, "idempotentHint": destructive, "openWorldHint": false });
     let key: Vec<&str> = collection.key_columns().map(|column| &*column.name).collect();
     let id = match key[..] {
@@ -103,7 +107,7 @@ pub fn describe(collection: &Collection) -> Vec<Value> {
     }
     if !key.is_empty() && !collection.is_read_only {
         let settable = |column: &&Column| column.fill != Fill::Automatic;
-        // With the key, so that a row can be sent back with its id unchanged.
+        // The key's columns are included, so that a row can be sent back with its id unchanged.
         let changeable =
             fields(collection.columns.iter().filter(|column| settable(column) || key.contains(&&*column.name)), false);
         let new = fields(collection.columns.iter().filter(settable), true);

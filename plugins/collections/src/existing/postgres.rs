@@ -8,7 +8,7 @@ use super::{Field, ForeignKey, Shape, Table};
 use crate::collection::{Cast, Column, Fill, OnInsert};
 use crate::kind::Kind;
 
-/// Those that the role cannot read are here too, since a view that it can read may show them.
+/// Tables that the role cannot read are listed too, since a view that it can read may show them.
 /// Event 3 is `INSERT`, and the bits of 7 stand for a trigger on each row, before it is inserted.
 const TABLES: &str = "
     SELECT class.oid AS id, nspname AS schema, relname AS name, nspname IS NOT DISTINCT FROM current_schema() AS is_current,
@@ -103,7 +103,8 @@ pub fn is_free_to_use() -> Result<bool> {
 }
 
 pub fn tables() -> Result<Vec<Table>> {
-    let (relations, mut fields) = (sql::all::<Relation>(TABLES, ())?, HashMap::<u32, Vec<Field>>::new());
+    let relations = sql::all::<Relation>(TABLES, ())?;
+    let mut fields = HashMap::<u32, Vec<Field>>::new();
     let ids: toolyard_sdk::Value =
         relations.iter().filter(|relation| !relation.is_part).map(|relation| relation.id).collect();
     for attribute in sql::all::<Attribute>(FIELDS, (ids,))? {
@@ -130,10 +131,12 @@ pub fn tables() -> Result<Vec<Table>> {
         }
         Table {
             name: relation.full_name(),
-            fields: match () {
-                () if relation.is_part => Err("it is a part of another table".into()),
-                () if AUTH_SCHEMAS.contains(&&*relation.schema.to_lowercase()) => Err("it is in an auth schema".into()),
-                () => Ok(fields),
+            fields: if relation.is_part {
+                Err("it is a part of another table".into())
+            } else if AUTH_SCHEMAS.contains(&&*relation.schema.to_lowercase()) {
+                Err("it is in an auth schema".into())
+            } else {
+                Ok(fields)
             },
             shape: relation.definition.map_or(Shape::Table, Shape::View),
             is_offered: relation.is_readable && !relation.is_part,
@@ -191,10 +194,12 @@ fn field(attribute: Attribute) -> Field {
     } else {
         (kind, cast)
     };
-    let fill = match () {
-        () if is_generated || is_always_numbered => Fill::Automatic,
-        () if has_default || !not_null => Fill::Optional,
-        () => Fill::Required,
+    let fill = if is_generated || is_always_numbered {
+        Fill::Automatic
+    } else if has_default || !not_null {
+        Fill::Optional
+    } else {
+        Fill::Required
     };
     let column =
         Column { values, description, cast, has_locale, is_nullable: !not_null, ..Column::new(&name, kind, fill) };

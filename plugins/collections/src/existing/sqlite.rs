@@ -26,12 +26,12 @@ const FIELDS: &str = r#"
     FROM pragma_table_xinfo($1) AS field"#;
 
 /// What a table's columns need to know of it.
-struct Traits {
+struct TableInfo {
     has_no_rowid: bool,
     is_view: bool,
-    /// The catalog does not say which column has one.
+    /// Whether any column may have a collation. The catalog does not say which column has one.
     may_have_collation: bool,
-    is_djangos: bool,
+    is_django: bool,
 }
 
 pub fn version() -> Result<i64> {
@@ -45,15 +45,15 @@ pub fn tables() -> Result<Vec<Table>> {
          WHERE list.schema = 'main' AND substr(list.name, 1, 7) <> 'sqlite_' ORDER BY list.name",
         (),
     )?;
-    let is_djangos = listed.iter().any(|(name, ..)| name == "django_migrations");
+    let is_django = listed.iter().any(|(name, ..)| name == "django_migrations");
     let table = |(name, kind, has_no_rowid, definition): (String, String, bool, String)| Table {
         fields: match &*kind {
             "virtual" | "shadow" => Err("it is a virtual table, which may index any other".into()),
             _ => {
                 let is_view = kind == "view";
                 let may_have_collation = is_view || definition.to_uppercase().contains("COLLATE");
-                let traits = Traits { has_no_rowid, is_view, may_have_collation, is_djangos };
-                fields(&name, traits).map_err(|error| format!("it cannot be read: {error}"))
+                let info = TableInfo { has_no_rowid, is_view, may_have_collation, is_django };
+                fields(&name, info).map_err(|error| format!("it cannot be read: {error}"))
             }
         },
         shape: if kind == "view" { Shape::View(definition) } else { Shape::Table },
@@ -68,21 +68,23 @@ pub fn tables() -> Result<Vec<Table>> {
     Ok(listed.into_iter().map(table).collect())
 }
 
-fn fields(table: &str, traits: Traits) -> Result<Vec<Field>> {
-    let Traits { has_no_rowid, is_view, may_have_collation, is_djangos } = traits;
+fn fields(table: &str, info: TableInfo) -> Result<Vec<Field>> {
+    let TableInfo { has_no_rowid, is_view, may_have_collation, is_django } = info;
     let stored: Vec<Stored> = sql::all(FIELDS, (table,))?;
     let has_one_key = stored.iter().filter(|field| field.key_place > 0).count() == 1;
     let field = |Stored { name, declared, not_null, default_in_sql, key_place, hidden, index_place }| {
         let is_rowid = key_place > 0 && has_one_key && !has_no_rowid && declared.eq_ignore_ascii_case("INTEGER");
         // SQLite would take a NULL in a key, and that row could never be addressed.
         let is_nullable = !not_null && key_place == 0;
-        let fill = match () {
-            () if hidden > 1 => Fill::Automatic,
-            () if is_nullable || default_in_sql.is_some() || is_rowid => Fill::Optional,
-            () => Fill::Required,
+        let fill = if hidden > 1 {
+            Fill::Automatic
+        } else if is_nullable || default_in_sql.is_some() || is_rowid {
+            Fill::Optional
+        } else {
+            Fill::Required
         };
         let (kind, cast) = match &*declared.to_lowercase() {
-            "char(32)" if is_djangos => (Kind::Uuid, Cast::UuidAsHex),
+            "char(32)" if is_django => (Kind::Uuid, Cast::UuidAsHex),
             _ => (Kind::of_declared(&declared), Cast::None),
         };
         let indexing = match index_place {
@@ -90,7 +92,8 @@ fn fields(table: &str, traits: Traits) -> Result<Vec<Field>> {
             None if !is_view && !is_rowid => Indexing::None,
             _ => Indexing::Perhaps,
         };
-        let (size, has_locale) = (size(kind, &declared), may_have_collation && matches!(kind, Kind::Text | Kind::Any));
+        let size = size(kind, &declared);
+        let has_locale = may_have_collation && matches!(kind, Kind::Text | Kind::Any);
         let column =
             Column { is_nullable, cast, size, default_in_sql, has_locale, indexing, ..Column::new(&name, kind, fill) };
         Field { column, key_place, is_generated: hidden > 1, is_readable: true }

@@ -12,14 +12,14 @@ use crate::time::{Form, Unit};
 use crate::{json_secrets, time_sql};
 
 const TOTALS: [&str; 6] = ["count", "count_distinct", "sum", "avg", "min", "max"];
-/// Each with its pattern on SQLite and on PostgreSQL, and the length of what that writes.
+/// Each period, with its pattern on SQLite and on PostgreSQL, and the length of the text that results.
 const PERIODS: [(&str, &str, &str, usize); 4] = [
     ("year", "%Y", "YYYY", 4),
     ("month", "%Y-%m", "YYYY-MM", 7),
     ("day", "%Y-%m-%d", "YYYY-MM-DD", 10),
     ("hour", "%Y-%m-%dT%H", r#"YYYY-MM-DD"T"HH24"#, 13),
 ];
-/// The engines add floating-point numbers in different orders, and agree this far.
+/// The engines add floating-point numbers in different orders, and agree to this many digits.
 const REAL_DIGITS: usize = 12;
 /// What a floating-point number keeps of a decimal.
 const DECIMAL_DIGITS: usize = 15;
@@ -44,7 +44,7 @@ pub struct Item<'a> {
     /// The form of the stored times that it holds.
     times: Option<Form>,
     may_be_null: bool,
-    /// It comes from adding, which rounds.
+    /// Whether it is a sum or an average, in which adding may have rounded.
     is_inexact: bool,
 }
 
@@ -107,7 +107,8 @@ impl<'a> Item<'a> {
         let is_as_before = kind == self.origin.kind;
         let cast =
             Some(self.origin.cast).filter(|cast| is_as_before && *cast != Cast::ParametersAsText).unwrap_or(Cast::None);
-        let (values, has_locale) = (self.origin.values.clone(), is_as_before && self.origin.has_locale);
+        let values = self.origin.values.clone();
+        let has_locale = is_as_before && self.origin.has_locale;
         self.computed = Some(Column {
             is_computed: true,
             cast,
@@ -116,13 +117,17 @@ impl<'a> Item<'a> {
             may_hold_secrets: is_as_before && self.origin.may_hold_secrets,
             ..Column::new(&self.name, kind, Fill::Automatic)
         });
-        (self.role, self.sql, self.may_be_null) = (role, sql, self.may_be_null || role == Role::Total);
+        self.role = role;
+        self.sql = sql;
+        self.may_be_null |= role == Role::Total;
     }
 
     /// SQLite's stored times are compared as microseconds.
     fn compute_time(&mut self, role: Role, sql: String) {
         self.compute(role, sql, Kind::Instant);
-        self.computed.iter_mut().for_each(|column| column.cast = Cast::Microseconds);
+        if let Some(column) = &mut self.computed {
+            column.cast = Cast::Microseconds;
+        }
         self.times = Some(Form::Count(Unit::Microseconds));
     }
 
@@ -137,7 +142,8 @@ impl<'a> Item<'a> {
 
     fn total(&mut self, function: &str, operand: &Operand) -> Result<()> {
         use Kind::*;
-        let (sql, is_on_postgres) = (&operand.sql, self.collection.is_on_postgres);
+        let sql = &operand.sql;
+        let is_on_postgres = self.collection.is_on_postgres;
         let (total, kind) = match (function, self.origin.kind) {
             ("count", _) => (format!("count({sql})"), Integer),
             ("count_distinct", _) => (format!("count(DISTINCT {})", operand.sorted()?), Integer),
@@ -170,7 +176,8 @@ impl<'a> Item<'a> {
     }
 
     fn unfit(&self, function: &str, wanted: &str) -> Error {
-        let (name, kind) = (&self.origin.name, self.origin.kind.plain_name());
+        let name = &self.origin.name;
+        let kind = self.origin.kind.plain_name();
         Error::invalid(format!("`{function}` is for {wanted}, and `{name}` is of the type {kind}"))
     }
 

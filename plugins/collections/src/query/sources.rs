@@ -49,13 +49,13 @@ pub struct Sources<'a> {
     pub in_sql: String,
 }
 
-/// The question's own names never reach the SQL.
+/// A table's alias in the SQL. The question's own names never reach the SQL.
 fn alias(source: usize) -> String {
     format!("t{source}")
 }
 
 impl<'a> Sources<'a> {
-    /// Also keeps each table to the caller's rows, through `filter`.
+    /// Joins the tables, and keeps each to the caller's rows through `filter`.
     pub fn new(collections: &'a [Collection], from: &str, joins: &[Value], filter: &mut Filter) -> Result<Self> {
         if joins.len() > MAX_JOINS {
             return Err(Error::invalid(format!("`join` has more than the limit of {MAX_JOINS} tables")));
@@ -65,8 +65,8 @@ impl<'a> Sources<'a> {
         let collection = &collections[place];
         sources.in_sql = format!("{} AS {}", collection.in_sql, alias(0));
         sources.all.push(Source { name: from.into(), place, collection, is_optional: false, is_parent: false });
-        let is_own = filter.is_own(collection, &alias(0))?;
-        filter.conditions.extend(is_own);
+        let owner_condition = filter.owner_condition(collection, &alias(0))?;
+        filter.conditions.extend(owner_condition);
         for written in joins {
             let join = match written {
                 Value::String(table) => Ok(Join { table: table.clone(), ..Join::default() }),
@@ -98,7 +98,8 @@ impl<'a> Sources<'a> {
     }
 
     fn routes_to(&self, place: usize) -> Vec<Route<'a>> {
-        let (mut routes, new) = (Vec::new(), &self.collections[place]);
+        let mut routes = Vec::new();
+        let new = &self.collections[place];
         for (earlier, source) in self.all.iter().enumerate() {
             for reference in source.collection.references.iter().filter(|reference| reference.parent == place) {
                 let columns = reference.columns.iter().map(|(own, other)| (*other, *own)).collect();
@@ -117,7 +118,8 @@ impl<'a> Sources<'a> {
         let unknown =
             |name: &String| Error::invalid(format!("`to` is `{name}`, which is no earlier table of this question"));
         let earlier = join.to.as_ref().map(|name| self.source_named(name).ok_or_else(|| unknown(name))).transpose()?;
-        let (mut routes, is_reversed) = (self.routes_to(place), join.reverse == Some(true));
+        let mut routes = self.routes_to(place);
+        let is_reversed = join.reverse == Some(true);
         let choices: Vec<String> = routes
             .iter()
             .map(|route| format!(r#"{{"to": "{}", "on": "{}"}}"#, self.all[route.earlier].name, route.key))
@@ -143,19 +145,22 @@ impl<'a> Sources<'a> {
 
     fn join(&mut self, join: Join, filter: &mut Filter) -> Result<()> {
         let place = self.place_of(&join.table)?;
-        let (collection, name) = (&self.collections[place], join.name.clone().unwrap_or_else(|| join.table.clone()));
+        let collection = &self.collections[place];
+        let name = join.name.clone().unwrap_or_else(|| join.table.clone());
         if self.all.iter().any(|source| source.name == name) {
             return Err(Error::invalid(format!("`{name}` is in the question twice; give one another name with `as`")));
         }
-        let (route, own) = (self.choose_route(&join, place)?, alias(self.all.len()));
+        let route = self.choose_route(&join, place)?;
+        let own = alias(self.all.len());
         let earlier = self.all[route.earlier].collection;
         let equal = |&(new, old): &(usize, usize)| {
-            let (new, old) =
-                (collection.quote(&collection.columns[new].name), earlier.quote(&earlier.columns[old].name));
+            let new = collection.quote(&collection.columns[new].name);
+            let old = earlier.quote(&earlier.columns[old].name);
             format!("{own}.{new} = {}.{old}", alias(route.earlier))
         };
-        // In the join itself, so that another's row looks like a missing one.
-        let conditions: Vec<String> = route.columns.iter().map(equal).chain(filter.is_own(collection, &own)?).collect();
+        // The owner condition is in the join itself, so that another caller's row looks like a missing one.
+        let conditions: Vec<String> =
+            route.columns.iter().map(equal).chain(filter.owner_condition(collection, &own)?).collect();
         let is_optional = join.optional == Some(true);
         let kind = if is_optional { "LEFT JOIN" } else { "JOIN" };
         self.in_sql += &format!(" {kind} {} AS {own} ON {}", collection.in_sql, conditions.join(" AND "));
