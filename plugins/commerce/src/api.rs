@@ -29,8 +29,8 @@ pub fn route(request: Request<Vec<u8>>) -> Response<Vec<u8>> {
 
 /// Answers from this plugin's own database.
 pub fn respond(request: &Request<Vec<u8>>) -> Response<Vec<u8>> {
-    let (path, method) =
-        (request.uri().path(), if request.method() == Method::HEAD { "GET" } else { request.method().as_str() });
+    let path = request.uri().path();
+    let method = if request.method() == Method::HEAD { "GET" } else { request.method().as_str() };
     if (method, path) == ("GET", openapi::PATH) {
         return json_response(200, &openapi::document()).unwrap_or_default();
     }
@@ -60,7 +60,7 @@ fn input(
     let mut input = Map::new();
     if operation.method == "GET" {
         for (name, text) in url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()) {
-            // The one parameter that is a number.
+            // `limit` is the only parameter that is a number.
             let value = text.parse::<i64>().ok().filter(|_| name == "limit").map_or_else(|| json!(text), Value::from);
             if input.insert(name.to_string(), value).is_some() {
                 return Err(Error::invalid(format!("`{name}` is given twice")));
@@ -104,8 +104,10 @@ fn failure(error: &Error, allowed: &str) -> Response<Vec<u8>> {
     };
     let mut response =
         json_response(status, &json!({ "error": { "code": code, "message": message } })).unwrap_or_default();
-    response
-        .headers_mut()
-        .extend(allowed.parse().ok().filter(|_| status == 405).map(|methods| (header::ALLOW, methods)));
+    if status == 405
+        && let Ok(methods) = allowed.parse::<header::HeaderValue>()
+    {
+        response.headers_mut().insert(header::ALLOW, methods);
+    }
     response
 }

@@ -124,7 +124,7 @@ const CURRENCIES: &str = "AED AFN ALL AMD ANG AOA ARS AUD AWG AZN BAM BBD BDT BG
 impl Rule for Iso4217 {
     type Held = String;
 
-    /// In lower case too, as payment processors write them.
+    /// The codes are accepted in lower case too, as payment processors write them.
     fn schema() -> Value {
         json!({ "type": "string", "pattern": "^[A-Za-z]{3}$", "enum": CURRENCIES.split(' ').flat_map(|code| [code.into(), code.to_lowercase()]).collect::<Vec<String>>() })
     }

@@ -44,14 +44,14 @@ const FEEDBACK: Table = Table("feedback", "feedback");
 const EVENTS: Table = Table("security_events", "event");
 
 impl Table {
-    fn absent(self) -> Error {
+    fn not_found(self) -> Error {
         Error::not_found(format!("there is no {0} with that `{0}_id`", self.1))
     }
 
     /// The seller's row with this id. Another seller's looks absent.
     fn owned<T: DeserializeOwned>(self, columns: &str, id: &str) -> Result<T> {
         sql::first(&format!("SELECT {columns} FROM {} WHERE id = $1 AND seller = $2", self.0), (id, seller()?))?
-            .ok_or_else(|| self.absent())
+            .ok_or_else(|| self.not_found())
     }
 
     /// A new row's key and id. Call it inside the transaction that inserts the row.
@@ -75,7 +75,7 @@ impl Table {
             &format!("UPDATE {} SET {} WHERE id = $1 AND seller = $2", self.0, settings.join(", ")),
             params,
         )?;
-        (changed > 0).then_some(()).ok_or_else(|| self.absent())
+        if changed > 0 { Ok(()) } else { Err(self.not_found()) }
     }
 }
 
@@ -84,10 +84,10 @@ fn within(store_id: Option<&Id>, product_id: Option<&Id>) -> Result<(&'static st
     match (store_id, product_id) {
         (store_id, Some(product_id)) => {
             let store: String = PRODUCTS.owned("store_id", product_id)?;
-            store_id
-                .is_none_or(|id| **id == store)
-                .then(|| ("product_id", product_id.to_string()))
-                .ok_or_else(|| PRODUCTS.absent())
+            if store_id.is_some_and(|id| **id != store) {
+                return Err(PRODUCTS.not_found());
+            }
+            Ok(("product_id", product_id.to_string()))
         }
         (Some(store_id), None) => Ok(("store_id", STORES.owned("id", store_id)?)),
         (None, None) => Ok(("seller", seller()?)),

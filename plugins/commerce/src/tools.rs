@@ -10,7 +10,7 @@ use toolyard_sdk::{Error, Result, ToolList, ToolOutput, Value, json};
 
 use crate::api::{self, OPERATIONS, Operation};
 
-const BACKEND_PATIENCE: Duration = Duration::from_secs(10);
+const BACKEND_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 8 << 20;
 
 /// The one tool with two routes: given a `license_id`, it renews.
@@ -22,7 +22,8 @@ fn named(name: &str) -> Option<&'static Operation> {
 }
 
 fn describe(operation: &Operation) -> Value {
-    let ((mut input, output), mut description) = (operation.schemas(), operation.summary.to_owned());
+    let (mut input, output) = operation.schemas();
+    let mut description = operation.summary.to_owned();
     if let Some(renew) = named(RENEW).filter(|_| operation.name == ISSUE) {
         let mut of_renewal = renew.schemas().0["properties"].take();
         of_renewal["license_id"]["description"] = "To renew this licence, in place of issuing one.".into();
@@ -33,10 +34,9 @@ fn describe(operation: &Operation) -> Value {
         description += " With license_id, it gives that licence a later expires_at or more seats instead, and what is left out stays as it is.";
     }
     // A model needs no list of every currency. The API still checks.
-    input["properties"]
-        .get_mut("currency")
-        .and_then(Value::as_object_mut)
-        .map(|currency| currency.shift_remove("enum"));
+    if let Some(currency) = input["properties"].get_mut("currency").and_then(Value::as_object_mut) {
+        currency.shift_remove("enum");
+    }
     json!({
         "name": operation.name,
         "description": description,
@@ -95,15 +95,11 @@ fn to_request(operation: &Operation, mut arguments: Map<String, Value>) -> Resul
     arguments.retain(|_, value| !value.is_null());
     let (uri, body) = match operation.method {
         "GET" if arguments.is_empty() => (path, Vec::new()),
-        "GET" => (
-            format!(
-                "{path}?{}",
-                url::form_urlencoded::Serializer::new(String::new())
-                    .extend_pairs(arguments.iter().map(|(name, value)| (name, text(value))))
-                    .finish()
-            ),
-            Vec::new(),
-        ),
+        "GET" => {
+            let pairs = arguments.iter().map(|(name, value)| (name, text(value)));
+            let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+            (format!("{path}?{query}"), Vec::new())
+        }
         _ => (path, serde_json::to_vec(&arguments)?),
     };
     Ok(Request::builder().method(operation.method).uri(uri).body(body)?)
@@ -131,7 +127,7 @@ fn fits(value: &Value, schema: &Value) -> bool {
     }
 }
 
-fn garbled(status: http::StatusCode) -> Error {
+fn bad_response(status: http::StatusCode) -> Error {
     Error::new(
         "BACKEND_ERROR",
         format!(
@@ -141,34 +137,34 @@ fn garbled(status: http::StatusCode) -> Error {
 }
 
 fn read(response: &Response<Vec<u8>>) -> Result<Map<String, Value>> {
-    let (status, body) = (response.status(), serde_json::from_slice::<Map<String, Value>>(response.body()).ok());
+    let status = response.status();
+    let body = serde_json::from_slice::<Map<String, Value>>(response.body()).ok();
     let error = body.as_ref().and_then(|body| body.get("error")).unwrap_or(&Value::Null);
     match (status.as_u16(), error["code"].as_str(), error["message"].as_str()) {
-        (200..300, ..) => body.ok_or_else(|| garbled(status)),
+        (200..300, ..) => body.ok_or_else(|| bad_response(status)),
         (400.., Some(code), Some(message)) => Err(Error::new(code, message)),
         (401 | 403, ..) => Err(Error::new(
             "UNAUTHORIZED",
             "the backend refused the seller's credential; it needs a key made there with `--routes commerce`, and `config.api_url` should end in /plugins/commerce",
         )),
         (429, ..) => Err(Error::new("RATE_LIMITED", "the backend is getting too many requests; wait, and try again")),
-        _ => Err(garbled(status)),
+        _ => Err(bad_response(status)),
     }
 }
 
 /// Sends the request once. Whether a write that got no answer took effect, only the backend knows.
 fn send(url: &str, operation: &Operation, request: Request<Vec<u8>>) -> Result<Map<String, Value>> {
-    // Otherwise the host's own secret would make a seller of any anonymous caller.
+    // Without this check, the host's own secret would make a seller of any anonymous caller.
     if !operation.is_public() && !toolyard_sdk::forwards_credential() {
         crate::rules::seller()?;
     }
     let outgoing =
         http::request(operation.method, &format!("{url}{}", request.uri())).header("content-type", "application/json");
-    let outgoing = if operation.is_public() { outgoing.without_secrets() } else { outgoing }
-        .timeout(BACKEND_PATIENCE)
-        .no_redirects()
-        .body(request.into_body());
+    let outgoing = if operation.is_public() { outgoing.without_secrets() } else { outgoing };
+    let outgoing = outgoing.timeout(BACKEND_TIMEOUT).no_redirects().body(request.into_body());
     let exchange = || -> Result<Response<Vec<u8>>> {
-        let (incoming, mut body) = (outgoing.send()?, Vec::new());
+        let incoming = outgoing.send()?;
+        let mut body = Vec::new();
         let response = Response::builder().status(incoming.status);
         incoming.take(MAX_ANSWER_BYTES).read_to_end(&mut body)?;
         Ok(response.body(body)?)
@@ -181,7 +177,8 @@ fn send(url: &str, operation: &Operation, request: Request<Vec<u8>>) -> Result<M
         if error.is_denial() { error } else { in_doubt(Error::new("BACKEND_UNAVAILABLE", error.message())) }
     })?;
     let schema = operation.schemas().1;
-    let payload = read(&response)
-        .and_then(|payload| if fits(&json!(payload), &schema) { Ok(payload) } else { Err(garbled(response.status())) });
+    let payload = read(&response).and_then(|payload| {
+        if fits(&json!(payload), &schema) { Ok(payload) } else { Err(bad_response(response.status())) }
+    });
     payload.map_err(|error| if error.code() == "BACKEND_ERROR" { in_doubt(error) } else { error })
 }

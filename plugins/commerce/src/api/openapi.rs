@@ -10,14 +10,12 @@ fn content(schema: Value) -> Value {
     json!({ "application/json": { "schema": schema } })
 }
 
-/// A query has no way to say null.
+/// Takes null out of a parameter's schema, since a query string has no way to say null.
 fn without_null(mut schema: Value) -> Value {
     for key in ["type", "enum"] {
-        schema
-            .get_mut(key)
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .for_each(|items| items.retain(|item| !item.is_null() && item != "null"));
+        if let Some(items) = schema.get_mut(key).and_then(Value::as_array_mut) {
+            items.retain(|item| !item.is_null() && item != "null");
+        }
     }
     match schema["anyOf"].as_array().map(Vec::as_slice) {
         Some([only, null]) if null["type"] == "null" => only.clone(),
@@ -25,7 +23,7 @@ fn without_null(mut schema: Value) -> Value {
     }
 }
 
-/// The list of currencies is long, so it stands once.
+/// Replaces the long list of currencies with a reference, so that the document holds it once.
 fn share_currencies(schema: &mut Value) {
     if let Some(currency) = schema["properties"].get_mut("currency") {
         let reference = json!({ "$ref": "#/components/schemas/Currency" });
@@ -38,7 +36,8 @@ fn describe(operation: &Operation) -> Value {
     let (mut body, output) = operation.schemas();
     share_currencies(&mut body);
     let in_path: Vec<&str> = operation.path.split('/').filter_map(Operation::variable).collect();
-    let (mut parameters, mut rest) = (Vec::new(), json!({}));
+    let mut parameters = Vec::new();
+    let mut rest = json!({});
     for (name, schema) in body["properties"].as_object().cloned().into_iter().flatten() {
         match in_path.contains(&&*name) {
             true => parameters.push(json!({ "name": name, "in": "path", "required": true, "schema": schema })),
@@ -60,7 +59,8 @@ fn describe(operation: &Operation) -> Value {
             .cloned()
             .collect();
         let is_required = !required.is_empty();
-        (body["properties"], body["required"]) = (rest, required.into());
+        body["properties"] = rest;
+        body["required"] = required.into();
         // OpenAPI's tools know this spelling best.
         body["additionalProperties"] = false.into();
         described["requestBody"] = json!({ "required": is_required, "content": content(body) });
@@ -73,9 +73,9 @@ fn describe(operation: &Operation) -> Value {
 
 pub fn document() -> Value {
     let mut paths = json!({});
-    OPERATIONS
-        .iter()
-        .for_each(|operation| paths[operation.path][operation.method.to_lowercase()] = describe(operation));
+    for operation in OPERATIONS {
+        paths[operation.path][operation.method.to_lowercase()] = describe(operation);
+    }
     let detail = json!({
         "type": "object",
         "properties": { "code": { "type": ["string", "integer"], "description": "A number where the host refused the request." }, "message": { "type": "string" } },
@@ -100,8 +100,8 @@ pub fn document() -> Value {
 mod tests {
     #[test]
     fn the_file_describes_the_api_as_it_is() {
-        let (path, current) =
-            (concat!(env!("CARGO_MANIFEST_DIR"), "/openapi.json"), format!("{:#}\n", super::document()));
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/openapi.json");
+        let current = format!("{:#}\n", super::document());
         if std::env::var_os("UPDATE_OPENAPI").is_some() {
             std::fs::write(path, &current).unwrap();
         }

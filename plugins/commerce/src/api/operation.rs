@@ -41,7 +41,7 @@ impl<I: DeserializeOwned + JsonSchema, O: Serialize + JsonSchema> Handler for Ty
 pub struct Operation {
     pub name: &'static str,
     pub method: &'static str,
-    /// With `{name}` for each field of the input that goes in the path.
+    /// The route's path, with `{name}` for each field of the input that goes in it.
     pub path: &'static str,
     pub summary: &'static str,
     pub handler: &'static dyn Handler,
@@ -80,11 +80,12 @@ impl Operation {
 
     /// The fields in `path`, if it is this operation's.
     pub fn match_path(&self, path: &str) -> Option<Map<String, Value>> {
-        let (mut fields, mut segments) = (Map::new(), path.split('/'));
+        let mut fields = Map::new();
+        let mut segments = path.split('/');
         for expected in self.path.split('/') {
             match (Self::variable(expected), segments.next()?) {
                 (Some(name), found) => {
-                    _ = fields.insert(name.into(), percent_decode_str(found).decode_utf8_lossy().into())
+                    fields.insert(name.into(), percent_decode_str(found).decode_utf8_lossy().into());
                 }
                 (None, found) if found == expected => {}
                 _ => return None,
@@ -93,20 +94,21 @@ impl Operation {
         segments.next().is_none().then_some(fields)
     }
 
-    /// Runs the rule. Whatever writes does so in one transaction.
+    /// Runs the rule. An operation that writes does so in one transaction.
     pub fn run(&self, input: impl FnOnce() -> Result<Map<String, Value>>) -> Result<Value> {
         if !self.is_public() {
             rules::seller()?;
         }
         let mut input = input()?;
-        let key = self.is_idempotent.then(|| input.shift_remove("idempotency_key")).flatten().unwrap_or_default();
+        let key =
+            if self.is_idempotent { input.shift_remove("idempotency_key").unwrap_or_default() } else { Value::Null };
         let write = |input| self.handler.call(input).and_then(sql::returnable);
         let answer = match parse::<IdempotencyKey>(key).map_err(|error| error.context("`idempotency_key`"))? {
             _ if self.method == "GET" => self.handler.call(input.into()),
             Some(key) => sql::transaction(|| idempotency::once(self.name, &key, input.into(), write)),
             None => sql::transaction(|| write(input.into())),
         };
-        // Such as text with a NUL in it, on PostgreSQL.
+        // A value that the database refuses is the caller's mistake, such as text with a NUL in it on PostgreSQL.
         answer.map_err(|error| {
             if error.code() == "SQL_BAD_VALUE" {
                 toolyard_sdk::Error::invalid(format!("a value cannot be stored: {error}"))

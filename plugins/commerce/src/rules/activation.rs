@@ -64,7 +64,9 @@ impl<'a> Attempt<'a> {
 
     /// Counts the attempt, and answers it.
     fn conclude(self, code: Code) -> Result<Verdict> {
-        self.license.iter().try_for_each(|license| usage::count(license, self.action, code == Code::Valid))?;
+        if let Some(license) = &self.license {
+            usage::count(license, self.action, code == Code::Valid)?;
+        }
         if matches!(code, Code::NotFound | Code::Revoked | Code::TooManyActivations) {
             events::record(code, self.action, self.license.as_ref(), self.product_id, self.device_id)?;
         }
@@ -128,11 +130,11 @@ fn unseal(license: &License, sealed_key: &str) -> Result<Option<String>> {
 fn take_seat(license: &mut License, device_id: &str) -> Result<Code> {
     if !has_seat(license, device_id)? {
         // The count and its limit are compared in one statement, so racing activations cannot pass it.
-        if sql::execute(
+        let updated = sql::execute(
             "UPDATE licenses SET activations = activations + 1 WHERE id = $1 AND activations < max_activations",
             (&license.id,),
-        )? == 0
-        {
+        )?;
+        if updated == 0 {
             return Ok(Code::TooManyActivations);
         }
         sql::execute("INSERT INTO activations VALUES ($1, $2, $3)", (&license.id, device_id, Moment::now().0))?;
@@ -144,16 +146,19 @@ fn take_seat(license: &mut License, device_id: &str) -> Result<Code> {
 pub fn activate(input: Activation) -> Result<Verdict> {
     let mut attempt =
         Attempt::new(Action::Activate, &input.license_key, input.product_id.as_deref(), Some(&input.device_id))?;
-    let content_key = attempt
-        .license
-        .as_ref()
-        .zip(input.sealed_key.as_ref())
-        .map(|(license, sealed_key)| unseal(license, sealed_key))
-        .transpose()?;
-    // A key sealed to another product means that the licence is not for this package.
-    attempt.license.take_if(|_| content_key == Some(None));
-    let code = attempt.in_force().map_or_else(Ok, |license| take_seat(license, &input.device_id))?;
-    Ok(Verdict { content_key: content_key.flatten().filter(|_| code == Code::Valid), ..attempt.conclude(code)? })
+    let mut content_key = None;
+    if let (Some(license), Some(sealed_key)) = (&attempt.license, &input.sealed_key) {
+        content_key = unseal(license, sealed_key)?;
+        // A key sealed to another product means that the licence is not for this package.
+        if content_key.is_none() {
+            attempt.license = None;
+        }
+    }
+    let code = match attempt.in_force() {
+        Ok(license) => take_seat(license, &input.device_id)?,
+        Err(code) => code,
+    };
+    Ok(Verdict { content_key: content_key.filter(|_| code == Code::Valid), ..attempt.conclude(code)? })
 }
 
 input!(Release { license_key: LicenseKey, device_id: DeviceId });
@@ -169,7 +174,8 @@ pub fn release(Release { license_key, device_id }: Release) -> Result<Released> 
         Some(license) if licenses::unseat(&license.id, &device_id)? => Code::Valid,
         Some(_) => Code::NotActivated,
         None => {
-            events::record(Code::NotFound, Action::Release, None, None, Some(&device_id)).map(|()| Code::NotFound)?
+            events::record(Code::NotFound, Action::Release, None, None, Some(&device_id))?;
+            Code::NotFound
         }
     };
     Ok(Released { released: code == Code::Valid, code })

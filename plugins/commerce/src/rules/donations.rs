@@ -39,9 +39,10 @@ input!(NewDonation {
     message: Option<Note>,
 });
 
-/// Recorded even if donations are turned off, since the payment has happened.
+/// Records a donation even if donations are turned off, since the payment has happened.
 pub fn record(new: NewDonation) -> Result<OneDonation> {
-    let (store, (created_at, id)) = (stores::owned(&new.store_id)?, DONATIONS.next()?);
+    let store = stores::owned(&new.store_id)?;
+    let (created_at, id) = DONATIONS.next()?;
     sql::execute(
         "INSERT INTO donations (created_at, id, seller, store_id, amount, currency, payment_ref, donor, message, status)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'received') ON CONFLICT (seller, payment_ref) DO NOTHING",

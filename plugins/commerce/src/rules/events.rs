@@ -8,7 +8,7 @@ use super::page::{Query, list};
 use super::{EVENTS, seller, within};
 use crate::field::{Id, Moment, words};
 
-/// For each seller and code, so that a flood of wrong keys cannot push out the other kinds.
+/// How many events are kept for each seller and code, so that a flood of wrong keys cannot push out the other kinds.
 const MAX_KEPT: i64 = 1000;
 
 words!(Action { Activate = "activate", Validate = "validate", Release = "release" });
@@ -28,11 +28,11 @@ pub struct Event {
 }
 
 /// A seller, and their store and product if those are known.
-type Concerned = (String, Option<String>, Option<String>);
+type Owner = (String, Option<String>, Option<String>);
 
-/// Whose event it is. A wrong key names no product, so that goes to the caller if they are a
+/// Finds whose event it is. A wrong key names no product, so its event goes to the caller if they are a
 /// seller, or else to the host's seller if it has just one.
-fn concerning(product_id: Option<&String>) -> Result<Option<Concerned>> {
+fn owner_of(product_id: Option<&String>) -> Result<Option<Owner>> {
     if let Some(product) = sql::first("SELECT seller, store_id, id FROM products WHERE id = $1", (product_id,))? {
         return Ok(Some(product));
     }
@@ -49,7 +49,7 @@ pub fn record(
     product_id: Option<&String>,
     device_id: Option<&String>,
 ) -> Result<()> {
-    let Some((seller, store_id, product_id)) = concerning(license.map(|license| &license.product_id).or(product_id))?
+    let Some((seller, store_id, product_id)) = owner_of(license.map(|license| &license.product_id).or(product_id))?
     else {
         return Ok(());
     };
@@ -83,7 +83,7 @@ pub fn list(filter: EventFilter) -> Result<Events> {
         "id, code, action, store_id, product_id, license_id, device_id, created_at",
         ("seller", seller()?),
     );
-    // An event with no store could concern any of them.
+    // An event with no store or product could concern any of the seller's, so it is always listed.
     let query = query.and(&format!("coalesce({column}, $2) ="), Some(id));
     filter.page(query.and("license_id =", filter.license_id.as_ref()).and("code =", filter.status))
 }

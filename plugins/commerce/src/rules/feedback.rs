@@ -54,7 +54,7 @@ pub fn send(new: NewFeedback) -> Result<OneFeedback> {
     }
     if let Some(product_id) = &new.product_id {
         sql::first::<i64>("SELECT 1 FROM products WHERE id = $1 AND store_id = $2", (product_id, &store.id))?
-            .ok_or_else(|| PRODUCTS.absent())?;
+            .ok_or_else(|| PRODUCTS.not_found())?;
     }
     let (created_at, id) = FEEDBACK.next()?;
     let insert = "INSERT INTO feedback (created_at, id, seller, store_id, product_id, message, rating, email, status) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'new')";

@@ -13,7 +13,8 @@ pub fn once(
     create: impl FnOnce(Value) -> Result<Value>,
 ) -> Result<Value> {
     input.sort_all_objects();
-    let (seller, hash) = (seller()?, Sha256::digest(input.to_string()).to_vec());
+    let seller = seller()?;
+    let hash = Sha256::digest(input.to_string()).to_vec();
     let earlier = "SELECT request_hash, response FROM idempotency WHERE seller = $1 AND operation = $2 AND key = $3";
     match sql::first::<(Vec<u8>, String)>(earlier, (&seller, operation, key))? {
         Some((earlier_hash, response)) if earlier_hash == hash => Ok(serde_json::from_str(&response)?),
@@ -22,7 +23,9 @@ pub fn once(
             let response = create(input)?;
             // A licence key is never stored, not even here.
             let mut kept = response.clone();
-            kept.as_object_mut().map(|members| members.shift_remove("license_key"));
+            if let Some(members) = kept.as_object_mut() {
+                members.shift_remove("license_key");
+            }
             sql::execute("INSERT INTO idempotency VALUES ($1, $2, $3, $4, $5)", (&seller, operation, key, hash, kept))?;
             Ok(response)
         }

@@ -42,7 +42,7 @@ fn active() -> Status {
 
 impl License {
     /// Works out the status, which is not stored, since time alone changes it.
-    fn settle(&mut self) {
+    fn update_status(&mut self) {
         self.status = match self.expires_at {
             _ if self.revoked_at.is_some() => Status::Revoked,
             Some(Moment(end)) if end <= Moment::now().0 => Status::Expired,
@@ -57,7 +57,7 @@ fn new_key() -> String {
     symbols.chunks(5).map(String::from_iter).collect::<Vec<_>>().join("-")
 }
 
-/// The same for a key in any case, with any spaces and dashes, and with O, I or L for a digit.
+/// The hash is the same for a key in any case, with any spaces and dashes, and with O, I or L for a digit.
 fn hash_key(typed: &str) -> Vec<u8> {
     let symbols = typed
         .to_uppercase()
@@ -73,7 +73,7 @@ fn hint(key: &str) -> &str {
 
 pub fn owned(id: &str) -> Result<License> {
     let mut license: License = LICENSES.owned(COLUMNS, id)?;
-    license.settle();
+    license.update_status();
     Ok(license)
 }
 
@@ -81,7 +81,9 @@ pub fn owned(id: &str) -> Result<License> {
 pub fn with_key(typed: &str) -> Result<Option<License>> {
     let mut license: Option<License> =
         sql::first(&format!("SELECT {COLUMNS} FROM licenses WHERE key_hash = $1"), (hash_key(typed),))?;
-    license.iter_mut().for_each(License::settle);
+    if let Some(license) = &mut license {
+        license.update_status();
+    }
     Ok(license)
 }
 
@@ -113,8 +115,9 @@ pub fn issue(new: NewLicense) -> Result<Issued> {
     if product.status == stores::Status::Archived {
         return Err(Error::new("CONFLICT", "that product is archived, so it gets no new licences"));
     }
-    let ((created_at, id), key, seats) =
-        (LICENSES.next()?, new_key(), new.max_activations.as_deref().unwrap_or(&product.max_activations));
+    let (created_at, id) = LICENSES.next()?;
+    let key = new_key();
+    let seats = new.max_activations.as_deref().unwrap_or(&product.max_activations);
     sql::execute(
         "INSERT INTO licenses (created_at, id, seller, store_id, product_id, key_hash, key_hint, max_activations, expires_at, customer, payment_ref)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
@@ -182,7 +185,8 @@ list!(LicenseFilter {
 } => Licenses { licenses: License });
 
 pub fn list(filter: LicenseFilter) -> Result<Licenses> {
-    let (scope, now) = (within(filter.store_id.as_ref(), filter.product_id.as_ref())?, Some(Moment::now().0));
+    let scope = within(filter.store_id.as_ref(), filter.product_id.as_ref())?;
+    let now = Some(Moment::now().0);
     let by_scope = match scope.0 {
         "product_id" => "licenses_by_product",
         "store_id" => "licenses_by_store",
@@ -201,14 +205,17 @@ pub fn list(filter: LicenseFilter) -> Result<Licenses> {
         ),
         None => (query, by_scope),
     };
-    let by_reference = filter
-        .payment_ref
-        .as_ref()
-        .map(|_| "licenses_by_payment")
-        .or(filter.customer.as_ref().map(|_| "licenses_by_customer"));
-    query.index = by_reference.or(Some(index));
+    query.index = Some(if filter.payment_ref.is_some() {
+        "licenses_by_payment"
+    } else if filter.customer.is_some() {
+        "licenses_by_customer"
+    } else {
+        index
+    });
     let mut page = filter.page(query)?;
-    page.licenses.iter_mut().for_each(License::settle);
+    for license in &mut page.licenses {
+        license.update_status();
+    }
     Ok(page)
 }
 

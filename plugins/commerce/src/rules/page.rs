@@ -39,8 +39,8 @@ impl Query {
     }
 
     pub fn all<T: DeserializeOwned>(&self, ending: &str) -> Result<Vec<T>> {
-        let index = if sql::is_postgres()? { None } else { self.index }
-            .map_or_else(String::new, |index| format!(" INDEXED BY {index}"));
+        let index = if sql::is_postgres()? { None } else { self.index };
+        let index = index.map_or_else(String::new, |index| format!(" INDEXED BY {index}"));
         sql::all(
             &format!(
                 "SELECT {} FROM {}{index} WHERE {} {ending}",

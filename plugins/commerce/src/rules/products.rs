@@ -5,7 +5,7 @@ use super::stores::{self, Status};
 use super::{PRODUCTS, input, payload, seller, within};
 use crate::field::{Currency, Id, Moment, Name, Note, Number, Seats};
 
-/// Never `private_key`, which does not leave the plugin.
+/// These columns leave out `private_key`, which never leaves the plugin.
 const COLUMNS: &str =
     "id, store_id, name, description, price, currency, max_activations, status, public_key, created_at";
 const DEFAULT_SEATS: i64 = 3;
@@ -58,7 +58,7 @@ input!(NewProduct {
     max_activations: Option<Seats>,
 });
 
-/// A price without a currency is not money.
+/// Returns the product, or refuses it if it has a price and no currency.
 fn priced(id: &str) -> Result<OneProduct> {
     match owned(id)? {
         Product { price: Some(_), currency: None, .. } => {
@@ -70,9 +70,10 @@ fn priced(id: &str) -> Result<OneProduct> {
 
 pub fn create(new: NewProduct) -> Result<OneProduct> {
     let store = stores::owned(&new.store_id)?;
-    let ((created_at, id), private_key) = (PRODUCTS.next()?, sealing::random());
-    let (currency, seats) =
-        (new.currency.as_deref().or(store.currency.as_ref()), new.max_activations.as_deref().unwrap_or(&DEFAULT_SEATS));
+    let (created_at, id) = PRODUCTS.next()?;
+    let private_key = sealing::random();
+    let currency = new.currency.as_deref().or(store.currency.as_ref());
+    let seats = new.max_activations.as_deref().unwrap_or(&DEFAULT_SEATS);
     sql::execute(
         "INSERT INTO products (created_at, id, seller, store_id, name, description, price, currency, max_activations, status, public_key, private_key)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'active', $10, $11)",

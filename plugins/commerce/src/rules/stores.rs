@@ -51,7 +51,7 @@ pub fn owned(id: &str) -> Result<Store> {
 /// A store as strangers find it, with its seller.
 pub fn open(id: &str) -> Result<(Store, String)> {
     let seller = sql::first("SELECT seller FROM stores WHERE id = $1 AND status = 'active'", (id,))?
-        .ok_or_else(|| STORES.absent())?;
+        .ok_or_else(|| STORES.not_found())?;
     Ok((sql::one(&format!("SELECT {COLUMNS} FROM stores WHERE id = $1"), (id,))?, seller))
 }
 
@@ -71,8 +71,8 @@ input!(NewStore {
 
 pub fn create(new: NewStore) -> Result<OneStore> {
     let (created_at, id) = STORES.next()?;
-    let (donations, feedback) =
-        (DonationSettings::default(), FeedbackSettings { enabled: false, max_length: 2000, prompt: None });
+    let donations = DonationSettings::default();
+    let feedback = FeedbackSettings { enabled: false, max_length: 2000, prompt: None };
     sql::execute(
         "INSERT INTO stores (created_at, id, seller, name, description, url, support_email, currency, status, donations, feedback)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'active', $9, $10)",
@@ -141,7 +141,9 @@ fn is_now_enabled(store_id: &str, feature: &str, given: Option<bool>) -> Result<
 }
 
 fn replace<T: Clone>(setting: &mut Option<T>, given: Option<&T>) {
-    *setting = given.cloned().or(setting.take());
+    if let Some(given) = given {
+        *setting = Some(given.clone());
+    }
 }
 
 pub fn configure_donations(changes: DonationChanges) -> Result<OneStore> {
@@ -151,10 +153,9 @@ pub fn configure_donations(changes: DonationChanges) -> Result<OneStore> {
     let Store { donations: mut settings, currency, .. } = owned(&changes.store_id)?;
     settings.enabled = is_now_enabled(&changes.store_id, "donations", changes.enabled)?;
     settings.currency = changes.currency.as_deref().cloned().or(settings.currency).or(currency);
-    changes
-        .suggested_amounts
-        .iter()
-        .for_each(|amounts| settings.suggested_amounts = amounts.iter().map(|amount| **amount).collect());
+    if let Some(amounts) = &changes.suggested_amounts {
+        settings.suggested_amounts = amounts.iter().map(|amount| **amount).collect();
+    }
     replace(&mut settings.minimum_amount, changes.minimum_amount.as_deref());
     replace(&mut settings.payment_url, changes.payment_url.as_deref());
     replace(&mut settings.message, changes.message.as_deref());
@@ -190,10 +191,12 @@ pub struct PublicFace {
 
 pub fn public_face(StoreId { store_id }: StoreId) -> Result<PublicFace> {
     let (mut store, _) = open(&store_id)?;
-    // What is set up but turned off is the seller's business.
+    // The settings of a feature that is turned off are not public.
     if !store.donations.enabled {
         store.donations = DonationSettings::default();
     }
-    store.feedback.prompt = store.feedback.prompt.filter(|_| store.feedback.enabled);
+    if !store.feedback.enabled {
+        store.feedback.prompt = None;
+    }
     Ok(PublicFace { products: super::products::on_sale(&store_id, 200)?, store })
 }

@@ -22,7 +22,7 @@ input!(Changes {
     payment_ref: Option<Reference>,
 });
 
-/// Taking terms away comes close to revoking, for which an agent needs approval.
+/// A renewal may only add. Taking terms away comes close to revoking, for which an agent needs approval.
 pub fn renew(changes: Changes) -> Result<OneLicense> {
     let license = licenses::owned(&changes.license_id)?;
     let ends_sooner = |end: &i64| license.expires_at.is_none_or(|before| *end < before.0);
@@ -41,10 +41,11 @@ pub fn renew(changes: Changes) -> Result<OneLicense> {
 
 pub fn update(changes: Changes) -> Result<OneLicense> {
     let Changes { license_id, product_id, max_activations, expires_at, never_expires, customer, payment_ref } = changes;
-    let (license, never_expires) = (licenses::owned(&license_id)?, never_expires == Some(true));
+    let license = licenses::owned(&license_id)?;
+    let never_expires = never_expires == Some(true);
     let conflict = |why: String| Err(Error::new("CONFLICT", why));
     if product_id.is_some_and(|id| *id != license.product_id) {
-        return Err(LICENSES.absent());
+        return Err(LICENSES.not_found());
     } else if license.status == Status::Revoked {
         return conflict("that licence is revoked; issue a new one".into());
     } else if never_expires && expires_at.is_some() {

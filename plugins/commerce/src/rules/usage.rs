@@ -62,8 +62,9 @@ pub fn get(period: Period) -> Result<OneUsage> {
         .and("day <", period.until)
         .all("GROUP BY day ORDER BY day DESC")?;
     let total = |count: fn(&Day) -> i64| days.iter().map(count).sum();
-    let (validations, activations, refused) =
-        (total(|day| day.validations), total(|day| day.activations), total(|day| day.refused));
+    let validations = total(|day| day.validations);
+    let activations = total(|day| day.activations);
+    let refused = total(|day| day.refused);
     days.truncate(MAX_DAYS_SHOWN);
     Ok(OneUsage { usage: Usage { validations, activations, refused, days } })
 }
