@@ -3,9 +3,9 @@
 use std::io::{self, BufRead};
 use std::time::Duration;
 
-/// What is needed to take up a stream that the server has closed.
+/// What is needed to resume a stream that the server has closed.
 #[derive(Default)]
-pub struct Place {
+pub struct Position {
     pub last_id: Option<String>,
     pub retry: Option<Duration>,
     is_after_cr: bool,
@@ -30,17 +30,20 @@ fn next_line(stream: &mut impl BufRead, is_after_cr: &mut bool) -> io::Result<Op
 }
 
 /// The data of the next event that has any, or none at the stream's end.
-pub fn next(stream: &mut impl BufRead, place: &mut Place) -> io::Result<Option<String>> {
-    let (mut data, mut id) = (String::new(), None);
-    while let Some(line) = next_line(stream, &mut place.is_after_cr)? {
+pub fn next(stream: &mut impl BufRead, position: &mut Position) -> io::Result<Option<String>> {
+    let mut data = String::new();
+    let mut id = None;
+    while let Some(line) = next_line(stream, &mut position.is_after_cr)? {
         let (field, value) = line.trim_start_matches('\u{feff}').split_once(':').unwrap_or((&line, ""));
         let value = value.strip_prefix(' ').unwrap_or(value);
         match field {
             "data" => data.extend([value, "\n"]),
             "id" => id = Some(value.to_owned()),
-            "retry" => place.retry = value.parse().ok().map(Duration::from_millis),
+            "retry" => position.retry = value.parse().ok().map(Duration::from_millis),
             _ if line.is_empty() => {
-                place.last_id = id.take().or(place.last_id.take());
+                if let Some(id) = id.take() {
+                    position.last_id = Some(id);
+                }
                 if !data.trim().is_empty() {
                     return Ok(Some(data));
                 }
@@ -58,10 +61,10 @@ mod tests {
 
     #[test]
     fn an_event_counts_only_once_its_blank_line_has_come() {
-        let (mut stream, mut place) =
-            (&b": hi\r\nid: 1\r\nretry: 20\r\ndata:\r\n\r\ndata: {\rdata:}\n\rid: 2\ndata: cut"[..], Place::default());
-        assert_eq!(next(&mut stream, &mut place).unwrap().as_deref(), Some("{\n}\n"));
-        assert_eq!(next(&mut stream, &mut place).unwrap(), None);
-        assert_eq!((place.last_id.as_deref(), place.retry), (Some("1"), Some(Duration::from_millis(20))));
+        let mut stream = &b": hi\r\nid: 1\r\nretry: 20\r\ndata:\r\n\r\ndata: {\rdata:}\n\rid: 2\ndata: cut"[..];
+        let mut position = Position::default();
+        assert_eq!(next(&mut stream, &mut position).unwrap().as_deref(), Some("{\n}\n"));
+        assert_eq!(next(&mut stream, &mut position).unwrap(), None);
+        assert_eq!((position.last_id.as_deref(), position.retry), (Some("1"), Some(Duration::from_millis(20))));
     }
 }

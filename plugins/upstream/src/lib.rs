@@ -6,15 +6,15 @@ mod mirror;
 
 use std::time::{Duration, Instant};
 
-use client::{Client, Failed, HEADER_MISMATCH, UNAVAILABLE};
+use client::{Client, Failure, HEADER_MISMATCH, UNAVAILABLE};
 use serde_json::value::RawValue;
 use toolyard_sdk::http::Url;
 use toolyard_sdk::serde::{self, Deserialize};
 use toolyard_sdk::{DynamicTools, Error, Result, ToolList, ToolOutput, Value, Wants, json};
 
 const REFRESH: Duration = Duration::from_secs(30);
-/// Less than the host's limit, so that a silent server is reported as away and tried again.
-const LIST_TIME: Duration = Duration::from_secs(8);
+/// This is less than the host's limit, so that a silent server is reported as unavailable and tried again.
+const LIST_TIMEOUT: Duration = Duration::from_secs(8);
 const MAX_PAGES: usize = 1000;
 /// A server may hand back its state, with no question, this often in one call.
 const MAX_ROUNDS: usize = 16;
@@ -40,13 +40,14 @@ fn config() -> Result<(Url, Duration)> {
     ))
 }
 
-fn fetch_tools(client: &Client) -> Result<Vec<Value>, Failed> {
-    let (mut tools, mut params) = (Vec::new(), json!({}));
+fn fetch_tools(client: &Client) -> Result<Vec<Value>, Failure> {
+    let mut tools = Vec::new();
+    let mut params = json!({});
     for _ in 0..MAX_PAGES {
         let mut page: Value =
             serde_json::from_str(client.request("tools/list", &params, None, &[])?.get()).unwrap_or_default();
         let Some(Value::Array(listed)) = page.get_mut("tools").map(Value::take) else {
-            return Err(client::broken("a list with no `tools`"));
+            return Err(client::bad_response("a list with no `tools`"));
         };
         tools.extend(listed.into_iter().filter(Value::is_object));
         match page["nextCursor"].as_str() {
@@ -55,72 +56,81 @@ fn fetch_tools(client: &Client) -> Result<Vec<Value>, Failed> {
             None => return Ok(tools),
         }
     }
-    Err(client::broken("a list whose pages never end"))
+    Err(client::bad_response("a list whose pages never end"))
 }
 
 fn list() -> Result<ToolList> {
     let (url, refresh) = config()?;
     let mut tools =
-        fetch_tools(&Client { url, deadline: Some(Instant::now() + LIST_TIME) }).map_err(|failed| match failed {
-            // Whatever answers at that address may be a proxy with nothing behind it yet.
-            Failed::Status(404, message) => Error::new(UNAVAILABLE, message),
-            failed => failed.into_error(),
-        })?;
-    // Only the operator can say that a stranger's tool writes nothing, and it does not speak to the host.
+        fetch_tools(&Client { url, deadline: Some(Instant::now() + LIST_TIMEOUT) }).map_err(
+            |failure| match failure {
+                // Whatever answers at that address may be a proxy with nothing behind it yet.
+                Failure::Status(404, message) => Error::new(UNAVAILABLE, message),
+                failure => failure.into_error(),
+            },
+        )?;
+    // Only the operator can say that a remote tool writes nothing, and the server may not set the host's own
+    // `_meta` keys.
     for tool in &mut tools {
-        tool.get_mut("annotations").and_then(Value::as_object_mut).map(|hints| hints.shift_remove("readOnlyHint"));
-        tool.get_mut("_meta")
-            .and_then(Value::as_object_mut)
-            .into_iter()
-            .for_each(|meta| meta.retain(|key, _| !key.starts_with("toolyard/")));
+        if let Some(hints) = tool.get_mut("annotations").and_then(Value::as_object_mut) {
+            hints.shift_remove("readOnlyHint");
+        }
+        if let Some(meta) = tool.get_mut("_meta").and_then(Value::as_object_mut) {
+            meta.retain(|key, _| !key.starts_with("toolyard/"));
+        }
     }
     Ok(ToolList { tools, refresh: Some(refresh) })
 }
 
 #[derive(Deserialize)]
 #[serde(crate = "serde", rename_all = "camelCase")]
-struct Progress {
+struct ResultStatus {
     result_type: Option<String>,
     request_state: Option<String>,
     input_requests: Option<serde_json::Map<String, Value>>,
 }
 
-fn forward(client: &Client, tool: &str, arguments: &str) -> Result<Box<RawValue>, Failed> {
-    let (mut params, learn) = (json!({ "name": tool }), || fetch_tools(client).map(|tools| mirror::learn(&tools)));
+fn forward(client: &Client, tool: &str, arguments: &str) -> Result<Box<RawValue>, Failure> {
+    let mut params = json!({ "name": tool });
     if !mirror::has_learnt() && client.may_mirror()? {
-        learn()?;
+        mirror::learn(&fetch_tools(client)?);
     }
 
     for _ in 0..MAX_ROUNDS {
         let send = || client.request("tools/call", &params, Some(arguments), &mirror::headers(tool, arguments));
         let result = match send() {
             // The tool has changed which arguments it wants as headers too.
-            Err(Failed::Rpc(HEADER_MISMATCH, _)) => learn().and_then(|()| send()),
-            result => result,
-        }?;
-        match serde_json::from_str(result.get()).map_err(|_| client::broken("a result that is not an object"))? {
-            Progress { result_type: Some(kind), request_state, input_requests } if kind != "complete" => {
+            Err(Failure::Rpc(HEADER_MISMATCH, _)) => {
+                mirror::learn(&fetch_tools(client)?);
+                send()?
+            }
+            result => result?,
+        };
+        match serde_json::from_str(result.get()).map_err(|_| client::bad_response("a result that is not an object"))? {
+            ResultStatus { result_type: Some(kind), request_state, input_requests } if kind != "complete" => {
                 match request_state {
                     Some(state) if input_requests.is_none_or(|questions| questions.is_empty()) => {
                         params["requestState"] = state.into()
                     }
-                    _ => return Err(client::broken("a question or a task, which cannot be passed on")),
+                    _ => return Err(client::bad_response("a question or a task, which cannot be passed on")),
                 }
             }
             _ => return Ok(result),
         }
     }
-    Err(client::broken("its state again and again, and no result"))
+    Err(client::bad_response("its state again and again, and no result"))
 }
 
 fn call(tool: &str, arguments: &str) -> Result<ToolOutput> {
-    let result = forward(&Client { url: config()?.0, deadline: None }, tool, arguments).map_err(Failed::into_error)?;
+    let result = forward(&Client { url: config()?.0, deadline: None }, tool, arguments).map_err(Failure::into_error)?;
     Ok(ToolOutput::raw(Box::<str>::from(result)))
 }
 
 fn wants() -> Wants {
-    let origin = config().ok().map(|(url, _)| url.origin().ascii_serialization());
-    origin.iter().fold(Wants::new(), |wants, origin| wants.net(origin))
+    match config() {
+        Ok((url, _)) => Wants::new().net(&url.origin().ascii_serialization()),
+        Err(_) => Wants::new(),
+    }
 }
 
 toolyard_sdk::plugin! {
