@@ -45,7 +45,8 @@ pub fn key_of(did: &str, method: &str) -> Result<VerifyingKey, String> {
 
 fn document_url(did: &str) -> Option<Url> {
     let mut parts = did.strip_prefix("did:web:")?.split(':');
-    let (host, path) = (percent_decode_str(parts.next()?).decode_utf8().ok()?, parts.collect::<Vec<_>>().join("/"));
+    let host = percent_decode_str(parts.next()?).decode_utf8().ok()?;
+    let path = parts.collect::<Vec<_>>().join("/");
     let is_plain = |text: &str, also: &str| {
         text.chars().all(|character| character.is_ascii_alphanumeric() || also.contains(character))
     };

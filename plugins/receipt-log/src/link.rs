@@ -6,7 +6,7 @@ use std::time::Duration;
 use toolyard_sdk::{Error, Result, data, http};
 
 const MAX_PAGE_BYTES: u64 = 2 << 20;
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[data]
 pub struct Link {
@@ -24,9 +24,9 @@ pub enum Status {
     Unchecked,
 }
 
-/// The start of a page. A DID document is not followed elsewhere, since its address is its proof.
+/// Fetches the start of a page. A DID document is fetched without redirects, since its address is its proof.
 pub fn fetch(url: &str, follows_redirects: bool) -> Result<Vec<u8>> {
-    let request = http::get(url).timeout(PATIENCE).without_secrets();
+    let request = http::get(url).timeout(TIMEOUT).without_secrets();
     let response = if follows_redirects { request } else { request.no_redirects() }.send()?;
     if !response.status.is_success() {
         return Err(format!("the server answered {}", response.status).into());

@@ -66,7 +66,7 @@ pub fn migrate() -> Result<()> {
     )
 }
 
-/// Kept as running totals, since counting would read the whole log.
+/// Reads the running totals, which are kept because counting would read the whole log.
 pub fn stats() -> Result<Stats> {
     sql::first("SELECT * FROM totals", ()).map(Option::unwrap_or_default)
 }
@@ -88,12 +88,12 @@ pub fn publish(receipt: &Receipt, seller_link: Option<String>, buyer_link: Optio
     if let Some(entry) = existing(receipt)? {
         return Ok(entry);
     }
-    // Before the transaction, so that a slow page holds up no other writer.
+    // The links are checked before the transaction, so that a slow page holds up no other writer.
     let check = |field, url: Option<String>, did| {
         url.map(|url| link::check(field, url, did).map(|link| json!(link))).transpose()
     };
-    let (seller_link, buyer_link) =
-        (check("seller_link", seller_link, &receipt.seller)?, check("buyer_link", buyer_link, &receipt.buyer)?);
+    let seller_link = check("seller_link", seller_link, &receipt.seller)?;
+    let buyer_link = check("buyer_link", buyer_link, &receipt.buyer)?;
     sql::transaction(|| {
         if let Some(entry) = existing(receipt)? {
             return Ok(entry);
@@ -119,10 +119,11 @@ pub fn publish(receipt: &Receipt, seller_link: Option<String>, buyer_link: Optio
 
 /// `filters` are columns and their values, the most selective first.
 pub fn lookup(filters: [(&str, Option<String>); 4], after: i64, limit: i64, offset: u32) -> Result<Page> {
-    let (mut conditions, mut params) = (String::new(), vec![after.to_value(), offset.to_value()]);
+    let mut conditions = String::new();
+    let mut params = vec![after.to_value(), offset.to_value()];
     for (column, value) in filters.iter().filter_map(|(column, value)| Some((column, value.as_ref()?))) {
         params.push(value.to_value());
-        // Only the first may use its index. SQLite has no statistics here, and could pick the seller's.
+        // Only the first filter may use its index. SQLite has no statistics here, and could pick the seller's index.
         conditions +=
             &format!(" AND {column}{} = ${}", if conditions.is_empty() { "" } else { " || ''" }, params.len());
     }

@@ -11,7 +11,9 @@ pub fn canonical_hash(value: &Value) -> [u8; 32] {
 
 pub fn without(value: &Value, member: &str) -> Value {
     let mut rest = value.clone();
-    rest.as_object_mut().map(|members| members.shift_remove(member));
+    if let Some(members) = rest.as_object_mut() {
+        members.shift_remove(member);
+    }
     rest
 }
 
@@ -54,7 +56,8 @@ mod tests {
         let read = |name: &str| std::fs::read_to_string(format!("{shared}/w3c-eddsa-jcs-2022/{name}")).unwrap();
         let hex = |value: &Value| canonical_hash(value).iter().map(|byte| format!("{byte:02x}")).collect::<String>();
         let signed: Value = from_str(&read("signedJCS.json")).unwrap();
-        let (document, proof) = (without(&signed, "proof"), &signed["proof"]);
+        let document = without(&signed, "proof");
+        let proof = &signed["proof"];
         assert_eq!(document, from_str::<Value>(&read("unsigned.json")).unwrap());
         assert_eq!(hex(&document), read("docHashJCS.txt").trim());
         assert_eq!(hex(&without(proof, "proofValue")), read("proofHashJCS.txt").trim());

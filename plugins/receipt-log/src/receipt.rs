@@ -49,14 +49,17 @@ fn one_or_many(value: &Value) -> &[Value] {
 
 pub fn verify(given: Value, file_sha256: Option<&str>) -> (Verdict, Option<Receipt>) {
     let mut reasons = Vec::new();
-    let document = parse(given).map_err(|reason| reasons.push(reason)).ok();
-    let receipt = document.and_then(|document| read(document, &mut reasons));
+    let receipt = match parse(given) {
+        Ok(document) => read(document, &mut reasons),
+        Err(reason) => {
+            reasons.push(reason);
+            None
+        }
+    };
     if let Some(receipt) = &receipt {
-        reasons.extend(
-            file_sha256
-                .filter(|hash| *hash != receipt.file_sha256)
-                .map(|_| "the receipt is for another file: its `fileSha256` differs".into()),
-        );
+        if file_sha256.is_some_and(|hash| hash != receipt.file_sha256) {
+            reasons.push("the receipt is for another file: its `fileSha256` differs".into());
+        }
         check_proofs(receipt, &mut reasons);
     }
     let state = match &receipt {
@@ -66,7 +69,9 @@ pub fn verify(given: Value, file_sha256: Option<&str>) -> (Verdict, Option<Recei
         Some(_) if reasons.is_empty() => State::SellerOnly,
         _ => State::Invalid,
     };
-    reasons.extend((state == State::SellerOnly).then(|| "the buyer has not countersigned".into()));
+    if state == State::SellerOnly {
+        reasons.push("the buyer has not countersigned".into());
+    }
     (Verdict { valid: state == State::Countersigned, state, reasons }, receipt)
 }
 
@@ -99,10 +104,6 @@ fn has_inexact_number(value: &Value) -> bool {
 }
 
 fn read(document: Value, reasons: &mut Vec<String>) -> Option<Receipt> {
-    let mut require = |found: Option<String>, reason: &str| {
-        reasons.extend(found.is_none().then(|| reason.to_owned()));
-        found
-    };
     let is_uuid = |text: &str| {
         text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
             && text.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
@@ -113,11 +114,22 @@ fn read(document: Value, reasons: &mut Vec<String>) -> Option<Receipt> {
             .filter(|text| text.starts_with("did:") && text.len() <= 512 && !text.contains(['#', '?', '/']))
             .map(str::to_owned)
     };
-    let (subject, types) = (&document["credentialSubject"], one_or_many(&document["type"]));
+    let subject = &document["credentialSubject"];
+    let types = one_or_many(&document["type"]);
 
     let has_types = ["VerifiableCredential", "DeliveryReceipt"].iter().all(|kind| types.contains(&json!(kind)));
-    require((document["@context"][0] == CONTEXT).then(String::new), &format!("`@context` must start with {CONTEXT}"));
-    require(has_types.then(String::new), "`type` must hold VerifiableCredential and DeliveryReceipt");
+    if document["@context"][0] != CONTEXT {
+        reasons.push(format!("`@context` must start with {CONTEXT}"));
+    }
+    if !has_types {
+        reasons.push("`type` must hold VerifiableCredential and DeliveryReceipt".into());
+    }
+    let mut require = |found: Option<String>, reason: &str| {
+        if found.is_none() {
+            reasons.push(reason.to_owned());
+        }
+        found
+    };
     let id = require(
         document["id"].as_str().map(str::to_lowercase).filter(|id| id.strip_prefix("urn:uuid:").is_some_and(is_uuid)),
         "`id` must be a urn:uuid:",
@@ -129,11 +141,9 @@ fn read(document: Value, reasons: &mut Vec<String>) -> Option<Receipt> {
         subject["fileSha256"].as_str().and_then(normal_hash),
         "`credentialSubject.fileSha256` must be 64 hex digits",
     );
-    reasons.extend(
-        check_period(&document, Some("validFrom"), "validUntil")
-            .err()
-            .map(|problem| format!("the receipt is not in force: {problem}")),
-    );
+    if let Err(problem) = check_period(&document, Some("validFrom"), "validUntil") {
+        reasons.push(format!("the receipt is not in force: {problem}"));
+    }
     Some(Receipt { id: id?, seller: seller?, buyer: buyer?, file_sha256: file_sha256?, document })
 }
 
@@ -160,18 +170,23 @@ fn check_period(holder: &Value, from: Option<&str>, until: &str) -> Result<(), S
 fn check_proof(party: &str, document: &Value, proof: &Value) -> Result<VerifyingKey, String> {
     let key = did::key_of(party, proof["verificationMethod"].as_str().ok_or("it has no `verificationMethod`")?)?;
     proof::verify(document, proof, &key)?;
-    check_period(proof, None, "expires").map(|()| key)
+    check_period(proof, None, "expires")?;
+    Ok(key)
 }
 
 fn check_proofs(receipt: &Receipt, reasons: &mut Vec<String>) {
     const SAME_PARTY: &str = "the seller and the buyer must be different parties, with different keys";
     if receipt.seller.eq_ignore_ascii_case(&receipt.buyer) {
-        return reasons.push(SAME_PARTY.into());
+        reasons.push(SAME_PARTY.into());
+        return;
     }
     let (by_seller, by_buyer) = match one_or_many(&receipt.document["proof"]) {
         [by_seller] => (by_seller, None),
         [by_seller, by_buyer] => (by_seller, Some(by_buyer)),
-        _ => return reasons.push("`proof` must hold the seller's proof, and then the buyer's".into()),
+        _ => {
+            reasons.push("`proof` must hold the seller's proof, and then the buyer's".into());
+            return;
+        }
     };
     let mut signed = proof::without(&receipt.document, "proof");
     let seller_key = match by_seller.get("previousProof") {
@@ -185,7 +200,9 @@ fn check_proofs(receipt: &Receipt, reasons: &mut Vec<String>) {
         }
         _ => Err("its `previousProof` is not the `id` of the seller's proof".into()),
     });
-    reasons.extend(seller_key.as_ref().err().map(|problem| format!("the seller's proof fails: {problem}")));
+    if let Err(problem) = &seller_key {
+        reasons.push(format!("the seller's proof fails: {problem}"));
+    }
     match buyer_key {
         Some(Err(problem)) => reasons.push(format!("the buyer's proof fails: {problem}")),
         Some(key) if key == seller_key => reasons.push(SAME_PARTY.into()),
