@@ -53,7 +53,7 @@ fn wrapping_key(shared: &SharedSecret, ephemeral: &PublicKey, product: &PublicKe
     shared.was_contributory().then_some(key)
 }
 
-/// Seals a content key, unless `public_key` is not one.
+/// Seals a content key. Returns `None` if `public_key` is not a valid key.
 pub fn seal(content_key: &Key, public_key: &str) -> Option<String> {
     let product = PublicKey::from(Key::try_from(decode(public_key)?).ok()?);
     let secret = StaticSecret::from(random::<32>());
@@ -64,7 +64,8 @@ pub fn seal(content_key: &Key, public_key: &str) -> Option<String> {
 
 /// The content key, if it was sealed to this private key's public half.
 pub fn unseal(sealed: &str, private: Key) -> Option<Key> {
-    let (sealed, secret) = (decode(sealed)?, StaticSecret::from(private));
+    let sealed = decode(sealed)?;
+    let secret = StaticSecret::from(private);
     let (ephemeral, encrypted) = sealed.split_first_chunk::<32>()?;
     let ephemeral = PublicKey::from(*ephemeral);
     let key = wrapping_key(&secret.diffie_hellman(&ephemeral), &ephemeral, &PublicKey::from(&secret))?;
@@ -77,7 +78,8 @@ mod tests {
 
     #[test]
     fn only_the_right_private_key_unseals_and_only_what_is_unaltered() {
-        let (private, content_key) = ([1; 32], [2; 32]);
+        let private = [1; 32];
+        let content_key = [2; 32];
         let sealed = seal(&content_key, &public_key(private)).unwrap();
         assert_eq!(unseal(&sealed, private), Some(content_key));
         assert_eq!(unseal(&sealed, [3; 32]), None);
