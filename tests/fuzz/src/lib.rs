@@ -34,9 +34,10 @@ pub struct Site {
 
 impl Site {
     pub fn start() -> Self {
-        let (runtime, folder) =
-            (tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(), tempfile::tempdir().unwrap());
-        let (home, _entered) = (Home::new(&folder).unwrap(), runtime.enter());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::new(&folder).unwrap();
+        let _entered = runtime.enter();
         let token = home.create_key(NewKey::named("fuzz")).unwrap();
         let echo = NativeTool::new("echo", "Echoes.", |_, arguments: Map<String, Value>| async { Ok(arguments) });
         let guarded = NativeTool::new("guarded", "Counts.", |_, _: Map<String, Value>| async {
@@ -57,7 +58,7 @@ impl Site {
         self.request("/mcp").header("authorization", format!("Bearer {}", self.token))
     }
 
-    /// None if it is not a request that HTTP could carry.
+    /// Returns `None` if HTTP could not carry the request.
     pub fn send(&self, request: Builder, body: impl Into<Bytes>) -> Option<(StatusCode, Bytes)> {
         let request = request.body(Full::new(body.into())).ok()?;
         self.runtime.block_on(async {
@@ -85,7 +86,9 @@ pub fn altered(genuine: &[u8], edits: &[u8]) -> Vec<u8> {
         let at = usize::from(u16::from_be_bytes([*high, *low])) % (bytes.len() + 1);
         match (kind % 8, at < bytes.len()) {
             (0..=3, true) => bytes[at] = *byte,
-            (4, true) => _ = bytes.drain(at..bytes.len().min(at + usize::from(*byte) + 1)),
+            (4, true) => {
+                bytes.drain(at..bytes.len().min(at + usize::from(*byte) + 1));
+            }
             (5, _) => bytes.truncate(at),
             _ => bytes.insert(at, *byte),
         }
@@ -95,7 +98,8 @@ pub fn altered(genuine: &[u8], edits: &[u8]) -> Vec<u8> {
 
 /// Repeats each `@@x` 300 times, so that short inputs reach the handling of long strings.
 pub fn stretched(bytes: &[u8]) -> Vec<u8> {
-    let (mut out, mut rest) = (Vec::new(), bytes);
+    let mut out = Vec::new();
+    let mut rest = bytes;
     while let Some(at) = memchr::memmem::find(rest, b"@@").filter(|at| at + 2 < rest.len()) {
         out.extend(rest[..at].iter().chain(std::iter::repeat_n(&rest[at + 2], 300)));
         rest = &rest[at + 3..];

@@ -8,7 +8,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         for (name, value) in
             bytes.split(|byte| *byte == b'\n').filter_map(|line| Some(line.split_at(memchr::memchr(b':', line)?)))
         {
-            request.headers_mut().filter(|_| name == b"host").map(|headers| headers.remove("host"));
+            if name == b"host"
+                && let Some(headers) = request.headers_mut()
+            {
+                headers.remove("host");
+            }
             request = request.header(name, &value[1..]);
         }
         let Some((status, _)) = SITE.send(request, call("app-echo", serde_json::json!({}))) else { return };

@@ -20,17 +20,21 @@ static WRITTEN: LazyLock<(Site, String, PathBuf, Vec<u8>)> = LazyLock::new(|| {
     let files = std::fs::read_dir(site.home.path().join("data/journal")).unwrap().map(|file| file.unwrap().path());
     let segment =
         files.filter(|file| !file.ends_with("index.jsonl")).max_by_key(|file| file.metadata().unwrap().len()).unwrap();
-    let (checkpoint, bytes) = (site.home.journal().checkpoint().unwrap(), std::fs::read(&segment).unwrap());
+    let checkpoint = site.home.journal().checkpoint().unwrap();
+    let bytes = std::fs::read(&segment).unwrap();
     (site, checkpoint, segment, bytes)
 });
 
 libfuzzer_sys::fuzz_target!(|edits: &[u8]| {
     let (site, checkpoint, segment, genuine) = &*WRITTEN;
-    let (journal, bytes) = (site.home.journal(), altered(genuine, edits));
+    let journal = site.home.journal();
+    let bytes = altered(genuine, edits);
     std::fs::write(segment, &bytes).unwrap();
     let report = journal.verify(None, Some(checkpoint)).unwrap();
     // What follows the last seal may be the torn tail of a crash.
     assert!(if report.damage.is_empty() { bytes.starts_with(genuine) } else { bytes != *genuine }, "{report:?}");
-    journal.entries(Filter::default()).unwrap().for_each(|entry| _ = entry.unwrap());
+    for entry in journal.entries(Filter::default()).unwrap() {
+        entry.unwrap();
+    }
     journal.newest(&Filter::default(), "", 10).unwrap();
 });

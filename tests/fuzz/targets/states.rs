@@ -17,8 +17,8 @@ fn send(params: Value) -> Value {
 
 libfuzzer_sys::fuzz_target!(|edits: &[u8]| {
     let genuine = send(json!({}))["result"]["requestState"].as_str().unwrap().to_owned();
-    let (state, before) =
-        (String::from_utf8_lossy(&altered(genuine.as_bytes(), edits)).into_owned(), APPROVED_RUNS.load(Relaxed));
+    let state = String::from_utf8_lossy(&altered(genuine.as_bytes(), edits)).into_owned();
+    let before = APPROVED_RUNS.load(Relaxed);
     for _ in 0..2 {
         send(json!({ "requestState": state, "inputResponses": { "toolyard/approval": { "action": "accept" } } }));
     }

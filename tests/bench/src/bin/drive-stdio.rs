@@ -15,12 +15,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [seconds, in_flight, bytes, program, rest @ ..] = &arguments[..] else {
         return Err("too few arguments".into());
     };
-    let (time, in_flight, text) =
-        (Duration::from_secs_f64(seconds.parse()?), in_flight.parse()?, "x".repeat(bytes.parse()?));
+    let time = Duration::from_secs_f64(seconds.parse()?);
+    let in_flight = in_flight.parse()?;
+    let text = "x".repeat(bytes.parse()?);
     let mut server =
         Command::new(program).args(rest).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let (mut input, mut output) =
-        (server.stdin.take().unwrap(), BufReader::with_capacity(1 << 16, server.stdout.take().unwrap()));
+    let mut input = server.stdin.take().unwrap();
+    let mut output = BufReader::with_capacity(1 << 16, server.stdout.take().unwrap());
 
     let params = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "bench", "version": "1" } });
     writeln!(input, "{}", json!({ "jsonrpc": "2.0", "id": "hello", "method": "initialize", "params": params }))?;
@@ -28,11 +29,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     output.read_line(&mut line)?;
     writeln!(input, "{}", json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }))?;
 
-    let (call, expected) = (
-        json!({ "name": "echo-echo", "arguments": { "text": text } }).to_string(),
-        format!(r#""text":"{}"#, &text[..text.len().min(64)]),
-    );
-    let (mut sent, mut answered, mut round_trips) = (Vec::new(), 0, Vec::new());
+    let call = json!({ "name": "echo-echo", "arguments": { "text": text } }).to_string();
+    let expected = format!(r#""text":"{}"#, &text[..text.len().min(64)]);
+    let mut sent = Vec::new();
+    let mut answered = 0;
+    let mut round_trips = Vec::new();
     let mut counting_from = None;
     while counting_from.is_none_or(|start| Instant::now() < start + time) {
         while sent.len() - answered < in_flight {

@@ -38,7 +38,9 @@ async fn serve() -> Result<(), Box<dyn std::error::Error>> {
         return Ok(());
     };
     let mut config = StreamableHttpServerConfig::default();
-    (config.legacy_session_mode, config.json_response, config.max_request_body_bytes) = (false, true, 16 << 20);
+    config.legacy_session_mode = false;
+    config.json_response = true;
+    config.max_request_body_bytes = 16 << 20;
     let service =
         StreamableHttpService::new(move || Ok(echo.clone()), Arc::new(NeverSessionManager::default()), config);
     let listener =

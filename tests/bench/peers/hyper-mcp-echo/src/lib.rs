@@ -55,7 +55,9 @@ fn input() -> Vec<u8> {
     let length = input_length();
     let whole_words = length / 8 * 8;
     let mut bytes = Vec::with_capacity(length as usize);
-    (0..whole_words).step_by(8).for_each(|at| bytes.extend(input_load_u64(at).to_le_bytes()));
+    for at in (0..whole_words).step_by(8) {
+        bytes.extend(input_load_u64(at).to_le_bytes());
+    }
     bytes.extend((whole_words..length).map(|at| input_load_u8(at)));
     bytes
 }
