@@ -9,7 +9,7 @@ use http::request::Builder;
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Full};
 use serde_json::{Map, Value, json};
-use toolyard::{Home, Host, HttpOptions, HttpService, NativeTool, NewKey, Plugin};
+use toolyard::{Home, Host, HttpOptions, HttpService, Keys, NativeTool, NewKey, Plugin, Storage};
 use tower_service::Service;
 
 pub static SITE: LazyLock<Site> = LazyLock::new(Site::start);
@@ -38,7 +38,7 @@ impl Site {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::new(&folder).unwrap();
         let _entered = runtime.enter();
-        let token = home.create_key(NewKey::named("fuzz")).unwrap();
+        let token = runtime.block_on(Keys::of(&Storage::open(&home).unwrap()).create(NewKey::named("fuzz"))).unwrap();
         let echo = NativeTool::new("echo", "Echoes.", |_, arguments: Map<String, Value>| async { Ok(arguments) });
         let guarded = NativeTool::new("guarded", "Counts.", |_, _: Map<String, Value>| async {
             Ok(APPROVED_RUNS.fetch_add(1, Relaxed))

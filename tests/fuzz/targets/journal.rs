@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use toolyard::Caller;
-use toolyard::journal::Filter;
+use toolyard::journal::{Filter, Journal};
 use toolyard_fuzz::{Site, altered};
 
 /// The site, a checkpoint, and its longest segment as it was written.
@@ -20,21 +20,21 @@ static WRITTEN: LazyLock<(Site, String, PathBuf, Vec<u8>)> = LazyLock::new(|| {
     let files = std::fs::read_dir(site.home.path().join("data/journal")).unwrap().map(|file| file.unwrap().path());
     let segment =
         files.filter(|file| !file.ends_with("index.jsonl")).max_by_key(|file| file.metadata().unwrap().len()).unwrap();
-    let checkpoint = site.home.journal().checkpoint().unwrap();
+    let checkpoint = site.runtime.block_on(Journal::in_home(site.home.path()).checkpoint()).unwrap();
     let bytes = std::fs::read(&segment).unwrap();
     (site, checkpoint, segment, bytes)
 });
 
 libfuzzer_sys::fuzz_target!(|edits: &[u8]| {
     let (site, checkpoint, segment, genuine) = &*WRITTEN;
-    let journal = site.home.journal();
+    let journal = Journal::in_home(site.home.path());
     let bytes = altered(genuine, edits);
     std::fs::write(segment, &bytes).unwrap();
-    let report = journal.verify(None, Some(checkpoint)).unwrap();
+    let report = site.runtime.block_on(journal.verify(None, Some(checkpoint))).unwrap();
     // What follows the last seal may be the torn tail of a crash.
     assert!(if report.damage.is_empty() { bytes.starts_with(genuine) } else { bytes != *genuine }, "{report:?}");
-    for entry in journal.entries(Filter::default()).unwrap() {
-        entry.unwrap();
-    }
-    journal.newest(&Filter::default(), "", 10).unwrap();
+    site.runtime.block_on(async {
+        journal.entries(Filter::default()).await.unwrap().collect().await.unwrap();
+        journal.newest(&Filter::default(), "", 10).await.unwrap();
+    });
 });

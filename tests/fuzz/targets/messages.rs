@@ -4,15 +4,17 @@
 use serde_json::Value;
 use toolyard_fuzz::{SITE, stretched};
 use toolyard_protocol::json::parse_unambiguous;
-use toolyard_protocol::{Incoming, Message, decode};
+use toolyard_protocol::{Incoming, Message, Params, decode};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let bytes = stretched(bytes);
-    if let Incoming::One(Message::Request(request)) = decode(&bytes) {
+    if let Incoming::One(Message::Request(request)) = decode(&bytes)
+        && let Ok(Params::CallTool(call)) = &request.params
+    {
         let text = str::from_utf8(&bytes).unwrap().trim_start_matches('\u{feff}').trim_ascii_start();
         serde_json::from_str::<&serde_json::value::RawValue>(text).unwrap();
-        let arguments = parse_unambiguous(request.params.arguments());
-        assert_eq!(arguments.is_ok(), parse_unambiguous(request.params.outline_of_arguments()).is_ok());
+        let arguments = parse_unambiguous(call.arguments.text());
+        assert_eq!(arguments.is_ok(), parse_unambiguous(call.arguments.outline()).is_ok());
         if let Some(sent) = parse_unambiguous(text)
             .ok()
             .map(|message| message["params"]["arguments"].clone())
