@@ -52,13 +52,11 @@ impl Question {
             Asked::Sampling => (capabilities["sampling"].is_object(), json!({ "sampling": {} })),
             Asked::Roots => (capabilities["roots"].is_object(), json!({ "roots": {} })),
         };
-        declared.then_some(()).ok_or_else(|| {
-            RpcError::new(
-                ErrorKind::MissingCapability,
-                format!("this request needs a client with the capability {required}"),
-            )
-            .with(json!({ "requiredCapabilities": required }))
-        })
+        if declared {
+            return Ok(());
+        }
+        let message = format!("this request needs a client with the capability {required}");
+        Err(RpcError::new(ErrorKind::MissingCapability, message).with(json!({ "requiredCapabilities": required })))
     }
 
     fn is_url(&self) -> bool {

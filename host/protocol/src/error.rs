@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::Revision;
-use crate::json::excerpt;
+use crate::json::{MAX_MESSAGE_BYTES, excerpt};
 
 /// Each way that a request can fail at the protocol level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,8 +14,10 @@ pub enum ErrorKind {
     TooLarge,
     /// No such method in this revision.
     MethodNotFound,
-    /// Bad parameters, or an unknown tool or prompt.
+    /// Bad parameters.
     InvalidParams,
+    /// No tool or prompt that the caller may see has that name.
+    UnknownName,
     /// A required `_meta` key is missing.
     MissingMeta,
     /// No resource has that URI.
@@ -57,11 +59,11 @@ impl RpcError {
         Self::new(ErrorKind::InvalidRequest, message)
     }
 
-    /// The message is longer than [`crate::MAX_MESSAGE_BYTES`].
+    /// The message is longer than [`MAX_MESSAGE_BYTES`].
     pub fn too_large() -> Self {
         Self::new(
             ErrorKind::TooLarge,
-            format!("the message is larger than the limit of {} MiB", crate::MAX_MESSAGE_BYTES >> 20),
+            format!("the message is larger than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20),
         )
     }
 
@@ -69,6 +71,10 @@ impl RpcError {
     pub fn resource_not_found(uri: &str) -> Self {
         Self::new(ErrorKind::ResourceNotFound, format!("Resource not found: {}", excerpt(uri, 200)))
             .with(json!({ "uri": uri }))
+    }
+
+    pub(crate) fn header_mismatch(header: &str, expected: &str) -> Self {
+        Self::new(ErrorKind::HeaderMismatch, format!("the {header} header must be given once and equal {expected}"))
     }
 
     pub(crate) fn unsupported_version(requested: &str) -> Self {
@@ -89,7 +95,7 @@ impl RpcError {
             ErrorKind::InvalidRequest | ErrorKind::TooLarge => -32600,
             ErrorKind::MethodNotFound => -32601,
             ErrorKind::ResourceNotFound if !revision.is_stateless() => -32002,
-            ErrorKind::InvalidParams | ErrorKind::MissingMeta | ErrorKind::ResourceNotFound => -32602,
+            ErrorKind::InvalidParams | ErrorKind::UnknownName | ErrorKind::MissingMeta | ErrorKind::ResourceNotFound => -32602,
             ErrorKind::Internal => -32603,
             ErrorKind::HeaderMismatch => -32020,
             ErrorKind::MissingCapability => -32021,
@@ -105,6 +111,7 @@ impl RpcError {
             ErrorKind::MethodNotFound if revision.is_stateless() => 404,
             ErrorKind::MethodNotFound
             | ErrorKind::InvalidParams
+            | ErrorKind::UnknownName
             | ErrorKind::ResourceNotFound
             | ErrorKind::Internal => 200,
             _ => 400,

@@ -4,9 +4,7 @@ use serde_json::{Value, json};
 
 use crate::Revision;
 use crate::json::ObjectWriter;
-use crate::result::{Caching, finish};
-
-pub(crate) const SERVER_INFO: &str = concat!(r#"{"name":"toolyard","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);
+use crate::result::{Caching, SERVER_INFO, finish};
 
 fn capabilities(revision: Revision) -> Value {
     let mut capabilities = json!({

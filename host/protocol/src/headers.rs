@@ -5,17 +5,13 @@ use std::borrow::Cow;
 use base64::prelude::*;
 use serde_json::Value;
 
-use crate::{ErrorKind, Params, Request, Revision, RpcError};
+use crate::{Params, Request, Revision, RpcError};
 
 /// A request's HTTP headers.
 pub trait Headers: Sync {
     /// The value of the header with this lower-case name. One that is repeated or is not visible
     /// ASCII gives `Some(None)`.
     fn get(&self, name: &str) -> Option<Option<&str>>;
-}
-
-pub(crate) fn mismatch(header: &str, expected: &str) -> RpcError {
-    RpcError::new(ErrorKind::HeaderMismatch, format!("the {header} header must be given once and equal {expected}"))
 }
 
 /// Checks the version, method and name headers against the body.
@@ -25,10 +21,10 @@ pub fn check(request: &Request, revision: Revision, headers: &dyn Headers) -> Re
         headers.get(name).map_or(!revision.is_stateless(), |value| value.is_some_and(matches))
     };
     if !agrees("mcp-protocol-version", &|_| true) {
-        return Err(mismatch("MCP-Protocol-Version", "the request's version"));
+        return Err(RpcError::header_mismatch("MCP-Protocol-Version", "the request's version"));
     }
     if !agrees("mcp-method", &|value| value == request.method.name()) {
-        return Err(mismatch("Mcp-Method", "`method`"));
+        return Err(RpcError::header_mismatch("Mcp-Method", "`method`"));
     }
     let target = match &request.params {
         Ok(Params::CallTool(call)) => call.name.as_deref(),
@@ -38,7 +34,7 @@ pub fn check(request: &Request, revision: Revision, headers: &dyn Headers) -> Re
     };
     match target {
         Some(target) if !agrees("mcp-name", &|value| unwrap_base64(value).as_deref() == Some(target)) => {
-            Err(mismatch("Mcp-Name", "`params.name` or `params.uri`"))
+            Err(RpcError::header_mismatch("Mcp-Name", "`params.name` or `params.uri`"))
         }
         _ => Ok(()),
     }
@@ -49,6 +45,10 @@ fn unwrap_base64(value: &str) -> Option<Cow<'_, str>> {
         Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned),
         None => Some(value.into()),
     }
+}
+
+fn is_http_token(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
 }
 
 /// An argument that a tool's schema marks with `x-mcp-header`.
@@ -70,12 +70,8 @@ impl MirroredArgument {
         for (name, property) in schema["properties"].as_object().into_iter().flatten() {
             path.push(name.clone());
             if let Some(mark) = property.get("x-mcp-header") {
-                let is_token = |text: &&str| {
-                    !text.is_empty()
-                        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
-                };
-                let header =
-                    mark.as_str().filter(is_token).map(|token| format!("mcp-param-{}", token.to_ascii_lowercase()));
+                let token = mark.as_str().filter(|text| is_http_token(text));
+                let header = token.map(|token| format!("mcp-param-{}", token.to_ascii_lowercase()));
                 let is_scalar = matches!(property["type"].as_str(), Some("string" | "boolean" | "integer"));
                 match header {
                     Some(header) if is_scalar && found.iter().all(|other| other.header != header) => {
@@ -106,6 +102,9 @@ impl MirroredArgument {
             }
             _ => false,
         };
-        agrees.then_some(()).ok_or_else(|| mismatch(&self.header, &format!("the argument `{}`", self.path.join("."))))
+        if !agrees {
+            return Err(RpcError::header_mismatch(&self.header, &format!("the argument `{}`", self.path.join("."))));
+        }
+        Ok(())
     }
 }

@@ -13,9 +13,11 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+/// The largest message accepted, on any transport.
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// How deep a message may nest.
 pub const MAX_DEPTH: usize = 100;
-/// How many values a message may hold. Parsed, a value takes far more room than its text.
+/// How many values a message may hold. Parsed, a value takes far more memory than its text.
 pub const MAX_VALUES: usize = 1_000_000;
 
 /// An object's members, unparsed, so that they pass through digit for digit.
@@ -33,7 +35,10 @@ pub fn check_bounds(text: &str) -> Result<(), String> {
         at += 1;
         match byte {
             b'"' => at = end_of_string(bytes, at),
-            b'[' | b'{' => (depth, values) = (depth + 1, values + 1),
+            b'[' | b'{' => {
+ depth += 1;
+ values += 1;
+}
             b']' | b'}' => depth = depth.saturating_sub(1),
             b',' => values += 1,
             _ => {}
@@ -218,10 +223,12 @@ pub(crate) fn write_on_one_line(out: &mut Vec<u8>, mut json: &[u8]) {
     out.extend_from_slice(json);
 }
 
-/// Inlined, a constant is checked as it is compiled.
+/// This is inlined so that the compiler can tell that a constant needs no escapes.
 #[inline(always)]
 fn write_text(out: &mut Vec<u8>, text: &str) {
-    if text.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\')) {
+    // A fold with no branch in it is vectorised, which `any` is not.
+    let needs_escapes = text.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\'));
+    if needs_escapes {
         return write_value(out, text);
     }
     out.push(b'"');
@@ -234,7 +241,7 @@ pub fn write_value(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
     serde_json::to_writer(out, value).expect("the host's own types are valid JSON");
 }
 
-/// The first `characters` of a stranger's text.
+/// The first `characters` of a text that a client or a plugin wrote.
 pub fn excerpt(text: &str, characters: usize) -> &str {
     text.char_indices().nth(characters).map_or(text, |(end, _)| &text[..end])
 }

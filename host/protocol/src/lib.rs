@@ -3,23 +3,37 @@
 //! [`decode`] turns bytes into [`Message`]s, [`Request::revision`] settles which [`Revision`] a
 //! request speaks, and the other modules write answers that this revision can carry.
 
-pub mod asking;
+// A module uses only those in its own group and above.
+
+// Words that all the rest share.
 mod error;
-pub mod handshake;
-pub mod headers;
+mod id;
 pub mod json;
-pub mod listing;
-mod message;
-pub mod notification;
-pub mod params;
+mod meta;
 mod receipt;
-mod request;
-pub mod result;
 mod revision;
 
+// What the server writes.
+pub mod asking;
+pub mod handshake;
+pub mod listing;
+pub mod notification;
+pub mod result;
+
+// What the server reads.
+pub mod headers;
+mod message;
+mod method;
+pub mod params;
+mod request;
+
 pub use error::{ErrorKind, RpcError};
-pub use message::{Id, Incoming, MAX_MESSAGE_BYTES, Message, Rejected, check_batch, decode, respond};
+pub use id::Id;
+pub use json::MAX_MESSAGE_BYTES;
+pub use message::{Incoming, Message, Rejected, check_batch, decode, respond};
+pub use meta::{LogLevel, Meta};
+pub use method::Method;
 pub use params::Params;
 pub use receipt::{Effects, Receipt};
-pub use request::{LogLevel, Meta, Method, Request};
+pub use request::Request;
 pub use revision::Revision;

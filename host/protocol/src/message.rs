@@ -1,25 +1,14 @@
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::json::{Object, ObjectWriter, Outline, check_bounds, even_if_null};
-use crate::{ErrorKind, Method, Request, Revision, RpcError};
+use crate::request::named_revision;
+use crate::{ErrorKind, Id, Method, Request, Revision, RpcError};
 
-/// The largest message accepted, on any transport.
-pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// The most messages in one batch.
 const MAX_BATCH: usize = 100;
-
-/// A request id or progress token.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Id {
-    /// An integer.
-    Number(serde_json::Number),
-    /// A string.
-    Text(String),
-}
 
 /// What one line or HTTP body holds.
 #[derive(Debug)]
@@ -42,7 +31,7 @@ impl Incoming {
 
 /// Refuses a batch where the revision has none. The other arguments are as for [`Request::revision`].
 pub fn check_batch(messages: &[Message], header: Option<&str>, negotiated: Option<Revision>) -> Result<(), RpcError> {
-    let revision = header.map(Revision::parse).transpose()?.or(negotiated).unwrap_or(Revision::UNSTATED);
+    let revision = header.map(named_revision).transpose()?.or(negotiated).unwrap_or(Revision::UNSTATED);
     let stands_alone = |message: &Message| {
         let Message::Request(request) = message else { return false };
         request.method == Method::Initialize || request.meta.version.is_some()
@@ -136,7 +125,7 @@ fn decode_one(text: &str, outline: &Outline) -> Message {
         return reject(None, explain_malformed(outline.restore(text)));
     };
     let whole = |member: Option<&RawValue>| member.map(|raw| outline.restore(raw.get()));
-    let id = match whole(envelope.id).map(parse_id) {
+    let id = match whole(envelope.id).map(Id::parse) {
         Some(None) if envelope.error.is_some() => return Message::Notification,
         Some(None) => return reject(None, RpcError::invalid_request("`id` must be a string or an integer")),
         id => id.flatten(),
@@ -180,30 +169,24 @@ fn text_of(json: &str) -> Option<Cow<'_, str>> {
     plain.map(Cow::Borrowed).or_else(|| serde_json::from_str(json).ok().map(Cow::Owned))
 }
 
-fn parse_id(json: &str) -> Option<Id> {
-    if json.starts_with('"') {
-        return serde_json::from_str(json).ok().map(Id::Text);
-    }
-    json.parse().ok().filter(|number: &serde_json::Number| !number.is_f64()).map(Id::Number)
-}
-
 /// Writes the response to request `id`, given its result as JSON or its error.
 pub fn respond(id: Option<&Id>, outcome: Result<Vec<u8>, &RpcError>, revision: Revision) -> Vec<u8> {
     let mut head = Vec::with_capacity(64);
     let mut response = ObjectWriter::new(&mut head);
     response.text("jsonrpc", "2.0").optional("id", id);
-    match &outcome {
-        Ok(_) => {
-            response.key("result");
-        }
+    let mut result = match outcome {
+        Ok(result) => result,
         Err(error) => {
             response.value("error", &error.to_json(revision));
+            drop(response);
+            return head;
         }
-    }
+    };
+    response.key("result");
     drop(response);
-    let Ok(mut result) = outcome else { return head };
     // The response is made in the result's own buffer, since it may be large.
-    result.extend(head.pop());
+    let closing_brace = head.pop();
+    result.extend(closing_brace);
     let length = result.len();
     result.extend_from_slice(&head);
     result.copy_within(..length, head.len());

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use crate::json::{Outline, even_if_null, excerpt};
 use crate::listing::Kind;
 use crate::notification::Interests;
-use crate::{Id, LogLevel, Meta, Method, Request, RpcError};
+use crate::{LogLevel, Meta, Method, RpcError};
 
 /// What a request asks for, with all that its method needs.
 #[derive(Debug)]
@@ -153,32 +153,17 @@ fn required<T>(member: Option<T>, complaint: &str) -> Result<T, RpcError> {
     member.ok_or_else(|| RpcError::invalid_params(complaint))
 }
 
-impl Request {
-    /// Reads a request whose `params` are a part of `message`'s outline. A member of the wrong type is an error.
-    pub(crate) fn read(id: Id, method: Method, params: Option<&str>, message: &Outline) -> Result<Self, RpcError> {
-        let (outline, whole) = params.map_or(("{}", "{}"), |params| (params, message.restore(params)));
-        if !whole.starts_with('{') {
-            return Err(RpcError::invalid_params("`params` must be an object"));
-        }
-        let (meta, params) = match method {
-            Method::CallTool => {
-                let (meta, call) = read_call(outline, whole, message)?;
-                (meta, Ok(Params::CallTool(call)))
-            }
-            _ => (parse::<WithMeta>(whole)?.meta, read_other(&method, whole)?),
-        };
-        Ok(Self { id, method, meta: meta.unwrap_or_default(), params })
+pub(crate) fn read_meta(params: &str) -> Result<Option<Meta>, RpcError> {
+    #[derive(Deserialize)]
+    struct WithMeta {
+        #[serde(rename = "_meta")]
+        meta: Option<Meta>,
     }
-}
-
-#[derive(Deserialize)]
-struct WithMeta {
-    #[serde(rename = "_meta")]
-    meta: Option<Meta>,
+    Ok(parse::<WithMeta>(params)?.meta)
 }
 
 /// Reads the outline, so that long strings among the arguments are not gone through again.
-fn read_call(outline: &str, whole: &str, message: &Outline) -> Result<(Option<Meta>, CallTool), RpcError> {
+pub(crate) fn read_call(outline: &str, whole: &str, message: &Outline) -> Result<(Option<Meta>, CallTool), RpcError> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Sent<'a> {
@@ -211,7 +196,7 @@ fn read_call(outline: &str, whole: &str, message: &Outline) -> Result<(Option<Me
 }
 
 /// The outer error is a member of the wrong type, and the inner one a member that is missing.
-fn read_other(method: &Method, params: &str) -> Result<Result<Params, RpcError>, RpcError> {
+pub(crate) fn read_other(method: &Method, params: &str) -> Result<Result<Params, RpcError>, RpcError> {
     #[derive(Deserialize)]
     struct Page {
         cursor: Option<String>,

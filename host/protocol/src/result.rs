@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 pub use tool::ToolResult;
 
 use crate::Revision;
-use crate::handshake::SERVER_INFO;
 use crate::json::{Members, ObjectWriter, check_bounds};
+
+pub(crate) const SERVER_INFO: &str = concat!(r#"{"name":"toolyard","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);
 
 /// The host's own members of a result's `_meta`: keys, and values as JSON.
 pub type HostMeta<'a> = [(&'a str, &'a [u8])];

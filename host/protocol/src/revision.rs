@@ -1,5 +1,3 @@
-use crate::RpcError;
-
 /// A revision of the MCP specification. Later revisions compare greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Revision {
@@ -35,16 +33,13 @@ impl Revision {
     }
 
     /// The revision with this date.
-    pub fn parse(date: &str) -> Result<Self, RpcError> {
-        Self::ALL
-            .into_iter()
-            .rfind(|revision| revision.date() == date)
-            .ok_or_else(|| RpcError::unsupported_version(date))
+    pub fn parse(date: &str) -> Option<Self> {
+        Self::ALL.into_iter().rfind(|revision| revision.date() == date)
     }
 
     /// The answer to an `initialize` that offers `date`.
     pub(crate) fn negotiate(date: Option<&str>) -> Self {
-        date.and_then(|date| Self::parse(date).ok())
+        date.and_then(Self::parse)
             .filter(|revision| !revision.is_stateless())
             .unwrap_or(Self::V2025_11)
     }
