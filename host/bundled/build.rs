@@ -14,13 +14,16 @@ fn variable(name: &str) -> PathBuf {
 }
 
 fn main() {
-    let (root, out) = (variable("CARGO_MANIFEST_DIR").join("../.."), variable("OUT_DIR"));
+    let root = variable("CARGO_MANIFEST_DIR").join("../..");
+    let out = variable("OUT_DIR");
     let sources = PLUGINS
         .iter()
         .chain(&["sealing"])
         .map(|plugin| format!("plugins/{plugin}"))
         .chain(["sdk/rust", "wit", "Cargo.lock", "Cargo.toml"].map(String::from));
-    sources.for_each(|source| println!("cargo::rerun-if-changed={}", root.join(source).display()));
+    for source in sources {
+        println!("cargo::rerun-if-changed={}", root.join(source).display());
+    }
 
     let libraries = Command::new(variable("RUSTC"))
         .args(["--print", "target-libdir", "--target", TARGET])
@@ -41,7 +44,7 @@ fn main() {
         .args(["build", "--locked", "--profile", "bundled", "--target", TARGET, "--target-dir"])
         .arg(&target);
     cargo.args(PLUGINS.iter().flat_map(|plugin| ["-p", plugin]));
-    // These are meant for the host's build, or for clippy's.
+    // These variables are meant for the host's build or for clippy, and must not reach the plugins' build.
     for name in [
         "CARGO_ENCODED_RUSTFLAGS",
         "RUSTFLAGS",
