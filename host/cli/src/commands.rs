@@ -76,7 +76,12 @@ impl Selection {
             let plugin = Plugin::new(bundled.name, bundled.wasm)?.digest(bundled.digest).settings(bundled.settings)?;
             builder = builder.plugin(if bundled.is_on_request { plugin.on_request() } else { plugin });
         }
-        let builder = self.workspace.into_iter().fold(builder, HostBuilder::workspace);
-        Ok(self.only.into_iter().fold(builder, HostBuilder::only))
+        if let Some(workspace) = self.workspace {
+            builder = builder.workspace(workspace);
+        }
+        if let Some(names) = self.only {
+            builder = builder.only(names);
+        }
+        Ok(builder)
     }
 }

@@ -1,6 +1,6 @@
 //! Sends `tracing` events to stderr and to the home's log.
 //!
-//! Each goes through a bounded queue, so a client that never reads our stderr cannot stall calls.
+//! Each destination has a bounded queue, so a client that never reads our stderr cannot stall calls.
 
 use std::fmt::Debug;
 use std::io::Write;
@@ -45,10 +45,14 @@ pub fn start(home: &Home, level: Level, format: Format) -> Result<Logging> {
         if format == Format::Json { serde_json::json!(record).to_string() } else { line(record) }
     };
     let to_stderr = move |records: &[LogRecord]| {
-        _ = std::io::stderr().write_all(records.iter().map(|record| line(record) + "\n").collect::<String>().as_bytes())
+        let text: String = records.iter().map(|record| line(record) + "\n").collect();
+        _ = std::io::stderr().write_all(text.as_bytes());
     };
-    // A home that cannot be written has nowhere to say so but stderr, which has the same lines.
-    let logging = Logging { sinks: [sink(to_stderr)?, sink(move |records| _ = log.append(records))?], level };
+    let to_home = move |records: &[LogRecord]| {
+        // A failure could only be reported on stderr, which has the same lines already.
+        _ = log.append(records);
+    };
+    let logging = Logging { sinks: [sink(to_stderr)?, sink(to_home)?], level };
     // Other crates' messages could hold a request's headers, and with them a secret.
     let ours = Targets::new().with_target("toolyard", level.max(Level::INFO));
     // Only JSON shows what a span holds, and an unwanted span costs nothing.
@@ -58,11 +62,10 @@ pub fn start(home: &Home, level: Level, format: Format) -> Result<Logging> {
 }
 
 pub fn line(record: &LogRecord) -> String {
-    let speaker = record
-        .server
-        .as_ref()
-        .filter(|_| record.kind == "plugin")
-        .map_or_else(String::new, |server| format!("[{server}] "));
+    let speaker = match &record.server {
+        Some(server) if record.kind == "plugin" => format!("[{server}] "),
+        _ => String::new(),
+    };
     inert(&format!("{} {:5} {speaker}{}", record.at, record.level.to_uppercase(), record.message))
 }
 
@@ -70,7 +73,8 @@ fn sink(write: impl Fn(&[LogRecord]) + Send + 'static) -> Result<SyncSender<Mess
     let (sender, receiver) = mpsc::sync_channel(QUEUE);
     std::thread::Builder::new().name("toolyard-log".into()).spawn(move || {
         while let Ok(first) = receiver.recv() {
-            let (mut records, mut waiting) = (Vec::new(), Vec::new());
+            let mut records = Vec::new();
+            let mut waiting = Vec::new();
             for message in [first].into_iter().chain(receiver.try_iter().take(256)) {
                 match message {
                     Message::Record(record) => records.push(record),
@@ -87,9 +91,11 @@ fn sink(write: impl Fn(&[LogRecord]) + Send + 'static) -> Result<SyncSender<Mess
 
 impl Drop for Logging {
     fn drop(&mut self) {
-        // A sink drops its copy of `done` once all before it is written.
+        // A sink drops its copy of `done` once it has written every earlier record.
         let (done, all_done) = mpsc::sync_channel(0);
-        self.sinks.iter().for_each(|sink| _ = sink.try_send(Message::Flush(done.clone())));
+        for sink in &self.sinks {
+            _ = sink.try_send(Message::Flush(done.clone()));
+        }
         drop(done);
         _ = all_done.recv_timeout(FLUSH_TIME);
     }
@@ -126,24 +132,31 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Logging {
     fn on_new_span(&self, attributes: &span::Attributes, id: &span::Id, context: Context<S>) {
         let mut fields = Fields::default();
         attributes.record(&mut fields);
-        context.span(id).into_iter().for_each(|span| span.extensions_mut().insert(fields.clone()));
+        if let Some(span) = context.span(id) {
+            span.extensions_mut().insert(fields);
+        }
     }
 
     fn on_record(&self, id: &span::Id, values: &span::Record, context: Context<S>) {
-        context.span(id).into_iter().for_each(|span| {
-            span.extensions_mut().get_mut::<Fields>().into_iter().for_each(|fields| values.record(fields))
-        });
+        let Some(span) = context.span(id) else { return };
+        let mut extensions = span.extensions_mut();
+        if let Some(fields) = extensions.get_mut::<Fields>() {
+            values.record(fields);
+        }
     }
 
     fn on_event(&self, event: &Event, context: Context<S>) {
         let inherited = context.event_span(event).and_then(|span| span.extensions().get::<Fields>().cloned());
-        let (mut fields, level) = (inherited.unwrap_or_default(), *event.metadata().level());
+        let mut fields = inherited.unwrap_or_default();
+        let level = *event.metadata().level();
         event.record(&mut fields);
         // Whoever calls a plugin from the command line wants to see what it prints.
         if level <= self.level || self.level == Level::WARN && fields.kind.as_deref() == Some("plugin") {
             let record = LogRecord::now(level.as_str(), fields.kind, fields.server, &fields.message);
             let record = LogRecord { request_id: fields.request_id, trace_id: fields.trace_id, ..record };
-            self.sinks.iter().for_each(|sink| _ = sink.try_send(Message::Record(record.clone())));
+            for sink in &self.sinks {
+                _ = sink.try_send(Message::Record(record.clone()));
+            }
         }
     }
 }

@@ -110,7 +110,7 @@ fn main() -> ExitCode {
     unsafe { toolyard::meter_sqlite_memory() };
     // By default glibc keeps eight heaps for each core, and a burst of threads leaves freed memory in all of them.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it takes two numbers, and no other thread has started.
+    // SAFETY: `mallopt` takes two numbers, and no other thread has started.
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, cores().try_into().unwrap_or(8))
     };
@@ -177,7 +177,7 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     };
     let runtime = builder.enable_all().thread_stack_size(8 << 20).build()?;
     let result = runtime.block_on(work);
-    // A plugin that is still compiling is no reason to stay.
+    // The process should exit without waiting for a plugin that is still compiling.
     runtime.shutdown_background();
     result
 }

@@ -103,7 +103,8 @@ impl Project {
             let path = if path == "gitignore" { ".gitignore" } else { path.trim_end_matches(".template") };
             write(&project.folder.join(path), String::from_utf8(contents)?.replace("{{name}}", &project.name))?;
         }
-        project.write_sdk().map(|()| project)
+        project.write_sdk()?;
+        Ok(project)
     }
 
     pub fn open(folder: &Path) -> Result<Self> {
@@ -119,7 +120,7 @@ impl Project {
         self.folder.join(".toolyard").join(path)
     }
 
-    /// Leaves a current copy alone, since build tools go by the times of files.
+    /// Writes the SDK into the project. A current copy is left alone, since build tools go by the times of files.
     fn write_sdk(&self) -> Result<()> {
         let files: Vec<_> = self
             .language
@@ -128,13 +129,17 @@ impl Project {
             .collect();
         let mut hasher = DefaultHasher::new();
         files.hash(&mut hasher);
-        let (stamp, version) = (self.work("sdk/.version"), hasher.finish().to_string());
+        let stamp = self.work("sdk/.version");
+        let version = hasher.finish().to_string();
         if fs::read_to_string(&stamp).is_ok_and(|written| written == version) {
             return Ok(());
         }
         _ = fs::remove_dir_all(self.work("sdk"));
-        files.iter().try_for_each(|(path, contents)| write(&self.work("sdk").join(path), contents))?;
-        write(&self.work(".gitignore"), "*\n").and_then(|()| write(&stamp, version))
+        for (path, contents) in &files {
+            write(&self.work("sdk").join(path), contents)?;
+        }
+        write(&self.work(".gitignore"), "*\n")?;
+        write(&stamp, version)
     }
 
     fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
@@ -172,15 +177,11 @@ impl Project {
                     || entry.path().join("data/journal").exists())
         };
         let mut hasher = DefaultHasher::new();
-        for entry in walkdir::WalkDir::new(&self.folder)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(is_source)
-            .flatten()
-            .filter(|entry| entry.file_type().is_file())
-        {
-            (entry.path(), entry.metadata().ok().map(|metadata| (metadata.len(), metadata.modified().ok())))
-                .hash(&mut hasher);
+        let sources = walkdir::WalkDir::new(&self.folder).sort_by_file_name().into_iter().filter_entry(is_source);
+        for entry in sources.flatten().filter(|entry| entry.file_type().is_file()) {
+            let size_and_time = entry.metadata().ok().map(|metadata| (metadata.len(), metadata.modified().ok()));
+            entry.path().hash(&mut hasher);
+            size_and_time.hash(&mut hasher);
         }
         hasher.finish()
     }

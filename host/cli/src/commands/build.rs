@@ -27,7 +27,7 @@ impl Args {
             return build(&project, &home).await;
         }
         loop {
-            // Taken first, so that a save during the build starts another.
+            // The fingerprint is taken first, so that a save during the build starts another build.
             let built = project.fingerprint();
             if let Err(error) = build(&project, &home).await {
                 eprintln!("error: {}", inert(&explain(&error)));

@@ -39,7 +39,7 @@ impl Client {
         }
     }
 
-    /// The entry, and where the key goes.
+    /// Returns the client's config entry, and advice on where to put the key.
     fn over_http(self, url: &str) -> (Value, &'static str) {
         const IN_ENVIRONMENT: &str = "set TOOLYARD_TOKEN to it in the client's environment";
         let entry = |token: &str| {
@@ -54,7 +54,7 @@ impl Client {
             Self::Cursor => (entry("${env:TOOLYARD_TOKEN}"), IN_ENVIRONMENT),
             Self::Vscode => (entry("${input:toolyard-token}"), "paste it when VS Code asks"),
             Self::Codex => (json!({ "url": url, "bearer_token_env_var": "TOOLYARD_TOKEN" }), IN_ENVIRONMENT),
-            // Its file can only start programs, so a bridge carries stdio to HTTP.
+            // Claude Desktop's config can only start programs, so a bridge carries stdio to HTTP.
             Self::ClaudeDesktop => {
                 let args = ["-y", "mcp-remote", url, "--header", "Authorization:${TOOLYARD_AUTH}"];
                 (
@@ -96,7 +96,9 @@ impl Args {
             Client::Vscode => say!("{:#}", json!({ "servers": { "toolyard": entry } })),
             _ => say!("{:#}", json!({ "mcpServers": { "toolyard": entry } })),
         }
-        key_goes.iter().for_each(|advice| eprintln!("Make a key with `toolyard key create NAME`, and {advice}."));
+        if let Some(advice) = key_goes {
+            eprintln!("Make a key with `toolyard key create NAME`, and {advice}.");
+        }
         Ok(())
     }
 
@@ -106,7 +108,9 @@ impl Args {
         if let Some(folder) = &self.selection.workspace {
             args.extend(["--workspace".into(), std::path::absolute(folder)?.display().to_string()]);
         }
-        args.extend(self.selection.only.iter().flat_map(|names| ["--only".into(), names.join(",")]));
+        if let Some(names) = &self.selection.only {
+            args.extend(["--only".into(), names.join(",")]);
+        }
         let mut entry = json!({ "command": std::env::current_exe()?.display().to_string(), "args": args });
         if matches!(self.client, Client::ClaudeCode | Client::Vscode) {
             entry["type"] = "stdio".into();

@@ -18,12 +18,18 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, home: Home) -> Result<()> {
-        if let Some(site) = running_dashboard(&home).filter(|_| self.http.is_none()) {
+        if let Some(site) = running_dashboard(&home)
+            && self.http.is_none()
+        {
             say!("{}", dashboard_link(&home, &site)?);
             eprintln!("Open this link to sign in. It works once, within five minutes.");
             return Ok(());
         }
-        let (stop, address) = (stop_signal()?, self.http.map_or_else(|| parse_address("0"), Ok)?);
+        let stop = stop_signal()?;
+        let address = match self.http {
+            Some(address) => address,
+            None => parse_address("0")?,
+        };
         let host = self.selection.builder(home.clone())?.build()?;
         let service = host.http_service(HttpOptions::default().listening_on(address).dashboard_only())?;
         let listener = listen(address).with_context(|| format!("cannot listen on {address}"))?;

@@ -52,7 +52,9 @@ pub fn installer(home: Home) -> Result<Installer> {
         .with_style(ProgressStyle::with_template("Downloading {wide_bar} {bytes} of {total_bytes}")?);
     Ok(Selection::default().builder(home)?.installer()?.on_progress(move |done, total| {
         if std::io::stderr().is_terminal() {
-            bar.is_finished().then(|| bar.reset());
+            if bar.is_finished() {
+                bar.reset();
+            }
             bar.set_length(total);
             bar.set_position(done);
         }
@@ -96,7 +98,9 @@ impl Remove {
         eprintln!("Removed {}, with its grants.", self.name);
         if !kept.is_empty() {
             eprintln!("These stay, until `toolyard remove {} --purge`:", self.name);
-            kept.iter().for_each(|file| eprintln!("  {}", file.display()));
+            for file in &kept {
+                eprintln!("  {}", file.display());
+            }
         }
         if is_in_cluster {
             eprintln!("Other hosts may still serve it, so whatever it has in the cluster's database stays.");

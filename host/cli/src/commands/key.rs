@@ -60,7 +60,7 @@ impl Command {
         let keys = Keys::of(&Storage::open(home)?);
         match self {
             Self::Create { name, servers, allow, deny, routes, user, expires, rate } => {
-                let allow = (!allow.is_empty()).then(|| split_globs(allow).try_into()).transpose()?;
+                let allow = if allow.is_empty() { None } else { Some(split_globs(allow).try_into()?) };
                 let scope = Scope { servers, tools: ToolFilter { allow, deny: split_globs(deny).try_into()? } };
                 say!("{}", keys.create(NewKey { name, user, scope, routes, lifetime: expires, rate }).await?);
                 eprintln!("Keep this token: it is not shown again. Send it as `Authorization: Bearer <token>`.");
@@ -86,12 +86,15 @@ fn row(key: Key) -> [String; 7] {
         ("deny", Some(key.tools.deny.into())),
         ("routes", Some(key.routes)),
     ];
-    let shown = parts.into_iter().filter_map(|(label, items)| {
-        items
-            .filter(|items| label == "allow" || !items.is_empty())
-            .map(|items| format!("; {label} {}", items.join(",")))
-    });
-    let scope = key.servers.join(",") + &shown.collect::<String>();
+    let mut scope = key.servers.join(",");
+    for (label, items) in parts {
+        // An empty `allow` list is shown, because it allows no tool at all.
+        if let Some(items) = items
+            && (label == "allow" || !items.is_empty())
+        {
+            scope += &format!("; {label} {}", items.join(","));
+        }
+    }
     let expires = time(key.expires) + if has_expired { " (expired)" } else { "" };
     [key.name, key.id, key.user, scope, key.rate.map_or("none".into(), String::from), expires, time(key.last_used)]
 }

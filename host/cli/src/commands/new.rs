@@ -15,7 +15,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let (project, folder) = (Project::create(&self.dir, self.lang)?, self.dir.to_string_lossy());
+        let project = Project::create(&self.dir, self.lang)?;
+        let folder = self.dir.to_string_lossy();
         eprintln!("Made {folder}. Next:\n\n  toolyard build {}", shlex::try_quote(&folder)?);
         eprintln!(r#"  toolyard call {}-greet '{{"name":"Ada"}}'"#, project.name);
         Ok(())

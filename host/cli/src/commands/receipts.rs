@@ -118,7 +118,7 @@ fn parse_time(text: &str) -> Result<Timestamp> {
 
 impl Command {
     pub async fn run(self, home: &Home) -> Result<ExitCode> {
-        // It is opened only where it is needed, since a proof or an export is checked without any home.
+        // The journal is opened only where it is needed, since a proof or an export is checked without any home.
         let journal = || Storage::open(home).map(|storage| storage.journal());
         match self {
             Self::Verify(verify) => return print_report(&verify.run(home).await?),
@@ -181,9 +181,11 @@ fn print_report(report: &Report) -> Result<ExitCode> {
             say!("{label}: {}", inert(line));
         }
     }
+    if !report.damage.is_empty() {
+        return Ok(ExitCode::FAILURE);
+    }
     let verdict = if report.acknowledged.is_empty() { "OK" } else { "OK but for the acknowledged damage" };
     match &report.public_key {
-        _ if !report.damage.is_empty() => return Ok(ExitCode::FAILURE),
         Some(key) => say!("{verdict}: {} entries in {} streams, signed by {key}", report.entries, report.streams),
         None => say!("OK: the journal is empty"),
     }
@@ -207,8 +209,13 @@ impl List {
         let mut out = BufWriter::new(stdout());
         let print =
             |out: &mut dyn Write, entry: Entry| writeln!(out, "{}", if json { entry.json } else { describe(&entry) });
-        if let (Some(limit), false) = (limit, follow) {
-            journal.newest(&filter, "", limit).await?.into_iter().rev().try_for_each(|entry| print(&mut out, entry))?;
+        if let Some(limit) = limit
+            && !follow
+        {
+            let newest = journal.newest(&filter, "", limit).await?;
+            for entry in newest.into_iter().rev() {
+                print(&mut out, entry)?;
+            }
             return Ok(out.flush()?);
         }
         let mut entries = if follow { journal.follow(filter).await? } else { journal.entries(filter).await? };
@@ -216,9 +223,13 @@ impl List {
             let mut newest = VecDeque::new();
             while let Some(entry) = entries.next().await? {
                 newest.push_back(entry);
-                newest.drain(..newest.len().saturating_sub(limit));
+                if newest.len() > limit {
+                    newest.pop_front();
+                }
             }
-            newest.into_iter().try_for_each(|entry| print(&mut out, entry))?;
+            for entry in newest {
+                print(&mut out, entry)?;
+            }
         }
         loop {
             while let Some(entry) = entries.next().await? {

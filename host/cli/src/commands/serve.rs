@@ -110,7 +110,8 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
                 _ = terminate.recv() => {}
                 _ = interrupt.recv() => {}
             }
-            stop.take().map_or_else(|| std::process::exit(130), |stop| _ = stop.send(()));
+            let Some(stop) = stop.take() else { std::process::exit(130) };
+            _ = stop.send(());
         }
     });
     Ok(async {
@@ -133,7 +134,9 @@ fn hangup() -> Result<impl Future<Output = ()>> {
     let signal = if is_ignored { None } else { Some(signal(SignalKind::hangup())?) };
     Ok(async {
         match signal {
-            Some(mut signal) => _ = signal.recv().await,
+            Some(mut signal) => {
+                signal.recv().await;
+            }
             None => std::future::pending().await,
         }
     })

@@ -38,8 +38,11 @@ impl Args {
         }
         let mut updates = Vec::new();
         for name in &self.names {
-            updates.push(installer.update(name, mode).await?);
-            updates.last().filter(|_| !self.json).map(print).transpose()?;
+            let update = installer.update(name, mode).await?;
+            if !self.json {
+                print(&update)?;
+            }
+            updates.push(update);
         }
         if self.json {
             say!("{:#}", json!({ "updates": updates }));
@@ -75,17 +78,19 @@ fn print(update: &Update) -> Result<()> {
     let items = |key: &str| tools[key].as_array().into_iter().flatten();
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let mut lines: Vec<String> = wants_more.iter().map(|want| format!("wants {want}")).collect();
-    lines.extend(
-        ["added", "removed"].iter().flat_map(|key| items(key).map(move |name| format!("{key} {}", text(name)))),
-    );
-    for (tool, (member, change)) in items("changed")
-        .flat_map(|tool| tool["changes"].as_object().into_iter().flatten().map(move |change| (tool, change)))
-    {
-        lines.extend([
-            format!("changed the {member} of {}", text(&tool["name"])),
-            format!("  was {}", change["was"]),
-            format!("  now {}", change["now"]),
-        ]);
+    for key in ["added", "removed"] {
+        for name in items(key) {
+            lines.push(format!("{key} {}", text(name)));
+        }
+    }
+    for tool in items("changed") {
+        for (member, change) in tool["changes"].as_object().into_iter().flatten() {
+            lines.extend([
+                format!("changed the {member} of {}", text(&tool["name"])),
+                format!("  was {}", change["was"]),
+                format!("  now {}", change["now"]),
+            ]);
+        }
     }
     for line in lines {
         say!("  {}", inert(&line));

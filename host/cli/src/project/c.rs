@@ -16,10 +16,8 @@ const COMPILER: &str = "ziglang==0.17.1";
 
 /// The Python of a virtual environment that has the compiler.
 fn fetch_compiler(project: &Project) -> Result<PathBuf> {
-    let (python, stamp) = (
-        project.work(if cfg!(windows) { "tools/Scripts/python" } else { "tools/bin/python" }),
-        project.work("tools/installed"),
-    );
+    let python = project.work(if cfg!(windows) { "tools/Scripts/python" } else { "tools/bin/python" });
+    let stamp = project.work("tools/installed");
     if !fs::read_to_string(&stamp).is_ok_and(|installed| installed == COMPILER) || !python.exists() {
         eprintln!("Fetching the C compiler ({COMPILER}) into .toolyard/tools");
         run(
@@ -52,13 +50,17 @@ pub fn build(project: &Project) -> Result<Vec<u8>> {
         files.filter(|path| path.extension().is_some_and(|extension| extension == "c")).collect();
     write(&project.work("build/tools.c"), c_tools::generate(&sources)?)?;
 
-    let (mut resolve, mut bindings) = (Resolve::default(), Files::default());
+    let mut resolve = Resolve::default();
+    let mut bindings = Files::default();
     let (package, _) = resolve.push_path(project.work("sdk/wit"))?;
     let world = resolve.select_world(&[package], Some("plugin"))?;
     wit_bindgen_c::Opts::default().build().generate(&mut resolve, world, &mut bindings)?;
-    bindings.iter().try_for_each(|(name, contents)| write(&project.work("build").join(name), contents))?;
+    for (name, contents) in bindings.iter() {
+        write(&project.work("build").join(name), contents)?;
+    }
 
-    let (mut compile, module) = (project.command(fetch_compiler(project)?), project.work("build/module.wasm"));
+    let mut compile = project.command(fetch_compiler(project)?);
+    let module = project.work("build/module.wasm");
     eprintln!("Compiling (the first time, the compiler also builds its C library)");
     compile.args([
         "-m",

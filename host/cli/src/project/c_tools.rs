@@ -26,7 +26,10 @@ fn kind_of(declared: &str) -> Result<(&'static str, &'static str, &'static str)>
 
 /// The definition, and the C that calls the function.
 fn tool(comment: &str, marker: &str, returned: &str, name: &str, parameters: &str) -> Result<(Value, String)> {
-    let (mut properties, mut required, mut types, mut values) = (json!({}), Vec::new(), Vec::new(), Vec::new());
+    let mut properties = json!({});
+    let mut required = Vec::new();
+    let mut types = Vec::new();
+    let mut values = Vec::new();
     for parameter in parameters.split(',').map(str::trim).filter(|parameter| !["", "void"].contains(parameter)) {
         let (is_optional, parameter) =
             parameter.strip_prefix("OPTIONAL ").map_or((false, parameter), |rest| (true, rest));
@@ -37,11 +40,13 @@ fn tool(comment: &str, marker: &str, returned: &str, name: &str, parameters: &st
         let most = [("int", i64::from(i32::MAX)), ("int32_t", i32::MAX.into()), ("int64_t", i64::MAX)]
             .into_iter()
             .find(|(name, _)| *name == c_type);
-        properties[argument] = most.map_or(
-            json!({ "type": json_type }),
-            |(_, most)| json!({ "type": json_type, "minimum": -most - 1, "maximum": most }),
-        );
-        required.extend((!is_optional).then_some(argument));
+        properties[argument] = match most {
+            Some((_, most)) => json!({ "type": json_type, "minimum": -most - 1, "maximum": most }),
+            None => json!({ "type": json_type }),
+        };
+        if !is_optional {
+            required.push(argument);
+        }
         types.push(c_type);
         values.push(format!(r#"toolyard_argument_{suffix}("{argument}")"#));
     }
@@ -64,12 +69,13 @@ fn tool(comment: &str, marker: &str, returned: &str, name: &str, parameters: &st
 }
 
 pub fn generate(sources: &[PathBuf]) -> Result<String> {
-    // A doc comment and a marked function; or else a comment or a string, which hides what is in it;
-    // or else a marker on something that is not understood.
+    // The pattern matches one of three things: a marked function with its doc comment, a comment or a string
+    // (so that markers inside it are skipped), or a marker on something that is not understood.
     let pattern = Regex::new(
         r#"(?m)((?:^[ \t]*///.*\n)+|/\*\*(?:[^*]|\*+[^*/])*\*+/)?\s*^[ \t]*((?:READ_ONLY_|APPROVAL_)?TOOL)\s+([^;(){}]*?)(\w+)\s*\(([^()]*)\)\s*(\{?)|/\*(?s:.*?)\*/|//.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|^[ \t]*(?:static[ \t]+)?((?:READ_ONLY_|APPROVAL_)?TOOL)\b"#,
     )?;
-    let (mut tools, mut calls) = (Vec::new(), String::new());
+    let mut tools = Vec::new();
+    let mut calls = String::new();
     for path in sources {
         let source = String::from_utf8_lossy(&std::fs::read(path)?).replace('\u{feff}', "");
         for found in pattern.captures_iter(&source) {
@@ -101,7 +107,7 @@ pub fn generate(sources: &[PathBuf]) -> Result<String> {
     if tools.is_empty() {
         bail!("src/ has no function that starts with TOOL, READ_ONLY_TOOL or APPROVAL_TOOL");
     }
-    // As bytes, so that no description can end the string.
+    // The listing is written as escaped bytes, so that no description can end the C string.
     let listing: String = json!({ "tools": tools }).to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect();
     Ok(format!(
         "#include \"component.h\"\nconst char toolyard_listing[] = \"{listing}\";\nvoid toolyard_dispatch(void) {{\n{calls}}}\n"
