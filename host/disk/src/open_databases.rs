@@ -47,7 +47,7 @@ impl From<DatabaseInUse> for io::Error {
 struct FileId(u64, u64);
 
 impl FileId {
-    /// Windows has none here, and its locks belong to each handle.
+    /// Returns `None` on Windows, which needs no id because its locks belong to each handle.
     fn of(metadata: &Metadata) -> Option<Self> {
         use cap_fs_ext::MetadataExt;
         cfg!(unix).then(|| Self(metadata.dev(), metadata.ino()))
@@ -60,7 +60,7 @@ impl FileId {
 
 struct Listed {
     path: PathBuf,
-    /// It is in a folder that no grant exposes, so only a hard link can lead to it.
+    /// The database is in a folder that no grant exposes, so only a hard link can lead to it.
     is_private: bool,
     /// SQLite keeps the side files beside the file that a symlink leads to.
     real_path: OnceLock<PathBuf>,
@@ -148,7 +148,8 @@ fn is_locked_by_this_process(file: &File) -> bool {
     }
     // That was another process's lock, and ours may be behind it.
     let (Ok(locks), Ok(metadata)) = (std::fs::read_to_string("/proc/locks"), file.metadata()) else { return true };
-    let (process, inode) = (std::process::id().to_string(), format!(":{}", metadata.ino()));
+    let process = std::process::id().to_string();
+    let inode = format!(":{}", metadata.ino());
     locks.lines().any(|line| {
         let fields: Vec<&str> = line.split_whitespace().collect();
         matches!(fields[..], [_, "POSIX", _, _, holder, place, ..] if holder == process && place.ends_with(&inode))
@@ -172,7 +173,7 @@ fn close_parked() {
 /// An open file that is not closed while that would drop a database's locks.
 pub struct SafeFile {
     file: Option<Arc<File>>,
-    /// The generation at which it was seen not to be a database.
+    /// The generation at which the file was seen not to be a database.
     checked: Option<u64>,
 }
 
@@ -213,7 +214,7 @@ impl SafeFile {
     }
 }
 
-/// A parked descriptor answers for its file, so that asking again and again parks no more.
+/// Checks without opening the file. A parked descriptor is used if there is one, so that retries park no more.
 fn is_known_to_be_in_use(file: &Metadata) -> bool {
     let is_it = |parked: &File| Metadata::from_file(parked).is_ok_and(|parked| FileId::of(&parked) == FileId::of(file));
     let is_on_the_list = is_listed(&DATABASES.read(), file);

@@ -7,7 +7,9 @@ use std::{fs, io};
 /// Gives a file or folder that this process has just made to the owner of the folder that holds it.
 pub fn inherit_owner(path: &Path) -> io::Result<()> {
     #[cfg(unix)]
-    if let Some(folder) = path.parent().filter(|_| rustix::process::geteuid().is_root()) {
+    if let Some(folder) = path.parent()
+        && rustix::process::geteuid().is_root()
+    {
         use std::os::unix::fs::MetadataExt;
         let folder = folder.join(".").metadata()?;
         let made = path.symlink_metadata()?;
