@@ -49,7 +49,7 @@ pub enum NetworkError {
 pub struct Network {
     extra_roots: Roots,
     proxy: Option<Tunnel<HttpConnector>>,
-    /// It is made at first use, since reading the system's roots is slow.
+    /// The TLS config is made at first use, since reading the system's roots is slow.
     tls: OnceLock<rustls::ClientConfig>,
 }
 
@@ -125,7 +125,10 @@ impl Network {
 }
 
 fn tunnel(proxy: &Url) -> Option<Tunnel<HttpConnector>> {
-    let uri = proxy.origin().ascii_serialization().parse().ok().filter(|_| proxy.scheme() == "http")?;
+    if proxy.scheme() != "http" {
+        return None;
+    }
+    let uri = proxy.origin().ascii_serialization().parse().ok()?;
     let tunnel = Tunnel::new(uri, HttpConnector::new());
     if proxy.username().is_empty() {
         return Some(tunnel);

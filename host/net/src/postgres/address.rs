@@ -14,10 +14,10 @@ const DEFAULT_PORT: u16 = 5432;
 #[derive(Clone, PartialEq)]
 pub struct Address {
     pub(super) config: Config,
-    /// None leaves it to each host: `prefer` on this machine, and `verify-full` elsewhere.
+    /// The `sslmode`. Without one it is `prefer` for a server on this machine, and `verify-full` for any other.
     pub(super) mode: Option<tls::Mode>,
     pub(super) root_certificate: Option<String>,
-    /// The rest of the URL's query, but for what says who connects where.
+    /// The rest of the URL's query, without the user, password, database, host and port.
     options: Vec<String>,
 }
 

@@ -61,7 +61,7 @@ pub enum ConnectError {
 }
 
 impl ConnectError {
-    /// Whether the server does not know one of the session's settings, or cannot give it that value.
+    /// Whether the server does not know one of the connection's settings, or cannot give it that value.
     pub fn is_about_a_setting(&self) -> bool {
         let Self::Refused(error) = self else { return false };
         matches!(error.code(), Some(&SqlState::UNDEFINED_OBJECT | &SqlState::INVALID_PARAMETER_VALUE))
@@ -74,7 +74,7 @@ impl ConnectError {
 }
 
 impl Address {
-    /// Connects to the first host that answers. `settings` are the session's defaults, and
+    /// Connects to the first host that answers. `settings` are the connection's defaults, and
     /// `notifications` gets the payload of each `NOTIFY`.
     pub async fn connect(
         &self,

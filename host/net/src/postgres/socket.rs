@@ -63,7 +63,7 @@ pub(super) async fn connect(host: &Host, port: u16) -> io::Result<(Metered, &str
         Host::Tcp(name) => {
             let stream = TcpStream::connect((&**name, port)).await?;
             stream.set_nodelay(true)?;
-            // So that a server which vanishes is noticed, and no firewall forgets an idle connection.
+            // Keepalives reveal a server that has vanished, and keep firewalls from forgetting an idle connection.
             socket2::SockRef::from(&stream)
                 .set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(Duration::from_secs(30)))?;
             let is_local = stream.peer_addr()?.ip().to_canonical().is_loopback();

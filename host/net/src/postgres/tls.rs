@@ -57,7 +57,7 @@ pub(super) fn config(mode: Mode, root_certificate: Option<&str>, network: &Netwo
     }
 }
 
-/// Encrypts without knowing to whom.
+/// Accepts any certificate, so the connection is encrypted but the server is not authenticated.
 #[derive(Debug)]
 struct AnyCertificate(WebPkiSupportedAlgorithms);
 
