@@ -1,4 +1,4 @@
-//! Reading batches, without judging them.
+//! Reading batches, without verifying them.
 
 use std::io::{self, BufRead};
 use std::ops::Range;
@@ -11,7 +11,7 @@ const MAX_BATCH_BYTES: usize = 128 << 20;
 /// The lines up to and including a seal, or up to the end of the file.
 #[derive(Default)]
 pub(crate) struct Batch {
-    /// All of them, as stored.
+    /// All the lines, as stored.
     pub bytes: Vec<u8>,
     entries: Vec<Range<usize>>,
     seal: Option<Range<usize>>,

@@ -49,10 +49,10 @@ impl Checker {
     }
 
     pub(crate) fn add(&mut self, finding: Finding) {
-        match self.report.findings.len().cmp(&MAX_FINDINGS) {
-            Ordering::Less => self.report.findings.push(finding),
-            _ if self.report.damage.is_empty() => self.report.damage.push(finding.text),
-            _ => {}
+        if self.report.findings.len() < MAX_FINDINGS {
+            self.report.findings.push(finding);
+        } else if self.report.damage.is_empty() {
+            self.report.damage.push(finding.text);
         }
     }
 
@@ -86,8 +86,8 @@ impl Checker {
         };
         self.report.entries += count as u64;
         let leaves = batch.leaves();
-        let (actual, is_intact) =
-            (marks(&leaves), seal.count == count && seal.root == hex::encode(merkle::root(&leaves)));
+        let actual = marks(&leaves);
+        let is_intact = seal.count == count && seal.root == hex::encode(merkle::root(&leaves));
         if is_intact && actual != stored {
             self.add(finding(count, "this seal was edited"));
         } else if !is_intact {
@@ -128,7 +128,8 @@ impl Checker {
 
     pub(crate) fn check_place(&mut self, file: &Path, batch: &Batch, seal: &Seal, expected: &Position) {
         if seal.position != *expected {
-            let (found, wanted) = (seal.position.batch, expected.batch);
+            let found = seal.position.batch;
+            let wanted = expected.batch;
             let problem = format!(
                 "batch {found} does not follow from what is before it; batch {wanted}, from entry {}, was removed, moved or replaced",
                 expected.first
@@ -150,9 +151,9 @@ impl Checker {
         let mut cursor = Cursor::new(stream, start.segment);
         let mut batch = Batch::default();
         let mut has_head = false;
-        // Unknown after damage, so that one finding does not cause a second.
+        // After damage the next position is unknown, so that one finding does not cause a second.
         let mut expected = Some(start.clone());
-        // Where the last genuine batch ended, which tells one cut from a deeper one.
+        // The end of the last genuine batch goes into a cut's fingerprint, so that a deeper cut is new damage.
         let mut reached = start.batch;
         loop {
             let path = cursor.path(journal);
@@ -222,7 +223,8 @@ impl Checker {
             .take_while(|line| !line.contains(&0))
             .enumerate()
             .position(|(offset, line)| !is_next(offset, line));
-        match odd.or((tail.is_overlong || expected.is_none() && tail.entries().len() > 0).then_some(0)) {
+        let is_all_odd = tail.is_overlong || expected.is_none() && tail.entries().len() > 0;
+        match odd.or(is_all_odd.then_some(0)) {
             Some(offset) => {
                 let problem = "this line was inserted, or is an edited seal";
                 self.add(Finding::new(file, Some(tail.line + offset as u64), problem, &tail.bytes));

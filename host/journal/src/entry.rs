@@ -40,8 +40,11 @@ impl Entry {
     /// A write that began and has no outcome, shown as the call that it was.
     pub(crate) fn unfinished(self, outcome: &str) -> Self {
         let mut entry: Value = serde_json::from_str(&self.json).unwrap_or_default();
-        (entry["kind"], entry["outcome"]) = (entry["of"].clone(), json!(outcome));
-        entry.as_object_mut().map(|members| members.shift_remove("of"));
+        entry["kind"] = entry["of"].clone();
+        entry["outcome"] = json!(outcome);
+        if let Some(members) = entry.as_object_mut() {
+            members.shift_remove("of");
+        }
         Self::parse(entry.to_string().as_bytes()).unwrap_or(self)
     }
 }
@@ -84,7 +87,9 @@ impl std::fmt::Debug for ToolMatcher {
 
 impl Filter {
     pub(crate) fn matcher(&self) -> impl Fn(&Entry) -> bool + Send + Sync + use<> {
-        let (filter, since, until) = (self.clone(), self.since.map(clock::format), self.until.map(clock::format));
+        let filter = self.clone();
+        let since = self.since.map(clock::format);
+        let until = self.until.map(clock::format);
         let is = |wanted: &Option<String>, found: Option<&String>| wanted.is_none() || wanted.as_ref() == found;
         move |entry| {
             let receipt = entry.receipt.as_ref();

@@ -54,7 +54,8 @@ struct Chain<'a> {
 
 impl Chain<'_> {
     fn push(&mut self, stream: &str, start: Option<Position>, at: String) {
-        let (public_key, prev) = (hex::encode(self.key.verifying_key()), std::mem::take(&mut self.prev));
+        let public_key = hex::encode(self.key.verifying_key());
+        let prev = std::mem::take(&mut self.prev);
         let record = Record { format: FORMAT, at, public_key, prev, stream: stream.into(), start };
         let line = serde_json::to_vec(&Signed::new(record, self.key)).expect("the journal's records are valid JSON");
         self.prev = hash_of_line(&line);
@@ -144,9 +145,10 @@ impl Journal {
                 }
                 None => Some("this line was edited, or signed by another key"),
             };
-            index.damage.extend(problem.map(|problem| {
-                Finding::new(&path, Some(number as u64 + 1), problem, &[expected.as_bytes(), line].concat())
-            }));
+            if let Some(problem) = problem {
+                let evidence = [expected.as_bytes(), line].concat();
+                index.damage.push(Finding::new(&path, Some(number as u64 + 1), problem, &evidence));
+            }
         }
         Ok(index)
     }

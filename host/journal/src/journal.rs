@@ -67,7 +67,10 @@ impl Journal {
     pub async fn identity(&self) -> Result<Option<String>, Error> {
         let Some(mut index) = self.files().open(INDEX).await? else { return Ok(None) };
         let page = index.read_page().await?;
-        let first_line = page.split(|byte| *byte == b'\n').next().filter(|_| !page.is_empty());
+        if page.is_empty() {
+            return Ok(None);
+        }
+        let first_line = page.split(|byte| *byte == b'\n').next();
         Ok(first_line.map(hash_of_line))
     }
 

@@ -46,10 +46,11 @@ pub(crate) fn root_from_path(leaf: Hash, index: usize, count: usize, path: &[Has
         return (count == 1 && index == 0 && path.is_empty()).then_some(leaf);
     };
     let left = split(count);
-    Some(match index < left {
-        true => node(&root_from_path(leaf, index, left, below)?, sibling),
-        false => node(sibling, &root_from_path(leaf, index - left, count - left, below)?),
-    })
+    if index < left {
+        Some(node(&root_from_path(leaf, index, left, below)?, sibling))
+    } else {
+        Some(node(sibling, &root_from_path(leaf, index - left, count - left, below)?))
+    }
 }
 
 #[cfg(test)]

@@ -31,9 +31,9 @@ struct StreamScan {
     has_seen_a_seal: bool,
     /// The writes whose outcomes have been seen, and whose beginnings have not.
     finished: HashSet<String>,
-    /// Enough newer entries are known than any from before this time.
+    /// The scan ends at this time, because enough newer entries have been found already.
     floor: Option<String>,
-    /// The scan ends when this many have been found in all.
+    /// The scan ends when this many entries have been found in all streams together.
     enough: usize,
 }
 

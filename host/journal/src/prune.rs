@@ -45,7 +45,7 @@ struct Cut {
     stream: String,
     /// Where the stream starts afterwards; nowhere, if all of it goes.
     start: Option<Position>,
-    /// Whether the index has yet to be told that.
+    /// Whether the new start has yet to be recorded in the index.
     has_moved: bool,
     /// How many bytes go from the segment that it then starts in.
     offset: u64,
@@ -53,7 +53,7 @@ struct Cut {
 }
 
 /// Decides what is old enough to go.
-struct Survey<'a> {
+struct Planner<'a> {
     journal: &'a Journal,
     report: &'a Report,
     segments: &'a Segments,
@@ -71,52 +71,58 @@ impl Journal {
         let index = self.read_index(None).await?;
         let segments = self.segments().await?;
         let timeline = Timeline::new(&index.began, Timestamp::now());
-        let mut survey =
-            Survey { journal: self, report: &report, segments: &segments, timeline, before, pruned: Pruned::default() };
+        let mut planner = Planner {
+            journal: self,
+            report: &report,
+            segments: &segments,
+            timeline,
+            before,
+            pruned: Pruned::default(),
+        };
         let mut cuts = Vec::new();
         let mut gone = HashSet::new();
         let mut witnesses = Vec::new();
         for (place, (stream, _)) in index.began.iter().enumerate() {
-            let cut = survey.cut(place, stream, index.streams[stream].clone()).await?;
+            let cut = planner.cut(place, stream, index.streams[stream].clone()).await?;
             match cut.start {
-                Some(_) => witnesses.push(&index.began[survey.timeline.witness(place)].0),
+                Some(_) => witnesses.push(&index.began[planner.timeline.witness(place)].0),
                 None => {
                     gone.insert(stream.clone());
                 }
             }
-            survey.pruned.entries += cut.entries;
+            planner.pruned.entries += cut.entries;
             cuts.push(cut);
         }
         // Acknowledged damage to the index can leave streams that it does not list.
         for stream in segments.keys() {
             if !index.streams.contains_key(stream)
-                && let Some(cut) = survey.cut_unlisted(stream).await?
+                && let Some(cut) = planner.cut_unlisted(stream).await?
             {
-                survey.pruned.entries += cut.entries;
+                planner.pruned.entries += cut.entries;
                 gone.insert(stream.clone());
                 cuts.push(cut);
             }
         }
-        // The next prune needs these to know which times it can believe.
+        // The next prune needs these streams' records to know which times it can believe.
         for witness in witnesses {
             gone.remove(witness);
         }
         if !index.began.is_empty() {
             let writer = Writer::start(self.clone())?;
-            if survey.pruned.entries > 0 {
+            if planner.pruned.entries > 0 {
                 writer.append("pruned", |entry| {
-                    entry.value("before", &clock::format(before)).value("count", &survey.pruned.entries);
+                    entry.value("before", &clock::format(before)).value("count", &planner.pruned.entries);
                 });
             }
-            let recorder = (survey.pruned.entries > 0).then_some(state);
+            let recorder = (planner.pruned.entries > 0).then_some(state);
             let done = self.carry_out(cuts, &segments, &gone, &writer, recorder).await;
             writer.close().await;
             done?;
         }
-        Ok(survey.pruned)
+        Ok(planner.pruned)
     }
 
-    /// There is a `state` to record if any entries go.
+    /// Makes the cuts. `state` is given only if entries will be deleted, and is then recorded afresh.
     async fn carry_out<S: StateRecorder>(
         &self,
         mut cuts: Vec<Cut>,
@@ -150,7 +156,7 @@ impl Journal {
             record().await?;
         }
         match self.shrink_index(&key, gone).await {
-            // The next prune shrinks it.
+            // The next prune shrinks the index.
             Err(error) if error.is_full_disk() => {}
             shrunk => shrunk?,
         }
@@ -193,7 +199,7 @@ impl Journal {
     }
 }
 
-impl Survey<'_> {
+impl Planner<'_> {
     /// The first of a stream's segments that a process is still writing.
     async fn first_live_segment(&self, stream: &str, last: u64) -> Result<Option<u64>, Error> {
         // A writer holds its next segment before it lets go of the last.
@@ -205,14 +211,16 @@ impl Survey<'_> {
         Ok(None)
     }
 
-    /// Such a stream has no place among the others, so it goes only when all of it is old.
+    /// A stream that the index does not list has no place in the timeline, so it goes only when all of it is old.
     async fn cut_unlisted(&self, stream: &str) -> Result<Option<Cut>, Error> {
         let (first, last) = span(&self.segments[stream]);
         if self.report.acknowledging_streams.contains(stream) || self.first_live_segment(stream, last).await?.is_some()
         {
             return Ok(None);
         }
-        let (mut cursor, mut batch, mut entries) = (Cursor::new(stream, first), Batch::default(), 0);
+        let mut cursor = Cursor::new(stream, first);
+        let mut batch = Batch::default();
+        let mut entries = 0;
         while cursor.next(self.journal, last, &mut batch).await? {
             let sealed = self.report.seal_of(&batch).and_then(|seal| seal.at.parse::<Timestamp>().ok());
             if !sealed.is_some_and(|at| at < self.before && self.timeline.is_believable(at, EARLIEST)) {
@@ -229,10 +237,13 @@ impl Survey<'_> {
         let Some(start) = start.filter(|_| !self.report.acknowledging_streams.contains(stream)) else { return Ok(cut) };
         let last = self.segments.get(stream).map_or(0, |segments| span(segments).1).max(start.segment);
         let live = self.first_live_segment(stream, last).await?;
-        let (mut cursor, mut batch) = (Cursor::new(stream, start.segment), Batch::default());
+        let mut cursor = Cursor::new(stream, start.segment);
+        let mut batch = Batch::default();
         // `reached` runs ahead of `cut` by the last old batch, which must stay if undated ones follow it.
-        let (mut reached, mut entries) = (cut.clone(), 0);
-        let (mut floor, mut has_undated) = (self.timeline.floor(place), false);
+        let mut reached = cut.clone();
+        let mut entries = 0;
+        let mut floor = self.timeline.floor(place);
+        let mut has_undated = false;
         while cursor.next(self.journal, last, &mut batch).await? {
             entries += batch.entries().len() as u64;
             let dated = self.report.seal_of(&batch).and_then(|seal| Some((seal.at.parse::<Timestamp>().ok()?, seal)));
@@ -251,10 +262,13 @@ impl Survey<'_> {
             cut = reached.clone();
             // A prune that was cut off leaves batches which the index has already let go.
             if seal.position.batch >= start.batch {
-                (reached.start, reached.has_moved) = (Some(seal.next()), true);
+                reached.start = Some(seal.next());
+                reached.has_moved = true;
             }
-            (reached.offset, reached.entries) = (cursor.offset, entries);
-            (floor, has_undated) = (floor.max(at), false);
+            reached.offset = cursor.offset;
+            reached.entries = entries;
+            floor = floor.max(at);
+            has_undated = false;
         }
         let is_tail_old =
             !has_undated || self.timeline.next_believable(place, floor).is_some_and(|at| at < self.before);

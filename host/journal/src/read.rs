@@ -99,7 +99,7 @@ impl Entries {
     async fn fill(&mut self, index: usize) -> Result<(), Error> {
         let source = &mut self.sources[index];
         while source.ready.is_empty() && !source.is_done {
-            // Asked before reading, so that a writer found dead has nothing still to write.
+            // This is checked before reading, so that a writer found dead has nothing still to write.
             let is_live =
                 (self.is_following || !source.begun.is_empty()) && source.cursor.is_live(&self.journal).await?;
             if !source.cursor.next(&self.journal, source.last_segment, &mut self.batch).await? {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-/// How many are journaled in full at once, and after that how often.
+/// How many refusals are journaled in full in one burst, and how often after that.
 const FOR_EACH_CALLER: Quota = Quota { burst: 500, interval: Duration::from_secs(10) };
 const FOR_ALL: Quota = Quota { burst: 2000, interval: Duration::from_secs(2) };
 const MAX_NAMED_CALLERS: usize = 100;
@@ -33,7 +33,7 @@ impl Bucket {
 pub(crate) struct Refusals {
     for_each_caller: HashMap<String, Bucket>,
     for_all: Bucket,
-    /// Those that were past the budget, since the count was last journaled.
+    /// How many refusals were past the budget, since the count was last journaled.
     pub count: u64,
     by_caller: BTreeMap<String, u64>,
 }

@@ -19,16 +19,16 @@ pub(crate) struct Stream {
     journal: Journal,
     key: SigningKey,
     id: String,
-    /// Of the next batch to be sealed.
+    /// The position of the next batch to be sealed.
     position: Position,
     segment: Segment,
-    /// Takes over once the seal that says so is stored.
+    /// The segment that takes over once the rotating seal is stored.
     next_segment: Option<Segment>,
     /// Batches that are not known to be stored. A try that failed may have stored them all the same,
     /// and someone may have read them, so they are never sealed anew.
     sealed: Vec<u8>,
     is_retry: bool,
-    /// How much of the entries of a write that failed has been sealed.
+    /// How many bytes of a failed write's entries are sealed already, and must be skipped in the retry.
     taken: usize,
 }
 
@@ -116,7 +116,8 @@ impl Stream {
 
     fn seal(&mut self, entries: &[u8], last: Then) {
         let out = &mut self.sealed;
-        let (mut position, mut start) = (self.position.clone(), 0);
+        let mut position = self.position.clone();
+        let mut start = 0;
         let mut ends = memchr::memchr_iter(b'\n', entries).peekable();
         loop {
             let mut leaves = Vec::new();
@@ -131,7 +132,8 @@ impl Stream {
                 start = end + 1;
             }
             let is_last = ends.peek().is_none();
-            let (root, then) = (hex::encode(merkle::root(&leaves)), if is_last { last } else { Then::More });
+            let root = hex::encode(merkle::root(&leaves));
+            let then = if is_last { last } else { Then::More };
             let seal = Seal {
                 format: FORMAT,
                 stream: self.id.clone(),

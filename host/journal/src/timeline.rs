@@ -9,7 +9,7 @@ use crate::format::started;
 
 /// Clocks are corrected by this much without having been wrong.
 const TOLERANCE: SignedDuration = SignedDuration::from_mins(5);
-/// 2010. A clock that has lost its setting starts from a year before this.
+/// The start of 2010. A clock that has lost its setting starts from an earlier year.
 pub(crate) const EARLIEST: Timestamp = Timestamp::constant(1_262_304_000, 0);
 
 pub(crate) struct Timeline {
@@ -41,7 +41,7 @@ impl Timeline {
         self.floors[place].0
     }
 
-    /// The place of the stream that shows that.
+    /// The place of the stream whose start gives [`Self::floor`] its value.
     pub fn witness(&self, place: usize) -> usize {
         self.floors[place].1
     }

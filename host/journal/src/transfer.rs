@@ -77,7 +77,7 @@ impl Journal {
 
     /// Copies the journal as it stands, damage and all, while hosts may be writing it. None may be pruning it.
     pub async fn copy_into(&self, target: &Self) -> Result<(), Error> {
-        // A stream is in the index before it has an entry, so it is in both of these or has no entry.
+        // A stream is in the index before it has an entry, so every stream with entries is in both listings.
         let (index, segments) = loop {
             let index = self.index_bytes().await?;
             let segments = self.steady_segments().await?;

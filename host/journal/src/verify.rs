@@ -87,7 +87,8 @@ impl Journal {
             checker.add(finding);
         }
 
-        if checkpoint.take_if(|checkpoint| !checkpoint.is_signed_by(&key)).is_some() {
+        if checkpoint.as_ref().is_some_and(|checkpoint| !checkpoint.is_signed_by(&key)) {
+            checkpoint = None;
             checker.found("the checkpoint", "it was edited, or signed by another key");
         }
         let mut heads: BTreeMap<_, _> = checkpoint
@@ -194,7 +195,8 @@ fn last_line(file: &mut File) -> std::io::Result<Vec<u8>> {
         let text = tail.strip_suffix(b"\n").unwrap_or_default();
         let start = memchr::memrchr(b'\n', text).map(|end| end + 1);
         if start.is_some() || window >= length.min(MAX_MANIFEST_BYTES) {
-            return file.rewind().map(|()| text[start.unwrap_or(0)..].to_vec());
+            file.rewind()?;
+            return Ok(text[start.unwrap_or(0)..].to_vec());
         }
         window *= 4;
     }

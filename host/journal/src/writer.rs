@@ -15,11 +15,11 @@ use crate::refusals::Refusals;
 use crate::stream::Stream;
 use crate::{Error, Journal, clock};
 
-/// How long an entry that nobody waits for may gather company.
+/// How long an entry that nobody waits for stays queued, so that others can join its batch.
 const LINGER: Duration = Duration::from_millis(25);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const COUNT_PERIOD: Duration = Duration::from_secs(60);
-/// Past this, reads wait for the disk too, which holds them to its pace.
+/// With more than this queued, read-only calls wait for the disk too, so that they cannot outrun it.
 const BACKLOG_BYTES: usize = 8 << 20;
 /// While the journal cannot be written, entries past this are only counted.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
@@ -184,7 +184,7 @@ impl Writer {
     /// Writes what is queued and closes the stream. Returns how many entries could not be written.
     pub async fn close(&self) -> u64 {
         let Some(thread) = self.start_closing() else { return 0 };
-        // Never in place, since this may be the only thread that can drive the store's connections.
+        // The join must not block this thread, which may be the only one that drives the store's connections.
         _ = tokio::task::spawn_blocking(move || thread.join()).await;
         self.shared.queue.lock().unwritten()
     }
@@ -193,7 +193,9 @@ impl Writer {
 impl Drop for Writer {
     /// Closes the stream if nobody has. It waits for that unless waiting could keep the runtime from helping.
     fn drop(&mut self) {
-        if let Some(thread) = self.start_closing().filter(|_| !self.needs_runtime) {
+        if let Some(thread) = self.start_closing()
+            && !self.needs_runtime
+        {
             _ = thread.join();
             let lost = self.shared.queue.lock().unwritten();
             if lost > 0 {
