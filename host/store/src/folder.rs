@@ -171,7 +171,7 @@ impl Edit for FileEdit {
     }
 
     async fn save(self: Box<Self>, text: String) -> Result<(), Error> {
-        // The lock goes along, so that it outlasts the write even if this future is dropped.
+        // The lock moves into the closure, so that it outlasts the write even if this future is dropped.
         Ok(blocking(move || self.write(&text)).await?)
     }
 }

@@ -43,7 +43,7 @@ pub use segments::{SegmentInfo, SegmentReader, SegmentStore, SegmentWriter};
 pub use spent::SpentTickets;
 use toolyard_net::postgres::Address;
 
-/// It is held against every other user of the store, until it is dropped.
+/// A lock that is held against every other user of the store, until it is dropped.
 pub type Lock = Box<dyn Any + Send + Sync>;
 
 /// Where a store keeps the data of a plugin that has `sql = true`.

@@ -1,12 +1,12 @@
 //! The store of a cluster: one PostgreSQL database that many hosts share.
 
+mod connection;
 mod events;
 #[cfg(feature = "sqlite")]
 mod import;
 mod logins;
 mod records;
 mod segments;
-mod session;
 mod setup;
 
 use std::collections::HashMap;
@@ -15,13 +15,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use connection::{Database, PooledConnection};
 use events::{Listener, Outbox};
 #[cfg(feature = "sqlite")]
 pub use import::{ImportError, SqliteSnapshot};
 use logins::Logins;
 use parking_lot::Mutex;
 use records::PostgresRecords;
-use session::{Database, Session};
 pub use setup::{SetupError, set_up};
 use tokio::sync::Semaphore;
 use toolyard_net::Network;
@@ -30,7 +30,7 @@ use toolyard_net::postgres::Address;
 use crate::records::Records;
 use crate::{Document, Edit, Error, LastKnown, Lock, Notice, PluginDatabase, SegmentStore, Store, Subscription};
 
-/// Each lock takes a connection for as long as it is held, so some connections are kept from them.
+/// Each lock takes a connection for as long as it is held, so locks may use only part of the pool.
 const MAX_LOCKS: usize = 5;
 
 /// Keeps everything in a cluster's database.
@@ -65,8 +65,8 @@ impl PostgresStore {
     }
 }
 
-async fn read_row(session: &mut Session, document: Document) -> Result<Option<String>, Error> {
-    let rows = session.query("SELECT body FROM documents WHERE name = $1", &[&document.name()]).await?;
+async fn read_row(connection: &mut PooledConnection, document: Document) -> Result<Option<String>, Error> {
+    let rows = connection.query("SELECT body FROM documents WHERE name = $1", &[&document.name()]).await?;
     Ok(rows.first().map(|row| row.get(0)))
 }
 
@@ -81,7 +81,7 @@ impl Store for PostgresStore {
     }
 
     async fn read(&self, document: Document) -> Result<Option<String>, Error> {
-        let text = read_row(&mut self.database.session().await?, document).await?;
+        let text = read_row(&mut self.database.check_out().await?, document).await?;
         self.last_known.lock().insert(document, text.clone());
         Ok(text)
     }
@@ -91,27 +91,27 @@ impl Store for PostgresStore {
     }
 
     async fn edit(&self, document: Document) -> Result<Box<dyn Edit>, Error> {
-        let mut session = self.database.session().await?;
-        session.lock(document.name()).await?;
-        let text = read_row(&mut session, document).await?;
-        Ok(Box::new(RowEdit { session, document, text, last_known: self.last_known.clone() }))
+        let mut connection = self.database.check_out().await?;
+        connection.lock(document.name()).await?;
+        let text = read_row(&mut connection, document).await?;
+        Ok(Box::new(RowEdit { connection, document, text, last_known: self.last_known.clone() }))
     }
 
     async fn lock(&self, name: &str) -> Result<Lock, Error> {
         let permit = self.locks.clone().acquire_owned().await;
-        let mut session = self.database.session().await?;
-        session.lock(name).await?;
-        Ok(Box::new((session, permit)))
+        let mut connection = self.database.check_out().await?;
+        connection.lock(name).await?;
+        Ok(Box::new((connection, permit)))
     }
 
     async fn read_records(&self) -> Result<Box<dyn Records>, Error> {
-        Ok(Box::new(PostgresRecords(self.database.session().await?)))
+        Ok(Box::new(PostgresRecords(self.database.check_out().await?)))
     }
 
     async fn edit_records(&self, table: &str) -> Result<Box<dyn Records>, Error> {
-        let mut session = self.database.session().await?;
-        session.begin(table).await?;
-        Ok(Box::new(PostgresRecords(session)))
+        let mut connection = self.database.check_out().await?;
+        connection.begin(table).await?;
+        Ok(Box::new(PostgresRecords(connection)))
     }
 
     fn segments(&self) -> &dyn SegmentStore {
@@ -122,7 +122,7 @@ impl Store for PostgresStore {
         // A ticket is kept a day longer, so that no host's slow clock lets it be used again.
         let spend = "WITH expired AS (DELETE FROM spent WHERE expires < extract(epoch FROM now())::bigint - 86400)
                      INSERT INTO spent VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING true";
-        self.database.session().await?.is_true(spend, &[&ticket, &expires]).await
+        self.database.check_out().await?.is_true(spend, &[&ticket, &expires]).await
     }
 
     fn plugin_database(&self, plugin: &str) -> Result<PluginDatabase, Error> {
@@ -138,8 +138,8 @@ impl Store for PostgresStore {
     }
 
     async fn subscribe(&self) -> Result<Option<Box<dyn Subscription>>, Error> {
-        // Opening a session makes the tables if they are not there yet.
-        self.database.session().await?;
+        // Checking out a connection makes the tables if they are not there yet.
+        self.database.check_out().await?;
         Ok(Some(Box::new(Listener::start(&self.database, self.outbox.sender, self.trust_period).await?)))
     }
 
@@ -153,7 +153,7 @@ impl Store for PostgresStore {
 }
 
 struct RowEdit {
-    session: Session,
+    connection: PooledConnection,
     document: Document,
     text: Option<String>,
     last_known: Arc<Mutex<HashMap<Document, Option<String>>>>,
@@ -168,7 +168,7 @@ impl Edit for RowEdit {
     async fn save(mut self: Box<Self>, text: String) -> Result<(), Error> {
         let save = "INSERT INTO documents VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET body = $2, version = DEFAULT
                     RETURNING pg_notify('toolyard', '')";
-        self.session.query(save, &[&self.document.name(), &text]).await?;
+        self.connection.query(save, &[&self.document.name(), &text]).await?;
         self.last_known.lock().insert(self.document, Some(text));
         Ok(())
     }

@@ -14,7 +14,7 @@ use super::{FolderStore, RECORDS_FILE};
 use crate::records::{Records, Row, SCHEMA, Value};
 use crate::{Error, blocking};
 
-/// Each is run once, in order. `user_version` holds how many have been.
+/// Each migration is run once, in order. `user_version` holds how many have been run.
 const MIGRATIONS: [&str; 1] = [SCHEMA];
 const BUSY_TIME: Duration = Duration::from_secs(10);
 

@@ -157,7 +157,7 @@ impl SegmentReader for FileReader {
     }
 }
 
-/// Its file is locked, which tells readers that the writer is alive.
+/// Appends to a file. The file is locked, which tells readers that the writer is alive.
 struct FileWriter {
     file: Arc<File>,
     path: PathBuf,

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use tokio_postgres::Statement;
 use toolyard_net::postgres::{Connection, KEEPALIVES, PATIENCE, Silence};
 
-use super::session::{Database, StatementError, unavailable};
+use super::connection::{Database, StatementError, unavailable};
 use crate::{Document, Error, Notice, Subscription, Update};
 
 /// Notifications bring changes at once. Asking this often confirms that none was missed.
@@ -42,7 +42,7 @@ impl Outbox {
         if message.len() > MAX_NOTICE_BYTES || waiting.len() >= MAX_WAITING {
             return;
         }
-        // Otherwise a task is already on its way to send them.
+        // If notices are waiting already, a task has been started to send them.
         if waiting.is_empty() {
             let outbox = self.clone();
             tokio::spawn(async move { outbox.send().await });
@@ -55,9 +55,9 @@ impl Outbox {
         let _sending = self.sending.lock().await;
         let messages = Vec::from_iter(std::mem::take(&mut *self.waiting.lock()));
         if !messages.is_empty()
-            && let Ok(mut session) = self.database.session().await
+            && let Ok(mut connection) = self.database.check_out().await
         {
-            _ = session.query("SELECT pg_notify('toolyard', unnest($1::text[]))", &[&messages]).await;
+            _ = connection.query("SELECT pg_notify('toolyard', unnest($1::text[]))", &[&messages]).await;
         }
     }
 }
@@ -73,7 +73,7 @@ pub(super) struct Listener {
     heartbeat: Duration,
 }
 
-async fn promptly<T>(work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T, Error> {
+async fn with_timeout<T>(work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T, Error> {
     let answer = timeout(PATIENCE, work).await.map_err(|_| unavailable(Silence))?;
     answer.map_err(|error| unavailable(StatementError(error)))
 }
@@ -83,8 +83,9 @@ impl Listener {
         let (sender, notifications) = unbounded_channel();
         let connecting = database.address.connect(&database.network, &KEEPALIVES, Some(sender));
         let connection = connecting.await.map_err(unavailable)?;
-        promptly(connection.client.batch_execute("LISTEN toolyard")).await?;
-        let read_versions = promptly(connection.client.prepare("SELECT name, version::text FROM documents")).await?;
+        with_timeout(connection.client.batch_execute("LISTEN toolyard")).await?;
+        let read_versions =
+            with_timeout(connection.client.prepare("SELECT name, version::text FROM documents")).await?;
         let heartbeat = HEARTBEAT.min(trust_period / 4);
         Ok(Self { connection, notifications, read_versions, versions: None, own_sender, heartbeat })
     }
@@ -103,7 +104,7 @@ impl Subscription for Listener {
     async fn next(&mut self) -> Result<Update, Error> {
         let notices = if self.versions.is_some() { self.wait().await } else { Vec::new() };
         let as_of = Instant::now();
-        let rows = promptly(self.connection.client.query(&self.read_versions, &[])).await?;
+        let rows = with_timeout(self.connection.client.query(&self.read_versions, &[])).await?;
         let versions: BTreeMap<String, String> = rows.iter().map(|row| (row.get(0), row.get(1))).collect();
         let has_changed = |document: &Document| {
             self.versions.as_ref().is_none_or(|before| before.get(document.name()) != versions.get(document.name()))

@@ -117,7 +117,7 @@ async fn copy_all(source: &SqliteSnapshot, target: &Client) -> Result<(), Import
     let mut ending = String::from("SET CONSTRAINTS ALL IMMEDIATE;");
 
     for (name, expected) in source.counts.iter().cloned() {
-        // Unquoted in the plugin's SQL, a name is folded to lower case there.
+        // PostgreSQL folds a name to lower case if the plugin's SQL does not quote it.
         let find = "SELECT coalesce(to_regclass(quote_ident($1)), to_regclass(quote_ident(lower($1))))::text";
         let table = match target.query_one(find, &[&name]).await?.get::<_, Option<String>>(0) {
             Some(table) => table,
@@ -196,7 +196,7 @@ async fn copy_table(
     Ok(())
 }
 
-/// In `COPY`'s text format.
+/// Writes a row in `COPY`'s text format.
 fn write_row(row: &rusqlite::Row, out: &mut Vec<u8>) -> rusqlite::Result<()> {
     let count = row.as_ref().column_count();
     for index in 0..count {

@@ -3,11 +3,11 @@
 use async_trait::async_trait;
 use tokio_postgres::types::{ToSql, Type};
 
-use super::session::{Session, StatementError, unavailable};
+use super::connection::{PooledConnection, StatementError, unavailable};
 use crate::Error;
 use crate::records::{Records, Row, Value};
 
-pub(super) struct PostgresRecords(pub Session);
+pub(super) struct PostgresRecords(pub PooledConnection);
 
 fn to_parameter(value: &Value) -> &(dyn ToSql + Sync) {
     match value {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use tokio_postgres::Row;
 use toolyard_net::postgres::PATIENCE;
 
-use super::session::{Database, Session};
+use super::connection::{Database, PooledConnection};
 use crate::{Error, SegmentInfo, SegmentReader, SegmentStore, SegmentWriter};
 
 /// Pruning takes chunks from the front, so a file's first byte is that of its first chunk.
@@ -22,7 +22,7 @@ const APPEND: &str = "
     INSERT INTO journal_chunks SELECT name, $2::bigint, $3, $4 FROM journal_files WHERE name = $1
     AND $2 = coalesce((SELECT start + length(bytes) FROM journal_chunks WHERE file = $1 ORDER BY start DESC LIMIT 1), 0)
     ON CONFLICT DO NOTHING RETURNING true";
-/// A quarter of a megabyte or so: from the chunk that holds byte $2 if $3, and otherwise from the next to start.
+/// Selects about 256 KiB: from the chunk that holds byte $2 if $3 is true, and otherwise from the next chunk.
 const PAGE: &str = "
     WITH first AS (SELECT CASE WHEN $3 THEN (SELECT max(start) FROM journal_chunks WHERE file = $1 AND start <= $2)
                                ELSE (SELECT min(start) FROM journal_chunks WHERE file = $1 AND start >= $2) END AS start)
@@ -35,11 +35,11 @@ const REMOVE_START: &str = "
     WHERE file = $1 AND start < at AND start + length(bytes) > at";
 const BULK_TIME: Duration = Duration::from_secs(30);
 
-/// A session for statements that may touch a whole file.
-async fn bulk_session(database: &Database) -> Result<Session, Error> {
-    let mut session = database.session().await?;
-    session.patience = BULK_TIME;
-    Ok(session)
+/// A connection for statements that may touch a whole file.
+async fn bulk_connection(database: &Database) -> Result<PooledConnection, Error> {
+    let mut connection = database.check_out().await?;
+    connection.time_limit = BULK_TIME;
+    Ok(connection)
 }
 
 /// Reads a row of [`EXTENTS`].
@@ -57,12 +57,12 @@ impl SegmentStore for Arc<Database> {
     }
 
     async fn list(&self) -> Result<Vec<(String, SegmentInfo)>, Error> {
-        let rows = self.session().await?.query(EXTENTS, &[]).await?;
+        let rows = self.check_out().await?.query(EXTENTS, &[]).await?;
         Ok(rows.iter().map(|row| (row.get(0), info_of(row))).collect())
     }
 
     async fn open(&self, name: &str) -> Result<Option<Box<dyn SegmentReader>>, Error> {
-        let rows = self.session().await?.query(&format!("{EXTENTS} WHERE name = $1"), &[&name]).await?;
+        let rows = self.check_out().await?.query(&format!("{EXTENTS} WHERE name = $1"), &[&name]).await?;
         let Some(row) = rows.first() else { return Ok(None) };
         let first = row.get(1);
         Ok(Some(Box::new(ChunkReader {
@@ -75,65 +75,65 @@ impl SegmentStore for Arc<Database> {
     }
 
     async fn hold(&self, name: &str) -> Result<Box<dyn SegmentWriter>, Error> {
-        let mut session = self.session().await?;
-        session.lock(name).await?;
-        session.query("INSERT INTO journal_files VALUES ($1) ON CONFLICT DO NOTHING", &[&name]).await?;
-        Ok(Box::new(ChunkWriter { database: self.clone(), name: name.into(), session: Some(session) }))
+        let mut connection = self.check_out().await?;
+        connection.lock(name).await?;
+        connection.query("INSERT INTO journal_files VALUES ($1) ON CONFLICT DO NOTHING", &[&name]).await?;
+        Ok(Box::new(ChunkWriter { database: self.clone(), name: name.into(), connection: Some(connection) }))
     }
 
     async fn is_held(&self, name: &str) -> Result<bool, Error> {
-        self.session().await?.is_locked(name).await
+        self.check_out().await?.is_locked(name).await
     }
 
     async fn remove(&self, name: &str) -> Result<(), Error> {
-        bulk_session(self).await?.query("DELETE FROM journal_files WHERE name = $1", &[&name]).await.map(drop)
+        bulk_connection(self).await?.query("DELETE FROM journal_files WHERE name = $1", &[&name]).await.map(drop)
     }
 
     async fn replace(&self, name: &str, contents: Vec<u8>) -> Result<(), Error> {
-        let mut session = bulk_session(self).await?;
-        session.begin("journal replacement").await?;
-        session.query("DELETE FROM journal_chunks WHERE file = $1", &[&name]).await?;
-        session.query(APPEND, &[&name, &0_i64, &SystemTime::now(), &contents]).await?;
-        session.commit().await
+        let mut connection = bulk_connection(self).await?;
+        connection.begin("journal replacement").await?;
+        connection.query("DELETE FROM journal_chunks WHERE file = $1", &[&name]).await?;
+        connection.query(APPEND, &[&name, &0_i64, &SystemTime::now(), &contents]).await?;
+        connection.commit().await
     }
 
     async fn remove_start(&self, name: &str, bytes: u64) -> Result<(), Error> {
-        bulk_session(self).await?.query(REMOVE_START, &[&name, &(bytes as i64)]).await.map(drop)
+        bulk_connection(self).await?.query(REMOVE_START, &[&name, &(bytes as i64)]).await.map(drop)
     }
 }
 
 struct ChunkWriter {
     database: Arc<Database>,
     name: String,
-    /// It has the file's lock, unless the database has been away.
-    session: Option<Session>,
+    /// This connection holds the file's lock, unless the database has been away.
+    connection: Option<PooledConnection>,
 }
 
 impl ChunkWriter {
-    async fn take_session(&mut self) -> Result<Session, Error> {
-        if let Some(mut session) = self.session.take()
-            && session.is_connected()
+    async fn take_connection(&mut self) -> Result<PooledConnection, Error> {
+        if let Some(mut connection) = self.connection.take()
+            && connection.is_connected()
         {
-            return Ok(session);
+            return Ok(connection);
         }
-        let mut session = self.database.session().await?;
-        session.try_lock(&self.name).await?;
-        Ok(session)
+        let mut connection = self.database.check_out().await?;
+        connection.try_lock(&self.name).await?;
+        Ok(connection)
     }
 }
 
 #[async_trait]
 impl SegmentWriter for ChunkWriter {
     async fn append(&mut self, at: u64, bytes: Bytes, _: bool) -> Result<bool, Error> {
-        let mut session = self.take_session().await?;
-        session.patience = PATIENCE + Duration::from_secs(bytes.len() as u64 >> 20);
+        let mut connection = self.take_connection().await?;
+        connection.time_limit = PATIENCE + Duration::from_secs(bytes.len() as u64 >> 20);
         let at = at as i64;
         let bytes = &bytes[..];
         // A try whose answer was lost may have been committed. It had the same bytes.
         let is_there = "SELECT bytes = $3 FROM journal_chunks WHERE file = $1 AND start = $2";
-        let is_stored = session.is_true(APPEND, &[&self.name, &at, &SystemTime::now(), &bytes]).await?
-            || session.is_true(is_there, &[&self.name, &at, &bytes]).await?;
-        self.session = Some(session);
+        let is_stored = connection.is_true(APPEND, &[&self.name, &at, &SystemTime::now(), &bytes]).await?
+            || connection.is_true(is_there, &[&self.name, &at, &bytes]).await?;
+        self.connection = Some(connection);
         Ok(is_stored)
     }
 }
@@ -172,7 +172,7 @@ impl SegmentReader for ChunkReader {
                 NextChunk::Holding(at) => (at, true),
                 NextChunk::From(at) => (at, false),
             };
-            let rows = self.database.session().await?.query(PAGE, &[&self.name, &at, &is_inside]).await?;
+            let rows = self.database.check_out().await?.query(PAGE, &[&self.name, &at, &is_inside]).await?;
             let Some((first, last)) = rows.first().zip(rows.last()) else { return Ok(Vec::new()) };
             self.next = NextChunk::From(last.get::<_, i64>(0) + 1);
             let mut page = rows.iter().map(|row| row.get(1)).collect::<Vec<&[u8]>>().concat();

@@ -9,8 +9,8 @@ use toolyard_net::postgres::{Address, CLUSTER_DATABASE_COMMENT, Connection, PLUG
 use toolyard_net::{BoxError, Network};
 
 use super::PostgresStore;
+use super::connection::{Database, StatementError};
 use super::logins::{Login, Logins};
-use super::session::{Database, StatementError};
 use crate::{Document, Store};
 
 /// PostgreSQL cuts a longer name short, and two could then be the same.

@@ -15,7 +15,7 @@ use toolyard_net::{BoxError, Network};
 
 use crate::{Error, records};
 
-/// Each is run once, in order, and has several scripts. The table `format` holds how many have been.
+/// Each migration has several scripts, and is run once, in order. The table `format` holds how many have been run.
 const MIGRATIONS: [&[&str]; 1] = [&[
     records::SCHEMA,
     "CREATE TABLE documents (name text PRIMARY KEY, body text NOT NULL, version uuid NOT NULL DEFAULT gen_random_uuid());
@@ -55,14 +55,14 @@ impl AsRef<Connection> for Backend {
     }
 }
 
-/// One use of a connection. Dropping it gives up its locks and its open transaction.
-pub(super) struct Session {
+/// A connection that is checked out of the pool. Dropping it gives up its locks and its open transaction.
+pub(super) struct PooledConnection {
     pool: Arc<Pool<Backend>>,
     held: Option<(Backend, Slot<Backend>)>,
     /// How long a statement may take.
-    pub patience: Duration,
+    pub time_limit: Duration,
     /// A statement has failed or has not finished, so the connection is not used again.
-    is_spoiled: bool,
+    must_discard: bool,
     is_in_transaction: bool,
     holds_locks: bool,
 }
@@ -82,7 +82,7 @@ impl Database {
         Arc::new(Self { address, network, role, pool, is_migrated: AtomicBool::new(false) })
     }
 
-    pub async fn session(&self) -> Result<Session, Error> {
+    pub async fn check_out(&self) -> Result<PooledConnection, Error> {
         let checked_out = timeout(PATIENCE, self.pool.check_out()).await;
         let (slot, idle) =
             checked_out.map_err(|_| unavailable("all of this host's connections are busy"))?.map_err(unavailable)?;
@@ -90,19 +90,19 @@ impl Database {
             Some(backend) => backend,
             None => self.connect().await?,
         };
-        let mut session = Session {
+        let mut connection = PooledConnection {
             pool: self.pool.clone(),
             held: Some((backend, slot)),
-            patience: PATIENCE,
-            is_spoiled: false,
+            time_limit: PATIENCE,
+            must_discard: false,
             is_in_transaction: false,
             holds_locks: false,
         };
         if !self.is_migrated.load(Relaxed) {
-            session.migrate().await?;
+            connection.migrate().await?;
             self.is_migrated.store(true, Relaxed);
         }
-        Ok(session)
+        Ok(connection)
     }
 
     async fn connect(&self) -> Result<Backend, Error> {
@@ -127,9 +127,9 @@ impl Backend {
     }
 }
 
-impl Session {
+impl PooledConnection {
     fn backend(&mut self) -> &mut Backend {
-        &mut self.held.as_mut().expect("it is held until the session is dropped").0
+        &mut self.held.as_mut().expect("it is held until the connection is dropped").0
     }
 
     pub fn is_connected(&mut self) -> bool {
@@ -139,19 +139,19 @@ impl Session {
     /// Turns what came of a statement into a result, and trusts the connection again if all went well.
     fn settle<T>(&mut self, answer: Option<Result<T, tokio_postgres::Error>>) -> Result<T, Error> {
         let answer = answer.ok_or_else(|| unavailable(self.pool.note_silence()))?;
-        self.is_spoiled = answer.is_err();
+        self.must_discard = answer.is_err();
         answer.map_err(|error| unavailable(StatementError(error)))
     }
 
     pub async fn query(&mut self, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, Error> {
-        self.is_spoiled = true;
-        let answer = timeout(self.patience, self.backend().query(sql, parameters)).await;
+        self.must_discard = true;
+        let answer = timeout(self.time_limit, self.backend().query(sql, parameters)).await;
         self.settle(answer.ok())
     }
 
     async fn run_script(&mut self, sql: &str) -> Result<(), Error> {
-        self.is_spoiled = true;
-        let answer = timeout(self.patience, self.backend().connection.client.batch_execute(sql)).await;
+        self.must_discard = true;
+        let answer = timeout(self.time_limit, self.backend().connection.client.batch_execute(sql)).await;
         self.settle(answer.ok())
     }
 
@@ -223,11 +223,11 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for PooledConnection {
     /// A connection that is not put back is closed, and the server then undoes all that it held.
     fn drop(&mut self) {
         let (Some((backend, slot)), Ok(runtime)) = (self.held.take(), Handle::try_current()) else { return };
-        if self.is_spoiled {
+        if self.must_discard {
             return;
         }
         let undo = if self.is_in_transaction {
