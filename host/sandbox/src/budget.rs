@@ -69,7 +69,7 @@ impl Budget {
         let mut accounts = self.accounts.lock();
         if accounts.len() == accounts.capacity() {
             accounts.retain(|_, account| account.strong_count() > 0);
-            // Room for as many again keeps these sweeps rare.
+            // Reserving room for as many accounts again keeps these sweeps rare.
             let live = accounts.len();
             accounts.reserve(live);
         }
@@ -182,14 +182,16 @@ mod tests {
     fn a_greedy_caller_leaves_some_of_a_plugins_share() {
         let budget = Budget::new(3000);
         let owners = |caller: &str| [Owner::Plugin("a".into()), Owner::PluginForCaller("a".into(), caller.into())];
-        let (first, second) = (take_all(&budget, &owners("first")), take_all(&budget, &owners("second")));
+        let first = take_all(&budget, &owners("first"));
+        let second = take_all(&budget, &owners("second"));
         assert_eq!([first.amount(), second.amount()], [1800, 200]);
     }
 
     #[test]
     fn no_order_of_leases_passes_the_total_or_loses_any_of_it() {
         let mut rng = StdRng::seed_from_u64(17);
-        let (budget, mut leases) = (Budget::new(10_000), Vec::<Lease>::new());
+        let budget = Budget::new(10_000);
+        let mut leases = Vec::<Lease>::new();
         for _ in 0..20_000 {
             if rng.random_bool(0.4) && !leases.is_empty() {
                 leases.swap_remove(rng.random_range(0..leases.len()));

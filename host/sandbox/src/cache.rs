@@ -56,7 +56,8 @@ impl Cache {
 }
 
 fn checksum(file: impl Read) -> io::Result<u32> {
-    let (mut reader, mut hasher) = (BufReader::with_capacity(64 << 10, file), crc32fast::Hasher::new());
+    let mut reader = BufReader::with_capacity(64 << 10, file);
+    let mut hasher = crc32fast::Hasher::new();
     while let chunk @ [_, ..] = reader.fill_buf()? {
         hasher.update(chunk);
         let length = chunk.len();

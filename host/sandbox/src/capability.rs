@@ -23,7 +23,11 @@ pub(crate) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     net::link(linker)
 }
 
-/// Parts an error code, which the guest is given, from a trap.
+/// Separates an error code, which the guest is given, from a trap, which stops the guest.
 fn for_guest<T, E>(result: Result<T, wasmtime::Result<E>>) -> wasmtime::Result<Result<T, E>> {
-    result.map(Ok).or_else(|error| error.map(Err))
+    match result {
+        Ok(value) => Ok(Ok(value)),
+        Err(Ok(code)) => Ok(Err(code)),
+        Err(Err(trap)) => Err(trap),
+    }
 }

@@ -135,7 +135,7 @@ impl Sandbox {
             component.get_export_index(Some(&component.get_export_index(None, interface)?), function)
         });
         let has_tools = exports[..=Export::CallTool as usize].iter().all(Option::is_some);
-        let foreign = (!has_tools).then(|| self.as_foreign(&component, wasm)).transpose()?;
+        let foreign = if has_tools { None } else { Some(self.as_foreign(&component, wasm)?) };
         let linked =
             self.linker.instantiate_pre(&component).map_err(|error| LoadError::UnknownImport(format!("{error:#}")))?;
         Ok(Code { sandbox: self.clone(), linked, exports, foreign, digest, is_mapped })
@@ -147,7 +147,9 @@ impl Sandbox {
             Some(compiler) => compiler.compile(wasm, self.is_pooled, &self.limits)?,
             None => self.compile_here(wasm).map_err(LoadError::invalid)?,
         };
-        if let Some(Err(error)) = self.cache.as_ref().map(|cache| cache.put(digest, &artifact)) {
+        if let Some(cache) = &self.cache
+            && let Err(error) = cache.put(digest, &artifact)
+        {
             tracing::warn!("compiled code could not be cached, so the next start will compile it again: {error}");
         }
         match self.cache.as_ref().and_then(|cache| cache.get(&self.engine, digest)) {
@@ -158,7 +160,7 @@ impl Sandbox {
     }
 
     fn compile_here(&self, wasm: &[u8]) -> wasmtime::Result<Vec<u8>> {
-        // With an engine of its own, since an engine keeps its compiler's largest buffers.
+        // A throwaway engine compiles it, since an engine keeps its compiler's largest buffers.
         wasmtime::Engine::new(&compiler_config(self.is_pooled))?.precompile_component(wasm)
     }
 

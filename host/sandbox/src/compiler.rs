@@ -66,7 +66,7 @@ impl Compiler {
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut child = command.spawn().map_err(LoadError::engine)?;
-        // It stays open until the child has ended, since the child takes its closing for our exit.
+        // The child's stdin stays open until it has ended, since the child takes a closed stdin for the host's exit.
         let mut input = child.stdin.take().expect("stdin is piped");
         // If this fails, the child's status says why.
         _ = writeln!(input, "{}", serde_json::json!(job)).and_then(|()| input.write_all(wasm));

@@ -25,7 +25,7 @@ pub(crate) struct Foreign {
 
 struct Function {
     tool: String,
-    /// Without its package and version.
+    /// The interface's name, without its package and version.
     interface: Option<String>,
     description: Option<String>,
     index: ComponentExportIndex,
@@ -35,7 +35,8 @@ struct Function {
 
 impl Foreign {
     pub fn discover(engine: &Engine, component: &Component, wasm: &[u8]) -> Self {
-        let (mut foreign, docs) = (Self::default(), docs::Docs::read(wasm));
+        let mut foreign = Self::default();
+        let docs = docs::Docs::read(wasm);
         let is_own = |name: &str| {
             !name.starts_with("wasi:") && !START_UP.contains(&name.split([':', '@']).next().unwrap_or(name))
         };
@@ -61,12 +62,11 @@ impl Foreign {
             }
         }
         let names: Vec<String> = foreign.functions.iter().map(|function| function.tool.clone()).collect();
-        for function in foreign
-            .functions
-            .iter_mut()
-            .filter(|function| names.iter().filter(|name| **name == function.tool).count() > 1)
-        {
-            function.interface.iter().for_each(|interface| function.tool = format!("{interface}-{}", function.tool));
+        for function in &mut foreign.functions {
+            let is_ambiguous = names.iter().filter(|name| **name == function.tool).count() > 1;
+            if is_ambiguous && let Some(interface) = &function.interface {
+                function.tool = format!("{interface}-{}", function.tool);
+            }
         }
         foreign
     }
@@ -90,7 +90,8 @@ impl Foreign {
                 self.skipped.push(format!("the function `{name}` is skipped, because {why}"))
             }
             (Ok(params), Ok(result), Some(index)) => {
-                let (description, interface) = (docs.of(interface, name), interface.map(Into::into));
+                let description = docs.of(interface, name);
+                let interface = interface.map(Into::into);
                 self.functions.push(Function {
                     tool: name.into(),
                     interface,
@@ -165,7 +166,9 @@ impl Foreign {
         let is_record = matches!(returned, Some(Val::Record(_)));
         let returned = returned.map_or(json!("done"), shape::to_json);
         let mut result = Map::from_iter([("content".into(), json!([{ "type": "text", "text": text(&returned) }]))]);
-        result.extend(is_record.then(|| ("structuredContent".into(), returned)));
+        if is_record {
+            result.insert("structuredContent".into(), returned);
+        }
         Ok(Ok(Value::Object(result).to_string()))
     }
 }

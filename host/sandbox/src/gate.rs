@@ -16,7 +16,7 @@ use crate::{Attempt, Authority, Budgets, Call, EffectLog, Failure, Lease, Outcom
 /// Streams and requests outlive the call that opened them, so they ask here at each use.
 pub(crate) struct Gate {
     pub settings: Arc<Settings>,
-    /// Empty, and the model for each lease of the plugin and its caller.
+    /// This lease stays empty. Each memory lease of the plugin and its caller is made as its sibling.
     pub memory: Lease,
     descriptors: Lease,
     pools: Arc<Pools>,
@@ -25,7 +25,7 @@ pub(crate) struct Gate {
 
 #[derive(Default)]
 pub(crate) struct CallState {
-    /// Differs for each call, and between calls.
+    /// This number changes whenever a call starts or ends.
     pub serial: u64,
     effects: Option<Arc<EffectLog>>,
     authority: Option<Arc<dyn Authority>>,
@@ -42,7 +42,8 @@ impl Gate {
             Owner::PluginForCaller(plugin.clone(), caller.clone()),
             Owner::Caller(caller),
         ];
-        let (memory, descriptors) = (pools.budgets.memory.lease(&owners), pools.budgets.descriptors.lease(&owners));
+        let memory = pools.budgets.memory.lease(&owners);
+        let descriptors = pools.budgets.descriptors.lease(&owners);
         Arc::new(Self { settings, memory, descriptors, pools, call: Mutex::default() })
     }
 
@@ -55,9 +56,12 @@ impl Gate {
     }
 
     /// Ends one call, returns what came of it, and starts the next, if any.
-    pub fn turn(&self, next: Option<&mut Call>) -> CallState {
+    pub fn switch_call(&self, next: Option<&mut Call>) -> CallState {
         let mut state = self.call();
-        let (effects, authority) = next.map_or((None, None), |call| (call.effects.take(), call.authority.take()));
+        let (effects, authority) = match next {
+            Some(call) => (call.effects.take(), call.authority.take()),
+            None => (None, None),
+        };
         let next = CallState { serial: state.serial + 1, effects, authority, ..CallState::default() };
         let mut ended = std::mem::replace(&mut *state, next);
         ended.log.flush(&self.settings);
@@ -105,7 +109,8 @@ impl Gate {
     }
 
     pub fn short_of_memory(&self) -> Failure {
-        let (name, total) = (&self.settings.name, ByteSize(self.budgets().memory.total()));
+        let name = &self.settings.name;
+        let total = ByteSize(self.budgets().memory.total());
         Failure::new(
             "BUSY",
             format!(

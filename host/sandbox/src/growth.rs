@@ -27,7 +27,8 @@ impl Growth {
 impl wasmtime::ResourceLimiter for Growth {
     fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
         let settings = &self.gate.settings;
-        let (total, limit) = (self.memory.saturating_add(desired - current), settings.limits.memory);
+        let total = self.memory.saturating_add(desired - current);
+        let limit = settings.limits.memory;
         if total as u64 > limit.as_u64() {
             let excess = format_args!("needed more than {limit} of memory");
             return Err(Failure::limit("MEMORY_LIMIT", &settings.name, excess, "memory").into());
@@ -42,7 +43,8 @@ impl wasmtime::ResourceLimiter for Growth {
 
     fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
         let settings = &self.gate.settings;
-        let (total, limit) = (self.table.saturating_add(desired - current), settings.limits.table);
+        let total = self.table.saturating_add(desired - current);
+        let limit = settings.limits.table;
         if total > limit {
             let excess = format_args!("needed more than {limit} table elements");
             return Err(Failure::limit("TABLE_LIMIT", &settings.name, excess, "table").into());

@@ -18,7 +18,7 @@ use crate::{Call, Code, Export, Failure, Settings};
 const MAX_AGE_IN_IDLE_TIMES: u32 = 20;
 /// Linear memory never shrinks, so an instance that has grown this much is not kept.
 const MAX_KEPT_GROWTH: u64 = 48 << 20;
-/// Nor is one that leaks handles, which would fail some later call and hold descriptors till then.
+/// An instance that leaks handles is not kept, since it would hold descriptors and fail some later call.
 const MAX_KEPT_HANDLES: usize = 32;
 
 pub(crate) type Replied = (Result<types::Reply, types::Failure>,);
@@ -30,10 +30,10 @@ pub(crate) struct State {
 
     pub table: ResourceTable,
     pub wasi: WasiCtx,
-    /// After `table`, so that the guest's handles are dropped before the files behind them.
+    /// This field comes after `table`, so that the guest's handles are dropped before the files behind them.
     pub files: files::OpenFiles,
     pub net: net::Hooks,
-    pub sql: sql::Sessions,
+    pub sql: sql::CallConnections,
     http: WasiHttpCtx,
     growth: Growth,
 }
@@ -65,14 +65,15 @@ pub(crate) struct Instance {
 
 struct Started {
     guest: wasmtime::component::Instance,
-    /// Looked up once, since checking a function's type costs as much as calling it.
+    /// The function is looked up once, since checking a function's type costs as much as calling it.
     call_tool: Option<TypedFunc<(&'static str, &'static str), Replied>>,
     memory: usize,
 }
 
 impl Instance {
     pub fn new(code: &Code, settings: &Arc<Settings>, caller: Arc<str>) -> Result<Box<Self>, Failure> {
-        let (gate, limits) = (Gate::new(settings.clone(), caller, code.sandbox.pools.clone()), &settings.limits);
+        let gate = Gate::new(settings.clone(), caller, code.sandbox.pools.clone());
+        let limits = &settings.limits;
         let mut wasi = WasiCtx::builder();
         wasi.stdout(logging::Output(gate.clone())).stderr(logging::Output(gate.clone()));
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(limits.transfer.as_u64());
@@ -85,7 +86,7 @@ impl Instance {
             wasi: wasi.build(),
             files: files::OpenFiles::default(),
             net: net::Hooks::new(gate.clone()),
-            sql: sql::Sessions::default(),
+            sql: sql::CallConnections::default(),
             http: WasiHttpCtx::new(),
             growth: Growth::new(gate.clone())?,
             gate,
@@ -100,19 +101,21 @@ impl Instance {
 
     pub fn begin(&mut self, mut call: Call) {
         let state = self.store.data_mut();
-        state.gate.turn(Some(&mut call));
+        state.gate.switch_call(Some(&mut call));
         state.net.forwarded.clone_from(&call.forwarded);
         state.call = call;
-        // Two, so that a tick just after the start does not suspend a call that takes microseconds.
+        // The deadline is two ticks away, so that a tick just after the start does not suspend a very short call.
         self.store.set_epoch_deadline(2);
     }
 
     /// Takes back what the call was lent, which rolls back an open transaction.
     pub fn end(&mut self) -> (CallState, Call) {
         let state = self.store.data_mut();
-        (state.sql, state.net.forwarded) = Default::default();
+        state.sql = sql::CallConnections::default();
+        state.net.forwarded = None;
         state.files.close_unused();
-        (state.gate.turn(None), std::mem::take(&mut state.call))
+        let ended = state.gate.switch_call(None);
+        (ended, std::mem::take(&mut state.call))
     }
 
     /// Finds an export, running the component's start-up code first if it has not run.
@@ -147,7 +150,9 @@ impl Instance {
             Some(function) => function,
             None => {
                 let function = self.function_at(code, code.export(Export::CallTool)).await?.typed(&self.store)?;
-                self.started.iter_mut().for_each(|started| started.call_tool = Some(function));
+                if let Some(started) = &mut self.started {
+                    started.call_tool = Some(function);
+                }
                 function
             }
         };

@@ -31,10 +31,10 @@ pub struct Grants {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Isolation {
-    /// Those with the same credential.
+    /// Calls with the same credential may share an instance.
     #[default]
     Caller,
-    /// None.
+    /// No calls share an instance.
     Call,
 }
 
@@ -96,8 +96,8 @@ pub struct Plugin {
     queue: Queue,
 }
 
-/// The right to run, with the instance to run in.
-pub(crate) struct Turn<'a> {
+/// A call that has been admitted, with its permits and its instance.
+pub(crate) struct ActiveCall<'a> {
     pub instance: Box<Instance>,
     started: Instant,
     pub deadline: Instant,
@@ -112,11 +112,11 @@ type Text = (Result<String, types::Failure>,);
 macro_rules! run {
     ($plugin:ident, $call:ident, |$instance:ident| $work:expr) => {
         match $plugin.admit($call).await {
-            Ok(mut turn) => {
-                let $instance = &mut turn.instance;
-                let ran = tokio::time::timeout_at(turn.deadline.into(), $work).await;
-                turn.instance.store.data_mut().sql.finish().await;
-                $plugin.conclude(turn, ran.ok())
+            Ok(mut active) => {
+                let $instance = &mut active.instance;
+                let ran = tokio::time::timeout_at(active.deadline.into(), $work).await;
+                active.instance.store.data_mut().sql.finish().await;
+                $plugin.conclude(active, ran.ok())
             }
             Err(refusal) => refusal.into(),
         }
@@ -196,9 +196,10 @@ impl Plugin {
     }
 
     fn bounded(&self, text: String) -> Result<String, Failure> {
-        (text.len() as u64 <= self.settings.limits.result.as_u64())
-            .then_some(text)
-            .ok_or_else(|| result_too_large(&self.settings))
+        if text.len() as u64 > self.settings.limits.result.as_u64() {
+            return Err(result_too_large(&self.settings));
+        }
+        Ok(text)
     }
 
     fn text(&self, (result,): Text) -> Result<String, Failure> {
@@ -217,13 +218,13 @@ impl Plugin {
         }
     }
 
-    pub(crate) async fn admit(&self, mut call: Call) -> Result<Turn<'_>, Failure> {
+    pub(crate) async fn admit(&self, mut call: Call) -> Result<ActiveCall<'_>, Failure> {
         let sandbox = &self.code.sandbox;
         // Callers with no credential share one place in each queue and budget.
         let caller = || call.credential.clone().unwrap_or_default();
         let permits = match self.running.try_acquire().and_then(|own| Ok((own, sandbox.running.try_acquire()?))) {
             Ok(permits) => permits,
-            Err(_) => Box::pin(self.wait_for_room(caller())).await?,
+            Err(_) => Box::pin(self.wait_for_permits(caller())).await?,
         };
         if let Some(mut is_behind) = call.is_client_behind.take().filter(|is_behind| *is_behind.borrow()) {
             Box::pin(async move { _ = is_behind.wait_for(|is_behind| !is_behind).await }).await;
@@ -241,10 +242,10 @@ impl Plugin {
         let started = Instant::now();
         let deadline = started + self.settings.limits.time.saturating_sub(call.time_spent);
         instance.begin(call);
-        Ok(Turn { instance, started, deadline, _permits: permits, _ticking: sandbox.ticker.keep_going() })
+        Ok(ActiveCall { instance, started, deadline, _permits: permits, _ticking: sandbox.ticker.keep_going() })
     }
 
-    async fn wait_for_room(&self, caller: Arc<str>) -> Result<(SemaphorePermit<'_>, SemaphorePermit<'_>), Failure> {
+    async fn wait_for_permits(&self, caller: Arc<str>) -> Result<(SemaphorePermit<'_>, SemaphorePermit<'_>), Failure> {
         let Settings { name, limits, .. } = &*self.settings;
         let busy = |why: &str| {
             let setting = if self.running.available_permits() == 0 {
@@ -272,16 +273,21 @@ impl Plugin {
     }
 
     /// Ends a call. Only an instance whose guest returned in good order is kept.
-    pub(crate) fn conclude<T>(&self, turn: Turn, ran: Option<wasmtime::Result<Result<T, Failure>>>) -> Outcome<T> {
+    pub(crate) fn conclude<T>(
+        &self,
+        active: ActiveCall,
+        ran: Option<wasmtime::Result<Result<T, Failure>>>,
+    ) -> Outcome<T> {
         let Settings { name, limits, .. } = &*self.settings;
-        let mut instance = turn.instance;
-        let ((state, call), now) = (instance.end(), Instant::now());
+        let mut instance = active.instance;
+        let (state, call) = instance.end();
+        let now = Instant::now();
         let stopped = match ran {
             Some(Ok(result)) => {
                 if let Some(credential) = call.credential {
                     self.pool.put(credential, instance, now);
                 }
-                return state.into_outcome(result, now - turn.started);
+                return state.into_outcome(result, now - active.started);
             }
             Some(Err(error)) => explain(&error, &self.settings, state.log.has_written()),
             None => Failure::limit(
@@ -292,6 +298,6 @@ impl Plugin {
             ),
         };
         tracing::warn!(server = &**name, "{stopped}");
-        state.into_outcome(Err(stopped), now - turn.started)
+        state.into_outcome(Err(stopped), now - active.started)
     }
 }

@@ -25,15 +25,15 @@ pub(crate) struct Pools {
 
 /// One plugin's idle instances.
 pub(crate) struct Pool {
-    shelves: Mutex<Shelves>,
+    idle: Mutex<IdleInstances>,
     pools: Arc<Pools>,
     idle_time: Duration,
 }
 
 #[derive(Default)]
-struct Shelves {
+struct IdleInstances {
     by_credential: HashMap<Arc<str>, Vec<(Instant, Box<Instance>)>>,
-    is_swept: bool,
+    has_sweeper: bool,
 }
 
 impl Pools {
@@ -42,7 +42,7 @@ impl Pools {
     }
 
     pub fn add(self: &Arc<Self>, idle_time: Duration) -> Arc<Pool> {
-        let pool = Arc::new(Pool { shelves: Mutex::default(), pools: self.clone(), idle_time });
+        let pool = Arc::new(Pool { idle: Mutex::default(), pools: self.clone(), idle_time });
         let mut all = self.all.lock();
         all.retain(|pool| pool.strong_count() > 0);
         all.push(Arc::downgrade(&pool));
@@ -58,12 +58,12 @@ impl Pools {
         let largest =
             pools.iter().filter_map(|pool| Some((pool.largest(size)?, pool))).max_by_key(|((size, _), _)| *size);
         let Some(((1.., credential), pool)) = largest else { return false };
-        let mut shelves = pool.shelves.lock();
-        let evicted = shelves.by_credential.get_mut(&credential).and_then(|shelf| {
-            let (place, _) = shelf.iter().enumerate().max_by_key(|(_, (_, instance))| size(instance))?;
-            Some(shelf.remove(place).1)
+        let mut idle = pool.idle.lock();
+        let evicted = idle.by_credential.get_mut(&credential).and_then(|instances| {
+            let (place, _) = instances.iter().enumerate().max_by_key(|(_, (_, instance))| size(instance))?;
+            Some(instances.remove(place).1)
         });
-        drop(shelves);
+        drop(idle);
         if let Some(instance) = evicted {
             self.count_out(&instance);
         }
@@ -84,7 +84,7 @@ impl Pools {
 
 impl Pool {
     pub fn take(&self, credential: &str) -> Option<Box<Instance>> {
-        let (_, instance) = self.shelves.lock().by_credential.get_mut(credential)?.pop()?;
+        let (_, instance) = self.idle.lock().by_credential.get_mut(credential)?.pop()?;
         self.pools.count_out(&instance);
         Some(instance)
     }
@@ -97,10 +97,12 @@ impl Pool {
             return;
         }
         self.pools.growth.fetch_add(instance.growth(), Relaxed);
-        let mut shelves = self.shelves.lock();
-        shelves.by_credential.entry(credential).or_default().push((now, instance));
-        if !std::mem::replace(&mut shelves.is_swept, true) {
-            let (pool, pause) = (Arc::downgrade(self), self.idle_time / 3);
+        let mut idle = self.idle.lock();
+        idle.by_credential.entry(credential).or_default().push((now, instance));
+        if !idle.has_sweeper {
+            idle.has_sweeper = true;
+            let pool = Arc::downgrade(self);
+            let pause = self.idle_time / 3;
             tokio::spawn(async move {
                 loop {
                     tokio::time::sleep(pause).await;
@@ -110,31 +112,30 @@ impl Pool {
                 }
             });
         }
-        drop(shelves);
+        drop(idle);
         self.pools.trim();
     }
 
     /// The greatest size among these instances, and whose instance that is.
     fn largest(&self, size: fn(&Instance) -> u64) -> Option<(u64, Arc<str>)> {
-        let shelves = self.shelves.lock();
-        let sizes = shelves
-            .by_credential
-            .iter()
-            .flat_map(|(credential, shelf)| shelf.iter().map(move |(_, instance)| (size(instance), credential)));
+        let idle = self.idle.lock();
+        let sizes = idle.by_credential.iter().flat_map(|(credential, instances)| {
+            instances.iter().map(move |(_, instance)| (size(instance), credential))
+        });
         sizes.max_by_key(|(size, _)| *size).map(|(size, credential)| (size, credential.clone()))
     }
 
     /// Drops the instances that have waited too long, and says whether any remain.
     fn sweep(&self) -> bool {
         let mut expired = Vec::new();
-        let mut shelves = self.shelves.lock();
-        shelves.by_credential.retain(|_, shelf| {
-            expired.extend(shelf.extract_if(.., |(since, _)| since.elapsed() > self.idle_time));
-            !shelf.is_empty()
+        let mut idle = self.idle.lock();
+        idle.by_credential.retain(|_, instances| {
+            expired.extend(instances.extract_if(.., |(since, _)| since.elapsed() > self.idle_time));
+            !instances.is_empty()
         });
-        let remain = !shelves.by_credential.is_empty();
-        shelves.is_swept = remain;
-        drop(shelves);
+        let remain = !idle.by_credential.is_empty();
+        idle.has_sweeper = remain;
+        drop(idle);
         for (_, instance) in expired {
             self.pools.count_out(&instance);
         }
@@ -144,7 +145,7 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        for (_, instance) in self.shelves.get_mut().by_credential.drain().flat_map(|(_, shelf)| shelf) {
+        for (_, instance) in self.idle.get_mut().by_credential.drain().flat_map(|(_, instances)| instances) {
             self.pools.count_out(&instance);
         }
     }

@@ -11,12 +11,12 @@ pub(crate) struct Queue(Mutex<Waiting>);
 #[derive(Default)]
 struct Waiting {
     total: usize,
-    by_caller: HashMap<Arc<str>, Line>,
+    by_caller: HashMap<Arc<str>, CallerQueue>,
 }
 
 /// One caller's waiting calls. Only the one that holds `front` competes with other callers'.
 #[derive(Default)]
-struct Line {
+struct CallerQueue {
     length: usize,
     front: Arc<tokio::sync::Mutex<()>>,
 }
@@ -33,15 +33,15 @@ impl Queue {
     /// less than an equal share of it, up to twice its length.
     pub fn join(&self, caller: Arc<str>, limit: usize) -> Result<Place<'_>, usize> {
         let mut waiting = self.0.lock();
-        let own = waiting.by_caller.get(&caller).map_or(0, |line| line.length);
+        let own = waiting.by_caller.get(&caller).map_or(0, |calls| calls.length);
         let callers = waiting.by_caller.len() + usize::from(own == 0);
         if waiting.total >= limit && (own >= limit.div_ceil(callers) || waiting.total >= limit.saturating_mul(2)) {
             return Err(waiting.total);
         }
         waiting.total += 1;
-        let line = waiting.by_caller.entry(caller.clone()).or_default();
-        line.length += 1;
-        Ok(Place { queue: self, caller, front: line.front.clone() })
+        let calls = waiting.by_caller.entry(caller.clone()).or_default();
+        calls.length += 1;
+        Ok(Place { queue: self, caller, front: calls.front.clone() })
     }
 }
 
@@ -49,8 +49,8 @@ impl Drop for Place<'_> {
     fn drop(&mut self) {
         let mut waiting = self.queue.0.lock();
         waiting.total -= 1;
-        if let Some(line) = waiting.by_caller.get_mut(&self.caller).filter(|line| line.length > 1) {
-            line.length -= 1;
+        if let Some(calls) = waiting.by_caller.get_mut(&self.caller).filter(|calls| calls.length > 1) {
+            calls.length -= 1;
         } else {
             waiting.by_caller.remove(&self.caller);
         }

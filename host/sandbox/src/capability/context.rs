@@ -1,4 +1,4 @@
-//! The call in progress, the plugin's config, and its word of changes.
+//! The call in progress, the plugin's config, and the plugin's reports of changes.
 
 use crate::bindings::{changes, config, context, types};
 use crate::instance::State;
@@ -32,7 +32,9 @@ impl context::Host for State {
     }
 
     async fn progress(&mut self, done: f64, total: Option<f64>, message: Option<String>) {
-        if let Some(observer) = self.call.observer.as_ref().filter(|_| done.is_finite()) {
+        if let Some(observer) = &self.call.observer
+            && done.is_finite()
+        {
             let message = message.map(|text| text[..text.floor_char_boundary(MAX_TEXT)].to_owned());
             observer.observe(Event::Progress(done, total, message)).await;
         }

@@ -36,7 +36,7 @@ pub(crate) struct OpenFiles {
     origins: HashMap<u32, Origin>,
     /// A stream keeps its file open after the descriptor has gone, so these are kept apart.
     held: Vec<(SafeFile, Lease)>,
-    /// For the granted folders that are opened anew at each use, by descriptor.
+    /// The leases of the granted folders that are opened anew at each use, by descriptor.
     reopened: HashMap<u32, Lease>,
 }
 
@@ -114,7 +114,8 @@ impl State {
         };
         let dir = &settings.grants.dirs[index];
         if access == Access::Write && !dir.is_writable() {
-            let (host, guest) = (dir.host().to_string_lossy(), dir.guest());
+            let host = dir.host().to_string_lossy();
+            let guest = dir.guest();
             return self.refuse(Failure::not_granted(
                 &settings.name,
                 format_args!("write in {guest}"),
@@ -151,7 +152,9 @@ impl State {
             None if folder == "/" => vec!["dir", "FOLDER", "--guest", "/"],
             None => vec!["dir", &folder],
         };
-        words.extend((access == Access::Write).then_some("--write"));
+        if access == Access::Write {
+            words.push("--write");
+        }
         let verb = if access == Access::Write { "write" } else { "read" };
         Failure::not_granted(&settings.name, format_args!("{verb} {}", path.display()), &words)
     }
@@ -165,16 +168,18 @@ impl State {
     /// Like [`Self::permit_change`], for making, moving, linking or removing an entry of a folder.
     async fn permit_entry(&mut self, fd: &Fd, path: &str, bytes: u64) -> FsResult<()> {
         self.permit_change(fd, path, bytes)?;
-        let (folder, entry) = (self.folder(fd)?, path.to_owned());
+        let folder = self.folder(fd)?;
+        let entry = path.to_owned();
         if spawn_blocking(move || open::disturbs_a_database(&folder.dir, entry.as_ref())).await {
             return self.refuse(self.database_in_use(path));
         }
         Ok(())
     }
 
-    /// A folder that exists may hold a database, and asking to make it again is no offence.
+    /// Checks only the name, since asking to make a folder that exists is harmless even if it holds a database.
     async fn permit_new_folder(&mut self, fd: &Fd, path: &str) -> FsResult<()> {
-        let (folder, entry) = (self.folder(fd)?, path.to_owned());
+        let folder = self.folder(fd)?;
+        let entry = path.to_owned();
         if spawn_blocking(move || open::has_reserved_name(&folder.dir, entry.as_ref())).await {
             return self.refuse(self.database_in_use(path));
         }
@@ -182,7 +187,8 @@ impl State {
     }
 
     fn database_in_use(&self, path: &str) -> Failure {
-        let (name, path) = (&self.settings().name, &path[..path.floor_char_boundary(1024)]);
+        let name = &self.settings().name;
+        let path = &path[..path.floor_char_boundary(1024)];
         let why = "it is, or holds, part of a database that this host has open, which could lose rows";
         Failure::new("PERMISSION_DENIED", format!("{name} may not use {path} as a file: {why}"))
     }

@@ -31,7 +31,8 @@ impl Log {
         self.spent > settings.limits.log.as_u64()
     }
 
-    fn afford(&mut self, settings: &Settings, text: &str) -> bool {
+    /// Counts a line against the limit, and says whether it may be logged.
+    fn charge(&mut self, settings: &Settings, text: &str) -> bool {
         if self.is_spent(settings) {
             return false;
         }
@@ -45,19 +46,21 @@ impl Log {
     }
 
     fn message(&mut self, settings: &Settings, level: Level, text: &str) -> bool {
-        let (server, is_afforded) = (&*settings.name, self.afford(settings, text));
+        if !self.charge(settings, text) {
+            return false;
+        }
+        let server = &*settings.name;
         match level {
-            _ if !is_afforded => {}
             Level::Debug => tracing::debug!(server, kind = "plugin", "{text}"),
             Level::Info | Level::Notice => tracing::info!(server, kind = "plugin", "{text}"),
             Level::Warning => tracing::warn!(server, kind = "plugin", "{text}"),
             _ => tracing::error!(server, kind = "plugin", "{text}"),
         }
-        is_afforded
+        true
     }
 
     pub fn denial(&mut self, settings: &Settings, denial: &Failure) {
-        if self.afford(settings, &denial.message) {
+        if self.charge(settings, &denial.message) {
             tracing::warn!(server = &*settings.name, kind = "denial", "{denial}");
         }
     }
@@ -85,8 +88,8 @@ impl Log {
 impl Host for State {
     async fn log(&mut self, level: Level, mut message: String) {
         message.truncate(message.floor_char_boundary(MAX_LINE));
-        let is_afforded = self.gate.call().log.message(self.settings(), level, &message);
-        if let (Some(observer), true) = (&self.call.observer, is_afforded) {
+        let is_logged = self.gate.call().log.message(self.settings(), level, &message);
+        if is_logged && let Some(observer) = &self.call.observer {
             observer.observe(Event::Log(level as usize, message)).await;
         }
     }

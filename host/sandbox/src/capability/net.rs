@@ -41,7 +41,8 @@ impl Hooks {
     /// Applies every rule that needs no address, and returns what to hide from the response, and
     /// whether the request may change something.
     fn authorize(&self, request: &mut Request<WasiBody>) -> Result<(secret::Redactor, bool), Failure> {
-        let (name, grants) = (&self.gate.settings.name, &self.gate.settings.grants);
+        let name = &self.gate.settings.name;
+        let grants = &self.gate.settings.grants;
         let refused = |what: &str| Failure::new("PERMISSION_DENIED", format!("{name} may not {what}"));
         // What is checked is what is sent: one spelling of the host, and no `..` in the path.
         let url = Url::parse(&request.uri().to_string())
@@ -79,7 +80,7 @@ impl Hooks {
 }
 
 impl WasiHttpHooks for Hooks {
-    /// The client sets it from the URL that was checked.
+    /// The HTTP client sets `Host` from the URL that was checked.
     fn set_host_header(&mut self) -> bool {
         false
     }
@@ -100,11 +101,17 @@ impl WasiHttpHooks for Hooks {
             let options = options.unwrap_or_default();
             let at_most = |wait: Option<Duration>| wait.unwrap_or(Duration::MAX).min(settings.limits.time);
             let client = client(&gate).map_err(|error| Error::InternalError(Some(error.to_string())))?;
-            let attempt =
-                may_change.then(|| gate.attempt("send a request")).transpose().map_err(|_| Error::HttpRequestDenied)?;
+            let attempt = if may_change {
+                Some(gate.attempt("send a request").map_err(|_| Error::HttpRequestDenied)?)
+            } else {
+                None
+            };
             let sent = tokio::time::timeout(at_most(options.first_byte_timeout), client.request(request)).await;
             // Only a request that never left is known to have changed nothing.
-            if let Some(attempt) = attempt.filter(|_| matches!(&sent, Ok(Err(error)) if error.is_connect())) {
+            let never_left = matches!(&sent, Ok(Err(error)) if error.is_connect());
+            if let Some(attempt) = attempt
+                && never_left
+            {
                 attempt.settle(false);
             }
             let mut response = sent.map_err(|_| Error::HttpResponseTimeout)?.map_err(|error| explain(&error, &gate))?;
@@ -128,7 +135,9 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
                 request,
                 options.as_ref().map(|options| Resource::new_borrow(options.rep())),
             );
-            options.map(|options| http.table.delete(options)).transpose()?;
+            if let Some(options) = options {
+                http.table.delete(options)?;
+            }
             Ok((super::for_guest(pending.map_err(HttpError::downcast))?,))
         },
     )

@@ -30,21 +30,21 @@ enum Engine {
     Postgres(std::sync::Arc<postgres::Database>),
 }
 
-/// One call's use of its database.
+/// The connection that one call holds, for whichever engine its database has.
 #[derive(Default)]
-pub(crate) struct Sessions {
+pub(crate) struct CallConnections {
     #[cfg(feature = "sqlite")]
-    sqlite: Option<sqlite::Session>,
+    sqlite: Option<sqlite::CallConnection>,
     #[cfg(feature = "postgres")]
-    postgres: Option<Box<postgres::Session>>,
+    postgres: Option<Box<postgres::CallConnection>>,
 }
 
-impl Sessions {
+impl CallConnections {
     /// Waits until nothing of this call is left in the database. With SQLite, the next writer waits instead.
     pub async fn finish(&mut self) {
         #[cfg(feature = "postgres")]
-        if let Some(session) = self.postgres.take() {
-            Box::pin(session.finish()).await;
+        if let Some(connection) = self.postgres.take() {
+            Box::pin(connection.finish()).await;
         }
     }
 }
@@ -74,15 +74,15 @@ impl State {
         match self.engine()? {
             #[cfg(feature = "sqlite")]
             Engine::Sqlite(database) => {
-                let session = self.sql.sqlite.take().unwrap_or_else(|| database.session());
-                let (session, result) = session.query(self.gate.clone(), statement, params).await;
-                self.sql.sqlite = session;
+                let connection = self.sql.sqlite.take().unwrap_or_else(|| database.check_out());
+                let (connection, result) = connection.query(self.gate.clone(), statement, params).await;
+                self.sql.sqlite = connection;
                 Ok(result?)
             }
             #[cfg(feature = "postgres")]
             Engine::Postgres(database) => {
-                let session = self.sql.postgres.get_or_insert_with(|| postgres::Session::new(database));
-                Ok(Box::pin(session.query(&self.gate, &statement, &params)).await?)
+                let connection = self.sql.postgres.get_or_insert_with(|| postgres::CallConnection::new(database));
+                Ok(Box::pin(connection.query(&self.gate, &statement, &params)).await?)
             }
         }
     }

@@ -139,7 +139,8 @@ impl Shape {
     /// The JSON has passed [`Self::schema`], so what can still be wrong is a number's range.
     pub fn to_val(&self, json: &Value) -> Result<Val, String> {
         let wrong = || "is not of its type".to_owned();
-        let (text, items) = (|| json.as_str().ok_or_else(wrong), || json.as_array().ok_or_else(wrong));
+        let text = || json.as_str().ok_or_else(wrong);
+        let items = || json.as_array().ok_or_else(wrong);
         let payload =
             |shape: Option<&Self>, json: &Value| shape.map(|shape| shape.to_val(json).map(Box::new)).transpose();
         let float = || json.as_f64().or_else(|| json.as_str()?.parse().ok()).ok_or_else(wrong);
@@ -230,7 +231,7 @@ pub(super) fn to_json(value: Val) -> Value {
         Val::U32(number) => number.into(),
         Val::S64(number) => long(number.into()),
         Val::U64(number) => long(number.into()),
-        // By its own shortest digits, so that 0.1 is not 0.10000000149011612.
+        // The number is widened by way of its shortest digits, so that 0.1 is not 0.10000000149011612.
         Val::Float32(real) => float(real.to_string().parse().unwrap_or(real.into())),
         Val::Float64(real) => float(real),
         Val::Char(character) => character.to_string().into(),
@@ -269,7 +270,8 @@ mod tests {
         match choice {
             0 => (Shape::Bool, json!(rng.random::<bool>())),
             1 => {
-                let (is_signed, bits) = (rng.random(), 8 << rng.random_range(0..4));
+                let is_signed = rng.random();
+                let bits = 8 << rng.random_range(0..4);
                 let (least, most) = range(is_signed, bits);
                 let number = *[least, most, rng.random_range(least..=most), 0].choose(rng).unwrap();
                 (
@@ -283,17 +285,17 @@ mod tests {
             5 => (Shape::String, json!(rng.random::<[char; 3]>().iter().collect::<String>())),
             6 => (Shape::Enum(names().into()), json!(names().choose(rng))),
             7 => (Shape::Flags(names().into()), names().into_iter().filter(|_| rng.random()).collect()),
-            8 => Some(several()).map(|(shapes, values)| (Shape::Tuple(shapes), values.into())).unwrap(),
-            9 => Some(several())
-                .map(|(shapes, values)| {
-                    (
-                        Shape::Record(names().into_iter().zip(shapes).collect()),
-                        names().into_iter().zip(values).collect(),
-                    )
-                })
-                .unwrap(),
+            8 => {
+                let (shapes, values) = several();
+                (Shape::Tuple(shapes), values.into())
+            }
+            9 => {
+                let (shapes, values) = several();
+                (Shape::Record(names().into_iter().zip(shapes).collect()), names().into_iter().zip(values).collect())
+            }
             _ => {
-                let ((shape, value), is_first) = (sample(rng, depth - 1), rng.random::<bool>());
+                let (shape, value) = sample(rng, depth - 1);
+                let is_first = rng.random::<bool>();
                 let pick = |first: Value, second: Value| if is_first { first } else { second };
                 let some = if matches!(shape, Shape::Option(_)) { json!({ "some": value }) } else { value.clone() };
                 match choice {

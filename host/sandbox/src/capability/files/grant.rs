@@ -16,7 +16,7 @@ pub struct DirGrant {
 
 enum Place {
     Open(Descriptor),
-    /// Opened at each use, because it is made at the first write and people delete it.
+    /// A folder that is opened at each use, because it is made at the first write and people delete it.
     Child(cap_std::fs::Dir, String),
 }
 

@@ -89,7 +89,7 @@ impl Request {
         if how.contains(OpenFlags::DIRECTORY) && !metadata.is_dir() {
             return Err(Refusal::Other(ErrorCode::NotDirectory));
         }
-        // It is emptied only now that it is known not to be a database.
+        // The file is emptied only now that it is known not to be a database.
         let empties = how.contains(OpenFlags::TRUNCATE) && before.is_some();
         if how.contains(OpenFlags::TRUNCATE) && (empties || metadata.len() > 0) {
             file.file().set_len(0)?;
@@ -103,7 +103,8 @@ impl Request {
 fn share(file: &Arc<File>, metadata: &Metadata, folder: &Dir, mode: OpenMode) -> io::Result<Descriptor> {
     if metadata.is_dir() {
         let mut dir = folder.clone();
-        (dir.dir, dir.open_mode) = (file.clone(), mode);
+        dir.dir = file.clone();
+        dir.open_mode = mode;
         return Ok(Descriptor::Dir(dir));
     }
     // wasmtime's constructor takes a file for its own, so it gets a stand-in.
@@ -120,7 +121,7 @@ pub(super) fn has_reserved_name(folder: &File, path: &Path) -> bool {
 
 /// Whether making a file at `path` would make one with a reserved name, at the end of any symlinks. This blocks.
 fn leads_to_a_reserved_name(folder: &File, path: &Path) -> bool {
-    // Opening gives up after this many too.
+    // Opening a file gives up after this many symlinks too.
     const MOST_LINKS: usize = 40;
     let target = |link: &PathBuf| Some(link.parent()?.join(read_link(folder, link).ok()?));
     std::iter::successors(Some(path.to_owned()), target)

@@ -10,7 +10,8 @@ use crate::gate::Gate;
 
 /// Counts a change of `bytes` against the call that is running now.
 pub(super) fn charge(gate: &Gate, bytes: u64) -> Result<(), Failure> {
-    let (name, limit) = (&gate.settings.name, gate.settings.limits.write);
+    let name = &gate.settings.name;
+    let limit = gate.settings.limits.write;
     let total = gate.call().file_bytes.saturating_add(bytes);
     if total > limit.as_u64() {
         let excess = format_args!("tried to write more than {limit} to files in one call");

@@ -20,22 +20,30 @@ pub(super) struct Bounded {
     serial: u64,
     bytes: u64,
     redactor: Redactor,
-    patience: Duration,
-    silence: Option<Pin<Box<Sleep>>>,
+    read_timeout: Duration,
+    read_timer: Option<Pin<Box<Sleep>>>,
 }
 
 impl Bounded {
-    fn wrap(inner: WasiBody, gate: &Arc<Gate>, redactor: Redactor, patience: Duration) -> WasiBody {
-        Self { inner, gate: gate.clone(), serial: gate.call().serial, bytes: 0, redactor, patience, silence: None }
-            .boxed_unsync()
+    fn wrap(inner: WasiBody, gate: &Arc<Gate>, redactor: Redactor, read_timeout: Duration) -> WasiBody {
+        Self {
+            inner,
+            gate: gate.clone(),
+            serial: gate.call().serial,
+            bytes: 0,
+            redactor,
+            read_timeout,
+            read_timer: None,
+        }
+        .boxed_unsync()
     }
 
     pub fn request(inner: WasiBody, gate: &Arc<Gate>) -> WasiBody {
         Self::wrap(inner, gate, Redactor::default(), gate.settings.limits.time)
     }
 
-    pub fn response(inner: Incoming, gate: &Arc<Gate>, redactor: Redactor, patience: Duration) -> WasiBody {
-        Self::wrap(inner.map_err(|_| Error::HttpResponseIncomplete).boxed_unsync(), gate, redactor, patience)
+    pub fn response(inner: Incoming, gate: &Arc<Gate>, redactor: Redactor, read_timeout: Duration) -> WasiBody {
+        Self::wrap(inner.map_err(|_| Error::HttpResponseIncomplete).boxed_unsync(), gate, redactor, read_timeout)
     }
 
     fn count(&mut self, data: &Bytes) -> Result<(), Error> {
@@ -61,10 +69,12 @@ impl Body for Bounded {
         let this = &mut *self;
         loop {
             let Poll::Ready(frame) = Pin::new(&mut this.inner).poll_frame(context) else {
-                ready!(this.silence.get_or_insert_with(|| Box::pin(sleep(this.patience))).as_mut().poll(context));
+                ready!(
+                    this.read_timer.get_or_insert_with(|| Box::pin(sleep(this.read_timeout))).as_mut().poll(context)
+                );
                 return Poll::Ready(Some(Err(Error::ConnectionReadTimeout)));
             };
-            this.silence = None;
+            this.read_timer = None;
             let Some(frame) = frame.transpose()? else {
                 this.inner = WasiBody::default();
                 return Poll::Ready(this.redactor.finish().map(|rest| Ok(Frame::data(rest))));

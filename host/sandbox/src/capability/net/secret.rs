@@ -41,7 +41,8 @@ pub(super) fn attach(
     forwarded: Option<&HeaderValue>,
     headers: &mut HeaderMap,
 ) -> Result<Redactor, Failure> {
-    let (mut redactor, is_declined) = (Redactor::default(), headers.remove("toolyard-no-secrets").is_some());
+    let mut redactor = Redactor::default();
+    let is_declined = headers.remove("toolyard-no-secrets").is_some();
     for secret in secrets {
         let value = match &secret.value {
             SecretValue::Known(value) => Ok(value.as_str()),
@@ -53,12 +54,17 @@ pub(super) fn attach(
         if !secret.to.iter().any(|origin| origin.covers(url)) {
             continue;
         }
-        // An origin that has had the secret could show it on any path, and a forwarded one without its scheme.
-        let is_forwarded = matches!(secret.value, SecretValue::Forwarded);
-        let hidden = value
-            .ok()
-            .map(|value| value.split_once(' ').filter(|_| is_forwarded).map_or(value, |(_, token)| token.trim()));
-        redactor.secrets.extend(hidden.filter(|hidden| !hidden.is_empty()).map(Into::into));
+        // An origin that has had the secret could echo it on any path, so it is redacted even where it is not sent.
+        // A forwarded credential could be echoed without its scheme, so only its token is looked for.
+        if let Ok(value) = value {
+            let hidden = match value.split_once(' ') {
+                Some((_, token)) if matches!(secret.value, SecretValue::Forwarded) => token.trim(),
+                _ => value,
+            };
+            if !hidden.is_empty() {
+                redactor.secrets.push(hidden.into());
+            }
+        }
         if is_declined || spellings(url.path()).iter().any(|path| secret.except.is_match(path)) {
             continue;
         }
@@ -141,7 +147,10 @@ impl Redactor {
     }
 
     pub fn finish(&mut self) -> Option<Bytes> {
-        (!self.is_idle()).then(|| std::mem::take(&mut self.held).into())
+        if self.is_idle() {
+            return None;
+        }
+        Some(std::mem::take(&mut self.held).into())
     }
 }
 

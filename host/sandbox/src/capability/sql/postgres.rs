@@ -1,4 +1,4 @@
-//! A call's session on PostgreSQL, which behaves as one on SQLite does.
+//! A call's connection to PostgreSQL, which behaves like a call's connection to SQLite.
 //!
 //! Every statement of the guest's runs inside a transaction that the host began, and only the host
 //! ends it. A call that may not write never commits, whatever it has done to the transaction's mode.
@@ -11,7 +11,7 @@ mod script;
 use std::sync::Arc;
 
 pub(super) use connections::Database;
-use connections::Lease;
+use connections::PooledConnection;
 use futures_util::{FutureExt, TryStreamExt};
 use parameter::Parameter;
 use script::{Action, Statement};
@@ -19,7 +19,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, SimpleQueryMessage};
 use toolyard_net::postgres::{PATIENCE, Silence, describe, is_away};
 
-use super::rows::{NO_ROWS, Tally, too_much, unavailable, value_too_large};
+use super::rows::{NO_ROWS, RowLimiter, too_much, unavailable, value_too_large};
 use crate::Failure;
 use crate::bindings::sql::{Rows, Value};
 use crate::gate::Gate;
@@ -31,10 +31,11 @@ const COMMIT: &str =
     "SELECT pg_catalog.txid_current_if_assigned(), pg_catalog.set_config('synchronous_commit', NULL, true); COMMIT";
 const UNDO_STATEMENT: &str = "ROLLBACK TO toolyard_statement; RELEASE toolyard_statement";
 
-pub(super) struct Session {
+/// One call's use of a database. It takes a connection from the pool at its first statement.
+pub(super) struct CallConnection {
     database: Arc<Database>,
-    lease: Option<Lease>,
-    /// The guest has begun a transaction. Without a lease, that was lost with its connection.
+    connection: Option<PooledConnection>,
+    /// The guest has begun a transaction. If there is no connection, the transaction was lost with it.
     is_in_transaction: bool,
 }
 
@@ -57,32 +58,40 @@ fn sql_error<T>(message: &str) -> Result<T, Failure> {
     Err(Failure::new("SQL_ERROR", message))
 }
 
-impl Session {
+impl CallConnection {
     pub fn new(database: Arc<Database>) -> Box<Self> {
-        Box::new(Self { database, lease: None, is_in_transaction: false })
+        Box::new(Self { database, connection: None, is_in_transaction: false })
     }
 
     pub async fn finish(mut self) {
-        if let Some(lease) = self.lease.take() {
-            lease.give_back(self.is_in_transaction).await;
+        if let Some(connection) = self.connection.take() {
+            connection.give_back(self.is_in_transaction).await;
         }
     }
 
     pub async fn query(&mut self, gate: &Gate, sql: &str, params: &[Value]) -> Result<Rows, Failure> {
-        let (mut statements, mut last) = (script::split(sql).peekable(), None);
+        let mut statements = script::split(sql).peekable();
+        let mut last = None;
         while let Some(statement) = statements.next() {
             if !params.is_empty() && statements.peek().is_some() {
                 return sql_error("several statements cannot have parameters");
             }
             last = Some(self.execute(gate, &statement, params).await?);
         }
-        last.map_or_else(|| sql_error("there is no statement"), Ok)
+        match last {
+            Some(rows) => Ok(rows),
+            None => sql_error("there is no statement"),
+        }
     }
 
     async fn execute(&mut self, gate: &Gate, statement: &Statement<'_>, params: &[Value]) -> Result<Rows, Failure> {
-        let (action, writable, was_in_transaction) = (statement.action(), gate.is_writable(), self.is_in_transaction);
+        let action = statement.action();
+        let writable = gate.is_writable();
+        let was_in_transaction = self.is_in_transaction;
         let refused = |why: String| Err(gate.deny(Failure::new("SQL_REFUSED", why)));
-        self.is_in_transaction &= !matches!(action, Action::Commit | Action::Rollback);
+        if matches!(action, Action::Commit | Action::Rollback) {
+            self.is_in_transaction = false;
+        }
         match action {
             Action::Refused(what) => return refused(format!("plugins may not use {what}")),
             Action::Write if !writable => {
@@ -93,42 +102,44 @@ impl Session {
             }
             Action::Begin if was_in_transaction => return sql_error("cannot start a transaction within a transaction"),
             Action::Commit | Action::Rollback if !was_in_transaction => return sql_error("no transaction is active"),
-            Action::Rollback if self.lease.is_none() => return Ok(NO_ROWS),
-            _ if was_in_transaction && self.lease.is_none() => {
+            Action::Rollback if self.connection.is_none() => return Ok(NO_ROWS),
+            _ if was_in_transaction && self.connection.is_none() => {
                 return sql_error("an earlier error rolled this transaction back");
             }
             _ => {}
         }
-        let lease = match &mut self.lease {
-            Some(lease) => lease,
-            none => none.insert(self.database.lend().await?),
+        let connection = match &mut self.connection {
+            Some(connection) => connection,
+            none => none.insert(self.database.check_out().await?),
         };
-        lease.start_work(&gate.settings.limits);
-        let mut step = Step { lease, gate, writable, is_committing: false };
+        connection.start_work(&gate.settings.limits);
+        let mut step = Step { connection, gate, writable, is_committing: false };
         let result = match action {
             Action::Begin => step.begin().await.map(|()| NO_ROWS),
             Action::Commit => step.commit().await.map(|()| NO_ROWS),
             Action::Rollback => {
-                step.lease.client().batch_execute("ROLLBACK").await.map(|()| NO_ROWS).map_err(Into::into)
+                step.connection.client().batch_execute("ROLLBACK").await.map(|()| NO_ROWS).map_err(Into::into)
             }
-            Action::Savepoint => step.lease.fetch(statement, params, gate).await,
+            Action::Savepoint => step.connection.fetch(statement, params, gate).await,
             _ => step.run(statement, params, was_in_transaction).await,
         };
-        // The server would not plan them anew for a temporary table that now hides its namesake.
+        // The server would not replan prepared statements when a new temporary table hides one of the same name.
         if action == Action::Write && !statement.changes_rows() {
-            step.lease.forget_prepared();
+            step.connection.forget_prepared();
         }
-        self.is_in_transaction |= action == Action::Begin && result.is_ok();
+        if action == Action::Begin && result.is_ok() {
+            self.is_in_transaction = true;
+        }
         let is_committing = step.is_committing;
         let failure = match result {
-            _ if lease.has_too_many_types() => Failure::new(
+            _ if connection.has_too_many_types() => Failure::new(
                 "SQL_ERROR",
                 format!(
                     "the statement's own types take more than {} lookups; cast some to text",
                     connections::MAX_TYPE_LOOKUPS
                 ),
             ),
-            Err(_) if lease.has_read_too_much() => too_much(&gate.settings),
+            Err(_) if connection.has_read_too_much() => too_much(&gate.settings),
             Err(Error::Abandoned(failure)) => failure,
             Err(Error::Silent) => self.database.note_silence(),
             Err(Error::Postgres(error)) if is_away(&error) => {
@@ -140,12 +151,12 @@ impl Session {
                 unavailable(&(describe(&error) + doubt))
             }
             finished => {
-                lease.end_work();
+                connection.end_work();
                 return finished.map_err(|error| explain(error, gate));
             }
         };
-        if let Some(lease) = self.lease.take() {
-            lease.give_back(true).await;
+        if let Some(connection) = self.connection.take() {
+            connection.give_back(true).await;
         }
         Err(if failure.code.ends_with("_LIMIT") { gate.deny(failure) } else { failure })
     }
@@ -153,14 +164,14 @@ impl Session {
 
 /// One statement of the guest's, with what the host sends around it.
 struct Step<'a> {
-    lease: &'a mut Lease,
+    connection: &'a mut PooledConnection,
     gate: &'a Gate,
     writable: bool,
     is_committing: bool,
 }
 
 /// Runs something that waits for no lock, so that silence means the server is away.
-async fn promptly(client: &Client, sql: &str) -> Result<(), Error> {
+async fn run_with_timeout(client: &Client, sql: &str) -> Result<(), Error> {
     Ok(tokio::time::timeout(PATIENCE, client.batch_execute(sql)).await.map_err(|_| Error::Silent)??)
 }
 
@@ -173,23 +184,33 @@ impl Step<'_> {
     async fn begin(&mut self) -> Result<(), Error> {
         // Writers take turns. A reader takes its snapshot, after which its mode cannot be set.
         let (begin, first) =
-            if self.writable { (BEGIN_WRITE, &*self.lease.backend().take_turn) } else { (BEGIN_READ, "SELECT") };
-        let client = self.lease.client();
-        let begun = tokio::try_join!(biased; promptly(client, begin), async { Ok(client.batch_execute(first).await?) });
-        begun.map(drop).inspect_err(|_| send(client, "ROLLBACK"))
+            if self.writable { (BEGIN_WRITE, &*self.connection.backend().take_turn) } else { (BEGIN_READ, "SELECT") };
+        let client = self.connection.client();
+        let begun =
+            tokio::try_join!(biased; run_with_timeout(client, begin), async { Ok(client.batch_execute(first).await?) });
+        if begun.is_err() {
+            send(client, "ROLLBACK");
+        }
+        begun.map(drop)
     }
 
     async fn commit(&mut self) -> Result<(), Error> {
-        let client = self.lease.client();
+        let client = self.connection.client();
         if !self.writable {
             send(client, "ROLLBACK");
             return Ok(());
         }
         // The transaction may have waited for its turn, or for a lock.
         let attempt = self.gate.confirm().await.and_then(|()| self.gate.attempt("change its database"));
-        let attempt = attempt.map_err(Error::Failed).inspect_err(|_| send(client, "ROLLBACK"))?;
+        if attempt.is_err() {
+            send(client, "ROLLBACK");
+        }
+        let attempt = attempt.map_err(Error::Failed)?;
         self.is_committing = true;
-        let answer = client.simple_query(COMMIT).await.inspect_err(|_| send(client, "ROLLBACK"));
+        let answer = client.simple_query(COMMIT).await;
+        if answer.is_err() {
+            send(client, "ROLLBACK");
+        }
         let has_transaction_id =
             |message: &SimpleQueryMessage| matches!(message, SimpleQueryMessage::Row(row) if row.get(0).is_some());
         match &answer {
@@ -216,27 +237,36 @@ impl Step<'_> {
         let waits_its_turn = !is_in_transaction && self.writable && statement.changes_rows();
         let mut may_be_stale = true;
         let rows = loop {
-            let (lease, client) = (&*self.lease, self.lease.client());
+            let connection = &*self.connection;
+            let client = self.connection.client();
             let fetch = async {
                 if waits_its_turn {
-                    send(client, &lease.backend().share_turn);
+                    send(client, &connection.backend().share_turn);
                 }
-                lease.fetch(statement, params, self.gate).await
+                connection.fetch(statement, params, self.gate).await
             };
-            match tokio::try_join!(biased; promptly(client, open), fetch).inspect_err(|_| send(client, undo)) {
-                Err(Error::Postgres(error)) if std::mem::take(&mut may_be_stale) && lease.forget_if_stale(&error) => {}
+            let fetched = tokio::try_join!(biased; run_with_timeout(client, open), fetch);
+            if fetched.is_err() {
+                send(client, undo);
+            }
+            match fetched {
+                // A prepared statement that has gone stale is prepared again, and tried once more.
+                Err(Error::Postgres(error)) if may_be_stale && connection.forget_if_stale(&error) => {
+                    may_be_stale = false
+                }
                 fetched => break fetched?.1,
             }
         };
-        match is_in_transaction {
-            true => send(self.lease.client(), "RELEASE toolyard_statement"),
-            false => self.commit().await?,
+        if is_in_transaction {
+            send(self.connection.client(), "RELEASE toolyard_statement");
+        } else {
+            self.commit().await?;
         }
         Ok(rows)
     }
 }
 
-impl Lease {
+impl PooledConnection {
     async fn fetch(&self, statement: &Statement<'_>, params: &[Value], gate: &Gate) -> Result<Rows, Error> {
         let settings = &*gate.settings;
         let largest = settings.limits.sql_value.as_u64();
@@ -250,11 +280,14 @@ impl Lease {
                 format!("the statement has {} parameters, and was given {}", statement.parameters, params.len());
             return Err(Error::Failed(Failure::new("SQL_ERROR", message)));
         }
-        prepared.columns().iter().try_for_each(cell::check).map_err(Error::Failed)?;
+        for column in prepared.columns() {
+            cell::check(column).map_err(Error::Failed)?;
+        }
         let mut stream = std::pin::pin!(self.client().query_raw(&prepared, params.iter().map(Parameter)).await?);
-        let (mut cells, mut tally) = (Vec::new(), Tally::new(gate));
+        let mut cells = Vec::new();
+        let mut limiter = RowLimiter::new(gate);
         while let Some(row) = stream.try_next().await? {
-            tally.add_row().map_err(Error::Abandoned)?;
+            limiter.add_row().map_err(Error::Abandoned)?;
             for (index, column) in row.columns().iter().enumerate() {
                 let raw: Option<cell::Raw> = row.try_get(index)?;
 
@@ -262,7 +295,7 @@ impl Lease {
                 if size as u64 > largest {
                     return Err(Error::Abandoned(value_too_large(settings)));
                 }
-                tally.add_cell(size).map_err(Error::Abandoned)?;
+                limiter.add_cell(size).map_err(Error::Abandoned)?;
                 cells.push(value);
             }
         }
@@ -277,9 +310,8 @@ fn explain(error: Error, gate: &Gate) -> Failure {
         Error::Abandoned(failure) | Error::Failed(failure) => return failure,
         Error::Silent => return unavailable(&Silence.to_string()),
     };
-    let (message, Some(cause)) = (describe(&error), error.as_db_error()) else {
-        return Failure::new("SQL_ERROR", describe(&error));
-    };
+    let message = describe(&error);
+    let Some(cause) = error.as_db_error() else { return Failure::new("SQL_ERROR", message) };
     let code = match *cause.code() {
         SqlState::READ_ONLY_SQL_TRANSACTION if !gate.is_writable() => {
             return gate.deny(Failure::read_only(&gate.settings.name, "change its database"));

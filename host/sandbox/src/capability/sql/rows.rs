@@ -15,14 +15,14 @@ pub(super) fn unavailable(cause: &str) -> Failure {
     Failure::new("SQL_UNAVAILABLE", format!("the database is unavailable: {cause}"))
 }
 
-pub(super) struct Tally<'a> {
+pub(super) struct RowLimiter<'a> {
     gate: &'a Gate,
     lease: Option<Lease>,
     rows: usize,
     bytes: u64,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> RowLimiter<'a> {
     pub fn new(gate: &'a Gate) -> Self {
         Self { gate, lease: None, rows: 0, bytes: 0 }
     }
@@ -30,15 +30,11 @@ impl<'a> Tally<'a> {
     pub fn add_row(&mut self) -> Result<(), Failure> {
         let Settings { name, limits, .. } = &*self.gate.settings;
         self.rows += 1;
-        let excess = || {
-            Failure::limit(
-                "SQL_ROW_LIMIT",
-                name,
-                format_args!("selected more than {} rows", limits.sql_rows),
-                "sql_rows",
-            )
-        };
-        (self.rows <= limits.sql_rows).then_some(()).ok_or_else(excess)
+        if self.rows > limits.sql_rows {
+            let excess = format_args!("selected more than {} rows", limits.sql_rows);
+            return Err(Failure::limit("SQL_ROW_LIMIT", name, excess, "sql_rows"));
+        }
+        Ok(())
     }
 
     pub fn add_cell(&mut self, bytes: usize) -> Result<(), Failure> {

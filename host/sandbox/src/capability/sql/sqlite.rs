@@ -1,4 +1,4 @@
-//! A call's session on SQLite.
+//! A call's connection to SQLite.
 
 mod connection;
 mod decimal;
@@ -30,11 +30,11 @@ use crate::{Budgets, Failure, Limits};
 const MAX_IDLE_CONNECTIONS: usize = 32;
 /// A read that was this quick is next tried on the runtime's own thread, since handing it to
 /// another costs more than running it.
-const QUICK: Duration = Duration::from_micros(500);
-/// There it gets this long, and values this large, before it is moved after all. The size matters
-/// because SQLite cannot interrupt a single function call.
-const HURRY: Duration = Duration::from_millis(1);
-const HURRY_VALUE_BYTES: u64 = 16 << 10;
+const QUICK_READ_TIME: Duration = Duration::from_micros(500);
+/// On the runtime's thread a read gets this long, and values this large, before it moves to a blocking
+/// thread after all. The size matters because SQLite cannot interrupt a single function call.
+const INLINE_TIME: Duration = Duration::from_millis(1);
+const INLINE_VALUE_BYTES: u64 = 16 << 10;
 const MAX_QUICK_STATEMENTS: usize = 512;
 const MAX_QUICK_STATEMENT_BYTES: usize = 4096;
 
@@ -61,7 +61,7 @@ pub(super) struct Database {
     idle: Mutex<Vec<Connection>>,
     writers: Arc<Writers>,
     quick_reads: Mutex<HashSet<String>>,
-    /// A statement keeps its thread until it notices that its call has ended, so they are counted here.
+    /// A statement keeps its thread until it notices that its call has ended, so the threads are counted here.
     threads: Arc<Semaphore>,
     registration: Arc<Registration>,
 }
@@ -87,8 +87,8 @@ impl Database {
         })
     }
 
-    pub(super) fn session(self: &Arc<Self>) -> Session {
-        Session {
+    pub(super) fn check_out(self: &Arc<Self>) -> CallConnection {
+        CallConnection {
             connection: self.idle.lock().pop(),
             writer: Writer::default(),
             database: self.clone(),
@@ -98,7 +98,7 @@ impl Database {
 }
 
 /// One call's use of a database.
-pub(super) struct Session {
+pub(super) struct CallConnection {
     connection: Option<Connection>,
     writer: Writer,
     database: Arc<Database>,
@@ -112,7 +112,7 @@ struct Writer {
     has_uncommitted: bool,
 }
 
-impl Session {
+impl CallConnection {
     pub(super) async fn query(
         mut self,
         gate: Arc<Gate>,
@@ -120,7 +120,7 @@ impl Session {
         params: Vec<Value>,
     ) -> (Option<Self>, Result<Rows, Failure>) {
         self.is_worth_keeping = !gate.budgets().memory.is_tight() && !gate.budgets().descriptors.is_tight();
-        if let Some(rows) = self.try_in_a_hurry(&gate, &sql, &params) {
+        if let Some(rows) = self.try_inline(&gate, &sql, &params) {
             return (Some(self), Ok(rows));
         }
         let thread = self.database.threads.clone().acquire_owned().await;
@@ -129,15 +129,15 @@ impl Session {
         let stop_on_drop = control.cancel.clone().drop_guard();
         let task = tokio::task::spawn_blocking(move || {
             let _thread = thread;
-            control.notes.lock().gate = Some(gate.clone());
+            control.state.lock().gate = Some(gate.clone());
             let result = control.meter.measure(|| self.run(&gate, &control, &sql, &params));
-            let mut notes = control.notes.lock();
-            notes.gate = None;
-            let result = result.map_err(|error| match (error, notes.refusal.take()) {
+            let mut state = control.state.lock();
+            state.gate = None;
+            let result = result.map_err(|error| match (error, state.refusal.take()) {
                 (Error::Refused(denial), _) | (_, Some(denial)) => gate.deny(denial),
                 (Error::Sqlite(error), None) => statement::explain(&error, &gate, &control.meter, &self.database.path),
             });
-            drop(notes);
+            drop(state);
             (Some(self), result)
         });
         let finished = task.await;
@@ -145,29 +145,31 @@ impl Session {
         finished.unwrap_or_else(|error| (None, Err(Failure::new("SQL_ERROR", error.to_string()))))
     }
 
-    fn try_in_a_hurry(&self, gate: &Gate, sql: &str, params: &[Value]) -> Option<Rows> {
+    fn try_inline(&self, gate: &Gate, sql: &str, params: &[Value]) -> Option<Rows> {
         // Interrupting a statement inside a write transaction could roll the transaction back.
         let Connection { sqlite, control, .. } = self.connection.as_ref().filter(|_| self.writer.turn.is_none())?;
         if !self.database.quick_reads.lock().contains(sql) {
             return None;
         }
-        control.notes.lock().hurry_until = Some(Instant::now() + HURRY);
+        control.state.lock().inline_deadline = Some(Instant::now() + INLINE_TIME);
         let attempt = || {
             let mut statement = sqlite.prepare_cached(sql).ok().filter(|statement| statement.readonly())?;
-            limit_values(sqlite, HURRY_VALUE_BYTES.min(gate.settings.limits.sql_value.as_u64())).ok()?;
+            limit_values(sqlite, INLINE_VALUE_BYTES.min(gate.settings.limits.sql_value.as_u64())).ok()?;
             statement::bind(&mut statement, params).ok()?;
             statement::collect(&mut statement, gate).ok()
         };
         let rows = control.meter.measure(attempt);
-        control.notes.lock().hurry_until = None;
+        control.state.lock().inline_deadline = None;
         if rows.is_none() {
             self.database.quick_reads.lock().remove(sql);
         }
-        limit_values(sqlite, gate.settings.limits.sql_value.as_u64()).ok().and(rows)
+        limit_values(sqlite, gate.settings.limits.sql_value.as_u64()).ok()?;
+        rows
     }
 
     fn run(&mut self, gate: &Gate, control: &Arc<Control>, sql: &str, params: &[Value]) -> Result<Rows, Error> {
-        let (database, limits) = (&self.database, &gate.settings.limits);
+        let database = &self.database;
+        let limits = &gate.settings.limits;
         if self.connection.is_none() && !database.is_own && !gate.is_writable() && !database.path.exists() {
             return Err(Error::Refused(Failure::read_only(
                 &gate.settings.name,
@@ -187,7 +189,7 @@ impl Session {
             let rows = runner.execute(&mut statement, sql, params)?;
             let is_plain_read =
                 statement.readonly() && statement.column_count() > 0 && sql.len() <= MAX_QUICK_STATEMENT_BYTES;
-            if is_plain_read && started.elapsed() < QUICK {
+            if is_plain_read && started.elapsed() < QUICK_READ_TIME {
                 let mut quick_reads = database.quick_reads.lock();
                 if quick_reads.len() >= MAX_QUICK_STATEMENTS {
                     quick_reads.clear();
@@ -226,18 +228,19 @@ impl Runner<'_> {
         let is = |word: &str| statement::keyword(sql).eq_ignore_ascii_case(word);
         // SQLite counts `PRAGMA journal_mode` as a write, but no pragma that is let through both writes and reports.
         let writes = !(statement.readonly() || is("BEGIN") || is("PRAGMA") && statement.column_count() > 0);
-        let (sqlite, notes) = (&self.connection.sqlite, &self.connection.control.notes);
+        let sqlite = &self.connection.sqlite;
+        let state = &self.connection.control.state;
         let changes_before = sqlite.total_changes();
         let mut result = self.step(statement, params, writes, &is);
         if matches!(&result, Err(Error::Sqlite(error)) if functions::is_long_pattern(error)) {
-            notes.lock().is_spoiled = true;
+            state.lock().must_discard = true;
             functions::allow_long_patterns(sqlite)?;
             result = self.step(statement, params, writes, &is);
         }
         let only_changes_rows = ["INSERT", "UPDATE", "DELETE", "REPLACE", "WITH"].into_iter().any(is);
         let has_changed_rows = sqlite.total_changes() != changes_before;
         self.writer.has_uncommitted |= writes && (has_changed_rows || result.is_ok() && !only_changes_rows);
-        if let Some(commit) = notes.lock().commit.take() {
+        if let Some(commit) = state.lock().commit.take() {
             // A statement that fails once its commit has begun leaves the outcome open.
             if result.is_ok() || !self.writer.has_uncommitted {
                 commit.settle(self.writer.has_uncommitted);
@@ -256,7 +259,8 @@ impl Runner<'_> {
         writes: bool,
         is: &dyn Fn(&str) -> bool,
     ) -> Result<Rows, Error> {
-        let (sqlite, settings) = (&self.connection.sqlite, &self.gate.settings);
+        let sqlite = &self.connection.sqlite;
+        let settings = &self.gate.settings;
         let writable = self.gate.is_writable();
         if writes && !writable {
             return Err(Error::Refused(Failure::read_only(&settings.name, "change its database")));
@@ -310,15 +314,16 @@ impl Runner<'_> {
     }
 }
 
-impl Drop for Session {
+impl Drop for CallConnection {
     fn drop(&mut self) {
         let Some(connection) = self.connection.take() else { return };
         let is_clean = connection.sqlite.is_autocommit()
             && !connection.control.cancel.is_cancelled()
-            && !connection.control.notes.lock().is_spoiled;
+            && !connection.control.state.lock().must_discard;
         let mut idle = self.database.idle.lock();
         if is_clean && self.is_worth_keeping && idle.len() < MAX_IDLE_CONNECTIONS {
-            return idle.push(connection);
+            idle.push(connection);
+            return;
         }
         drop(idle);
         // Closing rolls back, which may be slow, and must come before the next writer's turn.

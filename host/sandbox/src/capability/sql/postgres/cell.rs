@@ -45,7 +45,7 @@ fn reader(kind: &Type) -> Option<Reader> {
         Type::INT4 => |raw| Ok(Value::Integer(wire::int4_from_sql(raw)?.into())),
         Type::INT8 => |raw| Ok(Value::Integer(wire::int8_from_sql(raw)?)),
         Type::OID => |raw| Ok(Value::Integer(wire::oid_from_sql(raw)?.into())),
-        // By way of its digits, so that 0.1 stays 0.1.
+        // The number is widened by way of its digits, so that 0.1 stays 0.1.
         Type::FLOAT4 => |raw| Ok(Value::Real(wire::float4_from_sql(raw)?.to_string().parse()?)),
         Type::FLOAT8 => |raw| Ok(Value::Real(wire::float8_from_sql(raw)?)),
         Type::NUMERIC => |raw| numeric(raw).map(Value::Decimal),
@@ -98,7 +98,7 @@ pub(super) fn read(column: &Column, raw: Option<Raw>, largest: u64) -> Result<(V
         read(raw)
     };
     let value = match value.map_err(|error| unreadable(column, format_args!("cannot be read ({error})")))? {
-        // The sum of integers is one on SQLite, and numeric here.
+        // A sum of integers is an integer on SQLite but `numeric` here, so it is converted to match.
         Value::Decimal(digits) if column.table_oid().is_none() && column.type_modifier() < 0 => {
             digits.parse().map_or(Value::Decimal(digits), Value::Integer)
         }
@@ -116,11 +116,12 @@ fn timestamp(raw: &[u8], zone: &str) -> Result<Value, Problem> {
     }
 }
 
-/// In ISO 8601, with the three parts that PostgreSQL keeps apart.
+/// Writes an interval in ISO 8601, with the three parts that PostgreSQL keeps apart.
 fn interval(raw: &[u8]) -> Result<Value, Problem> {
     let raw: &[u8; 16] = raw.try_into()?;
-    let (micros, days, months) =
-        (wire::int8_from_sql(&raw[..8])?, wire::int4_from_sql(&raw[8..12])?, wire::int4_from_sql(&raw[12..])?);
+    let micros = wire::int8_from_sql(&raw[..8])?;
+    let days = wire::int4_from_sql(&raw[8..12])?;
+    let months = wire::int4_from_sql(&raw[12..])?;
     let seconds = format!(
         "{}{}.{:06}",
         if micros < 0 { "-" } else { "" },
@@ -130,11 +131,12 @@ fn interval(raw: &[u8]) -> Result<Value, Problem> {
     Ok(Value::Text(format!("P{months}M{days}DT{}S", seconds.trim_end_matches('0').trim_end_matches('.'))))
 }
 
-/// A header of count, weight, sign and scale, and then digits in base 10,000.
+/// Reads a `numeric`: a header of count, weight, sign and scale, and then digits in base 10,000.
 fn numeric(raw: &[u8]) -> Result<String, Problem> {
     let words: Vec<u16> = raw.as_chunks().0.iter().map(|pair| u16::from_be_bytes(*pair)).collect();
     let [_, weight, sign, scale, groups @ ..] = &words[..] else { return Err("it is cut short".into()) };
-    let (weight, scale) = (i32::from(weight.cast_signed()), usize::from(*scale));
+    let weight = i32::from(weight.cast_signed());
+    let scale = usize::from(*scale);
     let group = |power: i32| usize::try_from(weight - power).ok().and_then(|index| groups.get(index)).unwrap_or(&0);
     let mut digits = match sign {
         0x0000 => group(weight.max(0)).to_string(),
@@ -143,25 +145,36 @@ fn numeric(raw: &[u8]) -> Result<String, Problem> {
         0xf000 => return Ok("-Infinity".into()),
         _ => return Ok("NaN".into()),
     };
-    (0..weight).rev().try_for_each(|power| write!(digits, "{:04}", group(power)))?;
+    for power in (0..weight).rev() {
+        write!(digits, "{:04}", group(power))?;
+    }
     if scale > 0 {
         let end = digits.len() + 1 + scale;
         digits.push('.');
-        (1..=scale.div_ceil(4) as i32).try_for_each(|power| write!(digits, "{:04}", group(-power)))?;
+        for power in 1..=scale.div_ceil(4) as i32 {
+            write!(digits, "{:04}", group(-power))?;
+        }
         digits.truncate(end);
     }
     Ok(digits)
 }
 
-/// As JSON. A member that JSON has no exact form for is a string, as PostgreSQL would read it.
+/// Writes an array as JSON. A member that JSON has no exact form for is a string, as PostgreSQL would read it.
 fn array(raw: &[u8], read: Reader, largest: u64) -> Result<Value, Problem> {
     let array = wire::array_from_sql(raw)?;
     let mut strides: Vec<usize> = array.dimensions().map(|dimension| Ok(usize::try_from(dimension.len)?)).collect()?;
-    (1..strides.len()).rev().for_each(|index| strides[index - 1] *= strides[index]);
-    let (mut out, mut members, mut count) = (String::new(), array.values(), 0usize);
+    for index in (1..strides.len()).rev() {
+        strides[index - 1] *= strides[index];
+    }
+    let mut out = String::new();
+    let mut members = array.values();
+    let mut count = 0usize;
     let edges = |count: usize| strides.iter().filter(|stride| count.is_multiple_of(**stride)).count();
     while let Some(member) = members.next()? {
-        out.extend((count > 0).then_some(',').into_iter().chain(std::iter::repeat_n('[', edges(count))));
+        if count > 0 {
+            out.push(',');
+        }
+        out.extend(std::iter::repeat_n('[', edges(count)));
         match member.map_or(Ok(Value::Null), read)? {
             Value::Null => write!(out, "null"),
             Value::Boolean(flag) => write!(out, "{flag}"),

@@ -1,4 +1,4 @@
-//! A plugin's connections. Each is vetted when it opens, and wiped before it serves another call.
+//! A plugin's connections. Each has its role checked when it opens, and is reset before it serves another call.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -19,7 +19,7 @@ use crate::capability::sql::Engine;
 use crate::capability::sql::rows::unavailable;
 use crate::{Failure, Limits};
 
-/// Given at connection, so that they are what `RESET ALL` returns to, whatever the role's own settings.
+/// These settings are sent when connecting, so that `RESET ALL` returns to them whatever the role's own are.
 const SETTINGS: [&str; 6] = [
     // Compiling a query on the catalog takes most of a second, and far longer than running it.
     "jit=off",
@@ -31,7 +31,7 @@ const SETTINGS: [&str; 6] = [
 ];
 /// Ends a statement whose host has been killed. Servers before 14, and those on Windows, lack it.
 const CHECK_FOR_HOST: &str = "client_connection_check_interval=1000";
-const VET: &str = "
+const INSPECT_ROLE: &str = "
     SELECT EXISTS (SELECT FROM pg_roles AS other WHERE pg_has_role(role.oid, other.oid, 'MEMBER') AND (other.rolsuper OR other.rolcreaterole
                OR other.rolname IN ('pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program'))) AS is_privileged,
            EXISTS (SELECT FROM pg_db_role_setting WHERE setrole = role.oid) AS has_settings,
@@ -40,7 +40,7 @@ const VET: &str = "
            (SELECT extract(epoch FROM backend_start)::text FROM pg_stat_get_activity(pg_backend_pid())) AS started
     FROM pg_roles AS role, pg_database AS database WHERE role.rolname = session_user AND database.datname = current_database()";
 /// `DISCARD ALL`, but for the host's prepared statements. A row of `true` means that the guest left one of its own.
-const WIPE: &str =
+const RESET_CONNECTION: &str =
     "SET SESSION AUTHORIZATION DEFAULT; RESET ALL; CLOSE ALL; UNLISTEN *; DISCARD TEMP; DISCARD SEQUENCES;
     SELECT pg_catalog.bool_or(from_sql), pg_catalog.pg_advisory_unlock_all() FROM pg_catalog.pg_prepared_statement()";
 /// The first half of the advisory lock that a role's writers take turns at.
@@ -51,14 +51,14 @@ const MAX_PREPARED: usize = 128;
 const MAX_PREPARED_BYTES: usize = 8 << 10;
 /// The protocol's own bytes, beside those that `limits.transfer` counts.
 const OVERHEAD_BYTES: u64 = 1 << 20;
-/// How long a call's answer waits for its connection to be wiped or ended.
-const TIDY_TIME: Duration = Duration::from_millis(500);
+/// How long a call's answer waits for its connection to be reset or ended.
+const CLEANUP_TIME: Duration = Duration::from_millis(500);
 
 pub(in crate::capability::sql) struct Database {
     address: Address,
     network: Arc<Network>,
-    /// Has the server end the transaction of a host that hangs, which would keep every other from writing.
-    abandon: String,
+    /// A setting that has the server end the transaction of a hung host, which would keep other hosts from writing.
+    idle_timeout_setting: String,
     pool: Arc<Pool<Backend>>,
     is_own: OnceLock<bool>,
 }
@@ -66,9 +66,9 @@ pub(in crate::capability::sql) struct Database {
 pub(super) struct Backend {
     connection: Connection,
     prepared: Mutex<HashMap<(String, Vec<Type>), Statement>>,
-    /// Waits until no other transaction of this role writes.
+    /// The statement that waits until no other transaction of this role writes.
     pub take_turn: String,
-    /// The same for a single statement, which is atomic and may run beside others.
+    /// Like `take_turn`, for a single statement, which is atomic and may run beside other single statements.
     pub share_turn: String,
     terminate: String,
 }
@@ -79,8 +79,8 @@ impl AsRef<Connection> for Backend {
     }
 }
 
-/// A connection in one call's hands.
-pub(super) struct Lease {
+/// A connection that one call has checked out of the pool.
+pub(super) struct PooledConnection {
     database: Arc<Database>,
     held: Option<(Backend, Slot<Backend>)>,
     is_working: bool,
@@ -94,7 +94,7 @@ impl crate::Database {
         Self(Engine::Postgres(Arc::new(Database {
             address,
             network,
-            abandon: format!("idle_in_transaction_session_timeout={longest_transaction}"),
+            idle_timeout_setting: format!("idle_in_transaction_session_timeout={longest_transaction}"),
             pool: Pool::new(size, size),
             is_own: OnceLock::new(),
         })))
@@ -105,7 +105,7 @@ impl Database {
     /// Whether the role and its schema were made for the plugin.
     pub async fn is_own(self: &Arc<Self>) -> Result<bool, Failure> {
         if self.is_own.get().is_none() {
-            self.lend().await?.give_back(false).await;
+            self.check_out().await?.give_back(false).await;
         }
         Ok(self.is_own.get() == Some(&true))
     }
@@ -114,17 +114,17 @@ impl Database {
         unavailable(&self.pool.note_silence().to_string())
     }
 
-    pub(super) async fn lend(self: &Arc<Self>) -> Result<Lease, Failure> {
+    pub(super) async fn check_out(self: &Arc<Self>) -> Result<PooledConnection, Failure> {
         let (slot, idle) = self.pool.check_out().await.map_err(|silence| unavailable(&silence.to_string()))?;
         let backend = match idle {
             Some(backend) => backend,
             None => self.open().await?,
         };
-        Ok(Lease { database: self.clone(), held: Some((backend, slot)), is_working: false })
+        Ok(PooledConnection { database: self.clone(), held: Some((backend, slot)), is_working: false })
     }
 
     async fn connect(&self) -> Result<Connection, Failure> {
-        let checking = [&[CHECK_FOR_HOST, &self.abandon], &KEEPALIVES[..], &SETTINGS[..]].concat();
+        let checking = [&[CHECK_FOR_HOST, &self.idle_timeout_setting], &KEEPALIVES[..], &SETTINGS[..]].concat();
         let connected = match self.address.connect(&self.network, &checking, None).await {
             Err(error) if error.is_about_a_setting() => self.address.connect(&self.network, &checking[1..], None).await,
             connected => connected,
@@ -141,26 +141,27 @@ impl Database {
         loop {
             let connection = self.connect().await?;
             let client = &connection.client;
-            // With the catalog alone on the path, nothing of the guest's can stand in for it.
-            let vet = async {
-                tokio::try_join!(biased; client.batch_execute("SET search_path = pg_catalog"), client.query_typed_one(VET, &[]), client.batch_execute("RESET search_path"))
+            // With the catalog alone on the path, no object of the guest's can shadow one of the catalog's.
+            let inspect = async {
+                tokio::try_join!(biased; client.batch_execute("SET search_path = pg_catalog"), client.query_typed_one(INSPECT_ROLE, &[]), client.batch_execute("RESET search_path"))
             };
-            let row = timeout(PATIENCE, vet).await.map_err(|_| self.note_silence())?.map_err(failed)?.1;
-            let refusal = match row.get::<_, Option<&str>>("database_comment") {
-                _ if row.get("is_privileged") => {
-                    "a superuser, or a role that can make roles or reach the server's files"
-                }
-                Some(CLUSTER_DATABASE_COMMENT) => "a role of the cluster's own database",
-                _ => "",
+            let row = timeout(PATIENCE, inspect).await.map_err(|_| self.note_silence())?.map_err(failed)?.1;
+            let refusal = if row.get::<_, bool>("is_privileged") {
+                Some("a superuser, or a role that can make roles or reach the server's files")
+            } else if row.get::<_, Option<&str>>("database_comment") == Some(CLUSTER_DATABASE_COMMENT) {
+                Some("a role of the cluster's own database")
+            } else {
+                None
             };
-            if !refusal.is_empty() {
+            if let Some(refusal) = refusal {
                 let advice = "give it an unprivileged role, such as `toolyard db init` makes";
                 return Err(Failure::new("SQL_REFUSED", format!("a plugin may not connect as {refusal}; {advice}")));
             }
             let is_own =
                 *self.is_own.get_or_init(|| row.get::<_, Option<&str>>("role_comment") == Some(PLUGIN_ROLE_COMMENT));
             // Any role can alter its own defaults, which would carry a setting over to later calls.
-            if is_own && row.get("has_settings") && std::mem::take(&mut is_first) {
+            if is_own && row.get("has_settings") && is_first {
+                is_first = false;
                 let database = quote(row.get("datname"));
                 let reset = format!(
                     "BEGIN READ WRITE; ALTER ROLE SESSION_USER RESET ALL; ALTER ROLE SESSION_USER IN DATABASE {database} RESET ALL; COMMIT"
@@ -188,7 +189,7 @@ impl Database {
         is_working: bool,
         must_roll_back: bool,
     ) {
-        // Not a cancel request, which a PL/pgSQL block can catch and ignore.
+        // The server's process is terminated, because a PL/pgSQL block can catch and ignore a cancel request.
         if is_working {
             drop(backend.connection);
             if let Ok(other) = self.connect().await {
@@ -196,8 +197,8 @@ impl Database {
             }
             return;
         }
-        let wipe = if must_roll_back { &format!("ROLLBACK; {WIPE}") } else { WIPE };
-        let Ok(Ok(answer)) = timeout(PATIENCE, backend.connection.client.simple_query(wipe)).await else { return };
+        let reset = if must_roll_back { &format!("ROLLBACK; {RESET_CONNECTION}") } else { RESET_CONNECTION };
+        let Ok(Ok(answer)) = timeout(PATIENCE, backend.connection.client.simple_query(reset)).await else { return };
         if answer.iter().any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == Some("t"))) {
             return;
         }
@@ -205,7 +206,7 @@ impl Database {
     }
 }
 
-impl Lease {
+impl PooledConnection {
     pub fn backend(&self) -> &Backend {
         &self.held.as_ref().expect("it is held until it is given back").0
     }
@@ -232,7 +233,8 @@ impl Lease {
     }
 
     pub async fn prepare(&self, sql: &str, hints: Vec<Type>) -> Result<Statement, Error> {
-        let (key, prepared) = ((sql.to_owned(), hints), &self.backend().prepared);
+        let key = (sql.to_owned(), hints);
+        let prepared = &self.backend().prepared;
         if let Some(statement) = prepared.lock().get(&key) {
             return Ok(statement.clone());
         }
@@ -251,7 +253,7 @@ impl Lease {
         Ok(statement)
     }
 
-    /// Says whether `error` may come from a statement that was prepared before the schema changed.
+    /// Drops the prepared statements if `error` may come from one that predates a change of schema, and says so.
     pub fn forget_if_stale(&self, error: &Error) -> bool {
         const STALE: [SqlState; 5] = [
             SqlState::FEATURE_NOT_SUPPORTED,
@@ -263,7 +265,7 @@ impl Lease {
         error.code().is_some_and(|code| STALE.contains(code) || code.code().starts_with("22")) && self.forget_prepared()
     }
 
-    /// Says whether there were any.
+    /// Drops the prepared statements, and says whether there were any.
     pub fn forget_prepared(&self) -> bool {
         self.backend().prepared.lock().drain().count() > 0
     }
@@ -274,13 +276,13 @@ impl Lease {
     }
 
     pub async fn give_back(mut self, must_roll_back: bool) {
-        if let Some(tidying) = self.release(must_roll_back) {
-            _ = timeout(TIDY_TIME, tidying).await;
+        if let Some(cleanup) = self.release(must_roll_back) {
+            _ = timeout(CLEANUP_TIME, cleanup).await;
         }
     }
 }
 
-impl Drop for Lease {
+impl Drop for PooledConnection {
     fn drop(&mut self) {
         self.release(true);
     }

@@ -50,7 +50,9 @@ fn write_array(json: &str, member: &Type, depth: usize, out: &mut BytesMut) -> R
     let holds_json = matches!(*member, Type::JSON | Type::JSONB);
     out.write_char('{')?;
     for (index, item) in items.into_iter().map(RawValue::get).enumerate() {
-        out.write_str(if index == 0 { "" } else { "," })?;
+        if index > 0 {
+            out.write_char(',')?;
+        }
         match item.as_bytes()[0] {
             b'n' => out.write_str("NULL")?,
             b'[' if !holds_json && depth < MAX_DIMENSIONS => write_array(item, member, depth + 1, out)?,

@@ -67,19 +67,26 @@ fn is_word_byte(byte: u8) -> bool {
 }
 
 fn comment_length(sql: &[u8]) -> usize {
-    let (mut depth, mut at) = (0, 0);
+    let mut depth = 0;
+    let mut at = 0;
     loop {
         match &sql[at..] {
-            [b'/', b'*', ..] => (depth, at) = (depth + 1, at + 2),
+            [b'/', b'*', ..] => {
+                depth += 1;
+                at += 2;
+            }
             [b'*', b'/', ..] if depth == 1 => return at + 2,
-            [b'*', b'/', ..] => (depth, at) = (depth - 1, at + 2),
+            [b'*', b'/', ..] => {
+                depth -= 1;
+                at += 2;
+            }
             [_, ..] => at += 1,
             [] => return at,
         }
     }
 }
 
-/// Of a string or a quoted name. A doubled quote reads as two strings, but for one with escapes.
+/// The length of a string or a quoted name. A doubled quote reads as two strings, except in a string with escapes.
 fn quoted_length(sql: &[u8], has_escapes: bool) -> usize {
     let mut at = 1;
     while let Some(byte) = sql.get(at) {
@@ -123,9 +130,14 @@ fn next_token(sql: &[u8]) -> (Token, usize) {
 pub(super) fn split(sql: &str) -> impl Iterator<Item = Statement<'_>> {
     let mut rest = sql.trim_start_matches('\u{feff}');
     std::iter::from_fn(move || {
-        let (mut words, mut verb, mut previous) = (Vec::new(), None, "");
+        let mut words = Vec::new();
+        let mut verb = None;
+        let mut previous = "";
         let mut parameters = 0;
-        let (mut start, mut at, mut parentheses, mut blocks) = (0, 0, 0usize, 0usize);
+        let mut start = 0;
+        let mut at = 0;
+        let mut parentheses = 0usize;
+        let mut blocks = 0usize;
         while at < rest.len() {
             let (token, length) = next_token(&rest.as_bytes()[at..]);
             let text = &rest[at..at + length];
@@ -137,18 +149,31 @@ pub(super) fn split(sql: &str) -> impl Iterator<Item = Statement<'_>> {
                 (Token::Space, _) => {}
                 (_, ";") if parentheses + blocks == 0 => break,
                 (Token::Word, word) if parentheses == 0 => {
-                    verb = verb
-                        .or(Some(word).filter(|word| is_among(word, &CHANGING_VERBS) || is_among(word, &["SELECT"])));
+                    if verb.is_none() && (is_among(word, &CHANGING_VERBS) || is_among(word, &["SELECT"])) {
+                        verb = Some(word);
+                    }
                     // A function's body may be `BEGIN ATOMIC …; …; END`.
                     let opens = is_among(word, &["ATOMIC"]) && is_among(previous, &["BEGIN"])
                         || blocks > 0 && is_among(word, &["CASE"]);
-                    blocks = (blocks + usize::from(opens)).saturating_sub(is_among(word, &["END"]).into());
-                    words.extend((words.len() < OPENING_WORDS).then_some(word));
+                    if opens {
+                        blocks += 1;
+                    } else if is_among(word, &["END"]) {
+                        blocks = blocks.saturating_sub(1);
+                    }
+                    if words.len() < OPENING_WORDS {
+                        words.push(word);
+                    }
                     previous = word;
                 }
                 (_, symbol) => {
-                    parentheses = (parentheses + usize::from(symbol == "(")).saturating_sub((symbol == ")").into());
-                    words.extend(words.is_empty().then_some(""));
+                    match symbol {
+                        "(" => parentheses += 1,
+                        ")" => parentheses = parentheses.saturating_sub(1),
+                        _ => {}
+                    }
+                    if words.is_empty() {
+                        words.push("");
+                    }
                 }
             }
             at += length;

@@ -65,15 +65,15 @@ pub(super) struct Control {
     /// Stops the running statement. The connection is not used again.
     pub cancel: CancellationToken,
     pub meter: Arc<Meter>,
-    pub notes: Mutex<Notes>,
+    pub state: Mutex<CallbackState>,
 }
 
 #[derive(Default)]
-pub(super) struct Notes {
+pub(super) struct CallbackState {
     /// Set while a statement runs on the async runtime's own thread, where it may not wait.
-    pub hurry_until: Option<Instant>,
-    /// It has temporary tables, or functions of its own, so it must not serve another call.
-    pub is_spoiled: bool,
+    pub inline_deadline: Option<Instant>,
+    /// The connection has temporary tables, or functions of its own, so it must not serve another call.
+    pub must_discard: bool,
     pub refusal: Option<Failure>,
     /// Set while a statement runs on a thread that may wait.
     pub gate: Option<Arc<Gate>>,
@@ -93,11 +93,12 @@ impl Connection {
 
     fn connect(database: &Database, gate: &Gate, control: &Arc<Control>) -> rusqlite::Result<rusqlite::Connection> {
         let limits = &gate.settings.limits;
-        let (path, own_size_limit) = (&database.path, database.is_own.then_some(limits.database.as_u64()));
+        let path = &database.path;
+        let own_size_limit = database.is_own.then_some(limits.database.as_u64());
         let is_new = !path.exists();
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut sqlite = rusqlite::Connection::open_with_flags(path, flags)?;
-        // SQLite gives the side files the owner of this one.
+        // SQLite gives the side files the same owner as the database's file.
         if is_new {
             _ = toolyard_disk::inherit_owner(path);
         }
@@ -143,33 +144,34 @@ impl Connection {
 
 impl Control {
     pub fn new(gate: &Gate) -> Arc<Self> {
-        let (settings, cancel) = (&gate.settings, CancellationToken::new());
+        let settings = &gate.settings;
+        let cancel = CancellationToken::new();
         let lease = gate.budgets().memory.lease(&[Owner::Plugin(settings.name.clone())]);
         let meter = Meter::new(settings.limits.memory.as_u64().max(LEAST_MEMORY), lease, cancel.clone());
-        Arc::new(Self { cancel, meter, notes: Mutex::default() })
+        Arc::new(Self { cancel, meter, state: Mutex::default() })
     }
 
     /// The last check before a change is made for good, since the statement may have waited or run for long.
     fn may_commit(&self) -> bool {
-        let Some(gate) = self.notes.lock().gate.clone() else { return false };
+        let Some(gate) = self.state.lock().gate.clone() else { return false };
         let Some(confirmed) = Handle::current().block_on(self.cancel.run_until_cancelled(gate.confirm())) else {
             return false;
         };
-        let mut notes = self.notes.lock();
-        if notes.commit.is_none() {
+        let mut state = self.state.lock();
+        if state.commit.is_none() {
             match confirmed.and_then(|()| gate.attempt("change its database")) {
-                Ok(attempt) => notes.commit = Some(attempt),
-                Err(refusal) => notes.refusal = Some(refusal),
+                Ok(attempt) => state.commit = Some(attempt),
+                Err(refusal) => state.refusal = Some(refusal),
             }
         }
-        notes.commit.is_some()
+        state.commit.is_some()
     }
 
     /// Waits for another process's lock, and says whether to try again.
     fn wait(&self, attempt: i32) -> bool {
-        let may_wait = !self.cancel.is_cancelled() && self.notes.lock().hurry_until.is_none();
+        let may_wait = !self.cancel.is_cancelled() && self.state.lock().inline_deadline.is_none();
         if attempt == LONG_WAIT_ATTEMPTS
-            && let Some(gate) = &self.notes.lock().gate
+            && let Some(gate) = &self.state.lock().gate
         {
             (gate.settings.on_lock_wait)();
         }
@@ -180,7 +182,7 @@ impl Control {
     }
 
     fn must_stop(&self) -> bool {
-        self.cancel.is_cancelled() || self.notes.lock().hurry_until.is_some_and(|until| Instant::now() > until)
+        self.cancel.is_cancelled() || self.state.lock().inline_deadline.is_some_and(|until| Instant::now() > until)
     }
 
     fn authorize(&self, context: &AuthContext) -> Authorization {
@@ -201,12 +203,12 @@ impl Control {
             }
             AuthAction::Unknown { .. } => "this statement".to_owned(),
             AuthAction::Insert { .. } if context.database_name == Some("temp") => {
-                self.notes.lock().is_spoiled = true;
+                self.state.lock().must_discard = true;
                 return Authorization::Allow;
             }
             _ => return Authorization::Allow,
         };
-        self.notes.lock().refusal = Some(Failure::new("SQL_REFUSED", format!("plugins may not use {refused}")));
+        self.state.lock().refusal = Some(Failure::new("SQL_REFUSED", format!("plugins may not use {refused}")));
         Authorization::Deny
     }
 }

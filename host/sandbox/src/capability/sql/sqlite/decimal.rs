@@ -29,7 +29,7 @@ fn compare(left: &str, right: &str) -> Ordering {
     is_right_negative.cmp(&is_left_negative).then(by_size)
 }
 
-/// A number of units of its last place.
+/// A decimal as a whole number of its smallest unit: 19.90 is 1990 units with 2 places.
 #[derive(Clone, Copy)]
 struct Scaled {
     units: i128,
@@ -98,7 +98,8 @@ mod tests {
         let mut random = || Scaled { units: rng.random_range(-1200..1200), places: rng.random_range(0..4) };
         let thousandths = |number: Scaled| number.units * 10_i128.pow(3 - number.places);
         for _ in 0..20_000 {
-            let (left, right) = (random(), random());
+            let left = random();
+            let right = random();
             let texts = (left.text(), right.text());
             assert_eq!(compare(&texts.0, &texts.1), thousandths(left).cmp(&thousandths(right)), "{texts:?}");
             let sum = Scaled::parse(&texts.0).unwrap().add(Scaled::parse(&texts.1).unwrap()).unwrap();

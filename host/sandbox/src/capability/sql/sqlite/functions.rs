@@ -156,7 +156,8 @@ fn replace(call: &Context, originals: &Originals) -> Result<Cell> {
         (ValueRef::Text(text), ValueRef::Text(old @ [1..=255, ..]), ValueRef::Text(new)) => (text, old, new),
         _ => return originals.call("replace", call, MAX_WORK),
     };
-    let (mut replaced, mut copied) = (Vec::with_capacity(text.len()), 0);
+    let mut replaced = Vec::with_capacity(text.len());
+    let mut copied = 0;
     for at in memmem::find_iter(text, old) {
         replaced.extend_from_slice(&text[copied..at]);
         replaced.extend_from_slice(new);
@@ -177,7 +178,8 @@ mod tests {
 
     #[test]
     fn every_stand_in_answers_as_sqlite_does() {
-        let (plain, guarded) = (Connection::open_in_memory().unwrap(), Connection::open_in_memory().unwrap());
+        let plain = Connection::open_in_memory().unwrap();
+        let guarded = Connection::open_in_memory().unwrap();
         install(&guarded, 1 << 20).unwrap();
         allow_long_patterns(&guarded).unwrap();
         let calls = [

@@ -46,7 +46,7 @@ pub unsafe fn meter_sqlite_memory() -> bool {
     // SAFETY: the caller vouches for the other threads. SQLite copies the methods, or refuses once it has started.
     unsafe {
         if ffi::sqlite3_config(ffi::SQLITE_CONFIG_MALLOC, &raw const methods) == ffi::SQLITE_OK {
-            // Its own statistics would take a lock for every block.
+            // SQLite's own statistics would take a lock for every block.
             ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0 as c_int);
             IS_INSTALLED.store(true, Relaxed);
         }
@@ -118,7 +118,8 @@ fn layout(size: usize) -> Layout {
 }
 
 unsafe extern "C" fn allocate(size: c_int) -> *mut c_void {
-    let (size, current) = (size as usize, CURRENT.get());
+    let size = size as usize;
+    let current = CURRENT.get();
     // SAFETY: `measure` holds the `Arc` for as long as its pointer is current.
     let meter = (!current.is_null()).then(|| unsafe { Arc::clone(&mem::ManuallyDrop::new(Arc::from_raw(current))) });
     if meter.as_ref().is_some_and(|meter| !meter.take(size as u64)) {
@@ -128,7 +129,9 @@ unsafe extern "C" fn allocate(size: c_int) -> *mut c_void {
     unsafe {
         let header = alloc(layout(size)).cast::<Header>();
         if header.is_null() {
-            meter.inspect(|meter| meter.give_back(size as u64));
+            if let Some(meter) = meter {
+                meter.give_back(size as u64);
+            }
             return ptr::null_mut();
         }
         header.write(Header { size, meter });
@@ -141,7 +144,9 @@ unsafe extern "C" fn free(block: *mut c_void) {
     unsafe {
         let header = block.cast::<Header>().sub(1);
         let Header { size, meter } = header.read();
-        meter.inspect(|meter| meter.give_back(size as u64));
+        if let Some(meter) = meter {
+            meter.give_back(size as u64);
+        }
         dealloc(header.cast(), layout(size));
     }
 }
@@ -150,17 +155,23 @@ unsafe extern "C" fn resize(block: *mut c_void, new_size: c_int) -> *mut c_void 
     // SAFETY: SQLite passes only live blocks of ours. `realloc` moves the header with the rest, or leaves all in place.
     unsafe {
         let header = block.cast::<Header>().sub(1);
-        let (old_size, new_size, meter) = ((*header).size, new_size as usize, (*header).meter.clone());
+        let old_size = (*header).size;
+        let new_size = new_size as usize;
+        let meter = (*header).meter.clone();
         let growth = new_size.saturating_sub(old_size) as u64;
         if meter.as_ref().is_some_and(|meter| !meter.take(growth)) {
             return ptr::null_mut();
         }
         let moved = realloc(header.cast(), layout(old_size), layout(new_size).size()).cast::<Header>();
         if moved.is_null() {
-            meter.inspect(|meter| meter.give_back(growth));
+            if let Some(meter) = meter {
+                meter.give_back(growth);
+            }
             return ptr::null_mut();
         }
-        meter.inspect(|meter| meter.give_back(old_size.saturating_sub(new_size) as u64));
+        if let Some(meter) = meter {
+            meter.give_back(old_size.saturating_sub(new_size) as u64);
+        }
         (*moved).size = new_size;
         moved.add(1).cast()
     }

@@ -7,7 +7,7 @@ use rusqlite::{ErrorCode, Statement, ffi};
 
 use super::memory::{self, Meter};
 use crate::bindings::sql::{Rows, Value};
-use crate::capability::sql::rows::{Tally, unavailable, value_too_large};
+use crate::capability::sql::rows::{RowLimiter, unavailable, value_too_large};
 use crate::gate::Gate;
 use crate::{Failure, Settings};
 
@@ -62,13 +62,14 @@ pub(super) fn bind(statement: &mut Statement, params: &[Value]) -> Result<(), Er
 }
 
 pub(super) fn collect(statement: &mut Statement, gate: &Gate) -> Result<Rows, Error> {
-    let (mut cells, mut tally) = (Vec::new(), Tally::new(gate));
+    let mut cells = Vec::new();
+    let mut limiter = RowLimiter::new(gate);
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next()? {
-        tally.add_row().map_err(Error::Refused)?;
+        limiter.add_row().map_err(Error::Refused)?;
         for column in 0..row.as_ref().column_count() {
             let cell = row.get_ref(column)?;
-            tally.add_cell(cell.as_bytes().map_or(0, <[u8]>::len)).map_err(Error::Refused)?;
+            limiter.add_cell(cell.as_bytes().map_or(0, <[u8]>::len)).map_err(Error::Refused)?;
             cells.push(match cell {
                 ValueRef::Null => Value::Null,
                 ValueRef::Integer(integer) => Value::Integer(integer),
@@ -79,7 +80,7 @@ pub(super) fn collect(statement: &mut Statement, gate: &Gate) -> Result<Rows, Er
         }
     }
     drop(rows);
-    // Only now, since the first step prepares the statement again if the schema has changed.
+    // The names are read last, since the first step prepares the statement again if the schema has changed.
     Ok(Rows { columns: statement.column_names().map(str::to_owned).collect(), cells, changed: 0 })
 }
 
