@@ -65,11 +65,9 @@ pub fn form<T: DeserializeOwned + JsonSchema>(key: &str, message: &str) -> Resul
         if let Some(kind) = field.get("type").and_then(|kinds| kinds.get(0)).cloned() {
             field.insert("type".into(), kind);
         }
-        field
-            .get_mut("enum")
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .for_each(|choices| choices.retain(|choice| !choice.is_null()));
+        if let Some(Value::Array(choices)) = field.get_mut("enum") {
+            choices.retain(|choice| !choice.is_null());
+        }
         field.retain(|_, value| !value.is_null());
     }
     form_with_schema(key, message, schema)

@@ -21,14 +21,13 @@ pub fn request_id() -> String {
 pub fn config<T: DeserializeOwned>() -> Result<T> {
     let config = host::config();
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&config)).map_err(|error| {
-        let place = Some(error.path().to_string())
-            .filter(|path| path != ".")
-            .map_or_else(String::new, |path| format!(".{path}"));
+        let path = error.path().to_string();
+        let place = if path == "." { String::new() } else { format!(".{path}") };
         Error::new("BAD_CONFIG", format!("`config{place}` in toolyard.toml: {}", without_position(error.inner())))
     })
 }
 
-/// The position is in JSON that the reader has never seen.
+/// The error's message without its line and column, which are in JSON that the reader has never seen.
 pub(crate) fn without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();
     message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem).to_owned()

@@ -76,7 +76,7 @@ impl fmt::Display for Error {
     }
 }
 
-// This is why `Error` cannot itself be a `std::error::Error`.
+// Because of this blanket conversion, `Error` cannot itself be a `std::error::Error`.
 impl<E: Into<Box<dyn std::error::Error>>> From<E> for Error {
     fn from(error: E) -> Self {
         let error = error.into();

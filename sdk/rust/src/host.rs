@@ -8,9 +8,10 @@ pub(crate) use crate::__private::bindings::toolyard::plugin::{
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use crate::testing::stand_ins::*;
 
-/// Natively, an import with no stand-in would abort the test.
+/// Fails in a native test, where calling an import that has no stand-in would abort the process.
 pub(crate) fn require(capability: &str) -> crate::Result<()> {
-    cfg!(target_family = "wasm")
-        .then_some(())
-        .ok_or_else(|| format!("{capability} needs the host; test this with `toolyard call`").into())
+    if !cfg!(target_family = "wasm") {
+        return Err(format!("{capability} needs the host; test this with `toolyard call`").into());
+    }
+    Ok(())
 }

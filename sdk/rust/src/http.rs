@@ -67,7 +67,9 @@ impl Outgoing {
 
     /// Adds a query parameter.
     pub fn query(mut self, name: &str, value: &str) -> Self {
-        self.url.iter_mut().for_each(|url| _ = url.query_pairs_mut().append_pair(name, value));
+        if let Ok(url) = &mut self.url {
+            url.query_pairs_mut().append_pair(name, value);
+        }
         self
     }
 
@@ -99,20 +101,23 @@ impl Outgoing {
     /// Sends it, following redirects. A status such as 404 is a response, not an error.
     pub fn send(self) -> Result<Incoming> {
         crate::host::require("HTTP")?;
-        let (mut method, mut url, mut headers, mut body) = (self.method, self.url?, self.headers, self.body?);
+        let mut method = self.method;
+        let mut url = self.url?;
+        let mut headers = self.headers;
+        let mut body = self.body?;
         if !headers.iter().any(|(name, _)| name == "user-agent") {
             headers.push(("user-agent".into(), b"toolyard".into()));
         }
         for _ in 0..=MAX_REDIRECTS {
             let response = wire::send(&method, &url, &headers, &body, self.timeout)?;
             let is_redirect = self.follows_redirects && matches!(response.status.as_u16(), 301..=303 | 307 | 308);
-            let Some(next) =
-                response.header("location").filter(|_| is_redirect).map(|location| url.join(location)).transpose()?
-            else {
-                return Ok(response);
+            let next = match response.header("location") {
+                Some(location) if is_redirect => url.join(location)?,
+                _ => return Ok(response),
             };
             if response.status == 303 && method != "HEAD" || response.status.as_u16() < 303 && method == "POST" {
-                (method, body) = ("GET".into(), Vec::new());
+                method = "GET".into();
+                body = Vec::new();
                 headers.retain(|(name, _)| !name.starts_with("content-"));
             }
             headers.retain(|(name, _)| next.origin() == url.origin() || name != "authorization" && name != "cookie");
@@ -142,7 +147,8 @@ impl Incoming {
         if self.status.as_u16() < 400 {
             return Ok(self);
         }
-        let (status, mut start) = (self.status, Vec::new());
+        let status = self.status;
+        let mut start = Vec::new();
         _ = self.take(500).read_to_end(&mut start);
         Err(Error::new("HTTP_ERROR", format!("the server answered {status}: {}", String::from_utf8_lossy(&start))))
     }

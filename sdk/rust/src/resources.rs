@@ -50,11 +50,14 @@ pub struct Resource {
 
 /// The values of a template's `{name}`, `{+path}` and `{?query}` variables in `uri`.
 fn variables(template: &str, uri: &str) -> Option<Map<String, Value>> {
-    let (mut found, mut template, mut uri) = (Map::new(), template, uri);
+    let mut found = Map::new();
+    let mut template = template;
+    let mut uri = uri;
     if let Some((before, _)) = template.split_once("{?") {
         let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
         found.extend(url::form_urlencoded::parse(query.as_bytes()).map(|(name, value)| (name.into(), value.into())));
-        (template, uri) = (before, path);
+        template = before;
+        uri = path;
     }
     while let Some((literal, rest)) = template.split_once('{') {
         let (name, rest) = rest.split_once('}')?;
@@ -64,19 +67,22 @@ fn variables(template: &str, uri: &str) -> Option<Map<String, Value>> {
             None => uri.strip_suffix(rest)?.len(),
         };
         found.insert(name.trim_start_matches('+').into(), percent_decode_str(&uri[..end]).decode_utf8().ok()?.into());
-        (template, uri) = (rest, &uri[end..]);
+        template = rest;
+        uri = &uri[end..];
     }
     (template == uri).then_some(found)
 }
 
 impl<P: Defines> Guest for Exports<P> {
     fn list_resources() -> Result<String, Failure> {
-        let (mut resources, mut templates) = (Vec::new(), Vec::new());
+        let mut resources = Vec::new();
+        let mut templates = Vec::new();
         for resource in &Self::plugin().resources {
             let (list, key) =
                 if resource.uri.contains('{') { (&mut templates, "uriTemplate") } else { (&mut resources, "uri") };
             let mut definition = (resource.describe)();
-            (definition[key], definition["mimeType"]) = (resource.uri.into(), resource.mime_type.into());
+            definition[key] = resource.uri.into();
+            definition["mimeType"] = resource.mime_type.into();
             list.push(definition);
         }
         Ok(json!({ "resources": resources, "resourceTemplates": templates }).to_string())

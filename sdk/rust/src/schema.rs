@@ -8,14 +8,15 @@ use serde_json::{Value, json};
 fn simplify(schema: &mut Schema) {
     // This turns `false` into `{"not": {}}`. The host enforces that on unknown members, and does not list it.
     let members = schema.ensure_object();
-    // Only a recursive type still has one. What lies below is then checked when it is parsed.
+    // Only a recursive type still has a `$ref`. What lies below is then checked when it is parsed.
     members.shift_remove("$ref");
     let is = |name: &str| {
         members
             .get("type")
             .is_some_and(|kind| kind == name || kind.as_array().is_some_and(|kinds| kinds.contains(&name.into())))
     };
-    let (is_array, is_number) = (is("array"), is("integer") || is("number"));
+    let is_array = is("array");
+    let is_number = is("integer") || is("number");
     if is_array {
         members.entry("items").or_insert(json!({}));
     }
@@ -26,7 +27,10 @@ fn simplify(schema: &mut Schema) {
 }
 
 fn generate<T: JsonSchema + ?Sized>(settings: SchemaSettings) -> Value {
-    let settings = settings.with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let settings = settings.with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
     let mut schema = settings.with_transform(RecursiveTransform(simplify)).into_generator().into_root_schema_for::<T>();
     schema.ensure_object().retain(|key, _| !["$defs", "title", "description"].contains(&key.as_str()));
     if schema.get("type").is_some_and(|kind| kind == "object") {
@@ -50,7 +54,9 @@ fn merge_choices(schema: &mut Value) {
     for keyword in ["allOf", "anyOf", "oneOf"] {
         let choices = schema.as_object_mut().and_then(|root| root.shift_remove(keyword));
         let Some(Value::Array(choices)) = choices else { continue };
-        schema.as_object_mut().map(|root| root.shift_remove("unevaluatedProperties"));
+        if let Some(root) = schema.as_object_mut() {
+            root.shift_remove("unevaluatedProperties");
+        }
         for mut choice in choices {
             merge_choices(&mut choice);
             for (name, property) in choice["properties"].as_object().into_iter().flatten() {

@@ -15,7 +15,9 @@ impl Wants {
     }
 
     fn add(mut self, key: &str, item: Value) -> Self {
-        self.0.entry(key).or_insert(json!([])).as_array_mut().into_iter().for_each(|items| items.push(item.clone()));
+        if let Value::Array(items) = self.0.entry(key).or_insert(json!([])) {
+            items.push(item);
+        }
         self
     }
 

@@ -47,8 +47,10 @@ impl Options {
 
     /// The name, and the members that every kind of definition has.
     fn common(&self, function: &Function) -> (TokenStream, TokenStream) {
-        let (name, description) = (self.or("name", &function.name), self.or("description", &function.description));
-        let (title, icon) = (self.optional("title"), self.optional("icon"));
+        let name = self.or("name", &function.name);
+        let description = self.or("description", &function.description);
+        let title = self.optional("title");
+        let icon = self.optional("icon");
         (name.clone(), quote!(sdk::describe(#name, &#description, #title, #icon)))
     }
 }
@@ -59,8 +61,10 @@ pub fn tool(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream>
         &["read_only", "approval", "strict", "destructive", "idempotent", "open_world", "input_schema"],
     )?;
     let function = Function::parse(item)?;
-    let (Function { call, output, .. }, (name, common)) = (&function, options.common(&function));
-    let (read_only, approval) = (options.or("read_only", false), options.or("approval", false));
+    let Function { call, output, .. } = &function;
+    let (name, common) = options.common(&function);
+    let read_only = options.or("read_only", false);
+    let approval = options.or("approval", false);
     let hints = HINTS.iter().filter_map(|(key, hint)| options.0.get(*key).map(|value| quote!((#hint, #value))));
     let input = options.or("input_schema", quote!(::toolyard_sdk::input_schema::<__Arguments>()));
     let definition = quote! {
@@ -77,8 +81,11 @@ pub fn tool(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream>
 }
 
 pub fn prompt(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
-    let (options, function) = (Options::parse(options, &["complete"])?, Function::parse(item)?);
-    let (call, (name, common), complete) = (&function.call, options.common(&function), options.optional("complete"));
+    let options = Options::parse(options, &["complete"])?;
+    let function = Function::parse(item)?;
+    let call = &function.call;
+    let (name, common) = options.common(&function);
+    let complete = options.optional("complete");
     let definition = quote! {
         sdk::Prompt {
             name: #name,
@@ -94,13 +101,16 @@ pub fn prompt(options: TokenStream, item: TokenStream) -> syn::Result<TokenStrea
 }
 
 pub fn resource(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
-    let (options, function) = (Options::parse(options, &["uri", "mime_type", "complete"])?, Function::parse(item)?);
+    let options = Options::parse(options, &["uri", "mime_type", "complete"])?;
+    let function = Function::parse(item)?;
     let uri = options
         .0
         .get("uri")
         .ok_or_else(|| Error::new(Span::call_site(), r#"give the URI or template: #[resource("notes://{name}")]"#))?;
-    let (call, (name, common)) = (&function.call, options.common(&function));
-    let (mime_type, complete) = (options.optional("mime_type"), options.optional("complete"));
+    let call = &function.call;
+    let (name, common) = options.common(&function);
+    let mime_type = options.optional("mime_type");
+    let complete = options.optional("complete");
     let definition = quote! {
         sdk::Resource {
             name: #name,

@@ -6,12 +6,12 @@ use syn::ext::IdentExt;
 use syn::{Error, Expr, ExprLit, FnArg, Ident, ItemFn, Lit, Pat, ReturnType, Type};
 
 pub struct Function {
-    /// With the attributes taken off its parameters, where Rust allows none.
+    /// The function, with the attributes taken off its parameters, where Rust allows none.
     item: ItemFn,
     pub name: String,
     pub description: String,
     fields: Vec<TokenStream>,
-    /// Calls it with the fields of `arguments`, passing on its error.
+    /// The code that calls the function with the fields of `arguments`, passing on its error.
     pub call: TokenStream,
     /// The type of that call.
     pub output: TokenStream,
@@ -26,7 +26,8 @@ impl Function {
                 "write a plain function, neither async nor generic; the SDK's I/O blocks only this call",
             ));
         }
-        let (mut fields, mut passed) = (Vec::new(), Vec::new());
+        let mut fields = Vec::new();
+        let mut passed = Vec::new();
         for input in &mut item.sig.inputs {
             let FnArg::Typed(parameter) = input else {
                 return Err(Error::new_spanned(input, "write a free function, with no `self`"));
@@ -34,7 +35,8 @@ impl Function {
             let Pat::Ident(pattern) = &*parameter.pat else {
                 return Err(Error::new_spanned(&parameter.pat, "give this parameter a plain name"));
             };
-            let (name, attributes) = (&pattern.ident, std::mem::take(&mut parameter.attrs));
+            let name = &pattern.ident;
+            let attributes = std::mem::take(&mut parameter.attrs);
             let (owned, value) = match &*parameter.ty {
                 Type::Reference(syn::TypeReference { elem, .. }) => {
                     (quote!(<#elem as ::std::borrow::ToOwned>::Owned), quote!(&arguments.#name))
@@ -59,8 +61,10 @@ impl Function {
     /// The function, and beside it a hidden one that returns its definition.
     pub fn define(&self, kind: &str, is_strict: bool, definition: TokenStream) -> TokenStream {
         let Self { item, fields, .. } = self;
-        let (visibility, strict) = (&item.vis, is_strict.then(|| quote!(#[serde(deny_unknown_fields)])));
-        let (definer, kind) = (definer(kind, &item.sig.ident), format_ident!("{kind}"));
+        let visibility = &item.vis;
+        let strict = is_strict.then(|| quote!(#[serde(deny_unknown_fields)]));
+        let definer = definer(kind, &item.sig.ident);
+        let kind = format_ident!("{kind}");
         quote! {
             #[allow(clippy::too_many_arguments)]
             #item
@@ -84,7 +88,7 @@ pub fn definer(kind: &str, function: &Ident) -> Ident {
     format_ident!("{}_as_a_{}", function.unraw(), kind.to_lowercase(), span = function.span())
 }
 
-/// By name, since serde can also serialise a `Result`, so no trait could tell the two uses apart.
+/// Goes by the type's name: serde can also serialise a `Result`, so no trait could tell the two uses apart.
 fn is_result(returned: &Type) -> bool {
     matches!(returned, Type::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == "Result"))
 }

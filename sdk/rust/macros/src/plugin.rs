@@ -8,12 +8,15 @@ use syn::{Error, Expr, FieldValue, Token};
 
 fn definer_of(kind: &str, function: &Expr) -> syn::Result<syn::Path> {
     let mut path: syn::Path = syn::parse2(function.to_token_stream())?;
-    path.segments.last_mut().into_iter().for_each(|last| last.ident = crate::function::definer(kind, &last.ident));
+    if let Some(last) = path.segments.last_mut() {
+        last.ident = crate::function::definer(kind, &last.ident);
+    }
     Ok(path)
 }
 
 pub fn expand(tokens: TokenStream) -> syn::Result<TokenStream> {
-    let (mut fields, mut routes) = (Vec::new(), None);
+    let mut fields = Vec::new();
+    let mut routes = None;
     for FieldValue { member, expr, .. } in Punctuated::<FieldValue, Token![,]>::parse_terminated.parse2(tokens)? {
         let value = match (member.to_token_stream().to_string().as_str(), &expr) {
             (list @ ("tools" | "prompts" | "resources"), Expr::Array(functions)) => {

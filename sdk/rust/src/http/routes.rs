@@ -44,11 +44,15 @@ impl<P: Routes> Guest for Exports<P> {
             return ResponseOutparam::set(out, Err(ErrorCode::HttpProtocolError));
         };
         let fields = Fields::new();
-        head.headers.iter().for_each(|(name, value)| _ = fields.append(name.as_str(), value.as_bytes()));
+        for (name, value) in &head.headers {
+            _ = fields.append(name.as_str(), value.as_bytes());
+        }
         let response = OutgoingResponse::new(fields);
         _ = response.set_status_code(head.status.as_u16());
         let body = response.body();
         ResponseOutparam::set(out, Ok(response));
-        body.into_iter().for_each(|body| write_body(body, &bytes));
+        if let Ok(body) = body {
+            write_body(body, &bytes);
+        }
     }
 }

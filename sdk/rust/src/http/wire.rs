@@ -53,18 +53,21 @@ pub(super) fn send(
         "http" => Scheme::Http,
         other => return Err(Error::invalid(format!("only http and https URLs can be fetched, not {other}"))),
     };
-    (request.set_method(&Method::Other(method.to_uppercase())).and(request.set_scheme(Some(&scheme))))
-        .and(request.set_authority(Some(&url[Position::BeforeHost..Position::AfterPort])))
-        .and(request.set_path_with_query(Some(&url[Position::BeforePath..Position::AfterQuery])))
-        .map_err(|()| Error::invalid(format!("{method} {url} is not a valid request")))?;
+    let invalid = |()| Error::invalid(format!("{method} {url} is not a valid request"));
+    request.set_method(&Method::Other(method.to_uppercase())).map_err(invalid)?;
+    request.set_scheme(Some(&scheme)).map_err(invalid)?;
+    request.set_authority(Some(&url[Position::BeforeHost..Position::AfterPort])).map_err(invalid)?;
+    request.set_path_with_query(Some(&url[Position::BeforePath..Position::AfterQuery])).map_err(invalid)?;
     let options = RequestOptions::new();
     let nanoseconds = timeout.map(|timeout| timeout.as_nanos() as u64);
-    _ = options.set_first_byte_timeout(nanoseconds).and(options.set_between_bytes_timeout(nanoseconds));
-
-    let outgoing = has_body.then(|| request.body().ok()).flatten();
+    _ = options.set_first_byte_timeout(nanoseconds);
+    _ = options.set_between_bytes_timeout(nanoseconds);
+    let outgoing = if has_body { request.body().ok() } else { None };
     let pending = outgoing_handler::handle(request, Some(options)).map_err(failed)?;
     // If the body cannot be sent, the response, or its error, says why.
-    outgoing.into_iter().for_each(|outgoing| write_body(outgoing, body));
+    if let Some(outgoing) = outgoing {
+        write_body(outgoing, body);
+    }
     pending.subscribe().block();
     let response = pending.get().and_then(Result::ok).ok_or("the host gave no response")?.map_err(failed)?;
     let body = BodyReader::new(response.consume()).ok_or("the response has no body")?;

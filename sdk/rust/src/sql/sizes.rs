@@ -22,7 +22,10 @@ pub struct Limits {
 /// The plugin's limits that bear on rows. An instance keeps the limits that it started with.
 pub fn limits() -> Result<Limits> {
     thread_local!(static KNOWN: Cell<Option<Limits>> = const { Cell::new(None) });
-    let limits = KNOWN.get().map_or_else(|| super::database().map(|database| database.limits), Ok)?;
+    if let Some(limits) = KNOWN.get() {
+        return Ok(limits);
+    }
+    let limits = super::database()?.limits;
     KNOWN.set(Some(limits));
     Ok(limits)
 }
@@ -35,7 +38,8 @@ pub fn room() -> Result<usize> {
 /// Passes on a value that a tool could return, by itself or on a page, and refuses any other with
 /// `TOO_LARGE`. Call it inside the [`transaction`](super::transaction) that stores the value.
 pub fn returnable<T: Serialize>(value: T) -> Result<T> {
-    let (size, room) = (ToolOutput::size_of(&value)?, room()?);
+    let size = ToolOutput::size_of(&value)?;
+    let room = room()?;
     if size > room {
         return Err(Error::new(
             "TOO_LARGE",
@@ -71,12 +75,12 @@ pub fn page<T>(
             rows => break rows?,
         }
     };
-    let (mut left, mut kept) = (room()?, 0);
+    let mut left = room()?;
+    let mut kept = 0;
     for row in rows.iter().take(most) {
-        match left.checked_sub(size_of(row)?) {
-            Some(rest) => (left, kept) = (rest, kept + 1),
-            None => break,
-        }
+        let Some(rest) = left.checked_sub(size_of(row)?) else { break };
+        left = rest;
+        kept += 1;
     }
     let kept = kept.max(1);
     let has_more = rows.len() > kept || rows.len() == asked;
