@@ -120,10 +120,11 @@ async fn conclude(
         Ok(Done { denial, .. }) => match ToolResult::parse(&outline, revision) {
             Ok(mut result) if result.is_error() => {
                 let failure = Failure::new(Failure::GENERIC, result.first_text().unwrap_or_default());
-                denial
-                    .iter()
-                    .filter(|denial| !failure.message.contains(&denial.message))
-                    .for_each(|denial| result.push_text(&denial.message));
+                if let Some(denial) = denial
+                    && !failure.message.contains(&denial.message)
+                {
+                    result.push_text(&denial.message);
+                }
                 if let Some(note) = record.note_on_effects(&failure) {
                     result.push_text(note);
                 }

@@ -60,7 +60,8 @@ async fn handle_batch(host: &Arc<HostState>, link: &Link, messages: Vec<Message>
             }
         }
     };
-    let (mut replies, mut json) = (stream::iter(messages).map(handle).buffered(BATCH_WIDTH), Vec::new());
+    let mut replies = stream::iter(messages).map(handle).buffered(BATCH_WIDTH);
+    let mut json = Vec::new();
     while let Some(reply) = replies.next().await {
         if let Some(reply) = reply {
             json.push(if json.is_empty() { b'[' } else { b',' });
@@ -68,10 +69,11 @@ async fn handle_batch(host: &Arc<HostState>, link: &Link, messages: Vec<Message>
         }
         written.store(json.len(), Relaxed);
     }
-    (!json.is_empty()).then(|| {
-        json.push(b']');
-        Reply { json, status: 200 }
-    })
+    if json.is_empty() {
+        return None;
+    }
+    json.push(b']');
+    Some(Reply { json, status: 200 })
 }
 
 async fn handle_one(host: &Arc<HostState>, link: &Link, message: Message) -> Option<Reply> {

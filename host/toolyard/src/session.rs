@@ -55,7 +55,8 @@ impl Session {
         });
         let mut state = self.state();
         state.capabilities = (!declared.is_empty()).then(|| Value::from(declared).to_string().into());
-        (state.revision, state.interests) = (Some(revision), Interests::every_list());
+        state.revision = Some(revision);
+        state.interests = Interests::every_list();
     }
 
     /// Runs a request unless the client cancels it.
@@ -71,7 +72,9 @@ impl Session {
     }
 
     pub fn cancel(&self, id: &Id) {
-        self.state().running.get(id).into_iter().for_each(CancellationToken::cancel);
+        if let Some(token) = self.state().running.get(id) {
+            token.cancel();
+        }
     }
 
     /// Waits for the answer to the request that `send` puts to the client under this id.
@@ -83,6 +86,8 @@ impl Session {
     }
 
     pub fn answer(&self, id: &Id, answer: Answer) {
-        self.state().questions.remove(id).map(|waiting| waiting.send(answer));
+        if let Some(waiting) = self.state().questions.remove(id) {
+            _ = waiting.send(answer);
+        }
     }
 }

@@ -103,7 +103,8 @@ impl Reader {
         if !self.peer.has_room_for(&incoming, size) {
             self.output.flush();
             if !self.peer.backlog.wait_for_room(size) {
-                return self.output.push(&self.peer.refuse(&incoming));
+                self.output.push(&self.peer.refuse(&incoming));
+                return;
             }
         }
         let (work, streams) = self.peer.handle(incoming);

@@ -21,11 +21,12 @@ fn may_see(catalog: &Catalog, caller: &Caller, uri: &str) -> bool {
 
 fn check_size(uris: &[String]) -> Result<(), RpcError> {
     let fits = uris.len() <= MAX_SUBSCRIBED_RESOURCES && uris.iter().all(|uri| uri.len() <= MAX_URI_BYTES);
-    fits.then_some(()).ok_or_else(|| {
-        RpcError::invalid_params(format!(
+    if !fits {
+        return Err(RpcError::invalid_params(format!(
             "the limit is {MAX_SUBSCRIBED_RESOURCES} subscriptions, to URIs of {MAX_URI_BYTES} bytes"
-        ))
-    })
+        )));
+    }
+    Ok(())
 }
 
 /// `resources/subscribe`.
@@ -58,14 +59,13 @@ pub(crate) async fn listen(host: &HostState, link: &Link, id: &Id, interests: &I
         .ok_or_else(|| RpcError::invalid_request("listening needs a stream; send `Accept: text/event-stream`"))?;
     check_size(&interests.resource_subscriptions)?;
     // Any URI is acknowledged, since it may exist later. Scope is checked at each update.
-    let mut relay =
-        std::pin::pin!(futures_util::future::maybe_done(
-            relay(host, &link.caller, outbox, Some(id), || interests.clone())
-        ));
+    let relay = relay(host, &link.caller, outbox, Some(id), || interests.clone());
+    let mut relay = std::pin::pin!(futures_util::future::maybe_done(relay));
     // It starts first, or a change made just after the acknowledgement could be missed.
     futures_util::future::poll_immediate(&mut relay).await;
     _ = outbox.send(notification::acknowledged(interests, id)).await;
-    link.session.as_ref().map_or(&host.lifecycle.stopping, |session| &session.ended).run_until_cancelled(relay).await;
+    let ended = link.session.as_ref().map_or(&host.lifecycle.stopping, |session| &session.ended);
+    ended.run_until_cancelled(relay).await;
     if link.headers.is_none() {
         _ = outbox.send(notification::cancelled(id)).await;
     }
@@ -94,7 +94,8 @@ pub(crate) async fn relay(
     subscription: Option<&Id>,
     interests: impl Fn() -> Interests,
 ) {
-    let (mut replaced, mut updates) = (host.catalog.subscribe(), host.catalog.subscribe_to_resources());
+    let mut replaced = host.catalog.subscribe();
+    let mut updates = host.catalog.subscribe_to_resources();
     let relay = async {
         let mut due = Vec::new();
         let mut seen = fingerprints(&*host.catalog.listable().await, caller);

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use toolyard_protocol::asking::{Asked, Question, Questions};
 use toolyard_protocol::json::{Members, excerpt};
 use toolyard_sandbox::Failure;
@@ -41,12 +41,9 @@ pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, arguments: &Arguments<'_
     }
     while dialogue.progress.approval != Stage::Given {
         // An answer counts only if the host's own sealed state shows that it asked.
-        match dialogue.progress.answers.shift_remove(KEY).filter(|_| dialogue.progress.approval == Stage::Asked) {
-            Some(answer)
-                if answer["action"] == "accept" && answer["content"].get("approved").is_none_or(|yes| *yes == true) =>
-            {
-                dialogue.progress.approval = Stage::Given
-            }
+        let answer = dialogue.progress.answers.shift_remove(KEY);
+        match answer.filter(|_| dialogue.progress.approval == Stage::Asked) {
+            Some(answer) if is_approval(&answer) => dialogue.progress.approval = Stage::Given,
             Some(_) => {
                 return Err(
                     Failure::new("APPROVAL_DECLINED", format!("the user did not approve this call to {name}")).into()
@@ -59,6 +56,10 @@ pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, arguments: &Arguments<'_
         }
     }
     Ok("person")
+}
+
+fn is_approval(answer: &Value) -> bool {
+    answer["action"] == "accept" && answer["content"].get("approved").is_none_or(|approved| *approved == true)
 }
 
 /// An approval covers one call, so the state that carries it is good once.
@@ -77,20 +78,27 @@ fn question(tool: &str, arguments: &str) -> Question {
     let mut members: Members = serde_json::from_str(arguments).unwrap_or_default();
     members.shift_remove("approved");
     let arguments = serde_json::to_string_pretty(&Shown::of_members(members)).expect("arguments are valid JSON");
-    // These reorder or hide text, so that the person would approve something other than they read.
-    let is_invisible = |character| matches!(character, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}');
-    let shown: String = arguments
-        .chars()
-        .map(
-            |character| if is_invisible(character) { character.escape_unicode().to_string() } else { character.into() },
-        )
-        .collect();
+    let shown = escape_invisible(&arguments);
     let params = json!({
         "mode": "form",
         "message": format!("Allow this call to {tool}?\n\n{shown}"),
         "requestedSchema": { "type": "object", "properties": { "approved": { "type": "boolean", "title": "Allow this call", "default": true } } },
     });
     Question { method: Asked::Elicitation, params: params.as_object().cloned().unwrap_or_default() }
+}
+
+/// Escapes the characters that reorder or hide text, or the person could approve something other than they read.
+fn escape_invisible(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text.chars() {
+        match character {
+            '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}' => {
+                escaped.extend(character.escape_unicode())
+            }
+            _ => escaped.push(character),
+        }
+    }
+    escaped
 }
 
 /// A value as the person sees it: shortened, and with every digit of its numbers.

@@ -43,13 +43,14 @@ pub(super) async fn validate<'a>(
         None => Ok(()),
     };
     check_headers(&sent)?;
-    let (is_marked_approved, size) = (tool.needs_approval && sent["approved"] == true, text.len());
+    let is_marked_approved = tool.needs_approval && sent["approved"] == true;
+    let size = text.len();
     let checked = if tool.schema.is_quick(size) {
         tool.schema.check(&sent, size)
     } else {
         Box::pin(on_another_thread(item, move |schema| schema.check(&sent, size))).await
     };
-    let json = match checked {
+    let mut json = match checked {
         Ok(()) => Cow::Borrowed(arguments.text()),
         Err(problem) => {
             let meant = Box::pin(as_meant(item, tool, arguments.text(), problem)).await.map_err(invalid)?;
@@ -59,7 +60,11 @@ pub(super) async fn validate<'a>(
             Cow::Owned(meant)
         }
     };
-    let json = tool.hides_approved.then(|| without_approved(&json)).flatten().map_or(json, Cow::Owned);
+    if tool.hides_approved
+        && let Some(stripped) = without_approved(&json)
+    {
+        json = Cow::Owned(stripped);
+    }
     Ok(Arguments { json, is_marked_approved })
 }
 
@@ -85,9 +90,10 @@ async fn on_another_thread<T: Send + 'static>(
     fn schema(item: &Item) -> &Schema {
         &item.tool().expect("only a tool's arguments are validated").schema
     }
-    let (turn, item) = (schema(item).slow_checks.clone().acquire_owned().await, item.clone());
+    let permit = schema(item).slow_checks.clone().acquire_owned().await;
+    let item = item.clone();
     let check = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
+        let _permit = permit;
         work(schema(&item))
     });
     check.await.map_err(|error| error.to_string())?
@@ -95,5 +101,6 @@ async fn on_another_thread<T: Send + 'static>(
 
 fn without_approved(arguments: &str) -> Option<String> {
     let mut members: Members = serde_json::from_str(arguments).ok()?;
-    members.shift_remove("approved").and_then(|_| serde_json::to_string(&members).ok())
+    members.shift_remove("approved")?;
+    serde_json::to_string(&members).ok()
 }

@@ -96,15 +96,17 @@ impl Authority for CallAuthority {
                 "the host cannot tell whether its keys are current; try again soon",
             ));
         }
-        let (catalog, plan) = (self.host.catalog.current(), &self.runtime.plan);
+        let catalog = self.host.catalog.current();
+        let plan = &self.runtime.plan;
         if catalog.is_config_unread {
             let message = "the host's config has changed and cannot be read (its log says why); try again soon";
             return Err(Failure::new("CONFIG_UNAVAILABLE", message));
         }
-        let withdrawal = catalog.withdrawal(plan, self.item.as_deref(), self.has_started());
-        withdrawal.map_or(Ok(()), |why| {
-            Err(Failure::new("REVOKED", format!("this call to {} was stopped, because {why} meanwhile", plan.name)))
-        })
+        if let Some(why) = catalog.withdrawal(plan, self.item.as_deref(), self.has_started()) {
+            let message = format!("this call to {} was stopped, because {why} meanwhile", plan.name);
+            return Err(Failure::new("REVOKED", message));
+        }
+        Ok(())
     }
 
     fn note_start(&self) {

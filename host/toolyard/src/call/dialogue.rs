@@ -67,13 +67,12 @@ impl<'a> Dialogue<'a> {
         };
         let token = &meta.progress_token;
         let relay = link.outbox.as_ref().filter(|_| token.is_some() || log_level.is_some()).map(|outbox| {
-            let (server, highest) = (item.server().clone(), Mutex::new(f64::NEG_INFINITY));
             Arc::new(Relay {
                 outbox: outbox.clone(),
                 token: token.clone(),
-                highest,
+                highest: Mutex::new(f64::NEG_INFINITY),
                 level: log_level,
-                server,
+                server: item.server().clone(),
                 revision,
             }) as _
         });
@@ -91,7 +90,8 @@ impl<'a> Dialogue<'a> {
         if revision.is_stateless() {
             if let Some(state) = &resumption.request_state {
                 let (progress, ticket) = host.seals.open(state, &dialogue.binding())?;
-                (dialogue.progress, dialogue.ticket) = (progress, Some(ticket));
+                dialogue.progress = progress;
+                dialogue.ticket = Some(ticket);
             }
             if let Some(answers) = &resumption.input_responses {
                 dialogue.progress.answers.extend(parse_answers(answers.get())?);
@@ -114,10 +114,8 @@ impl<'a> Dialogue<'a> {
     }
 
     pub fn can_answer(&self, question: &Question) -> Result<(), toolyard_protocol::RpcError> {
-        question.check(
-            &self.capabilities.as_ref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default(),
-            self.revision,
-        )
+        let capabilities = self.capabilities.as_ref().and_then(|text| serde_json::from_str(text).ok());
+        question.check(&capabilities.unwrap_or_default(), self.revision)
     }
 
     /// Calls the plugin, and again after each round of questions, until it is done.
@@ -215,7 +213,9 @@ impl<'a> Dialogue<'a> {
         let id = Id::Text(format!("toolyard-{}", uuid::Uuid::new_v4().simple()));
         let asking = session.ask(&id, async { outbox.send(question.to_request(&id, self.revision)).await.is_ok() });
         // Unless the client answers or leaves, it is told that the question no longer stands.
-        let withdraw = scopeguard::guard((), |()| _ = outbox.try_send(notification::cancelled(&id)));
+        let withdraw = scopeguard::guard((), |()| {
+            _ = outbox.try_send(notification::cancelled(&id));
+        });
         let answer = tokio::select! {
             answer = asking => answer,
             () = outbox.closed() => None,

@@ -35,7 +35,11 @@ fn collect_values(value: &Value, declared: &HashSet<String>, out: &mut String) {
             }
         }
         Value::Number(number) => out.extend([&number.to_string(), " "]),
-        Value::Array(items) => items.iter().for_each(|item| collect_values(item, declared, out)),
+        Value::Array(items) => {
+            for item in items {
+                collect_values(item, declared, out);
+            }
+        }
         Value::Object(members) => {
             for (name, member) in members {
                 if !declared.contains(name) {
@@ -91,7 +95,8 @@ pub(super) fn mask(error: &str, arguments: &str, declared: &HashSet<String>, cha
             || follows_an_escape && is_an_escaped_part(word);
     }
 
-    let (mut masked, mut copied) = (String::new(), 0);
+    let mut masked = String::new();
+    let mut copied = 0;
     for (place, _) in places.iter().zip(is_quoted).filter(|(_, is_quoted)| *is_quoted) {
         masked.extend([&error[copied..place.start], MASK]);
         copied = place.end;

@@ -191,7 +191,8 @@ impl<'a> Record<'a> {
 
     /// The receipt as JSON. `ok` is not known while a write has only begun.
     pub fn receipt(&self, ok: Option<bool>) -> Vec<u8> {
-        let (mut out, target) = (Vec::with_capacity(320), self.runtime());
+        let mut out = Vec::with_capacity(320);
+        let target = self.runtime();
         let mut receipt = ObjectWriter::new(&mut out);
         receipt
             .text("tool", self.name)
@@ -211,7 +212,9 @@ impl<'a> Record<'a> {
 
     fn write_common(&self, entry: &mut ObjectWriter, receipt: &[u8]) {
         entry.key("receipt").extend_from_slice(receipt);
-        self.caller.label.iter().for_each(|(key, value)| _ = entry.text(key, &**value));
+        if let Some((key, value)) = &self.caller.label {
+            entry.text(key, &**value);
+        }
         entry.optional("approval", self.approval);
     }
 
@@ -220,7 +223,9 @@ impl<'a> Record<'a> {
         if self.in_flight.is_none() {
             return Err(Failure::new("STOPPED", "the host is shutting down, so nothing was run"));
         }
-        if let (Some(journal), true) = (self.journal, self.writes()) {
+        if let Some(journal) = self.journal
+            && self.writes()
+        {
             let receipt = self.receipt(None);
             self.is_announced = true;
             journal.append("begun", |entry| self.write_common(entry.value("of", self.kind.name()), &receipt));
@@ -247,9 +252,10 @@ impl<'a> Record<'a> {
         let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).ok();
         let salt = hex::encode(rand::random::<[u8; 16]>());
         let mut exchange = json!({ "salt": salt });
-        (exchange["arguments"], exchange["result"]) = (parse(self.arguments.as_bytes())?, parse(&result.payload())?);
-        self.detail =
-            Some(("hash", hex::encode(Sha256::digest(serde_json_canonicalizer::to_vec(&exchange).ok()?)).into()));
+        exchange["arguments"] = parse(self.arguments.as_bytes())?;
+        exchange["result"] = parse(&result.payload())?;
+        let canonical = serde_json_canonicalizer::to_vec(&exchange).ok()?;
+        self.detail = Some(("hash", hex::encode(Sha256::digest(canonical)).into()));
         Some(format!("\"{salt}\""))
     }
 
@@ -259,11 +265,14 @@ impl<'a> Record<'a> {
         if !self.listeners.is_empty()
             && let Ok(receipt) = serde_json::from_slice(receipt)
         {
-            self.listeners.iter().for_each(|listener| listener(&receipt));
+            for listener in self.listeners {
+                listener(&receipt);
+            }
         }
         let micros = self.started.elapsed().as_micros() as u64;
-        if let Some(target) =
-            self.runtime().filter(|_| self.kind == RequestKind::ToolCall && !matches!(ending, Ending::Asked))
+        if let Some(target) = self.runtime()
+            && self.kind == RequestKind::ToolCall
+            && !matches!(ending, Ending::Asked)
         {
             self.host.recorder.metrics.count(&target.plan.name, self.name, !matches!(ending, Ending::Ok), micros);
         }
@@ -280,21 +289,23 @@ impl<'a> Record<'a> {
             Ending::Failed(Failure { code, message }) => {
                 let is_a_name = code.len() <= 64 && code.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
                 let code = if is_a_name { &**code } else { Failure::GENERIC };
-                let (tool, none) =
-                    (self.target.as_ref().and_then(|target| target.item.as_ref()?.tool()), HashSet::new());
-                let declared = tool.map_or(&none, |tool| &tool.schema.property_names);
-                (
-                    if is_refusal { "refused" } else { "error" },
-                    Some((code, mask(message, self.arguments, declared, ERROR_CHARACTERS))),
-                )
+                let tool = self.target.as_ref().and_then(|target| target.item.as_ref()?.tool());
+                let no_names = HashSet::new();
+                let declared = tool.map_or(&no_names, |tool| &tool.schema.property_names);
+                let masked = mask(message, self.arguments, declared, ERROR_CHARACTERS);
+                (if is_refusal { "refused" } else { "error" }, Some((code, masked)))
             }
         };
 
         let is_behind = journal.append(self.kind.name(), |entry| {
             self.write_common(entry, receipt);
             entry.text("outcome", outcome).value("duration_us", &micros);
-            error.iter().for_each(|(code, message)| _ = entry.value("code", code).value("error", message));
-            self.detail.iter().for_each(|(key, value)| _ = entry.value(key, value));
+            if let Some((code, message)) = &error {
+                entry.value("code", code).value("error", message);
+            }
+            if let Some((key, value)) = &self.detail {
+                entry.value(key, value);
+            }
         });
         is_behind || self.writes() && self.has_begun
     }
@@ -302,12 +313,17 @@ impl<'a> Record<'a> {
     /// Journals how the call ended. A write's outcome is on disk when this returns.
     pub async fn finish(&mut self, receipt: &[u8], ending: Ending<'_>) -> Result<(), Failure> {
         let must_wait = self.append(receipt, ending);
-        match self.journal.filter(|_| must_wait) {
-            Some(journal) if journal.sync().await.is_err() && self.writes() && self.has_begun => Err(unavailable(
-                "so the outcome of this write is not on record; it did run, so check its effect before trying again",
-            )),
-            _ => Ok(()),
+        if !must_wait {
+            return Ok(());
         }
+        let Some(journal) = self.journal else { return Ok(()) };
+        let is_on_disk = journal.sync().await.is_ok();
+        if !is_on_disk && self.writes() && self.has_begun {
+            return Err(unavailable(
+                "so the outcome of this write is not on record; it did run, so check its effect before trying again",
+            ));
+        }
+        Ok(())
     }
 }
 

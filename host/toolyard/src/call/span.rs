@@ -19,7 +19,9 @@ pub(super) fn of_call(context: RequestContext, name: Option<&str>, request_id: &
     );
     let in_meta = || meta.traceparent.as_ref()?.as_str();
     let traceparent = || in_meta().or_else(|| link.headers.as_ref()?.get("traceparent")?);
-    if let Some((trace, parent)) = (!span.is_disabled()).then(traceparent).flatten().and_then(parse) {
+    if !span.is_disabled()
+        && let Some((trace, parent)) = traceparent().and_then(parse)
+    {
         span.record("trace_id", trace).record("parent_span_id", parent);
     }
     span
@@ -33,10 +35,14 @@ fn parse(text: &str) -> Option<(&str, &str)> {
             .next()
             .filter(|part| part.len() == length && part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')))
     };
-    let (version, trace, parent, _flags) = (next(2)?, next(32)?, next(16)?, next(2)?);
+    let version = next(2)?;
+    let trace = next(32)?;
+    let parent = next(16)?;
+    let _flags = next(2)?;
     let is_zero = |id: &str| id.bytes().all(|byte| byte == b'0');
-    (version != "ff" && (version != "00" || parts.next().is_none()) && !is_zero(trace) && !is_zero(parent))
-        .then_some((trace, parent))
+    // Only a later version may have more parts.
+    let fits_version = version != "ff" && (version != "00" || parts.next().is_none());
+    (fits_version && !is_zero(trace) && !is_zero(parent)).then_some((trace, parent))
 }
 
 #[cfg(test)]

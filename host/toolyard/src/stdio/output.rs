@@ -58,7 +58,8 @@ impl Output {
     }
 
     fn write_until_closed(&self) {
-        let (mut state, mut lines) = (self.state.lock(), Vec::new());
+        let mut state = self.state.lock();
+        let mut lines = Vec::new();
         loop {
             self.work.wait_while(&mut state, |state| state.lines.is_empty() && !state.is_closed);
             if state.is_closed {

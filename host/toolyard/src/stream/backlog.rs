@@ -53,7 +53,8 @@ impl Backlog {
 
     /// Blocks while requests keep ending, and says whether there is room now.
     pub fn wait_for_room(&self, size: usize) -> bool {
-        let (mut kinds, kind) = (self.kinds.lock(), kind_of(size));
+        let mut kinds = self.kinds.lock();
+        let kind = kind_of(size);
         while !self.fits(&kinds[kind], size) && !kinds[kind].is_stalled {
             let before = kinds[kind].bytes;
             let waited = self.freed.wait_while_for(&mut kinds, |kinds| kinds[kind].bytes == before, PATIENCE);
