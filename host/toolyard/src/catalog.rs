@@ -85,10 +85,14 @@ impl Catalog {
         servers.sort_by(|a, b| a.plan.precedence().cmp(&b.plan.precedence()));
         let mut catalog = Self { loading, planned: Some(planned), ..Self::default() };
         for server in servers {
-            catalog
-                .warnings
-                .extend(server.warnings.iter().map(|warning| (Some(server.name().clone()), warning.clone())));
-            server.items.iter().filter(|_| server.problem.is_none()).for_each(|item| catalog.add(item));
+            for warning in &server.warnings {
+                catalog.warnings.push((Some(server.name().clone()), warning.clone()));
+            }
+            if server.problem.is_none() {
+                for item in &server.items {
+                    catalog.add(item);
+                }
+            }
             catalog.servers.insert(server.name().clone(), server);
         }
         if catalog.items[Kind::Tool as usize].values().filter(|tool| !tool.server().is_admin()).count() > MANY_TOOLS {
@@ -103,7 +107,10 @@ impl Catalog {
     fn add(&mut self, item: &Arc<Item>) {
         let items = &mut self.items[item.kind as usize];
         if let Some(first) = items.get(&item.name).or_else(|| self.by_uri.get(item.uri()?)) {
-            let (noun, server, owner, name) = (item.kind.noun(), item.server(), first.server(), &item.name);
+            let noun = item.kind.noun();
+            let name = &item.name;
+            let server = item.server();
+            let owner = first.server();
             let why = match item.uri() {
                 _ if server == owner => format!("{server} lists it twice"),
                 Some(uri) if first.name != *name => format!(
@@ -113,9 +120,12 @@ impl Catalog {
                 _ => format!("it clashes with `{name}` of {owner}; give one of them another `prefix`"),
             };
             let warning = format!("the {noun} `{name}` of {server} is skipped, because {why}");
-            return self.warnings.push((Some(server.clone()), warning));
+            self.warnings.push((Some(server.clone()), warning));
+            return;
         }
-        self.by_uri.extend(item.uri().map(|uri| (uri.to_owned(), item.clone())));
+        if let Some(uri) = item.uri() {
+            self.by_uri.insert(uri.to_owned(), item.clone());
+        }
         items.insert(item.name.clone(), item.clone());
     }
 
@@ -145,7 +155,10 @@ impl Catalog {
 
     /// The resource or first template that `uri` belongs to, whoever asks.
     pub fn resource(&self, uri: &str) -> Option<&Arc<Item>> {
-        let matches = |item: &&Arc<Item>| matches!(&item.detail, Detail::Template(_, pattern) if uri.len() <= template::MAX_URI_BYTES && pattern.is_match(uri));
+        let matches = |item: &&Arc<Item>| match &item.detail {
+            Detail::Template(_, pattern) => uri.len() <= template::MAX_URI_BYTES && pattern.is_match(uri),
+            _ => false,
+        };
         self.by_uri
             .get(uri)
             .filter(|item| item.kind == Kind::Resource)

@@ -102,9 +102,14 @@ struct Expansion<'a> {
 
 impl ValidationCost {
     pub fn new(root: &Value) -> Result<Self, String> {
-        let (anchors, pattern_costs) = Default::default();
-        let mut cost =
-            Self { root: root.clone(), anchors, pattern_costs, weight: 0, positions: 0, is_recursive: false };
+        let mut cost = Self {
+            root: root.clone(),
+            anchors: HashMap::new(),
+            pattern_costs: HashMap::new(),
+            weight: 0,
+            positions: 0,
+            is_recursive: false,
+        };
         cost.collect_anchors(root)?;
         let mut expansion = Expansion::default();
         cost.expand(&cost.root, 0, &mut expansion)?;
@@ -114,8 +119,10 @@ impl ValidationCost {
 
     fn collect_anchors(&mut self, schema: &Value) -> Result<(), String> {
         if let Some(anchor) = schema["$anchor"].as_str() {
-            let is_unique = self.anchors.len() < 100 && self.anchors.insert(anchor.into(), schema.clone()).is_none();
-            is_unique.then_some(()).ok_or("repeats an `$anchor`, or has more than 100")?;
+            if self.anchors.len() >= 100 || self.anchors.contains_key(anchor) {
+                return Err("repeats an `$anchor`, or has more than 100".into());
+            }
+            self.anchors.insert(anchor.into(), schema.clone());
         }
         subschemas(schema).try_for_each(|part| self.collect_anchors(part))
     }
@@ -142,7 +149,8 @@ impl ValidationCost {
             walk.is_recursive = true;
             return if *earlier_depth < depth { Ok(()) } else { Err("refers to itself in an endless loop".into()) };
         }
-        (walk.steps, walk.listed) = (walk.steps + 1, walk.listed + listed_values(schema));
+        walk.steps += 1;
+        walk.listed += listed_values(schema);
         if walk.steps > MAX_EXPANDED || walk.path.len() > MAX_NESTING / 2 {
             return Err(format!("is too large: it expands to more than {MAX_EXPANDED} subschemas, or too many levels"));
         }
@@ -161,8 +169,12 @@ impl ValidationCost {
         }
         walk.path.push((schema, depth));
         for _ in 0..passes(schema) {
-            under(schema, &IN_PLACE).chain(self.target(schema)?).try_for_each(|part| self.expand(part, depth, walk))?;
-            children(schema).try_for_each(|part| self.expand(part, depth + 1, walk))?;
+            for part in under(schema, &IN_PLACE).chain(self.target(schema)?) {
+                self.expand(part, depth, walk)?;
+            }
+            for part in children(schema) {
+                self.expand(part, depth + 1, walk)?;
+            }
         }
         walk.path.pop();
         Ok(())
@@ -203,8 +215,10 @@ impl ValidationCost {
             Value::Object(members) => members.len(),
             _ => 0,
         };
-        budget.steps =
-            budget.steps.checked_sub(1 + size + listed_values(schema) / 8).filter(|_| nesting < MAX_NESTING)?;
+        if nesting >= MAX_NESTING {
+            return None;
+        }
+        budget.steps = budget.steps.checked_sub(1 + size + listed_values(schema) / 8)?;
         if let (Some(pattern), Some(text)) = (schema["pattern"].as_str(), value.as_str()) {
             self.compare(pattern, text, budget)?;
         }
@@ -213,7 +227,9 @@ impl ValidationCost {
                 self.walk(part, value, nesting + 1, budget)?;
             }
             for (key, member) in value.as_object().into_iter().flatten() {
-                schema["properties"].get(key).map_or(Some(()), |part| self.walk(part, member, nesting + 1, budget))?;
+                if let Some(part) = schema["properties"].get(key) {
+                    self.walk(part, member, nesting + 1, budget)?;
+                }
                 for pattern in schema["patternProperties"].as_object().into_iter().flat_map(|named| named.keys()) {
                     self.compare(pattern, key, budget)?;
                 }
@@ -222,12 +238,11 @@ impl ValidationCost {
                 }
             }
             for part in under(schema, &EVERY_CHILD) {
-                let mut inside = value
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .chain(value.as_object().into_iter().flat_map(|members| members.values()));
-                inside.try_for_each(|child| self.walk(part, child, nesting + 1, budget))?;
+                let items = value.as_array().into_iter().flatten();
+                let members = value.as_object().into_iter().flat_map(|members| members.values());
+                for child in items.chain(members) {
+                    self.walk(part, child, nesting + 1, budget)?;
+                }
             }
         }
         Some(())

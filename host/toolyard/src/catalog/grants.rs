@@ -34,13 +34,12 @@ fn open_folders(plan: &Plan, config: &mut Value) -> Result<Vec<DirGrant>, Proble
     }
     if let (Some(grant), Some(folder)) = (&plan.terms.config.workspace, &plan.terms.workspace) {
         let workspace = open_folder(plan, folder, WORKSPACE, false)?;
-        let output = grant
-            .write
-            .as_ref()
-            .map(|name| workspace.writable_child(name))
-            .transpose()
-            .map_err(|error| Problem::passing(error.to_string()))?;
-        dirs.extend([workspace].into_iter().chain(output));
+        let output = match &grant.write {
+            Some(name) => Some(workspace.writable_child(name).map_err(|error| Problem::passing(error.to_string()))?),
+            None => None,
+        };
+        dirs.push(workspace);
+        dirs.extend(output);
         // So that the plugin can take the absolute paths that its user knows.
         config["workspace"] = json!([folder, &real_path(folder)].map(|path| path.to_string_lossy()));
     }
@@ -76,7 +75,8 @@ pub(super) fn open(plan: &Plan, budgets: &Budgets) -> Result<Settings, Problem> 
     for (name, secret) in &plan.terms.config.secrets {
         let value = match plan.terms.secrets[name].clone() {
             _ if secret.forward => SecretValue::Forwarded,
-            value => value.map_or_else(SecretValue::Missing, SecretValue::Known),
+            Ok(value) => SecretValue::Known(value),
+            Err(remedy) => SecretValue::Missing(remedy),
         };
         secrets.push(Secret {
             name: name.clone(),

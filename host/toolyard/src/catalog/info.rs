@@ -97,7 +97,8 @@ impl PluginInfo {
     }
 
     pub(crate) fn new(server: &Server, catalog: &Catalog) -> Self {
-        let (plan, runtime) = (&server.plan, server.runtime.as_ref());
+        let plan = &server.plan;
+        let runtime = server.runtime.as_ref();
         let about = runtime.map(|runtime| &runtime.about);
         let code = runtime.and_then(|runtime| runtime.code());
         let mut grants = plan.written.clone();

@@ -136,10 +136,15 @@ impl Item {
         }
         let label = format!("the {} `{}` of {}", kind.noun(), excerpt(&name, MAX_NAME), runtime.plan.name);
         let mut remarks = Vec::new();
-        let item = Self::check(kind, name, covers, definition, runtime, &mut remarks)
-            .map_err(|problem| remarks = vec![format!("is withheld: {}", excerpt(&problem, 500))]);
+        let item = match Self::check(kind, name, covers, definition, runtime, &mut remarks) {
+            Ok(item) => Some(item),
+            Err(problem) => {
+                remarks = vec![format!("is withheld: {}", excerpt(&problem, 500))];
+                None
+            }
+        };
         warnings.extend(remarks.iter().map(|remark| format!("{label} {remark}")));
-        item.ok()
+        item
     }
 
     fn check(
@@ -157,7 +162,8 @@ impl Item {
         definition.shift_remove("execution");
         definition.insert("name".into(), name.as_str().into());
         let mut take = |key| definition.get_mut("_meta").and_then(|meta| meta.as_object_mut()?.shift_remove(key));
-        let (caution, _) = (take("toolyard/caution"), take(COVERS));
+        let caution = take("toolyard/caution");
+        take(COVERS);
         definition.retain(|key, value| key != "_meta" || *value != json!({}));
         let is_allowed = |character: char| {
             if kind == Kind::Tool {
@@ -185,15 +191,11 @@ impl Item {
                 let template = checked.uri_template.ok_or("it has no `uriTemplate`")?;
                 Detail::Template(template.clone(), super::template::to_regex(&template)?)
             }
-            Kind::Prompt => Detail::Prompt(
-                checked
-                    .arguments
-                    .into_iter()
-                    .flatten()
-                    .filter(|argument| argument.required == Some(true))
-                    .map(|argument| argument.name)
-                    .collect(),
-            ),
+            Kind::Prompt => {
+                let arguments = checked.arguments.unwrap_or_default();
+                let required = arguments.into_iter().filter(|argument| argument.required == Some(true));
+                Detail::Prompt(required.map(|argument| argument.name).collect())
+            }
         };
         Ok(Self {
             kind,
@@ -234,12 +236,15 @@ impl Item {
 /// Many languages write `null` for what is absent, and clients refuse it.
 fn without_nulls(definition: &mut Map<String, Value>) {
     definition.retain(|_, value| !value.is_null());
-    for (_, value) in
-        definition.iter_mut().filter(|(key, _)| ["annotations", "arguments", "icons"].contains(&key.as_str()))
-    {
-        match value {
-            Value::Array(items) => items.iter_mut().filter_map(Value::as_object_mut).for_each(without_nulls),
-            other => other.as_object_mut().into_iter().for_each(without_nulls),
+    for key in ["annotations", "arguments", "icons"] {
+        match definition.get_mut(key) {
+            Some(Value::Array(items)) => {
+                for members in items.iter_mut().filter_map(Value::as_object_mut) {
+                    without_nulls(members);
+                }
+            }
+            Some(Value::Object(members)) => without_nulls(members),
+            _ => {}
         }
     }
 }
@@ -293,7 +298,7 @@ impl Tool {
         });
         let hides_approved = needs_approval && schema::add_property(input, "approved", approved);
         // Left out, it should earn APPROVAL_REQUIRED, not a complaint about the schema.
-        if let (true, Some(Value::Array(required))) = (needs_approval, input.get_mut("required")) {
+        if needs_approval && let Some(Value::Array(required)) = input.get_mut("required") {
             required.retain(|key| key != "approved");
         }
         let schema =

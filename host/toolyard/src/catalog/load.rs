@@ -73,7 +73,8 @@ impl Loader {
         code: Option<Arc<Code>>,
         progress: &Arc<Progress>,
     ) -> Result<(), Problem> {
-        let (plan, stale) = (server.plan.clone(), Arc::new(Stale::default()));
+        let plan = server.plan.clone();
+        let stale = Arc::new(Stale::default());
         let (backend, about) = match &plan.source {
             Source::Bundled(_, Contents::Native(server)) => (Backend::Native(server.clone()), About::default()),
             _ if plan.terms.is_in_doubt => {
@@ -83,10 +84,12 @@ impl Loader {
             }
             _ => self.start(plan.clone(), code, progress.clone(), self.on_change(&plan, stale.clone())).await?,
         };
-        let runtime = server.runtime.insert(Arc::new(Runtime { plan, backend, about, stale })).clone();
+        let runtime = Arc::new(Runtime { plan, backend, about, stale });
+        server.runtime = Some(runtime.clone());
         // Listed even if `init` fails, so that `inspect` can show a plugin that lacks a grant.
         let initialised = self.initialise(&runtime).await;
-        initialised.and(server.list(&runtime, &Call::default()).await)
+        let listed = server.list(&runtime, &Call::default()).await;
+        initialised.and(listed)
     }
 
     /// Compiles a component, opens its grants, and has it describe itself.
@@ -161,7 +164,8 @@ impl Loader {
     async fn compile(self: &Arc<Self>, source: &Source) -> Result<Arc<Code>, Problem> {
         // A registry that is slow must not hold up the plugins that are here.
         let fetched = if source.is_installed() { Some(source.read().await?) } else { None };
-        let (_permit, loader) = (self.compiling.acquire().await, self.clone());
+        let _permit = self.compiling.acquire().await;
+        let loader = self.clone();
         let wasm = match fetched {
             Some(wasm) => wasm,
             None => source.read().await?,
@@ -177,17 +181,17 @@ impl Loader {
 
     /// This blocks.
     fn sandbox(&self) -> Result<Arc<Sandbox>, LoadError> {
-        match &mut *self.sandbox.lock() {
-            Some(sandbox) => Ok(sandbox.clone()),
-            unstarted => {
-                let sandbox = Sandbox::new(
-                    &self.limits,
-                    self.budgets.clone(),
-                    self.settings.cache.clone(),
-                    self.settings.compiler.clone(),
-                )?;
-                Ok(unstarted.insert(sandbox).clone())
-            }
+        let mut started = self.sandbox.lock();
+        if let Some(sandbox) = &*started {
+            return Ok(sandbox.clone());
         }
+        let sandbox = Sandbox::new(
+            &self.limits,
+            self.budgets.clone(),
+            self.settings.cache.clone(),
+            self.settings.compiler.clone(),
+        )?;
+        *started = Some(sandbox.clone());
+        Ok(sandbox)
     }
 }

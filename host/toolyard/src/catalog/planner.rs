@@ -89,13 +89,11 @@ impl Planner<'_> {
                 }
             }
         }
-        for wanted in
-            self.settings.only.iter().flatten().filter(|wanted| plans.iter().all(|plan| *plan.name != ***wanted))
-        {
-            self.warnings.push(format!(
-                "there is no plugin named `{wanted}`{}",
-                suggestion(wanted, plans.iter().map(|plan| &*plan.name))
-            ));
+        for wanted in self.settings.only.iter().flatten() {
+            if plans.iter().all(|plan| *plan.name != **wanted) {
+                let nearest = suggestion(wanted, plans.iter().map(|plan| &*plan.name));
+                self.warnings.push(format!("there is no plugin named `{wanted}`{nearest}"));
+            }
         }
         for name in self.settings.grants.keys().filter(|name| !names.iter().any(|known| ***known == ***name)) {
             self.warnings.push(format!("the grants to `{name}` have no effect yet, because there is no such plugin"));
@@ -112,11 +110,10 @@ impl Planner<'_> {
             .values()
             .filter_map(|plugin| Some(real_path(&resolve(self.home(), Path::new(plugin.source.as_ref()?)))))
             .collect();
-        for path in self
-            .dropped
-            .iter()
-            .filter(|path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("wasm")))
-        {
+        for path in self.dropped {
+            if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("wasm")) {
+                continue;
+            }
             let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             let problem = match stem.parse::<PluginName>() {
                 _ if stem.starts_with('.') => continue,
@@ -219,10 +216,14 @@ impl Planner<'_> {
         for (key, value) in self.config.written_for(name) {
             match (written.get_mut(&key), value) {
                 (Some(Value::Object(defaults)), Value::Object(limits)) if key == "limits" => defaults.extend(limits),
-                (_, value) => _ = written.insert(key, value),
+                (_, value) => {
+                    written.insert(key, value);
+                }
             }
         }
-        self.settings.grants.get(name).into_iter().flatten().for_each(|grant| grant.add_to(&mut written));
+        for grant in self.settings.grants.get(name).into_iter().flatten() {
+            grant.add_to(&mut written);
+        }
         (PluginConfig::deserialize(&written).expect("each key was checked where it was written"), written)
     }
 
@@ -245,7 +246,9 @@ impl Planner<'_> {
             SqlConfig::Postgres(url) => {
                 let address = url.resolve(self.home());
                 let is_there = url.file().is_some_and(|file| resolve(self.home(), file).exists());
-                self.has_unread_file.update(|before| before || address.is_err() && is_there);
+                if address.is_err() && is_there {
+                    self.has_unread_file.set(true);
+                }
                 address.map(postgres).map_err(|problem| format!("`sql`: {problem}"))
             }
             SqlConfig::Share(owner) => match self.plugin_config(owner).0.sql {

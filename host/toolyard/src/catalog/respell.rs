@@ -126,12 +126,18 @@ impl Respeller<'_> {
     }
 
     fn text(&mut self, json: &str) -> Option<String> {
-        let allowed = Some(self.allowed_here()).filter(|allowed| allowed & STRING == 0)?;
+        let allowed = self.allowed_here();
+        if allowed & STRING != 0 {
+            return None;
+        }
         let text: String = serde_json::from_str(json).ok()?;
         let spelled = text.trim();
         check_bounds(spelled).ok()?;
         let is_wanted = type_of(&parse_unambiguous(spelled).ok()?) & allowed & !NULL != 0;
-        is_wanted.then(|| self.value(spelled).unwrap_or_else(|| spelled.into()))
+        if !is_wanted {
+            return None;
+        }
+        Some(self.value(spelled).unwrap_or_else(|| spelled.into()))
     }
 
     fn inside(&mut self, step: Step, json: &str) -> Option<String> {
@@ -151,8 +157,10 @@ impl Respeller<'_> {
     }
 
     fn object(&mut self, json: &str) -> Option<String> {
-        let (members, is_top): (Members, _) = (serde_json::from_str(json).ok()?, self.path.is_empty());
-        let (mut meant, mut has_changed) = (IndexMap::with_capacity(members.len()), false);
+        let members: Members = serde_json::from_str(json).ok()?;
+        let is_top = self.path.is_empty();
+        let mut meant = IndexMap::with_capacity(members.len());
+        let mut has_changed = false;
         for (name, sent) in members {
             if is_top && sent.get() == "null" && self.means_left_out(&name) {
                 has_changed = true;
@@ -160,12 +168,12 @@ impl Respeller<'_> {
             }
             // Approval is given in so many words, or not at all.
             let may_change = !(is_top && name == "approved");
-            let other = may_change.then(|| self.inside(Step::Member(name.to_string()), sent.get())).flatten();
+            let other = if may_change { self.inside(Step::Member(name.to_string()), sent.get()) } else { None };
             let other = other.and_then(|json| RawValue::from_string(json).ok());
             has_changed |= other.is_some();
             meant.insert(name, other.map_or(Cow::Borrowed(sent), Cow::Owned));
         }
-        has_changed.then(|| serde_json::to_string(&meant).ok())?
+        if has_changed { serde_json::to_string(&meant).ok() } else { None }
     }
 
     /// An argument that the schema does not know stays, so that it is refused as any other would be.

@@ -99,10 +99,11 @@ pub(crate) struct Stale {
 impl Stale {
     /// Has the lists read again. Clients hear of a change to `topic` even if its list is the same.
     pub fn report(&self, topic: Option<&str>) {
-        Kind::ALL
-            .into_iter()
-            .filter(|kind| Some(kind.topic()) == topic)
-            .for_each(|kind| self.kinds[kind as usize].store(true, Relaxed));
+        for kind in Kind::ALL {
+            if Some(kind.topic()) == topic {
+                self.kinds[kind as usize].store(true, Relaxed);
+            }
+        }
         self.reported.notify_one();
     }
 }

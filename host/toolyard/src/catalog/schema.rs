@@ -111,14 +111,11 @@ pub(super) fn tidy(schema: &mut Value, which: &str, remarks: &mut Vec<String>) -
     let root = schema.as_object_mut().ok_or_else(|| format!("its {which} schema is not an object"))?;
     root.entry("type").or_insert(json!("object"));
     // MCP's own schema wants an object for each property, where JSON Schema also allows a boolean.
-    for property in root
-        .get_mut("properties")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .flat_map(|properties| properties.values_mut())
-    {
-        if let Value::Bool(admits) = property {
-            *property = if *admits { json!({}) } else { json!({ "not": {} }) };
+    if let Some(Value::Object(properties)) = root.get_mut("properties") {
+        for property in properties.values_mut() {
+            if let Value::Bool(admits) = property {
+                *property = if *admits { json!({}) } else { json!({ "not": {} }) };
+            }
         }
     }
     let oddities = [
@@ -129,12 +126,11 @@ pub(super) fn tidy(schema: &mut Value, which: &str, remarks: &mut Vec<String>) -
         (anywhere(schema, &|part| part.get("$ref").is_some()), "a `$ref`"),
         (anywhere(schema, &|part| part["type"] == "array" && part.get("items").is_none()), "an array without `items`"),
     ];
-    remarks.extend(
-        oddities
-            .iter()
-            .filter(|(is_there, _)| *is_there)
-            .map(|(_, oddity)| format!("has {oddity} in its {which} schema, which some clients reject")),
-    );
+    for (is_there, oddity) in oddities {
+        if is_there {
+            remarks.push(format!("has {oddity} in its {which} schema, which some clients reject"));
+        }
+    }
     Ok(())
 }
 
@@ -143,13 +139,21 @@ pub(super) fn tidy(schema: &mut Value, which: &str, remarks: &mut Vec<String>) -
 pub(super) fn take_closures(listed: &mut Value) -> Value {
     fn replace(schema: &mut Value, closure: Option<&Value>) {
         match schema {
-            Value::Array(parts) => parts.iter_mut().for_each(|part| replace(part, closure)),
+            Value::Array(parts) => {
+                for part in parts {
+                    replace(part, closure);
+                }
+            }
             Value::Object(members) => {
                 if members.get("additionalProperties").is_some_and(|others| *others == json!({ "not": {} })) {
                     members.shift_remove("additionalProperties");
-                    members.extend(closure.map(|closure| ("additionalProperties".into(), closure.clone())));
+                    if let Some(closure) = closure {
+                        members.insert("additionalProperties".into(), closure.clone());
+                    }
                 }
-                members.values_mut().for_each(|part| replace(part, closure));
+                for part in members.values_mut() {
+                    replace(part, closure);
+                }
             }
             _ => {}
         }
@@ -166,11 +170,13 @@ fn anywhere(schema: &Value, test: &dyn Fn(&Value) -> bool) -> bool {
 
 /// Adds a property unless there is one of that name, and says whether it did.
 pub(super) fn add_property(schema: &mut Value, name: &str, property: Value) -> bool {
-    let properties =
-        schema.as_object_mut().and_then(|root| root.entry("properties").or_insert(json!({})).as_object_mut());
-    properties
-        .filter(|properties| !properties.contains_key(name))
-        .is_some_and(|properties| properties.insert(name.into(), property).is_none())
+    let Some(root) = schema.as_object_mut() else { return false };
+    let Some(properties) = root.entry("properties").or_insert(json!({})).as_object_mut() else { return false };
+    if properties.contains_key(name) {
+        return false;
+    }
+    properties.insert(name.into(), property);
+    true
 }
 
 #[cfg(test)]

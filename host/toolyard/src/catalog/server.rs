@@ -163,8 +163,8 @@ impl Server {
     /// Waits until the lists are due, and reads them again. If that fails, the old ones stay.
     pub(super) async fn refresh(&mut self, runtime: &Arc<Runtime>) {
         _ = tokio::time::timeout(self.ttl.unwrap_or(Duration::MAX), runtime.stale.reported.notified()).await;
-        let (announced, before) =
-            (runtime.stale.kinds.each_ref().map(|kind| kind.swap(false, Relaxed)), self.items.clone());
+        let announced = runtime.stale.kinds.each_ref().map(|kind| kind.swap(false, Relaxed));
+        let before = self.items.clone();
         // A plugin that is asked again and again keeps an instance for that.
         let call = Call { credential: self.ttl.map(|_| "lists".into()), ..Call::default() };
         let problem = self.list(runtime, &call).await.err().map(|problem| problem.text);
@@ -173,10 +173,9 @@ impl Server {
         }
         self.stale_because = problem;
         if self.items.iter().map(|item| &item.definition).eq(before.iter().map(|item| &item.definition)) {
-            self.announcements
-                .iter_mut()
-                .zip(announced)
-                .for_each(|(count, is_announced)| *count += u64::from(is_announced));
+            for (count, is_announced) in self.announcements.iter_mut().zip(announced) {
+                *count += u64::from(is_announced);
+            }
         }
     }
 }
@@ -193,7 +192,8 @@ fn check_items(definitions: &[(Kind, Value)], runtime: &Arc<Runtime>) -> (Vec<Ar
 }
 
 pub(super) fn parse(outcome: Outcome<String>) -> Result<Value, Failure> {
-    let (text, bad) = (outcome.result?, |problem| Failure::new("BAD_RESULT", format!("its answer {problem}")));
+    let text = outcome.result?;
+    let bad = |problem| Failure::new("BAD_RESULT", format!("its answer {problem}"));
     check_bounds(&text).map_err(bad)?;
     serde_json::from_str(&text).map_err(|error| bad(format!("is not JSON: {error}")))
 }

@@ -58,7 +58,9 @@ pub(crate) struct Supervisor {
     /// When to read everything again, since something could not be read.
     retry_pause: Option<Duration>,
     logged: HashSet<(Option<PluginName>, String)>,
-    loaded: (mpsc::UnboundedSender<Server>, mpsc::UnboundedReceiver<Server>),
+    /// Each slot's task sends its server here, whenever that has loaded or refreshed its lists.
+    loaded_sender: mpsc::UnboundedSender<Server>,
+    loaded: mpsc::UnboundedReceiver<Server>,
 }
 
 struct Slot {
@@ -91,9 +93,10 @@ impl Supervisor {
         }
         let is_watching = settings.folder.is_some() && !settings.is_fixed;
         let updates = catalog.resource_updates.clone();
+        let (loaded_sender, loaded) = mpsc::unbounded_channel();
         Ok(Self {
             loader: Loader::new(&config.limits, budgets, settings.clone(), storage.as_ref(), updates),
-            watcher: is_watching.then(|| Watcher::new(catalog.clone(), access.clone())).transpose()?,
+            watcher: if is_watching { Some(Watcher::new(catalog.clone(), access.clone())?) } else { None },
             switches: read_switches(storage.as_ref())?,
             slots: BTreeMap::new(),
             planned: BTreeSet::new(),
@@ -104,7 +107,8 @@ impl Supervisor {
             is_config_unread: false,
             retry_pause: None,
             logged: HashSet::new(),
-            loaded: mpsc::unbounded_channel(),
+            loaded_sender,
+            loaded,
             catalog,
             access,
             settings,
@@ -128,9 +132,9 @@ impl Supervisor {
                     self.rescan();
                 }
                 () = sleep(self.retry_pause.unwrap_or_default()), if self.retry_pause.is_some() => self.rescan(),
-                Some(server) = self.loaded.1.recv() => {
+                Some(server) = self.loaded.recv() => {
                     self.accept(server);
-                    while let Ok(server) = self.loaded.1.try_recv() {
+                    while let Ok(server) = self.loaded.try_recv() {
                         self.accept(server);
                     }
                     self.publish();
@@ -188,7 +192,9 @@ impl Supervisor {
                 self.slots.insert(plan.name.clone(), self.slot_for(plan, old));
             }
         }
-        previous.keys().for_each(|name| tracing::info!(server = &**name, "{name} was removed"));
+        for name in previous.keys() {
+            tracing::info!(server = &**name, "{name} was removed");
+        }
         self.publish();
         self.catalog.changes.mark_handled(seen);
     }
@@ -228,17 +234,17 @@ impl Supervisor {
         if has_new_network || config.http != self.config.http {
             self.access.reconfigure(&config.http, &network)?;
         }
-        let (http, before) = (&config.http, &self.config.http);
         if config.limits != self.config.limits
-            || http.request_time != before.request_time
-            || http.tls != before.tls
+            || config.http.request_time != self.config.http.request_time
+            || config.http.tls != self.config.http.tls
             || config.cluster != self.config.cluster
         {
             tracing::warn!(
                 "`[limits]`, `[cluster]`, `http.request_time` and `http.tls` take effect when the host next starts; restart it"
             );
         }
-        (self.config, self.network) = (config, network);
+        self.config = config;
+        self.network = network;
         Ok(())
     }
 
@@ -265,7 +271,8 @@ impl Supervisor {
             ),
             None => (None, None),
         };
-        let (plan, progress) = (Arc::new(plan), Arc::<Progress>::default());
+        let plan = Arc::new(plan);
+        let progress = Arc::<Progress>::default();
         let proven = proven.filter(|(source, _)| source.is_version_of(&plan.source));
         if !plan.is_enabled() {
             return Slot {
@@ -276,8 +283,13 @@ impl Supervisor {
                 _task: None,
             };
         }
-        let task =
-            keep_loaded(self.loader.clone(), plan.clone(), progress.clone(), proven.clone(), self.loaded.0.clone());
+        let task = keep_loaded(
+            self.loader.clone(),
+            plan.clone(),
+            progress.clone(),
+            proven.clone(),
+            self.loaded_sender.clone(),
+        );
         Slot { plan, progress, server, proven, _task: Some(AbortOnDropHandle::new(tokio::spawn(task))) }
     }
 
@@ -285,7 +297,8 @@ impl Supervisor {
         let Some(slot) = self.slots.get_mut(server.name()).filter(|slot| Arc::ptr_eq(&slot.plan, &server.plan)) else {
             return;
         };
-        let (name, before) = (&**server.name(), slot.server.as_ref().and_then(|server| server.digest()));
+        let name = &**server.name();
+        let before = slot.server.as_ref().and_then(|server| server.digest());
         match (&server.problem, server.serving()) {
             (Some(problem), _) => {
                 let until = if server.may_recover { " for now, and will be tried again" } else { "" };
@@ -297,9 +310,8 @@ impl Supervisor {
             }
             (None, Some(runtime)) if before != server.digest() => {
                 tracing::info!(server = name, "{name} is loaded");
-                if let Some(code) = runtime
-                    .code()
-                    .filter(|code| slot.proven.as_ref().is_none_or(|(_, proven)| !Arc::ptr_eq(proven, code)))
+                if let Some(code) = runtime.code()
+                    && slot.proven.as_ref().is_none_or(|(_, proven)| !Arc::ptr_eq(proven, code))
                 {
                     slot.proven = Some((server.plan.source.clone(), code.clone()));
                 }
@@ -318,8 +330,8 @@ impl Supervisor {
             .map(|slot| Loading { plan: slot.plan.clone(), progress: slot.progress.clone() })
             .collect();
         let mut catalog = Catalog::new(servers, loading, self.planned.clone());
-        (catalog.config_problem, catalog.switches) =
-            (self.config_problem.clone(), self.switches.clone().unwrap_or_default());
+        catalog.config_problem = self.config_problem.clone();
+        catalog.switches = self.switches.clone().unwrap_or_default();
         catalog.plans = self.slots.iter().map(|(name, slot)| (name.clone(), slot.plan.clone())).collect();
         let without_code = self.config.plugins.keys().filter(|name| !self.slots.contains_key(*name));
         catalog.left_behind = without_code.map(|name| (name.clone(), self.config.written_for(name))).collect();
@@ -357,19 +369,25 @@ async fn keep_loaded(
 ) {
     let mut code = proven.as_ref().filter(|(source, _)| source.is_same(&plan.source)).map(|(_, code)| code.clone());
     let fallback = proven.filter(|_| code.is_none()).map(|(_, code)| code);
-    let (mut pause, mut reported) = (FIRST_RETRY_PAUSE, None);
+    let mut pause = FIRST_RETRY_PAUSE;
+    let mut reported = None;
     let mut server = loop {
         let mut server = loader.load(&plan, code.clone(), &progress).await;
-        let (may_recover, problem) = (server.may_recover, server.problem.clone());
+        let may_recover = server.may_recover;
+        let problem = server.problem.clone();
         code = server.runtime.as_ref().and_then(|runtime| runtime.code().cloned()).or(code);
         if !may_recover || reported != problem {
-            if let (Some(problem), Some(_)) = (&problem, &fallback) {
+            if let Some(problem) = &problem
+                && fallback.is_some()
+            {
                 let mut working = loader.load(&plan, fallback.clone(), &progress).await;
                 working.warnings.push(format!(
                     "the new {} is skipped, and the working version stays: {problem}",
                     plan.source.describe()
                 ));
-                server = if working.problem.is_none() { working } else { server };
+                if working.problem.is_none() {
+                    server = working;
+                }
             }
             if !may_recover {
                 break server;
@@ -380,7 +398,8 @@ async fn keep_loaded(
         sleep(pause).await;
         pause = LONGEST_RETRY_PAUSE.min(pause * 2);
     };
-    while let (Ok(()), Some(runtime)) = (loaded.send(server.clone()), server.serving().cloned()) {
+    while loaded.send(server.clone()).is_ok() {
+        let Some(runtime) = server.serving().cloned() else { return };
         sleep(RELIST_PAUSE).await;
         server.refresh(&runtime).await;
     }

@@ -9,7 +9,8 @@ pub(super) fn to_regex(template: &str) -> Result<Regex, String> {
     if template.matches('{').count() > MAX_EXPRESSIONS {
         return Err(format!("its `uriTemplate` has more than {MAX_EXPRESSIONS} expressions"));
     }
-    let (mut pattern, mut rest) = (String::from("^"), template);
+    let mut pattern = String::from("^");
+    let mut rest = template;
     while let Some((literal, after)) = rest.split_once('{') {
         let (expression, after) = after.split_once('}').ok_or("its `uriTemplate` has a `{` with no `}`")?;
         pattern += &regex::escape(literal);

@@ -84,10 +84,14 @@ impl Watcher {
         // A folder that was deleted and made again needs a new watch.
         let folders: BTreeSet<_> = folders
             .into_iter()
-            .filter_map(|folder| Some((folder.metadata().ok()?.created().ok(), folder)))
-            .map(|(born, folder)| (folder, born))
+            .filter_map(|folder| {
+                let created = folder.metadata().ok()?.created().ok();
+                Some((folder, created))
+            })
             .collect();
-        self.folders.difference(&folders).for_each(|(folder, _)| _ = self.backend.unwatch(folder));
+        for (folder, _) in self.folders.difference(&folders) {
+            _ = self.backend.unwatch(folder);
+        }
         let mut watched = BTreeSet::new();
         for folder in folders {
             let is_watched = folder.1.is_some() && self.folders.contains(&folder);

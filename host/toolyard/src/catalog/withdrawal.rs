@@ -46,7 +46,8 @@ impl Plan {
     }
 
     fn has_the_grants_of(&self, older: &Self) -> bool {
-        let (now, then) = (&self.terms.config, &older.terms.config);
+        let now = &self.terms.config;
+        let then = &older.terms.config;
         let has_folder = |old: &DirConfig| {
             let is_granted =
                 now.dirs.iter().any(|new| (&new.host, &new.guest) == (&old.host, &old.guest) && new.write >= old.write);
