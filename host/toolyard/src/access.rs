@@ -112,7 +112,11 @@ impl Access {
     /// The caller that a request's `Authorization` header stands for, under these settings.
     pub async fn authenticate(&self, auth: &HttpAuth, header: Option<&HeaderValue>) -> Result<Arc<Caller>, Refusal> {
         let Some(header) = header else {
-            return auth.config.anonymous.as_ref().map(|_| auth.anonymous.clone()).ok_or(Refusal::NoCredential);
+            return if auth.config.anonymous.is_some() {
+                Ok(auth.anonymous.clone())
+            } else {
+                Err(Refusal::NoCredential)
+            };
         };
         if auth.config.auth == Auth::Forward {
             return Box::pin(self.admit_to_forward(auth, header)).await;

@@ -27,11 +27,17 @@ struct Fields(HashMap<String, String>);
 
 impl Fields {
     fn parse(text: &[u8]) -> Result<Self, Denied> {
-        let (pairs, mut fields) = (url::form_urlencoded::parse(text), HashMap::new());
-        let has_repeats = pairs
-            .filter(|(_, value)| !value.is_empty())
-            .any(|(name, value)| fields.insert(name.into(), value.into()).is_some());
-        if has_repeats { Err(denied("invalid_request", "a parameter is given twice")) } else { Ok(Self(fields)) }
+        let mut fields: HashMap<String, String> = HashMap::new();
+        for (name, value) in url::form_urlencoded::parse(text) {
+            if value.is_empty() {
+                continue;
+            }
+            let earlier = fields.insert(name.into(), value.into());
+            if earlier.is_some() {
+                return Err(denied("invalid_request", "a parameter is given twice"));
+            }
+        }
+        Ok(Self(fields))
     }
 
     fn get(&self, name: &str) -> Option<&str> {
@@ -44,10 +50,10 @@ impl Fields {
 }
 
 fn answer_in_json(status: StatusCode, outcome: Result<Value, Denied>) -> Response<Body> {
-    let (status, json) = outcome.map_or_else(
-        |Denied(code, why)| (StatusCode::BAD_REQUEST, json!({ "error": code, "error_description": why })),
-        |json| (status, json),
-    );
+    let (status, json) = match outcome {
+        Ok(json) => (status, json),
+        Err(Denied(code, why)) => (StatusCode::BAD_REQUEST, json!({ "error": code, "error_description": why })),
+    };
     pages::json(status, json.to_string())
 }
 
@@ -126,7 +132,8 @@ impl Authority {
     async fn authorize(&self, query: &str, form: Option<&[u8]>) -> Result<Response<Body>, Denied> {
         let issuer = &self.issuer;
         let query = Fields::parse(query.as_bytes())?;
-        let (client_id, redirect_uri) = (query.required("client_id")?, query.required("redirect_uri")?);
+        let client_id = query.required("client_id")?;
+        let redirect_uri = query.required("redirect_uri")?;
         let client = issuer.client(&client_id).await?;
         let redirect = client
             .redirect(&redirect_uri)
@@ -161,8 +168,8 @@ impl Authority {
         };
         let sign_in = SignIn { key, client: client_id, challenge: query.required("code_challenge")?, redirect_uri };
         let code = issuer.begin(&sign_in).await.map_err(unavailable)?;
-        let (key_name, place) =
-            (caller.label.as_ref().map(|(_, name)| name), toolyard_protocol::json::excerpt(redirect.as_str(), 300));
+        let key_name = caller.label.as_ref().map(|(_, name)| name);
+        let place = toolyard_protocol::json::excerpt(redirect.as_str(), 300);
         self.host.recorder.record_event("client_signed_in", |entry| {
             entry.value("name", &key_name).value("now", &json!({ "client": client.client_name, "redirect": place }));
         });
@@ -193,9 +200,10 @@ fn consent_page(client: &Client, client_id: &str, redirect: &Url, error: Option<
         Some(host) => format!("described by {}", escape(host)),
         None => "a name that it chose itself".into(),
     };
-    let (status, error) = error.map_or((StatusCode::OK, String::new()), |error| {
-        (StatusCode::FORBIDDEN, format!(r#"<p class="error" role="alert">{error}</p>"#))
-    });
+    let (status, error) = match error {
+        Some(error) => (StatusCode::FORBIDDEN, format!(r#"<p class="error" role="alert">{error}</p>"#)),
+        None => (StatusCode::OK, String::new()),
+    };
     let body = format!(
         r#"<p>It will be able to call whatever your key can, until that key is revoked. Go on only if you started this, and know the address below.</p>
 <dl><dt>Client</dt><dd>{name} ({known_by})</dd><dt>Redirects to</dt><dd>{}</dd></dl>

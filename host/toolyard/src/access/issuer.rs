@@ -108,10 +108,10 @@ impl Issuer {
     pub fn check_resource(&self, resource: Option<&str>) -> Result<(), Denied> {
         let is_ours =
             |resource: &str| resource.trim_end_matches('/').trim_end_matches("/mcp").eq_ignore_ascii_case(&self.site);
-        resource
-            .is_none_or(is_ours)
-            .then_some(())
-            .ok_or_else(|| denied("invalid_target", "`resource` is not this server"))
+        if !resource.is_none_or(is_ours) {
+            return Err(denied("invalid_target", "`resource` is not this server"));
+        }
+        Ok(())
     }
 
     fn sign(&self, claims: &impl Serialize) -> String {

@@ -123,22 +123,27 @@ impl Keyring {
 
     /// Ends the streams of every key, if some may have been revoked without this host hearing of it.
     pub fn end_if_doubted(&self) {
-        if let Some(_reloading) = self.reloading.try_lock().ok().filter(|_| !self.is_trusted()) {
-            for entry in self.by_id.load().values() {
-                entry.caller.revoked.cancel();
-            }
+        let Ok(_reloading) = self.reloading.try_lock() else { return };
+        if self.is_trusted() {
+            return;
+        }
+        for entry in self.by_id.load().values() {
+            entry.caller.revoked.cancel();
         }
     }
 
     fn report(&self, error: Option<&Error>) {
         let problem = error.map(|error| Arc::new(error.to_string()));
-        match (self.problem.swap(problem.clone()), error) {
-            (before, _) if before == problem => {}
-            (_, Some(error)) if error.is_io_failure() => {
+        let before = self.problem.swap(problem.clone());
+        if before == problem {
+            return;
+        }
+        match error {
+            Some(error) if error.is_io_failure() => {
                 tracing::error!("no key works until the keys can be read, and this host keeps trying: {error}")
             }
-            (_, Some(error)) => tracing::error!("{error}"),
-            (_, None) => tracing::info!("the keys can be read again"),
+            Some(error) => tracing::error!("{error}"),
+            None => tracing::info!("the keys can be read again"),
         }
     }
 
@@ -205,7 +210,8 @@ impl Keyring {
     pub fn authenticate(&self, token: &str) -> Option<Arc<Caller>> {
         let keys = self.by_id.load();
         let entry = keys.get(id_of(token)?)?;
-        bool::from(Sha256::digest(token).as_slice().ct_eq(&entry.hash)).then(|| self.admit(entry))?
+        let is_genuine = bool::from(Sha256::digest(token).as_slice().ct_eq(&entry.hash));
+        if is_genuine { self.admit(entry) } else { None }
     }
 
     /// A name for this token's key that is no credential itself, and the key's caller.
@@ -215,7 +221,10 @@ impl Keyring {
     }
 
     pub fn by_reference(&self, reference: &str) -> Option<Arc<Caller>> {
-        self.admit(self.by_id.load().get(reference.split_once('.')?.0).filter(|entry| entry.reference() == reference)?)
+        let (id, _) = reference.split_once('.')?;
+        let keys = self.by_id.load();
+        let entry = keys.get(id).filter(|entry| entry.reference() == reference)?;
+        self.admit(entry)
     }
 
     fn admit(&self, entry: &Entry) -> Option<Arc<Caller>> {

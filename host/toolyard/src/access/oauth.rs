@@ -115,41 +115,56 @@ impl OAuth {
         let caller = match remembered {
             Some(caller) => caller,
             None => {
-                let header = jsonwebtoken::decode_header(token).map_err(|_| Refusal::WrongCredential)?;
-                let mut claims =
-                    self.fresh_keys().map(|keys| keys.jwks.clone()).and_then(|jwks| self.verify(token, &header, &jwks));
-                if claims.is_none() {
-                    let is_known = header.kid.is_some()
-                        && self
-                            .fresh_keys()
-                            .is_some_and(|keys| keys.jwks.iter().any(|jwk| jwk.common.key_id == header.kid));
-                    claims = if is_known { None } else { self.verify(token, &header, &self.refresh().await) };
-                }
-                let caller = Arc::new(self.caller(claims.ok_or(Refusal::WrongCredential)?));
-                let mut keys = self.keys.lock();
-                if keys.verified.len() >= MAX_REMEMBERED_TOKENS {
-                    keys.verified.clear();
-                }
-                keys.verified.insert(hash, caller.clone());
+                let claims = self.verified_claims(token).await.ok_or(Refusal::WrongCredential)?;
+                let caller = Arc::new(self.caller(claims));
+                self.remember(hash, caller.clone());
                 caller
             }
         };
-        match caller {
-            _ if caller.has_expired() => Err(Refusal::WrongCredential),
-            _ if caller.scopes.is_empty() => Err(Refusal::InsufficientScope),
-            _ => Ok(caller),
+        if caller.has_expired() {
+            return Err(Refusal::WrongCredential);
         }
+        if caller.scopes.is_empty() {
+            return Err(Refusal::InsufficientScope);
+        }
+        Ok(caller)
+    }
+
+    /// The claims of a valid token. The issuer's keys are fetched again if they are stale or lack the token's key.
+    async fn verified_claims(&self, token: &str) -> Option<Claims> {
+        let header = jsonwebtoken::decode_header(token).ok()?;
+        let fresh = self.fresh_keys().map(|keys| keys.jwks.clone());
+        if let Some(claims) = fresh.and_then(|jwks| self.verify(token, &header, &jwks)) {
+            return Some(claims);
+        }
+        let is_key_known = header.kid.is_some()
+            && self.fresh_keys().is_some_and(|keys| keys.jwks.iter().any(|jwk| jwk.common.key_id == header.kid));
+        if is_key_known {
+            return None;
+        }
+        let jwks = self.refresh().await;
+        self.verify(token, &header, &jwks)
+    }
+
+    fn remember(&self, hash: [u8; 32], caller: Arc<Caller>) {
+        let mut keys = self.keys.lock();
+        if keys.verified.len() >= MAX_REMEMBERED_TOKENS {
+            keys.verified.clear();
+        }
+        keys.verified.insert(hash, caller);
     }
 
     fn verify(&self, token: &str, header: &jsonwebtoken::Header, jwks: &[Jwk]) -> Option<Claims> {
         let mut validation = Validation::new(header.alg);
         validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
         validation.set_issuer(&[&self.config.issuer]);
-        validation.set_audience(&self.config.audience.clone().map_or_else(
-            || vec![self.resource(), self.site.clone(), format!("{}/", self.site)],
-            |audience| vec![audience],
-        ));
-        (validation.validate_nbf, validation.leeway) = (true, CLOCK_SKEW_SECONDS);
+        let audiences = match &self.config.audience {
+            Some(audience) => vec![audience.clone()],
+            None => vec![self.resource(), self.site.clone(), format!("{}/", self.site)],
+        };
+        validation.set_audience(&audiences);
+        validation.validate_nbf = true;
+        validation.leeway = CLOCK_SKEW_SECONDS;
         let suits = |jwk: &&Jwk| {
             let has_algorithm =
                 jwk.common.key_algorithm.as_ref().is_none_or(|algorithm| json!(algorithm) == json!(header.alg));
@@ -196,16 +211,18 @@ impl OAuth {
         let mut last_attempt = self.last_attempt.lock().await;
         // Waiting out the pause, not refusing, lets in the first token signed with a new key.
         if last_attempt.is_none_or(|last| last < asked) {
-            tokio::time::sleep(last_attempt.map_or(Duration::ZERO, |last| FETCH_PAUSE.saturating_sub(last.elapsed())))
-                .await;
+            let pause = last_attempt.map_or(Duration::ZERO, |last| FETCH_PAUSE.saturating_sub(last.elapsed()));
+            tokio::time::sleep(pause).await;
             *last_attempt = Some(Instant::now());
-            let fetched = self.fetch().await.inspect_err(|error| {
-                tracing::warn!("the keys of {} could not be fetched: {error}", self.config.issuer)
-            });
+            let fetched = self.fetch().await;
+            if let Err(error) = &fetched {
+                tracing::warn!("the keys of {} could not be fetched: {error}", self.config.issuer);
+            }
             let mut keys = self.keys.lock();
-            match fetched {
-                Ok(jwks) if *jwks != *keys.jwks => *keys = Keys { jwks: jwks.into(), ..Keys::default() },
-                _ => {}
+            if let Ok(jwks) = fetched
+                && *jwks != *keys.jwks
+            {
+                *keys = Keys { jwks: jwks.into(), ..Keys::default() };
             }
             keys.checked = Some(Instant::now());
         }
@@ -222,15 +239,11 @@ impl OAuth {
         if metadata["issuer"] != *self.config.issuer {
             return Err(format!("it calls itself {}; set `issuer` to exactly that", metadata["issuer"]).into());
         }
-        let jwks =
-            get(metadata["jwks_uri"].as_str().and_then(secure).ok_or("its metadata has no https:// `jwks_uri`")?)
-                .await?;
-        // One key of a kind that we do not know must not take the others with it.
-        Ok(jwks["keys"]
-            .as_array()
-            .ok_or("its key set has no `keys`")?
-            .iter()
-            .filter_map(|jwk| Jwk::deserialize(jwk).ok())
-            .collect())
+        let jwks_uri =
+            metadata["jwks_uri"].as_str().and_then(secure).ok_or("its metadata has no https:// `jwks_uri`")?;
+        let jwks = get(jwks_uri).await?;
+        let keys = jwks["keys"].as_array().ok_or("its key set has no `keys`")?;
+        // One key of an unknown kind must not make the others unusable.
+        Ok(keys.iter().filter_map(|jwk| Jwk::deserialize(jwk).ok()).collect())
     }
 }

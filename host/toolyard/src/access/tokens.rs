@@ -70,12 +70,15 @@ impl Tokens {
 
     pub async fn reload(&self) -> Result<(), Error> {
         let Some(issuer) = self.issuer() else { return Ok(()) };
-        issuer.reload().await.inspect_err(|error| {
-            // The host keeps trying in these cases, and reports them as it reads the keys.
-            if !error.is_io_failure() && !matches!(error, Error::Cluster(_)) {
-                tracing::error!("nobody can sign in: {error}");
-            }
-        })
+        let reloaded = issuer.reload().await;
+        // Failures of a file or of the cluster are retried, and are reported when the keys are read.
+        if let Err(error) = &reloaded
+            && !error.is_io_failure()
+            && !matches!(error, Error::Cluster(_))
+        {
+            tracing::error!("nobody can sign in: {error}");
+        }
+        reloaded
     }
 
     /// There is no verdict if the host is its own issuer.

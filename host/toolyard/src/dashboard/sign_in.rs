@@ -111,7 +111,8 @@ impl Operators {
 
     /// Starts a session, and returns its `Set-Cookie`.
     fn admit(&self, is_https: bool) -> String {
-        let (secret, mut sessions) = (random_text(), self.sessions.lock());
+        let secret = random_text();
+        let mut sessions = self.sessions.lock();
         sessions.retain(|_, (started, _)| started.elapsed() < SESSION_TIME);
         sessions.insert(hash(&secret), (Instant::now(), random_text()));
         format!(
@@ -141,6 +142,8 @@ impl Operators {
     }
 
     pub(super) fn dismiss(&self, headers: &HeaderMap) {
-        self.session_in(headers).map(|session| self.sessions.lock().remove(&session));
+        if let Some(session) = self.session_in(headers) {
+            self.sessions.lock().remove(&session);
+        }
     }
 }

@@ -94,11 +94,14 @@ impl Unread {
             )
         };
         let limit = limit as u64;
-        let (declared, is_arriving) = (self.frames.size_hint().lower(), std::mem::take(&mut self.is_arriving));
+        let declared = self.frames.size_hint().lower();
+        let is_arriving = std::mem::take(&mut self.is_arriving);
         if declared > MAX_DISCARDED_BYTES || declared > limit && !is_arriving {
             return Err(too_large());
         }
-        let (mut received, mut whole, mut permit) = (0, Vec::new(), BodyPermit::default());
+        let mut received = 0;
+        let mut whole = Vec::new();
+        let mut permit = BodyPermit::default();
         let busy = || {
             Refused::new(StatusCode::SERVICE_UNAVAILABLE, "the host is holding too many large requests; try again soon")
                 .with(RETRY_AFTER, "1")
@@ -129,14 +132,17 @@ impl Unread {
             }
             if received > limit { Err(too_large()) } else { Ok(std::mem::take(&mut whole).into()) }
         };
-        let bytes = tokio::time::timeout(time, read).await.unwrap_or_else(|_| match declared > limit {
-            true => Err(too_large()),
-            false if is_waiting => Err(busy()),
-            false => Err(Refused::new(
-                StatusCode::REQUEST_TIMEOUT,
-                format!("the request took longer to send than the limit of {}", humantime::format_duration(time)),
-            )),
-        })?;
+        let outcome = tokio::time::timeout(time, read).await;
+        let bytes = match outcome {
+            Ok(bytes) => bytes?,
+            Err(_) if declared > limit => return Err(too_large()),
+            Err(_) if is_waiting => return Err(busy()),
+            Err(_) => {
+                let time = humantime::format_duration(time);
+                let message = format!("the request took longer to send than the limit of {time}");
+                return Err(Refused::new(StatusCode::REQUEST_TIMEOUT, message));
+            }
+        };
         let permit = permit.fitted_to(bytes.len());
         Ok((bytes, permit))
     }

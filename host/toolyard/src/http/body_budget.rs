@@ -44,7 +44,8 @@ impl BodyBudgets {
 
     /// Takes it all at once, since requests that each held a part could wait on each other for ever.
     pub(super) async fn take(&self, sender: &str, bytes: u64) -> BodyPermit {
-        let (budget, kib) = (if bytes <= SMALL_BYTES { &self.small } else { &self.large }, (bytes >> 10) as u32);
+        let budget = if bytes <= SMALL_BYTES { &self.small } else { &self.large };
+        let kib = (bytes >> 10) as u32;
         let own = budget.share_of(sender).acquire_many_owned(kib.min(budget.total / SHARES)).await;
         let shared = budget.all.clone().acquire_many_owned(kib.min(budget.total)).await;
         BodyPermit([own, shared].into_iter().flatten().collect())
@@ -59,12 +60,13 @@ impl BodyBudget {
 
     fn share_of(&self, sender: &str) -> Arc<Semaphore> {
         let mut shares = self.shares.lock();
-        shares.get(sender).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let share = Arc::new(Semaphore::new((self.total / SHARES) as usize));
-            shares.retain(|_, share| share.strong_count() > 0);
-            shares.insert(sender.into(), Arc::downgrade(&share));
-            share
-        })
+        if let Some(share) = shares.get(sender).and_then(Weak::upgrade) {
+            return share;
+        }
+        let share = Arc::new(Semaphore::new((self.total / SHARES) as usize));
+        shares.retain(|_, share| share.strong_count() > 0);
+        shares.insert(sender.into(), Arc::downgrade(&share));
+        share
     }
 }
 

@@ -60,14 +60,19 @@ impl Connections {
         connection
     }
 
+    /// Takes the oldest connection off the list, if its time to show a credential is over.
+    fn take_oldest_unclaimed(&self) -> Option<Weak<Connection>> {
+        let mut unclaimed = self.unclaimed.lock();
+        let oldest = unclaimed.first_entry()?;
+        if oldest.get().0.elapsed() < GRACE {
+            return None;
+        }
+        let (_, connection) = oldest.remove();
+        Some(connection)
+    }
+
     fn close_oldest_unclaimed(&self) {
-        let oldest = self
-            .unclaimed
-            .lock()
-            .first_entry()
-            .filter(|oldest| oldest.get().0.elapsed() >= GRACE)
-            .map(|oldest| oldest.remove());
-        let connection = oldest.and_then(|(_, connection)| connection.upgrade());
+        let connection = self.take_oldest_unclaimed().and_then(|connection| connection.upgrade());
         if let Some(task) = connection.as_ref().and_then(|connection| connection.task.get()) {
             task.abort();
         }

@@ -24,7 +24,9 @@ impl<T: Send + 'static> Future for Detachable<T> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<T> {
         let polled = self.work.as_mut().map_or(Poll::Pending, |work| work.as_mut().poll(context));
-        self.work.take_if(|_| polled.is_ready());
+        if polled.is_ready() {
+            self.work = None;
+        }
         polled
     }
 }

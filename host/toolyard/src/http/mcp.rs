@@ -80,17 +80,25 @@ impl Endpoint {
             // Nothing is remembered; this only lets the stream end when the server closes.
             Some(toolyard_protocol::Method::Listen) => (None, Some(Arc::new(Session::within(&self.closing)))),
             _ if is_stateless => (None, None),
-            Some(toolyard_protocol::Method::Initialize) => Some(self.sessions.open(&caller, &self.closing)).unzip(),
+            Some(toolyard_protocol::Method::Initialize) => {
+                let (id, session) = self.sessions.open(&caller, &self.closing);
+                (Some(id), Some(session))
+            }
             _ => (None, self.sessions.find(&headers.0, &caller)?),
         };
         let may_stream = accepts_events(&headers.0);
         let mut link = Link { caller: caller.clone(), session, outbox: None, headers: Some(headers), is_behind: None };
-        let (outbox, outgoing) =
-            (link.may_stream(&incoming) && may_stream).then(|| mpsc::channel(STREAM_BUFFER)).unzip();
-        link.outbox = outbox;
+        let outgoing = if link.may_stream(&incoming) && may_stream {
+            let (outbox, outgoing) = mpsc::channel(STREAM_BUFFER);
+            link.outbox = Some(outbox);
+            Some(outgoing)
+        } else {
+            None
+        };
 
         // Only from 2026-07-28 on does a client's leaving cancel its request.
-        let (host, tasks) = (self.host.clone(), (!is_stateless).then(|| self.host.lifecycle.tasks.clone()));
+        let tasks = (!is_stateless).then(|| self.host.lifecycle.tasks.clone());
+        let host = self.host.clone();
         let work = Detachable::new(
             async move {
                 let _held = held;
@@ -102,9 +110,11 @@ impl Endpoint {
             Some(outgoing) => Box::pin(self.stream_if_needed(work, outgoing, caller)).await,
             None => self.plain(work.await, &caller),
         };
-        response
-            .headers_mut()
-            .extend(new_id.and_then(|id| Some((http::HeaderName::from_static(sessions::HEADER), id.try_into().ok()?))));
+        if let Some(id) = new_id
+            && let Ok(id) = http::HeaderValue::try_from(id)
+        {
+            response.headers_mut().insert(http::HeaderName::from_static(sessions::HEADER), id);
+        }
         Ok(response)
     }
 
@@ -128,7 +138,8 @@ impl Endpoint {
         let task = tokio_util::task::AbortOnDropHandle::new(self.host.lifecycle.tasks.spawn(work));
         let notifications = stream::iter([first]).chain(stream::poll_fn(move |context| outgoing.poll_recv(context)));
         let reply = stream::once(task).filter_map(|reply| async { Some(reply.ok()??.json) });
-        let (memory, reader) = (self.host.budgets.memory.clone(), caller.clone());
+        let memory = self.host.budgets.memory.clone();
+        let reader = caller.clone();
         let messages = notifications.chain(reply).take_until(async move { caller.ended().await });
         body::events(messages, move |event| charge_answer(&memory, &reader, event))
     }
@@ -141,8 +152,9 @@ impl Endpoint {
         session: Arc<Session>,
         connection: Arc<Connection>,
     ) -> Response<Body> {
-        let (host, until, (outbox, mut outgoing)) =
-            (self.host.clone(), self.sessions.claim_stream(headers, &session), mpsc::channel(STREAM_BUFFER));
+        let host = self.host.clone();
+        let until = self.sessions.claim_stream(headers, &session);
+        let (outbox, mut outgoing) = mpsc::channel(STREAM_BUFFER);
         tokio::spawn(until.run_until_cancelled_owned(async move {
             let _connection = connection;
             subscription::relay(&host, &caller, &outbox, None, || session.state().interests.clone()).await

@@ -30,28 +30,21 @@ impl Endpoint {
     /// The figures of the tools that the caller may use or manages.
     pub(super) async fn metrics(&self, request: HttpRequest) -> Answer {
         let caller = self.authenticate(&request.head, &request.auth).await?;
-        caller.id().ok_or_else(|| self.turn_away(&request.auth, Refusal::NoCredential))?;
+        if caller.id().is_none() {
+            return Err(self.turn_away(&request.auth, Refusal::NoCredential));
+        }
         self.throttle(&caller, request.peer, 1)?;
         self.claim(&request.connection, &caller)?;
-        let mut text = self
-            .host
-            .recorder
-            .metrics
-            .exposition(|server, tool| caller.manages(server) || caller.may_use(server, tool));
+        let metrics = &self.host.recorder.metrics;
+        let mut text = metrics.exposition(|server, tool| caller.manages(server) || caller.may_use(server, tool));
         text += "# HELP toolyard_plugin_up Whether a plugin is serving.\n# TYPE toolyard_plugin_up gauge\n";
-        for server in self
-            .host
-            .catalog
-            .current()
-            .plugins()
-            .filter(|server| caller.manages(server.name()) || caller.has_server(server.name()))
-        {
-            _ = writeln!(
-                text,
-                r#"toolyard_plugin_up{{server="{}"}} {}"#,
-                server.name(),
-                u8::from(server.serving().is_some())
-            );
+        let catalog = self.host.catalog.current();
+        for server in catalog.plugins() {
+            let name = server.name();
+            if caller.manages(name) || caller.has_server(name) {
+                let up = u8::from(server.serving().is_some());
+                _ = writeln!(text, r#"toolyard_plugin_up{{server="{name}"}} {up}"#);
+            }
         }
         Ok(pages::typed(StatusCode::OK, "text/plain; version=0.0.4", text))
     }
@@ -73,7 +66,8 @@ pub(super) fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet
         .flat_map(|line| line.to_str().unwrap_or_default().rsplit(','))
         .map(parse);
     let mut client = peer;
-    while let Some(next) = is_trusted(&client).then(|| hops.next().flatten()).flatten() {
+    while is_trusted(&client) {
+        let Some(next) = hops.next().flatten() else { break };
         client = next;
     }
     client

@@ -37,23 +37,21 @@ pub(super) fn check(head: &Parts, config: &HttpConfig, options: &HttpOptions, is
     }
     let Some(origin) = head.headers.get(ORIGIN) else { return Ok(()) };
     let is_allowed = |url: Url| {
-        let (origin, (origin_name, origin_port)) =
-            (&url[..Position::AfterPort], split_port(&url[Position::BeforeHost..Position::AfterPort]));
+        let origin = &url[..Position::AfterPort];
+        let (origin_name, origin_port) = split_port(&url[Position::BeforeHost..Position::AfterPort]);
         // A name that merely agrees with `Host` proves nothing: under DNS rebinding the two do agree.
         let is_same_machine = is_loopback_name(origin_name) && is_loopback_name(name)
             || origin_name == name && as_address(name).is_some();
-        is_same_machine && origin_port == port && matches!(url.scheme(), "http" | "https")
+        let is_own = is_same_machine && origin_port == port && matches!(url.scheme(), "http" | "https");
+        let mut listed = config.allowed_origins.iter().chain(&options.allowed_origins);
+        is_own
             || public.is_some_and(|public| public.origin() == url.origin())
-            || is_shared
-                && config.allowed_origins.iter().chain(&options.allowed_origins).any(|allowed| allowed.0 == origin)
+            || is_shared && listed.any(|allowed| allowed.0 == origin)
     };
-    match origin.to_str().ok().and_then(|text| Url::parse(text).ok()).is_some_and(is_allowed) {
-        true => Ok(()),
-        false => Err(Refused::new(
-            StatusCode::FORBIDDEN,
-            "this `Origin` is not allowed; add it to `allowed_origins` under `[http]`",
-        )),
+    if origin.to_str().ok().and_then(|text| Url::parse(text).ok()).is_some_and(is_allowed) {
+        return Ok(());
     }
+    Err(Refused::new(StatusCode::FORBIDDEN, "this `Origin` is not allowed; add it to `allowed_origins` under `[http]`"))
 }
 
 pub(super) fn is_preflight(head: &Parts) -> bool {

@@ -54,6 +54,8 @@ pub(crate) fn page(status: StatusCode, stylesheet: &str, title: &str, body: &str
 
 pub(crate) fn redirect(location: &str) -> Response<Body> {
     let mut response = body::empty(StatusCode::SEE_OTHER);
-    response.headers_mut().extend(location.try_into().ok().map(|location| (LOCATION, location)));
+    if let Ok(location) = HeaderValue::try_from(location) {
+        response.headers_mut().insert(LOCATION, location);
+    }
     private(response)
 }

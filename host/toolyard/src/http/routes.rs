@@ -87,23 +87,17 @@ impl Endpoint {
         let target = head.uri.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
         head.uri = target.parse().map_err(|_| Refused::new(StatusCode::BAD_REQUEST, "the path is malformed"))?;
         let (body, permit) = body.read(&self.bodies, &caller.identity, auth.config.request_time).await?;
-        head.headers
-            .keys()
-            .filter(|name| is_credential(name))
-            .cloned()
-            .collect::<Vec<_>>()
-            .iter()
-            .for_each(|name| _ = head.headers.remove(name));
+        let credentials: Vec<HeaderName> = head.headers.keys().filter(|name| is_credential(name)).cloned().collect();
+        for name in credentials {
+            head.headers.remove(name);
+        }
         head.headers.entry(HOST).or_insert(HeaderValue::from_static("localhost"));
-        let (host, tasks) = (self.host.clone(), self.host.lifecycle.tasks.clone());
-        Ok(Detachable::new(
-            async move {
-                let _held = (permit, connection);
-                run(&host, &caller, &runtime, &label, Request::from_parts(head, body)).await
-            },
-            Some(tasks),
-        )
-        .await)
+        let host = self.host.clone();
+        let work = async move {
+            let _held = (permit, connection);
+            run(&host, &caller, &runtime, &label, Request::from_parts(head, body)).await
+        };
+        Ok(Detachable::new(work, Some(self.host.lifecycle.tasks.clone())).await)
     }
 }
 
@@ -118,7 +112,8 @@ async fn run(
     let kind = if writes { RequestKind::HttpRequest } else { RequestKind::Unjournaled };
     let mut record = Record::new(host, caller, kind, label, "{}");
     record.aim_at_route(runtime, writes);
-    let (authority, plugin) = (record.authority(), runtime.exporting(Export::HandleRoute));
+    let authority = record.authority();
+    let plugin = runtime.exporting(Export::HandleRoute);
     let steps = async {
         record.begin().await?;
         plugin.expect("it was chosen for having routes").handle_route(record.call(), request).await.result
@@ -131,10 +126,12 @@ async fn run(
     // Only the status: an error's text could quote the request's body.
     let failure = (status.as_u16() >= 400).then(|| Failure::new("HTTP_ERROR", status.to_string()));
     record.detail = Some(("status", status.as_u16().into()));
-    let recorded = record
-        .finish(&record.receipt(Some(failure.is_none())), failure.as_ref().map_or(Ending::Ok, Ending::Failed))
-        .await;
-    recorded.map_or_else(|failure| failed(&failure), |()| response)
+    let receipt = record.receipt(Some(failure.is_none()));
+    let recorded = record.finish(&receipt, failure.as_ref().map_or(Ending::Ok, Ending::Failed)).await;
+    match recorded {
+        Ok(()) => response,
+        Err(unrecorded) => failed(&unrecorded),
+    }
 }
 
 fn failed(Failure { code, message }: &Failure) -> Response<Body> {
@@ -152,11 +149,14 @@ fn failed(Failure { code, message }: &Failure) -> Response<Body> {
 /// A plugin's response shares our origin, so it may neither keep state there nor run script.
 fn confine(response: Response<Bytes>) -> Response<Body> {
     let (head, bytes) = response.into_parts();
-    let mut response = body::empty(if head.status.is_informational() { StatusCode::BAD_GATEWAY } else { head.status })
-        .map(|_| bytes.into());
+    let status = if head.status.is_informational() { StatusCode::BAD_GATEWAY } else { head.status };
+    let mut response = body::empty(status).map(|_| bytes.into());
     let headers = response.headers_mut();
-    headers
-        .extend(RESPONSE_HEADERS.into_iter().filter_map(|name| Some((name.clone(), head.headers.get(name)?.clone()))));
+    for name in RESPONSE_HEADERS {
+        if let Some(value) = head.headers.get(&name) {
+            headers.insert(name, value.clone());
+        }
+    }
     // With `nosniff`, this keeps it from being loaded as a script or a service worker.
     if headers
         .get(CONTENT_TYPE)

@@ -26,9 +26,10 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 async fn let_others_go_first() {
     let mut has_waited = false;
     std::future::poll_fn(|context| {
-        if std::mem::replace(&mut has_waited, true) {
+        if has_waited {
             return Poll::Ready(());
         }
+        has_waited = true;
         context.waker().wake_by_ref();
         Poll::Pending
     })
@@ -48,7 +49,9 @@ impl HttpService {
 
     /// Serves connections until `stop` resolves, and then finishes the requests in flight.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
-        let (endpoint, connections, mut stop) = (self.0, GracefulShutdown::new(), std::pin::pin!(stop));
+        let endpoint = self.0;
+        let connections = GracefulShutdown::new();
+        let mut stop = std::pin::pin!(stop);
         let mut builder = http1::Builder::new();
         let request_time = endpoint.host.access.auth().config.request_time;
         builder
@@ -58,9 +61,11 @@ impl HttpService {
             .header_read_timeout(request_time);
         let _announced = endpoint.announce(&listener);
         let most = endpoint.host.budgets.connections.total();
-        let (mut places, mut has_warned) = (Connections::new(most), false);
+        let mut places = Connections::new(most);
+        let mut has_warned = false;
         loop {
-            if places.is_full() && !std::mem::replace(&mut has_warned, true) {
+            if places.is_full() && !has_warned {
+                has_warned = true;
                 tracing::warn!(
                     "new connections wait, because {most} are open; raise the limit on open files to serve more"
                 );
@@ -83,16 +88,20 @@ impl HttpService {
                 () = &mut stop => break,
             };
             let stream = Socket::new(stream, request_time);
-            let (endpoint, tls, for_requests) = (endpoint.clone(), endpoint.tls.clone(), connection.clone());
+            let endpoint = endpoint.clone();
+            let tls = endpoint.tls.clone();
+            let for_requests = connection.clone();
             let service = service_fn(move |request| {
-                let (endpoint, connection) = (endpoint.clone(), for_requests.clone());
+                let endpoint = endpoint.clone();
+                let connection = for_requests.clone();
                 Box::pin(async move {
                     let response = endpoint.respond(Unread::within(request), Some(peer.ip()), connection).await;
                     let_others_go_first().await;
                     response
                 })
             });
-            let (builder, watcher) = (builder.clone(), connections.watcher());
+            let builder = builder.clone();
+            let watcher = connections.watcher();
             let task = tokio::spawn(async move {
                 match tls {
                     None => _ = watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await,
@@ -107,15 +116,7 @@ impl HttpService {
         }
         drop(listener);
         endpoint.closing.cancel();
-        let longest_call = endpoint
-            .host
-            .catalog
-            .current()
-            .servers
-            .values()
-            .map(|server| server.plan.terms.config.limits.time)
-            .max()
-            .unwrap_or_default();
+        let longest_call = endpoint.longest_time_limit();
         _ = tokio::time::timeout(longest_call.saturating_add(CLOSING_GRACE), connections.shutdown()).await;
     }
 }
@@ -132,9 +133,15 @@ impl Endpoint {
         if self.tls.is_some() { "https" } else { "http" }
     }
 
+    fn longest_time_limit(&self) -> Duration {
+        let catalog = self.host.catalog.current();
+        catalog.servers.values().map(|server| server.plan.terms.config.limits.time).max().unwrap_or_default()
+    }
+
     /// Lets `toolyard dashboard` and the security check find this listener.
     fn announce(&self, listener: &TcpListener) -> Option<std::fs::File> {
-        let (address, auth) = (listener.local_addr().ok()?, self.host.access.auth());
+        let address = listener.local_addr().ok()?;
+        let auth = self.host.access.auth();
         let is_in_cluster = self.host.storage.as_ref()?.is_in_cluster();
         let dashboard = self.has_dashboard(&auth).then(|| {
             auth.config

@@ -39,8 +39,8 @@ pub(super) fn id_in(headers: &HeaderMap) -> Option<&str> {
 impl Sessions {
     /// Starts a session, and returns it with its id.
     pub fn open(&self, caller: &Caller, closing: &CancellationToken) -> (String, Arc<Session>) {
-        let (id, session) =
-            (format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 16]>())), Arc::new(Session::within(closing)));
+        let id = format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 16]>()));
+        let session = Arc::new(Session::within(closing));
         let mut sessions = self.0.lock();
         let is_own = |entry: &Entry| entry.owner == caller.identity;
         let has_too_many = sessions.len() >= MAX_SESSIONS_EACH
@@ -51,7 +51,9 @@ impl Sessions {
                 .filter(|(_, entry)| !has_too_many || is_own(entry))
                 .min_by_key(|(_, entry)| entry.used)
                 .map(|(id, _)| id.clone());
-            oldest.map(|id| sessions.remove(&id));
+            if let Some(oldest) = oldest {
+                sessions.remove(&oldest);
+            }
         }
         let _end_on_removal = session.ended.clone().drop_guard();
         sessions.insert(
@@ -85,7 +87,9 @@ impl Sessions {
     }
 
     pub fn close(&self, headers: &HeaderMap) {
-        id_in(headers).map(|id| self.0.lock().remove(id));
+        if let Some(id) = id_in(headers) {
+            self.0.lock().remove(id);
+        }
     }
 
     /// A token that ends with the session, or when a newer stream opens.

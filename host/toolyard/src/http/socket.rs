@@ -55,7 +55,8 @@ impl AsyncWrite for Socket {
         if let [head, body] = parts
             && head.len() + body.len() <= JOINED_BYTES
         {
-            let (mut joined, length) = ([0; JOINED_BYTES], head.len() + body.len());
+            let mut joined = [0; JOINED_BYTES];
+            let length = head.len() + body.len();
             joined[..head.len()].copy_from_slice(head);
             joined[head.len()..length].copy_from_slice(body);
             return self.poll_write(context, &joined[..length]);

@@ -14,7 +14,8 @@ use crate::error::Error;
 use crate::home::{Home, resolve};
 
 pub(super) fn acceptor(config: &TlsConfig, home: Option<&Home>) -> Result<TlsAcceptor, Error> {
-    let (cert, key) = (resolve(home, &config.cert), resolve(home, &config.key));
+    let cert = resolve(home, &config.cert);
+    let key = resolve(home, &config.key);
     let unusable = |setting: &str, path: &Path, source: BoxError| Error::UnusableSetting {
         setting: format!("`http.tls.{setting}` ({})", path.display()),
         source,

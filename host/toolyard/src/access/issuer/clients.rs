@@ -41,18 +41,18 @@ impl Client {
             is_plain(&url) && !BANNED_SCHEMES.contains(&url.scheme()) && (url.scheme() != "http" || is_loopback(&url))
         };
         let uris = &client.redirect_uris;
-        match (1..=MAX_REDIRECTS).contains(&uris.len())
+        let are_valid = (1..=MAX_REDIRECTS).contains(&uris.len())
             && uris.concat().len() <= MAX_REDIRECT_BYTES
-            && uris.iter().all(|uri| Url::parse(uri).is_ok_and(is_safe))
-        {
-            true => Ok(client),
-            false => Err(Denied(
+            && uris.iter().all(|uri| Url::parse(uri).is_ok_and(is_safe));
+        if !are_valid {
+            return Err(Denied(
                 "invalid_redirect_uri",
                 format!(
                     "`redirect_uris` holds 1 to {MAX_REDIRECTS} URIs, of {MAX_REDIRECT_BYTES} bytes in all: https, http on loopback, or an app's own scheme"
                 ),
-            )),
+            ));
         }
+        Ok(client)
     }
 
     /// The redirect, if it is exactly one that the client gave. One on loopback that was given
@@ -61,11 +61,14 @@ impl Client {
         let url = Url::parse(uri).ok()?;
         let mut without_port =
             Some(url.clone()).filter(|url| url.scheme() == "http" && is_loopback(url) && url.as_str() == uri);
-        without_port.iter_mut().for_each(|url| _ = url.set_port(None));
-        self.redirect_uris
+        if let Some(url) = &mut without_port {
+            _ = url.set_port(None);
+        }
+        let is_registered = self
+            .redirect_uris
             .iter()
-            .any(|given| given == uri || without_port.as_ref().is_some_and(|url| url.as_str() == given))
-            .then_some(url)
+            .any(|given| given == uri || without_port.as_ref().is_some_and(|url| url.as_str() == given));
+        is_registered.then_some(url)
     }
 }
 
@@ -73,13 +76,16 @@ impl Issuer {
     /// Dynamic registration (RFC 7591).
     pub fn register(&self, metadata: &Value) -> Result<Value, Denied> {
         let mut registered = json!(Client::read(metadata)?);
-        registered.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
+        if let Some(members) = registered.as_object_mut() {
+            members.retain(|_, value| !value.is_null());
+        }
         let mut claims = registered.clone();
-        (claims["aud"], claims["jti"]) = (AUDIENCE.into(), hex::encode(rand::random::<[u8; 8]>()).into());
-        (registered["client_id"], registered["token_endpoint_auth_method"]) =
-            (self.sign(&claims).into(), "none".into());
-        (registered["grant_types"], registered["response_types"]) =
-            (json!(["authorization_code", "refresh_token"]), json!(["code"]));
+        claims["aud"] = AUDIENCE.into();
+        claims["jti"] = hex::encode(rand::random::<[u8; 8]>()).into();
+        registered["client_id"] = self.sign(&claims).into();
+        registered["token_endpoint_auth_method"] = "none".into();
+        registered["grant_types"] = json!(["authorization_code", "refresh_token"]);
+        registered["response_types"] = json!(["code"]);
         Ok(registered)
     }
 
@@ -92,8 +98,8 @@ impl Issuer {
                 .ok_or_else(|| denied("invalid_client", "this client is not registered here"));
         };
         // A stranger chose the URL. Only a host that is itself on loopback looks there.
-        let is_local_trial = is_loopback(&url) && Url::parse(&self.site).is_ok_and(|site| is_loopback(&site));
-        let fetched = if is_local_trial { self.network.get(&url).await } else { self.network.get_public(&url).await };
+        let is_all_local = is_loopback(&url) && Url::parse(&self.site).is_ok_and(|site| is_loopback(&site));
+        let fetched = if is_all_local { self.network.get(&url).await } else { self.network.get_public(&url).await };
         let document = fetched
             .ok()
             .and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok())
