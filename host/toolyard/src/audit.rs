@@ -234,13 +234,16 @@ fn fingerprint(salt: &str, value: &Value) -> Value {
 /// Each plugin's grants, and the other settings. What may be private is given by fingerprint.
 fn describe_config(home: &Home, config: &Config, salt: &str) -> (Section, Section) {
     let hide = |value: Option<&mut Value>| {
-        value.into_iter().for_each(|value| *value = json!({ "fingerprint": fingerprint(salt, value) }))
+        if let Some(value) = value {
+            *value = json!({ "fingerprint": fingerprint(salt, value) });
+        }
     };
     let mut host = config.written.clone();
     host.shift_remove("plugins");
     hide_password(host.get_mut("cluster").and_then(|cluster| cluster.get_mut("database")));
     hide(host.get_mut("network").and_then(|network| network.get_mut("proxy")));
-    let (mut grants, mut settings) = (Section::new(), Section::from([("host".into(), host.into())]));
+    let mut grants = Section::new();
+    let mut settings = Section::from([("host".into(), host.into())]);
     for name in config.plugins.keys() {
         let (mut granted, mut rest): (Map<_, _>, Map<_, _>) =
             config.written_for(name).into_iter().partition(|(key, _)| GRANT_KEYS.contains(&key.as_str()));
@@ -254,6 +257,7 @@ fn describe_config(home: &Home, config: &Config, salt: &str) -> (Section, Sectio
         grants.insert(name.to_string(), granted.into());
         settings.insert(format!("plugins.{name}"), rest.into());
     }
-    [&mut grants, &mut settings].into_iter().for_each(|section| section.retain(|_, value| *value != json!({})));
+    grants.retain(|_, value| *value != json!({}));
+    settings.retain(|_, value| *value != json!({}));
     (grants, settings)
 }

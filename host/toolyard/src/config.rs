@@ -112,26 +112,32 @@ impl Config {
     /// What no grant may expose: the home's own files and secrets, and to a writer also the code and
     /// certificates that the config trusts.
     pub fn guarded_paths(&self, home: Option<&Home>, from_writing: bool) -> Vec<PathBuf> {
-        let secrets =
-            self.plugins.values().flat_map(|plugin| plugin.secrets.values()).filter_map(|secret| secret.file.clone());
-        let secrets = secrets.chain(self.http.tls.iter().map(|tls| tls.key.clone()));
-        let urls = self
-            .plugins
-            .values()
-            .filter_map(|plugin| plugin.sql.url_file())
-            .chain(self.cluster.iter().filter_map(|cluster| cluster.database.file()));
-        let (secrets, keys) =
-            (secrets.chain(urls.cloned()), self.sources.values().filter_map(|source| source.public_key.clone()));
-        let sources = self
-            .plugins
-            .values()
-            .filter_map(|plugin| plugin.source.as_ref())
-            .filter(|source| !source.starts_with("builtin:") && !source.contains("://"));
-        let trusted = sources.map(PathBuf::from).chain(self.network.ca.clone()).chain(keys).filter(|_| from_writing);
-        home.into_iter()
-            .flat_map(Home::protected_paths)
-            .chain(secrets.chain(trusted).map(|path| resolve(home, &path)))
-            .collect()
+        let mut paths = self.secret_files();
+        if from_writing {
+            paths.extend(self.trusted_files());
+        }
+        let of_home = home.into_iter().flat_map(Home::protected_paths);
+        of_home.chain(paths.iter().map(|path| resolve(home, path))).collect()
+    }
+
+    /// The files named in the config that hold a secret, a private key or a database's URL.
+    fn secret_files(&self) -> Vec<PathBuf> {
+        let secrets = self.plugins.values().flat_map(|plugin| plugin.secrets.values());
+        let mut files: Vec<PathBuf> = secrets.filter_map(|secret| secret.file.clone()).collect();
+        files.extend(self.http.tls.as_ref().map(|tls| tls.key.clone()));
+        files.extend(self.plugins.values().filter_map(|plugin| plugin.sql.url_file()).cloned());
+        files.extend(self.cluster.as_ref().and_then(|cluster| cluster.database.file()).cloned());
+        files
+    }
+
+    /// The files named in the config that hold code, a CA's certificate or a public key.
+    fn trusted_files(&self) -> Vec<PathBuf> {
+        let sources = self.plugins.values().filter_map(|plugin| plugin.source.as_ref());
+        let local = sources.filter(|source| !source.starts_with("builtin:") && !source.contains("://"));
+        let mut files: Vec<PathBuf> = local.map(PathBuf::from).collect();
+        files.extend(self.network.ca.clone());
+        files.extend(self.sources.values().filter_map(|source| source.public_key.clone()));
+        files
     }
 
     /// One setting from the longest entry of `[sources]` that covers a repository and has it.

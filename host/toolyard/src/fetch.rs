@@ -98,8 +98,9 @@ impl Fetcher {
         if matches!(self.location, Location::File(_)) {
             return Err(Error::invalid_value("only a plugin from a registry has a signature to check"));
         }
-        self.key = Some(Ok(PublicKey::parse(pem)
-            .map_err(|problem| Error::invalid_value(format!("the key is not usable: {problem}")))?));
+        let key = PublicKey::parse(pem)
+            .map_err(|problem| Error::invalid_value(format!("the key is not usable: {problem}")))?;
+        self.key = Some(Ok(key));
         Ok(())
     }
 
@@ -120,8 +121,10 @@ impl Fetcher {
         reference: &Reference,
         operation: RegistryOperation,
     ) -> Result<Registry, Error> {
-        let (reference, plain_http, proxy, network) =
-            (reference.clone(), self.plain_http, self.proxy.clone(), self.network.clone());
+        let reference = reference.clone();
+        let plain_http = self.plain_http;
+        let proxy = self.proxy.clone();
+        let network = self.network.clone();
         blocking(move || Registry::new(reference, operation, plain_http, proxy.as_ref(), &network)).await
     }
 
@@ -144,9 +147,11 @@ impl Fetcher {
                 Artifact { version: VERSION, digest, manifest: None, signature: None, wasm }
             }
             Location::Registry(reference) => {
-                let (key, registry) = (self.key()?, self.registry(reference, RegistryOperation::Pull).await?);
+                let key = self.key()?;
+                let registry = self.registry(reference, RegistryOperation::Pull).await?;
                 let manifest = registry.manifest(pin).await?;
-                let (digest, layer) = (digest(manifest.as_bytes()), registry::component_layer(&manifest)?);
+                let digest = digest(manifest.as_bytes());
+                let layer = registry::component_layer(&manifest)?;
                 let signature = match key {
                     Some(key) => Some(registry.signature(&digest, key).await?),
                     None => None,
@@ -155,13 +160,13 @@ impl Fetcher {
                 Artifact { version: VERSION, digest, manifest: Some(manifest), signature, wasm }
             }
         };
-        match pin.is_none_or(|pin| pin == artifact.digest) {
-            true => Ok(artifact),
-            false => Err(Error::Untrusted(format!(
+        if pin.is_some_and(|pin| pin != artifact.digest) {
+            return Err(Error::Untrusted(format!(
                 "{} no longer has the `digest` in the config; `toolyard update {}` moves that along",
                 self.location, self.name
-            ))),
+            )));
         }
+        Ok(artifact)
     }
 
     /// Named for the source too, so that a copy does not go on serving when the config names another.
@@ -196,11 +201,12 @@ impl Fetcher {
     /// This blocks.
     pub(crate) fn forget_all_but(&self, pin: &str) {
         let Some(kept) = self.copy_of(pin) else { return };
-        kept.parent()
-            .into_iter()
-            .flat_map(disk::entries)
-            .filter(|file| file.path().with_extension("") != kept)
-            .for_each(|file| _ = std::fs::remove_file(file.path()));
+        let Some(folder) = kept.parent() else { return };
+        for file in disk::entries(folder) {
+            if file.path().with_extension("") != kept {
+                _ = std::fs::remove_file(file.path());
+            }
+        }
     }
 
     /// The home's copy, if it is there and has the signature that is required. This blocks.
@@ -229,7 +235,8 @@ impl Fetcher {
 
     /// The component with this digest, from the home if it can be. With no digest, the newest is pinned.
     pub async fn component(self: &Arc<Self>, pin: Option<String>) -> Result<Vec<u8>, Error> {
-        let (fetcher, wanted) = (self.clone(), pin.clone());
+        let fetcher = self.clone();
+        let wanted = pin.clone();
         if let Some(wasm) = blocking(move || wanted.map_or(Ok(None), |pin| fetcher.kept(&pin))).await? {
             return Ok(wasm);
         }

@@ -43,7 +43,10 @@ impl Follower<'_> {
     async fn run(&mut self) {
         loop {
             let error = match self.storage.store.subscribe().await {
-                Ok(None) => return self.first_contact.cancel(),
+                Ok(None) => {
+                    self.first_contact.cancel();
+                    return;
+                }
                 Ok(Some(subscription)) => {
                     let Err(error) = self.follow(subscription).await;
                     error

@@ -14,7 +14,9 @@ impl Masker {
     /// For these plugins' settings, and these values besides.
     pub fn new<'a>(settings: impl IntoIterator<Item = &'a Map<String, Value>>, secrets: Vec<String>) -> Self {
         let mut masker = Self(secrets);
-        settings.into_iter().filter_map(|settings| settings.get("config")).for_each(|config| masker.add(config));
+        for config in settings.into_iter().filter_map(|settings| settings.get("config")) {
+            masker.add(config);
+        }
         masker.0.retain(|value| value.len() >= SHORTEST);
         masker.0.sort_by_key(|value| std::cmp::Reverse(value.len()));
         masker
@@ -32,25 +34,34 @@ impl Masker {
                 }
             }
             Value::Number(number) => self.0.push(number.to_string()),
-            Value::Array(items) => items.iter().for_each(|item| self.add(item)),
-            Value::Object(members) => members.values().for_each(|member| self.add(member)),
+            Value::Array(items) => {
+                for item in items {
+                    self.add(item);
+                }
+            }
+            Value::Object(members) => {
+                for member in members.values() {
+                    self.add(member);
+                }
+            }
             Value::Null | Value::Bool(_) => {}
         }
     }
 
     pub fn mask(&self, text: &str) -> String {
         let is_in_word = |character: char| character.is_alphanumeric() || character == '_';
-        self.0.iter().fold(text.to_owned(), |mut text, value| {
+        let mut text = text.to_owned();
+        for value in &self.0 {
             let is_alone = |start: &usize| {
                 !text[..*start].ends_with(is_in_word) && !text[start + value.len()..].starts_with(is_in_word)
             };
             let starts = text.rmatch_indices(value).map(|(start, _)| start);
-            for start in
-                starts.filter(|start| value.len() >= SHORTEST_INSIDE_A_WORD || is_alone(start)).collect::<Vec<_>>()
-            {
+            let starts: Vec<usize> =
+                starts.filter(|start| value.len() >= SHORTEST_INSIDE_A_WORD || is_alone(start)).collect();
+            for start in starts {
                 text.replace_range(start..start + value.len(), "***");
             }
-            text
-        })
+        }
+        text
     }
 }

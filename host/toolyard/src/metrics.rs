@@ -51,16 +51,23 @@ impl Tally {
     fn describe(&self, mut labels: Value) -> Value {
         let total = self.total();
         let mean_ms = |band: &Band| (band.calls > 0).then(|| (band.micros / band.calls) as f64 / 1000.0);
-        let mut seen = 0;
-        let slow = self.0.iter().find(|band| {
-            seen += band.calls;
-            seen * 100 >= total.calls * 95
-        });
         labels["calls"] = total.calls.into();
         labels["errors"] = total.errors.into();
         labels["mean_ms"] = mean_ms(&total).into();
-        labels["p95_ms"] = slow.and_then(mean_ms).into();
+        labels["p95_ms"] = self.p95_band().and_then(mean_ms).into();
         labels
+    }
+
+    fn p95_band(&self) -> Option<&Band> {
+        let total = self.total().calls;
+        let mut seen = 0;
+        for band in &self.0 {
+            seen += band.calls;
+            if seen * 100 >= total * 95 {
+                return Some(band);
+            }
+        }
+        None
     }
 }
 

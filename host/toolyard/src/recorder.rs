@@ -48,7 +48,9 @@ impl Recorder {
         let Some(journal) = &self.journal else { return };
         let recorded = audit::record(storage, journal, served.as_ref()).await;
         let had_failed = self.has_unrecorded.swap(recorded.is_err(), Relaxed);
-        if let (Err(error), false) = (recorded, had_failed) {
+        if let Err(error) = recorded
+            && !had_failed
+        {
             tracing::warn!("changes to keys, config and plugins could not be journaled: {error}");
         }
     }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use serde_json::json;
 use toolyard_disk as disk;
 use toolyard_disk::real_path;
 use toolyard_journal::{Journal, Report};
@@ -101,7 +100,10 @@ async fn has_uncopied_data(storage: &Storage, catalog: &Catalog) -> bool {
         return false;
     }
     let own = Storage::in_folder(&storage.home).store;
-    let has_database = |server: &Arc<Server>| matches!(own.plugin_database(server.name()), Ok(PluginDatabase::File(file)) if file.exists());
+    let has_database = |server: &Arc<Server>| match own.plugin_database(server.name()) {
+        Ok(PluginDatabase::File(file)) => file.exists(),
+        _ => false,
+    };
     let has_own = read_keys(&*own).await.is_ok_and(|keys| !keys.is_empty()) || catalog.plugins().any(has_database);
     has_own && matches!(storage.store.read(Document::Copied).await, Ok(None))
 }
@@ -192,12 +194,13 @@ impl Check<'_> {
             // The check of the keys reports this.
             Err(Error::Cluster(_)) => return,
             Err(error) => {
-                return self.found(
+                self.found(
                     Severity::Error,
                     "journal",
                     error.to_string(),
                     "restore the journal's files from a backup; until then, every write is refused",
                 );
+                return;
             }
         };
         if let Some(damage) = report.damage.first() {
@@ -212,43 +215,42 @@ impl Check<'_> {
 
     #[cfg(unix)]
     fn files(&mut self) {
-        use std::os::unix::fs::PermissionsExt;
         let home = self.home;
         let inside = |folder| disk::entries(folder).map(|entry| entry.path());
-        let private = [home.document(Document::Keys), home.data(), home.document(Document::SigningKey), home.secrets()]
-            .into_iter()
-            .chain(inside(home.secrets()))
-            .chain(
-                Some(home.config_file())
-                    .filter(|_| ConfigFile::of(home).text().is_ok_and(|text| crate::config::holds_a_password(&text))),
-            );
-        let trusted = [home.path().to_owned(), home.config_file(), home.plugins(), home.cache()]
-            .into_iter()
-            .chain(inside(home.plugins()))
-            .chain([home.path().join("trusted")])
-            .chain(
-                crate::config::Config::read(home)
-                    .unwrap_or_default()
-                    .sources
-                    .into_values()
-                    .filter_map(|source| Some(home.resolve(&source.public_key?))),
-            );
-        for (path, loose, verb, mode) in private
-            .map(|path| (path, 0o077, "read", "go-rwx"))
-            .chain(trusted.map(|path| (path, 0o022, "change", "go-w")))
-        {
-            if let Some(actual) = path
-                .metadata()
-                .ok()
-                .map(|metadata| metadata.permissions().mode() & 0o777)
-                .filter(|actual| actual & loose != 0)
-            {
-                let fix = shlex::try_join(["chmod", mode, &path.to_string_lossy()]).unwrap_or_default();
-                let is_group_only = actual & loose & 0o007 == 0;
-                let message = format!("{} has mode {actual:o}, so other users can {verb} it", path.display());
-                self.found(if is_group_only { Warning } else { Severity::Error }, "file_mode", message, fix);
-            }
+
+        let mut private =
+            vec![home.document(Document::Keys), home.data(), home.document(Document::SigningKey), home.secrets()];
+        private.extend(inside(home.secrets()));
+        if ConfigFile::of(home).text().is_ok_and(|text| crate::config::holds_a_password(&text)) {
+            private.push(home.config_file());
         }
+        for path in &private {
+            self.file_mode(path, 0o077, "read", "go-rwx");
+        }
+
+        let mut trusted = vec![home.path().to_owned(), home.config_file(), home.plugins(), home.cache()];
+        trusted.extend(inside(home.plugins()));
+        trusted.push(home.path().join("trusted"));
+        let sources = crate::config::Config::read(home).unwrap_or_default().sources;
+        trusted.extend(sources.into_values().filter_map(|source| Some(home.resolve(&source.public_key?))));
+        for path in &trusted {
+            self.file_mode(path, 0o022, "change", "go-w");
+        }
+    }
+
+    /// Reports a file that has any of the `forbidden` permission bits. `chmod` is the argument that removes them.
+    #[cfg(unix)]
+    fn file_mode(&mut self, path: &std::path::Path, forbidden: u32, verb: &str, chmod: &str) {
+        use std::os::unix::fs::PermissionsExt;
+        let Ok(metadata) = path.metadata() else { return };
+        let actual = metadata.permissions().mode() & 0o777;
+        if actual & forbidden == 0 {
+            return;
+        }
+        let fix = shlex::try_join(["chmod", chmod, &path.to_string_lossy()]).unwrap_or_default();
+        let is_group_only = actual & forbidden & 0o007 == 0;
+        let message = format!("{} has mode {actual:o}, so other users can {verb} it", path.display());
+        self.found(if is_group_only { Warning } else { Severity::Error }, "file_mode", message, fix);
     }
 
     #[cfg(not(unix))]
@@ -264,20 +266,24 @@ impl Check<'_> {
     }
 
     fn keys(&mut self, keys: Result<Vec<Key>, Error>, catalog: &Catalog) {
-        let keys = keys.map_err(|error| {
-            let fix = if matches!(error, Error::Cluster(_)) {
-                "bring the database back"
-            } else if error.is_io_failure() {
-                "make that file readable; running hosts keep trying"
-            } else {
-                "restore keys.json from a backup"
-            };
-            self.found(Severity::Error, "keys", error.to_string(), fix)
-        });
+        let keys = match keys {
+            Ok(keys) => keys,
+            Err(error) => {
+                let fix = if matches!(error, Error::Cluster(_)) {
+                    "bring the database back"
+                } else if error.is_io_failure() {
+                    "make that file readable; running hosts keep trying"
+                } else {
+                    "restore keys.json from a backup"
+                };
+                self.found(Severity::Error, "keys", error.to_string(), fix);
+                return;
+            }
+        };
         let now = Timestamp::now();
-        for key in keys.unwrap_or_default() {
-            let (name, revoke) =
-                (&key.name, shlex::try_join(["toolyard", "key", "revoke", &key.name]).unwrap_or_default());
+        for key in keys {
+            let name = &key.name;
+            let revoke = shlex::try_join(["toolyard", "key", "revoke", &key.name]).unwrap_or_default();
             let idle = now.duration_since(key.last_used.unwrap_or(key.created));
             match key.expires {
                 Some(_) if key.has_expired() => {
@@ -321,10 +327,9 @@ impl Check<'_> {
     }
 
     fn catalog(&mut self, catalog: &Catalog) {
-        catalog
-            .config_problem
-            .iter()
-            .for_each(|problem| self.found(Severity::Error, "config", problem, "correct that line of toolyard.toml"));
+        if let Some(problem) = &catalog.config_problem {
+            self.found(Severity::Error, "config", problem, "correct that line of toolyard.toml");
+        }
         for (server, warning) in
             catalog.warnings.iter().filter(|(_, warning)| Some(warning) != catalog.config_problem.as_ref())
         {
@@ -342,7 +347,8 @@ impl Check<'_> {
     }
 
     fn plugin(&mut self, server: &Server) {
-        let (name, config) = (server.name(), &server.plan.terms.config);
+        let name = server.name();
+        let config = &server.plan.terms.config;
         if let Some(problem) = &server.problem {
             self.found(
                 Severity::Error,
@@ -391,11 +397,8 @@ impl Check<'_> {
         // The host knows nothing of what a plugin stores, so the plugin itself says what is risky.
         for caution in server.items.iter().filter_map(|item| item.caution.as_ref()) {
             let text = |key: &str| {
-                toolyard_protocol::json::excerpt(
-                    caution.get(key).unwrap_or(&json!("")).as_str().unwrap_or_default(),
-                    500,
-                )
-                .to_owned()
+                let text = caution[key].as_str().unwrap_or_default();
+                toolyard_protocol::json::excerpt(text, 500).to_owned()
             };
             self.found(Warning, "plugin_says", format!("{name} says: {}", text("message")), text("fix"));
         }

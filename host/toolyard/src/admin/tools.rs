@@ -194,7 +194,8 @@ impl AdminCall {
     }
 
     async fn read_logs(self, LogQuery { kind, server, contains, limit }: LogQuery) -> Answer {
-        let (caller, masker) = (self.view.caller.clone(), self.view.masker().clone());
+        let caller = self.view.caller.clone();
+        let masker = self.view.masker().clone();
         let log = Log::of(&self.storage.home);
         let read = blocking(move || {
             let mut records = log.read_masked()?;
@@ -203,14 +204,17 @@ impl AdminCall {
                     || record.kind != "host" && record.server.as_ref().is_some_and(|server| caller.manages(server))
             });
             // Before the search, or a search could spell out a masked value.
-            records.iter_mut().for_each(|record| record.message = masker.mask(&record.message));
+            for record in &mut records {
+                record.message = masker.mask(&record.message);
+            }
             Ok(LogFilter { kind, server, contains, limit: limit.unwrap_or(50).clamp(1, 500) as usize }.apply(records))
         });
         Ok(json!({ "logs": read.await.map_err(|error| self.failure(error))? }))
     }
 
     async fn check_health(&self, server: &Server) -> Value {
-        let (mut report, started) = (self.view.summary(server), Instant::now());
+        let mut report = self.view.summary(server);
+        let started = Instant::now();
         let answered = match server.serving().and_then(|runtime| runtime.exporting(Export::ListTools)) {
             Some(plugin) => tokio::time::timeout(HEALTH_TIME, plugin.list(Call::default(), Export::ListTools))
                 .await
@@ -220,8 +224,9 @@ impl AdminCall {
         if let Some(failure) = answered.unwrap_or_else(|_| Some(Failure::new("TIMEOUT", "it did not answer in time"))) {
             report["problem"] = self.view.problem(&failure.message).into();
         }
-        (report["healthy"], report["ms"]) =
-            (report["problem"].is_null().into(), (started.elapsed().as_micros() as f64 / 1000.0).into());
+        let is_healthy = report["problem"].is_null();
+        report["healthy"] = is_healthy.into();
+        report["ms"] = (started.elapsed().as_micros() as f64 / 1000.0).into();
         report
     }
 
@@ -275,19 +280,15 @@ impl AdminCall {
     }
 
     async fn set_title(self, Titled { server, title }: Titled) -> Answer {
-        let (name, title) = (
-            self.view.server(&server)?.name().clone(),
-            Some(title.trim().to_owned()).filter(|title| !title.is_empty()),
-        );
-        if title
-            .as_ref()
-            .is_some_and(|title| title.chars().count() > MAX_TITLE_CHARACTERS || title.contains(char::is_control))
-        {
+        let name = self.view.server(&server)?.name().clone();
+        let title = title.trim();
+        if title.chars().count() > MAX_TITLE_CHARACTERS || title.contains(char::is_control) {
             return Err(Failure::new(
                 "INVALID_ARGUMENTS",
                 format!("`title` is one line of {MAX_TITLE_CHARACTERS} characters at most"),
             ));
         }
+        let title = if title.is_empty() { None } else { Some(title.to_owned()) };
         self.set_switch(&name, |switch| switch.title = title).await?;
         self.settle(&server).await
     }

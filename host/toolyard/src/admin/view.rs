@@ -70,7 +70,8 @@ impl View {
     }
 
     pub fn detail(&self, server: &Server) -> Value {
-        let (info, config) = (self.info(server), &server.plan.terms.config);
+        let info = self.info(server);
+        let config = &server.plan.terms.config;
         let mut detail = self.summary_of(&info);
         let warnings = info
             .warnings
@@ -86,18 +87,12 @@ impl View {
             "secrets": config.secrets.len(),
             "sampling": config.sampling,
         });
-        let more = json!({
-            "description": info.description,
-            "digest": info.digest,
-            "tools": info.tools,
-            "wants": info.wants,
-            "grants": grants,
-            "limits": info.limits,
-        });
-        detail
-            .as_object_mut()
-            .into_iter()
-            .for_each(|detail| detail.extend(more.as_object().cloned().unwrap_or_default()));
+        detail["description"] = json!(info.description);
+        detail["digest"] = json!(info.digest);
+        detail["tools"] = json!(info.tools);
+        detail["wants"] = json!(info.wants);
+        detail["grants"] = grants;
+        detail["limits"] = json!(info.limits);
         detail["warnings"] = warnings.collect();
         detail
     }

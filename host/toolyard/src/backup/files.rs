@@ -27,7 +27,9 @@ pub(super) fn copy_folder(home: &Path, inside: &Path, copy: &Path) -> Result<(),
     disk::create_folder(&copy.join(inside)).at(copy)?;
     for entry in fs::read_dir(home.join(inside)).at(&home.join(inside))? {
         let inside = inside.join(entry.at(home)?.file_name());
-        let (from, to, name) = (home.join(&inside), copy.join(&inside), inside.to_string_lossy());
+        let from = home.join(&inside);
+        let to = copy.join(&inside);
+        let name = inside.to_string_lossy();
         let is_side_file =
             SIDE_FILE_SUFFIXES.iter().any(|end| name.strip_suffix(end).is_some_and(|name| is_sqlite(&home.join(name))));
         if is_side_file || NOT_COPIED.iter().any(|path| inside == Path::new(path)) {
@@ -50,7 +52,8 @@ pub(super) fn copy_file(from: &Path, to: &Path) -> Result<(), FileError> {
         Ok(Some(file)) => {
             let modified = disk::unless_missing(from.metadata().and_then(|metadata| metadata.modified())).at(from)?;
             disk::replace(to, file).at(to)?;
-            modified.map_or(Ok(()), |time| disk::open_append(to)?.set_modified(time)).at(to)
+            let Some(time) = modified else { return Ok(()) };
+            disk::open_append(to).at(to)?.set_modified(time).at(to)
         }
         // A link to a side file of an open database, which means nothing by itself.
         Err(error) if DatabaseInUse::caused(&error) => Ok(()),

@@ -207,7 +207,8 @@ impl Restoration {
             .flat_map(|(plugin, config)| config.secrets.keys().map(|name| self.copy.home.secret_file(plugin, name)))
             .collect();
         for stored in disk::entries(self.copy.home.secrets()) {
-            let (path, newer) = (stored.path(), self.current.home.secrets().join(stored.file_name()));
+            let path = stored.path();
+            let newer = self.current.home.secrets().join(stored.file_name());
             if newer.is_file() {
                 copy_file(&newer, &path)?;
             } else if path.is_file() && !bound.contains(&path) {
@@ -219,7 +220,8 @@ impl Restoration {
 
     /// The host cannot tell which of a plugin's own settings hold callers back, and they go with its data.
     fn warn_of_older_settings(&mut self) -> Result<(), Error> {
-        let (then, now) = (Config::read(&self.copy.home)?, Config::read(&self.current.home)?);
+        let then = Config::read(&self.copy.home)?;
+        let now = Config::read(&self.current.home)?;
         for name in now.plugins.keys() {
             if now.written_for(name).get("config") != then.written_for(name).get("config") {
                 self.report.warnings.push(format!(
@@ -250,7 +252,8 @@ impl Restoration {
 
     /// The backup's sign-ins have refresh tokens that have since been replaced or ended.
     async fn keep_sign_ins(&mut self) -> Result<(), Error> {
-        let (current, older) = (self.current.home.path().join(RECORDS_FILE), self.copy.home.path().join(RECORDS_FILE));
+        let current = self.current.home.path().join(RECORDS_FILE);
+        let older = self.copy.home.path().join(RECORDS_FILE);
         let newer = older.with_extension("newer");
         if !older.exists() {
             return Ok(());
@@ -277,7 +280,8 @@ impl Restoration {
 
     /// The calls since the backup did happen, so the longer journal stays if it can be believed.
     async fn keep_journal(&mut self) -> Result<(), Error> {
-        let (current, older) = (self.current.journal(), self.copy.journal());
+        let current = self.current.journal();
+        let older = self.copy.journal();
         let Ok(Some(identity)) = current.identity().await else { return Ok(()) };
         let is_the_same = older.identity().await?.is_none_or(|other| other == identity);
         let is_whole = current.check_key().await.is_ok()
@@ -306,7 +310,8 @@ impl Restoration {
             .at(self.copy.home.path())?;
         let names: BTreeSet<_> = copied.iter().map(fs::DirEntry::file_name).chain(PARTS.map(Into::into)).collect();
         for name in names {
-            let (place, restored) = (self.current.home.path().join(&name), self.copy.home.path().join(&name));
+            let place = self.current.home.path().join(&name);
+            let restored = self.copy.home.path().join(&name);
             if place.symlink_metadata().is_ok() {
                 disk::create_folder(&aside).and_then(|()| fs::rename(&place, aside.join(&name))).at(&place)?;
                 self.report.replaced = Some(aside.clone());

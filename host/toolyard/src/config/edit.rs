@@ -116,7 +116,9 @@ pub(super) fn set(table: &mut dyn TableLike, key: &str, new: impl Into<Value>) {
             *new.decor_mut() = old.decor().clone();
             *old = new;
         }
-        _ => _ = table.insert(key, Item::Value(new)),
+        _ => {
+            table.insert(key, Item::Value(new));
+        }
     }
 }
 
@@ -150,12 +152,11 @@ fn raw(text: Option<&toml_edit::RawString>) -> &str {
 /// Appends to an array, below the comment on its last line if it has one.
 pub(super) fn push(array: &mut Array, new: impl Into<Value>) {
     let trailing = raw(Some(array.trailing())).to_owned();
-    match trailing.contains('\n') {
-        true => {
-            array.push_formatted(new.into().decorated(format!("{trailing}  "), ""));
-            array.set_trailing("\n");
-        }
-        false => array.push(new),
+    if trailing.contains('\n') {
+        array.push_formatted(new.into().decorated(format!("{trailing}  "), ""));
+        array.set_trailing("\n");
+    } else {
+        array.push(new);
     }
 }
 

@@ -9,11 +9,8 @@ fn check_exposure(path: &Path, guarded: &[PathBuf]) -> Result<PathBuf, String> {
     let real = real_path(path);
     // Both where each is named and where it leads: a writer could swap the one, a reader follow the other.
     let named = |path: &PathBuf| real_path(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default());
-    match guarded
-        .iter()
-        .flat_map(|path| [named(path), real_path(path)])
-        .find(|path| path.starts_with(&real) || real.starts_with(path))
-    {
+    let mut places = guarded.iter().flat_map(|path| [named(path), real_path(path)]);
+    match places.find(|place| place.starts_with(&real) || real.starts_with(place)) {
         Some(exposed) => {
             Err(format!("{} cannot be granted, because that would expose {}", path.display(), exposed.display()))
         }
@@ -27,10 +24,10 @@ fn check_spelling(path: &Path) -> Result<(), String> {
         [letter, b':'] | [letter, b':', b'\\', ..] => letter.is_ascii_alphabetic(),
         _ => false,
     };
-    match cfg!(not(windows)) && path.iter().any(has_drive) && !path.exists() {
-        true => Err(format!("{} is a Windows path, and this is not Windows", path.display())),
-        false => Ok(()),
+    if cfg!(not(windows)) && path.iter().any(has_drive) && !path.exists() {
+        return Err(format!("{} is a Windows path, and this is not Windows", path.display()));
     }
+    Ok(())
 }
 
 /// Where `folder` really is, if it may be granted.

@@ -67,7 +67,9 @@ impl Grant {
         };
         match (settings.get_mut(key), value) {
             (Some(serde_json::Value::Array(items)), serde_json::Value::Array(more)) => items.extend(more),
-            (_, value) => _ = settings.insert(key.into(), value),
+            (_, value) => {
+                settings.insert(key.into(), value);
+            }
         }
     }
 }
@@ -83,15 +85,20 @@ impl ConfigFile {
                     let host = absolute(host)?;
                     check_folder(&host, &guarded(*write)).map_err(Error::NotGrantable)?;
                     let mut dir = InlineTable::from_iter([("host", host.to_string_lossy().as_ref())]);
-                    dir.extend(guest.iter().map(|guest| ("guest", Value::from(guest.as_str()))));
-                    dir.extend(write.then_some(("write", true)));
+                    if let Some(guest) = guest {
+                        dir.insert("guest", Value::from(guest.as_str()));
+                    }
+                    if *write {
+                        dir.insert("write", Value::from(true));
+                    }
                     let place = |entry: &dyn TableLike| {
                         text(entry, "guest").or(text(entry, "host")).map(|path| self.home.resolve(Path::new(path)))
                     };
                     remove_dirs(table, |entry| place(entry) == place(&dir));
                     match table.entry("dirs").or_insert(value(Array::new())) {
                         Item::ArrayOfTables(dirs) => dirs.push(dir.into_table()),
-                        dirs => dirs.as_array_mut().into_iter().for_each(|dirs| push(dirs, dir.clone())),
+                        Item::Value(Value::Array(dirs)) => push(dirs, dir),
+                        _ => {}
                     }
                 }
                 Grant::Net(origin) => {
@@ -137,9 +144,12 @@ impl ConfigFile {
                     true
                 }
             };
-            was_granted.then_some(()).ok_or_else(|| {
-                Error::NotFound(format!("{plugin} has no such grant; `toolyard inspect {plugin}` shows what it has"))
-            })
+            if !was_granted {
+                return Err(Error::NotFound(format!(
+                    "{plugin} has no such grant; `toolyard inspect {plugin}` shows what it has"
+                )));
+            }
+            Ok(())
         })
     }
 }

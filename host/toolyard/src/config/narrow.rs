@@ -14,8 +14,10 @@ const HOST_RESTRICTIONS: [&str; 4] = ["admin_tools", "approve", "approval", "sou
 /// The text of `older`, with no grant that `newer` lacks and with the restrictions of `newer`. Also
 /// names each setting that this changed.
 pub(crate) fn keep_revocations(older: &str, newer: &str) -> Result<(String, Vec<String>), Error> {
-    let (then, now) = (Config::parse(older, "the backup's toolyard.toml")?, Config::parse(newer, "toolyard.toml")?);
-    let [mut document, newer]: [DocumentMut; 2] = [older, newer].map(|text| text.parse().expect("it has just parsed"));
+    let then = Config::parse(older, "the backup's toolyard.toml")?;
+    let now = Config::parse(newer, "toolyard.toml")?;
+    let mut document: DocumentMut = older.parse().expect("it has just parsed");
+    let newer: DocumentMut = newer.parse().expect("it has just parsed");
     let mut changed = Vec::new();
 
     // `[http]` can let callers in, and `[journal]` can delete entries, so they count even where they have been removed.
@@ -27,7 +29,8 @@ pub(crate) fn keep_revocations(older: &str, newer: &str) -> Result<(String, Vec<
     }
     let added_since = now.plugins.keys().filter(|name| !then.plugins.contains_key(*name));
     for name in then.plugins.keys().chain(added_since) {
-        let (before, after) = (then.written_for(name), now.written_for(name));
+        let before = then.written_for(name);
+        let after = now.written_for(name);
         let newer_item = |key| newer.get("plugins")?.get(&**name)?.get(key);
         for key in PLUGIN_RESTRICTIONS {
             if after.get(key).is_some_and(|value| before.get(key) != Some(value)) {
@@ -36,15 +39,18 @@ pub(crate) fn keep_revocations(older: &str, newer: &str) -> Result<(String, Vec<
             }
         }
         for key in GRANT_KEYS.into_iter().filter(|key| before.get(*key) != after.get(*key)) {
-            match (before.get(key), after.get(key)) {
+            let was_revoked = match (before.get(key), after.get(key)) {
                 // A bundled plugin has some grants unless the config says otherwise.
                 (None, Some(value)) if is_nothing(value) => {
-                    copy(plugin_table(&mut document, name), key, newer_item(key))
+                    copy(plugin_table(&mut document, name), key, newer_item(key));
+                    true
                 }
-                (Some(granted), left) if narrow(plugin_table(&mut document, name), key, granted, left) => {}
-                _ => continue,
+                (Some(granted), left) => narrow(plugin_table(&mut document, name), key, granted, left),
+                _ => false,
+            };
+            if was_revoked {
+                changed.push(format!("what was revoked of `plugins.{name}.{key}` stays revoked"));
             }
-            changed.push(format!("what was revoked of `plugins.{name}.{key}` stays revoked"));
         }
     }
     Ok((document.to_string(), changed))
@@ -72,7 +78,9 @@ fn narrow(table: &mut dyn TableLike, key: &str, granted: &Value, left: Option<&V
             let mut stays = items.iter().map(is_left);
             match table.get_mut(key) {
                 Some(Item::ArrayOfTables(tables)) => tables.retain(|_| stays.next() == Some(true)),
-                Some(Item::Value(toml_edit::Value::Array(array))) => _ = remove(array, |_| stays.next() != Some(true)),
+                Some(Item::Value(toml_edit::Value::Array(array))) => {
+                    remove(array, |_| stays.next() != Some(true));
+                }
                 _ => {}
             }
             !items.iter().all(is_left)

@@ -50,10 +50,10 @@ pub(crate) struct PluginConfig {
 
 fn prefix<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     let prefix = String::deserialize(deserializer)?;
-    match prefix.is_empty() || is_plain_name(&prefix.replace('.', "_")) {
-        true => Ok(Some(prefix)),
-        false => Err(serde::de::Error::custom("a prefix holds only ASCII letters, digits, `-`, `_` and `.`")),
+    if !prefix.is_empty() && !is_plain_name(&prefix.replace('.', "_")) {
+        return Err(de::Error::custom("a prefix holds only ASCII letters, digits, `-`, `_` and `.`"));
     }
+    Ok(Some(prefix))
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -147,15 +147,18 @@ impl SecretConfig {
 
     fn check(&self, name: &str) -> Result<(), String> {
         let sources = [self.env.is_some(), self.file.is_some(), self.forward];
-        let problem = match self.header() {
-            Err(problem) => problem,
-            _ if !is_plain_name(name) => "its name may hold only ASCII letters, digits, `-` and `_`".into(),
-            _ if sources.iter().filter(|is_given| **is_given).count() > 1 => {
-                "give only one of `env`, `file` and `forward`".into()
-            }
-            _ if !self.format().contains("{}") => "`format` needs `{}` where the value goes".into(),
-            _ if self.to.is_empty() => "`to` must name the origins that get it".into(),
-            _ => return Ok(()),
+        let problem = if let Err(problem) = self.header() {
+            problem
+        } else if !is_plain_name(name) {
+            "its name may hold only ASCII letters, digits, `-` and `_`".into()
+        } else if sources.iter().filter(|is_given| **is_given).count() > 1 {
+            "give only one of `env`, `file` and `forward`".into()
+        } else if !self.format().contains("{}") {
+            "`format` needs `{}` where the value goes".into()
+        } else if self.to.is_empty() {
+            "`to` must name the origins that get it".into()
+        } else {
+            return Ok(());
         };
         Err(format!("secret `{name}`: {problem}"))
     }

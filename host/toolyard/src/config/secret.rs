@@ -38,15 +38,20 @@ impl ConfigFile {
         let bind = |table: &mut dyn TableLike| {
             let entry = subtable(table, "secrets", true).entry(name).or_insert(value(InlineTable::new()));
             let entry = entry.as_table_like_mut().expect("the config was checked");
-            ["env", "file", "forward"].iter().for_each(|source| remove_key(entry, source, "to"));
-            binding.header.iter().for_each(|header| set(entry, "header", header));
-            binding.format.iter().for_each(|format| set(entry, "format", format));
-            for (key, items) in
-                [("to", binding.to.iter().map(ToString::to_string).collect()), ("except", binding.except.clone())]
-            {
-                if !items.is_empty() {
-                    set(entry, key, Array::from_iter(items));
-                }
+            for source in ["env", "file", "forward"] {
+                remove_key(entry, source, "to");
+            }
+            if let Some(header) = &binding.header {
+                set(entry, "header", header);
+            }
+            if let Some(format) = &binding.format {
+                set(entry, "format", format);
+            }
+            if !binding.to.is_empty() {
+                set(entry, "to", Array::from_iter(binding.to.iter().map(ToString::to_string)));
+            }
+            if !binding.except.is_empty() {
+                set(entry, "except", Array::from_iter(binding.except.clone()));
             }
             if !entry.contains_key("to") {
                 return Err(Error::SecretWithoutOrigins);
@@ -66,7 +71,10 @@ impl ConfigFile {
         self.edit_plugin(Purpose::Revoking, plugin, |table| {
             let removed =
                 table.get_mut("secrets").and_then(Item::as_table_like_mut).and_then(|secrets| secrets.remove(name));
-            removed.map(drop).ok_or_else(|| Error::NotFound(format!("{plugin} has no secret `{name}`")))
+            if removed.is_none() {
+                return Err(Error::NotFound(format!("{plugin} has no secret `{name}`")));
+            }
+            Ok(())
         })?;
         let path = self.home.secret_file(plugin, name);
         disk::unless_missing(std::fs::remove_file(&path)).at(&path)?;

@@ -29,13 +29,19 @@ fn unplace(item: &mut Item) {
     };
     for table in tables {
         table.set_position(None);
-        table.iter_mut().for_each(|(_, item)| unplace(item));
+        for (_, item) in table.iter_mut() {
+            unplace(item);
+        }
     }
 }
 
 /// A key with comments stays, at its default, so that they do too.
 fn set_or_remove(table: &mut dyn TableLike, key: &str, new: InlineTable) {
-    if new.is_empty() && comments_on(table, key).is_empty() { _ = table.remove(key) } else { set(table, key, new) }
+    if new.is_empty() && comments_on(table, key).is_empty() {
+        table.remove(key);
+    } else {
+        set(table, key, new);
+    }
 }
 
 impl ConfigFile {
@@ -46,29 +52,32 @@ impl ConfigFile {
         let config = document
             .get("plugins")
             .and_then(|plugins| plugins.get(&**plugin)?.get("config")?.clone().into_table().ok());
-        Ok(config.map_or_else(String::new, |mut table| {
-            table.decor_mut().clear();
-            table.set_dotted(false);
-            DocumentMut::from(table).to_string().trim_start().to_owned()
-        }))
+        let Some(mut table) = config else { return Ok(String::new()) };
+        table.decor_mut().clear();
+        table.set_dotted(false);
+        Ok(DocumentMut::from(table).to_string().trim_start().to_owned())
     }
 
     pub(crate) fn edit_settings(&self, plugin: &PluginName, edit: &PluginEdit) -> Result<(), Error> {
         let changed = edit.config.as_ref().filter(|text| self.config_text(plugin).is_ok_and(|before| before != **text));
-        changed.map(|text| super::parse::<serde::de::IgnoredAny>(text, "the config")).transpose()?;
+        if let Some(text) = changed {
+            super::parse::<serde::de::IgnoredAny>(text, "the config")?;
+        }
         self.edit_plugin(Purpose::Revoking, plugin, |table| {
-            if edit
-                .source
-                .as_ref()
-                .is_some_and(|source| table.get("source").and_then(Item::as_str) != Some(source.trim()))
-            {
-                table.remove("digest");
+            if let Some(source) = &edit.source {
+                let source = source.trim();
+                if table.get("source").and_then(Item::as_str) != Some(source) {
+                    table.remove("digest");
+                }
+                if source.is_empty() {
+                    table.remove("source");
+                } else {
+                    set(table, "source", source);
+                }
             }
-            edit.source.iter().for_each(|source| match source.trim() {
-                "" => _ = table.remove("source"),
-                source => set(table, "source", source),
-            });
-            edit.enabled.iter().for_each(|enabled| set(table, "enabled", *enabled));
+            if let Some(enabled) = edit.enabled {
+                set(table, "enabled", enabled);
+            }
             if let Some(ToolFilter { allow, deny }) = &edit.tools {
                 let lists = [("allow", allow.as_ref()), ("deny", Some(deny).filter(|deny| !deny.is_empty()))];
                 let filter: InlineTable = lists

@@ -39,21 +39,22 @@ impl TryFrom<String> for SourcePrefix {
         let lower = text.trim().to_lowercase();
         let plain = lower.trim_start_matches("oci://").trim_end_matches("/*").trim_end_matches('/');
         let (registry, path) = plain.split_at(plain.find('/').unwrap_or(plain.len()));
-        match registry.is_empty() || path.contains(':') || plain.contains(['*', '@', ' ']) || plain.contains("//") {
-            true => Err(format!(
+        if registry.is_empty() || path.contains(':') || plain.contains(['*', '@', ' ']) || plain.contains("//") {
+            return Err(format!(
                 "`{text}` is not a registry or a prefix such as registry.example/team, with no tag and no wildcard"
-            )),
-            false => Ok(Self(registry_name(registry) + path)),
+            ));
         }
+        Ok(Self(registry_name(registry) + path))
     }
 }
 
 pub(super) fn digest<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     let text = String::deserialize(deserializer)?.trim().to_lowercase();
-    match text.strip_prefix("sha256:").is_some_and(|hash| hash.len() == 64 && hex::decode(hash).is_ok()) {
-        true => Ok(Some(text)),
-        false => Err(serde::de::Error::custom("a digest is `sha256:` and 64 hex digits")),
+    let is_valid = text.strip_prefix("sha256:").is_some_and(|hash| hash.len() == 64 && hex::decode(hash).is_ok());
+    if !is_valid {
+        return Err(serde::de::Error::custom("a digest is `sha256:` and 64 hex digits"));
     }
+    Ok(Some(text))
 }
 
 impl ConfigFile {

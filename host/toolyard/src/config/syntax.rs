@@ -8,11 +8,8 @@ use crate::name::suggestion;
 /// Reads TOML as `T`, and as JSON.
 pub(crate) fn parse<T: DeserializeOwned>(text: &str, file: &str) -> Result<(T, Map<String, Value>), Error> {
     let located = |span: Option<std::ops::Range<usize>>, problem| {
-        let line = text.as_bytes()[..span.map_or(0, |span| span.start.min(text.len()))]
-            .iter()
-            .filter(|byte| **byte == b'\n')
-            .count()
-            + 1;
+        let start = span.map_or(0, |span| span.start.min(text.len()));
+        let line = 1 + text.as_bytes()[..start].iter().filter(|byte| **byte == b'\n').count();
         Error::Config { file: file.into(), line, problem }
     };
     let document = Document::parse(text).map_err(|error| {
@@ -27,15 +24,14 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str, file: &str) -> Result<(T, M
 }
 
 fn explain_syntax(message: &str, line: &str) -> String {
-    let hint = match () {
-        () if line.contains(['“', '”', '‘', '’']) => {
-            "; this line has curly quotes, and TOML takes only straight quotes"
-        }
-        () if line.contains('\u{a0}') => "; this line has a no-break space, and TOML takes only an ordinary one",
-        () if message.contains("escape") || message.contains("unicode") => {
-            r"; write a Windows path in single quotes, as 'C:\notes'"
-        }
-        () => "",
+    let hint = if line.contains(['“', '”', '‘', '’']) {
+        "; this line has curly quotes, and TOML takes only straight quotes"
+    } else if line.contains('\u{a0}') {
+        "; this line has a no-break space, and TOML takes only an ordinary one"
+    } else if message.contains("escape") || message.contains("unicode") {
+        r"; write a Windows path in single quotes, as 'C:\notes'"
+    } else {
+        ""
     };
     format!("{message}{hint}")
 }
@@ -43,24 +39,23 @@ fn explain_syntax(message: &str, line: &str) -> String {
 /// serde lists the known keys in backticks, after the unknown one.
 fn explain_shape(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
-    match (message.starts_with("unknown field"), quoted.next()) {
-        (true, Some(key)) => format!(
-            "unknown key `{key}`{} (the keys here are {})",
-            suggestion(key, quoted.clone()),
-            quoted.collect::<Vec<_>>().join(", ")
-        ),
-        _ => {
-            let plain = [
-                ("usize", "a whole number, 0 or more"),
-                ("a nonzero u16", "a whole number from 1 to 65535"),
-                ("a sequence", "a list, in [ ]"),
-            ];
-            let message = password_in_url().replace_all(message, "$1***@").into_owned();
-            plain.iter().fold(message, |message, (rusts, ours)| {
-                message.replace(&format!("expected {rusts}"), &format!("expected {ours}"))
-            })
-        }
+    if message.starts_with("unknown field")
+        && let Some(key) = quoted.next()
+    {
+        let nearest = suggestion(key, quoted.clone());
+        let known = quoted.collect::<Vec<_>>().join(", ");
+        return format!("unknown key `{key}`{nearest} (the keys here are {known})");
     }
+    let plain_words = [
+        ("usize", "a whole number, 0 or more"),
+        ("a nonzero u16", "a whole number from 1 to 65535"),
+        ("a sequence", "a list, in [ ]"),
+    ];
+    let mut message = password_in_url().replace_all(message, "$1***@").into_owned();
+    for (jargon, plain) in plain_words {
+        message = message.replace(&format!("expected {jargon}"), &format!("expected {plain}"));
+    }
+    message
 }
 
 fn password_in_url() -> regex::Regex {

@@ -25,10 +25,9 @@ impl Location {
         };
         let (registry, rest) =
             rest.split_once('/').filter(|_| scheme.eq_ignore_ascii_case("oci")).ok_or_else(invalid)?;
-        Url::parse(&format!("https://{registry}"))
-            .ok()
-            .filter(|_| !registry.contains(['@', '?', '#', '\\']))
-            .ok_or_else(invalid)?;
+        if registry.contains(['@', '?', '#', '\\']) || Url::parse(&format!("https://{registry}")).is_err() {
+            return Err(invalid());
+        }
         // The parser takes a registry with no dot in its name for a part of a name on Docker Hub.
         let registry = registry_name(registry);
         let parsed: Reference = format!("{}/{rest}", if registry.contains('.') { &registry } else { "a.invalid" })

@@ -125,7 +125,8 @@ impl Registry {
 
     fn explain(&self, error: OciDistributionError) -> Error {
         use OciDistributionError::*;
-        let (registry, whole) = (self.reference.registry(), self.reference.whole());
+        let registry = self.reference.registry();
+        let whole = self.reference.whole();
         let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| (*error).source())
             .last()
             .map(ToString::to_string);
@@ -171,11 +172,10 @@ impl Registry {
         let signed_in = promptly(self.client.auth(&reference, &self.auth, RegistryOperation::Pull)).await;
         signed_in.map_err(|error| self.explain(error))?;
         let manifest = self.pull_manifest(&reference).await.map_err(|error| self.explain(error))?;
-        reference
-            .digest()
-            .is_none_or(|wanted| wanted == digest(manifest.as_bytes()))
-            .then_some(manifest)
-            .ok_or_else(tampered)
+        if reference.digest().is_some_and(|wanted| wanted != digest(manifest.as_bytes())) {
+            return Err(tampered());
+        }
+        Ok(manifest)
     }
 
     pub async fn blob(&self, layer: &OciDescriptor, limit: u64, progress: &Progress) -> Result<Vec<u8>, Error> {
@@ -201,7 +201,10 @@ impl Registry {
             }
             progress(bytes.len() as u64, size);
         }
-        (bytes.len() as u64 == size && digest(&bytes) == layer.digest).then_some(bytes).ok_or_else(tampered)
+        if bytes.len() as u64 != size || digest(&bytes) != layer.digest {
+            return Err(tampered());
+        }
+        Ok(bytes)
     }
 
     /// A signature of this manifest by `key`: among its referrers, or under cosign's older tag.

@@ -70,7 +70,8 @@ impl Signature {
 
     /// Whether `key` signed the manifest with this digest.
     pub fn vouches_for(&self, digest: &str, key: &PublicKey) -> bool {
-        let (payload, claim) = (&self.payload, serde_json::from_str::<Value>(&self.payload).unwrap_or_default());
+        let payload = &self.payload;
+        let claim = serde_json::from_str::<Value>(payload).unwrap_or_default();
         let (message, is_about_it) = if self.is_statement {
             let is_it = |subject: &Value| {
                 digest.strip_prefix("sha256:").is_some_and(|hash| subject["digest"]["sha256"] == hash)

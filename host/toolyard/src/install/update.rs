@@ -72,7 +72,8 @@ fn tools_of(server: Option<&Server>, prefix: &str) -> BTreeMap<String, Map<Strin
 }
 
 fn compare(old: Option<&Server>, new: Option<&Server>, prefix: &str) -> Value {
-    let (old, new) = (tools_of(old, prefix), tools_of(new, prefix));
+    let old = tools_of(old, prefix);
+    let new = tools_of(new, prefix);
     let only_in = |these: &BTreeMap<String, _>, others: &BTreeMap<String, _>| {
         these.keys().filter(|name| !others.contains_key(*name)).cloned().collect::<Value>()
     };
@@ -129,8 +130,10 @@ impl Installer {
         mode: UpdateMode,
         update: &mut Update,
     ) -> Result<UpdateState, Error> {
-        let (name, to) = (update.server.clone(), fetcher.newest().await?);
-        if update.from.as_ref() == Some(update.to.insert(to.clone())) {
+        let name = update.server.clone();
+        let to = fetcher.newest().await?;
+        update.to = Some(to.clone());
+        if update.from == update.to {
             return Ok(UpdateState::Current);
         }
         let plan = || inspector.plan(&name).expect("it was planned a moment ago");
