@@ -67,7 +67,7 @@ pub(crate) fn warn_unrecorded(error: &Error) {
 }
 
 /// Each store that keeps a part of what was last recorded, with its sections.
-fn keepers(storage: &Storage) -> Vec<(Arc<dyn Store>, &'static [&'static str])> {
+fn stores_with_sections(storage: &Storage) -> Vec<(Arc<dyn Store>, &'static [&'static str])> {
     if !storage.is_in_cluster() {
         return vec![(storage.store.clone(), &SECTIONS)];
     }
@@ -85,8 +85,8 @@ pub(crate) async fn record(storage: &Storage, writer: &Writer, served: Option<&S
     if writer.is_failing() {
         writer.sync().await?;
     }
-    for (keeper, sections) in keepers(storage) {
-        let edit = keeper.edit(Document::Recorded).await?;
+    for (store, sections) in stores_with_sections(storage) {
+        let edit = store.edit(Document::Recorded).await?;
         if let Some(recorded) = record_sections(storage, writer, served, sections, parse(edit.text())).await? {
             edit.save(json!(recorded).to_string()).await?;
         }
@@ -182,8 +182,8 @@ impl StateRecorder for Storage {
     async fn record_afresh(&self, writer: &Writer) -> Result<(), Error> {
         record(self, writer, None).await?;
         let mut sections = BTreeMap::new();
-        for (keeper, _) in keepers(self) {
-            sections.extend(parse(keeper.read(Document::Recorded).await?.as_deref()).unwrap_or_default().sections);
+        for (store, _) in stores_with_sections(self) {
+            sections.extend(parse(store.read(Document::Recorded).await?.as_deref()).unwrap_or_default().sections);
         }
         for (section, items) in &sections {
             for (name, value) in items {

@@ -103,7 +103,7 @@ async fn route(
 ) -> Result<Arc<Item>, RpcError> {
     let name = name.ok_or_else(|| RpcError::invalid_params("`name` is missing: say which tool to call"))?;
     let item = host.catalog.find(Kind::Tool, name).await.ok_or_else(|| unknown(Kind::Tool, name))?;
-    record.aim_at(&item);
+    record.set_target(&item);
     if item.is_visible_to(&link.caller) { Ok(item) } else { Err(unknown(Kind::Tool, name)) }
 }
 

@@ -33,7 +33,7 @@ use crate::storage::Storage;
 /// Hears how many bytes of a download have come, out of how many.
 pub(crate) type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
 
-pub(crate) fn quiet() -> Progress {
+pub(crate) fn no_progress() -> Progress {
     Arc::new(|_, _| {})
 }
 
@@ -134,7 +134,7 @@ impl Fetcher {
             Location::Registry(reference) => {
                 Ok(digest(self.registry(reference, RegistryOperation::Pull).await?.manifest(None).await?.as_bytes()))
             }
-            Location::File(_) => Ok(self.fetch(None, &quiet()).await?.digest),
+            Location::File(_) => Ok(self.fetch(None, &no_progress()).await?.digest),
         }
     }
 
@@ -240,7 +240,7 @@ impl Fetcher {
         if let Some(wasm) = blocking(move || wanted.map_or(Ok(None), |pin| fetcher.kept(&pin))).await? {
             return Ok(wasm);
         }
-        let artifact = Arc::new(self.fetch(pin.as_deref(), &quiet()).await?);
+        let artifact = Arc::new(self.fetch(pin.as_deref(), &no_progress()).await?);
         let kept = if pin.is_none() && self.has_config_file && self.storage.is_some() {
             self.move_pin(None, artifact.clone()).await
         } else {

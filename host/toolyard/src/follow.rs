@@ -19,8 +19,8 @@ const TRUST_CHECK_PAUSE: Duration = Duration::from_millis(500);
 /// Follows what other machines change in a shared store. It cancels `first_contact` once the store has
 /// answered or failed to, and at once if there is nothing to follow.
 pub(crate) async fn follow_store(host: Arc<HostState>, storage: Storage, first_contact: CancellationToken) {
-    let mut follower = Follower { host: &host, storage: &storage, first_contact, is_in_trouble: false };
-    let distrust = async {
+    let mut follower = Follower { host: &host, storage: &storage, first_contact, is_failing: false };
+    let check_trust = async {
         loop {
             sleep(TRUST_CHECK_PAUSE).await;
             host.access.keyring.end_if_doubted();
@@ -28,7 +28,7 @@ pub(crate) async fn follow_store(host: Arc<HostState>, storage: Storage, first_c
     };
     tokio::select! {
         () = follower.run() => {}
-        () = distrust => {}
+        () = check_trust => {}
     }
 }
 
@@ -36,7 +36,7 @@ struct Follower<'a> {
     host: &'a HostState,
     storage: &'a Storage,
     first_contact: CancellationToken,
-    is_in_trouble: bool,
+    is_failing: bool,
 }
 
 impl Follower<'_> {
@@ -53,10 +53,10 @@ impl Follower<'_> {
                 }
                 Err(error) => error.into(),
             };
-            if !self.is_in_trouble {
+            if !self.is_failing {
                 tracing::error!("{error}; this host keeps trying");
             }
-            self.is_in_trouble = true;
+            self.is_failing = true;
             self.first_contact.cancel();
             sleep(RETRY_PAUSE).await;
         }
@@ -68,8 +68,8 @@ impl Follower<'_> {
             let update = subscription.next().await?;
             self.apply(update).await?;
             self.first_contact.cancel();
-            if self.is_in_trouble {
-                self.is_in_trouble = false;
+            if self.is_failing {
+                self.is_failing = false;
                 tracing::info!("the cluster's database answers again");
                 // Writing an entry also takes back the lock that tells `prune` this stream is alive.
                 self.host.recorder.record_event("cluster_reconnected", |_| {});

@@ -241,10 +241,10 @@ impl Endpoint {
 
     async fn check_credential(&self, head: &Parts, auth: &HttpAuth) -> Result<Arc<Caller>, Refused> {
         let checked = self.host.access.authenticate(auth, head.headers.get(AUTHORIZATION)).await;
-        checked.map_err(|refusal| self.turn_away(auth, refusal))
+        checked.map_err(|refusal| self.refuse_credential(auth, refusal))
     }
 
-    fn turn_away(&self, auth: &HttpAuth, refusal: Refusal) -> Refused {
+    fn refuse_credential(&self, auth: &HttpAuth, refusal: Refusal) -> Refused {
         if refusal != Refusal::KeysInDoubt {
             self.host.recorder.count(Counted::FailedSignIn);
         }

@@ -17,7 +17,7 @@ use crate::component::read_component;
 use crate::config::{ConfigFile, GRANT_KEYS};
 use crate::editor::ConfigEditor;
 use crate::error::Error;
-use crate::fetch::{Fetcher, Location, Progress, quiet};
+use crate::fetch::{Fetcher, Location, Progress, no_progress};
 use crate::home::{absolute, expand_tilde};
 use crate::name::PluginName;
 use crate::settings::Settings;
@@ -77,7 +77,7 @@ pub struct Installed {
 
 impl Installer {
     pub(crate) fn new(settings: Arc<Settings>, storage: Storage) -> Self {
-        Self { settings, storage, progress: quiet() }
+        Self { settings, storage, progress: no_progress() }
     }
 
     /// Has `listener` told how many bytes of each download have come, out of how many.
@@ -86,7 +86,7 @@ impl Installer {
     }
 
     /// Keeps two installers from deleting each other's copies.
-    async fn take_turn(&self) -> Result<toolyard_store::Lock, Error> {
+    async fn lock_installs(&self) -> Result<toolyard_store::Lock, Error> {
         Ok(Storage::in_folder(&self.storage.home).store.lock("install").await?)
     }
 
@@ -130,7 +130,7 @@ impl Installer {
         if self.is_bundled(&name) {
             return Err(Error::BundledName(name.to_string()));
         }
-        let _turn = self.take_turn().await?;
+        let _lock = self.lock_installs().await?;
         let inspector = self.inspector()?;
         if !request.replace {
             self.check_vacant(&inspector, &name, &location)?;

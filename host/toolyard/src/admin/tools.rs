@@ -28,7 +28,7 @@ use crate::state::HostState;
 use crate::storage::Storage;
 use crate::switches::{Switch, Switches};
 
-const HEALTH_TIME: Duration = Duration::from_secs(5);
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_TITLE_CHARACTERS: usize = 200;
 
 pub(super) type Answer = Result<Value, Failure>;
@@ -216,7 +216,7 @@ impl AdminCall {
         let mut report = self.view.summary(server);
         let started = Instant::now();
         let answered = match server.serving().and_then(|runtime| runtime.exporting(Export::ListTools)) {
-            Some(plugin) => tokio::time::timeout(HEALTH_TIME, plugin.list(Call::default(), Export::ListTools))
+            Some(plugin) => tokio::time::timeout(HEALTH_TIMEOUT, plugin.list(Call::default(), Export::ListTools))
                 .await
                 .map(|outcome| outcome.result.err()),
             None => Ok(None),

@@ -117,12 +117,12 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub fn aim_at(&mut self, item: &Arc<Item>) {
+    pub fn set_target(&mut self, item: &Arc<Item>) {
         self.target = Some(CallAuthority::new(self.host, self.caller, &item.runtime, Some(item)));
         self.effects = item.tool().is_some_and(|tool| tool.writes).then(Arc::default);
     }
 
-    pub fn aim_at_route(&mut self, runtime: &Arc<Runtime>, writes: bool) {
+    pub fn set_route_target(&mut self, runtime: &Arc<Runtime>, writes: bool) {
         self.target = Some(CallAuthority::new(self.host, self.caller, runtime, None));
         self.effects = writes.then(Arc::default);
     }

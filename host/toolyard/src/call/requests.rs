@@ -52,7 +52,7 @@ pub(crate) async fn read_resource(context: RequestContext<'_>, params: &ReadReso
     let outcome = async {
         let not_found = || Stop::from(RpcError::resource_not_found(uri));
         let item = item.as_ref().ok_or_else(not_found)?;
-        record.aim_at(item);
+        record.set_target(item);
         record.detail = Some(("uri", json!(item.uri())));
         if !item.is_visible_to(&link.caller) {
             return Err(not_found());
@@ -103,7 +103,7 @@ pub(crate) async fn get_prompt(context: RequestContext<'_>, params: &GetPrompt) 
     }
     let mut record = Record::new(host, &link.caller, RequestKind::Unjournaled, &item.name, "{}");
     let arguments = json!(params.arguments).to_string();
-    record.aim_at(&item);
+    record.set_target(&item);
     let outcome = async {
         let mut dialogue = Dialogue::resume(context, &item, Subject::Arguments(&arguments), &params.resumption)?;
         record.begin().await?;
@@ -131,7 +131,7 @@ pub(crate) async fn complete(context: RequestContext<'_>, params: &Complete) -> 
         json!({ "kind": kind, "name": item.own_name, "argument": argument, "value": value, "arguments": chosen })
             .to_string();
     let mut record = Record::new(host, &link.caller, RequestKind::Unjournaled, &item.name, "{}");
-    record.aim_at(&item);
+    record.set_target(&item);
     let outcome = async {
         record.begin().await?;
         let dialogue = Dialogue::resume(context, &item, Subject::Arguments("{}"), &Resumption::default())?;

@@ -33,14 +33,14 @@ impl Inspector {
     /// Reads enough to make plans, and waits for no server. This blocks.
     pub fn new(settings: Arc<Settings>, storage: Option<Storage>) -> Result<Self, Error> {
         let config = settings.read_config()?;
-        let unheard = tokio::sync::broadcast::Sender::new(1);
+        let no_listeners = tokio::sync::broadcast::Sender::new(1);
         Ok(Self {
             loader: Loader::new(
                 &config.limits,
                 Budgets::new(&config.limits),
                 settings.clone(),
                 storage.as_ref(),
-                unheard,
+                no_listeners,
             ),
             dropped: list_folder(&settings)?,
             network: config.network.open(settings.home.as_ref())?,

@@ -18,7 +18,7 @@ use crate::name::PluginName;
 const MAX_NAME: usize = 128;
 const COVERS: &str = "toolyard/covers";
 /// Claude Code allows 64 characters, of which `mcp__toolyard__` takes 15.
-const COMFORTABLE_NAME: usize = 49;
+const MAX_PORTABLE_NAME: usize = 49;
 
 pub(crate) struct Item {
     pub kind: Kind,
@@ -267,7 +267,7 @@ impl Tool {
         let declares_approval =
             checked.meta.as_ref().and_then(|meta| meta.get("toolyard/approval")).is_some_and(|flag| *flag == true);
         let needs_approval = declares_approval || plan.asks_approval_for(name, covers, writes);
-        if name.len() > COMFORTABLE_NAME {
+        if name.len() > MAX_PORTABLE_NAME {
             remarks.push(
                 "has a name that Claude Code rejects: with `mcp__toolyard__` in front it passes \
                  64 characters; set a shorter `prefix`"

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use toolyard_protocol::listing::Kind;
 use toolyard_store::Notice;
 
-use super::loading::LIST_PATIENCE;
+use super::loading::LOAD_WAIT_TIMEOUT;
 use super::{Catalog, Item, Loading};
 use crate::changes::Changes;
 use crate::name::PluginName;
@@ -125,7 +125,7 @@ impl LiveCatalog {
         let mut replaced = self.subscribe();
         self.changes.report();
         self.changes.settled().await;
-        _ = tokio::time::timeout(LIST_PATIENCE, replaced.wait_for(|()| !self.current().is_replacing)).await;
+        _ = tokio::time::timeout(LOAD_WAIT_TIMEOUT, replaced.wait_for(|()| !self.current().is_replacing)).await;
         self.listable().await
     }
 

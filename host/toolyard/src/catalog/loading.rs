@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::Plan;
 
 /// How long a list waits for a plugin. Clients give up after ten seconds.
-pub(super) const LIST_PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const LOAD_WAIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Loading {
     pub(super) plan: Arc<Plan>,
@@ -53,6 +53,6 @@ impl Loading {
     /// Some clients never ask for a list twice, so a bundled plugin is given all the time that compiling takes.
     pub(super) fn is_worth_waiting_for(&self) -> bool {
         let since = if self.plan.is_awaited { self.progress.compiled.get() } else { Some(&self.progress.started) };
-        !self.is_blocked() && since.is_none_or(|since| since.elapsed() < LIST_PATIENCE)
+        !self.is_blocked() && since.is_none_or(|since| since.elapsed() < LOAD_WAIT_TIMEOUT)
     }
 }

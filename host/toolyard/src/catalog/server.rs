@@ -17,7 +17,7 @@ use crate::name::PluginName;
 
 const MAX_ITEMS: usize = 10_000;
 /// Whatever the plugin's own time limit, a list that takes longer is no use to a client.
-const LIST_TIME: Duration = Duration::from_secs(10);
+const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_TTL: Duration = Duration::from_millis(250);
 const LISTS: [(Export, &[Kind]); 3] = [
     (Export::ListTools, &[Kind::Tool]),
@@ -126,9 +126,12 @@ impl Server {
         for (export, kinds) in LISTS {
             let Some(plugin) = runtime.exporting(export) else { continue };
             let what = kinds[0].member();
-            let listed = tokio::time::timeout(LIST_TIME, plugin.list(call.clone(), export)).await;
+            let listed = tokio::time::timeout(LIST_TIMEOUT, plugin.list(call.clone(), export)).await;
             let listed = listed.map_err(|_| Problem {
-                text: format!("it hung while listing its {what}, for {} seconds; fix the plugin", LIST_TIME.as_secs()),
+                text: format!(
+                    "it hung while listing its {what}, for {} seconds; fix the plugin",
+                    LIST_TIMEOUT.as_secs()
+                ),
                 // It may only have been waiting for its database.
                 may_pass: matches!(runtime.plan.terms.database, Ok(Some(_))),
                 fault: Some(Fault::Hung),

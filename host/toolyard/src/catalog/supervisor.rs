@@ -69,7 +69,7 @@ struct Slot {
     progress: Arc<Progress>,
     server: Option<Arc<Server>>,
     /// The last code that worked, and where it came from.
-    proven: Option<(Source, Arc<Code>)>,
+    last_working: Option<(Source, Arc<Code>)>,
     /// Loads `plan`, and then keeps its lists fresh.
     _task: Option<AbortOnDropHandle<()>>,
 }
@@ -128,7 +128,7 @@ impl Supervisor {
         loop {
             tokio::select! {
                 () = catalog.changes.next() => {
-                    self.let_the_writer_finish().await;
+                    self.debounce().await;
                     self.rescan();
                 }
                 () = sleep(self.retry_pause.unwrap_or_default()), if self.retry_pause.is_some() => self.rescan(),
@@ -143,7 +143,7 @@ impl Supervisor {
         }
     }
 
-    async fn let_the_writer_finish(&mut self) {
+    async fn debounce(&mut self) {
         sleep(DEBOUNCE).await;
         let has_a_file = self.settings.config.is_none() && !self.config.is_blank() && self.config_problem.is_none();
         let is_emptied = |home: &Home| home.config_file().metadata().ok().is_none_or(|file| file.len() == 0);
@@ -260,26 +260,26 @@ impl Supervisor {
 
     fn slot_for(&self, plan: Plan, old: Option<Slot>) -> Slot {
         let has_same_terms = old.as_ref().is_some_and(|old| old.plan.terms == plan.terms);
-        let (server, proven) = match old {
+        let (server, last_working) = match old {
             Some(old) if has_same_terms && old.plan.source.is_same(&plan.source) => return old,
             // Under new terms the old version must not serve even one more call.
             Some(old) => (
                 old.server.filter(|server| {
                     has_same_terms && server.problem.is_none() && plan.source.is_version_of(&old.plan.source)
                 }),
-                old.proven,
+                old.last_working,
             ),
             None => (None, None),
         };
         let plan = Arc::new(plan);
         let progress = Arc::<Progress>::default();
-        let proven = proven.filter(|(source, _)| source.is_version_of(&plan.source));
+        let last_working = last_working.filter(|(source, _)| source.is_version_of(&plan.source));
         if !plan.is_enabled() {
             return Slot {
                 server: Some(Arc::new(Server::empty(plan.clone(), None))),
                 plan,
                 progress,
-                proven,
+                last_working,
                 _task: None,
             };
         }
@@ -287,10 +287,10 @@ impl Supervisor {
             self.loader.clone(),
             plan.clone(),
             progress.clone(),
-            proven.clone(),
+            last_working.clone(),
             self.loaded_sender.clone(),
         );
-        Slot { plan, progress, server, proven, _task: Some(AbortOnDropHandle::new(tokio::spawn(task))) }
+        Slot { plan, progress, server, last_working, _task: Some(AbortOnDropHandle::new(tokio::spawn(task))) }
     }
 
     fn accept(&mut self, server: Server) {
@@ -311,9 +311,9 @@ impl Supervisor {
             (None, Some(runtime)) if before != server.digest() => {
                 tracing::info!(server = name, "{name} is loaded");
                 if let Some(code) = runtime.code()
-                    && slot.proven.as_ref().is_none_or(|(_, proven)| !Arc::ptr_eq(proven, code))
+                    && slot.last_working.as_ref().is_none_or(|(_, last_working)| !Arc::ptr_eq(last_working, code))
                 {
-                    slot.proven = Some((server.plan.source.clone(), code.clone()));
+                    slot.last_working = Some((server.plan.source.clone(), code.clone()));
                 }
             }
             _ => {}
@@ -364,11 +364,12 @@ async fn keep_loaded(
     loader: Arc<Loader>,
     plan: Arc<Plan>,
     progress: Arc<Progress>,
-    proven: Option<(Source, Arc<Code>)>,
+    last_working: Option<(Source, Arc<Code>)>,
     loaded: mpsc::UnboundedSender<Server>,
 ) {
-    let mut code = proven.as_ref().filter(|(source, _)| source.is_same(&plan.source)).map(|(_, code)| code.clone());
-    let fallback = proven.filter(|_| code.is_none()).map(|(_, code)| code);
+    let mut code =
+        last_working.as_ref().filter(|(source, _)| source.is_same(&plan.source)).map(|(_, code)| code.clone());
+    let fallback = last_working.filter(|_| code.is_none()).map(|(_, code)| code);
     let mut pause = FIRST_RETRY_PAUSE;
     let mut reported = None;
     let mut server = loop {

@@ -152,7 +152,7 @@ async fn session(Extension(operator): Extension<Operator>) -> Answer {
 }
 
 async fn sign_out(Extension(operators): Extension<Arc<Operators>>, headers: HeaderMap) -> Answer {
-    operators.dismiss(&headers);
+    operators.end_session(&headers);
     reply(json!({}))
 }
 

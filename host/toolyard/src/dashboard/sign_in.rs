@@ -22,8 +22,8 @@ use crate::http::{Answer, RouteContext, pages};
 use crate::presence::Presence;
 use crate::token::random_text;
 
-const LINK_TIME: Duration = Duration::from_secs(300);
-const SESSION_TIME: Duration = Duration::from_secs(12 * 3600);
+const LINK_LIFETIME: Duration = Duration::from_secs(300);
+const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 
 fn hash(secret: &str) -> String {
     hex::encode(Sha256::digest(secret))
@@ -50,7 +50,7 @@ pub fn dashboard_link(home: &Home, site: &str) -> Result<String, Error> {
 fn remove_old_links(folder: &Path) {
     for link in disk::entries(folder) {
         let age = link.metadata().and_then(|link| link.modified()).ok().and_then(|made| made.elapsed().ok());
-        if age.is_none_or(|age| age >= LINK_TIME) {
+        if age.is_none_or(|age| age >= LINK_LIFETIME) {
             _ = std::fs::remove_file(link.path());
         }
     }
@@ -82,7 +82,7 @@ pub(super) async fn redeem(
         entry.value("name", &context.peer);
     });
     let mut response = pages::redirect("./");
-    if let Ok(cookie) = operators.admit(is_https(&context, &headers)).try_into() {
+    if let Ok(cookie) = operators.start_session(is_https(&context, &headers)).try_into() {
         response.headers_mut().insert(SET_COOKIE, cookie);
     }
     Ok(response)
@@ -110,15 +110,15 @@ impl Operators {
     }
 
     /// Starts a session, and returns its `Set-Cookie`.
-    fn admit(&self, is_https: bool) -> String {
+    fn start_session(&self, is_https: bool) -> String {
         let secret = random_text();
         let mut sessions = self.sessions.lock();
-        sessions.retain(|_, (started, _)| started.elapsed() < SESSION_TIME);
+        sessions.retain(|_, (started, _)| started.elapsed() < SESSION_LIFETIME);
         sessions.insert(hash(&secret), (Instant::now(), random_text()));
         format!(
             "{}={secret}; Path=/dashboard; Max-Age={}; HttpOnly; SameSite=Strict{}",
             self.cookie,
-            SESSION_TIME.as_secs(),
+            SESSION_LIFETIME.as_secs(),
             if is_https { "; Secure" } else { "" }
         )
     }
@@ -137,11 +137,11 @@ impl Operators {
         self.sessions
             .lock()
             .get(&self.session_in(headers)?)
-            .filter(|(started, _)| started.elapsed() < SESSION_TIME)
+            .filter(|(started, _)| started.elapsed() < SESSION_LIFETIME)
             .map(|(_, csrf)| csrf.clone())
     }
 
-    pub(super) fn dismiss(&self, headers: &HeaderMap) {
+    pub(super) fn end_session(&self, headers: &HeaderMap) {
         if let Some(session) = self.session_in(headers) {
             self.sessions.lock().remove(&session);
         }

@@ -16,16 +16,16 @@ use toolyard_sandbox::digest;
 use url::Url;
 
 use super::signature::{PublicKey, Signature};
-use super::{Progress, quiet};
+use super::{Progress, no_progress};
 use crate::component::too_large;
 use crate::error::Error;
 
-const CONNECT_TIME: Duration = Duration::from_secs(10);
-const SILENCE_TIME: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// The HTTP client counts an upload as silence.
-const UPLOAD_TIME: Duration = Duration::from_secs(3600);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
 /// The client reads a manifest whole, however long it is.
-const MANIFEST_TIME: Duration = Duration::from_secs(30);
+const MANIFEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_MANIFEST_BYTES: usize = 4 << 20;
 const MAX_SIGNATURES: usize = 100;
 const MAX_SIGNATURE_BYTES: u64 = 1 << 20;
@@ -66,10 +66,10 @@ fn is_absent(error: &OciDistributionError) -> bool {
     }
 }
 
-async fn promptly<T>(
+async fn with_timeout<T>(
     request: impl Future<Output = Result<T, OciDistributionError>>,
 ) -> Result<T, OciDistributionError> {
-    tokio::time::timeout(MANIFEST_TIME, request).await.map_err(std::io::Error::from)?
+    tokio::time::timeout(MANIFEST_TIMEOUT, request).await.map_err(std::io::Error::from)?
 }
 
 impl Registry {
@@ -89,8 +89,8 @@ impl Registry {
             protocol: if plain_http { ClientProtocol::Http } else { ClientProtocol::Https },
             extra_root_certificates: roots.collect(),
             https_proxy: proxy.map(Url::to_string),
-            connect_timeout: Some(CONNECT_TIME),
-            read_timeout: Some(if operation == RegistryOperation::Push { UPLOAD_TIME } else { SILENCE_TIME }),
+            connect_timeout: Some(CONNECT_TIMEOUT),
+            read_timeout: Some(if operation == RegistryOperation::Push { UPLOAD_TIMEOUT } else { READ_TIMEOUT }),
             // A proxy that matches nothing displaces the environment's, which would see a password in the clear.
             http_proxy: plain_http.then(|| "http://unused.invalid".into()),
             no_proxy: plain_http.then(|| "*,0.0.0.0/0,::/0".into()),
@@ -157,7 +157,7 @@ impl Registry {
     async fn pull_manifest(&self, reference: &Reference) -> Result<String, OciDistributionError> {
         let accepted =
             [OCI_IMAGE_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, oci_client::manifest::IMAGE_MANIFEST_MEDIA_TYPE];
-        let (manifest, _) = promptly(self.client.pull_manifest_raw(reference, &self.auth, &accepted)).await?;
+        let (manifest, _) = with_timeout(self.client.pull_manifest_raw(reference, &self.auth, &accepted)).await?;
         if manifest.len() > MAX_MANIFEST_BYTES {
             let problem = format!("its manifest is larger than {} MiB", MAX_MANIFEST_BYTES >> 20);
             return Err(OciDistributionError::GenericError(Some(problem)));
@@ -169,7 +169,7 @@ impl Registry {
     pub async fn manifest(&self, pin: Option<&str>) -> Result<String, Error> {
         let reference = pin.map_or_else(|| self.reference.clone(), |pin| self.reference.clone_with_digest(pin.into()));
         // Left to itself, the client would take an outage of the token service for a refusal.
-        let signed_in = promptly(self.client.auth(&reference, &self.auth, RegistryOperation::Pull)).await;
+        let signed_in = with_timeout(self.client.auth(&reference, &self.auth, RegistryOperation::Pull)).await;
         signed_in.map_err(|error| self.explain(error))?;
         let manifest = self.pull_manifest(&reference).await.map_err(|error| self.explain(error))?;
         if reference.digest().is_some_and(|wanted| wanted != digest(manifest.as_bytes())) {
@@ -210,7 +210,7 @@ impl Registry {
     /// A signature of this manifest by `key`: among its referrers, or under cosign's older tag.
     pub(super) async fn signature(&self, manifest: &str, key: &PublicKey) -> Result<Signature, Error> {
         let subject = self.reference.clone_with_digest(manifest.into());
-        let referrers = match promptly(self.client.pull_referrers(&subject, None)).await {
+        let referrers = match with_timeout(self.client.pull_referrers(&subject, None)).await {
             Ok(index) => index.manifests,
             Err(error @ (OciDistributionError::RequestError(_) | OciDistributionError::IoError(_))) => {
                 return Err(self.explain(error));
@@ -239,7 +239,7 @@ impl Registry {
                 if !Signature::may_be_in(layer) {
                     continue;
                 }
-                let signatures = match self.blob(layer, MAX_SIGNATURE_BYTES, &quiet()).await {
+                let signatures = match self.blob(layer, MAX_SIGNATURE_BYTES, &no_progress()).await {
                     Err(error @ Error::Unreachable { .. }) => return Err(error),
                     blob => Signature::all_in(layer, &blob.unwrap_or_default()),
                 };

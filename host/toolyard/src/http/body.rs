@@ -21,7 +21,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// Closing on a client that is still sending resets the connection before it reads our refusal,
 /// so this much is read and dropped first.
 const MAX_DISCARDED_BYTES: u64 = 128 << 20;
-const DISCARD_TIME: Duration = Duration::from_secs(5);
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A request's body.
 pub(super) struct Unread {
@@ -40,7 +40,7 @@ impl Drop for Unread {
         {
             let mut rest = Limited::new(std::mem::take(&mut self.frames).map_err(|()| ""), MAX_MESSAGE_BYTES);
             let discard = async move { while let Some(Ok(_)) = rest.frame().await {} };
-            runtime.spawn(async { tokio::time::timeout(DISCARD_TIME, discard).await });
+            runtime.spawn(async { tokio::time::timeout(DISCARD_TIMEOUT, discard).await });
         }
     }
 }

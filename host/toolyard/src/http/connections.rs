@@ -17,7 +17,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// The connections of one listener.
 pub(super) struct Connections {
-    places: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
     unclaimed: Arc<Unclaimed>,
     opened: u64,
 }
@@ -30,32 +30,32 @@ type Unclaimed = Mutex<BTreeMap<u64, (Instant, Weak<Connection>)>>;
 pub(super) struct Connection {
     /// It counts against the caller who used it last.
     holder: Mutex<Option<(Arc<str>, Lease)>>,
-    place: Option<(u64, Arc<Unclaimed>, OwnedSemaphorePermit)>,
+    slot: Option<(u64, Arc<Unclaimed>, OwnedSemaphorePermit)>,
     pub task: OnceLock<AbortHandle>,
 }
 
 impl Connections {
     pub fn new(most: u64) -> Self {
-        Self { places: Arc::new(Semaphore::new(most as usize)), unclaimed: Arc::default(), opened: 0 }
+        Self { slots: Arc::new(Semaphore::new(most as usize)), unclaimed: Arc::default(), opened: 0 }
     }
 
     pub fn is_full(&self) -> bool {
-        self.places.available_permits() == 0
+        self.slots.available_permits() == 0
     }
 
-    /// Waits for a place, closing a stranger's connection to make one if need be.
+    /// Waits for a slot, closing a stranger's connection to make one if need be.
     pub async fn open(&mut self) -> Arc<Connection> {
         let permit = loop {
             if self.is_full() {
                 self.close_oldest_unclaimed();
             }
-            if let Ok(Ok(permit)) = tokio::time::timeout(RETRY_PAUSE, self.places.clone().acquire_owned()).await {
+            if let Ok(Ok(permit)) = tokio::time::timeout(RETRY_PAUSE, self.slots.clone().acquire_owned()).await {
                 break permit;
             }
         };
         self.opened += 1;
-        let place = Some((self.opened, self.unclaimed.clone(), permit));
-        let connection = Arc::new(Connection { holder: Mutex::default(), place, task: OnceLock::new() });
+        let slot = Some((self.opened, self.unclaimed.clone(), permit));
+        let connection = Arc::new(Connection { holder: Mutex::default(), slot, task: OnceLock::new() });
         self.unclaimed.lock().insert(self.opened, (Instant::now(), Arc::downgrade(&connection)));
         connection
     }
@@ -94,12 +94,12 @@ impl Connection {
             return false;
         }
         *holder = Some((identity, lease));
-        self.leave_the_unclaimed();
+        self.remove_from_unclaimed();
         true
     }
 
-    fn leave_the_unclaimed(&self) {
-        if let Some((number, unclaimed, _)) = &self.place {
+    fn remove_from_unclaimed(&self) {
+        if let Some((number, unclaimed, _)) = &self.slot {
             unclaimed.lock().remove(number);
         }
     }
@@ -107,6 +107,6 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.leave_the_unclaimed();
+        self.remove_from_unclaimed();
     }
 }

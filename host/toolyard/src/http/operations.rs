@@ -13,7 +13,7 @@ impl Endpoint {
     /// Needs no credential, so it says nothing but whether calls, writes or keys would be refused.
     pub(super) fn health(&self) -> http::Response<super::Body> {
         let host = &self.host;
-        let trouble = if host.access.keyring.problem.load().is_some() {
+        let problem = if host.access.keyring.problem.load().is_some() {
             "the keys cannot be read\n"
         } else if !host.access.keyring.is_trusted() {
             "the cluster's database is away\n"
@@ -24,14 +24,14 @@ impl Endpoint {
         } else {
             return pages::typed(StatusCode::OK, "text/plain", "ok\n");
         };
-        pages::typed(StatusCode::SERVICE_UNAVAILABLE, "text/plain", trouble)
+        pages::typed(StatusCode::SERVICE_UNAVAILABLE, "text/plain", problem)
     }
 
     /// The figures of the tools that the caller may use or manages.
     pub(super) async fn metrics(&self, request: HttpRequest) -> Answer {
         let caller = self.authenticate(&request.head, &request.auth).await?;
         if caller.id().is_none() {
-            return Err(self.turn_away(&request.auth, Refusal::NoCredential));
+            return Err(self.refuse_credential(&request.auth, Refusal::NoCredential));
         }
         self.throttle(&caller, request.peer, 1)?;
         self.claim(&request.connection, &caller)?;

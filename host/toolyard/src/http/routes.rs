@@ -76,7 +76,7 @@ impl Endpoint {
                     "this credential may not use that plugin's routes; make a key with `--routes <plugin>`",
                 ));
             }
-            None => return Err(self.turn_away(&auth, Refusal::NoCredential)),
+            None => return Err(self.refuse_credential(&auth, Refusal::NoCredential)),
         };
         self.throttle(&caller, peer, 1)?;
         self.claim(&connection, &caller)?;
@@ -111,7 +111,7 @@ async fn run(
     let writes = !matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS);
     let kind = if writes { RequestKind::HttpRequest } else { RequestKind::Unjournaled };
     let mut record = Record::new(host, caller, kind, label, "{}");
-    record.aim_at_route(runtime, writes);
+    record.set_route_target(runtime, writes);
     let authority = record.authority();
     let plugin = runtime.exporting(Export::HandleRoute);
     let steps = async {

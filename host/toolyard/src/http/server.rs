@@ -23,7 +23,7 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 
 /// Goes to the back of the run queue. Under load, answers are then written one after another, which
 /// wakes a client once for many. `yield_now` would also poll the system for events each time.
-async fn let_others_go_first() {
+async fn yield_to_run_queue() {
     let mut has_waited = false;
     std::future::poll_fn(|context| {
         if has_waited {
@@ -61,10 +61,10 @@ impl HttpService {
             .header_read_timeout(request_time);
         let _announced = endpoint.announce(&listener);
         let most = endpoint.host.budgets.connections.total();
-        let mut places = Connections::new(most);
+        let mut slots = Connections::new(most);
         let mut has_warned = false;
         loop {
-            if places.is_full() && !has_warned {
+            if slots.is_full() && !has_warned {
                 has_warned = true;
                 tracing::warn!(
                     "new connections wait, because {most} are open; raise the limit on open files to serve more"
@@ -84,7 +84,7 @@ impl HttpService {
                 }
             };
             let connection = tokio::select! {
-                connection = places.open() => connection,
+                connection = slots.open() => connection,
                 () = &mut stop => break,
             };
             let stream = Socket::new(stream, request_time);
@@ -96,7 +96,7 @@ impl HttpService {
                 let connection = for_requests.clone();
                 Box::pin(async move {
                     let response = endpoint.respond(Unread::within(request), Some(peer.ip()), connection).await;
-                    let_others_go_first().await;
+                    yield_to_run_queue().await;
                     response
                 })
             });

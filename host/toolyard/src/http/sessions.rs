@@ -18,7 +18,7 @@ const PREFIX: &str = "yard-session-";
 const MAX_SESSIONS: usize = 10_000;
 /// So that no one caller can push out everyone else's.
 const MAX_SESSIONS_EACH: usize = 1000;
-const IDLE_TIME: Duration = Duration::from_secs(24 * 3600);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Default)]
 pub(super) struct Sessions(Mutex<HashMap<String, Entry>>);
@@ -73,7 +73,7 @@ impl Sessions {
     pub fn find(&self, headers: &HeaderMap, caller: &Caller) -> Result<Option<Arc<Session>>, Refused> {
         let Some(id) = id_in(headers) else { return Ok(None) };
         let mut sessions = self.0.lock();
-        match sessions.get_mut(id).filter(|entry| entry.used.elapsed() < IDLE_TIME) {
+        match sessions.get_mut(id).filter(|entry| entry.used.elapsed() < IDLE_TIMEOUT) {
             Some(entry) if entry.owner == caller.identity => {
                 entry.used = Instant::now();
                 Ok(Some(entry.session.clone()))

@@ -12,17 +12,17 @@ use tokio::time::Sleep;
 /// Up to this size, joining an answer's head and body is cheaper than a vectored write.
 const JOINED_BYTES: usize = 2048;
 
-/// Fails a write that the client has taken none of for `patience`, so that its answer is not held for ever.
+/// Fails a write that the client has taken none of for `write_timeout`, so that its answer is not held for ever.
 pub(super) struct Socket {
     stream: TcpStream,
-    patience: Duration,
+    write_timeout: Duration,
     stalled: Option<Pin<Box<Sleep>>>,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, patience: Duration) -> Self {
+    pub fn new(stream: TcpStream, write_timeout: Duration) -> Self {
         _ = stream.set_nodelay(true);
-        Self { stream, patience, stalled: None }
+        Self { stream, write_timeout, stalled: None }
     }
 
     fn watch(&mut self, written: Poll<io::Result<usize>>, context: &mut Context) -> Poll<io::Result<usize>> {
@@ -30,7 +30,7 @@ impl Socket {
             self.stalled = None;
             return written;
         }
-        let stalled = self.stalled.get_or_insert_with(|| Box::pin(tokio::time::sleep(self.patience)));
+        let stalled = self.stalled.get_or_insert_with(|| Box::pin(tokio::time::sleep(self.write_timeout)));
         stalled.as_mut().poll(context).map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 }

@@ -22,7 +22,7 @@ impl Installer {
                 "`{name}` is a bundled plugin's name; turn it off with `enabled = false` under `[plugins.{name}]`"
             )));
         }
-        let _turn = self.take_turn().await?;
+        let _lock = self.lock_installs().await?;
         let plans = self.inspector()?.plans();
         if let Some(sharer) = plans.iter().find(|plan| plan.terms.config.sql == SqlConfig::Share(name.clone())) {
             return Err(Error::Conflict(format!(

@@ -96,7 +96,7 @@ impl Installer {
 
     /// Looks for a newer version at the plugin's own source. Whatever goes wrong with that is in the report.
     pub async fn update(&self, name: &str, mode: UpdateMode) -> Result<Update, Error> {
-        let _turn = self.take_turn().await?;
+        let _lock = self.lock_installs().await?;
         let inspector = Inspector::with_grants(self.settings.clone(), self.storage.clone()).await?;
         let Some(Plan { name, source: Source::Installed(fetcher, from), .. }) = inspector.plan(name) else {
             let known = self.installed()?;

@@ -15,7 +15,7 @@ const MAX_BACKLOG: usize = 32 << 20;
 pub(super) struct Output {
     state: Mutex<State>,
     work: Condvar,
-    room: Condvar,
+    drained: Condvar,
     pub is_full: watch::Sender<bool>,
 }
 
@@ -72,7 +72,7 @@ impl Output {
             lines.clear();
             lines.shrink_to(1 << 20);
             self.is_full.send_replace(state.is_full());
-            self.room.notify_all();
+            self.drained.notify_all();
         }
     }
 
@@ -94,7 +94,7 @@ impl Output {
         } else if would_not_block(state.lines.len()) {
             state.is_closed = !write(&state.lines);
             state.lines.clear();
-            self.room.notify_all();
+            self.drained.notify_all();
         } else {
             self.work.notify_one();
         }
@@ -105,7 +105,7 @@ impl Output {
     pub fn flush(&self) -> bool {
         let mut state = self.state.lock();
         self.start_writing(&mut state);
-        self.room.wait_while(&mut state, |state| state.is_full());
+        self.drained.wait_while(&mut state, |state| state.is_full());
         !state.is_closed
     }
 
@@ -120,7 +120,7 @@ impl Output {
     pub fn close(&self) {
         let mut state = self.state.lock();
         self.start_writing(&mut state);
-        self.room.wait_while(&mut state, |state| (state.is_writing || !state.lines.is_empty()) && !state.is_closed);
+        self.drained.wait_while(&mut state, |state| (state.is_writing || !state.lines.is_empty()) && !state.is_closed);
         state.is_closed = true;
         self.work.notify_one();
     }

@@ -10,7 +10,7 @@ const SMALL_BYTES: usize = 128 << 10;
 /// What a waiting request holds besides its own text.
 const OVERHEAD_BYTES: usize = 8 << 10;
 /// Reading pauses for this long at most, since what the waiting requests need may be further down the pipe.
-const PATIENCE: Duration = Duration::from_secs(2);
+const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Backlog {
     limit: usize,
@@ -57,7 +57,7 @@ impl Backlog {
         let kind = kind_of(size);
         while !self.fits(&kinds[kind], size) && !kinds[kind].is_stalled {
             let before = kinds[kind].bytes;
-            let waited = self.freed.wait_while_for(&mut kinds, |kinds| kinds[kind].bytes == before, PATIENCE);
+            let waited = self.freed.wait_while_for(&mut kinds, |kinds| kinds[kind].bytes == before, STALL_TIMEOUT);
             kinds[kind].is_stalled = waited.timed_out();
         }
         self.fits(&kinds[kind], size)
