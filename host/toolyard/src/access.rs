@@ -50,7 +50,7 @@ pub(crate) struct Access {
 }
 
 impl Access {
-    /// With `is_watching`, each request looks at the keys' file for itself, where there is one.
+    /// With `is_watching`, each request also checks the keys' file for changes. A cluster has no such file.
     pub fn new(
         config: &HttpConfig,
         storage: Option<&Storage>,
@@ -102,7 +102,8 @@ impl Access {
                 () = tokio::time::sleep(RETRY_PAUSE), if has_failed => {}
             }
             let seen = self.key_changes.seen();
-            // While a cluster's database is away, requests must not wait for it. The follower reads the keys when it is back.
+            // Requests must not wait for a cluster's database while it is away. The follower task reads the keys when
+            // it is back.
             let may_read = !is_shared || self.keyring.is_trusted();
             has_failed = may_read && self.reload().await.is_err_and(|error| error.is_io_failure());
             self.key_changes.mark_handled(seen);
@@ -132,7 +133,7 @@ impl Access {
         }
     }
 
-    /// For a token that is not among the keys as they were last read.
+    /// Checks a token that is not among the keys as they were last read.
     async fn authenticate_unknown(&self, auth: &HttpAuth, token: &str) -> Result<Arc<Caller>, Refusal> {
         if let Some(tokens) = auth.tokens.as_ref().filter(|_| !token.starts_with(TOKEN_PREFIX))
             && let Some(verdict) = tokens.check_with_outside_issuer(token).await

@@ -23,7 +23,7 @@ use crate::switches::Switches;
 
 const VERSION: u32 = 1;
 const SECTIONS: [&str; 5] = ["key", "switch", "grants", "config", "plugin"];
-/// In a cluster, the first two are the cluster's, and the others each home's own.
+/// In a cluster, the first two sections belong to the cluster, and the others to each home.
 const CLUSTER_AND_OWN_SECTIONS: (&[&str], &[&str]) = SECTIONS.split_at(2);
 
 type Section = BTreeMap<String, Value>;
@@ -33,14 +33,14 @@ struct Recorded {
     version: u32,
     /// Keeps the hashes of private settings from being guessed.
     salt: String,
-    /// The journal that holds these, so that one started anew gets them again.
+    /// The identity of the journal that has these sections, so that a new journal is given them again.
     journal: Option<String>,
     sections: BTreeMap<String, Section>,
 }
 
 /// What a running host knows beyond the home's files.
 pub(crate) struct Served {
-    /// Whether it runs on a config file that was not blank.
+    /// Whether the host runs on a config file that was not blank.
     pub has_settings: bool,
     /// Every plugin of the home, with the digest of its code if this host has loaded that.
     pub plugins: BTreeMap<String, Option<String>>,
@@ -61,7 +61,7 @@ pub(crate) async fn record_now(storage: &Storage) {
     }
 }
 
-/// The change itself has been made. The next process that can will record it.
+/// Warns of a change that was made but not journaled. The next process that can will record it.
 pub(crate) fn warn_unrecorded(error: &Error) {
     tracing::warn!("the change is not in the journal yet: {error}");
 }

@@ -39,7 +39,7 @@ pub async fn back_up(home: &Home, folder: &Path) -> Result<Vec<LeftOut>, Error> 
     on_own_thread(async move { copy_home(&home, &folder).await }).await
 }
 
-/// Runs work that mixes the store's operations with many of its own on files, where all of them may block.
+/// Runs `work` on a thread that may block, since it mixes the store's operations with many blocking ones on files.
 async fn on_own_thread<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
     let runtime = tokio::runtime::Handle::current();
     uninterrupted(blocking(move || runtime.block_on(toolyard_store::in_place(work)))).await
@@ -60,7 +60,7 @@ async fn copy_home(home: &Home, folder: &Path) -> Result<Vec<LeftOut>, Error> {
     if folder.exists() && fs::read_dir(&folder).at(&folder)?.next().is_some() {
         return Err(Error::Conflict(format!("{} is not empty; a backup goes into a new folder", folder.display())));
     }
-    // Such a backup would have none of the settings that are in force.
+    // A backup of a blank config would have none of the settings that are in force.
     if Config::read(home).is_ok_and(|config| config.is_blank()) && Presence(home).has_host_with_settings() {
         return Err(Error::BlankConfig(home.config_file()));
     }

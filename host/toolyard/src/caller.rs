@@ -23,9 +23,9 @@ const MANAGERS_ONLY: [&str; 3] = ["yard-list_keys", "yard-security_check", "yard
 #[derive(Clone)]
 pub struct Caller {
     pub(crate) user: Option<Arc<str>>,
-    /// Names the credential. Instances, sessions and sealed state never pass between two of these.
+    /// Names the credential. Instances, sessions and sealed state never pass between two identities.
     pub(crate) identity: Arc<str>,
-    /// Whatever any of these admits.
+    /// The caller may use whatever any of these scopes admits.
     pub(crate) scopes: Vec<Scope>,
     pub(crate) routes: Vec<String>,
     /// How the journal names the credential: `key` or `email`, and its value.
@@ -36,7 +36,7 @@ pub struct Caller {
     pub(crate) expires: Option<Timestamp>,
 }
 
-/// It leaves out the credential that a caller may have forwarded.
+/// The output leaves out the credential that a caller may have forwarded.
 impl std::fmt::Debug for Caller {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.debug_struct("Caller").field("user", &self.user).field("scopes", &self.scopes).finish_non_exhaustive()
@@ -88,7 +88,7 @@ impl Caller {
         self.may_use_covering(server, name, &[])
     }
 
-    /// The same, for a tool that can do the work of the `covered` ones.
+    /// Like [`Self::may_use`], for a tool that can also do the work of the `covered` tools.
     pub(crate) fn may_use_covering(&self, server: &str, name: &str, covered: &[String]) -> bool {
         let is_withheld = server == ADMIN_SERVER && MANAGERS_ONLY.contains(&name) && !self.manages_everything();
         !is_withheld && self.scopes.iter().any(|scope| scope.admits(server, name, covered))

@@ -53,12 +53,12 @@ const MANY_TOOLS: usize = 128;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    /// Those that have loaded or failed, in order of precedence.
+    /// The plugins that have loaded or failed, in order of precedence.
     pub servers: IndexMap<PluginName, Arc<Server>>,
-    /// For each kind, by exposed name.
+    /// The items of each kind, by exposed name.
     items: [IndexMap<Arc<str>, Arc<Item>>; Kind::ALL.len()],
     by_uri: HashMap<String, Arc<Item>>,
-    /// Those with nothing to serve yet.
+    /// The plugins that have nothing to serve yet.
     loading: Vec<Loading>,
     /// The terms that each plugin has now, which its server may not have caught up with.
     plans: HashMap<PluginName, Arc<Plan>>,
@@ -138,7 +138,7 @@ impl Catalog {
         self.plugins().map(|server| PluginInfo::new(server, self)).collect()
     }
 
-    /// What the journal records of it. There is nothing until the first plans have been made.
+    /// What the journal records of this catalog. There is nothing until the first plans have been made.
     pub fn served(&self) -> Option<Served> {
         let digest_of = |name: &PluginName| Some(self.servers.get(name)?.digest()?.to_owned());
         let plugins = self.planned.as_ref()?.iter().map(|name| (name.to_string(), digest_of(name))).collect();

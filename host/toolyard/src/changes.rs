@@ -20,7 +20,7 @@ pub(crate) struct Changes {
 }
 
 impl Changes {
-    /// Starts with one change, which stands for the first reading. Requests look at `files` for themselves.
+    /// Starts with one change, which stands for the first reading. Each request checks `files` for further changes.
     pub fn pending(files: impl IntoIterator<Item = PathBuf>) -> Self {
         let files: Vec<_> = files.into_iter().map(|file| (file.clone(), Stamp::of(&file))).collect();
         let poller = (!files.is_empty()).then(|| Mutex::new(FilePoller { polled: Instant::now(), files }));

@@ -55,7 +55,7 @@ pub(crate) struct Config {
     pub cluster: Option<ClusterConfig>,
     pub sources: BTreeMap<SourcePrefix, SourceConfig>,
     pub plugins: BTreeMap<PluginName, PluginConfig>,
-    /// The same as JSON, to lay over a bundled plugin's defaults and to see what has changed.
+    /// The whole config as JSON, to lay over a bundled plugin's defaults and to see what has changed.
     #[serde(skip)]
     pub written: Map<String, Value>,
 }
@@ -69,7 +69,7 @@ pub(crate) struct JournalConfig {
     pub keep: Option<Duration>,
 }
 
-/// A limit's `6M` is minutes, and here that reading would delete half a year of entries.
+/// Refuses the unit `M`. In a limit, `6M` is six minutes, and here that reading would delete half a year of entries.
 fn retention<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
     use serde::de::{Error, IntoDeserializer};
     let text = String::deserialize(deserializer)

@@ -128,7 +128,7 @@ fn error_page(Denied(_, why): Denied) -> Response<Body> {
 }
 
 impl Authority {
-    /// Until the client and its redirect are known to belong together, an error is shown here and not sent there.
+    /// Until the redirect is known to be the client's, an error is shown on our own page and not sent to the redirect.
     async fn authorize(&self, query: &str, form: Option<&[u8]>) -> Result<Response<Body>, Denied> {
         let issuer = &self.issuer;
         let query = Fields::parse(query.as_bytes())?;
@@ -138,7 +138,7 @@ impl Authority {
         let redirect = client
             .redirect(&redirect_uri)
             .ok_or_else(|| denied("invalid_request", "`redirect_uri` is not one that this client registered"))?;
-        // Anyone can register, so a faulty request is not bounced there either: that would be an open redirect.
+        // Anyone can register, so later errors are not sent to the redirect either: that would be an open redirect.
         let has_pkce = query.get("code_challenge_method") == Some("S256")
             && query.get("code_challenge").is_some_and(|challenge| challenge.len() == 43);
         if query.get("response_type") != Some("code") || !has_pkce {

@@ -41,7 +41,7 @@ pub(crate) fn router(settings: Arc<Settings>) -> Router {
         .layer(Extension(settings))
 }
 
-/// Not even `HEAD` passes, since a link's preview would use the link up.
+/// Refuses even `HEAD`, since a preview of a sign-in link would use the link up.
 async fn only_get(request: Request, next: Next) -> Result<Response, Refused> {
     if request.method() != Method::GET {
         return Err(Refused::new(StatusCode::METHOD_NOT_ALLOWED, "use GET"));

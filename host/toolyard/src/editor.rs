@@ -25,7 +25,7 @@ use crate::storage::Storage;
 #[derive(Clone, Debug)]
 pub struct ConfigEditor {
     home: Home,
-    /// Without one, it is opened after each change, so that a cluster which cannot be named stops no revocation.
+    /// If this is `None`, the storage is opened after each change, so that an unusable `[cluster]` stops no revocation.
     storage: Option<Storage>,
 }
 

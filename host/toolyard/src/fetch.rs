@@ -43,7 +43,7 @@ const VERSION: u32 = 1;
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Artifact {
     version: u32,
-    /// The manifest's, or without one, the component's.
+    /// The manifest's digest, or without a manifest, the component's.
     pub digest: String,
     manifest: Option<String>,
     signature: Option<Signature>,
@@ -169,7 +169,8 @@ impl Fetcher {
         Ok(artifact)
     }
 
-    /// Named for the source too, so that a copy does not go on serving when the config names another.
+    /// The path of the home's copy. Its name depends on the source too, so that it stops serving when the config names
+    /// another source.
     fn copy_of(&self, pin: &str) -> Option<PathBuf> {
         let name = digest(format!("{}@{pin}", self.location.place()).as_bytes());
         Some(self.storage.as_ref()?.home.installed(&self.name).join(&name["sha256:".len()..][..32]))

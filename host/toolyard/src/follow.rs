@@ -91,7 +91,7 @@ impl Follower<'_> {
         }
         if changed.contains(&Document::Switches) || changed.contains(&Document::Logins) {
             self.storage.refresh().await?;
-            // Before the first contact, the supervisor has yet to read them anyway.
+            // The supervisor starts after the first contact, and then reads the switches anyway.
             if self.first_contact.is_cancelled() {
                 catalog.changes.report();
             }

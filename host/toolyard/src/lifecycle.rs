@@ -4,9 +4,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) struct Lifecycle {
-    /// It is cancelled when shutting down begins, and ends the streams that would otherwise never finish.
+    /// This token is cancelled when shutdown begins, and ends the streams that would otherwise never finish.
     pub closing: CancellationToken,
-    /// It is cancelled once the calls in flight have ended.
+    /// This token is cancelled once the calls in flight have ended.
     pub stopping: CancellationToken,
     /// The work that must end before the journal closes.
     pub tasks: TaskTracker,

@@ -20,7 +20,7 @@ pub(crate) struct Link {
     pub session: Option<Arc<Session>>,
     pub outbox: Option<Outbox>,
     pub headers: Option<HttpHeaders>,
-    /// Whether the client has too many answers still to read, where that is the host's to watch.
+    /// Whether the client has too many answers still to read. Only stdio and other streams report this.
     pub is_behind: Option<watch::Receiver<bool>>,
 }
 

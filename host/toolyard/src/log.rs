@@ -94,7 +94,7 @@ pub struct Log {
 struct Line {
     #[serde(flatten)]
     record: LogRecord,
-    /// The message without the config values of its day, which may since have changed.
+    /// The message with the config values masked that were in force when it was logged. They may have changed since.
     #[serde(skip_serializing_if = "Option::is_none")]
     masked: Option<String>,
 }
@@ -111,7 +111,7 @@ impl Log {
         let config = Config::read(&self.home).unwrap_or_default();
         let mut maskers = std::collections::HashMap::new();
         let mut line = |record: &LogRecord| {
-            // Only its own plugin's, or a plugin could learn another's values by what is masked.
+            // A line is masked only with its own plugin's values, or a plugin could learn another's by what is masked.
             let is_concerned =
                 |name: &&crate::PluginName| record.server.as_ref().is_none_or(|server| ***name == **server);
             let settings =

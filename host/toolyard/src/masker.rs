@@ -11,7 +11,7 @@ const SHORTEST_INSIDE_A_WORD: usize = 8;
 pub(crate) struct Masker(Vec<String>);
 
 impl Masker {
-    /// For these plugins' settings, and these values besides.
+    /// Masks the `config` values in these plugins' settings, and `secrets` too.
     pub fn new<'a>(settings: impl IntoIterator<Item = &'a Map<String, Value>>, secrets: Vec<String>) -> Self {
         let mut masker = Self(secrets);
         for config in settings.into_iter().filter_map(|settings| settings.get("config")) {

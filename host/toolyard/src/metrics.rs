@@ -47,7 +47,7 @@ impl Tally {
         self.0.iter().copied().fold(Band::default(), Band::plus)
     }
 
-    /// The figures, after `labels`. The 95th percentile is the mean of the band that it falls in.
+    /// Adds the metrics to `labels`. The 95th percentile is the mean of the band that it falls in.
     fn describe(&self, mut labels: Value) -> Value {
         let total = self.total();
         let mean_ms = |band: &Band| (band.calls > 0).then(|| (band.micros / band.calls) as f64 / 1000.0);
@@ -83,7 +83,7 @@ pub(crate) struct Metrics {
     tools: Mutex<HashMap<PluginName, HashMap<String, Counted>>>,
     has_unsaved: AtomicBool,
     pub counted: Notify,
-    /// Held while saving, so that whoever saves next finds the earlier figures in the database.
+    /// This lock is held while saving, so that whoever saves next finds the earlier metrics in the database.
     saving: tokio::sync::Mutex<()>,
 }
 

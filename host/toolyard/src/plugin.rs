@@ -37,12 +37,12 @@ pub struct Plugin {
 
 #[derive(Clone)]
 pub(crate) enum Contents {
-    /// With its digest, if that is known.
+    /// A component, with its digest if that is known.
     Component(Arc<Cow<'static, [u8]>>, Option<&'static str>),
     Native(Arc<NativeServer>),
 }
 
-/// It leaves out the settings, which may be private.
+/// The output leaves out the settings, which may be private.
 impl std::fmt::Debug for Plugin {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.debug_struct("Plugin").field("name", &self.name).finish_non_exhaustive()

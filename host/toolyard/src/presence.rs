@@ -31,7 +31,8 @@ pub(crate) struct Status {
     pub has_settings: bool,
 }
 
-/// A host's status. It is opened at the start, since the trouble may be that nothing more can be opened.
+/// The file with a host's status. It is opened at the start, since the problem to report may be that no more files can
+/// be opened.
 pub(crate) struct StatusFile {
     file: File,
     path: std::path::PathBuf,
@@ -88,7 +89,7 @@ impl Presence<'_> {
 
     /// Makes a listener known for as long as the file is held.
     pub fn announce(&self, listener: &Listener) -> std::io::Result<File> {
-        // Reading them removes the files of those that have ended.
+        // Reading the listeners removes the files of those that have ended.
         self.listeners();
         let mut file = disk::lock(&self.0.data().join(format!("listeners/{}.json", uuid::Uuid::new_v4())))?;
         file.write_all(&serde_json::to_vec(listener)?)?;

@@ -45,9 +45,9 @@ pub(crate) type Ticket = (i64, u128);
 
 pub(crate) struct Seals {
     key: ArcSwap<Hmac<Sha256>>,
-    /// It remembers the states that carried an approval and have come back.
+    /// The store remembers the sealed states that carried an approval and have been used.
     store: Option<Arc<dyn Store>>,
-    /// A host with no store remembers them here.
+    /// A host with no store remembers the used states here.
     spent: SpentTickets,
 }
 

@@ -334,7 +334,7 @@ impl Check<'_> {
             catalog.warnings.iter().filter(|(_, warning)| Some(warning) != catalog.config_problem.as_ref())
         {
             self.server = server.as_ref().map(ToString::to_string);
-            // Each of these ends with its remedy, where it has one.
+            // A warning ends with its remedy, if it has one.
             let (message, fix) = warning
                 .rsplit_once("; ")
                 .unwrap_or((warning, "have the plugin's author change it, or leave it out with a `tools` filter"));

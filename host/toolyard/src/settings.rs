@@ -51,7 +51,7 @@ impl Settings {
         self.home.as_ref().map(|home| Storage::for_config(home, config)).transpose()
     }
 
-    /// The same, for work that needs a home. This blocks.
+    /// Like [`Self::open_storage`], for work that needs a home. This blocks.
     pub fn required_storage(&self) -> Result<Storage, Error> {
         self.open_storage(&self.read_config()?)?.ok_or(Error::NoHome)
     }

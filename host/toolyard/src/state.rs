@@ -16,7 +16,7 @@ use crate::storage::Storage;
 
 /// Each part looks after its own state, so none of these is ever replaced.
 pub(crate) struct HostState {
-    /// A host with no home has none.
+    /// A host with no home has no storage.
     pub storage: Option<Storage>,
     pub catalog: Arc<LiveCatalog>,
     pub access: Arc<Access>,

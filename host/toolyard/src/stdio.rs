@@ -99,7 +99,7 @@ impl Reader {
     }
 
     fn start(&mut self, incoming: Incoming, size: usize) {
-        // Reading pauses while too many requests are unanswered. These are refused if that does not help.
+        // Reading pauses while too many requests are unanswered. If that frees no room, this message is refused.
         if !self.peer.has_room_for(&incoming, size) {
             self.output.flush();
             if !self.peer.backlog.wait_for_room(size) {

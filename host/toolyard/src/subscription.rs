@@ -61,7 +61,7 @@ pub(crate) async fn listen(host: &HostState, link: &Link, id: &Id, interests: &I
     // Any URI is acknowledged, since it may exist later. Scope is checked at each update.
     let relay = relay(host, &link.caller, outbox, Some(id), || interests.clone());
     let mut relay = std::pin::pin!(futures_util::future::maybe_done(relay));
-    // It starts first, or a change made just after the acknowledgement could be missed.
+    // The relay starts first, or a change made just after the acknowledgement could be missed.
     futures_util::future::poll_immediate(&mut relay).await;
     _ = outbox.send(notification::acknowledged(interests, id)).await;
     let ended = link.session.as_ref().map_or(&host.lifecycle.stopping, |session| &session.ended);
@@ -72,7 +72,7 @@ pub(crate) async fn listen(host: &HostState, link: &Link, id: &Id, interests: &I
     Ok(notification::subscription_ended(id))
 }
 
-/// Stands for each list as this caller sees it.
+/// A hash of each list as this caller sees it.
 fn fingerprints(catalog: &Catalog, caller: &Caller) -> [(Kind, u64); 3] {
     [Kind::Tool, Kind::Resource, Kind::Prompt].map(|topic| {
         let mut hasher = DefaultHasher::new();
@@ -112,7 +112,7 @@ pub(crate) async fn relay(
                         Ok((server, updated)) => {
                             ***uri == **updated && catalog.resource(uri).is_some_and(|item| item.server() == server)
                         }
-                        // Some were missed, so any may have changed.
+                        // Some updates were missed, so any resource may have changed.
                         Err(error) => matches!(error, RecvError::Lagged(_)),
                     };
                     let subscribed = interests().resource_subscriptions;

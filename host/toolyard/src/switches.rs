@@ -30,7 +30,7 @@ impl Switches {
         Self::parse(store, store.read(Document::Switches).await?.as_deref())
     }
 
-    /// The switches without waiting for any server. There are none until a cluster's have been read once.
+    /// The switches, without waiting for any server. In a cluster, this is `None` until they have been read once.
     pub fn last_known(store: &dyn Store) -> Result<Option<Self>, Error> {
         match store.last_known(Document::Switches)? {
             LastKnown::Unread => Ok(None),

@@ -112,7 +112,8 @@ impl Upkeep {
         loop {
             self.host.catalog.changes.settled().await;
             self.record_changes().await;
-            // This is the last step after any change, and reading a large config takes far more than keeping it.
+            // Journaling is the last step after any change, and reading a large config takes far more memory than
+            // keeping it.
             self.host.hooks.note_freed_memory();
             tokio::select! {
                 _ = catalog.changed() => {}
@@ -174,7 +175,7 @@ impl Upkeep {
     }
 }
 
-/// Returns how many entries went.
+/// Returns how many entries were pruned.
 async fn prune_if_due(storage: Storage, before: Timestamp, period: Duration) -> Result<u64, Error> {
     let journal = storage.journal();
     if !journal.claim_pruning(before, period).await? {

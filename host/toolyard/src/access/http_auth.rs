@@ -15,7 +15,7 @@ use crate::rate::Limiter;
 use crate::scope::Scope;
 use crate::storage::Storage;
 
-/// `[http]`, ready for use. It is replaced whole when that changes.
+/// The `[http]` settings, ready for use. This value is replaced whole when they change.
 pub(crate) struct HttpAuth {
     pub config: HttpConfig,
     pub tokens: Option<Tokens>,
@@ -54,7 +54,8 @@ impl HttpAuth {
         Ok(Self { config, tokens, anonymous, revoke_on_replacement })
     }
 
-    /// Ends what `self` let in, unless `next` admits the same. Requests in flight may keep `self` for long.
+    /// Ends the calls that `self` let in, unless `next` admits the same callers. Waiting for `self` to be dropped is
+    /// not enough, since requests in flight may hold it for long.
     pub fn hand_over_to(&self, next: &Self) {
         if !Arc::ptr_eq(&self.revoke_on_replacement, &next.revoke_on_replacement) {
             self.revoke_on_replacement.token().cancel();

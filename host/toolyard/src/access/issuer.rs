@@ -29,7 +29,7 @@ pub(crate) struct Issuer {
     /// The public URL, without a trailing slash.
     pub site: String,
     store: Arc<dyn Store>,
-    /// These are not there until the first reload.
+    /// The keys that sign and check tokens. They are unset until the first reload.
     keys: OnceLock<(EncodingKey, DecodingKey)>,
     network: Arc<Network>,
     /// Sign-ins whose code or refresh token came twice, until their access tokens expire.
@@ -74,7 +74,7 @@ impl Issuer {
         })
     }
 
-    /// Reads its key, and the sign-ins that any process has ended.
+    /// Reads the signing key, and the sign-ins that any process has ended.
     pub async fn reload(&self) -> Result<(), Error> {
         let cancelled = sign_ins::cancelled(&*self.store).await?;
         *self.cancelled.lock() = cancelled;
@@ -119,7 +119,7 @@ impl Issuer {
         jsonwebtoken::encode(&Header::new(Algorithm::HS256), claims, key).expect("HMAC signs any claims")
     }
 
-    /// The audience keeps a client id from passing as a token.
+    /// Checks a JWT and returns its claims. The audience keeps a client id from passing as an access token.
     fn open<T: DeserializeOwned>(&self, token: &str, audience: &str) -> Option<T> {
         let mut validation = Validation::new(Algorithm::HS256);
         validation.set_required_spec_claims(&["aud"]);

@@ -26,11 +26,12 @@ const LAST_USED_SECONDS: i64 = 3600;
 pub(crate) struct Keyring {
     /// In a cluster: how long the keys count as current after word from the database, and when that runs out.
     trust: Option<(Duration, ArcSwap<Instant>)>,
-    /// The file has changed and could not be read.
+    /// Whether the keys' file has changed and could not be read.
     is_unread: AtomicBool,
     /// Why the keys are unread or damaged.
     pub problem: ArcSwapOption<String>,
-    /// The stamp of the file as it was last read. It is held while reloading, so that an older reading never replaces a newer.
+    /// The stamp of the file as it was last read. The lock is held while reloading, so that an older reading never
+    /// replaces a newer one.
     reloading: Mutex<Option<Stamp>>,
     by_id: ArcSwap<HashMap<String, Arc<Entry>>>,
     /// Signals that some key's last use should be saved.
@@ -40,15 +41,15 @@ pub(crate) struct Keyring {
 }
 
 struct Entry {
-    /// Without `last_used`, so that a key whose terms are unchanged keeps its streams and its rate.
+    /// The key without its `last_used`, so that a key whose terms are unchanged keeps its streams and its rate.
     key: Key,
     hash: Vec<u8>,
     caller: Arc<Caller>,
     used_at: AtomicI64,
     saved_at: AtomicI64,
-    /// Its expiry by a clock that nobody can set.
+    /// The key's expiry by the monotonic clock, which nobody can set back.
     deadline: Option<Instant>,
-    /// Stays true whatever the clock does afterwards.
+    /// Once true, this stays true whatever the clock does.
     is_expired: AtomicBool,
 }
 
@@ -87,7 +88,8 @@ impl Entry {
         Timestamp::from_second(used_at).ok().filter(|_| used_at > self.saved_at.load(Relaxed))
     }
 
-    /// With part of the hash, so that a new key never inherits what an old one with its id was given.
+    /// Names the key. The name depends on the hash, so that a new key never inherits the sign-ins of an old one with
+    /// the same id.
     fn reference(&self) -> String {
         format!("{}.{}", self.key.id, hex::encode(&Sha256::digest(&self.hash)[..8]))
     }
@@ -147,7 +149,7 @@ impl Keyring {
         }
     }
 
-    /// Reads the keys again. Damaged ones admit nobody. After an error, it is worth trying again.
+    /// Reads the keys again. A damaged file admits nobody. After an error, it is worth trying again.
     pub async fn reload(&self, storage: &Storage) -> Result<(), Error> {
         let mut last_read = self.reloading.lock().await;
         let asked = Instant::now();
@@ -265,7 +267,7 @@ impl Keyring {
         Ok(has_any)
     }
 
-    /// Stores the uses that the store lacks.
+    /// Stores each key's last use, where the store has an older one.
     pub async fn save_last_used(&self, store: &dyn Store) {
         let entries = self.by_id.load_full();
         if entries.values().all(|entry| entry.unsaved_use().is_none()) {

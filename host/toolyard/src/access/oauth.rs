@@ -43,7 +43,7 @@ pub(crate) struct OAuth {
 struct Keys {
     jwks: Arc<[Jwk]>,
     checked: Option<Instant>,
-    /// Checking a signature costs more than the rest of a call.
+    /// The tokens that have been verified, by their hash. Checking a signature costs more than the rest of a call.
     verified: HashMap<[u8; 32], Arc<Caller>>,
 }
 
@@ -60,7 +60,7 @@ struct Claims {
     client_id: Value,
 }
 
-/// Keys fetched in the clear could be anyone's.
+/// Parses a URL that has TLS or is on loopback. Keys that are fetched in the clear could be anyone's.
 pub(super) fn secure(url: &str) -> Option<Url> {
     Url::parse(url)
         .ok()
@@ -205,11 +205,11 @@ impl OAuth {
         }
     }
 
-    /// The issuer's keys now. While it cannot be reached, those that we have stay in use.
+    /// Fetches the issuer's keys. While the issuer cannot be reached, the old keys stay in use.
     async fn refresh(&self) -> Arc<[Jwk]> {
         let asked = Instant::now();
         let mut last_attempt = self.last_attempt.lock().await;
-        // Waiting out the pause, not refusing, lets in the first token signed with a new key.
+        // Waiting for the pause to end, instead of refusing, lets in the first token that is signed with a new key.
         if last_attempt.is_none_or(|last| last < asked) {
             let pause = last_attempt.map_or(Duration::ZERO, |last| FETCH_PAUSE.saturating_sub(last.elapsed()));
             tokio::time::sleep(pause).await;

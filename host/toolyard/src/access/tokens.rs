@@ -81,7 +81,7 @@ impl Tokens {
         reloaded
     }
 
-    /// There is no verdict if the host is its own issuer.
+    /// Returns `None` if the host is its own issuer.
     pub async fn check_with_outside_issuer(&self, token: &str) -> Option<Result<Arc<Caller>, Refusal>> {
         match self {
             Self::Outside(oauth) => Some(oauth.authenticate(token).await),

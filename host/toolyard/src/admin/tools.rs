@@ -78,7 +78,7 @@ pub(super) struct AdminCall {
 
 /// Makes the admin tools of one host.
 pub(super) struct ToolMaker {
-    /// It is weak, since the host holds these tools.
+    /// The reference is weak, since the host holds these tools.
     host: Weak<HostState>,
     settings: Arc<Settings>,
     storage: Storage,
@@ -203,7 +203,7 @@ impl AdminCall {
                 caller.manages_everything()
                     || record.kind != "host" && record.server.as_ref().is_some_and(|server| caller.manages(server))
             });
-            // Before the search, or a search could spell out a masked value.
+            // Masking comes before the search, or repeated searches could spell out a masked value.
             for record in &mut records {
                 record.message = masker.mask(&record.message);
             }
@@ -245,7 +245,7 @@ impl AdminCall {
             security::check(&self.host, JournalCheck::Whole).await.map_err(|error| self.failure(error))?;
         let masker = self.view.masker();
         for finding in &mut findings {
-            // These quote the config, or a plugin's own words.
+            // These checks quote the config, or a plugin's own words.
             if ["failed_to_load", "config", "running_host", "catalog", "plugin_says"].contains(&finding.check) {
                 finding.message = masker.mask(&finding.message);
                 finding.fix = masker.mask(&finding.fix);

@@ -1,4 +1,4 @@
-//! The admin tools' updates. They name no source, and never accept one that wants more.
+//! The admin tools that update plugins. They take no source, and never accept a version that wants more grants.
 
 use serde_json::json;
 use toolyard_sandbox::Failure;

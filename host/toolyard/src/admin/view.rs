@@ -24,13 +24,13 @@ impl View {
         self.catalog.plugins().filter(|server| self.caller.manages(server.name()))
     }
 
-    /// One out of view looks like one that does not exist.
+    /// A server that the caller does not manage looks like one that does not exist.
     pub fn server(&self, name: &str) -> Result<&Arc<Server>, Failure> {
         let found = self.servers().find(|server| **server.name() == *name);
         found.ok_or_else(|| Failure::new("NOT_FOUND", "there is no such server; yard-list_servers shows them"))
     }
 
-    /// For the config values and secrets of every plugin in view.
+    /// Masks the config values and secrets of every plugin that the caller manages.
     pub fn masker(&self) -> &Masker {
         self.masker.get_or_init(|| {
             let secrets = self.servers().flat_map(|server| server.plan.secret_values()).cloned().collect();
@@ -38,7 +38,7 @@ impl View {
         })
     }
 
-    /// The host's own words about a plugin can name others, so they are for those who manage all.
+    /// The host's message about one plugin can name others, so only a caller who manages every plugin sees it.
     pub fn problem(&self, problem: &str) -> String {
         if self.caller.manages_everything() {
             self.masker().mask(problem)
@@ -78,7 +78,7 @@ impl View {
             .iter()
             .filter(|_| self.caller.manages_everything())
             .map(|warning| self.masker().mask(warning));
-        // How much is granted, and not what: paths and addresses are the operator's.
+        // Only the number of grants is shown, since paths and addresses are for the operator alone.
         let has_sql = info.grants.contains_key("sql");
         let grants = json!({
             "dirs": config.dirs.len(),

@@ -10,7 +10,7 @@ use toolyard_disk::open_databases::SIDE_FILE_SUFFIXES;
 use toolyard_disk::{AtPath, DatabaseInUse, FileError, SafeFile, real_path};
 
 const SQLITE_HEADER: &[u8; 16] = b"SQLite format 3\0";
-/// These are made again as needed, or copied in another way.
+/// These paths are made again as needed, or copied in another way.
 const NOT_COPIED: [&str; 8] = [
     "cache",
     "replaced",
@@ -46,7 +46,7 @@ pub(super) fn copy_folder(home: &Path, inside: &Path, copy: &Path) -> Result<(),
     disk::sync_folder(&copy.join(inside)).at(copy)
 }
 
-/// The copy keeps the time, which is how the journal tells that a stored secret has changed.
+/// The copy keeps the modification time, which is how the journal tells that a stored secret has changed.
 pub(super) fn copy_file(from: &Path, to: &Path) -> Result<(), FileError> {
     match disk::unless_missing(SafeFile::open(from)) {
         Ok(Some(file)) => {
@@ -55,7 +55,7 @@ pub(super) fn copy_file(from: &Path, to: &Path) -> Result<(), FileError> {
             let Some(time) = modified else { return Ok(()) };
             disk::open_append(to).at(to)?.set_modified(time).at(to)
         }
-        // A link to a side file of an open database, which means nothing by itself.
+        // The file is a link to a side file of an open database, and is of no use by itself.
         Err(error) if DatabaseInUse::caused(&error) => Ok(()),
         other => other.map(drop).at(from),
     }
@@ -74,7 +74,7 @@ fn is_sqlite(file: &Path) -> bool {
     }
 }
 
-/// Even SQLite must not open one of those as a database, since closing it would drop its locks.
+/// Even SQLite must not open a side file as a database, since closing it would drop this process's locks on it.
 fn is_link_to_a_side_file(file: &Path) -> bool {
     let real = real_path(file).to_string_lossy().into_owned();
     // The name that SQLite knows it by cannot be found from a hard link.

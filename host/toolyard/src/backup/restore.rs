@@ -42,7 +42,7 @@ pub struct Restored {
 struct Restoration {
     current: Storage,
     copy: Storage,
-    /// The home is known to be some other one than the backup was made of, so it says nothing of the backup's keys.
+    /// Whether the backup is known to be of another home. This home then says nothing about the backup's keys.
     is_unrelated: bool,
     report: Restored,
 }
@@ -110,7 +110,7 @@ fn check_restorable(home: &Home, backup: &Home) -> Result<Option<String>, Error>
     Ok(marker.map(|marker| marker.made))
 }
 
-/// One that has been ended keeps its row, without the hash.
+/// The ids of the sign-ins that have not been ended. An ended sign-in keeps its row, without the hash.
 async fn live_sign_ins(store: &dyn Store) -> Result<HashSet<String>, Error> {
     let find = "SELECT id FROM sign_ins WHERE length(secret_hash) > 0";
     let rows = store.read_records().await?.query(find, Vec::new()).await?;
@@ -218,7 +218,8 @@ impl Restoration {
         Ok(())
     }
 
-    /// The host cannot tell which of a plugin's own settings hold callers back, and they go with its data.
+    /// A plugin's own settings are restored with its data. The host cannot tell which of them restrict callers, so it
+    /// warns of every difference.
     fn warn_of_older_settings(&mut self) -> Result<(), Error> {
         let then = Config::read(&self.copy.home)?;
         let now = Config::read(&self.current.home)?;

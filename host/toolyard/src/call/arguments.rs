@@ -68,7 +68,7 @@ pub(super) async fn validate<'a>(
     Ok(Arguments { json, is_marked_approved })
 }
 
-/// Gives arguments that have a `problem` a second reading.
+/// Tries to read invalid arguments as their sender meant them. If they have no other reading, the error is `problem`.
 async fn as_meant(item: &Arc<Item>, tool: &Tool, sent: &str, problem: String) -> Result<String, String> {
     const QUICK_BYTES: usize = 4 << 10;
     let read = |schema: &Schema, sent: &str| {

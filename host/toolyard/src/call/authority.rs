@@ -15,7 +15,7 @@ pub(crate) struct CallAuthority {
     host: Arc<HostState>,
     caller: Arc<Caller>,
     pub runtime: Arc<Runtime>,
-    /// A request to a plugin's route has none.
+    /// A request to a plugin's route has no item.
     pub item: Option<Arc<Item>>,
     has_started: AtomicBool,
 }

@@ -24,10 +24,10 @@ use crate::state::HostState;
 pub(super) const HOST_KEYS: &str = "toolyard/";
 const MAX_ANSWERS: usize = 64;
 
-/// What a request asks of its item. Sealed state is good only for the same.
+/// What a request asks of its item. Sealed state is valid only for a request with the same subject.
 #[derive(Clone, Copy)]
 pub(super) enum Subject<'a> {
-    /// As JSON text.
+    /// The arguments, as JSON text.
     Arguments(&'a str),
     Uri(&'a str),
 }
@@ -41,7 +41,7 @@ pub(super) struct Dialogue<'a> {
     capabilities: Option<Arc<str>>,
     relay: Option<Arc<dyn Observer>>,
     pub progress: Progress,
-    /// Of the state that the client brought back.
+    /// The ticket of the sealed state that the client brought back.
     pub ticket: Option<Ticket>,
 }
 

@@ -59,7 +59,7 @@ pub(super) fn mask(error: &str, arguments: &str, declared: &HashSet<String>, cha
         Ok(parsed) => collect_values(&parsed, declared, &mut values),
         Err(_) => values = arguments.to_lowercase(),
     }
-    // A little more than is kept, so that a value which the cut divides is still recognised.
+    // The search covers a little more than is kept, so that a value which the cut divides is still recognised.
     let error = excerpt(error, characters + 64);
     let places: Vec<_> = words(error).collect();
     let lowered: Vec<String> = places.iter().map(|place| error[place.clone()].to_lowercase()).collect();
@@ -81,7 +81,7 @@ pub(super) fn mask(error: &str, arguments: &str, declared: &HashSet<String>, cha
         .map(|place| &values[place])
         .filter(|word| word.len() <= joined.len() && joined.contains(word))
         .collect();
-    // Such as `20sec` or `nsec`, from a `secret` that was escaped and then cut short.
+    // A `secret` that was escaped and then cut short leaves a word such as `20sec` or `nsec`.
     let is_an_escaped_part = |word: &str| {
         [1, 2]
             .iter()

@@ -24,7 +24,7 @@ use crate::state::HostState;
 pub(super) const META_KEY: &str = "toolyard/receipt";
 pub(super) const SALT_KEY: &str = "toolyard/salt";
 const ERROR_CHARACTERS: usize = 300;
-/// Strangers choose the names of unknown tools, and must not fill the disk with them.
+/// Callers choose the names of unknown tools, and must not fill the disk with them.
 const NAME_CHARACTERS: usize = 128;
 
 /// What kind of request is accounted for.
@@ -72,13 +72,13 @@ pub(crate) struct Record<'a> {
     at: String,
     started: Instant,
     target: Option<Arc<CallAuthority>>,
-    /// Only a write has these.
+    /// What the call has changed. Only a write has this log.
     effects: Option<Arc<EffectLog>>,
     /// The journal has been told that this write began, so it must be told how it ended.
     is_announced: bool,
-    /// Has `shutdown` wait for this call. One that came too late for that has none, and does not run.
+    /// Makes `shutdown` wait for this call. A call that came after shutdown began has no token, and does not run.
     in_flight: Option<TaskTrackerToken>,
-    /// It passed every check, and was handed to the plugin's queue.
+    /// Whether the call passed every check, and was handed to the plugin's queue.
     has_begun: bool,
     is_finished: bool,
     pub approval: Option<&'static str>,
@@ -181,7 +181,7 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// Adds that note to a failure's message.
+    /// Adds the note on effects to a failure's message.
     pub fn with_effects(&self, mut failure: Failure) -> Failure {
         if let Some(note) = self.note_on_effects(&failure) {
             failure.message = format!("{}; {note}", failure.message);

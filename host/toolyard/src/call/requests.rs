@@ -40,7 +40,7 @@ pub(crate) async fn read_resource(context: RequestContext<'_>, params: &ReadReso
     let RequestContext { host, link, revision, .. } = context;
     let uri = &*params.uri;
     let item = host.catalog.listable().await.resource(uri).cloned();
-    // What a template is filled in with is an argument, so the journal has only the listed URI.
+    // The values in a template count as arguments, so the journal gets only the listed URI.
     let arguments = json!([uri]).to_string();
     let mut record = Record::new(
         host,

@@ -9,7 +9,7 @@ pub(crate) struct About {
     pub version: Option<String>,
     pub description: Option<String>,
     pub wants: Vec<Wanted>,
-    /// The same as the plugin wrote it, to show the operator.
+    /// The wants as the plugin wrote them, to show the operator.
     pub wants_as_written: Map<String, Value>,
 }
 

@@ -1,7 +1,7 @@
 //! An upper bound on the work of validation, which the validator itself does not have.
 //!
 //! With `$ref`, a small schema can take time exponential in its size or in the arguments' depth.
-//! This walks what the validator could request, counting, and gives up at a budget.
+//! This module walks every subschema that the validator could visit, counts the steps, and gives up at a budget.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::pattern::PatternCost;
 
-/// Subschemas in a schema, with every `$ref` followed.
+/// The most subschemas that a schema may have, with every `$ref` followed.
 const MAX_EXPANDED: usize = 50_000;
 const MAX_NESTING: usize = 500;
 const BASE_STEPS: usize = 2_000_000;
@@ -158,7 +158,7 @@ impl ValidationCost {
             walk.positions +=
                 walk.pattern_costs.entry(pattern.into()).or_insert_with(|| PatternCost::of(pattern)).positions;
         }
-        // These change what a `$ref` means, so the validator could go where this walk does not.
+        // These keywords change what a `$ref` means, so the validator could go where this walk does not.
         let has_own_base = !walk.path.is_empty()
             && (schema["$id"].is_string() || schema["id"].is_string())
             && self.root.to_string().contains("\"$ref\"");

@@ -1,4 +1,4 @@
-//! From a plan's words to the sandbox's open handles.
+//! Opens the folders, secrets and database that a plan grants, for the sandbox.
 
 use std::path::Path;
 
@@ -40,7 +40,7 @@ fn open_folders(plan: &Plan, config: &mut Value) -> Result<Vec<DirGrant>, Proble
         };
         dirs.push(workspace);
         dirs.extend(output);
-        // So that the plugin can take the absolute paths that its user knows.
+        // The plugin is told where the workspace is, so that it can accept the absolute paths that its user knows.
         config["workspace"] = json!([folder, &real_path(folder)].map(|path| path.to_string_lossy()));
     }
     Ok(dirs)

@@ -93,7 +93,7 @@ impl Inspector {
         let plugin = Plugin::new(name, wasm)?.settings(r#"limits.log = "0B""#)?;
         let alone = Settings { plugins: vec![plugin], ..Settings::default() };
         let server = self.load(self.plans_for(&alone, &Config::default(), &[]).remove(0)).await;
-        // One that fails, or even crashes, may only lack a grant or its config.
+        // A plugin that fails, or even crashes, may only lack a grant or its config.
         if let Some(problem) = &server.problem
             && (server.runtime.is_none() || server.fault == Some(Fault::Hung))
         {

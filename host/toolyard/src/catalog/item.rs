@@ -22,16 +22,16 @@ const MAX_PORTABLE_NAME: usize = 49;
 
 pub(crate) struct Item {
     pub kind: Kind,
-    /// With the plugin's prefix.
+    /// The exposed name, with the plugin's prefix.
     pub name: Arc<str>,
-    /// As the plugin knows it.
+    /// The name as the plugin knows it.
     pub own_name: String,
     pub runtime: Arc<Runtime>,
     pub definition: Map<String, Value>,
     pub detail: Detail,
     /// What the plugin tells the security check about this item.
     pub caution: Option<Value>,
-    /// The plugin's other tools whose work this one can do too. What denies them denies it.
+    /// The plugin's other tools whose work this one can do too. A filter that denies one of them denies this one.
     pub covers: Vec<String>,
     rendered: [OnceLock<String>; Revision::ALL.len()],
 }
@@ -53,7 +53,7 @@ pub(crate) struct Tool {
     pub mirrored: Vec<MirroredArgument>,
 }
 
-/// The members whose types clients check. One that is wrong would cost the whole list.
+/// The members whose types clients check. One wrong member would make a client reject the whole list.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[expect(dead_code, reason = "most are here only to be checked")]
@@ -121,7 +121,7 @@ struct Argument {
 }
 
 impl Item {
-    /// None if the operator's filter leaves it out, or if it is invalid, which is a warning.
+    /// Returns `None` if the operator's filter leaves the item out. An invalid item gives `None` and a warning.
     pub(super) fn new(
         kind: Kind,
         definition: &Value,
@@ -158,7 +158,7 @@ impl Item {
         let checked = Checked::deserialize(definition).map_err(|error| error.to_string())?;
         let mut definition = definition.as_object().cloned().ok_or("it is not an object")?;
         without_nulls(&mut definition);
-        // It offers tasks, which the host does not have.
+        // `execution` offers tasks, which the host does not have.
         definition.shift_remove("execution");
         definition.insert("name".into(), name.as_str().into());
         let mut take = |key| definition.get_mut("_meta").and_then(|meta| meta.as_object_mut()?.shift_remove(key));
@@ -297,7 +297,7 @@ impl Tool {
             "description": "This tool needs the user's approval. True only if they have approved this very call.",
         });
         let hides_approved = needs_approval && schema::add_property(input, "approved", approved);
-        // Left out, it should earn APPROVAL_REQUIRED, not a complaint about the schema.
+        // A call without `approved` should get APPROVAL_REQUIRED, not a complaint about the schema.
         if needs_approval && let Some(Value::Array(required)) = input.get_mut("required") {
             required.retain(|key| key != "approved");
         }

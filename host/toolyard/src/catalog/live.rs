@@ -36,7 +36,7 @@ pub(crate) struct LiveCatalog {
 }
 
 impl LiveCatalog {
-    /// Each request looks at `config_files` for itself. Nobody waits once `stopping` is cancelled.
+    /// Each request checks `config_files` for changes. No request waits once `stopping` is cancelled.
     pub fn new(config_files: impl IntoIterator<Item = PathBuf>, stopping: CancellationToken) -> Self {
         Self {
             current: ArcSwap::default(),
@@ -77,7 +77,7 @@ impl LiveCatalog {
         self.restarts.lock().clone()
     }
 
-    /// Does here what another host of the cluster has told of.
+    /// Acts on a notice from another host of the cluster.
     pub fn act_on(&self, notice: Notice) {
         let (Notice::List(plugin, _) | Notice::Resource(plugin, _) | Notice::Restart(plugin)) = &notice;
         let Ok(plugin) = plugin.parse::<PluginName>() else { return };
@@ -115,7 +115,7 @@ impl LiveCatalog {
         }
     }
 
-    /// The same, for a test that needs only the plugin.
+    /// Like [`Self::when`], for a condition that needs only the loading plugin.
     pub async fn once_loaded(&self, matters: impl Fn(&Loading) -> bool) -> Arc<Catalog> {
         self.when(|_, loading| matters(loading)).await
     }

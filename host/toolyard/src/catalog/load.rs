@@ -27,7 +27,7 @@ pub(super) struct Loader {
     budgets: Budgets,
     settings: Arc<Settings>,
     store: Option<Arc<dyn Store>>,
-    /// Started by the first load, so that `initialize` never waits for it.
+    /// The first load starts the sandbox, so that `initialize` never waits for it.
     sandbox: Mutex<Option<Arc<Sandbox>>>,
     compiling: Semaphore,
     resource_updates: broadcast::Sender<ResourceUpdate>,
@@ -86,7 +86,7 @@ impl Loader {
         };
         let runtime = Arc::new(Runtime { plan, backend, about, stale });
         server.runtime = Some(runtime.clone());
-        // Listed even if `init` fails, so that `inspect` can show a plugin that lacks a grant.
+        // The lists are read even if `init` fails, so that `inspect` can show a plugin that lacks a grant.
         let initialised = self.initialise(&runtime).await;
         let listed = server.list(&runtime, &Call::default()).await;
         initialised.and(listed)

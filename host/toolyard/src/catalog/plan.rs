@@ -36,14 +36,15 @@ pub(crate) struct Plan {
 /// whatever gives or withholds a right belongs here, where the derived comparison cannot leave it out.
 #[derive(PartialEq)]
 pub(crate) struct Terms {
-    /// It has no `digest`: a new pin is new code, which the old serves in place of until it has loaded.
+    /// The config without its `digest`. A new pin changes only the code, so the old code may serve until the new has
+    /// loaded.
     pub config: PluginConfig,
     pub prefix: String,
     /// The stricter of the plugin's and the host's.
     pub approval: Approval,
     pub(super) host_approve: Approve,
     pub(super) is_switched_off: bool,
-    /// Its cluster has not said yet whether it is switched off.
+    /// Whether the cluster has yet to say if the plugin is switched off.
     pub(super) is_in_doubt: bool,
     pub(super) restarts: u64,
     pub(super) workspace: Option<PathBuf>,
@@ -51,7 +52,7 @@ pub(crate) struct Terms {
     pub database: Result<Option<PlannedDatabase>, String>,
     /// Each secret's value, or how to supply it.
     pub(super) secrets: BTreeMap<String, Result<String, String>>,
-    /// What its folders may not expose to a reader, and to a writer. Without folders, both are empty.
+    /// The paths that its folders may not expose to a reader, and to a writer. Without folders, both lists are empty.
     pub(super) protected: [Vec<PathBuf>; 2],
 }
 
@@ -94,7 +95,7 @@ impl Plan {
         stored.filter_map(|(name, value)| Some((name, value.as_ref().err()?)))
     }
 
-    /// The lower wins a clash.
+    /// The plugin with the lower value wins a clash of names.
     pub fn precedence(&self) -> (usize, &str) {
         (self.bundled.unwrap_or(usize::MAX), &self.name)
     }

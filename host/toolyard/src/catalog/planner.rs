@@ -29,7 +29,7 @@ pub(super) struct Planner<'a> {
     pub storage: Option<&'a Storage>,
     pub config: &'a Config,
     pub network: &'a Arc<Network>,
-    /// There are none until a cluster's switches have been read.
+    /// In a cluster, this is `None` until the switches have been read.
     pub switches: Option<&'a Switches>,
     pub restarts: HashMap<PluginName, u64>,
     /// What [`list_folder`] gave.
@@ -117,7 +117,7 @@ impl Planner<'_> {
             let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             let problem = match stem.parse::<PluginName>() {
                 _ if stem.starts_with('.') => continue,
-                // In any letter case, since on some systems `Commerce.db` is `commerce.db`.
+                // Letter case is ignored, since on some systems `Commerce.db` is `commerce.db`.
                 Ok(_) if self.bundled(&stem.to_lowercase()).is_some() => {
                     format!(
                         "`{stem}` is a bundled plugin's name; rename the file, or set `source` under \

@@ -166,7 +166,7 @@ impl Respeller<'_> {
                 has_changed = true;
                 continue;
             }
-            // Approval is given in so many words, or not at all.
+            // `approved` is never respelled, since only a literal `true` may approve a call.
             let may_change = !(is_top && name == "approved");
             let other = if may_change { self.inside(Step::Member(name.to_string()), sent.get()) } else { None };
             let other = other.and_then(|json| RawValue::from_string(json).ok());

@@ -39,7 +39,7 @@ impl Runtime {
         if let Backend::Sandboxed(plugin) = &self.backend { Some(plugin.code()) } else { None }
     }
 
-    /// Native tools have none.
+    /// The component's digest. A native plugin has none.
     pub fn digest(&self) -> Option<&str> {
         self.code().map(|code| code.digest())
     }

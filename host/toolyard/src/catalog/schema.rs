@@ -34,7 +34,8 @@ const STRING_KEYWORDS: [&str; 9] = [
     "uniqueItems",
 ];
 
-/// Anywhere at all, since a `$ref` can make a schema of anything. One beside a type that no long string has is no matter.
+/// Whether a keyword that reads strings appears anywhere, since a `$ref` can make a schema of any value. Keywords
+/// beside a number or boolean type do not count.
 fn reads_strings(value: &Value) -> bool {
     match value {
         Value::Object(members) => {

@@ -48,7 +48,7 @@ impl Problem {
         }
     }
 
-    /// One that may be gone at the next try.
+    /// A problem that may be gone at the next try.
     pub(super) fn passing(text: String) -> Self {
         Self { text, may_pass: true, fault: None }
     }
@@ -80,7 +80,7 @@ pub(crate) struct Server {
     /// Why it serves nothing.
     pub problem: Option<String>,
     pub fault: Option<Fault>,
-    /// Something that it needs was away, so loading is worth trying again.
+    /// Whether something that the plugin needs was unavailable, so that loading is worth trying again.
     pub(super) may_recover: bool,
     /// For each kind, how often the plugin has announced a change that its list does not show.
     pub announcements: [u64; Kind::ALL.len()],
@@ -132,7 +132,7 @@ impl Server {
                     "it hung while listing its {what}, for {} seconds; fix the plugin",
                     LIST_TIMEOUT.as_secs()
                 ),
-                // It may only have been waiting for its database.
+                // The plugin may only have been waiting for its database.
                 may_pass: matches!(runtime.plan.terms.database, Ok(Some(_))),
                 fault: Some(Fault::Hung),
             })?;
@@ -168,7 +168,7 @@ impl Server {
         _ = tokio::time::timeout(self.ttl.unwrap_or(Duration::MAX), runtime.stale.reported.notified()).await;
         let announced = runtime.stale.kinds.each_ref().map(|kind| kind.swap(false, Relaxed));
         let before = self.items.clone();
-        // A plugin that is asked again and again keeps an instance for that.
+        // A plugin whose lists are polled keeps an instance for that.
         let call = Call { credential: self.ttl.map(|_| "lists".into()), ..Call::default() };
         let problem = self.list(runtime, &call).await.err().map(|problem| problem.text);
         if let Some(problem) = problem.as_ref().filter(|_| self.stale_because != problem) {

@@ -16,7 +16,7 @@ use crate::plugin::Contents;
 pub(crate) enum Source {
     File(PathBuf, Option<Stamp>),
     Bundled(PluginName, Contents),
-    /// With the digest that the config pins.
+    /// An installed plugin, with the digest that the config pins.
     #[cfg(feature = "install")]
     Installed(Arc<crate::fetch::Fetcher>, Option<String>),
     /// The config names something that cannot be there, for this reason.

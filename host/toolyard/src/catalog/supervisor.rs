@@ -177,7 +177,7 @@ impl Supervisor {
         let plans = planner.plan_all();
         let next_pause = self.retry_pause.map_or(FIRST_RETRY_PAUSE, |pause| LONGEST_RETRY_PAUSE.min(pause * 2));
         self.retry_pause = (should_retry || planner.has_unread_file.get()).then_some(next_pause);
-        // Calls are refused meanwhile, so no time is lost over this.
+        // Calls are refused until the config is read, so the pause does not grow.
         if self.is_config_unread {
             self.retry_pause = Some(FIRST_RETRY_PAUSE);
         }
@@ -202,7 +202,7 @@ impl Supervisor {
     /// Reads the switches and the config, and says whether trying again could help with what went wrong.
     fn read_files(&mut self) -> bool {
         let stamps = self.settings.home.as_ref().map(|home| home.config_files().map(|file| Stamp::of(&file)));
-        // Each by itself, so that a slip in one keeps nothing from being revoked in the other.
+        // Each file is read by itself, so that a mistake in one does not block a revocation in the other.
         let mut errors = Vec::from_iter(self.read_config().err());
         match read_switches(self.storage.as_ref()) {
             Ok(switches) => self.switches = switches,
@@ -212,7 +212,7 @@ impl Supervisor {
         if unread.is_empty() {
             self.last_read = stamps;
         }
-        // Files that have not changed hold what we have.
+        // If the files have not changed, what was last read from them is still current.
         self.is_config_unread = stamps != self.last_read;
         self.config_problem = if self.is_config_unread {
             Some(format!("{}; calls are refused until it can be read, and this host keeps trying", unread.join("; ")))

@@ -1,6 +1,6 @@
 use regex::{Regex, RegexBuilder};
 
-/// Matching takes time in proportion to both of these.
+/// Matching takes time in proportion to both the number of expressions and the URI's length.
 const MAX_EXPRESSIONS: usize = 64;
 pub(super) const MAX_URI_BYTES: usize = 64 << 10;
 

@@ -95,7 +95,7 @@ impl Watcher {
         let mut watched = BTreeSet::new();
         for folder in folders {
             let is_watched = folder.1.is_some() && self.folders.contains(&folder);
-            // One that fails is tried again at the next change.
+            // A watch that fails is tried again at the next change.
             if !is_watched && let Err(error) = self.backend.watch(&folder.0, RecursiveMode::NonRecursive) {
                 tracing::warn!("changes in {} will not be noticed: {error}", folder.0.display());
             } else {

@@ -77,7 +77,7 @@ async fn copy_plugin(
     let fingerprint = snapshot.fingerprint.clone();
     let network = inspector.network.clone();
     let runtime = tokio::runtime::Handle::current();
-    // This is in a task of its own so that it never runs in place, on a thread that must drive its connection.
+    // The copy has a task of its own, so that it never blocks the thread that must drive its connection.
     let copy = uninterrupted(blocking(move || Ok(snapshot.copy_to(&address, &network, &runtime)?)));
     once(cluster, &part, &fingerprint, copy).await?;
     Ok(counts)

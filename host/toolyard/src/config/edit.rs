@@ -61,7 +61,7 @@ impl ConfigFile {
         let before = self.text()?;
         let file = path.display().to_string();
         let was_blank = Config::parse(&before, &file)?.is_blank();
-        // This one setting would otherwise take the place of all that the host is still holding on to.
+        // A running host still uses the settings that the file had. Saving this one edit would replace them all.
         if was_blank && Presence(&self.home).has_host_with_settings() {
             return Err(Error::BlankConfig(path));
         }

@@ -7,7 +7,8 @@ use toolyard_disk::real_path;
 /// Where `path` really is, unless granting it would expose something in `guarded`.
 fn check_exposure(path: &Path, guarded: &[PathBuf]) -> Result<PathBuf, String> {
     let real = real_path(path);
-    // Both where each is named and where it leads: a writer could swap the one, a reader follow the other.
+    // Each guarded path counts both where it is named and where it leads, since a writer could swap a link and a reader
+    // could follow it.
     let named = |path: &PathBuf| real_path(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default());
     let mut places = guarded.iter().flat_map(|path| [named(path), real_path(path)]);
     match places.find(|place| place.starts_with(&real) || real.starts_with(place)) {

@@ -138,7 +138,7 @@ impl ConfigFile {
                     .get_mut("net")
                     .and_then(Item::as_array_mut)
                     .is_some_and(|net| remove(net, |entry| names(entry, origin))),
-                // Set, not removed, since a bundled plugin has these by default.
+                // These keys are set to false and not removed, since a bundled plugin has them by default.
                 Grant::Sql(_) | Grant::Postgres(_) | Grant::SharedSql(_) | Grant::Sampling => {
                     set(table, if matches!(grant, Grant::Sampling) { "sampling" } else { "sql" }, false);
                     true

@@ -96,7 +96,7 @@ pub(crate) struct AnonymousConfig {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct OAuthConfig {
-    /// As text, since a token's `iss` must equal it exactly.
+    /// The issuer is kept as text, since a token's `iss` must equal it exactly.
     pub issuer: String,
     pub audience: Option<String>,
     #[serde(default)]
@@ -127,7 +127,7 @@ impl FromStr for Origin {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        // Not `Url::origin`, which has none for a scheme such as `vscode-webview`.
+        // `Url::origin` is not used, since it gives no origin for a scheme such as `vscode-webview`.
         let url = Url::parse(text.trim())
             .ok()
             .filter(|url| url.has_host() && matches!(url.path(), "" | "/") && !text.contains('*'));

@@ -7,7 +7,7 @@ use super::edit::{plugin_table, remove, set};
 use super::{Config, GRANT_KEYS};
 use crate::error::Error;
 
-/// The settings that hold callers or plugins back. The newer config's stand wherever it has them.
+/// The settings that restrict callers or plugins. Where the newer config has one, its value is kept.
 const PLUGIN_RESTRICTIONS: [&str; 5] = ["enabled", "tools", "read_only", "approve", "approval"];
 const HOST_RESTRICTIONS: [&str; 4] = ["admin_tools", "approve", "approval", "sources"];
 
@@ -60,7 +60,7 @@ fn is_nothing(grant: &Value) -> bool {
     *grant == false || grant.as_array().is_some_and(Vec::is_empty) || grant.as_object().is_some_and(Map::is_empty)
 }
 
-/// As an inline value, since a table would keep its place in the other file.
+/// Copies an item as an inline value, since a table would keep the position that it had in the other file.
 fn copy(table: &mut dyn TableLike, key: &str, item: Option<&Item>) {
     table.remove(key);
     if let Some(Ok(mut value)) = item.cloned().map(Item::into_value) {

@@ -35,7 +35,7 @@ fn unplace(item: &mut Item) {
     }
 }
 
-/// A key with comments stays, at its default, so that they do too.
+/// Sets a key, or removes it if `new` is empty. A key with comments stays, so that the comments are not lost.
 fn set_or_remove(table: &mut dyn TableLike, key: &str, new: InlineTable) {
     if new.is_empty() && comments_on(table, key).is_empty() {
         table.remove(key);

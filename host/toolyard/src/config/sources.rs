@@ -23,7 +23,7 @@ pub(crate) struct SourceConfig {
 #[serde(try_from = "String")]
 pub(crate) struct SourcePrefix(pub String);
 
-/// One spelling for each registry, so that no other slips past its key.
+/// Gives each registry one spelling, so that another spelling cannot avoid its `public_key`.
 pub(crate) fn registry_name(name: &str) -> String {
     match name.to_lowercase().trim_end_matches(":443").trim_end_matches('.') {
         "index.docker.io" | "registry-1.docker.io" => "docker.io".into(),
@@ -34,7 +34,7 @@ pub(crate) fn registry_name(name: &str) -> String {
 impl TryFrom<String> for SourcePrefix {
     type Error = String;
 
-    /// Strict, since an entry that covers nothing would leave a source unchecked.
+    /// Parsing is strict, since an entry that covers nothing would leave a source unchecked.
     fn try_from(text: String) -> Result<Self, String> {
         let lower = text.trim().to_lowercase();
         let plain = lower.trim_start_matches("oci://").trim_end_matches("/*").trim_end_matches('/');

@@ -69,7 +69,7 @@ pub(super) async fn redeem(
     let name = hash(query.as_deref().and_then(|query| query.strip_prefix("token=")).unwrap_or_default());
     let is_redeemed = blocking(move || {
         remove_old_links(&folder);
-        // Only one of two who race can remove the file.
+        // If two requests race, only one can remove the file.
         std::fs::remove_file(folder.join(name)).is_ok()
     });
     if !is_redeemed.await {
@@ -100,7 +100,7 @@ fn is_https(context: &RouteContext, headers: &HeaderMap) -> bool {
 pub(super) struct Operators {
     /// Browsers do not keep cookies apart by port, so each server's has its own name.
     cookie: String,
-    /// By the cookie's hash: when it started, and its CSRF token.
+    /// Each session's start and CSRF token, by the hash of its cookie.
     sessions: Mutex<HashMap<String, (Instant, String)>>,
 }
 

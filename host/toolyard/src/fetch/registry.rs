@@ -180,7 +180,7 @@ impl Registry {
 
     pub async fn blob(&self, layer: &OciDescriptor, limit: u64, progress: &Progress) -> Result<Vec<u8>, Error> {
         let size = u64::try_from(layer.size).ok().filter(|size| *size <= limit).ok_or_else(too_large)?;
-        // By digest alone: a descriptor's `urls` could lead to any other host.
+        // The blob is pulled by its digest alone, since a descriptor's `urls` could lead to any other host.
         let mut stream = self
             .client
             .pull_blob_stream(&self.reference, &*layer.digest)
@@ -278,7 +278,7 @@ impl Registry {
         let pushed = pushed.map_err(|error| {
             error.downcast().map_or_else(|other| failed(format!("{other:#}"), other), |error| self.explain(error))
         })?;
-        // From the answer to the push, since the tag may already have moved on.
+        // The digest comes from the answer to the push, since the tag may already have moved on.
         let found = pushed
             .manifest_url
             .rsplit('/')

@@ -35,7 +35,7 @@ pub struct HostBuilder {
     settings: Settings,
 }
 
-/// It leaves out the config and the grants, which may hold passwords.
+/// The output leaves out the config and the grants, which may hold passwords.
 impl std::fmt::Debug for HostBuilder {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter

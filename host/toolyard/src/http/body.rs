@@ -26,7 +26,7 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 /// A request's body.
 pub(super) struct Unread {
     frames: UnsyncBoxBody<Bytes, ()>,
-    /// The client is sending it unasked, and nothing has begun to read it.
+    /// Whether the client is sending the body without waiting for `100 Continue`, and nothing has begun to read it.
     is_arriving: bool,
 }
 

@@ -42,7 +42,7 @@ impl BodyBudgets {
         }
     }
 
-    /// Takes it all at once, since requests that each held a part could wait on each other for ever.
+    /// Takes all of a body's budget at once, since requests that each held a part could wait on each other for ever.
     pub(super) async fn take(&self, sender: &str, bytes: u64) -> BodyPermit {
         let budget = if bytes <= SMALL_BYTES { &self.small } else { &self.large };
         let kib = (bytes >> 10) as u32;

@@ -1,4 +1,4 @@
-//! Shares the connections among callers, and keeps strangers from holding them all.
+//! Shares the connections among callers, and keeps unauthenticated clients from holding them all.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
@@ -28,7 +28,7 @@ type Unclaimed = Mutex<BTreeMap<u64, (Instant, Weak<Connection>)>>;
 /// One connection. Where an application's own server holds it, this stands for a single request.
 #[derive(Default)]
 pub(super) struct Connection {
-    /// It counts against the caller who used it last.
+    /// The caller who used the connection last, whose share it counts against.
     holder: Mutex<Option<(Arc<str>, Lease)>>,
     slot: Option<(u64, Arc<Unclaimed>, OwnedSemaphorePermit)>,
     pub task: OnceLock<AbortHandle>,
@@ -43,7 +43,7 @@ impl Connections {
         self.slots.available_permits() == 0
     }
 
-    /// Waits for a slot, closing a stranger's connection to make one if need be.
+    /// Waits for a free slot. If there is none, it closes the oldest connection that has shown no credential.
     pub async fn open(&mut self) -> Arc<Connection> {
         let permit = loop {
             if self.is_full() {

@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 /// Work that is polled in place, and that goes on by itself if the client leaves before it ends.
 pub(super) struct Detachable<T: Send + 'static> {
     work: Option<BoxFuture<'static, T>>,
-    /// None where leaving cancels it.
+    /// Where the work goes on after the client has left. If this is `None`, leaving cancels the work.
     tasks: Option<TaskTracker>,
 }
 

@@ -77,7 +77,7 @@ impl Endpoint {
         let revision = request.map(|request| request.revision(headers.get("mcp-protocol-version").flatten(), None));
         let is_stateless = revision.is_some_and(|revision| revision.is_ok_and(|revision| revision.is_stateless()));
         let (new_id, session) = match request.map(|request| &request.method) {
-            // Nothing is remembered; this only lets the stream end when the server closes.
+            // This session is not stored. It only lets the stream end when the server closes.
             Some(toolyard_protocol::Method::Listen) => (None, Some(Arc::new(Session::within(&self.closing)))),
             _ if is_stateless => (None, None),
             Some(toolyard_protocol::Method::Initialize) => {
@@ -133,7 +133,7 @@ impl Endpoint {
             },
             Some(first) = outgoing.recv() => (first, Box::pin(work)),
         };
-        // A task of its own, since hyper stops polling a body that the client does not read, and
+        // The work gets a task of its own, since hyper stops polling a body that the client does not read, and
         // the plugin's time limit must still run out.
         let task = tokio_util::task::AbortOnDropHandle::new(self.host.lifecycle.tasks.spawn(work));
         let notifications = stream::iter([first]).chain(stream::poll_fn(move |context| outgoing.poll_recv(context)));

@@ -10,7 +10,7 @@ use super::{Answer, Endpoint, HttpRequest, pages};
 use crate::access::Refusal;
 
 impl Endpoint {
-    /// Needs no credential, so it says nothing but whether calls, writes or keys would be refused.
+    /// The health check needs no credential, so it says only whether calls, writes or keys would be refused.
     pub(super) fn health(&self) -> http::Response<super::Body> {
         let host = &self.host;
         let problem = if host.access.keyring.problem.load().is_some() {
@@ -27,7 +27,7 @@ impl Endpoint {
         pages::typed(StatusCode::SERVICE_UNAVAILABLE, "text/plain", problem)
     }
 
-    /// The figures of the tools that the caller may use or manages.
+    /// The metrics of the tools that the caller may use or manages.
     pub(super) async fn metrics(&self, request: HttpRequest) -> Answer {
         let caller = self.authenticate(&request.head, &request.auth).await?;
         if caller.id().is_none() {

@@ -67,7 +67,7 @@ pub(super) fn preflight(head: &Parts, is_mcp: bool) -> Response<Body> {
         ACCESS_CONTROL_ALLOW_METHODS,
         HeaderValue::from_static(if is_mcp { "POST, GET, DELETE" } else { "GET, POST, PUT, PATCH, DELETE" }),
     );
-    // As asked, since `Mcp-Param-*` headers cannot be listed ahead.
+    // The requested headers are allowed as they are, since `Mcp-Param-*` headers cannot be listed ahead.
     let usual = HeaderValue::from_static(
         "authorization, content-type, mcp-protocol-version, mcp-method, mcp-name, mcp-session-id",
     );

@@ -12,7 +12,7 @@ pub(crate) const HTML: &str = "text/html; charset=utf-8";
 
 /// Keeps a response out of caches, frames and other sites' reach.
 pub(crate) fn private(mut response: Response<Body>) -> Response<Body> {
-    // Not `no-referrer`, under which a browser sends our own forms with `Origin: null`.
+    // The referrer policy is not `no-referrer`, under which a browser sends our own forms with `Origin: null`.
     let headers = [
         (CACHE_CONTROL, "no-store"),
         (CONTENT_SECURITY_POLICY, POLICY),

@@ -123,7 +123,7 @@ async fn run(
         Err(failure) => failed(&record.with_effects(failure)),
     };
     let status = response.status();
-    // Only the status: an error's text could quote the request's body.
+    // Only the status is journaled, since an error's text could quote the request's body.
     let failure = (status.as_u16() >= 400).then(|| Failure::new("HTTP_ERROR", status.to_string()));
     record.detail = Some(("status", status.as_u16().into()));
     let receipt = record.receipt(Some(failure.is_none()));
@@ -157,7 +157,7 @@ fn confine(response: Response<Bytes>) -> Response<Body> {
             headers.insert(name, value.clone());
         }
     }
-    // With `nosniff`, this keeps it from being loaded as a script or a service worker.
+    // With `nosniff`, this keeps the response from being loaded as a script or a service worker.
     if headers
         .get(CONTENT_TYPE)
         .is_none_or(|kind| String::from_utf8_lossy(kind.as_bytes()).to_lowercase().contains("script"))

@@ -76,7 +76,7 @@ impl HttpService {
             };
             let (stream, peer) = match accepted {
                 Ok(accepted) => accepted,
-                // Out of descriptors, most likely. Those that are open go on being served.
+                // The process has most likely run out of descriptors. The open connections go on being served.
                 Err(error) => {
                     tracing::warn!("a connection could not be accepted: {error}");
                     tokio::time::sleep(Duration::from_millis(200)).await;
@@ -146,7 +146,7 @@ impl Endpoint {
         let dashboard = self.has_dashboard(&auth).then(|| {
             auth.config
                 .site()
-                // A sign-in is with one host, and a cluster's address leads to any.
+                // A sign-in is valid on one host, and a cluster's public address may lead to any of its hosts.
                 .filter(|_| !self.options.is_dashboard_only && !is_in_cluster)
                 .map_or_else(|| self.local_url(address), Into::into)
         });

@@ -16,7 +16,7 @@ pub(super) const HEADER: &str = "mcp-session-id";
 /// Tells our ids from those of other servers, even after a restart.
 const PREFIX: &str = "yard-session-";
 const MAX_SESSIONS: usize = 10_000;
-/// So that no one caller can push out everyone else's.
+/// The limit for each caller, so that no caller can push out everyone else's sessions.
 const MAX_SESSIONS_EACH: usize = 1000;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 

@@ -158,7 +158,7 @@ impl Installer {
 
         if plan().is_enabled() {
             let load = |wasm: Vec<u8>| inspector.load(plan().with_code(wasm));
-            // The old one first, since the new one's `init` may migrate its database.
+            // The old version loads first, since the new one's `init` may migrate the database.
             let old = match old_wasm {
                 Some(wasm) => Some(load(wasm).await).filter(|old| old.problem.is_none()),
                 None => None,

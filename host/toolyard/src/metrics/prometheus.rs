@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::{BANDS, Metrics};
 
 impl Metrics {
-    /// For the tools that `sees` admits, by server and name. Names hold nothing that needs escaping.
+    /// The metrics of the tools that `sees` admits, by server and name. Names hold nothing that needs escaping.
     pub fn exposition(&self, sees: impl Fn(&str, &str) -> bool) -> String {
         let mut tallies = Vec::new();
         for (server, tools) in self.tools.lock().iter() {

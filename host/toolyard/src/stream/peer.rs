@@ -77,7 +77,8 @@ impl Peer {
         Reply::error(None, &RpcError::too_large(), Revision::UNSTATED).json
     }
 
-    /// Whether there is room for it now. Answers and notifications need none, since waiting requests may need them.
+    /// Whether the backlog has room for a message. Answers and notifications always pass, since waiting requests may
+    /// need them.
     pub fn has_room_for(&self, incoming: &Incoming, size: usize) -> bool {
         self.backlog.has_room(size) || !incoming.messages().iter().any(|message| matches!(message, Message::Request(_)))
     }

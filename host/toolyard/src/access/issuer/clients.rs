@@ -12,17 +12,17 @@ const AUDIENCE: &str = "client";
 const MAX_REDIRECTS: usize = 10;
 const MAX_REDIRECT_BYTES: usize = 2000;
 const MAX_NAME_CHARACTERS: usize = 100;
-/// These run or read something in the browser, where the rest name a site or an app.
+/// These schemes run or read something in the browser. All others name a site or an app.
 const BANNED_SCHEMES: [&str; 9] = ["javascript", "data", "vbscript", "file", "blob", "about", "ftp", "ws", "wss"];
 
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Client {
-    /// Its own claim, which nobody has checked.
+    /// The name that the client gives itself, which nobody has checked.
     pub client_name: Option<String>,
     redirect_uris: Vec<String>,
 }
 
-/// A login before the host could be made to look like the host.
+/// Whether a URL has no fragment and no login. A login could be made to look like the URL's host.
 fn is_plain(url: &Url) -> bool {
     url.fragment().is_none() && url.username().is_empty() && url.password().is_none()
 }
@@ -97,7 +97,7 @@ impl Issuer {
                 .open(id, AUDIENCE)
                 .ok_or_else(|| denied("invalid_client", "this client is not registered here"));
         };
-        // A stranger chose the URL. Only a host that is itself on loopback looks there.
+        // An anonymous caller chose the URL, so only a host that is itself on loopback may fetch it from loopback.
         let is_all_local = is_loopback(&url) && Url::parse(&self.site).is_ok_and(|site| is_loopback(&site));
         let fetched = if is_all_local { self.network.get(&url).await } else { self.network.get_public(&url).await };
         let document = fetched

@@ -21,7 +21,7 @@ const MAX_FOR_EACH_KEY: i64 = 200;
 
 /// What a person has agreed to.
 pub(crate) struct SignIn {
-    /// From [`Keyring::reference`].
+    /// Names the key, as [`Keyring::reference`] does.
     pub key: String,
     pub client: String,
     pub challenge: String,
@@ -43,9 +43,9 @@ fn hash(secret: &str) -> Vec<u8> {
 /// A row of `sign_ins`.
 struct Stored {
     key: String,
-    /// It is empty once the sign-in has been ended.
+    /// The hash is empty once the sign-in has been ended.
     secret_hash: Vec<u8>,
-    /// These two are there until the code has been exchanged.
+    /// The challenge and the redirect are kept until the code has been exchanged.
     challenge: Option<String>,
     redirect_uri: Option<String>,
 }
