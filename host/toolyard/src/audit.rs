@@ -23,7 +23,7 @@ use crate::switches::Switches;
 
 const VERSION: u32 = 1;
 const SECTIONS: [&str; 5] = ["key", "switch", "grants", "config", "plugin"];
-/// In a cluster, the first two are the cluster's, and the others each home's own.
+/// In a cluster, the first two sections belong to the cluster, and the others to each home.
 const CLUSTER_AND_OWN_SECTIONS: (&[&str], &[&str]) = SECTIONS.split_at(2);
 
 type Section = BTreeMap<String, Value>;
@@ -33,14 +33,14 @@ struct Recorded {
     version: u32,
     /// Keeps the hashes of private settings from being guessed.
     salt: String,
-    /// The journal that holds these, so that one started anew gets them again.
+    /// The identity of the journal that has these sections, so that a new journal is given them again.
     journal: Option<String>,
     sections: BTreeMap<String, Section>,
 }
 
 /// What a running host knows beyond the home's files.
 pub(crate) struct Served {
-    /// Whether it runs on a config file that was not blank.
+    /// Whether the host runs on a config file that was not blank.
     pub has_settings: bool,
     /// Every plugin of the home, with the digest of its code if this host has loaded that.
     pub plugins: BTreeMap<String, Option<String>>,
@@ -61,13 +61,13 @@ pub(crate) async fn record_now(storage: &Storage) {
     }
 }
 
-/// The change itself has been made. The next process that can will record it.
+/// Warns of a change that was made but not journaled. The next process that can will record it.
 pub(crate) fn warn_unrecorded(error: &Error) {
     tracing::warn!("the change is not in the journal yet: {error}");
 }
 
 /// Each store that keeps a part of what was last recorded, with its sections.
-fn keepers(storage: &Storage) -> Vec<(Arc<dyn Store>, &'static [&'static str])> {
+fn stores_with_sections(storage: &Storage) -> Vec<(Arc<dyn Store>, &'static [&'static str])> {
     if !storage.is_in_cluster() {
         return vec![(storage.store.clone(), &SECTIONS)];
     }
@@ -85,8 +85,8 @@ pub(crate) async fn record(storage: &Storage, writer: &Writer, served: Option<&S
     if writer.is_failing() {
         writer.sync().await?;
     }
-    for (keeper, sections) in keepers(storage) {
-        let edit = keeper.edit(Document::Recorded).await?;
+    for (store, sections) in stores_with_sections(storage) {
+        let edit = store.edit(Document::Recorded).await?;
         if let Some(recorded) = record_sections(storage, writer, served, sections, parse(edit.text())).await? {
             edit.save(json!(recorded).to_string()).await?;
         }
@@ -182,8 +182,8 @@ impl StateRecorder for Storage {
     async fn record_afresh(&self, writer: &Writer) -> Result<(), Error> {
         record(self, writer, None).await?;
         let mut sections = BTreeMap::new();
-        for (keeper, _) in keepers(self) {
-            sections.extend(parse(keeper.read(Document::Recorded).await?.as_deref()).unwrap_or_default().sections);
+        for (store, _) in stores_with_sections(self) {
+            sections.extend(parse(store.read(Document::Recorded).await?.as_deref()).unwrap_or_default().sections);
         }
         for (section, items) in &sections {
             for (name, value) in items {
@@ -234,13 +234,16 @@ fn fingerprint(salt: &str, value: &Value) -> Value {
 /// Each plugin's grants, and the other settings. What may be private is given by fingerprint.
 fn describe_config(home: &Home, config: &Config, salt: &str) -> (Section, Section) {
     let hide = |value: Option<&mut Value>| {
-        value.into_iter().for_each(|value| *value = json!({ "fingerprint": fingerprint(salt, value) }))
+        if let Some(value) = value {
+            *value = json!({ "fingerprint": fingerprint(salt, value) });
+        }
     };
     let mut host = config.written.clone();
     host.shift_remove("plugins");
     hide_password(host.get_mut("cluster").and_then(|cluster| cluster.get_mut("database")));
     hide(host.get_mut("network").and_then(|network| network.get_mut("proxy")));
-    let (mut grants, mut settings) = (Section::new(), Section::from([("host".into(), host.into())]));
+    let mut grants = Section::new();
+    let mut settings = Section::from([("host".into(), host.into())]);
     for name in config.plugins.keys() {
         let (mut granted, mut rest): (Map<_, _>, Map<_, _>) =
             config.written_for(name).into_iter().partition(|(key, _)| GRANT_KEYS.contains(&key.as_str()));
@@ -254,6 +257,7 @@ fn describe_config(home: &Home, config: &Config, salt: &str) -> (Section, Sectio
         grants.insert(name.to_string(), granted.into());
         settings.insert(format!("plugins.{name}"), rest.into());
     }
-    [&mut grants, &mut settings].into_iter().for_each(|section| section.retain(|_, value| *value != json!({})));
+    grants.retain(|_, value| *value != json!({}));
+    settings.retain(|_, value| *value != json!({}));
     (grants, settings)
 }

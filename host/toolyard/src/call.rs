@@ -103,7 +103,7 @@ async fn route(
 ) -> Result<Arc<Item>, RpcError> {
     let name = name.ok_or_else(|| RpcError::invalid_params("`name` is missing: say which tool to call"))?;
     let item = host.catalog.find(Kind::Tool, name).await.ok_or_else(|| unknown(Kind::Tool, name))?;
-    record.aim_at(&item);
+    record.set_target(&item);
     if item.is_visible_to(&link.caller) { Ok(item) } else { Err(unknown(Kind::Tool, name)) }
 }
 
@@ -120,10 +120,11 @@ async fn conclude(
         Ok(Done { denial, .. }) => match ToolResult::parse(&outline, revision) {
             Ok(mut result) if result.is_error() => {
                 let failure = Failure::new(Failure::GENERIC, result.first_text().unwrap_or_default());
-                denial
-                    .iter()
-                    .filter(|denial| !failure.message.contains(&denial.message))
-                    .for_each(|denial| result.push_text(&denial.message));
+                if let Some(denial) = denial
+                    && !failure.message.contains(&denial.message)
+                {
+                    result.push_text(&denial.message);
+                }
                 if let Some(note) = record.note_on_effects(&failure) {
                     result.push_text(note);
                 }

@@ -53,12 +53,12 @@ const MANY_TOOLS: usize = 128;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    /// Those that have loaded or failed, in order of precedence.
+    /// The plugins that have loaded or failed, in order of precedence.
     pub servers: IndexMap<PluginName, Arc<Server>>,
-    /// For each kind, by exposed name.
+    /// The items of each kind, by exposed name.
     items: [IndexMap<Arc<str>, Arc<Item>>; Kind::ALL.len()],
     by_uri: HashMap<String, Arc<Item>>,
-    /// Those with nothing to serve yet.
+    /// The plugins that have nothing to serve yet.
     loading: Vec<Loading>,
     /// The terms that each plugin has now, which its server may not have caught up with.
     plans: HashMap<PluginName, Arc<Plan>>,
@@ -85,10 +85,14 @@ impl Catalog {
         servers.sort_by(|a, b| a.plan.precedence().cmp(&b.plan.precedence()));
         let mut catalog = Self { loading, planned: Some(planned), ..Self::default() };
         for server in servers {
-            catalog
-                .warnings
-                .extend(server.warnings.iter().map(|warning| (Some(server.name().clone()), warning.clone())));
-            server.items.iter().filter(|_| server.problem.is_none()).for_each(|item| catalog.add(item));
+            for warning in &server.warnings {
+                catalog.warnings.push((Some(server.name().clone()), warning.clone()));
+            }
+            if server.problem.is_none() {
+                for item in &server.items {
+                    catalog.add(item);
+                }
+            }
             catalog.servers.insert(server.name().clone(), server);
         }
         if catalog.items[Kind::Tool as usize].values().filter(|tool| !tool.server().is_admin()).count() > MANY_TOOLS {
@@ -103,7 +107,10 @@ impl Catalog {
     fn add(&mut self, item: &Arc<Item>) {
         let items = &mut self.items[item.kind as usize];
         if let Some(first) = items.get(&item.name).or_else(|| self.by_uri.get(item.uri()?)) {
-            let (noun, server, owner, name) = (item.kind.noun(), item.server(), first.server(), &item.name);
+            let noun = item.kind.noun();
+            let name = &item.name;
+            let server = item.server();
+            let owner = first.server();
             let why = match item.uri() {
                 _ if server == owner => format!("{server} lists it twice"),
                 Some(uri) if first.name != *name => format!(
@@ -113,9 +120,12 @@ impl Catalog {
                 _ => format!("it clashes with `{name}` of {owner}; give one of them another `prefix`"),
             };
             let warning = format!("the {noun} `{name}` of {server} is skipped, because {why}");
-            return self.warnings.push((Some(server.clone()), warning));
+            self.warnings.push((Some(server.clone()), warning));
+            return;
         }
-        self.by_uri.extend(item.uri().map(|uri| (uri.to_owned(), item.clone())));
+        if let Some(uri) = item.uri() {
+            self.by_uri.insert(uri.to_owned(), item.clone());
+        }
         items.insert(item.name.clone(), item.clone());
     }
 
@@ -128,7 +138,7 @@ impl Catalog {
         self.plugins().map(|server| PluginInfo::new(server, self)).collect()
     }
 
-    /// What the journal records of it. There is nothing until the first plans have been made.
+    /// What the journal records of this catalog. There is nothing until the first plans have been made.
     pub fn served(&self) -> Option<Served> {
         let digest_of = |name: &PluginName| Some(self.servers.get(name)?.digest()?.to_owned());
         let plugins = self.planned.as_ref()?.iter().map(|name| (name.to_string(), digest_of(name))).collect();
@@ -145,7 +155,10 @@ impl Catalog {
 
     /// The resource or first template that `uri` belongs to, whoever asks.
     pub fn resource(&self, uri: &str) -> Option<&Arc<Item>> {
-        let matches = |item: &&Arc<Item>| matches!(&item.detail, Detail::Template(_, pattern) if uri.len() <= template::MAX_URI_BYTES && pattern.is_match(uri));
+        let matches = |item: &&Arc<Item>| match &item.detail {
+            Detail::Template(_, pattern) => uri.len() <= template::MAX_URI_BYTES && pattern.is_match(uri),
+            _ => false,
+        };
         self.by_uri
             .get(uri)
             .filter(|item| item.kind == Kind::Resource)

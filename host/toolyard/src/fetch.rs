@@ -33,7 +33,7 @@ use crate::storage::Storage;
 /// Hears how many bytes of a download have come, out of how many.
 pub(crate) type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
 
-pub(crate) fn quiet() -> Progress {
+pub(crate) fn no_progress() -> Progress {
     Arc::new(|_, _| {})
 }
 
@@ -43,7 +43,7 @@ const VERSION: u32 = 1;
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Artifact {
     version: u32,
-    /// The manifest's, or without one, the component's.
+    /// The manifest's digest, or without a manifest, the component's.
     pub digest: String,
     manifest: Option<String>,
     signature: Option<Signature>,
@@ -98,8 +98,9 @@ impl Fetcher {
         if matches!(self.location, Location::File(_)) {
             return Err(Error::invalid_value("only a plugin from a registry has a signature to check"));
         }
-        self.key = Some(Ok(PublicKey::parse(pem)
-            .map_err(|problem| Error::invalid_value(format!("the key is not usable: {problem}")))?));
+        let key = PublicKey::parse(pem)
+            .map_err(|problem| Error::invalid_value(format!("the key is not usable: {problem}")))?;
+        self.key = Some(Ok(key));
         Ok(())
     }
 
@@ -120,8 +121,10 @@ impl Fetcher {
         reference: &Reference,
         operation: RegistryOperation,
     ) -> Result<Registry, Error> {
-        let (reference, plain_http, proxy, network) =
-            (reference.clone(), self.plain_http, self.proxy.clone(), self.network.clone());
+        let reference = reference.clone();
+        let plain_http = self.plain_http;
+        let proxy = self.proxy.clone();
+        let network = self.network.clone();
         blocking(move || Registry::new(reference, operation, plain_http, proxy.as_ref(), &network)).await
     }
 
@@ -131,7 +134,7 @@ impl Fetcher {
             Location::Registry(reference) => {
                 Ok(digest(self.registry(reference, RegistryOperation::Pull).await?.manifest(None).await?.as_bytes()))
             }
-            Location::File(_) => Ok(self.fetch(None, &quiet()).await?.digest),
+            Location::File(_) => Ok(self.fetch(None, &no_progress()).await?.digest),
         }
     }
 
@@ -144,9 +147,11 @@ impl Fetcher {
                 Artifact { version: VERSION, digest, manifest: None, signature: None, wasm }
             }
             Location::Registry(reference) => {
-                let (key, registry) = (self.key()?, self.registry(reference, RegistryOperation::Pull).await?);
+                let key = self.key()?;
+                let registry = self.registry(reference, RegistryOperation::Pull).await?;
                 let manifest = registry.manifest(pin).await?;
-                let (digest, layer) = (digest(manifest.as_bytes()), registry::component_layer(&manifest)?);
+                let digest = digest(manifest.as_bytes());
+                let layer = registry::component_layer(&manifest)?;
                 let signature = match key {
                     Some(key) => Some(registry.signature(&digest, key).await?),
                     None => None,
@@ -155,16 +160,17 @@ impl Fetcher {
                 Artifact { version: VERSION, digest, manifest: Some(manifest), signature, wasm }
             }
         };
-        match pin.is_none_or(|pin| pin == artifact.digest) {
-            true => Ok(artifact),
-            false => Err(Error::Untrusted(format!(
+        if pin.is_some_and(|pin| pin != artifact.digest) {
+            return Err(Error::Untrusted(format!(
                 "{} no longer has the `digest` in the config; `toolyard update {}` moves that along",
                 self.location, self.name
-            ))),
+            )));
         }
+        Ok(artifact)
     }
 
-    /// Named for the source too, so that a copy does not go on serving when the config names another.
+    /// The path of the home's copy. Its name depends on the source too, so that it stops serving when the config names
+    /// another source.
     fn copy_of(&self, pin: &str) -> Option<PathBuf> {
         let name = digest(format!("{}@{pin}", self.location.place()).as_bytes());
         Some(self.storage.as_ref()?.home.installed(&self.name).join(&name["sha256:".len()..][..32]))
@@ -196,11 +202,12 @@ impl Fetcher {
     /// This blocks.
     pub(crate) fn forget_all_but(&self, pin: &str) {
         let Some(kept) = self.copy_of(pin) else { return };
-        kept.parent()
-            .into_iter()
-            .flat_map(disk::entries)
-            .filter(|file| file.path().with_extension("") != kept)
-            .for_each(|file| _ = std::fs::remove_file(file.path()));
+        let Some(folder) = kept.parent() else { return };
+        for file in disk::entries(folder) {
+            if file.path().with_extension("") != kept {
+                _ = std::fs::remove_file(file.path());
+            }
+        }
     }
 
     /// The home's copy, if it is there and has the signature that is required. This blocks.
@@ -229,11 +236,12 @@ impl Fetcher {
 
     /// The component with this digest, from the home if it can be. With no digest, the newest is pinned.
     pub async fn component(self: &Arc<Self>, pin: Option<String>) -> Result<Vec<u8>, Error> {
-        let (fetcher, wanted) = (self.clone(), pin.clone());
+        let fetcher = self.clone();
+        let wanted = pin.clone();
         if let Some(wasm) = blocking(move || wanted.map_or(Ok(None), |pin| fetcher.kept(&pin))).await? {
             return Ok(wasm);
         }
-        let artifact = Arc::new(self.fetch(pin.as_deref(), &quiet()).await?);
+        let artifact = Arc::new(self.fetch(pin.as_deref(), &no_progress()).await?);
         let kept = if pin.is_none() && self.has_config_file && self.storage.is_some() {
             self.move_pin(None, artifact.clone()).await
         } else {

@@ -47,20 +47,27 @@ impl Tally {
         self.0.iter().copied().fold(Band::default(), Band::plus)
     }
 
-    /// The figures, after `labels`. The 95th percentile is the mean of the band that it falls in.
+    /// Adds the metrics to `labels`. The 95th percentile is the mean of the band that it falls in.
     fn describe(&self, mut labels: Value) -> Value {
         let total = self.total();
         let mean_ms = |band: &Band| (band.calls > 0).then(|| (band.micros / band.calls) as f64 / 1000.0);
-        let mut seen = 0;
-        let slow = self.0.iter().find(|band| {
-            seen += band.calls;
-            seen * 100 >= total.calls * 95
-        });
         labels["calls"] = total.calls.into();
         labels["errors"] = total.errors.into();
         labels["mean_ms"] = mean_ms(&total).into();
-        labels["p95_ms"] = slow.and_then(mean_ms).into();
+        labels["p95_ms"] = self.p95_band().and_then(mean_ms).into();
         labels
+    }
+
+    fn p95_band(&self) -> Option<&Band> {
+        let total = self.total().calls;
+        let mut seen = 0;
+        for band in &self.0 {
+            seen += band.calls;
+            if seen * 100 >= total * 95 {
+                return Some(band);
+            }
+        }
+        None
     }
 }
 
@@ -76,7 +83,7 @@ pub(crate) struct Metrics {
     tools: Mutex<HashMap<PluginName, HashMap<String, Counted>>>,
     has_unsaved: AtomicBool,
     pub counted: Notify,
-    /// Held while saving, so that whoever saves next finds the earlier figures in the database.
+    /// This lock is held while saving, so that whoever saves next finds the earlier metrics in the database.
     saving: tokio::sync::Mutex<()>,
 }
 

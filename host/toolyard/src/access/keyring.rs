@@ -26,11 +26,12 @@ const LAST_USED_SECONDS: i64 = 3600;
 pub(crate) struct Keyring {
     /// In a cluster: how long the keys count as current after word from the database, and when that runs out.
     trust: Option<(Duration, ArcSwap<Instant>)>,
-    /// The file has changed and could not be read.
+    /// Whether the keys' file has changed and could not be read.
     is_unread: AtomicBool,
     /// Why the keys are unread or damaged.
     pub problem: ArcSwapOption<String>,
-    /// The stamp of the file as it was last read. It is held while reloading, so that an older reading never replaces a newer.
+    /// The stamp of the file as it was last read. The lock is held while reloading, so that an older reading never
+    /// replaces a newer one.
     reloading: Mutex<Option<Stamp>>,
     by_id: ArcSwap<HashMap<String, Arc<Entry>>>,
     /// Signals that some key's last use should be saved.
@@ -40,15 +41,15 @@ pub(crate) struct Keyring {
 }
 
 struct Entry {
-    /// Without `last_used`, so that a key whose terms are unchanged keeps its streams and its rate.
+    /// The key without its `last_used`, so that a key whose terms are unchanged keeps its streams and its rate.
     key: Key,
     hash: Vec<u8>,
     caller: Arc<Caller>,
     used_at: AtomicI64,
     saved_at: AtomicI64,
-    /// Its expiry by a clock that nobody can set.
+    /// The key's expiry by the monotonic clock, which nobody can set back.
     deadline: Option<Instant>,
-    /// Stays true whatever the clock does afterwards.
+    /// Once true, this stays true whatever the clock does.
     is_expired: AtomicBool,
 }
 
@@ -87,7 +88,8 @@ impl Entry {
         Timestamp::from_second(used_at).ok().filter(|_| used_at > self.saved_at.load(Relaxed))
     }
 
-    /// With part of the hash, so that a new key never inherits what an old one with its id was given.
+    /// Names the key. The name depends on the hash, so that a new key never inherits the sign-ins of an old one with
+    /// the same id.
     fn reference(&self) -> String {
         format!("{}.{}", self.key.id, hex::encode(&Sha256::digest(&self.hash)[..8]))
     }
@@ -123,26 +125,31 @@ impl Keyring {
 
     /// Ends the streams of every key, if some may have been revoked without this host hearing of it.
     pub fn end_if_doubted(&self) {
-        if let Some(_reloading) = self.reloading.try_lock().ok().filter(|_| !self.is_trusted()) {
-            for entry in self.by_id.load().values() {
-                entry.caller.revoked.cancel();
-            }
+        let Ok(_reloading) = self.reloading.try_lock() else { return };
+        if self.is_trusted() {
+            return;
+        }
+        for entry in self.by_id.load().values() {
+            entry.caller.revoked.cancel();
         }
     }
 
     fn report(&self, error: Option<&Error>) {
         let problem = error.map(|error| Arc::new(error.to_string()));
-        match (self.problem.swap(problem.clone()), error) {
-            (before, _) if before == problem => {}
-            (_, Some(error)) if error.is_io_failure() => {
+        let before = self.problem.swap(problem.clone());
+        if before == problem {
+            return;
+        }
+        match error {
+            Some(error) if error.is_io_failure() => {
                 tracing::error!("no key works until the keys can be read, and this host keeps trying: {error}")
             }
-            (_, Some(error)) => tracing::error!("{error}"),
-            (_, None) => tracing::info!("the keys can be read again"),
+            Some(error) => tracing::error!("{error}"),
+            None => tracing::info!("the keys can be read again"),
         }
     }
 
-    /// Reads the keys again. Damaged ones admit nobody. After an error, it is worth trying again.
+    /// Reads the keys again. A damaged file admits nobody. After an error, it is worth trying again.
     pub async fn reload(&self, storage: &Storage) -> Result<(), Error> {
         let mut last_read = self.reloading.lock().await;
         let asked = Instant::now();
@@ -205,7 +212,8 @@ impl Keyring {
     pub fn authenticate(&self, token: &str) -> Option<Arc<Caller>> {
         let keys = self.by_id.load();
         let entry = keys.get(id_of(token)?)?;
-        bool::from(Sha256::digest(token).as_slice().ct_eq(&entry.hash)).then(|| self.admit(entry))?
+        let is_genuine = bool::from(Sha256::digest(token).as_slice().ct_eq(&entry.hash));
+        if is_genuine { self.admit(entry) } else { None }
     }
 
     /// A name for this token's key that is no credential itself, and the key's caller.
@@ -215,7 +223,10 @@ impl Keyring {
     }
 
     pub fn by_reference(&self, reference: &str) -> Option<Arc<Caller>> {
-        self.admit(self.by_id.load().get(reference.split_once('.')?.0).filter(|entry| entry.reference() == reference)?)
+        let (id, _) = reference.split_once('.')?;
+        let keys = self.by_id.load();
+        let entry = keys.get(id).filter(|entry| entry.reference() == reference)?;
+        self.admit(entry)
     }
 
     fn admit(&self, entry: &Entry) -> Option<Arc<Caller>> {
@@ -256,7 +267,7 @@ impl Keyring {
         Ok(has_any)
     }
 
-    /// Stores the uses that the store lacks.
+    /// Stores each key's last use, where the store has an older one.
     pub async fn save_last_used(&self, store: &dyn Store) {
         let entries = self.by_id.load_full();
         if entries.values().all(|entry| entry.unsaved_use().is_none()) {

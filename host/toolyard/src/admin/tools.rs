@@ -28,7 +28,7 @@ use crate::state::HostState;
 use crate::storage::Storage;
 use crate::switches::{Switch, Switches};
 
-const HEALTH_TIME: Duration = Duration::from_secs(5);
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_TITLE_CHARACTERS: usize = 200;
 
 pub(super) type Answer = Result<Value, Failure>;
@@ -78,7 +78,7 @@ pub(super) struct AdminCall {
 
 /// Makes the admin tools of one host.
 pub(super) struct ToolMaker {
-    /// It is weak, since the host holds these tools.
+    /// The reference is weak, since the host holds these tools.
     host: Weak<HostState>,
     settings: Arc<Settings>,
     storage: Storage,
@@ -194,7 +194,8 @@ impl AdminCall {
     }
 
     async fn read_logs(self, LogQuery { kind, server, contains, limit }: LogQuery) -> Answer {
-        let (caller, masker) = (self.view.caller.clone(), self.view.masker().clone());
+        let caller = self.view.caller.clone();
+        let masker = self.view.masker().clone();
         let log = Log::of(&self.storage.home);
         let read = blocking(move || {
             let mut records = log.read_masked()?;
@@ -202,17 +203,20 @@ impl AdminCall {
                 caller.manages_everything()
                     || record.kind != "host" && record.server.as_ref().is_some_and(|server| caller.manages(server))
             });
-            // Before the search, or a search could spell out a masked value.
-            records.iter_mut().for_each(|record| record.message = masker.mask(&record.message));
+            // Masking comes before the search, or repeated searches could spell out a masked value.
+            for record in &mut records {
+                record.message = masker.mask(&record.message);
+            }
             Ok(LogFilter { kind, server, contains, limit: limit.unwrap_or(50).clamp(1, 500) as usize }.apply(records))
         });
         Ok(json!({ "logs": read.await.map_err(|error| self.failure(error))? }))
     }
 
     async fn check_health(&self, server: &Server) -> Value {
-        let (mut report, started) = (self.view.summary(server), Instant::now());
+        let mut report = self.view.summary(server);
+        let started = Instant::now();
         let answered = match server.serving().and_then(|runtime| runtime.exporting(Export::ListTools)) {
-            Some(plugin) => tokio::time::timeout(HEALTH_TIME, plugin.list(Call::default(), Export::ListTools))
+            Some(plugin) => tokio::time::timeout(HEALTH_TIMEOUT, plugin.list(Call::default(), Export::ListTools))
                 .await
                 .map(|outcome| outcome.result.err()),
             None => Ok(None),
@@ -220,8 +224,9 @@ impl AdminCall {
         if let Some(failure) = answered.unwrap_or_else(|_| Some(Failure::new("TIMEOUT", "it did not answer in time"))) {
             report["problem"] = self.view.problem(&failure.message).into();
         }
-        (report["healthy"], report["ms"]) =
-            (report["problem"].is_null().into(), (started.elapsed().as_micros() as f64 / 1000.0).into());
+        let is_healthy = report["problem"].is_null();
+        report["healthy"] = is_healthy.into();
+        report["ms"] = (started.elapsed().as_micros() as f64 / 1000.0).into();
         report
     }
 
@@ -240,7 +245,7 @@ impl AdminCall {
             security::check(&self.host, JournalCheck::Whole).await.map_err(|error| self.failure(error))?;
         let masker = self.view.masker();
         for finding in &mut findings {
-            // These quote the config, or a plugin's own words.
+            // These checks quote the config, or a plugin's own words.
             if ["failed_to_load", "config", "running_host", "catalog", "plugin_says"].contains(&finding.check) {
                 finding.message = masker.mask(&finding.message);
                 finding.fix = masker.mask(&finding.fix);
@@ -275,19 +280,15 @@ impl AdminCall {
     }
 
     async fn set_title(self, Titled { server, title }: Titled) -> Answer {
-        let (name, title) = (
-            self.view.server(&server)?.name().clone(),
-            Some(title.trim().to_owned()).filter(|title| !title.is_empty()),
-        );
-        if title
-            .as_ref()
-            .is_some_and(|title| title.chars().count() > MAX_TITLE_CHARACTERS || title.contains(char::is_control))
-        {
+        let name = self.view.server(&server)?.name().clone();
+        let title = title.trim();
+        if title.chars().count() > MAX_TITLE_CHARACTERS || title.contains(char::is_control) {
             return Err(Failure::new(
                 "INVALID_ARGUMENTS",
                 format!("`title` is one line of {MAX_TITLE_CHARACTERS} characters at most"),
             ));
         }
+        let title = if title.is_empty() { None } else { Some(title.to_owned()) };
         self.set_switch(&name, |switch| switch.title = title).await?;
         self.settle(&server).await
     }

@@ -10,7 +10,7 @@ use toolyard_disk::open_databases::SIDE_FILE_SUFFIXES;
 use toolyard_disk::{AtPath, DatabaseInUse, FileError, SafeFile, real_path};
 
 const SQLITE_HEADER: &[u8; 16] = b"SQLite format 3\0";
-/// These are made again as needed, or copied in another way.
+/// These paths are made again as needed, or copied in another way.
 const NOT_COPIED: [&str; 8] = [
     "cache",
     "replaced",
@@ -27,7 +27,9 @@ pub(super) fn copy_folder(home: &Path, inside: &Path, copy: &Path) -> Result<(),
     disk::create_folder(&copy.join(inside)).at(copy)?;
     for entry in fs::read_dir(home.join(inside)).at(&home.join(inside))? {
         let inside = inside.join(entry.at(home)?.file_name());
-        let (from, to, name) = (home.join(&inside), copy.join(&inside), inside.to_string_lossy());
+        let from = home.join(&inside);
+        let to = copy.join(&inside);
+        let name = inside.to_string_lossy();
         let is_side_file =
             SIDE_FILE_SUFFIXES.iter().any(|end| name.strip_suffix(end).is_some_and(|name| is_sqlite(&home.join(name))));
         if is_side_file || NOT_COPIED.iter().any(|path| inside == Path::new(path)) {
@@ -44,15 +46,16 @@ pub(super) fn copy_folder(home: &Path, inside: &Path, copy: &Path) -> Result<(),
     disk::sync_folder(&copy.join(inside)).at(copy)
 }
 
-/// The copy keeps the time, which is how the journal tells that a stored secret has changed.
+/// The copy keeps the modification time, which is how the journal tells that a stored secret has changed.
 pub(super) fn copy_file(from: &Path, to: &Path) -> Result<(), FileError> {
     match disk::unless_missing(SafeFile::open(from)) {
         Ok(Some(file)) => {
             let modified = disk::unless_missing(from.metadata().and_then(|metadata| metadata.modified())).at(from)?;
             disk::replace(to, file).at(to)?;
-            modified.map_or(Ok(()), |time| disk::open_append(to)?.set_modified(time)).at(to)
+            let Some(time) = modified else { return Ok(()) };
+            disk::open_append(to).at(to)?.set_modified(time).at(to)
         }
-        // A link to a side file of an open database, which means nothing by itself.
+        // The file is a link to a side file of an open database, and is of no use by itself.
         Err(error) if DatabaseInUse::caused(&error) => Ok(()),
         other => other.map(drop).at(from),
     }
@@ -71,7 +74,7 @@ fn is_sqlite(file: &Path) -> bool {
     }
 }
 
-/// Even SQLite must not open one of those as a database, since closing it would drop its locks.
+/// Even SQLite must not open a side file as a database, since closing it would drop this process's locks on it.
 fn is_link_to_a_side_file(file: &Path) -> bool {
     let real = real_path(file).to_string_lossy().into_owned();
     // The name that SQLite knows it by cannot be found from a hard link.

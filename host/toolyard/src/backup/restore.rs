@@ -42,7 +42,7 @@ pub struct Restored {
 struct Restoration {
     current: Storage,
     copy: Storage,
-    /// The home is known to be some other one than the backup was made of, so it says nothing of the backup's keys.
+    /// Whether the backup is known to be of another home. This home then says nothing about the backup's keys.
     is_unrelated: bool,
     report: Restored,
 }
@@ -110,7 +110,7 @@ fn check_restorable(home: &Home, backup: &Home) -> Result<Option<String>, Error>
     Ok(marker.map(|marker| marker.made))
 }
 
-/// One that has been ended keeps its row, without the hash.
+/// The ids of the sign-ins that have not been ended. An ended sign-in keeps its row, without the hash.
 async fn live_sign_ins(store: &dyn Store) -> Result<HashSet<String>, Error> {
     let find = "SELECT id FROM sign_ins WHERE length(secret_hash) > 0";
     let rows = store.read_records().await?.query(find, Vec::new()).await?;
@@ -207,7 +207,8 @@ impl Restoration {
             .flat_map(|(plugin, config)| config.secrets.keys().map(|name| self.copy.home.secret_file(plugin, name)))
             .collect();
         for stored in disk::entries(self.copy.home.secrets()) {
-            let (path, newer) = (stored.path(), self.current.home.secrets().join(stored.file_name()));
+            let path = stored.path();
+            let newer = self.current.home.secrets().join(stored.file_name());
             if newer.is_file() {
                 copy_file(&newer, &path)?;
             } else if path.is_file() && !bound.contains(&path) {
@@ -217,9 +218,11 @@ impl Restoration {
         Ok(())
     }
 
-    /// The host cannot tell which of a plugin's own settings hold callers back, and they go with its data.
+    /// A plugin's own settings are restored with its data. The host cannot tell which of them restrict callers, so it
+    /// warns of every difference.
     fn warn_of_older_settings(&mut self) -> Result<(), Error> {
-        let (then, now) = (Config::read(&self.copy.home)?, Config::read(&self.current.home)?);
+        let then = Config::read(&self.copy.home)?;
+        let now = Config::read(&self.current.home)?;
         for name in now.plugins.keys() {
             if now.written_for(name).get("config") != then.written_for(name).get("config") {
                 self.report.warnings.push(format!(
@@ -250,7 +253,8 @@ impl Restoration {
 
     /// The backup's sign-ins have refresh tokens that have since been replaced or ended.
     async fn keep_sign_ins(&mut self) -> Result<(), Error> {
-        let (current, older) = (self.current.home.path().join(RECORDS_FILE), self.copy.home.path().join(RECORDS_FILE));
+        let current = self.current.home.path().join(RECORDS_FILE);
+        let older = self.copy.home.path().join(RECORDS_FILE);
         let newer = older.with_extension("newer");
         if !older.exists() {
             return Ok(());
@@ -277,7 +281,8 @@ impl Restoration {
 
     /// The calls since the backup did happen, so the longer journal stays if it can be believed.
     async fn keep_journal(&mut self) -> Result<(), Error> {
-        let (current, older) = (self.current.journal(), self.copy.journal());
+        let current = self.current.journal();
+        let older = self.copy.journal();
         let Ok(Some(identity)) = current.identity().await else { return Ok(()) };
         let is_the_same = older.identity().await?.is_none_or(|other| other == identity);
         let is_whole = current.check_key().await.is_ok()
@@ -306,7 +311,8 @@ impl Restoration {
             .at(self.copy.home.path())?;
         let names: BTreeSet<_> = copied.iter().map(fs::DirEntry::file_name).chain(PARTS.map(Into::into)).collect();
         for name in names {
-            let (place, restored) = (self.current.home.path().join(&name), self.copy.home.path().join(&name));
+            let place = self.current.home.path().join(&name);
+            let restored = self.copy.home.path().join(&name);
             if place.symlink_metadata().is_ok() {
                 disk::create_folder(&aside).and_then(|()| fs::rename(&place, aside.join(&name))).at(&place)?;
                 self.report.replaced = Some(aside.clone());

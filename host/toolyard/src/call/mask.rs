@@ -35,7 +35,11 @@ fn collect_values(value: &Value, declared: &HashSet<String>, out: &mut String) {
             }
         }
         Value::Number(number) => out.extend([&number.to_string(), " "]),
-        Value::Array(items) => items.iter().for_each(|item| collect_values(item, declared, out)),
+        Value::Array(items) => {
+            for item in items {
+                collect_values(item, declared, out);
+            }
+        }
         Value::Object(members) => {
             for (name, member) in members {
                 if !declared.contains(name) {
@@ -55,7 +59,7 @@ pub(super) fn mask(error: &str, arguments: &str, declared: &HashSet<String>, cha
         Ok(parsed) => collect_values(&parsed, declared, &mut values),
         Err(_) => values = arguments.to_lowercase(),
     }
-    // A little more than is kept, so that a value which the cut divides is still recognised.
+    // The search covers a little more than is kept, so that a value which the cut divides is still recognised.
     let error = excerpt(error, characters + 64);
     let places: Vec<_> = words(error).collect();
     let lowered: Vec<String> = places.iter().map(|place| error[place.clone()].to_lowercase()).collect();
@@ -77,7 +81,7 @@ pub(super) fn mask(error: &str, arguments: &str, declared: &HashSet<String>, cha
         .map(|place| &values[place])
         .filter(|word| word.len() <= joined.len() && joined.contains(word))
         .collect();
-    // Such as `20sec` or `nsec`, from a `secret` that was escaped and then cut short.
+    // A `secret` that was escaped and then cut short leaves a word such as `20sec` or `nsec`.
     let is_an_escaped_part = |word: &str| {
         [1, 2]
             .iter()
@@ -91,7 +95,8 @@ pub(super) fn mask(error: &str, arguments: &str, declared: &HashSet<String>, cha
             || follows_an_escape && is_an_escaped_part(word);
     }
 
-    let (mut masked, mut copied) = (String::new(), 0);
+    let mut masked = String::new();
+    let mut copied = 0;
     for (place, _) in places.iter().zip(is_quoted).filter(|(_, is_quoted)| *is_quoted) {
         masked.extend([&error[copied..place.start], MASK]);
         copied = place.end;

@@ -24,7 +24,7 @@ use crate::state::HostState;
 pub(super) const META_KEY: &str = "toolyard/receipt";
 pub(super) const SALT_KEY: &str = "toolyard/salt";
 const ERROR_CHARACTERS: usize = 300;
-/// Strangers choose the names of unknown tools, and must not fill the disk with them.
+/// Callers choose the names of unknown tools, and must not fill the disk with them.
 const NAME_CHARACTERS: usize = 128;
 
 /// What kind of request is accounted for.
@@ -72,13 +72,13 @@ pub(crate) struct Record<'a> {
     at: String,
     started: Instant,
     target: Option<Arc<CallAuthority>>,
-    /// Only a write has these.
+    /// What the call has changed. Only a write has this log.
     effects: Option<Arc<EffectLog>>,
     /// The journal has been told that this write began, so it must be told how it ended.
     is_announced: bool,
-    /// Has `shutdown` wait for this call. One that came too late for that has none, and does not run.
+    /// Makes `shutdown` wait for this call. A call that came after shutdown began has no token, and does not run.
     in_flight: Option<TaskTrackerToken>,
-    /// It passed every check, and was handed to the plugin's queue.
+    /// Whether the call passed every check, and was handed to the plugin's queue.
     has_begun: bool,
     is_finished: bool,
     pub approval: Option<&'static str>,
@@ -117,12 +117,12 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub fn aim_at(&mut self, item: &Arc<Item>) {
+    pub fn set_target(&mut self, item: &Arc<Item>) {
         self.target = Some(CallAuthority::new(self.host, self.caller, &item.runtime, Some(item)));
         self.effects = item.tool().is_some_and(|tool| tool.writes).then(Arc::default);
     }
 
-    pub fn aim_at_route(&mut self, runtime: &Arc<Runtime>, writes: bool) {
+    pub fn set_route_target(&mut self, runtime: &Arc<Runtime>, writes: bool) {
         self.target = Some(CallAuthority::new(self.host, self.caller, runtime, None));
         self.effects = writes.then(Arc::default);
     }
@@ -181,7 +181,7 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// Adds that note to a failure's message.
+    /// Adds the note on effects to a failure's message.
     pub fn with_effects(&self, mut failure: Failure) -> Failure {
         if let Some(note) = self.note_on_effects(&failure) {
             failure.message = format!("{}; {note}", failure.message);
@@ -191,7 +191,8 @@ impl<'a> Record<'a> {
 
     /// The receipt as JSON. `ok` is not known while a write has only begun.
     pub fn receipt(&self, ok: Option<bool>) -> Vec<u8> {
-        let (mut out, target) = (Vec::with_capacity(320), self.runtime());
+        let mut out = Vec::with_capacity(320);
+        let target = self.runtime();
         let mut receipt = ObjectWriter::new(&mut out);
         receipt
             .text("tool", self.name)
@@ -211,7 +212,9 @@ impl<'a> Record<'a> {
 
     fn write_common(&self, entry: &mut ObjectWriter, receipt: &[u8]) {
         entry.key("receipt").extend_from_slice(receipt);
-        self.caller.label.iter().for_each(|(key, value)| _ = entry.text(key, &**value));
+        if let Some((key, value)) = &self.caller.label {
+            entry.text(key, &**value);
+        }
         entry.optional("approval", self.approval);
     }
 
@@ -220,7 +223,9 @@ impl<'a> Record<'a> {
         if self.in_flight.is_none() {
             return Err(Failure::new("STOPPED", "the host is shutting down, so nothing was run"));
         }
-        if let (Some(journal), true) = (self.journal, self.writes()) {
+        if let Some(journal) = self.journal
+            && self.writes()
+        {
             let receipt = self.receipt(None);
             self.is_announced = true;
             journal.append("begun", |entry| self.write_common(entry.value("of", self.kind.name()), &receipt));
@@ -247,9 +252,10 @@ impl<'a> Record<'a> {
         let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).ok();
         let salt = hex::encode(rand::random::<[u8; 16]>());
         let mut exchange = json!({ "salt": salt });
-        (exchange["arguments"], exchange["result"]) = (parse(self.arguments.as_bytes())?, parse(&result.payload())?);
-        self.detail =
-            Some(("hash", hex::encode(Sha256::digest(serde_json_canonicalizer::to_vec(&exchange).ok()?)).into()));
+        exchange["arguments"] = parse(self.arguments.as_bytes())?;
+        exchange["result"] = parse(&result.payload())?;
+        let canonical = serde_json_canonicalizer::to_vec(&exchange).ok()?;
+        self.detail = Some(("hash", hex::encode(Sha256::digest(canonical)).into()));
         Some(format!("\"{salt}\""))
     }
 
@@ -259,11 +265,14 @@ impl<'a> Record<'a> {
         if !self.listeners.is_empty()
             && let Ok(receipt) = serde_json::from_slice(receipt)
         {
-            self.listeners.iter().for_each(|listener| listener(&receipt));
+            for listener in self.listeners {
+                listener(&receipt);
+            }
         }
         let micros = self.started.elapsed().as_micros() as u64;
-        if let Some(target) =
-            self.runtime().filter(|_| self.kind == RequestKind::ToolCall && !matches!(ending, Ending::Asked))
+        if let Some(target) = self.runtime()
+            && self.kind == RequestKind::ToolCall
+            && !matches!(ending, Ending::Asked)
         {
             self.host.recorder.metrics.count(&target.plan.name, self.name, !matches!(ending, Ending::Ok), micros);
         }
@@ -280,21 +289,23 @@ impl<'a> Record<'a> {
             Ending::Failed(Failure { code, message }) => {
                 let is_a_name = code.len() <= 64 && code.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
                 let code = if is_a_name { &**code } else { Failure::GENERIC };
-                let (tool, none) =
-                    (self.target.as_ref().and_then(|target| target.item.as_ref()?.tool()), HashSet::new());
-                let declared = tool.map_or(&none, |tool| &tool.schema.property_names);
-                (
-                    if is_refusal { "refused" } else { "error" },
-                    Some((code, mask(message, self.arguments, declared, ERROR_CHARACTERS))),
-                )
+                let tool = self.target.as_ref().and_then(|target| target.item.as_ref()?.tool());
+                let no_names = HashSet::new();
+                let declared = tool.map_or(&no_names, |tool| &tool.schema.property_names);
+                let masked = mask(message, self.arguments, declared, ERROR_CHARACTERS);
+                (if is_refusal { "refused" } else { "error" }, Some((code, masked)))
             }
         };
 
         let is_behind = journal.append(self.kind.name(), |entry| {
             self.write_common(entry, receipt);
             entry.text("outcome", outcome).value("duration_us", &micros);
-            error.iter().for_each(|(code, message)| _ = entry.value("code", code).value("error", message));
-            self.detail.iter().for_each(|(key, value)| _ = entry.value(key, value));
+            if let Some((code, message)) = &error {
+                entry.value("code", code).value("error", message);
+            }
+            if let Some((key, value)) = &self.detail {
+                entry.value(key, value);
+            }
         });
         is_behind || self.writes() && self.has_begun
     }
@@ -302,12 +313,17 @@ impl<'a> Record<'a> {
     /// Journals how the call ended. A write's outcome is on disk when this returns.
     pub async fn finish(&mut self, receipt: &[u8], ending: Ending<'_>) -> Result<(), Failure> {
         let must_wait = self.append(receipt, ending);
-        match self.journal.filter(|_| must_wait) {
-            Some(journal) if journal.sync().await.is_err() && self.writes() && self.has_begun => Err(unavailable(
-                "so the outcome of this write is not on record; it did run, so check its effect before trying again",
-            )),
-            _ => Ok(()),
+        if !must_wait {
+            return Ok(());
         }
+        let Some(journal) = self.journal else { return Ok(()) };
+        let is_on_disk = journal.sync().await.is_ok();
+        if !is_on_disk && self.writes() && self.has_begun {
+            return Err(unavailable(
+                "so the outcome of this write is not on record; it did run, so check its effect before trying again",
+            ));
+        }
+        Ok(())
     }
 }
 

@@ -33,14 +33,14 @@ impl Inspector {
     /// Reads enough to make plans, and waits for no server. This blocks.
     pub fn new(settings: Arc<Settings>, storage: Option<Storage>) -> Result<Self, Error> {
         let config = settings.read_config()?;
-        let unheard = tokio::sync::broadcast::Sender::new(1);
+        let no_listeners = tokio::sync::broadcast::Sender::new(1);
         Ok(Self {
             loader: Loader::new(
                 &config.limits,
                 Budgets::new(&config.limits),
                 settings.clone(),
                 storage.as_ref(),
-                unheard,
+                no_listeners,
             ),
             dropped: list_folder(&settings)?,
             network: config.network.open(settings.home.as_ref())?,
@@ -93,7 +93,7 @@ impl Inspector {
         let plugin = Plugin::new(name, wasm)?.settings(r#"limits.log = "0B""#)?;
         let alone = Settings { plugins: vec![plugin], ..Settings::default() };
         let server = self.load(self.plans_for(&alone, &Config::default(), &[]).remove(0)).await;
-        // One that fails, or even crashes, may only lack a grant or its config.
+        // A plugin that fails, or even crashes, may only lack a grant or its config.
         if let Some(problem) = &server.problem
             && (server.runtime.is_none() || server.fault == Some(Fault::Hung))
         {

@@ -18,20 +18,20 @@ use crate::name::PluginName;
 const MAX_NAME: usize = 128;
 const COVERS: &str = "toolyard/covers";
 /// Claude Code allows 64 characters, of which `mcp__toolyard__` takes 15.
-const COMFORTABLE_NAME: usize = 49;
+const MAX_PORTABLE_NAME: usize = 49;
 
 pub(crate) struct Item {
     pub kind: Kind,
-    /// With the plugin's prefix.
+    /// The exposed name, with the plugin's prefix.
     pub name: Arc<str>,
-    /// As the plugin knows it.
+    /// The name as the plugin knows it.
     pub own_name: String,
     pub runtime: Arc<Runtime>,
     pub definition: Map<String, Value>,
     pub detail: Detail,
     /// What the plugin tells the security check about this item.
     pub caution: Option<Value>,
-    /// The plugin's other tools whose work this one can do too. What denies them denies it.
+    /// The plugin's other tools whose work this one can do too. A filter that denies one of them denies this one.
     pub covers: Vec<String>,
     rendered: [OnceLock<String>; Revision::ALL.len()],
 }
@@ -53,7 +53,7 @@ pub(crate) struct Tool {
     pub mirrored: Vec<MirroredArgument>,
 }
 
-/// The members whose types clients check. One that is wrong would cost the whole list.
+/// The members whose types clients check. One wrong member would make a client reject the whole list.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[expect(dead_code, reason = "most are here only to be checked")]
@@ -121,7 +121,7 @@ struct Argument {
 }
 
 impl Item {
-    /// None if the operator's filter leaves it out, or if it is invalid, which is a warning.
+    /// Returns `None` if the operator's filter leaves the item out. An invalid item gives `None` and a warning.
     pub(super) fn new(
         kind: Kind,
         definition: &Value,
@@ -136,10 +136,15 @@ impl Item {
         }
         let label = format!("the {} `{}` of {}", kind.noun(), excerpt(&name, MAX_NAME), runtime.plan.name);
         let mut remarks = Vec::new();
-        let item = Self::check(kind, name, covers, definition, runtime, &mut remarks)
-            .map_err(|problem| remarks = vec![format!("is withheld: {}", excerpt(&problem, 500))]);
+        let item = match Self::check(kind, name, covers, definition, runtime, &mut remarks) {
+            Ok(item) => Some(item),
+            Err(problem) => {
+                remarks = vec![format!("is withheld: {}", excerpt(&problem, 500))];
+                None
+            }
+        };
         warnings.extend(remarks.iter().map(|remark| format!("{label} {remark}")));
-        item.ok()
+        item
     }
 
     fn check(
@@ -153,11 +158,12 @@ impl Item {
         let checked = Checked::deserialize(definition).map_err(|error| error.to_string())?;
         let mut definition = definition.as_object().cloned().ok_or("it is not an object")?;
         without_nulls(&mut definition);
-        // It offers tasks, which the host does not have.
+        // `execution` offers tasks, which the host does not have.
         definition.shift_remove("execution");
         definition.insert("name".into(), name.as_str().into());
         let mut take = |key| definition.get_mut("_meta").and_then(|meta| meta.as_object_mut()?.shift_remove(key));
-        let (caution, _) = (take("toolyard/caution"), take(COVERS));
+        let caution = take("toolyard/caution");
+        take(COVERS);
         definition.retain(|key, value| key != "_meta" || *value != json!({}));
         let is_allowed = |character: char| {
             if kind == Kind::Tool {
@@ -185,15 +191,11 @@ impl Item {
                 let template = checked.uri_template.ok_or("it has no `uriTemplate`")?;
                 Detail::Template(template.clone(), super::template::to_regex(&template)?)
             }
-            Kind::Prompt => Detail::Prompt(
-                checked
-                    .arguments
-                    .into_iter()
-                    .flatten()
-                    .filter(|argument| argument.required == Some(true))
-                    .map(|argument| argument.name)
-                    .collect(),
-            ),
+            Kind::Prompt => {
+                let arguments = checked.arguments.unwrap_or_default();
+                let required = arguments.into_iter().filter(|argument| argument.required == Some(true));
+                Detail::Prompt(required.map(|argument| argument.name).collect())
+            }
         };
         Ok(Self {
             kind,
@@ -234,12 +236,15 @@ impl Item {
 /// Many languages write `null` for what is absent, and clients refuse it.
 fn without_nulls(definition: &mut Map<String, Value>) {
     definition.retain(|_, value| !value.is_null());
-    for (_, value) in
-        definition.iter_mut().filter(|(key, _)| ["annotations", "arguments", "icons"].contains(&key.as_str()))
-    {
-        match value {
-            Value::Array(items) => items.iter_mut().filter_map(Value::as_object_mut).for_each(without_nulls),
-            other => other.as_object_mut().into_iter().for_each(without_nulls),
+    for key in ["annotations", "arguments", "icons"] {
+        match definition.get_mut(key) {
+            Some(Value::Array(items)) => {
+                for members in items.iter_mut().filter_map(Value::as_object_mut) {
+                    without_nulls(members);
+                }
+            }
+            Some(Value::Object(members)) => without_nulls(members),
+            _ => {}
         }
     }
 }
@@ -262,7 +267,7 @@ impl Tool {
         let declares_approval =
             checked.meta.as_ref().and_then(|meta| meta.get("toolyard/approval")).is_some_and(|flag| *flag == true);
         let needs_approval = declares_approval || plan.asks_approval_for(name, covers, writes);
-        if name.len() > COMFORTABLE_NAME {
+        if name.len() > MAX_PORTABLE_NAME {
             remarks.push(
                 "has a name that Claude Code rejects: with `mcp__toolyard__` in front it passes \
                  64 characters; set a shorter `prefix`"
@@ -292,8 +297,8 @@ impl Tool {
             "description": "This tool needs the user's approval. True only if they have approved this very call.",
         });
         let hides_approved = needs_approval && schema::add_property(input, "approved", approved);
-        // Left out, it should earn APPROVAL_REQUIRED, not a complaint about the schema.
-        if let (true, Some(Value::Array(required))) = (needs_approval, input.get_mut("required")) {
+        // A call without `approved` should get APPROVAL_REQUIRED, not a complaint about the schema.
+        if needs_approval && let Some(Value::Array(required)) = input.get_mut("required") {
             required.retain(|key| key != "approved");
         }
         let schema =

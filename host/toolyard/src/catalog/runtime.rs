@@ -39,7 +39,7 @@ impl Runtime {
         if let Backend::Sandboxed(plugin) = &self.backend { Some(plugin.code()) } else { None }
     }
 
-    /// Native tools have none.
+    /// The component's digest. A native plugin has none.
     pub fn digest(&self) -> Option<&str> {
         self.code().map(|code| code.digest())
     }
@@ -99,10 +99,11 @@ pub(crate) struct Stale {
 impl Stale {
     /// Has the lists read again. Clients hear of a change to `topic` even if its list is the same.
     pub fn report(&self, topic: Option<&str>) {
-        Kind::ALL
-            .into_iter()
-            .filter(|kind| Some(kind.topic()) == topic)
-            .for_each(|kind| self.kinds[kind as usize].store(true, Relaxed));
+        for kind in Kind::ALL {
+            if Some(kind.topic()) == topic {
+                self.kinds[kind as usize].store(true, Relaxed);
+            }
+        }
         self.reported.notify_one();
     }
 }

@@ -17,7 +17,7 @@ use crate::name::PluginName;
 
 const MAX_ITEMS: usize = 10_000;
 /// Whatever the plugin's own time limit, a list that takes longer is no use to a client.
-const LIST_TIME: Duration = Duration::from_secs(10);
+const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_TTL: Duration = Duration::from_millis(250);
 const LISTS: [(Export, &[Kind]); 3] = [
     (Export::ListTools, &[Kind::Tool]),
@@ -48,7 +48,7 @@ impl Problem {
         }
     }
 
-    /// One that may be gone at the next try.
+    /// A problem that may be gone at the next try.
     pub(super) fn passing(text: String) -> Self {
         Self { text, may_pass: true, fault: None }
     }
@@ -80,7 +80,7 @@ pub(crate) struct Server {
     /// Why it serves nothing.
     pub problem: Option<String>,
     pub fault: Option<Fault>,
-    /// Something that it needs was away, so loading is worth trying again.
+    /// Whether something that the plugin needs was unavailable, so that loading is worth trying again.
     pub(super) may_recover: bool,
     /// For each kind, how often the plugin has announced a change that its list does not show.
     pub announcements: [u64; Kind::ALL.len()],
@@ -126,10 +126,13 @@ impl Server {
         for (export, kinds) in LISTS {
             let Some(plugin) = runtime.exporting(export) else { continue };
             let what = kinds[0].member();
-            let listed = tokio::time::timeout(LIST_TIME, plugin.list(call.clone(), export)).await;
+            let listed = tokio::time::timeout(LIST_TIMEOUT, plugin.list(call.clone(), export)).await;
             let listed = listed.map_err(|_| Problem {
-                text: format!("it hung while listing its {what}, for {} seconds; fix the plugin", LIST_TIME.as_secs()),
-                // It may only have been waiting for its database.
+                text: format!(
+                    "it hung while listing its {what}, for {} seconds; fix the plugin",
+                    LIST_TIMEOUT.as_secs()
+                ),
+                // The plugin may only have been waiting for its database.
                 may_pass: matches!(runtime.plan.terms.database, Ok(Some(_))),
                 fault: Some(Fault::Hung),
             })?;
@@ -163,9 +166,9 @@ impl Server {
     /// Waits until the lists are due, and reads them again. If that fails, the old ones stay.
     pub(super) async fn refresh(&mut self, runtime: &Arc<Runtime>) {
         _ = tokio::time::timeout(self.ttl.unwrap_or(Duration::MAX), runtime.stale.reported.notified()).await;
-        let (announced, before) =
-            (runtime.stale.kinds.each_ref().map(|kind| kind.swap(false, Relaxed)), self.items.clone());
-        // A plugin that is asked again and again keeps an instance for that.
+        let announced = runtime.stale.kinds.each_ref().map(|kind| kind.swap(false, Relaxed));
+        let before = self.items.clone();
+        // A plugin whose lists are polled keeps an instance for that.
         let call = Call { credential: self.ttl.map(|_| "lists".into()), ..Call::default() };
         let problem = self.list(runtime, &call).await.err().map(|problem| problem.text);
         if let Some(problem) = problem.as_ref().filter(|_| self.stale_because != problem) {
@@ -173,10 +176,9 @@ impl Server {
         }
         self.stale_because = problem;
         if self.items.iter().map(|item| &item.definition).eq(before.iter().map(|item| &item.definition)) {
-            self.announcements
-                .iter_mut()
-                .zip(announced)
-                .for_each(|(count, is_announced)| *count += u64::from(is_announced));
+            for (count, is_announced) in self.announcements.iter_mut().zip(announced) {
+                *count += u64::from(is_announced);
+            }
         }
     }
 }
@@ -193,7 +195,8 @@ fn check_items(definitions: &[(Kind, Value)], runtime: &Arc<Runtime>) -> (Vec<Ar
 }
 
 pub(super) fn parse(outcome: Outcome<String>) -> Result<Value, Failure> {
-    let (text, bad) = (outcome.result?, |problem| Failure::new("BAD_RESULT", format!("its answer {problem}")));
+    let text = outcome.result?;
+    let bad = |problem| Failure::new("BAD_RESULT", format!("its answer {problem}"));
     check_bounds(&text).map_err(bad)?;
     serde_json::from_str(&text).map_err(|error| bad(format!("is not JSON: {error}")))
 }

@@ -84,14 +84,18 @@ impl Watcher {
         // A folder that was deleted and made again needs a new watch.
         let folders: BTreeSet<_> = folders
             .into_iter()
-            .filter_map(|folder| Some((folder.metadata().ok()?.created().ok(), folder)))
-            .map(|(born, folder)| (folder, born))
+            .filter_map(|folder| {
+                let created = folder.metadata().ok()?.created().ok();
+                Some((folder, created))
+            })
             .collect();
-        self.folders.difference(&folders).for_each(|(folder, _)| _ = self.backend.unwatch(folder));
+        for (folder, _) in self.folders.difference(&folders) {
+            _ = self.backend.unwatch(folder);
+        }
         let mut watched = BTreeSet::new();
         for folder in folders {
             let is_watched = folder.1.is_some() && self.folders.contains(&folder);
-            // One that fails is tried again at the next change.
+            // A watch that fails is tried again at the next change.
             if !is_watched && let Err(error) = self.backend.watch(&folder.0, RecursiveMode::NonRecursive) {
                 tracing::warn!("changes in {} will not be noticed: {error}", folder.0.display());
             } else {

@@ -61,7 +61,7 @@ impl ConfigFile {
         let before = self.text()?;
         let file = path.display().to_string();
         let was_blank = Config::parse(&before, &file)?.is_blank();
-        // This one setting would otherwise take the place of all that the host is still holding on to.
+        // A running host still uses the settings that the file had. Saving this one edit would replace them all.
         if was_blank && Presence(&self.home).has_host_with_settings() {
             return Err(Error::BlankConfig(path));
         }
@@ -116,7 +116,9 @@ pub(super) fn set(table: &mut dyn TableLike, key: &str, new: impl Into<Value>) {
             *new.decor_mut() = old.decor().clone();
             *old = new;
         }
-        _ => _ = table.insert(key, Item::Value(new)),
+        _ => {
+            table.insert(key, Item::Value(new));
+        }
     }
 }
 
@@ -150,12 +152,11 @@ fn raw(text: Option<&toml_edit::RawString>) -> &str {
 /// Appends to an array, below the comment on its last line if it has one.
 pub(super) fn push(array: &mut Array, new: impl Into<Value>) {
     let trailing = raw(Some(array.trailing())).to_owned();
-    match trailing.contains('\n') {
-        true => {
-            array.push_formatted(new.into().decorated(format!("{trailing}  "), ""));
-            array.set_trailing("\n");
-        }
-        false => array.push(new),
+    if trailing.contains('\n') {
+        array.push_formatted(new.into().decorated(format!("{trailing}  "), ""));
+        array.set_trailing("\n");
+    } else {
+        array.push(new);
     }
 }
 

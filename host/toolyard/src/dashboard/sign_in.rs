@@ -22,8 +22,8 @@ use crate::http::{Answer, RouteContext, pages};
 use crate::presence::Presence;
 use crate::token::random_text;
 
-const LINK_TIME: Duration = Duration::from_secs(300);
-const SESSION_TIME: Duration = Duration::from_secs(12 * 3600);
+const LINK_LIFETIME: Duration = Duration::from_secs(300);
+const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 
 fn hash(secret: &str) -> String {
     hex::encode(Sha256::digest(secret))
@@ -50,7 +50,7 @@ pub fn dashboard_link(home: &Home, site: &str) -> Result<String, Error> {
 fn remove_old_links(folder: &Path) {
     for link in disk::entries(folder) {
         let age = link.metadata().and_then(|link| link.modified()).ok().and_then(|made| made.elapsed().ok());
-        if age.is_none_or(|age| age >= LINK_TIME) {
+        if age.is_none_or(|age| age >= LINK_LIFETIME) {
             _ = std::fs::remove_file(link.path());
         }
     }
@@ -69,7 +69,7 @@ pub(super) async fn redeem(
     let name = hash(query.as_deref().and_then(|query| query.strip_prefix("token=")).unwrap_or_default());
     let is_redeemed = blocking(move || {
         remove_old_links(&folder);
-        // Only one of two who race can remove the file.
+        // If two requests race, only one can remove the file.
         std::fs::remove_file(folder.join(name)).is_ok()
     });
     if !is_redeemed.await {
@@ -82,7 +82,7 @@ pub(super) async fn redeem(
         entry.value("name", &context.peer);
     });
     let mut response = pages::redirect("./");
-    if let Ok(cookie) = operators.admit(is_https(&context, &headers)).try_into() {
+    if let Ok(cookie) = operators.start_session(is_https(&context, &headers)).try_into() {
         response.headers_mut().insert(SET_COOKIE, cookie);
     }
     Ok(response)
@@ -100,7 +100,7 @@ fn is_https(context: &RouteContext, headers: &HeaderMap) -> bool {
 pub(super) struct Operators {
     /// Browsers do not keep cookies apart by port, so each server's has its own name.
     cookie: String,
-    /// By the cookie's hash: when it started, and its CSRF token.
+    /// Each session's start and CSRF token, by the hash of its cookie.
     sessions: Mutex<HashMap<String, (Instant, String)>>,
 }
 
@@ -110,14 +110,15 @@ impl Operators {
     }
 
     /// Starts a session, and returns its `Set-Cookie`.
-    fn admit(&self, is_https: bool) -> String {
-        let (secret, mut sessions) = (random_text(), self.sessions.lock());
-        sessions.retain(|_, (started, _)| started.elapsed() < SESSION_TIME);
+    fn start_session(&self, is_https: bool) -> String {
+        let secret = random_text();
+        let mut sessions = self.sessions.lock();
+        sessions.retain(|_, (started, _)| started.elapsed() < SESSION_LIFETIME);
         sessions.insert(hash(&secret), (Instant::now(), random_text()));
         format!(
             "{}={secret}; Path=/dashboard; Max-Age={}; HttpOnly; SameSite=Strict{}",
             self.cookie,
-            SESSION_TIME.as_secs(),
+            SESSION_LIFETIME.as_secs(),
             if is_https { "; Secure" } else { "" }
         )
     }
@@ -136,11 +137,13 @@ impl Operators {
         self.sessions
             .lock()
             .get(&self.session_in(headers)?)
-            .filter(|(started, _)| started.elapsed() < SESSION_TIME)
+            .filter(|(started, _)| started.elapsed() < SESSION_LIFETIME)
             .map(|(_, csrf)| csrf.clone())
     }
 
-    pub(super) fn dismiss(&self, headers: &HeaderMap) {
-        self.session_in(headers).map(|session| self.sessions.lock().remove(&session));
+    pub(super) fn end_session(&self, headers: &HeaderMap) {
+        if let Some(session) = self.session_in(headers) {
+            self.sessions.lock().remove(&session);
+        }
     }
 }

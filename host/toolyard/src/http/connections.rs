@@ -1,4 +1,4 @@
-//! Shares the connections among callers, and keeps strangers from holding them all.
+//! Shares the connections among callers, and keeps unauthenticated clients from holding them all.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
@@ -17,7 +17,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// The connections of one listener.
 pub(super) struct Connections {
-    places: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
     unclaimed: Arc<Unclaimed>,
     opened: u64,
 }
@@ -28,46 +28,51 @@ type Unclaimed = Mutex<BTreeMap<u64, (Instant, Weak<Connection>)>>;
 /// One connection. Where an application's own server holds it, this stands for a single request.
 #[derive(Default)]
 pub(super) struct Connection {
-    /// It counts against the caller who used it last.
+    /// The caller who used the connection last, whose share it counts against.
     holder: Mutex<Option<(Arc<str>, Lease)>>,
-    place: Option<(u64, Arc<Unclaimed>, OwnedSemaphorePermit)>,
+    slot: Option<(u64, Arc<Unclaimed>, OwnedSemaphorePermit)>,
     pub task: OnceLock<AbortHandle>,
 }
 
 impl Connections {
     pub fn new(most: u64) -> Self {
-        Self { places: Arc::new(Semaphore::new(most as usize)), unclaimed: Arc::default(), opened: 0 }
+        Self { slots: Arc::new(Semaphore::new(most as usize)), unclaimed: Arc::default(), opened: 0 }
     }
 
     pub fn is_full(&self) -> bool {
-        self.places.available_permits() == 0
+        self.slots.available_permits() == 0
     }
 
-    /// Waits for a place, closing a stranger's connection to make one if need be.
+    /// Waits for a free slot. If there is none, it closes the oldest connection that has shown no credential.
     pub async fn open(&mut self) -> Arc<Connection> {
         let permit = loop {
             if self.is_full() {
                 self.close_oldest_unclaimed();
             }
-            if let Ok(Ok(permit)) = tokio::time::timeout(RETRY_PAUSE, self.places.clone().acquire_owned()).await {
+            if let Ok(Ok(permit)) = tokio::time::timeout(RETRY_PAUSE, self.slots.clone().acquire_owned()).await {
                 break permit;
             }
         };
         self.opened += 1;
-        let place = Some((self.opened, self.unclaimed.clone(), permit));
-        let connection = Arc::new(Connection { holder: Mutex::default(), place, task: OnceLock::new() });
+        let slot = Some((self.opened, self.unclaimed.clone(), permit));
+        let connection = Arc::new(Connection { holder: Mutex::default(), slot, task: OnceLock::new() });
         self.unclaimed.lock().insert(self.opened, (Instant::now(), Arc::downgrade(&connection)));
         connection
     }
 
+    /// Takes the oldest connection off the list, if its time to show a credential is over.
+    fn take_oldest_unclaimed(&self) -> Option<Weak<Connection>> {
+        let mut unclaimed = self.unclaimed.lock();
+        let oldest = unclaimed.first_entry()?;
+        if oldest.get().0.elapsed() < GRACE {
+            return None;
+        }
+        let (_, connection) = oldest.remove();
+        Some(connection)
+    }
+
     fn close_oldest_unclaimed(&self) {
-        let oldest = self
-            .unclaimed
-            .lock()
-            .first_entry()
-            .filter(|oldest| oldest.get().0.elapsed() >= GRACE)
-            .map(|oldest| oldest.remove());
-        let connection = oldest.and_then(|(_, connection)| connection.upgrade());
+        let connection = self.take_oldest_unclaimed().and_then(|connection| connection.upgrade());
         if let Some(task) = connection.as_ref().and_then(|connection| connection.task.get()) {
             task.abort();
         }
@@ -89,12 +94,12 @@ impl Connection {
             return false;
         }
         *holder = Some((identity, lease));
-        self.leave_the_unclaimed();
+        self.remove_from_unclaimed();
         true
     }
 
-    fn leave_the_unclaimed(&self) {
-        if let Some((number, unclaimed, _)) = &self.place {
+    fn remove_from_unclaimed(&self) {
+        if let Some((number, unclaimed, _)) = &self.slot {
             unclaimed.lock().remove(number);
         }
     }
@@ -102,6 +107,6 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.leave_the_unclaimed();
+        self.remove_from_unclaimed();
     }
 }

@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 /// Work that is polled in place, and that goes on by itself if the client leaves before it ends.
 pub(super) struct Detachable<T: Send + 'static> {
     work: Option<BoxFuture<'static, T>>,
-    /// None where leaving cancels it.
+    /// Where the work goes on after the client has left. If this is `None`, leaving cancels the work.
     tasks: Option<TaskTracker>,
 }
 
@@ -24,7 +24,9 @@ impl<T: Send + 'static> Future for Detachable<T> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<T> {
         let polled = self.work.as_mut().map_or(Poll::Pending, |work| work.as_mut().poll(context));
-        self.work.take_if(|_| polled.is_ready());
+        if polled.is_ready() {
+            self.work = None;
+        }
         polled
     }
 }

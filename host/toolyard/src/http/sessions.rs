@@ -16,9 +16,9 @@ pub(super) const HEADER: &str = "mcp-session-id";
 /// Tells our ids from those of other servers, even after a restart.
 const PREFIX: &str = "yard-session-";
 const MAX_SESSIONS: usize = 10_000;
-/// So that no one caller can push out everyone else's.
+/// The limit for each caller, so that no caller can push out everyone else's sessions.
 const MAX_SESSIONS_EACH: usize = 1000;
-const IDLE_TIME: Duration = Duration::from_secs(24 * 3600);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Default)]
 pub(super) struct Sessions(Mutex<HashMap<String, Entry>>);
@@ -39,8 +39,8 @@ pub(super) fn id_in(headers: &HeaderMap) -> Option<&str> {
 impl Sessions {
     /// Starts a session, and returns it with its id.
     pub fn open(&self, caller: &Caller, closing: &CancellationToken) -> (String, Arc<Session>) {
-        let (id, session) =
-            (format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 16]>())), Arc::new(Session::within(closing)));
+        let id = format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 16]>()));
+        let session = Arc::new(Session::within(closing));
         let mut sessions = self.0.lock();
         let is_own = |entry: &Entry| entry.owner == caller.identity;
         let has_too_many = sessions.len() >= MAX_SESSIONS_EACH
@@ -51,7 +51,9 @@ impl Sessions {
                 .filter(|(_, entry)| !has_too_many || is_own(entry))
                 .min_by_key(|(_, entry)| entry.used)
                 .map(|(id, _)| id.clone());
-            oldest.map(|id| sessions.remove(&id));
+            if let Some(oldest) = oldest {
+                sessions.remove(&oldest);
+            }
         }
         let _end_on_removal = session.ended.clone().drop_guard();
         sessions.insert(
@@ -71,7 +73,7 @@ impl Sessions {
     pub fn find(&self, headers: &HeaderMap, caller: &Caller) -> Result<Option<Arc<Session>>, Refused> {
         let Some(id) = id_in(headers) else { return Ok(None) };
         let mut sessions = self.0.lock();
-        match sessions.get_mut(id).filter(|entry| entry.used.elapsed() < IDLE_TIME) {
+        match sessions.get_mut(id).filter(|entry| entry.used.elapsed() < IDLE_TIMEOUT) {
             Some(entry) if entry.owner == caller.identity => {
                 entry.used = Instant::now();
                 Ok(Some(entry.session.clone()))
@@ -85,7 +87,9 @@ impl Sessions {
     }
 
     pub fn close(&self, headers: &HeaderMap) {
-        id_in(headers).map(|id| self.0.lock().remove(id));
+        if let Some(id) = id_in(headers) {
+            self.0.lock().remove(id);
+        }
     }
 
     /// A token that ends with the session, or when a newer stream opens.

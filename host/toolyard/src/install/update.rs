@@ -72,7 +72,8 @@ fn tools_of(server: Option<&Server>, prefix: &str) -> BTreeMap<String, Map<Strin
 }
 
 fn compare(old: Option<&Server>, new: Option<&Server>, prefix: &str) -> Value {
-    let (old, new) = (tools_of(old, prefix), tools_of(new, prefix));
+    let old = tools_of(old, prefix);
+    let new = tools_of(new, prefix);
     let only_in = |these: &BTreeMap<String, _>, others: &BTreeMap<String, _>| {
         these.keys().filter(|name| !others.contains_key(*name)).cloned().collect::<Value>()
     };
@@ -95,7 +96,7 @@ impl Installer {
 
     /// Looks for a newer version at the plugin's own source. Whatever goes wrong with that is in the report.
     pub async fn update(&self, name: &str, mode: UpdateMode) -> Result<Update, Error> {
-        let _turn = self.take_turn().await?;
+        let _lock = self.lock_installs().await?;
         let inspector = Inspector::with_grants(self.settings.clone(), self.storage.clone()).await?;
         let Some(Plan { name, source: Source::Installed(fetcher, from), .. }) = inspector.plan(name) else {
             let known = self.installed()?;
@@ -129,8 +130,10 @@ impl Installer {
         mode: UpdateMode,
         update: &mut Update,
     ) -> Result<UpdateState, Error> {
-        let (name, to) = (update.server.clone(), fetcher.newest().await?);
-        if update.from.as_ref() == Some(update.to.insert(to.clone())) {
+        let name = update.server.clone();
+        let to = fetcher.newest().await?;
+        update.to = Some(to.clone());
+        if update.from == update.to {
             return Ok(UpdateState::Current);
         }
         let plan = || inspector.plan(&name).expect("it was planned a moment ago");
@@ -155,7 +158,7 @@ impl Installer {
 
         if plan().is_enabled() {
             let load = |wasm: Vec<u8>| inspector.load(plan().with_code(wasm));
-            // The old one first, since the new one's `init` may migrate its database.
+            // The old version loads first, since the new one's `init` may migrate the database.
             let old = match old_wasm {
                 Some(wasm) => Some(load(wasm).await).filter(|old| old.problem.is_none()),
                 None => None,

@@ -10,7 +10,7 @@ const SMALL_BYTES: usize = 128 << 10;
 /// What a waiting request holds besides its own text.
 const OVERHEAD_BYTES: usize = 8 << 10;
 /// Reading pauses for this long at most, since what the waiting requests need may be further down the pipe.
-const PATIENCE: Duration = Duration::from_secs(2);
+const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Backlog {
     limit: usize,
@@ -53,10 +53,11 @@ impl Backlog {
 
     /// Blocks while requests keep ending, and says whether there is room now.
     pub fn wait_for_room(&self, size: usize) -> bool {
-        let (mut kinds, kind) = (self.kinds.lock(), kind_of(size));
+        let mut kinds = self.kinds.lock();
+        let kind = kind_of(size);
         while !self.fits(&kinds[kind], size) && !kinds[kind].is_stalled {
             let before = kinds[kind].bytes;
-            let waited = self.freed.wait_while_for(&mut kinds, |kinds| kinds[kind].bytes == before, PATIENCE);
+            let waited = self.freed.wait_while_for(&mut kinds, |kinds| kinds[kind].bytes == before, STALL_TIMEOUT);
             kinds[kind].is_stalled = waited.timed_out();
         }
         self.fits(&kinds[kind], size)
