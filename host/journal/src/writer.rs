@@ -193,14 +193,17 @@ impl Writer {
 impl Drop for Writer {
     /// Closes the stream if nobody has. It waits for that unless waiting could keep the runtime from helping.
     fn drop(&mut self) {
-        if let Some(thread) = self.start_closing()
-            && !self.needs_runtime
-        {
-            _ = thread.join();
-            let lost = self.shared.queue.lock().unwritten();
-            if lost > 0 {
-                tracing::error!("{lost} journal entries could not be written before the host stopped, and are lost");
-            }
+        let Some(thread) = self.start_closing() else { return };
+        if self.needs_runtime {
+            tracing::warn!(
+                "the host was dropped without `shutdown`; its last entries are lost if the runtime ends now"
+            );
+            return;
+        }
+        _ = thread.join();
+        let lost = self.shared.queue.lock().unwritten();
+        if lost > 0 {
+            tracing::error!("{lost} journal entries could not be written before the host stopped, and are lost");
         }
     }
 }

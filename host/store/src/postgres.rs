@@ -12,10 +12,10 @@ mod setup;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use connection::{Database, PooledConnection};
+use connection::{Database, LOCK_TIME, PooledConnection, unavailable};
 use events::{Listener, Outbox};
 #[cfg(feature = "sqlite")]
 pub use import::{ImportError, SqliteSnapshot};
@@ -24,6 +24,7 @@ use parking_lot::Mutex;
 use records::PostgresRecords;
 pub use setup::{SetupError, set_up};
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 use toolyard_net::Network;
 use toolyard_net::postgres::Address;
 
@@ -37,7 +38,7 @@ const MAX_LOCKS: usize = 5;
 pub struct PostgresStore {
     database: Arc<Database>,
     trust_period: Duration,
-    last_known: Arc<Mutex<HashMap<Document, Option<String>>>>,
+    last_known: Arc<KnownDocuments>,
     locks: Arc<Semaphore>,
     outbox: Arc<Outbox>,
 }
@@ -65,6 +66,24 @@ impl PostgresStore {
     }
 }
 
+/// Each document as it was last read or saved, with a moment at which it was current.
+#[derive(Default)]
+struct KnownDocuments(Mutex<HashMap<Document, (Instant, Option<String>)>>);
+
+impl KnownDocuments {
+    /// A slow read never replaces what a later one has found.
+    fn note(&self, document: Document, as_of: Instant, text: Option<String>) {
+        let mut known = self.0.lock();
+        if known.get(&document).is_none_or(|(newest, _)| *newest <= as_of) {
+            known.insert(document, (as_of, text));
+        }
+    }
+
+    fn get(&self, document: Document) -> LastKnown {
+        self.0.lock().get(&document).map_or(LastKnown::Unread, |(_, text)| LastKnown::Read(text.clone()))
+    }
+}
+
 async fn read_row(connection: &mut PooledConnection, document: Document) -> Result<Option<String>, Error> {
     let rows = connection.query("SELECT body FROM documents WHERE name = $1", &[&document.name()]).await?;
     Ok(rows.first().map(|row| row.get(0)))
@@ -81,13 +100,14 @@ impl Store for PostgresStore {
     }
 
     async fn read(&self, document: Document) -> Result<Option<String>, Error> {
+        let asked = Instant::now();
         let text = read_row(&mut self.database.check_out().await?, document).await?;
-        self.last_known.lock().insert(document, text.clone());
+        self.last_known.note(document, asked, text.clone());
         Ok(text)
     }
 
     fn last_known(&self, document: Document) -> Result<LastKnown, Error> {
-        Ok(self.last_known.lock().get(&document).cloned().map_or(LastKnown::Unread, LastKnown::Read))
+        Ok(self.last_known.get(document))
     }
 
     async fn edit(&self, document: Document) -> Result<Box<dyn Edit>, Error> {
@@ -98,7 +118,8 @@ impl Store for PostgresStore {
     }
 
     async fn lock(&self, name: &str) -> Result<Lock, Error> {
-        let permit = self.locks.clone().acquire_owned().await;
+        let permit = timeout(LOCK_TIME, self.locks.clone().acquire_owned()).await;
+        let permit = permit.map_err(|_| unavailable("this host has held all the locks that it may for a minute"))?;
         let mut connection = self.database.check_out().await?;
         connection.lock(name).await?;
         Ok(Box::new((connection, permit)))
@@ -156,7 +177,7 @@ struct RowEdit {
     connection: PooledConnection,
     document: Document,
     text: Option<String>,
-    last_known: Arc<Mutex<HashMap<Document, Option<String>>>>,
+    last_known: Arc<KnownDocuments>,
 }
 
 #[async_trait]
@@ -169,7 +190,22 @@ impl Edit for RowEdit {
         let save = "INSERT INTO documents VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET body = $2, version = DEFAULT
                     RETURNING pg_notify('toolyard', '')";
         self.connection.query(save, &[&self.document.name(), &text]).await?;
-        self.last_known.lock().insert(self.document, Some(text));
+        self.last_known.note(self.document, Instant::now(), Some(text));
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_read_does_not_bring_back_an_older_document() {
+        let known = KnownDocuments::default();
+        let asked = Instant::now();
+        known.note(Document::Switches, asked + Duration::from_secs(1), Some("off".into()));
+        known.note(Document::Switches, asked, Some("on".into()));
+        assert!(matches!(known.get(Document::Switches), LastKnown::Read(Some(text)) if text == "off"));
+        assert!(matches!(known.get(Document::Keys), LastKnown::Unread));
     }
 }

@@ -92,7 +92,7 @@ impl Access {
         of_sign_ins.and(of_keys)
     }
 
-    /// Reloads after each change that is reported, and keeps trying while a file cannot be read.
+    /// Reloads after each change that is reported, and keeps trying while that fails.
     pub async fn follow_changes(&self) {
         let is_shared = self.storage.as_ref().is_some_and(Storage::is_in_cluster);
         let mut has_failed = false;
@@ -105,7 +105,7 @@ impl Access {
             // Requests must not wait for a cluster's database while it is away. The follower task reads the keys when
             // it is back.
             let may_read = !is_shared || self.keyring.is_trusted();
-            has_failed = may_read && self.reload().await.is_err_and(|error| error.is_io_failure());
+            has_failed = may_read && self.reload().await.is_err_and(|error| !matches!(error, Error::Cluster(_)));
             self.key_changes.mark_handled(seen);
         }
     }

@@ -31,7 +31,7 @@ const MIGRATIONS: [&[&str]; 1] = [&[
 const MAX_CONNECTIONS: usize = 12;
 const MAX_IDLE: usize = 3;
 const LOCK_PAUSE: Duration = Duration::from_millis(5);
-const LOCK_TIME: Duration = Duration::from_secs(60);
+pub(super) const LOCK_TIME: Duration = Duration::from_secs(60);
 
 pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
@@ -61,8 +61,8 @@ pub(super) struct PooledConnection {
     held: Option<(Backend, Slot<Backend>)>,
     /// How long a statement may take.
     pub time_limit: Duration,
-    /// A statement has failed or has not finished, so the connection is not used again.
-    must_discard: bool,
+    /// How many statements have failed or have not finished. After one, the connection does not go back to the pool.
+    unsettled: u32,
     is_in_transaction: bool,
     holds_locks: bool,
 }
@@ -94,7 +94,7 @@ impl Database {
             pool: self.pool.clone(),
             held: Some((backend, slot)),
             time_limit: PATIENCE,
-            must_discard: false,
+            unsettled: 0,
             is_in_transaction: false,
             holds_locks: false,
         };
@@ -136,21 +136,22 @@ impl PooledConnection {
         !self.backend().connection.client.is_closed()
     }
 
-    /// Turns what came of a statement into a result, and trusts the connection again if all went well.
+    /// Turns what came of a statement into a result.
     fn settle<T>(&mut self, answer: Option<Result<T, tokio_postgres::Error>>) -> Result<T, Error> {
         let answer = answer.ok_or_else(|| unavailable(self.pool.note_silence()))?;
-        self.must_discard = answer.is_err();
-        answer.map_err(|error| unavailable(StatementError(error)))
+        let value = answer.map_err(|error| unavailable(StatementError(error)))?;
+        self.unsettled -= 1;
+        Ok(value)
     }
 
     pub async fn query(&mut self, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, Error> {
-        self.must_discard = true;
+        self.unsettled += 1;
         let answer = timeout(self.time_limit, self.backend().query(sql, parameters)).await;
         self.settle(answer.ok())
     }
 
     async fn run_script(&mut self, sql: &str) -> Result<(), Error> {
-        self.must_discard = true;
+        self.unsettled += 1;
         let answer = timeout(self.time_limit, self.backend().connection.client.batch_execute(sql)).await;
         self.settle(answer.ok())
     }
@@ -227,7 +228,7 @@ impl Drop for PooledConnection {
     /// A connection that is not put back is closed, and the server then undoes all that it held.
     fn drop(&mut self) {
         let (Some((backend, slot)), Ok(runtime)) = (self.held.take(), Handle::try_current()) else { return };
-        if self.must_discard {
+        if self.unsettled > 0 {
             return;
         }
         let undo = if self.is_in_transaction {

@@ -78,7 +78,12 @@ impl SegmentStore for Arc<Database> {
         let mut connection = self.check_out().await?;
         connection.lock(name).await?;
         connection.query("INSERT INTO journal_files VALUES ($1) ON CONFLICT DO NOTHING", &[&name]).await?;
-        Ok(Box::new(ChunkWriter { database: self.clone(), name: name.into(), connection: Some(connection) }))
+        Ok(Box::new(ChunkWriter {
+            database: self.clone(),
+            name: name.into(),
+            connection: Some(connection),
+            has_lock: true,
+        }))
     }
 
     async fn is_held(&self, name: &str) -> Result<bool, Error> {
@@ -105,19 +110,26 @@ impl SegmentStore for Arc<Database> {
 struct ChunkWriter {
     database: Arc<Database>,
     name: String,
-    /// This connection holds the file's lock, unless the database has been away.
     connection: Option<PooledConnection>,
+    /// Whether that connection holds the file's lock, which tells others that the file is still being written.
+    has_lock: bool,
 }
 
 impl ChunkWriter {
     async fn take_connection(&mut self) -> Result<PooledConnection, Error> {
-        if let Some(mut connection) = self.connection.take()
-            && connection.is_connected()
-        {
-            return Ok(connection);
+        let kept = self.connection.take_if(PooledConnection::is_connected);
+        let mut connection = match kept {
+            Some(connection) => connection,
+            None => {
+                self.connection = None;
+                self.has_lock = false;
+                self.database.check_out().await?
+            }
+        };
+        // The server may not yet have noticed that the connection which held the lock is gone.
+        if !self.has_lock {
+            self.has_lock = connection.try_lock(&self.name).await?;
         }
-        let mut connection = self.database.check_out().await?;
-        connection.try_lock(&self.name).await?;
         Ok(connection)
     }
 }

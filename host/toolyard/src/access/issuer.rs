@@ -5,6 +5,7 @@ mod clients;
 mod sign_ins;
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use clients::Client;
@@ -34,6 +35,8 @@ pub(crate) struct Issuer {
     network: Arc<Network>,
     /// Sign-ins whose code or refresh token came twice, until their access tokens expire.
     cancelled: Mutex<HashSet<String>>,
+    /// The last reload failed, which has been logged.
+    is_failing: AtomicBool,
 }
 
 /// An OAuth error: its code, and its description.
@@ -57,7 +60,14 @@ struct Access {
 
 impl Issuer {
     pub fn new(site: &str, store: Arc<dyn Store>, network: Arc<Network>) -> Result<Self, Error> {
-        let issuer = Self { site: site.into(), store, keys: OnceLock::new(), network, cancelled: Mutex::default() };
+        let issuer = Self {
+            site: site.into(),
+            store,
+            keys: OnceLock::new(),
+            network,
+            cancelled: Mutex::default(),
+            is_failing: false.into(),
+        };
         if let LastKnown::Read(Some(secret)) = issuer.store.last_known(Document::TokenKey)? {
             issuer.parse_key(&secret)?;
         }
@@ -76,6 +86,18 @@ impl Issuer {
 
     /// Reads the signing key, and the sign-ins that any process has ended.
     pub async fn reload(&self) -> Result<(), Error> {
+        let read = self.read().await;
+        let was_failing = self.is_failing.swap(read.is_err(), Ordering::Relaxed);
+        match &read {
+            // A cluster's database that is away is reported by its follower.
+            Ok(()) | Err(Error::Cluster(_)) => {}
+            Err(_) if was_failing => {}
+            Err(error) => tracing::error!("nobody can sign in, and this host keeps trying: {error}"),
+        }
+        read
+    }
+
+    async fn read(&self) -> Result<(), Error> {
         let cancelled = sign_ins::cancelled(&*self.store).await?;
         *self.cancelled.lock() = cancelled;
         let secret = self.store.read_or_create(Document::TokenKey, format!("hs256:{}\n", random_text())).await?;

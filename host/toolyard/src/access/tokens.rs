@@ -70,15 +70,7 @@ impl Tokens {
 
     pub async fn reload(&self) -> Result<(), Error> {
         let Some(issuer) = self.issuer() else { return Ok(()) };
-        let reloaded = issuer.reload().await;
-        // Failures of a file or of the cluster are retried, and are reported when the keys are read.
-        if let Err(error) = &reloaded
-            && !error.is_io_failure()
-            && !matches!(error, Error::Cluster(_))
-        {
-            tracing::error!("nobody can sign in: {error}");
-        }
-        reloaded
+        issuer.reload().await
     }
 
     /// Returns `None` if the host is its own issuer.
