@@ -43,16 +43,22 @@ fn withhold_members(value: &mut Value, encodings: usize) -> bool {
         Value::Object(members) => {
             for (name, member) in members {
                 if is_secret_member(name, member) {
-                    (*member, has_any) = (MARKER.into(), true);
+                    *member = MARKER.into();
+                    has_any = true;
                 } else {
                     has_any |= withhold_members(member, encodings);
                 }
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| has_any |= withhold_members(item, encodings)),
+        Value::Array(items) => {
+            for item in items {
+                has_any |= withhold_members(item, encodings);
+            }
+        }
         Value::String(text) => {
             if let Some(without) = without_secrets(text, encodings + 1) {
-                (*text, has_any) = (without, true);
+                *text = without;
+                has_any = true;
             }
         }
         _ => {}
@@ -90,10 +96,15 @@ fn names_a_secret(text: &str) -> bool {
 pub fn withhold(column: &Column, mut cell: Cell) -> Cell {
     match &mut cell {
         _ if !column.may_hold_secrets => {}
-        Cell::Text(json) | Cell::Json(json) => without_secrets(json, 0).into_iter().for_each(|without| *json = without),
+        Cell::Text(json) | Cell::Json(json) => {
+            if let Some(without) = without_secrets(json, 0) {
+                *json = without;
+            }
+        }
         Cell::Blob(bytes) => {
-            let without = str::from_utf8(bytes).ok().and_then(|json| without_secrets(json, 0));
-            without.into_iter().for_each(|without| *bytes = without.into());
+            if let Some(without) = str::from_utf8(bytes).ok().and_then(|json| without_secrets(json, 0)) {
+                *bytes = without.into();
+            }
         }
         _ => {}
     }
@@ -142,22 +153,52 @@ fn precaution(collection: &Collection, column: &Column) -> Result<Precaution> {
 
 /// Refuses a column that holds secrets, since comparing it again and again would spell them out.
 pub fn refuse_comparing(collection: &Collection, column: &Column) -> Result<()> {
-    if precaution(collection, column)? == Precaution::Search { refuse_if_secret(collection, column) } else { Ok(()) }
+    match precaution(collection, column)? {
+        Precaution::None => Ok(()),
+        Precaution::Search => refuse_if_secret(collection, column, "true"),
+        // The column that a total comes from has been looked into, and a key is shown to whoever names it.
+        Precaution::PassOverJson if column.is_computed || is_key(collection, column) => Ok(()),
+        Precaution::PassOverJson => refuse_if_secret(collection, column, &may_start_json(collection, column)),
+    }
+}
+
+fn is_key(collection: &Collection, column: &Column) -> bool {
+    collection.key_columns().any(|part| part.name == column.name)
+}
+
+/// The SQL for whether a value starts as JSON can. It is made of ranges, so that an index can answer it.
+fn may_start_json(collection: &Collection, column: &Column) -> String {
+    let name = collection.refer_to(&column.name);
+    let value = if collection.is_on_postgres { format!("CAST({name} AS TEXT)") } else { name.clone() };
+    let value = format!("{value} COLLATE {}", collection.by_bytes());
+    // The first range holds white space and the quotation mark.
+    let mut tests = [("\t", "#"), ("[", "]"), ("{", "|")]
+        .map(|(first, end)| format!("{value} >= '{first}' AND {value} < '{end}'"))
+        .to_vec();
+    if !collection.is_on_postgres {
+        tests.push(format!("{name} >= x''"));
+    } else if column.kind == Kind::Blob {
+        return "true".into();
+    }
+    format!("({})", tests.join(" OR "))
 }
 
 /// The `condition` on a column, made so that it cannot spell out a secret, or else a refusal.
 pub fn guard(operand: &Operand, condition: impl FnOnce() -> Result<String>) -> Result<String> {
     match precaution(operand.collection, operand.column)? {
         Precaution::None => condition(),
-        Precaution::Search => refuse_if_secret(operand.collection, operand.column).and_then(|()| condition()),
+        Precaution::Search => refuse_if_secret(operand.collection, operand.column, "true").and_then(|()| condition()),
         Precaution::PassOverJson => Ok(past_stray_json(operand, &condition()?)),
     }
 }
 
-fn refuse_if_secret(collection: &Collection, column: &Column) -> Result<()> {
-    let (filter, text) = (Filter::new(collection)?, format!("CAST({} AS TEXT)", collection.refer_to(&column.name)));
+/// Looks into the caller's rows that meet `among`.
+fn refuse_if_secret(collection: &Collection, column: &Column, among: &str) -> Result<()> {
+    let filter = Filter::new(collection)?;
+    let text = format!("CAST({} AS TEXT)", collection.refer_to(&column.name));
     let statement = format!(
-        "SELECT DISTINCT json FROM (SELECT {text} AS json FROM {}{}) AS every WHERE json IS NOT NULL AND {} LIMIT {MAX_SUSPECTS}",
+        "SELECT DISTINCT json FROM (SELECT {text} AS json, {among} AS is_among FROM {}{}) AS every \
+         WHERE is_among AND json IS NOT NULL AND {} LIMIT {MAX_SUSPECTS}",
         collection.in_sql,
         filter.clause(),
         has_a_sign(collection, "json")

@@ -43,6 +43,7 @@ def server(module_home):
         table("among_lookalikes", *['{"token_count":4}'] * 1100, stored),
         table("among_other_values", *["7"] * 200, stored, *["7"] * 200),
         table("among_many_lookalikes", *[f'{{"token_count":{count}}}' for count in range(5100)], stored),
+        table("mixed", *["7"] * 200, '{"token_count":4}', *["7"] * 200),
         table("growing", harmless),
         "CREATE VIEW copied AS SELECT id, in_text AS renamed FROM apps;",
     ]
@@ -96,6 +97,21 @@ def test_no_filter_finds_a_secret_wherever_its_row_lies(server, source):
     for column in COLUMNS:
         right, wrong = (Rows(server, source).call("list", where={column: {"contains": f"hunter{n}"}}) for n in [2, 3])
         assert text(right) == text(wrong), column
+
+
+@pytest.mark.parametrize("source", ["late", "among_lookalikes", "among_many_lookalikes", "among_other_values"])
+def test_no_order_or_group_places_a_secret_wherever_its_row_lies(server, source):
+    queries = Queries(server)
+    refusals = [
+        Rows(server, source).refusal("list", order="in_text"),
+        queries.refusal(source, group=["in_text"]),
+        queries.refusal(source, select=[{"max": "in_text"}]),
+    ]
+    assert [refusal["code"] for refusal in refusals] == ["INVALID_ARGUMENTS"] * 3
+
+
+def test_a_large_column_of_text_with_harmless_json_in_it_is_ordered(server):
+    assert Rows(server, "mixed").column("in_text", order="-in_text", limit=1) == ['{"token_count":4}']
 
 
 @pytest.mark.parametrize("column", COLUMNS)
