@@ -5,9 +5,10 @@ NATIVE_GUESTS := toolyard-sdk $(notdir $(patsubst %/Cargo.toml,%,$(wildcard plug
 DEMO_HOME ?= $(TARGET)/demo-home
 PORT ?= 8080
 FUZZ_SECONDS ?= 60
+QUICK ?= calls/test_arguments.py calls/test_read_only.py access/test_scopes.py transports/test_stdio.py journal/test_entries.py
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 
-.PHONY: run test test-wide lint bench soak fuzz dist release-check build guests wasm-target
+.PHONY: run quick test test-wide lint bench soak fuzz dist release-check build guests wasm-target
 
 run: build guests
 	@mkdir -p $(DEMO_HOME)/plugins
@@ -18,6 +19,13 @@ run: build guests
 		"  curl http://127.0.0.1:$(PORT)/mcp -H 'Authorization: Bearer $$token' \\" \
 		"    -d '"'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo-echo","arguments":{"text":"hello"}}}'"'" ''
 	@exec $(TOOLYARD) --home $(DEMO_HOME) serve --http 127.0.0.1:$(PORT)
+
+# For the edit loop: the host's unit tests, and a sample of the end-to-end tests on an unoptimised binary.
+quick: guests .venv/.installed
+	python tests/lint/layers.py host
+	cargo test --locked --lib --bins
+	cargo build --locked
+	TOOLYARD_BIN=$(TARGET)/debug/toolyard pytest -n 2 --exitfirst $(addprefix tests/e2e/,$(QUICK))
 
 test: build guests .venv/.installed node_modules/.installed
 	cargo test --release --locked
@@ -32,6 +40,9 @@ test-wide: build guests .venv/.installed node_modules/.installed
 lint: wasm-target .venv/.installed node_modules/.installed
 	cargo fmt --all --check
 	cargo clippy --release --locked --workspace --all-targets -- -D warnings
+	cargo clippy --release --locked -p toolyard --no-default-features -- -D warnings
+	python tests/lint/crate_count.py
+	python tests/lint/layers.py host
 	ruff check
 	ruff format --check
 	eslint

@@ -95,7 +95,10 @@ impl RpcError {
             ErrorKind::InvalidRequest | ErrorKind::TooLarge => -32600,
             ErrorKind::MethodNotFound => -32601,
             ErrorKind::ResourceNotFound if !revision.is_stateless() => -32002,
-            ErrorKind::InvalidParams | ErrorKind::UnknownName | ErrorKind::MissingMeta | ErrorKind::ResourceNotFound => -32602,
+            ErrorKind::InvalidParams
+            | ErrorKind::UnknownName
+            | ErrorKind::MissingMeta
+            | ErrorKind::ResourceNotFound => -32602,
             ErrorKind::Internal => -32603,
             ErrorKind::HeaderMismatch => -32020,
             ErrorKind::MissingCapability => -32021,

@@ -36,9 +36,9 @@ pub fn check_bounds(text: &str) -> Result<(), String> {
         match byte {
             b'"' => at = end_of_string(bytes, at),
             b'[' | b'{' => {
- depth += 1;
- values += 1;
-}
+                depth += 1;
+                values += 1;
+            }
             b']' | b'}' => depth = depth.saturating_sub(1),
             b',' => values += 1,
             _ => {}
@@ -227,7 +227,8 @@ pub(crate) fn write_on_one_line(out: &mut Vec<u8>, mut json: &[u8]) {
 #[inline(always)]
 fn write_text(out: &mut Vec<u8>, text: &str) {
     // A fold with no branch in it is vectorised, which `any` is not.
-    let needs_escapes = text.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\'));
+    let needs_escapes =
+        text.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\'));
     if needs_escapes {
         return write_value(out, text);
     }

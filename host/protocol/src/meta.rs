@@ -37,4 +37,3 @@ pub enum LogLevel {
     Alert,
     Emergency,
 }
-

@@ -82,4 +82,3 @@ impl Method {
         RpcError::new(ErrorKind::MethodNotFound, format!("Method not found: {}", self.name()))
     }
 }
-

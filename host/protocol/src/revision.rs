@@ -39,9 +39,7 @@ impl Revision {
 
     /// The answer to an `initialize` that offers `date`.
     pub(crate) fn negotiate(date: Option<&str>) -> Self {
-        date.and_then(Self::parse)
-            .filter(|revision| !revision.is_stateless())
-            .unwrap_or(Self::V2025_11)
+        date.and_then(Self::parse).filter(|revision| !revision.is_stateless()).unwrap_or(Self::V2025_11)
     }
 
     /// Whether each request stands alone, with no handshake, session or request from the server.

@@ -22,7 +22,7 @@ use toolyard_protocol::json::{Outline, excerpt};
 use toolyard_protocol::listing::Kind;
 use toolyard_protocol::params::CallTool;
 use toolyard_protocol::result::ToolResult;
-use toolyard_protocol::{Revision, RpcError};
+use toolyard_protocol::{ErrorKind, Revision, RpcError};
 use toolyard_sandbox::Failure;
 use tracing::Instrument;
 
@@ -91,7 +91,7 @@ pub(crate) async fn call_tool(context: RequestContext<'_>, params: &CallTool) ->
 }
 
 fn unknown(kind: Kind, name: &str) -> RpcError {
-    RpcError::invalid_params(format!("Unknown {}: {}", kind.noun(), excerpt(name, 128)))
+    RpcError::new(ErrorKind::UnknownName, format!("Unknown {}: {}", kind.noun(), excerpt(name, 128)))
 }
 
 /// A tool outside the caller's scope looks exactly like one that does not exist.

@@ -187,6 +187,18 @@ async fn a_backup_in_the_serving_process_keeps_the_locks_on_its_databases() {
     assert_eq!(copy.query_row("SELECT a FROM t", [], |row| row.get::<_, i64>(0)).unwrap(), 7);
 }
 
+#[tokio::test]
+async fn the_applications_own_sqlite_gets_no_heap_limit() {
+    let folder = tempfile::tempdir().unwrap();
+    let host = with("puppet").home(Home::new(&folder).unwrap()).grant("puppet", Grant::Sql(None)).build().unwrap();
+    let steps = json!({ "steps": [{ "sql": "CREATE TABLE t (a)" }] });
+    assert_ne!(call(&host, Caller::local(), "puppet-write", steps).await["isError"], true);
+    let own = rusqlite::Connection::open_in_memory().unwrap();
+    for limit in ["hard_heap_limit", "soft_heap_limit"] {
+        assert_eq!(own.pragma_query_value(None, limit, |row| row.get::<_, i64>(0)).unwrap(), 0);
+    }
+}
+
 #[test]
 fn the_host_starts_no_runtime() {
     assert!(Host::builder().build().err().unwrap().to_string().contains("inside a Tokio runtime"));

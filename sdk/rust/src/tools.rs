@@ -39,7 +39,9 @@ pub fn describe_tool(
     needs_approval: bool,
 ) -> Value {
     tool["inputSchema"] = input;
-    output.into_iter().for_each(|schema| tool["outputSchema"] = schema);
+    if let Some(schema) = output {
+        tool["outputSchema"] = schema;
+    }
     tool["annotations"] = hints.iter().copied().collect();
     if needs_approval {
         tool["_meta"] = json!({ "toolyard/approval": true });
@@ -50,13 +52,10 @@ pub fn describe_tool(
 impl<P: Defines> Guest for Exports<P> {
     fn list_tools() -> Result<String, Failure> {
         let plugin = Self::plugin();
-        let dynamic = plugin
-            .dynamic_tools
-            .as_ref()
-            .map(|tools| (tools.list)())
-            .transpose()
-            .map_err(Error::into_failure)?
-            .unwrap_or_default();
+        let dynamic = match &plugin.dynamic_tools {
+            Some(tools) => (tools.list)().map_err(Error::into_failure)?,
+            None => ToolList::default(),
+        };
         let tools: Vec<Value> = plugin.tools.iter().map(|tool| (tool.describe)()).chain(dynamic.tools).collect();
         Ok(json!({ "tools": tools, "ttlMs": dynamic.refresh.map(|time| time.as_millis() as u64) }).to_string())
     }

@@ -36,7 +36,7 @@ def test_every_admin_tool_is_documented_with_its_arguments(home):
 
 
 def test_every_check_is_documented():
-    source = (ROOT / "host/toolyard/src/admin/security.rs").read_text()
+    source = (ROOT / "host/toolyard/src/security.rs").read_text()
     checks = set(re.findall(r'\.found\([^"]*"(\w+)"', source))
     assert checks == named_rows(ADMIN, "The security check").keys() - {"check"}
 

@@ -65,6 +65,8 @@ def server(home, token):
     said(read(server, token=token))
     # The host saves the key's first use, which must not race with a test's own change.
     eventually(lambda: stored_keys(home)["laptop"]["lastUsed"])
+    # A request waits until the host has read that change back.
+    said(read(server, token=token))
     yield server
     server.connection.close()
 

@@ -1,8 +1,8 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
-use toolyard::Home;
+use anyhow::{Context, Result, bail};
+use toolyard::{Home, RpcErrorKind};
 
 use super::{LocalCaller, Selection};
 use crate::print::say;
@@ -38,8 +38,10 @@ impl Args {
         };
         host.shutdown().await;
         let result = result.context("the call was interrupted; `toolyard receipts list` shows how far it came")?;
-        let hint = |message: &str| if message.starts_with("Unknown") { "; `toolyard tools` lists them" } else { "" };
-        let result = result.map_err(|error| anyhow!("{error}{}", hint(&error.message)))?;
+        let result = match result {
+            Err(error) if error.kind == RpcErrorKind::UnknownName => bail!("{error}; `toolyard tools` lists them"),
+            result => result?,
+        };
         say!("{result}");
         let is_error = serde_json::from_str::<serde_json::Value>(&result).is_ok_and(|result| result["isError"] == true);
         Ok(if is_error { ExitCode::FAILURE } else { ExitCode::SUCCESS })
