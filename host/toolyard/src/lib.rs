@@ -28,7 +28,7 @@
         feature = "sqlite",
         feature = "watch"
     )),
-    allow(dead_code)
+    allow(dead_code, unused_imports)
 )]
 
 // A module uses only those in its own group and above. `docs/architecture.md` says what each holds.

@@ -52,6 +52,7 @@ impl TryFrom<Value> for DatabaseUrl {
 impl DatabaseUrl {
     pub fn resolve(&self, home: Option<&Home>) -> Result<Address, String> {
         let (text, place) = match self {
+            #[cfg_attr(not(feature = "postgres"), expect(unreachable_code, reason = "there are no addresses"))]
             Self::Given(address) => return Ok(Address::clone(address)),
             Self::Env(variable) => (std::env::var(variable).ok(), format!("the environment variable {variable}")),
             Self::File(file) => {
