@@ -37,11 +37,23 @@ fn main() {
     }
 
     // OUT_DIR is <target>/<profile>/build/<package>/out. Every profile shares one build of the plugins.
-    let target = out.ancestors().nth(4).expect("OUT_DIR is inside the target folder").join("guests");
+    let target = out
+        .ancestors()
+        .nth(4)
+        .expect("OUT_DIR is inside the target folder")
+        .join("guests");
     let mut cargo = Command::new(variable("CARGO"));
     cargo
         .current_dir(&root)
-        .args(["build", "--locked", "--profile", "bundled", "--target", TARGET, "--target-dir"])
+        .args([
+            "build",
+            "--locked",
+            "--profile",
+            "bundled",
+            "--target",
+            TARGET,
+            "--target-dir",
+        ])
         .arg(&target);
     cargo.args(PLUGINS.iter().flat_map(|plugin| ["-p", plugin]));
     // These variables are meant for the host's build or for clippy, and must not reach the plugins' build.
@@ -54,16 +66,26 @@ fn main() {
     ] {
         cargo.env_remove(name);
     }
-    assert!(cargo.status().expect("cargo runs").success(), "the bundled plugins did not build");
+    assert!(
+        cargo.status().expect("cargo runs").success(),
+        "the bundled plugins did not build"
+    );
 
     for plugin in PLUGINS {
-        let built = target.join(TARGET).join("bundled").join(plugin.replace('-', "_")).with_extension("wasm");
+        let built = target
+            .join(TARGET)
+            .join("bundled")
+            .join(plugin.replace('-', "_"))
+            .with_extension("wasm");
         let wasm = std::fs::read(built).expect("the plugin was built");
         let digest = format!("sha256:{}", hex::encode(Sha256::digest(&wasm)));
         for (extension, bytes) in [("wasm", wasm), ("digest", digest.into_bytes())] {
             std::fs::write(out.join(format!("{plugin}.{extension}")), bytes).expect("OUT_DIR can be written");
         }
-        std::fs::copy(root.join("plugins").join(plugin).join("defaults.toml"), out.join(format!("{plugin}.toml")))
-            .expect("the plugin has defaults");
+        std::fs::copy(
+            root.join("plugins").join(plugin).join("defaults.toml"),
+            out.join(format!("{plugin}.toml")),
+        )
+        .expect("the plugin has defaults");
     }
 }

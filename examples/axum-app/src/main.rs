@@ -30,8 +30,10 @@ async fn main() -> Result<()> {
     let (database, port) = (argument(1)?, argument(2)?);
     let accounts = Accounts::open(&database)?;
 
-    let collections =
-        toolyard_bundled::ALL.iter().find(|plugin| plugin.name == "collections").context("it is bundled")?;
+    let collections = toolyard_bundled::ALL
+        .iter()
+        .find(|plugin| plugin.name == "collections")
+        .context("it is bundled")?;
     let for_tool = accounts.clone();
     let rename = NativeTool::new("rename", "Changes your display name.", move |call, Rename { name }| {
         std::future::ready(
@@ -44,21 +46,34 @@ async fn main() -> Result<()> {
         .plugin(Plugin::new("todos", collections.wasm)?.settings(SETTINGS)?)
         .grant("todos", Grant::Sql(Some(database.into())))
         .plugin(Plugin::native("account", [rename])?)
-        .on_receipt(|receipt| println!("{} {} {:?} {:?}", receipt.request_id, receipt.tool, receipt.caller, receipt.ok))
+        .on_receipt(|receipt| {
+            println!(
+                "{} {} {:?} {:?}",
+                receipt.request_id, receipt.tool, receipt.caller, receipt.ok
+            )
+        })
         .build()?;
 
     let listener = tokio::net::TcpListener::bind(format!("127.0.0.1:{port}")).await?;
     let sessions = accounts.clone();
-    let options = HttpOptions::default().listening_on(listener.local_addr()?).authenticator(move |request| {
-        std::future::ready(sessions.user_of(&request.headers).map(|id| Caller::user(&id, Scope::all())))
-    });
+    let options = HttpOptions::default()
+        .listening_on(listener.local_addr()?)
+        .authenticator(move |request| {
+            std::future::ready(
+                sessions
+                    .user_of(&request.headers)
+                    .map(|id| Caller::user(&id, Scope::all())),
+            )
+        });
     let app = Router::new()
         .route("/sign-up", post(accounts::sign_up))
         .route_service("/mcp", host.http_service(options)?)
         .with_state(accounts);
 
     println!("listening on http://{}", listener.local_addr()?);
-    axum::serve(listener, app).with_graceful_shutdown(async { _ = tokio::signal::ctrl_c().await }).await?;
+    axum::serve(listener, app)
+        .with_graceful_shutdown(async { _ = tokio::signal::ctrl_c().await })
+        .await?;
     host.shutdown().await;
     Ok(())
 }

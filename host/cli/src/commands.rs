@@ -71,10 +71,19 @@ fn trimmed(text: &str) -> Result<String> {
 
 impl Selection {
     fn builder(self, home: Home) -> Result<HostBuilder> {
-        let mut builder = Host::builder().home(home).compiler(compiler()?).on_memory_freed(trim_heap);
+        let mut builder = Host::builder()
+            .home(home)
+            .compiler(compiler()?)
+            .on_memory_freed(trim_heap);
         for bundled in toolyard_bundled::ALL {
-            let plugin = Plugin::new(bundled.name, bundled.wasm)?.digest(bundled.digest).settings(bundled.settings)?;
-            builder = builder.plugin(if bundled.is_on_request { plugin.on_request() } else { plugin });
+            let plugin = Plugin::new(bundled.name, bundled.wasm)?
+                .digest(bundled.digest)
+                .settings(bundled.settings)?;
+            builder = builder.plugin(if bundled.is_on_request {
+                plugin.on_request()
+            } else {
+                plugin
+            });
         }
         if let Some(workspace) = self.workspace {
             builder = builder.workspace(workspace);

@@ -42,7 +42,11 @@ pub struct Logging {
 pub fn start(home: &Home, level: Level, format: Format) -> Result<Logging> {
     let log = Log::of(home);
     let line = move |record: &LogRecord| {
-        if format == Format::Json { serde_json::json!(record).to_string() } else { line(record) }
+        if format == Format::Json {
+            serde_json::json!(record).to_string()
+        } else {
+            line(record)
+        }
     };
     let to_stderr = move |records: &[LogRecord]| {
         let text: String = records.iter().map(|record| line(record) + "\n").collect();
@@ -52,11 +56,18 @@ pub fn start(home: &Home, level: Level, format: Format) -> Result<Logging> {
         // A failure could only be reported on stderr, which has the same lines already.
         _ = log.append(records);
     };
-    let logging = Logging { sinks: [sink(to_stderr)?, sink(to_home)?], level };
+    let logging = Logging {
+        sinks: [sink(to_stderr)?, sink(to_home)?],
+        level,
+    };
     // Other crates' messages could hold a request's headers, and with them a secret.
     let ours = Targets::new().with_target("toolyard", level.max(Level::INFO));
     // Only JSON shows what a span holds, and an unwanted span costs nothing.
-    let ours = if format == Format::Json { ours } else { ours.with_target("toolyard::call::span", LevelFilter::OFF) };
+    let ours = if format == Format::Json {
+        ours
+    } else {
+        ours.with_target("toolyard::call::span", LevelFilter::OFF)
+    };
     tracing::subscriber::set_global_default(tracing_subscriber::registry().with(ours).with(logging.clone()))?;
     Ok(logging)
 }
@@ -66,7 +77,12 @@ pub fn line(record: &LogRecord) -> String {
         Some(server) if record.kind == "plugin" => format!("[{server}] "),
         _ => String::new(),
     };
-    inert(&format!("{} {:5} {speaker}{}", record.at, record.level.to_uppercase(), record.message))
+    inert(&format!(
+        "{} {:5} {speaker}{}",
+        record.at,
+        record.level.to_uppercase(),
+        record.message
+    ))
 }
 
 fn sink(write: impl Fn(&[LogRecord]) + Send + 'static) -> Result<SyncSender<Message>> {
@@ -146,14 +162,20 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Logging {
     }
 
     fn on_event(&self, event: &Event, context: Context<S>) {
-        let inherited = context.event_span(event).and_then(|span| span.extensions().get::<Fields>().cloned());
+        let inherited = context
+            .event_span(event)
+            .and_then(|span| span.extensions().get::<Fields>().cloned());
         let mut fields = inherited.unwrap_or_default();
         let level = *event.metadata().level();
         event.record(&mut fields);
         // Whoever calls a plugin from the command line wants to see what it prints.
         if level <= self.level || self.level == Level::WARN && fields.kind.as_deref() == Some("plugin") {
             let record = LogRecord::now(level.as_str(), fields.kind, fields.server, &fields.message);
-            let record = LogRecord { request_id: fields.request_id, trace_id: fields.trace_id, ..record };
+            let record = LogRecord {
+                request_id: fields.request_id,
+                trace_id: fields.trace_id,
+                ..record
+            };
             for sink in &self.sinks {
                 _ = sink.try_send(Message::Record(record.clone()));
             }

@@ -26,7 +26,13 @@ struct Cli {
     #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
     home: Option<PathBuf>,
     /// How much to log: error, warn, info or debug [default: info for serve, otherwise warn]
-    #[arg(long, global = true, env = "TOOLYARD_LOG", value_name = "LEVEL", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        env = "TOOLYARD_LOG",
+        value_name = "LEVEL",
+        help_heading = "Global options"
+    )]
     log_level: Option<Level>,
     /// How to write the log on stderr
     #[arg(
@@ -103,7 +109,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|first| first == commands::COMPILE) {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|first| first == commands::COMPILE)
+    {
         toolyard::Compiler::run();
     }
     // SAFETY: no other thread has started.
@@ -115,8 +124,9 @@ fn main() -> ExitCode {
         libc::mallopt(libc::M_ARENA_MAX, cores().try_into().unwrap_or(8))
     };
     run(Cli::parse()).unwrap_or_else(|error| {
-        let is_closed_pipe =
-            error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe);
+        let is_closed_pipe = error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe);
         if is_closed_pipe {
             return ExitCode::SUCCESS;
         }
@@ -127,10 +137,20 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<ExitCode> {
     // Never the current folder: clients start us inside projects that nobody has vetted.
-    let from_environment = std::env::var_os("TOOLYARD_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let from_environment = std::env::var_os("TOOLYARD_HOME")
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from);
     let default_home = || from_environment.or_else(|| dirs::data_dir().map(|folder| folder.join("toolyard")));
-    let home = Home::new(cli.home.or_else(default_home).context("this system has no per-user folder; pass --home")?)?;
-    let usual_level = if matches!(cli.command, Command::Serve(_)) { Level::INFO } else { Level::WARN };
+    let home = Home::new(
+        cli.home
+            .or_else(default_home)
+            .context("this system has no per-user folder; pass --home")?,
+    )?;
+    let usual_level = if matches!(cli.command, Command::Serve(_)) {
+        Level::INFO
+    } else {
+        Level::WARN
+    };
     let _logging = logging::start(&home, cli.log_level.unwrap_or(usual_level), cli.log_format)?;
     match cli.command {
         Command::Call(args) => return block_on(args.run(home)),
@@ -184,5 +204,8 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 /// Runs a command that starts no host, on this one thread.
 fn block_on_alone<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(toolyard::in_place(work))
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(toolyard::in_place(work))
 }

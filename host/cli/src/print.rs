@@ -17,7 +17,13 @@ pub fn inert(text: &str) -> String {
         character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     text.chars()
-        .map(|character| if is_active(character) { character.escape_default().to_string() } else { character.into() })
+        .map(|character| {
+            if is_active(character) {
+                character.escape_default().to_string()
+            } else {
+                character.into()
+            }
+        })
         .collect()
 }
 
@@ -28,8 +34,11 @@ pub fn table<const N: usize>(indent: &str, rows: impl IntoIterator<Item = [Strin
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let mut out = io::BufWriter::new(io::stdout());
     for row in rows {
-        let line: String =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ", width = width.min(200))).collect();
+        let line: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  ", width = width.min(200)))
+            .collect();
         writeln!(out, "{indent}{}", line.trim_end())?;
     }
     out.flush()
@@ -38,5 +47,7 @@ pub fn table<const N: usize>(indent: &str, rows: impl IntoIterator<Item = [Strin
 /// The first line of a description, cut to fit beside a name.
 pub fn summary(description: &str) -> String {
     let line = description.lines().next().unwrap_or_default();
-    line.char_indices().nth(100).map_or_else(|| line.to_owned(), |(end, _)| format!("{}…", &line[..end]))
+    line.char_indices()
+        .nth(100)
+        .map_or_else(|| line.to_owned(), |(end, _)| format!("{}…", &line[..end]))
 }

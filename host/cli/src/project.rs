@@ -42,8 +42,12 @@ impl Language {
     /// The files under a folder of this language's SDK, by their paths inside it.
     fn files(self, folder: &str) -> impl Iterator<Item = (String, Vec<u8>)> {
         let prefix = format!("{}/{folder}", ["rust", "python", "js", "c"][self as usize]);
-        Sdks::iter()
-            .filter_map(move |path| Some((path.strip_prefix(&prefix)?.to_owned(), Sdks::get(&path)?.data.into_owned())))
+        Sdks::iter().filter_map(move |path| {
+            Some((
+                path.strip_prefix(&prefix)?.to_owned(),
+                Sdks::get(&path)?.data.into_owned(),
+            ))
+        })
     }
 }
 
@@ -66,16 +70,24 @@ fn name_of(folder: &Path) -> Result<PluginName> {
         .to_string_lossy()
         .parse()
         .context("a plugin is named after its folder")?;
-    let is_taken = toolyard_bundled::ALL.iter().any(|bundled| bundled.name.eq_ignore_ascii_case(&name));
-    ensure!(!is_taken, "`{name}` is a bundled plugin's name; give the folder another");
+    let is_taken = toolyard_bundled::ALL
+        .iter()
+        .any(|bundled| bundled.name.eq_ignore_ascii_case(&name));
+    ensure!(
+        !is_taken,
+        "`{name}` is a bundled plugin's name; give the folder another"
+    );
     Ok(name)
 }
 
 /// Runs a build tool, whose output is progress. `install` says how to get it.
 fn run(command: &mut Command, install: &str) -> Result<Vec<u8>> {
     let program = command.get_program().to_string_lossy().into_owned();
-    let output =
-        command.stdin(Stdio::null()).stderr(Stdio::inherit()).output().map_err(|error| match error.kind() {
+    let output = command
+        .stdin(Stdio::null())
+        .stderr(Stdio::inherit())
+        .output()
+        .map_err(|error| match error.kind() {
             std::io::ErrorKind::NotFound => anyhow!("`{program}` is not installed, or not on PATH; install {install}"),
             _ => anyhow!("`{program}` could not be run: {error}"),
         })?;
@@ -89,7 +101,11 @@ const INSTALL_PYTHON: &str = "Python 3.10 or later, with venv, from https://www.
 impl Project {
     pub fn create(folder: &Path, language: Language) -> Result<Self> {
         let folder = std::path::absolute(folder)?;
-        let project = Self { name: name_of(&folder)?, folder, language };
+        let project = Self {
+            name: name_of(&folder)?,
+            folder,
+            language,
+        };
         if fs::read_dir(&project.folder)
             .is_ok_and(|mut entries| entries.any(|entry| entry.is_ok_and(|entry| entry.file_name() != ".git")))
         {
@@ -100,8 +116,15 @@ impl Project {
         }
         for (path, contents) in language.files("template/") {
             // Under their real names, git and cargo would act on these two inside the SDK.
-            let path = if path == "gitignore" { ".gitignore" } else { path.trim_end_matches(".template") };
-            write(&project.folder.join(path), String::from_utf8(contents)?.replace("{{name}}", &project.name))?;
+            let path = if path == "gitignore" {
+                ".gitignore"
+            } else {
+                path.trim_end_matches(".template")
+            };
+            write(
+                &project.folder.join(path),
+                String::from_utf8(contents)?.replace("{{name}}", &project.name),
+            )?;
         }
         project.write_sdk()?;
         Ok(project)
@@ -109,10 +132,20 @@ impl Project {
 
     pub fn open(folder: &Path) -> Result<Self> {
         let folder = folder.canonicalize().with_context(|| folder.display().to_string())?;
-        let marker = Language::MARKERS.into_iter().find(|(file, _)| folder.join(file).is_file());
-        let (_, language) = marker
-            .with_context(|| format!("{} is no plugin's project; start one with `toolyard new`", folder.display()))?;
-        Ok(Self { name: name_of(&folder)?, folder, language })
+        let marker = Language::MARKERS
+            .into_iter()
+            .find(|(file, _)| folder.join(file).is_file());
+        let (_, language) = marker.with_context(|| {
+            format!(
+                "{} is no plugin's project; start one with `toolyard new`",
+                folder.display()
+            )
+        })?;
+        Ok(Self {
+            name: name_of(&folder)?,
+            folder,
+            language,
+        })
     }
 
     /// Where the SDK, the build tools and what they make are kept.
@@ -155,11 +188,21 @@ impl Project {
             Language::Rust => return rust::build(self),
             Language::C => return c::build(self),
             Language::Python => (PYTHON, "sdk/build.py", INSTALL_PYTHON),
-            Language::Js => ("node", "sdk/build.js", "Node.js 20 or later, with npm, from https://nodejs.org"),
+            Language::Js => (
+                "node",
+                "sdk/build.js",
+                "Node.js 20 or later, with npm, from https://nodejs.org",
+            ),
         };
         let output = self.work("plugin.wasm");
         _ = fs::remove_file(&output);
-        run(self.command(program).arg(self.work(driver)).arg(&output).stdout(std::io::stderr()), install)?;
+        run(
+            self.command(program)
+                .arg(self.work(driver))
+                .arg(&output)
+                .stdout(std::io::stderr()),
+            install,
+        )?;
         fs::read(&output).with_context(|| output.display().to_string())
     }
 
@@ -167,8 +210,14 @@ impl Project {
     pub fn fingerprint(&self) -> u64 {
         let is_source = |entry: &walkdir::DirEntry| {
             let name = entry.file_name().to_string_lossy();
-            let is_made =
-                ["target", "node_modules", "__pycache__", "package-lock.json", "Cargo.lock"].contains(&&*name);
+            let is_made = [
+                "target",
+                "node_modules",
+                "__pycache__",
+                "package-lock.json",
+                "Cargo.lock",
+            ]
+            .contains(&&*name);
             entry.depth() == 0
                 || !(is_made
                     || name.starts_with('.')
@@ -177,9 +226,15 @@ impl Project {
                     || entry.path().join("data/journal").exists())
         };
         let mut hasher = DefaultHasher::new();
-        let sources = walkdir::WalkDir::new(&self.folder).sort_by_file_name().into_iter().filter_entry(is_source);
+        let sources = walkdir::WalkDir::new(&self.folder)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_source);
         for entry in sources.flatten().filter(|entry| entry.file_type().is_file()) {
-            let size_and_time = entry.metadata().ok().map(|metadata| (metadata.len(), metadata.modified().ok()));
+            let size_and_time = entry
+                .metadata()
+                .ok()
+                .map(|metadata| (metadata.len(), metadata.modified().ok()));
             entry.path().hash(&mut hasher);
             size_and_time.hash(&mut hasher);
         }

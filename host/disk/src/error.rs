@@ -31,6 +31,9 @@ pub trait AtPath<T> {
 
 impl<T> AtPath<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T, FileError> {
-        self.map_err(|source| FileError { path: path.into(), source })
+        self.map_err(|source| FileError {
+            path: path.into(),
+            source,
+        })
     }
 }

@@ -78,7 +78,11 @@ pub fn overwrite(path: &Path, text: &str) -> io::Result<()> {
 
 /// Makes the names in a folder durable.
 pub fn sync_folder(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+    if cfg!(unix) {
+        File::open(path)?.sync_all()
+    } else {
+        Ok(())
+    }
 }
 
 /// What a folder holds, leaving out whatever cannot be read.
@@ -101,10 +105,11 @@ pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Where `path` really is, or would be if it existed.
 pub fn real_path(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => real_path(parent).join(name),
-        _ => path.into(),
-    })
+    path.canonicalize()
+        .unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) => real_path(parent).join(name),
+            _ => path.into(),
+        })
 }
 
 fn folder_of(path: &Path) -> &Path {

@@ -70,7 +70,10 @@ impl Listed {
     fn real_path(&self) -> &Path {
         match self.real_path.get() {
             Some(known) => known,
-            None => self.path.canonicalize().map_or(&self.path, |real| self.real_path.get_or_init(|| real)),
+            None => self
+                .path
+                .canonicalize()
+                .map_or(&self.path, |real| self.real_path.get_or_init(|| real)),
         }
     }
 
@@ -87,7 +90,11 @@ pub struct Registration(Arc<Listed>);
 impl Registration {
     /// Lists a database. `is_private` says that it is in a folder which no grant exposes.
     pub fn new(path: &Path, is_private: bool) -> Arc<Self> {
-        let listed = Arc::new(Listed { path: path.into(), is_private, real_path: OnceLock::new() });
+        let listed = Arc::new(Listed {
+            path: path.into(),
+            is_private,
+            real_path: OnceLock::new(),
+        });
         let mut databases = DATABASES.write();
         databases.push(listed.clone());
         GENERATION.fetch_add(1, SeqCst);
@@ -117,7 +124,12 @@ pub fn is_or_holds_a_database(entry: &Metadata) -> bool {
     }
     let Some(id) = FileId::of(entry) else { return false };
     let mut reachable = databases.iter().filter(|listed| !listed.is_private);
-    reachable.any(|listed| listed.real_path().ancestors().any(|folder| FileId::at(folder) == Some(id)))
+    reachable.any(|listed| {
+        listed
+            .real_path()
+            .ancestors()
+            .any(|folder| FileId::at(folder) == Some(id))
+    })
 }
 
 /// Whether SQLite would take a file of this name, in the folder that `folder` describes, for part of an open database.
@@ -126,7 +138,11 @@ pub fn is_reserved_name(name: &OsStr, folder: impl Fn() -> io::Result<Metadata>)
         file.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name))
             && folder().is_ok_and(|folder| file.parent().and_then(FileId::at) == FileId::of(&folder))
     };
-    DATABASES.read().iter().filter(|listed| !listed.is_private).any(|listed| listed.files().any(is_here))
+    DATABASES
+        .read()
+        .iter()
+        .filter(|listed| !listed.is_private)
+        .any(|listed| listed.files().any(is_here))
 }
 
 /// Finds the databases that are not on the list, such as those of an application that embeds the host.
@@ -147,7 +163,9 @@ fn is_locked_by_this_process(file: &File) -> bool {
         return true;
     }
     // That was another process's lock, and ours may be behind it.
-    let (Ok(locks), Ok(metadata)) = (std::fs::read_to_string("/proc/locks"), file.metadata()) else { return true };
+    let (Ok(locks), Ok(metadata)) = (std::fs::read_to_string("/proc/locks"), file.metadata()) else {
+        return true;
+    };
     let process = std::process::id().to_string();
     let inode = format!(":{}", metadata.ino());
     locks.lines().any(|line| {
@@ -167,7 +185,9 @@ fn is_in_use(databases: &[Arc<Listed>], file: &File) -> bool {
 
 fn close_parked() {
     let databases = DATABASES.read();
-    PARKED.lock().retain(|file| Arc::strong_count(file) > 1 || is_in_use(&databases, file));
+    PARKED
+        .lock()
+        .retain(|file| Arc::strong_count(file) > 1 || is_in_use(&databases, file));
 }
 
 /// An open file that is not closed while that would drop a database's locks.
@@ -193,7 +213,10 @@ impl SafeFile {
         if before.is_some_and(is_known_to_be_in_use) {
             return Err(DatabaseInUse.into());
         }
-        let mut opened = Self { file: Some(Arc::new(open()?)), checked: None };
+        let mut opened = Self {
+            file: Some(Arc::new(open()?)),
+            checked: None,
+        };
         let metadata = Metadata::from_file(opened.file())?;
         let is_as_before = before.and_then(FileId::of) == FileId::of(&metadata);
         if !is_as_before && is_listed(&DATABASES.read(), &metadata) || is_locked_by_this_process(opened.file()) {
@@ -218,7 +241,11 @@ impl SafeFile {
 fn is_known_to_be_in_use(file: &Metadata) -> bool {
     let is_it = |parked: &File| Metadata::from_file(parked).is_ok_and(|parked| FileId::of(&parked) == FileId::of(file));
     let is_on_the_list = is_listed(&DATABASES.read(), file);
-    is_on_the_list || PARKED.lock().iter().any(|parked| is_it(parked) && is_locked_by_this_process(parked))
+    is_on_the_list
+        || PARKED
+            .lock()
+            .iter()
+            .any(|parked| is_it(parked) && is_locked_by_this_process(parked))
 }
 
 impl Read for SafeFile {

@@ -19,8 +19,11 @@ impl Journal {
         }
         // The entry may be handed to others, and must stay true when the home moves.
         let folder = self.files().place_of("").display().to_string();
-        let damage: Vec<String> =
-            findings.iter().take(MAX_SHOWN).map(|finding| finding.text.trim_start_matches(&folder).into()).collect();
+        let damage: Vec<String> = findings
+            .iter()
+            .take(MAX_SHOWN)
+            .map(|finding| finding.text.trim_start_matches(&folder).into())
+            .collect();
         let fingerprints: Vec<&str> = findings.iter().map(|finding| &*finding.fingerprint).collect();
         let writer = Writer::start(self.clone())?;
         writer.append(KIND, |entry| {

@@ -30,7 +30,9 @@ impl Report {
             return batch.seal().map(|line| line.seal.body);
         };
         let mut checker = Checker::new(parse_public_key(key).ok()?);
-        checker.check_batch(Path::new(""), batch).filter(|_| checker.report.findings.is_empty())
+        checker
+            .check_batch(Path::new(""), batch)
+            .filter(|_| checker.report.findings.is_empty())
     }
 }
 
@@ -38,7 +40,10 @@ impl Checker {
     pub(crate) fn new(key: VerifyingKey) -> Self {
         Self {
             key,
-            report: Report { public_key: Some(hex::encode(key)), ..Report::default() },
+            report: Report {
+                public_key: Some(hex::encode(key)),
+                ..Report::default()
+            },
             acknowledgements: Vec::new(),
         }
     }
@@ -59,7 +64,9 @@ impl Checker {
     /// The report, with what has been acknowledged set apart.
     pub(crate) fn finish(mut self) -> Report {
         for acknowledgement in &self.acknowledgements {
-            self.report.findings.retain(|finding| !acknowledgement.fingerprints.contains(&finding.fingerprint));
+            self.report
+                .findings
+                .retain(|finding| !acknowledgement.fingerprints.contains(&finding.fingerprint));
             self.report.acknowledged.extend(acknowledgement.describe());
         }
         self.finish_strictly()
@@ -78,8 +85,10 @@ impl Checker {
         let finding =
             |offset: usize, problem: &str| Finding::new(file, Some(batch.line + offset as u64), problem, &batch.bytes);
         let count = batch.entries().len();
-        let Some(SealLine { seal: Signed { body: seal, .. }, marks: stored }) =
-            batch.seal().filter(|line| line.seal.is_signed_by(&self.key))
+        let Some(SealLine {
+            seal: Signed { body: seal, .. },
+            marks: stored,
+        }) = batch.seal().filter(|line| line.seal.is_signed_by(&self.key))
         else {
             self.add(finding(count, "this seal was edited, or signed by another key"));
             return None;
@@ -227,7 +236,12 @@ impl Checker {
         match odd.or(is_all_odd.then_some(0)) {
             Some(offset) => {
                 let problem = "this line was inserted, or is an edited seal";
-                self.add(Finding::new(file, Some(tail.line + offset as u64), problem, &tail.bytes));
+                self.add(Finding::new(
+                    file,
+                    Some(tail.line + offset as u64),
+                    problem,
+                    &tail.bytes,
+                ));
             }
             None if is_live => {}
             None => self.report.notes.push(format!(

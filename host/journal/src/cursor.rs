@@ -48,7 +48,15 @@ impl OpenSegment {
 
 impl Cursor {
     pub fn new(stream: &str, segment: u64) -> Self {
-        Self { stream: stream.into(), segment, offset: 0, line: 1, is_closed: false, is_missing: false, open: None }
+        Self {
+            stream: stream.into(),
+            segment,
+            offset: 0,
+            line: 1,
+            is_closed: false,
+            is_missing: false,
+            open: None,
+        }
     }
 
     pub fn path(&self, journal: &Journal) -> PathBuf {
@@ -65,10 +73,16 @@ impl Cursor {
             && let Some(mut reader) = journal.files().open(&self.name()).await?
         {
             reader.seek(self.offset);
-            self.open = Some(OpenSegment { reader, page: Vec::new(), taken: 0 });
+            self.open = Some(OpenSegment {
+                reader,
+                page: Vec::new(),
+                taken: 0,
+            });
         }
         self.is_missing = self.open.is_none();
-        let Some(mut open) = self.open.take() else { return Ok(false) };
+        let Some(mut open) = self.open.take() else {
+            return Ok(false);
+        };
         batch.restart(self.line);
         open.fill(batch).await?;
         if batch.is_sealed() {
@@ -113,7 +127,12 @@ pub(crate) struct AllBatches<'a> {
 
 impl<'a> AllBatches<'a> {
     pub async fn of(journal: &'a Journal) -> Result<Self, Error> {
-        Ok(Self { journal, streams: journal.segments().await?.into_iter(), current: None, batch: Batch::default() })
+        Ok(Self {
+            journal,
+            streams: journal.segments().await?.into_iter(),
+            current: None,
+            batch: Batch::default(),
+        })
     }
 
     pub async fn next(&mut self) -> Result<Option<&Batch>, Error> {
@@ -123,7 +142,9 @@ impl<'a> AllBatches<'a> {
             {
                 return Ok(Some(&self.batch));
             }
-            let Some((stream, segments)) = self.streams.next() else { return Ok(None) };
+            let Some((stream, segments)) = self.streams.next() else {
+                return Ok(None);
+            };
             let (first, last) = span(&segments);
             self.current = Some((Cursor::new(&stream, first), last));
         }

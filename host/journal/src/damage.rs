@@ -23,9 +23,15 @@ pub(crate) struct Finding {
 impl Finding {
     pub fn new(file: &Path, line: Option<u64>, problem: impl Display, evidence: &[u8]) -> Self {
         let name = file.file_name().unwrap_or_default().display();
-        let hash = Sha256::new().chain_update(format!("{name}\n")).chain_update(evidence).finalize();
+        let hash = Sha256::new()
+            .chain_update(format!("{name}\n"))
+            .chain_update(evidence)
+            .finalize();
         let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-        Self { text: format!("{}{line}: {problem}", file.display()), fingerprint: hex::encode(&hash[..16]) }
+        Self {
+            text: format!("{}{line}: {problem}", file.display()),
+            fingerprint: hex::encode(&hash[..16]),
+        }
     }
 }
 
@@ -52,6 +58,8 @@ impl Acknowledgement {
     }
 
     pub fn describe(&self) -> impl Iterator<Item = String> {
-        self.damage.iter().map(|damage| format!("{damage} (acknowledged at {}: {})", self.at, self.reason))
+        self.damage
+            .iter()
+            .map(|damage| format!("{damage} (acknowledged at {}: {})", self.at, self.reason))
     }
 }

@@ -29,7 +29,10 @@ pub struct Entry {
 impl Entry {
     pub(crate) fn parse(line: &[u8]) -> Option<Self> {
         let json = str::from_utf8(line).ok()?;
-        Some(Self { json: json.into(), ..serde_json::from_str(json).ok()? })
+        Some(Self {
+            json: json.into(),
+            ..serde_json::from_str(json).ok()?
+        })
     }
 
     /// The id on the call's receipt.

@@ -20,9 +20,14 @@ fn pretty(value: &impl Serialize) -> String {
 fn find_call(batch: &Batch, request_id: &str) -> Option<(usize, Entry)> {
     let finder = memchr::memmem::Finder::new(request_id);
     finder.find(&batch.bytes)?;
-    let candidates = batch.entries().enumerate().filter(|(_, line)| finder.find(line).is_some());
+    let candidates = batch
+        .entries()
+        .enumerate()
+        .filter(|(_, line)| finder.find(line).is_some());
     let entries = candidates.filter_map(|(index, line)| Some((index, Entry::parse(line)?)));
-    entries.filter(|(_, entry)| entry.request_id() == Some(request_id)).last()
+    entries
+        .filter(|(_, entry)| entry.request_id() == Some(request_id))
+        .last()
 }
 
 impl Journal {
@@ -82,7 +87,10 @@ impl Journal {
         until: Option<Timestamp>,
         mut out: impl Write,
     ) -> Result<(), Error> {
-        let key = self.existing_key().await?.ok_or_else(|| Error::NoSigningKey(self.home.path().into()))?;
+        let key = self
+            .existing_key()
+            .await?
+            .ok_or_else(|| Error::NoSigningKey(self.home.path().into()))?;
         // Signing a span of a damaged journal would vouch for the damage.
         let report = self.verify(None, None).await?.unless_damaged()?;
         let since = since.map(clock::format);
@@ -92,8 +100,10 @@ impl Journal {
         let mut batches = AllBatches::of(self).await?;
         while let Some(batch) = batches.next().await? {
             let Some(seal) = report.seal_of(batch) else { continue };
-            let at =
-                |line: Option<&[u8]>| line.and_then(Entry::parse).map_or_else(|| seal.at.clone(), |entry| entry.at);
+            let at = |line: Option<&[u8]>| {
+                line.and_then(Entry::parse)
+                    .map_or_else(|| seal.at.clone(), |entry| entry.at)
+            };
             let is_early = since.as_ref().is_some_and(|since| at(batch.entries().last()) < *since);
             let is_late = until.as_ref().is_some_and(|until| at(batch.entries().next()) >= *until);
             if is_late {
@@ -105,9 +115,19 @@ impl Journal {
                 Some(span) if seal.position.batch < span.end.batch => continue,
                 _ if is_early => continue,
                 earlier => {
-                    let name = if earlier.is_some() { later_span_name(&seal) } else { seal.stream.clone() };
+                    let name = if earlier.is_some() {
+                        later_span_name(&seal)
+                    } else {
+                        seal.stream.clone()
+                    };
                     current_span.insert(seal.stream.clone(), name.clone());
-                    streams.insert(name, Span { end: seal.next(), start: seal.position });
+                    streams.insert(
+                        name,
+                        Span {
+                            end: seal.next(),
+                            start: seal.position,
+                        },
+                    );
                 }
             }
             out.write_all(&batch.bytes).map_err(Error::Export)?;

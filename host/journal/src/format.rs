@@ -30,12 +30,17 @@ fn canonical(body: &impl Serialize) -> Vec<u8> {
 
 impl<T: Serialize> Signed<T> {
     pub fn new(body: T, key: &SigningKey) -> Self {
-        Self { sig: hex::encode(key.sign(&canonical(&body)).to_bytes()), body }
+        Self {
+            sig: hex::encode(key.sign(&canonical(&body)).to_bytes()),
+            body,
+        }
     }
 
     pub fn is_signed_by(&self, key: &VerifyingKey) -> bool {
-        unhex(&self.sig)
-            .is_some_and(|bytes| key.verify_strict(&canonical(&self.body), &Signature::from_bytes(&bytes)).is_ok())
+        unhex(&self.sig).is_some_and(|bytes| {
+            key.verify_strict(&canonical(&self.body), &Signature::from_bytes(&bytes))
+                .is_ok()
+        })
     }
 }
 
@@ -63,7 +68,12 @@ pub(crate) struct Position {
 
 impl Position {
     pub fn start() -> Self {
-        Self { segment: 1, batch: 1, first: 1, prev: hex::encode([0; 32]) }
+        Self {
+            segment: 1,
+            batch: 1,
+            first: 1,
+            prev: hex::encode([0; 32]),
+        }
     }
 }
 
@@ -92,7 +102,9 @@ pub(crate) struct Seal {
 
 impl Seal {
     pub fn next(&self) -> Position {
-        let Position { segment, batch, first, .. } = self.position;
+        let Position {
+            segment, batch, first, ..
+        } = self.position;
         Position {
             segment: segment.saturating_add((self.then == Then::Rotate).into()),
             batch: batch.saturating_add(1),
@@ -114,12 +126,20 @@ pub(crate) struct SealLine {
 pub(crate) const MARK_DIGITS: usize = 4;
 
 pub(crate) fn marks(leaves: &[Hash]) -> String {
-    hex::encode(leaves.iter().flat_map(|leaf| &leaf[..MARK_DIGITS / 2]).copied().collect::<Vec<u8>>())
+    hex::encode(
+        leaves
+            .iter()
+            .flat_map(|leaf| &leaf[..MARK_DIGITS / 2])
+            .copied()
+            .collect::<Vec<u8>>(),
+    )
 }
 
 /// Parses a line that must be exactly what the host would write, so that no edit goes unseen.
 pub(crate) fn parse_exact<T: for<'de> Deserialize<'de> + Serialize>(line: &[u8]) -> Option<T> {
-    serde_json::from_slice(line).ok().filter(|parsed| serde_json::to_vec(parsed).is_ok_and(|again| again == line))
+    serde_json::from_slice(line)
+        .ok()
+        .filter(|parsed| serde_json::to_vec(parsed).is_ok_and(|again| again == line))
 }
 
 /// For each stream, its segments by number.
@@ -138,7 +158,13 @@ pub(crate) fn parse_segment_name(name: &str) -> Option<(&str, u64)> {
 /// A stream's first segment, and its last with anything in it.
 pub(crate) fn span(segments: &BTreeMap<u64, SegmentInfo>) -> (u64, u64) {
     let first = segments.keys().next().copied().unwrap_or(1);
-    (first, segments.iter().rfind(|(_, info)| info.size > 0).map_or(first, |(number, _)| *number))
+    (
+        first,
+        segments
+            .iter()
+            .rfind(|(_, info)| info.size > 0)
+            .map_or(first, |(number, _)| *number),
+    )
 }
 
 /// How a stream's id spells the time that it started.

@@ -56,7 +56,14 @@ impl Chain<'_> {
     fn push(&mut self, stream: &str, start: Option<Position>, at: String) {
         let public_key = hex::encode(self.key.verifying_key());
         let prev = std::mem::take(&mut self.prev);
-        let record = Record { format: FORMAT, at, public_key, prev, stream: stream.into(), start };
+        let record = Record {
+            format: FORMAT,
+            at,
+            public_key,
+            prev,
+            stream: stream.into(),
+            start,
+        };
         let line = serde_json::to_vec(&Signed::new(record, self.key)).expect("the journal's records are valid JSON");
         self.prev = hash_of_line(&line);
         self.lines.extend(line);
@@ -86,11 +93,19 @@ impl Journal {
         // What follows the last line break was torn by a crash.
         let whole = memchr::memrchr(b'\n', &tail).map_or(0, |end| end + 1);
         let prev = hash_of_line(tail[..whole].rsplit(|byte| *byte == b'\n').nth(1).unwrap_or_default());
-        let mut chain = Chain { key, prev, lines: Vec::new() };
+        let mut chain = Chain {
+            key,
+            prev,
+            lines: Vec::new(),
+        };
         for (stream, start) in starts {
             chain.push(stream, start.clone(), clock::now());
         }
-        if !starts.is_empty() && !writer.append(tail_start + whole as u64, chain.lines.into(), true).await? {
+        if !starts.is_empty()
+            && !writer
+                .append(tail_start + whole as u64, chain.lines.into(), true)
+                .await?
+        {
             return Err(changed());
         }
         Ok(())
@@ -102,15 +117,25 @@ impl Journal {
         let before = self.index_bytes().await?;
         let index = self.read_index(Some(key.verifying_key())).await?;
         // The first line is the journal's identity, so it stays, and its stream must stay listed with it.
-        let Some(first) = before.split_inclusive(|byte| *byte == b'\n').next() else { return Ok(()) };
-        let mut chain = Chain { key, prev: hash_of_line(&first[..first.len() - 1]), lines: first.into() };
+        let Some(first) = before.split_inclusive(|byte| *byte == b'\n').next() else {
+            return Ok(());
+        };
+        let mut chain = Chain {
+            key,
+            prev: hash_of_line(&first[..first.len() - 1]),
+            lines: first.into(),
+        };
         for (place, (stream, at)) in index.began.iter().enumerate() {
             let start = &index.streams[stream];
             if place == 0 || start.is_some() || !gone.contains(stream) {
                 chain.push(stream, start.clone(), at.clone());
             }
         }
-        chain.push(FORGOTTEN, None, clock::now().max(index.forgotten_at.unwrap_or_default()));
+        chain.push(
+            FORGOTTEN,
+            None,
+            clock::now().max(index.forgotten_at.unwrap_or_default()),
+        );
         if chain.lines.len() < before.len() {
             self.files().replace(INDEX, chain.lines).await?;
         }
@@ -121,15 +146,22 @@ impl Journal {
     pub(crate) async fn read_index(&self, key: Option<VerifyingKey>) -> Result<Index, Error> {
         let path = self.files().place_of(INDEX);
         let bytes = self.index_bytes().await?;
-        let mut index = Index { key, ..Index::default() };
+        let mut index = Index {
+            key,
+            ..Index::default()
+        };
         let mut prev = hash_of_line(b"");
-        for (number, line) in
-            bytes.split_inclusive(|byte| *byte == b'\n').filter_map(|line| line.strip_suffix(b"\n")).enumerate()
+        for (number, line) in bytes
+            .split_inclusive(|byte| *byte == b'\n')
+            .filter_map(|line| line.strip_suffix(b"\n"))
+            .enumerate()
         {
             tokio::task::consume_budget().await;
             let expected = std::mem::replace(&mut prev, hash_of_line(line));
             let record = parse_exact::<Signed<Record>>(line);
-            index.key = index.key.or_else(|| parse_public_key(&record.as_ref()?.body.public_key).ok());
+            index.key = index
+                .key
+                .or_else(|| parse_public_key(&record.as_ref()?.body.public_key).ok());
             let problem = match record.filter(|record| index.key.is_some_and(|key| record.is_signed_by(&key))) {
                 Some(Signed { body, .. }) if body.format != FORMAT => {
                     return Err(Error::NewerFormat(body.format));
@@ -147,7 +179,9 @@ impl Journal {
             };
             if let Some(problem) = problem {
                 let evidence = [expected.as_bytes(), line].concat();
-                index.damage.push(Finding::new(&path, Some(number as u64 + 1), problem, &evidence));
+                index
+                    .damage
+                    .push(Finding::new(&path, Some(number as u64 + 1), problem, &evidence));
             }
         }
         Ok(index)

@@ -65,7 +65,9 @@ impl Journal {
 
     /// The hash of the index's first line, which tells this journal from any other. An empty journal has none.
     pub async fn identity(&self) -> Result<Option<String>, Error> {
-        let Some(mut index) = self.files().open(INDEX).await? else { return Ok(None) };
+        let Some(mut index) = self.files().open(INDEX).await? else {
+            return Ok(None);
+        };
         let page = index.read_page().await?;
         if page.is_empty() {
             return Ok(None);
@@ -81,14 +83,21 @@ impl Journal {
     }
 
     pub(crate) async fn existing_key(&self) -> Result<Option<SigningKey>, Error> {
-        self.store.read(Document::SigningKey).await?.map(|text| self.parse_key(&text)).transpose()
+        self.store
+            .read(Document::SigningKey)
+            .await?
+            .map(|text| self.parse_key(&text))
+            .transpose()
     }
 
     /// Fails if there is a journal, and no key to go on with it.
     pub async fn check_key(&self) -> Result<(), Error> {
         if self.identity().await?.is_some() && self.existing_key().await?.is_none() {
             let folder: PathBuf = self.files().place_of("").components().collect();
-            return Err(Error::LostSigningKey { key: self.store.place_of(Document::SigningKey), folder });
+            return Err(Error::LostSigningKey {
+                key: self.store.place_of(Document::SigningKey),
+                folder,
+            });
         }
         Ok(())
     }

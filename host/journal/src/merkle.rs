@@ -9,7 +9,12 @@ pub(crate) fn leaf(line: &[u8]) -> Hash {
 }
 
 fn node(left: &Hash, right: &Hash) -> Hash {
-    Sha256::new().chain_update([1]).chain_update(left).chain_update(right).finalize().into()
+    Sha256::new()
+        .chain_update([1])
+        .chain_update(left)
+        .chain_update(right)
+        .finalize()
+        .into()
 }
 
 /// The size of the left subtree: the largest power of two below `count`.
@@ -34,8 +39,11 @@ pub(crate) fn path(leaves: &[Hash], index: usize) -> Vec<Hash> {
         return Vec::new();
     }
     let (left, right) = leaves.split_at(split(leaves.len()));
-    let (mut path, sibling) =
-        if index < left.len() { (path(left, index), right) } else { (path(right, index - left.len()), left) };
+    let (mut path, sibling) = if index < left.len() {
+        (path(left, index), right)
+    } else {
+        (path(right, index - left.len()), left)
+    };
     path.push(root(sibling));
     path
 }

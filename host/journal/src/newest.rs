@@ -39,8 +39,15 @@ struct StreamScan {
 
 impl<'a> Search<'a> {
     fn new(filter: &Filter, text: &'a str) -> Self {
-        let names = filter.server.iter().chain(&filter.caller).map(|name| serde_json::json!(name).to_string());
-        let outcome = filter.outcome.as_ref().map(|outcome| format!(r#""outcome":"{outcome}""#));
+        let names = filter
+            .server
+            .iter()
+            .chain(&filter.caller)
+            .map(|name| serde_json::json!(name).to_string());
+        let outcome = filter
+            .outcome
+            .as_ref()
+            .map(|outcome| format!(r#""outcome":"{outcome}""#));
         let needles = names.chain([text.into()]).chain(outcome);
         Self {
             admits: Box::new(filter.matcher()),
@@ -52,7 +59,9 @@ impl<'a> Search<'a> {
     }
 
     fn visit(&mut self, scan: &mut StreamScan, line: &[u8]) -> ControlFlow<()> {
-        let Some(entry) = self.read(scan, line) else { return ControlFlow::Continue(()) };
+        let Some(entry) = self.read(scan, line) else {
+            return ControlFlow::Continue(());
+        };
         let is_past_the_floor = scan.floor.as_ref().is_some_and(|floor| entry.at < *floor);
         if (self.admits)(&entry) && entry.json.contains(self.text) {
             self.found.push((entry, scan.stream.clone()));
@@ -74,7 +83,9 @@ impl<'a> Search<'a> {
             return None;
         }
         let entry = Entry::parse(line)?;
-        let Some(id) = entry.request_id().filter(|_| is_write) else { return Some(entry) };
+        let Some(id) = entry.request_id().filter(|_| is_write) else {
+            return Some(entry);
+        };
         if entry.kind != "begun" {
             scan.finished.insert(id.into());
             return Some(entry);
@@ -117,7 +128,10 @@ impl Journal {
         streams.sort_by_cached_key(|(_, segments)| std::cmp::Reverse(last_written(segments)));
         let mut search = Search::new(filter, text);
         for (stream, segments) in streams {
-            let floor = search.found.get(limit.saturating_sub(1)).map(|(entry, _)| entry.at.clone());
+            let floor = search
+                .found
+                .get(limit.saturating_sub(1))
+                .map(|(entry, _)| entry.at.clone());
             if floor.is_some() && last_written(&segments).map(clock::format) < floor {
                 break;
             }
@@ -125,8 +139,14 @@ impl Journal {
             let is_live = Cursor::new(&stream, span(&segments).1).is_live(self).await?
                 || Cursor::new(&stream, highest).is_live(self).await?;
             let enough = search.found.len() + limit;
-            let mut scan =
-                StreamScan { stream, is_live, has_seen_a_seal: false, finished: HashSet::new(), floor, enough };
+            let mut scan = StreamScan {
+                stream,
+                is_live,
+                has_seen_a_seal: false,
+                finished: HashSet::new(),
+                floor,
+                enough,
+            };
             for segment in segments.keys().rev() {
                 if let Some(mut reader) = self.files().open(&segment_name(&scan.stream, *segment)).await?
                     && search.scan(&mut scan, &mut *reader).await?.is_break()
@@ -135,7 +155,9 @@ impl Journal {
                 }
             }
             // Ties go by stream, as they do when reading forwards.
-            search.found.sort_by(|(a, a_stream), (b, b_stream)| (&b.at, b_stream).cmp(&(&a.at, a_stream)));
+            search
+                .found
+                .sort_by(|(a, a_stream), (b, b_stream)| (&b.at, b_stream).cmp(&(&a.at, a_stream)));
             search.found.truncate(limit);
         }
         Ok(search.found.into_iter().map(|(entry, _)| entry).collect())

@@ -111,7 +111,9 @@ impl Journal {
             let writer = Writer::start(self.clone())?;
             if planner.pruned.entries > 0 {
                 writer.append("pruned", |entry| {
-                    entry.value("before", &clock::format(before)).value("count", &planner.pruned.entries);
+                    entry
+                        .value("before", &clock::format(before))
+                        .value("count", &planner.pruned.entries);
                 });
             }
             let recorder = (planner.pruned.entries > 0).then_some(state);
@@ -144,8 +146,11 @@ impl Journal {
         cuts.sort_by_key(|cut| cut.start.is_some());
         for round in cuts.chunks(STREAMS_IN_A_ROUND) {
             // The index lets go first, so that a crash in between leaves a journal that verifies.
-            let starts: Vec<_> =
-                round.iter().filter(|cut| cut.has_moved).map(|cut| (cut.stream.clone(), cut.start.clone())).collect();
+            let starts: Vec<_> = round
+                .iter()
+                .filter(|cut| cut.has_moved)
+                .map(|cut| (cut.stream.clone(), cut.start.clone()))
+                .collect();
             self.with_reserve(|| self.add_to_index(&key, &starts)).await?;
             for cut in round {
                 self.delete(cut, segments).await?;
@@ -165,7 +170,9 @@ impl Journal {
     }
 
     async fn delete(&self, cut: &Cut, segments: &Segments) -> Result<(), Error> {
-        let Some(segments) = segments.get(&cut.stream) else { return Ok(()) };
+        let Some(segments) = segments.get(&cut.stream) else {
+            return Ok(());
+        };
         let first_kept = cut.start.as_ref().map_or(u64::MAX, |start| start.segment);
         for &segment in segments.keys() {
             let name = segment_name(&cut.stream, segment);
@@ -188,11 +195,17 @@ impl Journal {
         }
         let path = self.home.lock_file("retention");
         blocking(move || {
-            let age = path.metadata().and_then(|stamp| stamp.modified()).ok().and_then(|last| last.elapsed().ok());
+            let age = path
+                .metadata()
+                .and_then(|stamp| stamp.modified())
+                .ok()
+                .and_then(|last| last.elapsed().ok());
             if age.is_some_and(|age| age < period) {
                 return Ok(false);
             }
-            disk::open_append(&path).and_then(|stamp| stamp.set_modified(std::time::SystemTime::now())).at(&path)?;
+            disk::open_append(&path)
+                .and_then(|stamp| stamp.set_modified(std::time::SystemTime::now()))
+                .at(&path)?;
             Ok(true)
         })
         .await
@@ -222,20 +235,41 @@ impl Planner<'_> {
         let mut batch = Batch::default();
         let mut entries = 0;
         while cursor.next(self.journal, last, &mut batch).await? {
-            let sealed = self.report.seal_of(&batch).and_then(|seal| seal.at.parse::<Timestamp>().ok());
+            let sealed = self
+                .report
+                .seal_of(&batch)
+                .and_then(|seal| seal.at.parse::<Timestamp>().ok());
             if !sealed.is_some_and(|at| at < self.before && self.timeline.is_believable(at, EARLIEST)) {
                 return Ok(None);
             }
             entries += batch.entries().len() as u64;
         }
-        Ok(Some(Cut { stream: stream.into(), start: None, has_moved: false, offset: 0, entries }))
+        Ok(Some(Cut {
+            stream: stream.into(),
+            start: None,
+            has_moved: false,
+            offset: 0,
+            entries,
+        }))
     }
 
     async fn cut(&mut self, place: usize, stream: &str, start: Option<Position>) -> Result<Cut, Error> {
-        let mut cut = Cut { stream: stream.into(), start: start.clone(), has_moved: false, offset: 0, entries: 0 };
+        let mut cut = Cut {
+            stream: stream.into(),
+            start: start.clone(),
+            has_moved: false,
+            offset: 0,
+            entries: 0,
+        };
         // An acknowledgement stays for good, so that `verify` goes on reporting it.
-        let Some(start) = start.filter(|_| !self.report.acknowledging_streams.contains(stream)) else { return Ok(cut) };
-        let last = self.segments.get(stream).map_or(0, |segments| span(segments).1).max(start.segment);
+        let Some(start) = start.filter(|_| !self.report.acknowledging_streams.contains(stream)) else {
+            return Ok(cut);
+        };
+        let last = self
+            .segments
+            .get(stream)
+            .map_or(0, |segments| span(segments).1)
+            .max(start.segment);
         let live = self.first_live_segment(stream, last).await?;
         let mut cursor = Cursor::new(stream, start.segment);
         let mut batch = Batch::default();
@@ -246,7 +280,10 @@ impl Planner<'_> {
         let mut has_undated = false;
         while cursor.next(self.journal, last, &mut batch).await? {
             entries += batch.entries().len() as u64;
-            let dated = self.report.seal_of(&batch).and_then(|seal| Some((seal.at.parse::<Timestamp>().ok()?, seal)));
+            let dated = self
+                .report
+                .seal_of(&batch)
+                .and_then(|seal| Some((seal.at.parse::<Timestamp>().ok()?, seal)));
             let Some((at, seal)) =
                 dated.filter(|(at, seal)| seal.stream == stream && self.timeline.is_believable(*at, floor))
             else {
@@ -270,10 +307,18 @@ impl Planner<'_> {
             floor = floor.max(at);
             has_undated = false;
         }
-        let is_tail_old =
-            !has_undated || self.timeline.next_believable(place, floor).is_some_and(|at| at < self.before);
+        let is_tail_old = !has_undated
+            || self
+                .timeline
+                .next_believable(place, floor)
+                .is_some_and(|at| at < self.before);
         if live.is_none() && is_tail_old {
-            return Ok(Cut { start: None, has_moved: true, entries, ..cut });
+            return Ok(Cut {
+                start: None,
+                has_moved: true,
+                entries,
+                ..cut
+            });
         }
         self.pruned.streams_undated += usize::from(has_undated);
         Ok(if has_undated { cut } else { reached })

@@ -27,7 +27,10 @@ pub struct Entries {
 
 impl std::fmt::Debug for Entries {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_struct("Entries").field("journal", &self.journal).finish_non_exhaustive()
+        formatter
+            .debug_struct("Entries")
+            .field("journal", &self.journal)
+            .finish_non_exhaustive()
     }
 }
 
@@ -102,7 +105,11 @@ impl Entries {
             // This is checked before reading, so that a writer found dead has nothing still to write.
             let is_live =
                 (self.is_following || !source.begun.is_empty()) && source.cursor.is_live(&self.journal).await?;
-            if !source.cursor.next(&self.journal, source.last_segment, &mut self.batch).await? {
+            if !source
+                .cursor
+                .next(&self.journal, source.last_segment, &mut self.batch)
+                .await?
+            {
                 if !(is_live && self.is_following) {
                     source.ready = source
                         .begun

@@ -4,8 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 /// How many refusals are journaled in full in one burst, and how often after that.
-const FOR_EACH_CALLER: Quota = Quota { burst: 500, interval: Duration::from_secs(10) };
-const FOR_ALL: Quota = Quota { burst: 2000, interval: Duration::from_secs(2) };
+const FOR_EACH_CALLER: Quota = Quota {
+    burst: 500,
+    interval: Duration::from_secs(10),
+};
+const FOR_ALL: Quota = Quota {
+    burst: 2000,
+    interval: Duration::from_secs(2),
+};
 const MAX_NAMED_CALLERS: usize = 100;
 const ANONYMOUS: &str = "(anonymous)";
 
@@ -56,7 +62,8 @@ impl Refusals {
     /// Hands over the counts, and starts them anew.
     pub fn take(&mut self) -> (u64, BTreeMap<String, u64>) {
         let now = Instant::now();
-        self.for_each_caller.retain(|_, bucket| bucket.0.is_some_and(|full_at| full_at > now));
+        self.for_each_caller
+            .retain(|_, bucket| bucket.0.is_some_and(|full_at| full_at > now));
         (std::mem::take(&mut self.count), std::mem::take(&mut self.by_caller))
     }
 }
@@ -70,20 +77,35 @@ mod tests {
         let mut refusals = Refusals::default();
         let start = Instant::now();
         let mut admitted = |user, seconds| {
-            (0..600).filter(|_| refusals.admit(Some(user), start + Duration::from_secs(seconds))).count()
+            (0..600)
+                .filter(|_| refusals.admit(Some(user), start + Duration::from_secs(seconds)))
+                .count()
         };
         assert_eq!(
-            [admitted("ada", 0), admitted("ada", 9), admitted("ada", 30), admitted("bob", 30)],
+            [
+                admitted("ada", 0),
+                admitted("ada", 9),
+                admitted("ada", 30),
+                admitted("bob", 30)
+            ],
             [500, 0, 3, 500]
         );
-        assert_eq!(refusals.take(), (1397, [("ada".into(), 1297), ("bob".into(), 100)].into()));
+        assert_eq!(
+            refusals.take(),
+            (1397, [("ada".into(), 1297), ("bob".into(), 100)].into())
+        );
     }
 
     #[test]
     fn many_callers_together_are_held_to_the_shared_budget() {
         let mut refusals = Refusals::default();
         let now = Instant::now();
-        assert_eq!((0..5000).filter(|user| refusals.admit(Some(&user.to_string()), now)).count(), 2000);
+        assert_eq!(
+            (0..5000)
+                .filter(|user| refusals.admit(Some(&user.to_string()), now))
+                .count(),
+            2000
+        );
         assert_eq!(refusals.take().1.len(), MAX_NAMED_CALLERS);
     }
 }

@@ -41,7 +41,11 @@ struct Segment {
 impl Segment {
     async fn create(journal: &Journal, stream: &str, number: u64) -> Result<Self, Error> {
         let writer = journal.files().hold(&segment_name(stream, number)).await?;
-        Ok(Self { writer, length: 0, opened: Instant::now() })
+        Ok(Self {
+            writer,
+            length: 0,
+            opened: Instant::now(),
+        })
     }
 }
 
@@ -51,8 +55,15 @@ impl Stream {
         let id = format!("{}-{}", since.strftime(ID_TIME), hex::encode(rand::random::<[u8; 6]>()));
         // The file comes first: after a crash, an indexed stream with no file would look removed.
         let segment = Segment::create(journal, &id, 1).await?;
-        if let Err(error) = journal.add_to_index(&key, &[(id.clone(), Some(Position::start()))]).await {
-            if journal.read_index(None).await.is_ok_and(|index| !index.streams.contains_key(&id)) {
+        if let Err(error) = journal
+            .add_to_index(&key, &[(id.clone(), Some(Position::start()))])
+            .await
+        {
+            if journal
+                .read_index(None)
+                .await
+                .is_ok_and(|index| !index.streams.contains_key(&id))
+            {
                 _ = journal.files().remove(&segment_name(&id, 1)).await;
             }
             return Err(error);
@@ -100,7 +111,11 @@ impl Stream {
             return Ok(true);
         }
         let sealed = Bytes::from(std::mem::take(&mut self.sealed));
-        let appended = self.segment.writer.append(self.segment.length, sealed.clone(), self.is_retry).await;
+        let appended = self
+            .segment
+            .writer
+            .append(self.segment.length, sealed.clone(), self.is_retry)
+            .await;
         // The store is done with the buffer, so this takes it back without a copy.
         self.sealed = sealed.into();
         self.is_retry = appended.is_err();
@@ -144,7 +159,13 @@ impl Stream {
                 then,
             };
             position = seal.next();
-            write_value(out, &SealLine { seal: Signed::new(seal, &self.key), marks: marks(&leaves) });
+            write_value(
+                out,
+                &SealLine {
+                    seal: Signed::new(seal, &self.key),
+                    marks: marks(&leaves),
+                },
+            );
             out.push(b'\n');
             if is_last {
                 break;

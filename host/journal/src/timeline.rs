@@ -33,7 +33,11 @@ impl Timeline {
             }
             floors.push(floor);
         }
-        Self { now, listed: began.iter().map(|(_, at)| parse(at)).collect(), floors }
+        Self {
+            now,
+            listed: began.iter().map(|(_, at)| parse(at)).collect(),
+            floors,
+        }
     }
 
     /// A time that no entry of the stream at this place can be older than.
@@ -53,6 +57,9 @@ impl Timeline {
 
     /// The first believable time at which a stream was listed after the one at this place.
     pub fn next_believable(&self, place: usize, floor: Timestamp) -> Option<Timestamp> {
-        self.listed[place + 1..].iter().copied().find(|time| *time >= floor && self.is_believable(*time, floor))
+        self.listed[place + 1..]
+            .iter()
+            .copied()
+            .find(|time| *time >= floor && self.is_believable(*time, floor))
     }
 }

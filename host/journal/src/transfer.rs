@@ -52,7 +52,9 @@ impl Journal {
 
     /// Copies the first `size` bytes of a segment, if it is still there.
     async fn copy_segment(&self, target: &Self, name: &str, size: u64) -> Result<(), Error> {
-        let Some(mut reader) = self.files().open(name).await? else { return Ok(()) };
+        let Some(mut reader) = self.files().open(name).await? else {
+            return Ok(());
+        };
         let mut copy = target.start_copy(name).await?;
         let mut at = 0;
         loop {
@@ -69,7 +71,8 @@ impl Journal {
     async fn copy_segments(&self, target: &Self, segments: &Segments) -> Result<(), Error> {
         for (stream, segments) in segments {
             for (number, info) in segments {
-                self.copy_segment(target, &segment_name(stream, *number), info.size).await?;
+                self.copy_segment(target, &segment_name(stream, *number), info.size)
+                    .await?;
             }
         }
         Ok(())
@@ -97,7 +100,9 @@ impl Journal {
     pub async fn merge_into(&self, target: &Self) -> Result<u64, Error> {
         let expected = self.require_whole().await?.entries;
         let mut streams = self.read_index(None).await?.streams;
-        let Some(key) = self.existing_key().await?.filter(|_| !streams.is_empty()) else { return Ok(0) };
+        let Some(key) = self.existing_key().await?.filter(|_| !streams.is_empty()) else {
+            return Ok(0);
+        };
         self.store.copy_document(Document::SigningKey, &*target.store).await?;
         if target.existing_key().await?.is_none_or(|other| other != key) {
             return Err(Error::OtherSigningKey);
@@ -120,8 +125,17 @@ impl Journal {
     async fn compare_sizes(&self, originals: &Segments, copies: &Segments) -> Result<(), Error> {
         for (stream, segments) in originals {
             for number in segments.keys() {
-                let size = self.files().open(&segment_name(stream, *number)).await?.map(|reader| reader.size());
-                if size != copies.get(stream).and_then(|copies| copies.get(number)).map(|info| info.size) {
+                let size = self
+                    .files()
+                    .open(&segment_name(stream, *number))
+                    .await?
+                    .map(|reader| reader.size());
+                if size
+                    != copies
+                        .get(stream)
+                        .and_then(|copies| copies.get(number))
+                        .map(|info| info.size)
+                {
                     return Err(Error::StreamNotCopied(stream.clone()));
                 }
             }

@@ -25,7 +25,9 @@ fn parse_json<T: serde::de::DeserializeOwned + serde::Serialize>(text: &str, wha
     let given = toolyard_protocol::json::parse_unambiguous(text.trim_start_matches('\u{feff}')).map_err(invalid)?;
     let parsed = T::deserialize(&given).map_err(invalid)?;
     if given["format"] != FORMAT || serde_json::json!(parsed) != given {
-        return Err(invalid(serde_json::Error::custom(format!("it was edited, or has a format other than {FORMAT}"))));
+        return Err(invalid(serde_json::Error::custom(format!(
+            "it was edited, or has a format other than {FORMAT}"
+        ))));
     }
     Ok(parsed)
 }
@@ -58,8 +60,9 @@ impl Journal {
     ) -> Result<Report, Error> {
         // A mistyped home must not pass for an empty journal.
         self.home.path().metadata().at(self.home.path())?;
-        let mut checkpoint =
-            checkpoint.map(|text| parse_json::<Signed<Checkpoint>>(text, "a checkpoint")).transpose()?;
+        let mut checkpoint = checkpoint
+            .map(|text| parse_json::<Signed<Checkpoint>>(text, "a checkpoint"))
+            .transpose()?;
         let key = match public_key.or(checkpoint.as_ref().map(|checkpoint| &*checkpoint.body.public_key)) {
             Some(key) => Some(parse_public_key(key)?),
             None => self.existing_key().await?.map(|key| key.verifying_key()),
@@ -73,7 +76,12 @@ impl Journal {
                 let sizes: Vec<_> = segments.iter().map(|(number, info)| (number, info.size)).collect();
                 let problem = format!("stream {stream} is not in the index");
                 let evidence = format!("{stream} {sizes:?}");
-                findings.push(Finding::new(&self.files().place_of(INDEX), None, problem, evidence.as_bytes()));
+                findings.push(Finding::new(
+                    &self.files().place_of(INDEX),
+                    None,
+                    problem,
+                    evidence.as_bytes(),
+                ));
             }
         }
         let Some(key) = index.key else {
@@ -87,7 +95,10 @@ impl Journal {
             checker.add(finding);
         }
 
-        if checkpoint.as_ref().is_some_and(|checkpoint| !checkpoint.is_signed_by(&key)) {
+        if checkpoint
+            .as_ref()
+            .is_some_and(|checkpoint| !checkpoint.is_signed_by(&key))
+        {
             checkpoint = None;
             checker.found("the checkpoint", "it was edited, or signed by another key");
         }
@@ -98,7 +109,10 @@ impl Journal {
             .collect();
         for Signed { body: head, .. } in checkpoint.iter().flat_map(|checkpoint| &checkpoint.body.heads) {
             if index.has_forgotten(&head.stream, &head.at) {
-                checker.report.notes.push(format!("stream {} has been pruned past the checkpoint", head.stream));
+                checker
+                    .report
+                    .notes
+                    .push(format!("stream {} has been pruned past the checkpoint", head.stream));
                 heads.remove(&head.stream);
             }
         }
@@ -112,7 +126,10 @@ impl Journal {
                 checker.report.streams += 1;
             }
             if is_pruned {
-                checker.report.notes.push(format!("stream {stream} has been pruned past the checkpoint"));
+                checker
+                    .report
+                    .notes
+                    .push(format!("stream {stream} has been pruned past the checkpoint"));
             }
             if is_pruned || has_head {
                 heads.remove(stream);
@@ -121,7 +138,10 @@ impl Journal {
         for (stream, head) in heads {
             checker.found(
                 format_args!("stream {stream}"),
-                format_args!("the checkpoint has it up to entry {}, which was cut off or rewritten", head.first - 1),
+                format_args!(
+                    "the checkpoint has it up to entry {}, which was cut off or rewritten",
+                    head.first - 1
+                ),
             );
         }
         Ok(checker.finish())
@@ -130,7 +150,14 @@ impl Journal {
 
 /// Checks a proof against `public_key`, or else against the key that it names.
 pub fn verify_proof(proof: &str, public_key: Option<&str>) -> Result<Report, Error> {
-    let Proof { public_key: named, entry, index, path, seal, .. } = parse_json(proof, "a proof")?;
+    let Proof {
+        public_key: named,
+        entry,
+        index,
+        path,
+        seal,
+        ..
+    } = parse_json(proof, "a proof")?;
     let mut checker = Checker::new(parse_public_key(public_key.unwrap_or(&named))?);
     let path: Option<Vec<_>> = path.iter().map(|hash| unhex(hash)).collect();
     let root =
@@ -140,7 +167,11 @@ pub fn verify_proof(proof: &str, public_key: Option<&str>) -> Result<Report, Err
     } else if root.map(hex::encode) != Some(seal.body.root) {
         checker.found("the proof", "its entry is not the one that was sealed");
     }
-    Ok(Report { entries: 1, streams: 1, ..checker.finish_strictly() })
+    Ok(Report {
+        entries: 1,
+        streams: 1,
+        ..checker.finish_strictly()
+    })
 }
 
 /// Checks an export against `public_key`, or else against the key that it names. This blocks.
@@ -151,7 +182,10 @@ pub fn verify_export(path: &Path, public_key: Option<&str>) -> Result<Report, Er
             "{}: the last line is not an export's manifest, so this is no export, or was cut off or edited",
             path.display()
         )];
-        return Ok(Report { damage, ..Report::default() });
+        return Ok(Report {
+            damage,
+            ..Report::default()
+        });
     };
     let mut checker = Checker::new(parse_public_key(public_key.unwrap_or(&manifest.body.public_key))?);
     if !manifest.is_signed_by(&checker.key) {
@@ -165,13 +199,16 @@ pub fn verify_export(path: &Path, public_key: Option<&str>) -> Result<Report, Er
     while batch.read(&mut reader, line).at(path)? {
         line = batch.next_line();
         if let Some(seal) = checker.check_batch(path, &batch) {
-            let name = current_span.entry(seal.stream.clone()).or_insert_with(|| seal.stream.clone());
+            let name = current_span
+                .entry(seal.stream.clone())
+                .or_insert_with(|| seal.stream.clone());
             if manifest.body.streams.contains_key(&later_span_name(&seal)) {
                 *name = later_span_name(&seal);
             }
-            let span = spans
-                .entry(name.clone())
-                .or_insert_with(|| Span { start: seal.position.clone(), end: seal.position.clone() });
+            let span = spans.entry(name.clone()).or_insert_with(|| Span {
+                start: seal.position.clone(),
+                end: seal.position.clone(),
+            });
             checker.check_place(path, &batch, &seal, &span.end);
             span.end = seal.next();
         }
@@ -182,7 +219,11 @@ pub fn verify_export(path: &Path, public_key: Option<&str>) -> Result<Report, Er
     if spans != manifest.body.streams {
         checker.found(path.display(), "its batches are not those that its manifest lists");
     }
-    Ok(Report { streams: current_span.len(), acknowledged: manifest.body.acknowledged, ..checker.finish_strictly() })
+    Ok(Report {
+        streams: current_span.len(),
+        acknowledged: manifest.body.acknowledged,
+        ..checker.finish_strictly()
+    })
 }
 
 fn last_line(file: &mut File) -> std::io::Result<Vec<u8>> {

@@ -113,10 +113,21 @@ impl Writer {
         let runtime = Handle::try_current().map_err(|error| Error::Start(std::io::Error::other(error)))?;
         let needs_runtime = journal.store.is_shared();
         let shared = Arc::new(Shared::default());
-        let output = Output { journal, runtime, since: Timestamp::now(), stream: None };
+        let output = Output {
+            journal,
+            runtime,
+            since: Timestamp::now(),
+            stream: None,
+        };
         let for_thread = shared.clone();
-        let thread = std::thread::Builder::new().name("toolyard-journal".into()).spawn(move || for_thread.run(output));
-        Ok(Self { shared, thread: Mutex::new(Some(thread.map_err(Error::Start)?)), needs_runtime })
+        let thread = std::thread::Builder::new()
+            .name("toolyard-journal".into())
+            .spawn(move || for_thread.run(output));
+        Ok(Self {
+            shared,
+            thread: Mutex::new(Some(thread.map_err(Error::Start)?)),
+            needs_runtime,
+        })
     }
 
     /// Queues an entry, and says whether the caller should wait for the disk to catch up.

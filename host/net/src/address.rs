@@ -73,11 +73,23 @@ mod tests {
     fn each_reach_admits_only_its_ranges() {
         let reaches = [Reach::Public, Reach::PublicOrPrivate, Reach::Loopback];
         for (addresses, admitted) in [
-            ("93.184.216.34 172.32.0.1 100.128.0.1 2606:4700::1 ::ffff:8.8.8.8", [true, true, false]),
-            ("10.0.0.1 172.16.0.1 192.168.1.1 100.64.0.1 fd12::1 ::ffff:10.0.0.1 2002:a00:1::", [false, true, false]),
+            (
+                "93.184.216.34 172.32.0.1 100.128.0.1 2606:4700::1 ::ffff:8.8.8.8",
+                [true, true, false],
+            ),
+            (
+                "10.0.0.1 172.16.0.1 192.168.1.1 100.64.0.1 fd12::1 ::ffff:10.0.0.1 2002:a00:1::",
+                [false, true, false],
+            ),
             ("127.0.0.1 127.9.9.9 ::1 ::ffff:127.0.0.1", [false, false, true]),
-            ("169.254.169.254 ::ffff:169.254.169.254 64:ff9b::a9fe:a9fe fe80::1 fd00:ec2::254", [false; 3]),
-            ("0.0.0.0 :: ::7f00:1 224.0.0.1 255.255.255.255 ff02::1 100.100.100.200 64:ff9b::7f00:1", [false; 3]),
+            (
+                "169.254.169.254 ::ffff:169.254.169.254 64:ff9b::a9fe:a9fe fe80::1 fd00:ec2::254",
+                [false; 3],
+            ),
+            (
+                "0.0.0.0 :: ::7f00:1 224.0.0.1 255.255.255.255 ff02::1 100.100.100.200 64:ff9b::7f00:1",
+                [false; 3],
+            ),
         ] {
             for text in addresses.split(' ') {
                 let address = text.parse().unwrap();

@@ -77,13 +77,20 @@ async fn resolve(url: &Url, reach: Reach) -> Result<Vec<SocketAddr>, BoxError> {
     let resolved = tokio::net::lookup_host((host, url.port_or_known_default().unwrap_or_default())).await?;
     let (admitted, refused): (Vec<_>, Vec<_>) = resolved.partition(|address| reach.admits(address.ip()));
     match refused.first() {
-        Some(&address) if admitted.is_empty() => Err(NonPublicAddress { url: url.clone(), address }.into()),
+        Some(&address) if admitted.is_empty() => Err(NonPublicAddress {
+            url: url.clone(),
+            address,
+        }
+        .into()),
         _ => Ok(admitted),
     }
 }
 
 async fn through(proxy: &mut Tunnel<HttpConnector>, target: Uri) -> Result<TokioIo<TcpStream>, BoxError> {
-    proxy.call(target).await.map_err(|error| format!("the proxy in `network.proxy` failed or refused ({error})").into())
+    proxy
+        .call(target)
+        .await
+        .map_err(|error| format!("the proxy in `network.proxy` failed or refused ({error})").into())
 }
 
 impl Service<Uri> for Connector {

@@ -38,7 +38,9 @@ impl FromStr for NetGrant {
             is_bare && is_allowed && !rest.contains('*')
         };
         let origin = Url::parse(&format!("{scheme}://{rest}")).ok().filter(is_origin);
-        origin.map(|origin| Self { origin, subdomains }).ok_or_else(|| InvalidNetGrant(text.into()))
+        origin
+            .map(|origin| Self { origin, subdomains })
+            .ok_or_else(|| InvalidNetGrant(text.into()))
     }
 }
 
@@ -59,7 +61,11 @@ impl From<NetGrant> for String {
 impl fmt::Display for NetGrant {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         if self.subdomains {
-            write!(formatter, "*.{}", &self.origin[Position::BeforeHost..Position::AfterPort])
+            write!(
+                formatter,
+                "*.{}",
+                &self.origin[Position::BeforeHost..Position::AfterPort]
+            )
         } else {
             formatter.write_str(&Self::narrowest_for(&self.origin))
         }
@@ -70,16 +76,20 @@ impl NetGrant {
     /// The text of the grant that covers `url` and no more.
     pub fn narrowest_for(url: &Url) -> String {
         let is_plain_https = url.scheme() == "https" && url.port().is_none();
-        let start = if is_plain_https { Position::BeforeHost } else { Position::BeforeScheme };
+        let start = if is_plain_https {
+            Position::BeforeHost
+        } else {
+            Position::BeforeScheme
+        };
         url[start..Position::AfterPort].to_owned()
     }
 
     /// Whether this grant lets a request go to `url`.
     pub fn covers(&self, url: &Url) -> bool {
         let has_host = match (self.origin.domain(), url.domain()) {
-            (Some(parent), Some(host)) if self.subdomains => {
-                host.strip_suffix(parent).is_some_and(|labels| labels.len() > 1 && labels.ends_with('.'))
-            }
+            (Some(parent), Some(host)) if self.subdomains => host
+                .strip_suffix(parent)
+                .is_some_and(|labels| labels.len() > 1 && labels.ends_with('.')),
             _ => !self.subdomains && self.origin.host() == url.host(),
         };
         has_host && self.origin.scheme() == url.scheme() && self.origin.port() == url.port()
@@ -99,7 +109,11 @@ impl NetGrant {
 
 /// The addresses that `url` may resolve to, if any grant covers it.
 pub(crate) fn reach(grants: &[NetGrant], url: &Url) -> Option<Reach> {
-    grants.iter().filter(|grant| grant.covers(url)).map(NetGrant::reach).max()
+    grants
+        .iter()
+        .filter(|grant| grant.covers(url))
+        .map(NetGrant::reach)
+        .max()
 }
 
 #[cfg(test)]
@@ -110,14 +124,22 @@ mod tests {
     fn a_grant_covers_its_own_origin_and_no_other() {
         let loopback = Some(Reach::Exactly([127, 0, 0, 1].into()));
         for (grant, url, expected) in [
-            ("API.example.com", "https://api.example.com:443/x", Some(Reach::PublicOrPrivate)),
+            (
+                "API.example.com",
+                "https://api.example.com:443/x",
+                Some(Reach::PublicOrPrivate),
+            ),
             ("api.example.com", "http://api.example.com/", None),
             ("api.example.com", "https://api.example.com:8443/", None),
             ("api.example.com", "https://api.example.com.evil.test/", None),
             ("*.example.com", "https://a.b.example.com/", Some(Reach::Public)),
             ("*.example.com", "https://example.com/", None),
             ("*.example.com", "https://badexample.com/", None),
-            ("http://intranet.example/", "http://intranet.example/", Some(Reach::Public)),
+            (
+                "http://intranet.example/",
+                "http://intranet.example/",
+                Some(Reach::Public),
+            ),
             ("http://localhost:9000", "http://localhost:9000/", Some(Reach::Loopback)),
             ("http://127.0.0.1:9000", "http://0x7f.1:9000/", loopback),
             ("http://127.0.0.1:9000", "http://127.0.0.1:9001/", None),

@@ -57,11 +57,18 @@ impl Network {
     /// Trusts the certificates in the PEM file `ca` besides the system's, and tunnels through `proxy`.
     pub fn new(ca: Option<&Path>, proxy: Option<&Url>) -> Result<Self, NetworkError> {
         let read_roots = |path: &Path| {
-            read_certificates(path).map_err(|error| NetworkError::Ca { path: path.into(), source: error.into() })
+            read_certificates(path).map_err(|error| NetworkError::Ca {
+                path: path.into(),
+                source: error.into(),
+            })
         };
         let extra_roots = ca.map(read_roots).transpose()?.unwrap_or_default();
         let proxy = proxy.map(|url| tunnel(url).ok_or(NetworkError::Proxy)).transpose()?;
-        Ok(Self { extra_roots, proxy, tls: OnceLock::new() })
+        Ok(Self {
+            extra_roots,
+            proxy,
+            tls: OnceLock::new(),
+        })
     }
 
     /// The certificates that are trusted besides the system's.
@@ -74,12 +81,18 @@ impl Network {
             return Ok(tls);
         }
         let system = system_roots().map_err(|error| NetworkError::SystemRoots(error.into()))?;
-        Ok(self.tls.get_or_init(|| trusting(system.into_iter().chain(self.extra_roots.clone()))))
+        Ok(self
+            .tls
+            .get_or_init(|| trusting(system.into_iter().chain(self.extra_roots.clone()))))
     }
 
     /// Opens connections to what these grants reach, and to nothing else.
     pub fn connector(&self, grants: Vec<NetGrant>) -> Connector {
-        Connector { grants: grants.into(), proxy: self.proxy.clone(), is_public_only: false }
+        Connector {
+            grants: grants.into(),
+            proxy: self.proxy.clone(),
+            is_public_only: false,
+        }
     }
 
     /// A client with a pool of its own, since each of its connections was checked against its own connector's grants.
@@ -112,13 +125,21 @@ impl Network {
 
     async fn fetch(&self, url: &Url, is_public_only: bool) -> Result<Bytes, BoxError> {
         let grant = url.origin().ascii_serialization().parse()?;
-        let client = self.client(Connector { is_public_only, ..self.connector(vec![grant]) })?;
+        let client = self.client(Connector {
+            is_public_only,
+            ..self.connector(vec![grant])
+        })?;
         let fetch = async {
-            let response = client.request(http::Request::get(url.as_str()).body(Empty::<Bytes>::new())?).await?;
+            let response = client
+                .request(http::Request::get(url.as_str()).body(Empty::<Bytes>::new())?)
+                .await?;
             if !response.status().is_success() {
                 return Err(format!("the answer was {}", response.status()).into());
             }
-            Ok(Limited::new(response.into_body(), MAX_DOCUMENT_BYTES).collect().await?.to_bytes())
+            Ok(Limited::new(response.into_body(), MAX_DOCUMENT_BYTES)
+                .collect()
+                .await?
+                .to_bytes())
         };
         tokio::time::timeout(FETCH_TIME, fetch).await?
     }

@@ -47,7 +47,10 @@ impl Question {
             Asked::Elicitation => {
                 let has_forms =
                     elicitation.is_some_and(|modes| modes.contains_key("form") || !modes.contains_key("url"));
-                (revision >= Revision::V2025_06 && has_forms, json!({ "elicitation": {} }))
+                (
+                    revision >= Revision::V2025_06 && has_forms,
+                    json!({ "elicitation": {} }),
+                )
             }
             Asked::Sampling => (capabilities["sampling"].is_object(), json!({ "sampling": {} })),
             Asked::Roots => (capabilities["roots"].is_object(), json!({ "roots": {} })),
@@ -71,14 +74,17 @@ impl Question {
         } else if revision < Revision::V2025_11 {
             params.shift_remove("mode");
         }
-        json!({ "jsonrpc": "2.0", "id": id, "method": self.method, "params": params }).to_string().into_bytes()
+        json!({ "jsonrpc": "2.0", "id": id, "method": self.method, "params": params })
+            .to_string()
+            .into_bytes()
     }
 }
 
 /// Reads a request's `inputResponses`.
 pub fn parse_answers(text: &str) -> Result<Map<String, Value>, RpcError> {
-    let answers =
-        serde_json::from_str::<Map<String, Value>>(text).ok().filter(|answers| answers.values().all(Value::is_object));
+    let answers = serde_json::from_str::<Map<String, Value>>(text)
+        .ok()
+        .filter(|answers| answers.values().all(Value::is_object));
     answers
         .ok_or_else(|| RpcError::invalid_params("`inputResponses` must be an object whose values are result objects"))
 }
@@ -87,7 +93,10 @@ pub fn parse_answers(text: &str) -> Result<Map<String, Value>, RpcError> {
 pub fn input_required(questions: &Questions, state: &str, meta: &HostMeta) -> Vec<u8> {
     let mut out = Vec::new();
     let mut result = ObjectWriter::new(&mut out);
-    result.value("resultType", "input_required").value("inputRequests", questions).value("requestState", state);
+    result
+        .value("resultType", "input_required")
+        .value("inputRequests", questions)
+        .value("requestState", state);
     write_meta(result, Revision::NEWEST, None, meta);
     out
 }

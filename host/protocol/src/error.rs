@@ -46,7 +46,11 @@ pub struct RpcError {
 impl RpcError {
     /// An error with no `data`.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), data: None }
+        Self {
+            kind,
+            message: message.into(),
+            data: None,
+        }
     }
 
     /// -32602.
@@ -63,24 +67,36 @@ impl RpcError {
     pub fn too_large() -> Self {
         Self::new(
             ErrorKind::TooLarge,
-            format!("the message is larger than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20),
+            format!(
+                "the message is larger than the limit of {} MiB",
+                MAX_MESSAGE_BYTES >> 20
+            ),
         )
     }
 
     /// No resource that the caller may see has this URI.
     pub fn resource_not_found(uri: &str) -> Self {
-        Self::new(ErrorKind::ResourceNotFound, format!("Resource not found: {}", excerpt(uri, 200)))
-            .with(json!({ "uri": uri }))
+        Self::new(
+            ErrorKind::ResourceNotFound,
+            format!("Resource not found: {}", excerpt(uri, 200)),
+        )
+        .with(json!({ "uri": uri }))
     }
 
     pub(crate) fn header_mismatch(header: &str, expected: &str) -> Self {
-        Self::new(ErrorKind::HeaderMismatch, format!("the {header} header must be given once and equal {expected}"))
+        Self::new(
+            ErrorKind::HeaderMismatch,
+            format!("the {header} header must be given once and equal {expected}"),
+        )
     }
 
     pub(crate) fn unsupported_version(requested: &str) -> Self {
         let requested = excerpt(requested, 64);
-        Self::new(ErrorKind::UnsupportedVersion, format!("Unsupported protocol version: {requested}"))
-            .with(json!({ "supported": Revision::dates_newest_first(), "requested": requested }))
+        Self::new(
+            ErrorKind::UnsupportedVersion,
+            format!("Unsupported protocol version: {requested}"),
+        )
+        .with(json!({ "supported": Revision::dates_newest_first(), "requested": requested }))
     }
 
     pub(crate) fn with(mut self, data: Value) -> Self {

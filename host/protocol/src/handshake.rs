@@ -36,6 +36,14 @@ pub fn discover() -> Vec<u8> {
     result
         .value("supportedVersions", &Revision::dates_newest_first())
         .value("capabilities", &capabilities(Revision::NEWEST));
-    finish(result, Revision::NEWEST, Some(Caching { ttl_ms: 3_600_000, public: true }), &[]);
+    finish(
+        result,
+        Revision::NEWEST,
+        Some(Caching {
+            ttl_ms: 3_600_000,
+            public: true,
+        }),
+        &[],
+    );
     out
 }

@@ -18,10 +18,15 @@ pub trait Headers: Sync {
 pub fn check(request: &Request, revision: Revision, headers: &dyn Headers) -> Result<(), RpcError> {
     // Older revisions need none of them, but one that disagrees could still mislead a gateway.
     let agrees = |name, matches: &dyn Fn(&str) -> bool| {
-        headers.get(name).map_or(!revision.is_stateless(), |value| value.is_some_and(matches))
+        headers
+            .get(name)
+            .map_or(!revision.is_stateless(), |value| value.is_some_and(matches))
     };
     if !agrees("mcp-protocol-version", &|_| true) {
-        return Err(RpcError::header_mismatch("MCP-Protocol-Version", "the request's version"));
+        return Err(RpcError::header_mismatch(
+            "MCP-Protocol-Version",
+            "the request's version",
+        ));
     }
     if !agrees("mcp-method", &|value| value == request.method.name()) {
         return Err(RpcError::header_mismatch("Mcp-Method", "`method`"));
@@ -42,13 +47,18 @@ pub fn check(request: &Request, revision: Revision, headers: &dyn Headers) -> Re
 
 fn unwrap_base64(value: &str) -> Option<Cow<'_, str>> {
     match value.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
-        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned),
+        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?)
+            .ok()
+            .map(Cow::Owned),
         None => Some(value.into()),
     }
 }
 
 fn is_http_token(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
+    !text.is_empty()
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
 }
 
 /// An argument that a tool's schema marks with `x-mcp-header`.
@@ -74,9 +84,10 @@ impl MirroredArgument {
                 let header = token.map(|token| format!("mcp-param-{}", token.to_ascii_lowercase()));
                 let is_scalar = matches!(property["type"].as_str(), Some("string" | "boolean" | "integer"));
                 match header {
-                    Some(header) if is_scalar && found.iter().all(|other| other.header != header) => {
-                        found.push(Self { header, path: path.clone() })
-                    }
+                    Some(header) if is_scalar && found.iter().all(|other| other.header != header) => found.push(Self {
+                        header,
+                        path: path.clone(),
+                    }),
                     _ => {
                         return Err(format!(
                             "`x-mcp-header` on `{name}` must be a unique HTTP token on a string, boolean or integer"
@@ -93,17 +104,23 @@ impl MirroredArgument {
     /// Checks this argument's header against its value.
     pub fn check(&self, arguments: &Value, headers: &dyn Headers) -> Result<(), RpcError> {
         let argument = self.path.iter().fold(arguments, |value, key| &value[key]);
-        let agrees = match (argument, headers.get(&self.header).map(|value| value.and_then(unwrap_base64))) {
+        let agrees = match (
+            argument,
+            headers.get(&self.header).map(|value| value.and_then(unwrap_base64)),
+        ) {
             (Value::Null, None) => true,
             (Value::String(text), Some(Some(header))) => *text == header,
             (Value::Bool(flag), Some(Some(header))) => header.parse() == Ok(*flag),
-            (Value::Number(number), Some(Some(header))) => {
-                number.as_f64().is_some_and(|number| number.abs() < (1u64 << 53) as f64 && header.parse() == Ok(number))
-            }
+            (Value::Number(number), Some(Some(header))) => number
+                .as_f64()
+                .is_some_and(|number| number.abs() < (1u64 << 53) as f64 && header.parse() == Ok(number)),
             _ => false,
         };
         if !agrees {
-            return Err(RpcError::header_mismatch(&self.header, &format!("the argument `{}`", self.path.join("."))));
+            return Err(RpcError::header_mismatch(
+                &self.header,
+                &format!("the argument `{}`", self.path.join(".")),
+            ));
         }
         Ok(())
     }

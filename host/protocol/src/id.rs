@@ -17,6 +17,10 @@ impl Id {
             return serde_json::from_str(json).ok().map(Self::Text);
         }
         let number: serde_json::Number = json.parse().ok()?;
-        if number.is_f64() { None } else { Some(Self::Number(number)) }
+        if number.is_f64() {
+            None
+        } else {
+            Some(Self::Number(number))
+        }
     }
 }

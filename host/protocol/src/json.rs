@@ -95,7 +95,13 @@ impl<'de> Visitor<'de> for UnambiguousVisitor {
         formatter.write_str("JSON")
     }
 
-    visit_scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    visit_scalars!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
 
     fn visit_unit<E>(self) -> Result<Value, E> {
         Ok(Value::Null)
@@ -115,7 +121,10 @@ impl<'de> Visitor<'de> for UnambiguousVisitor {
             match object.entry(key) {
                 serde_json::map::Entry::Vacant(slot) => slot.insert(value),
                 serde_json::map::Entry::Occupied(slot) => {
-                    return Err(de::Error::custom(format!("`{}` is given twice", excerpt(slot.key(), 64))));
+                    return Err(de::Error::custom(format!(
+                        "`{}` is given twice",
+                        excerpt(slot.key(), 64)
+                    )));
                 }
             };
         }
@@ -227,8 +236,9 @@ pub(crate) fn write_on_one_line(out: &mut Vec<u8>, mut json: &[u8]) {
 #[inline(always)]
 fn write_text(out: &mut Vec<u8>, text: &str) {
     // A fold with no branch in it is vectorised, which `any` is not.
-    let needs_escapes =
-        text.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\'));
+    let needs_escapes = text.bytes().fold(false, |found, byte| {
+        found | (byte < 0x20) | (byte == b'"') | (byte == b'\\')
+    });
     if needs_escapes {
         return write_value(out, text);
     }
@@ -244,7 +254,9 @@ pub fn write_value(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
 
 /// The first `characters` of a text that a client or a plugin wrote.
 pub fn excerpt(text: &str, characters: usize) -> &str {
-    text.char_indices().nth(characters).map_or(text, |(end, _)| &text[..end])
+    text.char_indices()
+        .nth(characters)
+        .map_or(text, |(end, _)| &text[..end])
 }
 
 #[cfg(test)]
@@ -255,8 +267,9 @@ mod tests {
     use super::*;
 
     fn nested(rng: &mut StdRng, depth: usize) -> Value {
-        let noise: String =
-            (0..rng.random_range(0..6)).map(|_| *['"', '\\', '[', '{', '}', 'é'].choose(rng).unwrap()).collect();
+        let noise: String = (0..rng.random_range(0..6))
+            .map(|_| *['"', '\\', '[', '{', '}', 'é'].choose(rng).unwrap())
+            .collect();
         match depth {
             0 => json!(noise),
             _ if rng.random() => json!([noise, nested(rng, depth - 1), -1.5, null]),

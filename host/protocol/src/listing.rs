@@ -48,7 +48,11 @@ impl Kind {
 
     /// The word in this kind's `list_changed` notification.
     pub fn topic(self) -> &'static str {
-        if self == Self::Template { Self::Resource.member() } else { self.member() }
+        if self == Self::Template {
+            Self::Resource.member()
+        } else {
+            self.member()
+        }
     }
 }
 
@@ -58,7 +62,11 @@ pub fn definition_for(kind: Kind, definition: &Map<String, Value>, revision: Rev
     if revision < Revision::V2025_11 {
         item.shift_remove("icons");
     }
-    if !revision.is_stateless() && item.get("outputSchema").is_some_and(|schema| schema["type"] != "object") {
+    if !revision.is_stateless()
+        && item
+            .get("outputSchema")
+            .is_some_and(|schema| schema["type"] != "object")
+    {
         item.shift_remove("outputSchema");
     }
     if revision < Revision::V2025_06 {
@@ -87,9 +95,15 @@ pub fn page<'a>(
     caching: Caching,
 ) -> Result<Vec<u8>, RpcError> {
     let mut items = items.skip_while(|(name, _)| cursor.is_some_and(|cursor| cursor != *name));
-    let page: Vec<&str> = items.by_ref().take(PAGE_SIZE).map(|(_, definition)| definition).collect();
+    let page: Vec<&str> = items
+        .by_ref()
+        .take(PAGE_SIZE)
+        .map(|(_, definition)| definition)
+        .collect();
     if cursor.is_some() && page.is_empty() {
-        return Err(RpcError::invalid_params("`cursor` is unknown or out of date; list again without it"));
+        return Err(RpcError::invalid_params(
+            "`cursor` is unknown or out of date; list again without it",
+        ));
     }
     let mut out = Vec::new();
     let mut result = ObjectWriter::new(&mut out);

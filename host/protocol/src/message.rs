@@ -31,9 +31,15 @@ impl Incoming {
 
 /// Refuses a batch where the revision has none. The other arguments are as for [`Request::revision`].
 pub fn check_batch(messages: &[Message], header: Option<&str>, negotiated: Option<Revision>) -> Result<(), RpcError> {
-    let revision = header.map(named_revision).transpose()?.or(negotiated).unwrap_or(Revision::UNSTATED);
+    let revision = header
+        .map(named_revision)
+        .transpose()?
+        .or(negotiated)
+        .unwrap_or(Revision::UNSTATED);
     let stands_alone = |message: &Message| {
-        let Message::Request(request) = message else { return false };
+        let Message::Request(request) = message else {
+            return false;
+        };
         request.method == Method::Initialize || request.meta.version.is_some()
     };
     if !revision.has_batches() || messages.iter().any(stands_alone) {
@@ -106,8 +112,12 @@ fn decode_text(bytes: &[u8]) -> Result<Incoming, RpcError> {
     }
     let items: Vec<&RawValue> = serde_json::from_str(outline.hollow()).map_err(|_| explain_malformed(text))?;
     match items.len() {
-        1..=MAX_BATCH => Ok(Incoming::Batch(items.iter().map(|item| decode_one(item.get(), &outline)).collect())),
-        length => Err(RpcError::invalid_request(format!("a batch holds 1 to {MAX_BATCH} messages, not {length}"))),
+        1..=MAX_BATCH => Ok(Incoming::Batch(
+            items.iter().map(|item| decode_one(item.get(), &outline)).collect(),
+        )),
+        length => Err(RpcError::invalid_request(format!(
+            "a batch holds 1 to {MAX_BATCH} messages, not {length}"
+        ))),
     }
 }
 
@@ -135,14 +145,23 @@ fn decode_one(text: &str, outline: &Outline) -> Message {
     }
     let Some(method) = whole(envelope.method).and_then(text_of) else {
         let owned = |member| RawValue::from_string(whole(member)?.into()).ok();
-        let outcome = owned(envelope.result).map(Ok).or_else(|| owned(envelope.error).map(Err));
+        let outcome = owned(envelope.result)
+            .map(Ok)
+            .or_else(|| owned(envelope.error).map(Err));
         return match (id, outcome) {
             (Some(id), Some(outcome)) if envelope.method.is_none() => Message::Response(id, outcome),
             (id, _) => reject(id, RpcError::invalid_request("`method` must be a string")),
         };
     };
-    let Some(id) = id else { return read_notification(&method, whole(envelope.params)) };
-    match Request::read(id.clone(), Method::parse(&method), envelope.params.map(RawValue::get), outline) {
+    let Some(id) = id else {
+        return read_notification(&method, whole(envelope.params));
+    };
+    match Request::read(
+        id.clone(),
+        Method::parse(&method),
+        envelope.params.map(RawValue::get),
+        outline,
+    ) {
         Ok(request) => Message::Request(Box::new(request)),
         Err(error) => reject(Some(id), error),
     }
@@ -165,8 +184,13 @@ fn read_notification(method: &str, params: Option<&str>) -> Message {
 }
 
 fn text_of(json: &str) -> Option<Cow<'_, str>> {
-    let plain = json.strip_prefix('"').and_then(|text| text.strip_suffix('"')).filter(|text| !text.contains('\\'));
-    plain.map(Cow::Borrowed).or_else(|| serde_json::from_str(json).ok().map(Cow::Owned))
+    let plain = json
+        .strip_prefix('"')
+        .and_then(|text| text.strip_suffix('"'))
+        .filter(|text| !text.contains('\\'));
+    plain
+        .map(Cow::Borrowed)
+        .or_else(|| serde_json::from_str(json).ok().map(Cow::Owned))
 }
 
 /// Writes the response to request `id`, given its result as JSON or its error.
@@ -217,9 +241,18 @@ mod tests {
             (r#"{"jsonrpc":"2.0","id":1}"#, Some(-32600)),
             (r#"{"jsonrpc":"2.0","id":null,"method":"ping"}"#, Some(-32600)),
             (r#"{"jsonrpc":"2.0","id":1.5,"method":"ping"}"#, Some(-32600)),
-            (r#"{"jsonrpc":"2.0","id":1,"method":"ping","method":"ping"}"#, Some(-32600)),
-            (r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":["a"]}"#, Some(-32602)),
-            ("\u{feff} {\"jsonrpc\":\"2.0\",\"id\":\"a\",\"method\":\"ping\"}\r", None),
+            (
+                r#"{"jsonrpc":"2.0","id":1,"method":"ping","method":"ping"}"#,
+                Some(-32600),
+            ),
+            (
+                r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":["a"]}"#,
+                Some(-32602),
+            ),
+            (
+                "\u{feff} {\"jsonrpc\":\"2.0\",\"id\":\"a\",\"method\":\"ping\"}\r",
+                None,
+            ),
         ] {
             assert_eq!(error_code(text.as_bytes()), code, "{text}");
         }
@@ -228,14 +261,23 @@ mod tests {
     #[test]
     fn long_strings_arrive_whole_wherever_they_stand() {
         let long = "é\n".repeat(300);
-        for (id, state, argument) in [("a", "b", "c"), (&long, "b", "c"), ("a", &long, &long), ("a", "b", &long)] {
+        for (id, state, argument) in [
+            ("a", "b", "c"),
+            (&long, "b", "c"),
+            ("a", &long, &long),
+            ("a", "b", &long),
+        ] {
             let arguments = serde_json::json!({ "text": argument });
             let params = serde_json::json!({ "name": "echo", "arguments": arguments, "requestState": state });
             let message = serde_json::json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params });
             for text in [format!("{message}"), format!("[{message},{message}]")] {
                 for message in decode(text.as_bytes()).messages() {
-                    let Message::Request(request) = message else { panic!("{message:?}") };
-                    let Ok(crate::Params::CallTool(call)) = &request.params else { panic!("{request:?}") };
+                    let Message::Request(request) = message else {
+                        panic!("{message:?}")
+                    };
+                    let Ok(crate::Params::CallTool(call)) = &request.params else {
+                        panic!("{request:?}")
+                    };
                     assert_eq!(request.id, Id::Text(id.into()));
                     assert_eq!(call.resumption.request_state.as_deref(), Some(state));
                     assert_eq!(call.arguments.text(), arguments.to_string());

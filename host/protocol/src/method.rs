@@ -54,14 +54,20 @@ static METHODS: [(&str, Method); 15] = [
 impl Method {
     pub(crate) fn parse(name: &str) -> Self {
         let known = METHODS.iter().find(|(known, _)| *known == name);
-        known.map_or_else(|| Self::Unknown(excerpt(name, 128).to_owned()), |(_, method)| method.clone())
+        known.map_or_else(
+            || Self::Unknown(excerpt(name, 128).to_owned()),
+            |(_, method)| method.clone(),
+        )
     }
 
     /// The name on the wire.
     pub fn name(&self) -> &str {
         match self {
             Self::Unknown(name) => name,
-            known => METHODS.iter().find(|(_, method)| method == known).map_or("", |(name, _)| name),
+            known => METHODS
+                .iter()
+                .find(|(_, method)| method == known)
+                .map_or("", |(name, _)| name),
         }
     }
 

@@ -28,7 +28,12 @@ pub struct Interests {
 impl Interests {
     /// What a client hears of without subscribing, before 2026-07-28.
     pub fn every_list() -> Self {
-        Self { tools_list_changed: true, prompts_list_changed: true, resources_list_changed: true, ..Self::default() }
+        Self {
+            tools_list_changed: true,
+            prompts_list_changed: true,
+            resources_list_changed: true,
+            ..Self::default()
+        }
     }
 
     /// Whether it wants to know when this list changes.
@@ -45,7 +50,9 @@ fn notification(topic: &str, mut params: Value, subscription: Option<&Id>) -> Ve
     if let Some(id) = subscription {
         params["_meta"] = json!({ SUBSCRIPTION_ID: id });
     }
-    json!({ "jsonrpc": "2.0", "method": format!("notifications/{topic}"), "params": params }).to_string().into_bytes()
+    json!({ "jsonrpc": "2.0", "method": format!("notifications/{topic}"), "params": params })
+        .to_string()
+        .into_bytes()
 }
 
 /// How far a request has come.
@@ -62,7 +69,11 @@ pub fn progress(token: &Id, done: f64, total: Option<f64>, message: Option<&str>
 
 /// A log message.
 pub fn log(level: LogLevel, logger: &str, message: &str) -> Vec<u8> {
-    notification("message", json!({ "level": level, "logger": logger, "data": message }), None)
+    notification(
+        "message",
+        json!({ "level": level, "logger": logger, "data": message }),
+        None,
+    )
 }
 
 /// A list has changed.
@@ -77,7 +88,11 @@ pub fn resource_updated(uri: &str, subscription: Option<&Id>) -> Vec<u8> {
 
 /// The first message of a subscription.
 pub fn acknowledged(granted: &Interests, subscription: &Id) -> Vec<u8> {
-    notification("subscriptions/acknowledged", json!({ "notifications": granted }), Some(subscription))
+    notification(
+        "subscriptions/acknowledged",
+        json!({ "notifications": granted }),
+        Some(subscription),
+    )
 }
 
 /// The server has given up on this request.

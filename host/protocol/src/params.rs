@@ -67,7 +67,10 @@ pub struct Arguments {
 impl Arguments {
     /// Arguments that the caller has checked to be JSON within the bounds.
     pub fn new(json: Box<RawValue>) -> Self {
-        Self { whole: json.into(), outline: None }
+        Self {
+            whole: json.into(),
+            outline: None,
+        }
     }
 
     /// The JSON text. Arguments that were left out are an empty object.
@@ -177,8 +180,9 @@ pub(crate) fn read_call(outline: &str, whole: &str, message: &Outline) -> Result
         meta: Option<Meta>,
     }
     let mut sent: Sent = parse(outline)?;
-    let (arguments_outline, arguments) =
-        sent.arguments.map_or(("{}", "{}"), |raw| (raw.get(), message.restore(raw.get())));
+    let (arguments_outline, arguments) = sent
+        .arguments
+        .map_or(("{}", "{}"), |raw| (raw.get(), message.restore(raw.get())));
     let left_out_of_arguments = arguments.len() - arguments_outline.len();
     if whole.len() - outline.len() > left_out_of_arguments {
         // Some other member has a long string, which the outline lacks.
@@ -190,7 +194,10 @@ pub(crate) fn read_call(outline: &str, whole: &str, message: &Outline) -> Result
             whole: arguments.into(),
             outline: (left_out_of_arguments > 0).then(|| arguments_outline.into()),
         },
-        resumption: Resumption { input_responses: sent.input_responses, request_state: sent.request_state },
+        resumption: Resumption {
+            input_responses: sent.input_responses,
+            request_state: sent.request_state,
+        },
     };
     Ok((sent.meta, call))
 }
@@ -218,7 +225,10 @@ pub(crate) fn read_other(method: &Method, params: &str) -> Result<Result<Params,
         Method::Initialize => Ok(Params::Initialize(parse(params)?)),
         Method::Discover => Ok(Params::Discover),
         Method::Ping => Ok(Params::Ping),
-        Method::List(kind) => Ok(Params::List { kind: *kind, cursor: parse::<Page>(params)?.cursor }),
+        Method::List(kind) => Ok(Params::List {
+            kind: *kind,
+            cursor: parse::<Page>(params)?.cursor,
+        }),
         Method::ReadResource => {
             let resumption = parse(params)?;
             uri()?.map(|uri| Params::ReadResource(ReadResource { uri, resumption }))
@@ -248,7 +258,11 @@ impl SentPrompt {
         let name = required(self.name, NO_PROMPT_NAME)?;
         let arguments = serde_json::from_str(self.arguments.as_deref().map_or("{}", RawValue::get));
         let arguments = required(arguments.ok(), "a prompt's `arguments` are an object of strings")?;
-        Ok(Params::GetPrompt(GetPrompt { name, arguments, resumption }))
+        Ok(Params::GetPrompt(GetPrompt {
+            name,
+            arguments,
+            resumption,
+        }))
     }
 }
 
@@ -267,11 +281,20 @@ impl SentCompletion {
         let reference = match (self.reference["type"].as_str(), text(&self.reference["uri"])) {
             (Some("ref/prompt"), _) => Reference::Prompt(required(text(&self.reference["name"]), NO_PROMPT_NAME)?),
             (Some("ref/resource"), Some(uri)) => Reference::Template(uri),
-            _ => return Err(RpcError::invalid_params("`ref` must name a `ref/prompt` or a `ref/resource`")),
+            _ => {
+                return Err(RpcError::invalid_params(
+                    "`ref` must name a `ref/prompt` or a `ref/resource`",
+                ));
+            }
         };
         let argument = text(&self.argument["name"]).zip(text(&self.argument["value"]));
         let (argument, value) = required(argument, "`argument` needs a `name` and a `value`")?;
         let chosen = self.context["arguments"].as_object().cloned().unwrap_or_default();
-        Ok(Params::Complete(Box::new(Complete { reference, argument, value, chosen })))
+        Ok(Params::Complete(Box::new(Complete {
+            reference,
+            argument,
+            value,
+            chosen,
+        })))
     }
 }

@@ -28,7 +28,12 @@ impl Request {
         } else {
             (params::read_meta(whole)?, params::read_other(&method, whole)?)
         };
-        Ok(Self { id, method, meta: meta.unwrap_or_default(), params })
+        Ok(Self {
+            id,
+            method,
+            meta: meta.unwrap_or_default(),
+            params,
+        })
     }
 
     /// Settles which revision this request speaks.
@@ -36,7 +41,10 @@ impl Request {
     /// `header` is `MCP-Protocol-Version`, and `negotiated` is the result of an earlier handshake.
     pub fn revision(&self, header: Option<&str>, negotiated: Option<Revision>) -> Result<Revision, RpcError> {
         let missing = |key| {
-            RpcError::new(ErrorKind::MissingMeta, format!("`params._meta` lacks `io.modelcontextprotocol/{key}`"))
+            RpcError::new(
+                ErrorKind::MissingMeta,
+                format!("`params._meta` lacks `io.modelcontextprotocol/{key}`"),
+            )
         };
         let meta = &self.meta;
         let Some(version) = &meta.version else {
@@ -54,7 +62,10 @@ impl Request {
             return Err(missing("clientCapabilities"));
         }
         if header.is_some_and(|header| header != version) {
-            return Err(RpcError::header_mismatch("MCP-Protocol-Version", "the version in `params._meta`"));
+            return Err(RpcError::header_mismatch(
+                "MCP-Protocol-Version",
+                "the version in `params._meta`",
+            ));
         }
         named_revision(version)
     }

@@ -45,7 +45,9 @@ fn mark_complete(result: &mut ObjectWriter, revision: Revision, caching: Option<
     if revision.is_stateless() {
         result.raw("resultType", r#""complete""#);
         if let Some(Caching { ttl_ms, public }) = caching {
-            result.value("ttlMs", &ttl_ms).value("cacheScope", if public { "public" } else { "private" });
+            result
+                .value("ttlMs", &ttl_ms)
+                .value("cacheScope", if public { "public" } else { "private" });
         }
     }
 }
@@ -65,7 +67,8 @@ pub(crate) fn write_meta(mut result: ObjectWriter, revision: Revision, plugin: O
         meta.key(key).extend_from_slice(value);
     }
     if revision.is_stateless() {
-        meta.key("io.modelcontextprotocol/serverInfo").extend_from_slice(SERVER_INFO.as_bytes());
+        meta.key("io.modelcontextprotocol/serverInfo")
+            .extend_from_slice(SERVER_INFO.as_bytes());
     }
 }
 
@@ -82,10 +85,16 @@ impl<'a> Extras<'a> {
         let mut members: Members = serde_json::from_str(text)?;
         members.retain(|key, value| {
             value.get() != "null"
-                && !matches!(&**key, "resultType" | "ttlMs" | "cacheScope" | "inputRequests" | "requestState")
+                && !matches!(
+                    &**key,
+                    "resultType" | "ttlMs" | "cacheScope" | "inputRequests" | "requestState"
+                )
         });
         let mut extras = Self { members, meta: None };
-        extras.meta = extras.take("_meta").map(|meta| serde_json::from_str(meta.get())).transpose()?;
+        extras.meta = extras
+            .take("_meta")
+            .map(|meta| serde_json::from_str(meta.get()))
+            .transpose()?;
         Ok(extras)
     }
 
@@ -134,7 +143,10 @@ pub fn resource(text: &str, revision: Revision, meta: &HostMeta) -> Result<Optio
         return Err(Malformed("has contents without a `uri` and a `text` or `blob`".into()));
     }
     // What a plugin reads may depend on the caller, and may change at any time.
-    let caching = Caching { ttl_ms: 0, public: false };
+    let caching = Caching {
+        ttl_ms: 0,
+        public: false,
+    };
     Ok((!contents.is_empty()).then(|| extras.into_result("contents", &contents, revision, Some(caching), meta)))
 }
 
@@ -151,7 +163,9 @@ pub fn prompt(text: &str, revision: Revision) -> Result<Vec<u8>, Malformed> {
     for message in extras.take_array("messages")? {
         let Turn { role, content } = serde_json::from_str(message.get())?;
         if !matches!(role, "user" | "assistant") {
-            return Err(Malformed("has a message whose `role` is neither `user` nor `assistant`".into()));
+            return Err(Malformed(
+                "has a message whose `role` is neither `user` nor `assistant`".into(),
+            ));
         }
         let content = content::stand_in(content, revision)?
             .map_or_else(|| json!(content), |text| json!({ "type": "text", "text": text }));
@@ -168,8 +182,10 @@ pub fn completion(text: &str, revision: Revision) -> Result<Vec<u8>, Malformed> 
     let shown = &values[..values.len().min(MAX_SUGGESTIONS)];
     let mut out = Vec::new();
     let mut result = ObjectWriter::new(&mut out);
-    result
-        .value("completion", &json!({ "values": shown, "total": values.len(), "hasMore": shown.len() < values.len() }));
+    result.value(
+        "completion",
+        &json!({ "values": shown, "total": values.len(), "hasMore": shown.len() < values.len() }),
+    );
     finish(result, revision, None, &[]);
     Ok(out)
 }

@@ -15,7 +15,13 @@ pub enum Revision {
 
 impl Revision {
     /// Every revision served, oldest first.
-    pub const ALL: [Self; 5] = [Self::V2024_11, Self::V2025_03, Self::V2025_06, Self::V2025_11, Self::V2026_07];
+    pub const ALL: [Self; 5] = [
+        Self::V2024_11,
+        Self::V2025_03,
+        Self::V2025_06,
+        Self::V2025_11,
+        Self::V2026_07,
+    ];
     /// What a request speaks when it gives no revision.
     pub const UNSTATED: Self = Self::V2025_03;
     /// The newest revision.
@@ -39,7 +45,9 @@ impl Revision {
 
     /// The answer to an `initialize` that offers `date`.
     pub(crate) fn negotiate(date: Option<&str>) -> Self {
-        date.and_then(Self::parse).filter(|revision| !revision.is_stateless()).unwrap_or(Self::V2025_11)
+        date.and_then(Self::parse)
+            .filter(|revision| !revision.is_stateless())
+            .unwrap_or(Self::V2025_11)
     }
 
     /// Whether each request stands alone, with no handshake, session or request from the server.

@@ -51,7 +51,11 @@ struct Account {
 impl Budget {
     /// A budget with nothing taken.
     pub fn new(total: u64) -> Arc<Self> {
-        Arc::new(Self { total, used: AtomicU64::new(0), accounts: Mutex::default() })
+        Arc::new(Self {
+            total,
+            used: AtomicU64::new(0),
+            accounts: Mutex::default(),
+        })
     }
 
     /// How much there is in all.
@@ -76,12 +80,19 @@ impl Budget {
         let open = |owner: &Owner| {
             let known = accounts.entry(owner.clone()).or_default();
             known.upgrade().unwrap_or_else(|| {
-                let account = Arc::new(Account { weight: owner.weight(), held: AtomicU64::new(0) });
+                let account = Arc::new(Account {
+                    weight: owner.weight(),
+                    held: AtomicU64::new(0),
+                });
                 *known = Arc::downgrade(&account);
                 account
             })
         };
-        Lease { budget: self.clone(), accounts: owners.iter().map(open).collect(), amount: AtomicU64::new(0) }
+        Lease {
+            budget: self.clone(),
+            accounts: owners.iter().map(open).collect(),
+            amount: AtomicU64::new(0),
+        }
     }
 }
 
@@ -95,7 +106,11 @@ pub struct Lease {
 impl Lease {
     /// Another empty lease of the same owners.
     pub fn sibling(&self) -> Self {
-        Self { budget: self.budget.clone(), accounts: self.accounts.clone(), amount: AtomicU64::new(0) }
+        Self {
+            budget: self.budget.clone(),
+            accounts: self.accounts.clone(),
+            amount: AtomicU64::new(0),
+        }
     }
 
     /// How much this lease holds.
@@ -104,7 +119,9 @@ impl Lease {
     }
 
     fn counters(&self) -> impl Iterator<Item = &AtomicU64> {
-        [&self.amount, &self.budget.used].into_iter().chain(self.accounts.iter().map(|account| &account.held))
+        [&self.amount, &self.budget.used]
+            .into_iter()
+            .chain(self.accounts.iter().map(|account| &account.held))
     }
 
     /// Takes `amount` more, unless an owner would then have more than its share.
@@ -138,7 +155,11 @@ impl Lease {
 
     /// Whether every owner would be within its share with `amount` more.
     pub fn has_room_for(&self, amount: u64) -> bool {
-        let Some(free) = self.budget.total.checked_sub(self.budget.used.load(Relaxed).saturating_add(amount)) else {
+        let Some(free) = self
+            .budget
+            .total
+            .checked_sub(self.budget.used.load(Relaxed).saturating_add(amount))
+        else {
             return false;
         };
         self.accounts
@@ -175,13 +196,21 @@ mod tests {
         let second = take_all(&budget, &[Owner::Plugin("b".into()), caller.clone()]);
         let third = take_all(&budget, &[Owner::Plugin("c".into()), caller]);
         let other = take_all(&budget, &[Owner::Plugin("c".into()), Owner::Caller("other".into())]);
-        assert_eq!([&first, &second, &third, &other].map(Lease::amount), [1800, 600, 0, 200]);
+        assert_eq!(
+            [&first, &second, &third, &other].map(Lease::amount),
+            [1800, 600, 0, 200]
+        );
     }
 
     #[test]
     fn a_greedy_caller_leaves_some_of_a_plugins_share() {
         let budget = Budget::new(3000);
-        let owners = |caller: &str| [Owner::Plugin("a".into()), Owner::PluginForCaller("a".into(), caller.into())];
+        let owners = |caller: &str| {
+            [
+                Owner::Plugin("a".into()),
+                Owner::PluginForCaller("a".into(), caller.into()),
+            ]
+        };
         let first = take_all(&budget, &owners("first"));
         let second = take_all(&budget, &owners("second"));
         assert_eq!([first.amount(), second.amount()], [1800, 200]);

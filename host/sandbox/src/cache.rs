@@ -24,11 +24,18 @@ impl Cache {
     pub fn new(folder: PathBuf, engine: &Engine) -> Self {
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
-        Self { folder, engine_key: hasher.finish() }
+        Self {
+            folder,
+            engine_key: hasher.finish(),
+        }
     }
 
     fn path(&self, digest: &str) -> PathBuf {
-        self.folder.join(format!("{}-{:016x}.cwasm", digest.trim_start_matches("sha256:"), self.engine_key))
+        self.folder.join(format!(
+            "{}-{:016x}.cwasm",
+            digest.trim_start_matches("sha256:"),
+            self.engine_key
+        ))
     }
 
     pub fn get(&self, engine: &Engine, digest: &str) -> Option<Component> {
@@ -68,7 +75,10 @@ fn checksum(file: impl Read) -> io::Result<u32> {
 
 fn evict(folder: &Path) -> io::Result<()> {
     let describe = |entry: fs::DirEntry| {
-        entry.metadata().ok().map(|metadata| (metadata.modified().ok(), metadata.len(), entry.path()))
+        entry
+            .metadata()
+            .ok()
+            .map(|metadata| (metadata.modified().ok(), metadata.len(), entry.path()))
     };
     let mut entries: Vec<_> = fs::read_dir(folder)?.flatten().filter_map(describe).collect();
     entries.sort();

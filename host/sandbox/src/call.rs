@@ -102,6 +102,10 @@ pub struct Outcome<T> {
 
 impl<T> From<Failure> for Outcome<T> {
     fn from(failure: Failure) -> Self {
-        Self { result: Err(failure), denial: None, time: Duration::ZERO }
+        Self {
+            result: Err(failure),
+            denial: None,
+            time: Duration::ZERO,
+        }
     }
 }

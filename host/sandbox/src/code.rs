@@ -135,10 +135,23 @@ impl Sandbox {
             component.get_export_index(Some(&component.get_export_index(None, interface)?), function)
         });
         let has_tools = exports[..=Export::CallTool as usize].iter().all(Option::is_some);
-        let foreign = if has_tools { None } else { Some(self.as_foreign(&component, wasm)?) };
-        let linked =
-            self.linker.instantiate_pre(&component).map_err(|error| LoadError::UnknownImport(format!("{error:#}")))?;
-        Ok(Code { sandbox: self.clone(), linked, exports, foreign, digest, is_mapped })
+        let foreign = if has_tools {
+            None
+        } else {
+            Some(self.as_foreign(&component, wasm)?)
+        };
+        let linked = self
+            .linker
+            .instantiate_pre(&component)
+            .map_err(|error| LoadError::UnknownImport(format!("{error:#}")))?;
+        Ok(Code {
+            sandbox: self.clone(),
+            linked,
+            exports,
+            foreign,
+            digest,
+            is_mapped,
+        })
     }
 
     /// Also says whether the code is mapped from the cache, where only the pages that run take up memory.
@@ -155,7 +168,10 @@ impl Sandbox {
         match self.cache.as_ref().and_then(|cache| cache.get(&self.engine, digest)) {
             Some(component) => Ok((component, true)),
             // SAFETY: these are the bytes that wasmtime has just made.
-            None => Ok((unsafe { Component::deserialize(&self.engine, artifact) }.map_err(LoadError::invalid)?, false)),
+            None => Ok((
+                unsafe { Component::deserialize(&self.engine, artifact) }.map_err(LoadError::invalid)?,
+                false,
+            )),
         }
     }
 
@@ -165,8 +181,11 @@ impl Sandbox {
     }
 
     fn as_foreign(&self, component: &Component, wasm: &[u8]) -> Result<Foreign, LoadError> {
-        let names: Vec<String> =
-            component.component_type().exports(&self.engine).map(|(name, _)| name.to_owned()).collect();
+        let names: Vec<String> = component
+            .component_type()
+            .exports(&self.engine)
+            .map(|(name, _)| name.to_owned())
+            .collect();
         let versions: Vec<&str> = names
             .iter()
             .filter(|name| name.starts_with(PACKAGE))
@@ -177,7 +196,10 @@ impl Sandbox {
             Some(version) => Err(LoadError::OtherVersion((*version).into())),
             None if versions.is_empty() && !foreign.is_empty() => Ok(foreign),
             None if names.is_empty() => Err(LoadError::OtherWorld("nothing".into())),
-            None => Err(LoadError::OtherWorld(format!("`{}`", names[..names.len().min(5)].join("`, `")))),
+            None => Err(LoadError::OtherWorld(format!(
+                "`{}`",
+                names[..names.len().min(5)].join("`, `")
+            ))),
         }
     }
 }

@@ -45,8 +45,15 @@ impl Compiler {
     /// This program itself, started with `arguments`.
     pub fn this_program(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> io::Result<Self> {
         // On Linux this stays the running build, even after an upgrade has replaced its file.
-        let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-        Ok(Self { program, arguments: arguments.into_iter().map(Into::into).collect() })
+        let program = if cfg!(target_os = "linux") {
+            "/proc/self/exe".into()
+        } else {
+            std::env::current_exe()?
+        };
+        Ok(Self {
+            program,
+            arguments: arguments.into_iter().map(Into::into).collect(),
+        })
     }
 
     /// This blocks.
@@ -55,13 +62,24 @@ impl Compiler {
         let job = Job {
             bytes: wasm.len(),
             is_pooled,
-            memory: limits.compile_memory.map_or(BASE_MEMORY + MEMORY_PER_BYTE * size, |limit| limit.as_u64()),
-            time: limits.compile_time.unwrap_or(BASE_TIME + TIME_PER_MIB * (size >> 20) as u32),
+            memory: limits
+                .compile_memory
+                .map_or(BASE_MEMORY + MEMORY_PER_BYTE * size, |limit| limit.as_u64()),
+            time: limits
+                .compile_time
+                .unwrap_or(BASE_TIME + TIME_PER_MIB * (size >> 20) as u32),
         };
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        let threads = std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(MAX_THREADS);
         let mut command = Command::new(&self.program);
-        command.args(&self.arguments).env("RAYON_NUM_THREADS", threads.to_string());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(&self.arguments)
+            .env("RAYON_NUM_THREADS", threads.to_string());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         // A Ctrl-C in the terminal is for the host, which decides when its children end.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
@@ -78,7 +96,11 @@ impl Compiler {
             Some(EXIT_OUT_OF_TIME) => Err(LoadError::CompileTime(job.time)),
             // A failed allocation aborts the child.
             Some(EXIT_OUT_OF_MEMORY) | None => Err(LoadError::CompileMemory(ByteSize(job.memory))),
-            Some(_) => Err(LoadError::Engine(format!("the compiler ended with {}: {}", output.status, said()))),
+            Some(_) => Err(LoadError::Engine(format!(
+                "the compiler ended with {}: {}",
+                output.status,
+                said()
+            ))),
         }
     }
 
@@ -123,7 +145,13 @@ fn limit_memory(bytes: u64) -> io::Result<()> {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     for (resource, wanted) in [(Resource::Data, bytes), (Resource::Core, 0)] {
         let inherited = getrlimit(resource);
-        setrlimit(resource, Rlimit { current: Some(inherited.current.unwrap_or(wanted).min(wanted)), ..inherited })?;
+        setrlimit(
+            resource,
+            Rlimit {
+                current: Some(inherited.current.unwrap_or(wanted).min(wanted)),
+                ..inherited
+            },
+        )?;
     }
     Ok(())
 }

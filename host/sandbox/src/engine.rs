@@ -60,9 +60,15 @@ impl Sandbox {
 /// The settings that compiled code depends on.
 pub(crate) fn compiler_config(is_pooled: bool) -> Config {
     let mut config = Config::new();
-    config.epoch_interruption(true).generate_address_map(false).native_unwind_info(cfg!(windows));
+    config
+        .epoch_interruption(true)
+        .generate_address_map(false)
+        .native_unwind_info(cfg!(windows));
     if !is_pooled {
-        config.memory_reservation(16 << 20).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10);
+        config
+            .memory_reservation(16 << 20)
+            .memory_reservation_for_growth(16 << 20)
+            .memory_guard_size(64 << 10);
     }
     config
 }
@@ -79,14 +85,22 @@ fn start_engine(limits: &HostLimits) -> wasmtime::Result<(Engine, bool)> {
 
     let slots = u32::from(limits.instances.get()) + MAX_IDLE as u32;
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(slots).total_stacks(slots).total_memories(slots + slots / 4);
-    pool.total_core_instances(slots * 64).total_tables(slots * 4).table_elements(MAX_TABLE_ELEMENTS);
+    pool.total_component_instances(slots)
+        .total_stacks(slots)
+        .total_memories(slots + slots / 4);
+    pool.total_core_instances(slots * 64)
+        .total_tables(slots * 4)
+        .table_elements(MAX_TABLE_ELEMENTS);
     pool.max_memories_per_module(8)
         .max_tables_per_module(8)
         .max_memories_per_component(16)
         .max_tables_per_component(64);
-    pool.max_core_instance_size(16 << 20).max_component_instance_size(64 << 20).max_unused_warm_slots(32);
-    pool.linear_memory_keep_resident(256 << 10).table_keep_resident(16 << 10).pagemap_scan(wasmtime::Enabled::Auto);
+    pool.max_core_instance_size(16 << 20)
+        .max_component_instance_size(64 << 20)
+        .max_unused_warm_slots(32);
+    pool.linear_memory_keep_resident(256 << 10)
+        .table_keep_resident(16 << 10)
+        .pagemap_scan(wasmtime::Enabled::Auto);
 
     // The pool reserves terabytes of address space, which `ulimit -v` and some kernels refuse.
     match Engine::new(config(true).allocation_strategy(pool)) {

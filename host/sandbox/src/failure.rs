@@ -19,7 +19,10 @@ impl Failure {
 
     /// A failure with this code and message.
     pub fn new(code: &'static str, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into() }
+        Self {
+            code: code.into(),
+            message: message.into(),
+        }
     }
 
     /// Whether the call was cut off, or its result lost, so that the plugin could not say what it had done.
@@ -37,7 +40,10 @@ impl Failure {
             .map(|word| shell_word(word))
             .collect::<Vec<_>>()
             .join(" ");
-        Self::new("PERMISSION_DENIED", format!("{plugin} may not {attempt}; allow it with `{command}`"))
+        Self::new(
+            "PERMISSION_DENIED",
+            format!("{plugin} may not {attempt}; allow it with `{command}`"),
+        )
     }
 
     pub(crate) fn limit(code: &'static str, plugin: &str, excess: impl Display, setting: &str) -> Self {
@@ -58,7 +64,10 @@ impl Failure {
     }
 
     pub(crate) fn read_only(plugin: &str, attempt: impl Display) -> Self {
-        Self::new("READ_ONLY", format!("{plugin} may not {attempt} in a call that is declared read-only"))
+        Self::new(
+            "READ_ONLY",
+            format!("{plugin} may not {attempt} in a call that is declared read-only"),
+        )
     }
 }
 
@@ -70,12 +79,18 @@ fn shell_word(word: &str) -> String {
 
 impl From<types::Failure> for Failure {
     fn from(types::Failure { code, message }: types::Failure) -> Self {
-        Self { code: code.into(), message }
+        Self {
+            code: code.into(),
+            message,
+        }
     }
 }
 
 impl From<Failure> for types::Failure {
     fn from(Failure { code, message }: Failure) -> Self {
-        Self { code: code.into_owned(), message }
+        Self {
+            code: code.into_owned(),
+            message,
+        }
     }
 }

@@ -13,8 +13,13 @@ use crate::instance::Instance;
 use crate::{Code, Failure};
 
 /// What toolchains export for their own start-up, besides WASI's interfaces.
-const START_UP: [&str; 5] =
-    ["exports", "wizer-initialize", "component-init-transform", "component-init", "componentize-py"];
+const START_UP: [&str; 5] = [
+    "exports",
+    "wizer-initialize",
+    "component-init-transform",
+    "component-init",
+    "componentize-py",
+];
 
 #[derive(Default)]
 pub(crate) struct Foreign {
@@ -40,7 +45,11 @@ impl Foreign {
         let is_own = |name: &str| {
             !name.starts_with("wasi:") && !START_UP.contains(&name.split([':', '@']).next().unwrap_or(name))
         };
-        for (name, export) in component.component_type().exports(engine).filter(|(name, _)| is_own(name)) {
+        for (name, export) in component
+            .component_type()
+            .exports(engine)
+            .filter(|(name, _)| is_own(name))
+        {
             let index = component.get_export_index(None, name);
             match export.ty {
                 ComponentItem::ComponentFunc(function) => foreign.add(None, name, &function, index, &docs),
@@ -84,11 +93,15 @@ impl Foreign {
             .params()
             .map(|(name, kind)| Ok((name.to_owned(), Shape::of(&kind, &mut budget)?)))
             .collect::<Result<_, &str>>();
-        let result = function.results().next().map(|kind| Shape::of(&kind, &mut budget)).transpose();
+        let result = function
+            .results()
+            .next()
+            .map(|kind| Shape::of(&kind, &mut budget))
+            .transpose();
         match (params, result, index) {
-            (Err(why), ..) | (_, Err(why), _) => {
-                self.skipped.push(format!("the function `{name}` is skipped, because {why}"))
-            }
+            (Err(why), ..) | (_, Err(why), _) => self
+                .skipped
+                .push(format!("the function `{name}` is skipped, because {why}")),
             (Ok(params), Ok(result), Some(index)) => {
                 let description = docs.of(interface, name);
                 let interface = interface.map(Into::into);
@@ -116,7 +129,9 @@ impl Foreign {
                 Some(Shape::Result(ok, _)) => ok.as_deref(),
                 other => other.as_ref(),
             };
-            let output = returned.filter(|shape| matches!(shape, Shape::Record(_))).map(Shape::schema);
+            let output = returned
+                .filter(|shape| matches!(shape, Shape::Record(_)))
+                .map(Shape::schema);
             json!({
                 "name": function.tool,
                 "description": function.description,

@@ -44,7 +44,13 @@ impl Gate {
         ];
         let memory = pools.budgets.memory.lease(&owners);
         let descriptors = pools.budgets.descriptors.lease(&owners);
-        Arc::new(Self { settings, memory, descriptors, pools, call: Mutex::default() })
+        Arc::new(Self {
+            settings,
+            memory,
+            descriptors,
+            pools,
+            call: Mutex::default(),
+        })
     }
 
     pub fn call(&self) -> MutexGuard<'_, CallState> {
@@ -62,7 +68,12 @@ impl Gate {
             Some(call) => (call.effects.take(), call.authority.take()),
             None => (None, None),
         };
-        let next = CallState { serial: state.serial + 1, effects, authority, ..CallState::default() };
+        let next = CallState {
+            serial: state.serial + 1,
+            effects,
+            authority,
+            ..CallState::default()
+        };
         let mut ended = std::mem::replace(&mut *state, next);
         ended.log.flush(&self.settings);
         ended
@@ -88,7 +99,9 @@ impl Gate {
 
     /// Fails if the call has lost a right since it started. Every use of a capability begins with this.
     pub async fn confirm(&self) -> Result<(), Failure> {
-        let Some(authority) = self.authority() else { return Ok(()) };
+        let Some(authority) = self.authority() else {
+            return Ok(());
+        };
         authority.confirm().await.map_err(|revocation| self.deny(revocation))
     }
 
@@ -143,7 +156,11 @@ impl CallState {
                 if !failure.message.contains(&denial.message) {
                     failure.message = format!("{}: {}", failure.message, denial.message);
                 }
-                Outcome { result: Err(failure), denial: None, time }
+                Outcome {
+                    result: Err(failure),
+                    denial: None,
+                    time,
+                }
             }
             (result, denial) => Outcome { result, denial, time },
         }

@@ -19,7 +19,12 @@ impl Growth {
     pub fn new(gate: Arc<Gate>) -> Result<Self, Failure> {
         let lease = gate.memory.sibling();
         gate.take_memory(&lease, INSTANCE_BYTES)?;
-        Ok(Self { gate, memory: 0, table: 0, lease })
+        Ok(Self {
+            gate,
+            memory: 0,
+            table: 0,
+            lease,
+        })
     }
 }
 
@@ -52,7 +57,8 @@ impl wasmtime::ResourceLimiter for Growth {
         if maximum.is_some_and(|maximum| desired > maximum) {
             return Ok(false);
         }
-        self.gate.take_memory(&self.lease, ((desired - current) * size_of::<usize>()) as u64)?;
+        self.gate
+            .take_memory(&self.lease, ((desired - current) * size_of::<usize>()) as u64)?;
         self.table = total;
         Ok(true)
     }

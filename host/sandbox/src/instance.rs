@@ -46,13 +46,20 @@ impl State {
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.table,
+        }
     }
 }
 
 impl WasiHttpView for State {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView { hooks: &mut self.net, table: &mut self.table, ctx: &mut self.http }
+        WasiHttpCtxView {
+            hooks: &mut self.net,
+            table: &mut self.table,
+            ctx: &mut self.http,
+        }
     }
 }
 
@@ -75,8 +82,12 @@ impl Instance {
         let gate = Gate::new(settings.clone(), caller, code.sandbox.pools.clone());
         let limits = &settings.limits;
         let mut wasi = WasiCtx::builder();
-        wasi.stdout(logging::Output(gate.clone())).stderr(logging::Output(gate.clone()));
-        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(limits.transfer.as_u64());
+        wasi.stdout(logging::Output(gate.clone()))
+            .stderr(logging::Output(gate.clone()));
+        wasi.allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .max_random_size(limits.transfer.as_u64());
         let mut table = ResourceTable::new();
         table.set_max_capacity(limits.handles);
         let state = State {
@@ -93,10 +104,21 @@ impl Instance {
         };
         let mut store = Store::new(&code.sandbox.engine, state);
         store.limiter(|state| &mut state.growth);
-        store.set_hostcall_fuel(limits.transfer.max(limits.result).as_u64().try_into().unwrap_or(usize::MAX));
+        store.set_hostcall_fuel(
+            limits
+                .transfer
+                .max(limits.result)
+                .as_u64()
+                .try_into()
+                .unwrap_or(usize::MAX),
+        );
         // Tokio's own yield has the runtime poll its sockets before this guest runs again.
         store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
-        Ok(Box::new(Self { store, started: None, born: Instant::now() }))
+        Ok(Box::new(Self {
+            store,
+            started: None,
+            born: Instant::now(),
+        }))
     }
 
     pub fn begin(&mut self, mut call: Call) {
@@ -124,7 +146,11 @@ impl Instance {
             Some(started) => started.guest,
             None => {
                 let guest = Box::pin(code.linked.instantiate_async(&mut self.store)).await?;
-                self.started = Some(Started { guest, call_tool: None, memory: self.store.data().growth.memory });
+                self.started = Some(Started {
+                    guest,
+                    call_tool: None,
+                    memory: self.store.data().growth.memory,
+                });
                 guest
             }
         };
@@ -149,7 +175,10 @@ impl Instance {
         let function = match self.started.as_ref().and_then(|started| started.call_tool) {
             Some(function) => function,
             None => {
-                let function = self.function_at(code, code.export(Export::CallTool)).await?.typed(&self.store)?;
+                let function = self
+                    .function_at(code, code.export(Export::CallTool))
+                    .await?
+                    .typed(&self.store)?;
                 if let Some(started) = &mut self.started {
                     started.call_tool = Some(function);
                 }
@@ -168,7 +197,9 @@ impl Instance {
 
     /// How much its memory has grown since it started.
     pub fn growth(&self) -> u64 {
-        self.started.as_ref().map_or(0, |started| (self.store.data().growth.memory - started.memory) as u64)
+        self.started
+            .as_ref()
+            .map_or(0, |started| (self.store.data().growth.memory - started.memory) as u64)
     }
 
     /// How many files it holds open.
@@ -229,8 +260,11 @@ pub(crate) fn explain(error: &wasmtime::Error, settings: &Settings, has_logged: 
         if let Some(backtrace) = backtrace {
             tracing::debug!(server = &**name, "{backtrace}");
         }
-        let hint =
-            if !has_logged { String::new() } else { format!("; `toolyard logs --server {name}` has its last output") };
+        let hint = if !has_logged {
+            String::new()
+        } else {
+            format!("; `toolyard logs --server {name}` has its last output")
+        };
         Failure::new("TRAP", format!("{name} crashed: {cause}{hint}"))
     }
 }

@@ -111,7 +111,9 @@ impl Default for HostLimits {
 pub fn parse_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     let text = with_unit(deserializer, "30s")?;
     // The text is read in lower case, so that `5M` is minutes: nobody limits a call to five months.
-    let duration = humantime::parse_duration(&text.to_lowercase()).ok().filter(|duration| !duration.is_zero());
+    let duration = humantime::parse_duration(&text.to_lowercase())
+        .ok()
+        .filter(|duration| !duration.is_zero());
     // The duration is capped at a century, since a clock cannot count much further.
     let duration = duration.map(|duration| duration.min(Duration::from_secs(100 * 365 * 86_400)));
     duration.ok_or_else(|| de::Error::custom(format!("`{text}` is not a length of time such as \"30s\" or \"2m\"")))

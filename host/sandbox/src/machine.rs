@@ -48,7 +48,9 @@ impl Budgets {
 
 #[cfg(unix)]
 fn descriptor_limit() -> u64 {
-    rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(USUAL_DESCRIPTORS)
+    rustix::process::getrlimit(rustix::process::Resource::Nofile)
+        .current
+        .unwrap_or(USUAL_DESCRIPTORS)
 }
 
 #[cfg(not(unix))]
@@ -64,10 +66,14 @@ fn memory_limit() -> u64 {
     let machine = u64::try_from(pages).map_or(USUAL_MEMORY, |pages| pages * page_size as u64);
     let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let cgroup = cgroup_limit(&membership, Path::new("/sys/fs/cgroup"));
-    [cgroup, getrlimit(Resource::As).current, getrlimit(Resource::Data).current]
-        .into_iter()
-        .flatten()
-        .fold(machine, u64::min)
+    [
+        cgroup,
+        getrlimit(Resource::As).current,
+        getrlimit(Resource::Data).current,
+    ]
+    .into_iter()
+    .flatten()
+    .fold(machine, u64::min)
 }
 
 #[cfg(not(unix))]

@@ -151,7 +151,10 @@ impl Plugin {
     pub async fn call_tool(&self, call: Call, name: &str, arguments: &str) -> Outcome<Reply> {
         run!(self, call, |instance| async {
             match &self.code.foreign {
-                None => instance.call_tool(&self.code, name, arguments).await.map(|replied| self.reply(replied)),
+                None => instance
+                    .call_tool(&self.code, name, arguments)
+                    .await
+                    .map(|replied| self.reply(replied)),
                 Some(foreign) => Ok(Box::pin(foreign.call(instance, &self.code, name, arguments))
                     .await?
                     .and_then(|text| self.bounded(text))
@@ -163,36 +166,56 @@ impl Plugin {
     /// Runs [`Export::ReadResource`] or [`Export::GetPrompt`].
     pub async fn request(&self, call: Call, export: Export, name: &str, input: &str) -> Outcome<Reply> {
         run!(self, call, |instance| async {
-            instance.invoke(&self.code, export, (name, input)).await.map(|replied| self.reply(replied))
+            instance
+                .invoke(&self.code, export, (name, input))
+                .await
+                .map(|replied| self.reply(replied))
         })
     }
 
     /// Runs one of the three list exports.
     pub async fn list(&self, call: Call, export: Export) -> Outcome<String> {
         if let Some(foreign) = &self.code.foreign {
-            return Outcome { result: Ok(foreign.list()), denial: None, time: Duration::ZERO };
+            return Outcome {
+                result: Ok(foreign.list()),
+                denial: None,
+                time: Duration::ZERO,
+            };
         }
-        run!(self, call, |instance| async { instance.invoke(&self.code, export, ()).await.map(|text| self.text(text)) })
+        run!(self, call, |instance| async {
+            instance
+                .invoke(&self.code, export, ())
+                .await
+                .map(|text| self.text(text))
+        })
     }
 
     /// Runs [`Export::Complete`].
     pub async fn complete(&self, call: Call, request: &str) -> Outcome<String> {
         run!(self, call, |instance| async {
-            instance.invoke(&self.code, Export::Complete, (request,)).await.map(|text| self.text(text))
+            instance
+                .invoke(&self.code, Export::Complete, (request,))
+                .await
+                .map(|text| self.text(text))
         })
     }
 
     /// Runs [`Export::Describe`].
     pub async fn describe(&self, call: Call) -> Outcome<String> {
         run!(self, call, |instance| async {
-            instance.invoke(&self.code, Export::Describe, ()).await.map(|(text,)| self.bounded(text))
+            instance
+                .invoke(&self.code, Export::Describe, ())
+                .await
+                .map(|(text,)| self.bounded(text))
         })
     }
 
     /// Runs [`Export::Init`].
     pub async fn init(&self, call: Call) -> Outcome<()> {
         let convert = |(result,): (Result<(), types::Failure>,)| result.map_err(Failure::from);
-        run!(self, call, |instance| async { instance.invoke(&self.code, Export::Init, ()).await.map(convert) })
+        run!(self, call, |instance| async {
+            instance.invoke(&self.code, Export::Init, ()).await.map(convert)
+        })
     }
 
     fn bounded(&self, text: String) -> Result<String, Failure> {
@@ -208,7 +231,11 @@ impl Plugin {
 
     fn failure(&self, failure: types::Failure) -> Failure {
         let fits = (failure.code.len() + failure.message.len()) as u64 <= self.settings.limits.result.as_u64();
-        if fits { failure.into() } else { result_too_large(&self.settings) }
+        if fits {
+            failure.into()
+        } else {
+            result_too_large(&self.settings)
+        }
     }
 
     fn reply(&self, (result,): Replied) -> Result<Reply, Failure> {
@@ -222,7 +249,11 @@ impl Plugin {
         let sandbox = &self.code.sandbox;
         // Callers with no credential share one place in each queue and budget.
         let caller = || call.credential.clone().unwrap_or_default();
-        let permits = match self.running.try_acquire().and_then(|own| Ok((own, sandbox.running.try_acquire()?))) {
+        let permits = match self
+            .running
+            .try_acquire()
+            .and_then(|own| Ok((own, sandbox.running.try_acquire()?)))
+        {
             Ok(permits) => permits,
             Err(_) => Box::pin(self.wait_for_permits(caller())).await?,
         };
@@ -230,7 +261,11 @@ impl Plugin {
             Box::pin(async move { _ = is_behind.wait_for(|is_behind| !is_behind).await }).await;
         }
         let may_reuse = self.settings.isolation == Isolation::Caller;
-        let reused = call.credential.as_ref().filter(|_| may_reuse).and_then(|credential| self.pool.take(credential));
+        let reused = call
+            .credential
+            .as_ref()
+            .filter(|_| may_reuse)
+            .and_then(|credential| self.pool.take(credential));
         let mut instance = match reused.filter(|instance| instance.is_within_budget()) {
             Some(instance) => instance,
             None => Instance::new(&self.code, &self.settings, caller())?,
@@ -242,7 +277,13 @@ impl Plugin {
         let started = Instant::now();
         let deadline = started + self.settings.limits.time.saturating_sub(call.time_spent);
         instance.begin(call);
-        Ok(ActiveCall { instance, started, deadline, _permits: permits, _ticking: sandbox.ticker.keep_going() })
+        Ok(ActiveCall {
+            instance,
+            started,
+            deadline,
+            _permits: permits,
+            _ticking: sandbox.ticker.keep_going(),
+        })
     }
 
     async fn wait_for_permits(&self, caller: Arc<str>) -> Result<(SemaphorePermit<'_>, SemaphorePermit<'_>), Failure> {
@@ -259,11 +300,16 @@ impl Plugin {
             )
         };
         let place = self.queue.join(caller, limits.queue).map_err(|ahead| {
-            busy(&format!("{ahead} calls are waiting, which is all that `plugins.{name}.limits.queue` allows"))
+            busy(&format!(
+                "{ahead} calls are waiting, which is all that `plugins.{name}.limits.queue` allows"
+            ))
         })?;
         let acquire = async {
             let _front = place.front.lock().await;
-            Some((self.running.acquire().await.ok()?, self.code.sandbox.running.acquire().await.ok()?))
+            Some((
+                self.running.acquire().await.ok()?,
+                self.code.sandbox.running.acquire().await.ok()?,
+            ))
         };
         tokio::time::timeout(limits.time, acquire)
             .await

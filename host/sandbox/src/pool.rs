@@ -38,11 +38,20 @@ struct IdleInstances {
 
 impl Pools {
     pub fn new(budgets: Budgets) -> Arc<Self> {
-        Arc::new(Self { budgets, all: Mutex::default(), count: AtomicUsize::new(0), growth: AtomicU64::new(0) })
+        Arc::new(Self {
+            budgets,
+            all: Mutex::default(),
+            count: AtomicUsize::new(0),
+            growth: AtomicU64::new(0),
+        })
     }
 
     pub fn add(self: &Arc<Self>, idle_time: Duration) -> Arc<Pool> {
-        let pool = Arc::new(Pool { idle: Mutex::default(), pools: self.clone(), idle_time });
+        let pool = Arc::new(Pool {
+            idle: Mutex::default(),
+            pools: self.clone(),
+            idle_time,
+        });
         let mut all = self.all.lock();
         all.retain(|pool| pool.strong_count() > 0);
         all.push(Arc::downgrade(&pool));
@@ -55,12 +64,19 @@ impl Pools {
             return false;
         }
         let pools: Vec<Arc<Pool>> = self.all.lock().iter().filter_map(Weak::upgrade).collect();
-        let largest =
-            pools.iter().filter_map(|pool| Some((pool.largest(size)?, pool))).max_by_key(|((size, _), _)| *size);
-        let Some(((1.., credential), pool)) = largest else { return false };
+        let largest = pools
+            .iter()
+            .filter_map(|pool| Some((pool.largest(size)?, pool)))
+            .max_by_key(|((size, _), _)| *size);
+        let Some(((1.., credential), pool)) = largest else {
+            return false;
+        };
         let mut idle = pool.idle.lock();
         let evicted = idle.by_credential.get_mut(&credential).and_then(|instances| {
-            let (place, _) = instances.iter().enumerate().max_by_key(|(_, (_, instance))| size(instance))?;
+            let (place, _) = instances
+                .iter()
+                .enumerate()
+                .max_by_key(|(_, (_, instance))| size(instance))?;
             Some(instances.remove(place).1)
         });
         drop(idle);
@@ -91,7 +107,11 @@ impl Pool {
 
     pub fn put(self: &Arc<Self>, credential: Arc<str>, mut instance: Box<Instance>, now: Instant) {
         let count = &self.pools.count;
-        let reserve = || count.fetch_update(Relaxed, Relaxed, |count| (count < MAX_IDLE).then_some(count + 1)).is_ok();
+        let reserve = || {
+            count
+                .fetch_update(Relaxed, Relaxed, |count| (count < MAX_IDLE).then_some(count + 1))
+                .is_ok()
+        };
         let holds_scarce_descriptors = instance.descriptors() > 0 && self.pools.budgets.descriptors.is_tight();
         if !instance.is_worth_keeping(now) || holds_scarce_descriptors || !reserve() {
             return;
@@ -122,7 +142,9 @@ impl Pool {
         let sizes = idle.by_credential.iter().flat_map(|(credential, instances)| {
             instances.iter().map(move |(_, instance)| (size(instance), credential))
         });
-        sizes.max_by_key(|(size, _)| *size).map(|(size, credential)| (size, credential.clone()))
+        sizes
+            .max_by_key(|(size, _)| *size)
+            .map(|(size, credential)| (size, credential.clone()))
     }
 
     /// Drops the instances that have waited too long, and says whether any remain.
@@ -145,7 +167,13 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        for (_, instance) in self.idle.get_mut().by_credential.drain().flat_map(|(_, instances)| instances) {
+        for (_, instance) in self
+            .idle
+            .get_mut()
+            .by_credential
+            .drain()
+            .flat_map(|(_, instances)| instances)
+        {
             self.pools.count_out(&instance);
         }
     }

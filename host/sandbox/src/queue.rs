@@ -41,7 +41,11 @@ impl Queue {
         waiting.total += 1;
         let calls = waiting.by_caller.entry(caller.clone()).or_default();
         calls.length += 1;
-        Ok(Place { queue: self, caller, front: calls.front.clone() })
+        Ok(Place {
+            queue: self,
+            caller,
+            front: calls.front.clone(),
+        })
     }
 }
 

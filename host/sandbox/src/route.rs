@@ -23,14 +23,24 @@ impl Plugin {
         let mut http = instance.store.data_mut().http();
         let request =
             request.map(|body| Full::new(body).map_err(|never| -> wasmtime_wasi_http::Error { match never {} }));
-        let params = (http.new_incoming_request(Scheme::Http, request)?, http.new_response_outparam(sender)?);
+        let params = (
+            http.new_incoming_request(Scheme::Http, request)?,
+            http.new_response_outparam(sender)?,
+        );
 
         let broken = |what: &str| Failure::new("BAD_RESULT", format!("{} {what}", self.settings.name));
         // The guest blocks on a full body stream, so the response is read while it runs.
         let read = async {
-            let (head, body) =
-                receiver.await.ok().and_then(Result::ok).ok_or_else(|| broken("gave no HTTP response"))?.into_parts();
-            match Limited::new(body, self.settings.limits.result.as_u64() as usize).collect().await {
+            let (head, body) = receiver
+                .await
+                .ok()
+                .and_then(Result::ok)
+                .ok_or_else(|| broken("gave no HTTP response"))?
+                .into_parts();
+            match Limited::new(body, self.settings.limits.result.as_u64() as usize)
+                .collect()
+                .await
+            {
                 Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
                 Err(error) if error.is::<LengthLimitError>() => Err(result_too_large(&self.settings)),
                 Err(_) => Err(broken("broke off its HTTP response")),

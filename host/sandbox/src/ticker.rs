@@ -40,7 +40,10 @@ impl Ticker {
                 }
             }
         })?;
-        Ok(Self { activity, thread: handle.thread().clone() })
+        Ok(Self {
+            activity,
+            thread: handle.thread().clone(),
+        })
     }
 
     pub fn keep_going(&self) -> Ticking<'_> {

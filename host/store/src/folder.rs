@@ -35,7 +35,11 @@ pub struct FolderStore {
 impl FolderStore {
     /// The store in the home at `root`, which may be empty or missing.
     pub fn new(root: &Path) -> Self {
-        Self { root: root.into(), segments: FolderSegments(root.join("data/journal")), spent: Arc::default() }
+        Self {
+            root: root.into(),
+            segments: FolderSegments(root.join("data/journal")),
+            spent: Arc::default(),
+        }
     }
 
     /// The home's folder.
@@ -94,7 +98,12 @@ impl Store for FolderStore {
         blocking(move || {
             let _lock = store.lock_blocking(document.name())?;
             let text = store.read_blocking(document)?;
-            Ok(Box::new(FileEdit { store, document, text, _lock }) as _)
+            Ok(Box::new(FileEdit {
+                store,
+                document,
+                text,
+                _lock,
+            }) as _)
         })
         .await
     }
@@ -124,7 +133,9 @@ impl Store for FolderStore {
     }
 
     fn plugin_database(&self, plugin: &str) -> Result<PluginDatabase, Error> {
-        Ok(PluginDatabase::File(self.root.join("data").join(format!("{plugin}.db"))))
+        Ok(PluginDatabase::File(
+            self.root.join("data").join(format!("{plugin}.db")),
+        ))
     }
 
     fn trust_period(&self) -> Option<Duration> {

@@ -45,7 +45,10 @@ pub struct PostgresStore {
 
 impl std::fmt::Debug for PostgresStore {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_tuple("PostgresStore").field(&self.database.address).finish()
+        formatter
+            .debug_tuple("PostgresStore")
+            .field(&self.database.address)
+            .finish()
     }
 }
 
@@ -80,12 +83,17 @@ impl KnownDocuments {
     }
 
     fn get(&self, document: Document) -> LastKnown {
-        self.0.lock().get(&document).map_or(LastKnown::Unread, |(_, text)| LastKnown::Read(text.clone()))
+        self.0
+            .lock()
+            .get(&document)
+            .map_or(LastKnown::Unread, |(_, text)| LastKnown::Read(text.clone()))
     }
 }
 
 async fn read_row(connection: &mut PooledConnection, document: Document) -> Result<Option<String>, Error> {
-    let rows = connection.query("SELECT body FROM documents WHERE name = $1", &[&document.name()]).await?;
+    let rows = connection
+        .query("SELECT body FROM documents WHERE name = $1", &[&document.name()])
+        .await?;
     Ok(rows.first().map(|row| row.get(0)))
 }
 
@@ -114,7 +122,12 @@ impl Store for PostgresStore {
         let mut connection = self.database.check_out().await?;
         connection.lock(document.name()).await?;
         let text = read_row(&mut connection, document).await?;
-        Ok(Box::new(RowEdit { connection, document, text, last_known: self.last_known.clone() }))
+        Ok(Box::new(RowEdit {
+            connection,
+            document,
+            text,
+            last_known: self.last_known.clone(),
+        }))
     }
 
     async fn lock(&self, name: &str) -> Result<Lock, Error> {
@@ -143,15 +156,26 @@ impl Store for PostgresStore {
         // A ticket is kept a day longer, so that no host's slow clock lets it be used again.
         let spend = "WITH expired AS (DELETE FROM spent WHERE expires < extract(epoch FROM now())::bigint - 86400)
                      INSERT INTO spent VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING true";
-        self.database.check_out().await?.is_true(spend, &[&ticket, &expires]).await
+        self.database
+            .check_out()
+            .await?
+            .is_true(spend, &[&ticket, &expires])
+            .await
     }
 
     fn plugin_database(&self, plugin: &str) -> Result<PluginDatabase, Error> {
-        let LastKnown::Read(text) = self.last_known(Document::Logins)? else { return Err(Error::NotYetRead) };
+        let LastKnown::Read(text) = self.last_known(Document::Logins)? else {
+            return Err(Error::NotYetRead);
+        };
         let logins = Logins::parse(text.as_deref())?;
-        let login = logins.plugins.get(plugin).ok_or_else(|| Error::NoSchema(plugin.into()))?;
+        let login = logins
+            .plugins
+            .get(plugin)
+            .ok_or_else(|| Error::NoSchema(plugin.into()))?;
         let address = self.database.address.in_database(&logins.plugins_database);
-        Ok(PluginDatabase::Postgres(Box::new(address.as_role(&login.role, &login.password))))
+        Ok(PluginDatabase::Postgres(Box::new(
+            address.as_role(&login.role, &login.password),
+        )))
     }
 
     fn trust_period(&self) -> Option<Duration> {
@@ -161,7 +185,9 @@ impl Store for PostgresStore {
     async fn subscribe(&self) -> Result<Option<Box<dyn Subscription>>, Error> {
         // Checking out a connection makes the tables if they are not there yet.
         self.database.check_out().await?;
-        Ok(Some(Box::new(Listener::start(&self.database, self.outbox.sender, self.trust_period).await?)))
+        Ok(Some(Box::new(
+            Listener::start(&self.database, self.outbox.sender, self.trust_period).await?,
+        )))
     }
 
     fn publish(&self, notice: Notice) {

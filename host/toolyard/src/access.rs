@@ -73,7 +73,12 @@ impl Access {
     /// Takes up new settings, and ends the calls of those whom they no longer admit.
     pub fn reconfigure(&self, config: &HttpConfig, network: &Arc<Network>) -> Result<(), Error> {
         let previous = self.auth();
-        let next = Arc::new(HttpAuth::new(config.clone(), self.storage.as_ref(), network.clone(), Some(&previous))?);
+        let next = Arc::new(HttpAuth::new(
+            config.clone(),
+            self.storage.as_ref(),
+            network.clone(),
+            Some(&previous),
+        )?);
         self.auth.store(next.clone());
         previous.hand_over_to(&next);
         self.key_changes.report();
@@ -105,7 +110,11 @@ impl Access {
             // Requests must not wait for a cluster's database while it is away. The follower task reads the keys when
             // it is back.
             let may_read = !is_shared || self.keyring.is_trusted();
-            has_failed = may_read && self.reload().await.is_err_and(|error| !matches!(error, Error::Cluster(_)));
+            has_failed = may_read
+                && self
+                    .reload()
+                    .await
+                    .is_err_and(|error| !matches!(error, Error::Cluster(_)));
             self.key_changes.mark_handled(seen);
         }
     }
@@ -142,7 +151,11 @@ impl Access {
         }
         // The key may have been made a moment ago.
         self.key_changes.settled().await;
-        let refusal = if self.keyring.is_trusted() { Refusal::WrongCredential } else { Refusal::KeysInDoubt };
+        let refusal = if self.keyring.is_trusted() {
+            Refusal::WrongCredential
+        } else {
+            Refusal::KeysInDoubt
+        };
         let issued = || auth.tokens.as_ref()?.check_own(token, &self.keyring);
         self.keyring.authenticate(token).or_else(issued).ok_or(refusal)
     }
@@ -154,11 +167,18 @@ impl Access {
             return Err(Refusal::KeysInDoubt);
         }
         // The backend may be another Toolyard, so a token is ours only if we hold its id.
-        if String::from_utf8_lossy(header.as_bytes()).split_whitespace().any(|word| self.keyring.holds_id_of(word)) {
+        if String::from_utf8_lossy(header.as_bytes())
+            .split_whitespace()
+            .any(|word| self.keyring.holds_id_of(word))
+        {
             return Err(Refusal::WrongCredential);
         }
         let identity = format!("forward:{}", hex::encode(Sha256::digest(header))).into();
-        Ok(Arc::new(Caller { identity, forwarded: Some(header.clone()), ..Caller::clone(&auth.anonymous) }))
+        Ok(Arc::new(Caller {
+            identity,
+            forwarded: Some(header.clone()),
+            ..Caller::clone(&auth.anonymous)
+        }))
     }
 }
 

@@ -72,7 +72,10 @@ fn stores_with_sections(storage: &Storage) -> Vec<(Arc<dyn Store>, &'static [&'s
         return vec![(storage.store.clone(), &SECTIONS)];
     }
     let (of_the_cluster, own) = CLUSTER_AND_OWN_SECTIONS;
-    vec![(storage.store.clone(), of_the_cluster), (Storage::in_folder(&storage.home).store, own)]
+    vec![
+        (storage.store.clone(), of_the_cluster),
+        (Storage::in_folder(&storage.home).store, own),
+    ]
 }
 
 fn parse(text: Option<&str>) -> Option<Recorded> {
@@ -130,13 +133,20 @@ impl Recorded {
         if sections.contains(&"key")
             && let Ok(keys) = read_keys(&*storage.store).await
         {
-            let described = keys.iter().map(|key| (key.id.clone(), describe_key(key, &self.salt))).collect();
+            let described = keys
+                .iter()
+                .map(|key| (key.id.clone(), describe_key(key, &self.salt)))
+                .collect();
             self.sections.insert("key".into(), described);
         }
         if sections.contains(&"switch")
             && let Ok(switches) = Switches::read(&*storage.store).await
         {
-            let described = switches.servers.into_iter().map(|(name, switch)| (name, json!(switch))).collect();
+            let described = switches
+                .servers
+                .into_iter()
+                .map(|(name, switch)| (name, json!(switch)))
+                .collect();
             self.sections.insert("switch".into(), described);
         }
         if sections.contains(&"config") {
@@ -144,7 +154,9 @@ impl Recorded {
             let salt = self.salt.clone();
             let keeps_old_settings = served.is_some_and(|served| served.has_settings);
             let described = blocking(move || {
-                let config = Config::read(&home).ok().filter(|config| !(config.is_blank() && keeps_old_settings))?;
+                let config = Config::read(&home)
+                    .ok()
+                    .filter(|config| !(config.is_blank() && keeps_old_settings))?;
                 Some(describe_config(&home, &config, &salt))
             });
             if let Some((grants, settings)) = described.await {
@@ -167,10 +179,17 @@ impl Recorded {
 
 /// Tells a cluster what the journal that was copied into it has recorded, so that no key is added twice.
 pub(crate) async fn carry_over(home: &Storage, cluster: &Storage) -> Result<(), Error> {
-    let Some(mut recorded) = parse(home.store.read(Document::Recorded).await?.as_deref()) else { return Ok(()) };
+    let Some(mut recorded) = parse(home.store.read(Document::Recorded).await?.as_deref()) else {
+        return Ok(());
+    };
     recorded.journal = cluster.journal().identity().await?;
-    recorded.sections.retain(|section, _| CLUSTER_AND_OWN_SECTIONS.0.contains(&&**section));
-    cluster.store.read_or_create(Document::Recorded, json!(recorded).to_string()).await?;
+    recorded
+        .sections
+        .retain(|section, _| CLUSTER_AND_OWN_SECTIONS.0.contains(&&**section));
+    cluster
+        .store
+        .read_or_create(Document::Recorded, json!(recorded).to_string())
+        .await?;
     Ok(())
 }
 
@@ -183,7 +202,11 @@ impl StateRecorder for Storage {
         record(self, writer, None).await?;
         let mut sections = BTreeMap::new();
         for (store, _) in stores_with_sections(self) {
-            sections.extend(parse(store.read(Document::Recorded).await?.as_deref()).unwrap_or_default().sections);
+            sections.extend(
+                parse(store.read(Document::Recorded).await?.as_deref())
+                    .unwrap_or_default()
+                    .sections,
+            );
         }
         for (section, items) in &sections {
             for (name, value) in items {
@@ -195,9 +218,15 @@ impl StateRecorder for Storage {
 }
 
 fn append(writer: &Writer, section: &str, change: &str, name: &str, value: &Value) {
-    let name = if section == "key" { value["name"].as_str().unwrap_or(name) } else { name };
+    let name = if section == "key" {
+        value["name"].as_str().unwrap_or(name)
+    } else {
+        name
+    };
     writer.append(&format!("{section}_{change}"), |entry| {
-        entry.value("name", name).value(if change == "removed" { "was" } else { "now" }, value);
+        entry
+            .value("name", name)
+            .value(if change == "removed" { "was" } else { "now" }, value);
     });
 }
 
@@ -211,7 +240,13 @@ fn append_differences(writer: &Writer, before: &Recorded, now: &Recorded) -> usi
             count += 1;
         }
         for (name, value) in items.iter().filter(|(name, value)| old.get(*name) != Some(value)) {
-            append(writer, section, if old.contains_key(name) { "changed" } else { "added" }, name, value);
+            append(
+                writer,
+                section,
+                if old.contains_key(name) { "changed" } else { "added" },
+                name,
+                value,
+            );
             count += 1;
         }
     }
@@ -245,12 +280,23 @@ fn describe_config(home: &Home, config: &Config, salt: &str) -> (Section, Sectio
     let mut grants = Section::new();
     let mut settings = Section::from([("host".into(), host.into())]);
     for name in config.plugins.keys() {
-        let (mut granted, mut rest): (Map<_, _>, Map<_, _>) =
-            config.written_for(name).into_iter().partition(|(key, _)| GRANT_KEYS.contains(&key.as_str()));
+        let (mut granted, mut rest): (Map<_, _>, Map<_, _>) = config
+            .written_for(name)
+            .into_iter()
+            .partition(|(key, _)| GRANT_KEYS.contains(&key.as_str()));
         hide(rest.get_mut("config"));
         hide_password(granted.get_mut("sql"));
-        for (secret, binding) in granted.get_mut("secrets").and_then(Value::as_object_mut).into_iter().flatten() {
-            if let Ok(stored) = home.secret_file(name, secret).metadata().and_then(|metadata| metadata.modified()) {
+        for (secret, binding) in granted
+            .get_mut("secrets")
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flatten()
+        {
+            if let Ok(stored) = home
+                .secret_file(name, secret)
+                .metadata()
+                .and_then(|metadata| metadata.modified())
+            {
                 binding["stored"] = json!(jiff::Timestamp::try_from(stored).ok());
             }
         }

@@ -58,7 +58,10 @@ async fn copy_home(home: &Home, folder: &Path) -> Result<Vec<LeftOut>, Error> {
         return Err(Error::invalid_value("a backup goes outside the home"));
     }
     if folder.exists() && fs::read_dir(&folder).at(&folder)?.next().is_some() {
-        return Err(Error::Conflict(format!("{} is not empty; a backup goes into a new folder", folder.display())));
+        return Err(Error::Conflict(format!(
+            "{} is not empty; a backup goes into a new folder",
+            folder.display()
+        )));
     }
     // A backup of a blank config would have none of the settings that are in force.
     if Config::read(home).is_ok_and(|config| config.is_blank()) && Presence(home).has_host_with_settings() {
@@ -66,14 +69,18 @@ async fn copy_home(home: &Home, folder: &Path) -> Result<Vec<LeftOut>, Error> {
     }
     // The copy has another name until it is whole.
     let parent = folder.parent().unwrap_or(&folder);
-    let staged = disk::create_folder(parent).and_then(|()| tempfile::tempdir_in(parent)).at(parent)?;
+    let staged = disk::create_folder(parent)
+        .and_then(|()| tempfile::tempdir_in(parent))
+        .at(parent)?;
     let copy = Storage::in_folder(&Home::new(staged.path().join("home"))?);
     let marker = format!("{:#}\n", json!(BackupMarker::now()));
     let no_pruning = storage.journal().hold_off_pruning().await?;
     copy_contents(&storage, &copy).await?;
     drop(no_pruning);
     disk::replace(&copy.home.backup_marker(), marker.as_bytes()).at(&folder)?;
-    fs::rename(copy.home.path(), &folder).and_then(|()| disk::sync_folder(parent)).at(&folder)?;
+    fs::rename(copy.home.path(), &folder)
+        .and_then(|()| disk::sync_folder(parent))
+        .at(&folder)?;
     Ok(databases_elsewhere(home, &root))
 }
 
@@ -99,6 +106,11 @@ fn databases_elsewhere(home: &Home, root: &Path) -> Vec<LeftOut> {
     let plugins = Config::read(home).unwrap_or_default().plugins;
     plugins
         .into_iter()
-        .filter_map(|(plugin, config)| Some(LeftOut { plugin, database: elsewhere(&config.sql)? }))
+        .filter_map(|(plugin, config)| {
+            Some(LeftOut {
+                plugin,
+                database: elsewhere(&config.sql)?,
+            })
+        })
         .collect()
 }

@@ -19,15 +19,23 @@ pub(crate) struct BackupMarker {
 
 impl BackupMarker {
     pub fn now() -> Self {
-        Self { version: VERSION, made: clock::now() }
+        Self {
+            version: VERSION,
+            made: clock::now(),
+        }
     }
 
     /// What says that this folder is a backup, if it is one. This blocks.
     pub fn read(home: &Home) -> Result<Option<Self>, Error> {
         let path = home.backup_marker();
-        let Some(text) = disk::read_text(&path).at(&path)? else { return Ok(None) };
-        let damaged =
-            |error| Error::Damaged { path, problem: "is damaged, or from a newer release", source: Some(error) };
+        let Some(text) = disk::read_text(&path).at(&path)? else {
+            return Ok(None);
+        };
+        let damaged = |error| Error::Damaged {
+            path,
+            problem: "is damaged, or from a newer release",
+            source: Some(error),
+        };
         parse_versioned(&text, VERSION).map(Some).map_err(damaged)
     }
 }

@@ -59,10 +59,17 @@ struct Done {
 
 /// `tools/call`. Whatever happens, even if this future is dropped, the journal gets an entry.
 pub(crate) async fn call_tool(context: RequestContext<'_>, params: &CallTool) -> Result<Vec<u8>, RpcError> {
-    let RequestContext { host, link, revision, .. } = context;
+    let RequestContext {
+        host, link, revision, ..
+    } = context;
     let name = params.name.as_deref();
-    let mut record =
-        Record::new(host, &link.caller, RequestKind::ToolCall, name.unwrap_or_default(), params.arguments.text());
+    let mut record = Record::new(
+        host,
+        &link.caller,
+        RequestKind::ToolCall,
+        name.unwrap_or_default(),
+        params.arguments.text(),
+    );
     let span = span::of_call(context, name, &record.id);
     let outcome = pin!(async {
         let item = route(host, link, name, &mut record).await?;
@@ -73,14 +80,21 @@ pub(crate) async fn call_tool(context: RequestContext<'_>, params: &CallTool) ->
             if !host.hooks.before_call.is_empty() {
                 Box::pin(host.hooks.check(record.pending_call(&item, &arguments.json))).await?;
             }
-            let mut dialogue =
-                Dialogue::resume(context, &item, Subject::Arguments(params.arguments.text()), &params.resumption)?;
+            let mut dialogue = Dialogue::resume(
+                context,
+                &item,
+                Subject::Arguments(params.arguments.text()),
+                &params.resumption,
+            )?;
             if tool.needs_approval {
                 record.approval = Some(Box::pin(approval::obtain(&mut dialogue, &arguments)).await?);
             }
             record.begin().await?;
             dialogue
-                .run(&record, |call| item.runtime.call_tool(&link.caller, call, &item.own_name, &arguments.json))
+                .run(&record, |call| {
+                    item.runtime
+                        .call_tool(&link.caller, call, &item.own_name, &arguments.json)
+                })
                 .await
         });
         authority.guard(steps).await
@@ -91,7 +105,10 @@ pub(crate) async fn call_tool(context: RequestContext<'_>, params: &CallTool) ->
 }
 
 fn unknown(kind: Kind, name: &str) -> RpcError {
-    RpcError::new(ErrorKind::UnknownName, format!("Unknown {}: {}", kind.noun(), excerpt(name, 128)))
+    RpcError::new(
+        ErrorKind::UnknownName,
+        format!("Unknown {}: {}", kind.noun(), excerpt(name, 128)),
+    )
 }
 
 /// A tool outside the caller's scope looks exactly like one that does not exist.
@@ -102,9 +119,17 @@ async fn route(
     record: &mut Record<'_>,
 ) -> Result<Arc<Item>, RpcError> {
     let name = name.ok_or_else(|| RpcError::invalid_params("`name` is missing: say which tool to call"))?;
-    let item = host.catalog.find(Kind::Tool, name).await.ok_or_else(|| unknown(Kind::Tool, name))?;
+    let item = host
+        .catalog
+        .find(Kind::Tool, name)
+        .await
+        .ok_or_else(|| unknown(Kind::Tool, name))?;
     record.set_target(&item);
-    if item.is_visible_to(&link.caller) { Ok(item) } else { Err(unknown(Kind::Tool, name)) }
+    if item.is_visible_to(&link.caller) {
+        Ok(item)
+    } else {
+        Err(unknown(Kind::Tool, name))
+    }
 }
 
 /// Adds the receipt, journals the call, and encodes its result.
@@ -113,8 +138,12 @@ async fn conclude(
     outcome: Result<Done, Stop>,
     revision: Revision,
 ) -> Result<Vec<u8>, RpcError> {
-    let failed =
-        |failure: &Failure| (ToolResult::failure(&failure.code, &failure.message, revision), Some(failure.clone()));
+    let failed = |failure: &Failure| {
+        (
+            ToolResult::failure(&failure.code, &failure.message, revision),
+            Some(failure.clone()),
+        )
+    };
     let outline = Outline::new(outcome.as_ref().map_or("", |done| &done.json));
     let (mut result, failure) = match &outcome {
         Ok(Done { denial, .. }) => match ToolResult::parse(&outline, revision) {
@@ -136,21 +165,33 @@ async fn conclude(
         Err(Stop::Failed(failure)) => failed(&record.with_effects(failure.clone())),
         Err(Stop::Protocol(error)) => {
             _ = record
-                .finish(&record.receipt(Some(false)), Ending::Failed(&Failure::new("PROTOCOL_ERROR", &*error.message)))
+                .finish(
+                    &record.receipt(Some(false)),
+                    Ending::Failed(&Failure::new("PROTOCOL_ERROR", &*error.message)),
+                )
                 .await;
             return Err(error.clone());
         }
         Err(Stop::Asked(questions, state)) => {
             let receipt = record.receipt(Some(false));
             _ = record.finish(&receipt, Ending::Asked).await;
-            return Ok(asking::input_required(questions, state, &[(record::META_KEY, &receipt)]));
+            return Ok(asking::input_required(
+                questions,
+                state,
+                &[(record::META_KEY, &receipt)],
+            ));
         }
     };
     let receipt = record.receipt(Some(failure.is_none()));
     record.put_in_payload(&receipt, &mut result);
     let salt = record.commit_to(&result);
-    if let Err(unrecorded) = record.finish(&receipt, failure.as_ref().map_or(Ending::Ok, Ending::Failed)).await {
-        return Ok(failed(&unrecorded).0.encode(&[(record::META_KEY, &record.receipt(Some(false)))]));
+    if let Err(unrecorded) = record
+        .finish(&receipt, failure.as_ref().map_or(Ending::Ok, Ending::Failed))
+        .await
+    {
+        return Ok(failed(&unrecorded)
+            .0
+            .encode(&[(record::META_KEY, &record.receipt(Some(false)))]));
     }
     Ok(match salt {
         Some(salt) => result.encode(&[(record::META_KEY, &receipt), (record::SALT_KEY, salt.as_bytes())]),

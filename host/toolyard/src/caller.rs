@@ -39,19 +39,29 @@ pub struct Caller {
 /// The output leaves out the credential that a caller may have forwarded.
 impl std::fmt::Debug for Caller {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_struct("Caller").field("user", &self.user).field("scopes", &self.scopes).finish_non_exhaustive()
+        formatter
+            .debug_struct("Caller")
+            .field("user", &self.user)
+            .field("scopes", &self.scopes)
+            .finish_non_exhaustive()
     }
 }
 
 impl Caller {
     /// The person at this machine, who may call every plugin.
     pub fn local() -> Self {
-        Self { routes: vec!["*".into()], ..Self::new(Some("local"), "local".into(), vec![Scope::all()]) }
+        Self {
+            routes: vec!["*".into()],
+            ..Self::new(Some("local"), "local".into(), vec![Scope::all()])
+        }
     }
 
     /// The person at this machine, with the admin tools too.
     pub fn admin() -> Self {
-        Self { scopes: vec![Scope::servers(["*", ADMIN_SERVER])], ..Self::local() }
+        Self {
+            scopes: vec![Scope::servers(["*", ADMIN_SERVER])],
+            ..Self::local()
+        }
     }
 
     /// A user whom the embedding application has signed in.
@@ -99,7 +109,10 @@ impl Caller {
     }
 
     fn admin_scopes(&self) -> impl Iterator<Item = &[String]> {
-        self.scopes.iter().map(|scope| &*scope.servers).filter(|servers| includes(servers, ADMIN_SERVER))
+        self.scopes
+            .iter()
+            .map(|scope| &*scope.servers)
+            .filter(|servers| includes(servers, ADMIN_SERVER))
     }
 
     pub(crate) fn manages_everything(&self) -> bool {
@@ -128,7 +141,10 @@ impl Caller {
 
     /// Resolves when the credential is revoked or expires.
     pub(crate) async fn ended(&self) {
-        match self.expires.map(|expires| Timestamp::now().duration_until(expires).try_into().unwrap_or_default()) {
+        match self
+            .expires
+            .map(|expires| Timestamp::now().duration_until(expires).try_into().unwrap_or_default())
+        {
             Some(left) => _ = tokio::time::timeout(left, self.revoked.cancelled()).await,
             None => self.revoked.cancelled().await,
         }

@@ -83,7 +83,11 @@ pub(crate) struct Catalog {
 impl Catalog {
     fn new(mut servers: Vec<Arc<Server>>, loading: Vec<Loading>, planned: BTreeSet<PluginName>) -> Self {
         servers.sort_by(|a, b| a.plan.precedence().cmp(&b.plan.precedence()));
-        let mut catalog = Self { loading, planned: Some(planned), ..Self::default() };
+        let mut catalog = Self {
+            loading,
+            planned: Some(planned),
+            ..Self::default()
+        };
         for server in servers {
             for warning in &server.warnings {
                 catalog.warnings.push((Some(server.name().clone()), warning.clone()));
@@ -95,7 +99,12 @@ impl Catalog {
             }
             catalog.servers.insert(server.name().clone(), server);
         }
-        if catalog.items[Kind::Tool as usize].values().filter(|tool| !tool.server().is_admin()).count() > MANY_TOOLS {
+        if catalog.items[Kind::Tool as usize]
+            .values()
+            .filter(|tool| !tool.server().is_admin())
+            .count()
+            > MANY_TOOLS
+        {
             let warning = format!(
                 "there are more than {MANY_TOOLS} tools, which some clients refuse; narrow them by loading fewer plugins, or with a `tools` filter or a key's scope"
             );
@@ -141,8 +150,16 @@ impl Catalog {
     /// What the journal records of this catalog. There is nothing until the first plans have been made.
     pub fn served(&self) -> Option<Served> {
         let digest_of = |name: &PluginName| Some(self.servers.get(name)?.digest()?.to_owned());
-        let plugins = self.planned.as_ref()?.iter().map(|name| (name.to_string(), digest_of(name))).collect();
-        Some(Served { has_settings: self.has_settings, plugins })
+        let plugins = self
+            .planned
+            .as_ref()?
+            .iter()
+            .map(|name| (name.to_string(), digest_of(name)))
+            .collect();
+        Some(Served {
+            has_settings: self.has_settings,
+            plugins,
+        })
     }
 
     pub fn is_planned(&self, name: &str) -> bool {
@@ -150,7 +167,9 @@ impl Catalog {
     }
 
     pub fn visible<'a>(&'a self, kind: Kind, caller: &'a Caller) -> impl Iterator<Item = &'a Arc<Item>> {
-        self.items[kind as usize].values().filter(|item| item.is_visible_to(caller))
+        self.items[kind as usize]
+            .values()
+            .filter(|item| item.is_visible_to(caller))
     }
 
     /// The resource or first template that `uri` belongs to, whoever asks.

@@ -23,7 +23,12 @@ impl Changes {
     /// Starts with one change, which stands for the first reading. Each request checks `files` for further changes.
     pub fn pending(files: impl IntoIterator<Item = PathBuf>) -> Self {
         let files: Vec<_> = files.into_iter().map(|file| (file.clone(), Stamp::of(&file))).collect();
-        let poller = (!files.is_empty()).then(|| Mutex::new(FilePoller { polled: Instant::now(), files }));
+        let poller = (!files.is_empty()).then(|| {
+            Mutex::new(FilePoller {
+                polled: Instant::now(),
+                files,
+            })
+        });
         let changes = Self {
             seen: 0.into(),
             handled: 0.into(),

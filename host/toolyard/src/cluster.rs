@@ -29,13 +29,19 @@ pub struct ClusterAdmin {
 
 impl std::fmt::Debug for ClusterAdmin {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_struct("ClusterAdmin").field("home", &self.home).finish_non_exhaustive()
+        formatter
+            .debug_struct("ClusterAdmin")
+            .field("home", &self.home)
+            .finish_non_exhaustive()
     }
 }
 
 impl ClusterAdmin {
     pub(crate) fn new(settings: Settings) -> Result<Self, Error> {
-        Ok(Self { home: settings.home.clone().ok_or(Error::NoHome)?, settings: Arc::new(settings) })
+        Ok(Self {
+            home: settings.home.clone().ok_or(Error::NoHome)?,
+            settings: Arc::new(settings),
+        })
     }
 
     /// Sets up a cluster called `name` on the server that `admin_url` can make roles and databases on,
@@ -44,11 +50,17 @@ impl ClusterAdmin {
     pub async fn init(&self, admin_url: &str, name: &str, plugins: &[PluginName]) -> Result<String, Error> {
         let inspector = Inspector::new(self.settings.clone(), Some(Storage::in_folder(&self.home)))?;
         let plans = inspector.plans();
-        let with_own_database =
-            plans.iter().filter(|plan| plan.terms.config.sql == SqlConfig::Own).map(|plan| &plan.name);
+        let with_own_database = plans
+            .iter()
+            .filter(|plan| plan.terms.config.sql == SqlConfig::Own)
+            .map(|plan| &plan.name);
         let plugins: Vec<&str> = with_own_database.chain(plugins).map(|plugin| &**plugin).collect();
         let admin = admin_url.parse().map_err(Error::invalid_value)?;
-        Ok(toolyard_store::postgres::set_up(&admin, &inspector.network, name, &plugins).await?.reveal())
+        Ok(
+            toolyard_store::postgres::set_up(&admin, &inspector.network, name, &plugins)
+                .await?
+                .reveal(),
+        )
     }
 
     /// The cluster at `url`, or else the one that the config names.
@@ -57,7 +69,11 @@ impl ClusterAdmin {
             Some(url) => Storage::in_cluster(&self.home, url)?,
             None => self.settings.required_storage()?,
         };
-        if storage.is_in_cluster() { Ok(storage) } else { Err(Error::NoCluster) }
+        if storage.is_in_cluster() {
+            Ok(storage)
+        } else {
+            Err(Error::NoCluster)
+        }
     }
 
     /// The URL, with its password, of a plugin's own schema in the cluster at `url`, or else in the config's.

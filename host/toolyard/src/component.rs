@@ -22,5 +22,8 @@ pub fn read_component(path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 pub(crate) fn too_large() -> Error {
-    Error::NoComponent(format!("it is larger than the limit of {} MiB", MAX_COMPONENT_BYTES >> 20))
+    Error::NoComponent(format!(
+        "it is larger than the limit of {} MiB",
+        MAX_COMPONENT_BYTES >> 20
+    ))
 }

@@ -74,8 +74,13 @@ fn retention<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option
     use serde::de::{Error, IntoDeserializer};
     let text = String::deserialize(deserializer)
         .map_err(|_| Error::custom(r#"write this in quotes and with a unit, such as "90d""#))?;
-    if text.split(|character: char| !character.is_alphabetic()).any(|unit| unit.eq_ignore_ascii_case("m")) {
-        return Err(Error::custom(format!("`{text}` could mean minutes or months; write `min` or `months`")));
+    if text
+        .split(|character: char| !character.is_alphabetic())
+        .any(|unit| unit.eq_ignore_ascii_case("m"))
+    {
+        return Err(Error::custom(format!(
+            "`{text}` could mean minutes or months; write `min` or `months`"
+        )));
     }
     toolyard_sandbox::parse_some_duration(text.into_deserializer())
 }
@@ -125,8 +130,18 @@ impl Config {
         let secrets = self.plugins.values().flat_map(|plugin| plugin.secrets.values());
         let mut files: Vec<PathBuf> = secrets.filter_map(|secret| secret.file.clone()).collect();
         files.extend(self.http.tls.as_ref().map(|tls| tls.key.clone()));
-        files.extend(self.plugins.values().filter_map(|plugin| plugin.sql.url_file()).cloned());
-        files.extend(self.cluster.as_ref().and_then(|cluster| cluster.database.file()).cloned());
+        files.extend(
+            self.plugins
+                .values()
+                .filter_map(|plugin| plugin.sql.url_file())
+                .cloned(),
+        );
+        files.extend(
+            self.cluster
+                .as_ref()
+                .and_then(|cluster| cluster.database.file())
+                .cloned(),
+        );
         files
     }
 
@@ -142,13 +157,18 @@ impl Config {
 
     /// One setting from the longest entry of `[sources]` that covers a repository and has it.
     pub fn source_setting<T>(&self, repository: &str, setting: impl Fn(&SourceConfig) -> Option<T>) -> Option<T> {
-        let covering =
-            self.sources.iter().filter(|(prefix, _)| format!("{repository}/").starts_with(&format!("{}/", prefix.0)));
+        let covering = self
+            .sources
+            .iter()
+            .filter(|(prefix, _)| format!("{repository}/").starts_with(&format!("{}/", prefix.0)));
         covering.rev().find_map(|(_, source)| setting(source))
     }
 
     /// What the operator wrote under `[plugins.<name>]`.
     pub fn written_for(&self, plugin: &str) -> Map<String, Value> {
-        self.written.get("plugins").and_then(|plugins| plugins.get(plugin)?.as_object().cloned()).unwrap_or_default()
+        self.written
+            .get("plugins")
+            .and_then(|plugins| plugins.get(plugin)?.as_object().cloned())
+            .unwrap_or_default()
     }
 }

@@ -45,14 +45,20 @@ impl Fields {
     }
 
     fn required(&self, name: &str) -> Result<String, Denied> {
-        self.0.get(name).cloned().ok_or_else(|| Denied("invalid_request", format!("`{name}` is missing")))
+        self.0
+            .get(name)
+            .cloned()
+            .ok_or_else(|| Denied("invalid_request", format!("`{name}` is missing")))
     }
 }
 
 fn answer_in_json(status: StatusCode, outcome: Result<Value, Denied>) -> Response<Body> {
     let (status, json) = match outcome {
         Ok(json) => (status, json),
-        Err(Denied(code, why)) => (StatusCode::BAD_REQUEST, json!({ "error": code, "error_description": why })),
+        Err(Denied(code, why)) => (
+            StatusCode::BAD_REQUEST,
+            json!({ "error": code, "error_description": why }),
+        ),
     };
     pages::json(status, json.to_string())
 }
@@ -66,7 +72,10 @@ pub(crate) fn router() -> Router {
     let stylesheet = include_str!("../assets/dashboard/page.css");
     let not_found = async || Refused::new(StatusCode::NOT_FOUND, "there is no such OAuth endpoint");
     Router::new()
-        .route(STYLESHEET, get(async move || pages::typed(StatusCode::OK, "text/css", stylesheet)))
+        .route(
+            STYLESHEET,
+            get(async move || pages::typed(StatusCode::OK, "text/css", stylesheet)),
+        )
         .route("/oauth/authorize", get(show_consent).post(take_decision))
         .route("/oauth/token", post(token))
         .route("/oauth/register", post(register))
@@ -88,19 +97,30 @@ async fn admit(
     mut request: Request,
     next: Next,
 ) -> Result<axum::response::Response, Refused> {
-    let issuer = context.auth.tokens.as_ref().and_then(|tokens| tokens.issuer()).ok_or_else(Refused::unknown_path)?;
+    let issuer = context
+        .auth
+        .tokens
+        .as_ref()
+        .and_then(|tokens| tokens.issuer())
+        .ok_or_else(Refused::unknown_path)?;
     let host = context.host();
     host.access.key_changes.settled().await;
     if !issuer.is_ready() || !host.access.keyring.is_trusted() {
         return Err(Refused::keys_in_doubt());
     }
     context.throttle_as_anonymous()?;
-    request.extensions_mut().insert(Authority { host: host.clone(), issuer: issuer.clone() });
+    request.extensions_mut().insert(Authority {
+        host: host.clone(),
+        issuer: issuer.clone(),
+    });
     context.read_body(request, MAX_BODY_BYTES, "anonymous", next).await
 }
 
 async fn show_consent(Extension(authority): Extension<Authority>, RawQuery(query): RawQuery) -> Response<Body> {
-    authority.authorize(&query.unwrap_or_default(), None).await.unwrap_or_else(error_page)
+    authority
+        .authorize(&query.unwrap_or_default(), None)
+        .await
+        .unwrap_or_else(error_page)
 }
 
 async fn take_decision(
@@ -108,7 +128,10 @@ async fn take_decision(
     RawQuery(query): RawQuery,
     form: Bytes,
 ) -> Response<Body> {
-    authority.authorize(&query.unwrap_or_default(), Some(&form)).await.unwrap_or_else(error_page)
+    authority
+        .authorize(&query.unwrap_or_default(), Some(&form))
+        .await
+        .unwrap_or_else(error_page)
 }
 
 async fn token(Extension(authority): Extension<Authority>, form: Bytes) -> Response<Body> {
@@ -118,7 +141,9 @@ async fn token(Extension(authority): Extension<Authority>, form: Bytes) -> Respo
 async fn register(Extension(authority): Extension<Authority>, metadata: Bytes) -> Response<Body> {
     answer_in_json(
         StatusCode::CREATED,
-        authority.issuer.register(&serde_json::from_slice(&metadata).unwrap_or_default()),
+        authority
+            .issuer
+            .register(&serde_json::from_slice(&metadata).unwrap_or_default()),
     )
 }
 
@@ -135,14 +160,22 @@ impl Authority {
         let client_id = query.required("client_id")?;
         let redirect_uri = query.required("redirect_uri")?;
         let client = issuer.client(&client_id).await?;
-        let redirect = client
-            .redirect(&redirect_uri)
-            .ok_or_else(|| denied("invalid_request", "`redirect_uri` is not one that this client registered"))?;
+        let redirect = client.redirect(&redirect_uri).ok_or_else(|| {
+            denied(
+                "invalid_request",
+                "`redirect_uri` is not one that this client registered",
+            )
+        })?;
         // Anyone can register, so later errors are not sent to the redirect either: that would be an open redirect.
         let has_pkce = query.get("code_challenge_method") == Some("S256")
-            && query.get("code_challenge").is_some_and(|challenge| challenge.len() == 43);
+            && query
+                .get("code_challenge")
+                .is_some_and(|challenge| challenge.len() == 43);
         if query.get("response_type") != Some("code") || !has_pkce {
-            return Err(denied("invalid_request", "the client must ask for a code, with PKCE and S256"));
+            return Err(denied(
+                "invalid_request",
+                "the client must ask for a code, with PKCE and S256",
+            ));
         }
         issuer.check_resource(query.get("resource"))?;
 
@@ -162,16 +195,33 @@ impl Authority {
             return Ok(send_back("error", "access_denied"));
         }
         self.host.access.key_changes.settled().await;
-        let Some((key, caller)) = self.host.access.keyring.reference(form.get("key").unwrap_or_default().trim()) else {
+        let Some((key, caller)) = self
+            .host
+            .access
+            .keyring
+            .reference(form.get("key").unwrap_or_default().trim())
+        else {
             self.host.recorder.count(Counted::FailedSignIn);
-            return Ok(consent_page(&client, &client_id, &redirect, Some("That key is not valid here.")));
+            return Ok(consent_page(
+                &client,
+                &client_id,
+                &redirect,
+                Some("That key is not valid here."),
+            ));
         };
-        let sign_in = SignIn { key, client: client_id, challenge: query.required("code_challenge")?, redirect_uri };
+        let sign_in = SignIn {
+            key,
+            client: client_id,
+            challenge: query.required("code_challenge")?,
+            redirect_uri,
+        };
         let code = issuer.begin(&sign_in).await.map_err(unavailable)?;
         let key_name = caller.label.as_ref().map(|(_, name)| name);
         let place = toolyard_protocol::json::excerpt(redirect.as_str(), 300);
         self.host.recorder.record_event("client_signed_in", |entry| {
-            entry.value("name", &key_name).value("now", &json!({ "client": client.client_name, "redirect": place }));
+            entry
+                .value("name", &key_name)
+                .value("now", &json!({ "client": client.client_name, "redirect": place }));
         });
         Ok(send_back("code", &code))
     }
@@ -182,15 +232,30 @@ impl Authority {
         let (secret, proof) = match form.get("grant_type") {
             Some("authorization_code") => (
                 form.required("code")?,
-                Some((form.required("code_verifier")?, form.get("redirect_uri").map(Into::into))),
+                Some((
+                    form.required("code_verifier")?,
+                    form.get("redirect_uri").map(Into::into),
+                )),
             ),
             Some("refresh_token") => (form.required("refresh_token")?, None),
-            _ => return Err(denied("unsupported_grant_type", "`grant_type` is authorization_code or refresh_token")),
+            _ => {
+                return Err(denied(
+                    "unsupported_grant_type",
+                    "`grant_type` is authorization_code or refresh_token",
+                ));
+            }
         };
-        let presented = Presented { secret, client: form.required("client_id")?, proof };
+        let presented = Presented {
+            secret,
+            client: form.required("client_id")?,
+            proof,
+        };
         // A key that has yet to be read must not be taken for one that is gone.
         self.host.access.key_changes.settled().await;
-        self.issuer.exchange(&self.host.access.keyring, &presented).await.map_err(unavailable)?
+        self.issuer
+            .exchange(&self.host.access.keyring, &presented)
+            .await
+            .map_err(unavailable)?
     }
 }
 
@@ -201,7 +266,10 @@ fn consent_page(client: &Client, client_id: &str, redirect: &Url, error: Option<
         None => "a name that it chose itself".into(),
     };
     let (status, error) = match error {
-        Some(error) => (StatusCode::FORBIDDEN, format!(r#"<p class="error" role="alert">{error}</p>"#)),
+        Some(error) => (
+            StatusCode::FORBIDDEN,
+            format!(r#"<p class="error" role="alert">{error}</p>"#),
+        ),
         None => (StatusCode::OK, String::new()),
     };
     let body = format!(

@@ -19,8 +19,12 @@ pub use sign_in::{dashboard_link, running_dashboard};
 use crate::http::{Answer, Refused, pages};
 use crate::settings::Settings;
 
-const CONTENT_TYPES: [(&str, &str); 4] =
-    [(".html", pages::HTML), (".css", "text/css"), (".js", "text/javascript"), (".svg", "image/svg+xml")];
+const CONTENT_TYPES: [(&str, &str); 4] = [
+    (".html", pages::HTML),
+    (".css", "text/css"),
+    (".js", "text/javascript"),
+    (".svg", "image/svg+xml"),
+];
 
 #[derive(rust_embed::Embed)]
 #[folder = "assets/dashboard"]

@@ -28,7 +28,10 @@ pub(crate) struct Reply {
 
 impl Reply {
     pub fn error(id: Option<&Id>, error: &RpcError, revision: Revision) -> Self {
-        Self { json: respond(id, Err(error), revision), status: error.http_status(revision) }
+        Self {
+            json: respond(id, Err(error), revision),
+            status: error.http_status(revision),
+        }
     }
 }
 
@@ -54,7 +57,11 @@ async fn handle_batch(host: &Arc<HostState>, link: &Link, messages: Vec<Message>
                         "this request was not run, because the batch's answer has passed {} MiB; send it by itself",
                         MAX_BATCH_ANSWER_BYTES >> 20
                     );
-                    Some(Reply::error(Some(&request.id), &RpcError::invalid_request(error), Revision::UNSTATED))
+                    Some(Reply::error(
+                        Some(&request.id),
+                        &RpcError::invalid_request(error),
+                        Revision::UNSTATED,
+                    ))
                 }
                 message => handle_one(host, link, message).await,
             }
@@ -102,7 +109,10 @@ async fn handle_one(host: &Arc<HostState>, link: &Link, message: Message) -> Opt
         None => work.await,
     };
     Some(match outcome {
-        Ok(result) => Reply { json: respond(Some(&request.id), Ok(result), revision), status: 200 },
+        Ok(result) => Reply {
+            json: respond(Some(&request.id), Ok(result), revision),
+            status: 200,
+        },
         Err(error) => Reply::error(Some(&request.id), &error, revision),
     })
 }
@@ -119,7 +129,12 @@ async fn answer(
     if !request.method.exists_in(revision) {
         return Err(request.method.not_found());
     }
-    let context = RequestContext { host, link, meta: &request.meta, revision };
+    let context = RequestContext {
+        host,
+        link,
+        meta: &request.meta,
+        revision,
+    };
     let empty = |()| b"{}".to_vec();
     // All but tool calls are boxed, which keeps the future of a tool call small.
     match request.params.as_ref().map_err(RpcError::clone)? {
@@ -152,8 +167,21 @@ async fn answer(
 }
 
 async fn list(context: RequestContext<'_>, kind: Kind, cursor: Option<&str>) -> Result<Vec<u8>, RpcError> {
-    let RequestContext { host, link, revision, .. } = context;
+    let RequestContext {
+        host, link, revision, ..
+    } = context;
     let catalog = host.catalog.listable().await;
-    let items = catalog.visible(kind, &link.caller).map(|item| (&*item.name, item.rendered(revision)));
-    listing::page(kind, items, cursor, revision, Caching { ttl_ms: LIST_TTL_MS, public: link.caller.is_everyone() })
+    let items = catalog
+        .visible(kind, &link.caller)
+        .map(|item| (&*item.name, item.rendered(revision)));
+    listing::page(
+        kind,
+        items,
+        cursor,
+        revision,
+        Caching {
+            ttl_ms: LIST_TTL_MS,
+            public: link.caller.is_everyone(),
+        },
+    )
 }

@@ -21,10 +21,20 @@ pub async fn add_plugin(
     compiler: Option<Compiler>,
 ) -> Result<PluginInfo, Error> {
     // Nothing else of the home is used, so a slip in its config does not stand in the way.
-    let settings = Settings { compiler, cache: Some(home.cache()), limits: limits_of(home), ..Settings::default() };
-    let server = Inspector::new(Arc::new(settings), None)?.examine(name, wasm.clone()).await?;
+    let settings = Settings {
+        compiler,
+        cache: Some(home.cache()),
+        limits: limits_of(home),
+        ..Settings::default()
+    };
+    let server = Inspector::new(Arc::new(settings), None)?
+        .examine(name, wasm.clone())
+        .await?;
     if let (Some(problem), Some(Fault::Crashed)) = (&server.problem, server.fault) {
-        return Err(Error::NotAPlugin { name: name.to_string(), problem: problem.clone() });
+        return Err(Error::NotAPlugin {
+            name: name.to_string(),
+            problem: problem.clone(),
+        });
     }
     let path = home.plugins().join(format!("{name}.wasm"));
     let info = PluginInfo::alone(&server, path.display().to_string());

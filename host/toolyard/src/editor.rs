@@ -32,11 +32,17 @@ pub struct ConfigEditor {
 impl ConfigEditor {
     /// An editor for this home's config.
     pub fn of(home: &Home) -> Self {
-        Self { home: home.clone(), storage: None }
+        Self {
+            home: home.clone(),
+            storage: None,
+        }
     }
 
     pub(crate) fn with_storage(storage: &Storage) -> Self {
-        Self { home: storage.home.clone(), storage: Some(storage.clone()) }
+        Self {
+            home: storage.home.clone(),
+            storage: Some(storage.clone()),
+        }
     }
 
     /// Adds a grant.
@@ -57,7 +63,8 @@ impl ConfigEditor {
         value: String,
         binding: SecretBinding,
     ) -> Result<(), Error> {
-        self.apply(move |file| file.set_secret(&plugin, &name, &value, &binding)).await
+        self.apply(move |file| file.set_secret(&plugin, &name, &value, &binding))
+            .await
     }
 
     /// Deletes a secret's binding and its stored value.

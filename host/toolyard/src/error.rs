@@ -177,7 +177,10 @@ pub enum Error {
 }
 
 fn describe_uncopied(plugins: &[(String, Error)]) -> String {
-    let each: Vec<_> = plugins.iter().map(|(plugin, error)| format!("{plugin} was not copied: {error}")).collect();
+    let each: Vec<_> = plugins
+        .iter()
+        .map(|(plugin, error)| format!("{plugin} was not copied: {error}"))
+        .collect();
     each.join("; ")
 }
 

@@ -79,12 +79,21 @@ impl Fetcher {
             let key = disk::read(&resolve(settings.home.as_ref(), &path))
                 .map_err(|error| error.to_string())
                 .and_then(|pem| PublicKey::parse(&pem));
-            key.map_err(|problem| format!("the `public_key` for {place} ({}) is not usable: {problem}", path.display()))
+            key.map_err(|problem| {
+                format!(
+                    "the `public_key` for {place} ({}) is not usable: {problem}",
+                    path.display()
+                )
+            })
         };
         let is_local = || Url::parse(&format!("http://{place}")).is_ok_and(|url| is_loopback(&url));
         Self {
-            key: config.source_setting(&place, |source| source.public_key.clone()).map(read_key),
-            plain_http: config.source_setting(&place, |source| source.plain_http).unwrap_or_else(is_local),
+            key: config
+                .source_setting(&place, |source| source.public_key.clone())
+                .map(read_key),
+            plain_http: config
+                .source_setting(&place, |source| source.plain_http)
+                .unwrap_or_else(is_local),
             proxy: config.network.proxy.clone(),
             has_config_file: settings.config.is_none(),
             name: name.clone(),
@@ -96,7 +105,9 @@ impl Fetcher {
 
     pub(crate) fn require_key(&mut self, pem: &[u8]) -> Result<(), Error> {
         if matches!(self.location, Location::File(_)) {
-            return Err(Error::invalid_value("only a plugin from a registry has a signature to check"));
+            return Err(Error::invalid_value(
+                "only a plugin from a registry has a signature to check",
+            ));
         }
         let key = PublicKey::parse(pem)
             .map_err(|problem| Error::invalid_value(format!("the key is not usable: {problem}")))?;
@@ -113,7 +124,10 @@ impl Fetcher {
     }
 
     pub fn key(&self) -> Result<Option<&PublicKey>, Error> {
-        self.key.as_ref().map(|key| key.as_ref().map_err(|problem| Error::Untrusted(problem.clone()))).transpose()
+        self.key
+            .as_ref()
+            .map(|key| key.as_ref().map_err(|problem| Error::Untrusted(problem.clone())))
+            .transpose()
     }
 
     pub(crate) async fn registry(
@@ -131,9 +145,13 @@ impl Fetcher {
     /// The digest that the source has now.
     pub(crate) async fn newest(&self) -> Result<String, Error> {
         match &self.location {
-            Location::Registry(reference) => {
-                Ok(digest(self.registry(reference, RegistryOperation::Pull).await?.manifest(None).await?.as_bytes()))
-            }
+            Location::Registry(reference) => Ok(digest(
+                self.registry(reference, RegistryOperation::Pull)
+                    .await?
+                    .manifest(None)
+                    .await?
+                    .as_bytes(),
+            )),
             Location::File(_) => Ok(self.fetch(None, &no_progress()).await?.digest),
         }
     }
@@ -144,7 +162,13 @@ impl Fetcher {
             Location::File(path) => {
                 let path = path.clone();
                 let (digest, wasm) = blocking(move || read_component(&path).map(|wasm| (digest(&wasm), wasm))).await?;
-                Artifact { version: VERSION, digest, manifest: None, signature: None, wasm }
+                Artifact {
+                    version: VERSION,
+                    digest,
+                    manifest: None,
+                    signature: None,
+                    wasm,
+                }
             }
             Location::Registry(reference) => {
                 let key = self.key()?;
@@ -157,7 +181,13 @@ impl Fetcher {
                     None => None,
                 };
                 let wasm = registry.blob(&layer, MAX_COMPONENT_BYTES, progress).await?;
-                Artifact { version: VERSION, digest, manifest: Some(manifest), signature, wasm }
+                Artifact {
+                    version: VERSION,
+                    digest,
+                    manifest: Some(manifest),
+                    signature,
+                    wasm,
+                }
             }
         };
         if pin.is_some_and(|pin| pin != artifact.digest) {
@@ -173,12 +203,20 @@ impl Fetcher {
     /// another source.
     fn copy_of(&self, pin: &str) -> Option<PathBuf> {
         let name = digest(format!("{}@{pin}", self.location.place()).as_bytes());
-        Some(self.storage.as_ref()?.home.installed(&self.name).join(&name["sha256:".len()..][..32]))
+        Some(
+            self.storage
+                .as_ref()?
+                .home
+                .installed(&self.name)
+                .join(&name["sha256:".len()..][..32]),
+        )
     }
 
     /// This blocks.
     pub(crate) fn keep(&self, artifact: &Artifact) -> Result<(), Error> {
-        let Some(path) = self.copy_of(&artifact.digest) else { return Ok(()) };
+        let Some(path) = self.copy_of(&artifact.digest) else {
+            return Ok(());
+        };
         disk::replace(&path.with_extension("wasm"), &artifact.wasm[..]).at(&path)?;
         disk::replace(&path.with_extension("json"), json!(artifact).to_string().as_bytes()).at(&path)?;
         Ok(())
@@ -214,7 +252,9 @@ impl Fetcher {
     fn kept(&self, pin: &str) -> Result<Option<Vec<u8>>, Error> {
         let Some(path) = self.copy_of(pin) else { return Ok(None) };
         let read = |extension| disk::unless_missing(std::fs::read(path.with_extension(extension))).at(&path);
-        let Some((record, wasm)) = read("json")?.zip(read("wasm")?) else { return Ok(None) };
+        let Some((record, wasm)) = read("json")?.zip(read("wasm")?) else {
+            return Ok(None);
+        };
         let is_whole = |artifact: &Artifact| match &artifact.manifest {
             Some(manifest) => {
                 digest(manifest.as_bytes()) == pin
@@ -229,8 +269,11 @@ impl Fetcher {
                  or damaged; delete {folder} to have it fetched again"
             ))
         })?;
-        let is_signed =
-            self.key()?.is_none_or(|key| artifact.signature.is_some_and(|signature| signature.vouches_for(pin, key)));
+        let is_signed = self.key()?.is_none_or(|key| {
+            artifact
+                .signature
+                .is_some_and(|signature| signature.vouches_for(pin, key))
+        });
         Ok(is_signed.then_some(wasm))
     }
 
@@ -250,7 +293,11 @@ impl Fetcher {
             blocking(move || fetcher.keep(&artifact)).await
         };
         if let Err(error) = kept {
-            tracing::warn!(server = &*self.name, "{} will be fetched again at the next start: {error}", self.name);
+            tracing::warn!(
+                server = &*self.name,
+                "{} will be fetched again at the next start: {error}",
+                self.name
+            );
         }
         Ok(artifact.wasm.clone())
     }

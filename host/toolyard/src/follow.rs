@@ -19,7 +19,12 @@ const TRUST_CHECK_PAUSE: Duration = Duration::from_millis(500);
 /// Follows what other machines change in a shared store. It cancels `first_contact` once the store has
 /// answered or failed to, and at once if there is nothing to follow.
 pub(crate) async fn follow_store(host: Arc<HostState>, storage: Storage, first_contact: CancellationToken) {
-    let mut follower = Follower { host: &host, storage: &storage, first_contact, is_failing: false };
+    let mut follower = Follower {
+        host: &host,
+        storage: &storage,
+        first_contact,
+        is_failing: false,
+    };
     let check_trust = async {
         loop {
             sleep(TRUST_CHECK_PAUSE).await;
@@ -63,7 +68,13 @@ impl Follower<'_> {
     }
 
     async fn follow(&mut self, mut subscription: Box<dyn Subscription>) -> Result<std::convert::Infallible, Error> {
-        self.host.seals.use_key(&self.storage.store.read_or_create(Document::SealKey, random_text()).await?);
+        self.host.seals.use_key(
+            &self
+                .storage
+                .store
+                .read_or_create(Document::SealKey, random_text())
+                .await?,
+        );
         loop {
             let update = subscription.next().await?;
             self.apply(update).await?;
@@ -78,7 +89,14 @@ impl Follower<'_> {
         }
     }
 
-    async fn apply(&self, Update { as_of, changed, notices }: Update) -> Result<(), Error> {
+    async fn apply(
+        &self,
+        Update {
+            as_of,
+            changed,
+            notices,
+        }: Update,
+    ) -> Result<(), Error> {
         let HostState { access, catalog, .. } = self.host;
         for notice in notices {
             catalog.act_on(notice);

@@ -46,9 +46,17 @@ impl TryFrom<Vec<String>> for Globs {
     fn try_from(patterns: Vec<String>) -> Result<Self, Error> {
         let mut set = GlobSetBuilder::new();
         for pattern in &patterns {
-            set.add(GlobBuilder::new(pattern).literal_separator(true).build().map_err(Error::invalid_value)?);
+            set.add(
+                GlobBuilder::new(pattern)
+                    .literal_separator(true)
+                    .build()
+                    .map_err(Error::invalid_value)?,
+            );
         }
-        Ok(Self { set: set.build().map_err(Error::invalid_value)?, patterns })
+        Ok(Self {
+            set: set.build().map_err(Error::invalid_value)?,
+            patterns,
+        })
     }
 }
 

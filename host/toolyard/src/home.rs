@@ -26,7 +26,9 @@ pub struct Home {
 impl Home {
     /// The home at `path`.
     pub fn new(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Ok(Self { root: absolute(path.as_ref())? })
+        Ok(Self {
+            root: absolute(path.as_ref())?,
+        })
     }
 
     /// The folder itself.
@@ -107,7 +109,10 @@ impl Home {
 }
 
 pub(crate) fn expand_tilde(path: &Path) -> PathBuf {
-    path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| path.into())
+    path.strip_prefix("~")
+        .ok()
+        .and_then(|rest| Some(std::env::home_dir()?.join(rest)))
+        .unwrap_or_else(|| path.into())
 }
 
 /// A path from a command line: `~` is the user's folder, and a relative one starts at the current folder.

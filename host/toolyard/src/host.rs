@@ -52,7 +52,10 @@ pub struct Host {
 
 impl std::fmt::Debug for Host {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_struct("Host").field("storage", &self.state.storage).finish_non_exhaustive()
+        formatter
+            .debug_struct("Host")
+            .field("storage", &self.state.storage)
+            .finish_non_exhaustive()
     }
 }
 
@@ -66,7 +69,11 @@ impl Host {
         let is_watching = !settings.is_fixed;
         let lifecycle = Lifecycle::new();
         // The files are stamped before they are read, so that no change falls between the two.
-        let config_files = settings.home.iter().filter(|_| is_watching).flat_map(Home::config_files);
+        let config_files = settings
+            .home
+            .iter()
+            .filter(|_| is_watching)
+            .flat_map(Home::config_files);
         let catalog = Arc::new(LiveCatalog::new(config_files, lifecycle.stopping.clone()));
         let config = settings.read_config()?;
         let storage = settings.open_storage(&config)?;
@@ -89,8 +96,15 @@ impl Host {
         }
         let settings = Arc::new(settings);
         let budgets = state.budgets.clone();
-        let supervisor =
-            Supervisor::new(settings.clone(), storage, config, network, budgets, catalog, state.access.clone())?;
+        let supervisor = Supervisor::new(
+            settings.clone(),
+            storage,
+            config,
+            network,
+            budgets,
+            catalog,
+            state.access.clone(),
+        )?;
         start_tasks(&state, supervisor, is_watching);
         Ok(Self {
             bodies: Arc::new(BodyBudgets::new(state.budgets.memory.total())),
@@ -164,7 +178,12 @@ impl Host {
     pub async fn shutdown(self) {
         self.state.lifecycle.stop().await;
         if let Some(storage) = self.state.storage.clone() {
-            Upkeep { host: self.state.clone(), storage }.finish().await;
+            Upkeep {
+                host: self.state.clone(),
+                storage,
+            }
+            .finish()
+            .await;
         }
         self.state.recorder.close().await;
     }
@@ -174,8 +193,14 @@ fn start_tasks(state: &Arc<HostState>, supervisor: Supervisor, is_long_running: 
     let first_contact = CancellationToken::new();
     match &state.storage {
         Some(storage) => {
-            state.lifecycle.spawn(follow_store(state.clone(), storage.clone(), first_contact.clone()));
-            Upkeep { host: state.clone(), storage: storage.clone() }.start(is_long_running);
+            state
+                .lifecycle
+                .spawn(follow_store(state.clone(), storage.clone(), first_contact.clone()));
+            Upkeep {
+                host: state.clone(),
+                storage: storage.clone(),
+            }
+            .start(is_long_running);
         }
         None => first_contact.cancel(),
     }

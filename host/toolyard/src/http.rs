@@ -62,7 +62,10 @@ pub struct HttpService(Arc<Endpoint>);
 
 impl std::fmt::Debug for HttpService {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_struct("HttpService").field("options", &self.0.options).finish_non_exhaustive()
+        formatter
+            .debug_struct("HttpService")
+            .field("options", &self.0.options)
+            .finish_non_exhaustive()
     }
 }
 
@@ -114,11 +117,24 @@ impl HttpService {
         if options.no_auth && !options.is_on_loopback {
             return Err(Error::NoAuthOffLoopback);
         }
-        let ServiceParts { host, bodies, keep_alive, dashboard, oauth } = parts;
+        let ServiceParts {
+            host,
+            bodies,
+            keep_alive,
+            dashboard,
+            oauth,
+        } = parts;
         if options.has_dashboard && dashboard.is_none() {
             return Err(Error::MissingFeature("dashboard"));
         }
-        let tls = host.access.auth().config.tls.as_ref().map(|tls| tls::acceptor(tls, host.home())).transpose()?;
+        let tls = host
+            .access
+            .auth()
+            .config
+            .tls
+            .as_ref()
+            .map(|tls| tls::acceptor(tls, host.home()))
+            .transpose()?;
         Ok(Self(Arc::new(Endpoint {
             closing: host.lifecycle.closing.child_token(),
             local: Arc::new(Caller::local()),
@@ -169,7 +185,13 @@ impl Endpoint {
         }
         let auth = self.host.access.auth();
         let peer = peer.map(|peer| operations::client_address(peer, &head.headers, &auth.config.trusted_proxies));
-        let request = HttpRequest { head, body, peer, connection, auth };
+        let request = HttpRequest {
+            head,
+            body,
+            peer,
+            connection,
+            auth,
+        };
         let is_dashboard =
             self.has_dashboard(&request.auth) && request.head.uri.path().split('/').nth(1) == Some("dashboard");
         if let Err(refused) = origin::check(&request.head, &request.auth.config, &self.options, !is_dashboard) {
@@ -229,7 +251,9 @@ impl Endpoint {
         if self.options.no_auth {
             return Ok(Some(self.local.clone()));
         }
-        let Some(authenticator) = &self.options.authenticator else { return Ok(None) };
+        let Some(authenticator) = &self.options.authenticator else {
+            return Ok(None);
+        };
         match authenticator(head.clone()).await {
             Ok(caller) => Ok(caller.map(Arc::new)),
             Err(Rejection { status, message }) => {
@@ -240,7 +264,11 @@ impl Endpoint {
     }
 
     async fn check_credential(&self, head: &Parts, auth: &HttpAuth) -> Result<Arc<Caller>, Refused> {
-        let checked = self.host.access.authenticate(auth, head.headers.get(AUTHORIZATION)).await;
+        let checked = self
+            .host
+            .access
+            .authenticate(auth, head.headers.get(AUTHORIZATION))
+            .await;
         checked.map_err(|refusal| self.refuse_credential(auth, refusal))
     }
 
@@ -276,11 +304,19 @@ impl Endpoint {
 
 /// The documents by which OAuth clients find out how to sign in.
 fn well_known(request: &HttpRequest) -> Answer {
-    let name = request.head.uri.path().strip_prefix("/.well-known/").filter(|_| request.head.method == Method::GET);
+    let name = request
+        .head
+        .uri
+        .path()
+        .strip_prefix("/.well-known/")
+        .filter(|_| request.head.method == Method::GET);
     let document = match name {
         Some("oauth-protected-resource" | "oauth-protected-resource/mcp") => request.auth.resource_metadata(),
         Some("oauth-authorization-server") => request.auth.issuer_metadata(),
         _ => None,
     };
-    Ok(body::json(StatusCode::OK, document.ok_or_else(Refused::unknown_path)?.to_string()))
+    Ok(body::json(
+        StatusCode::OK,
+        document.ok_or_else(Refused::unknown_path)?.to_string(),
+    ))
 }

@@ -44,7 +44,10 @@ pub struct Installer {
 
 impl std::fmt::Debug for Installer {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_struct("Installer").field("storage", &self.storage).finish_non_exhaustive()
+        formatter
+            .debug_struct("Installer")
+            .field("storage", &self.storage)
+            .finish_non_exhaustive()
     }
 }
 
@@ -77,12 +80,19 @@ pub struct Installed {
 
 impl Installer {
     pub(crate) fn new(settings: Arc<Settings>, storage: Storage) -> Self {
-        Self { settings, storage, progress: no_progress() }
+        Self {
+            settings,
+            storage,
+            progress: no_progress(),
+        }
     }
 
     /// Has `listener` told how many bytes of each download have come, out of how many.
     pub fn on_progress(self, listener: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
-        Self { progress: Arc::new(listener), ..self }
+        Self {
+            progress: Arc::new(listener),
+            ..self
+        }
     }
 
     /// Keeps two installers from deleting each other's copies.
@@ -95,24 +105,45 @@ impl Installer {
     }
 
     fn fetcher(&self, inspector: &Inspector, name: &PluginName, location: Location) -> Fetcher {
-        Fetcher::new(name, location, &self.settings, Some(&self.storage), &inspector.config, &inspector.network)
+        Fetcher::new(
+            name,
+            location,
+            &self.settings,
+            Some(&self.storage),
+            &inspector.config,
+            &inspector.network,
+        )
     }
 
     fn is_bundled(&self, name: &PluginName) -> bool {
-        self.settings.plugins.iter().any(|plugin| plugin.name.eq_ignore_ascii_case(name))
+        self.settings
+            .plugins
+            .iter()
+            .any(|plugin| plugin.name.eq_ignore_ascii_case(name))
     }
 
     /// A plugin from one place must not come by what was granted to one from another.
     fn check_vacant(&self, inspector: &Inspector, name: &PluginName, location: &Location) -> Result<(), Error> {
         let plans = inspector.plans();
         let holder = match plans.iter().find(|plan| plan.name.eq_ignore_ascii_case(name)) {
-            Some(Plan { source: Source::Installed(fetcher, _), name: other, .. })
-                if other == name && fetcher.location.place() == location.place() =>
-            {
+            Some(Plan {
+                source: Source::Installed(fetcher, _),
+                name: other,
+                ..
+            }) if other == name && fetcher.location.place() == location.place() => {
                 return Ok(());
             }
-            Some(plan) => format!("there is already a plugin named {}, from {}", plan.name, plan.source.describe()),
-            None if inspector.config.written_for(name).keys().any(|key| GRANT_KEYS.contains(&key.as_str())) => {
+            Some(plan) => format!(
+                "there is already a plugin named {}, from {}",
+                plan.name,
+                plan.source.describe()
+            ),
+            None if inspector
+                .config
+                .written_for(name)
+                .keys()
+                .any(|key| GRANT_KEYS.contains(&key.as_str())) =>
+            {
                 format!("the config already has grants for {name}")
             }
             None => return Ok(()),
@@ -136,7 +167,10 @@ impl Installer {
             self.check_vacant(&inspector, &name, &location)?;
         }
         let mut fetcher = self.fetcher(&inspector, &name, location);
-        let new_key = request.public_key.map(|path| disk::read(&expand_tilde(&path)).at(&path)).transpose()?;
+        let new_key = request
+            .public_key
+            .map(|path| disk::read(&expand_tilde(&path)).at(&path))
+            .transpose()?;
         if let Some(key) = &new_key {
             fetcher.require_key(key)?;
         }
@@ -157,7 +191,11 @@ impl Installer {
             Ok(())
         };
         ConfigEditor::with_storage(&self.storage).apply(keep_and_pin).await?;
-        let unmet = self.inspector()?.plan(&name).map(|plan| wants::unmet(&server, &plan)).unwrap_or_default();
+        let unmet = self
+            .inspector()?
+            .plan(&name)
+            .map(|plan| wants::unmet(&server, &plan))
+            .unwrap_or_default();
         Ok(Installed {
             info,
             pin,
@@ -173,16 +211,24 @@ impl Installer {
         };
         let inspector = self.inspector()?;
         let wasm = match inspector.plan(plugin) {
-            Some(plan) => {
-                plan.source.read().await.map_err(|error| Error::NoComponent(format!("{plugin}: {error}")))?.to_vec()
-            }
+            Some(plan) => plan
+                .source
+                .read()
+                .await
+                .map_err(|error| Error::NoComponent(format!("{plugin}: {error}")))?
+                .to_vec(),
             None => read_component(&expand_tilde(Path::new(plugin)))?,
         };
         let location = Location::Registry(reference.clone());
-        let name = Location::File(plugin.into()).name().or_else(|_| location.name()).or_else(|_| "plugin".parse())?;
+        let name = Location::File(plugin.into())
+            .name()
+            .or_else(|_| location.name())
+            .or_else(|_| "plugin".parse())?;
         let info = PluginInfo::alone(&inspector.examine(&name, wasm.clone()).await?, String::new());
         let fetcher = self.fetcher(&inspector, &name, location);
-        let registry = fetcher.registry(&reference, oci_client::RegistryOperation::Push).await?;
+        let registry = fetcher
+            .registry(&reference, oci_client::RegistryOperation::Push)
+            .await?;
         let digest = registry.push(wasm, &name, info.version, info.description).await?;
         Ok(format!("oci://{}@{digest}", fetcher.location.place()))
     }
@@ -190,7 +236,10 @@ impl Installer {
 
 /// Keeps a public key in the home, and requires it of a repository from now on.
 fn trust_key(config: &ConfigFile, repository: &str, plugin: &PluginName, key: &[u8]) -> Result<(), Error> {
-    let file = format!("trusted/{plugin}-{}.pub", &toolyard_sandbox::digest(key)["sha256:".len()..][..8]);
+    let file = format!(
+        "trusted/{plugin}-{}.pub",
+        &toolyard_sandbox::digest(key)["sha256:".len()..][..8]
+    );
     let path = config.home.path().join(&file);
     disk::replace(&path, key).at(&path)?;
     config.set_public_key(repository, &file)

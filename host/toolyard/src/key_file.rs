@@ -73,7 +73,10 @@ fn parse(text: &str) -> Result<Vec<Key>, serde_json::Error> {
     let mut ids = HashSet::new();
     for key in &keys {
         if !ids.insert(&key.id) || key.hash.len() != 64 || hex::decode(&key.hash).is_err() {
-            return Err(serde::de::Error::custom(format!("key `{}` repeats an id or has no SHA-256 hash", key.name)));
+            return Err(serde::de::Error::custom(format!(
+                "key `{}` repeats an id or has no SHA-256 hash",
+                key.name
+            )));
         }
     }
     Ok(keys)
@@ -81,7 +84,10 @@ fn parse(text: &str) -> Result<Vec<Key>, serde_json::Error> {
 
 fn parse_stored(store: &dyn Store, text: Option<&str>) -> Result<Vec<Key>, Error> {
     let Some(text) = text else { return Ok(Vec::new()) };
-    parse(text).map_err(|source| Error::DamagedKeys { path: store.place_of(Document::Keys), source })
+    parse(text).map_err(|source| Error::DamagedKeys {
+        path: store.place_of(Document::Keys),
+        source,
+    })
 }
 
 /// Every key.

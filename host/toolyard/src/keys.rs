@@ -34,7 +34,14 @@ pub struct NewKey {
 impl NewKey {
     /// A key for every plugin, with no routes, expiry or rate limit.
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: name.into(), user: None, scope: Scope::all(), routes: Vec::new(), lifetime: None, rate: None }
+        Self {
+            name: name.into(),
+            user: None,
+            scope: Scope::all(),
+            routes: Vec::new(),
+            lifetime: None,
+            rate: None,
+        }
     }
 
     fn check(&self) -> Result<(), Error> {
@@ -53,7 +60,13 @@ impl NewKey {
         if is_special && self.user.is_none() {
             return Err(Error::KeyNeedsUser(self.name.clone()));
         }
-        match self.scope.servers.iter().chain(&self.routes).find(|server| *server != "*" && !is_plain_name(server)) {
+        match self
+            .scope
+            .servers
+            .iter()
+            .chain(&self.routes)
+            .find(|server| *server != "*" && !is_plain_name(server))
+        {
             Some(odd) => Err(Error::NotAServer(odd.clone())),
             None => Ok(()),
         }
@@ -114,7 +127,9 @@ pub struct Keys {
 impl Keys {
     /// The keys in this storage.
     pub fn of(storage: &Storage) -> Self {
-        Self { storage: storage.clone() }
+        Self {
+            storage: storage.clone(),
+        }
     }
 
     /// Every key.

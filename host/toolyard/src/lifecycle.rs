@@ -15,7 +15,11 @@ pub(crate) struct Lifecycle {
 impl Lifecycle {
     pub fn new() -> Self {
         let stopping = CancellationToken::new();
-        Self { closing: stopping.child_token(), stopping, tasks: TaskTracker::new() }
+        Self {
+            closing: stopping.child_token(),
+            stopping,
+            tasks: TaskTracker::new(),
+        }
     }
 
     /// Runs `work` in the background until the host stops.

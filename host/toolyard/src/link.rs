@@ -30,18 +30,33 @@ pub(crate) struct HttpHeaders(pub http::HeaderMap);
 impl Headers for HttpHeaders {
     fn get(&self, name: &str) -> Option<Option<&str>> {
         // A request has few headers, so comparing their names is quicker than parsing and hashing this one.
-        let mut values = self.0.iter().filter(|(given, _)| given.as_str() == name).map(|(_, value)| value);
-        values.next().map(|value| value.to_str().ok().filter(|_| values.next().is_none()).map(str::trim))
+        let mut values = self
+            .0
+            .iter()
+            .filter(|(given, _)| given.as_str() == name)
+            .map(|(_, value)| value);
+        values
+            .next()
+            .map(|value| value.to_str().ok().filter(|_| values.next().is_none()).map(str::trim))
     }
 }
 
 impl Link {
     pub fn direct(caller: Arc<Caller>) -> Self {
-        Self { caller, session: None, outbox: None, headers: None, is_behind: None }
+        Self {
+            caller,
+            session: None,
+            outbox: None,
+            headers: None,
+            is_behind: None,
+        }
     }
 
     pub fn version_header(&self) -> Option<&str> {
-        self.headers.as_ref()?.get("mcp-protocol-version").map(Option::unwrap_or_default)
+        self.headers
+            .as_ref()?
+            .get("mcp-protocol-version")
+            .map(Option::unwrap_or_default)
     }
 
     pub fn negotiated(&self) -> Option<Revision> {
@@ -51,7 +66,9 @@ impl Link {
     /// Whether answering could involve any message but the answer.
     pub fn may_stream(&self, incoming: &Incoming) -> bool {
         let may_stream = |message: &Message| {
-            let Message::Request(request) = message else { return false };
+            let Message::Request(request) = message else {
+                return false;
+            };
             let runs_a_plugin = matches!(
                 request.method,
                 Method::CallTool | Method::ReadResource | Method::GetPrompt | Method::Complete

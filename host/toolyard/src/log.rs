@@ -76,7 +76,9 @@ impl LogFilter {
         records.retain(|record| {
             (self.server.is_none() || record.server == self.server)
                 && self.kind.as_ref().is_none_or(|kind| record.kind == *kind)
-                && text.as_ref().is_none_or(|text| record.message.to_lowercase().contains(text))
+                && text
+                    .as_ref()
+                    .is_none_or(|text| record.message.to_lowercase().contains(text))
         });
         records.split_off(records.len().saturating_sub(self.limit))
     }
@@ -103,7 +105,11 @@ impl Log {
     /// A home's log. Its methods block.
     pub fn of(home: &Home) -> Self {
         let folder = home.data().join("logs");
-        Self { home: home.clone(), current: folder.join("current.log"), previous: folder.join("previous.log") }
+        Self {
+            home: home.clone(),
+            current: folder.join("current.log"),
+            previous: folder.join("previous.log"),
+        }
     }
 
     /// Adds records, dropping the oldest if the log is full.
@@ -114,11 +120,24 @@ impl Log {
             // A line is masked only with its own plugin's values, or a plugin could learn another's by what is masked.
             let is_concerned =
                 |name: &&crate::PluginName| record.server.as_ref().is_none_or(|server| ***name == **server);
-            let settings =
-                || config.plugins.keys().filter(is_concerned).map(|name| config.written_for(name)).collect::<Vec<_>>();
-            let masker = maskers.entry(record.server.clone()).or_insert_with(|| Masker::new(&settings(), Vec::new()));
+            let settings = || {
+                config
+                    .plugins
+                    .keys()
+                    .filter(is_concerned)
+                    .map(|name| config.written_for(name))
+                    .collect::<Vec<_>>()
+            };
+            let masker = maskers
+                .entry(record.server.clone())
+                .or_insert_with(|| Masker::new(&settings(), Vec::new()));
             let masked = Some(masker.mask(&record.message)).filter(|masked| *masked != record.message);
-            serde_json::json!(Line { record: record.clone(), masked }).to_string() + "\n"
+            serde_json::json!(Line {
+                record: record.clone(),
+                masked
+            })
+            .to_string()
+                + "\n"
         };
         let mut append = || -> io::Result<()> {
             let mut file: File = disk::lock(&self.current)?;
@@ -138,7 +157,10 @@ impl Log {
     }
 
     pub(crate) fn read_masked(&self) -> Result<Vec<LogRecord>, Error> {
-        let mask = |Line { record, masked }| LogRecord { message: masked.unwrap_or(record.message), ..record };
+        let mask = |Line { record, masked }| LogRecord {
+            message: masked.unwrap_or(record.message),
+            ..record
+        };
         Ok(self.lines()?.into_iter().map(mask).collect())
     }
 
@@ -146,7 +168,11 @@ impl Log {
         let mut records = Vec::new();
         for path in [&self.previous, &self.current].into_iter().filter(|path| path.exists()) {
             let bytes = std::fs::read(path).at(path)?;
-            records.extend(bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()));
+            records.extend(
+                bytes
+                    .split(|byte| *byte == b'\n')
+                    .filter_map(|line| serde_json::from_slice(line).ok()),
+            );
         }
         Ok(records)
     }

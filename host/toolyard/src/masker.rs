@@ -29,7 +29,9 @@ impl Masker {
                 if let Some(password) = url::Url::parse(text).ok().as_ref().and_then(url::Url::password) {
                     self.0.extend([
                         password.into(),
-                        percent_encoding::percent_decode_str(password).decode_utf8_lossy().into_owned(),
+                        percent_encoding::percent_decode_str(password)
+                            .decode_utf8_lossy()
+                            .into_owned(),
                     ]);
                 }
             }
@@ -56,8 +58,9 @@ impl Masker {
                 !text[..*start].ends_with(is_in_word) && !text[start + value.len()..].starts_with(is_in_word)
             };
             let starts = text.rmatch_indices(value).map(|(start, _)| start);
-            let starts: Vec<usize> =
-                starts.filter(|start| value.len() >= SHORTEST_INSIDE_A_WORD || is_alone(start)).collect();
+            let starts: Vec<usize> = starts
+                .filter(|start| value.len() >= SHORTEST_INSIDE_A_WORD || is_alone(start))
+                .collect();
             for start in starts {
                 text.replace_range(start..start + value.len(), "***");
             }

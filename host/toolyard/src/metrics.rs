@@ -29,7 +29,11 @@ struct Band {
 
 impl Band {
     fn plus(self, other: Self) -> Self {
-        Self { calls: self.calls + other.calls, errors: self.errors + other.errors, micros: self.micros + other.micros }
+        Self {
+            calls: self.calls + other.calls,
+            errors: self.errors + other.errors,
+            micros: self.micros + other.micros,
+        }
     }
 }
 
@@ -90,7 +94,11 @@ pub(crate) struct Metrics {
 impl Metrics {
     pub fn count(&self, server: &PluginName, tool: &str, is_error: bool, micros: u64) {
         let index = BANDS.partition_point(|end| *end < micros);
-        let band = Band { calls: 1, errors: is_error.into(), micros };
+        let band = Band {
+            calls: 1,
+            errors: is_error.into(),
+            micros,
+        };
         let add = |counted: &mut Counted| {
             counted.ever.add(index, band);
             counted.unsaved.add(index, band);
@@ -98,7 +106,11 @@ impl Metrics {
         let mut servers = self.tools.lock();
         match servers.get_mut(server).and_then(|tools| tools.get_mut(tool)) {
             Some(counted) => add(counted),
-            None => add(servers.entry(server.clone()).or_default().entry(tool.into()).or_default()),
+            None => add(servers
+                .entry(server.clone())
+                .or_default()
+                .entry(tool.into())
+                .or_default()),
         }
         if !self.has_unsaved.swap(true, Relaxed) {
             self.counted.notify_one();

@@ -20,7 +20,9 @@ pub struct PluginName(Arc<str>);
 pub(crate) fn is_plain_name(text: &str) -> bool {
     (1..=64).contains(&text.len())
         && !text.starts_with('-')
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
 impl PluginName {
@@ -80,7 +82,11 @@ impl fmt::Display for PluginName {
 /// ``; did you mean `x`?``, if one of `known` is close to `typed`.
 pub(crate) fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let typed = typed.to_lowercase();
-    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
-    let nearest = scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(score, _)| *score > 0.7);
+    let scored = known
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
+    let nearest = scored
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .filter(|(score, _)| *score > 0.7);
     nearest.map_or_else(String::new, |(_, name)| format!("; did you mean `{name}`?"))
 }

@@ -72,7 +72,9 @@ impl NativeServer {
 
     /// Each of its items as MCP lists it.
     pub(crate) fn definitions(&self) -> impl Iterator<Item = (Kind, &Value)> {
-        self.functions.iter().map(|(kind, function)| (*kind, &function.definition))
+        self.functions
+            .iter()
+            .map(|(kind, function)| (*kind, &function.definition))
     }
 
     pub(crate) fn find(&self, kind: Kind, name: &str) -> Option<&Function> {
@@ -102,7 +104,10 @@ impl Function {
             return refusal.into();
         }
         let started = Instant::now();
-        let tool_call = ToolCall { caller: caller.clone(), request_id: call.request_id };
+        let tool_call = ToolCall {
+            caller: caller.clone(),
+            request_id: call.request_id,
+        };
         // The host cannot see what native code changes, so this attempt is never settled.
         let _attempt = call.effects.and_then(|effects| effects.attempt());
         let running = AssertUnwindSafe(async { (self.run)(tool_call, input)?.await }).catch_unwind();
@@ -111,10 +116,17 @@ impl Function {
             Ok(Err(_)) => Err(Failure::new("TRAP", "the tool panicked")),
             Err(_) => Err(Failure::new(
                 "TIMEOUT",
-                format!("the tool ran past its time limit of {}", humantime::format_duration(time)),
+                format!(
+                    "the tool ran past its time limit of {}",
+                    humantime::format_duration(time)
+                ),
             )),
         };
-        Outcome { result: result.map(|result| Reply::Done(result.to_string())), denial: None, time: started.elapsed() }
+        Outcome {
+            result: result.map(|result| Reply::Done(result.to_string())),
+            denial: None,
+            time: started.elapsed(),
+        }
     }
 }
 
@@ -127,7 +139,10 @@ fn schema_of<A: JsonSchema>() -> Value {
     let as_objects = RecursiveTransform(|schema: &mut schemars::Schema| {
         schema.ensure_object();
     });
-    let mut schema = settings.with_transform(as_objects).into_generator().into_root_schema_for::<A>();
+    let mut schema = settings
+        .with_transform(as_objects)
+        .into_generator()
+        .into_root_schema_for::<A>();
     schema.remove("title");
     schema.ensure_object().entry("properties").or_insert(json!({}));
     schema.into()

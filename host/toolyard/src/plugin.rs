@@ -45,18 +45,29 @@ pub(crate) enum Contents {
 /// The output leaves out the settings, which may be private.
 impl std::fmt::Debug for Plugin {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_struct("Plugin").field("name", &self.name).finish_non_exhaustive()
+        formatter
+            .debug_struct("Plugin")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }
 
 impl Plugin {
     pub(crate) fn of(name: PluginName, contents: Contents) -> Self {
-        Self { name, contents, defaults: Map::new(), is_on_request: false }
+        Self {
+            name,
+            contents,
+            defaults: Map::new(),
+            is_on_request: false,
+        }
     }
 
     /// A component with no grants.
     pub fn new(name: &str, wasm: impl Into<Cow<'static, [u8]>>) -> Result<Self, Error> {
-        Ok(Self::of(name.parse()?, Contents::Component(Arc::new(wasm.into()), None)))
+        Ok(Self::of(
+            name.parse()?,
+            Contents::Component(Arc::new(wasm.into()), None),
+        ))
     }
 
     /// Rust functions, as one server.

@@ -103,7 +103,11 @@ impl Presence<'_> {
     pub fn open_status(&self) -> std::io::Result<StatusFile> {
         self.statuses();
         let path = self.0.data().join(format!("locks/hosts/{}.json", uuid::Uuid::new_v4()));
-        Ok(StatusFile { file: disk::lock(&path)?, path, published: None })
+        Ok(StatusFile {
+            file: disk::lock(&path)?,
+            path,
+            published: None,
+        })
     }
 
     pub fn statuses(&self) -> Vec<Status> {

@@ -23,7 +23,10 @@ pub struct Rate {
 
 impl Rate {
     /// For each address: bursts of 100, then 20 a second.
-    const ANONYMOUS: Self = Self { count: NonZeroU32::new(100).unwrap(), period: Duration::from_secs(5) };
+    const ANONYMOUS: Self = Self {
+        count: NonZeroU32::new(100).unwrap(),
+        period: Duration::from_secs(5),
+    };
 }
 
 impl FromStr for Rate {
@@ -51,7 +54,10 @@ impl fmt::Display for Rate {
             formatter,
             "{}/{}",
             self.count,
-            period.strip_prefix('1').filter(|unit| unit.chars().all(char::is_alphabetic)).unwrap_or(&period)
+            period
+                .strip_prefix('1')
+                .filter(|unit| unit.chars().all(char::is_alphabetic))
+                .unwrap_or(&period)
         )
     }
 }

@@ -45,7 +45,10 @@ impl Scope {
 
     /// All of these servers.
     pub fn servers(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { servers: names.into_iter().map(Into::into).collect(), tools: ToolFilter::default() }
+        Self {
+            servers: names.into_iter().map(Into::into).collect(),
+            tools: ToolFilter::default(),
+        }
     }
 
     pub(crate) fn admits(&self, server: &str, name: &str, covered: &[String]) -> bool {
@@ -54,7 +57,9 @@ impl Scope {
 }
 
 pub(crate) fn includes(names: &[String], server: &str) -> bool {
-    names.iter().any(|name| name == server || name == "*" && server != ADMIN_SERVER)
+    names
+        .iter()
+        .any(|name| name == server || name == "*" && server != ADMIN_SERVER)
 }
 
 #[cfg(test)]
@@ -70,16 +75,30 @@ mod tests {
             (json!({"servers": ["*"]}), "yard", "yard-overview", false),
             (json!({"servers": ["yard"]}), "yard", "yard-overview", true),
             (json!({"servers": ["note"]}), "notes", "notes-add", false),
-            (json!({"servers": ["*"], "tools": {"allow": []}}), "notes", "notes-add", false),
+            (
+                json!({"servers": ["*"], "tools": {"allow": []}}),
+                "notes",
+                "notes-add",
+                false,
+            ),
             (
                 json!({"servers": ["*"], "tools": {"allow": ["notes-*"], "deny": ["*-add"]}}),
                 "notes",
                 "notes-add",
                 false,
             ),
-            (json!({"servers": ["*"], "tools": {"deny": ["notes-*"]}}), "notes", "notes-a/b", false),
+            (
+                json!({"servers": ["*"], "tools": {"deny": ["notes-*"]}}),
+                "notes",
+                "notes-a/b",
+                false,
+            ),
         ] {
-            assert_eq!(Scope::deserialize(&scope).unwrap().admits(server, name, &[]), admitted, "{scope} {name}");
+            assert_eq!(
+                Scope::deserialize(&scope).unwrap().admits(server, name, &[]),
+                admitted,
+                "{scope} {name}"
+            );
         }
     }
 }

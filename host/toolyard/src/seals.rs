@@ -66,25 +66,39 @@ impl Seals {
     }
 
     fn mac(&self, body: &str, binding: &[u8]) -> Hmac<Sha256> {
-        Hmac::clone(&self.key.load()).chain_update(body).chain_update(".").chain_update(binding)
+        Hmac::clone(&self.key.load())
+            .chain_update(body)
+            .chain_update(".")
+            .chain_update(binding)
     }
 
     /// Seals `progress` to `binding`, which names the caller and the request.
     pub(crate) fn seal(&self, progress: Progress, binding: &[u8]) -> String {
-        let contents =
-            Contents { expires: Timestamp::now().as_second() + LIFETIME_SECONDS, nonce: rand::random(), progress };
+        let contents = Contents {
+            expires: Timestamp::now().as_second() + LIFETIME_SECONDS,
+            nonce: rand::random(),
+            progress,
+        };
         let body = BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&contents).expect("answers are valid JSON"));
-        format!("{body}.{}", BASE64_URL_SAFE_NO_PAD.encode(self.mac(&body, binding).finalize().into_bytes()))
+        format!(
+            "{body}.{}",
+            BASE64_URL_SAFE_NO_PAD.encode(self.mac(&body, binding).finalize().into_bytes())
+        )
     }
 
     pub(crate) fn open(&self, state: &str, binding: &[u8]) -> Result<(Progress, Ticket), RpcError> {
         let open = || {
             let (body, tag) = state.split_once('.')?;
-            self.mac(body, binding).verify_slice(&BASE64_URL_SAFE_NO_PAD.decode(tag).ok()?).ok()?;
+            self.mac(body, binding)
+                .verify_slice(&BASE64_URL_SAFE_NO_PAD.decode(tag).ok()?)
+                .ok()?;
             serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(body).ok()?).ok()
         };
-        let Contents { expires, nonce, progress } =
-            open().ok_or_else(|| refused("was altered, or belongs to another request, caller or run of the host"))?;
+        let Contents {
+            expires,
+            nonce,
+            progress,
+        } = open().ok_or_else(|| refused("was altered, or belongs to another request, caller or run of the host"))?;
         if expires <= Timestamp::now().as_second() {
             return Err(refused("has expired"));
         }

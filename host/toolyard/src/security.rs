@@ -69,7 +69,11 @@ pub(crate) async fn check(host: &Arc<HostState>, depth: JournalCheck) -> Result<
     let auth = host.access.auth();
     let home = storage.home.clone();
     Ok(blocking(move || {
-        let mut check = Check { home: &home, server: None, findings: Vec::new() };
+        let mut check = Check {
+            home: &home,
+            server: None,
+            findings: Vec::new(),
+        };
         check.listeners();
         check.anonymous(&catalog, &auth.anonymous);
         check.other_hosts();
@@ -157,10 +161,17 @@ impl Check<'_> {
     }
 
     fn anonymous(&mut self, catalog: &Catalog, anonymous: &Caller) {
-        let open: Vec<_> = catalog.visible(toolyard_protocol::listing::Kind::Tool, anonymous).collect();
+        let open: Vec<_> = catalog
+            .visible(toolyard_protocol::listing::Kind::Tool, anonymous)
+            .collect();
         let fix = "narrow `anonymous` under `[http]`, with `servers` and `tools.allow`";
         if open.iter().any(|item| **item.server() == *ADMIN_SERVER) {
-            self.found(Severity::Error, "anonymous", "anonymous callers can use the admin tools", fix);
+            self.found(
+                Severity::Error,
+                "anonymous",
+                "anonymous callers can use the admin tools",
+                fix,
+            );
         } else if let Some(item) = open.iter().find(|item| item.tool().is_some_and(|tool| tool.writes)) {
             self.found(
                 Warning,
@@ -172,7 +183,11 @@ impl Check<'_> {
     }
 
     fn other_hosts(&mut self) {
-        for status in Presence(self.home).statuses().into_iter().filter(|status| status.process != std::process::id()) {
+        for status in Presence(self.home)
+            .statuses()
+            .into_iter()
+            .filter(|status| status.process != std::process::id())
+        {
             for trouble in status.troubles {
                 let message = format!("the host that runs as process {} reports: {trouble}", status.process);
                 self.found(
@@ -205,7 +220,12 @@ impl Check<'_> {
         };
         if let Some(damage) = report.damage.first() {
             let fix = "`toolyard receipts verify` lists the damage; restore those files, or run `toolyard receipts acknowledge`";
-            self.found(Severity::Error, "journal", format!("the journal is damaged: {damage}"), fix);
+            self.found(
+                Severity::Error,
+                "journal",
+                format!("the journal is damaged: {damage}"),
+                fix,
+            );
         }
         if let Some(damage) = report.acknowledged.first() {
             let message = format!("the journal has damage that was acknowledged: {damage}");
@@ -218,10 +238,17 @@ impl Check<'_> {
         let home = self.home;
         let inside = |folder| disk::entries(folder).map(|entry| entry.path());
 
-        let mut private =
-            vec![home.document(Document::Keys), home.data(), home.document(Document::SigningKey), home.secrets()];
+        let mut private = vec![
+            home.document(Document::Keys),
+            home.data(),
+            home.document(Document::SigningKey),
+            home.secrets(),
+        ];
         private.extend(inside(home.secrets()));
-        if ConfigFile::of(home).text().is_ok_and(|text| crate::config::holds_a_password(&text)) {
+        if ConfigFile::of(home)
+            .text()
+            .is_ok_and(|text| crate::config::holds_a_password(&text))
+        {
             private.push(home.config_file());
         }
         for path in &private {
@@ -232,7 +259,11 @@ impl Check<'_> {
         trusted.extend(inside(home.plugins()));
         trusted.push(home.path().join("trusted"));
         let sources = crate::config::Config::read(home).unwrap_or_default().sources;
-        trusted.extend(sources.into_values().filter_map(|source| Some(home.resolve(&source.public_key?))));
+        trusted.extend(
+            sources
+                .into_values()
+                .filter_map(|source| Some(home.resolve(&source.public_key?))),
+        );
         for path in &trusted {
             self.file_mode(path, 0o022, "change", "go-w");
         }
@@ -250,7 +281,12 @@ impl Check<'_> {
         let fix = shlex::try_join(["chmod", chmod, &path.to_string_lossy()]).unwrap_or_default();
         let is_group_only = actual & forbidden & 0o007 == 0;
         let message = format!("{} has mode {actual:o}, so other users can {verb} it", path.display());
-        self.found(if is_group_only { Warning } else { Severity::Error }, "file_mode", message, fix);
+        self.found(
+            if is_group_only { Warning } else { Severity::Error },
+            "file_mode",
+            message,
+            fix,
+        );
     }
 
     #[cfg(not(unix))]
@@ -330,14 +366,17 @@ impl Check<'_> {
         if let Some(problem) = &catalog.config_problem {
             self.found(Severity::Error, "config", problem, "correct that line of toolyard.toml");
         }
-        for (server, warning) in
-            catalog.warnings.iter().filter(|(_, warning)| Some(warning) != catalog.config_problem.as_ref())
+        for (server, warning) in catalog
+            .warnings
+            .iter()
+            .filter(|(_, warning)| Some(warning) != catalog.config_problem.as_ref())
         {
             self.server = server.as_ref().map(ToString::to_string);
             // A warning ends with its remedy, if it has one.
-            let (message, fix) = warning
-                .rsplit_once("; ")
-                .unwrap_or((warning, "have the plugin's author change it, or leave it out with a `tools` filter"));
+            let (message, fix) = warning.rsplit_once("; ").unwrap_or((
+                warning,
+                "have the plugin's author change it, or leave it out with a `tools` filter",
+            ));
             self.found(Warning, "catalog", message, fix);
         }
         for server in catalog.plugins().filter(|server| server.plan.is_enabled()) {
@@ -361,7 +400,9 @@ impl Check<'_> {
             let folder = real_path(&self.home.resolve(&dir.host));
             let holds_a_users_files = std::env::home_dir().is_some_and(|user| {
                 user.starts_with(&folder)
-                    || [".ssh", ".aws", ".config", ".gnupg"].iter().any(|name| folder.starts_with(user.join(name)))
+                    || [".ssh", ".aws", ".config", ".gnupg"]
+                        .iter()
+                        .any(|name| folder.starts_with(user.join(name)))
             });
             if holds_a_users_files || folder.components().count() <= 2 {
                 let fix = shlex::try_join(["toolyard", "grant", name, "dir", &folder.to_string_lossy(), "--revoke"])
@@ -371,10 +412,20 @@ impl Check<'_> {
                     if dir.write { "change" } else { "read" },
                     folder.display()
                 );
-                self.found(Warning, "wide_grant", message, format!("{fix}, and grant a folder inside it"));
+                self.found(
+                    Warning,
+                    "wide_grant",
+                    message,
+                    format!("{fix}, and grant a folder inside it"),
+                );
             }
         }
-        for wildcard in config.net.iter().map(ToString::to_string).filter(|grant| grant.starts_with("*.")) {
+        for wildcard in config
+            .net
+            .iter()
+            .map(ToString::to_string)
+            .filter(|grant| grant.starts_with("*."))
+        {
             let fix = format!("toolyard grant {name} net '{wildcard}' --revoke, and grant the hosts that it needs");
             self.found(
                 Warning,
@@ -392,7 +443,12 @@ impl Check<'_> {
             );
         }
         for (secret, remedy) in server.plan.missing_secrets() {
-            self.found(Warning, "secret", format!("the secret `{secret}` of {name} has no value here"), remedy);
+            self.found(
+                Warning,
+                "secret",
+                format!("the secret `{secret}` of {name} has no value here"),
+                remedy,
+            );
         }
         // The host knows nothing of what a plugin stores, so the plugin itself says what is risky.
         for caution in server.items.iter().filter_map(|item| item.caution.as_ref()) {
@@ -400,7 +456,12 @@ impl Check<'_> {
                 let text = caution[key].as_str().unwrap_or_default();
                 toolyard_protocol::json::excerpt(text, 500).to_owned()
             };
-            self.found(Warning, "plugin_says", format!("{name} says: {}", text("message")), text("fix"));
+            self.found(
+                Warning,
+                "plugin_says",
+                format!("{name} says: {}", text("message")),
+                text("fix"),
+            );
         }
     }
 }

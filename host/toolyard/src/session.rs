@@ -36,7 +36,10 @@ pub(crate) struct State {
 impl Session {
     /// A session that ends, at the latest, when `parent` is cancelled.
     pub fn within(parent: &CancellationToken) -> Self {
-        Self { state: Mutex::default(), ended: parent.child_token() }
+        Self {
+            state: Mutex::default(),
+            ended: parent.child_token(),
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -47,8 +50,9 @@ impl Session {
     pub fn begin(&self, revision: Revision, capabilities: Option<&RawValue>) {
         const MAX_CAPABILITY_BYTES: usize = 1024;
         // Only what can be asked is kept, so that a session is small whatever the client sent.
-        let mut declared: serde_json::Map<String, Value> =
-            capabilities.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
+        let mut declared: serde_json::Map<String, Value> = capabilities
+            .and_then(|raw| serde_json::from_str(raw.get()).ok())
+            .unwrap_or_default();
         declared.retain(|key, value| {
             ["elicitation", "sampling", "roots"].contains(&key.as_str())
                 && value.to_string().len() <= MAX_CAPABILITY_BYTES
@@ -82,7 +86,10 @@ impl Session {
         let (sender, receiver) = oneshot::channel();
         self.state().questions.insert(id.clone(), sender);
         scopeguard::defer! { self.state().questions.remove(id); }
-        self.ended.run_until_cancelled(async { if send.await { receiver.await.ok() } else { None } }).await.flatten()
+        self.ended
+            .run_until_cancelled(async { if send.await { receiver.await.ok() } else { None } })
+            .await
+            .flatten()
     }
 
     pub fn answer(&self, id: &Id, answer: Answer) {

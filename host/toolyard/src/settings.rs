@@ -48,7 +48,10 @@ impl Settings {
 
     /// The home with the store that `config` names, if there is a home.
     pub fn open_storage(&self, config: &Config) -> Result<Option<Storage>, Error> {
-        self.home.as_ref().map(|home| Storage::for_config(home, config)).transpose()
+        self.home
+            .as_ref()
+            .map(|home| Storage::for_config(home, config))
+            .transpose()
     }
 
     /// Like [`Self::open_storage`], for work that needs a home. This blocks.
@@ -66,11 +69,15 @@ impl Settings {
 
     /// Whether this host loads a plugin with this name and prefix.
     pub fn selects(&self, name: &PluginName, prefix: &str) -> bool {
-        let is_named =
-            self.only.as_ref().is_none_or(|only| name.is_admin() || only.iter().any(|other| **other == **name));
+        let is_named = self
+            .only
+            .as_ref()
+            .is_none_or(|only| name.is_admin() || only.iter().any(|other| **other == **name));
         // The admin tools tell of every plugin.
-        let may_have_the_tool =
-            self.only_tool.as_ref().is_none_or(|tool| tool.starts_with(prefix) || tool.starts_with("yard-"));
+        let may_have_the_tool = self
+            .only_tool
+            .as_ref()
+            .is_none_or(|tool| tool.starts_with(prefix) || tool.starts_with("yard-"));
         is_named && may_have_the_tool
     }
 }

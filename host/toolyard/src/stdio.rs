@@ -24,14 +24,20 @@ pub(crate) async fn serve(host: &Arc<HostState>, caller: Caller, stop: impl Futu
     let (peer, mut outgoing) = Peer::new(host, caller, output.is_full.subscribe());
     let session = peer.session.clone();
     let tasks = peer.tasks.clone();
-    let reader = Reader { peer, output: output.clone() };
+    let reader = Reader {
+        peer,
+        output: output.clone(),
+    };
     let runtime = Handle::current();
     let (ended, input_ended) = oneshot::channel();
     // Guests start on their own stacks, but validation recurses on this one.
-    std::thread::Builder::new().name("toolyard-stdin".into()).stack_size(8 << 20).spawn(move || {
-        let _runtime = runtime.enter();
-        _ = ended.send(reader.run());
-    })?;
+    std::thread::Builder::new()
+        .name("toolyard-stdin".into())
+        .stack_size(8 << 20)
+        .spawn(move || {
+            let _runtime = runtime.enter();
+            _ = ended.send(reader.run());
+        })?;
 
     let finish = async {
         let result = tokio::select! {

@@ -44,30 +44,46 @@ impl Storage {
     }
 
     pub(crate) fn for_config(home: &Home, config: &Config) -> Result<Self, Error> {
-        let Some(cluster) = &config.cluster else { return Ok(Self::in_folder(home)) };
+        let Some(cluster) = &config.cluster else {
+            return Ok(Self::in_folder(home));
+        };
         let network = config.network.open(Some(home))?;
-        let address = cluster.database.resolve(Some(home)).map_err(|problem| Error::UnusableSetting {
-            setting: "`cluster.database`".into(),
-            source: problem.into(),
-        })?;
+        let address = cluster
+            .database
+            .resolve(Some(home))
+            .map_err(|problem| Error::UnusableSetting {
+                setting: "`cluster.database`".into(),
+                source: problem.into(),
+            })?;
         Ok(Self::in_database(home, address, network, cluster.trust_keys))
     }
 
     /// The home's own files, whatever its config says.
     pub(crate) fn in_folder(home: &Home) -> Self {
-        Self { home: home.clone(), store: Arc::new(FolderStore::new(home.path())) }
+        Self {
+            home: home.clone(),
+            store: Arc::new(FolderStore::new(home.path())),
+        }
     }
 
     /// The home as a member of the cluster at `url`, whatever its config says.
     pub(crate) fn in_cluster(home: &Home, url: &str) -> Result<Self, Error> {
         let network = Config::read(home)?.network.open(Some(home))?;
-        Ok(Self::in_database(home, url.parse().map_err(Error::invalid_value)?, network, Duration::ZERO))
+        Ok(Self::in_database(
+            home,
+            url.parse().map_err(Error::invalid_value)?,
+            network,
+            Duration::ZERO,
+        ))
     }
 
     #[cfg(feature = "postgres")]
     fn in_database(home: &Home, address: Address, network: Arc<Network>, trust_keys: Duration) -> Self {
         let store = toolyard_store::postgres::PostgresStore::new(address, network, trust_keys);
-        Self { home: home.clone(), store: Arc::new(store) }
+        Self {
+            home: home.clone(),
+            store: Arc::new(store),
+        }
     }
 
     #[cfg(not(feature = "postgres"))]
@@ -107,7 +123,9 @@ pub(crate) fn parse_versioned<T: DeserializeOwned>(text: &str, expected: u32) ->
     let text = text.trim_start_matches('\u{feff}');
     let Versioned { version } = serde_json::from_str(text)?;
     if version != expected {
-        return Err(serde::de::Error::custom(format!("it has version {version}, and this release reads {expected}")));
+        return Err(serde::de::Error::custom(format!(
+            "it has version {version}, and this release reads {expected}"
+        )));
     }
     serde_json::from_str(text)
 }

@@ -47,7 +47,11 @@ pub(crate) async fn subscribe(host: &HostState, link: &Link, uri: &str) -> Resul
 /// `resources/unsubscribe`.
 pub(crate) fn unsubscribe(link: &Link, uri: &str) {
     if let Some(session) = &link.session {
-        session.state().interests.resource_subscriptions.retain(|other| other != uri);
+        session
+            .state()
+            .interests
+            .resource_subscriptions
+            .retain(|other| other != uri);
     }
 }
 
@@ -64,7 +68,10 @@ pub(crate) async fn listen(host: &HostState, link: &Link, id: &Id, interests: &I
     // The relay starts first, or a change made just after the acknowledgement could be missed.
     futures_util::future::poll_immediate(&mut relay).await;
     _ = outbox.send(notification::acknowledged(interests, id)).await;
-    let ended = link.session.as_ref().map_or(&host.lifecycle.stopping, |session| &session.ended);
+    let ended = link
+        .session
+        .as_ref()
+        .map_or(&host.lifecycle.stopping, |session| &session.ended);
     ended.run_until_cancelled(relay).await;
     if link.headers.is_none() {
         _ = outbox.send(notification::cancelled(id)).await;
@@ -78,7 +85,10 @@ fn fingerprints(catalog: &Catalog, caller: &Caller) -> [(Kind, u64); 3] {
         let mut hasher = DefaultHasher::new();
         for kind in Kind::ALL.into_iter().filter(|kind| kind.topic() == topic.topic()) {
             for item in catalog.visible(kind, caller) {
-                (item.rendered(Revision::NEWEST), catalog.servers[item.server()].announcements[kind as usize])
+                (
+                    item.rendered(Revision::NEWEST),
+                    catalog.servers[item.server()].announcements[kind as usize],
+                )
                     .hash(&mut hasher);
             }
         }

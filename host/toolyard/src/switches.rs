@@ -53,7 +53,10 @@ impl Switches {
 
     pub async fn set(store: &dyn Store, server: &str, change: impl FnOnce(&mut Switch)) -> Result<(), Error> {
         let edit = store.edit(Document::Switches).await?;
-        let mut switches = Self { version: VERSION, ..Self::parse(store, edit.text())? };
+        let mut switches = Self {
+            version: VERSION,
+            ..Self::parse(store, edit.text())?
+        };
         change(switches.servers.entry(server.into()).or_default());
         switches.servers.retain(|_, switch| *switch != Switch::default());
         Ok(edit.save(format!("{:#}\n", json!(switches))).await?)

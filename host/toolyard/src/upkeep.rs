@@ -88,7 +88,9 @@ impl Upkeep {
     }
 
     async fn remember_expiries(self) {
-        let Access { keyring, key_changes, .. } = &*self.host.access;
+        let Access {
+            keyring, key_changes, ..
+        } = &*self.host.access;
         let mut keys = key_changes.subscribe();
         loop {
             let next = keyring.time_to_next_expiry();
@@ -147,7 +149,11 @@ impl Upkeep {
         let catalog = self.host.catalog.current();
         let mut troubles = Vec::from_iter(catalog.config_problem.clone());
         troubles.extend(self.host.access.keyring.problem.load().as_deref().cloned());
-        Status { process: std::process::id(), troubles, has_settings: catalog.has_settings }
+        Status {
+            process: std::process::id(),
+            troubles,
+            has_settings: catalog.has_settings,
+        }
     }
 
     /// Prunes the journal as `[journal] keep` says.
@@ -162,7 +168,10 @@ impl Upkeep {
             };
             let period = (keep / 10).clamp(Duration::from_secs(1), Duration::from_secs(24 * 3600));
             // A clock that has jumped forward since the start must not make every entry old.
-            let now = started_at.checked_add(started.elapsed()).unwrap_or(Timestamp::MAX).min(Timestamp::now());
+            let now = started_at
+                .checked_add(started.elapsed())
+                .unwrap_or(Timestamp::MAX)
+                .min(Timestamp::now());
             let before = now.checked_sub(keep).unwrap_or(Timestamp::MIN);
             match uninterrupted(prune_if_due(self.storage.clone(), before, period)).await {
                 Ok(0) => {}

@@ -155,7 +155,11 @@ impl Column {
     }
 
     pub fn defaults_to_now(&self) -> bool {
-        let default = self.default_in_sql.as_deref().unwrap_or_default().trim_matches(['(', ')']);
+        let default = self
+            .default_in_sql
+            .as_deref()
+            .unwrap_or_default()
+            .trim_matches(['(', ')']);
         default.eq_ignore_ascii_case("CURRENT_TIMESTAMP")
     }
 
@@ -166,7 +170,11 @@ impl Column {
 
     pub fn to_cell(&self, value: &Value) -> Result<Cell> {
         if self.kind == Kind::Enum && !value.is_null() && !self.values.iter().any(|allowed| value == allowed) {
-            return Err(Error::invalid(format!("`{}` must be one of: {}", self.name, self.values.join(", "))));
+            return Err(Error::invalid(format!(
+                "`{}` must be one of: {}",
+                self.name,
+                self.values.join(", ")
+            )));
         }
         match self.kind.to_cell(value) {
             Some(Cell::Real(real)) if self.cast == Cast::ParametersAsText => Ok(Cell::Text(real.to_string())),
@@ -196,7 +204,11 @@ impl Collection {
     pub fn column(&self, name: &str) -> Result<&Column> {
         self.columns.iter().find(|column| column.name == name).ok_or_else(|| {
             let known: Vec<&str> = self.columns.iter().map(|column| &*column.name).collect();
-            Error::invalid(format!("{} has no field `{name}`; it has {}", self.name, known.join(", ")))
+            Error::invalid(format!(
+                "{} has no field `{name}`; it has {}",
+                self.name,
+                known.join(", ")
+            ))
         })
     }
 
@@ -212,7 +224,11 @@ impl Collection {
 
     /// A column's name in SQL. The config's names ignore case, as SQLite's do and PostgreSQL's do not.
     pub fn quote(&self, name: &str) -> String {
-        if self.is_declared && self.is_on_postgres { quote(&name.to_ascii_lowercase()) } else { quote(name) }
+        if self.is_declared && self.is_on_postgres {
+            quote(&name.to_ascii_lowercase())
+        } else {
+            quote(name)
+        }
     }
 
     /// The collation that orders text by its bytes.
@@ -230,14 +246,21 @@ impl Collection {
     }
 
     pub fn select_list(&self) -> String {
-        self.columns.iter().map(|column| Operand::new(self, column).selected()).collect::<Vec<_>>().join(", ")
+        self.columns
+            .iter()
+            .map(|column| Operand::new(self, column).selected())
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     /// The owner column, and who the caller is.
     pub fn ownership(&self) -> Result<Option<(&str, Cell)>> {
         let Some(column) = &self.owner else { return Ok(None) };
         let caller = toolyard_sdk::caller().ok_or_else(|| {
-            Error::new("UNAUTHORIZED", format!("each row of {} has an owner, so this needs a credential", self.name))
+            Error::new(
+                "UNAUTHORIZED",
+                format!("each row of {} has an owner, so this needs a credential", self.name),
+            )
         })?;
         // A column that is not text would store `07` as 7, among another user's rows.
         let is_integer = caller.parse::<i64>().is_ok_and(|number| number.to_string() == caller);
@@ -248,7 +271,10 @@ impl Collection {
             _ => is_integer || !caller.trim().parse::<f64>().is_ok_and(f64::is_finite),
         };
         if !fits {
-            return Err(Error::new("UNAUTHORIZED", format!("`{column}` cannot hold your user id as it is written")));
+            return Err(Error::new(
+                "UNAUTHORIZED",
+                format!("`{column}` cannot hold your user id as it is written"),
+            ));
         }
         Ok(Some((column, Cell::Text(caller))))
     }
@@ -256,12 +282,18 @@ impl Collection {
 
 /// FNV-1a, which stays the same from release to release, unlike the standard library's hash.
 pub fn hash(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
 }
 
 /// The hash keeps apart long names that start alike.
 fn shortened(name: String) -> String {
-    if name.len() <= MAX_NAME { name } else { format!("{}_{:04x}", &name[..MAX_NAME - 5], hash(&name) as u16) }
+    if name.len() <= MAX_NAME {
+        name
+    } else {
+        format!("{}_{:04x}", &name[..MAX_NAME - 5], hash(&name) as u16)
+    }
 }
 
 /// A table's name in the characters that a tool's name may hold.

@@ -54,10 +54,15 @@ impl<'de> Deserialize<'de> for Shorthand {
             }
             written["type"] = kind.into();
         }
-        ColumnConfig::deserialize(written).map(Self).map_err(serde::de::Error::custom)
+        ColumnConfig::deserialize(written)
+            .map(Self)
+            .map_err(serde::de::Error::custom)
     }
 }
 
 pub fn invalid(collection: &str, problem: impl std::fmt::Display) -> Error {
-    Error::new("BAD_CONFIG", format!("the collection `{collection}` in toolyard.toml {problem}"))
+    Error::new(
+        "BAD_CONFIG",
+        format!("the collection `{collection}` in toolyard.toml {problem}"),
+    )
 }

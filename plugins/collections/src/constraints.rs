@@ -9,15 +9,25 @@ use crate::collection::Collection;
 pub fn explain(error: Error, collection: &Collection, values: &[(&str, Cell)]) -> Error {
     // SQLite's messages end in `table.column, table.column`, or in a CHECK's text. PostgreSQL's end in a name.
 
-    let detail = error.message().split_once("failed: ").map_or(error.message(), |(_, detail)| detail);
-    let constraint = if collection.is_on_postgres { look_up(collection, detail).ok().flatten() } else { None };
+    let detail = error
+        .message()
+        .split_once("failed: ")
+        .map_or(error.message(), |(_, detail)| detail);
+    let constraint = if collection.is_on_postgres {
+        look_up(collection, detail).ok().flatten()
+    } else {
+        None
+    };
     let fields = match &constraint {
         Some(constraint) => constraint.fields.clone(),
         None => detail.replace(&format!("{}.", collection.table), ""),
     };
     let written: Vec<&str> = values.iter().map(|(name, _)| *name).collect();
-    let given =
-        if values.is_empty() { String::new() } else { format!(" (the fields given were {})", written.join(", ")) };
+    let given = if values.is_empty() {
+        String::new()
+    } else {
+        format!(" (the fields given were {})", written.join(", "))
+    };
     let message = match error.code() {
         "SQL_UNIQUE" if collection.is_on_postgres && constraint.is_none() => {
             format!("the row breaks the unique index `{detail}`{given}")
@@ -28,8 +38,11 @@ pub fn explain(error: Error, collection: &Collection, values: &[(&str, Cell)]) -
         "SQL_CHECK" => format!("the row breaks the rule `{detail}`{given}"),
         "SQL_BAD_VALUE" => return Error::invalid(format!("a value does not fit its column: {error}{given}")),
         "SQL_FOREIGN_KEY" if collection.is_on_postgres => match constraint {
-            Some(Constraint { parent: Some(parent), .. })
-                if values.iter().any(|(name, _)| fields.split(", ").any(|field| field == *name)) =>
+            Some(Constraint {
+                parent: Some(parent), ..
+            }) if values
+                .iter()
+                .any(|(name, _)| fields.split(", ").any(|field| field == *name)) =>
             {
                 format!("`{fields}` is a foreign key, and refers to no row of {parent}")
             }
@@ -39,7 +52,10 @@ pub fn explain(error: Error, collection: &Collection, values: &[(&str, Cell)]) -
             None => error.to_string(),
         },
         "SQL_FOREIGN_KEY" if values.is_empty() => referrers(collection).unwrap_or_else(|_| error.to_string()),
-        "SQL_FOREIGN_KEY" => dangling(collection, values).ok().flatten().unwrap_or_else(|| error.to_string()),
+        "SQL_FOREIGN_KEY" => dangling(collection, values)
+            .ok()
+            .flatten()
+            .unwrap_or_else(|| error.to_string()),
         _ => return error,
     };
     Error::new("CONSTRAINT", message)
@@ -70,7 +86,10 @@ fn referrers(collection: &Collection) -> Result<String> {
            WHERE schema.type = 'table' AND link."table" = $1 COLLATE NOCASE AND link.on_delete IN ('NO ACTION', 'RESTRICT')"#,
         (&collection.table,),
     )?;
-    Ok(format!("a foreign key still refers to this row's `id`, from `{}`", referrers.join("` or `")))
+    Ok(format!(
+        "a foreign key still refers to this row's `id`, from `{}`",
+        referrers.join("` or `")
+    ))
 }
 
 /// SQLite does not say which foreign key failed, so each one that was written is looked up.
@@ -82,8 +101,9 @@ fn dangling(collection: &Collection, values: &[(&str, Cell)]) -> Result<Option<S
     )?;
     let mut suspects = Vec::new();
     for (field, parent, target) in &links {
-        let Some((_, cell)) =
-            values.iter().find(|(name, cell)| name.eq_ignore_ascii_case(field) && *cell != Cell::Null)
+        let Some((_, cell)) = values
+            .iter()
+            .find(|(name, cell)| name.eq_ignore_ascii_case(field) && *cell != Cell::Null)
         else {
             continue;
         };
@@ -93,7 +113,9 @@ fn dangling(collection: &Collection, values: &[(&str, Cell)]) -> Result<Option<S
             quote(target.as_deref().unwrap_or("rowid"))
         );
         if sql::first::<i64>(&lookup, (cell,))?.is_none() {
-            return Ok(Some(format!("`{field}` is a foreign key, and refers to no row of {parent}")));
+            return Ok(Some(format!(
+                "`{field}` is a foreign key, and refers to no row of {parent}"
+            )));
         }
         suspects.push(&**field);
     }

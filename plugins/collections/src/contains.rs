@@ -20,7 +20,10 @@ pub fn condition(operand: &Operand, part: &str, params: &mut Params) -> String {
         true => (format!(r#"{}::text COLLATE "default""#, operand.sql), "ILIKE"),
         false => (operand.sql.clone(), "LIKE"),
     };
-    let rough = params.bind(Cell::Text(format!("%{}%", part.chars().map(for_like).collect::<String>())));
+    let rough = params.bind(Cell::Text(format!(
+        "%{}%",
+        part.chars().map(for_like).collect::<String>()
+    )));
     let roughly = format!(r"{text} {like} {rough} ESCAPE '\'");
     if !part.chars().any(is_beyond_like) {
         return roughly;
@@ -34,7 +37,10 @@ pub fn condition(operand: &Operand, part: &str, params: &mut Params) -> String {
     let pattern: String = part.chars().map(either_case).collect();
     match is_on_postgres {
         true => format!("({roughly} AND {text} ~ {})", params.bind(Cell::Text(pattern))),
-        false => format!("({roughly} AND {text} GLOB {})", params.bind(Cell::Text(format!("*{pattern}*")))),
+        false => format!(
+            "({roughly} AND {text} GLOB {})",
+            params.bind(Cell::Text(format!("*{pattern}*")))
+        ),
     }
 }
 

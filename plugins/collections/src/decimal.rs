@@ -16,7 +16,10 @@ impl Decimal {
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-        let exponent = exponent.parse::<isize>().ok().filter(|power| power.unsigned_abs() <= MAX_EXPONENT as usize)?;
+        let exponent = exponent
+            .parse::<isize>()
+            .ok()
+            .filter(|power| power.unsigned_abs() <= MAX_EXPONENT as usize)?;
         let unsigned = number.strip_prefix(['-', '+']).unwrap_or(number);
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
         let digits = [whole, fraction].concat();
@@ -44,7 +47,12 @@ impl std::fmt::Display for Decimal {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         let sign = if self.is_negative { "-" } else { "" };
         let whole = if self.whole.is_empty() { "0" } else { &self.whole };
-        write!(out, "{sign}{whole}{}{}", if self.fraction.is_empty() { "" } else { "." }, self.fraction)
+        write!(
+            out,
+            "{sign}{whole}{}{}",
+            if self.fraction.is_empty() { "" } else { "." },
+            self.fraction
+        )
     }
 }
 

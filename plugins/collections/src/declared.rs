@@ -34,9 +34,14 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
     let mut seen = HashSet::new();
     for (name, declared) in config.collections.as_ref().unwrap_or(&posts) {
         let lower = name.to_lowercase();
-        let columns = declared.columns.iter().map(|(name, Shorthand(column))| (&**name, column.kind));
+        let columns = declared
+            .columns
+            .iter()
+            .map(|(name, Shorthand(column))| (&**name, column.kind));
         if is_auth_table(name, &[]) && !is_plain_accounts_table(name, columns) {
-            notes.push(format!("the collection `{name}` is withheld, because that is the name of an auth table"));
+            notes.push(format!(
+                "the collection `{name}` is withheld, because that is the name of an auth table"
+            ));
         } else if !name.starts_with(char::is_alphabetic) || lower.starts_with("sqlite_") || !seen.insert(lower) {
             return Err(invalid(
                 name,
@@ -50,7 +55,10 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
 }
 
 fn collection(name: &str, declared: &CollectionConfig, is_read_only: bool) -> Result<Collection> {
-    let id_kind = declared.columns.get("id").map_or(Kind::Integer, |Shorthand(id)| id.kind);
+    let id_kind = declared
+        .columns
+        .get("id")
+        .map_or(Kind::Integer, |Shorthand(id)| id.kind);
     if !matches!(id_kind, Kind::Integer | Kind::Uuid) {
         return Err(invalid(name, "has an `id` that is neither an integer nor a uuid"));
     }
@@ -68,21 +76,33 @@ fn collection(name: &str, declared: &CollectionConfig, is_read_only: bool) -> Re
         }
     }
     if columns.len() == 1 || !declared.hide.is_empty() {
-        return Err(invalid(name, "needs `columns`, such as { title = \"text\" }, and has no use for `hide`"));
+        return Err(invalid(
+            name,
+            "needs `columns`, such as { title = \"text\" }, and has no use for `hide`",
+        ));
     }
     let mut seen = HashSet::new();
-    if let Some(twin) = columns.iter().find(|column| column.name.is_empty() || !seen.insert(column.name.to_lowercase()))
+    if let Some(twin) = columns
+        .iter()
+        .find(|column| column.name.is_empty() || !seen.insert(column.name.to_lowercase()))
     {
         return Err(invalid(
             name,
-            format_args!("has a column `{}` whose name is empty, or differs from another only by case", twin.name),
+            format_args!(
+                "has a column `{}` whose name is empty, or differs from another only by case",
+                twin.name
+            ),
         ));
     }
     let description = declared.description.clone();
     let owner = declared.owner.clone();
     let is_on_postgres = sql::is_postgres()?;
     if is_on_postgres
-        && columns.iter().map(|column| &*column.name).chain([name]).any(|name| name.len() > MAX_POSTGRES_NAME)
+        && columns
+            .iter()
+            .map(|column| &*column.name)
+            .chain([name])
+            .any(|name| name.len() > MAX_POSTGRES_NAME)
     {
         return Err(invalid(
             name,
@@ -90,7 +110,11 @@ fn collection(name: &str, declared: &CollectionConfig, is_read_only: bool) -> Re
         ));
     }
     Ok(Collection {
-        in_sql: quote(&if is_on_postgres { name.to_ascii_lowercase() } else { name.into() }),
+        in_sql: quote(&if is_on_postgres {
+            name.to_ascii_lowercase()
+        } else {
+            name.into()
+        }),
         is_declared: true,
         is_view: false,
         is_on_postgres,
@@ -130,7 +154,9 @@ fn column(name: &str, config: &ColumnConfig) -> Result<Column, String> {
         ..Column::new(name, config.kind, fill)
     };
     if let Fill::Default(default) = &column.fill {
-        column.to_cell(default).map_err(|error| format!("whose default does not fit: {error}"))?;
+        column
+            .to_cell(default)
+            .map_err(|error| format!("whose default does not fit: {error}"))?;
     }
     Ok(column)
 }
@@ -140,7 +166,11 @@ pub fn migrate(collections: &[Collection]) -> Result<()> {
     sql::migrate("collections", &MIGRATIONS)?;
     sql::transaction(|| {
         for collection in collections {
-            Migration { collection, table: &collection.in_sql }.run()?;
+            Migration {
+                collection,
+                table: &collection.in_sql,
+            }
+            .run()?;
         }
         Ok(())
     })
@@ -155,12 +185,19 @@ impl Migration<'_> {
     fn refuse<T>(&self, column: &str, problem: &str) -> Result<T> {
         Err(Error::new(
             "WOULD_LOSE_DATA",
-            format!("nothing was changed, because `{column}` of the collection `{}` {problem}", self.collection.table),
+            format!(
+                "nothing was changed, because `{column}` of the collection `{}` {problem}",
+                self.collection.table
+            ),
         ))
     }
 
     fn has_rows(&self, condition: &str, params: impl sql::Params) -> Result<bool> {
-        Ok(sql::first::<i64>(&format!("SELECT 1 FROM {} WHERE {condition} LIMIT 1", self.table), params)?.is_some())
+        Ok(sql::first::<i64>(
+            &format!("SELECT 1 FROM {} WHERE {condition} LIMIT 1", self.table),
+            params,
+        )?
+        .is_some())
     }
 
     fn index(&self, purpose: &str, column: &str) -> String {
@@ -212,17 +249,26 @@ impl Migration<'_> {
             }
         }
         for (name, kind, _) in stored.iter().filter(|(name, ..)| name != "id") {
-            let now = collection.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
+            let now = collection
+                .columns
+                .iter()
+                .find(|column| column.name.eq_ignore_ascii_case(name));
             let still_fits = |column: &Column| {
                 column.kind.name() == *kind
-                    || matches!((column.kind, &**kind), (Kind::Text | Kind::Enum, "text" | "enum" | "date" | "uuid"))
+                    || matches!(
+                        (column.kind, &**kind),
+                        (Kind::Text | Kind::Enum, "text" | "enum" | "date" | "uuid")
+                    )
             };
             match now {
                 Some(column) if still_fits(column) => {
                     kept.insert(&column.name);
                 }
                 _ if !self.has_rows(&format!("{} IS NOT NULL", collection.quote(name)), ())? => {
-                    sql::execute(&format!("ALTER TABLE {table} DROP COLUMN {}", collection.quote(name)), ())?;
+                    sql::execute(
+                        &format!("ALTER TABLE {table} DROP COLUMN {}", collection.quote(name)),
+                        (),
+                    )?;
                 }
                 Some(_) => {
                     return self.refuse(
@@ -233,11 +279,17 @@ impl Migration<'_> {
                     );
                 }
                 None => {
-                    return self.refuse(name, "holds data, which removing it would lose; put it back in the config");
+                    return self.refuse(
+                        name,
+                        "holds data, which removing it would lose; put it back in the config",
+                    );
                 }
             }
         }
-        for column in collection.columns[1..].iter().filter(|column| !kept.contains(&column.name)) {
+        for column in collection.columns[1..]
+            .iter()
+            .filter(|column| !kept.contains(&column.name))
+        {
             sql::execute(
                 &format!(
                     "ALTER TABLE {table} ADD COLUMN {} {}",
@@ -272,7 +324,10 @@ impl Migration<'_> {
                 )?;
             }
             Fill::NewUuid if self.collection.is_on_postgres => {
-                sql::execute(&format!("UPDATE {table} SET {name} = gen_random_uuid() WHERE {name} IS NULL"), ())?;
+                sql::execute(
+                    &format!("UPDATE {table} SET {name} = gen_random_uuid() WHERE {name} IS NULL"),
+                    (),
+                )?;
             }
             Fill::NewUuid => {
                 let random = |bytes: u8| format!("hex(randomblob({bytes}))");
@@ -298,7 +353,13 @@ impl Migration<'_> {
             if has_gaps()? {
                 return self.refuse(&column.name, "is empty in some rows, which nobody could then see; first add it as a text column with a `default`");
             }
-            sql::execute(&format!("CREATE INDEX {} ON {table} ({name}, id)", self.index("owner", &column.name)), ())?;
+            sql::execute(
+                &format!(
+                    "CREATE INDEX {} ON {table} ({name}, id)",
+                    self.index("owner", &column.name)
+                ),
+                (),
+            )?;
         } else if !column.is_nullable && column.fill != Fill::Automatic {
             self.fill_existing_rows(column)?;
             if has_gaps()? {
@@ -327,7 +388,10 @@ impl Migration<'_> {
                 _ => name,
             };
             match sql::execute(
-                &format!("CREATE UNIQUE INDEX {} ON {table} ({within}{name})", self.index("unique", &column.name)),
+                &format!(
+                    "CREATE UNIQUE INDEX {} ON {table} ({within}{name})",
+                    self.index("unique", &column.name)
+                ),
                 (),
             ) {
                 Err(error) if error.code() == "SQL_UNIQUE" => {

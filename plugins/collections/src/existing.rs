@@ -54,7 +54,11 @@ struct Field {
 
 /// A number that changes whenever the schema does.
 pub fn version() -> Result<i64> {
-    if sql::is_postgres()? { postgres::version() } else { sqlite::version() }
+    if sql::is_postgres()? {
+        postgres::version()
+    } else {
+        sqlite::version()
+    }
 }
 
 /// A table, and what of it must not be shown.
@@ -74,7 +78,11 @@ fn has_name(names: &[String], name: &str) -> bool {
 }
 
 pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Collection>> {
-    let tables = if sql::is_postgres()? { postgres::tables() } else { sqlite::tables() }?;
+    let tables = if sql::is_postgres()? {
+        postgres::tables()
+    } else {
+        sqlite::tables()
+    }?;
     let names: Vec<String> = tables.iter().map(|table| table.name.clone()).collect();
     let bare_names: Vec<String> = tables.iter().map(|table| table.bare_name.clone()).collect();
     let is_empty = !tables.iter().any(|table| table.is_offered);
@@ -83,7 +91,10 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
     let configured = config.collections.iter().flat_map(|all| all.keys());
     let listed = named.iter().filter(|name| *name != ALL);
     if let Some(unknown) = configured.chain(listed).find(|name| !has_name(&names, name)) {
-        return Err(invalid(unknown, "is not a table of this database, and nothing is added to an existing database"));
+        return Err(invalid(
+            unknown,
+            "is not a table of this database, and nothing is added to an existing database",
+        ));
     }
     if is_empty {
         notes.push("the database that `sql` names has no tables that may be read; check its path or URL".into());
@@ -109,17 +120,28 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
 
     let mut collections = Vec::new();
     let mut foreign_keys = Vec::new();
-    for mut candidate in all.into_iter().filter(|candidate| candidate.is_named || has_name(named, ALL)) {
+    for mut candidate in all
+        .into_iter()
+        .filter(|candidate| candidate.is_named || has_name(named, ALL))
+    {
         let name = &candidate.table.name;
         match (&candidate.withheld, candidate.doubt.filter(|_| !candidate.is_named)) {
             (Some(why), _) => notes.push(format!("`{name}` is withheld, because {why}")),
             (_, Some(doubt)) => {
-                let what = if doubt == Doubt::Credentials { "credentials" } else { "permissions" };
-                notes
-                    .push(format!("`{name}` is withheld, because it may hold {what}; name it in `tables` to serve it"));
+                let what = if doubt == Doubt::Credentials {
+                    "credentials"
+                } else {
+                    "permissions"
+                };
+                notes.push(format!(
+                    "`{name}` is withheld, because it may hold {what}; name it in `tables` to serve it"
+                ));
             }
             (None, None) => {
-                let unasked = candidate.hidden.iter().filter(|column| !has_name(&candidate.config.hide, column));
+                let unasked = candidate
+                    .hidden
+                    .iter()
+                    .filter(|column| !has_name(&candidate.config.hide, column));
                 notes.extend(unasked.map(|column| format!("the column `{column}` of `{name}` is withheld, because it looks secret or may be made from one that is; list it under `expose` to serve it")));
                 foreign_keys.push(std::mem::take(&mut candidate.table.foreign_keys));
                 collections.push(candidate.into_collection(config.read_only, time_columns.clone())?);
@@ -155,7 +177,11 @@ fn advice(all: &[Candidate]) -> String {
         .filter(|candidate| candidate.withheld.is_none())
         .partition(|candidate| candidate.doubt.is_none() && candidate.hidden.is_empty());
     let list = |tables: &[&Candidate]| {
-        tables.iter().map(|candidate| Value::from(&*candidate.table.name).to_string()).collect::<Vec<_>>().join(", ")
+        tables
+            .iter()
+            .map(|candidate| Value::from(&*candidate.table.name).to_string())
+            .collect::<Vec<_>>()
+            .join(", ")
     };
     let mut advice = format!(
         "no table of this database is served until the plugin's `config` in toolyard.toml names it. \
@@ -163,7 +189,10 @@ fn advice(all: &[Candidate]) -> String {
         list(&plain)
     );
     if !doubtful.is_empty() {
-        advice += &format!(" # Doubtful, since they may hold credentials or permissions: {}", list(&doubtful));
+        advice += &format!(
+            " # Doubtful, since they may hold credentials or permissions: {}",
+            list(&doubtful)
+        );
     }
     advice
 }
@@ -187,17 +216,26 @@ impl ForeignKey {
             true => collections[parent].key.clone(),
             false => indexes(parent, &self.parent_columns)?,
         };
-        (own.len() == others.len()).then(|| Reference { parent, columns: own.into_iter().zip(others).collect() })
+        (own.len() == others.len()).then(|| Reference {
+            parent,
+            columns: own.into_iter().zip(others).collect(),
+        })
     }
 }
 
 impl<'a> Candidate<'a> {
     fn new(config: &'a CollectionConfig, is_named: bool, mut table: Table, all: &[&str]) -> Result<Self> {
         let fields = std::mem::replace(&mut table.fields, Ok(Vec::new()));
-        let columns = fields.iter().flatten().map(|field| (&*field.column.name, field.column.kind));
+        let columns = fields
+            .iter()
+            .flatten()
+            .map(|field| (&*field.column.name, field.column.kind));
         let is_plain = privacy::is_plain_accounts_table(&table.bare_name, columns);
-        let fields =
-            if is_auth_table(&table.bare_name, all) && !is_plain { Err("it is an auth table".into()) } else { fields };
+        let fields = if is_auth_table(&table.bare_name, all) && !is_plain {
+            Err("it is an auth table".into())
+        } else {
+            fields
+        };
         let holds_credentials = privacy::doubt_about(&table.bare_name) == Some(Doubt::Credentials);
         // A view can take a secret out of JSON by its name.
         let names_a_secret = matches!(&table.shape, Shape::View(sql) if sql.split('\'').skip(1).step_by(2).any(|text| is_secret_column(text, Kind::Text)));
@@ -216,7 +254,10 @@ impl<'a> Candidate<'a> {
             ));
         }
         if !config.columns.is_empty() {
-            return Err(invalid(&table.name, "has `columns`, but those of an existing database are its own"));
+            return Err(invalid(
+                &table.name,
+                "has `columns`, but those of an existing database are its own",
+            ));
         }
         let is_hidden = |field: &&Field| {
             has_name(&config.hide, &field.column.name)
@@ -229,39 +270,64 @@ impl<'a> Candidate<'a> {
         let is_hidden = |field: &&Field| {
             is_hidden(field) || has_hidden && field.is_generated && !has_name(&config.expose, &field.column.name)
         };
-        let hidden: Vec<String> = fields.iter().filter(is_hidden).map(|field| field.column.name.clone()).collect();
+        let hidden: Vec<String> = fields
+            .iter()
+            .filter(is_hidden)
+            .map(|field| field.column.name.clone())
+            .collect();
         let withheld = withheld.or((hidden.len() == fields.len()).then(|| "all of its columns look secret".into()));
-        Ok(Self { table, config, fields, hidden, withheld, doubt, is_named })
+        Ok(Self {
+            table,
+            config,
+            fields,
+            hidden,
+            withheld,
+            doubt,
+            is_named,
+        })
     }
 
     fn time_columns(&self) -> impl Iterator<Item = TimeColumn> {
-        let columns =
-            self.fields.iter().map(|field| &field.column).filter(|_| matches!(self.table.shape, Shape::Table));
+        let columns = self
+            .fields
+            .iter()
+            .map(|field| &field.column)
+            .filter(|_| matches!(self.table.shape, Shape::Table));
         let is_for_times = |column: &&Column| {
             column.kind.is_stored_time()
                 || matches!(column.kind, Kind::Integer | Kind::Text) && column.is_time_by_name()
         };
         let table_in_sql = &self.table.in_sql;
-        columns.filter(is_for_times).map(|Column { name, kind, .. }| TimeColumn {
-            table_in_sql: table_in_sql.clone(),
-            name: name.clone(),
-            kind: *kind,
-        })
+        columns
+            .filter(is_for_times)
+            .map(|Column { name, kind, .. }| TimeColumn {
+                table_in_sql: table_in_sql.clone(),
+                name: name.clone(),
+                kind: *kind,
+            })
     }
 
     /// The tables that this one reads from, if it is a view.
     fn sources<'s>(&'s self, all: &'s [Self]) -> impl Iterator<Item = &'s Self> {
         let is_read =
             |source: &&Self| matches!(&self.table.shape, Shape::View(sql) if mentions(sql, &source.table.bare_name));
-        all.iter().filter(|source| source.table.name != self.table.name).filter(is_read)
+        all.iter()
+            .filter(|source| source.table.name != self.table.name)
+            .filter(is_read)
     }
 
     /// What this view could show that its tables do not.
     fn leak(&self, all: &[Self]) -> Option<String> {
-        let Shape::View(sql) = &self.table.shape else { return None };
+        let Shape::View(sql) = &self.table.shape else {
+            return None;
+        };
         self.sources(all).find_map(|source| {
             // `*` can bring a column in under another name, through a list of names or a UNION.
-            let takes_all = sql.to_lowercase().replace(' ', "").replace("count(*)", "").contains('*');
+            let takes_all = sql
+                .to_lowercase()
+                .replace(' ', "")
+                .replace("count(*)", "")
+                .contains('*');
             let reason = if source.withheld.is_some() {
                 "which is withheld"
             } else if source.hidden.iter().any(|column| takes_all || mentions(sql, column)) {
@@ -276,25 +342,43 @@ impl<'a> Candidate<'a> {
     }
 
     fn into_collection(self, is_read_only: bool, time_columns: Rc<[TimeColumn]>) -> Result<Collection> {
-        let Self { table, config, mut fields, hidden, is_named, .. } = self;
+        let Self {
+            table,
+            config,
+            mut fields,
+            hidden,
+            is_named,
+            ..
+        } = self;
         for Field { column, .. } in &mut fields {
-            let may_be_json = matches!(column.kind, Kind::Json | Kind::Array | Kind::Text | Kind::Any | Kind::Blob);
+            let may_be_json = matches!(
+                column.kind,
+                Kind::Json | Kind::Array | Kind::Text | Kind::Any | Kind::Blob
+            );
             column.may_hold_secrets = may_be_json && !has_name(&config.expose, &column.name);
         }
         let key_size = fields.iter().filter(|field| field.key_place > 0).count();
         let is_owner = |field: &&mut Field| {
-            config.owner.as_ref().is_some_and(|owner| field.column.name.eq_ignore_ascii_case(owner))
+            config
+                .owner
+                .as_ref()
+                .is_some_and(|owner| field.column.name.eq_ignore_ascii_case(owner))
         };
         let mut owner = None;
         let mut owner_kind = Kind::Text;
         if let Some(Field { column, .. }) = fields.iter_mut().find(is_owner) {
             column.fill = Fill::Automatic;
             owner = Some(column.name.clone());
-            owner_kind = if column.cast == Cast::UuidAsHex { Kind::Text } else { column.kind };
+            owner_kind = if column.cast == Cast::UuidAsHex {
+                Kind::Text
+            } else {
+                column.kind
+            };
         }
         fields.retain(|field| field.is_readable && !hidden.contains(&field.column.name));
-        let key: Option<Vec<usize>> =
-            (1..=key_size).map(|place| fields.iter().position(|field| field.key_place == place)).collect();
+        let key: Option<Vec<usize>> = (1..=key_size)
+            .map(|place| fields.iter().position(|field| field.key_place == place))
+            .collect();
         Ok(Collection {
             name: String::new(),
             table: table.name,

@@ -53,19 +53,26 @@ impl Filter {
     /// Every row that the caller may see.
     pub fn new(collection: &Collection) -> Result<Self> {
         let mut filter = Self::default();
-        filter.conditions = filter.owner_condition(collection, &collection.in_sql)?.into_iter().collect();
+        filter.conditions = filter
+            .owner_condition(collection, &collection.in_sql)?
+            .into_iter()
+            .collect();
         Ok(filter)
     }
 
     /// The condition that keeps a `table` of the statement to the caller's rows, if its rows have owners.
     pub fn owner_condition(&mut self, collection: &Collection, table: &str) -> Result<Option<String>> {
-        let Some((column, caller)) = collection.ownership()? else { return Ok(None) };
+        let Some((column, caller)) = collection.ownership()? else {
+            return Ok(None);
+        };
         // The match is exact, whatever the column's own collation and type: `Ada` is not `ada`, and `07` is not `7`.
         let column = format!("{table}.{}", collection.quote(column));
         let as_its_type = self.params.bind(caller.clone());
         let as_text = self.params.bind(caller);
         let exactly = collection.by_bytes();
-        Ok(Some(format!("{column} = {as_its_type} AND CAST({column} AS TEXT) COLLATE {exactly} = {as_text}")))
+        Ok(Some(format!(
+            "{column} = {as_its_type} AND CAST({column} AS TEXT) COLLATE {exactly} = {as_text}"
+        )))
     }
 
     /// Only the row with this key.
@@ -73,13 +80,19 @@ impl Filter {
         let mut filter = Self::new(collection)?;
         for (column, cell) in collection.key_columns().zip(key) {
             let place = filter.params.bind(cell.clone());
-            filter.conditions.push(format!("{} = {place}", collection.refer_to(&column.name)));
+            filter
+                .conditions
+                .push(format!("{} = {place}", collection.refer_to(&column.name)));
         }
         Ok(filter)
     }
 
     pub fn clause(&self) -> String {
-        if self.conditions.is_empty() { String::new() } else { format!(" WHERE {}", self.conditions.join(" AND ")) }
+        if self.conditions.is_empty() {
+            String::new()
+        } else {
+            format!(" WHERE {}", self.conditions.join(" AND "))
+        }
     }
 
     pub fn add(&mut self, wanted: &Value, find: Finder) -> Result<()> {
@@ -102,7 +115,10 @@ impl Filter {
                 // Where SQL's `NOT` would leave a null undecided, this matches it.
                 (_, "not", inner) => conditions.push(format!("{} IS NOT TRUE", self.group(inner, find)?)),
                 (_, "and" | "or", Value::Array(choices)) => {
-                    let choices = choices.iter().map(|inner| self.group(inner, find)).collect::<Result<Vec<_>>>()?;
+                    let choices = choices
+                        .iter()
+                        .map(|inner| self.group(inner, find))
+                        .collect::<Result<Vec<_>>>()?;
                     conditions.push(joined(&choices, name == "or"));
                 }
                 (_, "and" | "or", _) => return Err(Error::invalid(format!("`{name}` takes a list of conditions"))),
@@ -115,7 +131,9 @@ impl Filter {
     fn group(&mut self, wanted: &Value, find: Finder) -> Result<String> {
         self.count_one()?;
         if !wanted.is_object() {
-            return Err(Error::invalid(r#"a condition is an object, such as {"price": {"lt": 5}}"#));
+            return Err(Error::invalid(
+                r#"a condition is an object, such as {"price": {"lt": 5}}"#,
+            ));
         }
         Ok(joined(&self.all_of(wanted, find)?, false))
     }
@@ -139,18 +157,27 @@ impl Filter {
     /// tight one.
     pub fn keep_to_the_first(&mut self, count: i64, tables: &str, key: &SortKey, row_key: &[Operand]) -> Result<()> {
         let SortKey(operand, is_descending) = key;
-        let Some(form) = operand.unsorted_times()? else { return Ok(()) };
+        let Some(form) = operand.unsorted_times()? else {
+            return Ok(());
+        };
         if !sample::take(operand.collection, operand.column)?.is_partial {
             return Ok(());
         }
-        let (direction, last_of, symbol) = if *is_descending { (" DESC", "min", ">=") } else { ("", "max", "<=") };
+        let (direction, last_of, symbol) = if *is_descending {
+            (" DESC", "min", ">=")
+        } else {
+            ("", "max", "<=")
+        };
         let column = time_sql::for_index(operand);
         let conditions = joined(&self.conditions, false);
         let in_form = match form {
             Form::Count(_) => format!("{column} < ''"),
             _ => format!("{column} BETWEEN {BEFORE_DATES} AND {AFTER_DATES}"),
         };
-        let mut rows = format!("SELECT {} AS time FROM {tables} WHERE {conditions} AND {in_form}", operand.sql);
+        let mut rows = format!(
+            "SELECT {} AS time FROM {tables} WHERE {conditions} AND {in_form}",
+            operand.sql
+        );
         if let (Indexing::None, Some(part)) = (operand.column.indexing, row_key.first()) {
             // Times mostly rise with the key, and a part of the table is enough if they do not.
             rows += &format!(
@@ -166,12 +193,18 @@ impl Filter {
         );
         let enough = count.saturating_add(1).min(i64::MAX / ROWS_TO_GUESS_FROM);
         let (found, last): (i64, Option<i64>) = sql::one(&statement, self.params.with_count(enough))?;
-        let Some(last) = last.filter(|_| found == enough) else { return Ok(()) };
+        let Some(last) = last.filter(|_| found == enough) else {
+            return Ok(());
+        };
         // A count with a fraction may lie just past its own microsecond.
         let last = Time::at(last.saturating_add(if *is_descending { -ROUNDING } else { ROUNDING }));
         let is_near = time_sql::comparison(operand, &form, symbol, last, &mut self.params)?;
         let has_nulls_first = !is_descending && operand.may_be_null;
-        self.conditions.push(if has_nulls_first { format!("({is_near} OR {} IS NULL)", operand.sql) } else { is_near });
+        self.conditions.push(if has_nulls_first {
+            format!("({is_near} OR {} IS NULL)", operand.sql)
+        } else {
+            is_near
+        });
         Ok(())
     }
 }
@@ -203,7 +236,10 @@ pub fn key_cell(collection: &Collection, column: &Column, value: &Value) -> Opti
 /// The key that `id` stands for, or none if no row could have it.
 pub fn key(collection: &Collection, id: &Value) -> Result<Option<Vec<Cell>>> {
     let count = collection.key.len();
-    let parsed = id.as_str().filter(|_| count > 1).and_then(|text| serde_json::from_str(text).ok());
+    let parsed = id
+        .as_str()
+        .filter(|_| count > 1)
+        .and_then(|text| serde_json::from_str(text).ok());
     let parts: Option<Vec<&Value>> = match parsed.as_ref().unwrap_or(id) {
         single if count == 1 => Some(vec![single]),
         Value::Array(parts) if parts.len() == count => Some(parts.iter().collect()),
@@ -212,9 +248,19 @@ pub fn key(collection: &Collection, id: &Value) -> Result<Option<Vec<Cell>>> {
         }
         _ => None,
     };
-    let names = || collection.key_columns().map(|column| &*column.name).collect::<Vec<_>>().join("` and `");
+    let names = || {
+        collection
+            .key_columns()
+            .map(|column| &*column.name)
+            .collect::<Vec<_>>()
+            .join("` and `")
+    };
     let parts = parts.ok_or_else(|| Error::invalid(format!("`id` must be an object with exactly `{}`", names())))?;
-    Ok(collection.key_columns().zip(parts).map(|(column, part)| key_cell(collection, column, part)).collect())
+    Ok(collection
+        .key_columns()
+        .zip(parts)
+        .map(|(column, part)| key_cell(collection, column, part))
+        .collect())
 }
 
 /// One term of an order, and whether it descends.
@@ -224,7 +270,11 @@ impl SortKey<'_> {
     /// Nulls sort lowest, as on SQLite. The SQL says so only for a nullable column, since it keeps PostgreSQL
     /// from using an index.
     pub fn in_sql(&self) -> Result<String> {
-        let directions = if self.0.may_be_null { [" NULLS FIRST", " DESC NULLS LAST"] } else { ["", " DESC"] };
+        let directions = if self.0.may_be_null {
+            [" NULLS FIRST", " DESC NULLS LAST"]
+        } else {
+            ["", " DESC"]
+        };
         Ok(self.0.sorted()? + directions[usize::from(self.1)])
     }
 }
@@ -239,7 +289,9 @@ pub fn sort_keys<'a>(order: &Value, find: Finder<'_, 'a>) -> Result<Vec<SortKey<
             }
             (text, _) => text.strip_prefix('-').map_or((text, false), |name| (name, true)),
         };
-        find(name).map(|operand| SortKey(operand, is_descending)).map_err(|error| error.context("`order`"))
+        find(name)
+            .map(|operand| SortKey(operand, is_descending))
+            .map_err(|error| error.context("`order`"))
     };
     match order {
         Value::String(text) if !text.is_empty() => {
@@ -251,6 +303,12 @@ pub fn sort_keys<'a>(order: &Value, find: Finder<'_, 'a>) -> Result<Vec<SortKey<
                 serde_json::from_str(text).unwrap_or_else(|_| text.split(',').map(Into::into).collect());
             listed.iter().map(|text| term(text)).collect()
         }
-        other => other.as_array().into_iter().flatten().filter_map(Value::as_str).map(term).collect(),
+        other => other
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .map(term)
+            .collect(),
     }
 }

@@ -12,8 +12,19 @@ use crate::sample;
 
 pub const MARKER: &str = "[withheld]";
 /// Every secret name holds one of these, or one of [`SECRET_PAIRS`].
-const SIGNS: [&str; 11] =
-    ["token", "secret", "pass", "pwd", "salt", "otp", "mfa", "jwt", "credential", "authorization", "cookie"];
+const SIGNS: [&str; 11] = [
+    "token",
+    "secret",
+    "pass",
+    "pwd",
+    "salt",
+    "otp",
+    "mfa",
+    "jwt",
+    "credential",
+    "authorization",
+    "cookie",
+];
 /// How a letter from `@` to `z` starts when it is written as an escape.
 const ESCAPED_LETTERS: [&str; 4] = [r"\u004", r"\u005", r"\u006", r"\u007"];
 /// How many different values with a sign are looked into.
@@ -33,7 +44,10 @@ fn is_secret_member(name: &str, value: &Value) -> bool {
         Value::Number(_) => Kind::Real,
         _ => Kind::Text,
     };
-    is_secret_column(name, kind) || ["authorization", "cookie"].iter().any(|header| name.eq_ignore_ascii_case(header))
+    is_secret_column(name, kind)
+        || ["authorization", "cookie"]
+            .iter()
+            .any(|header| name.eq_ignore_ascii_case(header))
 }
 
 /// Says whether there was anything to withhold.
@@ -69,7 +83,10 @@ fn withhold_members(value: &mut Value, encodings: usize) -> bool {
 /// The JSON with its secrets replaced, if it is JSON and has any.
 fn without_secrets(json: &str, encodings: usize) -> Option<String> {
     let lower = Some(json).filter(|json| looks_like_json(json))?.to_ascii_lowercase();
-    let mut signs = SIGNS.into_iter().chain(SECRET_PAIRS.map(|(first, _)| first)).chain(ESCAPED_LETTERS);
+    let mut signs = SIGNS
+        .into_iter()
+        .chain(SECRET_PAIRS.map(|(first, _)| first))
+        .chain(ESCAPED_LETTERS);
     signs.find(|sign| lower.contains(sign))?;
     match serde_json::from_str::<Value>(json) {
         Ok(mut value) if encodings < MAX_ENCODINGS => {
@@ -85,7 +102,10 @@ fn without_secrets(json: &str, encodings: usize) -> Option<String> {
 
 /// For what is almost JSON, such as a document that was cut short, or a dictionary as Python prints it.
 fn names_a_secret(text: &str) -> bool {
-    let pieces: Vec<&str> = text.split(['"', '\'']).map(|piece| piece.trim_end_matches('\\')).collect();
+    let pieces: Vec<&str> = text
+        .split(['"', '\''])
+        .map(|piece| piece.trim_end_matches('\\'))
+        .collect();
     let is_a_name = |piece: &str| !piece.contains(char::is_whitespace);
     pieces.windows(2).any(|pair| {
         pair[1].trim_start().starts_with(':') && is_a_name(pair[0]) && is_secret_member(pair[0], &pair[1].into())
@@ -113,11 +133,22 @@ pub fn withhold(column: &Column, mut cell: Cell) -> Cell {
 
 /// The SQL for whether `text` could name a secret.
 fn has_a_sign(collection: &Collection, text: &str) -> String {
-    let pairs =
-        SECRET_PAIRS.iter().flat_map(|(first, second)| [format!("{first}{second}"), format!("{first}_{second}")]);
-    let signs = SIGNS.map(String::from).into_iter().chain(pairs).chain(ESCAPED_LETTERS.map(String::from));
-    let like = if collection.is_on_postgres { r#"COLLATE "C" ILIKE"# } else { "LIKE" };
-    let tests: Vec<String> = signs.map(|sign| format!("{text} {like} '%{sign}%' ESCAPE '!'")).collect();
+    let pairs = SECRET_PAIRS
+        .iter()
+        .flat_map(|(first, second)| [format!("{first}{second}"), format!("{first}_{second}")]);
+    let signs = SIGNS
+        .map(String::from)
+        .into_iter()
+        .chain(pairs)
+        .chain(ESCAPED_LETTERS.map(String::from));
+    let like = if collection.is_on_postgres {
+        r#"COLLATE "C" ILIKE"#
+    } else {
+        "LIKE"
+    };
+    let tests: Vec<String> = signs
+        .map(|sign| format!("{text} {like} '%{sign}%' ESCAPE '!'"))
+        .collect();
     format!("({})", tests.join(" OR "))
 }
 
@@ -142,13 +173,15 @@ fn precaution(collection: &Collection, column: &Column) -> Result<Precaution> {
     let is_json = |cell: &Cell| matches!(cell, Cell::Text(text) if looks_like_json(text));
     let sample = sample::take(collection, column)?;
     // A column that is mostly null has not shown what it holds.
-    Ok(if sample.values.iter().any(is_json) || sample.values.is_empty() && sample.is_partial {
-        Precaution::Search
-    } else if sample.is_partial {
-        Precaution::PassOverJson
-    } else {
-        Precaution::None
-    })
+    Ok(
+        if sample.values.iter().any(is_json) || sample.values.is_empty() && sample.is_partial {
+            Precaution::Search
+        } else if sample.is_partial {
+            Precaution::PassOverJson
+        } else {
+            Precaution::None
+        },
+    )
 }
 
 /// Refuses a column that holds secrets, since comparing it again and again would spell them out.
@@ -169,7 +202,11 @@ fn is_key(collection: &Collection, column: &Column) -> bool {
 /// The SQL for whether a value starts as JSON can. It is made of ranges, so that an index can answer it.
 fn may_start_json(collection: &Collection, column: &Column) -> String {
     let name = collection.refer_to(&column.name);
-    let value = if collection.is_on_postgres { format!("CAST({name} AS TEXT)") } else { name.clone() };
+    let value = if collection.is_on_postgres {
+        format!("CAST({name} AS TEXT)")
+    } else {
+        name.clone()
+    };
     let value = format!("{value} COLLATE {}", collection.by_bytes());
     // The first range holds white space and the quotation mark.
     let mut tests = [("\t", "#"), ("[", "]"), ("{", "|")]
@@ -220,9 +257,16 @@ fn past_stray_json(operand: &Operand, condition: &str) -> String {
     let Operand { collection, sql, .. } = operand;
     let text = format!("CAST({sql} AS TEXT)");
     let code_of_first = if collection.is_on_postgres { "ascii" } else { "unicode" };
-    let starts = "\t\n\r \"[{".bytes().map(|code| code.to_string()).collect::<Vec<_>>().join(", ");
-    let is_suspect =
-        format!("{text} COLLATE {} LIKE '%{{%:%' AND {}", collection.by_bytes(), has_a_sign(collection, &text));
+    let starts = "\t\n\r \"[{"
+        .bytes()
+        .map(|code| code.to_string())
+        .collect::<Vec<_>>()
+        .join(", ");
+    let is_suspect = format!(
+        "{text} COLLATE {} LIKE '%{{%:%' AND {}",
+        collection.by_bytes(),
+        has_a_sign(collection, &text)
+    );
     format!("({condition} AND CASE WHEN {code_of_first}({text}) IN ({starts}) THEN NOT ({is_suspect}) ELSE true END)")
 }
 
@@ -238,11 +282,18 @@ mod tests {
             let inner = json!({ "apiKey": secret }).to_string();
             json!({ "refresh_token": secret, "token_count": 3, "all": [{ "Authorization": secret, "a": inner }] })
         };
-        assert_eq!(without_secrets(&stored("hunter2").to_string(), 0), Some(stored(MARKER).to_string()));
+        assert_eq!(
+            without_secrets(&stored("hunter2").to_string(), 0),
+            Some(stored(MARKER).to_string())
+        );
         for almost in [r#"{"a": 1, "refresh_token": "hunt"#, "{'password': 'hunter2'}"] {
             assert_eq!(without_secrets(almost, 0), Some(json!(MARKER).to_string()));
         }
-        for plain in [r#"{"passenger": "token"}"#, r#"{"password": null}"#, "[token] is not JSON"] {
+        for plain in [
+            r#"{"passenger": "token"}"#,
+            r#"{"password": null}"#,
+            "[token] is not JSON",
+        ] {
             assert_eq!(without_secrets(plain, 0), None);
         }
     }

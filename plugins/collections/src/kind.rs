@@ -57,7 +57,9 @@ pub const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
 /// Whether JSON text may hold a number that parsing would round.
 pub fn has_long_number(json: &str) -> bool {
-    json.as_bytes().split(|byte| !byte.is_ascii_digit() && *byte != b'.').any(|digits| digits.len() > 15)
+    json.as_bytes()
+        .split(|byte| !byte.is_ascii_digit() && *byte != b'.')
+        .any(|digits| digits.len() > 15)
 }
 
 /// A cell as JSON. One with long numbers stays as it was written.
@@ -78,7 +80,12 @@ pub fn now() -> String {
 
 /// A date stays as it is, and a time is put in UTC, so that both sort as text.
 fn normal_date(text: &str) -> Option<String> {
-    let date = || text.parse::<jiff::civil::Date>().ok().filter(|_| text.len() == 10).map(|date| date.to_string());
+    let date = || {
+        text.parse::<jiff::civil::Date>()
+            .ok()
+            .filter(|_| text.len() == 10)
+            .map(|date| date.to_string())
+    };
     date().or_else(|| text.parse::<jiff::Timestamp>().ok().map(|time| format!("{time:.3}")))
 }
 
@@ -201,9 +208,10 @@ impl Kind {
             (Self::Decimal, Value::String(digits)) => Cell::Decimal(Decimal::parse(digits)?.to_string()),
             (Self::Numeric, Value::String(digits)) => {
                 let digits = Decimal::parse(digits)?.without_trailing_zeros().to_string();
-                digits
-                    .parse()
-                    .map_or(Cell::Real(digits.parse().ok().filter(|real: &f64| real.is_finite())?), Cell::Integer)
+                digits.parse().map_or(
+                    Cell::Real(digits.parse().ok().filter(|real: &f64| real.is_finite())?),
+                    Cell::Integer,
+                )
             }
             (Self::StoredTime | Self::StoredDay, Value::String(text)) => {
                 Time::parse(text).map(|_| Cell::Text(text.clone()))?

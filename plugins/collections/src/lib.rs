@@ -57,7 +57,11 @@ fn current_schema() -> Result<Rc<Schema>> {
     }
     let config = toolyard_sdk::config::<Config>()?;
     let mut notes = Vec::new();
-    let declares_columns = config.collections.iter().flatten().any(|(_, collection)| !collection.columns.is_empty());
+    let declares_columns = config
+        .collections
+        .iter()
+        .flatten()
+        .any(|(_, collection)| !collection.columns.is_empty());
     let is_declared =
         sql::database()?.own || declares_columns && sql::is_postgres()? && existing::postgres::is_free_to_use()?;
     let version = if is_declared { None } else { Some(existing::version()?) };
@@ -73,7 +77,12 @@ fn current_schema() -> Result<Rc<Schema>> {
             log::warn(note);
         }
     }
-    let schema = Rc::new(Schema { collections, notes, version, checked: Instant::now().into() });
+    let schema = Rc::new(Schema {
+        collections,
+        notes,
+        version,
+        checked: Instant::now().into(),
+    });
     SCHEMA.set(Some(schema.clone()));
     Ok(schema)
 }
@@ -83,14 +92,23 @@ fn init() -> Result<()> {
     for note in &schema.notes {
         log::warn(note);
     }
-    if schema.version.is_none() { declared::migrate(&schema.collections) } else { Ok(()) }
+    if schema.version.is_none() {
+        declared::migrate(&schema.collections)
+    } else {
+        Ok(())
+    }
 }
 
 fn list() -> Result<ToolList> {
     let schema = current_schema()?;
     let query = (!schema.collections.is_empty()).then(|| query::describe(&schema.collections));
     Ok(ToolList {
-        tools: schema.collections.iter().flat_map(tools::describe).chain(query).collect(),
+        tools: schema
+            .collections
+            .iter()
+            .flat_map(tools::describe)
+            .chain(query)
+            .collect(),
         refresh: schema.version.map(|_| SCHEMA_CHECK_INTERVAL),
     })
 }
@@ -101,7 +119,9 @@ fn call(tool: &str, arguments: &str) -> Result<ToolOutput> {
         tool != query::NAME
             && schema.version.is_some()
             && schema.checked.get().elapsed() < TABLE_TTL
-            && schema.find(tool).is_some_and(|(_, collection)| collection.is_on_postgres && !collection.is_view)
+            && schema
+                .find(tool)
+                .is_some_and(|(_, collection)| collection.is_on_postgres && !collection.is_view)
     };
     let Some(recent) = SCHEMA.with_borrow(Clone::clone).filter(is_fresh) else {
         return run(&*current_schema()?, tool, arguments);
@@ -110,7 +130,11 @@ fn call(tool: &str, arguments: &str) -> Result<ToolOutput> {
         // Nothing was written, and the table may have changed.
         Err(error) if matches!(error.code(), "INVALID_ARGUMENTS" | "SQL_ERROR") => {
             let now = current_schema()?;
-            if now.version == recent.version { Err(error) } else { run(&now, tool, arguments) }
+            if now.version == recent.version {
+                Err(error)
+            } else {
+                run(&now, tool, arguments)
+            }
         }
         result => result,
     }
@@ -120,7 +144,10 @@ impl Schema {
     /// A tool's verb, and its collection.
     fn find<'a>(&self, tool: &'a str) -> Option<(&'a str, &Collection)> {
         let (verb, name) = tool.split_once('_')?;
-        Some((verb, self.collections.iter().find(|collection| collection.name == name)?))
+        Some((
+            verb,
+            self.collections.iter().find(|collection| collection.name == name)?,
+        ))
     }
 }
 

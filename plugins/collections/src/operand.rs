@@ -9,8 +9,14 @@ use crate::kind::Kind;
 use crate::time::{Form, Time, USUAL_FORM, Unit};
 use crate::{contains, json_secrets, sample, time_sql};
 
-const COMPARISONS: [(&str, &str); 6] =
-    [("eq", "="), ("ne", "IS DISTINCT FROM"), ("lt", "<"), ("lte", "<="), ("gt", ">"), ("gte", ">=")];
+const COMPARISONS: [(&str, &str); 6] = [
+    ("eq", "="),
+    ("ne", "IS DISTINCT FROM"),
+    ("lt", "<"),
+    ("lte", "<="),
+    ("gt", ">"),
+    ("gte", ">="),
+];
 const MAX_LISTED_VALUES: usize = 1000;
 const MIDNIGHT: &str = "T00:00:00.000Z";
 
@@ -27,7 +33,13 @@ pub struct Operand<'a> {
 impl<'a> Operand<'a> {
     pub fn new(collection: &'a Collection, column: &'a Column) -> Self {
         let may_be_null = column.is_nullable && collection.key_columns().all(|part| part.name != column.name);
-        Self { sql: collection.refer_to(&column.name), collection, column, is_by_bytes: false, may_be_null }
+        Self {
+            sql: collection.refer_to(&column.name),
+            collection,
+            column,
+            is_by_bytes: false,
+            may_be_null,
+        }
     }
 
     pub fn selected(&self) -> String {
@@ -57,7 +69,9 @@ impl<'a> Operand<'a> {
     /// The column as SQL for ordering, `min` and `max`, with stored times in their true order.
     pub fn sorted(&self) -> Result<String> {
         json_secrets::refuse_comparing(self.collection, self.column)?;
-        Ok(self.unsorted_times()?.map_or_else(|| self.collated(), |form| time_sql::micros(&self.sql, &form)))
+        Ok(self
+            .unsorted_times()?
+            .map_or_else(|| self.collated(), |form| time_sql::micros(&self.sql, &form)))
     }
 
     /// The form of its times, where SQLite's own order of them may be wrong.
@@ -152,7 +166,9 @@ impl<'a> Operand<'a> {
         if self.column.kind != Kind::Date {
             return None;
         }
-        let Ok(Cell::Text(stored)) = self.column.to_cell(value) else { return None };
+        let Ok(Cell::Text(stored)) = self.column.to_cell(value) else {
+            return None;
+        };
         let date = stored.trim_end_matches(MIDNIGHT);
         (!date.contains('T')).then(|| [date.into(), format!("{date}{MIDNIGHT}")])
     }
@@ -189,8 +205,10 @@ impl<'a> Operand<'a> {
         let mut times = Vec::new();
         let mut form = None;
         for value in values.iter().filter(|value| !value.is_null()) {
-            let known =
-                form.as_ref().zip(value.as_str().and_then(Time::parse)).map(|(form, time)| (Form::clone(form), time));
+            let known = form
+                .as_ref()
+                .zip(value.as_str().and_then(Time::parse))
+                .map(|(form, time)| (Form::clone(form), time));
             match known.map_or_else(|| self.as_time(value), |known| Ok(Some(known)))? {
                 Some((of_column, time)) => {
                     form = Some(of_column);
@@ -208,6 +226,10 @@ impl<'a> Operand<'a> {
             values.contains(&Value::Null).then(|| format!("{} IS NULL", self.sql)),
         ];
         let choices: Vec<String> = choices.into_iter().flatten().collect();
-        Ok(if choices.is_empty() { "1 = 0".into() } else { format!("({})", choices.join(" OR ")) })
+        Ok(if choices.is_empty() {
+            "1 = 0".into()
+        } else {
+            format!("({})", choices.join(" OR "))
+        })
     }
 }

@@ -64,8 +64,19 @@ const PREFIXES: [&str; 36] = [
     "tbl",
 ];
 const COPY_WORDS: [&str; 8] = ["table", "tbl", "backup", "bak", "old", "copy", "archive", "tmp"];
-const SECRET_WORDS: [&str; 11] =
-    ["pwd", "pass", "salt", "otp", "totp", "hotp", "mfa", "jwt", "credential", "credentials", "secrets"];
+const SECRET_WORDS: [&str; 11] = [
+    "pwd",
+    "pass",
+    "salt",
+    "otp",
+    "totp",
+    "hotp",
+    "mfa",
+    "jwt",
+    "credential",
+    "credentials",
+    "secrets",
+];
 const SECRET_PARTS: [&str; 4] = ["password", "passwd", "passphrase", "passcode"];
 pub const SECRET_PAIRS: [(&str, &str); 13] = [
     ("api", "key"),
@@ -104,11 +115,16 @@ pub enum Doubt {
 }
 
 pub fn words(name: &str) -> Vec<String> {
-    name.to_snake_case().split('_').filter(|word| !word.is_empty()).map(str::to_owned).collect()
+    name.to_snake_case()
+        .split('_')
+        .filter(|word| !word.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 fn has_word(words: &[String], list: &str) -> bool {
-    list.split_whitespace().any(|listed| words.iter().any(|word| word == listed))
+    list.split_whitespace()
+        .any(|listed| words.iter().any(|word| word == listed))
 }
 
 pub fn doubt_about(table: &str) -> Option<Doubt> {
@@ -137,7 +153,10 @@ pub fn is_plain_accounts_table<'a>(name: &str, mut columns: impl Iterator<Item =
 
 /// Whether `text` is nothing but known prefixes.
 fn is_prefix(text: &str) -> bool {
-    text.is_empty() || PREFIXES.iter().any(|prefix| text.strip_prefix(prefix).is_some_and(is_prefix))
+    text.is_empty()
+        || PREFIXES
+            .iter()
+            .any(|prefix| text.strip_prefix(prefix).is_some_and(is_prefix))
 }
 
 /// What stands before `base` or its plural at the end of a name, and whether a word ends there.
@@ -145,20 +164,28 @@ fn before(name: &str, base: &str) -> Option<(String, bool)> {
     let mut words = words(name);
     // A copy of an auth table is one too.
     while words.len() > 1
-        && words.last().is_some_and(|last| COPY_WORDS.contains(&last.as_str()) || last.parse::<u64>().is_ok())
+        && words
+            .last()
+            .is_some_and(|last| COPY_WORDS.contains(&last.as_str()) || last.parse::<u64>().is_ok())
     {
         words.pop();
     }
     let joined = words.concat();
-    let plural = base.strip_suffix("ty").map_or_else(|| format!("{base}s"), |stem| format!("{stem}ties"));
+    let plural = base
+        .strip_suffix("ty")
+        .map_or_else(|| format!("{base}s"), |stem| format!("{stem}ties"));
     let prefix = joined.strip_suffix(&plural).or_else(|| joined.strip_suffix(base))?;
-    Some((prefix.into(), (0..words.len()).any(|count| words[..count].concat() == prefix)))
+    Some((
+        prefix.into(),
+        (0..words.len()).any(|count| words[..count].concat() == prefix),
+    ))
 }
 
 /// `all` is every table: beside `shop_users`, `shop_sessions` is an auth table too.
 pub fn is_auth_table(name: &str, all: &[&str]) -> bool {
     let is_shared = |prefix: &str| {
-        all.iter().any(|other| before(other, "user").is_some_and(|(other_prefix, _)| other_prefix == prefix))
+        all.iter()
+            .any(|other| before(other, "user").is_some_and(|(other_prefix, _)| other_prefix == prefix))
     };
     ALWAYS
         .iter()
@@ -178,10 +205,14 @@ pub fn is_secret_column(name: &str, kind: Kind) -> bool {
         || kind.is_stored_time()
         || matches!(kind, Kind::Integer | Kind::Real | Kind::Decimal | Kind::Numeric)
             && words.len() > 1
-            && !["token", "secret", "password", "code"].iter().any(|end| joined.ends_with(end));
+            && !["token", "secret", "password", "code"]
+                .iter()
+                .any(|end| joined.ends_with(end));
     let is_secret_word = |word: &String| {
         SECRET_WORDS.contains(&word.as_str())
-            || ["token", "tokens", "secret", "tokenhash", "secretkey"].iter().any(|end| word.ends_with(end))
+            || ["token", "tokens", "secret", "tokenhash", "secretkey"]
+                .iter()
+                .any(|end| word.ends_with(end))
     };
     let has_pair = |(first, second): &(&str, &str)| joined.split(first).skip(1).any(|rest| rest.starts_with(second));
     let has_part = SECRET_PARTS.iter().any(|part| joined.contains(part)) || SECRET_PAIRS.iter().any(has_pair);
@@ -191,7 +222,11 @@ pub fn is_secret_column(name: &str, kind: Kind) -> bool {
 /// Whether SQL text could refer to `name`, however it is quoted.
 pub fn mentions(sql: &str, name: &str) -> bool {
     let unquoted = |text: &str| {
-        text.to_lowercase().replace(['"', '\'', '`'], " ").split_whitespace().collect::<Vec<_>>().join(" ")
+        text.to_lowercase()
+            .replace(['"', '\'', '`'], " ")
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     let sql = unquoted(sql);
     let name = unquoted(name);

@@ -33,7 +33,9 @@ pub fn describe(collections: &[Collection]) -> Value {
         "offset": { "type": "integer", "default": 0 },
     });
     // Whoever is denied a table's list must not read that table here.
-    let names = collections.iter().flat_map(|collection| [Some(collection.name.clone()), collection.uncut_name()]);
+    let names = collections
+        .iter()
+        .flat_map(|collection| [Some(collection.name.clone()), collection.uncut_name()]);
     let covers: Vec<String> = names.flatten().map(|name| format!("list_{name}")).collect();
     json!({
         "name": NAME,
@@ -47,8 +49,11 @@ pub fn describe(collections: &[Collection]) -> Value {
 /// Each table's columns and keys, which a model needs in order to write a query.
 fn tables(collections: &[Collection]) -> Value {
     let describe = |collection: &Collection| {
-        let columns: Map<String, Value> =
-            collection.columns.iter().map(|column| (column.name.clone(), column.kind.plain_name().into())).collect();
+        let columns: Map<String, Value> = collection
+            .columns
+            .iter()
+            .map(|column| (column.name.clone(), column.kind.plain_name().into()))
+            .collect();
         let references = collection.references.iter().map(|reference| {
             let parent = &collections[reference.parent];
             let names = |&(own, other): &(usize, usize)| (&collection.columns[own].name, &parent.columns[other].name);
@@ -67,7 +72,9 @@ fn listed(value: &Value) -> &[Value] {
 
 pub fn run(collections: &[Collection], arguments: &Value) -> Result<ToolOutput> {
     let Some(from) = arguments["from"].as_str() else {
-        let is_a_question = ["join", "select", "where", "group", "having"].iter().any(|key| !arguments[key].is_null());
+        let is_a_question = ["join", "select", "where", "group", "having"]
+            .iter()
+            .any(|key| !arguments[key].is_null());
         return match is_a_question {
             true => Err(Error::invalid("`from` is missing: name the table to start from")),
             false => ToolOutput::of(&tables(collections)),
@@ -75,7 +82,9 @@ pub fn run(collections: &[Collection], arguments: &Value) -> Result<ToolOutput> 
     };
     let mut filter = Filter::default();
     let sources = Sources::new(collections, from, listed(&arguments["join"]), &mut filter)?;
-    filter.add(&arguments["where"], &|name| sources.find(name).map(|(_, operand)| operand))?;
+    filter.add(&arguments["where"], &|name| {
+        sources.find(name).map(|(_, operand)| operand)
+    })?;
     let selection = Selection::new(&sources, listed(&arguments["select"]), listed(&arguments["group"]))?;
 
     let paging = Paging::of(arguments, MAX_LIMIT);
@@ -84,28 +93,50 @@ pub fn run(collections: &[Collection], arguments: &Value) -> Result<ToolOutput> 
     if let Some(first) = keys.first().filter(|_| !selection.is_grouped) {
         filter.keep_to_the_first(paging.end(), &sources.in_sql, first, &sources.keys())?;
     }
-    let columns: Vec<String> = selection.selected.iter().map(|item| item.operand().selected()).collect();
-    let mut statement = format!("SELECT {} FROM {}{}", columns.join(", "), sources.in_sql, filter.clause());
+    let columns: Vec<String> = selection
+        .selected
+        .iter()
+        .map(|item| item.operand().selected())
+        .collect();
+    let mut statement = format!(
+        "SELECT {} FROM {}{}",
+        columns.join(", "),
+        sources.in_sql,
+        filter.clause()
+    );
     let groups = selection.groups();
     let mut order = keys.iter().map(SortKey::in_sql).collect::<Result<Vec<_>>>()?;
     if !groups.is_empty() {
-        statement += &format!(" GROUP BY {}", groups.iter().map(|item| &*item.sql).collect::<Vec<_>>().join(", "));
+        statement += &format!(
+            " GROUP BY {}",
+            groups.iter().map(|item| &*item.sql).collect::<Vec<_>>().join(", ")
+        );
     }
-    let having = filter.all_of(&arguments["having"], &find).map_err(|error| error.context("`having`"))?;
+    let having = filter
+        .all_of(&arguments["having"], &find)
+        .map_err(|error| error.context("`having`"))?;
     if !having.is_empty() && !selection.is_grouped {
         return Err(Error::invalid("`having` is for totals and groups; use `where`"));
     } else if !having.is_empty() {
         statement += &format!(" HAVING {}", having.join(" AND "));
     }
     // Ties are settled, so that pages do not overlap and both engines agree.
-    let last_keys =
-        if selection.is_grouped { groups.iter().map(|item| item.operand()).collect() } else { sources.keys() };
-    for operand in last_keys.into_iter().filter(|operand| keys.iter().all(|key| key.0.sql != operand.sql)) {
+    let last_keys = if selection.is_grouped {
+        groups.iter().map(|item| item.operand()).collect()
+    } else {
+        sources.keys()
+    };
+    for operand in last_keys
+        .into_iter()
+        .filter(|operand| keys.iter().all(|key| key.0.sql != operand.sql))
+    {
         order.push(SortKey(operand, false).in_sql()?);
     }
     let names: Vec<&str> = selection.selected.iter().map(|item| &*item.name).collect();
     let show = |index: usize, cell| selection.selected[index].show(cell);
-    paging.answer(statement, &order, filter.params, |statement, params| Row::fetch(statement, params, &names, show))
+    paging.answer(statement, &order, filter.params, |statement, params| {
+        Row::fetch(statement, params, &names, show)
+    })
 }
 
 /// What a question selects, and what it groups by.
@@ -120,26 +151,51 @@ struct Selection<'s, 'a> {
 impl<'s, 'a> Selection<'s, 'a> {
     fn new(sources: &'s Sources<'a>, select: &[Value], group: &[Value]) -> Result<Self> {
         if select.len() + group.len() > MAX_ITEMS {
-            return Err(Error::invalid(format!("`select` and `group` have more than the limit of {MAX_ITEMS} items")));
+            return Err(Error::invalid(format!(
+                "`select` and `group` have more than the limit of {MAX_ITEMS} items"
+            )));
         }
         let is_grouped = !group.is_empty() || select.iter().any(item::is_total);
-        let every_column: Vec<Value> = sources.first().columns.iter().map(|column| json!(column.name)).collect();
-        let select = [select, group, &every_column].into_iter().find(|items| !items.is_empty()).unwrap_or_default();
-        let selected =
-            select.iter().map(|written| Item::new(sources, written, is_grouped)).collect::<Result<Vec<_>>>()?;
+        let every_column: Vec<Value> = sources
+            .first()
+            .columns
+            .iter()
+            .map(|column| json!(column.name))
+            .collect();
+        let select = [select, group, &every_column]
+            .into_iter()
+            .find(|items| !items.is_empty())
+            .unwrap_or_default();
+        let selected = select
+            .iter()
+            .map(|written| Item::new(sources, written, is_grouped))
+            .collect::<Result<Vec<_>>>()?;
         let is_repeated =
             |(index, item): &(usize, &Item)| selected[..*index].iter().any(|other| other.name == item.name);
         if let Some((_, twin)) = selected.iter().enumerate().find(is_repeated) {
-            return Err(Error::invalid(format!("`select` has `{}` twice; give one another name with `as`", twin.name)));
+            return Err(Error::invalid(format!(
+                "`select` has `{}` twice; give one another name with `as`",
+                twin.name
+            )));
         }
         let mut others = Vec::new();
-        for written in group.iter().filter(|written| selected.iter().all(|item| **written != item.name)) {
+        for written in group
+            .iter()
+            .filter(|written| selected.iter().all(|item| **written != item.name))
+        {
             others.push(Item::new(sources, written, true).map_err(|error| error.context("`group`"))?);
         }
         if group.iter().any(item::is_total) {
-            return Err(Error::invalid("`group` takes columns and periods; put totals in `select`"));
+            return Err(Error::invalid(
+                "`group` takes columns and periods; put totals in `select`",
+            ));
         }
-        Ok(Self { sources, selected, others, is_grouped })
+        Ok(Self {
+            sources,
+            selected,
+            others,
+            is_grouped,
+        })
     }
 
     /// What `having` or `order` means by a name.
@@ -150,13 +206,17 @@ impl<'s, 'a> Selection<'s, 'a> {
         }
         let unknown = || {
             let names: Vec<&str> = items().map(|item| &*item.name).collect();
-            Error::invalid(format!("`{name}` is neither selected nor grouped by; those are {}", names.join(", ")))
+            Error::invalid(format!(
+                "`{name}` is neither selected nor grouped by; those are {}",
+                names.join(", ")
+            ))
         };
         match self.sources.find(name) {
             found if !self.is_grouped => found.map(|(_, operand)| operand),
-            Ok((source, operand)) => {
-                items().find(|item| item.is(source, operand.column)).map(Item::operand).ok_or_else(unknown)
-            }
+            Ok((source, operand)) => items()
+                .find(|item| item.is(source, operand.column))
+                .map(Item::operand)
+                .ok_or_else(unknown),
             Err(_) => Err(unknown()),
         }
     }
@@ -164,7 +224,11 @@ impl<'s, 'a> Selection<'s, 'a> {
     /// What goes in `GROUP BY`.
     fn groups(&self) -> Vec<&Item<'a>> {
         let mut groups: Vec<&Item> = Vec::new();
-        for item in self.others.iter().chain(&self.selected).filter(|item| self.is_grouped && item.role != Role::Total)
+        for item in self
+            .others
+            .iter()
+            .chain(&self.selected)
+            .filter(|item| self.is_grouped && item.role != Role::Total)
         {
             if groups.iter().all(|other| other.sql != item.sql) {
                 groups.push(item);
@@ -174,8 +238,11 @@ impl<'s, 'a> Selection<'s, 'a> {
         let has_whole_key = |item: &Item| {
             let mut key = item.collection.key_columns().peekable();
             key.peek().is_some()
-                && key
-                    .all(|part| groups.iter().any(|other| other.is(item.source, part) && part.kind != Kind::StoredTime))
+                && key.all(|part| {
+                    groups
+                        .iter()
+                        .any(|other| other.is(item.source, part) && part.kind != Kind::StoredTime)
+                })
         };
         let is_needed = |item: &&Item| {
             item.collection.is_on_postgres

@@ -30,7 +30,9 @@ pub fn most_bytes(name: &str, cell: &Cell) -> usize {
         Cell::Blob(bytes) => bytes.len(),
         _ => 0,
     };
-    (name.len() + length).saturating_mul(6 + 7).saturating_add(NUMBER_AND_PUNCTUATION)
+    (name.len() + length)
+        .saturating_mul(6 + 7)
+        .saturating_add(NUMBER_AND_PUNCTUATION)
 }
 
 impl<'a> Row<'a> {
@@ -44,7 +46,10 @@ impl<'a> Row<'a> {
         let mut cells = sql::raw(statement, params)?.cells.into_iter();
         let mut rows = Vec::new();
         while cells.len() > 0 {
-            let mut row = Row { fields: Vec::with_capacity(names.len()), most_bytes: 0 };
+            let mut row = Row {
+                fields: Vec::with_capacity(names.len()),
+                most_bytes: 0,
+            };
             for (index, (name, cell)) in names.iter().zip(&mut cells).enumerate() {
                 row.most_bytes = row.most_bytes.saturating_add(most_bytes(name, &cell));
                 row.fields.push((name, show(index, cell)));
@@ -90,13 +95,25 @@ impl Paging {
         statement += &format!(" LIMIT {} OFFSET {offset}", params.next_placeholder());
         // A row within its share of the result is not worth measuring.
         let share = sql::room()? / self.limit as usize / 2;
-        let size_of =
-            |row: &Row| if row.most_bytes <= share { Ok(row.most_bytes) } else { ToolOutput::size_of(&[row]) };
-        let page = sql::page(self.limit as usize, |most| fetch(&statement, params.with_count(most)), size_of)?;
+        let size_of = |row: &Row| {
+            if row.most_bytes <= share {
+                Ok(row.most_bytes)
+            } else {
+                ToolOutput::size_of(&[row])
+            }
+        };
+        let page = sql::page(
+            self.limit as usize,
+            |most| fetch(&statement, params.with_count(most)),
+            size_of,
+        )?;
         if !page.has_more {
             return ToolOutput::of(&page.rows);
         }
         let next = self.offset.saturating_add(page.rows.len() as i64);
-        ToolOutput::noted(&page.rows, &format!("There are more rows. To go on, call again with `offset` {next}."))
+        ToolOutput::noted(
+            &page.rows,
+            &format!("There are more rows. To go on, call again with `offset` {next}."),
+        )
     }
 }

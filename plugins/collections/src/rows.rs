@@ -31,7 +31,9 @@ fn fetch<'a>(collection: &'a Collection, statement: &str, params: Vec<Cell>) -> 
 /// or if a result has no room for it twice.
 fn output(row: &Row) -> Result<ToolOutput> {
     let is_unsafe = |(_, value): &(&str, Shown)| match value {
-        Shown::Parsed(value) => value.as_i64().is_some_and(|integer| integer.unsigned_abs() > MAX_SAFE_INTEGER),
+        Shown::Parsed(value) => value
+            .as_i64()
+            .is_some_and(|integer| integer.unsigned_abs() > MAX_SAFE_INTEGER),
         Shown::Exact(json) => json.get().split('"').step_by(2).any(crate::kind::has_long_number),
     };
     let room = sql::room()?;
@@ -49,16 +51,25 @@ pub fn list(collection: &Collection, arguments: &Value) -> Result<ToolOutput> {
     filter.add(&arguments["where"], &find)?;
     let table = &collection.in_sql;
     let keys = filter::sort_keys(&arguments["order"], &find)?;
-    let row_key: Vec<Operand> = collection.key_columns().map(|column| Operand::new(collection, column)).collect();
+    let row_key: Vec<Operand> = collection
+        .key_columns()
+        .map(|column| Operand::new(collection, column))
+        .collect();
     if let Some(first) = keys.first() {
         filter.keep_to_the_first(paging.end(), table, first, &row_key)?;
     }
     // The order ends with the key, so that pages do not overlap.
     let by_key = row_key.into_iter().map(|part| Ok(part.sql));
-    let order = keys.iter().map(SortKey::in_sql).chain(by_key).collect::<Result<Vec<_>>>()?;
+    let order = keys
+        .iter()
+        .map(SortKey::in_sql)
+        .chain(by_key)
+        .collect::<Result<Vec<_>>>()?;
     let statement = format!("SELECT {} FROM {table}{}", collection.select_list(), filter.clause());
     paging
-        .answer(statement, &order, filter.params, |statement, params| fetch(collection, statement, params))
+        .answer(statement, &order, filter.params, |statement, params| {
+            fetch(collection, statement, params)
+        })
         .map_err(|error| explain(error, collection, &[]))
 }
 
@@ -72,14 +83,24 @@ fn is_small(collection: &Collection, values: &[(&str, Cell)]) -> Result<bool> {
 
 fn select_row<'a>(collection: &'a Collection, key: &[Cell]) -> Result<Option<Row<'a>>> {
     let filter = Filter::row(collection, key)?;
-    let statement = format!("SELECT {} FROM {}{}", collection.select_list(), &collection.in_sql, filter.clause());
+    let statement = format!(
+        "SELECT {} FROM {}{}",
+        collection.select_list(),
+        &collection.in_sql,
+        filter.clause()
+    );
     Ok(fetch(collection, &statement, filter.params.0)?.pop())
 }
 
 pub fn get(collection: &Collection, id: &Value) -> Result<ToolOutput> {
     let not_found = || Error::not_found(format!("{} has no row with that `id`", collection.name));
-    let row = select_row(collection, &filter::key(collection, id)?.ok_or_else(not_found)?)
-        .map_err(|error| if error.code() == "SQL_BAD_VALUE" { not_found() } else { error })?;
+    let row = select_row(collection, &filter::key(collection, id)?.ok_or_else(not_found)?).map_err(|error| {
+        if error.code() == "SQL_BAD_VALUE" {
+            not_found()
+        } else {
+            error
+        }
+    })?;
     output(&row.ok_or_else(not_found)?)
 }
 
@@ -90,14 +111,24 @@ fn assignment<'a>(collection: &'a Collection, name: &str, value: &RawValue) -> R
 
 /// With owners, a table's `ON CONFLICT REPLACE` must not let one caller overwrite another's row.
 fn on_conflict(collection: &Collection) -> &'static str {
-    if collection.owner.is_some() && !collection.is_on_postgres { " OR ABORT" } else { "" }
+    if collection.owner.is_some() && !collection.is_on_postgres {
+        " OR ABORT"
+    } else {
+        ""
+    }
 }
 
 pub fn create(collection: &Collection, fields: &Fields) -> Result<ToolOutput> {
-    let mut values =
-        fields.iter().map(|(name, value)| assignment(collection, name, value)).collect::<Result<Vec<_>>>()?;
+    let mut values = fields
+        .iter()
+        .map(|(name, value)| assignment(collection, name, value))
+        .collect::<Result<Vec<_>>>()?;
     let now = now();
-    for column in collection.columns.iter().filter(|column| !fields.contains_key(&column.name)) {
+    for column in collection
+        .columns
+        .iter()
+        .filter(|column| !fields.contains_key(&column.name))
+    {
         let cell = match (&column.fill, column.kind) {
             (Fill::Default(default), _) => column.to_cell(default)?,
             (Fill::NewUuid | Fill::Automatic, Kind::Uuid) if collection.is_declared => {
@@ -112,8 +143,11 @@ pub fn create(collection: &Collection, fields: &Fields) -> Result<ToolOutput> {
         values.push((&column.name, cell));
     }
     values.extend(collection.ownership()?);
-    let (names, places): (Vec<_>, Vec<_>) =
-        values.iter().zip(1..).map(|((name, _), number)| (collection.quote(name), format!("${number}"))).unzip();
+    let (names, places): (Vec<_>, Vec<_>) = values
+        .iter()
+        .zip(1..)
+        .map(|((name, _), number)| (collection.quote(name), format!("${number}")))
+        .unzip();
     let given = if values.is_empty() {
         "DEFAULT VALUES".into()
     } else {
@@ -123,8 +157,18 @@ pub fn create(collection: &Collection, fields: &Fields) -> Result<ToolOutput> {
         OnInsert::AppliesRule => String::new(),
         _ => format!(" RETURNING {}", collection.select_list()),
     };
-    let statement = format!("INSERT{} INTO {} {given}{returning}", on_conflict(collection), &collection.in_sql);
-    let insert = || fetch(collection, &statement, values.iter().map(|(_, cell)| cell.clone()).collect());
+    let statement = format!(
+        "INSERT{} INTO {} {given}{returning}",
+        on_conflict(collection),
+        &collection.in_sql
+    );
+    let insert = || {
+        fetch(
+            collection,
+            &statement,
+            values.iter().map(|(_, cell)| cell.clone()).collect(),
+        )
+    };
     let is_plain = collection.on_insert == OnInsert::Stores;
     let stored = if is_plain && is_small(collection, &values)? {
         insert().and_then(|mut rows| rows.pop().ok_or_else(ignored)).map(Some)
@@ -156,12 +200,20 @@ fn find_diverted_row(collection: &Collection) -> Result<Option<Row<'_>>> {
     let age = format!("age({}.xmin)", collection.in_sql);
     let status = format!("pg_xact_status((pg_current_xact_id()::text::bigint - {age})::text::xid8)");
     let mut filter = Filter::new(collection)?;
-    filter.conditions.push(format!("CASE WHEN {age} <= 0 THEN {status} = 'in progress' ELSE false END"));
-    let newest: Vec<String> =
-        collection.key_columns().map(|column| collection.refer_to(&column.name) + " DESC").collect();
+    filter.conditions.push(format!(
+        "CASE WHEN {age} <= 0 THEN {status} = 'in progress' ELSE false END"
+    ));
+    let newest: Vec<String> = collection
+        .key_columns()
+        .map(|column| collection.refer_to(&column.name) + " DESC")
+        .collect();
     let columns = collection.select_list();
     let table = &collection.in_sql;
-    let statement = format!("SELECT {columns} FROM {table}{} ORDER BY {} LIMIT 1", filter.clause(), newest.join(", "));
+    let statement = format!(
+        "SELECT {columns} FROM {table}{} ORDER BY {} LIMIT 1",
+        filter.clause(),
+        newest.join(", ")
+    );
     Ok(fetch(collection, &statement, filter.params.0)?.pop())
 }
 
@@ -174,12 +226,18 @@ pub fn update(collection: &Collection, id: &Value, fields: &Fields) -> Result<To
             Some(place)
                 if filter::key_cell(collection, column, &serde_json::from_str(value.get())?).as_ref()
                     == key.as_ref().map(|key| &key[place]) => {}
-            Some(_) => return Err(Error::invalid(format!("`{name}` is the row's id, and cannot be changed"))),
+            Some(_) => {
+                return Err(Error::invalid(format!(
+                    "`{name}` is the row's id, and cannot be changed"
+                )));
+            }
             None => values.push(assignment(collection, name, value)?),
         }
     }
     if values.is_empty() {
-        return Err(Error::invalid("`fields` is empty, or holds only the id: give at least one field to change"));
+        return Err(Error::invalid(
+            "`fields` is empty, or holds only the id: give at least one field to change",
+        ));
     }
     for column in collection.columns.iter().filter(|column| column.kind == Kind::Updated) {
         values.push((&*column.name, Cell::Text(now())));
@@ -190,14 +248,20 @@ pub fn update(collection: &Collection, id: &Value, fields: &Fields) -> Result<To
             let placeholder = filter.params.bind(cell.clone());
             settings.push(format!("{} = {placeholder}", collection.quote(name)));
         }
-        format!("UPDATE{} {} SET {}", on_conflict(collection), &collection.in_sql, settings.join(", "))
+        format!(
+            "UPDATE{} {} SET {}",
+            on_conflict(collection),
+            &collection.in_sql,
+            settings.join(", ")
+        )
     })?;
     ToolOutput::of(&json!({ "updated": updated }))
 }
 
 pub fn delete(collection: &Collection, id: &Value) -> Result<ToolOutput> {
-    let deleted =
-        change(collection, filter::key(collection, id)?, &[], |_| format!("DELETE FROM {}", &collection.in_sql))?;
+    let deleted = change(collection, filter::key(collection, id)?, &[], |_| {
+        format!("DELETE FROM {}", &collection.in_sql)
+    })?;
     ToolOutput::of(&json!({ "deleted": deleted }))
 }
 
@@ -208,7 +272,9 @@ fn change(
     values: &[(&str, Cell)],
     statement: impl FnOnce(&mut Filter) -> String,
 ) -> Result<bool> {
-    let Some(key) = key else { return collection.ownership().map(|_| false) };
+    let Some(key) = key else {
+        return collection.ownership().map(|_| false);
+    };
     let mut filter = Filter::row(collection, &key)?;
     let statement = statement(&mut filter) + &filter.clause();
     let changed = if is_small(collection, values)? {
@@ -222,5 +288,7 @@ fn change(
             Ok(changed)
         })
     };
-    changed.map(|changed| changed > 0).map_err(|error| explain(error, collection, values))
+    changed
+        .map(|changed| changed > 0)
+        .map_err(|error| explain(error, collection, values))
 }

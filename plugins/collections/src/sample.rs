@@ -47,12 +47,20 @@ pub struct Sample {
 
 impl Sample {
     fn new(column: &Column, values: Vec<Cell>, is_partial: bool) -> Rc<Self> {
-        Rc::new(Self { values, is_partial, taken: Instant::now(), kind: column.kind, time_form: OnceCell::new() })
+        Rc::new(Self {
+            values,
+            is_partial,
+            taken: Instant::now(),
+            kind: column.kind,
+            time_form: OnceCell::new(),
+        })
     }
 
     /// The form of its values, if they are times.
     pub fn time_form(&self) -> Option<Form> {
-        self.time_form.get_or_init(|| time_form(self.kind, &self.values)).clone()
+        self.time_form
+            .get_or_init(|| time_form(self.kind, &self.values))
+            .clone()
     }
 }
 
@@ -79,7 +87,13 @@ fn not_null(cells: Vec<Cell>) -> Vec<Cell> {
 }
 
 pub fn take(collection: &Collection, column: &Column) -> Result<Rc<Sample>> {
-    if let Some(cached) = column.sample.0.borrow().as_ref().filter(|cached| cached.taken.elapsed() < SAMPLE_TTL) {
+    if let Some(cached) = column
+        .sample
+        .0
+        .borrow()
+        .as_ref()
+        .filter(|cached| cached.taken.elapsed() < SAMPLE_TTL)
+    {
         return Ok(cached.clone());
     }
     let select = format!(
@@ -87,7 +101,10 @@ pub fn take(collection: &Collection, column: &Column) -> Result<Rc<Sample>> {
         start_of(&collection.refer_to(&column.name), collection.is_on_postgres),
         collection.in_sql
     );
-    let by_key: Vec<String> = collection.key_columns().map(|part| collection.refer_to(&part.name) + " DESC").collect();
+    let by_key: Vec<String> = collection
+        .key_columns()
+        .map(|part| collection.refer_to(&part.name) + " DESC")
+        .collect();
     let statement = match by_key.is_empty() {
         true => format!("{select} LIMIT {}", 2 * ROWS),
         false => format!(
@@ -109,15 +126,20 @@ pub fn take_values(collection: &Collection, column: &Column) -> Result<Rc<Sample
         return Ok(sample);
     }
     let name = collection.refer_to(&column.name);
-    let statement =
-        format!("SELECT {} FROM {} WHERE {name} IS NOT NULL LIMIT {ROWS}", start_of(&name, false), collection.in_sql);
+    let statement = format!(
+        "SELECT {} FROM {} WHERE {name} IS NOT NULL LIMIT {ROWS}",
+        start_of(&name, false),
+        collection.in_sql
+    );
     let sample = Sample::new(column, sql::raw(&statement, ())?.cells, true);
     *column.sample.0.borrow_mut() = Some(sample.clone());
     Ok(sample)
 }
 
 pub fn is_named_as_a_time(name: &str) -> bool {
-    words(name).last().is_some_and(|last| TIME_WORDS.contains(&last.as_str()))
+    words(name)
+        .last()
+        .is_some_and(|last| TIME_WORDS.contains(&last.as_str()))
 }
 
 /// The form of these values, if they are times. Where the type does not say so, every one must look like a time.
@@ -131,11 +153,24 @@ pub fn time_form(kind: Kind, values: &[Cell]) -> Option<Form> {
 
 /// The form for the first time in a column: that of the database's other such columns, or what its default gives.
 pub fn first_time_form(collection: &Collection, column: &Column) -> Result<Option<Form>> {
-    let mut neighbours: Vec<&TimeColumn> =
-        collection.time_columns.iter().filter(|other| other.kind == column.kind).collect();
+    let mut neighbours: Vec<&TimeColumn> = collection
+        .time_columns
+        .iter()
+        .filter(|other| other.kind == column.kind)
+        .collect();
     // Tables that start with `_` are written by migration tools, and not by the application.
-    neighbours.sort_by_key(|other| (other.table_in_sql != collection.in_sql, other.table_in_sql.starts_with("\"_")));
-    for TimeColumn { table_in_sql, name, kind } in neighbours.into_iter().take(MAX_NEIGHBOURS) {
+    neighbours.sort_by_key(|other| {
+        (
+            other.table_in_sql != collection.in_sql,
+            other.table_in_sql.starts_with("\"_"),
+        )
+    });
+    for TimeColumn {
+        table_in_sql,
+        name,
+        kind,
+    } in neighbours.into_iter().take(MAX_NEIGHBOURS)
+    {
         let start = start_of(&format!("{table_in_sql}.{}", sql::quote(name)), false);
         let values = not_null(sql::raw(&format!("SELECT {start} FROM {table_in_sql} LIMIT {ROWS}"), ())?.cells);
         if let Some(form) = time_form(*kind, &values) {
@@ -143,7 +178,9 @@ pub fn first_time_form(collection: &Collection, column: &Column) -> Result<Optio
         }
     }
     let default = column.default_in_sql.as_deref().unwrap_or_default().to_lowercase();
-    let is_a_count = ["unixepoch", "'%s'", "julianday"].iter().any(|sign| default.contains(sign));
+    let is_a_count = ["unixepoch", "'%s'", "julianday"]
+        .iter()
+        .any(|sign| default.contains(sign));
     Ok(match column.kind {
         _ if is_a_count && (default.contains("1000") || default.contains("86400000")) => {
             Some(Form::Count(Unit::Milliseconds))

@@ -30,7 +30,11 @@ pub fn to_stored(collection: &Collection, column: &Column, value: &RawValue) -> 
                 _ => column.to_exact_cell(json, is_sqlites_own)?,
             };
             check_size(column, &cell, json)?;
-            if is_sqlites_own { as_other_rows(collection, column, cell) } else { Ok(cell) }
+            if is_sqlites_own {
+                as_other_rows(collection, column, cell)
+            } else {
+                Ok(cell)
+            }
         }
     }
 }
@@ -43,15 +47,24 @@ fn is_withheld_json(json: &str) -> bool {
 /// Enforces a column's declared size, which SQLite itself does not.
 fn check_size(column: &Column, cell: &Cell, json: &str) -> Result<()> {
     let too_large = |room: String| Err(Error::invalid(format!("`{}` holds at most {room}", column.name)));
-    let decimal =
-        || Decimal::parse(json.trim_matches('"')).map(Decimal::without_trailing_zeros).ok_or_else(|| column.mismatch());
+    let decimal = || {
+        Decimal::parse(json.trim_matches('"'))
+            .map(Decimal::without_trailing_zeros)
+            .ok_or_else(|| column.mismatch())
+    };
     match (column.size, cell) {
         (Size::Characters(most), Cell::Text(text)) if text.chars().nth(most).is_some() => {
             return too_large(format!("{most} characters"));
         }
         (Size::Digits(most), Cell::Decimal(digits)) => {
             decimal()?;
-            if digits.trim_start_matches(['-', '0']).bytes().filter(u8::is_ascii_digit).count() > most {
+            if digits
+                .trim_start_matches(['-', '0'])
+                .bytes()
+                .filter(u8::is_ascii_digit)
+                .count()
+                > most
+            {
                 return too_large(format!("{most} digits"));
             }
         }
@@ -73,7 +86,11 @@ fn check_size(column: &Column, cell: &Cell, json: &str) -> Result<()> {
 
 fn as_other_rows(collection: &Collection, column: &Column, cell: Cell) -> Result<Cell> {
     let kind = column.kind;
-    let given = if let Cell::Text(text) = &cell { Time::parse(text) } else { None };
+    let given = if let Cell::Text(text) = &cell {
+        Time::parse(text)
+    } else {
+        None
+    };
     let is_meant_for_times = match (kind, &cell) {
         (Kind::StoredTime | Kind::StoredDay, _) | (Kind::Integer, Cell::Text(_)) => true,
         (Kind::Text | Kind::Any, Cell::Text(text)) if !text.is_empty() => column.is_time_by_name(),
@@ -101,12 +118,24 @@ fn as_other_rows(collection: &Collection, column: &Column, cell: Cell) -> Result
     // A number among text is a time only if it is large enough to be one.
     let is_readable = matches!((&form, &cell), (Form::Count(_), _) | (_, Cell::Text(_)))
         || sample::time_form(Kind::Any, std::slice::from_ref(&cell)).is_some();
-    match form.read(&cell).filter(|_| is_readable).and_then(|time| form.write(time)) {
+    match form
+        .read(&cell)
+        .filter(|_| is_readable)
+        .and_then(|time| form.write(time))
+    {
         Some(written) => Ok(written),
         None if !is_meant_for_times => Ok(cell),
         None => {
-            let wanted = if form == Form::Date { Kind::StoredDay } else { Kind::StoredTime };
-            Err(Error::invalid(format!("`{}` must be {}", column.name, wanted.expectation())))
+            let wanted = if form == Form::Date {
+                Kind::StoredDay
+            } else {
+                Kind::StoredTime
+            };
+            Err(Error::invalid(format!(
+                "`{}` must be {}",
+                column.name,
+                wanted.expectation()
+            )))
         }
     }
 }
@@ -117,18 +146,31 @@ pub fn now_as_other_rows(collection: &Collection, column: &Column) -> Result<Opt
         return Ok(None);
     }
     let own = sample::take(collection, column)?.time_form();
-    let form = if own.is_some() { own } else { sample::first_time_form(collection, column)? };
-    Ok(form.filter(|form| *form != USUAL_FORM).and_then(|form| form.write(Time::now())))
+    let form = if own.is_some() {
+        own
+    } else {
+        sample::first_time_form(collection, column)?
+    };
+    Ok(form
+        .filter(|form| *form != USUAL_FORM)
+        .and_then(|form| form.write(Time::now())))
 }
 
 pub fn time_of_day(collection: &Collection, column: &Column, value: &Value) -> Result<Cell> {
-    let Some(text) = value.as_str() else { return column.to_cell(value) };
+    let Some(text) = value.as_str() else {
+        return column.to_cell(value);
+    };
     let text = text.trim().trim_start_matches(RAILS_DATE);
-    let time =
-        text.parse::<jiff::civil::Time>().ok().filter(|_| text.get(2..3) == Some(":") && !text.contains(['+', '-']));
+    let time = text
+        .parse::<jiff::civil::Time>()
+        .ok()
+        .filter(|_| text.get(2..3) == Some(":") && !text.contains(['+', '-']));
     let time = time.ok_or_else(|| column.mismatch())?;
     let has_date = |cell: &Cell| matches!(cell, Cell::Text(text) if text.starts_with(RAILS_DATE));
     let is_of_rails = !column.is_computed && sample::take_values(collection, column)?.values.iter().any(has_date);
     let digits = if time.subsec_nanosecond() == 0 { 0 } else { 6 };
-    Ok(Cell::Text(format!("{}{time:.digits$}", if is_of_rails { RAILS_DATE } else { "" })))
+    Ok(Cell::Text(format!(
+        "{}{time:.digits$}",
+        if is_of_rails { RAILS_DATE } else { "" }
+    )))
 }

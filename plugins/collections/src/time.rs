@@ -20,7 +20,10 @@ pub struct Time {
 
 impl Time {
     pub fn at(micros: i64) -> Self {
-        Self { micros, offset: Offset::UTC }
+        Self {
+            micros,
+            offset: Offset::UTC,
+        }
     }
 
     /// Reads a date, or a date and a time. Without an offset it is in UTC.
@@ -30,12 +33,17 @@ impl Time {
             return None;
         }
         let text = text.replace(" +", "+").replace(" -", "-").replace(" UTC", "Z");
-        let pieces = Pieces::parse(&text).ok().filter(|pieces| pieces.time_zone_annotation().is_none())?;
+        let pieces = Pieces::parse(&text)
+            .ok()
+            .filter(|pieces| pieces.time_zone_annotation().is_none())?;
         let offset = pieces.to_numeric_offset().unwrap_or(Offset::UTC);
         let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
         // The last day of 9999 is a common "never", and lies past the library's last timestamp.
         let since_1970 = local.duration_since(jiff::civil::date(1970, 1, 1).into());
-        Some(Self { micros: (since_1970.as_micros() - i128::from(offset.seconds()) * 1_000_000) as i64, offset })
+        Some(Self {
+            micros: (since_1970.as_micros() - i128::from(offset.seconds()) * 1_000_000) as i64,
+            offset,
+        })
     }
 
     pub fn now() -> Self {
@@ -148,12 +156,19 @@ pub enum Form {
 }
 
 /// The form in which SQLite's own functions, Django and Rails write a time.
-pub const USUAL_FORM: Form = Form::Text { separator: ' ', digits: None, zone: Some(String::new()) };
+pub const USUAL_FORM: Form = Form::Text {
+    separator: ' ',
+    digits: None,
+    zone: Some(String::new()),
+};
 
 impl Form {
     /// The form that most of these values have. In a tie, the first wins.
     pub fn of(values: &[Cell]) -> Option<Self> {
-        let largest = values.iter().filter_map(number).max_by(|a, b| a.abs().total_cmp(&b.abs()));
+        let largest = values
+            .iter()
+            .filter_map(number)
+            .max_by(|a, b| a.abs().total_cmp(&b.abs()));
         let form = |cell: &Cell| match cell {
             Cell::Text(text) => Self::of_text(text),
             Cell::Integer(_) | Cell::Real(_) => largest.map(Unit::of).map(Self::Count),
@@ -171,8 +186,12 @@ impl Form {
         }
         let (mut usual, _) = counts.into_iter().rev().max_by_key(|(_, count)| *count)?;
         // Django leaves out a fraction of zero, and SQLAlchemy writes it.
-        if let Self::Text { digits: digits @ None, .. } = &mut usual
-            && values.iter().any(|cell| matches!(cell, Cell::Text(text) if text.contains(".000000")))
+        if let Self::Text {
+            digits: digits @ None, ..
+        } = &mut usual
+            && values
+                .iter()
+                .any(|cell| matches!(cell, Cell::Text(text) if text.contains(".000000")))
         {
             *digits = Some(6);
         }
@@ -181,11 +200,21 @@ impl Form {
 
     fn of_text(text: &str) -> Option<Self> {
         let time = Time::parse(text)?;
-        let Some(separator) = text.chars().nth(10) else { return Some(Self::Date) };
-        let after_clock = text.get(11..)?.trim_start_matches(|character| matches!(character, '0'..='9' | ':'));
+        let Some(separator) = text.chars().nth(10) else {
+            return Some(Self::Date);
+        };
+        let after_clock = text
+            .get(11..)?
+            .trim_start_matches(|character| matches!(character, '0'..='9' | ':'));
         let zone = after_clock.trim_start_matches(|character| matches!(character, '0'..='9' | '.'));
-        let digits = (after_clock.len() - zone.len()).checked_sub(1).filter(|digits| *digits != 6);
-        Some(Self::Text { separator, digits, zone: (time.offset == Offset::UTC).then(|| zone.into()) })
+        let digits = (after_clock.len() - zone.len())
+            .checked_sub(1)
+            .filter(|digits| *digits != 6);
+        Some(Self::Text {
+            separator,
+            digits,
+            zone: (time.offset == Offset::UTC).then(|| zone.into()),
+        })
     }
 
     /// Writes a time in this form, dropping finer parts as the application would. A date can hold only midnight.
@@ -196,7 +225,11 @@ impl Form {
                 count => count,
             }),
             Self::Date => (time.micros % DAY == 0).then(|| Cell::Text(time.date())),
-            Self::Text { separator, digits, zone } => {
+            Self::Text {
+                separator,
+                digits,
+                zone,
+            } => {
                 let local = time.local(if zone.is_some() { Offset::UTC } else { time.offset });
                 let digits = digits.unwrap_or(if local.subsec_nanosecond() == 0 { 0 } else { 6 });
                 let minutes = time.offset.seconds() / 60;
@@ -209,7 +242,11 @@ impl Form {
                     )
                 };
                 let zone = zone.clone().unwrap_or_else(own);
-                Some(Cell::Text(format!("{}{separator}{:.digits$}{zone}", local.date(), local.time())))
+                Some(Cell::Text(format!(
+                    "{}{separator}{:.digits$}{zone}",
+                    local.date(),
+                    local.time()
+                )))
             }
         }
     }
@@ -237,7 +274,10 @@ mod tests {
             (text("2020-01-02 03:04:05.123456"), text("2026-12-01 12:30:00")),
             (text("2020-01-02 03:04:05.000000"), text("2026-12-01 12:30:00.000000")),
             (text("2020-01-02T03:04:05.120Z"), text("2026-12-01T12:30:00.000Z")),
-            (text("2020-01-02 03:04:05.120 +00:00"), text("2026-12-01 12:30:00.000 +00:00")),
+            (
+                text("2020-01-02 03:04:05.120 +00:00"),
+                text("2026-12-01 12:30:00.000 +00:00"),
+            ),
             (text("2020-01-02T03:04:05-05:00"), text("2026-12-01T13:30:00+01:00")),
             (Cell::Integer(1_600_000_000), Cell::Integer(1_796_128_200)),
             (Cell::Integer(1_600_000_000_000), Cell::Integer(1_796_128_200_000)),
@@ -251,9 +291,19 @@ mod tests {
 
     #[test]
     fn what_is_no_time_is_not_read_as_one() {
-        for text in ["next tuesday", "2026-13-01", "2026-02-30", "20261201", "12:00", "2026-12-01 25:00"] {
+        for text in [
+            "next tuesday",
+            "2026-13-01",
+            "2026-02-30",
+            "20261201",
+            "12:00",
+            "2026-12-01 25:00",
+        ] {
             assert_eq!(Time::parse(text), None, "{text}");
         }
-        assert_eq!(Time::parse("9999-12-31 23:59:59").unwrap().in_utc(), "9999-12-31T23:59:59Z");
+        assert_eq!(
+            Time::parse("9999-12-31 23:59:59").unwrap().in_utc(),
+            "9999-12-31T23:59:59Z"
+        );
     }
 }

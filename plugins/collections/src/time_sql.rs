@@ -46,7 +46,11 @@ pub fn formatted(column: &str, form: &Form, pattern: &str) -> String {
 /// The column for a comparison that an index may answer. The `+` gives that up, and in return
 /// keeps SQLite from trying to read each value as a number first, which takes half of a scan's time.
 pub fn for_index(operand: &Operand) -> String {
-    if operand.column.indexing == Indexing::None { format!("+{}", operand.sql) } else { operand.sql.clone() }
+    if operand.column.indexing == Indexing::None {
+        format!("+{}", operand.sql)
+    } else {
+        operand.sql.clone()
+    }
 }
 
 /// The condition for numbers in a column of text, or for text in one of numbers. None if an index shows that there are none.
@@ -54,7 +58,11 @@ fn odd_values(operand: &Operand, form: &Form) -> Result<Option<String>> {
     let Operand { collection, column, .. } = operand;
     let side = if matches!(form, Form::Count(_)) { ">=" } else { "<" };
     if column.indexing == Indexing::Leading {
-        let rows = format!("SELECT 1 FROM {} WHERE {} {side} ''", collection.in_sql, collection.refer_to(&column.name));
+        let rows = format!(
+            "SELECT 1 FROM {} WHERE {} {side} ''",
+            collection.in_sql,
+            collection.refer_to(&column.name)
+        );
         if !sql::one::<bool>(&format!("SELECT EXISTS ({rows})"), ())? {
             return Ok(None);
         }
@@ -67,7 +75,11 @@ fn odd_values(operand: &Operand, form: &Form) -> Result<Option<String>> {
 pub fn comparison(operand: &Operand, form: &Form, symbol: &str, time: Time, params: &mut Params) -> Result<String> {
     let indexed = for_index(operand);
     let plain = format!("+{}", operand.sql);
-    let exactly = format!("{} {symbol} {}", micros(&operand.sql, form), params.bind(Cell::Integer(time.micros)));
+    let exactly = format!(
+        "{} {symbol} {}",
+        micros(&operand.sql, form),
+        params.bind(Cell::Integer(time.micros))
+    );
     let or_odd =
         || odd_values(operand, form).map(|odd| odd.map(|odd| format!(" OR {odd} AND {exactly}")).unwrap_or_default());
     if let Form::Count(unit) = form {
@@ -78,11 +90,18 @@ pub fn comparison(operand: &Operand, form: &Form, symbol: &str, time: Time, para
         });
     }
     // Between a date and its time, a space sorts first and a `T` last. The `~` sorts after any time of that hour.
-    let early = params.bind(Cell::Text(Time::at(time.micros.saturating_sub(LONGEST_OFFSET)).date_and_hour(' ')));
-    let late = params.bind(Cell::Text(Time::at(time.micros.saturating_add(LONGEST_OFFSET)).date_and_hour('T') + "~"));
+    let early = params.bind(Cell::Text(
+        Time::at(time.micros.saturating_sub(LONGEST_OFFSET)).date_and_hour(' '),
+    ));
+    let late = params.bind(Cell::Text(
+        Time::at(time.micros.saturating_add(LONGEST_OFFSET)).date_and_hour('T') + "~",
+    ));
     Ok(match symbol {
         ">" | ">=" => {
-            format!("({indexed} >= {early} AND ({plain} BETWEEN {late} AND {AFTER_DATES} OR {exactly}){})", or_odd()?)
+            format!(
+                "({indexed} >= {early} AND ({plain} BETWEEN {late} AND {AFTER_DATES} OR {exactly}){})",
+                or_odd()?
+            )
         }
         "<" | "<=" => format!("({indexed} < {late} AND ({plain} BETWEEN {BEFORE_DATES} AND {early} OR {exactly}))"),
         _ => format!("({indexed} BETWEEN {early} AND {late} AND {exactly}{})", or_odd()?),

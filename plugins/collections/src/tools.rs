@@ -17,8 +17,13 @@ pub fn object(properties: Value, required: &[&str]) -> Value {
 fn field(column: &Column, also: &[&str]) -> Value {
     let mut schema = column.kind.schema();
     if let Some(types) = schema.get_mut("type") {
-        let all: Vec<Value> =
-            types.as_array().into_iter().flatten().cloned().chain(also.iter().map(|name| json!(name))).collect();
+        let all: Vec<Value> = types
+            .as_array()
+            .into_iter()
+            .flatten()
+            .cloned()
+            .chain(also.iter().map(|name| json!(name)))
+            .collect();
         *types = if all.len() == 1 { all[0].clone() } else { all.into() };
     }
     if column.kind == Kind::Enum && !also.contains(&"object") {
@@ -55,7 +60,11 @@ fn fields<'a>(columns: impl Iterator<Item = &'a Column>, is_new: bool) -> Value 
 
 fn list_arguments(collection: &Collection) -> Value {
     let mut conditions = object(
-        collection.columns.iter().map(|column| (&*column.name, field(column, &["object", "null"]))).collect(),
+        collection
+            .columns
+            .iter()
+            .map(|column| (&*column.name, field(column, &["object", "null"])))
+            .collect(),
         &[],
     );
     conditions["description"] =
@@ -70,10 +79,17 @@ fn list_arguments(collection: &Collection) -> Value {
 }
 
 pub fn describe(collection: &Collection) -> Vec<Value> {
-    let (rows, row) =
-        if collection.owner.is_some() { ("your own rows", "one of your own rows") } else { ("rows", "a row") };
+    let (rows, row) = if collection.owner.is_some() {
+        ("your own rows", "one of your own rows")
+    } else {
+        ("rows", "a row")
+    };
     let tool = |verb: &str, does: String, input: Value, annotations: Value| {
-        let about = collection.description.iter().map(|description| format!(" {description}")).collect::<String>();
+        let about = collection
+            .description
+            .iter()
+            .map(|description| format!(" {description}"))
+            .collect::<String>();
         let mut tool = json!({ "name": format!("{verb}_{}", collection.name), "description": does + &about, "inputSchema": input, "annotations": annotations });
         if let Some(uncut) = collection.uncut_name() {
             tool["_meta"]["toolyard/covers"] = json!([format!("{verb}_{uncut}")]);
@@ -108,8 +124,13 @@ pub fn describe(collection: &Collection) -> Vec<Value> {
     if !key.is_empty() && !collection.is_read_only {
         let settable = |column: &&Column| column.fill != Fill::Automatic;
         // The key's columns are included, so that a row can be sent back with its id unchanged.
-        let changeable =
-            fields(collection.columns.iter().filter(|column| settable(column) || key.contains(&&*column.name)), false);
+        let changeable = fields(
+            collection
+                .columns
+                .iter()
+                .filter(|column| settable(column) || key.contains(&&*column.name)),
+            false,
+        );
         let new = fields(collection.columns.iter().filter(settable), true);
         tools.extend([
             tool(
@@ -124,7 +145,12 @@ pub fn describe(collection: &Collection) -> Vec<Value> {
                 object(json!({ "id": id, "fields": changeable }), &["id", "fields"]),
                 writes(true),
             ),
-            tool("delete", format!("Deletes {row} from {table}."), object(json!({ "id": id }), &["id"]), writes(true)),
+            tool(
+                "delete",
+                format!("Deletes {row} from {table}."),
+                object(json!({ "id": id }), &["id"]),
+                writes(true),
+            ),
         ]);
         if let (None, Some(delete)) = (&collection.owner, tools.last_mut()) {
             let message = format!(

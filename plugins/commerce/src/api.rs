@@ -23,27 +23,41 @@ const STATUSES: [(&str, u16); 6] = [
 pub fn route(request: Request<Vec<u8>>) -> Response<Vec<u8>> {
     match crate::backend() {
         Ok(None) => respond(&request),
-        _ => failure(&Error::not_found("this host keeps no commerce data; use the API of its backend"), ""),
+        _ => failure(
+            &Error::not_found("this host keeps no commerce data; use the API of its backend"),
+            "",
+        ),
     }
 }
 
 /// Answers from this plugin's own database.
 pub fn respond(request: &Request<Vec<u8>>) -> Response<Vec<u8>> {
     let path = request.uri().path();
-    let method = if request.method() == Method::HEAD { "GET" } else { request.method().as_str() };
+    let method = if request.method() == Method::HEAD {
+        "GET"
+    } else {
+        request.method().as_str()
+    };
     if (method, path) == ("GET", openapi::PATH) {
         return json_response(200, &openapi::document()).unwrap_or_default();
     }
-    let here: Vec<_> =
-        OPERATIONS.iter().filter_map(|operation| Some((operation, operation.match_path(path)?))).collect();
-    let allowed = here.iter().map(|(operation, _)| operation.method).collect::<Vec<_>>().join(", ");
+    let here: Vec<_> = OPERATIONS
+        .iter()
+        .filter_map(|operation| Some((operation, operation.match_path(path)?)))
+        .collect();
+    let allowed = here
+        .iter()
+        .map(|(operation, _)| operation.method)
+        .collect::<Vec<_>>()
+        .join(", ");
     let outcome = match here.into_iter().find(|(operation, _)| operation.method == method) {
-        Some((operation, from_path)) => {
-            operation.run(|| input(operation, request, from_path)).map(|output| (operation.status(), output))
-        }
-        None if allowed.is_empty() => {
-            Err(Error::not_found(format!("there is no such route; {} lists them", openapi::PATH)))
-        }
+        Some((operation, from_path)) => operation
+            .run(|| input(operation, request, from_path))
+            .map(|output| (operation.status(), output)),
+        None if allowed.is_empty() => Err(Error::not_found(format!(
+            "there is no such route; {} lists them",
+            openapi::PATH
+        ))),
         None => Err(Error::new("METHOD_NOT_ALLOWED", format!("this route takes {allowed}"))),
     };
     outcome
@@ -61,7 +75,11 @@ fn input(
     if operation.method == "GET" {
         for (name, text) in url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()) {
             // `limit` is the only parameter that is a number.
-            let value = text.parse::<i64>().ok().filter(|_| name == "limit").map_or_else(|| json!(text), Value::from);
+            let value = text
+                .parse::<i64>()
+                .ok()
+                .filter(|_| name == "limit")
+                .map_or_else(|| json!(text), Value::from);
             if input.insert(name.to_string(), value).is_some() {
                 return Err(Error::invalid(format!("`{name}` is given twice")));
             }
@@ -75,8 +93,14 @@ fn input(
         input = serde_json::from_slice(request.body())
             .map_err(|error| Error::invalid(format!("the body is not a JSON object: {error}")))?;
     }
-    if let Some(key) = request.headers().get("idempotency-key").filter(|_| operation.is_idempotent) {
-        input.entry("idempotency_key").or_insert(json!(key.to_str().unwrap_or_default()));
+    if let Some(key) = request
+        .headers()
+        .get("idempotency-key")
+        .filter(|_| operation.is_idempotent)
+    {
+        input
+            .entry("idempotency_key")
+            .or_insert(json!(key.to_str().unwrap_or_default()));
     }
     for (name, value) in from_path {
         if input.insert(name.clone(), value).is_some() {
@@ -99,7 +123,11 @@ fn failure(error: &Error, allowed: &str) -> Response<Vec<u8>> {
         Some((code, status)) => (*status, *code, error.message()),
         None => {
             log::error(error);
-            (500, "INTERNAL", "the store's database failed; `toolyard logs` on its host says how")
+            (
+                500,
+                "INTERNAL",
+                "the store's database failed; `toolyard logs` on its host says how",
+            )
         }
     };
     let mut response =

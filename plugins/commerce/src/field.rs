@@ -86,7 +86,10 @@ impl<const MIN: usize, const MAX: usize> Rule for Length<MIN, MAX> {
     }
 
     fn read(given: Value) -> Option<String> {
-        given.as_str().filter(|text| (MIN..=MAX).contains(&text.chars().count())).map(Into::into)
+        given
+            .as_str()
+            .filter(|text| (MIN..=MAX).contains(&text.chars().count()))
+            .map(Into::into)
     }
 }
 
@@ -134,7 +137,10 @@ impl Rule for Iso4217 {
     }
 
     fn read(given: Value) -> Option<String> {
-        CURRENCIES.split(' ').find(|code| given == *code || given == code.to_lowercase()).map(Into::into)
+        CURRENCIES
+            .split(' ')
+            .find(|code| given == *code || given == code.to_lowercase())
+            .map(Into::into)
     }
 }
 
@@ -156,7 +162,11 @@ impl Rule for Https {
             text.strip_prefix("https://")
                 .is_some_and(|rest| !rest.is_empty() && rest.bytes().all(|byte| byte.is_ascii_graphic()))
         };
-        given.as_str().filter(is_a_link).filter(|text| text.len() <= 2000).map(Into::into)
+        given
+            .as_str()
+            .filter(is_a_link)
+            .filter(|text| text.len() <= 2000)
+            .map(Into::into)
     }
 }
 
@@ -177,9 +187,13 @@ impl Rule for Instant {
         let text = given.as_str().filter(|text| text.get(4..5) == Some("-"))?;
         let pieces = jiff::fmt::temporal::Pieces::parse(text).ok()?;
         // A time with no offset would be a guess. A date alone starts at midnight in UTC.
-        let offset = pieces.time().map_or(Some(jiff::tz::Offset::UTC), |_| pieces.to_numeric_offset())?;
+        let offset = pieces
+            .time()
+            .map_or(Some(jiff::tz::Offset::UTC), |_| pieces.to_numeric_offset())?;
         let time = offset.to_timestamp(pieces.date().to_datetime(pieces.time().unwrap_or_default()));
-        Some(time.map_or(jiff::Timestamp::MAX.as_second() * 1_000_000, |time| time.as_microsecond()))
+        Some(time.map_or(jiff::Timestamp::MAX.as_second() * 1_000_000, |time| {
+            time.as_microsecond()
+        }))
     }
 }
 
@@ -197,7 +211,11 @@ impl Rule for Digits {
     }
 
     fn read(given: Value) -> Option<i64> {
-        given.as_str().filter(|text| text.len() <= 18 && text.bytes().all(|byte| byte.is_ascii_digit()))?.parse().ok()
+        given
+            .as_str()
+            .filter(|text| text.len() <= 18 && text.bytes().all(|byte| byte.is_ascii_digit()))?
+            .parse()
+            .ok()
     }
 }
 
@@ -226,7 +244,9 @@ impl JsonSchema for Moment {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json!({ "type": "string", "format": "date-time" }).try_into().unwrap_or_default()
+        json!({ "type": "string", "format": "date-time" })
+            .try_into()
+            .unwrap_or_default()
     }
 }
 

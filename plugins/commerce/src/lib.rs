@@ -18,7 +18,9 @@ struct Config {
 }
 
 fn backend() -> Result<Option<String>> {
-    Ok(toolyard_sdk::config::<Config>()?.api_url.map(|url| url.trim_end_matches('/').to_owned()))
+    Ok(toolyard_sdk::config::<Config>()?
+        .api_url
+        .map(|url| url.trim_end_matches('/').to_owned()))
 }
 
 fn init() -> Result<()> {

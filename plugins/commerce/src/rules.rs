@@ -50,14 +50,20 @@ impl Table {
 
     /// The seller's row with this id. Another seller's looks absent.
     fn owned<T: DeserializeOwned>(self, columns: &str, id: &str) -> Result<T> {
-        sql::first(&format!("SELECT {columns} FROM {} WHERE id = $1 AND seller = $2", self.0), (id, seller()?))?
-            .ok_or_else(|| self.not_found())
+        sql::first(
+            &format!("SELECT {columns} FROM {} WHERE id = $1 AND seller = $2", self.0),
+            (id, seller()?),
+        )?
+        .ok_or_else(|| self.not_found())
     }
 
     /// A new row's key and id. Call it inside the transaction that inserts the row.
     fn next(self) -> Result<(i64, String)> {
         let last: Option<i64> = sql::one(&format!("SELECT max(created_at) FROM {}", self.0), ())?;
-        Ok((Moment::now().0.max(last.unwrap_or(0) + 1), format!("{}_{}", self.1, hex::encode(sealing::random::<10>()))))
+        Ok((
+            Moment::now().0.max(last.unwrap_or(0) + 1),
+            format!("{}_{}", self.1, hex::encode(sealing::random::<10>())),
+        ))
     }
 
     /// Sets the columns that have a value, on the seller's row with this id.
@@ -72,7 +78,11 @@ impl Table {
             .chain(changes.iter().map(|(_, value)| value.to_value()))
             .collect();
         let changed = sql::execute(
-            &format!("UPDATE {} SET {} WHERE id = $1 AND seller = $2", self.0, settings.join(", ")),
+            &format!(
+                "UPDATE {} SET {} WHERE id = $1 AND seller = $2",
+                self.0,
+                settings.join(", ")
+            ),
             params,
         )?;
         if changed > 0 { Ok(()) } else { Err(self.not_found()) }

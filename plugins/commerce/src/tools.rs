@@ -49,7 +49,11 @@ fn describe(operation: &Operation) -> Value {
 
 pub fn list() -> Result<ToolList> {
     Ok(ToolList {
-        tools: OPERATIONS.iter().filter(|operation| operation.is_tool).map(describe).collect(),
+        tools: OPERATIONS
+            .iter()
+            .filter(|operation| operation.is_tool)
+            .map(describe)
+            .collect(),
         refresh: None,
     })
 }
@@ -62,16 +66,25 @@ pub fn call(name: &str, arguments: &str) -> Result<ToolOutput> {
             .iter()
             .all(|term| arguments.get(*term).is_none_or(Value::is_null))
         {
-            return Err(Error::invalid("to renew a licence, give `expires_at`, `never_expires` or `max_activations`"));
+            return Err(Error::invalid(
+                "to renew a licence, give `expires_at`, `never_expires` or `max_activations`",
+            ));
         }
         operation = named(RENEW);
     } else if name == ISSUE {
         // A new licence has no expiry unless it is given one.
-        let never_expires = arguments.shift_remove("never_expires").is_some_and(|never| never == true);
+        let never_expires = arguments
+            .shift_remove("never_expires")
+            .is_some_and(|never| never == true);
         if !arguments.contains_key("product_id") {
-            return Err(Error::invalid("give `product_id` to issue a licence, or `license_id` to renew one"));
+            return Err(Error::invalid(
+                "give `product_id` to issue a licence, or `license_id` to renew one",
+            ));
         } else if never_expires && arguments.get("expires_at").is_some_and(|end| !end.is_null()) {
-            return Err(Error::new("CONFLICT", "give `expires_at` or `never_expires`, and not both"));
+            return Err(Error::new(
+                "CONFLICT",
+                "give `expires_at` or `never_expires`, and not both",
+            ));
         }
     }
     let operation = operation.ok_or_else(|| Error::not_found("there is no such tool"))?;
@@ -84,11 +97,16 @@ pub fn call(name: &str, arguments: &str) -> Result<ToolOutput> {
 }
 
 fn to_request(operation: &Operation, mut arguments: Map<String, Value>) -> Result<Request<Vec<u8>>> {
-    let text =
-        |value: &Value| value.as_str().map_or_else(|| value.as_f64().unwrap_or_default().to_string(), str::to_owned);
+    let text = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.as_f64().unwrap_or_default().to_string(), str::to_owned)
+    };
     let mut fill = |segment: &str| match Operation::variable(segment).and_then(|name| arguments.shift_remove(name)) {
         // No id has a dot, and a URL parser would take `..` for a step up, even encoded.
-        Some(id) => utf8_percent_encode(&text(&id).replace('.', "_"), NON_ALPHANUMERIC).to_string().replace("%5F", "_"),
+        Some(id) => utf8_percent_encode(&text(&id).replace('.', "_"), NON_ALPHANUMERIC)
+            .to_string()
+            .replace("%5F", "_"),
         None => segment.to_owned(),
     };
     let path = operation.path.split('/').map(&mut fill).collect::<Vec<_>>().join("/");
@@ -97,7 +115,9 @@ fn to_request(operation: &Operation, mut arguments: Map<String, Value>) -> Resul
         "GET" if arguments.is_empty() => (path, Vec::new()),
         "GET" => {
             let pairs = arguments.iter().map(|(name, value)| (name, text(value)));
-            let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+            let query = url::form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(pairs)
+                .finish();
             (format!("{path}?{query}"), Vec::new())
         }
         _ => (path, serde_json::to_vec(&arguments)?),
@@ -114,10 +134,16 @@ fn fits(value: &Value, schema: &Value) -> bool {
         Value::String(_) => kind == "string",
         Value::Array(items) => kind == "array" && items.iter().all(|item| fits(item, &schema["items"])),
         Value::Object(members) => {
-            let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            let mut required = schema["required"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str);
             kind == "object"
                 && required.all(|key| members.contains_key(key))
-                && members.iter().all(|(key, member)| fits(member, &schema["properties"][key]))
+                && members
+                    .iter()
+                    .all(|(key, member)| fits(member, &schema["properties"][key]))
         }
     };
     match &schema["type"] {
@@ -147,7 +173,10 @@ fn read(response: &Response<Vec<u8>>) -> Result<Map<String, Value>> {
             "UNAUTHORIZED",
             "the backend refused the seller's credential; it needs a key made there with `--routes commerce`, and `config.api_url` should end in /plugins/commerce",
         )),
-        (429, ..) => Err(Error::new("RATE_LIMITED", "the backend is getting too many requests; wait, and try again")),
+        (429, ..) => Err(Error::new(
+            "RATE_LIMITED",
+            "the backend is getting too many requests; wait, and try again",
+        )),
         _ => Err(bad_response(status)),
     }
 }
@@ -160,8 +189,15 @@ fn send(url: &str, operation: &Operation, request: Request<Vec<u8>>) -> Result<M
     }
     let outgoing =
         http::request(operation.method, &format!("{url}{}", request.uri())).header("content-type", "application/json");
-    let outgoing = if operation.is_public() { outgoing.without_secrets() } else { outgoing };
-    let outgoing = outgoing.timeout(BACKEND_TIMEOUT).no_redirects().body(request.into_body());
+    let outgoing = if operation.is_public() {
+        outgoing.without_secrets()
+    } else {
+        outgoing
+    };
+    let outgoing = outgoing
+        .timeout(BACKEND_TIMEOUT)
+        .no_redirects()
+        .body(request.into_body());
     let exchange = || -> Result<Response<Vec<u8>>> {
         let incoming = outgoing.send()?;
         let mut body = Vec::new();
@@ -171,14 +207,31 @@ fn send(url: &str, operation: &Operation, request: Request<Vec<u8>>) -> Result<M
     };
     let in_doubt = |error: Error| match operation.method {
         "GET" => error,
-        _ => Error::new(error.code(), format!("{error}. It was not sent again, and may or may not have taken effect")),
+        _ => Error::new(
+            error.code(),
+            format!("{error}. It was not sent again, and may or may not have taken effect"),
+        ),
     };
     let response = exchange().map_err(|error| {
-        if error.is_denial() { error } else { in_doubt(Error::new("BACKEND_UNAVAILABLE", error.message())) }
+        if error.is_denial() {
+            error
+        } else {
+            in_doubt(Error::new("BACKEND_UNAVAILABLE", error.message()))
+        }
     })?;
     let schema = operation.schemas().1;
     let payload = read(&response).and_then(|payload| {
-        if fits(&json!(payload), &schema) { Ok(payload) } else { Err(bad_response(response.status())) }
+        if fits(&json!(payload), &schema) {
+            Ok(payload)
+        } else {
+            Err(bad_response(response.status()))
+        }
     });
-    payload.map_err(|error| if error.code() == "BACKEND_ERROR" { in_doubt(error) } else { error })
+    payload.map_err(|error| {
+        if error.code() == "BACKEND_ERROR" {
+            in_doubt(error)
+        } else {
+            error
+        }
+    })
 }

@@ -65,8 +65,11 @@ pub fn analyze(folder: &Folder) -> Result<Analysis> {
         .filter(|specifier| !specifier.starts_with(['.', '/', '#']))
         .map(|specifier| split_specifier(specifier).0.into())
         .collect();
-    let entry_files: BTreeSet<&str> =
-        inventory.entry_points.iter().filter_map(|entry| Some(&*inventory.resolve("", &entry.path)?.path)).collect();
+    let entry_files: BTreeSet<&str> = inventory
+        .entry_points
+        .iter()
+        .filter_map(|entry| Some(&*inventory.resolve("", &entry.path)?.path))
+        .collect();
     modules.sort_by_key(|module| !entry_files.contains(&*module.file));
     let module_count = modules.len();
     let module_bytes = modules.iter().map(|module| module.bytes).sum();
@@ -78,7 +81,10 @@ pub fn analyze(folder: &Folder) -> Result<Analysis> {
     let by_default = inventory
         .resolve("", "index")
         .filter(|_| inventory.entry_points.is_empty())
-        .map(|file| EntryPoint { field: "main".into(), path: file.path.clone() });
+        .map(|file| EntryPoint {
+            field: "main".into(),
+            path: file.path.clone(),
+        });
     let entry_points = inventory.entry_points.into_iter().chain(by_default).collect();
     Ok(Analysis {
         name,

@@ -48,9 +48,17 @@ struct Output {
 impl Output {
     fn add(&mut self, path: &str, contents: impl Into<Vec<u8>>) -> &mut Written {
         let contents = contents.into();
-        let written = Written { hash: hash(&contents), bytes: contents.len(), module: None };
+        let written = Written {
+            hash: hash(&contents),
+            bytes: contents.len(),
+            module: None,
+        };
         self.files.insert(path.into(), contents);
-        self.manifest.outputs.entry(path.into()).insert_entry(written).into_mut()
+        self.manifest
+            .outputs
+            .entry(path.into())
+            .insert_entry(written)
+            .into_mut()
     }
 }
 
@@ -105,7 +113,11 @@ fn make(plan: &Plan, build: &Build) -> Result<Output> {
     }
     let mut graph = Graph::default();
     let mut in_sources = BTreeMap::new();
-    let mut vault = plan.options.licensing.as_ref().map(|licensing| Vault::new(plan.name(), licensing));
+    let mut vault = plan
+        .options
+        .licensing
+        .as_ref()
+        .map(|licensing| Vault::new(plan.name(), licensing));
     let total = inventory.shipped().count();
     let mut untyped = Vec::new();
     for (index, file) in inventory.shipped().enumerate() {
@@ -120,7 +132,12 @@ fn make(plan: &Plan, build: &Build) -> Result<Output> {
         allocator.reset();
         let module = script::minify(&allocator, inventory, file)?;
         // Reading the imports from the minified code also proves that it parses.
-        let shipped = Links::of(&script::parse(&allocator, &file.output, &module.code, Some(module.format))?);
+        let shipped = Links::of(&script::parse(
+            &allocator,
+            &file.output,
+            &module.code,
+            Some(module.format),
+        )?);
         graph.modules.insert(file.output.clone(), (module.format, shipped));
         let code = match &mut vault {
             Some(vault) if plan.sealed.contains(&file.path) => vault.put(&file.output, &module),
@@ -176,22 +193,37 @@ fn check_imports(
         let specifier = &broken.import.specifier;
         let Some(file) = inventory.file(path) else { continue };
         let same = || imports.iter().filter(|import| import.specifier == *specifier);
-        let in_source = same().find(|import| import.names == broken.import.names).or(same().next());
-        let place = format!("{path}:{}", position(&text(&file.bytes), in_source.map_or(0, |import| import.offset)).0);
+        let in_source = same()
+            .find(|import| import.names == broken.import.names)
+            .or(same().next());
+        let place = format!(
+            "{path}:{}",
+            position(&text(&file.bytes), in_source.map_or(0, |import| import.offset)).0
+        );
         let target = join(parent(path), specifier).unwrap_or_default();
         let is_target = |other: &str| {
-            let is_the_file =
-                other.strip_prefix(&target).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '/']));
+            let is_the_file = other
+                .strip_prefix(&target)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '/']));
             is_the_file || other.ends_with('/') && target.starts_with(other)
         };
         // An import that never worked is no loss. It is a loss if the seller has its file and the buyer would not.
-        let left_out = inventory.left_out.iter().find(|(other, _)| is_target(other)).filter(|_| !target.is_empty());
+        let left_out = inventory
+            .left_out
+            .iter()
+            .find(|(other, _)| is_target(other))
+            .filter(|_| !target.is_empty());
         let is_lost = left_out.is_some_and(|(_, why)| !why.is_from_npm()) || file.is_compiled();
         let matters = !broken.may_be_harmless() || is_lost && broken.is_reached && !broken.import.is_tried;
         if matters && !plan.options.allows(&place) {
-            let why = left_out.map(|(other, why)| format!(" ({other} is left out: {why})")).unwrap_or_default();
+            let why = left_out
+                .map(|(other, why)| format!(" ({other} is left out: {why})"))
+                .unwrap_or_default();
             let remedy = "mend that, or plan again with this file in `exclude` or this line in `allow`";
-            return Err(Error::new("BROKEN_IMPORT", format!("{place}: {}{why}; {remedy}", broken.message)));
+            return Err(Error::new(
+                "BROKEN_IMPORT",
+                format!("{place}: {}{why}; {remedy}", broken.message),
+            ));
         }
         harmless.push(format!("{place}: {}", broken.message));
         known.insert(broken.key());
@@ -199,7 +231,9 @@ fn check_imports(
     if !harmless.is_empty() {
         let count = harmless.len();
         let first = harmless[..harmless.len().min(MOST_NAMED)].join("; ");
-        manifest.warnings.push(format!("{count} imports are broken, in code that may never run: {first}"));
+        manifest.warnings.push(format!(
+            "{count} imports are broken, in code that may never run: {first}"
+        ));
     }
     manifest.known_broken = Some(known);
     Ok(())
@@ -223,7 +257,9 @@ fn install(plan: &Plan, build: &Build, output: &Output) -> Result<()> {
         build.store(&output.manifest, &output.maps)?;
         // An existing output is damaged, unless another call has just put it there.
         if target.exists()
-            && !builds::find(&target, None).and_then(|other| verify::verify(&other)).is_ok_and(|verdict| verdict.valid)
+            && !builds::find(&target, None)
+                .and_then(|other| verify::verify(&other))
+                .is_ok_and(|verdict| verdict.valid)
         {
             fs::rename(target.path(""), staging(plan, &format!("{}-old", build.id)).path(""))?;
         }
@@ -240,7 +276,12 @@ fn install(plan: &Plan, build: &Build, output: &Output) -> Result<()> {
 /// Removes what this plan's killed runs left, and what any run left long ago.
 fn clear_staging(plan: &Plan) {
     let outputs = Folder(OUTPUTS.into());
-    for (name, _) in outputs.list("").unwrap_or_default().iter().filter(|(name, _)| name.starts_with(STAGING)) {
+    for (name, _) in outputs
+        .list("")
+        .unwrap_or_default()
+        .iter()
+        .filter(|(name, _)| name.starts_with(STAGING))
+    {
         let age = || fs::metadata(outputs.path(name)).ok()?.modified().ok()?.elapsed().ok();
         if name.contains(&plan.digest) || age().is_some_and(|age| age > ABANDONED_AFTER) {
             _ = fs::remove_dir_all(outputs.path(name));

@@ -16,9 +16,12 @@ fn with_renamed_scripts(inventory: &Inventory, page: &File, html: &str) -> Strin
     let renamed = |url: &str| {
         // Which folder a server takes for its root is not known here.
         let mut folders = ancestors(parent(&page.path)).take(if url.starts_with('/') { usize::MAX } else { 1 });
-        let file = folders.find_map(|folder| inventory.resolve(folder, url)).filter(|file| file.is_compiled())?;
-        let (stem, _) =
-            url.rsplit_once('.').filter(|(_, extension)| extension.ends_with('s') || extension.ends_with("sx"))?;
+        let file = folders
+            .find_map(|folder| inventory.resolve(folder, url))
+            .filter(|file| file.is_compiled())?;
+        let (stem, _) = url
+            .rsplit_once('.')
+            .filter(|(_, extension)| extension.ends_with('s') || extension.ends_with("sx"))?;
         Some(format!("{stem}.{}", file.output.rsplit('.').next()?))
     };
     let is_edge = |character: char| "\"'=?#<>".contains(character) || character.is_whitespace();
@@ -39,7 +42,9 @@ fn without_map_comments(file: &File) -> Vec<u8> {
     }
     for (opening, closing) in [("/*# sourceMappingURL=", "*/"), ("//# sourceMappingURL=", "\n")] {
         while let Some(start) = source.find(opening) {
-            let end = source[start..].find(closing).map_or(source.len(), |at| start + at + closing.len());
+            let end = source[start..]
+                .find(closing)
+                .map_or(source.len(), |at| start + at + closing.len());
             source.drain(start..end);
         }
     }

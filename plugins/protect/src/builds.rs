@@ -59,10 +59,16 @@ impl Build {
     pub fn store(&self, manifest: &Manifest, maps: &[(String, String)]) -> Result<()> {
         use sql::ToValue;
         let manifest = serde_json::to_string(manifest)?;
-        let parts = maps.iter().map(|(file, map)| (&**file, map)).chain([(MANIFEST, &manifest)]);
+        let parts = maps
+            .iter()
+            .map(|(file, map)| (&**file, map))
+            .chain([(MANIFEST, &manifest)]);
         let pieces: Vec<_> = parts
             .flat_map(|(name, text)| {
-                text.as_bytes().chunks(PIECE_BYTES).enumerate().map(move |(piece, bytes)| (name, piece, bytes))
+                text.as_bytes()
+                    .chunks(PIECE_BYTES)
+                    .enumerate()
+                    .map(move |(piece, bytes)| (name, piece, bytes))
             })
             .collect();
         sql::transaction(|| {
@@ -84,8 +90,9 @@ impl Build {
                 let places: Vec<String> = (0..rows.len())
                     .map(|row| format!("($1, ${}, ${}, ${})", 3 * row + 2, 3 * row + 3, 3 * row + 4))
                     .collect();
-                let values =
-                    rows.iter().flat_map(|(name, piece, bytes)| [name.to_value(), piece.to_value(), bytes.to_value()]);
+                let values = rows
+                    .iter()
+                    .flat_map(|(name, piece, bytes)| [name.to_value(), piece.to_value(), bytes.to_value()]);
                 sql::execute(
                     &format!("INSERT INTO parts VALUES {}", places.join(", ")),
                     [self.id.to_value()].into_iter().chain(values).collect::<Vec<_>>(),
@@ -97,8 +104,11 @@ impl Build {
 
     /// Makes this its package's newest build.
     pub fn publish(&self) -> Result<()> {
-        sql::execute("UPDATE builds SET is_published = TRUE, applied_at = $2 WHERE id = $1", (&self.id, now()))
-            .map(drop)
+        sql::execute(
+            "UPDATE builds SET is_published = TRUE, applied_at = $2 WHERE id = $1",
+            (&self.id, now()),
+        )
+        .map(drop)
     }
 
     pub fn delete(&self) -> Result<()> {
@@ -106,11 +116,20 @@ impl Build {
     }
 
     fn part(&self, name: &str) -> Result<Option<String>> {
-        let pieces =
-            sql::raw("SELECT bytes FROM parts WHERE build = $1 AND name = $2 ORDER BY piece", (&self.id, name))?.cells;
+        let pieces = sql::raw(
+            "SELECT bytes FROM parts WHERE build = $1 AND name = $2 ORDER BY piece",
+            (&self.id, name),
+        )?
+        .cells;
         let bytes: Vec<u8> = pieces
             .into_iter()
-            .flat_map(|piece| if let sql::Value::Blob(bytes) = piece { bytes } else { Vec::new() })
+            .flat_map(|piece| {
+                if let sql::Value::Blob(bytes) = piece {
+                    bytes
+                } else {
+                    Vec::new()
+                }
+            })
             .collect();
         Ok(Some(String::from_utf8(bytes)?).filter(|text| !text.is_empty()))
     }
@@ -140,9 +159,13 @@ impl Build {
 
 /// This workspace's builds, newest first. An interrupted build counts only if its folder appeared.
 pub fn all() -> Result<impl Iterator<Item = Build>> {
-    let builds: Vec<Build> =
-        sql::all("SELECT * FROM builds WHERE workspace = $1 ORDER BY applied_at DESC", (identity()?,))?;
-    Ok(builds.into_iter().filter(|build| build.is_published || build.is_in_place()))
+    let builds: Vec<Build> = sql::all(
+        "SELECT * FROM builds WHERE workspace = $1 ORDER BY applied_at DESC",
+        (identity()?,),
+    )?;
+    Ok(builds
+        .into_iter()
+        .filter(|build| build.is_published || build.is_in_place()))
 }
 
 /// The newest build of a package, or the one in an output folder.
@@ -151,9 +174,10 @@ pub fn find(folder: &Folder, version: Option<&str>) -> Result<Build> {
         |build: &Build| version.is_none_or(|version| build.id == version || build.version.as_deref() == Some(version));
     let found = all()?.find(|build| (build.path == folder.0 || build.output == folder.0) && is_version(build));
     found.ok_or_else(|| match version {
-        Some(version) => {
-            Error::not_found(format!("`{}` has no protected build with the version or id {version}", folder.0))
-        }
+        Some(version) => Error::not_found(format!(
+            "`{}` has no protected build with the version or id {version}",
+            folder.0
+        )),
         None => Error::not_found(format!("`{}` has not been protected; plan and apply first", folder.0)),
     })
 }

@@ -28,7 +28,12 @@ pub struct Finding {
 
 impl Finding {
     fn new(file: &str, line: usize, kind: &str, message: impl Into<String>) -> Self {
-        Self { file: file.into(), line, kind: kind.into(), message: message.into() }
+        Self {
+            file: file.into(),
+            line,
+            kind: kind.into(),
+            message: message.into(),
+        }
     }
 
     /// Something at `offset` in a file's `source` that stops `apply`.
@@ -42,7 +47,10 @@ impl Finding {
 
     /// Makes a finding from an error whose message starts with this file and a line.
     fn of_error(file: &str, error: &Error) -> Self {
-        let line = error.message().get(file.len() + 1..).and_then(|rest| rest.split(':').next()?.parse().ok());
+        let line = error
+            .message()
+            .get(file.len() + 1..)
+            .and_then(|rest| rest.split(':').next()?.parse().ok());
         Self::new(file, line.unwrap_or(1), &error.code().to_lowercase(), error.message())
     }
 }
@@ -59,7 +67,10 @@ pub fn survey(inventory: &Inventory) -> (Vec<Script<'_>>, Vec<Finding>) {
     let mut scripts = Vec::new();
     let mut findings = inventory.problems.clone();
     let mut allocator = Allocator::default();
-    let mut graph = Graph { files: inventory.shipped().map(|file| file.output.clone()).collect(), ..Graph::default() };
+    let mut graph = Graph {
+        files: inventory.shipped().map(|file| file.output.clone()).collect(),
+        ..Graph::default()
+    };
     let count = inventory.shipped().count();
     for (index, file) in inventory.shipped().enumerate() {
         progress(index as u64, count as u64, &file.path);
@@ -83,7 +94,12 @@ pub fn survey(inventory: &Inventory) -> (Vec<Script<'_>>, Vec<Finding>) {
         findings.push(Finding::new(path, 1, kind, format!("this is left out: {why}")));
     }
     for entry in inventory.missing_entry_points() {
-        findings.push(Finding::new(PACKAGE_JSON, 1, "missing_entry_point", crate::plan::explain_missing(entry)));
+        findings.push(Finding::new(
+            PACKAGE_JSON,
+            1,
+            "missing_entry_point",
+            crate::plan::explain_missing(entry),
+        ));
     }
     findings.sort();
     findings.dedup_by(|a, b| (&a.file, a.line, &a.kind) == (&b.file, b.line, &b.kind));
@@ -103,7 +119,12 @@ fn examine<'a>(
     let source = file.text()?;
     let line_ends: Vec<usize> = source.match_indices('\n').map(|(end, _)| end).collect();
     let mut note = |offset: usize, kind: &str, message: &str| {
-        findings.push(Finding::new(&file.path, line_ends.partition_point(|end| *end < offset) + 1, kind, message));
+        findings.push(Finding::new(
+            &file.path,
+            line_ends.partition_point(|end| *end < offset) + 1,
+            kind,
+            message,
+        ));
     };
     for (offset, what) in secrets::known_keys(&source) {
         note(
@@ -113,10 +134,18 @@ fn examine<'a>(
         );
     }
     if let Some(offset) = secrets::private_key(&source) {
-        note(offset, "embedded_key", "a private key is in this file; take it out, or no plan can be made");
+        note(
+            offset,
+            "embedded_key",
+            "a private key is in this file; take it out, or no plan can be made",
+        );
     }
     if let Some(offset) = source.rfind("# sourceMappingURL=") {
-        note(offset, "source_map", "this points to a source map, or holds one; the comment is removed");
+        note(
+            offset,
+            "source_map",
+            "this points to a source map, or holds one; the comment is removed",
+        );
     }
     if file.role != Role::Script {
         return None;
@@ -137,9 +166,10 @@ fn examine<'a>(
         Ok(compiled) => {
             graph.modules.insert(file.output.clone(), (format, compiled));
         }
-        Err(CompileError::Decorator(error)) => {
-            findings.push(Finding { kind: "decorator".into(), ..Finding::of_error(&file.path, &error) })
-        }
+        Err(CompileError::Decorator(error)) => findings.push(Finding {
+            kind: "decorator".into(),
+            ..Finding::of_error(&file.path, &error)
+        }),
         Err(CompileError::Other(error)) => findings.push(Finding::of_error(&file.path, &error)),
     }
     Some(Script { file, format, links })

@@ -66,16 +66,26 @@ impl Graph {
     fn resolve(&self, folder: &str, specifier: &str) -> Option<&String> {
         let find = |specifier: &str| {
             let path = join(folder, specifier)?;
-            let mut endings = ENDINGS.iter().filter(|ending| ending.starts_with('/') || !names_a_folder(specifier));
+            let mut endings = ENDINGS
+                .iter()
+                .filter(|ending| ending.starts_with('/') || !names_a_folder(specifier));
             endings.find_map(|ending| self.files.get(format!("{path}{ending}").trim_start_matches('/')))
         };
-        let as_url = || find(&percent_decode_str(specifier.split(['?', '#']).next()?).decode_utf8().ok()?);
+        let as_url = || {
+            find(
+                &percent_decode_str(specifier.split(['?', '#']).next()?)
+                    .decode_utf8()
+                    .ok()?,
+            )
+        };
         find(specifier).or_else(as_url)
     }
 
     /// Whether a file exports a name. For CommonJS or another package that cannot be known, so the answer is yes.
     fn exports<'a>(&'a self, file: &'a str, name: &str, seen: &mut BTreeSet<&'a str>) -> bool {
-        let Some((Format::Esm, links)) = self.modules.get(file) else { return true };
+        let Some((Format::Esm, links)) = self.modules.get(file) else {
+            return true;
+        };
         let mut passes_it_on =
             |source: &String| match self.resolve(parent(file), source).filter(|_| is_relative(source)) {
                 Some(other) => seen.insert(other) && self.exports(other, name, seen),
@@ -86,7 +96,9 @@ impl Graph {
 
     /// Whether this is CommonJS in whose text Node will not find the name.
     fn is_missing_for_node(&self, file: &str, name: &str) -> bool {
-        let Some((Format::CommonJs, links)) = self.modules.get(file) else { return false };
+        let Some((Format::CommonJs, links)) = self.modules.get(file) else {
+            return false;
+        };
         let is_always_there = ["default", "module.exports"].contains(&name);
         !is_always_there && !links.hides_exports && links.reexports.is_empty() && !links.exports.contains(name)
     }
@@ -94,13 +106,18 @@ impl Graph {
     fn reached(&self, package: &Value) -> BTreeSet<&String> {
         let named = package::entry_points(package).into_iter().map(|entry| entry.path);
         let mut pending: Vec<&String> = Vec::new();
-        for path in named.chain(package::words_of_install_scripts(package).map(Into::into)).chain(["index".into()]) {
+        for path in named
+            .chain(package::words_of_install_scripts(package).map(Into::into))
+            .chain(["index".into()])
+        {
             match path.split_once('*') {
                 // Such a pattern at the root only opens the whole package, tests and all.
                 Some(("", _)) => {}
-                Some((before, after)) => {
-                    pending.extend(self.modules.keys().filter(|file| file.starts_with(before) && file.ends_with(after)))
-                }
+                Some((before, after)) => pending.extend(
+                    self.modules
+                        .keys()
+                        .filter(|file| file.starts_with(before) && file.ends_with(after)),
+                ),
                 None => pending.extend(self.resolve("", &path)),
             }
         }
@@ -109,7 +126,9 @@ impl Graph {
         }
         let mut reached = BTreeSet::new();
         while let Some(file) = pending.pop() {
-            let Some((_, links)) = self.modules.get(file) else { continue };
+            let Some((_, links)) = self.modules.get(file) else {
+                continue;
+            };
             if reached.insert(file) {
                 let imports = links.relative.iter();
                 pending.extend(imports.filter_map(|import| self.resolve(parent(file), &import.specifier)));
@@ -138,7 +157,12 @@ impl Graph {
                     }
                 };
                 if let Some(message) = message {
-                    broken.push(Broken { file, import, message, is_reached: reached.contains(file) });
+                    broken.push(Broken {
+                        file,
+                        import,
+                        message,
+                        is_reached: reached.contains(file),
+                    });
                 }
             }
         }

@@ -59,7 +59,9 @@ impl File {
 }
 
 fn split_extension(path: &str) -> (&str, &str) {
-    path.rsplit_once('.').filter(|(_, extension)| !extension.contains('/')).unwrap_or((path, ""))
+    path.rsplit_once('.')
+        .filter(|(_, extension)| !extension.contains('/'))
+        .unwrap_or((path, ""))
 }
 
 pub fn declaration_of(output: &str) -> String {
@@ -129,7 +131,8 @@ impl Inventory {
     /// Makes a path from the workspace relative to the package, if it is inside the package.
     pub fn own_path<'a>(&self, path: &'a str) -> Option<&'a str> {
         let rest = path.strip_prefix(&self.folder)?;
-        rest.strip_prefix('/').or((self.folder.is_empty() || rest.is_empty()).then_some(rest))
+        rest.strip_prefix('/')
+            .or((self.folder.is_empty() || rest.is_empty()).then_some(rest))
     }
 
     /// Whether a caller's file, folder or glob, from the package or from the workspace, covers a path.
@@ -142,8 +145,14 @@ impl Inventory {
         let is_always_packed = |entry: &&EntryPoint| {
             ["main", "bin"].contains(&&*entry.field) || entry.field == "browser" && self.package["browser"].is_string()
         };
-        let always = self.entry_points.iter().filter(is_always_packed).map(|entry| entry.path.clone());
-        let commands = self.package["directories"]["bin"].as_str().filter(|_| self.package["bin"].is_null());
+        let always = self
+            .entry_points
+            .iter()
+            .filter(is_always_packed)
+            .map(|entry| entry.path.clone());
+        let commands = self.package["directories"]["bin"]
+            .as_str()
+            .filter(|_| self.package["bin"].is_null());
         let always = always.chain(commands.and_then(|folder| join("", &format!("{folder}/**/[!.]*"))));
         let mut packing = Packing::new(&self.package, always.collect());
         let mut folders = vec![String::new()];
@@ -189,8 +198,15 @@ impl Inventory {
             self.left_out.push((path, why));
             return size;
         }
-        let file =
-            File { output: path.clone(), path, role, hash: hash(&bytes), bytes, format: None, declares_types: false };
+        let file = File {
+            output: path.clone(),
+            path,
+            role,
+            hash: hash(&bytes),
+            bytes,
+            format: None,
+            declares_types: false,
+        };
         self.files.insert(file.path.clone(), file);
         size
     }
@@ -206,10 +222,16 @@ impl Inventory {
     /// The file that a relative specifier means, as TypeScript or a bundler would find it.
     pub fn resolve(&self, folder: &str, specifier: &str) -> Option<&File> {
         let path = join(folder, specifier)?;
-        let path = if names_a_folder(specifier) { join(&path, "index")? } else { path };
+        let path = if names_a_folder(specifier) {
+            join(&path, "index")?
+        } else {
+            path
+        };
         let (stem, extension) = split_extension(&path);
         let with = |stem: &str, extensions: &[&str]| {
-            extensions.iter().find_map(|extension| self.files.get(&format!("{stem}.{extension}")))
+            extensions
+                .iter()
+                .find_map(|extension| self.files.get(&format!("{stem}.{extension}")))
         };
         let twins: &[&str] = match extension {
             "js" | "jsx" | "ts" | "tsx" => &["js", "ts", "tsx", "jsx"],
@@ -226,13 +248,17 @@ impl Inventory {
             .or_else(|| with(&path, &any))
             .or_else(|| with(&index, &any));
         code.or_else(|| {
-            [if twins.is_empty() { &*path } else { stem }, &index].iter().find_map(|stem| with(stem, &["d.ts"]))
+            [if twins.is_empty() { &*path } else { stem }, &index]
+                .iter()
+                .find_map(|stem| with(stem, &["d.ts"]))
         })
     }
 
     /// Each file's hash, by path.
     pub fn hashes(&self) -> BTreeMap<String, String> {
-        self.shipped().map(|file| (file.path.clone(), file.hash.clone())).collect()
+        self.shipped()
+            .map(|file| (file.path.clone(), file.hash.clone()))
+            .collect()
     }
 
     /// The entry points without which the package cannot be used, and that do not ship.
@@ -250,9 +276,9 @@ impl Inventory {
             "main" => !has_some("exports") && !has_some("bin"),
             field => field == "exports" && !has_some("exports"),
         };
-        self.entry_points
-            .iter()
-            .filter(is_essential)
-            .filter(|entry| self.resolve("", &entry.path).is_none_or(|file| file.role == Role::Declaration))
+        self.entry_points.iter().filter(is_essential).filter(|entry| {
+            self.resolve("", &entry.path)
+                .is_none_or(|file| file.role == Role::Declaration)
+        })
     }
 }

@@ -67,7 +67,13 @@ fn plan(
     let folder = Folder::resolve(path)?;
     let exclude = exclude.unwrap_or_default();
     let allow = allow.unwrap_or_default();
-    let choices = Choices { public_key, activation_url, modules, exclude, allow };
+    let choices = Choices {
+        public_key,
+        activation_url,
+        modules,
+        exclude,
+        allow,
+    };
     Ok(Plan::new(folder, Options::new(level.unwrap_or(Level::Minify), choices)?)?.summary())
 }
 

@@ -36,7 +36,10 @@ impl Licensing {
             url.origin().ascii_serialization(),
             if path.is_empty() { "/plugins/commerce" } else { path }
         );
-        Ok(Self { public_key: public_key.trim().into(), api_url })
+        Ok(Self {
+            public_key: public_key.trim().into(),
+            api_url,
+        })
     }
 }
 
@@ -74,7 +77,9 @@ fn refusal(package: &str, path: &str, format: Format) -> String {
     let quoted = r#"(process.platform==="win32"?`"${script}"`:/^[\w@+.\/-]+$/.test(script)?script:`'${script.replaceAll("'","'\\''")}'`)"#;
     let before = json!(format!("{package} is not activated. Run `node "));
     let variable = Activation::of(package).license_variable;
-    let after = json!(format!(" YOUR-LICENCE-KEY`, or set {variable} and run that without the key."));
+    let after = json!(format!(
+        " YOUR-LICENCE-KEY`, or set {variable} and run that without the key."
+    ));
     // Node prints the line that throws, so that line is short.
     format!("{find_script},message={before}+{quoted}+{after};\nthrow new Error(message)\n")
 }
@@ -89,13 +94,20 @@ pub struct Vault<'a> {
 
 impl<'a> Vault<'a> {
     pub fn new(package: &'a str, licensing: &'a Licensing) -> Self {
-        Self { package, licensing, key: sealing::random(), modules: BTreeMap::new() }
+        Self {
+            package,
+            licensing,
+            key: sealing::random(),
+            modules: BTreeMap::new(),
+        }
     }
 
     /// Encrypts a module, and returns its stub.
     pub fn put(&mut self, path: &str, module: &Minified) -> String {
-        self.modules
-            .insert(path.into(), BASE64_STANDARD.encode(sealing::encrypt(&self.key, path, module.code.as_bytes())));
+        self.modules.insert(
+            path.into(),
+            BASE64_STANDARD.encode(sealing::encrypt(&self.key, path, module.code.as_bytes())),
+        );
         let refusal = refusal(self.package, path, module.format);
         let hashbang = module
             .code
@@ -107,10 +119,18 @@ impl<'a> Vault<'a> {
         let exports = match module.format {
             Format::CommonJs => annotation(module.links.exports.iter(), &module.links.reexports),
             Format::Esm => {
-                let names: Vec<String> =
-                    module.links.exports.iter().map(|name| format!("_ as {}", json!(name))).collect();
-                let stars: String =
-                    module.links.reexports.iter().map(|source| format!(";export*from{}", json!(source))).collect();
+                let names: Vec<String> = module
+                    .links
+                    .exports
+                    .iter()
+                    .map(|name| format!("_ as {}", json!(name)))
+                    .collect();
+                let stars: String = module
+                    .links
+                    .reexports
+                    .iter()
+                    .map(|source| format!(";export*from{}", json!(source)))
+                    .collect();
                 format!(";let _;export{{{}}}{stars}", names.join(","))
             }
         };
@@ -134,7 +154,9 @@ impl<'a> Vault<'a> {
 
 /// Makes a reinstall or an upgrade unseal the modules by itself, if a licence is there.
 pub fn activate_on_install(package: &mut Value) {
-    let own = package["scripts"]["postinstall"].as_str().map_or_else(String::new, |script| format!(" && {script}"));
+    let own = package["scripts"]["postinstall"]
+        .as_str()
+        .map_or_else(String::new, |script| format!(" && {script}"));
     // Yarn would otherwise keep the package in a zip file, where nothing can be unsealed.
     package["preferUnplugged"] = true.into();
     package["scripts"]["postinstall"] = format!("node {SCRIPT} --if-licensed{own}").into();

@@ -27,32 +27,45 @@ const BETWEEN_WORDS: [char; 5] = [' ', '"', '\'', ';', '&'];
 const KEPT_SCRIPTS: [&str; 4] = ["preinstall", "install", "postinstall", "start"];
 
 pub fn parse(file: &str, json: &str) -> Result<Value> {
-    let parsed: Map<String, Value> = serde_json::from_str(json)
-        .map_err(|error| Error::new("SYNTAX_ERROR", format!("{file}:{}:{}: {error}", error.line(), error.column())))?;
+    let parsed: Map<String, Value> = serde_json::from_str(json).map_err(|error| {
+        Error::new(
+            "SYNTAX_ERROR",
+            format!("{file}:{}:{}: {error}", error.line(), error.column()),
+        )
+    })?;
     Ok(parsed.into())
 }
 
 /// Reads the text of a folder's package.json.
 pub fn read(folder: &Folder) -> Result<String> {
     if folder.is_output() {
-        return Err(Error::invalid("that is protected output; give the package's own folder"));
+        return Err(Error::invalid(
+            "that is protected output; give the package's own folder",
+        ));
     }
     let bytes = folder.read(PACKAGE_JSON).map_err(|_| {
-        Error::not_found(format!("there is no package.json in `{}`; give the folder of a package", folder.0))
+        Error::not_found(format!(
+            "there is no package.json in `{}`; give the folder of a package",
+            folder.0
+        ))
     })?;
     Ok(text(&bytes).into_owned())
 }
 
 /// A specifier's package, and the path inside it as `exports` spells it.
 pub fn split_specifier(specifier: &str) -> (&str, String) {
-    let end =
-        specifier.match_indices('/').nth(usize::from(specifier.starts_with('@'))).map_or(specifier.len(), |(at, _)| at);
+    let end = specifier
+        .match_indices('/')
+        .nth(usize::from(specifier.starts_with('@')))
+        .map_or(specifier.len(), |(at, _)| at);
     (&specifier[..end], format!(".{}", &specifier[end..]))
 }
 
 /// Whether a buyer gets the package that a specifier names.
 pub fn depends_on(package: &Value, specifier: &str) -> bool {
-    DEPENDENCY_FIELDS.iter().any(|field| package[field].get(split_specifier(specifier).0).is_some())
+    DEPENDENCY_FIELDS
+        .iter()
+        .any(|field| package[field].get(split_specifier(specifier).0).is_some())
 }
 
 /// The file that a package's `exports` has for a path inside it, under these conditions.
@@ -60,9 +73,9 @@ pub fn exported(package: &Value, inside: &str, conditions: &[&str]) -> Option<St
     fn choose<'a>(target: &'a Value, conditions: &[&str]) -> Option<&'a str> {
         match target {
             Value::Array(targets) => targets.iter().find_map(|target| choose(target, conditions)),
-            Value::Object(targets) => {
-                conditions.iter().find_map(|condition| choose(targets.get(*condition)?, conditions))
-            }
+            Value::Object(targets) => conditions
+                .iter()
+                .find_map(|condition| choose(targets.get(*condition)?, conditions)),
             other => other.as_str(),
         }
     }
@@ -74,14 +87,20 @@ pub fn exported(package: &Value, inside: &str, conditions: &[&str]) -> Option<St
         })
     };
     let target = exports.get(inside).or(Some(exports).filter(|_| inside == "."));
-    target.and_then(|target| choose(target, conditions)).map(Into::into).or_else(by_pattern)
+    target
+        .and_then(|target| choose(target, conditions))
+        .map(Into::into)
+        .or_else(by_pattern)
 }
 
 /// The words of the install scripts, among which are the files that run on install.
 pub fn words_of_install_scripts(package: &Value) -> impl Iterator<Item = &str> {
-    let commands =
-        ["preinstall", "install", "postinstall"].into_iter().filter_map(|script| package["scripts"][script].as_str());
-    commands.flat_map(|command| command.split(BETWEEN_WORDS)).filter(|word| !word.is_empty())
+    let commands = ["preinstall", "install", "postinstall"]
+        .into_iter()
+        .filter_map(|script| package["scripts"][script].as_str());
+    commands
+        .flat_map(|command| command.split(BETWEEN_WORDS))
+        .filter(|word| !word.is_empty())
 }
 
 /// A file that package.json names.
@@ -112,12 +131,18 @@ fn visit_paths(value: &mut Value, is_types: bool, visit: &mut dyn FnMut(&mut Str
 
 pub fn entry_points(package: &Value) -> Vec<EntryPoint> {
     let mut entries = Vec::<EntryPoint>::new();
-    for field in PATH_FIELDS.iter().filter(|field| !["imports", "typesVersions"].contains(field)) {
+    for field in PATH_FIELDS
+        .iter()
+        .filter(|field| !["imports", "typesVersions"].contains(field))
+    {
         visit_paths(&mut package[field].clone(), false, &mut |path, _| {
             if let Some(path) = join("", path)
                 && entries.iter().all(|entry| entry.field != *field || entry.path != path)
             {
-                entries.push(EntryPoint { field: (*field).into(), path });
+                entries.push(EntryPoint {
+                    field: (*field).into(),
+                    path,
+                });
             }
         });
     }
@@ -129,11 +154,21 @@ fn renamed(inventory: &Inventory, written: &str, is_types: bool) -> Option<Strin
     let path = join("", written)?;
     let (source, matched) = match path.split_once('*') {
         Some((before, after)) => inventory.shipped().find_map(|file| {
-            Some((file, file.path.strip_prefix(before)?.strip_suffix(after).filter(|_| !after.is_empty())?))
+            Some((
+                file,
+                file.path
+                    .strip_prefix(before)?
+                    .strip_suffix(after)
+                    .filter(|_| !after.is_empty())?,
+            ))
         })?,
         None => (inventory.resolve("", &path)?, ""),
     };
-    let output = if is_types && source.declares_types { declaration_of(&source.output) } else { source.output.clone() };
+    let output = if is_types && source.declares_types {
+        declaration_of(&source.output)
+    } else {
+        source.output.clone()
+    };
     let output = match path.split_once('*') {
         Some((before, _)) => format!("{before}*{}", output.get(before.len() + matched.len()..)?),
         None => output,
@@ -147,8 +182,9 @@ fn with_renamed_scripts(inventory: &Inventory, command: &str) -> String {
     for piece in command.split_inclusive(BETWEEN_WORDS) {
         let word = piece.trim_end_matches(BETWEEN_WORDS);
         let output = word.contains('.').then(|| renamed(inventory, word, false)).flatten();
-        let runner =
-            ["npx tsx ", "npx ts-node ", "tsx ", "ts-node "].into_iter().find_map(|runner| result.strip_suffix(runner));
+        let runner = ["npx tsx ", "npx ts-node ", "tsx ", "ts-node "]
+            .into_iter()
+            .find_map(|runner| result.strip_suffix(runner));
         if let (Some(before), Some(_)) = (runner, &output) {
             result = format!("{before}node ");
         }
@@ -178,7 +214,9 @@ pub fn rewrite(inventory: &Inventory, outputs: &[&str]) -> Value {
     }
     if let Some(files) = package.get_mut("files").and_then(Value::as_array_mut) {
         let rename = |line: &str| {
-            inventory.file(&join("", line).unwrap_or_default()).map_or(line.to_owned(), |file| file.output.clone())
+            inventory
+                .file(&join("", line).unwrap_or_default())
+                .map_or(line.to_owned(), |file| file.output.clone())
         };
         // Only plain patterns count, since npm may read the others differently.
         let is_covered = |line: &str, output: &str| {
@@ -198,9 +236,15 @@ pub fn rewrite(inventory: &Inventory, outputs: &[&str]) -> Value {
         for output in outputs.iter().filter(|output| **output != PACKAGE_JSON) {
             let top = output.split('/').next().unwrap_or_default();
             let is_special = |character| "[]{}()!+@#".contains(character);
-            let top: String =
-                top.chars().map(|character| if is_special(character) { '?' } else { character }).collect();
-            let top = if top.contains('?') && output.contains('/') { top + "/**" } else { top };
+            let top: String = top
+                .chars()
+                .map(|character| if is_special(character) { '?' } else { character })
+                .collect();
+            let top = if top.contains('?') && output.contains('/') {
+                top + "/**"
+            } else {
+                top
+            };
             if !lines.iter().any(|line| is_covered(line, output)) {
                 lines.push(top);
             }
@@ -219,7 +263,13 @@ pub fn rewrite(inventory: &Inventory, outputs: &[&str]) -> Value {
         }
     }
     let is_for_development = |key: &str, value: &Value| {
-        ["devDependencies", "workspaces", "bundleDependencies", "bundledDependencies"].contains(&key)
+        [
+            "devDependencies",
+            "workspaces",
+            "bundleDependencies",
+            "bundledDependencies",
+        ]
+        .contains(&key)
             || key == "scripts" && *value == json!({})
     };
     if let Some(members) = package.as_object_mut() {

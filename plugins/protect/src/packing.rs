@@ -31,7 +31,11 @@ struct Rule {
 impl Rule {
     fn new(line: &str, why: Reason) -> Self {
         let pattern = line.trim().trim_start_matches('!');
-        Self { includes: (line.trim().len() - pattern.len()) % 2 == 1, pattern: Pattern::new(pattern), why }
+        Self {
+            includes: (line.trim().len() - pattern.len()) % 2 == 1,
+            pattern: Pattern::new(pattern),
+            why,
+        }
     }
 
     /// `path` starts and ends with an empty name, as if it were written between slashes.
@@ -77,16 +81,25 @@ impl Packing {
     }
 
     pub fn leads_to_an_entry_point(&self, path: &str) -> bool {
-        self.entry_points
-            .iter()
-            .any(|entry| entry.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
+        self.entry_points.iter().any(|entry| {
+            entry
+                .strip_prefix(path)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        })
     }
 
     fn rules_of_files(&mut self, root: &Folder) -> Vec<Rule> {
         let mut lines = vec!["*".to_owned()];
         for line in self.files.iter().flatten() {
-            let line = line.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(line);
-            let line = if line.ends_with("/*") { format!("{line}*") } else { line.to_owned() };
+            let line = line
+                .strip_prefix('.')
+                .filter(|rest| rest.starts_with('/'))
+                .unwrap_or(line);
+            let line = if line.ends_with("/*") {
+                format!("{line}*")
+            } else {
+                line.to_owned()
+            };
             match root.kind(line.trim_start_matches('!')) {
                 Some(kind) if kind.is_file() => self.named_files.insert(0, line),
                 Some(kind) if kind.is_dir() => lines.extend([format!("!{line}"), format!("!{line}/**")]),
@@ -100,7 +113,9 @@ impl Packing {
 
     fn rules_of_ignore_file(&self, root: &Folder, folder: &str, entries: &[(String, FileType)]) -> Vec<Rule> {
         let find = |name: &str| entries.iter().find(|(path, _)| path.rsplit('/').next() == Some(name));
-        let Some((file, _)) = find(".npmignore").or(find(".gitignore")) else { return Vec::new() };
+        let Some((file, _)) = find(".npmignore").or(find(".gitignore")) else {
+            return Vec::new();
+        };
         // `dist` is usually in .gitignore, and without it there would be no package.
         let hides_the_package = |rule: &Rule| {
             let hides = |entry: &str| {
@@ -113,13 +128,22 @@ impl Packing {
         };
         let bytes = root.read(file).unwrap_or_default();
         let contents = text(&bytes);
-        let lines = contents.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-        lines.map(|line| Rule::new(line, Reason::Ignored)).filter(|rule| !hides_the_package(rule)).collect()
+        let lines = contents
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty() && !line.starts_with('#'));
+        lines
+            .map(|line| Rule::new(line, Reason::Ignored))
+            .filter(|rule| !hides_the_package(rule))
+            .collect()
     }
 
     /// Adds the rules of a folder with these `entries`. The folders above it must have been entered first.
     pub fn enter(&mut self, root: &Folder, folder: &str, entries: &[(String, FileType)]) {
-        let mut rules: Vec<Rule> = DEFAULT_IGNORES.iter().map(|line| Rule::new(line, Reason::NotPacked)).collect();
+        let mut rules: Vec<Rule> = DEFAULT_IGNORES
+            .iter()
+            .map(|line| Rule::new(line, Reason::NotPacked))
+            .collect();
         rules.extend(match folder.is_empty() && self.has_files() {
             true => self.rules_of_files(root),
             false => self.rules_of_ignore_file(root, folder, entries),
@@ -137,7 +161,9 @@ impl Packing {
         };
         rules.extend(always.iter().map(|line| Rule::new(line, Reason::NotListed)));
         let is_wanted = folder.is_empty()
-            || [folder, &format!("{folder}/")].iter().any(|path| self.leaves_out(path, false).is_none());
+            || [folder, &format!("{folder}/")]
+                .iter()
+                .any(|path| self.leaves_out(path, false).is_none());
         self.by_folder.insert(folder.into(), FolderRules { rules, is_wanted });
     }
 
@@ -145,7 +171,9 @@ impl Packing {
     pub fn leaves_out(&self, path: &str, is_folder: bool) -> Option<Reason> {
         let lower = path.to_lowercase();
         let mut names: Vec<&str> = [""].into_iter().chain(lower.split('/')).chain([""]).collect();
-        let folders = [0].into_iter().chain(path.trim_end_matches('/').match_indices('/').map(|(end, _)| end));
+        let folders = [0]
+            .into_iter()
+            .chain(path.trim_end_matches('/').match_indices('/').map(|(end, _)| end));
         let mut why = None;
         for (depth, end) in folders.enumerate() {
             let folder = &self.by_folder[&path[..end]];

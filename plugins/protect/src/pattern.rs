@@ -58,7 +58,11 @@ fn parts<'a>(text: &'a [char], ends: &[usize]) -> Vec<&'a [char]> {
 /// The values of a range such as `1..3`, `08..10` or `a..c`.
 fn sequence(text: &[char]) -> Option<Vec<Vec<char>>> {
     if let [first @ 'a'..='z', '.', '.', last @ 'a'..='z'] = text {
-        return Some((*first.min(last)..=*first.max(last)).map(|letter| vec![letter]).collect());
+        return Some(
+            (*first.min(last)..=*first.max(last))
+                .map(|letter| vec![letter])
+                .collect(),
+        );
     }
     let text = String::from_iter(text);
     let (first, last) = text.split_once("..")?;
@@ -67,7 +71,11 @@ fn sequence(text: &[char]) -> Option<Vec<Vec<char>>> {
     let first: u32 = first.parse().ok()?;
     let last: u32 = last.parse().ok()?;
     let numbers = (first.min(last)..=first.max(last)).take(MAX_EXPANSIONS);
-    Some(numbers.map(|number| format!("{number:0width$}").chars().collect()).collect())
+    Some(
+        numbers
+            .map(|number| format!("{number:0width$}").chars().collect())
+            .collect(),
+    )
 }
 
 fn expand_braces(text: &[char], expansions: &mut Vec<Vec<char>>) {
@@ -99,7 +107,11 @@ fn class(text: &[char]) -> Option<(Token, usize)> {
     let mut rest = &text[start..end];
     let mut ranges = Vec::new();
     while let [low, after @ ..] = rest {
-        let (high, after) = if let ['-', high, after @ ..] = after { (high, after) } else { (low, after) };
+        let (high, after) = if let ['-', high, after @ ..] = after {
+            (high, after)
+        } else {
+            (low, after)
+        };
         ranges.push((*low, *high));
         rest = after;
     }
@@ -109,13 +121,16 @@ fn class(text: &[char]) -> Option<(Token, usize)> {
 fn tokens(mut text: &[char]) -> Vec<Token> {
     let mut all = Vec::new();
     while let [first, rest @ ..] = text {
-        let group = rest.strip_prefix(&['(']).filter(|_| "?*+@!".contains(*first)).and_then(|inside| {
-            let ends = part_ends(inside, ['(', '|', ')'])?;
-            Some((
-                Token::Group(*first, parts(inside, &ends).into_iter().map(tokens).collect()),
-                ends[ends.len() - 1] + 2,
-            ))
-        });
+        let group = rest
+            .strip_prefix(&['('])
+            .filter(|_| "?*+@!".contains(*first))
+            .and_then(|inside| {
+                let ends = part_ends(inside, ['(', '|', ')'])?;
+                Some((
+                    Token::Group(*first, parts(inside, &ends).into_iter().map(tokens).collect()),
+                    ends[ends.len() - 1] + 2,
+                ))
+            });
         let (token, taken) = group.unwrap_or_else(|| match (first, rest.first()) {
             ('\\', Some(escaped)) => (Token::Character(*escaped), 1),
             ('*', _) => (Token::AnyText, 0),
@@ -133,11 +148,16 @@ fn tokens(mut text: &[char]) -> Vec<Token> {
 
 /// Every way to cut a text in two.
 fn cuts(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    text.char_indices().map(|(at, _)| at).chain([text.len()]).map(|at| text.split_at(at))
+    text.char_indices()
+        .map(|(at, _)| at)
+        .chain([text.len()])
+        .map(|at| text.split_at(at))
 }
 
 fn fits(tokens: &[Token], text: &str) -> bool {
-    let [token, rest @ ..] = tokens else { return text.is_empty() };
+    let [token, rest @ ..] = tokens else {
+        return text.is_empty();
+    };
     let next_is = |test: &dyn Fn(char) -> bool| text.strip_prefix(test).is_some_and(|after| fits(rest, after));
     match token {
         Token::Character(wanted) => next_is(&|character| character == *wanted),
@@ -149,7 +169,11 @@ fn fits(tokens: &[Token], text: &str) -> bool {
         Token::Group(sign, choices) => {
             let is_a_choice = |part: &str| choices.iter().any(|choice| fits(choice, part));
             let once = || cuts(text).any(|(part, after)| is_a_choice(part) && fits(rest, after));
-            let again = || cuts(text).skip(1).any(|(part, after)| is_a_choice(part) && fits(tokens, after));
+            let again = || {
+                cuts(text)
+                    .skip(1)
+                    .any(|(part, after)| is_a_choice(part) && fits(tokens, after))
+            };
             match sign {
                 '@' => once(),
                 '?' => fits(rest, text) || once(),
@@ -182,10 +206,17 @@ impl Pattern {
     pub fn new(text: &str) -> Self {
         let mut expansions = Vec::new();
         let plain = text.to_lowercase().replace("//", "/");
-        let plain = NAMED_CLASSES.iter().fold(plain, |text, (name, ranges)| text.replace(name, ranges));
+        let plain = NAMED_CLASSES
+            .iter()
+            .fold(plain, |text, (name, ranges)| text.replace(name, ranges));
         expand_braces(&plain.chars().collect::<Vec<_>>(), &mut expansions);
-        let segment =
-            |name: &[char]| if name == ['*', '*'] { Segment::AnyFolders } else { Segment::Name(tokens(name)) };
+        let segment = |name: &[char]| {
+            if name == ['*', '*'] {
+                Segment::AnyFolders
+            } else {
+                Segment::Name(tokens(name))
+            }
+        };
         Self(
             expansions
                 .iter()
@@ -196,8 +227,13 @@ impl Pattern {
 
     /// `path` is in lower case. A pattern without a `/` is about its last name.
     pub fn matches(&self, path: &[&str], is_start: bool) -> bool {
-        let name = path.iter().rfind(|name| !name.is_empty()).map_or(&[][..], std::slice::from_ref);
-        self.0.iter().any(|segments| follows(segments, if segments.len() == 1 { name } else { path }, is_start))
+        let name = path
+            .iter()
+            .rfind(|name| !name.is_empty())
+            .map_or(&[][..], std::slice::from_ref);
+        self.0
+            .iter()
+            .any(|segments| follows(segments, if segments.len() == 1 { name } else { path }, is_start))
     }
 
     /// Whether it is a single name, with or without a `/` after it.

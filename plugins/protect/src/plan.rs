@@ -67,27 +67,38 @@ impl Options {
     }
 
     pub fn level(&self) -> Level {
-        if self.licensing.is_some() { Level::Licensed } else { Level::Minify }
+        if self.licensing.is_some() {
+            Level::Licensed
+        } else {
+            Level::Minify
+        }
     }
 
     /// Whether the caller has accepted what was found at this `file:line`.
     pub fn allows(&self, place: &str) -> bool {
-        self.choices.allow.iter().any(|allowed| allowed.trim().trim_start_matches("./") == place)
+        self.choices
+            .allow
+            .iter()
+            .any(|allowed| allowed.trim().trim_start_matches("./") == place)
     }
 
     fn encode(&self) -> String {
         let level = if self.licensing.is_some() { "licensed" } else { "minify" };
         match self.choices == Choices::default() {
             true => level.into(),
-            false => format!("{level}.{}", BASE64_URL_SAFE_NO_PAD.encode(json!(self.choices).to_string())),
+            false => format!(
+                "{level}.{}",
+                BASE64_URL_SAFE_NO_PAD.encode(json!(self.choices).to_string())
+            ),
         }
     }
 
     fn decode(text: &str) -> Option<Self> {
         let (level, choices) = match text.split_once('.') {
-            Some((level, encoded)) => {
-                (level, serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()?)
-            }
+            Some((level, encoded)) => (
+                level,
+                serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()?,
+            ),
             None => (text, Choices::default()),
         };
         Self::new(serde_json::from_value(level.into()).ok()?, choices).ok()
@@ -165,12 +176,18 @@ impl Plan {
         if let Some(entry) = inventory.missing_entry_points().next() {
             return Err(Error::new("MISSING_ENTRY_POINT", explain_missing(entry)));
         }
-        for file in inventory.shipped().filter(|file| file.role != Role::Asset || file.path == PACKAGE_JSON) {
+        for file in inventory
+            .shipped()
+            .filter(|file| file.role != Role::Asset || file.path == PACKAGE_JSON)
+        {
             let source = text(&file.bytes);
             if let Some((line, _)) = secrets::private_key(&source).map(|offset| position(&source, offset)) {
                 return Err(Error::new(
                     "PRIVATE_KEY",
-                    format!("{}:{line} holds a private key, which must not ship; take it out", file.path),
+                    format!(
+                        "{}:{line} holds a private key, which must not ship; take it out",
+                        file.path
+                    ),
                 ));
             }
         }
@@ -180,7 +197,13 @@ impl Plan {
             Some(_) => choose(&inventory, options.choices.modules.as_deref())?,
             None => BTreeSet::new(),
         };
-        Ok(Self { folder, options, inventory, sealed, digest })
+        Ok(Self {
+            folder,
+            options,
+            inventory,
+            sealed,
+            digest,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -189,17 +212,36 @@ impl Plan {
 
     /// Each plan has a folder of its own, so that one rename publishes it and none replaces another.
     pub fn output(&self) -> Folder {
-        let label = format!("{}-{}", self.name(), self.inventory.package["version"].as_str().unwrap_or("0"));
+        let label = format!(
+            "{}-{}",
+            self.name(),
+            self.inventory.package["version"].as_str().unwrap_or("0")
+        );
         let label: String = label
             .chars()
-            .map(|character| if character.is_ascii_alphanumeric() || character == '.' { character } else { '-' })
+            .map(|character| {
+                if character.is_ascii_alphanumeric() || character == '.' {
+                    character
+                } else {
+                    '-'
+                }
+            })
             .take(100)
             .collect();
-        Folder(format!("{}/{}-{}", crate::workspace::OUTPUTS, label.trim_start_matches(['-', '.']), &self.digest[..8]))
+        Folder(format!(
+            "{}/{}-{}",
+            crate::workspace::OUTPUTS,
+            label.trim_start_matches(['-', '.']),
+            &self.digest[..8]
+        ))
     }
 
     pub fn summary(&self) -> Summary {
-        let step = |path: &str, why: &str| Step { path: path.into(), output: None, why: why.into() };
+        let step = |path: &str, why: &str| Step {
+            path: path.into(),
+            output: None,
+            why: why.into(),
+        };
         let mut transformed = Vec::new();
         let mut copied = Vec::new();
         let mut added = Vec::new();
@@ -207,9 +249,16 @@ impl Plan {
             match file.role {
                 Role::Script => {
                     let compiled = if file.is_compiled() { "compiled, " } else { "" };
-                    let encrypted = if self.sealed.contains(&file.path) { ", encrypted" } else { "" };
+                    let encrypted = if self.sealed.contains(&file.path) {
+                        ", encrypted"
+                    } else {
+                        ""
+                    };
                     let output = Some(file.output.clone()).filter(|output| *output != file.path);
-                    transformed.push(Step { output, ..step(&file.path, &format!("{compiled}minified{encrypted}")) });
+                    transformed.push(Step {
+                        output,
+                        ..step(&file.path, &format!("{compiled}minified{encrypted}"))
+                    });
                 }
                 Role::Asset if file.path == PACKAGE_JSON => transformed.push(step(
                     &file.path,
@@ -228,14 +277,29 @@ impl Plan {
                 step(licensed::VAULT, "the encrypted modules"),
             ]);
         }
-        let left_out = self.inventory.left_out.iter().map(|(path, why)| step(path, &why.to_string())).collect();
+        let left_out = self
+            .inventory
+            .left_out
+            .iter()
+            .map(|(path, why)| step(path, &why.to_string()))
+            .collect();
         let plan_id = format!("{}~{}~{}", self.folder.0, self.options.encode(), self.digest);
         let (_, mut findings) = findings::survey(&self.inventory);
         let finding_count = findings.len();
         let level = self.options.level();
         let output = self.output().0;
         findings.truncate(MAX_LISTED);
-        Summary { plan_id, level, output, finding_count, findings, transformed, copied, left_out, added }
+        Summary {
+            plan_id,
+            level,
+            output,
+            finding_count,
+            findings,
+            transformed,
+            copied,
+            left_out,
+            added,
+        }
     }
 }
 
@@ -261,7 +325,9 @@ fn check_exclusions(inventory: &Inventory, exclude: &[String]) -> Result<()> {
         inventory.left_out.iter().any(|(path, _)| is_it(path))
     };
     match exclude.iter().find(|written| !is_left_out(written)) {
-        Some(idle) => Err(Error::invalid(format!("`exclude` has `{idle}`, which matches no file that would ship"))),
+        Some(idle) => Err(Error::invalid(format!(
+            "`exclude` has `{idle}`, which matches no file that would ship"
+        ))),
         None => Ok(()),
     }
 }
@@ -272,7 +338,9 @@ fn check_tokens(inventory: &Inventory, options: &Options) -> Result<()> {
     for (file, source) in inventory.shipped().filter_map(|file| Some((file, file.text()?))) {
         let tokens = secrets::known_keys(&source)
             .map(|(offset, what)| (format!("{}:{}", file.path, position(&source, offset).0), what));
-        let stopping = tokens.filter(|(place, _)| !options.allows(place)).take(MOST_NAMED - found.len());
+        let stopping = tokens
+            .filter(|(place, _)| !options.allows(place))
+            .take(MOST_NAMED - found.len());
         found.extend(stopping.map(|(place, what)| format!("{place} looks like {what}")));
     }
     found.dedup();
@@ -285,8 +353,9 @@ fn check_tokens(inventory: &Inventory, options: &Options) -> Result<()> {
 
 /// The scripts that `modules` names, by their source or output path, from the package or the workspace.
 fn choose(inventory: &Inventory, modules: Option<&[String]>) -> Result<BTreeSet<String>> {
-    if let Some(taken) =
-        [licensed::SCRIPT, licensed::VAULT].iter().find(|name| inventory.shipped().any(|file| file.output == **name))
+    if let Some(taken) = [licensed::SCRIPT, licensed::VAULT]
+        .iter()
+        .find(|name| inventory.shipped().any(|file| file.output == **name))
     {
         return Err(Error::new(
             "CONFLICT",
@@ -300,14 +369,24 @@ fn choose(inventory: &Inventory, modules: Option<&[String]>) -> Result<BTreeSet<
         .map(|file| file.path.clone())
         .collect();
     for module in modules.unwrap_or_default() {
-        let is_named = |file: &&File| [&file.path, &file.output].iter().any(|path| inventory.is_named(module, path));
+        let is_named = |file: &&File| {
+            [&file.path, &file.output]
+                .iter()
+                .any(|path| inventory.is_named(module, path))
+        };
         let named: Vec<String> = scripts().filter(is_named).map(|file| file.path.clone()).collect();
         if named.is_empty() {
-            return Err(Error::invalid(format!("`modules` has `{module}`, which matches no script that ships")));
+            return Err(Error::invalid(format!(
+                "`modules` has `{module}`, which matches no script that ships"
+            )));
         }
         chosen.extend(named);
     }
-    if chosen.is_empty() { Err(Error::invalid("`modules` names nothing to encrypt")) } else { Ok(chosen) }
+    if chosen.is_empty() {
+        Err(Error::invalid("`modules` names nothing to encrypt"))
+    } else {
+        Ok(chosen)
+    }
 }
 
 /// The scripts that run on install, before anyone could have activated, and those that they import.

@@ -56,7 +56,10 @@ pub fn offset_of(diagnostic: &OxcDiagnostic) -> usize {
 fn check<'a>(path: &str, source: &str, mut errors: impl Iterator<Item = &'a OxcDiagnostic>) -> Result<()> {
     let Some(error) = errors.next() else { return Ok(()) };
     let (line, column) = position(source, offset_of(error));
-    Err(Error::new("SYNTAX_ERROR", format!("{path}:{line}:{column}: {}", error.message)))
+    Err(Error::new(
+        "SYNTAX_ERROR",
+        format!("{path}:{line}:{column}: {}", error.message),
+    ))
 }
 
 /// Parses a file. Without a `format`, its syntax decides.
@@ -72,15 +75,24 @@ pub fn parse<'a>(allocator: &'a Allocator, path: &str, source: &'a str, format: 
         Some(Format::CommonJs) if !language.is_typescript() => language.with_commonjs(true),
         _ => language.with_unambiguous(true),
     };
-    let options =
-        ParseOptions { allow_return_outside_function: true, preserve_parens: false, ..ParseOptions::default() };
-    let parsed = Parser::new(allocator, source, source_type).with_options(options).parse();
+    let options = ParseOptions {
+        allow_return_outside_function: true,
+        preserve_parens: false,
+        ..ParseOptions::default()
+    };
+    let parsed = Parser::new(allocator, source, source_type)
+        .with_options(options)
+        .parse();
     check(path, source, parsed.diagnostics.errors())?;
     Ok(parsed.program)
 }
 
 pub fn format_of(file: &File, program: &Program) -> Format {
-    file.format.unwrap_or(if program.source_type.is_module() { Format::Esm } else { Format::CommonJs })
+    file.format.unwrap_or(if program.source_type.is_module() {
+        Format::Esm
+    } else {
+        Format::CommonJs
+    })
 }
 
 /// Binds each name of a program, as it is now, to its declaration.
@@ -103,18 +115,32 @@ impl Syntax {
     pub fn of(file: &File) -> Self {
         let allocator = Allocator::default();
         let source = text(&file.bytes);
-        let Ok(program) = parse(&allocator, &file.path, &source, None) else { return Self::default() };
+        let Ok(program) = parse(&allocator, &file.path, &source, None) else {
+            return Self::default();
+        };
         let links = Links::of(&program);
-        let is_global =
-            |scoping: Scoping| scoping.root_unresolved_references().keys().any(|name| links::is_of_commonjs(name));
+        let is_global = |scoping: Scoping| {
+            scoping
+                .root_unresolved_references()
+                .keys()
+                .any(|name| links::is_of_commonjs(name))
+        };
         let needs_commonjs = links.has_import_equals || links.uses_commonjs && is_global(scoping_of(&program));
-        let format = if program.body.iter().any(|statement| matches!(statement, Statement::TSExportAssignment(_))) {
+        let format = if program
+            .body
+            .iter()
+            .any(|statement| matches!(statement, Statement::TSExportAssignment(_)))
+        {
             Some(Format::CommonJs)
         } else if program.body.iter().any(Statement::is_module_declaration) {
             Some(Format::Esm)
         } else {
             (links.uses_commonjs || needs_commonjs).then_some(Format::CommonJs)
         };
-        Self { format, needs_esm: links.needs_esm, needs_commonjs }
+        Self {
+            format,
+            needs_esm: links.needs_esm,
+            needs_commonjs,
+        }
     }
 }

@@ -40,7 +40,10 @@ fn has_the_shape(prefix: &str, rest: &str) -> bool {
     !is_a_placeholder
         && match prefix {
             "AKIA" | "ASIA" => {
-                rest.len() <= 20 && rest.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
+                rest.len() <= 20
+                    && rest
+                        .bytes()
+                        .all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
             }
             "AIza" => rest.len() <= 40,
             "sk-" | "npm_" => rest.split(['-', '_']).any(|run| run.len() >= 16),
@@ -61,7 +64,10 @@ pub fn known_keys(text: &str) -> impl Iterator<Item = (usize, &'static str)> {
                     && rest.contains(|character: char| character.is_ascii_digit() || character.is_ascii_uppercase())
             })
         };
-        PREFIXES.iter().find(is_it).map(|(.., what)| (word.as_ptr() as usize - text.as_ptr() as usize, *what))
+        PREFIXES
+            .iter()
+            .find(is_it)
+            .map(|(.., what)| (word.as_ptr() as usize - text.as_ptr() as usize, *what))
     })
 }
 
@@ -73,7 +79,15 @@ pub fn is_named_secret(name: &str, value: &str) -> bool {
         && value.contains(|character: char| character.is_ascii_digit())
         && value.contains(char::is_alphabetic);
     looks_random
-        && ["secret", "password", "token", "apikey", "privatekey", "accesskey", "secretkey"]
-            .iter()
-            .any(|end| name().ends_with(end))
+        && [
+            "secret",
+            "password",
+            "token",
+            "apikey",
+            "privatekey",
+            "accesskey",
+            "secretkey",
+        ]
+        .iter()
+        .any(|end| name().ends_with(end))
 }

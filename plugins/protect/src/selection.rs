@@ -63,29 +63,49 @@ const NEVER: [(&str, Reason); 9] = [
     ("node_modules", Reason::Dependencies),
     ("{.git,.hg,.svn}", Reason::History),
     (".protected", Reason::ProtectedOutput),
-    ("{.env,.env.*,.env-*,.envrc,*.env,.npmrc,.yarnrc*,.netrc,.ssh,.aws}", Reason::Credentials),
-    ("{id_rsa,id_dsa,id_ecdsa,id_ed25519,*.key,*.p8,*.p12,*.pfx,*.jks,*.keystore,*.ppk}", Reason::PrivateKey),
-    ("{*.js.map,*.?js.map,*.jsx.map,*.ts.map,*.?ts.map,*.tsx.map,*.css.map,*.tsbuildinfo}", Reason::SourceMap),
+    (
+        "{.env,.env.*,.env-*,.envrc,*.env,.npmrc,.yarnrc*,.netrc,.ssh,.aws}",
+        Reason::Credentials,
+    ),
+    (
+        "{id_rsa,id_dsa,id_ecdsa,id_ed25519,*.key,*.p8,*.p12,*.pfx,*.jks,*.keystore,*.ppk}",
+        Reason::PrivateKey,
+    ),
+    (
+        "{*.js.map,*.?js.map,*.jsx.map,*.ts.map,*.?ts.map,*.tsx.map,*.css.map,*.tsbuildinfo}",
+        Reason::SourceMap,
+    ),
     (
         "{*~,*.bak,*.old,*.orig,*.rej,*.swp,*.swo,*.tgz,*.patch,*.diff,*.js.flow,*.js.html,*.?js.html,*.ts.html,*.?ts.html,*.?sx.html}",
         Reason::SourceCopy,
     ),
     ("{*.vue,*.svelte,*.astro,*.coffee}", Reason::UnsupportedSource),
-    ("{.npmignore,.gitignore,.ds_store,._*,package-lock.json,yarn.lock,pnpm-lock.yaml,bun.lock*}", Reason::NotPacked),
+    (
+        "{.npmignore,.gitignore,.ds_store,._*,package-lock.json,yarn.lock,pnpm-lock.yaml,bun.lock*}",
+        Reason::NotPacked,
+    ),
 ];
 
 pub fn never_ships(path: &str) -> Option<Reason> {
     let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
-    NEVER.iter().find(|(pattern, _)| glob_match(pattern, &name)).map(|(_, why)| *why)
+    NEVER
+        .iter()
+        .find(|(pattern, _)| glob_match(pattern, &name))
+        .map(|(_, why)| *why)
 }
 
 /// Recognises a private key or a source map by its contents, whatever its name.
 pub fn never_ships_content(bytes: &[u8]) -> Option<Reason> {
     let text = text(bytes);
-    let is_map = text.trim_start_matches([')', ']', '}', '\'']).trim_start().starts_with('{')
+    let is_map = text
+        .trim_start_matches([')', ']', '}', '\''])
+        .trim_start()
+        .starts_with('{')
         && text.contains("\"mappings\"")
         && text.contains("\"sources\"");
-    crate::secrets::private_key(&text).map(|_| Reason::PrivateKey).or(is_map.then_some(Reason::SourceMap))
+    crate::secrets::private_key(&text)
+        .map(|_| Reason::PrivateKey)
+        .or(is_map.then_some(Reason::SourceMap))
 }
 
 /// Whether a file, a folder or a glob names this path, or a folder above it.
@@ -101,5 +121,7 @@ pub fn covers(pattern: &str, path: &str) -> bool {
 pub fn leaves_out(packing: &Packing, path: &str, is_folder: bool) -> Option<Reason> {
     let is_hidden = path.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
     let is_unasked = is_hidden && !packing.has_files() && !packing.leads_to_an_entry_point(path);
-    never_ships(path).or_else(|| packing.leaves_out(path, is_folder)).or(is_unasked.then_some(Reason::Hidden))
+    never_ships(path)
+        .or_else(|| packing.leaves_out(path, is_folder))
+        .or(is_unasked.then_some(Reason::Hidden))
 }

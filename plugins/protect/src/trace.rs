@@ -38,7 +38,9 @@ struct Location<'a> {
 }
 
 fn parse_location(text: &str) -> Option<Location<'_>> {
-    let end = text.trim_end_matches(|character: char| !character.is_ascii_digit()).len();
+    let end = text
+        .trim_end_matches(|character: char| !character.is_ascii_digit())
+        .len();
     let mut parts = text[..end].rsplitn(3, ':');
     let column = parts.next()?.parse().ok()?;
     let line = parts.next()?.parse().ok()?;
@@ -55,7 +57,13 @@ fn parse_location(text: &str) -> Option<Location<'_>> {
     } else {
         head[start..].into()
     };
-    Some(Location { before: &head[..start], file: file.trim().replace('\\', "/"), line, column, after: &text[end..] })
+    Some(Location {
+        before: &head[..start],
+        file: file.trim().replace('\\', "/"),
+        line,
+        column,
+        after: &text[end..],
+    })
 }
 
 pub fn trace(build: &Build, stack: &str) -> Result<Traced> {
@@ -66,15 +74,22 @@ pub fn trace(build: &Build, stack: &str) -> Result<Traced> {
         ));
     }
     let outputs = build.manifest()?.outputs;
-    let lines = stack.lines().map(|text| (text, parse_location(text))).collect::<Vec<_>>();
+    let lines = stack
+        .lines()
+        .map(|text| (text, parse_location(text)))
+        .collect::<Vec<_>>();
     let roots = [format!("node_modules/{}/", build.name), format!("{}/", build.output)];
     let inside = |file: &str| roots.iter().find_map(|root| Some(file.rsplit_once(root)?.1.to_owned()));
     // The buyer may have an index.js too, so a path's ending counts only if no frame names the package.
-    let is_named =
-        lines.iter().filter_map(|(_, location)| location.as_ref()).any(|location| inside(&location.file).is_some());
+    let is_named = lines
+        .iter()
+        .filter_map(|(_, location)| location.as_ref())
+        .any(|location| inside(&location.file).is_some());
     let by_ending = |file: &str| {
-        let mut endings =
-            [0].into_iter().chain(file.match_indices('/').map(|(slash, _)| slash + 1)).map(|start| &file[start..]);
+        let mut endings = [0]
+            .into_iter()
+            .chain(file.match_indices('/').map(|(slash, _)| slash + 1))
+            .map(|start| &file[start..]);
         endings
             .find(|ending| outputs.contains_key(*ending))
             .filter(|_| !is_named && !file.contains("node_modules/") && !file.starts_with("node:"))
@@ -82,16 +97,24 @@ pub fn trace(build: &Build, stack: &str) -> Result<Traced> {
     };
     let own = |location: &Location| inside(&location.file).or_else(|| by_ending(&location.file));
 
-    let files: BTreeSet<String> = lines.iter().filter_map(|(_, location)| own(location.as_ref()?)).collect();
+    let files: BTreeSet<String> = lines
+        .iter()
+        .filter_map(|(_, location)| own(location.as_ref()?))
+        .collect();
     let mut texts = HashMap::new();
     for file in files {
         if let Some(map) = build.map(&file)? {
             texts.insert(file, map);
         }
     }
-    let maps: HashMap<_, _> =
-        texts.iter().filter_map(|(file, text)| Some((file, SourceMap::from_json_string(text).ok()?))).collect();
-    let tables: HashMap<_, _> = maps.iter().map(|(file, map)| (*file, (map, map.generate_lookup_table()))).collect();
+    let maps: HashMap<_, _> = texts
+        .iter()
+        .filter_map(|(file, text)| Some((file, SourceMap::from_json_string(text).ok()?)))
+        .collect();
+    let tables: HashMap<_, _> = maps
+        .iter()
+        .map(|(file, map)| (*file, (map, map.generate_lookup_table())))
+        .collect();
     let locate = |location: &Location| {
         let (map, table) = tables.get(&own(location)?)?;
         let token = map.lookup_token(table, location.line.checked_sub(1)?, location.column.saturating_sub(1))?;
@@ -108,11 +131,19 @@ pub fn trace(build: &Build, stack: &str) -> Result<Traced> {
         if let Some(location) = location
             && let Some(frame) = locate(location)
         {
-            traced.push(format!("{}{}:{}:{}{}", location.before, frame.file, frame.line, frame.column, location.after));
+            traced.push(format!(
+                "{}{}:{}:{}{}",
+                location.before, frame.file, frame.line, frame.column, location.after
+            ));
             frames.push(frame);
         } else {
             traced.push(text.to_string());
         }
     }
-    Ok(Traced { stack: traced.join("\n"), frames, build: build.id.clone(), version: build.version.clone() })
+    Ok(Traced {
+        stack: traced.join("\n"),
+        frames,
+        build: build.id.clone(),
+        version: build.version.clone(),
+    })
 }

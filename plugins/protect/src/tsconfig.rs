@@ -28,7 +28,10 @@ pub struct Tsconfig {
 
 impl Tsconfig {
     pub fn read(folder: &str) -> Result<Self> {
-        let mut tsconfig = Self { folder: folder.into(), ..Self::default() };
+        let mut tsconfig = Self {
+            folder: folder.into(),
+            ..Self::default()
+        };
         let mut options = Map::new();
         let mut pending = Vec::from_iter(found(&format!("{folder}/{FILE}")));
         let exists = !pending.is_empty();
@@ -47,7 +50,9 @@ impl Tsconfig {
                 }
                 options.insert(key.clone(), value.clone());
             }
-            let bases = config["extends"].as_array().map_or(std::slice::from_ref(&config["extends"]), Vec::as_slice);
+            let bases = config["extends"]
+                .as_array()
+                .map_or(std::slice::from_ref(&config["extends"]), Vec::as_slice);
             for base in bases.iter().filter_map(Value::as_str) {
                 match find_base(parent(&path), base) {
                     Some(base) => pending.push(base),
@@ -65,7 +70,8 @@ impl Tsconfig {
     }
 
     fn place(&self, folder: &str, path: &str) -> Option<String> {
-        path.strip_prefix(OWN_FOLDER).map_or_else(|| join(folder, path), |rest| join(&self.folder, rest))
+        path.strip_prefix(OWN_FOLDER)
+            .map_or_else(|| join(folder, path), |rest| join(&self.folder, rest))
     }
 
     /// All that the output depends on.
@@ -83,7 +89,9 @@ impl Tsconfig {
     }
 
     pub fn has_strict_nulls(&self) -> bool {
-        self.options["strictNullChecks"].as_bool().unwrap_or(self.is_on("strict"))
+        self.options["strictNullChecks"]
+            .as_bool()
+            .unwrap_or(self.is_on("strict"))
     }
 
     /// Whether `module` leaves each file's format to Node's rules.
@@ -98,14 +106,18 @@ impl Tsconfig {
 
     /// Whether syntax newer than 2022 stays as it is.
     pub fn is_for_the_newest(&self) -> bool {
-        let target = self.word("target").or_else(|| self.word("module").filter(|module| module == "nodenext"));
+        let target = self
+            .word("target")
+            .or_else(|| self.word("module").filter(|module| module == "nodenext"));
         self.options.is_null() || target.is_some_and(|target| target.ends_with("next"))
     }
 
     /// Whether class fields are defined as the language says, and not assigned in the constructor.
     pub fn defines_fields(&self) -> bool {
         let is_recent = |target: String| target == "esnext" || target.len() == 6 && &*target >= "es2022";
-        let by_default = self.word("target").map_or(self.options.is_null() || self.follows_node(), is_recent);
+        let by_default = self
+            .word("target")
+            .map_or(self.options.is_null() || self.follows_node(), is_recent);
         self.options["useDefineForClassFields"].as_bool().unwrap_or(by_default)
     }
 
@@ -113,15 +125,21 @@ impl Tsconfig {
     pub fn aliased(&self, specifier: &str) -> Vec<String> {
         let aliases = self.options["paths"].as_object().into_iter().flatten();
         let matching = aliases.filter_map(|(alias, targets)| match alias.split_once('*') {
-            Some((before, after)) => {
-                Some((before.len(), specifier.strip_prefix(before)?.strip_suffix(after)?, targets))
-            }
+            Some((before, after)) => Some((
+                before.len(),
+                specifier.strip_prefix(before)?.strip_suffix(after)?,
+                targets,
+            )),
             None => (alias == specifier).then_some((usize::MAX, "", targets)),
         });
-        let Some((_, middle, targets)) = matching.rev().max_by_key(|(length, ..)| *length) else { return Vec::new() };
+        let Some((_, middle, targets)) = matching.rev().max_by_key(|(length, ..)| *length) else {
+            return Vec::new();
+        };
         let folder = self.base_url.as_ref().unwrap_or(&self.paths_folder);
         let targets = targets.as_array().into_iter().flatten().filter_map(Value::as_str);
-        targets.filter_map(|target| self.place(folder, &target.replace('*', middle))).collect()
+        targets
+            .filter_map(|target| self.place(folder, &target.replace('*', middle)))
+            .collect()
     }
 
     /// Where a specifier that is not relative may be, before it is taken for a package.
@@ -147,8 +165,9 @@ fn find_base(folder: &str, base: &str) -> Option<(String, String)> {
         let root = format!("{folder}/node_modules/{name}");
         let manifest = package::parse(name, &found(&format!("{root}/package.json"))?.1).ok()?;
         let exported = package::exported(&manifest, &inside, &["require", "types", "default"]);
-        let named =
-            exported.or(manifest["tsconfig"].as_str().filter(|_| inside == ".").map(Into::into)).unwrap_or(inside);
+        let named = exported
+            .or(manifest["tsconfig"].as_str().filter(|_| inside == ".").map(Into::into))
+            .unwrap_or(inside);
         as_file(&format!("{root}/{named}")).or_else(|| found(&format!("{root}/{named}/{FILE}")))
     })
 }

@@ -38,8 +38,12 @@ pub fn verify(build: &Build) -> Result<Verdict> {
     let manifest = build.manifest()?;
     let root = build.folder();
     let mut allocator = Allocator::default();
-    let sources: BTreeSet<&String> =
-        manifest.inputs.iter().filter(|(path, _)| role(path, b"") == Role::Script).map(|(_, hash)| hash).collect();
+    let sources: BTreeSet<&String> = manifest
+        .inputs
+        .iter()
+        .filter(|(path, _)| role(path, b"") == Role::Script)
+        .map(|(_, hash)| hash)
+        .collect();
     let mut problems = Vec::new();
     let mut missing = manifest.outputs.keys().collect::<BTreeSet<_>>();
     let mut graph = Graph::default();
@@ -48,7 +52,11 @@ pub fn verify(build: &Build) -> Result<Verdict> {
     while let Some(folder) = folders.pop() {
         for (path, kind) in root.list(&folder)? {
             let mut note = |kind: &str, message: &str| {
-                problems.push(Problem { file: path.clone(), kind: kind.into(), message: message.into() })
+                problems.push(Problem {
+                    file: path.clone(),
+                    kind: kind.into(),
+                    message: message.into(),
+                })
             };
             if kind.is_dir() && never_ships(&path).is_none() {
                 folders.push(path);
@@ -58,7 +66,11 @@ pub fn verify(build: &Build) -> Result<Verdict> {
             let written = manifest.outputs.get(&path);
             let found = hash(&bytes);
             missing.remove(&path);
-            progress((manifest.outputs.len() - missing.len()) as u64, manifest.outputs.len() as u64, "");
+            progress(
+                (manifest.outputs.len() - missing.len()) as u64,
+                manifest.outputs.len() as u64,
+                "",
+            );
             match written {
                 None => note("extra", "the manifest does not list it"),
                 Some(written) if written.hash != found || !kind.is_file() => {
@@ -67,7 +79,9 @@ pub fn verify(build: &Build) -> Result<Verdict> {
                 Some(_) => {}
             }
             let is_source = sources.contains(&found) && written.is_none_or(|written| written.hash != found);
-            let by_content = (role(&path, &bytes) == Role::Asset).then(|| never_ships_content(&bytes)).flatten();
+            let by_content = (role(&path, &bytes) == Role::Asset)
+                .then(|| never_ships_content(&bytes))
+                .flatten();
             if let Some(why) = never_ships(&path).or(by_content) {
                 note("leak", &why.to_string());
             } else if is_source {
@@ -85,12 +99,19 @@ pub fn verify(build: &Build) -> Result<Verdict> {
             graph.files.insert(path);
         }
     }
-    let imports = graph.broken(&package).into_iter().filter(|broken| match &manifest.known_broken {
-        Some(known) => !known.contains(&broken.key()),
-        None => !broken.may_be_harmless(),
-    });
+    let imports = graph
+        .broken(&package)
+        .into_iter()
+        .filter(|broken| match &manifest.known_broken {
+            Some(known) => !known.contains(&broken.key()),
+            None => !broken.may_be_harmless(),
+        });
     let imports: Vec<Problem> = imports
-        .map(|broken| Problem { file: broken.file.into(), kind: "import".into(), message: broken.message })
+        .map(|broken| Problem {
+            file: broken.file.into(),
+            kind: "import".into(),
+            message: broken.message,
+        })
         .collect();
     problems.extend(missing.into_iter().map(|file| Problem {
         file: file.clone(),
@@ -99,7 +120,12 @@ pub fn verify(build: &Build) -> Result<Verdict> {
     }));
     problems.extend(imports);
     problems.truncate(MAX_LISTED);
-    Ok(Verdict { valid: problems.is_empty(), output: build.output.clone(), files: manifest.outputs.len(), problems })
+    Ok(Verdict {
+        valid: problems.is_empty(),
+        output: build.output.clone(),
+        files: manifest.outputs.len(),
+        problems,
+    })
 }
 
 fn check_module(
@@ -117,13 +143,20 @@ fn check_module(
             return None;
         }
     };
-    if program.comments.iter().any(|comment| comment.span.source_text(code).contains("sourceMappingURL=")) {
+    if program
+        .comments
+        .iter()
+        .any(|comment| comment.span.source_text(code).contains("sourceMappingURL="))
+    {
         note("leak", "it points to a source map, or holds one");
     }
     let links = Links::of(&program);
     let differing: Vec<String> = links.exports.symmetric_difference(exports).take(10).cloned().collect();
     if !differing.is_empty() {
-        note("exports", &format!("its exports differ from the source's in: {}", differing.join(", ")));
+        note(
+            "exports",
+            &format!("its exports differ from the source's in: {}", differing.join(", ")),
+        );
     }
     Some((*format, links))
 }
@@ -154,16 +187,31 @@ pub fn status() -> Result<Status> {
         newest.entry(build.path.clone()).or_insert(build);
     }
     let describe = |build: Build| {
-        let Manifest { inputs: before, exclude, .. } = build.manifest()?;
+        let Manifest {
+            inputs: before,
+            exclude,
+            ..
+        } = build.manifest()?;
         // A package that can no longer be read has changed altogether.
         let now = Inventory::take(&Folder(build.path.clone()), &exclude)
             .map(|inventory| inventory.hashes())
             .unwrap_or_default();
-        let changed: BTreeSet<&String> =
-            before.keys().chain(now.keys()).filter(|path| before.get(*path) != now.get(*path)).collect();
+        let changed: BTreeSet<&String> = before
+            .keys()
+            .chain(now.keys())
+            .filter(|path| before.get(*path) != now.get(*path))
+            .collect();
         let output_exists = build.folder().exists();
         let changed_files = changed.iter().take(MAX_LISTED).map(|path| path.to_string()).collect();
-        let Build { path, name, version, level, output, applied_at, .. } = build;
+        let Build {
+            path,
+            name,
+            version,
+            level,
+            output,
+            applied_at,
+            ..
+        } = build;
         Ok(Protected {
             path,
             name,
@@ -176,5 +224,7 @@ pub fn status() -> Result<Status> {
             changed_files,
         })
     };
-    Ok(Status { packages: newest.into_values().map(describe).collect::<Result<_>>()? })
+    Ok(Status {
+        packages: newest.into_values().map(describe).collect::<Result<_>>()?,
+    })
 }

@@ -26,16 +26,27 @@ fn siblings(folder: &str) -> HashMap<String, String> {
     let mut versions = HashMap::new();
     let mut pending = VecDeque::from([(root.to_owned(), 0)]);
     for _ in 0..MAX_FOLDERS {
-        let Some((folder, depth)) = pending.pop_front() else { break };
+        let Some((folder, depth)) = pending.pop_front() else {
+            break;
+        };
         let package = manifest(&folder).unwrap_or_default();
         if let (Some(name), Some(version)) = (package["name"].as_str(), package["version"].as_str()) {
             versions.entry(name.into()).or_insert_with(|| version.into());
         }
-        let may_hold_one =
-            |path: &str| path.rsplit('/').next().is_some_and(|name| name != "node_modules" && !name.starts_with('.'));
-        let inside = workspace.list(&folder).unwrap_or_default().into_iter().filter(|_| depth < MAX_DEPTH);
+        let may_hold_one = |path: &str| {
+            path.rsplit('/')
+                .next()
+                .is_some_and(|name| name != "node_modules" && !name.starts_with('.'))
+        };
+        let inside = workspace
+            .list(&folder)
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|_| depth < MAX_DEPTH);
         pending.extend(
-            inside.filter(|(path, kind)| kind.is_dir() && may_hold_one(path)).map(|(path, _)| (path, depth + 1)),
+            inside
+                .filter(|(path, kind)| kind.is_dir() && may_hold_one(path))
+                .map(|(path, _)| (path, depth + 1)),
         );
     }
     versions
@@ -43,7 +54,13 @@ fn siblings(folder: &str) -> HashMap<String, String> {
 
 /// What a `workspace:` range becomes when pnpm or Yarn packs it.
 fn published(folder: &str, name: &str, range: &str, version_of: &dyn Fn(&str) -> Option<String>) -> Option<String> {
-    let under = |real: &str, range: String| if real == name { range } else { format!("npm:{real}@{range}") };
+    let under = |real: &str, range: String| {
+        if real == name {
+            range
+        } else {
+            format!("npm:{real}@{range}")
+        }
+    };
     if range.starts_with('.') {
         let package = manifest(&join(folder, range)?)?;
         return Some(under(package["name"].as_str()?, package["version"].as_str()?.into()));
@@ -62,7 +79,12 @@ pub fn resolve(folder: &str, package: &mut Value, source: &str) -> Vec<Finding> 
     let versions = std::cell::LazyCell::new(|| siblings(folder));
     let mut problems = Vec::new();
     for field in DEPENDENCY_FIELDS {
-        for (name, version) in package.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten() {
+        for (name, version) in package
+            .get_mut(field)
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flatten()
+        {
             let written = version.as_str().unwrap_or_default();
             let remedy = match written.split_once(':') {
                 Some(("workspace", range)) => match published(folder, name, range, &|name| versions.get(name).cloned())

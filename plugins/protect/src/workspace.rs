@@ -26,7 +26,10 @@ fn host_paths() -> Result<[String; 2]> {
             "there is no workspace; start toolyard with `--workspace DIR`, naming the project's folder",
         )
     };
-    Ok(toolyard_sdk::config::<Config>()?.workspace.ok_or_else(missing)?.map(|path| path.replace('\\', "/")))
+    Ok(toolyard_sdk::config::<Config>()?
+        .workspace
+        .ok_or_else(missing)?
+        .map(|path| path.replace('\\', "/")))
 }
 
 /// Tells this workspace from others that share the database.
@@ -64,7 +67,10 @@ pub fn ancestors(folder: &str) -> impl Iterator<Item = &str> {
 
 /// The text of a file, by its path from the workspace.
 pub fn read_text(path: &str) -> Option<String> {
-    Folder(".".into()).read(path).ok().map(|bytes| text(&bytes).into_owned())
+    Folder(".".into())
+        .read(path)
+        .ok()
+        .map(|bytes| text(&bytes).into_owned())
 }
 
 /// A folder, by its path from the workspace, which is itself `.`.
@@ -82,10 +88,15 @@ impl Folder {
             )
         };
         let inside = |root: &String| {
-            path.strip_prefix(root.trim_end_matches('/')).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+            path.strip_prefix(root.trim_end_matches('/'))
+                .filter(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         let is_absolute = path.starts_with('/') || path.get(1..3) == Some(":/");
-        let relative = if is_absolute { roots.iter().find_map(inside) } else { Some(&*path) };
+        let relative = if is_absolute {
+            roots.iter().find_map(inside)
+        } else {
+            Some(&*path)
+        };
         let relative = relative.and_then(|relative| join("", relative)).ok_or_else(outside)?;
         let relative = relative
             .strip_suffix("package.json")
@@ -114,7 +125,9 @@ impl Folder {
     /// What is at a path, without following a symlink there.
     pub fn kind(&self, path: &str) -> Option<fs::FileType> {
         join(&self.0, path)?;
-        fs::symlink_metadata(self.path(path)).ok().map(|metadata| metadata.file_type())
+        fs::symlink_metadata(self.path(path))
+            .ok()
+            .map(|metadata| metadata.file_type())
     }
 
     pub fn read(&self, file: &str) -> Result<Vec<u8>> {
@@ -148,12 +161,18 @@ impl Folder {
     /// The entries of one of its folders, in order.
     pub fn list(&self, folder: &str) -> Result<Vec<(String, fs::FileType)>> {
         let entries = fs::read_dir(self.path(folder)).and_then(|entries| {
-            entries.map(|entry| entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?)))).collect()
+            entries
+                .map(|entry| entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?))))
+                .collect()
         });
         let entries: Vec<_> =
             entries.map_err(|error| Error::from(error).context(format_args!("{}/{folder}", self.0)))?;
         let path = |name: std::ffi::OsString| {
-            format!("{folder}{}{}", if folder.is_empty() { "" } else { "/" }, name.to_string_lossy())
+            format!(
+                "{folder}{}{}",
+                if folder.is_empty() { "" } else { "/" },
+                name.to_string_lossy()
+            )
         };
         let mut entries: Vec<_> = entries.into_iter().map(|(name, kind)| (path(name), kind)).collect();
         entries.sort_by(|a, b| a.0.cmp(&b.0));
@@ -169,5 +188,8 @@ pub fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
 /// The line and column, both from 1, of a byte offset.
 pub fn position(text: &str, offset: usize) -> (usize, usize) {
     let before = &text[..text.floor_char_boundary(offset)];
-    (before.matches('\n').count() + 1, before.rsplit('\n').next().unwrap_or_default().chars().count() + 1)
+    (
+        before.matches('\n').count() + 1,
+        before.rsplit('\n').next().unwrap_or_default().chars().count() + 1,
+    )
 }

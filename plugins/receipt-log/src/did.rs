@@ -48,24 +48,44 @@ fn document_url(did: &str) -> Option<Url> {
     let host = percent_decode_str(parts.next()?).decode_utf8().ok()?;
     let path = parts.collect::<Vec<_>>().join("/");
     let is_plain = |text: &str, also: &str| {
-        text.chars().all(|character| character.is_ascii_alphanumeric() || also.contains(character))
+        text.chars()
+            .all(|character| character.is_ascii_alphanumeric() || also.contains(character))
     };
-    let url = format!("https://{host}/{}/did.json", if path.is_empty() { ".well-known" } else { &path });
-    Url::parse(&url).ok().filter(|_| is_plain(&host, ".-:") && is_plain(&path, "/._-%"))
+    let url = format!(
+        "https://{host}/{}/did.json",
+        if path.is_empty() { ".well-known" } else { &path }
+    );
+    Url::parse(&url)
+        .ok()
+        .filter(|_| is_plain(&host, ".-:") && is_plain(&path, "/._-%"))
 }
 
 fn assertion_key(document: &Value, did: &str, fragment: &str) -> Option<VerifyingKey> {
     let is_it = |id: &Value| {
-        id.as_str().is_some_and(|id| id.strip_prefix(did).unwrap_or(id).strip_prefix('#') == Some(fragment))
+        id.as_str()
+            .is_some_and(|id| id.strip_prefix(did).unwrap_or(id).strip_prefix('#') == Some(fragment))
     };
-    let listed = document["assertionMethod"].as_array()?.iter().find(|method| is_it(method) || is_it(&method["id"]))?;
+    let listed = document["assertionMethod"]
+        .as_array()?
+        .iter()
+        .find(|method| is_it(method) || is_it(&method["id"]))?;
     let method = if listed.is_object() {
         listed
     } else {
-        document["verificationMethod"].as_array()?.iter().find(|method| is_it(&method["id"]))?
+        document["verificationMethod"]
+            .as_array()?
+            .iter()
+            .find(|method| is_it(&method["id"]))?
     };
     let jwk = Some(&method["publicKeyJwk"]).filter(|jwk| jwk["kty"] == "OKP" && jwk["crv"] == "Ed25519");
-    let from_jwk = || BASE64_URL_SAFE_NO_PAD.decode(jwk?["x"].as_str()?).ok()?.as_slice().try_into().ok();
+    let from_jwk = || {
+        BASE64_URL_SAFE_NO_PAD
+            .decode(jwk?["x"].as_str()?)
+            .ok()?
+            .as_slice()
+            .try_into()
+            .ok()
+    };
     method["publicKeyMultibase"]
         .as_str()
         .and_then(from_multibase)

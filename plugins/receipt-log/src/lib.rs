@@ -50,7 +50,10 @@ fn publish_delivery_receipt(
             } else {
                 ("INVALID_RECEIPT", "invalid")
             };
-            Err(Error::new(code, format!("the receipt is {state}: {}", reasons.join("; "))))
+            Err(Error::new(
+                code,
+                format!("the receipt is {state}: {}", reasons.join("; ")),
+            ))
         }
     }
 }
@@ -75,10 +78,17 @@ fn lookup_delivery_receipt(
     ];
     let after = cursor
         .map(|cursor| {
-            cursor.parse().map_err(|_| Error::invalid("`cursor` must be the `next_cursor` of an earlier page"))
+            cursor
+                .parse()
+                .map_err(|_| Error::invalid("`cursor` must be the `next_cursor` of an earlier page"))
         })
         .transpose()?;
-    log::lookup(filters, after.unwrap_or(0), limit.unwrap_or(50).clamp(1, 100), offset.unwrap_or(0))
+    log::lookup(
+        filters,
+        after.unwrap_or(0),
+        limit.unwrap_or(50).clamp(1, 100),
+        offset.unwrap_or(0),
+    )
 }
 
 #[tool(read_only, description = about("log_stats"))]
@@ -89,20 +99,29 @@ fn log_stats() -> Result<Stats> {
 fn route(request: Request<Vec<u8>>) -> Response<Vec<u8>> {
     let as_json = |status, body: Value| (status, "application/json", body.to_string());
     let failure = |status, error: Error| {
-        as_json(status, json!({ "error": { "code": error.code(), "message": error.message() } }))
+        as_json(
+            status,
+            json!({ "error": { "code": error.code(), "message": error.message() } }),
+        )
     };
     let (status, content_type, body) = match (request.uri().path(), request.method()) {
         ("/stats", &Method::GET | &Method::HEAD) => log::stats().map_or_else(
             |error| failure(StatusCode::INTERNAL_SERVER_ERROR, error),
             |stats| as_json(StatusCode::OK, json!(stats)),
         ),
-        ("/sign.mjs", &Method::GET | &Method::HEAD) => {
-            (StatusCode::OK, "text/plain; charset=utf-8", include_str!("../sign.mjs").into())
-        }
-        ("/stats" | "/sign.mjs", _) => {
-            failure(StatusCode::METHOD_NOT_ALLOWED, Error::new("METHOD_NOT_ALLOWED", "use GET"))
-        }
-        _ => failure(StatusCode::NOT_FOUND, Error::not_found("the routes are /stats and /sign.mjs")),
+        ("/sign.mjs", &Method::GET | &Method::HEAD) => (
+            StatusCode::OK,
+            "text/plain; charset=utf-8",
+            include_str!("../sign.mjs").into(),
+        ),
+        ("/stats" | "/sign.mjs", _) => failure(
+            StatusCode::METHOD_NOT_ALLOWED,
+            Error::new("METHOD_NOT_ALLOWED", "use GET"),
+        ),
+        _ => failure(
+            StatusCode::NOT_FOUND,
+            Error::not_found("the routes are /stats and /sign.mjs"),
+        ),
     };
     let response = Response::builder()
         .status(status)

@@ -27,7 +27,12 @@ pub enum Status {
 /// Fetches the start of a page. A DID document is fetched without redirects, since its address is its proof.
 pub fn fetch(url: &str, follows_redirects: bool) -> Result<Vec<u8>> {
     let request = http::get(url).timeout(TIMEOUT).without_secrets();
-    let response = if follows_redirects { request } else { request.no_redirects() }.send()?;
+    let response = if follows_redirects {
+        request
+    } else {
+        request.no_redirects()
+    }
+    .send()?;
     if !response.status.is_success() {
         return Err(format!("the server answered {}", response.status).into());
     }
@@ -42,14 +47,17 @@ fn shows(page: &str, did: &str) -> bool {
         rest.trim_start_matches(['.', ':', '-', '_', '%'])
             .starts_with(|character: char| character.is_ascii_alphanumeric())
     };
-    page.match_indices(did).any(|(start, _)| !goes_on(&page[start + did.len()..]))
+    page.match_indices(did)
+        .any(|(start, _)| !goes_on(&page[start + did.len()..]))
 }
 
 pub fn check(field: &str, url: String, did: &str) -> Result<Link> {
     if !http::Url::parse(&url).is_ok_and(|url| {
         matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
     }) {
-        return Err(Error::invalid(format!("`{field}` must be an http or https URL, with no user name")));
+        return Err(Error::invalid(format!(
+            "`{field}` must be an http or https URL, with no user name"
+        )));
     }
     let status = match fetch(&url, true) {
         Ok(page) if shows(&String::from_utf8_lossy(&page), did) => Status::Match,
@@ -65,6 +73,9 @@ mod tests {
     #[test]
     fn a_longer_did_is_not_a_match() {
         assert!(super::shows("I am did:web:example.com.", "did:web:example.com"));
-        assert!(!super::shows("did:web:example.com.au did:web:example.com:ada", "did:web:example.com"));
+        assert!(!super::shows(
+            "did:web:example.com.au did:web:example.com:ada",
+            "did:web:example.com"
+        ));
     }
 }

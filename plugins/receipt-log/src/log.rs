@@ -62,7 +62,18 @@ pub struct Stats {
 pub fn migrate() -> Result<()> {
     sql::migrate(
         "receipt-log",
-        &[&[TABLES, if sql::is_postgres()? { POSTGRES_GUARDS } else { SQLITE_GUARDS }].concat(), BY_BUYER],
+        &[
+            &[
+                TABLES,
+                if sql::is_postgres()? {
+                    POSTGRES_GUARDS
+                } else {
+                    SQLITE_GUARDS
+                },
+            ]
+            .concat(),
+            BY_BUYER,
+        ],
     )
 }
 
@@ -73,13 +84,16 @@ pub fn stats() -> Result<Stats> {
 
 /// The entry under this issuer and id. Only the issuer can sign for that pair, so nobody else can take it.
 fn existing(receipt: &Receipt) -> Result<Option<Entry>> {
-    let entry: Option<Entry> =
-        sql::first("SELECT * FROM entries WHERE receipt_id = $1 AND seller = $2", (&receipt.id, &receipt.seller))?;
+    let entry: Option<Entry> = sql::first(
+        "SELECT * FROM entries WHERE receipt_id = $1 AND seller = $2",
+        (&receipt.id, &receipt.seller),
+    )?;
     let claim = |document: &Value| canonical_hash(&without(document, "proof"));
     match entry {
-        Some(entry) if claim(&json!(entry.receipt)) != claim(&receipt.document) => {
-            Err(Error::new("CONFLICT", "this seller has already published a different receipt with this id"))
-        }
+        Some(entry) if claim(&json!(entry.receipt)) != claim(&receipt.document) => Err(Error::new(
+            "CONFLICT",
+            "this seller has already published a different receipt with this id",
+        )),
         entry => Ok(entry),
     }
 }
@@ -90,7 +104,8 @@ pub fn publish(receipt: &Receipt, seller_link: Option<String>, buyer_link: Optio
     }
     // The links are checked before the transaction, so that a slow page holds up no other writer.
     let check = |field, url: Option<String>, did| {
-        url.map(|url| link::check(field, url, did).map(|link| json!(link))).transpose()
+        url.map(|url| link::check(field, url, did).map(|link| json!(link)))
+            .transpose()
     };
     let seller_link = check("seller_link", seller_link, &receipt.seller)?;
     let buyer_link = check("buyer_link", buyer_link, &receipt.buyer)?;
@@ -121,24 +136,38 @@ pub fn publish(receipt: &Receipt, seller_link: Option<String>, buyer_link: Optio
 pub fn lookup(filters: [(&str, Option<String>); 4], after: i64, limit: i64, offset: u32) -> Result<Page> {
     let mut conditions = String::new();
     let mut params = vec![after.to_value(), offset.to_value()];
-    for (column, value) in filters.iter().filter_map(|(column, value)| Some((column, value.as_ref()?))) {
+    for (column, value) in filters
+        .iter()
+        .filter_map(|(column, value)| Some((column, value.as_ref()?)))
+    {
         params.push(value.to_value());
         // Only the first filter may use its index. SQLite has no statistics here, and could pick the seller's index.
-        conditions +=
-            &format!(" AND {column}{} = ${}", if conditions.is_empty() { "" } else { " || ''" }, params.len());
+        conditions += &format!(
+            " AND {column}{} = ${}",
+            if conditions.is_empty() { "" } else { " || ''" },
+            params.len()
+        );
     }
     if conditions.is_empty() {
-        return Err(Error::invalid("give at least one of `receipt_id`, `file_sha256`, `seller` and `buyer`"));
+        return Err(Error::invalid(
+            "give at least one of `receipt_id`, `file_sha256`, `seller` and `buyer`",
+        ));
     }
     let statement = format!(
         "SELECT * FROM entries WHERE position > $1{conditions} ORDER BY position LIMIT ${} OFFSET $2",
         params.len() + 1
     );
     let select = |most: i64| sql::all::<Entry>(&statement, [&params[..], &[most.to_value()]].concat());
-    let sql::Page { rows: entries, has_more } = sql::page(limit as usize, select, ToolOutput::size_of)?;
+    let sql::Page {
+        rows: entries,
+        has_more,
+    } = sql::page(limit as usize, select, ToolOutput::size_of)?;
     Ok(Page {
         count: entries.len(),
-        next_cursor: entries.last().filter(|_| has_more).map(|last| last.position.to_string()),
+        next_cursor: entries
+            .last()
+            .filter(|_| has_more)
+            .map(|last| last.position.to_string()),
         entries,
     })
 }

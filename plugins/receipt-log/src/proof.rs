@@ -19,23 +19,33 @@ pub fn without(value: &Value, member: &str) -> Value {
 
 /// Decodes multibase's base58btc, which takes quadratic time, so only short text is tried.
 pub fn base58(text: &str) -> Option<Vec<u8>> {
-    bs58::decode(text.strip_prefix('z').filter(|digits| digits.len() <= 128)?).into_vec().ok()
+    bs58::decode(text.strip_prefix('z').filter(|digits| digits.len() <= 128)?)
+        .into_vec()
+        .ok()
 }
 
 /// Checks that `key` made `proof` over `document`.
 pub fn verify(document: &Value, proof: &Value, key: &VerifyingKey) -> Result<(), String> {
-    for (member, expected) in
-        [("type", "DataIntegrityProof"), ("cryptosuite", "eddsa-jcs-2022"), ("proofPurpose", "assertionMethod")]
-    {
+    for (member, expected) in [
+        ("type", "DataIntegrityProof"),
+        ("cryptosuite", "eddsa-jcs-2022"),
+        ("proofPurpose", "assertionMethod"),
+    ] {
         if proof[member] != expected {
             return Err(format!("its `{member}` is not {expected}"));
         }
     }
     // The specification lets the document add contexts that nobody signed. A receipt may not.
-    if proof.get("@context").is_some_and(|context| *context != document["@context"]) {
+    if proof
+        .get("@context")
+        .is_some_and(|context| *context != document["@context"])
+    {
         return Err("its `@context` is not the receipt's".into());
     }
-    let signature = proof["proofValue"].as_str().and_then(base58).and_then(|bytes| Signature::from_slice(&bytes).ok());
+    let signature = proof["proofValue"]
+        .as_str()
+        .and_then(base58)
+        .and_then(|bytes| Signature::from_slice(&bytes).ok());
     let signature = signature.ok_or("its `proofValue` is not a base58btc Ed25519 signature")?;
     let message = [canonical_hash(&without(proof, "proofValue")), canonical_hash(document)].concat();
     key.verify_strict(&message, &signature)
@@ -54,7 +64,12 @@ mod tests {
             return eprintln!("skipped: TOOLYARD_SHARED is not set");
         };
         let read = |name: &str| std::fs::read_to_string(format!("{shared}/w3c-eddsa-jcs-2022/{name}")).unwrap();
-        let hex = |value: &Value| canonical_hash(value).iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+        let hex = |value: &Value| {
+            canonical_hash(value)
+                .iter()
+                .map(|byte| format!("{byte:02x}"))
+                .collect::<String>()
+        };
         let signed: Value = from_str(&read("signedJCS.json")).unwrap();
         let document = without(&signed, "proof");
         let proof = &signed["proof"];

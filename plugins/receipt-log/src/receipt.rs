@@ -72,14 +72,27 @@ pub fn verify(given: Value, file_sha256: Option<&str>) -> (Verdict, Option<Recei
     if state == State::SellerOnly {
         reasons.push("the buyer has not countersigned".into());
     }
-    (Verdict { valid: state == State::Countersigned, state, reasons }, receipt)
+    (
+        Verdict {
+            valid: state == State::Countersigned,
+            state,
+            reasons,
+        },
+        receipt,
+    )
 }
 
 /// Reads only JSON that every other verifier would read the same way.
 fn parse(given: Value) -> Result<Value, String> {
-    let text = given.as_str().map_or_else(|| given.to_string(), |text| text.trim_start_matches('\u{feff}').to_owned());
+    let text = given.as_str().map_or_else(
+        || given.to_string(),
+        |text| text.trim_start_matches('\u{feff}').to_owned(),
+    );
     if text.len() > MAX_BYTES {
-        return Err(format!("the receipt is larger than the limit of {} KiB", MAX_BYTES >> 10));
+        return Err(format!(
+            "the receipt is larger than the limit of {} KiB",
+            MAX_BYTES >> 10
+        ));
     }
     let document: Value = serde_json::from_str(&text).map_err(|error| format!("the receipt is not JSON: {error}"))?;
     // Parsing drops a repeated key, and its quotes with it.
@@ -117,7 +130,9 @@ fn read(document: Value, reasons: &mut Vec<String>) -> Option<Receipt> {
     let subject = &document["credentialSubject"];
     let types = one_or_many(&document["type"]);
 
-    let has_types = ["VerifiableCredential", "DeliveryReceipt"].iter().all(|kind| types.contains(&json!(kind)));
+    let has_types = ["VerifiableCredential", "DeliveryReceipt"]
+        .iter()
+        .all(|kind| types.contains(&json!(kind)));
     if document["@context"][0] != CONTEXT {
         reasons.push(format!("`@context` must start with {CONTEXT}"));
     }
@@ -131,11 +146,16 @@ fn read(document: Value, reasons: &mut Vec<String>) -> Option<Receipt> {
         found
     };
     let id = require(
-        document["id"].as_str().map(str::to_lowercase).filter(|id| id.strip_prefix("urn:uuid:").is_some_and(is_uuid)),
+        document["id"]
+            .as_str()
+            .map(str::to_lowercase)
+            .filter(|id| id.strip_prefix("urn:uuid:").is_some_and(is_uuid)),
         "`id` must be a urn:uuid:",
     );
-    let seller =
-        require(a_did(&document["issuer"]).or(a_did(&document["issuer"]["id"])), "`issuer` must be the seller's DID");
+    let seller = require(
+        a_did(&document["issuer"]).or(a_did(&document["issuer"]["id"])),
+        "`issuer` must be the seller's DID",
+    );
     let buyer = require(a_did(&subject["id"]), "`credentialSubject.id` must be the buyer's DID");
     let file_sha256 = require(
         subject["fileSha256"].as_str().and_then(normal_hash),
@@ -144,7 +164,13 @@ fn read(document: Value, reasons: &mut Vec<String>) -> Option<Receipt> {
     if let Err(problem) = check_period(&document, Some("validFrom"), "validUntil") {
         reasons.push(format!("the receipt is not in force: {problem}"));
     }
-    Some(Receipt { id: id?, seller: seller?, buyer: buyer?, file_sha256: file_sha256?, document })
+    Some(Receipt {
+        id: id?,
+        seller: seller?,
+        buyer: buyer?,
+        file_sha256: file_sha256?,
+        document,
+    })
 }
 
 fn check_period(holder: &Value, from: Option<&str>, until: &str) -> Result<(), String> {
@@ -168,7 +194,12 @@ fn check_period(holder: &Value, from: Option<&str>, until: &str) -> Result<(), S
 }
 
 fn check_proof(party: &str, document: &Value, proof: &Value) -> Result<VerifyingKey, String> {
-    let key = did::key_of(party, proof["verificationMethod"].as_str().ok_or("it has no `verificationMethod`")?)?;
+    let key = did::key_of(
+        party,
+        proof["verificationMethod"]
+            .as_str()
+            .ok_or("it has no `verificationMethod`")?,
+    )?;
     proof::verify(document, proof, &key)?;
     check_period(proof, None, "expires")?;
     Ok(key)

@@ -36,19 +36,35 @@ pub fn public_key(private: Key) -> String {
 /// The nonce, the ciphertext and the tag. `label` is authenticated, and not included.
 pub fn encrypt(key: &Key, label: &str, plain: &[u8]) -> Vec<u8> {
     let nonce = random::<NONCE_BYTES>();
-    let sealed = Aes256Gcm::new(key.into()).encrypt(&nonce.into(), Payload { msg: plain, aad: label.as_bytes() });
+    let sealed = Aes256Gcm::new(key.into()).encrypt(
+        &nonce.into(),
+        Payload {
+            msg: plain,
+            aad: label.as_bytes(),
+        },
+    );
     [&nonce[..], &sealed.expect("it is far below GCM's limit of 64 GiB")].concat()
 }
 
 fn decrypt(key: &Key, label: &str, sealed: &[u8]) -> Option<Vec<u8>> {
     let (nonce, msg) = sealed.split_first_chunk::<NONCE_BYTES>()?;
-    Aes256Gcm::new(key.into()).decrypt(nonce.into(), Payload { msg, aad: label.as_bytes() }).ok()
+    Aes256Gcm::new(key.into())
+        .decrypt(
+            nonce.into(),
+            Payload {
+                msg,
+                aad: label.as_bytes(),
+            },
+        )
+        .ok()
 }
 
 fn wrapping_key(shared: &SharedSecret, ephemeral: &PublicKey, product: &PublicKey) -> Option<Key> {
     let mut key = Key::default();
     let salt = [*ephemeral.as_bytes(), *product.as_bytes()].concat();
-    Hkdf::<Sha256>::new(Some(&salt), shared.as_bytes()).expand(b"toolyard sealed key 1", &mut key).ok()?;
+    Hkdf::<Sha256>::new(Some(&salt), shared.as_bytes())
+        .expand(b"toolyard sealed key 1", &mut key)
+        .ok()?;
     // With a low-order public key, anyone could work out the shared secret.
     shared.was_contributory().then_some(key)
 }
@@ -59,7 +75,9 @@ pub fn seal(content_key: &Key, public_key: &str) -> Option<String> {
     let secret = StaticSecret::from(random::<32>());
     let ephemeral = PublicKey::from(&secret);
     let key = wrapping_key(&secret.diffie_hellman(&product), &ephemeral, &product)?;
-    Some(encode(&[&ephemeral.as_bytes()[..], &encrypt(&key, "", content_key)].concat()))
+    Some(encode(
+        &[&ephemeral.as_bytes()[..], &encrypt(&key, "", content_key)].concat(),
+    ))
 }
 
 /// The content key, if it was sealed to this private key's public half.
@@ -68,7 +86,11 @@ pub fn unseal(sealed: &str, private: Key) -> Option<Key> {
     let secret = StaticSecret::from(private);
     let (ephemeral, encrypted) = sealed.split_first_chunk::<32>()?;
     let ephemeral = PublicKey::from(*ephemeral);
-    let key = wrapping_key(&secret.diffie_hellman(&ephemeral), &ephemeral, &PublicKey::from(&secret))?;
+    let key = wrapping_key(
+        &secret.diffie_hellman(&ephemeral),
+        &ephemeral,
+        &PublicKey::from(&secret),
+    )?;
     decrypt(&key, "", encrypted)?.try_into().ok()
 }
 

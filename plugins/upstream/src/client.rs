@@ -36,9 +36,10 @@ impl Failure {
                 Error::new("UPSTREAM_ERROR", format!("{message}; check this plugin's secret"))
             }
             Self::Status(_, message) => Error::new("UPSTREAM_ERROR", message),
-            Self::Rpc(code, message) => {
-                Error::new("UPSTREAM_ERROR", format!("the upstream server answered with the error {code}: {message}"))
-            }
+            Self::Rpc(code, message) => Error::new(
+                "UPSTREAM_ERROR",
+                format!("the upstream server answered with the error {code}: {message}"),
+            ),
         }
     }
 }
@@ -48,7 +49,10 @@ pub fn bad_response(what: &str) -> Failure {
 }
 
 fn unavailable(cause: impl std::fmt::Display) -> Failure {
-    Failure::Other(Error::new(UNAVAILABLE, format!("the upstream server is unavailable: {cause}")))
+    Failure::Other(Error::new(
+        UNAVAILABLE,
+        format!("the upstream server is unavailable: {cause}"),
+    ))
 }
 
 #[derive(Clone)]
@@ -80,7 +84,9 @@ fn rpc_error(error: &Value) -> Failure {
     let data = error.get("data").map(|data| format!(" ({data})")).unwrap_or_default();
     Failure::Rpc(
         error["code"].as_i64().unwrap_or_default(),
-        error["message"].as_str().map_or_else(|| error.to_string(), |message| format!("{message}{data}")),
+        error["message"]
+            .as_str()
+            .map_or_else(|| error.to_string(), |message| format!("{message}{data}")),
     )
 }
 
@@ -139,17 +145,33 @@ impl Client {
     }
 
     fn connect(&self) -> Result<Connection, Failure> {
-        let client = Self { deadline: self.deadline.or(Some(Instant::now() + HANDSHAKE_TIMEOUT)), ..self.clone() };
+        let client = Self {
+            deadline: self.deadline.or(Some(Instant::now() + HANDSHAKE_TIMEOUT)),
+            ..self.clone()
+        };
         let parse = |result: Box<RawValue>| serde_json::from_str::<Value>(result.get()).unwrap_or_default();
-        let mut modern = Connection { version: Some(MODERN.into()), session: None };
-        match client.exchange(&mut modern, "server/discover", json!({}), None, &[]).map(parse) {
-            Ok(found) if found["supportedVersions"].as_array().is_some_and(|all| all.contains(&json!(MODERN))) => {
+        let mut modern = Connection {
+            version: Some(MODERN.into()),
+            session: None,
+        };
+        match client
+            .exchange(&mut modern, "server/discover", json!({}), None, &[])
+            .map(parse)
+        {
+            Ok(found)
+                if found["supportedVersions"]
+                    .as_array()
+                    .is_some_and(|all| all.contains(&json!(MODERN))) =>
+            {
                 return Ok(modern);
             }
             Err(Failure::Other(error)) if error.code() != "UPSTREAM_ERROR" => return Err(Failure::Other(error)),
             _ => {}
         }
-        let mut connection = Connection { version: None, session: None };
+        let mut connection = Connection {
+            version: None,
+            session: None,
+        };
         let hello = json!({ "protocolVersion": NEWEST_LEGACY, "capabilities": {}, "clientInfo": client_info() });
         let agreed = parse(client.exchange(&mut connection, "initialize", hello, None, &[])?);
         connection.version = Some(
@@ -164,7 +186,10 @@ impl Client {
     }
 
     fn send(&self, connection: &Connection, mut request: Outgoing) -> Result<Incoming, Failure> {
-        for (name, value) in [("mcp-protocol-version", &connection.version), ("mcp-session-id", &connection.session)] {
+        for (name, value) in [
+            ("mcp-protocol-version", &connection.version),
+            ("mcp-session-id", &connection.session),
+        ] {
             if let Some(value) = value {
                 request = request.header(name, value);
             }
@@ -185,7 +210,9 @@ impl Client {
         let status = response.status;
         let mut body = Vec::new();
         _ = response.take(MAX_ERROR_BYTES).read_to_end(&mut body);
-        let error = serde_json::from_slice::<Message>(&body).ok().and_then(|message| message.error);
+        let error = serde_json::from_slice::<Message>(&body)
+            .ok()
+            .and_then(|message| message.error);
         Err(match error.as_ref().map(rpc_error) {
             Some(mismatch @ Failure::Rpc(HEADER_MISMATCH, _)) => mismatch,
             Some(Failure::Rpc(code, message)) => Failure::Status(
@@ -229,8 +256,9 @@ impl Client {
             params["_meta"]["progressToken"] = id.into();
         }
         let params = params.to_string();
-        let params =
-            arguments.map_or(params.clone(), |arguments| format!(r#"{{"arguments":{arguments},{}"#, &params[1..]));
+        let params = arguments.map_or(params.clone(), |arguments| {
+            format!(r#"{{"arguments":{arguments},{}"#, &params[1..])
+        });
         let response = self.post(
             connection,
             format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#),
@@ -239,8 +267,9 @@ impl Client {
         if method == "initialize" {
             connection.session = response.header("mcp-session-id").map(Into::into);
         }
-        let is_stream =
-            response.header("content-type").is_some_and(|kind| kind.to_lowercase().starts_with("text/event-stream"));
+        let is_stream = response
+            .header("content-type")
+            .is_some_and(|kind| kind.to_lowercase().starts_with("text/event-stream"));
         let answer = match is_stream {
             true => self.await_answer(connection, response, id)?,
             false => serde_json::from_slice(&response.bytes().map_err(lost)?)
@@ -248,7 +277,11 @@ impl Client {
         };
         match answer {
             Message { error: Some(error), .. } => Err(rpc_error(&error)),
-            Message { result: Some(result), id: answered, .. } if answered == id => Ok(result),
+            Message {
+                result: Some(result),
+                id: answered,
+                ..
+            } if answered == id => Ok(result),
             _ => Err(bad_response("no answer to the request")),
         }
     }
@@ -278,8 +311,9 @@ impl Client {
                 return Err(lost(ending));
             };
             std::thread::sleep(position.retry.unwrap_or(Duration::from_millis(250)).min(LONGEST_RETRY));
-            let request =
-                http::get(self.url.as_str()).header("accept", "text/event-stream").header("last-event-id", last_id);
+            let request = http::get(self.url.as_str())
+                .header("accept", "text/event-stream")
+                .header("last-event-id", last_id);
             response = self.send(connection, request).map_err(|_| lost(ending))?;
         }
     }
@@ -308,7 +342,9 @@ impl Client {
 }
 
 fn lost(cause: impl std::fmt::Display) -> Failure {
-    unavailable(format_args!("its answer was lost ({cause}), so the call may or may not have taken effect"))
+    unavailable(format_args!(
+        "its answer was lost ({cause}), so the call may or may not have taken effect"
+    ))
 }
 
 fn client_info() -> Value {

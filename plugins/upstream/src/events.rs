@@ -18,7 +18,10 @@ fn next_line(stream: &mut impl BufRead, is_after_cr: &mut bool) -> io::Result<Op
         let bytes = stream.fill_buf()?;
         let Some(first) = bytes.first() else { return Ok(None) };
         let start = usize::from(std::mem::take(is_after_cr) && *first == b'\n');
-        let end = bytes[start..].iter().position(|byte| matches!(byte, b'\r' | b'\n')).map(|end| start + end);
+        let end = bytes[start..]
+            .iter()
+            .position(|byte| matches!(byte, b'\r' | b'\n'))
+            .map(|end| start + end);
         line.extend_from_slice(&bytes[start..end.unwrap_or(bytes.len())]);
         *is_after_cr = end.is_some_and(|end| bytes[end] == b'\r');
         let used = end.map_or(bytes.len(), |end| end + 1);
@@ -34,7 +37,10 @@ pub fn next(stream: &mut impl BufRead, position: &mut Position) -> io::Result<Op
     let mut data = String::new();
     let mut id = None;
     while let Some(line) = next_line(stream, &mut position.is_after_cr)? {
-        let (field, value) = line.trim_start_matches('\u{feff}').split_once(':').unwrap_or((&line, ""));
+        let (field, value) = line
+            .trim_start_matches('\u{feff}')
+            .split_once(':')
+            .unwrap_or((&line, ""));
         let value = value.strip_prefix(' ').unwrap_or(value);
         match field {
             "data" => data.extend([value, "\n"]),
@@ -65,6 +71,9 @@ mod tests {
         let mut position = Position::default();
         assert_eq!(next(&mut stream, &mut position).unwrap().as_deref(), Some("{\n}\n"));
         assert_eq!(next(&mut stream, &mut position).unwrap(), None);
-        assert_eq!((position.last_id.as_deref(), position.retry), (Some("1"), Some(Duration::from_millis(20))));
+        assert_eq!(
+            (position.last_id.as_deref(), position.retry),
+            (Some("1"), Some(Duration::from_millis(20)))
+        );
     }
 }

@@ -29,8 +29,9 @@ struct Config {
 fn config() -> Result<(Url, Duration)> {
     let Config { url, refresh } = toolyard_sdk::config()?;
     let bad = |problem: &str| Error::new("BAD_CONFIG", format!("`config.{problem}"));
-    let url =
-        Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none());
+    let url = Url::parse(url.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none());
     let refresh = refresh.map_or(Ok(REFRESH), |time| humantime::parse_duration(&time.to_lowercase()));
     Ok((
         url.ok_or_else(|| {
@@ -61,14 +62,15 @@ fn fetch_tools(client: &Client) -> Result<Vec<Value>, Failure> {
 
 fn list() -> Result<ToolList> {
     let (url, refresh) = config()?;
-    let mut tools =
-        fetch_tools(&Client { url, deadline: Some(Instant::now() + LIST_TIMEOUT) }).map_err(
-            |failure| match failure {
-                // Whatever answers at that address may be a proxy with nothing behind it yet.
-                Failure::Status(404, message) => Error::new(UNAVAILABLE, message),
-                failure => failure.into_error(),
-            },
-        )?;
+    let mut tools = fetch_tools(&Client {
+        url,
+        deadline: Some(Instant::now() + LIST_TIMEOUT),
+    })
+    .map_err(|failure| match failure {
+        // Whatever answers at that address may be a proxy with nothing behind it yet.
+        Failure::Status(404, message) => Error::new(UNAVAILABLE, message),
+        failure => failure.into_error(),
+    })?;
     // Only the operator can say that a remote tool writes nothing, and the server may not set the host's own
     // `_meta` keys.
     for tool in &mut tools {
@@ -79,7 +81,10 @@ fn list() -> Result<ToolList> {
             meta.retain(|key, _| !key.starts_with("toolyard/"));
         }
     }
-    Ok(ToolList { tools, refresh: Some(refresh) })
+    Ok(ToolList {
+        tools,
+        refresh: Some(refresh),
+    })
 }
 
 #[derive(Deserialize)]
@@ -97,7 +102,14 @@ fn forward(client: &Client, tool: &str, arguments: &str) -> Result<Box<RawValue>
     }
 
     for _ in 0..MAX_ROUNDS {
-        let send = || client.request("tools/call", &params, Some(arguments), &mirror::headers(tool, arguments));
+        let send = || {
+            client.request(
+                "tools/call",
+                &params,
+                Some(arguments),
+                &mirror::headers(tool, arguments),
+            )
+        };
         let result = match send() {
             // The tool has changed which arguments it wants as headers too.
             Err(Failure::Rpc(HEADER_MISMATCH, _)) => {
@@ -107,14 +119,16 @@ fn forward(client: &Client, tool: &str, arguments: &str) -> Result<Box<RawValue>
             result => result?,
         };
         match serde_json::from_str(result.get()).map_err(|_| client::bad_response("a result that is not an object"))? {
-            ResultStatus { result_type: Some(kind), request_state, input_requests } if kind != "complete" => {
-                match request_state {
-                    Some(state) if input_requests.is_none_or(|questions| questions.is_empty()) => {
-                        params["requestState"] = state.into()
-                    }
-                    _ => return Err(client::bad_response("a question or a task, which cannot be passed on")),
+            ResultStatus {
+                result_type: Some(kind),
+                request_state,
+                input_requests,
+            } if kind != "complete" => match request_state {
+                Some(state) if input_requests.is_none_or(|questions| questions.is_empty()) => {
+                    params["requestState"] = state.into()
                 }
-            }
+                _ => return Err(client::bad_response("a question or a task, which cannot be passed on")),
+            },
             _ => return Ok(result),
         }
     }
@@ -122,7 +136,15 @@ fn forward(client: &Client, tool: &str, arguments: &str) -> Result<Box<RawValue>
 }
 
 fn call(tool: &str, arguments: &str) -> Result<ToolOutput> {
-    let result = forward(&Client { url: config()?.0, deadline: None }, tool, arguments).map_err(Failure::into_error)?;
+    let result = forward(
+        &Client {
+            url: config()?.0,
+            deadline: None,
+        },
+        tool,
+        arguments,
+    )
+    .map_err(Failure::into_error)?;
     Ok(ToolOutput::raw(Box::<str>::from(result)))
 }
 

@@ -15,7 +15,11 @@ thread_local!(static HEADER_PARAMS: RefCell<Option<HeaderParams>> = RefCell::def
 pub fn encode(text: &str) -> String {
     let is_plain =
         text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && text.trim() == text && !text.starts_with("=?base64?");
-    if is_plain { text.into() } else { format!("=?base64?{}?=", BASE64_STANDARD.encode(text)) }
+    if is_plain {
+        text.into()
+    } else {
+        format!("=?base64?{}?=", BASE64_STANDARD.encode(text))
+    }
 }
 
 fn find(schema: &Value, pointer: &str, found: &mut Vec<(String, String)>) {
@@ -42,12 +46,21 @@ pub fn has_learnt() -> bool {
 }
 
 pub fn headers(tool: &str, arguments: &str) -> Vec<(String, String)> {
-    let params = HEADER_PARAMS.with_borrow(|params| params.as_ref()?.get(tool).cloned()).unwrap_or_default();
-    let arguments: Value = params.first().and_then(|_| serde_json::from_str(arguments).ok()).unwrap_or_default();
+    let params = HEADER_PARAMS
+        .with_borrow(|params| params.as_ref()?.get(tool).cloned())
+        .unwrap_or_default();
+    let arguments: Value = params
+        .first()
+        .and_then(|_| serde_json::from_str(arguments).ok())
+        .unwrap_or_default();
     let header = |(name, pointer): (String, String)| match arguments.pointer(&pointer)? {
         Value::Null => None,
         Value::String(text) => Some((name, encode(text))),
         other => Some((name, other.to_string())),
     };
-    params.into_iter().filter_map(header).chain([("mcp-name".into(), encode(tool))]).collect()
+    params
+        .into_iter()
+        .filter_map(header)
+        .chain([("mcp-name".into(), encode(tool))])
+        .collect()
 }

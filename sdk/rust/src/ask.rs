@@ -41,16 +41,20 @@ fn answered<T>(key: &str, method: &str, params: Value, read: impl FnOnce(Value) 
     let mut answers: Map<String, Value> = serde_json::from_str(&host::answers())?;
     answers.shift_remove(key).and_then(read).unwrap_or_else(|| {
         let mut question = Error::new("INPUT_REQUIRED", format!("`{key}` has no answer yet"));
-        question.questions =
-            Some(Box::new(Map::from_iter([(key.into(), json!({ "method": method, "params": params }))])));
+        question.questions = Some(Box::new(Map::from_iter([(
+            key.into(),
+            json!({ "method": method, "params": params }),
+        )])));
         Err(question)
     })
 }
 
 fn elicit<T: DeserializeOwned>(key: &str, params: Value, content: impl FnOnce(&Value) -> Value) -> Result<T> {
-    answered(key, "elicitation/create", params, |answer| match answer["action"].as_str()? {
-        "accept" => T::deserialize(content(&answer)).ok().map(Ok),
-        _ => Some(Err(Error::new("DECLINED", "the user chose not to answer"))),
+    answered(key, "elicitation/create", params, |answer| {
+        match answer["action"].as_str()? {
+            "accept" => T::deserialize(content(&answer)).ok().map(Ok),
+            _ => Some(Err(Error::new("DECLINED", "the user chose not to answer"))),
+        }
     })
 }
 
@@ -59,8 +63,11 @@ fn elicit<T: DeserializeOwned>(key: &str, params: Value, content: impl FnOnce(&V
 pub fn form<T: DeserializeOwned + JsonSchema>(key: &str, message: &str) -> Result<T> {
     let mut schema = crate::input_schema::<T>();
     // A form has no nulls: an optional field is one that is not required.
-    for field in
-        schema["properties"].as_object_mut().into_iter().flat_map(Map::values_mut).filter_map(Value::as_object_mut)
+    for field in schema["properties"]
+        .as_object_mut()
+        .into_iter()
+        .flat_map(Map::values_mut)
+        .filter_map(Value::as_object_mut)
     {
         if let Some(kind) = field.get("type").and_then(|kinds| kinds.get(0)).cloned() {
             field.insert("type".into(), kind);
@@ -75,21 +82,27 @@ pub fn form<T: DeserializeOwned + JsonSchema>(key: &str, message: &str) -> Resul
 
 /// Like [`form`], with the form's schema written out.
 pub fn form_with_schema<T: DeserializeOwned>(key: &str, message: &str, schema: Value) -> Result<T> {
-    elicit(key, json!({ "mode": "form", "message": message, "requestedSchema": schema }), |answer| {
-        answer.get("content").cloned().unwrap_or(json!({}))
-    })
+    elicit(
+        key,
+        json!({ "mode": "form", "message": message, "requestedSchema": schema }),
+        |answer| answer.get("content").cloned().unwrap_or(json!({})),
+    )
 }
 
 /// Sends the person to a web page, for what must not pass through the client, such as a password.
 pub fn visit(key: &str, message: &str, url: &str) -> Result<()> {
-    elicit(key, json!({ "mode": "url", "message": message, "url": url }), |_| Value::Null)
+    elicit(key, json!({ "mode": "url", "message": message, "url": url }), |_| {
+        Value::Null
+    })
 }
 
 /// Has the client's model answer a prompt. The plugin needs the `sampling` grant.
 pub fn model(key: &str, prompt: &str, max_tokens: u32) -> Result<String> {
     let params = json!({ "messages": [crate::Message::user(prompt)], "maxTokens": max_tokens });
     answered(key, "sampling/createMessage", params, |answer| {
-        let blocks = answer["content"].as_array().map_or(std::slice::from_ref(answer.get("content")?), Vec::as_slice);
+        let blocks = answer["content"]
+            .as_array()
+            .map_or(std::slice::from_ref(answer.get("content")?), Vec::as_slice);
         Some(Ok(blocks.iter().filter_map(|block| block["text"].as_str()).collect()))
     })
 }
@@ -105,7 +118,9 @@ pub struct Root {
 
 /// The folders that the client works in.
 pub fn roots(key: &str) -> Result<Vec<Root>> {
-    answered(key, "roots/list", json!({}), |answer| Vec::deserialize(&answer["roots"]).ok().map(Ok))
+    answered(key, "roots/list", json!({}), |answer| {
+        Vec::deserialize(&answer["roots"]).ok().map(Ok)
+    })
 }
 
 /// Asks two questions in one round: `ask::both(ask::roots("a"), ask::model("b", …))?`.

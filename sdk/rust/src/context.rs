@@ -23,14 +23,20 @@ pub fn config<T: DeserializeOwned>() -> Result<T> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&config)).map_err(|error| {
         let path = error.path().to_string();
         let place = if path == "." { String::new() } else { format!(".{path}") };
-        Error::new("BAD_CONFIG", format!("`config{place}` in toolyard.toml: {}", without_position(error.inner())))
+        Error::new(
+            "BAD_CONFIG",
+            format!("`config{place}` in toolyard.toml: {}", without_position(error.inner())),
+        )
     })
 }
 
 /// The error's message without its line and column, which are in JSON that the reader has never seen.
 pub(crate) fn without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();
-    message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem).to_owned()
+    message
+        .rsplit_once(" at line ")
+        .map_or(&*message, |(problem, _)| problem)
+        .to_owned()
 }
 
 /// Tells the client how far the call has come, if it wants to know. `message` may be empty.

@@ -20,7 +20,12 @@ pub struct Error {
 impl Error {
     /// A failure with a code that callers can act on, such as `NOT_FOUND`.
     pub fn new(code: &str, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into(), questions: None, is_denial: false }
+        Self {
+            code: code.into(),
+            message: message.into(),
+            questions: None,
+            is_denial: false,
+        }
     }
 
     /// A failure with the code `NOT_FOUND`.
@@ -35,7 +40,10 @@ impl Error {
 
     /// Says what was being done, in front of the message.
     pub fn context(self, doing: impl fmt::Display) -> Self {
-        Self { message: format!("{doing}: {}", self.message), ..self }
+        Self {
+            message: format!("{doing}: {}", self.message),
+            ..self
+        }
     }
 
     /// The code. It is `TOOL_ERROR` for an error that came through `?`.
@@ -55,11 +63,19 @@ impl Error {
     }
 
     pub(crate) fn from_host(Failure { code, message }: Failure) -> Self {
-        Self { code, message, questions: None, is_denial: false }
+        Self {
+            code,
+            message,
+            questions: None,
+            is_denial: false,
+        }
     }
 
     pub(crate) fn into_failure(self) -> Failure {
-        Failure { code: self.code, message: self.message }
+        Failure {
+            code: self.code,
+            message: self.message,
+        }
     }
 
     pub(crate) fn into_reply(self) -> Result<Reply, Failure> {
@@ -81,6 +97,9 @@ impl<E: Into<Box<dyn std::error::Error>>> From<E> for Error {
     fn from(error: E) -> Self {
         let error = error.into();
         let causes = std::iter::successors(error.source(), |cause| cause.source());
-        Self::new("TOOL_ERROR", causes.fold(error.to_string(), |message, cause| format!("{message}: {cause}")))
+        Self::new(
+            "TOOL_ERROR",
+            causes.fold(error.to_string(), |message, cause| format!("{message}: {cause}")),
+        )
     }
 }

@@ -73,7 +73,10 @@ fn escape(out: &mut String, text: &str) {
         rest = &rest[16..];
     }
     for byte in rest {
-        match SHORT_FORMS.get(usize::from(*byte)).filter(|_| matches!(byte, ..0x20 | b'"' | b'\\')) {
+        match SHORT_FORMS
+            .get(usize::from(*byte))
+            .filter(|_| matches!(byte, ..0x20 | b'"' | b'\\'))
+        {
             Some(b'u') => out.extend_from_slice(format!("\\u{byte:04x}").as_bytes()),
             Some(form) => out.extend_from_slice(&[b'\\', *form]),
             None => out.push(*byte),

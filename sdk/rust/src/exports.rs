@@ -67,7 +67,11 @@ pub fn parse_arguments<T: DeserializeOwned>(json: &str) -> Result<T> {
     // Tracking the path costs time, so it is done only once there is an error to place.
     serde_json::from_str(json).or_else(|_| {
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-            Error::invalid(format!("`{}`: {}", error.path(), crate::context::without_position(error.inner())))
+            Error::invalid(format!(
+                "`{}`: {}",
+                error.path(),
+                crate::context::without_position(error.inner())
+            ))
         })
     })
 }
@@ -86,18 +90,31 @@ impl<P: Defines> about::Guest for Exports<P> {
 
 impl<P: Defines> lifecycle::Guest for Exports<P> {
     fn init() -> Result<(), lifecycle::Failure> {
-        Self::plugin().init.map_or(Ok(()), |init| init().map_err(Error::into_failure))
+        Self::plugin()
+            .init
+            .map_or(Ok(()), |init| init().map_err(Error::into_failure))
     }
 }
 
 impl<P: Defines> completions::Guest for Exports<P> {
     fn complete(request: String) -> Result<String, completions::Failure> {
-        let (plugin, request) = (Self::plugin(), serde_json::from_str::<Value>(&request).unwrap_or_default());
+        let (plugin, request) = (
+            Self::plugin(),
+            serde_json::from_str::<Value>(&request).unwrap_or_default(),
+        );
         let [kind, name, argument, typed] =
             ["kind", "name", "argument", "value"].map(|key| request[key].as_str().unwrap_or_default());
         let complete = match kind {
-            "prompt" => plugin.prompts.iter().find(|prompt| prompt.name == name).and_then(|prompt| prompt.complete),
-            _ => plugin.resources.iter().find(|resource| resource.name == name).and_then(|resource| resource.complete),
+            "prompt" => plugin
+                .prompts
+                .iter()
+                .find(|prompt| prompt.name == name)
+                .and_then(|prompt| prompt.complete),
+            _ => plugin
+                .resources
+                .iter()
+                .find(|resource| resource.name == name)
+                .and_then(|resource| resource.complete),
         };
         Ok(json!(complete.map(|complete| complete(argument, typed)).unwrap_or_default()).to_string())
     }

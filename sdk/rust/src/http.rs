@@ -75,17 +75,27 @@ impl Outgoing {
 
     /// Sends these bytes.
     pub fn body(self, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { body: Ok(bytes.into()), ..self }
+        Self {
+            body: Ok(bytes.into()),
+            ..self
+        }
     }
 
     /// Sends this as JSON.
     pub fn json(self, value: &impl Serialize) -> Self {
-        Self { body: serde_json::to_vec(value).map_err(Error::from), ..self }.header("content-type", "application/json")
+        Self {
+            body: serde_json::to_vec(value).map_err(Error::from),
+            ..self
+        }
+        .header("content-type", "application/json")
     }
 
     /// Gives up if the server is silent for this long. The call's time limit applies anyway.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(timeout), ..self }
+        Self {
+            timeout: Some(timeout),
+            ..self
+        }
     }
 
     /// Has the host leave out the secrets that are bound to the origin.
@@ -95,7 +105,10 @@ impl Outgoing {
 
     /// Returns a redirect instead of following it.
     pub fn no_redirects(self) -> Self {
-        Self { follows_redirects: false, ..self }
+        Self {
+            follows_redirects: false,
+            ..self
+        }
     }
 
     /// Sends it, following redirects. A status such as 404 is a response, not an error.
@@ -123,7 +136,10 @@ impl Outgoing {
             headers.retain(|(name, _)| next.origin() == url.origin() || name != "authorization" && name != "cookie");
             url = next;
         }
-        Err(Error::new("HTTP_ERROR", format!("there were more than {MAX_REDIRECTS} redirects")))
+        Err(Error::new(
+            "HTTP_ERROR",
+            format!("there were more than {MAX_REDIRECTS} redirects"),
+        ))
     }
 }
 
@@ -150,7 +166,10 @@ impl Incoming {
         let status = self.status;
         let mut start = Vec::new();
         _ = self.take(500).read_to_end(&mut start);
-        Err(Error::new("HTTP_ERROR", format!("the server answered {status}: {}", String::from_utf8_lossy(&start))))
+        Err(Error::new(
+            "HTTP_ERROR",
+            format!("the server answered {status}: {}", String::from_utf8_lossy(&start)),
+        ))
     }
 
     /// The body.

@@ -7,9 +7,14 @@ const SHORT: usize = 1024;
 
 /// The object, if it has long strings at its top and nothing else that is long.
 pub(crate) fn parse(json: &str) -> Option<Value> {
-    let (mut rest, mut members) = (Some(json).filter(|json| json.len() > SHORT)?.strip_prefix('{')?, Map::new());
+    let (mut rest, mut members) = (
+        Some(json).filter(|json| json.len() > SHORT)?.strip_prefix('{')?,
+        Map::new(),
+    );
     loop {
-        let Value::String(key) = take_value(&mut rest)? else { return None };
+        let Value::String(key) = take_value(&mut rest)? else {
+            return None;
+        };
         rest = rest.strip_prefix(':')?;
         members.insert(key, take_value(&mut rest)?).is_none().then_some(())?;
         match rest.strip_prefix(',') {
@@ -54,7 +59,9 @@ fn unescape(text: &str) -> Option<(String, usize)> {
             [b'\\', b'u', ..] => {
                 let unit = |at: usize| {
                     let digits = rest.get(at..at + 6)?.strip_prefix(b"\\u")?;
-                    digits.iter().try_fold(0, |unit, digit| Some(unit << 4 | char::from(*digit).to_digit(16)? as u16))
+                    digits.iter().try_fold(0, |unit, digit| {
+                        Some(unit << 4 | char::from(*digit).to_digit(16)? as u16)
+                    })
                 };
                 let character = char::decode_utf16([0, 6].into_iter().map_while(unit)).next()?.ok()?;
                 out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
@@ -129,7 +136,11 @@ mod tests {
     fn it_agrees_with_serde_json_or_gives_way_to_it() {
         let long = "é".repeat(SHORT);
         for (inside, others, is_read) in [
-            (r#"\"\\\/\b\f\n\r\t\u00e9\ud83c\udf37"#, r#", "n": [1,{"a":null}], "s" : "\u0041" "#, true),
+            (
+                r#"\"\\\/\b\f\n\r\t\u00e9\ud83c\udf37"#,
+                r#", "n": [1,{"a":null}], "s" : "\u0041" "#,
+                true,
+            ),
             (r"\ud83c", "", false),
             (r"\udf37\ud83c", "", false),
             (r"\u+041", "", false),
@@ -140,7 +151,11 @@ mod tests {
             ("", ",", false),
         ] {
             let json = format!(r#"{{"text":"{long}{inside}"{others}}}"#);
-            assert_eq!(parse(&json), is_read.then(|| serde_json::from_str(&json).unwrap()), "{inside}{others}");
+            assert_eq!(
+                parse(&json),
+                is_read.then(|| serde_json::from_str(&json).unwrap()),
+                "{inside}{others}"
+            );
         }
     }
 }

@@ -34,14 +34,21 @@ impl ToolOutput {
     pub fn size_of(value: &(impl Serialize + ?Sized)) -> Result<usize> {
         let mut size = Size::default();
         serde_json::to_writer(&mut size, value)?;
-        let structured = if size.is_object { BEFORE_STRUCTURE.len() + size.json } else { "}]".len() };
+        let structured = if size.is_object {
+            BEFORE_STRUCTURE.len() + size.json
+        } else {
+            "}]".len()
+        };
         Ok(BEFORE_TEXT.len() + size.json + size.escapes + structured + r#"""}"#.len())
     }
 
     /// An array as JSON text, and then a note about it in a block of its own.
     pub fn noted(items: &[impl Serialize], note: &str) -> Result<Self> {
         let note = serde_json::to_string(note)?;
-        Self::text(serde_json::to_string(items)?, &[r#"},{"type":"text","text":"#, &note, "}]}"])
+        Self::text(
+            serde_json::to_string(items)?,
+            &[r#"},{"type":"text","text":"#, &note, "}]}"],
+        )
     }
 
     fn text(text: impl fmt::Display, after: &[&str]) -> Result<Self> {
@@ -72,7 +79,10 @@ impl std::io::Write for Size {
         self.is_object |= self.json == 0 && bytes.first() == Some(&b'{');
         self.json += bytes.len();
         // JSON that was stored as written may have tabs and line ends between its tokens.
-        self.escapes += bytes.iter().filter(|byte| matches!(byte, b'"' | b'\\' | b'\t' | b'\n' | b'\r')).count();
+        self.escapes += bytes
+            .iter()
+            .filter(|byte| matches!(byte, b'"' | b'\\' | b'\t' | b'\n' | b'\r'))
+            .count();
         Ok(bytes.len())
     }
 
@@ -126,8 +136,17 @@ mod tests {
     #[test]
     fn a_result_has_the_size_that_was_foretold() {
         for text in ["", "plain", "é\"\\\n\u{1}"] {
-            for value in [json!({ text: [text, 1.5, null] }), json!([text, { "a": text }]), json!({}), json!([])] {
-                assert_eq!(ToolOutput::size_of(&value).unwrap(), ToolOutput::of(&value).unwrap().0.len(), "{value}");
+            for value in [
+                json!({ text: [text, 1.5, null] }),
+                json!([text, { "a": text }]),
+                json!({}),
+                json!([]),
+            ] {
+                assert_eq!(
+                    ToolOutput::size_of(&value).unwrap(),
+                    ToolOutput::of(&value).unwrap().0.len(),
+                    "{value}"
+                );
             }
         }
     }

@@ -15,12 +15,18 @@ pub struct Message {
 impl Message {
     /// What the user says.
     pub fn user(content: impl Into<Content>) -> Self {
-        Self { role: "user", content: content.into() }
+        Self {
+            role: "user",
+            content: content.into(),
+        }
     }
 
     /// What the model says.
     pub fn assistant(content: impl Into<Content>) -> Self {
-        Self { role: "assistant", content: content.into() }
+        Self {
+            role: "assistant",
+            content: content.into(),
+        }
     }
 }
 
@@ -51,8 +57,11 @@ pub struct Prompt {
 
 #[doc(hidden)]
 pub fn describe_prompt(mut prompt: Value, schema: &Value) -> Value {
-    let is_required =
-        |name: &str| schema["required"].as_array().is_some_and(|required| required.contains(&name.into()));
+    let is_required = |name: &str| {
+        schema["required"]
+            .as_array()
+            .is_some_and(|required| required.contains(&name.into()))
+    };
     let describe = |(name, property): (&String, &Value)| {
         json!({
             "name": name,
@@ -60,14 +69,21 @@ pub fn describe_prompt(mut prompt: Value, schema: &Value) -> Value {
             "required": is_required(name),
         })
     };
-    prompt["arguments"] = schema["properties"].as_object().into_iter().flatten().map(describe).collect();
+    prompt["arguments"] = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(describe)
+        .collect();
     prompt
 }
 
 impl<P: Defines> Guest for Exports<P> {
     fn list_prompts() -> Result<String, Failure> {
-        Ok(json!({ "prompts": Self::plugin().prompts.iter().map(|prompt| (prompt.describe)()).collect::<Value>() })
-            .to_string())
+        Ok(
+            json!({ "prompts": Self::plugin().prompts.iter().map(|prompt| (prompt.describe)()).collect::<Value>() })
+                .to_string(),
+        )
     }
 
     fn get_prompt(name: String, arguments: String) -> Result<Reply, Failure> {

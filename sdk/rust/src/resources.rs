@@ -66,7 +66,10 @@ fn variables(template: &str, uri: &str) -> Option<Map<String, Value>> {
             Some((next_literal, _)) => uri.find(next_literal)?,
             None => uri.strip_suffix(rest)?.len(),
         };
-        found.insert(name.trim_start_matches('+').into(), percent_decode_str(&uri[..end]).decode_utf8().ok()?.into());
+        found.insert(
+            name.trim_start_matches('+').into(),
+            percent_decode_str(&uri[..end]).decode_utf8().ok()?.into(),
+        );
         template = rest;
         uri = &uri[end..];
     }
@@ -78,8 +81,11 @@ impl<P: Defines> Guest for Exports<P> {
         let mut resources = Vec::new();
         let mut templates = Vec::new();
         for resource in &Self::plugin().resources {
-            let (list, key) =
-                if resource.uri.contains('{') { (&mut templates, "uriTemplate") } else { (&mut resources, "uri") };
+            let (list, key) = if resource.uri.contains('{') {
+                (&mut templates, "uriTemplate")
+            } else {
+                (&mut resources, "uri")
+            };
             let mut definition = (resource.describe)();
             definition[key] = resource.uri.into();
             definition["mimeType"] = resource.mime_type.into();
@@ -95,7 +101,9 @@ impl<P: Defines> Guest for Exports<P> {
                 .and_then(|resource| Some((resource, variables(resource.uri, &uri)?)))
                 .ok_or_else(|| Error::not_found(&*uri))?;
             let contents = (resource.read)(&Value::Object(arguments).to_string())?;
-            Ok(Reply::Done(json!({ "contents": [contents.to_json(&uri, resource.mime_type)] }).to_string()))
+            Ok(Reply::Done(
+                json!({ "contents": [contents.to_json(&uri, resource.mime_type)] }).to_string(),
+            ))
         };
         read().or_else(Error::into_reply)
     }
@@ -108,7 +116,11 @@ mod tests {
     #[test]
     fn variables_are_cut_out_and_decoded() {
         for (template, uri, expected) in [
-            ("t://{a}/x/{b}.md", "t://one%20two/x/v1.md.md", json!({ "a": "one two", "b": "v1.md" })),
+            (
+                "t://{a}/x/{b}.md",
+                "t://one%20two/x/v1.md.md",
+                json!({ "a": "one two", "b": "v1.md" }),
+            ),
             ("t://{+path}", "t://a/b", json!({ "path": "a/b" })),
             ("t://{a}{?q}", "t://1?q=x+y&a=2", json!({ "a": "1", "q": "x y" })),
             ("t://{a}/x", "t://1/y", Value::Null),

@@ -31,8 +31,13 @@ fn generate<T: JsonSchema + ?Sized>(settings: SchemaSettings) -> Value {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
     });
-    let mut schema = settings.with_transform(RecursiveTransform(simplify)).into_generator().into_root_schema_for::<T>();
-    schema.ensure_object().retain(|key, _| !["$defs", "title", "description"].contains(&key.as_str()));
+    let mut schema = settings
+        .with_transform(RecursiveTransform(simplify))
+        .into_generator()
+        .into_root_schema_for::<T>();
+    schema
+        .ensure_object()
+        .retain(|key, _| !["$defs", "title", "description"].contains(&key.as_str()));
     if schema.get("type").is_some_and(|kind| kind == "object") {
         schema.ensure_object().entry("properties").or_insert(json!({}));
     }

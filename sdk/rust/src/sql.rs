@@ -53,7 +53,10 @@ pub fn execute(statement: &str, params: impl Params) -> Result<u64> {
 /// Every row.
 pub fn all<T: DeserializeOwned>(statement: &str, params: impl Params) -> Result<Vec<T>> {
     let Rows { columns, cells, .. } = raw(statement, params)?;
-    cells.chunks(columns.len().max(1)).map(|cells| row::read(&columns, cells)).collect()
+    cells
+        .chunks(columns.len().max(1))
+        .map(|cells| row::read(&columns, cells))
+        .collect()
 }
 
 /// The first row, if there is one.
@@ -95,7 +98,10 @@ pub fn migrate(name: &str, steps: &[&str]) -> Result<()> {
         ("INTEGER PRIMARY KEY", "BLOB")
     };
     transaction(|| {
-        execute("CREATE TABLE IF NOT EXISTS _migrations (name TEXT PRIMARY KEY, version BIGINT NOT NULL)", ())?;
+        execute(
+            "CREATE TABLE IF NOT EXISTS _migrations (name TEXT PRIMARY KEY, version BIGINT NOT NULL)",
+            (),
+        )?;
         let version: usize = first("SELECT version FROM _migrations WHERE name = $1", (name,))?.unwrap_or(0);
         let newer = || {
             Error::new(

@@ -56,13 +56,21 @@ impl<P: Defines> Guest for Exports<P> {
             Some(tools) => (tools.list)().map_err(Error::into_failure)?,
             None => ToolList::default(),
         };
-        let tools: Vec<Value> = plugin.tools.iter().map(|tool| (tool.describe)()).chain(dynamic.tools).collect();
+        let tools: Vec<Value> = plugin
+            .tools
+            .iter()
+            .map(|tool| (tool.describe)())
+            .chain(dynamic.tools)
+            .collect();
         Ok(json!({ "tools": tools, "ttlMs": dynamic.refresh.map(|time| time.as_millis() as u64) }).to_string())
     }
 
     fn call_tool(name: String, arguments: String) -> Result<Reply, Failure> {
         let plugin = Self::plugin();
-        let output = match (plugin.tools.iter().find(|tool| tool.name == name), &plugin.dynamic_tools) {
+        let output = match (
+            plugin.tools.iter().find(|tool| tool.name == name),
+            &plugin.dynamic_tools,
+        ) {
             (Some(tool), _) => (tool.call)(&arguments),
             (None, Some(dynamic)) => (dynamic.call)(&name, &arguments),
             (None, None) => Err(Error::not_found(format!("there is no tool `{name}`"))),

@@ -34,28 +34,53 @@ pub struct Site {
 
 impl Site {
     pub fn start() -> Self {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
         let folder = tempfile::tempdir().unwrap();
         let home = Home::new(&folder).unwrap();
         let _entered = runtime.enter();
-        let token = runtime.block_on(Keys::of(&Storage::open(&home).unwrap()).create(NewKey::named("fuzz"))).unwrap();
-        let echo = NativeTool::new("echo", "Echoes.", |_, arguments: Map<String, Value>| async { Ok(arguments) });
+        let token = runtime
+            .block_on(Keys::of(&Storage::open(&home).unwrap()).create(NewKey::named("fuzz")))
+            .unwrap();
+        let echo = NativeTool::new("echo", "Echoes.", |_, arguments: Map<String, Value>| async {
+            Ok(arguments)
+        });
         let guarded = NativeTool::new("guarded", "Counts.", |_, _: Map<String, Value>| async {
             Ok(APPROVED_RUNS.fetch_add(1, Relaxed))
         });
         let plugin = Plugin::native("app", [echo.read_only(), guarded.read_only().needs_approval()]).unwrap();
-        let host = Host::builder().home(home.clone()).config(CONFIG).plugin(plugin).watch(false).build().unwrap();
-        let service = host.http_service(HttpOptions::default().listening_on(([127, 0, 0, 1], 1).into())).unwrap();
-        Self { home, host, token, runtime, service, _folder: folder }
+        let host = Host::builder()
+            .home(home.clone())
+            .config(CONFIG)
+            .plugin(plugin)
+            .watch(false)
+            .build()
+            .unwrap();
+        let service = host
+            .http_service(HttpOptions::default().listening_on(([127, 0, 0, 1], 1).into()))
+            .unwrap();
+        Self {
+            home,
+            host,
+            token,
+            runtime,
+            service,
+            _folder: folder,
+        }
     }
 
     /// A POST with no credential.
     pub fn request(&self, path: &str) -> Builder {
-        Request::post(path).header("host", "127.0.0.1:1").extension(std::net::SocketAddr::from(([127, 0, 0, 1], 2)))
+        Request::post(path)
+            .header("host", "127.0.0.1:1")
+            .extension(std::net::SocketAddr::from(([127, 0, 0, 1], 2)))
     }
 
     pub fn authorized(&self) -> Builder {
-        self.request("/mcp").header("authorization", format!("Bearer {}", self.token))
+        self.request("/mcp")
+            .header("authorization", format!("Bearer {}", self.token))
     }
 
     /// Returns `None` if HTTP could not carry the request.
@@ -63,8 +88,18 @@ impl Site {
         let request = request.body(Full::new(body.into())).ok()?;
         self.runtime.block_on(async {
             let (head, body) = self.service.clone().call(request).await.unwrap().into_parts();
-            let is_stream = head.headers.get("content-type").is_some_and(|kind| kind == "text/event-stream");
-            Some((head.status, if is_stream { Bytes::new() } else { body.collect().await.unwrap().to_bytes() }))
+            let is_stream = head
+                .headers
+                .get("content-type")
+                .is_some_and(|kind| kind == "text/event-stream");
+            Some((
+                head.status,
+                if is_stream {
+                    Bytes::new()
+                } else {
+                    body.collect().await.unwrap().to_bytes()
+                },
+            ))
         })
     }
 }

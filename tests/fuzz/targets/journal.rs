@@ -17,10 +17,17 @@ static WRITTEN: LazyLock<(Site, String, PathBuf, Vec<u8>)> = LazyLock::new(|| {
         }
         site.host.clone().shutdown().await;
     });
-    let files = std::fs::read_dir(site.home.path().join("data/journal")).unwrap().map(|file| file.unwrap().path());
-    let segment =
-        files.filter(|file| !file.ends_with("index.jsonl")).max_by_key(|file| file.metadata().unwrap().len()).unwrap();
-    let checkpoint = site.runtime.block_on(Journal::in_home(site.home.path()).checkpoint()).unwrap();
+    let files = std::fs::read_dir(site.home.path().join("data/journal"))
+        .unwrap()
+        .map(|file| file.unwrap().path());
+    let segment = files
+        .filter(|file| !file.ends_with("index.jsonl"))
+        .max_by_key(|file| file.metadata().unwrap().len())
+        .unwrap();
+    let checkpoint = site
+        .runtime
+        .block_on(Journal::in_home(site.home.path()).checkpoint())
+        .unwrap();
     let bytes = std::fs::read(&segment).unwrap();
     (site, checkpoint, segment, bytes)
 });
@@ -32,9 +39,22 @@ libfuzzer_sys::fuzz_target!(|edits: &[u8]| {
     std::fs::write(segment, &bytes).unwrap();
     let report = site.runtime.block_on(journal.verify(None, Some(checkpoint))).unwrap();
     // What follows the last seal may be the torn tail of a crash.
-    assert!(if report.damage.is_empty() { bytes.starts_with(genuine) } else { bytes != *genuine }, "{report:?}");
+    assert!(
+        if report.damage.is_empty() {
+            bytes.starts_with(genuine)
+        } else {
+            bytes != *genuine
+        },
+        "{report:?}"
+    );
     site.runtime.block_on(async {
-        journal.entries(Filter::default()).await.unwrap().collect().await.unwrap();
+        journal
+            .entries(Filter::default())
+            .await
+            .unwrap()
+            .collect()
+            .await
+            .unwrap();
         journal.newest(&Filter::default(), "", 10).await.unwrap();
     });
 });

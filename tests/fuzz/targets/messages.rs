@@ -11,7 +11,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Incoming::One(Message::Request(request)) = decode(&bytes)
         && let Ok(Params::CallTool(call)) = &request.params
     {
-        let text = str::from_utf8(&bytes).unwrap().trim_start_matches('\u{feff}').trim_ascii_start();
+        let text = str::from_utf8(&bytes)
+            .unwrap()
+            .trim_start_matches('\u{feff}')
+            .trim_ascii_start();
         serde_json::from_str::<&serde_json::value::RawValue>(text).unwrap();
         let arguments = parse_unambiguous(call.arguments.text());
         assert_eq!(arguments.is_ok(), parse_unambiguous(call.arguments.outline()).is_ok());

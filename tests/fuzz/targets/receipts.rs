@@ -22,7 +22,10 @@ libfuzzer_sys::fuzz_target!(|edits: &[u8]| {
     let is_unchanged = text.as_bytes() == GENUINE;
     match receipt::verify(text.into(), None) {
         (verdict, Some(receipt)) if verdict.state != receipt::State::Invalid => {
-            assert_eq!(claim(&receipt.document), claim(&serde_json::from_slice(GENUINE).unwrap()));
+            assert_eq!(
+                claim(&receipt.document),
+                claim(&serde_json::from_slice(GENUINE).unwrap())
+            );
         }
         (verdict, _) => assert!(!verdict.valid && !verdict.reasons.is_empty() && !is_unchanged),
     }

@@ -9,6 +9,14 @@ libfuzzer_sys::fuzz_target!(|sql: &str| {
         let again: Vec<_> = script::split(statement.text)
             .map(|again| (again.text, again.action(), again.changes_rows(), again.parameters))
             .collect();
-        assert_eq!(again, [(statement.text, statement.action(), statement.changes_rows(), statement.parameters)]);
+        assert_eq!(
+            again,
+            [(
+                statement.text,
+                statement.action(),
+                statement.changes_rows(),
+                statement.parameters
+            )]
+        );
     }
 });

@@ -22,5 +22,9 @@ libfuzzer_sys::fuzz_target!(|edits: &[u8]| {
     for _ in 0..2 {
         send(json!({ "requestState": state, "inputResponses": { "toolyard/approval": { "action": "accept" } } }));
     }
-    assert_eq!(APPROVED_RUNS.load(Relaxed) - before, usize::from(state == genuine), "{state}");
+    assert_eq!(
+        APPROVED_RUNS.load(Relaxed) - before,
+        usize::from(state == genuine),
+        "{state}"
+    );
 });

@@ -6,16 +6,25 @@ use std::sync::LazyLock;
 use toolyard_fuzz::{SITE, altered};
 
 static CLIENT_ID: LazyLock<String> = LazyLock::new(|| {
-    let (_, answer) =
-        SITE.send(SITE.request("/oauth/register"), r#"{"redirect_uris":["http://127.0.0.1:1/"]}"#).unwrap();
-    serde_json::from_slice::<serde_json::Value>(&answer).unwrap()["client_id"].as_str().unwrap().into()
+    let (_, answer) = SITE
+        .send(
+            SITE.request("/oauth/register"),
+            r#"{"redirect_uris":["http://127.0.0.1:1/"]}"#,
+        )
+        .unwrap();
+    serde_json::from_slice::<serde_json::Value>(&answer).unwrap()["client_id"]
+        .as_str()
+        .unwrap()
+        .into()
 });
 
 libfuzzer_sys::fuzz_target!(|edits: &[u8]| {
     for genuine in [&SITE.token, &*CLIENT_ID] {
         let header = altered(format!("Bearer {genuine}").as_bytes(), edits);
         let request = SITE.request("/mcp").header("authorization", &header[..]);
-        let Some((status, _)) = SITE.send(request, r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#) else { continue };
+        let Some((status, _)) = SITE.send(request, r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#) else {
+            continue;
+        };
         let header = String::from_utf8_lossy(&header);
         let is_the_key = header
             .split_once(' ')

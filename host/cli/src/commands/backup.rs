@@ -42,7 +42,10 @@ impl Restore {
             say!("Warning: {}", inert(warning));
         }
         if let Some(folder) = restored.replaced {
-            say!("What was there before is in {}; delete it when you no longer need it.", folder.display());
+            say!(
+                "What was there before is in {}; delete it when you no longer need it.",
+                folder.display()
+            );
         }
         Ok(())
     }

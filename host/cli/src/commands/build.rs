@@ -42,14 +42,25 @@ impl Args {
 
 async fn build(project: &Project, home: &Home) -> Result<()> {
     let wasm = project.build()?;
-    eprintln!("Checking the component, and compiling it ahead of time ({:.1} MB)", wasm.len() as f64 / 1e6);
+    eprintln!(
+        "Checking the component, and compiling it ahead of time ({:.1} MB)",
+        wasm.len() as f64 / 1e6
+    );
     let info = toolyard::add_plugin(home, &project.name, wasm, Some(super::compiler()?)).await?;
     let tools: Vec<&str> = info.tools.iter().map(|tool| &*tool.name).collect();
-    eprintln!("Built {}{}{}", info.source, if tools.is_empty() { "" } else { ", with " }, tools.join(", "));
+    eprintln!(
+        "Built {}{}{}",
+        info.source,
+        if tools.is_empty() { "" } else { ", with " },
+        tools.join(", ")
+    );
     if let Some(problem) = &info.problem {
         eprintln!("With no grants and no config, {}", inert(problem));
     } else if !info.wants.is_empty() {
-        eprintln!("`toolyard inspect {}` shows what it wants beside what it has.", project.name);
+        eprintln!(
+            "`toolyard inspect {}` shows what it wants beside what it has.",
+            project.name
+        );
     }
     Ok(())
 }

@@ -31,7 +31,12 @@ impl Args {
         };
         let stop = super::serve::stop_signal()?;
         let caller = Arc::new(self.caller.get());
-        let host = self.selection.builder(home)?.only_for_tool(&self.tool).watch(false).build()?;
+        let host = self
+            .selection
+            .builder(home)?
+            .only_for_tool(&self.tool)
+            .watch(false)
+            .build()?;
         let result = tokio::select! {
             result = host.call_tool(&caller, &self.tool, arguments.trim_start_matches('\u{feff}')) => Some(result),
             () = stop => None,

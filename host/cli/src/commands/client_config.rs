@@ -53,7 +53,10 @@ impl Client {
             Self::ClaudeCode => (entry("${TOOLYARD_TOKEN}"), IN_ENVIRONMENT),
             Self::Cursor => (entry("${env:TOOLYARD_TOKEN}"), IN_ENVIRONMENT),
             Self::Vscode => (entry("${input:toolyard-token}"), "paste it when VS Code asks"),
-            Self::Codex => (json!({ "url": url, "bearer_token_env_var": "TOOLYARD_TOKEN" }), IN_ENVIRONMENT),
+            Self::Codex => (
+                json!({ "url": url, "bearer_token_env_var": "TOOLYARD_TOKEN" }),
+                IN_ENVIRONMENT,
+            ),
             // Claude Desktop's config can only start programs, so a bridge carries stdio to HTTP.
             Self::ClaudeDesktop => {
                 let args = ["-y", "mcp-remote", url, "--header", "Authorization:${TOOLYARD_AUTH}"];

@@ -37,7 +37,11 @@ impl Command {
     pub async fn run(self, home: Home) -> Result<()> {
         let admin = Selection::default().builder(home.clone())?.cluster_admin()?;
         match self {
-            Self::Init { admin_url, name, plugins } => {
+            Self::Init {
+                admin_url,
+                name,
+                plugins,
+            } => {
                 say!("{}", admin.init(&admin_url, &name, &plugins).await?);
                 if !Storage::open(&home).is_ok_and(|storage| storage.is_in_cluster()) {
                     eprintln!(

@@ -29,7 +29,11 @@ impl Args {
         } else {
             for finding in &findings {
                 let severity = format!("{:?}:", finding.severity).to_lowercase();
-                say!("{severity:8} {}\n    fix: {}", inert(&finding.message), inert(&finding.fix));
+                say!(
+                    "{severity:8} {}\n    fix: {}",
+                    inert(&finding.message),
+                    inert(&finding.fix)
+                );
             }
         }
         Ok(if findings.iter().any(|finding| finding.severity == Severity::Error) {

@@ -54,7 +54,11 @@ enum What {
 impl Args {
     pub async fn run(self, home: &Home) -> Result<()> {
         let grant = match self.what {
-            What::Dir { folder, guest, write } => Grant::Dir { host: folder, guest, write },
+            What::Dir { folder, guest, write } => Grant::Dir {
+                host: folder,
+                guest,
+                write,
+            },
             What::Net { host } => Grant::Net(host),
             What::Sql { file: Some(name), .. } => Grant::database(&name, |file| file.into()),
             What::Sql { share, .. } => share.map_or(Grant::Sql(None), Grant::SharedSql),

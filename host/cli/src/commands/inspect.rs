@@ -23,13 +23,20 @@ impl Args {
         let builder = if is_name {
             Selection::default().builder(home)?.only([&self.plugin])
         } else {
-            Host::builder().limits_of(&home).compiler(super::compiler()?).plugin(read_file(Path::new(&self.plugin))?)
+            Host::builder()
+                .limits_of(&home)
+                .compiler(super::compiler()?)
+                .plugin(read_file(Path::new(&self.plugin))?)
         };
         let host = builder.watch(false).build()?;
         let found = host.plugins().await.pop();
         host.shutdown().await;
-        let mut info = found
-            .with_context(|| format!("there is no plugin named `{}`; to inspect a file, give its path", self.plugin))?;
+        let mut info = found.with_context(|| {
+            format!(
+                "there is no plugin named `{}`; to inspect a file, give its path",
+                self.plugin
+            )
+        })?;
         if !is_name {
             info.source = self.plugin;
         }
@@ -46,7 +53,10 @@ impl Args {
 
 fn read_file(path: &Path) -> Result<Plugin> {
     let wasm = toolyard::read_component(path)?;
-    let name = path.file_stem().and_then(|stem| stem.to_str()).filter(|stem| stem.parse::<PluginName>().is_ok());
+    let name = path
+        .file_stem()
+        .and_then(|stem| stem.to_str())
+        .filter(|stem| stem.parse::<PluginName>().is_ok());
     Ok(Plugin::new(name.unwrap_or("plugin"), wasm)?)
 }
 
@@ -62,23 +72,37 @@ fn print(info: &PluginInfo) -> Result<()> {
         ("routes", info.has_routes.then(|| format!("/plugins/{}/", info.name))),
         (
             "limits",
-            Some(format!("{} and {} for each call", humantime::format_duration(info.limits.time), info.limits.memory)),
+            Some(format!(
+                "{} and {} for each call",
+                humantime::format_duration(info.limits.time),
+                info.limits.memory
+            )),
         ),
     ];
     table(
         "",
-        facts.into_iter().filter_map(|(label, value)| Some([label.into(), value.filter(|value| !value.is_empty())?])),
+        facts
+            .into_iter()
+            .filter_map(|(label, value)| Some([label.into(), value.filter(|value| !value.is_empty())?])),
     )?;
 
     say!("\nTools{}", if info.tools.is_empty() { ": none" } else { "" });
     let action = |writes, needs_approval| {
-        format!("{}{}", if writes { "write" } else { "read" }, if needs_approval { ", needs approval" } else { "" })
+        format!(
+            "{}{}",
+            if writes { "write" } else { "read" },
+            if needs_approval { ", needs approval" } else { "" }
+        )
     };
     table(
         "  ",
-        info.tools
-            .iter()
-            .map(|tool| [tool.name.clone(), action(tool.writes, tool.needs_approval), summary(&tool.description)]),
+        info.tools.iter().map(|tool| {
+            [
+                tool.name.clone(),
+                action(tool.writes, tool.needs_approval),
+                summary(&tool.description),
+            ]
+        }),
     )?;
     for (title, lines) in [
         ("Prompts", &info.prompts),
@@ -87,7 +111,10 @@ fn print(info: &PluginInfo) -> Result<()> {
         ("Warnings", &info.warnings),
     ] {
         if !lines.is_empty() {
-            say!("\n{title}\n  {}", lines.iter().map(|line| inert(line)).collect::<Vec<_>>().join("\n  "));
+            say!(
+                "\n{title}\n  {}",
+                lines.iter().map(|line| inert(line)).collect::<Vec<_>>().join("\n  ")
+            );
         }
     }
     print_authority("Wants", &info.wants)?;

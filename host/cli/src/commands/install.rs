@@ -48,36 +48,64 @@ pub struct Push {
 
 /// Shows each download as a bar, or where stderr is no terminal, as one line.
 pub fn installer(home: Home) -> Result<Installer> {
-    let bar = ProgressBar::no_length()
-        .with_style(ProgressStyle::with_template("Downloading {wide_bar} {bytes} of {total_bytes}")?);
-    Ok(Selection::default().builder(home)?.installer()?.on_progress(move |done, total| {
-        if std::io::stderr().is_terminal() {
-            if bar.is_finished() {
-                bar.reset();
+    let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template(
+        "Downloading {wide_bar} {bytes} of {total_bytes}",
+    )?);
+    Ok(Selection::default()
+        .builder(home)?
+        .installer()?
+        .on_progress(move |done, total| {
+            if std::io::stderr().is_terminal() {
+                if bar.is_finished() {
+                    bar.reset();
+                }
+                bar.set_length(total);
+                bar.set_position(done);
             }
-            bar.set_length(total);
-            bar.set_position(done);
-        }
-        if done == total {
-            bar.finish_and_clear();
-            eprintln!("Downloaded {}", HumanBytes(total));
-        }
-    }))
+            if done == total {
+                bar.finish_and_clear();
+                eprintln!("Downloaded {}", HumanBytes(total));
+            }
+        }))
 }
 
 impl Install {
     pub async fn run(self, home: Home) -> Result<()> {
-        let request =
-            InstallRequest { source: self.source, name: self.name, public_key: self.key, replace: self.replace };
-        let Installed { info, pin, is_signed, wants, .. } = installer(home)?.install(request).await?;
-        let version = info.version.as_deref().map(|version| format!(" {}", summary(version))).unwrap_or_default();
-        say!("{}", inert(&format!("Installed {}{version} from {}", info.name, info.source)));
-        say!("Pinned {pin}{}", if is_signed { ", with a valid signature" } else { "" });
+        let request = InstallRequest {
+            source: self.source,
+            name: self.name,
+            public_key: self.key,
+            replace: self.replace,
+        };
+        let Installed {
+            info,
+            pin,
+            is_signed,
+            wants,
+            ..
+        } = installer(home)?.install(request).await?;
+        let version = info
+            .version
+            .as_deref()
+            .map(|version| format!(" {}", summary(version)))
+            .unwrap_or_default();
+        say!(
+            "{}",
+            inert(&format!("Installed {}{version} from {}", info.name, info.source))
+        );
+        say!(
+            "Pinned {pin}{}",
+            if is_signed { ", with a valid signature" } else { "" }
+        );
         say!("\nTools{}", if info.tools.is_empty() { ": none yet" } else { "" });
         table(
             "  ",
             info.tools.iter().map(|tool| {
-                [tool.name.clone(), if tool.writes { "write" } else { "read" }.into(), summary(&tool.description)]
+                [
+                    tool.name.clone(),
+                    if tool.writes { "write" } else { "read" }.into(),
+                    summary(&tool.description),
+                ]
             }),
         )?;
         if let Some(problem) = &info.problem {
@@ -85,7 +113,12 @@ impl Install {
         }
         if !wants.is_empty() {
             say!("\nIt wants these, and has been granted none of them");
-            table("  ", wants.into_iter().map(|want| [want.what, want.command.unwrap_or_default()]))?;
+            table(
+                "  ",
+                wants
+                    .into_iter()
+                    .map(|want| [want.what, want.command.unwrap_or_default()]),
+            )?;
         }
         Ok(())
     }

@@ -59,14 +59,51 @@ impl Command {
     pub async fn run(self, home: &Home) -> Result<()> {
         let keys = Keys::of(&Storage::open(home)?);
         match self {
-            Self::Create { name, servers, allow, deny, routes, user, expires, rate } => {
-                let allow = if allow.is_empty() { None } else { Some(split_globs(allow).try_into()?) };
-                let scope = Scope { servers, tools: ToolFilter { allow, deny: split_globs(deny).try_into()? } };
-                say!("{}", keys.create(NewKey { name, user, scope, routes, lifetime: expires, rate }).await?);
+            Self::Create {
+                name,
+                servers,
+                allow,
+                deny,
+                routes,
+                user,
+                expires,
+                rate,
+            } => {
+                let allow = if allow.is_empty() {
+                    None
+                } else {
+                    Some(split_globs(allow).try_into()?)
+                };
+                let scope = Scope {
+                    servers,
+                    tools: ToolFilter {
+                        allow,
+                        deny: split_globs(deny).try_into()?,
+                    },
+                };
+                say!(
+                    "{}",
+                    keys.create(NewKey {
+                        name,
+                        user,
+                        scope,
+                        routes,
+                        lifetime: expires,
+                        rate
+                    })
+                    .await?
+                );
                 eprintln!("Keep this token: it is not shown again. Send it as `Authorization: Bearer <token>`.");
             }
             Self::List { json: true } => {
-                say!("{:#}", keys.list().await?.iter().map(Key::describe).collect::<serde_json::Value>())
+                say!(
+                    "{:#}",
+                    keys.list()
+                        .await?
+                        .iter()
+                        .map(Key::describe)
+                        .collect::<serde_json::Value>()
+                )
             }
             Self::List { json: false } => {
                 let header = ["NAME", "ID", "USER", "SCOPE", "RATE", "EXPIRES", "LAST USED"].map(String::from);
@@ -96,5 +133,13 @@ fn row(key: Key) -> [String; 7] {
         }
     }
     let expires = time(key.expires) + if has_expired { " (expired)" } else { "" };
-    [key.name, key.id, key.user, scope, key.rate.map_or("none".into(), String::from), expires, time(key.last_used)]
+    [
+        key.name,
+        key.id,
+        key.user,
+        scope,
+        key.rate.map_or("none".into(), String::from),
+        expires,
+        time(key.last_used),
+    ]
 }

@@ -24,9 +24,21 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, home: &Home) -> Result<()> {
-        let filter = LogFilter { kind: self.kind, server: self.server, contains: self.contains, limit: self.limit };
+        let filter = LogFilter {
+            kind: self.kind,
+            server: self.server,
+            contains: self.contains,
+            limit: self.limit,
+        };
         for record in &filter.apply(Log::of(home).read()?) {
-            say!("{}", if self.json { serde_json::to_string(record)? } else { crate::logging::line(record) });
+            say!(
+                "{}",
+                if self.json {
+                    serde_json::to_string(record)?
+                } else {
+                    crate::logging::line(record)
+                }
+            );
         }
         Ok(())
     }

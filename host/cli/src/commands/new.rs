@@ -17,7 +17,10 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let project = Project::create(&self.dir, self.lang)?;
         let folder = self.dir.to_string_lossy();
-        eprintln!("Made {folder}. Next:\n\n  toolyard build {}", shlex::try_quote(&folder)?);
+        eprintln!(
+            "Made {folder}. Next:\n\n  toolyard build {}",
+            shlex::try_quote(&folder)?
+        );
         eprintln!(r#"  toolyard call {}-greet '{{"name":"Ada"}}'"#, project.name);
         Ok(())
     }

@@ -168,15 +168,21 @@ impl Verify {
             (_, Some(path)) => journal::verify_proof(&read(&path)?, key)?,
             _ => {
                 let checkpoint = self.checkpoint.as_deref().map(read).transpose()?;
-                Storage::open(home)?.journal().verify(key, checkpoint.as_deref()).await?
+                Storage::open(home)?
+                    .journal()
+                    .verify(key, checkpoint.as_deref())
+                    .await?
             }
         })
     }
 }
 
 fn print_report(report: &Report) -> Result<ExitCode> {
-    for (label, lines) in [("note", &report.notes), ("ACKNOWLEDGED", &report.acknowledged), ("DAMAGE", &report.damage)]
-    {
+    for (label, lines) in [
+        ("note", &report.notes),
+        ("ACKNOWLEDGED", &report.acknowledged),
+        ("DAMAGE", &report.damage),
+    ] {
         for line in lines {
             say!("{label}: {}", inert(line));
         }
@@ -184,9 +190,17 @@ fn print_report(report: &Report) -> Result<ExitCode> {
     if !report.damage.is_empty() {
         return Ok(ExitCode::FAILURE);
     }
-    let verdict = if report.acknowledged.is_empty() { "OK" } else { "OK but for the acknowledged damage" };
+    let verdict = if report.acknowledged.is_empty() {
+        "OK"
+    } else {
+        "OK but for the acknowledged damage"
+    };
     match &report.public_key {
-        Some(key) => say!("{verdict}: {} entries in {} streams, signed by {key}", report.entries, report.streams),
+        Some(key) => say!(
+            "{verdict}: {} entries in {} streams, signed by {key}",
+            report.entries,
+            report.streams
+        ),
         None => say!("OK: the journal is empty"),
     }
     Ok(ExitCode::SUCCESS)
@@ -194,7 +208,17 @@ fn print_report(report: &Report) -> Result<ExitCode> {
 
 impl List {
     async fn run(self, journal: &Journal) -> Result<()> {
-        let Self { period: Period { since, until }, caller, server, tool, outcome, kind, limit, follow, json } = self;
+        let Self {
+            period: Period { since, until },
+            caller,
+            server,
+            tool,
+            outcome,
+            kind,
+            limit,
+            follow,
+            json,
+        } = self;
         let tool = tool.map(|glob| Globs::new([glob])).transpose()?;
         let filter = Filter {
             since,
@@ -218,7 +242,11 @@ impl List {
             }
             return Ok(out.flush()?);
         }
-        let mut entries = if follow { journal.follow(filter).await? } else { journal.entries(filter).await? };
+        let mut entries = if follow {
+            journal.follow(filter).await?
+        } else {
+            journal.entries(filter).await?
+        };
         if let Some(limit) = limit {
             let mut newest = VecDeque::new();
             while let Some(entry) = entries.next().await? {
@@ -248,14 +276,22 @@ impl List {
 fn describe(entry: &Entry) -> String {
     let whole: Value = serde_json::from_str(&entry.json).unwrap_or_default();
     let text = |value: &Value| {
-        if value.is_null() { String::new() } else { value.as_str().map_or_else(|| value.to_string(), str::to_owned) }
+        if value.is_null() {
+            String::new()
+        } else {
+            value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+        }
     };
     let line = match &entry.outcome {
         Some(outcome) => {
             let [id, caller, action, tool] =
                 ["request_id", "caller", "action", "tool"].map(|key| text(&whole["receipt"][key]));
-            let effects = whole["receipt"]["effects"].as_str().filter(|effects| *effects != "none");
-            let effects = effects.map(|effects| format!("(effects: {effects})  ")).unwrap_or_default();
+            let effects = whole["receipt"]["effects"]
+                .as_str()
+                .filter(|effects| *effects != "none");
+            let effects = effects
+                .map(|effects| format!("(effects: {effects})  "))
+                .unwrap_or_default();
             format!(
                 "{id}  {outcome:9} {:12} {action:5}  {tool}  {effects}{}",
                 if caller.is_empty() { "(anonymous)" } else { &caller },

@@ -39,7 +39,14 @@ pub enum Command {
 impl Command {
     pub async fn run(self, home: &Home) -> Result<()> {
         match self {
-            Self::Set { plugin, name, to, header, format, except } => {
+            Self::Set {
+                plugin,
+                name,
+                to,
+                header,
+                format,
+                except,
+            } => {
                 let value = if stdin().is_terminal() {
                     rpassword::prompt_password("The secret: ")
                 } else {
@@ -52,8 +59,15 @@ impl Command {
                     MAX_SECRET_BYTES >> 10
                 );
                 let value = value.trim_start_matches('\u{feff}').trim().to_owned();
-                let binding = SecretBinding { header, format, to, except };
-                ConfigEditor::of(home).set_secret(plugin.clone(), name, value, binding).await?;
+                let binding = SecretBinding {
+                    header,
+                    format,
+                    to,
+                    except,
+                };
+                ConfigEditor::of(home)
+                    .set_secret(plugin.clone(), name, value, binding)
+                    .await?;
                 eprintln!(
                     "Stored. It is sent only where {plugin} has a grant too: `toolyard grant {plugin} net <origin>`."
                 );

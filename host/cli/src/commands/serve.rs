@@ -29,7 +29,10 @@ pub fn parse_address(text: &str) -> Result<SocketAddr> {
     if let Ok(port) = text.trim_start_matches(':').parse() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
-    let resolved = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    let resolved = text
+        .to_socket_addrs()
+        .ok()
+        .and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
     resolved.context("give an address and a port, such as 127.0.0.1:8080")
 }
 
@@ -46,7 +49,9 @@ impl Args {
                         "reading MCP messages on stdin; `toolyard config <client>` shows how to connect a client"
                     );
                 }
-                host.serve_stdio(self.caller.get(), stop).await.context("stdin could not be read")
+                host.serve_stdio(self.caller.get(), stop)
+                    .await
+                    .context("stdin could not be read")
             }
         };
         host.shutdown().await;
@@ -63,7 +68,11 @@ async fn serve_http(
 ) -> Result<()> {
     let variable = |name| std::env::var(name).unwrap_or_default().trim().to_lowercase();
     let is_off = ["0", "false", "no", "off"].contains(&variable("MCP_ENABLED").as_str());
-    let options = HttpOptions::default().listening_on(address).no_auth(no_auth).mcp(!is_off).dashboard(true);
+    let options = HttpOptions::default()
+        .listening_on(address)
+        .no_auth(no_auth)
+        .mcp(!is_off)
+        .dashboard(true);
     let options = variable("MCP_ALLOWED_ORIGINS")
         .split(',')
         .filter(|origin| !origin.trim().is_empty())
@@ -86,7 +95,11 @@ async fn serve_http(
 
 /// With the usual backlog of 128, a burst of clients would wait a second for their SYNs to be resent.
 pub fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
     socket.listen(4096)
@@ -110,7 +123,9 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
                 _ = terminate.recv() => {}
                 _ = interrupt.recv() => {}
             }
-            let Some(stop) = stop.take() else { std::process::exit(130) };
+            let Some(stop) = stop.take() else {
+                std::process::exit(130)
+            };
             _ = stop.send(());
         }
     });
@@ -131,7 +146,11 @@ fn hangup() -> Result<impl Future<Output = ()>> {
         let mut present: libc::sigaction = std::mem::zeroed();
         libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut present) == 0 && present.sa_sigaction == libc::SIG_IGN
     };
-    let signal = if is_ignored { None } else { Some(signal(SignalKind::hangup())?) };
+    let signal = if is_ignored {
+        None
+    } else {
+        Some(signal(SignalKind::hangup())?)
+    };
     Ok(async {
         match signal {
             Some(mut signal) => {
@@ -154,6 +173,12 @@ fn raise_descriptor_limit() {
         use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
         let limit = getrlimit(Resource::Nofile);
         let wanted = limit.maximum.unwrap_or(u64::MAX).min(65_536);
-        _ = setrlimit(Resource::Nofile, Rlimit { current: limit.current.map(|current| current.max(wanted)), ..limit });
+        _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: limit.current.map(|current| current.max(wanted)),
+                ..limit
+            },
+        );
     }
 }

@@ -26,10 +26,22 @@ impl Args {
             return Ok(());
         }
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let action = |tool: &Value| if tool["annotations"]["readOnlyHint"] == true { "read" } else { "write" };
+        let action = |tool: &Value| {
+            if tool["annotations"]["readOnlyHint"] == true {
+                "read"
+            } else {
+                "write"
+            }
+        };
         table(
             "",
-            tools.iter().map(|tool| [text(&tool["name"]), action(tool).into(), summary(&text(&tool["description"]))]),
+            tools.iter().map(|tool| {
+                [
+                    text(&tool["name"]),
+                    action(tool).into(),
+                    summary(&text(&tool["description"])),
+                ]
+            }),
         )?;
         eprintln!("To add tools, drop a .wasm file into {}", home.plugins().display());
         Ok(())

@@ -49,15 +49,34 @@ impl Args {
         } else if updates.is_empty() {
             eprintln!("No plugin has been installed with `toolyard install`.");
         }
-        let needs_the_operator =
-            updates.iter().any(|update| matches!(update.state, UpdateState::Held | UpdateState::Failed));
-        Ok(if needs_the_operator { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        let needs_the_operator = updates
+            .iter()
+            .any(|update| matches!(update.state, UpdateState::Held | UpdateState::Failed));
+        Ok(if needs_the_operator {
+            ExitCode::FAILURE
+        } else {
+            ExitCode::SUCCESS
+        })
     }
 }
 
 fn print(update: &Update) -> Result<()> {
-    let Update { server, state, version, wants_more, tools, problem, to, .. } = update;
-    let new = [version, to].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
+    let Update {
+        server,
+        state,
+        version,
+        wants_more,
+        tools,
+        problem,
+        to,
+        ..
+    } = update;
+    let new = [version, to]
+        .into_iter()
+        .flatten()
+        .cloned()
+        .collect::<Vec<_>>()
+        .join(" ");
     let verdict = match state {
         UpdateState::Current => "is current".into(),
         UpdateState::Available => format!("has an update available: {new}"),
@@ -71,7 +90,10 @@ fn print(update: &Update) -> Result<()> {
             } else {
                 String::new()
             };
-            format!("failed to update, and stays as it was: {}{remedy}", problem.as_deref().unwrap_or_default())
+            format!(
+                "failed to update, and stays as it was: {}{remedy}",
+                problem.as_deref().unwrap_or_default()
+            )
         }
     };
     say!("{server} {}", inert(&verdict));

@@ -16,7 +16,11 @@ const COMPILER: &str = "ziglang==0.17.1";
 
 /// The Python of a virtual environment that has the compiler.
 fn fetch_compiler(project: &Project) -> Result<PathBuf> {
-    let python = project.work(if cfg!(windows) { "tools/Scripts/python" } else { "tools/bin/python" });
+    let python = project.work(if cfg!(windows) {
+        "tools/Scripts/python"
+    } else {
+        "tools/bin/python"
+    });
     let stamp = project.work("tools/installed");
     if !fs::read_to_string(&stamp).is_ok_and(|installed| installed == COMPILER) || !python.exists() {
         eprintln!("Fetching the C compiler ({COMPILER}) into .toolyard/tools");
@@ -46,15 +50,18 @@ pub fn build(project: &Project) -> Result<Vec<u8>> {
         .into_iter()
         .flatten()
         .map(walkdir::DirEntry::into_path);
-    let sources: Vec<PathBuf> =
-        files.filter(|path| path.extension().is_some_and(|extension| extension == "c")).collect();
+    let sources: Vec<PathBuf> = files
+        .filter(|path| path.extension().is_some_and(|extension| extension == "c"))
+        .collect();
     write(&project.work("build/tools.c"), c_tools::generate(&sources)?)?;
 
     let mut resolve = Resolve::default();
     let mut bindings = Files::default();
     let (package, _) = resolve.push_path(project.work("sdk/wit"))?;
     let world = resolve.select_world(&[package], Some("plugin"))?;
-    wit_bindgen_c::Opts::default().build().generate(&mut resolve, world, &mut bindings)?;
+    wit_bindgen_c::Opts::default()
+        .build()
+        .generate(&mut resolve, world, &mut bindings)?;
     for (name, contents) in bindings.iter() {
         write(&project.work("build").join(name), contents)?;
     }
@@ -75,14 +82,21 @@ pub fn build(project: &Project) -> Result<Vec<u8>> {
         "-I.toolyard/build",
     ]);
     compile.args(
-        ["sdk/toolyard.c", "sdk/component.c", "build/tools.c", "build/plugin.c", "build/plugin_component_type.o"]
-            .map(|file| project.work(file)),
+        [
+            "sdk/toolyard.c",
+            "sdk/component.c",
+            "build/tools.c",
+            "build/plugin.c",
+            "build/plugin_component_type.o",
+        ]
+        .map(|file| project.work(file)),
     );
     run(compile.args(&sources).arg("-o").arg(&module), INSTALL_PYTHON)?;
 
     let mut encoder = wit_component::ComponentEncoder::default();
-    let encoder = encoder
-        .module(&fs::read(module)?)?
-        .adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?;
+    let encoder = encoder.module(&fs::read(module)?)?.adapter(
+        WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME,
+        WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+    )?;
     encoder.encode().context("the module could not be made a component")
 }

@@ -19,7 +19,11 @@ const TYPES: [(&str, &str, &str); 7] = [
 ];
 
 fn kind_of(declared: &str) -> Result<(&'static str, &'static str, &'static str)> {
-    let declared = declared.split_whitespace().collect::<Vec<_>>().join(" ").replace(" *", "*");
+    let declared = declared
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .replace(" *", "*");
     let found = TYPES.into_iter().find(|(name, ..)| *name == declared);
     found.with_context(|| format!("`{declared}` cannot cross to JSON; use const char *, int, int64_t, double or bool"))
 }
@@ -30,16 +34,27 @@ fn tool(comment: &str, marker: &str, returned: &str, name: &str, parameters: &st
     let mut required = Vec::new();
     let mut types = Vec::new();
     let mut values = Vec::new();
-    for parameter in parameters.split(',').map(str::trim).filter(|parameter| !["", "void"].contains(parameter)) {
-        let (is_optional, parameter) =
-            parameter.strip_prefix("OPTIONAL ").map_or((false, parameter), |rest| (true, rest));
+    for parameter in parameters
+        .split(',')
+        .map(str::trim)
+        .filter(|parameter| !["", "void"].contains(parameter))
+    {
+        let (is_optional, parameter) = parameter
+            .strip_prefix("OPTIONAL ")
+            .map_or((false, parameter), |rest| (true, rest));
         let (declared, argument) = parameter.split_at(
-            parameter.trim_end_matches(|character: char| character.is_ascii_alphanumeric() || character == '_').len(),
+            parameter
+                .trim_end_matches(|character: char| character.is_ascii_alphanumeric() || character == '_')
+                .len(),
         );
         let (c_type, json_type, suffix) = kind_of(declared)?;
-        let most = [("int", i64::from(i32::MAX)), ("int32_t", i32::MAX.into()), ("int64_t", i64::MAX)]
-            .into_iter()
-            .find(|(name, _)| *name == c_type);
+        let most = [
+            ("int", i64::from(i32::MAX)),
+            ("int32_t", i32::MAX.into()),
+            ("int64_t", i64::MAX),
+        ]
+        .into_iter()
+        .find(|(name, _)| *name == c_type);
         properties[argument] = match most {
             Some((_, most)) => json!({ "type": json_type, "minimum": -most - 1, "maximum": most }),
             None => json!({ "type": json_type }),
@@ -50,9 +65,13 @@ fn tool(comment: &str, marker: &str, returned: &str, name: &str, parameters: &st
         types.push(c_type);
         values.push(format!(r#"toolyard_argument_{suffix}("{argument}")"#));
     }
-    let words = comment
-        .lines()
-        .map(|line| line.trim().trim_start_matches("/**").trim_end_matches("*/").trim_start_matches(['/', '*']).trim());
+    let words = comment.lines().map(|line| {
+        line.trim()
+            .trim_start_matches("/**")
+            .trim_end_matches("*/")
+            .trim_start_matches(['/', '*'])
+            .trim()
+    });
     let definition = json!({
         "name": name,
         "description": words.filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" "),
@@ -61,11 +80,23 @@ fn tool(comment: &str, marker: &str, returned: &str, name: &str, parameters: &st
         "_meta": (marker == "APPROVAL_TOOL").then(|| json!({ "toolyard/approval": true })),
     });
     let call = format!("{name}({})", values.join(", "));
-    let statement =
-        if returned.trim() == "void" { call } else { format!("toolyard_return_{}({call})", kind_of(returned)?.2) };
-    let prototype =
-        format!("extern {returned} {name}({});", if types.is_empty() { "void".into() } else { types.join(", ") });
-    Ok((definition, format!(r#"  if (toolyard_is_called("{name}")) {{ {prototype} {statement}; }}"#)))
+    let statement = if returned.trim() == "void" {
+        call
+    } else {
+        format!("toolyard_return_{}({call})", kind_of(returned)?.2)
+    };
+    let prototype = format!(
+        "extern {returned} {name}({});",
+        if types.is_empty() {
+            "void".into()
+        } else {
+            types.join(", ")
+        }
+    );
+    Ok((
+        definition,
+        format!(r#"  if (toolyard_is_called("{name}")) {{ {prototype} {statement}; }}"#),
+    ))
 }
 
 pub fn generate(sources: &[PathBuf]) -> Result<String> {
@@ -95,10 +126,17 @@ pub fn generate(sources: &[PathBuf]) -> Result<String> {
                 format!(
                     "{}:{}: the tool `{name}`",
                     path.display(),
-                    source[..found.get(2).map_or(0, |part| part.start())].matches('\n').count() + 1
+                    source[..found.get(2).map_or(0, |part| part.start())]
+                        .matches('\n')
+                        .count()
+                        + 1
                 )
             };
-            ensure!(!comment.is_empty(), "{} needs a /// or /** comment, which is its description", place());
+            ensure!(
+                !comment.is_empty(),
+                "{} needs a /// or /** comment, which is its description",
+                place()
+            );
             let (definition, call) = tool(comment, marker, returned, name, parameters).with_context(place)?;
             tools.push(definition);
             writeln!(calls, "{call}")?;
@@ -108,7 +146,11 @@ pub fn generate(sources: &[PathBuf]) -> Result<String> {
         bail!("src/ has no function that starts with TOOL, READ_ONLY_TOOL or APPROVAL_TOOL");
     }
     // The listing is written as escaped bytes, so that no description can end the C string.
-    let listing: String = json!({ "tools": tools }).to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect();
+    let listing: String = json!({ "tools": tools })
+        .to_string()
+        .bytes()
+        .map(|byte| format!("\\{byte:03o}"))
+        .collect();
     Ok(format!(
         "#include \"component.h\"\nconst char toolyard_listing[] = \"{listing}\";\nvoid toolyard_dispatch(void) {{\n{calls}}}\n"
     ))

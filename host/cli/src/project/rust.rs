@@ -9,7 +9,12 @@ const TARGET: &str = "wasm32-wasip2";
 const INSTALL: &str = "Rust from https://rustup.rs";
 
 pub fn build(project: &Project) -> Result<Vec<u8>> {
-    let libraries = run(project.command("rustc").args(["--print", "target-libdir", "--target", TARGET]), INSTALL)?;
+    let libraries = run(
+        project
+            .command("rustc")
+            .args(["--print", "target-libdir", "--target", TARGET]),
+        INSTALL,
+    )?;
     if !Path::new(String::from_utf8_lossy(&libraries).trim()).is_dir() {
         run(project.command("rustup").args(["target", "add", TARGET]), INSTALL)
             .with_context(|| format!("Rust needs its {TARGET} target"))?;
@@ -34,7 +39,7 @@ pub fn build(project: &Project) -> Result<Vec<u8>> {
             .map(str::to_owned)
     };
     let built = messages.rsplit(|byte| *byte == b'\n').find_map(component);
-    Ok(std::fs::read(
-        built.context(r#"cargo made no .wasm file; Cargo.toml needs `crate-type = ["cdylib"]` under `[lib]`"#)?,
-    )?)
+    Ok(std::fs::read(built.context(
+        r#"cargo made no .wasm file; Cargo.toml needs `crate-type = ["cdylib"]` under `[lib]`"#,
+    )?)?)
 }

@@ -13,7 +13,13 @@ fn start(home: &Path) -> Writer {
 async fn verified_kinds(home: &Path) -> Vec<String> {
     let journal = Journal::in_home(home);
     assert_eq!(journal.verify(None, None).await.unwrap().damage, [""; 0]);
-    let entries = journal.entries(Filter::default()).await.unwrap().collect().await.unwrap();
+    let entries = journal
+        .entries(Filter::default())
+        .await
+        .unwrap()
+        .collect()
+        .await
+        .unwrap();
     entries.into_iter().map(|entry| entry.kind).collect()
 }
 
@@ -55,7 +61,10 @@ async fn entries_wait_out_a_failure_and_are_then_written_once() {
     let writer = start(home.path());
     writer.append("early", |_| {});
     let error = writer.sync().await.unwrap_err();
-    assert!(matches!(&error, Error::Unwritten(cause) if matches!(**cause, Error::DamagedSigningKey(_))), "{error}");
+    assert!(
+        matches!(&error, Error::Unwritten(cause) if matches!(**cause, Error::DamagedSigningKey(_))),
+        "{error}"
+    );
 
     std::fs::remove_file(&key).unwrap();
     writer.append("late", |_| {});
@@ -84,7 +93,11 @@ async fn a_removed_segment_is_reported_and_a_new_stream_goes_on() {
     writer.append("lost", |_| {});
     writer.sync().await.unwrap();
     let stream = journal.segments().await.unwrap().into_keys().next().unwrap();
-    journal.files().remove(&crate::format::segment_name(&stream, 1)).await.unwrap();
+    journal
+        .files()
+        .remove(&crate::format::segment_name(&stream, 1))
+        .await
+        .unwrap();
 
     writer.append("kept", |_| {});
     writer.sync().await.unwrap();

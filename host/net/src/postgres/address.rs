@@ -25,11 +25,18 @@ impl std::str::FromStr for Address {
     type Err = InvalidAddress;
 
     fn from_str(text: &str) -> Result<Self, InvalidAddress> {
-        let rest =
-            text.trim().split_once("://").filter(|_| is_url(text)).ok_or("a database URL starts with postgres://")?.1;
+        let rest = text
+            .trim()
+            .split_once("://")
+            .filter(|_| is_url(text))
+            .ok_or("a database URL starts with postgres://")?
+            .1;
         let login_end = rest.find('@').unwrap_or(0);
         // The driver would take all before the `@` for a login, and the rest of a password for a host's name.
-        if rest[..login_end].split_once('?').is_some_and(|(_, query)| query.contains('=')) {
+        if rest[..login_end]
+            .split_once('?')
+            .is_some_and(|(_, query)| query.contains('='))
+        {
             return Err("write an `@` in a database URL's query as %40, and a `?` in its password as %3F".into());
         }
         let (place, query) = rest[login_end..].split_once('?').unwrap_or((&rest[login_end..], ""));
@@ -59,7 +66,12 @@ impl std::str::FromStr for Address {
         if config.get_hosts().is_empty() {
             return Err("the database URL names no host".into());
         }
-        Ok(Self { config, mode, root_certificate, options })
+        Ok(Self {
+            config,
+            mode,
+            root_certificate,
+            options,
+        })
     }
 }
 
@@ -71,9 +83,17 @@ impl fmt::Display for Address {
             #[cfg(unix)]
             Host::Unix(folder) => format!("{}:{port}", escape(&folder.to_string_lossy())),
         });
-        let login = self.config.get_user().map(|user| escape(user) + "@").unwrap_or_default();
+        let login = self
+            .config
+            .get_user()
+            .map(|user| escape(user) + "@")
+            .unwrap_or_default();
         let database = escape(self.config.get_dbname().unwrap_or_default());
-        write!(formatter, "postgres://{login}{}/{database}", hosts.collect::<Vec<_>>().join(","))
+        write!(
+            formatter,
+            "postgres://{login}{}/{database}",
+            hosts.collect::<Vec<_>>().join(",")
+        )
     }
 }
 
@@ -84,8 +104,10 @@ impl fmt::Debug for Address {
 }
 
 fn escape(text: &str) -> String {
-    const RESERVED: &percent_encoding::AsciiSet =
-        &percent_encoding::NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
+    const RESERVED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC
+        .remove(b'_')
+        .remove(b'-')
+        .remove(b'.');
     percent_encoding::utf8_percent_encode(text, RESERVED).to_string()
 }
 
@@ -105,22 +127,36 @@ impl Address {
 
     /// The URL with its password and its options.
     pub fn reveal(&self) -> String {
-        let password =
-            self.config.get_password().map(|password| format!(":{}", escape(&String::from_utf8_lossy(password))));
+        let password = self
+            .config
+            .get_password()
+            .map(|password| format!(":{}", escape(&String::from_utf8_lossy(password))));
         let mode = self.mode.map(|mode| format!("sslmode={}", mode.name()));
         let query: Vec<String> = mode
             .into_iter()
-            .chain(self.root_certificate.iter().map(|path| format!("sslrootcert={}", escape(path))))
+            .chain(
+                self.root_certificate
+                    .iter()
+                    .map(|path| format!("sslrootcert={}", escape(path))),
+            )
             .chain(self.options.clone())
             .collect();
         let url = self.to_string().replacen('@', &(password.unwrap_or_default() + "@"), 1);
-        if query.is_empty() { url } else { format!("{url}?{}", query.join("&")) }
+        if query.is_empty() {
+            url
+        } else {
+            format!("{url}?{}", query.join("&"))
+        }
     }
 
     pub(super) fn hosts(&self) -> impl Iterator<Item = (&Host, u16)> {
         let ports = self.config.get_ports();
         let port = |index| ports.get(index).or(ports.first()).copied().unwrap_or(DEFAULT_PORT);
-        self.config.get_hosts().iter().enumerate().map(move |(index, host)| (host, port(index)))
+        self.config
+            .get_hosts()
+            .iter()
+            .enumerate()
+            .map(move |(index, host)| (host, port(index)))
     }
 }
 
@@ -131,8 +167,14 @@ mod tests {
     #[test]
     fn a_url_never_prints_its_password_and_reveals_an_equal_one() {
         for (url, shown) in [
-            ("postgres://ada:s3cret@db.example/app", "postgres://ada@db.example:5432/app"),
-            (" PostgreSQL://ada:s3cret%40?x@[::1]:6000/app?sslmode=require\n", "postgres://ada@[::1]:6000/app"),
+            (
+                "postgres://ada:s3cret@db.example/app",
+                "postgres://ada@db.example:5432/app",
+            ),
+            (
+                " PostgreSQL://ada:s3cret%40?x@[::1]:6000/app?sslmode=require\n",
+                "postgres://ada@[::1]:6000/app",
+            ),
             (
                 "postgres://db.example:1/app?user=ada&password=s3cret&sslrootcert=%2Fa%20b.pem&channel_binding=require",
                 "postgres://ada@db.example:1/app",
@@ -143,7 +185,10 @@ mod tests {
             let again: Address = address.reveal().parse().unwrap();
             assert_eq!(again.config.get_password(), address.config.get_password());
             assert_eq!(again.config.get_channel_binding(), address.config.get_channel_binding());
-            assert_eq!((again.mode, again.root_certificate), (address.mode, address.root_certificate));
+            assert_eq!(
+                (again.mode, again.root_certificate),
+                (address.mode, address.root_certificate)
+            );
         }
         for url in [
             "mysql://ada:s3cret@db/app",

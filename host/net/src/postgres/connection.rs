@@ -19,7 +19,11 @@ use crate::{BoxError, Network};
 /// A server that has not answered a connection or a trivial statement in this time counts as away.
 pub const PATIENCE: Duration = Duration::from_secs(3);
 /// Settings with which the server ends the transaction, and frees the locks, of a host that has vanished.
-pub const KEEPALIVES: [&str; 3] = ["tcp_keepalives_idle=10", "tcp_keepalives_interval=5", "tcp_keepalives_count=3"];
+pub const KEEPALIVES: [&str; 3] = [
+    "tcp_keepalives_idle=10",
+    "tcp_keepalives_interval=5",
+    "tcp_keepalives_count=3",
+];
 /// How long a connection that is dropped may take to tell the server so.
 const CLOSING_TIME: Duration = Duration::from_millis(100);
 
@@ -64,12 +68,19 @@ impl ConnectError {
     /// Whether the server does not know one of the connection's settings, or cannot give it that value.
     pub fn is_about_a_setting(&self) -> bool {
         let Self::Refused(error) = self else { return false };
-        matches!(error.code(), Some(&SqlState::UNDEFINED_OBJECT | &SqlState::INVALID_PARAMETER_VALUE))
+        matches!(
+            error.code(),
+            Some(&SqlState::UNDEFINED_OBJECT | &SqlState::INVALID_PARAMETER_VALUE)
+        )
     }
 
     fn of_handshake(error: tokio_postgres::Error) -> Self {
         // The driver shows the kind of an error only in its text.
-        if error.to_string().contains("TLS") { Self::Tls(error) } else { Self::Refused(error) }
+        if error.to_string().contains("TLS") {
+            Self::Tls(error)
+        } else {
+            Self::Refused(error)
+        }
     }
 }
 
@@ -83,7 +94,10 @@ impl Address {
         notifications: Option<UnboundedSender<String>>,
     ) -> Result<Connection, ConnectError> {
         let mut config = self.config.clone();
-        let options = settings.iter().map(|setting| format!(" -c {setting}")).collect::<String>();
+        let options = settings
+            .iter()
+            .map(|setting| format!(" -c {setting}"))
+            .collect::<String>();
         config.options(format!("{}{options}", self.config.get_options().unwrap_or_default()));
         config.application_name(self.config.get_application_name().unwrap_or("toolyard"));
         let mut problem = ConnectError::Unreachable("its URL names no host".into());
@@ -106,10 +120,14 @@ impl Address {
         network: &Network,
         notifications: Option<UnboundedSender<String>>,
     ) -> Result<Connection, ConnectError> {
-        let (socket, name, is_local) =
-            socket::connect(host, port).await.map_err(|error| ConnectError::Unreachable(error.into()))?;
-        let usual_mode =
-            if is_local && self.root_certificate.is_none() { tls::Mode::Prefer } else { tls::Mode::Verify };
+        let (socket, name, is_local) = socket::connect(host, port)
+            .await
+            .map_err(|error| ConnectError::Unreachable(error.into()))?;
+        let usual_mode = if is_local && self.root_certificate.is_none() {
+            tls::Mode::Prefer
+        } else {
+            tls::Mode::Verify
+        };
         let mode = self.mode.unwrap_or(usual_mode);
         config.ssl_mode(match mode {
             tls::Mode::Disable => SslMode::Disable,
@@ -120,10 +138,17 @@ impl Address {
         let tls = MakeTlsConnect::<Metered>::make_tls_connect(&mut MakeRustlsConnect::new(tls), name)
             .map_err(|error| ConnectError::Unreachable(error.into()))?;
         let allowance = socket.allowance.clone();
-        let (client, connection) = config.connect_raw(socket, tls).await.map_err(ConnectError::of_handshake)?;
+        let (client, connection) = config
+            .connect_raw(socket, tls)
+            .await
+            .map_err(ConnectError::of_handshake)?;
         let _close_on_drop = drive(connection, notifications);
         check_role_in_replication(&client, config.get_target_session_attrs()).await?;
-        Ok(Connection { client, allowance, _close_on_drop })
+        Ok(Connection {
+            client,
+            allowance,
+            _close_on_drop,
+        })
     }
 }
 
@@ -159,7 +184,9 @@ async fn check_role_in_replication(client: &Client, wanted: TargetSessionAttrs) 
     if wanted == TargetSessionAttrs::Any {
         return Ok(());
     }
-    let answer = client.query_typed_one("SELECT pg_catalog.pg_is_in_recovery()", &[]).await;
+    let answer = client
+        .query_typed_one("SELECT pg_catalog.pg_is_in_recovery()", &[])
+        .await;
     let is_standby: bool = answer.map_err(ConnectError::Refused)?.get(0);
     match wanted {
         TargetSessionAttrs::ReadWrite if is_standby => Err(ConnectError::Standby),
@@ -171,7 +198,9 @@ async fn check_role_in_replication(client: &Client, wanted: TargetSessionAttrs) 
 /// What went wrong, without the server's `DETAIL`, which can quote a whole row.
 pub fn describe(error: &tokio_postgres::Error) -> String {
     let cause = std::iter::successors(Some(error as &dyn std::error::Error), |error| (*error).source()).last();
-    error.as_db_error().map_or_else(|| cause.unwrap_or(error).to_string(), |error| error.message().into())
+    error
+        .as_db_error()
+        .map_or_else(|| cause.unwrap_or(error).to_string(), |error| error.message().into())
 }
 
 /// Whether an error means that the server or the connection is gone, so that trying later may help.

@@ -40,7 +40,10 @@ impl<T: AsRef<Connection> + Send + 'static> Pool<T> {
         Arc::new(Self {
             permits: Arc::new(Semaphore::new(size)),
             max_idle,
-            idle: Mutex::new(Idle { connections: Vec::new(), has_sweeper: false }),
+            idle: Mutex::new(Idle {
+                connections: Vec::new(),
+                has_sweeper: false,
+            }),
             silent_since: Mutex::default(),
         })
     }
@@ -51,7 +54,13 @@ impl<T: AsRef<Connection> + Send + 'static> Pool<T> {
         if self.silent_since.lock().is_some_and(|since| since.elapsed() < BACKOFF) {
             return Err(Silence);
         }
-        Ok((Slot { pool: self.clone(), _permit: permit }, self.take_idle()))
+        Ok((
+            Slot {
+                pool: self.clone(),
+                _permit: permit,
+            },
+            self.take_idle(),
+        ))
     }
 
     fn take_idle(&self) -> Option<T> {

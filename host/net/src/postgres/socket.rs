@@ -38,7 +38,9 @@ impl Allowance {
     pub async fn within<T>(&self, round_trips: u64, work: impl Future<Output = T>) -> T {
         self.round_trips.store(round_trips, Relaxed);
         let done = work.await;
-        _ = self.round_trips.fetch_update(Relaxed, Relaxed, |left| (left > 0).then_some(u64::MAX));
+        _ = self
+            .round_trips
+            .fetch_update(Relaxed, Relaxed, |left| (left > 0).then_some(u64::MAX));
         done
     }
 
@@ -76,8 +78,19 @@ pub(super) async fn connect(host: &Host, port: u16) -> io::Result<(Metered, &str
             true,
         ),
     };
-    let allowance = Arc::new(Allowance { bytes: u64::MAX.into(), round_trips: u64::MAX.into() });
-    Ok((Metered { stream, allowance, has_written: false }, name, is_local))
+    let allowance = Arc::new(Allowance {
+        bytes: u64::MAX.into(),
+        round_trips: u64::MAX.into(),
+    });
+    Ok((
+        Metered {
+            stream,
+            allowance,
+            has_written: false,
+        },
+        name,
+        is_local,
+    ))
 }
 
 impl AsyncRead for Metered {

@@ -51,7 +51,9 @@ pub(super) fn config(mode: Mode, root_certificate: Option<&str>, network: &Netwo
         _ => {
             let mut config = trusting([]);
             let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
-            config.dangerous().set_certificate_verifier(Arc::new(AnyCertificate(algorithms)));
+            config
+                .dangerous()
+                .set_certificate_verifier(Arc::new(AnyCertificate(algorithms)));
             Ok(config)
         }
     }

@@ -22,7 +22,11 @@ pub struct Outline<'a> {
 
 impl<'a> Outline<'a> {
     fn whole(text: &'a str) -> Self {
-        Self { whole: text, hollow: text.into(), holes: Vec::new() }
+        Self {
+            whole: text,
+            hollow: text.into(),
+            holes: Vec::new(),
+        }
     }
 
     /// Leaves out what it can.
@@ -30,7 +34,10 @@ impl<'a> Outline<'a> {
         let (bytes, mut hollow, mut holes) = (text.as_bytes(), String::new(), Vec::new());
         let (mut at, mut copied) = (0, 0);
         while bytes.len() - at > LONG
-            && let Some(start) = bytes[at..].iter().position(|byte| *byte == b'"').map(|quote| at + quote + 1)
+            && let Some(start) = bytes[at..]
+                .iter()
+                .position(|byte| *byte == b'"')
+                .map(|quote| at + quote + 1)
             && let Some(end) = end_of_valid_string(bytes, start)
         {
             at = end + 1;
@@ -43,7 +50,11 @@ impl<'a> Outline<'a> {
         if holes.is_empty() {
             Self::whole(text)
         } else {
-            Self { whole: text, hollow: (hollow + &text[copied..]).into(), holes }
+            Self {
+                whole: text,
+                hollow: (hollow + &text[copied..]).into(),
+                holes,
+            }
         }
     }
 
@@ -77,7 +88,9 @@ impl<'a> Outline<'a> {
 /// One bit for each byte of the block that passes `test`.
 #[inline(always)]
 fn bits(block: &[u8x16; 4], test: impl Fn(u8x16) -> u8x16) -> u64 {
-    (0..4).fold(0, |all, index| all | u64::from(test(block[index]).to_bitmask() as u16) << (16 * index))
+    (0..4).fold(0, |all, index| {
+        all | u64::from(test(block[index]).to_bitmask() as u16) << (16 * index)
+    })
 }
 
 /// Which bytes follow a backslash that is not itself escaped. `carry` says so of the next block's first.
@@ -109,7 +122,9 @@ fn end_of_valid_string(bytes: &[u8], start: usize) -> Option<usize> {
         if carry == 0
             && block
                 .iter()
-                .fold(u8x16::splat(0), |any, lane| any | is(b'"')(*lane) | is(b'\\')(*lane) | is_control(*lane))
+                .fold(u8x16::splat(0), |any, lane| {
+                    any | is(b'"')(*lane) | is(b'\\')(*lane) | is_control(*lane)
+                })
                 .to_bitmask()
                 == 0
         {
@@ -142,7 +157,10 @@ fn end_of_valid_string(bytes: &[u8], start: usize) -> Option<usize> {
 /// Of what follows a backslash. Half of a surrogate pair is not a character.
 fn rare_escape_length(escape: &[u8]) -> Option<usize> {
     let unit = |digits: &[u8]| {
-        digits.get(..4)?.iter().try_fold(0, |unit, digit| Some(unit << 4 | char::from(*digit).to_digit(16)?))
+        digits
+            .get(..4)?
+            .iter()
+            .try_fold(0, |unit, digit| Some(unit << 4 | char::from(*digit).to_digit(16)?))
     };
     match escape {
         [b'b' | b'f' | b'/', ..] => Some(1),
@@ -163,23 +181,40 @@ mod tests {
 
     use super::*;
 
-    const VALID: [&str; 12] =
-        ["a", "plain text, ", "é", r"\\", r"\\\\\\", r#"\""#, r"\n", r"\/", r"\u00e9", r"\uD83D\ude00", "[:", "n"];
+    const VALID: [&str; 12] = [
+        "a",
+        "plain text, ",
+        "é",
+        r"\\",
+        r"\\\\\\",
+        r#"\""#,
+        r"\n",
+        r"\/",
+        r"\u00e9",
+        r"\uD83D\ude00",
+        "[:",
+        "n",
+    ];
     const INVALID: [&str; 8] = ["\\", "\"", "\n", "\u{1f}", r"\x", r"\u12", r"\ud83d", r"\ude00"];
 
     #[test]
     fn a_string_ends_where_serde_ends_it_and_is_valid_when_serde_says_so() {
         let mut rng = StdRng::seed_from_u64(13);
         for _ in 0..20_000 {
-            let mut pieces: Vec<&str> =
-                (0..rng.random_range(0..80)).map(|_| *VALID.choose(&mut rng).unwrap()).collect();
+            let mut pieces: Vec<&str> = (0..rng.random_range(0..80))
+                .map(|_| *VALID.choose(&mut rng).unwrap())
+                .collect();
             if rng.random() {
                 pieces.insert(rng.random_range(0..=pieces.len()), INVALID.choose(&mut rng).unwrap());
             }
             let text = format!("\"{}\"{}", pieces.concat(), ["", "\n\\x"].choose(&mut rng).unwrap());
             let end = end_of_valid_string(text.as_bytes(), 1);
             let mut values = serde_json::Deserializer::from_str(&text).into_iter::<String>();
-            assert_eq!(end, values.next().unwrap().ok().map(|_| values.byte_offset() - 1), "{text}");
+            assert_eq!(
+                end,
+                values.next().unwrap().ok().map(|_| values.byte_offset() - 1),
+                "{text}"
+            );
         }
     }
 
@@ -190,19 +225,40 @@ mod tests {
             let mut text = || {
                 format!(
                     "\"{}\"",
-                    (0..rng.random_range(0..200)).map(|_| *VALID.choose(&mut rng).unwrap()).collect::<String>()
+                    (0..rng.random_range(0..200))
+                        .map(|_| *VALID.choose(&mut rng).unwrap())
+                        .collect::<String>()
                 )
             };
-            let items = [text(), format!("{{{} : [{}, 1.50]}}", text(), text()), "null".into(), text()];
+            let items = [
+                text(),
+                format!("{{{} : [{}, 1.50]}}", text(), text()),
+                "null".into(),
+                text(),
+            ];
             let whole = format!("[{}]", items.join(",\n"));
             let outline = Outline::new(&whole);
             let hollow: Vec<&RawValue> = serde_json::from_str(outline.hollow()).unwrap();
-            assert_eq!(hollow.iter().map(|item| outline.restore(item.get())).collect::<Vec<_>>(), items);
+            assert_eq!(
+                hollow
+                    .iter()
+                    .map(|item| outline.restore(item.get()))
+                    .collect::<Vec<_>>(),
+                items
+            );
             let keys = |json: &str| {
-                serde_json::from_str::<Value>(json).unwrap()[1].as_object().unwrap().keys().cloned().collect::<Vec<_>>()
+                serde_json::from_str::<Value>(json).unwrap()[1]
+                    .as_object()
+                    .unwrap()
+                    .keys()
+                    .cloned()
+                    .collect::<Vec<_>>()
             };
             assert_eq!(keys(outline.hollow()), keys(&whole));
-            assert_eq!(hollow[0].get() == "\"\"", items[0].len() - 2 >= LONG || items[0].len() == 2);
+            assert_eq!(
+                hollow[0].get() == "\"\"",
+                items[0].len() - 2 >= LONG || items[0].len() == 2
+            );
         }
     }
 }

@@ -48,7 +48,10 @@ pub(super) fn stand_in(raw: &RawValue, revision: Revision) -> Result<Option<Stri
     }
     let text = match &*block.kind {
         "audio" if revision < Revision::V2025_03 => {
-            format!("[{} audio, which this client cannot receive]", block.mime_type.unwrap_or_default())
+            format!(
+                "[{} audio, which this client cannot receive]",
+                block.mime_type.unwrap_or_default()
+            )
         }
         "resource_link" if revision < Revision::V2025_06 => {
             format!("{}: {}", block.name.unwrap_or_default(), block.uri.unwrap_or_default())

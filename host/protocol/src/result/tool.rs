@@ -54,8 +54,17 @@ impl<'a> ToolResult<'a> {
         if let (Some(structured), true) = (structured, content.is_empty()) {
             content.push(text_block(structured));
         }
-        let is_error = extras.take("isError").map(|flag| serde_json::from_str(flag.get())).transpose()?;
-        Ok(Self { content, structured: carried(structured, revision), is_error, extras, revision })
+        let is_error = extras
+            .take("isError")
+            .map(|flag| serde_json::from_str(flag.get()))
+            .transpose()?;
+        Ok(Self {
+            content,
+            structured: carried(structured, revision),
+            is_error,
+            extras,
+            revision,
+        })
     }
 
     /// The result of a call that failed.

@@ -16,7 +16,12 @@ impl context::Host for State {
 
     fn forwards_credential(&mut self) -> bool {
         self.call.forwarded.is_some()
-            && self.settings().grants.secrets.iter().any(|secret| matches!(secret.value, SecretValue::Forwarded))
+            && self
+                .settings()
+                .grants
+                .secrets
+                .iter()
+                .any(|secret| matches!(secret.value, SecretValue::Forwarded))
     }
 
     fn request_id(&mut self) -> String {

@@ -133,8 +133,10 @@ impl State {
                 Ok(None) => {}
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Err(ErrorCode::NoEntry.into()),
                 Err(error) => {
-                    let message =
-                        format!("{} must be a real folder, not a symlink or a file: {error}", dir.host().display());
+                    let message = format!(
+                        "{} must be a real folder, not a symlink or a file: {error}",
+                        dir.host().display()
+                    );
                     return self.refuse(Failure::new("PERMISSION_DENIED", message));
                 }
             }
@@ -145,9 +147,20 @@ impl State {
     fn ungranted(&self, path: &str, access: Access) -> Failure {
         let settings = self.settings();
         let path = Path::new("/").join(&path[..path.floor_char_boundary(1024)]);
-        let folder = if access == Access::List { &path } else { path.parent().unwrap_or(&path) }.to_string_lossy();
+        let folder = if access == Access::List {
+            &path
+        } else {
+            path.parent().unwrap_or(&path)
+        }
+        .to_string_lossy();
         // A folder that the plugin asked for by name has no place on the host until the operator picks one.
-        let mut words = match settings.wanted_dirs.get().into_iter().flatten().find(|wanted| path.starts_with(wanted)) {
+        let mut words = match settings
+            .wanted_dirs
+            .get()
+            .into_iter()
+            .flatten()
+            .find(|wanted| path.starts_with(wanted))
+        {
             Some(wanted) => vec!["dir", "FOLDER", "--guest", wanted],
             None if folder == "/" => vec!["dir", "FOLDER", "--guest", "/"],
             None => vec!["dir", &folder],
@@ -190,7 +203,10 @@ impl State {
         let name = &self.settings().name;
         let path = &path[..path.floor_char_boundary(1024)];
         let why = "it is, or holds, part of a database that this host has open, which could lose rows";
-        Failure::new("PERMISSION_DENIED", format!("{name} may not use {path} as a file: {why}"))
+        Failure::new(
+            "PERMISSION_DENIED",
+            format!("{name} may not use {path} as a file: {why}"),
+        )
     }
 
     fn folder(&self, fd: &Fd) -> FsResult<Dir> {
@@ -218,11 +234,25 @@ impl State {
         } else if flags.contains(DescriptorFlags::WRITE) {
             self.permit(&fd, &path, Access::Write)?
         } else {
-            self.permit(&fd, &path, if how.contains(OpenFlags::DIRECTORY) { Access::List } else { Access::Read })?
+            self.permit(
+                &fd,
+                &path,
+                if how.contains(OpenFlags::DIRECTORY) {
+                    Access::List
+                } else {
+                    Access::Read
+                },
+            )?
         };
         self.files.close_unused();
         let lease = self.gate.take_descriptors(1).map_err(|_| ErrorCode::Busy)?;
-        let request = open::Request { folder: self.folder(&fd)?, path: path.clone(), follow, how, flags };
+        let request = open::Request {
+            folder: self.folder(&fd)?,
+            path: path.clone(),
+            follow,
+            how,
+            flags,
+        };
         let attempt = if changes { Some(self.attempt()?) } else { None };
         let opened = spawn_blocking(move || request.open()).await;
         if let Some(attempt) = attempt {
@@ -238,35 +268,56 @@ impl State {
             }
             Err(Refusal::Database) => return self.refuse(self.database_in_use(&path)),
             Err(Refusal::SpecialFile) => {
-                format!("open {}, which is not a regular file or a folder", &path[..path.floor_char_boundary(1024)])
+                format!(
+                    "open {}, which is not a regular file or a folder",
+                    &path[..path.floor_char_boundary(1024)]
+                )
             }
             Err(Refusal::Other(ErrorCode::NotPermitted)) => {
-                format!("follow a path that leads out of {}", settings.grants.dirs[index].guest())
+                format!(
+                    "follow a path that leads out of {}",
+                    settings.grants.dirs[index].guest()
+                )
             }
             Err(Refusal::Other(code)) => return Err(code.into()),
         };
-        self.refuse(Failure::new("PERMISSION_DENIED", format!("{} may not {problem}", settings.name)))
+        self.refuse(Failure::new(
+            "PERMISSION_DENIED",
+            format!("{} may not {problem}", settings.name),
+        ))
     }
 
     fn guard(&mut self, stream: Resource<DynOutputStream>) -> FsResult<Resource<DynOutputStream>> {
         let inner = self.table.delete(stream)?;
-        Ok(self.table.push::<DynOutputStream>(Box::new(stream::Guarded { inner, gate: self.gate.clone() }))?)
+        Ok(self.table.push::<DynOutputStream>(Box::new(stream::Guarded {
+            inner,
+            gate: self.gate.clone(),
+        }))?)
     }
 
     fn guard_input(&mut self, stream: Resource<DynInputStream>) -> FsResult<Resource<DynInputStream>> {
         let inner = self.table.delete(stream)?;
-        Ok(self.table.push::<DynInputStream>(Box::new(stream::Guarded { inner, gate: self.gate.clone() }))?)
+        Ok(self.table.push::<DynInputStream>(Box::new(stream::Guarded {
+            inner,
+            gate: self.gate.clone(),
+        }))?)
     }
 
     /// The operator's own programs would follow such a link out of the folder.
     fn permit_link_to(&self, target: &str) -> FsResult<()> {
         use std::path::Component::{CurDir, Normal};
-        if Path::new(target).components().all(|part| matches!(part, Normal(_) | CurDir)) {
+        if Path::new(target)
+            .components()
+            .all(|part| matches!(part, Normal(_) | CurDir))
+        {
             return Ok(());
         }
         self.refuse(Failure::new(
             "PERMISSION_DENIED",
-            format!("{} may not make a symlink that is absolute or holds `..`", self.settings().name),
+            format!(
+                "{} may not make a symlink that is absolute or holds `..`",
+                self.settings().name
+            ),
         ))
     }
 }

@@ -38,7 +38,10 @@ impl Log {
         }
         self.spent += text.len() as u64 + LINE_OVERHEAD;
         if self.is_spent(settings) {
-            let excess = format_args!("logged more than {} in one call, and the rest is dropped", settings.limits.log);
+            let excess = format_args!(
+                "logged more than {} in one call, and the rest is dropped",
+                settings.limits.log
+            );
             let limit = Failure::limit("LOG_LIMIT", &settings.name, excess, "log");
             tracing::warn!(server = &*settings.name, "{}: {limit}", limit.code);
         }
@@ -66,7 +69,10 @@ impl Log {
     }
 
     fn print(&mut self, settings: &Settings, bytes: &[u8]) {
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n').flat_map(|line| line.chunks(MAX_LINE)) {
+        for piece in bytes
+            .split_inclusive(|byte| *byte == b'\n')
+            .flat_map(|line| line.chunks(MAX_LINE))
+        {
             if self.is_spent(settings) {
                 return;
             }

@@ -54,11 +54,18 @@ impl Hooks {
         *request.uri_mut() = uri;
         if !grants.net.iter().any(|grant| grant.covers(&url)) {
             let grant = NetGrant::narrowest_for(&url);
-            return Err(Failure::not_granted(name, format_args!("reach {grant}"), &["net", &grant]));
+            return Err(Failure::not_granted(
+                name,
+                format_args!("reach {grant}"),
+                &["net", &grant],
+            ));
         }
 
         let method = request.method().clone();
-        if ["CONNECT", "TRACE"].iter().any(|banned| method.as_str().eq_ignore_ascii_case(banned)) {
+        if ["CONNECT", "TRACE"]
+            .iter()
+            .any(|banned| method.as_str().eq_ignore_ascii_case(banned))
+        {
             return Err(refused(&format!("send {method} requests")));
         }
         let is_overridden = ["x-http-method-override", "x-http-method", "x-method-override"]
@@ -74,7 +81,13 @@ impl Hooks {
             }
             return Err(denial);
         }
-        let redactor = secret::attach(name, &grants.secrets, &url, self.forwarded.as_ref(), request.headers_mut())?;
+        let redactor = secret::attach(
+            name,
+            &grants.secrets,
+            &url,
+            self.forwarded.as_ref(),
+            request.headers_mut(),
+        )?;
         Ok((redactor, writable && !is_safe))
     }
 }
@@ -114,8 +127,12 @@ impl WasiHttpHooks for Hooks {
             {
                 attempt.settle(false);
             }
-            let mut response = sent.map_err(|_| Error::HttpResponseTimeout)?.map_err(|error| explain(&error, &gate))?;
-            redactor.redact_head(&mut response).map_err(|denial| deny(&gate, denial))?;
+            let mut response = sent
+                .map_err(|_| Error::HttpResponseTimeout)?
+                .map_err(|error| explain(&error, &gate))?;
+            redactor
+                .redact_head(&mut response)
+                .map_err(|denial| deny(&gate, denial))?;
             let response = response
                 .map(|inner| body::Bounded::response(inner, &gate, redactor, at_most(options.between_bytes_timeout)));
             Ok((response, Box::new(async { Ok(()) }) as Sending<()>))
@@ -149,7 +166,10 @@ fn client(gate: &Gate) -> Result<&Client, NetworkError> {
     if let Some(client) = settings.client.get() {
         return Ok(client);
     }
-    let descriptors = gate.budgets().descriptors.lease(&[Owner::Plugin(settings.name.clone())]);
+    let descriptors = gate
+        .budgets()
+        .descriptors
+        .lease(&[Owner::Plugin(settings.name.clone())]);
     let client = settings.network.client(CountedConnector {
         inner: settings.network.connector(settings.grants.net.clone()),
         plugin: settings.name.clone(),
@@ -175,7 +195,10 @@ fn explain(error: &hyper_util::client::legacy::Error, gate: &Gate) -> Error {
             address.ip()
         );
         let grant = format!("{}://{address}", url.scheme());
-        return deny(gate, Failure::not_granted(&gate.settings.name, attempt, &["net", &grant]));
+        return deny(
+            gate,
+            Failure::not_granted(&gate.settings.name, attempt, &["net", &grant]),
+        );
     }
     match causes().last() {
         Some(cause)

@@ -65,7 +65,10 @@ impl State {
     fn engine(&self) -> Result<Engine, Failure> {
         let settings = self.settings();
         let granted = settings.grants.sql.as_ref().map(|database| database.0.clone());
-        granted.ok_or_else(|| self.gate.deny(Failure::not_granted(&settings.name, "use a database", &["sql"])))
+        granted.ok_or_else(|| {
+            self.gate
+                .deny(Failure::not_granted(&settings.name, "use a database", &["sql"]))
+        })
     }
 
     #[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), expect(unused_variables))]
@@ -81,7 +84,10 @@ impl State {
             }
             #[cfg(feature = "postgres")]
             Engine::Postgres(database) => {
-                let connection = self.sql.postgres.get_or_insert_with(|| postgres::CallConnection::new(database));
+                let connection = self
+                    .sql
+                    .postgres
+                    .get_or_insert_with(|| postgres::CallConnection::new(database));
                 Ok(Box::pin(connection.query(&self.gate, &statement, &params)).await?)
             }
         }

@@ -30,7 +30,10 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         store.func_wrap("get-all", |store, ()| Ok((Ok::<_, Error>(entries(store.data())),)))?;
         store.func_wrap("get", |store, (wanted,): (String,)| {
             Ok((Ok::<_, Error>(
-                entries(store.data()).into_iter().find(|(key, _)| *key == wanted).map(|(_, value)| value),
+                entries(store.data())
+                    .into_iter()
+                    .find(|(key, _)| *key == wanted)
+                    .map(|(_, value)| value),
             ),))
         })?;
     }

@@ -8,18 +8,25 @@ pub(super) struct Docs(Vec<Value>);
 
 impl Docs {
     pub fn read(wasm: &[u8]) -> Self {
-        let sections = Parser::new(0).parse_all(wasm).map_while(Result::ok).filter_map(|payload| match payload {
-            Payload::CustomSection(section) if section.name() == "package-docs" => {
-                serde_json::from_slice(section.data().get(1..)?).ok()
-            }
-            _ => None,
-        });
+        let sections = Parser::new(0)
+            .parse_all(wasm)
+            .map_while(Result::ok)
+            .filter_map(|payload| match payload {
+                Payload::CustomSection(section) if section.name() == "package-docs" => {
+                    serde_json::from_slice(section.data().get(1..)?).ok()
+                }
+                _ => None,
+            });
         Self(sections.collect())
     }
 
     pub fn of(&self, interface: Option<&str>, function: &str) -> Option<String> {
-        let worlds =
-            || self.0.iter().flat_map(|package| package["worlds"].as_object()).flat_map(|worlds| worlds.values());
+        let worlds = || {
+            self.0
+                .iter()
+                .flat_map(|package| package["worlds"].as_object())
+                .flat_map(|worlds| worlds.values())
+        };
         let entries: Vec<&Value> = match interface {
             Some(name) => {
                 let inline = worlds().flat_map(|world| [&world["interface_exports"], &world["interfaces"]]);
@@ -30,8 +37,13 @@ impl Docs {
                     .map(|interfaces| &interfaces[name]["funcs"][function])
                     .collect()
             }
-            None => worlds().flat_map(|world| [&world["func_exports"][function], &world["funcs"][function]]).collect(),
+            None => worlds()
+                .flat_map(|world| [&world["func_exports"][function], &world["funcs"][function]])
+                .collect(),
         };
-        entries.iter().find_map(|entry| entry.as_str().or(entry["docs"].as_str())).map(|text| text.trim().to_owned())
+        entries
+            .iter()
+            .find_map(|entry| entry.as_str().or(entry["docs"].as_str()))
+            .map(|text| text.trim().to_owned())
     }
 }

@@ -29,7 +29,11 @@ pub(super) enum Shape {
 }
 
 fn range(is_signed: bool, bits: u32) -> (i128, i128) {
-    if is_signed { (-(1 << (bits - 1)), (1 << (bits - 1)) - 1) } else { (0, (1 << bits) - 1) }
+    if is_signed {
+        (-(1 << (bits - 1)), (1 << (bits - 1)) - 1)
+    } else {
+        (0, (1 << bits) - 1)
+    }
 }
 
 fn object(properties: Value, required: Vec<&str>) -> Value {
@@ -56,7 +60,10 @@ impl Shape {
             Type::String => Self::String,
             Type::List(list) => Self::List(of(list.ty())?.into()),
             Type::Record(record) => Self::Record(
-                record.fields().map(|field| Ok((field.name.into(), of(field.ty)?))).collect::<Result<_, &str>>()?,
+                record
+                    .fields()
+                    .map(|field| Ok((field.name.into(), of(field.ty)?)))
+                    .collect::<Result<_, &str>>()?,
             ),
             Type::Tuple(tuple) => Self::Tuple(tuple.types().map(of).collect::<Result<_, _>>()?),
             Type::Variant(variant) => Self::Variant(
@@ -101,9 +108,14 @@ impl Shape {
             Self::String => json!({ "type": "string" }),
             Self::List(item) => json!({ "type": "array", "items": item.schema() }),
             Self::Record(fields) => {
-                let required =
-                    fields.iter().filter(|(_, shape)| !matches!(shape, Self::Option(_))).map(|(name, _)| &**name);
-                object(fields.iter().map(|(name, shape)| (name, shape.schema())).collect(), required.collect())
+                let required = fields
+                    .iter()
+                    .filter(|(_, shape)| !matches!(shape, Self::Option(_)))
+                    .map(|(name, _)| &**name);
+                object(
+                    fields.iter().map(|(name, shape)| (name, shape.schema())).collect(),
+                    required.collect(),
+                )
             }
             Self::Tuple(items) => {
                 json!({
@@ -116,9 +128,10 @@ impl Shape {
             }
             Self::Variant(cases) => {
                 let case = |(name, payload): &(String, Option<Self>)| match payload {
-                    Some(shape) => {
-                        object(json!({ "tag": { "const": name }, "val": shape.schema() }), vec!["tag", "val"])
-                    }
+                    Some(shape) => object(
+                        json!({ "tag": { "const": name }, "val": shape.schema() }),
+                        vec!["tag", "val"],
+                    ),
                     None => object(json!({ "tag": { "const": name } }), vec!["tag"]),
                 };
                 json!({ "anyOf": cases.iter().map(case).collect::<Value>() })
@@ -154,7 +167,12 @@ impl Shape {
             Self::Float64 => Val::Float64(float()?),
             Self::Char => Val::Char(text()?.parse().map_err(|_| wrong())?),
             Self::String => Val::String(text()?.into()),
-            Self::List(item) => Val::List(items()?.iter().map(|json| item.to_val(json)).collect::<Result<_, _>>()?),
+            Self::List(item) => Val::List(
+                items()?
+                    .iter()
+                    .map(|json| item.to_val(json))
+                    .collect::<Result<_, _>>()?,
+            ),
             Self::Record(fields) => {
                 let field = |(name, shape): &(String, Self)| {
                     shape
@@ -165,20 +183,32 @@ impl Shape {
                 Val::Record(fields.iter().map(field).collect::<Result<_, _>>()?)
             }
             Self::Tuple(shapes) => Val::Tuple(
-                shapes.iter().enumerate().map(|(index, shape)| shape.to_val(&json[index])).collect::<Result<_, _>>()?,
+                shapes
+                    .iter()
+                    .enumerate()
+                    .map(|(index, shape)| shape.to_val(&json[index]))
+                    .collect::<Result<_, _>>()?,
             ),
             Self::Variant(cases) => {
                 let (name, shape) = cases.iter().find(|(name, _)| json["tag"] == **name).ok_or_else(wrong)?;
                 Val::Variant(name.clone(), payload(shape.as_ref(), &json["val"])?)
             }
             Self::Enum(_) => Val::Enum(text()?.into()),
-            Self::Flags(names) => Val::Flags(
-                items().map(|set| names.iter().filter(|name| set.contains(&json!(name))).cloned().collect())?,
-            ),
+            Self::Flags(names) => Val::Flags(items().map(|set| {
+                names
+                    .iter()
+                    .filter(|name| set.contains(&json!(name)))
+                    .cloned()
+                    .collect()
+            })?),
             Self::Option(_) if json.is_null() => Val::Option(None),
             Self::Option(inner) => Val::Option(payload(
                 Some(inner),
-                if matches!(**inner, Self::Option(_)) { &json["some"] } else { json },
+                if matches!(**inner, Self::Option(_)) {
+                    &json["some"]
+                } else {
+                    json
+                },
             )?),
             Self::Result(ok, err) => Val::Result(match json.get("ok") {
                 Some(json) => Ok(payload(ok.as_deref(), json)?),
@@ -216,9 +246,20 @@ fn integer(json: &Value, is_signed: bool, bits: u32) -> Result<Val, String> {
 }
 
 pub(super) fn to_json(value: Val) -> Value {
-    let long =
-        |number: i128| if number.unsigned_abs() > MAX_SAFE_INTEGER { number.to_string().into() } else { json!(number) };
-    let float = |real: f64| if real.is_finite() { real.into() } else { real.to_string().into() };
+    let long = |number: i128| {
+        if number.unsigned_abs() > MAX_SAFE_INTEGER {
+            number.to_string().into()
+        } else {
+            json!(number)
+        }
+    };
+    let float = |real: f64| {
+        if real.is_finite() {
+            real.into()
+        } else {
+            real.to_string().into()
+        }
+    };
     let member =
         |key: &str, value: Option<Box<Val>>| (key.to_owned(), value.map_or(Value::Null, |value| to_json(*value)));
     match value {
@@ -248,9 +289,9 @@ pub(super) fn to_json(value: Val) -> Value {
             [member("some", Some(inner))].into_iter().collect()
         }
         Val::Option(inner) => member("", inner).1,
-        Val::Result(result) => {
-            [result.map_or_else(|error| member("err", error), |value| member("ok", value))].into_iter().collect()
-        }
+        Val::Result(result) => [result.map_or_else(|error| member("err", error), |value| member("ok", value))]
+            .into_iter()
+            .collect(),
         // `Shape::of` admits no other.
         _ => Value::Null,
     }
@@ -276,34 +317,61 @@ mod tests {
                 let number = *[least, most, rng.random_range(least..=most), 0].choose(rng).unwrap();
                 (
                     Shape::Integer(is_signed, bits),
-                    if number.unsigned_abs() >= 1 << 53 { json!(number.to_string()) } else { json!(number) },
+                    if number.unsigned_abs() >= 1 << 53 {
+                        json!(number.to_string())
+                    } else {
+                        json!(number)
+                    },
                 )
             }
-            2 => (Shape::Float32, [json!(0.1), json!(-3.25e30), json!("NaN")].choose(rng).unwrap().clone()),
-            3 => (Shape::Float64, [json!(rng.random::<f64>() * 1e300), json!("-inf")].choose(rng).unwrap().clone()),
+            2 => (
+                Shape::Float32,
+                [json!(0.1), json!(-3.25e30), json!("NaN")].choose(rng).unwrap().clone(),
+            ),
+            3 => (
+                Shape::Float64,
+                [json!(rng.random::<f64>() * 1e300), json!("-inf")]
+                    .choose(rng)
+                    .unwrap()
+                    .clone(),
+            ),
             4 => (Shape::Char, json!(rng.random::<char>())),
-            5 => (Shape::String, json!(rng.random::<[char; 3]>().iter().collect::<String>())),
+            5 => (
+                Shape::String,
+                json!(rng.random::<[char; 3]>().iter().collect::<String>()),
+            ),
             6 => (Shape::Enum(names().into()), json!(names().choose(rng))),
-            7 => (Shape::Flags(names().into()), names().into_iter().filter(|_| rng.random()).collect()),
+            7 => (
+                Shape::Flags(names().into()),
+                names().into_iter().filter(|_| rng.random()).collect(),
+            ),
             8 => {
                 let (shapes, values) = several();
                 (Shape::Tuple(shapes), values.into())
             }
             9 => {
                 let (shapes, values) = several();
-                (Shape::Record(names().into_iter().zip(shapes).collect()), names().into_iter().zip(values).collect())
+                (
+                    Shape::Record(names().into_iter().zip(shapes).collect()),
+                    names().into_iter().zip(values).collect(),
+                )
             }
             _ => {
                 let (shape, value) = sample(rng, depth - 1);
                 let is_first = rng.random::<bool>();
                 let pick = |first: Value, second: Value| if is_first { first } else { second };
-                let some = if matches!(shape, Shape::Option(_)) { json!({ "some": value }) } else { value.clone() };
+                let some = if matches!(shape, Shape::Option(_)) {
+                    json!({ "some": value })
+                } else {
+                    value.clone()
+                };
                 match choice {
                     10 => (Shape::List(shape.into()), pick(json!([]), json!([value, value]))),
                     11 => (Shape::Option(shape.into()), pick(Value::Null, some)),
-                    12 => {
-                        (Shape::Result(None, Some(shape.into())), pick(json!({ "ok": null }), json!({ "err": value })))
-                    }
+                    12 => (
+                        Shape::Result(None, Some(shape.into())),
+                        pick(json!({ "ok": null }), json!({ "err": value })),
+                    ),
                     _ => (
                         Shape::Variant(vec![("x".into(), None), ("y".into(), Some(shape))]),
                         pick(json!({ "tag": "x" }), json!({ "tag": "y", "val": value })),

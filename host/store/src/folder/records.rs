@@ -29,7 +29,11 @@ impl FolderStore {
 }
 
 fn failed(error: rusqlite::Error) -> Error {
-    FileError { path: RECORDS_FILE.into(), source: std::io::Error::other(error) }.into()
+    FileError {
+        path: RECORDS_FILE.into(),
+        source: std::io::Error::other(error),
+    }
+    .into()
 }
 
 fn connect(path: &Path) -> Result<Connection, Error> {
@@ -95,7 +99,9 @@ fn run(connection: &Connection, sql: &str, runs: Vec<Vec<Value>>) -> rusqlite::R
 impl Records for SqliteRecords {
     async fn query_each(&mut self, sql: &'static str, runs: Vec<Vec<Value>>) -> Result<Vec<Row>, Error> {
         let connection = self.0.clone();
-        blocking(move || run(&connection.lock(), sql, runs)).await.map_err(failed)
+        blocking(move || run(&connection.lock(), sql, runs))
+            .await
+            .map_err(failed)
     }
 
     async fn commit(mut self: Box<Self>) -> Result<(), Error> {

@@ -48,7 +48,10 @@ impl SegmentStore for FolderSegments {
         on_file(self.place_of(name), move |path| {
             let file = Arc::new(disk::lock(path)?);
             disk::sync_folder(&folder)?;
-            Ok(Box::new(FileWriter { file, path: path.into() }) as _)
+            Ok(Box::new(FileWriter {
+                file,
+                path: path.into(),
+            }) as _)
         })
         .await
     }
@@ -88,7 +91,13 @@ fn list_files(folder: &Path) -> io::Result<Vec<(String, SegmentInfo)>> {
         if let Some(metadata) = disk::unless_missing(entry.metadata())? {
             let name = entry.file_name().to_string_lossy().into_owned();
             let written = (metadata.modified()? + LAG).try_into().unwrap_or(Timestamp::MAX);
-            files.push((name, SegmentInfo { size: metadata.len(), written }));
+            files.push((
+                name,
+                SegmentInfo {
+                    size: metadata.len(),
+                    written,
+                },
+            ));
         }
     }
     Ok(files)
@@ -127,7 +136,13 @@ impl FileReader {
         }
         let file = reader.into_inner();
         let size = file.metadata()?.len().saturating_sub(hole);
-        Ok(Self { file: Arc::new(file), path: path.into(), hole, size, offset: 0 })
+        Ok(Self {
+            file: Arc::new(file),
+            path: path.into(),
+            hole,
+            size,
+            offset: 0,
+        })
     }
 }
 

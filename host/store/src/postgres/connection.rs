@@ -79,13 +79,20 @@ pub(super) fn unavailable(cause: impl Into<BoxError>) -> Error {
 impl Database {
     pub fn new(address: Address, network: Arc<Network>, role: Option<String>) -> Arc<Self> {
         let pool = Pool::new(MAX_CONNECTIONS, MAX_IDLE);
-        Arc::new(Self { address, network, role, pool, is_migrated: AtomicBool::new(false) })
+        Arc::new(Self {
+            address,
+            network,
+            role,
+            pool,
+            is_migrated: AtomicBool::new(false),
+        })
     }
 
     pub async fn check_out(&self) -> Result<PooledConnection, Error> {
         let checked_out = timeout(PATIENCE, self.pool.check_out()).await;
-        let (slot, idle) =
-            checked_out.map_err(|_| unavailable("all of this host's connections are busy"))?.map_err(unavailable)?;
+        let (slot, idle) = checked_out
+            .map_err(|_| unavailable("all of this host's connections are busy"))?
+            .map_err(unavailable)?;
         let backend = match idle {
             Some(backend) => backend,
             None => self.connect().await?,
@@ -110,7 +117,10 @@ impl Database {
         let mut settings = KEEPALIVES.to_vec();
         settings.extend(role.as_deref());
         match self.address.connect(&self.network, &settings, None).await {
-            Ok(connection) => Ok(Backend { connection, prepared: HashMap::new() }),
+            Ok(connection) => Ok(Backend {
+                connection,
+                prepared: HashMap::new(),
+            }),
             Err(ConnectError::Silent(_)) => Err(unavailable(self.pool.note_silence())),
             Err(error) => Err(unavailable(error)),
         }
@@ -129,7 +139,11 @@ impl Backend {
 
 impl PooledConnection {
     fn backend(&mut self) -> &mut Backend {
-        &mut self.held.as_mut().expect("it is held until the connection is dropped").0
+        &mut self
+            .held
+            .as_mut()
+            .expect("it is held until the connection is dropped")
+            .0
     }
 
     pub fn is_connected(&mut self) -> bool {
@@ -163,7 +177,8 @@ impl PooledConnection {
 
     pub async fn try_lock(&mut self, name: &str) -> Result<bool, Error> {
         self.holds_locks = true;
-        self.is_true("SELECT pg_try_advisory_lock(hashtextextended($1, 0))", &[&name]).await
+        self.is_true("SELECT pg_try_advisory_lock(hashtextextended($1, 0))", &[&name])
+            .await
     }
 
     /// Asks again and again, since a statement that waited could not be told from a server that is away.
@@ -171,7 +186,9 @@ impl PooledConnection {
         let started = Instant::now();
         while !self.try_lock(name).await? {
             if started.elapsed() > LOCK_TIME {
-                return Err(unavailable(format!("another process has held the lock `{name}` for a minute")));
+                return Err(unavailable(format!(
+                    "another process has held the lock `{name}` for a minute"
+                )));
             }
             sleep(LOCK_PAUSE.max(started.elapsed() / 10)).await;
         }
@@ -179,7 +196,11 @@ impl PooledConnection {
     }
 
     pub async fn is_locked(&mut self, name: &str) -> Result<bool, Error> {
-        self.is_true("SELECT NOT pg_try_advisory_xact_lock_shared(hashtextextended($1, 0))", &[&name]).await
+        self.is_true(
+            "SELECT NOT pg_try_advisory_xact_lock_shared(hashtextextended($1, 0))",
+            &[&name],
+        )
+        .await
     }
 
     /// Takes this lock, and begins a transaction.
@@ -213,7 +234,8 @@ impl PooledConnection {
             // Another host may have got there first.
             for (version, scripts) in MIGRATIONS.iter().enumerate().skip(self.format().await?) {
                 self.run_script(&scripts.concat()).await?;
-                self.run_script(&format!("UPDATE format SET version = {}", version + 1)).await?;
+                self.run_script(&format!("UPDATE format SET version = {}", version + 1))
+                    .await?;
             }
             self.commit().await?;
         }
@@ -227,7 +249,9 @@ impl PooledConnection {
 impl Drop for PooledConnection {
     /// A connection that is not put back is closed, and the server then undoes all that it held.
     fn drop(&mut self) {
-        let (Some((backend, slot)), Ok(runtime)) = (self.held.take(), Handle::try_current()) else { return };
+        let (Some((backend, slot)), Ok(runtime)) = (self.held.take(), Handle::try_current()) else {
+            return;
+        };
         if self.unsettled > 0 {
             return;
         }

@@ -33,7 +33,12 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub fn new(database: Arc<Database>) -> Arc<Self> {
-        Arc::new(Self { database, sender: rand::random(), waiting: Mutex::default(), sending: Default::default() })
+        Arc::new(Self {
+            database,
+            sender: rand::random(),
+            waiting: Mutex::default(),
+            sending: Default::default(),
+        })
     }
 
     pub fn push(self: &Arc<Self>, notice: &Notice) {
@@ -57,7 +62,9 @@ impl Outbox {
         if !messages.is_empty()
             && let Ok(mut connection) = self.database.check_out().await
         {
-            _ = connection.query("SELECT pg_notify('toolyard', unnest($1::text[]))", &[&messages]).await;
+            _ = connection
+                .query("SELECT pg_notify('toolyard', unnest($1::text[]))", &[&messages])
+                .await;
         }
     }
 }
@@ -87,30 +94,52 @@ impl Listener {
         let read_versions =
             with_timeout(connection.client.prepare("SELECT name, version::text FROM documents")).await?;
         let heartbeat = HEARTBEAT.min(trust_period / 4);
-        Ok(Self { connection, notifications, read_versions, versions: None, own_sender, heartbeat })
+        Ok(Self {
+            connection,
+            notifications,
+            read_versions,
+            versions: None,
+            own_sender,
+            heartbeat,
+        })
     }
 
     /// Waits for a notification or for the next heartbeat, and returns the other hosts' notices.
     async fn wait(&mut self) -> Vec<Notice> {
         let mut messages = Vec::new();
         _ = timeout(self.heartbeat, self.notifications.recv_many(&mut messages, usize::MAX)).await;
-        let notices = messages.iter().filter_map(|message| serde_json::from_str::<(u64, Notice)>(message).ok());
-        notices.filter(|(sender, _)| *sender != self.own_sender).map(|(_, notice)| notice).collect()
+        let notices = messages
+            .iter()
+            .filter_map(|message| serde_json::from_str::<(u64, Notice)>(message).ok());
+        notices
+            .filter(|(sender, _)| *sender != self.own_sender)
+            .map(|(_, notice)| notice)
+            .collect()
     }
 }
 
 #[async_trait]
 impl Subscription for Listener {
     async fn next(&mut self) -> Result<Update, Error> {
-        let notices = if self.versions.is_some() { self.wait().await } else { Vec::new() };
+        let notices = if self.versions.is_some() {
+            self.wait().await
+        } else {
+            Vec::new()
+        };
         let as_of = Instant::now();
         let rows = with_timeout(self.connection.client.query(&self.read_versions, &[])).await?;
         let versions: BTreeMap<String, String> = rows.iter().map(|row| (row.get(0), row.get(1))).collect();
         let has_changed = |document: &Document| {
-            self.versions.as_ref().is_none_or(|before| before.get(document.name()) != versions.get(document.name()))
+            self.versions
+                .as_ref()
+                .is_none_or(|before| before.get(document.name()) != versions.get(document.name()))
         };
         let changed = FOLLOWED.into_iter().filter(has_changed).collect();
         self.versions = Some(versions);
-        Ok(Update { as_of, changed, notices })
+        Ok(Update {
+            as_of,
+            changed,
+            notices,
+        })
     }
 }

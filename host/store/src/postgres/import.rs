@@ -59,7 +59,10 @@ impl SqliteSnapshot {
         connection.execute_batch("BEGIN")?;
         let mut counts = Vec::new();
         let mut hasher = Sha256::new();
-        for name in tables_in_order(&connection)?.into_iter().filter(|name| !SDK_TABLES.contains(&&**name)) {
+        for name in tables_in_order(&connection)?
+            .into_iter()
+            .filter(|name| !SDK_TABLES.contains(&&**name))
+        {
             let mut select = connection.prepare(&format!("SELECT * FROM {}", quote(&name)))?;
             let mut rows = select.query([])?;
             let mut count = 0;
@@ -73,13 +76,19 @@ impl SqliteSnapshot {
             hasher.update(&name);
             counts.push((name, count));
         }
-        Ok(Self { connection, counts, fingerprint: hex::encode(hasher.finalize()) })
+        Ok(Self {
+            connection,
+            counts,
+            fingerprint: hex::encode(hasher.finalize()),
+        })
     }
 
     /// Copies every table, or none. `runtime` drives the connection, and this thread must not be one of its own.
     pub fn copy_to(&self, address: &Address, network: &Network, runtime: &Handle) -> Result<(), ImportError> {
         runtime.block_on(async {
-            let target = address.connect(network, &["TimeZone=UTC", "DateStyle=ISO,YMD"], None).await?;
+            let target = address
+                .connect(network, &["TimeZone=UTC", "DateStyle=ISO,YMD"], None)
+                .await?;
             copy_all(self, &target.client).await
         })
     }
@@ -92,10 +101,15 @@ fn names(source: &rusqlite::Connection, sql: &str, params: impl rusqlite::Params
 /// Each table comes after those that it refers to.
 fn tables_in_order(source: &rusqlite::Connection) -> rusqlite::Result<Vec<String>> {
     let mut waiting = Vec::new();
-    for table in
-        names(source, "SELECT name FROM sqlite_schema WHERE type = 'table' AND substr(name, 1, 7) <> 'sqlite_'", [])?
-    {
-        waiting.push((names(source, r#"SELECT "table" FROM pragma_foreign_key_list(?)"#, [&table])?, table));
+    for table in names(
+        source,
+        "SELECT name FROM sqlite_schema WHERE type = 'table' AND substr(name, 1, 7) <> 'sqlite_'",
+        [],
+    )? {
+        waiting.push((
+            names(source, r#"SELECT "table" FROM pragma_foreign_key_list(?)"#, [&table])?,
+            table,
+        ));
     }
     let mut ordered = Vec::new();
     while !waiting.is_empty() {
@@ -109,7 +123,10 @@ fn tables_in_order(source: &rusqlite::Connection) -> rusqlite::Result<Vec<String
 }
 
 async fn count(target: &Client, table: &str) -> Result<u64, ImportError> {
-    Ok(target.query_one(&format!("SELECT count(*) FROM {table}"), &[]).await?.get::<_, i64>(0) as u64)
+    Ok(target
+        .query_one(&format!("SELECT count(*) FROM {table}"), &[])
+        .await?
+        .get::<_, i64>(0) as u64)
 }
 
 async fn copy_all(source: &SqliteSnapshot, target: &Client) -> Result<(), ImportError> {
@@ -129,7 +146,9 @@ async fn copy_all(source: &SqliteSnapshot, target: &Client) -> Result<(), Import
             }
         };
         // What the plugin's triggers did for these rows is among the rows already.
-        target.batch_execute(&format!("LOCK {table}; ALTER TABLE {table} DISABLE TRIGGER USER")).await?;
+        target
+            .batch_execute(&format!("LOCK {table}; ALTER TABLE {table} DISABLE TRIGGER USER"))
+            .await?;
         ending += &format!("ALTER TABLE {table} ENABLE TRIGGER USER;");
         match count(target, &table).await? {
             0 => copy_table(&source.connection, target, &name, &table).await?,
@@ -142,7 +161,9 @@ async fn copy_all(source: &SqliteSnapshot, target: &Client) -> Result<(), Import
         }
         let arrived = count(target, &table).await?;
         if arrived != expected {
-            return Err(ImportError::Mismatch(format!("`{name}` has {expected} rows, and {arrived} arrived")));
+            return Err(ImportError::Mismatch(format!(
+                "`{name}` has {expected} rows, and {arrived} arrived"
+            )));
         }
     }
     Ok(target.batch_execute(&(ending + "COMMIT")).await?)
@@ -159,7 +180,9 @@ async fn copy_table(
     let known = target.query(find, &[&table]).await?;
     let mut columns = Vec::new();
     for column in names(source, "SELECT name FROM pragma_table_info(?)", [name])? {
-        let row = known.iter().find(|row| row.get::<_, &str>(0).eq_ignore_ascii_case(&column));
+        let row = known
+            .iter()
+            .find(|row| row.get::<_, &str>(0).eq_ignore_ascii_case(&column));
         let row = row.ok_or_else(|| {
             ImportError::Mismatch(format!(
                 "`{name}` has a column `{column}` that the plugin did not make on PostgreSQL"
@@ -171,8 +194,11 @@ async fn copy_table(
         }
     }
     let (here, there): (Vec<&str>, Vec<&str>) = columns.iter().map(|(here, there, _)| (&**here, &**there)).unzip();
-    let mut sink =
-        std::pin::pin!(target.copy_in::<_, Bytes>(&format!("COPY {table} ({}) FROM STDIN", there.join(", "))).await?);
+    let mut sink = std::pin::pin!(
+        target
+            .copy_in::<_, Bytes>(&format!("COPY {table} ({}) FROM STDIN", there.join(", ")))
+            .await?
+    );
     let mut select = source.prepare(&format!("SELECT {} FROM {}", here.join(", "), quote(name)))?;
     let mut rows = select.query([])?;
     let mut piece = Vec::new();
@@ -186,9 +212,15 @@ async fn copy_table(
     sink.finish().await?;
 
     // Numbering goes on after every id that was ever given, those of deleted rows too.
-    let highest: i64 =
-        source.query_row("SELECT seq FROM sqlite_sequence WHERE name = ?", [name], |row| row.get(0)).unwrap_or(0);
-    for (column, sequence) in columns.iter().filter_map(|(_, column, sequence)| Some((column, sequence.as_ref()?))) {
+    let highest: i64 = source
+        .query_row("SELECT seq FROM sqlite_sequence WHERE name = ?", [name], |row| {
+            row.get(0)
+        })
+        .unwrap_or(0);
+    for (column, sequence) in columns
+        .iter()
+        .filter_map(|(_, column, sequence)| Some((column, sequence.as_ref()?)))
+    {
         let advance =
             format!("SELECT setval($1::text::regclass, greatest(max({column}), $2::bigint) + 1, false) FROM {table}");
         target.execute(&advance, &[sequence, &highest]).await?;

@@ -25,7 +25,9 @@ fn read_cell(row: &tokio_postgres::Row, column: usize) -> Result<Value, Error> {
         Type::BYTEA => row.try_get::<_, Option<_>>(column).map(|cell| cell.map(Value::Bytes)),
         _ => row.try_get::<_, Option<_>>(column).map(|cell| cell.map(Value::Text)),
     };
-    Ok(value.map_err(|error| unavailable(StatementError(error)))?.unwrap_or(Value::Null))
+    Ok(value
+        .map_err(|error| unavailable(StatementError(error)))?
+        .unwrap_or(Value::Null))
 }
 
 #[async_trait]

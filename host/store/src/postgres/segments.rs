@@ -62,7 +62,11 @@ impl SegmentStore for Arc<Database> {
     }
 
     async fn open(&self, name: &str) -> Result<Option<Box<dyn SegmentReader>>, Error> {
-        let rows = self.check_out().await?.query(&format!("{EXTENTS} WHERE name = $1"), &[&name]).await?;
+        let rows = self
+            .check_out()
+            .await?
+            .query(&format!("{EXTENTS} WHERE name = $1"), &[&name])
+            .await?;
         let Some(row) = rows.first() else { return Ok(None) };
         let first = row.get(1);
         Ok(Some(Box::new(ChunkReader {
@@ -77,7 +81,9 @@ impl SegmentStore for Arc<Database> {
     async fn hold(&self, name: &str) -> Result<Box<dyn SegmentWriter>, Error> {
         let mut connection = self.check_out().await?;
         connection.lock(name).await?;
-        connection.query("INSERT INTO journal_files VALUES ($1) ON CONFLICT DO NOTHING", &[&name]).await?;
+        connection
+            .query("INSERT INTO journal_files VALUES ($1) ON CONFLICT DO NOTHING", &[&name])
+            .await?;
         Ok(Box::new(ChunkWriter {
             database: self.clone(),
             name: name.into(),
@@ -91,19 +97,31 @@ impl SegmentStore for Arc<Database> {
     }
 
     async fn remove(&self, name: &str) -> Result<(), Error> {
-        bulk_connection(self).await?.query("DELETE FROM journal_files WHERE name = $1", &[&name]).await.map(drop)
+        bulk_connection(self)
+            .await?
+            .query("DELETE FROM journal_files WHERE name = $1", &[&name])
+            .await
+            .map(drop)
     }
 
     async fn replace(&self, name: &str, contents: Vec<u8>) -> Result<(), Error> {
         let mut connection = bulk_connection(self).await?;
         connection.begin("journal replacement").await?;
-        connection.query("DELETE FROM journal_chunks WHERE file = $1", &[&name]).await?;
-        connection.query(APPEND, &[&name, &0_i64, &SystemTime::now(), &contents]).await?;
+        connection
+            .query("DELETE FROM journal_chunks WHERE file = $1", &[&name])
+            .await?;
+        connection
+            .query(APPEND, &[&name, &0_i64, &SystemTime::now(), &contents])
+            .await?;
         connection.commit().await
     }
 
     async fn remove_start(&self, name: &str, bytes: u64) -> Result<(), Error> {
-        bulk_connection(self).await?.query(REMOVE_START, &[&name, &(bytes as i64)]).await.map(drop)
+        bulk_connection(self)
+            .await?
+            .query(REMOVE_START, &[&name, &(bytes as i64)])
+            .await
+            .map(drop)
     }
 }
 
@@ -143,7 +161,9 @@ impl SegmentWriter for ChunkWriter {
         let bytes = &bytes[..];
         // A try whose answer was lost may have been committed. It had the same bytes.
         let is_there = "SELECT bytes = $3 FROM journal_chunks WHERE file = $1 AND start = $2";
-        let is_stored = connection.is_true(APPEND, &[&self.name, &at, &SystemTime::now(), &bytes]).await?
+        let is_stored = connection
+            .is_true(APPEND, &[&self.name, &at, &SystemTime::now(), &bytes])
+            .await?
             || connection.is_true(is_there, &[&self.name, &at, &bytes]).await?;
         self.connection = Some(connection);
         Ok(is_stored)
@@ -184,8 +204,15 @@ impl SegmentReader for ChunkReader {
                 NextChunk::Holding(at) => (at, true),
                 NextChunk::From(at) => (at, false),
             };
-            let rows = self.database.check_out().await?.query(PAGE, &[&self.name, &at, &is_inside]).await?;
-            let Some((first, last)) = rows.first().zip(rows.last()) else { return Ok(Vec::new()) };
+            let rows = self
+                .database
+                .check_out()
+                .await?
+                .query(PAGE, &[&self.name, &at, &is_inside])
+                .await?;
+            let Some((first, last)) = rows.first().zip(rows.last()) else {
+                return Ok(Vec::new());
+            };
             self.next = NextChunk::From(last.get::<_, i64>(0) + 1);
             let mut page = rows.iter().map(|row| row.get(1)).collect::<Vec<&[u8]>>().concat();
             let already_read = (at - first.get::<_, i64>(0)).max(0) as usize;

@@ -60,22 +60,36 @@ pub async fn set_up(
     if !(1..=32).contains(&name.len()) || !name.bytes().all(is_plain) {
         return Err(SetupError::InvalidName);
     }
-    if let Some(role) = plugins.iter().map(|plugin| role_of(name, plugin)).find(|role| role.len() > MAX_NAME_BYTES) {
+    if let Some(role) = plugins
+        .iter()
+        .map(|plugin| role_of(name, plugin))
+        .find(|role| role.len() > MAX_NAME_BYTES)
+    {
         return Err(SetupError::RoleTooLong(role));
     }
     let plugins_database = format!("{name}_plugins");
 
     let server = Administrator::connect(admin, network).await?;
     // The lock is held until this connection closes, so that several set-ups may be started at once.
-    server.run("SELECT pg_advisory_lock(hashtext('toolyard db init'))").await?;
+    server
+        .run("SELECT pg_advisory_lock(hashtext('toolyard db init'))")
+        .await?;
     server.make_role(name, CLUSTER_DATABASE_COMMENT).await?;
     server.make_database(name, name).await?;
     server.make_database(&plugins_database, name).await?;
-    server.run(&format!("COMMENT ON DATABASE {} IS {}", quote(name), escape_literal(CLUSTER_DATABASE_COMMENT))).await?;
+    server
+        .run(&format!(
+            "COMMENT ON DATABASE {} IS {}",
+            quote(name),
+            escape_literal(CLUSTER_DATABASE_COMMENT)
+        ))
+        .await?;
 
     // The plugins' passwords are stored before they are set, so that a run which is cut off can be repeated.
     let database = Database::new(admin.in_database(name), network.clone(), Some(name.into()));
-    let edit = PostgresStore::on(database, Duration::ZERO).edit(Document::Logins).await?;
+    let edit = PostgresStore::on(database, Duration::ZERO)
+        .edit(Document::Logins)
+        .await?;
     let mut logins = Logins::parse(edit.text())?;
     if edit.text().is_none() {
         logins.password = new_password();
@@ -88,9 +102,18 @@ pub async fn set_up(
         }
         let role = role_of(name, plugin);
         if server.role_comment(&role).await?.is_some() {
-            return Err(SetupError::Taken { kind: "role", name: role });
+            return Err(SetupError::Taken {
+                kind: "role",
+                name: role,
+            });
         }
-        logins.plugins.insert(plugin.into(), Login { role, password: new_password() });
+        logins.plugins.insert(
+            plugin.into(),
+            Login {
+                role,
+                password: new_password(),
+            },
+        );
     }
     edit.save(serde_json::json!(logins).to_string()).await?;
 
@@ -114,7 +137,11 @@ struct Administrator(Connection);
 
 impl Administrator {
     async fn connect(address: &Address, network: &Network) -> Result<Self, SetupError> {
-        address.connect(network, &[], None).await.map(Self).map_err(|error| SetupError::Refused(error.into()))
+        address
+            .connect(network, &[], None)
+            .await
+            .map(Self)
+            .map_err(|error| SetupError::Refused(error.into()))
     }
 
     async fn run(&self, sql: &str) -> Result<(), SetupError> {
@@ -127,15 +154,23 @@ impl Administrator {
     }
 
     async fn role_comment(&self, role: &str) -> Result<Option<String>, SetupError> {
-        self.find("SELECT coalesce(shobj_description(oid, 'pg_authid'), '') FROM pg_roles WHERE rolname = $1", role)
-            .await
+        self.find(
+            "SELECT coalesce(shobj_description(oid, 'pg_authid'), '') FROM pg_roles WHERE rolname = $1",
+            role,
+        )
+        .await
     }
 
     /// Makes a role, unless an earlier run has.
     async fn make_role(&self, name: &str, comment: &str) -> Result<(), SetupError> {
         match self.role_comment(name).await? {
             Some(found) if found == comment => return Ok(()),
-            Some(_) => return Err(SetupError::Taken { kind: "role", name: name.into() }),
+            Some(_) => {
+                return Err(SetupError::Taken {
+                    kind: "role",
+                    name: name.into(),
+                });
+            }
             None => {}
         }
         let role = quote(name);
@@ -150,22 +185,40 @@ impl Administrator {
     /// Sends only the password's verifier, which is safe in the server's log.
     async fn set_password(&self, role: &str, password: &str) -> Result<(), SetupError> {
         let verifier = postgres_protocol::password::scram_sha_256(password.as_bytes());
-        self.run(&format!("ALTER ROLE {} PASSWORD {}", quote(role), escape_literal(&verifier))).await
+        self.run(&format!(
+            "ALTER ROLE {} PASSWORD {}",
+            quote(role),
+            escape_literal(&verifier)
+        ))
+        .await
     }
 
     /// Makes a database that only its owner can connect to. It sorts text by bytes, as SQLite does.
     async fn make_database(&self, name: &str, owner: &str) -> Result<(), SetupError> {
         let database = quote(name);
-        match self.find("SELECT pg_get_userbyid(datdba)::text FROM pg_database WHERE datname = $1", name).await? {
+        match self
+            .find(
+                "SELECT pg_get_userbyid(datdba)::text FROM pg_database WHERE datname = $1",
+                name,
+            )
+            .await?
+        {
             Some(found) if found == owner => {}
-            Some(_) => return Err(SetupError::Taken { kind: "database", name: name.into() }),
+            Some(_) => {
+                return Err(SetupError::Taken {
+                    kind: "database",
+                    name: name.into(),
+                });
+            }
             None => {
                 let owner = quote(owner);
                 let options = "TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'";
-                self.run(&format!("CREATE DATABASE {database} OWNER {owner} {options}")).await?;
+                self.run(&format!("CREATE DATABASE {database} OWNER {owner} {options}"))
+                    .await?;
             }
         }
-        self.run(&format!("REVOKE ALL ON DATABASE {database} FROM PUBLIC")).await
+        self.run(&format!("REVOKE ALL ON DATABASE {database} FROM PUBLIC"))
+            .await
     }
 
     /// Makes a plugin's role, with a schema of the same name.

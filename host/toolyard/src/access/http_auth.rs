@@ -50,8 +50,17 @@ impl HttpAuth {
             None => (Scope::servers([""; 0]), None),
         };
         let limiter = Limiter::for_anonymous(rate)?.map(Arc::new);
-        let anonymous = Arc::new(Caller { limiter, revoked, ..Caller::anonymous(scope) });
-        Ok(Self { config, tokens, anonymous, revoke_on_replacement })
+        let anonymous = Arc::new(Caller {
+            limiter,
+            revoked,
+            ..Caller::anonymous(scope)
+        });
+        Ok(Self {
+            config,
+            tokens,
+            anonymous,
+            revoke_on_replacement,
+        })
     }
 
     /// Ends the calls that `self` let in, unless `next` admits the same callers. Waiting for `self` to be dropped is
@@ -73,7 +82,11 @@ impl HttpAuth {
             return format!(r#"Bearer {error}realm="toolyard""#);
         };
         let scopes = oauth.scopes.keys().map(String::as_str).collect::<Vec<_>>().join(" ");
-        let scopes = if scopes.is_empty() { scopes } else { format!(r#", scope="{scopes}""#) };
+        let scopes = if scopes.is_empty() {
+            scopes
+        } else {
+            format!(r#", scope="{scopes}""#)
+        };
         format!(r#"Bearer {error}resource_metadata="{site}/.well-known/oauth-protected-resource/mcp"{scopes}"#)
     }
 
@@ -85,7 +98,11 @@ impl HttpAuth {
     /// The document of RFC 9728.
     pub fn resource_metadata(&self) -> Option<Value> {
         let (oauth, site) = self.config.oauth.as_ref().zip(self.config.site())?;
-        let issuer = if self.issuer_metadata().is_some() { site } else { &oauth.issuer };
+        let issuer = if self.issuer_metadata().is_some() {
+            site
+        } else {
+            &oauth.issuer
+        };
         let mut metadata = json!({
             "resource": format!("{site}/mcp"),
             "authorization_servers": [issuer],

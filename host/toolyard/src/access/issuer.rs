@@ -75,8 +75,9 @@ impl Issuer {
     }
 
     fn parse_key(&self, secret: &str) -> Result<(EncodingKey, DecodingKey), Error> {
-        let keys =
-            EncodingKey::from_secret(secret.as_bytes()).ok().zip(DecodingKey::from_secret(secret.as_bytes()).ok());
+        let keys = EncodingKey::from_secret(secret.as_bytes())
+            .ok()
+            .zip(DecodingKey::from_secret(secret.as_bytes()).ok());
         keys.filter(|_| secret.len() >= 48).ok_or_else(|| Error::Damaged {
             path: self.store.place_of(Document::TokenKey),
             problem: "is damaged; deleting it has everyone sign in again",
@@ -100,7 +101,10 @@ impl Issuer {
     async fn read(&self) -> Result<(), Error> {
         let cancelled = sign_ins::cancelled(&*self.store).await?;
         *self.cancelled.lock() = cancelled;
-        let secret = self.store.read_or_create(Document::TokenKey, format!("hs256:{}\n", random_text())).await?;
+        let secret = self
+            .store
+            .read_or_create(Document::TokenKey, format!("hs256:{}\n", random_text()))
+            .await?;
         _ = self.keys.set(self.parse_key(&secret)?);
         Ok(())
     }
@@ -128,8 +132,12 @@ impl Issuer {
 
     /// Refuses a request for a token that is meant for some other server.
     pub fn check_resource(&self, resource: Option<&str>) -> Result<(), Denied> {
-        let is_ours =
-            |resource: &str| resource.trim_end_matches('/').trim_end_matches("/mcp").eq_ignore_ascii_case(&self.site);
+        let is_ours = |resource: &str| {
+            resource
+                .trim_end_matches('/')
+                .trim_end_matches("/mcp")
+                .eq_ignore_ascii_case(&self.site)
+        };
         if !resource.is_none_or(is_ours) {
             return Err(denied("invalid_target", "`resource` is not this server"));
         }
@@ -147,7 +155,9 @@ impl Issuer {
         validation.set_required_spec_claims(&["aud"]);
         validation.set_audience(&[audience]);
         validation.leeway = 0;
-        jsonwebtoken::decode(token, &self.keys.get()?.1, &validation).ok().map(|token| token.claims)
+        jsonwebtoken::decode(token, &self.keys.get()?.1, &validation)
+            .ok()
+            .map(|token| token.claims)
     }
 
     fn audience(&self) -> String {
@@ -178,8 +188,16 @@ impl Issuer {
             .open(token, &self.audience())
             .filter(|access: &Access| !self.cancelled.lock().contains(&access.sid))?;
         let key = keyring.by_reference(&access.sub)?;
-        let expires = Timestamp::from_second(access.exp).ok().into_iter().chain(key.expires).min();
+        let expires = Timestamp::from_second(access.exp)
+            .ok()
+            .into_iter()
+            .chain(key.expires)
+            .min();
         // It was issued for MCP, so it has none of the key's routes.
-        Some(Arc::new(Caller { routes: Vec::new(), expires, ..Caller::clone(&key) }))
+        Some(Arc::new(Caller {
+            routes: Vec::new(),
+            expires,
+            ..Caller::clone(&key)
+        }))
     }
 }

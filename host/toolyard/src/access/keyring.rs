@@ -55,7 +55,10 @@ struct Entry {
 
 impl Entry {
     fn new(key: Key) -> Result<Self, Error> {
-        let scope = Scope { servers: key.servers.clone(), tools: key.tools.clone() };
+        let scope = Scope {
+            servers: key.servers.clone(),
+            tools: key.tools.clone(),
+        };
         let caller = Caller {
             routes: key.routes.clone(),
             label: Some(("key", key.name.clone())),
@@ -85,7 +88,9 @@ impl Entry {
 
     fn unsaved_use(&self) -> Option<Timestamp> {
         let used_at = self.used_at.load(Relaxed);
-        Timestamp::from_second(used_at).ok().filter(|_| used_at > self.saved_at.load(Relaxed))
+        Timestamp::from_second(used_at)
+            .ok()
+            .filter(|_| used_at > self.saved_at.load(Relaxed))
     }
 
     /// Names the key. The name depends on the hash, so that a new key never inherits the sign-ins of an old one with
@@ -113,7 +118,11 @@ impl Keyring {
     }
 
     pub fn is_trusted(&self) -> bool {
-        !self.is_unread.load(Relaxed) && self.trust.as_ref().is_none_or(|(_, until)| Instant::now() < **until.load())
+        !self.is_unread.load(Relaxed)
+            && self
+                .trust
+                .as_ref()
+                .is_none_or(|(_, until)| Instant::now() < **until.load())
     }
 
     /// Says that the keys were current at this moment.
@@ -125,7 +134,9 @@ impl Keyring {
 
     /// Ends the streams of every key, if some may have been revoked without this host hearing of it.
     pub fn end_if_doubted(&self) {
-        let Ok(_reloading) = self.reloading.try_lock() else { return };
+        let Ok(_reloading) = self.reloading.try_lock() else {
+            return;
+        };
         if self.is_trusted() {
             return;
         }
@@ -250,16 +261,22 @@ impl Keyring {
     /// How long it is until the next key expires, or zero if one has and that is not stored yet.
     pub fn time_to_next_expiry(&self) -> Option<Duration> {
         let entries = self.by_id.load();
-        let deadlines = entries.values().filter(|entry| !entry.key.was_seen_expired).filter_map(|entry| entry.deadline);
-        deadlines.min().map(|deadline| deadline.saturating_duration_since(Instant::now()))
+        let deadlines = entries
+            .values()
+            .filter(|entry| !entry.key.was_seen_expired)
+            .filter_map(|entry| entry.deadline);
+        deadlines
+            .min()
+            .map(|deadline| deadline.saturating_duration_since(Instant::now()))
     }
 
     /// Stores which keys have newly expired, and says whether any had.
     pub async fn save_expired(&self, store: &dyn Store) -> Result<bool, Error> {
         let labels: BTreeSet<String> = {
             let entries = self.by_id.load();
-            let expired =
-                entries.values().filter(|entry| !entry.key.was_seen_expired && entry.has_reached_its_expiry());
+            let expired = entries
+                .values()
+                .filter(|entry| !entry.key.was_seen_expired && entry.has_reached_its_expiry());
             expired.filter_map(|entry| entry.key.expiry_label()).collect()
         };
         let has_any = !labels.is_empty();
@@ -275,7 +292,9 @@ impl Keyring {
         }
         let note_uses = |keys: &mut Vec<Key>| {
             for key in keys {
-                key.last_used = key.last_used.max(entries.get(&key.id).and_then(|entry| entry.unsaved_use()));
+                key.last_used = key
+                    .last_used
+                    .max(entries.get(&key.id).and_then(|entry| entry.unsaved_use()));
             }
             Ok(())
         };

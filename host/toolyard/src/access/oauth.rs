@@ -83,7 +83,10 @@ impl OAuth {
             ));
         }
         if let Some(odd) = config.scopes.keys().find(|scope| {
-            scope.is_empty() || !scope.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
+            scope.is_empty()
+                || !scope
+                    .bytes()
+                    .all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
         }) {
             return Err(inconsistent(&format!("has `{odd}`, which cannot be an OAuth scope")));
         }
@@ -138,7 +141,9 @@ impl OAuth {
             return Some(claims);
         }
         let is_key_known = header.kid.is_some()
-            && self.fresh_keys().is_some_and(|keys| keys.jwks.iter().any(|jwk| jwk.common.key_id == header.kid));
+            && self
+                .fresh_keys()
+                .is_some_and(|keys| keys.jwks.iter().any(|jwk| jwk.common.key_id == header.kid));
         if is_key_known {
             return None;
         }
@@ -166,8 +171,11 @@ impl OAuth {
         validation.validate_nbf = true;
         validation.leeway = CLOCK_SKEW_SECONDS;
         let suits = |jwk: &&Jwk| {
-            let has_algorithm =
-                jwk.common.key_algorithm.as_ref().is_none_or(|algorithm| json!(algorithm) == json!(header.alg));
+            let has_algorithm = jwk
+                .common
+                .key_algorithm
+                .as_ref()
+                .is_none_or(|algorithm| json!(algorithm) == json!(header.alg));
             has_algorithm
                 && jwk.common.public_key_use != Some(PublicKeyUse::Encryption)
                 && (header.kid.is_none() || jwk.common.key_id == header.kid)
@@ -186,7 +194,12 @@ impl OAuth {
     fn caller(&self, claims: Claims) -> Caller {
         let words = |claim: &Value| match claim {
             Value::Array(items) => items.iter().filter_map(Value::as_str).map(str::to_owned).collect(),
-            other => other.as_str().unwrap_or_default().split(' ').map(str::to_owned).collect::<Vec<_>>(),
+            other => other
+                .as_str()
+                .unwrap_or_default()
+                .split(' ')
+                .map(str::to_owned)
+                .collect::<Vec<_>>(),
         };
         let held = [words(&claims.scope), words(&claims.scp)].concat();
         let (names, scopes): (Vec<_>, Vec<_>) = self
@@ -198,7 +211,9 @@ impl OAuth {
             .unzip();
         let identity = format!("oauth:{}", json!([claims.sub, claims.client_id, names]));
         Caller {
-            label: claims.email.map(|email| ("email", toolyard_protocol::json::excerpt(&email, 254).to_owned())),
+            label: claims
+                .email
+                .map(|email| ("email", toolyard_protocol::json::excerpt(&email, 254).to_owned())),
             expires: Timestamp::from_second(claims.exp as i64).ok(),
             revoked: self.revoked.clone(),
             ..Caller::new(Some(&format!("oauth:{}", claims.sub)), identity, scopes)
@@ -222,7 +237,10 @@ impl OAuth {
             if let Ok(jwks) = fetched
                 && *jwks != *keys.jwks
             {
-                *keys = Keys { jwks: jwks.into(), ..Keys::default() };
+                *keys = Keys {
+                    jwks: jwks.into(),
+                    ..Keys::default()
+                };
             }
             keys.checked = Some(Instant::now());
         }
@@ -234,13 +252,20 @@ impl OAuth {
         let path = self.issuer.path().trim_end_matches('/');
         let metadata = match get(self.issuer.join(&format!("{path}/.well-known/openid-configuration"))?).await {
             Ok(metadata) => metadata,
-            Err(_) => get(self.issuer.join(&format!("/.well-known/oauth-authorization-server{path}"))?).await?,
+            Err(_) => {
+                get(self
+                    .issuer
+                    .join(&format!("/.well-known/oauth-authorization-server{path}"))?)
+                .await?
+            }
         };
         if metadata["issuer"] != *self.config.issuer {
             return Err(format!("it calls itself {}; set `issuer` to exactly that", metadata["issuer"]).into());
         }
-        let jwks_uri =
-            metadata["jwks_uri"].as_str().and_then(secure).ok_or("its metadata has no https:// `jwks_uri`")?;
+        let jwks_uri = metadata["jwks_uri"]
+            .as_str()
+            .and_then(secure)
+            .ok_or("its metadata has no https:// `jwks_uri`")?;
         let jwks = get(jwks_uri).await?;
         let keys = jwks["keys"].as_array().ok_or("its key set has no `keys`")?;
         // One key of an unknown kind must not make the others unusable.

@@ -100,28 +100,53 @@ impl ToolMaker {
             async move {
                 let host = host.ok_or_else(|| Failure::new("STOPPED", "the host is stopping"))?;
                 let view = View::new(host.catalog.listable().await, caller);
-                run(AdminCall { host, settings, storage, view }, arguments).await
+                run(
+                    AdminCall {
+                        host,
+                        settings,
+                        storage,
+                        view,
+                    },
+                    arguments,
+                )
+                .await
             }
         })
     }
 }
 
 pub(crate) fn plugin(host: &Arc<HostState>, settings: Arc<Settings>, storage: Storage) -> Plugin {
-    let maker = ToolMaker { host: Arc::downgrade(host), settings, storage };
+    let maker = ToolMaker {
+        host: Arc::downgrade(host),
+        settings,
+        storage,
+    };
     let reads = [
-        maker.tool("list_servers", "Lists the plugins, with their states.", AdminCall::list_servers),
+        maker.tool(
+            "list_servers",
+            "Lists the plugins, with their states.",
+            AdminCall::list_servers,
+        ),
         maker.tool(
             "get_server",
             "Describes a plugin: its state, tools, limits, and how much it is granted.",
             AdminCall::get_server,
         ),
-        maker.tool("overview", "Gives calls, errors and latency by server and by tool.", AdminCall::overview),
+        maker.tool(
+            "overview",
+            "Gives calls, errors and latency by server and by tool.",
+            AdminCall::overview,
+        ),
         maker.tool(
             "read_logs",
             "Reads the newest lines of the log. A plugin's lines are its own words.",
             AdminCall::read_logs,
         ),
-        maker.tool("health_check", "Checks that each plugin has loaded and answers.", AdminCall::health_check),
+        maker.tool(
+            "health_check",
+            "Checks that each plugin has loaded and answers.",
+            AdminCall::health_check,
+        ),
         maker.tool(
             "list_keys",
             "Lists the keys, with their scopes and last use. It shows no token.",
@@ -144,10 +169,16 @@ pub(crate) fn plugin(host: &Arc<HostState>, settings: Arc<Settings>, storage: St
             "Switches a plugin back on, unless the operator's config disables it.",
             |call, named| AdminCall::switch(call, named, false),
         ),
-        maker.tool("disable_server", "Switches a plugin off, until it is enabled again.", |call, named| {
-            AdminCall::switch(call, named, true)
-        }),
-        maker.tool("set_title", "Sets the title that a plugin is shown under.", AdminCall::set_title),
+        maker.tool(
+            "disable_server",
+            "Switches a plugin off, until it is enabled again.",
+            |call, named| AdminCall::switch(call, named, true),
+        ),
+        maker.tool(
+            "set_title",
+            "Sets the title that a plugin is shown under.",
+            AdminCall::set_title,
+        ),
         maker.tool(
             "reload_config",
             "Reads the operator's config and the plugins folder again.",
@@ -160,7 +191,10 @@ pub(crate) fn plugin(host: &Arc<HostState>, settings: Arc<Settings>, storage: St
     tools.extend(writes);
     #[cfg(feature = "install")]
     tools.extend(super::updates::writing_tools(&maker));
-    let mut plugin = Plugin::of(PluginName::admin(), Contents::Native(Arc::new(NativeServer::of_tools(tools))));
+    let mut plugin = Plugin::of(
+        PluginName::admin(),
+        Contents::Native(Arc::new(NativeServer::of_tools(tools))),
+    );
     // An update downloads and compiles.
     plugin.defaults.insert("limits".into(), json!({ "time": "5m" }));
     plugin
@@ -172,7 +206,9 @@ impl AdminCall {
     }
 
     async fn set_switch(&self, server: &str, change: impl FnOnce(&mut Switch)) -> Result<(), Failure> {
-        Switches::set(&*self.storage.store, server, change).await.map_err(|error| self.failure(error))
+        Switches::set(&*self.storage.store, server, change)
+            .await
+            .map_err(|error| self.failure(error))
     }
 
     async fn list_servers(self, _: Nothing) -> Answer {
@@ -184,8 +220,11 @@ impl AdminCall {
     }
 
     async fn overview(self, Period { range }: Period) -> Answer {
-        let overview =
-            self.host.recorder.metrics.overview(&self.storage, range, |server| self.view.caller.manages(server));
+        let overview = self
+            .host
+            .recorder
+            .metrics
+            .overview(&self.storage, range, |server| self.view.caller.manages(server));
         let mut overview = overview.await.map_err(|error| self.failure(error))?;
         if let Some(members) = overview.as_object_mut() {
             members.retain(|key, _| key != "series" && key != "step_seconds");
@@ -193,7 +232,15 @@ impl AdminCall {
         Ok(overview)
     }
 
-    async fn read_logs(self, LogQuery { kind, server, contains, limit }: LogQuery) -> Answer {
+    async fn read_logs(
+        self,
+        LogQuery {
+            kind,
+            server,
+            contains,
+            limit,
+        }: LogQuery,
+    ) -> Answer {
         let caller = self.view.caller.clone();
         let masker = self.view.masker().clone();
         let log = Log::of(&self.storage.home);
@@ -207,7 +254,13 @@ impl AdminCall {
             for record in &mut records {
                 record.message = masker.mask(&record.message);
             }
-            Ok(LogFilter { kind, server, contains, limit: limit.unwrap_or(50).clamp(1, 500) as usize }.apply(records))
+            Ok(LogFilter {
+                kind,
+                server,
+                contains,
+                limit: limit.unwrap_or(50).clamp(1, 500) as usize,
+            }
+            .apply(records))
         });
         Ok(json!({ "logs": read.await.map_err(|error| self.failure(error))? }))
     }
@@ -215,7 +268,10 @@ impl AdminCall {
     async fn check_health(&self, server: &Server) -> Value {
         let mut report = self.view.summary(server);
         let started = Instant::now();
-        let answered = match server.serving().and_then(|runtime| runtime.exporting(Export::ListTools)) {
+        let answered = match server
+            .serving()
+            .and_then(|runtime| runtime.exporting(Export::ListTools))
+        {
             Some(plugin) => tokio::time::timeout(HEALTH_TIMEOUT, plugin.list(Call::default(), Export::ListTools))
                 .await
                 .map(|outcome| outcome.result.err()),
@@ -236,13 +292,17 @@ impl AdminCall {
     }
 
     async fn list_keys(self, _: Nothing) -> Answer {
-        let keys = Keys::of(&self.storage).list().await.map_err(|error| self.failure(error))?;
+        let keys = Keys::of(&self.storage)
+            .list()
+            .await
+            .map_err(|error| self.failure(error))?;
         Ok(json!({ "keys": keys.iter().map(Key::describe).collect::<Value>() }))
     }
 
     async fn security_check(self, _: Nothing) -> Answer {
-        let mut findings =
-            security::check(&self.host, JournalCheck::Whole).await.map_err(|error| self.failure(error))?;
+        let mut findings = security::check(&self.host, JournalCheck::Whole)
+            .await
+            .map_err(|error| self.failure(error))?;
         let masker = self.view.masker();
         for finding in &mut findings {
             // These checks quote the config, or a plugin's own words.

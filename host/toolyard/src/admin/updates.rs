@@ -9,7 +9,11 @@ use crate::native::NativeTool;
 
 pub(super) fn reading_tool(maker: &ToolMaker) -> NativeTool {
     let description = "Looks for newer versions of the installed plugins, and says how their tools differ.";
-    maker.tool("check_updates", description, |call, Nothing {}| call.update_all(UpdateMode::Check)).read_only()
+    maker
+        .tool("check_updates", description, |call, Nothing {}| {
+            call.update_all(UpdateMode::Check)
+        })
+        .read_only()
 }
 
 pub(super) fn writing_tools(maker: &ToolMaker) -> [NativeTool; 2] {
@@ -30,7 +34,10 @@ pub(super) fn writing_tools(maker: &ToolMaker) -> [NativeTool; 2] {
 impl AdminCall {
     async fn update(&self, server: &str, mode: UpdateMode) -> Result<Update, Failure> {
         let installer = Installer::new(self.settings.clone(), self.storage.clone());
-        let mut update = installer.update(server, mode).await.map_err(|error| self.failure(error))?;
+        let mut update = installer
+            .update(server, mode)
+            .await
+            .map_err(|error| self.failure(error))?;
         update.problem = update.problem.map(|problem| self.view.problem(&problem));
         if update.state == UpdateState::Updated {
             self.host.catalog.reload().await;

@@ -17,11 +17,17 @@ pub(super) struct View {
 
 impl View {
     pub fn new(catalog: Arc<Catalog>, caller: Arc<Caller>) -> Self {
-        Self { catalog, caller, masker: OnceLock::new() }
+        Self {
+            catalog,
+            caller,
+            masker: OnceLock::new(),
+        }
     }
 
     pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
-        self.catalog.plugins().filter(|server| self.caller.manages(server.name()))
+        self.catalog
+            .plugins()
+            .filter(|server| self.caller.manages(server.name()))
     }
 
     /// A server that the caller does not manage looks like one that does not exist.
@@ -33,7 +39,11 @@ impl View {
     /// Masks the config values and secrets of every plugin that the caller manages.
     pub fn masker(&self) -> &Masker {
         self.masker.get_or_init(|| {
-            let secrets = self.servers().flat_map(|server| server.plan.secret_values()).cloned().collect();
+            let secrets = self
+                .servers()
+                .flat_map(|server| server.plan.secret_values())
+                .cloned()
+                .collect();
             Masker::new(self.servers().map(|server| &server.plan.written), secrets)
         })
     }
@@ -49,7 +59,8 @@ impl View {
 
     fn info(&self, server: &Server) -> PluginInfo {
         let mut info = PluginInfo::new(server, &self.catalog);
-        info.tools.retain(|tool| self.caller.manages_everything() || self.caller.may_use(&info.name, &tool.name));
+        info.tools
+            .retain(|tool| self.caller.manages_everything() || self.caller.may_use(&info.name, &tool.name));
         info
     }
 

@@ -30,8 +30,9 @@ pub(super) fn copy_folder(home: &Path, inside: &Path, copy: &Path) -> Result<(),
         let from = home.join(&inside);
         let to = copy.join(&inside);
         let name = inside.to_string_lossy();
-        let is_side_file =
-            SIDE_FILE_SUFFIXES.iter().any(|end| name.strip_suffix(end).is_some_and(|name| is_sqlite(&home.join(name))));
+        let is_side_file = SIDE_FILE_SUFFIXES
+            .iter()
+            .any(|end| name.strip_suffix(end).is_some_and(|name| is_sqlite(&home.join(name))));
         if is_side_file || NOT_COPIED.iter().any(|path| inside == Path::new(path)) {
             continue;
         }
@@ -79,8 +80,13 @@ fn is_link_to_a_side_file(file: &Path) -> bool {
     let real = real_path(file).to_string_lossy().into_owned();
     // The name that SQLite knows it by cannot be found from a hard link.
     #[cfg(unix)]
-    if file.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::nlink(&file) > 1) {
-        return !SIDE_FILE_SUFFIXES.iter().any(|end| Path::new(&format!("{real}{end}")).exists());
+    if file
+        .metadata()
+        .is_ok_and(|file| std::os::unix::fs::MetadataExt::nlink(&file) > 1)
+    {
+        return !SIDE_FILE_SUFFIXES
+            .iter()
+            .any(|end| Path::new(&format!("{real}{end}")).exists());
     }
     SIDE_FILE_SUFFIXES.iter().any(|end| real.ends_with(end))
 }

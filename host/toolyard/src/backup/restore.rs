@@ -24,7 +24,15 @@ use crate::storage::Storage;
 use crate::switches::Switches;
 
 /// What a home is made of. These are replaced even where the backup has none.
-const PARTS: [&str; 7] = ["toolyard.toml", "keys.json", "switches.json", "secrets", "plugins", "data", "backup.json"];
+const PARTS: [&str; 7] = [
+    "toolyard.toml",
+    "keys.json",
+    "switches.json",
+    "secrets",
+    "plugins",
+    "data",
+    "backup.json",
+];
 
 /// What restoring did.
 #[derive(Debug, Default)]
@@ -57,14 +65,21 @@ pub async fn restore(home: &Home, backup: &Path) -> Result<Restored, Error> {
 async fn put_in_place(home: &Home, backup: &Home) -> Result<Restored, Error> {
     let made = check_restorable(home, backup)?;
     let replaced = home.replaced();
-    let staged = disk::create_folder(&replaced).and_then(|()| tempfile::tempdir_in(&replaced)).at(&replaced)?;
+    let staged = disk::create_folder(&replaced)
+        .and_then(|()| tempfile::tempdir_in(&replaced))
+        .at(&replaced)?;
     disk::inherit_owner(staged.path()).at(staged.path())?;
     let current = Storage::in_folder(home);
     let copy = Storage::in_folder(&Home::new(staged.path())?);
     copy_contents(&Storage::in_folder(backup), &copy).await?;
 
     let is_unrelated = is_unrelated(&current, &copy).await;
-    let mut restoration = Restoration { current, copy, is_unrelated, report: Restored::default() };
+    let mut restoration = Restoration {
+        current,
+        copy,
+        is_unrelated,
+        report: Restored::default(),
+    };
     restoration.narrow_keys().await?;
     restoration.narrow_config()?;
     restoration.keep_switches().await?;
@@ -72,9 +87,13 @@ async fn put_in_place(home: &Home, backup: &Home) -> Result<Restored, Error> {
     restoration.keep_journal().await?;
     restoration.swap()?;
 
-    let Restoration { current, mut report, .. } = restoration;
+    let Restoration {
+        current, mut report, ..
+    } = restoration;
     if let Err(error) = record(&current, made).await {
-        report.warnings.push(format!("the restore is not in the journal: {error}"));
+        report
+            .warnings
+            .push(format!("the restore is not in the journal: {error}"));
     }
     Ok(report)
 }
@@ -91,13 +110,21 @@ async fn record(storage: &Storage, made: Option<String>) -> Result<(), Error> {
 /// Returns when the backup was made, if it says.
 fn check_restorable(home: &Home, backup: &Home) -> Result<Option<String>, Error> {
     let marker = BackupMarker::read(backup)?;
-    let parts = [backup.config_file(), backup.document(Document::Keys), backup.document(Document::SigningKey)];
+    let parts = [
+        backup.config_file(),
+        backup.document(Document::Keys),
+        backup.document(Document::SigningKey),
+    ];
     let folder = backup.path().display();
     if marker.is_none() && !parts.iter().any(|part| part.exists()) {
-        return Err(Error::NotFound(format!("{folder} is not a backup; `toolyard backup` makes one")));
+        return Err(Error::NotFound(format!(
+            "{folder} is not a backup; `toolyard backup` makes one"
+        )));
     }
     if real_path(home.path()).starts_with(real_path(backup.path())) {
-        return Err(Error::invalid_value(format!("{folder} is this home, or holds it; give the backup's folder")));
+        return Err(Error::invalid_value(format!(
+            "{folder} is this home, or holds it; give the backup's folder"
+        )));
     }
     if Storage::open(home).is_ok_and(|storage| storage.is_in_cluster()) {
         return Err(Error::Conflict(
@@ -118,25 +145,41 @@ async fn live_sign_ins(store: &dyn Store) -> Result<HashSet<String>, Error> {
 }
 
 async fn key_hashes(store: &dyn Store) -> HashSet<String> {
-    read_keys(store).await.unwrap_or_default().into_iter().map(|key| key.hash).collect()
+    read_keys(store)
+        .await
+        .unwrap_or_default()
+        .into_iter()
+        .map(|key| key.hash)
+        .collect()
 }
 
 async fn is_unrelated(current: &Storage, copy: &Storage) -> bool {
     let own_key = current.store.read(Document::SigningKey).await.ok().flatten();
     let other_key = copy.store.read(Document::SigningKey).await.ok().flatten();
     let has_own_journal = own_key.zip(other_key).is_some_and(|(own, other)| own != other);
-    has_own_journal && key_hashes(&*current.store).await.is_disjoint(&key_hashes(&*copy.store).await)
+    has_own_journal
+        && key_hashes(&*current.store)
+            .await
+            .is_disjoint(&key_hashes(&*copy.store).await)
 }
 
 impl Restoration {
     /// The ids of the keys whose removal the home's journal has.
     async fn removed_in_journal(&self) -> HashSet<String> {
         let mut ids = HashSet::new();
-        let filter = Filter { kind: Some("key_removed".into()), ..Filter::default() };
-        let Ok(mut entries) = self.current.journal().entries(filter).await else { return ids };
+        let filter = Filter {
+            kind: Some("key_removed".into()),
+            ..Filter::default()
+        };
+        let Ok(mut entries) = self.current.journal().entries(filter).await else {
+            return ids;
+        };
         // A stream that cannot be read is passed over, and the others go on.
         while let Some(entry) = entries.next().await.transpose() {
-            let json = entry.ok().and_then(|entry| serde_json::from_str::<Value>(&entry.json).ok()).unwrap_or_default();
+            let json = entry
+                .ok()
+                .and_then(|entry| serde_json::from_str::<Value>(&entry.json).ok())
+                .unwrap_or_default();
             ids.extend(json["was"]["id"].as_str().map(str::to_owned));
         }
         ids
@@ -158,12 +201,18 @@ impl Restoration {
                 None => self.report.kept.push(format!("the key `{}` stays revoked", key.name)),
             }
         }
-        let names = |keys: &[&Key]| keys.iter().map(|key| format!("`{}`", key.name)).collect::<Vec<_>>().join(", ");
+        let names = |keys: &[&Key]| {
+            keys.iter()
+                .map(|key| format!("`{}`", key.name))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         let newer: Vec<&Key> = current.iter().flatten().filter(|key| !keys.contains(key)).collect();
         if !newer.is_empty() {
-            self.report
-                .warnings
-                .push(format!("these keys are newer than the backup, and no longer work: {}", names(&newer)));
+            self.report.warnings.push(format!(
+                "these keys are newer than the backup, and no longer work: {}",
+                names(&newer)
+            ));
         }
         if current.is_none() && !keys.is_empty() {
             self.report.warnings.push(format!(
@@ -175,7 +224,11 @@ impl Restoration {
         if self.copy.home.document(Document::Keys).exists() {
             edit_keys(&*self.copy.store, |stored| Ok(std::mem::replace(stored, keys))).await?;
         }
-        remember_expired(&*self.copy.store, expired_keys(&*self.current.store).await.unwrap_or_default()).await
+        remember_expired(
+            &*self.copy.store,
+            expired_keys(&*self.current.store).await.unwrap_or_default(),
+        )
+        .await
     }
 
     fn narrow_config(&mut self) -> Result<(), Error> {
@@ -204,7 +257,12 @@ impl Restoration {
         let bound: HashSet<PathBuf> = config
             .plugins
             .iter()
-            .flat_map(|(plugin, config)| config.secrets.keys().map(|name| self.copy.home.secret_file(plugin, name)))
+            .flat_map(|(plugin, config)| {
+                config
+                    .secrets
+                    .keys()
+                    .map(|name| self.copy.home.secret_file(plugin, name))
+            })
             .collect();
         for stored in disk::entries(self.copy.home.secrets()) {
             let path = stored.path();
@@ -263,7 +321,9 @@ impl Restoration {
             let before = live_sign_ins(&*self.copy.store).await?;
             fs::rename(&newer, &older).at(&older)?;
             if !before.is_subset(&live_sign_ins(&*self.copy.store).await?) {
-                self.report.kept.push("the OAuth sign-ins that have ended since stay ended".into());
+                self.report
+                    .kept
+                    .push("the OAuth sign-ins that have ended since stay ended".into());
             }
             return Ok(());
         }
@@ -283,10 +343,15 @@ impl Restoration {
     async fn keep_journal(&mut self) -> Result<(), Error> {
         let current = self.current.journal();
         let older = self.copy.journal();
-        let Ok(Some(identity)) = current.identity().await else { return Ok(()) };
+        let Ok(Some(identity)) = current.identity().await else {
+            return Ok(());
+        };
         let is_the_same = older.identity().await?.is_none_or(|other| other == identity);
         let is_whole = current.check_key().await.is_ok()
-            && current.verify(None, None).await.is_ok_and(|report| report.damage.is_empty());
+            && current
+                .verify(None, None)
+                .await
+                .is_ok_and(|report| report.damage.is_empty());
         if !(is_the_same && is_whole) {
             self.report
                 .warnings
@@ -305,16 +370,26 @@ impl Restoration {
     }
 
     fn swap(&mut self) -> Result<(), Error> {
-        let aside = self.current.home.replaced().join(Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string());
+        let aside = self
+            .current
+            .home
+            .replaced()
+            .join(Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string());
         let copied = fs::read_dir(self.copy.home.path())
             .and_then(Iterator::collect::<Result<Vec<_>, _>>)
             .at(self.copy.home.path())?;
-        let names: BTreeSet<_> = copied.iter().map(fs::DirEntry::file_name).chain(PARTS.map(Into::into)).collect();
+        let names: BTreeSet<_> = copied
+            .iter()
+            .map(fs::DirEntry::file_name)
+            .chain(PARTS.map(Into::into))
+            .collect();
         for name in names {
             let place = self.current.home.path().join(&name);
             let restored = self.copy.home.path().join(&name);
             if place.symlink_metadata().is_ok() {
-                disk::create_folder(&aside).and_then(|()| fs::rename(&place, aside.join(&name))).at(&place)?;
+                disk::create_folder(&aside)
+                    .and_then(|()| fs::rename(&place, aside.join(&name)))
+                    .at(&place)?;
                 self.report.replaced = Some(aside.clone());
             }
             disk::unless_missing(fs::rename(&restored, &place)).at(&place)?;

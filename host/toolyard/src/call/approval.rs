@@ -24,7 +24,10 @@ const SHOWN_ITEMS: usize = 50;
 
 /// Returns how the call was approved: by the `person`, or by the `argument`.
 pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, arguments: &Arguments<'_>) -> Result<&'static str, Stop> {
-    if let Some(ticket) = dialogue.ticket.filter(|_| dialogue.progress.approval != Stage::NotAsked) {
+    if let Some(ticket) = dialogue
+        .ticket
+        .filter(|_| dialogue.progress.approval != Stage::NotAsked)
+    {
         spend(&dialogue.host.seals, ticket).await?;
     }
     let name = dialogue.item.name.clone();
@@ -45,9 +48,11 @@ pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, arguments: &Arguments<'_
         match answer.filter(|_| dialogue.progress.approval == Stage::Asked) {
             Some(answer) if is_approval(&answer) => dialogue.progress.approval = Stage::Given,
             Some(_) => {
-                return Err(
-                    Failure::new("APPROVAL_DECLINED", format!("the user did not approve this call to {name}")).into()
-                );
+                return Err(Failure::new(
+                    "APPROVAL_DECLINED",
+                    format!("the user did not approve this call to {name}"),
+                )
+                .into());
             }
             None => {
                 dialogue.progress.approval = Stage::Asked;
@@ -59,7 +64,10 @@ pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, arguments: &Arguments<'_
 }
 
 fn is_approval(answer: &Value) -> bool {
-    answer["action"] == "accept" && answer["content"].get("approved").is_none_or(|approved| *approved == true)
+    answer["action"] == "accept"
+        && answer["content"]
+            .get("approved")
+            .is_none_or(|approved| *approved == true)
 }
 
 /// An approval covers one call, so the state that carries it is good once.
@@ -84,7 +92,10 @@ fn question(tool: &str, arguments: &str) -> Question {
         "message": format!("Allow this call to {tool}?\n\n{shown}"),
         "requestedSchema": { "type": "object", "properties": { "approved": { "type": "boolean", "title": "Allow this call", "default": true } } },
     });
-    Question { method: Asked::Elicitation, params: params.as_object().cloned().unwrap_or_default() }
+    Question {
+        method: Asked::Elicitation,
+        params: params.as_object().cloned().unwrap_or_default(),
+    }
 }
 
 /// Escapes the characters that reorder or hide text, or the person could approve something other than they read.
@@ -113,7 +124,12 @@ enum Shown<'a> {
 
 impl<'a> Shown<'a> {
     fn of_members(members: Members<'a>) -> Self {
-        Self::Members(members.into_iter().map(|(name, member)| (name, Self::of(member))).collect())
+        Self::Members(
+            members
+                .into_iter()
+                .map(|(name, member)| (name, Self::of(member)))
+                .collect(),
+        )
     }
 
     fn of(value: &'a RawValue) -> Self {
@@ -128,7 +144,10 @@ impl<'a> Shown<'a> {
             b'"' => serde_json::from_str(json).map(|text: String| {
                 match text.chars().count().saturating_sub(SHOWN_CHARACTERS) {
                     0 => Self::Text(text),
-                    hidden => Self::Text(format!("{}… ({hidden} more characters)", excerpt(&text, SHOWN_CHARACTERS))),
+                    hidden => Self::Text(format!(
+                        "{}… ({hidden} more characters)",
+                        excerpt(&text, SHOWN_CHARACTERS)
+                    )),
                 }
             }),
             _ => Ok(Self::AsWritten(value)),

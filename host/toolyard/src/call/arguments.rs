@@ -35,11 +35,21 @@ pub(super) async fn validate<'a>(
         }
     };
     let needs_strings = tool.schema.reads_strings || !tool.mirrored.is_empty();
-    let text = if needs_strings { arguments.text() } else { arguments.outline() };
+    let text = if needs_strings {
+        arguments.text()
+    } else {
+        arguments.outline()
+    };
     let sent: Value = parse_unambiguous(text).map_err(|error| invalid(error.to_string()))?;
-    let headers = link.headers.as_ref().filter(|_| revision.is_stateless() && !tool.mirrored.is_empty());
+    let headers = link
+        .headers
+        .as_ref()
+        .filter(|_| revision.is_stateless() && !tool.mirrored.is_empty());
     let check_headers = |arguments: &Value| match headers {
-        Some(headers) => tool.mirrored.iter().try_for_each(|mirrored| mirrored.check(arguments, headers)),
+        Some(headers) => tool
+            .mirrored
+            .iter()
+            .try_for_each(|mirrored| mirrored.check(arguments, headers)),
         None => Ok(()),
     };
     check_headers(&sent)?;
@@ -53,7 +63,9 @@ pub(super) async fn validate<'a>(
     let mut json = match checked {
         Ok(()) => Cow::Borrowed(arguments.text()),
         Err(problem) => {
-            let meant = Box::pin(as_meant(item, tool, arguments.text(), problem)).await.map_err(invalid)?;
+            let meant = Box::pin(as_meant(item, tool, arguments.text(), problem))
+                .await
+                .map_err(invalid)?;
             if headers.is_some() {
                 check_headers(&serde_json::from_str(&meant).unwrap_or_default())?;
             }
@@ -65,7 +77,10 @@ pub(super) async fn validate<'a>(
     {
         json = Cow::Owned(stripped);
     }
-    Ok(Arguments { json, is_marked_approved })
+    Ok(Arguments {
+        json,
+        is_marked_approved,
+    })
 }
 
 /// Tries to read invalid arguments as their sender meant them. If they have no other reading, the error is `problem`.
@@ -73,7 +88,12 @@ async fn as_meant(item: &Arc<Item>, tool: &Tool, sent: &str, problem: String) ->
     const QUICK_BYTES: usize = 4 << 10;
     let read = |schema: &Schema, sent: &str| {
         let meant = schema.respell(sent).ok_or(problem)?;
-        schema.check(&parse_unambiguous(&meant).map_err(|error| error.to_string())?, meant.len()).map(|()| meant)
+        schema
+            .check(
+                &parse_unambiguous(&meant).map_err(|error| error.to_string())?,
+                meant.len(),
+            )
+            .map(|()| meant)
     };
     if sent.len() <= QUICK_BYTES && tool.schema.is_quick(sent.len()) {
         return read(&tool.schema, sent);

@@ -21,7 +21,10 @@ pub(crate) struct CallAuthority {
 }
 
 pub(super) fn credential_ended() -> Failure {
-    Failure::new("REVOKED", "this call was stopped, because its credential was revoked or has expired")
+    Failure::new(
+        "REVOKED",
+        "this call was stopped, because its credential was revoked or has expired",
+    )
 }
 
 impl CallAuthority {
@@ -82,7 +85,9 @@ impl Authority for CallAuthority {
                 key_changes.settled().await;
             }
         };
-        Some(Box::pin(async { _ = self.host.lifecycle.stopping.run_until_cancelled(settled).await }))
+        Some(Box::pin(async {
+            _ = self.host.lifecycle.stopping.run_until_cancelled(settled).await
+        }))
     }
 
     fn check(&self) -> Result<(), Failure> {

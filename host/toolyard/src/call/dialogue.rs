@@ -53,10 +53,19 @@ impl<'a> Dialogue<'a> {
         subject: Subject<'a>,
         resumption: &Resumption,
     ) -> Result<Self, Stop> {
-        let RequestContext { host, link, meta, revision } = context;
+        let RequestContext {
+            host,
+            link,
+            meta,
+            revision,
+        } = context;
         let (capabilities, log_level) = match &link.session {
             _ if revision.is_stateless() => (
-                meta.capabilities.as_deref().map(|raw| raw.get()).filter(|text| *text != "{}").map(Into::into),
+                meta.capabilities
+                    .as_deref()
+                    .map(|raw| raw.get())
+                    .filter(|text| *text != "{}")
+                    .map(Into::into),
                 meta.log_level,
             ),
             Some(session) if link.outbox.is_some() => {
@@ -66,16 +75,20 @@ impl<'a> Dialogue<'a> {
             _ => (None, None),
         };
         let token = &meta.progress_token;
-        let relay = link.outbox.as_ref().filter(|_| token.is_some() || log_level.is_some()).map(|outbox| {
-            Arc::new(Relay {
-                outbox: outbox.clone(),
-                token: token.clone(),
-                highest: Mutex::new(f64::NEG_INFINITY),
-                level: log_level,
-                server: item.server().clone(),
-                revision,
-            }) as _
-        });
+        let relay = link
+            .outbox
+            .as_ref()
+            .filter(|_| token.is_some() || log_level.is_some())
+            .map(|outbox| {
+                Arc::new(Relay {
+                    outbox: outbox.clone(),
+                    token: token.clone(),
+                    highest: Mutex::new(f64::NEG_INFINITY),
+                    level: log_level,
+                    server: item.server().clone(),
+                    revision,
+                }) as _
+            });
         let mut dialogue = Self {
             host,
             link,
@@ -108,13 +121,23 @@ impl<'a> Dialogue<'a> {
         };
         arguments.sort_all_objects();
         let digest = self.item.runtime.digest();
-        json!([self.link.caller.identity, self.item.kind.noun(), self.item.name, digest, uri, arguments])
-            .to_string()
-            .into_bytes()
+        json!([
+            self.link.caller.identity,
+            self.item.kind.noun(),
+            self.item.name,
+            digest,
+            uri,
+            arguments
+        ])
+        .to_string()
+        .into_bytes()
     }
 
     pub fn can_answer(&self, question: &Question) -> Result<(), toolyard_protocol::RpcError> {
-        let capabilities = self.capabilities.as_ref().and_then(|text| serde_json::from_str(text).ok());
+        let capabilities = self
+            .capabilities
+            .as_ref()
+            .and_then(|text| serde_json::from_str(text).ok());
         question.check(&capabilities.unwrap_or_default(), self.revision)
     }
 
@@ -126,7 +149,11 @@ impl<'a> Dialogue<'a> {
     ) -> Result<Done, Stop> {
         let mut time_spent = Duration::ZERO;
         for _ in 0..=MAX_ANSWERS {
-            let Outcome { result, denial, time } = invoke(self.prepare(Call { time_spent, ..record.call() })).await;
+            let Outcome { result, denial, time } = invoke(self.prepare(Call {
+                time_spent,
+                ..record.call()
+            }))
+            .await;
             time_spent += time;
             match result? {
                 Reply::Done(json) => return Ok(Done { json, denial }),
@@ -142,7 +169,10 @@ impl<'a> Dialogue<'a> {
         }
         Err(Failure::new(
             "BAD_RESULT",
-            format!("{} went on asking questions past the limit of {MAX_ANSWERS}", self.item.name),
+            format!(
+                "{} went on asking questions past the limit of {MAX_ANSWERS}",
+                self.item.name
+            ),
         )
         .into())
     }
@@ -178,7 +208,10 @@ impl<'a> Dialogue<'a> {
         let questions = questions.ok_or_else(|| {
             Failure::new(
                 "BAD_RESULT",
-                format!("{} asked something other than 1 to {MAX_ANSWERS} MCP questions", self.item.name),
+                format!(
+                    "{} asked something other than 1 to {MAX_ANSWERS} MCP questions",
+                    self.item.name
+                ),
             )
         })?;
         if !plan.terms.config.sampling && questions.values().any(|question| question.method == Asked::Sampling) {
@@ -194,7 +227,10 @@ impl<'a> Dialogue<'a> {
         let answerable = questions.values().try_for_each(|question| self.can_answer(question));
         if self.revision.is_stateless() {
             answerable?;
-            return Err(Stop::Asked(Box::new(questions), self.host.seals.seal(self.progress.clone(), &self.binding())));
+            return Err(Stop::Asked(
+                Box::new(questions),
+                self.host.seals.seal(self.progress.clone(), &self.binding()),
+            ));
         }
         answerable.map_err(|error| Failure::new("CLIENT_CANNOT_ANSWER", error.message))?;
         for (key, question) in questions {
@@ -209,9 +245,16 @@ impl<'a> Dialogue<'a> {
     }
 
     async fn ask_directly(&self, question: &Question) -> Result<Value, String> {
-        let (session, outbox) = self.link.session.as_ref().zip(self.link.outbox.as_ref()).ok_or("cannot be reached")?;
+        let (session, outbox) = self
+            .link
+            .session
+            .as_ref()
+            .zip(self.link.outbox.as_ref())
+            .ok_or("cannot be reached")?;
         let id = Id::Text(format!("toolyard-{}", uuid::Uuid::new_v4().simple()));
-        let asking = session.ask(&id, async { outbox.send(question.to_request(&id, self.revision)).await.is_ok() });
+        let asking = session.ask(&id, async {
+            outbox.send(question.to_request(&id, self.revision)).await.is_ok()
+        });
         // Unless the client answers or leaves, it is told that the question no longer stands.
         let withdraw = scopeguard::guard((), |()| {
             _ = outbox.try_send(notification::cancelled(&id));
@@ -264,7 +307,9 @@ impl Observer for Relay {
                 .as_ref()
                 .map(|token| notification::progress(token, done, total, message.as_deref(), self.revision)),
             Event::Log(severity, message) => {
-                let level = [Debug, Info, Notice, Warning, Error, Critical, Alert, Emergency].get(severity).copied();
+                let level = [Debug, Info, Notice, Warning, Error, Critical, Alert, Emergency]
+                    .get(severity)
+                    .copied();
                 level
                     .filter(|level| self.level.is_some_and(|wanted| *level >= wanted))
                     .map(|level| notification::log(level, &self.server, &message))

@@ -23,11 +23,20 @@ struct Direct<'a> {
 
 impl<'a> Direct<'a> {
     fn new(host: &'a Arc<HostState>, caller: &Arc<Caller>) -> Self {
-        Self { host, link: Link::direct(caller.clone()), meta: Meta::default() }
+        Self {
+            host,
+            link: Link::direct(caller.clone()),
+            meta: Meta::default(),
+        }
     }
 
     fn context(&self) -> RequestContext<'_> {
-        RequestContext { host: self.host, link: &self.link, meta: &self.meta, revision: REVISION }
+        RequestContext {
+            host: self.host,
+            link: &self.link,
+            meta: &self.meta,
+            revision: REVISION,
+        }
     }
 }
 
@@ -44,9 +53,14 @@ pub(crate) async fn call_directly(
     let invalid = |problem| RpcError::invalid_params(format!("the arguments are not usable JSON: {problem}"));
     check_bounds(arguments).map_err(invalid)?;
     let arguments = RawValue::from_string(arguments.into()).map_err(|error| invalid(error.to_string()))?;
-    let params =
-        CallTool { name: Some(name.into()), arguments: Arguments::new(arguments), resumption: Resumption::default() };
-    super::call_tool(Direct::new(host, caller).context(), &params).await.map(as_text)
+    let params = CallTool {
+        name: Some(name.into()),
+        arguments: Arguments::new(arguments),
+        resumption: Resumption::default(),
+    };
+    super::call_tool(Direct::new(host, caller).context(), &params)
+        .await
+        .map(as_text)
 }
 
 pub(crate) async fn read_resource_directly(
@@ -54,8 +68,13 @@ pub(crate) async fn read_resource_directly(
     caller: &Arc<Caller>,
     uri: &str,
 ) -> Result<String, RpcError> {
-    let params = ReadResource { uri: uri.into(), resumption: Resumption::default() };
-    super::read_resource(Direct::new(host, caller).context(), &params).await.map(as_text)
+    let params = ReadResource {
+        uri: uri.into(),
+        resumption: Resumption::default(),
+    };
+    super::read_resource(Direct::new(host, caller).context(), &params)
+        .await
+        .map(as_text)
 }
 
 pub(crate) async fn get_prompt_directly(
@@ -64,6 +83,12 @@ pub(crate) async fn get_prompt_directly(
     name: &str,
     arguments: BTreeMap<String, String>,
 ) -> Result<String, RpcError> {
-    let params = GetPrompt { name: name.into(), arguments, resumption: Resumption::default() };
-    super::get_prompt(Direct::new(host, caller).context(), &params).await.map(as_text)
+    let params = GetPrompt {
+        name: name.into(),
+        arguments,
+        resumption: Resumption::default(),
+    };
+    super::get_prompt(Direct::new(host, caller).context(), &params)
+        .await
+        .map(as_text)
 }

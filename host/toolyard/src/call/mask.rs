@@ -15,10 +15,12 @@ const PART_BYTES: usize = 4;
 
 /// Where each word is.
 fn words(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
-    text.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty()).map(move |word| {
-        let start = word.as_ptr() as usize - text.as_ptr() as usize;
-        start..start + word.len()
-    })
+    text.split(|character: char| !character.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(move |word| {
+            let start = word.as_ptr() as usize - text.as_ptr() as usize;
+            start..start + word.len()
+        })
 }
 
 /// A member's name counts as a value too, unless the tool's schema has `declared` it.
@@ -71,7 +73,9 @@ pub(super) fn mask(error: &str, arguments: &str, declared: &HashSet<String>, cha
     let mut distinct: Vec<&String> = lowered.iter().collect();
     distinct.sort();
     distinct.dedup();
-    let Ok(searcher) = AhoCorasick::new(&distinct) else { return MASK.into() };
+    let Ok(searcher) = AhoCorasick::new(&distinct) else {
+        return MASK.into();
+    };
     let mut found = vec![false; distinct.len()];
     for hit in searcher.find_overlapping_iter(&values) {
         found[hit.pattern()] = found[hit.pattern()] || hit.len() >= PART_BYTES || is_whole(hit.start(), hit.end());
@@ -91,7 +95,9 @@ pub(super) fn mask(error: &str, arguments: &str, declared: &HashSet<String>, cha
     for (index, word) in lowered.iter().enumerate() {
         let follows_an_escape = error[..places[index].start].ends_with(['\\', '%']);
         is_quoted[index] = distinct.binary_search(&word).is_ok_and(|pattern| found[pattern])
-            || inner.iter().any(|part| (part.len() >= PART_BYTES || follows_an_escape) && word.contains(part))
+            || inner
+                .iter()
+                .any(|part| (part.len() >= PART_BYTES || follows_an_escape) && word.contains(part))
             || follows_an_escape && is_an_escaped_part(word);
     }
 
@@ -117,7 +123,12 @@ mod tests {
             json!({ "query": "SELEKT hunter2", "nested": [{ "pin": 42, "ada@example.com": 7 }] }).to_string();
         let declared = ["query", "nested", "pin"].map(String::from).into();
         assert_eq!(
-            mask(r#"near "selekt": bad `query`, pin 42 of 420 for ada@example.com"#, &arguments, &declared, 300),
+            mask(
+                r#"near "selekt": bad `query`, pin 42 of 420 for ada@example.com"#,
+                &arguments,
+                &declared,
+                300
+            ),
             r#"near "***": bad `query`, pin *** of 420 for ***@***.***"#
         );
     }
@@ -127,15 +138,30 @@ mod tests {
         let mut rng = StdRng::seed_from_u64(5);
         for _ in 0..500 {
             let secret: Vec<String> = (0..3)
-                .map(|_| (0..rng.random_range(5..90)).map(|_| rng.sample(rand::distr::Alphanumeric) as char).collect())
+                .map(|_| {
+                    (0..rng.random_range(5..90))
+                        .map(|_| rng.sample(rand::distr::Alphanumeric) as char)
+                        .collect()
+                })
                 .collect();
             let value = secret.join(["\n", " ", "\"", "/"].choose(&mut rng).unwrap());
-            let quoted =
-                [format!("{value:?}"), value.to_uppercase(), value.replace(' ', "%20"), format!("{}…", &value[..12])];
-            let error = format!("{} {}", "-".repeat(rng.random_range(0..300)), quoted.choose(&mut rng).unwrap());
+            let quoted = [
+                format!("{value:?}"),
+                value.to_uppercase(),
+                value.replace(' ', "%20"),
+                format!("{}…", &value[..12]),
+            ];
+            let error = format!(
+                "{} {}",
+                "-".repeat(rng.random_range(0..300)),
+                quoted.choose(&mut rng).unwrap()
+            );
             let masked = mask(&error, &json!({ "a": value }).to_string(), &HashSet::new(), 300).to_lowercase();
             assert!(masked.chars().count() <= 300);
-            assert!(secret.iter().all(|word| !masked.contains(&word[..5].to_lowercase())), "{masked}");
+            assert!(
+                secret.iter().all(|word| !masked.contains(&word[..5].to_lowercase())),
+                "{masked}"
+            );
         }
     }
 }

@@ -98,8 +98,15 @@ impl<'a> Record<'a> {
         Self {
             journal: host.recorder.journal.as_ref().filter(|_| is_journaled),
             listeners: if is_journaled { &host.hooks.on_receipt } else { &[] },
-            name: if name.len() > NAME_CHARACTERS { excerpt(name, NAME_CHARACTERS) } else { name },
-            id: Uuid::new_v4().hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned(),
+            name: if name.len() > NAME_CHARACTERS {
+                excerpt(name, NAME_CHARACTERS)
+            } else {
+                name
+            },
+            id: Uuid::new_v4()
+                .hyphenated()
+                .encode_lower(&mut Uuid::encode_buffer())
+                .to_owned(),
             at: clock::now(),
             started: Instant::now(),
             target: None,
@@ -166,7 +173,9 @@ impl<'a> Record<'a> {
 
     /// Whether the call has changed anything, or may have.
     pub(super) fn has_effects(&self) -> bool {
-        self.effects.as_ref().is_some_and(|effects| effects.so_far() != Effects::None)
+        self.effects
+            .as_ref()
+            .is_some_and(|effects| effects.so_far() != Effects::None)
     }
 
     /// What the caller of a write that has failed must know before trying again.
@@ -228,15 +237,22 @@ impl<'a> Record<'a> {
         {
             let receipt = self.receipt(None);
             self.is_announced = true;
-            journal.append("begun", |entry| self.write_common(entry.value("of", self.kind.name()), &receipt));
-            journal.sync().await.map_err(|_| unavailable("so this write was refused and nothing was changed"))?;
+            journal.append("begun", |entry| {
+                self.write_common(entry.value("of", self.kind.name()), &receipt)
+            });
+            journal
+                .sync()
+                .await
+                .map_err(|_| unavailable("so this write was refused and nothing was changed"))?;
         }
         self.has_begun = true;
         Ok(())
     }
 
     pub(super) fn put_in_payload(&self, receipt: &[u8], result: &mut ToolResult) {
-        if self.runtime().is_some_and(|runtime| runtime.plan.terms.config.receipt_in_payload)
+        if self
+            .runtime()
+            .is_some_and(|runtime| runtime.plan.terms.config.receipt_in_payload)
             && let Ok(receipt) = serde_json::from_slice(receipt)
         {
             result.set_payload_member("receipt", receipt);
@@ -274,7 +290,10 @@ impl<'a> Record<'a> {
             && self.kind == RequestKind::ToolCall
             && !matches!(ending, Ending::Asked)
         {
-            self.host.recorder.metrics.count(&target.plan.name, self.name, !matches!(ending, Ending::Ok), micros);
+            self.host
+                .recorder
+                .metrics
+                .count(&target.plan.name, self.name, !matches!(ending, Ending::Ok), micros);
         }
         let Some(journal) = self.journal else { return false };
         let has_run = self.target.as_ref().is_some_and(|target| target.has_started());

@@ -37,7 +37,9 @@ fn settle(outcome: Result<Vec<u8>, Stop>) -> Result<Vec<u8>, RpcError> {
 
 /// `resources/read`.
 pub(crate) async fn read_resource(context: RequestContext<'_>, params: &ReadResource) -> Result<Vec<u8>, RpcError> {
-    let RequestContext { host, link, revision, .. } = context;
+    let RequestContext {
+        host, link, revision, ..
+    } = context;
     let uri = &*params.uri;
     let item = host.catalog.listable().await.resource(uri).cloned();
     // The values in a template count as arguments, so the journal gets only the listed URI.
@@ -59,8 +61,10 @@ pub(crate) async fn read_resource(context: RequestContext<'_>, params: &ReadReso
         }
         let mut dialogue = Dialogue::resume(context, item, Subject::Uri(uri), &params.resumption)?;
         record.begin().await?;
-        let read =
-            dialogue.run(&record, |call| item.runtime.request(&link.caller, call, Kind::Resource, &item.own_name, uri));
+        let read = dialogue.run(&record, |call| {
+            item.runtime
+                .request(&link.caller, call, Kind::Resource, &item.own_name, uri)
+        });
         match record.authority().guard(read).await {
             Err(Stop::Failed(failure)) if failure.code == "NOT_FOUND" => Err(not_found()),
             done => {
@@ -94,12 +98,17 @@ async fn find_prompt(host: &HostState, link: &Link, name: &str) -> Result<Arc<It
 
 /// `prompts/get`.
 pub(crate) async fn get_prompt(context: RequestContext<'_>, params: &GetPrompt) -> Result<Vec<u8>, RpcError> {
-    let RequestContext { host, link, revision, .. } = context;
+    let RequestContext {
+        host, link, revision, ..
+    } = context;
     let item = find_prompt(host, link, &params.name).await?;
     if let Detail::Prompt(required) = &item.detail
         && let Some(missing) = required.iter().find(|name| !params.arguments.contains_key(*name))
     {
-        return Err(RpcError::invalid_params(format!("the prompt {} needs the argument `{missing}`", item.name)));
+        return Err(RpcError::invalid_params(format!(
+            "the prompt {} needs the argument `{missing}`",
+            item.name
+        )));
     }
     let mut record = Record::new(host, &link.caller, RequestKind::Unjournaled, &item.name, "{}");
     let arguments = json!(params.arguments).to_string();
@@ -107,8 +116,10 @@ pub(crate) async fn get_prompt(context: RequestContext<'_>, params: &GetPrompt) 
     let outcome = async {
         let mut dialogue = Dialogue::resume(context, &item, Subject::Arguments(&arguments), &params.resumption)?;
         record.begin().await?;
-        let get = dialogue
-            .run(&record, |call| item.runtime.request(&link.caller, call, Kind::Prompt, &item.own_name, &arguments));
+        let get = dialogue.run(&record, |call| {
+            item.runtime
+                .request(&link.caller, call, Kind::Prompt, &item.own_name, &arguments)
+        });
         let done = record.authority().guard(get).await?;
         Ok(result::prompt(&done.json, revision)?)
     };
@@ -117,16 +128,28 @@ pub(crate) async fn get_prompt(context: RequestContext<'_>, params: &GetPrompt) 
 
 /// `completion/complete`.
 pub(crate) async fn complete(context: RequestContext<'_>, params: &Complete) -> Result<Vec<u8>, RpcError> {
-    let RequestContext { host, link, revision, .. } = context;
+    let RequestContext {
+        host, link, revision, ..
+    } = context;
     let (kind, item) = match &params.reference {
         Reference::Prompt(name) => ("prompt", find_prompt(host, link, name).await?),
         Reference::Template(uri) => {
-            let item =
-                host.catalog.listable().await.listed(uri).filter(|item| item.is_visible_to(&link.caller)).cloned();
+            let item = host
+                .catalog
+                .listable()
+                .await
+                .listed(uri)
+                .filter(|item| item.is_visible_to(&link.caller))
+                .cloned();
             ("resource", item.ok_or_else(|| unknown(Kind::Template, uri))?)
         }
     };
-    let Complete { argument, value, chosen, .. } = params;
+    let Complete {
+        argument,
+        value,
+        chosen,
+        ..
+    } = params;
     let request =
         json!({ "kind": kind, "name": item.own_name, "argument": argument, "value": value, "arguments": chosen })
             .to_string();
@@ -137,7 +160,12 @@ pub(crate) async fn complete(context: RequestContext<'_>, params: &Complete) -> 
         let dialogue = Dialogue::resume(context, &item, Subject::Arguments("{}"), &Resumption::default())?;
         let call = dialogue.prepare(record.call());
         let suggestions = match item.runtime.exporting(Export::Complete) {
-            Some(plugin) => record.authority().guard(async { plugin.complete(call, &request).await.result }).await?,
+            Some(plugin) => {
+                record
+                    .authority()
+                    .guard(async { plugin.complete(call, &request).await.result })
+                    .await?
+            }
             None => "[]".into(),
         };
         Ok(result::completion(&suggestions, revision)?)

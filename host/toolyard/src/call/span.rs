@@ -50,7 +50,10 @@ mod tests {
     #[test]
     fn only_a_well_formed_traceparent_is_continued() {
         let (trace, parent) = ("ab".repeat(16), "12".repeat(8));
-        assert_eq!(super::parse(&format!("00-{trace}-{parent}-01")), Some((&*trace, &*parent)));
+        assert_eq!(
+            super::parse(&format!("00-{trace}-{parent}-01")),
+            Some((&*trace, &*parent))
+        );
         assert!(super::parse(&format!("01-{trace}-{parent}-01-more")).is_some());
         for text in [
             format!("ff-{trace}-{parent}-01"),

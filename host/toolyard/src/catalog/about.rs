@@ -63,23 +63,36 @@ impl Wanted {
         if item.is_null() || *item == false {
             return None;
         }
-        let text = item.as_str().or(item["guest"].as_str()).map_or_else(|| item.to_string(), str::to_owned);
+        let text = item
+            .as_str()
+            .or(item["guest"].as_str())
+            .map_or_else(|| item.to_string(), str::to_owned);
         Some(match kind {
             "net" => Self::Net(text),
-            "dirs" => Self::Dir { guest: text, write: item["write"] == true },
+            "dirs" => Self::Dir {
+                guest: text,
+                write: item["write"] == true,
+            },
             "secrets" => Self::Secret(text),
             "sql" => Self::Sql,
             "sampling" => Self::Sampling,
-            _ => Self::Unknown { kind: kind.into(), text },
+            _ => Self::Unknown {
+                kind: kind.into(),
+                text,
+            },
         })
     }
 
     /// Whether this is no more than `other`.
     pub fn is_within(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Dir { guest, write }, Self::Dir { guest: other_guest, write: other_write }) => {
-                guest == other_guest && write <= other_write
-            }
+            (
+                Self::Dir { guest, write },
+                Self::Dir {
+                    guest: other_guest,
+                    write: other_write,
+                },
+            ) => guest == other_guest && write <= other_write,
             _ => self == other,
         }
     }
@@ -88,7 +101,10 @@ impl Wanted {
         match self {
             Self::Net(origin) => origin.parse().is_ok_and(|origin| config.net.contains(&origin)),
             Self::Dir { guest, write } => config.dirs.iter().any(|dir| {
-                let seen_at = dir.guest.clone().unwrap_or_else(|| dir.host.to_string_lossy().into_owned());
+                let seen_at = dir
+                    .guest
+                    .clone()
+                    .unwrap_or_else(|| dir.host.to_string_lossy().into_owned());
                 seen_at.trim_matches('/') == guest.trim_matches('/') && dir.write >= *write
             }),
             Self::Secret(name) => config.secrets.contains_key(name),

@@ -22,8 +22,17 @@ const QUICK_STEPS: usize = 20_000_000;
 const QUICK_COMPARISONS: usize = 200_000;
 
 /// Keywords whose subschemas apply to the same value.
-const IN_PLACE: [&str; 9] =
-    ["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies"];
+const IN_PLACE: [&str; 9] = [
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "not",
+    "if",
+    "then",
+    "else",
+    "dependentSchemas",
+    "dependencies",
+];
 /// Keywords whose subschemas may apply to any member or item.
 const EVERY_CHILD: [&str; 9] = [
     "additionalProperties",
@@ -36,12 +45,22 @@ const EVERY_CHILD: [&str; 9] = [
     "contains",
     "unevaluatedItems",
 ];
-const NAMED: [&str; 6] =
-    ["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"];
+const NAMED: [&str; 6] = [
+    "properties",
+    "patternProperties",
+    "dependentSchemas",
+    "dependencies",
+    "$defs",
+    "definitions",
+];
 
 /// The subschemas under these keywords.
 fn under<'a>(schema: &'a Value, keywords: &'a [&str]) -> impl Iterator<Item = &'a Value> {
-    let members = schema.as_object().into_iter().flatten().filter(|(keyword, _)| keywords.contains(&keyword.as_str()));
+    let members = schema
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(keyword, _)| keywords.contains(&keyword.as_str()));
     members.flat_map(|(keyword, value)| match value {
         Value::Object(named) if NAMED.contains(&keyword.as_str()) => named.values().collect(),
         Value::Array(listed) => listed.iter().collect(),
@@ -54,22 +73,39 @@ fn children(schema: &Value) -> impl Iterator<Item = &Value> {
 }
 
 pub(super) fn subschemas(schema: &Value) -> impl Iterator<Item = &Value> {
-    under(schema, &IN_PLACE).chain(children(schema)).chain(under(schema, &["$defs", "definitions"]))
+    under(schema, &IN_PLACE)
+        .chain(children(schema))
+        .chain(under(schema, &["$defs", "definitions"]))
 }
 
 /// `unevaluated*` has the validator go over a schema's other keywords once more.
 fn passes(schema: &Value) -> usize {
-    1 + usize::from(schema.get("unevaluatedProperties").or(schema.get("unevaluatedItems")).is_some())
+    1 + usize::from(
+        schema
+            .get("unevaluatedProperties")
+            .or(schema.get("unevaluatedItems"))
+            .is_some(),
+    )
 }
 
 fn listed_values(schema: &Value) -> usize {
-    ["enum", "required"].iter().filter_map(|keyword| schema[keyword].as_array()).map(Vec::len).sum()
+    ["enum", "required"]
+        .iter()
+        .filter_map(|keyword| schema[keyword].as_array())
+        .map(Vec::len)
+        .sum()
 }
 
 /// The patterns that apply to a value itself, or to its members' names.
 fn patterns(schema: &Value) -> impl Iterator<Item = &str> {
-    let for_names = schema["patternProperties"].as_object().into_iter().flat_map(|named| named.keys());
-    schema["pattern"].as_str().into_iter().chain(for_names.map(String::as_str))
+    let for_names = schema["patternProperties"]
+        .as_object()
+        .into_iter()
+        .flat_map(|named| named.keys());
+    schema["pattern"]
+        .as_str()
+        .into_iter()
+        .chain(for_names.map(String::as_str))
 }
 
 /// What a check may still spend.
@@ -113,8 +149,21 @@ impl ValidationCost {
         cost.collect_anchors(root)?;
         let mut expansion = Expansion::default();
         cost.expand(&cost.root, 0, &mut expansion)?;
-        let Expansion { steps, listed, pattern_costs, positions, is_recursive, .. } = expansion;
-        Ok(Self { weight: steps + listed, pattern_costs, positions, is_recursive, ..cost })
+        let Expansion {
+            steps,
+            listed,
+            pattern_costs,
+            positions,
+            is_recursive,
+            ..
+        } = expansion;
+        Ok(Self {
+            weight: steps + listed,
+            pattern_costs,
+            positions,
+            is_recursive,
+            ..cost
+        })
     }
 
     fn collect_anchors(&mut self, schema: &Value) -> Result<(), String> {
@@ -133,7 +182,9 @@ impl ValidationCost {
 
     /// What a schema's `$ref` refers to.
     pub fn target(&self, schema: &Value) -> Result<Option<&Value>, String> {
-        let Some(reference) = schema["$ref"].as_str() else { return Ok(None) };
+        let Some(reference) = schema["$ref"].as_str() else {
+            return Ok(None);
+        };
         let fragment = reference
             .strip_prefix('#')
             .map(|fragment| percent_encoding::percent_decode_str(fragment).decode_utf8_lossy());
@@ -147,16 +198,25 @@ impl ValidationCost {
     fn expand<'a>(&'a self, schema: &'a Value, depth: usize, walk: &mut Expansion<'a>) -> Result<(), String> {
         if let Some((_, earlier_depth)) = walk.path.iter().find(|(earlier, _)| std::ptr::eq(*earlier, schema)) {
             walk.is_recursive = true;
-            return if *earlier_depth < depth { Ok(()) } else { Err("refers to itself in an endless loop".into()) };
+            return if *earlier_depth < depth {
+                Ok(())
+            } else {
+                Err("refers to itself in an endless loop".into())
+            };
         }
         walk.steps += 1;
         walk.listed += listed_values(schema);
         if walk.steps > MAX_EXPANDED || walk.path.len() > MAX_NESTING / 2 {
-            return Err(format!("is too large: it expands to more than {MAX_EXPANDED} subschemas, or too many levels"));
+            return Err(format!(
+                "is too large: it expands to more than {MAX_EXPANDED} subschemas, or too many levels"
+            ));
         }
         for pattern in patterns(schema) {
-            walk.positions +=
-                walk.pattern_costs.entry(pattern.into()).or_insert_with(|| PatternCost::of(pattern)).positions;
+            walk.positions += walk
+                .pattern_costs
+                .entry(pattern.into())
+                .or_insert_with(|| PatternCost::of(pattern))
+                .positions;
         }
         // These keywords change what a `$ref` means, so the validator could go where this walk does not.
         let has_own_base = !walk.path.is_empty()
@@ -164,7 +224,7 @@ impl ValidationCost {
             && self.root.to_string().contains("\"$ref\"");
         if has_own_base || schema.get("$dynamicRef").or(schema.get("$recursiveRef")).is_some() {
             return Err(
-                "uses `$dynamicRef`, `$recursiveRef`, or `$ref` with a nested `$id`, which are not supported".into()
+                "uses `$dynamicRef`, `$recursiveRef`, or `$ref` with a nested `$id`, which are not supported".into(),
             );
         }
         walk.path.push((schema, depth));
@@ -204,7 +264,9 @@ impl ValidationCost {
     }
 
     fn compare(&self, pattern: &str, text: &str, allowance: &mut Allowance) -> Option<()> {
-        allowance.comparisons = allowance.comparisons.checked_sub(self.pattern_costs.get(pattern)?.on(text).max(1))?;
+        allowance.comparisons = allowance
+            .comparisons
+            .checked_sub(self.pattern_costs.get(pattern)?.on(text).max(1))?;
         Some(())
     }
 
@@ -230,7 +292,11 @@ impl ValidationCost {
                 if let Some(part) = schema["properties"].get(key) {
                     self.walk(part, member, nesting + 1, budget)?;
                 }
-                for pattern in schema["patternProperties"].as_object().into_iter().flat_map(|named| named.keys()) {
+                for pattern in schema["patternProperties"]
+                    .as_object()
+                    .into_iter()
+                    .flat_map(|named| named.keys())
+                {
                     self.compare(pattern, key, budget)?;
                 }
                 if let Some(part) = schema.get("propertyNames") {

@@ -30,12 +30,21 @@ fn open_folders(plan: &Plan, config: &mut Value) -> Result<Vec<DirGrant>, Proble
     let mut dirs = Vec::new();
     for dir in &plan.terms.config.dirs {
         let host = resolve(plan.home.as_ref(), &dir.host);
-        dirs.push(open_folder(plan, &host, dir.guest.as_deref().unwrap_or(&host.to_string_lossy()), dir.write)?);
+        dirs.push(open_folder(
+            plan,
+            &host,
+            dir.guest.as_deref().unwrap_or(&host.to_string_lossy()),
+            dir.write,
+        )?);
     }
     if let (Some(grant), Some(folder)) = (&plan.terms.config.workspace, &plan.terms.workspace) {
         let workspace = open_folder(plan, folder, WORKSPACE, false)?;
         let output = match &grant.write {
-            Some(name) => Some(workspace.writable_child(name).map_err(|error| Problem::passing(error.to_string()))?),
+            Some(name) => Some(
+                workspace
+                    .writable_child(name)
+                    .map_err(|error| Problem::passing(error.to_string()))?,
+            ),
             None => None,
         };
         dirs.push(workspace);
@@ -59,9 +68,11 @@ fn open_database(database: PlannedDatabase, plan: &Plan, budgets: &Budgets) -> R
         #[cfg(not(feature = "sqlite"))]
         PlannedDatabase::File { .. } => Err(Error::MissingFeature("sqlite")),
         #[cfg(feature = "postgres")]
-        PlannedDatabase::Postgres(address) => {
-            Ok(Database::postgres(*address, plan.network.clone(), &plan.terms.config.limits))
-        }
+        PlannedDatabase::Postgres(address) => Ok(Database::postgres(
+            *address,
+            plan.network.clone(),
+            &plan.terms.config.limits,
+        )),
         #[cfg(not(feature = "postgres"))]
         PlannedDatabase::Postgres(address) => match *address {},
     }
@@ -87,12 +98,22 @@ pub(super) fn open(plan: &Plan, budgets: &Budgets) -> Result<Settings, Problem> 
             except: secret.except.set(),
         });
     }
-    let sql = plan.terms.database.clone()?.map(|database| open_database(database, plan, budgets)).transpose()?;
+    let sql = plan
+        .terms
+        .database
+        .clone()?
+        .map(|database| open_database(database, plan, budgets))
+        .transpose()?;
 
     let mut settings = Settings::new((*plan.name).into());
     settings.config = config.to_string();
-    settings.grants =
-        Grants { dirs, net: plan.terms.config.net.clone(), post_reads: plan.terms.config.post_reads, secrets, sql };
+    settings.grants = Grants {
+        dirs,
+        net: plan.terms.config.net.clone(),
+        post_reads: plan.terms.config.post_reads,
+        secrets,
+        sql,
+    };
     settings.limits = plan.terms.config.limits.clone();
     settings.isolation = plan.terms.config.isolation;
     settings.network = plan.network.clone();

@@ -80,7 +80,12 @@ pub struct ToolInfo {
 
 impl ToolInfo {
     fn new(item: &Item) -> Option<Self> {
-        let description = item.definition.get("description").and_then(Value::as_str).unwrap_or_default().to_owned();
+        let description = item
+            .definition
+            .get("description")
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+            .to_owned();
         item.tool().map(|tool| Self {
             name: item.name.to_string(),
             description,
@@ -93,7 +98,11 @@ impl ToolInfo {
 impl PluginInfo {
     /// A plugin that was loaded outside any host, from `source`.
     pub(crate) fn alone(server: &Server, source: String) -> Self {
-        Self { source, warnings: server.warnings.clone(), ..Self::new(server, &Catalog::default()) }
+        Self {
+            source,
+            warnings: server.warnings.clone(),
+            ..Self::new(server, &Catalog::default())
+        }
     }
 
     pub(crate) fn new(server: &Server, catalog: &Catalog) -> Self {
@@ -113,7 +122,11 @@ impl PluginInfo {
         }
         Self {
             name: plan.name.clone(),
-            title: catalog.switches.servers.get(&*plan.name).and_then(|switch| switch.title.clone()),
+            title: catalog
+                .switches
+                .servers
+                .get(&*plan.name)
+                .and_then(|switch| switch.title.clone()),
             state: match (&server.problem, runtime) {
                 (Some(_), _) => PluginState::Failed,
                 (None, Some(_)) => PluginState::Running,
@@ -131,7 +144,12 @@ impl PluginInfo {
                 .filter(|item| item.kind == Kind::Prompt)
                 .map(|item| item.name.to_string())
                 .collect(),
-            resources: server.items.iter().filter_map(|item| item.uri()).map(Into::into).collect(),
+            resources: server
+                .items
+                .iter()
+                .filter_map(|item| item.uri())
+                .map(Into::into)
+                .collect(),
             has_routes: code.is_some_and(|code| code.has(Export::HandleRoute)),
             imports: code.map(|code| code.imports()).unwrap_or_default(),
             wants: about.map(|about| about.wants_as_written.clone()).unwrap_or_default(),

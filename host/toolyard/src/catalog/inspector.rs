@@ -56,7 +56,10 @@ impl Inspector {
         storage.refresh().await?;
         blocking(move || {
             let switches = Switches::last_known(&*storage.store)?.unwrap_or_default();
-            Ok(Self { switches, ..Self::new(settings, Some(storage))? })
+            Ok(Self {
+                switches,
+                ..Self::new(settings, Some(storage))?
+            })
         })
         .await
     }
@@ -91,13 +94,21 @@ impl Inspector {
     /// Loads a component with no grants and no config, and refuses one that could be no plugin whatever it had.
     pub async fn examine(&self, name: &PluginName, wasm: Vec<u8>) -> Result<Server, Error> {
         let plugin = Plugin::new(name, wasm)?.settings(r#"limits.log = "0B""#)?;
-        let alone = Settings { plugins: vec![plugin], ..Settings::default() };
-        let server = self.load(self.plans_for(&alone, &Config::default(), &[]).remove(0)).await;
+        let alone = Settings {
+            plugins: vec![plugin],
+            ..Settings::default()
+        };
+        let server = self
+            .load(self.plans_for(&alone, &Config::default(), &[]).remove(0))
+            .await;
         // A plugin that fails, or even crashes, may only lack a grant or its config.
         if let Some(problem) = &server.problem
             && (server.runtime.is_none() || server.fault == Some(Fault::Hung))
         {
-            return Err(Error::NotAPlugin { name: name.to_string(), problem: problem.clone() });
+            return Err(Error::NotAPlugin {
+                name: name.to_string(),
+                problem: problem.clone(),
+            });
         }
         Ok(server)
     }

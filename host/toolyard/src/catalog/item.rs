@@ -128,13 +128,28 @@ impl Item {
         runtime: &Arc<Runtime>,
         warnings: &mut Vec<String>,
     ) -> Option<Self> {
-        let name = format!("{}{}", runtime.plan.terms.prefix, definition["name"].as_str().unwrap_or_default());
-        let covered = definition["_meta"][COVERS].as_array().into_iter().flatten().filter_map(Value::as_str);
-        let covers: Vec<String> = covered.map(|other| format!("{}{other}", runtime.plan.terms.prefix)).collect();
+        let name = format!(
+            "{}{}",
+            runtime.plan.terms.prefix,
+            definition["name"].as_str().unwrap_or_default()
+        );
+        let covered = definition["_meta"][COVERS]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        let covers: Vec<String> = covered
+            .map(|other| format!("{}{other}", runtime.plan.terms.prefix))
+            .collect();
         if !runtime.plan.terms.config.tools.admits(&name, &covers) {
             return None;
         }
-        let label = format!("the {} `{}` of {}", kind.noun(), excerpt(&name, MAX_NAME), runtime.plan.name);
+        let label = format!(
+            "the {} `{}` of {}",
+            kind.noun(),
+            excerpt(&name, MAX_NAME),
+            runtime.plan.name
+        );
         let mut remarks = Vec::new();
         let item = match Self::check(kind, name, covers, definition, runtime, &mut remarks) {
             Ok(item) => Some(item),
@@ -161,7 +176,11 @@ impl Item {
         // `execution` offers tasks, which the host does not have.
         definition.shift_remove("execution");
         definition.insert("name".into(), name.as_str().into());
-        let mut take = |key| definition.get_mut("_meta").and_then(|meta| meta.as_object_mut()?.shift_remove(key));
+        let mut take = |key| {
+            definition
+                .get_mut("_meta")
+                .and_then(|meta| meta.as_object_mut()?.shift_remove(key))
+        };
         let caution = take("toolyard/caution");
         take(COVERS);
         definition.retain(|key, value| key != "_meta" || *value != json!({}));
@@ -181,12 +200,20 @@ impl Item {
             return Err("names that start with `yard-` are the host's own".into());
         }
         let detail = match kind {
-            Kind::Tool => {
-                Detail::Tool(Box::new(Tool::new(&name, &covers, &checked, &mut definition, runtime, remarks)?))
-            }
-            Kind::Resource => {
-                Detail::Resource(checked.uri.filter(|uri| url::Url::parse(uri).is_ok()).ok_or("it has no valid `uri`")?)
-            }
+            Kind::Tool => Detail::Tool(Box::new(Tool::new(
+                &name,
+                &covers,
+                &checked,
+                &mut definition,
+                runtime,
+                remarks,
+            )?)),
+            Kind::Resource => Detail::Resource(
+                checked
+                    .uri
+                    .filter(|uri| url::Url::parse(uri).is_ok())
+                    .ok_or("it has no valid `uri`")?,
+            ),
             Kind::Template => {
                 let template = checked.uri_template.ok_or("it has no `uriTemplate`")?;
                 Detail::Template(template.clone(), super::template::to_regex(&template)?)
@@ -219,12 +246,20 @@ impl Item {
     }
 
     pub fn tool(&self) -> Option<&Tool> {
-        if let Detail::Tool(tool) = &self.detail { Some(tool) } else { None }
+        if let Detail::Tool(tool) = &self.detail {
+            Some(tool)
+        } else {
+            None
+        }
     }
 
     /// A resource's URI, or a template's text.
     pub fn uri(&self) -> Option<&str> {
-        if let Detail::Resource(uri) | Detail::Template(uri, _) = &self.detail { Some(uri) } else { None }
+        if let Detail::Resource(uri) | Detail::Template(uri, _) = &self.detail {
+            Some(uri)
+        } else {
+            None
+        }
     }
 
     /// The definition as JSON, for a client of this revision.
@@ -259,13 +294,20 @@ impl Tool {
         remarks: &mut Vec<String>,
     ) -> Result<Self, String> {
         let plan = &runtime.plan;
-        let writes = checked.annotations.as_ref().and_then(|annotations| annotations.read_only_hint) != Some(true)
+        let writes = checked
+            .annotations
+            .as_ref()
+            .and_then(|annotations| annotations.read_only_hint)
+            != Some(true)
             && !plan.terms.config.read_only.matches_name(name);
         if !writes {
             definition.entry("annotations").or_insert(json!({}))["readOnlyHint"] = true.into();
         }
-        let declares_approval =
-            checked.meta.as_ref().and_then(|meta| meta.get("toolyard/approval")).is_some_and(|flag| *flag == true);
+        let declares_approval = checked
+            .meta
+            .as_ref()
+            .and_then(|meta| meta.get("toolyard/approval"))
+            .is_some_and(|flag| *flag == true);
         let needs_approval = declares_approval || plan.asks_approval_for(name, covers, writes);
         if name.len() > MAX_PORTABLE_NAME {
             remarks.push(
@@ -303,6 +345,12 @@ impl Tool {
         }
         let schema =
             Schema::compile(&schema::take_closures(input)).map_err(|problem| format!("its input schema {problem}"))?;
-        Ok(Self { schema, writes, needs_approval, hides_approved, mirrored: MirroredArgument::find_all(input)? })
+        Ok(Self {
+            schema,
+            writes,
+            needs_approval,
+            hides_approved,
+            mirrored: MirroredArgument::find_all(input)?,
+        })
     }
 }

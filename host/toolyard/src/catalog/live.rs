@@ -80,7 +80,9 @@ impl LiveCatalog {
     /// Acts on a notice from another host of the cluster.
     pub fn act_on(&self, notice: Notice) {
         let (Notice::List(plugin, _) | Notice::Resource(plugin, _) | Notice::Restart(plugin)) = &notice;
-        let Ok(plugin) = plugin.parse::<PluginName>() else { return };
+        let Ok(plugin) = plugin.parse::<PluginName>() else {
+            return;
+        };
         match notice {
             Notice::Resource(_, uri) => _ = self.resource_updates.send((plugin, uri.into())),
             Notice::List(_, topic) => {

@@ -78,13 +78,28 @@ impl Loader {
         let (backend, about) = match &plan.source {
             Source::Bundled(_, Contents::Native(server)) => (Backend::Native(server.clone()), About::default()),
             _ if plan.terms.is_in_doubt => {
-                return Err("the cluster's database is unavailable, so it is not known whether it may run"
-                    .to_owned()
-                    .into());
+                return Err(
+                    "the cluster's database is unavailable, so it is not known whether it may run"
+                        .to_owned()
+                        .into(),
+                );
             }
-            _ => self.start(plan.clone(), code, progress.clone(), self.on_change(&plan, stale.clone())).await?,
+            _ => {
+                self.start(
+                    plan.clone(),
+                    code,
+                    progress.clone(),
+                    self.on_change(&plan, stale.clone()),
+                )
+                .await?
+            }
         };
-        let runtime = Arc::new(Runtime { plan, backend, about, stale });
+        let runtime = Arc::new(Runtime {
+            plan,
+            backend,
+            about,
+            stale,
+        });
         server.runtime = Some(runtime.clone());
         // The lists are read even if `init` fails, so that `inspect` can show a plugin that lacks a grant.
         let initialised = self.initialise(&runtime).await;
@@ -149,34 +164,59 @@ impl Loader {
 
     /// Runs the plugin's `init`, in one process at a time.
     async fn initialise(&self, runtime: &Runtime) -> Result<(), Problem> {
-        let Some(plugin) = runtime.exporting(Export::Init) else { return Ok(()) };
+        let Some(plugin) = runtime.exporting(Export::Init) else {
+            return Ok(());
+        };
         let terms = &runtime.plan.terms;
         // Without a database or a folder to write, there is nothing for two processes to race over.
         let may_race = matches!(terms.database, Ok(Some(_))) || terms.config.dirs.iter().any(|dir| dir.write);
         let _lock = match self.store.as_ref().filter(|_| may_race) {
-            Some(store) => Some(store.lock(&format!("init-{}", runtime.plan.name)).await.map_err(Error::from)?),
+            Some(store) => Some(
+                store
+                    .lock(&format!("init-{}", runtime.plan.name))
+                    .await
+                    .map_err(Error::from)?,
+            ),
             None => None,
         };
-        let outcome = plugin.init(Call { effects: Some(Arc::default()), ..Call::default() }).await;
-        outcome.result.map_err(|failure| Problem::of("its `init` failed", &failure))
+        let outcome = plugin
+            .init(Call {
+                effects: Some(Arc::default()),
+                ..Call::default()
+            })
+            .await;
+        outcome
+            .result
+            .map_err(|failure| Problem::of("its `init` failed", &failure))
     }
 
     async fn compile(self: &Arc<Self>, source: &Source) -> Result<Arc<Code>, Problem> {
         // A registry that is slow must not hold up the plugins that are here.
-        let fetched = if source.is_installed() { Some(source.read().await?) } else { None };
+        let fetched = if source.is_installed() {
+            Some(source.read().await?)
+        } else {
+            None
+        };
         let _permit = self.compiling.acquire().await;
         let loader = self.clone();
         let wasm = match fetched {
             Some(wasm) => wasm,
             None => source.read().await?,
         };
-        let known_digest = if let Source::Bundled(_, Contents::Component(_, digest)) = source { *digest } else { None };
+        let known_digest = if let Source::Bundled(_, Contents::Component(_, digest)) = source {
+            *digest
+        } else {
+            None
+        };
         let compiled = spawn_blocking(move || loader.sandbox()?.compile(&wasm, known_digest)).await;
-        compiled.map_err(|error| error.to_string())?.map(Arc::new).map_err(|error| Problem {
-            text: error.to_string(),
-            may_pass: matches!(error, LoadError::Engine(_)),
-            fault: None,
-        })
+        compiled
+            .map_err(|error| error.to_string())?
+            .map(Arc::new)
+            .map_err(|error| Problem {
+                text: error.to_string(),
+                may_pass: matches!(error, LoadError::Engine(_)),
+                fault: None,
+            })
     }
 
     /// This blocks.

@@ -24,7 +24,11 @@ pub(super) struct Progress {
 
 impl Default for Progress {
     fn default() -> Self {
-        Self { started: Instant::now(), compiled: OnceLock::new(), is_blocked: AtomicBool::new(false) }
+        Self {
+            started: Instant::now(),
+            compiled: OnceLock::new(),
+            is_blocked: AtomicBool::new(false),
+        }
     }
 }
 
@@ -35,7 +39,10 @@ impl Progress {
 
     pub fn note_blocked(&self, plugin: &str) {
         if !self.is_blocked.swap(true, Relaxed) {
-            tracing::warn!(server = plugin, "{plugin} is waiting for its database, which another program has locked");
+            tracing::warn!(
+                server = plugin,
+                "{plugin} is waiting for its database, which another program has locked"
+            );
         }
     }
 }
@@ -52,7 +59,11 @@ impl Loading {
 
     /// Some clients never ask for a list twice, so a bundled plugin is given all the time that compiling takes.
     pub(super) fn is_worth_waiting_for(&self) -> bool {
-        let since = if self.plan.is_awaited { self.progress.compiled.get() } else { Some(&self.progress.started) };
+        let since = if self.plan.is_awaited {
+            self.progress.compiled.get()
+        } else {
+            Some(&self.progress.started)
+        };
         !self.is_blocked() && since.is_none_or(|since| since.elapsed() < LOAD_WAIT_TIMEOUT)
     }
 }

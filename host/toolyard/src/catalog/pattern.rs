@@ -19,11 +19,21 @@ impl PatternCost {
     pub fn of(pattern: &str) -> Self {
         let translated = jsonschema_regex::to_rust_regex(pattern).ok();
         let Some(parsed) = translated.and_then(|pattern| regex_syntax::parse(&pattern).ok()) else {
-            return Self { positions: MOST_POSITIONS, reach: usize::MAX };
+            return Self {
+                positions: MOST_POSITIONS,
+                reach: usize::MAX,
+            };
         };
         let is_anchored = parsed.properties().look_set_prefix().contains(Look::Start);
-        let reach = parsed.properties().maximum_len().filter(|_| is_anchored).unwrap_or(usize::MAX);
-        Self { positions: positions(&parsed).clamp(1, MOST_POSITIONS), reach }
+        let reach = parsed
+            .properties()
+            .maximum_len()
+            .filter(|_| is_anchored)
+            .unwrap_or(usize::MAX);
+        Self {
+            positions: positions(&parsed).clamp(1, MOST_POSITIONS),
+            reach,
+        }
     }
 
     pub fn on(self, text: &str) -> usize {

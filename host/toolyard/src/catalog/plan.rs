@@ -80,7 +80,9 @@ impl Plan {
 
     /// Whether the operator wants calls of this tool approved, or of any that it `covers`.
     pub(super) fn asks_approval_for(&self, tool: &str, covers: &[String], writes: bool) -> bool {
-        let Terms { config, host_approve, .. } = &self.terms;
+        let Terms {
+            config, host_approve, ..
+        } = &self.terms;
         let mut names = covers.iter().map(String::as_str).chain([tool]);
         names.any(|name| config.approve.covers(name, writes) || host_approve.covers(name, writes))
     }
@@ -91,7 +93,11 @@ impl Plan {
 
     /// Each secret that has no value, and how to supply it.
     pub fn missing_secrets(&self) -> impl Iterator<Item = (&String, &String)> {
-        let stored = self.terms.secrets.iter().filter(|(name, _)| !self.terms.config.secrets[*name].forward);
+        let stored = self
+            .terms
+            .secrets
+            .iter()
+            .filter(|(name, _)| !self.terms.config.secrets[*name].forward);
         stored.filter_map(|(name, value)| Some((name, value.as_ref().err()?)))
     }
 
@@ -102,7 +108,11 @@ impl Plan {
 
     pub(super) fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
         let config = &self.terms.config;
-        let files = config.secrets.values().filter_map(|secret| secret.file.as_ref()).chain(config.sql.url_file());
+        let files = config
+            .secrets
+            .values()
+            .filter_map(|secret| secret.file.as_ref())
+            .chain(config.sql.url_file());
         files.map(|file| resolve(self.home.as_ref(), file))
     }
 }

@@ -41,10 +41,14 @@ pub(super) struct Planner<'a> {
 
 /// The files in the plugins' folder, in order.
 pub(super) fn list_folder(settings: &Settings) -> Result<Vec<PathBuf>, Error> {
-    let Some(folder) = settings.folder.as_ref() else { return Ok(Vec::new()) };
+    let Some(folder) = settings.folder.as_ref() else {
+        return Ok(Vec::new());
+    };
     let list = || {
         let entries = disk::unless_missing(std::fs::read_dir(folder))?.into_iter().flatten();
-        entries.map(|entry| entry.map(|entry| entry.path())).collect::<std::io::Result<Vec<_>>>()
+        entries
+            .map(|entry| entry.map(|entry| entry.path()))
+            .collect::<std::io::Result<Vec<_>>>()
     };
     let mut paths = list().at(folder)?;
     paths.sort();
@@ -92,11 +96,19 @@ impl Planner<'_> {
         for wanted in self.settings.only.iter().flatten() {
             if plans.iter().all(|plan| *plan.name != **wanted) {
                 let nearest = suggestion(wanted, plans.iter().map(|plan| &*plan.name));
-                self.warnings.push(format!("there is no plugin named `{wanted}`{nearest}"));
+                self.warnings
+                    .push(format!("there is no plugin named `{wanted}`{nearest}"));
             }
         }
-        for name in self.settings.grants.keys().filter(|name| !names.iter().any(|known| ***known == ***name)) {
-            self.warnings.push(format!("the grants to `{name}` have no effect yet, because there is no such plugin"));
+        for name in self
+            .settings
+            .grants
+            .keys()
+            .filter(|name| !names.iter().any(|known| ***known == ***name))
+        {
+            self.warnings.push(format!(
+                "the grants to `{name}` have no effect yet, because there is no such plugin"
+            ));
         }
         plans.sort_by(|a, b| a.precedence().cmp(&b.precedence()));
         plans
@@ -111,7 +123,10 @@ impl Planner<'_> {
             .filter_map(|plugin| Some(real_path(&resolve(self.home(), Path::new(plugin.source.as_ref()?)))))
             .collect();
         for path in self.dropped {
-            if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("wasm")) {
+            if !path
+                .extension()
+                .is_some_and(|extension| extension.eq_ignore_ascii_case("wasm"))
+            {
                 continue;
             }
             let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -147,14 +162,19 @@ impl Planner<'_> {
         let bundled = |plugin: &Plugin| Source::Bundled(plugin.name.clone(), plugin.contents.clone());
         let pin = self.config.plugins.get(name).and_then(|plugin| plugin.digest.clone());
         let Some(text) = self.source_text(name) else {
-            let found = self.bundled(name).map(bundled).or_else(|| file.cloned().map(Source::at));
+            let found = self
+                .bundled(name)
+                .map(bundled)
+                .or_else(|| file.cloned().map(Source::at));
             return if pin.is_some() {
                 Some(Source::unusable(name, "`digest` pins a `source`, and there is none"))
             } else {
                 found
             };
         };
-        let Some(builtin) = text.strip_prefix("builtin:") else { return Some(self.outside_source(name, text, pin)) };
+        let Some(builtin) = text.strip_prefix("builtin:") else {
+            return Some(self.outside_source(name, text, pin));
+        };
         Some(match self.bundled(builtin).filter(|plugin| !plugin.name.is_admin()) {
             _ if pin.is_some() => Source::unusable(text, "a bundled plugin has no `digest` to pin"),
             Some(plugin) => bundled(plugin),
@@ -207,12 +227,17 @@ impl Planner<'_> {
 
     /// What the operator wrote, over the defaults of the bundled plugin with this name or source.
     fn plugin_config(&self, name: &str) -> (PluginConfig, Map<String, Value>) {
-        let mut written = self.bundled(name).map(|plugin| plugin.defaults.clone()).unwrap_or_else(|| {
-            let original = self.source_text(name).and_then(|source| self.bundled(source.strip_prefix("builtin:")?));
-            let mut defaults = original.map(|plugin| plugin.defaults.clone()).unwrap_or_default();
-            defaults.retain(|key, _| key != "prefix" && key != "enabled");
-            defaults
-        });
+        let mut written = self
+            .bundled(name)
+            .map(|plugin| plugin.defaults.clone())
+            .unwrap_or_else(|| {
+                let original = self
+                    .source_text(name)
+                    .and_then(|source| self.bundled(source.strip_prefix("builtin:")?));
+                let mut defaults = original.map(|plugin| plugin.defaults.clone()).unwrap_or_default();
+                defaults.retain(|key, _| key != "prefix" && key != "enabled");
+                defaults
+            });
         for (key, value) in self.config.written_for(name) {
             match (written.get_mut(&key), value) {
                 (Some(Value::Object(defaults)), Value::Object(limits)) if key == "limits" => defaults.extend(limits),
@@ -224,7 +249,10 @@ impl Planner<'_> {
         for grant in self.settings.grants.get(name).into_iter().flatten() {
             grant.add_to(&mut written);
         }
-        (PluginConfig::deserialize(&written).expect("each key was checked where it was written"), written)
+        (
+            PluginConfig::deserialize(&written).expect("each key was checked where it was written"),
+            written,
+        )
     }
 
     fn database(&self, name: &PluginName, sql: &SqlConfig) -> Result<Option<PlannedDatabase>, String> {
@@ -232,15 +260,21 @@ impl Planner<'_> {
         match sql {
             SqlConfig::None => Ok(None),
             SqlConfig::Own => {
-                let storage = self.storage.ok_or("`sql = true` needs a home to keep the database in; give a path")?;
-                Ok(Some(match storage.store.plugin_database(name).map_err(|error| error.to_string())? {
-                    PluginDatabase::File(path) => PlannedDatabase::File { path, is_own: true },
-                    PluginDatabase::Postgres(address) => PlannedDatabase::Postgres(address),
-                }))
+                let storage = self
+                    .storage
+                    .ok_or("`sql = true` needs a home to keep the database in; give a path")?;
+                Ok(Some(
+                    match storage.store.plugin_database(name).map_err(|error| error.to_string())? {
+                        PluginDatabase::File(path) => PlannedDatabase::File { path, is_own: true },
+                        PluginDatabase::Postgres(address) => PlannedDatabase::Postgres(address),
+                    },
+                ))
             }
             SqlConfig::File(path) => {
-                let path =
-                    check_database(&resolve(self.home(), path), &self.settings.guarded_paths(self.config, true))?;
+                let path = check_database(
+                    &resolve(self.home(), path),
+                    &self.settings.guarded_paths(self.config, true),
+                )?;
                 Ok(Some(PlannedDatabase::File { path, is_own: false }))
             }
             SqlConfig::Postgres(url) => {
@@ -252,9 +286,9 @@ impl Planner<'_> {
                 address.map(postgres).map_err(|problem| format!("`sql`: {problem}"))
             }
             SqlConfig::Share(owner) => match self.plugin_config(owner).0.sql {
-                SqlConfig::None | SqlConfig::Share(_) => {
-                    Err(format!("`sql` shares the database of {owner}, which has none of its own"))
-                }
+                SqlConfig::None | SqlConfig::Share(_) => Err(format!(
+                    "`sql` shares the database of {owner}, which has none of its own"
+                )),
                 sql => self.database(owner, &sql),
             },
         }
@@ -268,14 +302,19 @@ impl Planner<'_> {
             })
         };
         let (value, remedy) = match (&secret.env, &secret.file) {
-            (Some(variable), _) => {
-                (std::env::var(variable).ok(), format!("set the environment variable {variable} for the host"))
-            }
-            (_, Some(file)) => {
-                (read(resolve(self.home(), file))?, "put it in the `file` that toolyard.toml names".into())
-            }
+            (Some(variable), _) => (
+                std::env::var(variable).ok(),
+                format!("set the environment variable {variable} for the host"),
+            ),
+            (_, Some(file)) => (
+                read(resolve(self.home(), file))?,
+                "put it in the `file` that toolyard.toml names".into(),
+            ),
             _ => (
-                self.home().map(|home| read(home.secret_file(plugin, name))).transpose()?.flatten(),
+                self.home()
+                    .map(|home| read(home.secret_file(plugin, name)))
+                    .transpose()?
+                    .flatten(),
                 format!("run `toolyard secret set {plugin} {name}`"),
             ),
         };
@@ -288,7 +327,11 @@ impl Planner<'_> {
     fn terms(&self, name: &PluginName, config: PluginConfig) -> Terms {
         let has_folders = !config.dirs.is_empty() || config.workspace.is_some();
         let protected = |from_writing| {
-            if has_folders { self.settings.guarded_paths(self.config, from_writing) } else { Vec::new() }
+            if has_folders {
+                self.settings.guarded_paths(self.config, from_writing)
+            } else {
+                Vec::new()
+            }
         };
         Terms {
             prefix: config.prefix.clone().unwrap_or_else(|| format!("{name}-")),
@@ -300,7 +343,11 @@ impl Planner<'_> {
             workspace: self.settings.workspace.clone(),
             network: self.config.network.clone(),
             database: self.database(name, &config.sql),
-            secrets: config.secrets.iter().map(|(key, secret)| (key.clone(), self.secret(name, key, secret))).collect(),
+            secrets: config
+                .secrets
+                .iter()
+                .map(|(key, secret)| (key.clone(), self.secret(name, key, secret)))
+                .collect(),
             protected: [false, true].map(protected),
             config: PluginConfig { digest: None, ..config },
         }

@@ -64,7 +64,11 @@ struct Respeller<'a> {
 
 /// The arguments as their sender meant them, if that differs from what was sent.
 pub(super) fn respell(cost: &ValidationCost, arguments: &str) -> Option<String> {
-    let mut respeller = Respeller { cost, path: Vec::new(), steps_left: MAX_STEPS.into() };
+    let mut respeller = Respeller {
+        cost,
+        path: Vec::new(),
+        steps_left: MAX_STEPS.into(),
+    };
     respeller.object(arguments).filter(|meant| check_bounds(meant).is_ok())
 }
 
@@ -84,14 +88,21 @@ impl Respeller<'_> {
             Value::Array(names) => union(names, type_named),
             name => type_named(name),
         };
-        own &=
-            schema["enum"].as_array().filter(|values| self.spend(values.len())).map_or(ANY, |all| union(all, type_of));
+        own &= schema["enum"]
+            .as_array()
+            .filter(|values| self.spend(values.len()))
+            .map_or(ANY, |all| union(all, type_of));
         own &= schema.get("const").map_or(ANY, type_of);
         let mut types = match path {
             [] => own,
             [Step::Member(name), rest @ ..] if own & OBJECT != 0 => {
-                let other = schema.get("additionalProperties").filter(|_| schema.get("patternProperties").is_none());
-                schema["properties"].get(name).or(other).map_or(ANY, |part| self.allowed(part, rest))
+                let other = schema
+                    .get("additionalProperties")
+                    .filter(|_| schema.get("patternProperties").is_none());
+                schema["properties"]
+                    .get(name)
+                    .or(other)
+                    .map_or(ANY, |part| self.allowed(part, rest))
             }
             [Step::Item(index), rest @ ..] if own & ARRAY != 0 => {
                 let listed = schema["prefixItems"].get(index).or(schema["items"].get(index));
@@ -99,10 +110,18 @@ impl Respeller<'_> {
             }
             _ => 0,
         };
-        for part in schema["allOf"].as_array().into_iter().flatten().chain(self.cost.target(schema).ok().flatten()) {
+        for part in schema["allOf"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain(self.cost.target(schema).ok().flatten())
+        {
             types &= self.allowed(part, path);
         }
-        for choices in ["anyOf", "oneOf"].iter().filter_map(|keyword| schema[keyword].as_array()) {
+        for choices in ["anyOf", "oneOf"]
+            .iter()
+            .filter_map(|keyword| schema[keyword].as_array())
+        {
             types &= union(choices, |part| self.allowed(part, path));
         }
         types
@@ -151,9 +170,15 @@ impl Respeller<'_> {
         let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
         let mut meant = Vec::with_capacity(items.len());
         for (index, item) in items.into_iter().map(RawValue::get).enumerate() {
-            meant.push(self.inside(Step::Item(index), item).map_or(Cow::Borrowed(item), Cow::Owned));
+            meant.push(
+                self.inside(Step::Item(index), item)
+                    .map_or(Cow::Borrowed(item), Cow::Owned),
+            );
         }
-        meant.iter().any(|item| matches!(item, Cow::Owned(_))).then(|| format!("[{}]", meant.join(",")))
+        meant
+            .iter()
+            .any(|item| matches!(item, Cow::Owned(_)))
+            .then(|| format!("[{}]", meant.join(",")))
     }
 
     fn object(&mut self, json: &str) -> Option<String> {
@@ -168,18 +193,28 @@ impl Respeller<'_> {
             }
             // `approved` is never respelled, since only a literal `true` may approve a call.
             let may_change = !(is_top && name == "approved");
-            let other = if may_change { self.inside(Step::Member(name.to_string()), sent.get()) } else { None };
+            let other = if may_change {
+                self.inside(Step::Member(name.to_string()), sent.get())
+            } else {
+                None
+            };
             let other = other.and_then(|json| RawValue::from_string(json).ok());
             has_changed |= other.is_some();
             meant.insert(name, other.map_or(Cow::Borrowed(sent), Cow::Owned));
         }
-        if has_changed { serde_json::to_string(&meant).ok() } else { None }
+        if has_changed {
+            serde_json::to_string(&meant).ok()
+        } else {
+            None
+        }
     }
 
     /// An argument that the schema does not know stays, so that it is refused as any other would be.
     fn means_left_out(&self, name: &str) -> bool {
         let root = self.cost.root();
-        let is_required = root["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name));
+        let is_required = root["required"]
+            .as_array()
+            .is_some_and(|names| names.iter().any(|other| other == name));
         let allowed = self.allowed(root, &[Step::Member(name.into())]);
         !is_required && allowed != 0 && allowed & NULL == 0
     }
@@ -205,7 +240,11 @@ mod tests {
             2 => return (json!({ "type": ["string", "number"] }), json!("7"), json!("7")),
             3 => {
                 let (schema, value, sent) = case(rng, depth - 1);
-                (json!({ "type": "array", "items": schema }), json!([value]), json!([sent]))
+                (
+                    json!({ "type": "array", "items": schema }),
+                    json!([value]),
+                    json!([sent]),
+                )
             }
             _ => {
                 let (schema, value, sent) = case(rng, depth - 1);
@@ -216,7 +255,11 @@ mod tests {
                 )
             }
         };
-        let schema = if rng.random() { json!({ "anyOf": [schema, { "type": "null" }] }) } else { schema };
+        let schema = if rng.random() {
+            json!({ "anyOf": [schema, { "type": "null" }] })
+        } else {
+            schema
+        };
         (schema, value, if rng.random() { sent.to_string().into() } else { sent })
     }
 
@@ -226,7 +269,11 @@ mod tests {
         for _ in 0..2000 {
             let (schema, value, sent) = case(&mut rng, 4);
             let expected = (sent != value).then(|| json!({ "a": value }));
-            assert_eq!(meant(&json!({ "properties": { "a": schema } }), &json!({ "a": sent })), expected, "{schema}");
+            assert_eq!(
+                meant(&json!({ "properties": { "a": schema } }), &json!({ "a": sent })),
+                expected,
+                "{schema}"
+            );
         }
     }
 

@@ -36,7 +36,11 @@ impl Runtime {
     }
 
     pub fn code(&self) -> Option<&Arc<Code>> {
-        if let Backend::Sandboxed(plugin) = &self.backend { Some(plugin.code()) } else { None }
+        if let Backend::Sandboxed(plugin) = &self.backend {
+            Some(plugin.code())
+        } else {
+            None
+        }
     }
 
     /// The component's digest. A native plugin has none.
@@ -62,7 +66,11 @@ impl Runtime {
         name: &str,
         input: &str,
     ) -> Outcome<Reply> {
-        let export = if kind == Kind::Prompt { Export::GetPrompt } else { Export::ReadResource };
+        let export = if kind == Kind::Prompt {
+            Export::GetPrompt
+        } else {
+            Export::ReadResource
+        };
         match &self.backend {
             Backend::Sandboxed(plugin) if plugin.code().has(export) => plugin.request(call, export, name, input).await,
             Backend::Sandboxed(_) => self.lacks_function(),
@@ -78,14 +86,21 @@ impl Runtime {
         input: &str,
     ) -> Outcome<Reply> {
         match function {
-            Some(function) => function.call(caller, call, input, self.plan.terms.config.limits.time).await,
+            Some(function) => {
+                function
+                    .call(caller, call, input, self.plan.terms.config.limits.time)
+                    .await
+            }
             None => self.lacks_function(),
         }
     }
 
     fn lacks_function(&self) -> Outcome<Reply> {
-        Failure::new("BAD_RESULT", format!("{} lists this, and lacks the function that serves it", self.plan.name))
-            .into()
+        Failure::new(
+            "BAD_RESULT",
+            format!("{} lists this, and lacks the function that serves it", self.plan.name),
+        )
+        .into()
     }
 }
 

@@ -40,7 +40,9 @@ fn reads_strings(value: &Value) -> bool {
     match value {
         Value::Object(members) => {
             let is_scalar = matches!(value["type"].as_str(), Some("integer" | "number" | "boolean"));
-            members.iter().any(|(key, member)| !is_scalar && STRING_KEYWORDS.contains(&&**key) || reads_strings(member))
+            members
+                .iter()
+                .any(|(key, member)| !is_scalar && STRING_KEYWORDS.contains(&&**key) || reads_strings(member))
         }
         Value::Array(items) => items.iter().any(reads_strings),
         _ => false,
@@ -48,7 +50,12 @@ fn reads_strings(value: &Value) -> bool {
 }
 
 fn collect_property_names(schema: &Value, names: &mut HashSet<String>) {
-    names.extend(schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys().cloned()));
+    names.extend(
+        schema["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(|properties| properties.keys().cloned()),
+    );
     for part in subschemas(schema) {
         collect_property_names(part, names);
     }
@@ -57,14 +64,20 @@ fn collect_property_names(schema: &Value, names: &mut HashSet<String>) {
 impl Schema {
     pub(super) fn compile(schema: &Value) -> Result<Self, String> {
         let cost = ValidationCost::new(schema)?;
-        let options = jsonschema::options().offline().with_pattern_options(PatternOptions::regex().size_limit(4 << 20));
+        let options = jsonschema::options()
+            .offline()
+            .with_pattern_options(PatternOptions::regex().size_limit(4 << 20));
         let validator = options.build(schema).map_err(|error| {
             let hint = if error.to_string().contains("regex") {
                 "; patterns run in linear time, so they have no look-around or back-references"
             } else {
                 ""
             };
-            format!("is invalid at `{}`: {}{hint}", error.instance_path(), excerpt(&error.to_string(), 200))
+            format!(
+                "is invalid at `{}`: {}{hint}",
+                error.instance_path(),
+                excerpt(&error.to_string(), 200)
+            )
         })?;
         let mut property_names = HashSet::new();
         collect_property_names(schema, &mut property_names);
@@ -102,14 +115,20 @@ impl Schema {
             };
             let problem = error.masked_with(&field).to_string();
             let problem = excerpt(&problem, 1000);
-            if path.is_empty() || problem.contains(&field) { problem.to_owned() } else { format!("{field}: {problem}") }
+            if path.is_empty() || problem.contains(&field) {
+                problem.to_owned()
+            } else {
+                format!("{field}: {problem}")
+            }
         })
     }
 }
 
 /// Adds a missing root type, and remarks on what makes some clients reject the whole list.
 pub(super) fn tidy(schema: &mut Value, which: &str, remarks: &mut Vec<String>) -> Result<(), String> {
-    let root = schema.as_object_mut().ok_or_else(|| format!("its {which} schema is not an object"))?;
+    let root = schema
+        .as_object_mut()
+        .ok_or_else(|| format!("its {which} schema is not an object"))?;
     root.entry("type").or_insert(json!("object"));
     // MCP's own schema wants an object for each property, where JSON Schema also allows a boolean.
     if let Some(Value::Object(properties)) = root.get_mut("properties") {
@@ -125,7 +144,10 @@ pub(super) fn tidy(schema: &mut Value, which: &str, remarks: &mut Vec<String>) -
             "`oneOf`, `anyOf` or `allOf` at the top",
         ),
         (anywhere(schema, &|part| part.get("$ref").is_some()), "a `$ref`"),
-        (anywhere(schema, &|part| part["type"] == "array" && part.get("items").is_none()), "an array without `items`"),
+        (
+            anywhere(schema, &|part| part["type"] == "array" && part.get("items").is_none()),
+            "an array without `items`",
+        ),
     ];
     for (is_there, oddity) in oddities {
         if is_there {
@@ -146,7 +168,10 @@ pub(super) fn take_closures(listed: &mut Value) -> Value {
                 }
             }
             Value::Object(members) => {
-                if members.get("additionalProperties").is_some_and(|others| *others == json!({ "not": {} })) {
+                if members
+                    .get("additionalProperties")
+                    .is_some_and(|others| *others == json!({ "not": {} }))
+                {
                     members.shift_remove("additionalProperties");
                     if let Some(closure) = closure {
                         members.insert("additionalProperties".into(), closure.clone());
@@ -171,8 +196,12 @@ fn anywhere(schema: &Value, test: &dyn Fn(&Value) -> bool) -> bool {
 
 /// Adds a property unless there is one of that name, and says whether it did.
 pub(super) fn add_property(schema: &mut Value, name: &str, property: Value) -> bool {
-    let Some(root) = schema.as_object_mut() else { return false };
-    let Some(properties) = root.entry("properties").or_insert(json!({})).as_object_mut() else { return false };
+    let Some(root) = schema.as_object_mut() else {
+        return false;
+    };
+    let Some(properties) = root.entry("properties").or_insert(json!({})).as_object_mut() else {
+        return false;
+    };
     if properties.contains_key(name) {
         return false;
     }
@@ -202,7 +231,12 @@ mod tests {
     #[test]
     fn a_schema_cannot_reach_out_or_spin() {
         let doubling: serde_json::Map<_, _> = (0..40)
-            .map(|n| (format!("d{n}"), json!({ "allOf": vec![json!({ "$ref": format!("#/$defs/d{}", n + 1) }); 2] })))
+            .map(|n| {
+                (
+                    format!("d{n}"),
+                    json!({ "allOf": vec![json!({ "$ref": format!("#/$defs/d{}", n + 1) }); 2] }),
+                )
+            })
             .chain([("d40".into(), json!({}))])
             .collect();
         for schema in [
@@ -220,13 +254,21 @@ mod tests {
     fn a_costly_pattern_is_refused_wherever_it_meets_a_long_text() {
         let (pattern, long) = ("a[ab]{3000}c", "ab".repeat(150_000));
         for (schema, arguments) in [
-            (json!({ "properties": { "a": { "pattern": pattern } } }), json!({ "a": long })),
+            (
+                json!({ "properties": { "a": { "pattern": pattern } } }),
+                json!({ "a": long }),
+            ),
             (json!({ "patternProperties": { pattern: {} } }), json!({ &long: 1 })),
             (json!({ "propertyNames": { "pattern": pattern } }), json!({ &long: 1 })),
         ] {
             assert!(check(schema, arguments).unwrap_err().contains("too much work"));
         }
-        let with = |pattern| check(json!({ "properties": { "a": { "pattern": pattern } } }), json!({ "a": long }));
+        let with = |pattern| {
+            check(
+                json!({ "properties": { "a": { "pattern": pattern } } }),
+                json!({ "a": long }),
+            )
+        };
         assert_eq!(with("^[A-Za-z0-9+/]*={0,2}$"), Ok(()));
         assert!(with("^[ab]{1,3000}$").unwrap_err().contains("does not match"));
     }
@@ -236,6 +278,10 @@ mod tests {
         let nested = (0..60).fold(json!({}), |inner, _| json!({ "a": inner }));
         let link = json!({ "properties": { "a": { "$ref": "#" } } });
         assert_eq!(check(link.clone(), nested.clone()), Ok(()));
-        assert!(check(json!({ "allOf": [link, link] }), nested).unwrap_err().contains("too much work"));
+        assert!(
+            check(json!({ "allOf": [link, link] }), nested)
+                .unwrap_err()
+                .contains("too much work")
+        );
     }
 }

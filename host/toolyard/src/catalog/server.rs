@@ -50,13 +50,21 @@ impl Problem {
 
     /// A problem that may be gone at the next try.
     pub(super) fn passing(text: String) -> Self {
-        Self { text, may_pass: true, fault: None }
+        Self {
+            text,
+            may_pass: true,
+            fault: None,
+        }
     }
 }
 
 impl From<String> for Problem {
     fn from(text: String) -> Self {
-        Self { text, may_pass: false, fault: None }
+        Self {
+            text,
+            may_pass: false,
+            fault: None,
+        }
     }
 }
 
@@ -121,10 +129,16 @@ impl Server {
         let mut definitions = Vec::new();
         let mut shortest_ttl = None;
         if let Backend::Native(server) = &runtime.backend {
-            definitions.extend(server.definitions().map(|(kind, definition)| (kind, definition.clone())));
+            definitions.extend(
+                server
+                    .definitions()
+                    .map(|(kind, definition)| (kind, definition.clone())),
+            );
         }
         for (export, kinds) in LISTS {
-            let Some(plugin) = runtime.exporting(export) else { continue };
+            let Some(plugin) = runtime.exporting(export) else {
+                continue;
+            };
             let what = kinds[0].member();
             let listed = tokio::time::timeout(LIST_TIMEOUT, plugin.list(call.clone(), export)).await;
             let listed = listed.map_err(|_| Problem {
@@ -140,7 +154,9 @@ impl Server {
                 .map_err(|failure| Problem::of(&format!("it failed while listing its {what}"), &failure))?;
             if kinds == [Kind::Tool] && !list[what].is_array() {
                 return Err(
-                    r#"its list of tools is not `{"tools": [...]}`; rebuild it with a Toolyard SDK"#.to_owned().into(),
+                    r#"its list of tools is not `{"tools": [...]}`; rebuild it with a Toolyard SDK"#
+                        .to_owned()
+                        .into(),
                 );
             }
             shortest_ttl = shortest_ttl.into_iter().chain(list["ttlMs"].as_u64()).min();
@@ -169,13 +185,25 @@ impl Server {
         let announced = runtime.stale.kinds.each_ref().map(|kind| kind.swap(false, Relaxed));
         let before = self.items.clone();
         // A plugin whose lists are polled keeps an instance for that.
-        let call = Call { credential: self.ttl.map(|_| "lists".into()), ..Call::default() };
+        let call = Call {
+            credential: self.ttl.map(|_| "lists".into()),
+            ..Call::default()
+        };
         let problem = self.list(runtime, &call).await.err().map(|problem| problem.text);
         if let Some(problem) = problem.as_ref().filter(|_| self.stale_because != problem) {
-            tracing::warn!(server = &**self.name(), "{} keeps its old lists, because {problem}", self.name());
+            tracing::warn!(
+                server = &**self.name(),
+                "{} keeps its old lists, because {problem}",
+                self.name()
+            );
         }
         self.stale_because = problem;
-        if self.items.iter().map(|item| &item.definition).eq(before.iter().map(|item| &item.definition)) {
+        if self
+            .items
+            .iter()
+            .map(|item| &item.definition)
+            .eq(before.iter().map(|item| &item.definition))
+        {
             for (count, is_announced) in self.announcements.iter_mut().zip(announced) {
                 *count += u64::from(is_announced);
             }
@@ -186,7 +214,10 @@ impl Server {
 /// The items that can be served, and the warnings about the rest.
 fn check_items(definitions: &[(Kind, Value)], runtime: &Arc<Runtime>) -> (Vec<Arc<Item>>, Vec<String>) {
     let skipped = runtime.code().map_or(&[][..], |code| code.skipped_functions());
-    let mut warnings: Vec<_> = skipped.iter().map(|note| format!("in {}, {note}", runtime.plan.name)).collect();
+    let mut warnings: Vec<_> = skipped
+        .iter()
+        .map(|note| format!("in {}, {note}", runtime.plan.name))
+        .collect();
     let mut items = Vec::new();
     for (kind, definition) in definitions {
         items.extend(Item::new(*kind, definition, runtime, &mut warnings).map(Arc::new));

@@ -40,7 +40,11 @@ impl Source {
     }
 
     pub fn file(&self) -> Option<&PathBuf> {
-        if let Self::File(path, _) = self { Some(path) } else { None }
+        if let Self::File(path, _) = self {
+            Some(path)
+        } else {
+            None
+        }
     }
 
     /// Whether code from `other` may stand in for this one's.

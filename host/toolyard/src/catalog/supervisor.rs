@@ -96,7 +96,11 @@ impl Supervisor {
         let (loaded_sender, loaded) = mpsc::unbounded_channel();
         Ok(Self {
             loader: Loader::new(&config.limits, budgets, settings.clone(), storage.as_ref(), updates),
-            watcher: if is_watching { Some(Watcher::new(catalog.clone(), access.clone())?) } else { None },
+            watcher: if is_watching {
+                Some(Watcher::new(catalog.clone(), access.clone())?)
+            } else {
+                None
+            },
             switches: read_switches(storage.as_ref())?,
             slots: BTreeMap::new(),
             planned: BTreeSet::new(),
@@ -159,7 +163,9 @@ impl Supervisor {
         match list_folder(&self.settings) {
             Ok(dropped) => self.dropped = dropped,
             Err(error) => {
-                warnings.push(format!("{error}; the plugins that were there stay, and this host keeps trying"));
+                warnings.push(format!(
+                    "{error}; the plugins that were there stay, and this host keeps trying"
+                ));
                 should_retry = true;
             }
         }
@@ -175,7 +181,9 @@ impl Supervisor {
             has_unread_file: false.into(),
         };
         let plans = planner.plan_all();
-        let next_pause = self.retry_pause.map_or(FIRST_RETRY_PAUSE, |pause| LONGEST_RETRY_PAUSE.min(pause * 2));
+        let next_pause = self
+            .retry_pause
+            .map_or(FIRST_RETRY_PAUSE, |pause| LONGEST_RETRY_PAUSE.min(pause * 2));
         self.retry_pause = (should_retry || planner.has_unread_file.get()).then_some(next_pause);
         // Calls are refused until the config is read, so the pause does not grow.
         if self.is_config_unread {
@@ -183,7 +191,11 @@ impl Supervisor {
         }
         self.plan_warnings = planner.warnings;
         self.follow(&plans);
-        self.planned = plans.iter().filter(|plan| plan.is_enabled()).map(|plan| plan.name.clone()).collect();
+        self.planned = plans
+            .iter()
+            .filter(|plan| plan.is_enabled())
+            .map(|plan| plan.name.clone())
+            .collect();
 
         let mut previous = std::mem::take(&mut self.slots);
         for plan in plans {
@@ -201,36 +213,59 @@ impl Supervisor {
 
     /// Reads the switches and the config, and says whether trying again could help with what went wrong.
     fn read_files(&mut self) -> bool {
-        let stamps = self.settings.home.as_ref().map(|home| home.config_files().map(|file| Stamp::of(&file)));
+        let stamps = self
+            .settings
+            .home
+            .as_ref()
+            .map(|home| home.config_files().map(|file| Stamp::of(&file)));
         // Each file is read by itself, so that a mistake in one does not block a revocation in the other.
         let mut errors = Vec::from_iter(self.read_config().err());
         match read_switches(self.storage.as_ref()) {
             Ok(switches) => self.switches = switches,
             Err(error) => errors.push(error),
         }
-        let unread: Vec<String> = errors.iter().filter(|error| error.is_io_failure()).map(Error::to_string).collect();
+        let unread: Vec<String> = errors
+            .iter()
+            .filter(|error| error.is_io_failure())
+            .map(Error::to_string)
+            .collect();
         if unread.is_empty() {
             self.last_read = stamps;
         }
         // If the files have not changed, what was last read from them is still current.
         self.is_config_unread = stamps != self.last_read;
         self.config_problem = if self.is_config_unread {
-            Some(format!("{}; calls are refused until it can be read, and this host keeps trying", unread.join("; ")))
+            Some(format!(
+                "{}; calls are refused until it can be read, and this host keeps trying",
+                unread.join("; ")
+            ))
         } else {
-            errors.first().map(|error| format!("{error}; the previous config stays in force"))
+            errors
+                .first()
+                .map(|error| format!("{error}; the previous config stays in force"))
         };
-        errors.iter().any(|error| !matches!(error, Error::Config { .. } | Error::BlankConfig(_)))
+        errors
+            .iter()
+            .any(|error| !matches!(error, Error::Config { .. } | Error::BlankConfig(_)))
     }
 
     fn read_config(&mut self) -> Result<(), Error> {
         let config = self.settings.read_config()?;
         // `command > toolyard.toml` leaves the file blank for as long as the command takes, and a blank config has no filters.
-        if let Some(home) = self.settings.home.as_ref().filter(|_| config.is_blank() && !self.config.is_blank()) {
+        if let Some(home) = self
+            .settings
+            .home
+            .as_ref()
+            .filter(|_| config.is_blank() && !self.config.is_blank())
+        {
             return Err(Error::BlankConfig(home.config_file()));
         }
         let has_new_network = config.network != self.config.network;
-        let network =
-            if has_new_network { config.network.open(self.settings.home.as_ref())? } else { self.network.clone() };
+        let network = if has_new_network {
+            config.network.open(self.settings.home.as_ref())?
+        } else {
+            self.network.clone()
+        };
         if has_new_network || config.http != self.config.http {
             self.access.reconfigure(&config.http, &network)?;
         }
@@ -249,10 +284,15 @@ impl Supervisor {
     }
 
     fn follow(&mut self, plans: &[Plan]) {
-        let (Some(watcher), Some(folder)) = (&mut self.watcher, &self.settings.folder) else { return };
+        let (Some(watcher), Some(folder)) = (&mut self.watcher, &self.settings.folder) else {
+            return;
+        };
         let home = self.settings.home.as_ref();
-        let public_keys =
-            self.config.sources.values().filter_map(|source| Some(resolve(home, source.public_key.as_ref()?)));
+        let public_keys = self
+            .config
+            .sources
+            .values()
+            .filter_map(|source| Some(resolve(home, source.public_key.as_ref()?)));
         let config_files = plans.iter().flat_map(Plan::secret_files).chain(public_keys).collect();
         let code_files = plans.iter().filter_map(|plan| plan.source.file().cloned()).collect();
         watcher.follow(home, folder, config_files, code_files);
@@ -290,18 +330,32 @@ impl Supervisor {
             last_working.clone(),
             self.loaded_sender.clone(),
         );
-        Slot { plan, progress, server, last_working, _task: Some(AbortOnDropHandle::new(tokio::spawn(task))) }
+        Slot {
+            plan,
+            progress,
+            server,
+            last_working,
+            _task: Some(AbortOnDropHandle::new(tokio::spawn(task))),
+        }
     }
 
     fn accept(&mut self, server: Server) {
-        let Some(slot) = self.slots.get_mut(server.name()).filter(|slot| Arc::ptr_eq(&slot.plan, &server.plan)) else {
+        let Some(slot) = self
+            .slots
+            .get_mut(server.name())
+            .filter(|slot| Arc::ptr_eq(&slot.plan, &server.plan))
+        else {
             return;
         };
         let name = &**server.name();
         let before = slot.server.as_ref().and_then(|server| server.digest());
         match (&server.problem, server.serving()) {
             (Some(problem), _) => {
-                let until = if server.may_recover { " for now, and will be tried again" } else { "" };
+                let until = if server.may_recover {
+                    " for now, and will be tried again"
+                } else {
+                    ""
+                };
                 tracing::error!(
                     server = name,
                     "{name} ({}) is skipped{until}: {problem}",
@@ -311,7 +365,10 @@ impl Supervisor {
             (None, Some(runtime)) if before != server.digest() => {
                 tracing::info!(server = name, "{name} is loaded");
                 if let Some(code) = runtime.code()
-                    && slot.last_working.as_ref().is_none_or(|(_, last_working)| !Arc::ptr_eq(last_working, code))
+                    && slot
+                        .last_working
+                        .as_ref()
+                        .is_none_or(|(_, last_working)| !Arc::ptr_eq(last_working, code))
                 {
                     slot.last_working = Some((server.plan.source.clone(), code.clone()));
                 }
@@ -327,22 +384,38 @@ impl Supervisor {
             .slots
             .values()
             .filter(|slot| slot.server.is_none())
-            .map(|slot| Loading { plan: slot.plan.clone(), progress: slot.progress.clone() })
+            .map(|slot| Loading {
+                plan: slot.plan.clone(),
+                progress: slot.progress.clone(),
+            })
             .collect();
         let mut catalog = Catalog::new(servers, loading, self.planned.clone());
         catalog.config_problem = self.config_problem.clone();
         catalog.switches = self.switches.clone().unwrap_or_default();
-        catalog.plans = self.slots.iter().map(|(name, slot)| (name.clone(), slot.plan.clone())).collect();
-        let without_code = self.config.plugins.keys().filter(|name| !self.slots.contains_key(*name));
-        catalog.left_behind = without_code.map(|name| (name.clone(), self.config.written_for(name))).collect();
+        catalog.plans = self
+            .slots
+            .iter()
+            .map(|(name, slot)| (name.clone(), slot.plan.clone()))
+            .collect();
+        let without_code = self
+            .config
+            .plugins
+            .keys()
+            .filter(|name| !self.slots.contains_key(*name));
+        catalog.left_behind = without_code
+            .map(|name| (name.clone(), self.config.written_for(name)))
+            .collect();
         catalog.is_config_unread = self.is_config_unread;
         catalog.has_settings = !self.config.is_blank() && self.settings.config.is_none();
         catalog.retention = self.config.journal.keep;
-        catalog.is_replacing = self
-            .slots
-            .values()
-            .any(|slot| slot.server.as_ref().is_some_and(|server| !Arc::ptr_eq(&server.plan, &slot.plan)));
-        catalog.warnings.extend(self.plan_warnings.iter().map(|warning| (None, warning.clone())));
+        catalog.is_replacing = self.slots.values().any(|slot| {
+            slot.server
+                .as_ref()
+                .is_some_and(|server| !Arc::ptr_eq(&server.plan, &slot.plan))
+        });
+        catalog
+            .warnings
+            .extend(self.plan_warnings.iter().map(|warning| (None, warning.clone())));
         for (server, warning) in catalog.warnings.iter().filter(|warning| !self.logged.contains(warning)) {
             tracing::warn!(server = server.as_deref(), "{warning}");
         }
@@ -367,8 +440,10 @@ async fn keep_loaded(
     last_working: Option<(Source, Arc<Code>)>,
     loaded: mpsc::UnboundedSender<Server>,
 ) {
-    let mut code =
-        last_working.as_ref().filter(|(source, _)| source.is_same(&plan.source)).map(|(_, code)| code.clone());
+    let mut code = last_working
+        .as_ref()
+        .filter(|(source, _)| source.is_same(&plan.source))
+        .map(|(_, code)| code.clone());
     let fallback = last_working.filter(|_| code.is_none()).map(|(_, code)| code);
     let mut pause = FIRST_RETRY_PAUSE;
     let mut reported = None;
@@ -376,7 +451,11 @@ async fn keep_loaded(
         let mut server = loader.load(&plan, code.clone(), &progress).await;
         let may_recover = server.may_recover;
         let problem = server.problem.clone();
-        code = server.runtime.as_ref().and_then(|runtime| runtime.code().cloned()).or(code);
+        code = server
+            .runtime
+            .as_ref()
+            .and_then(|runtime| runtime.code().cloned())
+            .or(code);
         if !may_recover || reported != problem {
             if let Some(problem) = &problem
                 && fallback.is_some()
@@ -400,7 +479,9 @@ async fn keep_loaded(
         pause = LONGEST_RETRY_PAUSE.min(pause * 2);
     };
     while loaded.send(server.clone()).is_ok() {
-        let Some(runtime) = server.serving().cloned() else { return };
+        let Some(runtime) = server.serving().cloned() else {
+            return;
+        };
         sleep(RELIST_PAUSE).await;
         server.refresh(&runtime).await;
     }

@@ -45,7 +45,11 @@ mod tests {
             ("db://a.b/{table}{?limit}", "db://a.b/posts?limit=1", true),
             ("db://a.b/{table}{?limit}", "db://aXb/posts", false),
         ] {
-            assert_eq!(super::to_regex(template).unwrap().is_match(uri), matches, "{template} {uri}");
+            assert_eq!(
+                super::to_regex(template).unwrap().is_match(uri),
+                matches,
+                "{template} {uri}"
+            );
         }
     }
 }

@@ -36,9 +36,10 @@ impl Watcher {
         let on_event = move |event: notify::Result<notify::Event>| {
             let wanted = wanted.load();
             let touches = |files: &[PathBuf]| match &event {
-                Ok(event) if !event.need_rescan() => {
-                    event.paths.iter().any(|path| files.iter().any(|file| path == file || path.parent() == Some(file)))
-                }
+                Ok(event) if !event.need_rescan() => event
+                    .paths
+                    .iter()
+                    .any(|path| files.iter().any(|file| path == file || path.parent() == Some(file))),
                 _ => true,
             };
             if touches(&wanted.keys) {
@@ -60,24 +61,39 @@ impl Watcher {
                 // Linux allows each user only 128 watchers, and editors take many.
                 Err(_) => Box::new(PollWatcher::new(on_event, config).map_err(|error| Error::Watch(error.into()))?),
             };
-        Ok(Self { backend, interest, folders: BTreeSet::new() })
+        Ok(Self {
+            backend,
+            interest,
+            folders: BTreeSet::new(),
+        })
     }
 
     /// Watches the home and these files besides. Files are replaced by renaming, so it is their
     /// folders that are watched, and for a symlink its target's too.
     pub fn follow(&mut self, home: Option<&Home>, plugins: &Path, config: Vec<PathBuf>, code: Vec<PathBuf>) {
-        let mut interest = Interest { config, code, keys: Vec::new() };
+        let mut interest = Interest {
+            config,
+            code,
+            keys: Vec::new(),
+        };
         let plugins = std::path::absolute(plugins).unwrap_or_else(|_| plugins.into());
-        let mut folders: BTreeSet<_> =
-            [real_path(&plugins)].into_iter().chain(home.map(|home| real_path(&home.secrets()))).collect();
+        let mut folders: BTreeSet<_> = [real_path(&plugins)]
+            .into_iter()
+            .chain(home.map(|home| real_path(&home.secrets())))
+            .collect();
         interest.config.extend(
-            home.iter().flat_map(|home| [home.config_file(), home.document(Document::Switches), home.secrets()]),
+            home.iter()
+                .flat_map(|home| [home.config_file(), home.document(Document::Switches), home.secrets()]),
         );
         interest.code.push(plugins);
         interest.keys.extend(home.map(|home| home.document(Document::Keys)));
         for files in [&mut interest.config, &mut interest.code, &mut interest.keys] {
             let in_real_folder = |file: &Path| Some(real_path(file.parent()?).join(file.file_name()?));
-            *files = files.iter().flat_map(|file| [in_real_folder(file), Some(real_path(file))]).flatten().collect();
+            *files = files
+                .iter()
+                .flat_map(|file| [in_real_folder(file), Some(real_path(file))])
+                .flatten()
+                .collect();
             folders.extend(files.iter().filter_map(|file| file.parent().map(Path::to_owned)));
         }
         self.interest.store(Arc::new(interest));

@@ -49,8 +49,10 @@ impl Plan {
         let now = &self.terms.config;
         let then = &older.terms.config;
         let has_folder = |old: &DirConfig| {
-            let is_granted =
-                now.dirs.iter().any(|new| (&new.host, &new.guest) == (&old.host, &old.guest) && new.write >= old.write);
+            let is_granted = now
+                .dirs
+                .iter()
+                .any(|new| (&new.host, &new.guest) == (&old.host, &old.guest) && new.write >= old.write);
             // A folder may have come to hold something that no grant may expose.
             let protected = &self.terms.protected[usize::from(old.write)];
             is_granted

@@ -40,20 +40,29 @@ impl ClusterAdmin {
         let mut failures = Vec::new();
         for plan in inspector.plans() {
             let name = plan.name.clone();
-            let PluginDatabase::File(file) = home.store.plugin_database(&name)? else { continue };
+            let PluginDatabase::File(file) = home.store.plugin_database(&name)? else {
+                continue;
+            };
             if plan.terms.config.sql != SqlConfig::Own || !file.exists() {
                 continue;
             }
             match copy_plugin(&inspector, plan, file, &cluster).await {
                 Ok(tables) => {
                     for (table, count) in tables {
-                        report(Copied { what: format!("{name}: {table}"), count });
+                        report(Copied {
+                            what: format!("{name}: {table}"),
+                            count,
+                        });
                     }
                 }
                 Err(error) => failures.push((name.to_string(), error)),
             }
         }
-        if failures.is_empty() { Ok(()) } else { Err(Error::NotCopied(failures)) }
+        if failures.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::NotCopied(failures))
+        }
     }
 }
 
@@ -112,8 +121,14 @@ async fn copy_home(home: &Storage, cluster: &Storage) -> Result<[Copied; 2], Err
         None => home.journal().merge_into(&cluster.journal()).await?,
     };
     Ok([
-        Copied { what: "keys".into(), count: keys.len() as u64 },
-        Copied { what: "journal entries".into(), count: entries },
+        Copied {
+            what: "keys".into(),
+            count: keys.len() as u64,
+        },
+        Copied {
+            what: "journal entries".into(),
+            count: entries,
+        },
     ])
 }
 
@@ -126,8 +141,10 @@ async fn once(
     copy: impl Future<Output = Result<(), Error>>,
 ) -> Result<(), Error> {
     let edit = cluster.store.edit(Document::Copied).await?;
-    let mut copied: BTreeMap<String, String> =
-        edit.text().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let mut copied: BTreeMap<String, String> = edit
+        .text()
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default();
     match copied.insert(part.into(), fingerprint.into()) {
         Some(earlier) if earlier == fingerprint => Ok(()),
         Some(_) => Err(Error::Conflict(format!(
@@ -148,7 +165,10 @@ async fn copy_keys(home: &dyn Store, cluster: &dyn Store) -> Result<(), Error> {
             match there.iter().find(|other| other.id == key.id || other.name == key.name) {
                 Some(other) if other.hash == key.hash => {}
                 Some(_) => {
-                    let problem = format!("the cluster has another key named `{}`; revoke one of the two", key.name);
+                    let problem = format!(
+                        "the cluster has another key named `{}`; revoke one of the two",
+                        key.name
+                    );
                     return Err(Error::Conflict(problem));
                 }
                 None => keys.push(key.clone()),
@@ -159,7 +179,10 @@ async fn copy_keys(home: &dyn Store, cluster: &dyn Store) -> Result<(), Error> {
     edit_keys(cluster, add_missing).await?;
     let arrived: HashSet<String> = read_keys(cluster).await?.into_iter().map(|key| key.hash).collect();
     match all.iter().find(|key| !arrived.contains(&key.hash)) {
-        Some(key) => Err(Error::NotFound(format!("the key `{}` did not arrive in the cluster", key.name))),
+        Some(key) => Err(Error::NotFound(format!(
+            "the key `{}` did not arrive in the cluster",
+            key.name
+        ))),
         None => Ok(()),
     }
 }
@@ -169,13 +192,30 @@ async fn copy_records(home: &dyn Store, cluster: &dyn Store) -> Result<(), Error
     let mut target = cluster.edit_records("copy").await?;
     // A code that has not been exchanged yet is left behind, with its two minutes to live.
     let find = "SELECT id, key, client, secret_hash, expires FROM sign_ins WHERE challenge IS NULL";
-    let sign_ins = source.query(find, Vec::new()).await?.into_iter().map(|row| row.0).collect();
-    target.query_each("INSERT INTO sign_ins VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING", sign_ins).await?;
+    let sign_ins = source
+        .query(find, Vec::new())
+        .await?
+        .into_iter()
+        .map(|row| row.0)
+        .collect();
+    target
+        .query_each(
+            "INSERT INTO sign_ins VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING",
+            sign_ins,
+        )
+        .await?;
     // Copying a period at a time keeps a month of a busy host's rows out of memory.
-    for period in source.query("SELECT DISTINCT span, start FROM figures", Vec::new()).await? {
-        let rows = source.query("SELECT * FROM figures WHERE span = ?1 AND start = ?2", period.0).await?;
+    for period in source
+        .query("SELECT DISTINCT span, start FROM figures", Vec::new())
+        .await?
+    {
+        let rows = source
+            .query("SELECT * FROM figures WHERE span = ?1 AND start = ?2", period.0)
+            .await?;
         let insert = "INSERT INTO figures VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO NOTHING";
-        target.query_each(insert, rows.into_iter().map(|row| row.0).collect()).await?;
+        target
+            .query_each(insert, rows.into_iter().map(|row| row.0).collect())
+            .await?;
     }
     Ok(target.commit().await?)
 }

@@ -39,9 +39,10 @@ impl TryFrom<Value> for DatabaseUrl {
     fn try_from(value: Value) -> Result<Self, String> {
         let only = |key: &str| value.as_object().filter(|table| table.len() == 1)?.get(key)?.as_str();
         match (value.as_str(), only("env"), only("file")) {
-            (Some(url), ..) => {
-                url.parse::<Address>().map(|address| Self::Given(Box::new(address))).map_err(|error| error.to_string())
-            }
+            (Some(url), ..) => url
+                .parse::<Address>()
+                .map(|address| Self::Given(Box::new(address)))
+                .map_err(|error| error.to_string()),
             (_, Some(variable), _) if !variable.contains("://") => Ok(Self::Env(variable.into())),
             (.., Some(file)) if !file.contains("://") => Ok(Self::File(file.into())),
             _ => Err(r#"a database is "postgres://…", { env = "<variable>" } or { file = "<path>" }"#.into()),
@@ -52,15 +53,24 @@ impl TryFrom<Value> for DatabaseUrl {
 impl DatabaseUrl {
     pub fn resolve(&self, home: Option<&Home>) -> Result<Address, String> {
         let (text, place) = match self {
-            #[cfg_attr(not(feature = "postgres"), expect(unreachable_code, reason = "there are no addresses"))]
+            #[cfg_attr(
+                not(feature = "postgres"),
+                expect(unreachable_code, reason = "there are no addresses")
+            )]
             Self::Given(address) => return Ok(Address::clone(address)),
-            Self::Env(variable) => (std::env::var(variable).ok(), format!("the environment variable {variable}")),
-            Self::File(file) => {
-                (disk::read_text(&resolve(home, file)).ok().flatten(), format!("the file {}", file.display()))
-            }
+            Self::Env(variable) => (
+                std::env::var(variable).ok(),
+                format!("the environment variable {variable}"),
+            ),
+            Self::File(file) => (
+                disk::read_text(&resolve(home, file)).ok().flatten(),
+                format!("the file {}", file.display()),
+            ),
         };
         let text = text.ok_or_else(|| format!("{place} should hold the database's URL, and is missing"))?;
-        text.trim_start_matches('\u{feff}').parse().map_err(|problem| format!("{place}: {problem}"))
+        text.trim_start_matches('\u{feff}')
+            .parse()
+            .map_err(|problem| format!("{place}: {problem}"))
     }
 
     pub fn file(&self) -> Option<&PathBuf> {
@@ -91,7 +101,11 @@ pub(crate) enum SqlConfig {
 
 impl SqlConfig {
     pub fn url_file(&self) -> Option<&PathBuf> {
-        if let Self::Postgres(url) = self { url.file() } else { None }
+        if let Self::Postgres(url) = self {
+            url.file()
+        } else {
+            None
+        }
     }
 }
 
@@ -103,24 +117,28 @@ impl TryFrom<Value> for SqlConfig {
         match &value {
             Value::Bool(false) => Ok(Self::None),
             Value::Bool(true) => Ok(Self::Own),
-            Value::String(url) if url.contains("://") && !is_url(url) => {
-                Err("`sql` names a database by URL, and only postgres:// is supported; for SQLite, \
+            Value::String(url) if url.contains("://") && !is_url(url) => Err(
+                "`sql` names a database by URL, and only postgres:// is supported; for SQLite, \
                     give a path"
-                    .into())
-            }
+                    .into(),
+            ),
             Value::String(name) if name.starts_with('$') => Err(FROM_ENVIRONMENT.into()),
             Value::String(path) if !is_url(path) && !["", "true", "false"].contains(&&*path.to_lowercase()) => {
                 Ok(Self::File(path.into()))
             }
             Value::Object(table) if table.len() == 1 && value["share"].is_string() => {
-                PluginName::deserialize(&value["share"]).map(Self::Share).map_err(|error| error.to_string())
+                PluginName::deserialize(&value["share"])
+                    .map(Self::Share)
+                    .map_err(|error| error.to_string())
             }
             _ if value.as_str().is_some_and(is_url) || value.get("env").or(value.get("file")).is_some() => {
                 value.try_into().map(Self::Postgres)
             }
-            _ => Err("`sql` is true (with no quotes), the path of a SQLite file, a postgres:// URL, \
+            _ => Err(
+                "`sql` is true (with no quotes), the path of a SQLite file, a postgres:// URL, \
                 { env = \"<variable>\" } or { share = \"<plugin>\" }"
-                .into()),
+                    .into(),
+            ),
         }
     }
 }

@@ -67,16 +67,30 @@ impl ConfigFile {
         }
         let mut document: DocumentMut = before.parse().expect("it has just parsed");
         // In a file of nothing but comments, they would otherwise move below the new table.
-        let header = if document.is_empty() { document.to_string() } else { String::new() };
+        let header = if document.is_empty() {
+            document.to_string()
+        } else {
+            String::new()
+        };
         if !header.is_empty() {
             document.set_trailing("");
         }
         edit(&mut document)?;
-        let mut after =
-            format!("{header}{}{document}", if header.is_empty() || header.ends_with('\n') { "" } else { "\n" });
+        let mut after = format!(
+            "{header}{}{document}",
+            if header.is_empty() || header.ends_with('\n') {
+                ""
+            } else {
+                "\n"
+            }
+        );
         // A running host takes a blank file for one that is still being written.
         if !was_blank && Config::parse(&after, &file).is_ok_and(|config| config.is_blank()) {
-            after += if after.is_empty() || after.ends_with('\n') { "[plugins]\n" } else { "\n[plugins]\n" };
+            after += if after.is_empty() || after.ends_with('\n') {
+                "[plugins]\n"
+            } else {
+                "\n[plugins]\n"
+            };
         }
         if before.contains("\r\n") {
             after = after.replace("\r\n", "\n").replace('\n', "\r\n");
@@ -105,7 +119,10 @@ pub(super) fn subtable<'a>(parent: &'a mut dyn TableLike, key: &str, dotted: boo
         table.set_dotted(dotted);
         parent.insert(key, Item::Table(table));
     }
-    parent.get_mut(key).and_then(Item::as_table_like_mut).expect("the config was checked")
+    parent
+        .get_mut(key)
+        .and_then(Item::as_table_like_mut)
+        .expect("the config was checked")
 }
 
 /// Sets a key, keeping the comments around its old value.
@@ -125,8 +142,14 @@ pub(super) fn set(table: &mut dyn TableLike, key: &str, new: impl Into<Value>) {
 /// The comments above and beside a key, one a line.
 pub(super) fn comments_on(table: &dyn TableLike, key: &str) -> String {
     let above = table.key(key).and_then(|key| key.leaf_decor().prefix());
-    let own = table.get(key).and_then(|item| item.as_value().map(Value::decor).or(item.as_table().map(Table::decor)));
-    let places = [above, own.and_then(|decor| decor.prefix()), own.and_then(|decor| decor.suffix())];
+    let own = table
+        .get(key)
+        .and_then(|item| item.as_value().map(Value::decor).or(item.as_table().map(Table::decor)));
+    let places = [
+        above,
+        own.and_then(|decor| decor.prefix()),
+        own.and_then(|decor| decor.suffix()),
+    ];
     places
         .into_iter()
         .flat_map(|text| raw(text).lines())
@@ -162,18 +185,32 @@ pub(super) fn push(array: &mut Array, new: impl Into<Value>) {
 
 /// Removes from an array. A comment after one item is stored before the next, so it is handed on.
 pub(super) fn remove(array: &mut Array, mut is_it: impl FnMut(&Value) -> bool) -> bool {
-    let found: Vec<usize> = (0..array.len()).filter(|index| array.get(*index).is_some_and(&mut is_it)).collect();
+    let found: Vec<usize> = (0..array.len())
+        .filter(|index| array.get(*index).is_some_and(&mut is_it))
+        .collect();
     for index in found.iter().rev().copied() {
         let removed = array.remove(index);
         let comments = format!("{}{}", raw(removed.decor().prefix()), raw(removed.decor().suffix()));
-        let comments = if comments.contains('#') { format!("{}\n", comments.trim_end()) } else { String::new() };
+        let comments = if comments.contains('#') {
+            format!("{}\n", comments.trim_end())
+        } else {
+            String::new()
+        };
         let join = |next: &str| {
-            if comments.is_empty() { next.to_owned() } else { format!("{comments}{}", next.trim_start_matches('\n')) }
+            if comments.is_empty() {
+                next.to_owned()
+            } else {
+                format!("{comments}{}", next.trim_start_matches('\n'))
+            }
         };
         match array.get_mut(index) {
             Some(next) => {
                 let prefix = join(raw(next.decor().prefix()));
-                next.decor_mut().set_prefix(if index == 0 && prefix == " " { String::new() } else { prefix });
+                next.decor_mut().set_prefix(if index == 0 && prefix == " " {
+                    String::new()
+                } else {
+                    prefix
+                });
             }
             None => array.set_trailing(join(raw(Some(array.trailing())))),
         }

@@ -12,9 +12,11 @@ fn check_exposure(path: &Path, guarded: &[PathBuf]) -> Result<PathBuf, String> {
     let named = |path: &PathBuf| real_path(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default());
     let mut places = guarded.iter().flat_map(|path| [named(path), real_path(path)]);
     match places.find(|place| place.starts_with(&real) || real.starts_with(place)) {
-        Some(exposed) => {
-            Err(format!("{} cannot be granted, because that would expose {}", path.display(), exposed.display()))
-        }
+        Some(exposed) => Err(format!(
+            "{} cannot be granted, because that would expose {}",
+            path.display(),
+            exposed.display()
+        )),
         None => Ok(real),
     }
 }
@@ -38,7 +40,10 @@ pub(crate) fn check_folder(folder: &Path, guarded: &[PathBuf]) -> Result<PathBuf
         Ok(metadata) if metadata.is_dir() => {
             check_exposure(folder, guarded).map_err(|problem| format!("the folder {problem}; choose a narrower one"))
         }
-        Ok(_) => Err(format!("{} cannot be granted, because it is not a folder", folder.display())),
+        Ok(_) => Err(format!(
+            "{} cannot be granted, because it is not a folder",
+            folder.display()
+        )),
         Err(error) => Err(format!("the folder {} cannot be granted: {error}", folder.display())),
     }
 }

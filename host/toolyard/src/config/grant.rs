@@ -48,13 +48,22 @@ pub enum Grant {
 impl Grant {
     /// The database that an operator names: a URL, or else a SQLite file, at the place that `locate` gives.
     pub fn database(name: &str, locate: impl FnOnce(&Path) -> PathBuf) -> Self {
-        if name.contains("://") { Self::Postgres(name.into()) } else { Self::Sql(Some(locate(Path::new(name)))) }
+        if name.contains("://") {
+            Self::Postgres(name.into())
+        } else {
+            Self::Sql(Some(locate(Path::new(name))))
+        }
     }
 
     /// Adds this to a plugin's settings, in their JSON form.
     pub(crate) fn add_to(&self, settings: &mut serde_json::Map<String, serde_json::Value>) {
         use serde_json::json;
-        let path = |path: &Path| absolute(path).unwrap_or_else(|_| path.into()).to_string_lossy().into_owned();
+        let path = |path: &Path| {
+            absolute(path)
+                .unwrap_or_else(|_| path.into())
+                .to_string_lossy()
+                .into_owned()
+        };
         let (key, value) = match self {
             Self::Dir { host, guest, write } => {
                 ("dirs", json!([{ "host": path(host), "guest": guest, "write": write }]))
@@ -92,7 +101,9 @@ impl ConfigFile {
                         dir.insert("write", Value::from(true));
                     }
                     let place = |entry: &dyn TableLike| {
-                        text(entry, "guest").or(text(entry, "host")).map(|path| self.home.resolve(Path::new(path)))
+                        text(entry, "guest")
+                            .or(text(entry, "host"))
+                            .map(|path| self.home.resolve(Path::new(path)))
                     };
                     remove_dirs(table, |entry| place(entry) == place(&dir));
                     match table.entry("dirs").or_insert(value(Array::new())) {
@@ -140,7 +151,15 @@ impl ConfigFile {
                     .is_some_and(|net| remove(net, |entry| names(entry, origin))),
                 // These keys are set to false and not removed, since a bundled plugin has them by default.
                 Grant::Sql(_) | Grant::Postgres(_) | Grant::SharedSql(_) | Grant::Sampling => {
-                    set(table, if matches!(grant, Grant::Sampling) { "sampling" } else { "sql" }, false);
+                    set(
+                        table,
+                        if matches!(grant, Grant::Sampling) {
+                            "sampling"
+                        } else {
+                            "sql"
+                        },
+                        false,
+                    );
                     true
                 }
             };

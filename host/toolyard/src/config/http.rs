@@ -49,19 +49,33 @@ impl Default for HttpConfig {
 impl HttpConfig {
     /// Whether both let in the same callers without a key, with the same scopes.
     pub fn admits_as(&self, other: &Self) -> bool {
-        (&self.anonymous, self.auth, &self.oauth, self.oauth.as_ref().and(self.site()))
-            == (&other.anonymous, other.auth, &other.oauth, other.oauth.as_ref().and(other.site()))
+        (
+            &self.anonymous,
+            self.auth,
+            &self.oauth,
+            self.oauth.as_ref().and(self.site()),
+        ) == (
+            &other.anonymous,
+            other.auth,
+            &other.oauth,
+            other.oauth.as_ref().and(other.site()),
+        )
     }
 
     /// The public URL, without `/mcp` or a trailing slash.
     pub fn site(&self) -> Option<&str> {
-        self.public_url.as_ref().map(|url| url.0.as_str().trim_end_matches('/').trim_end_matches("/mcp"))
+        self.public_url
+            .as_ref()
+            .map(|url| url.0.as_str().trim_end_matches('/').trim_end_matches("/mcp"))
     }
 }
 
 fn addresses_or_ranges<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpNet>, D::Error> {
     let parse = |text: &String| {
-        let range = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+        let range = text
+            .trim()
+            .parse()
+            .or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
         range
             .map_err(|_| serde::de::Error::custom(format!("`{text}` is not an address, or a range such as 10.0.0.0/8")))
     };
@@ -112,7 +126,9 @@ impl TryFrom<String> for WebUrl {
     type Error = Error;
 
     fn try_from(text: String) -> Result<Self, Error> {
-        let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = Url::parse(&text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
         url.map(Self)
             .ok_or_else(|| Error::invalid_value(format!("`{text}` is not a URL such as https://app.example.com")))
     }

@@ -21,7 +21,11 @@ pub(crate) fn keep_revocations(older: &str, newer: &str) -> Result<(String, Vec<
     let mut changed = Vec::new();
 
     // `[http]` can let callers in, and `[journal]` can delete entries, so they count even where they have been removed.
-    for key in HOST_RESTRICTIONS.into_iter().filter(|key| now.written.contains_key(*key)).chain(["http", "journal"]) {
+    for key in HOST_RESTRICTIONS
+        .into_iter()
+        .filter(|key| now.written.contains_key(*key))
+        .chain(["http", "journal"])
+    {
         if then.written.get(key) != now.written.get(key) {
             copy(document.as_table_mut(), key, newer.get(key));
             changed.push(format!("`{key}` is as it was before the restore"));
@@ -86,8 +90,10 @@ fn narrow(table: &mut dyn TableLike, key: &str, granted: &Value, left: Option<&V
             !items.iter().all(is_left)
         }
         Value::Object(secrets) if key == "secrets" => {
-            let gone: Vec<_> =
-                secrets.keys().filter(|name| left.and_then(|left| left.get(name)) != secrets.get(*name)).collect();
+            let gone: Vec<_> = secrets
+                .keys()
+                .filter(|name| left.and_then(|left| left.get(name)) != secrets.get(*name))
+                .collect();
             if let Some(bindings) = table.get_mut(key).and_then(Item::as_table_like_mut) {
                 for name in &gone {
                     bindings.remove(name);

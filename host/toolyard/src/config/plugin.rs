@@ -12,8 +12,16 @@ use crate::name::is_plain_name;
 use crate::scope::ToolFilter;
 
 /// The keys that give a plugin authority.
-pub(crate) const GRANT_KEYS: [&str; 8] =
-    ["dirs", "workspace", "net", "post_reads", "secrets", "sql", "sampling", "public"];
+pub(crate) const GRANT_KEYS: [&str; 8] = [
+    "dirs",
+    "workspace",
+    "net",
+    "post_reads",
+    "secrets",
+    "sql",
+    "sampling",
+    "public",
+];
 
 /// `[plugins.<name>]`.
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -51,13 +59,18 @@ pub(crate) struct PluginConfig {
 fn prefix<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     let prefix = String::deserialize(deserializer)?;
     if !prefix.is_empty() && !is_plain_name(&prefix.replace('.', "_")) {
-        return Err(de::Error::custom("a prefix holds only ASCII letters, digits, `-`, `_` and `.`"));
+        return Err(de::Error::custom(
+            "a prefix holds only ASCII letters, digits, `-`, `_` and `.`",
+        ));
     }
     Ok(Some(prefix))
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields, expecting = r#"a folder such as { host = "~/notes", guest = "/notes" }"#)]
+#[serde(
+    deny_unknown_fields,
+    expecting = r#"a folder such as { host = "~/notes", guest = "/notes" }"#
+)]
 pub(crate) struct DirConfig {
     pub host: PathBuf,
     /// By default, the same as on the host.
@@ -103,7 +116,9 @@ impl TryFrom<Value> for Approve {
     fn try_from(value: Value) -> Result<Self, String> {
         match value {
             Value::String(word) if word.eq_ignore_ascii_case("writes") => Ok(Self::Writes),
-            Value::Array(_) => Globs::deserialize(value).map(Self::Tools).map_err(|error| error.to_string()),
+            Value::Array(_) => Globs::deserialize(value)
+                .map(Self::Tools)
+                .map_err(|error| error.to_string()),
             _ => Err(r#"`approve` is "writes" or a list of globs, such as ["notes-delete_*"]"#.into()),
         }
     }
@@ -142,7 +157,9 @@ impl SecretConfig {
 
     pub fn format(&self) -> &str {
         let is_bearer = self.header.is_none() && !self.forward;
-        self.format.as_deref().unwrap_or(if is_bearer { "Bearer {}" } else { "{}" })
+        self.format
+            .as_deref()
+            .unwrap_or(if is_bearer { "Bearer {}" } else { "{}" })
     }
 
     fn check(&self, name: &str) -> Result<(), String> {

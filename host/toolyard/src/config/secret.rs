@@ -33,10 +33,14 @@ impl ConfigFile {
         binding: &SecretBinding,
     ) -> Result<(), Error> {
         if secret.is_empty() || http::HeaderValue::try_from(secret).is_err() {
-            return Err(Error::invalid_value("a secret is one line of text, and this is empty or has several"));
+            return Err(Error::invalid_value(
+                "a secret is one line of text, and this is empty or has several",
+            ));
         }
         let bind = |table: &mut dyn TableLike| {
-            let entry = subtable(table, "secrets", true).entry(name).or_insert(value(InlineTable::new()));
+            let entry = subtable(table, "secrets", true)
+                .entry(name)
+                .or_insert(value(InlineTable::new()));
             let entry = entry.as_table_like_mut().expect("the config was checked");
             for source in ["env", "file", "forward"] {
                 remove_key(entry, source, "to");
@@ -48,7 +52,11 @@ impl ConfigFile {
                 set(entry, "format", format);
             }
             if !binding.to.is_empty() {
-                set(entry, "to", Array::from_iter(binding.to.iter().map(ToString::to_string)));
+                set(
+                    entry,
+                    "to",
+                    Array::from_iter(binding.to.iter().map(ToString::to_string)),
+                );
             }
             if !binding.except.is_empty() {
                 set(entry, "except", Array::from_iter(binding.except.clone()));
@@ -69,8 +77,10 @@ impl ConfigFile {
     /// Deletes a secret's binding and its stored value.
     pub fn remove_secret(&self, plugin: &PluginName, name: &str) -> Result<(), Error> {
         self.edit_plugin(Purpose::Revoking, plugin, |table| {
-            let removed =
-                table.get_mut("secrets").and_then(Item::as_table_like_mut).and_then(|secrets| secrets.remove(name));
+            let removed = table
+                .get_mut("secrets")
+                .and_then(Item::as_table_like_mut)
+                .and_then(|secrets| secrets.remove(name));
             if removed.is_none() {
                 return Err(Error::NotFound(format!("{plugin} has no secret `{name}`")));
             }

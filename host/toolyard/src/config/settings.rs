@@ -52,14 +52,19 @@ impl ConfigFile {
         let config = document
             .get("plugins")
             .and_then(|plugins| plugins.get(&**plugin)?.get("config")?.clone().into_table().ok());
-        let Some(mut table) = config else { return Ok(String::new()) };
+        let Some(mut table) = config else {
+            return Ok(String::new());
+        };
         table.decor_mut().clear();
         table.set_dotted(false);
         Ok(DocumentMut::from(table).to_string().trim_start().to_owned())
     }
 
     pub(crate) fn edit_settings(&self, plugin: &PluginName, edit: &PluginEdit) -> Result<(), Error> {
-        let changed = edit.config.as_ref().filter(|text| self.config_text(plugin).is_ok_and(|before| before != **text));
+        let changed = edit
+            .config
+            .as_ref()
+            .filter(|text| self.config_text(plugin).is_ok_and(|before| before != **text));
         if let Some(text) = changed {
             super::parse::<serde::de::IgnoredAny>(text, "the config")?;
         }
@@ -79,7 +84,10 @@ impl ConfigFile {
                 set(table, "enabled", enabled);
             }
             if let Some(ToolFilter { allow, deny }) = &edit.tools {
-                let lists = [("allow", allow.as_ref()), ("deny", Some(deny).filter(|deny| !deny.is_empty()))];
+                let lists = [
+                    ("allow", allow.as_ref()),
+                    ("deny", Some(deny).filter(|deny| !deny.is_empty())),
+                ];
                 let filter: InlineTable = lists
                     .into_iter()
                     .filter_map(|(key, globs)| Some((key, Array::from_iter(Vec::<String>::from(globs?.clone())))))
@@ -90,7 +98,9 @@ impl ConfigFile {
                 Some(text) if text.trim().is_empty() => set_or_remove(table, "config", InlineTable::new()),
                 Some(text) => {
                     let mut config = text.parse::<DocumentMut>().expect("it has just parsed").into_table();
-                    config.decor_mut().set_prefix(format!("\n{}", comments_on(table, "config")));
+                    config
+                        .decor_mut()
+                        .set_prefix(format!("\n{}", comments_on(table, "config")));
                     table.remove("config");
                     let mut config = Item::Table(config);
                     unplace(&mut config);

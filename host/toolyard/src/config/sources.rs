@@ -37,7 +37,10 @@ impl TryFrom<String> for SourcePrefix {
     /// Parsing is strict, since an entry that covers nothing would leave a source unchecked.
     fn try_from(text: String) -> Result<Self, String> {
         let lower = text.trim().to_lowercase();
-        let plain = lower.trim_start_matches("oci://").trim_end_matches("/*").trim_end_matches('/');
+        let plain = lower
+            .trim_start_matches("oci://")
+            .trim_end_matches("/*")
+            .trim_end_matches('/');
         let (registry, path) = plain.split_at(plain.find('/').unwrap_or(plain.len()));
         if registry.is_empty() || path.contains(':') || plain.contains(['*', '@', ' ']) || plain.contains("//") {
             return Err(format!(
@@ -50,7 +53,9 @@ impl TryFrom<String> for SourcePrefix {
 
 pub(super) fn digest<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     let text = String::deserialize(deserializer)?.trim().to_lowercase();
-    let is_valid = text.strip_prefix("sha256:").is_some_and(|hash| hash.len() == 64 && hex::decode(hash).is_ok());
+    let is_valid = text
+        .strip_prefix("sha256:")
+        .is_some_and(|hash| hash.len() == 64 && hex::decode(hash).is_ok());
     if !is_valid {
         return Err(serde::de::Error::custom("a digest is `sha256:` and 64 hex digits"));
     }
@@ -78,7 +83,9 @@ impl ConfigFile {
             let text = |key| table.get(key).and_then(Item::as_str);
             let pinned = text("digest").map(|digest| digest.trim().to_lowercase());
             if !text("source").is_some_and(is_same_source) || ![from, Some(to)].contains(&pinned.as_deref()) {
-                return Err(Error::Conflict(format!("the `source` or `digest` of {plugin} was changed meanwhile")));
+                return Err(Error::Conflict(format!(
+                    "the `source` or `digest` of {plugin} was changed meanwhile"
+                )));
             }
             set(table, "digest", to);
             Ok(())
@@ -90,7 +97,12 @@ impl ConfigFile {
             let sources = subtable(document.as_table_mut(), "sources", false);
             let is_it =
                 |key: &&str| SourcePrefix::try_from((*key).to_owned()).is_ok_and(|prefix| prefix.0 == repository);
-            let key = sources.iter().map(|(key, _)| key).find(is_it).unwrap_or(repository).to_owned();
+            let key = sources
+                .iter()
+                .map(|(key, _)| key)
+                .find(is_it)
+                .unwrap_or(repository)
+                .to_owned();
             set(subtable(sources, &key, false), "public_key", file);
             Ok(())
         };

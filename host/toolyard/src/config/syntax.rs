@@ -10,11 +10,17 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str, file: &str) -> Result<(T, M
     let located = |span: Option<std::ops::Range<usize>>, problem| {
         let start = span.map_or(0, |span| span.start.min(text.len()));
         let line = 1 + text.as_bytes()[..start].iter().filter(|byte| **byte == b'\n').count();
-        Error::Config { file: file.into(), line, problem }
+        Error::Config {
+            file: file.into(),
+            line,
+            problem,
+        }
     };
     let document = Document::parse(text).map_err(|error| {
         let start = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
-        let line = text[text[..start].rfind('\n').map_or(0, |end| end + 1)..].lines().next();
+        let line = text[text[..start].rfind('\n').map_or(0, |end| end + 1)..]
+            .lines()
+            .next();
         located(error.span(), explain_syntax(error.message(), line.unwrap_or_default()))
     })?;
     let written = members(document.as_table().iter());
@@ -68,7 +74,12 @@ pub(crate) fn holds_a_password(text: &str) -> bool {
 
 fn members<'a>(entries: impl Iterator<Item = (&'a str, &'a Item)>) -> Map<String, Value> {
     entries
-        .map(|(key, item)| (key.to_owned(), item.clone().into_value().map_or(Value::Null, |value| to_json(&value))))
+        .map(|(key, item)| {
+            (
+                key.to_owned(),
+                item.clone().into_value().map_or(Value::Null, |value| to_json(&value)),
+            )
+        })
         .collect()
 }
 

@@ -78,11 +78,19 @@ async fn admit(
     next: Next,
 ) -> Result<Response, Refused> {
     let headers = request.headers();
-    let signed_out = || Refused::new(StatusCode::UNAUTHORIZED, "sign in with a link from `toolyard dashboard`");
+    let signed_out = || {
+        Refused::new(
+            StatusCode::UNAUTHORIZED,
+            "sign in with a link from `toolyard dashboard`",
+        )
+    };
     let csrf_token = operators.csrf_token(headers).ok_or_else(signed_out)?;
-    let is_from_elsewhere = headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none");
-    let has_token =
-        headers.get("x-csrf-token").is_some_and(|given| given.as_bytes().ct_eq(csrf_token.as_bytes()).into());
+    let is_from_elsewhere = headers
+        .get("sec-fetch-site")
+        .is_some_and(|site| site != "same-origin" && site != "none");
+    let has_token = headers
+        .get("x-csrf-token")
+        .is_some_and(|given| given.as_bytes().ct_eq(csrf_token.as_bytes()).into());
     if is_from_elsewhere || request.method() != Method::GET && !has_token {
         return Err(Refused::new(
             StatusCode::FORBIDDEN,
@@ -91,8 +99,16 @@ async fn admit(
     }
     let host = context.host().clone();
     let storage = host.required_storage()?.clone();
-    request.extensions_mut().insert(Operator { host, storage, csrf_token });
-    let limit = if request.uri().path().ends_with("/upload") { MAX_UPLOAD_BYTES } else { MAX_MESSAGE_BYTES };
+    request.extensions_mut().insert(Operator {
+        host,
+        storage,
+        csrf_token,
+    });
+    let limit = if request.uri().path().ends_with("/upload") {
+        MAX_UPLOAD_BYTES
+    } else {
+        MAX_MESSAGE_BYTES
+    };
     context.read_body(request, limit, "dashboard", next).await
 }
 
@@ -119,7 +135,9 @@ impl<S: Sync> FromRequestParts<S> for Query {
 
     async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
         let fields = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
-        Ok(Self(fields.into_owned().filter(|(_, value)| !value.is_empty()).collect()))
+        Ok(Self(
+            fields.into_owned().filter(|(_, value)| !value.is_empty()).collect(),
+        ))
     }
 }
 
@@ -129,7 +147,11 @@ impl Query {
     }
 
     fn limit(&self, usual: usize) -> usize {
-        self.0.get("limit").and_then(|limit| limit.parse().ok()).unwrap_or(usual).clamp(1, 1000)
+        self.0
+            .get("limit")
+            .and_then(|limit| limit.parse().ok())
+            .unwrap_or(usual)
+            .clamp(1, 1000)
     }
 }
 
@@ -157,7 +179,10 @@ async fn sign_out(Extension(operators): Extension<Arc<Operators>>, headers: Head
 }
 
 async fn overview(Extension(Operator { host, storage, .. }): Extension<Operator>, query: Query) -> Answer {
-    let range = query.get("range").map(|range| Range::deserialize(json!(range))).transpose();
+    let range = query
+        .get("range")
+        .map(|range| Range::deserialize(json!(range)))
+        .transpose();
     let range = range.map_err(Error::invalid_value)?.unwrap_or_default();
     reply(host.recorder.metrics.overview(&storage, range, |_| true).await?)
 }
@@ -173,23 +198,49 @@ async fn try_tool(Extension(operator): Extension<Operator>, body: Bytes) -> Answ
         arguments: String,
     }
     let CallForm { tool, arguments } = parse(&body)?;
-    let caller = Arc::new(Caller { label: Some(("via", "dashboard".into())), ..Caller::local() });
+    let caller = Arc::new(Caller {
+        label: Some(("via", "dashboard".into())),
+        ..Caller::local()
+    });
     let result = call::call_directly(&operator.host, &caller, &tool, &arguments).await;
-    Ok(pages::json(StatusCode::OK, result.map_err(|error| Error::invalid_value(error.message))?))
+    Ok(pages::json(
+        StatusCode::OK,
+        result.map_err(|error| Error::invalid_value(error.message))?,
+    ))
 }
 
 async fn receipts(Extension(operator): Extension<Operator>, query: Query) -> Answer {
     let until = query.get("before").map(|time| time.parse()).transpose();
     let until = until.map_err(|_| Error::invalid_value("`before` is an entry's `at`"))?;
-    let filter = Filter { until, server: query.get("server"), outcome: query.get("outcome"), ..Filter::default() };
+    let filter = Filter {
+        until,
+        server: query.get("server"),
+        outcome: query.get("outcome"),
+        ..Filter::default()
+    };
     let text = query.get("q").unwrap_or_default();
-    let entries = operator.storage.journal().newest(&filter, &text, query.limit(50)).await.map_err(Error::from)?;
+    let entries = operator
+        .storage
+        .journal()
+        .newest(&filter, &text, query.limit(50))
+        .await
+        .map_err(Error::from)?;
     let lines: Vec<String> = entries.into_iter().map(|entry| entry.json).collect();
-    Ok(pages::json(StatusCode::OK, format!(r#"{{"entries":[{}]}}"#, lines.join(","))))
+    Ok(pages::json(
+        StatusCode::OK,
+        format!(r#"{{"entries":[{}]}}"#, lines.join(",")),
+    ))
 }
 
 async fn verify(Extension(operator): Extension<Operator>) -> Answer {
-    reply(json!(operator.storage.journal().verify(None, None).await.map_err(Error::from)?))
+    reply(json!(
+        operator
+            .storage
+            .journal()
+            .verify(None, None)
+            .await
+            .map_err(Error::from)?
+    ))
 }
 
 async fn list_keys(Extension(operator): Extension<Operator>) -> Answer {
@@ -218,7 +269,16 @@ struct KeyForm {
 
 impl KeyForm {
     fn into_key(self) -> Result<NewKey, Error> {
-        let Self { name, servers, allow, deny, routes, user, expires, rate } = self;
+        let Self {
+            name,
+            servers,
+            allow,
+            deny,
+            routes,
+            user,
+            expires,
+            rate,
+        } = self;
         let lifetime = expires
             .map(|time| humantime::parse_duration(&time))
             .transpose()
@@ -226,7 +286,10 @@ impl KeyForm {
         Ok(NewKey {
             name,
             user,
-            scope: Scope { servers: servers.unwrap_or(Scope::all().servers), tools: ToolFilter { allow, deny } },
+            scope: Scope {
+                servers: servers.unwrap_or(Scope::all().servers),
+                tools: ToolFilter { allow, deny },
+            },
             routes,
             lifetime,
             rate,

@@ -54,11 +54,17 @@ pub(super) async fn describe(
 ) -> Answer {
     let name: PluginName = name.parse()?;
     let catalog = host.catalog.once_loaded(|loading| loading.is(&name)).await;
-    let server =
-        catalog.servers.get(&name).ok_or_else(|| Refused::new(StatusCode::NOT_FOUND, "there is no such plugin"))?;
+    let server = catalog
+        .servers
+        .get(&name)
+        .ok_or_else(|| Refused::new(StatusCode::NOT_FOUND, "there is no such plugin"))?;
     let read = blocking(move || {
-        let denials =
-            LogFilter { kind: Some("denial".into()), server: Some(name.to_string()), contains: None, limit: 1000 };
+        let denials = LogFilter {
+            kind: Some("denial".into()),
+            server: Some(name.to_string()),
+            contains: None,
+            limit: 1000,
+        };
         Ok::<_, Error>((
             denials.apply(Log::of(&storage.home).read()?),
             ConfigFile::of(&storage.home).config_text(&name)?,
@@ -66,11 +72,19 @@ pub(super) async fn describe(
     });
     let (denials, config) = read.await?;
     let mut seen = HashSet::new();
-    let denials = denials.iter().rev().filter(|denial| seen.insert(&denial.message)).take(MAX_DENIALS);
+    let denials = denials
+        .iter()
+        .rev()
+        .filter(|denial| seen.insert(&denial.message))
+        .take(MAX_DENIALS);
 
     let mut described = json!(PluginInfo::new(server, &catalog));
-    described["definitions"] =
-        server.items.iter().filter(|item| item.kind == Kind::Tool).map(|item| json!(item.definition)).collect();
+    described["definitions"] = server
+        .items
+        .iter()
+        .filter(|item| item.kind == Kind::Tool)
+        .map(|item| json!(item.definition))
+        .collect();
     described["settings"] =
         json!({ "source": server.plan.terms.config.source, "config": config, "tools": server.plan.terms.config.tools });
     described["denials"] = denials
@@ -132,7 +146,11 @@ impl GrantFields {
     /// A browser has no current folder, so a relative path starts at the home, as in the config.
     fn into_grant(self, home: &Home) -> Grant {
         match self {
-            Self::Dir { host, guest, write } => Grant::Dir { host: home.resolve(host.as_ref()), guest, write },
+            Self::Dir { host, guest, write } => Grant::Dir {
+                host: home.resolve(host.as_ref()),
+                guest,
+                write,
+            },
             Self::Net { host } => Grant::Net(host),
             Self::Sql { file: None } => Grant::Sql(None),
             Self::Sql { file: Some(name) } => Grant::database(&name, |file| home.resolve(file)),
@@ -167,13 +185,30 @@ pub(super) async fn secret(
     body: Bytes,
 ) -> Answer {
     let plugin = plugin.parse()?;
-    let SecretForm { name, remove, value, to, header, format } = parse(&body)?;
+    let SecretForm {
+        name,
+        remove,
+        value,
+        to,
+        header,
+        format,
+    } = parse(&body)?;
     let editor = ConfigEditor::with_storage(&operator.storage);
     if remove {
         editor.remove_secret(plugin, name).await?;
     } else {
         editor
-            .set_secret(plugin, name, value.trim().into(), SecretBinding { header, format, to, except: Vec::new() })
+            .set_secret(
+                plugin,
+                name,
+                value.trim().into(),
+                SecretBinding {
+                    header,
+                    format,
+                    to,
+                    except: Vec::new(),
+                },
+            )
             .await?;
     }
     applied(&operator).await
@@ -187,7 +222,9 @@ pub(super) async fn settings(
     let plugin: PluginName = name.parse()?;
     let edit: PluginEdit = parse(&body)?;
     let enables = edit.enabled == Some(true);
-    ConfigEditor::with_storage(&operator.storage).apply(move |file| file.edit_settings(&plugin, &edit)).await?;
+    ConfigEditor::with_storage(&operator.storage)
+        .apply(move |file| file.edit_settings(&plugin, &edit))
+        .await?;
     if enables {
         Switches::set(&*operator.storage.store, &name, |switch| switch.disabled = false).await?;
     }

@@ -35,7 +35,10 @@ fn links_folder(home: &Home) -> PathBuf {
 
 /// The address of a dashboard that is being served on this home. This blocks.
 pub fn running_dashboard(home: &Home) -> Option<String> {
-    Presence(home).listeners().into_iter().find_map(|listener| listener.dashboard)
+    Presence(home)
+        .listeners()
+        .into_iter()
+        .find_map(|listener| listener.dashboard)
 }
 
 /// A link that signs one browser in to the home's dashboard at `site`, once and within five minutes. This blocks.
@@ -49,7 +52,11 @@ pub fn dashboard_link(home: &Home, site: &str) -> Result<String, Error> {
 
 fn remove_old_links(folder: &Path) {
     for link in disk::entries(folder) {
-        let age = link.metadata().and_then(|link| link.modified()).ok().and_then(|made| made.elapsed().ok());
+        let age = link
+            .metadata()
+            .and_then(|link| link.modified())
+            .ok()
+            .and_then(|made| made.elapsed().ok());
         if age.is_none_or(|age| age >= LINK_LIFETIME) {
             _ = std::fs::remove_file(link.path());
         }
@@ -66,7 +73,12 @@ pub(super) async fn redeem(
     context.throttle_as_anonymous()?;
     let host = context.host();
     let folder = links_folder(&host.required_storage()?.home);
-    let name = hash(query.as_deref().and_then(|query| query.strip_prefix("token=")).unwrap_or_default());
+    let name = hash(
+        query
+            .as_deref()
+            .and_then(|query| query.strip_prefix("token="))
+            .unwrap_or_default(),
+    );
     let is_redeemed = blocking(move || {
         remove_old_links(&folder);
         // If two requests race, only one can remove the file.
@@ -76,7 +88,12 @@ pub(super) async fn redeem(
         host.recorder.count(Counted::FailedSignIn);
         let advice =
             "<p>A link works once, and for a few minutes. Run <code>toolyard dashboard</code> for a new one.</p>";
-        return Ok(pages::page(StatusCode::FORBIDDEN, "page.css", "This link no longer works", advice));
+        return Ok(pages::page(
+            StatusCode::FORBIDDEN,
+            "page.css",
+            "This link no longer works",
+            advice,
+        ));
     }
     host.recorder.record_event("dashboard_signed_in", |entry| {
         entry.value("name", &context.peer);
@@ -89,11 +106,21 @@ pub(super) async fn redeem(
 }
 
 fn is_https(context: &RouteContext, headers: &HeaderMap) -> bool {
-    let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let host = headers
+        .get(HOST)
+        .and_then(|host| host.to_str().ok())
+        .unwrap_or_default();
     let is_behind_https =
         |url: &Url| url.scheme() == "https" && url.host_str().is_some_and(|public| host.starts_with(public));
     let says_https = headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
-    context.is_tls() || says_https || context.auth.config.public_url.as_ref().is_some_and(|url| is_behind_https(&url.0))
+    context.is_tls()
+        || says_https
+        || context
+            .auth
+            .config
+            .public_url
+            .as_ref()
+            .is_some_and(|url| is_behind_https(&url.0))
 }
 
 /// The browsers that are signed in.
@@ -106,7 +133,10 @@ pub(super) struct Operators {
 
 impl Operators {
     pub fn new() -> Self {
-        Self { cookie: format!("toolyard_{}", hex::encode(rand::random::<[u8; 4]>())), sessions: Mutex::default() }
+        Self {
+            cookie: format!("toolyard_{}", hex::encode(rand::random::<[u8; 4]>())),
+            sessions: Mutex::default(),
+        }
     }
 
     /// Starts a session, and returns its `Set-Cookie`.
@@ -129,7 +159,9 @@ impl Operators {
             .iter()
             .filter_map(|line| line.to_str().ok())
             .flat_map(|line| line.split(';'));
-        cookies.find_map(|cookie| cookie.trim().strip_prefix(&self.cookie)?.strip_prefix('=')).map(hash)
+        cookies
+            .find_map(|cookie| cookie.trim().strip_prefix(&self.cookie)?.strip_prefix('='))
+            .map(hash)
     }
 
     /// The session's CSRF token, if the request is signed in.

@@ -23,16 +23,21 @@ impl Location {
         let Some((scheme, rest)) = text.trim().split_once("://") else {
             return Ok(Self::File(resolve(Path::new(text))));
         };
-        let (registry, rest) =
-            rest.split_once('/').filter(|_| scheme.eq_ignore_ascii_case("oci")).ok_or_else(invalid)?;
+        let (registry, rest) = rest
+            .split_once('/')
+            .filter(|_| scheme.eq_ignore_ascii_case("oci"))
+            .ok_or_else(invalid)?;
         if registry.contains(['@', '?', '#', '\\']) || Url::parse(&format!("https://{registry}")).is_err() {
             return Err(invalid());
         }
         // The parser takes a registry with no dot in its name for a part of a name on Docker Hub.
         let registry = registry_name(registry);
-        let parsed: Reference = format!("{}/{rest}", if registry.contains('.') { &registry } else { "a.invalid" })
-            .parse()
-            .map_err(|_| invalid())?;
+        let parsed: Reference = format!(
+            "{}/{rest}",
+            if registry.contains('.') { &registry } else { "a.invalid" }
+        )
+        .parse()
+        .map_err(|_| invalid())?;
         let repository = parsed.repository().to_owned();
         Ok(Self::Registry(match (parsed.tag(), parsed.digest()) {
             (Some(tag), Some(digest)) => {
@@ -76,15 +81,24 @@ mod tests {
     fn a_source_keeps_the_registry_that_it_names() {
         for (text, whole) in [
             ("oci://registry/notes", Some("oci://registry/notes:latest")),
-            (" OCI://Registry.Example:5000/team/notes:1.2 ", Some("oci://registry.example:5000/team/notes:1.2")),
-            ("oci://index.docker.io/team/notes:1", Some("oci://docker.io/team/notes:1")),
+            (
+                " OCI://Registry.Example:5000/team/notes:1.2 ",
+                Some("oci://registry.example:5000/team/notes:1.2"),
+            ),
+            (
+                "oci://index.docker.io/team/notes:1",
+                Some("oci://docker.io/team/notes:1"),
+            ),
             ("oci://[::1]:5000/notes:1", Some("oci://[::1]:5000/notes:1")),
             ("oci://notes", None),
             ("oci://ada:password@registry.example/notes", None),
             ("https://registry.example/notes", None),
         ] {
             assert_eq!(
-                Location::parse(text, Path::to_owned).ok().map(|location| location.to_string()).as_deref(),
+                Location::parse(text, Path::to_owned)
+                    .ok()
+                    .map(|location| location.to_string())
+                    .as_deref(),
                 whole,
                 "{text}"
             );

@@ -53,7 +53,10 @@ pub(super) fn component_layer(manifest: &str) -> Result<OciDescriptor, Error> {
 
 fn is_absent(error: &OciDistributionError) -> bool {
     let is_unknown = |code: &OciErrorCode| {
-        matches!(code, OciErrorCode::ManifestUnknown | OciErrorCode::NameUnknown | OciErrorCode::NotFound)
+        matches!(
+            code,
+            OciErrorCode::ManifestUnknown | OciErrorCode::NameUnknown | OciErrorCode::NotFound
+        )
     };
     match error {
         OciDistributionError::RegistryError { envelope, .. } => {
@@ -69,7 +72,9 @@ fn is_absent(error: &OciDistributionError) -> bool {
 async fn with_timeout<T>(
     request: impl Future<Output = Result<T, OciDistributionError>>,
 ) -> Result<T, OciDistributionError> {
-    tokio::time::timeout(MANIFEST_TIMEOUT, request).await.map_err(std::io::Error::from)?
+    tokio::time::timeout(MANIFEST_TIMEOUT, request)
+        .await
+        .map_err(std::io::Error::from)?
 }
 
 impl Registry {
@@ -81,16 +86,24 @@ impl Registry {
         proxy: Option<&Url>,
         network: &Network,
     ) -> Result<Self, Error> {
-        let roots = network
-            .extra_roots()
-            .iter()
-            .map(|root| Certificate { encoding: CertificateEncoding::Der, data: root.to_vec() });
+        let roots = network.extra_roots().iter().map(|root| Certificate {
+            encoding: CertificateEncoding::Der,
+            data: root.to_vec(),
+        });
         let config = ClientConfig {
-            protocol: if plain_http { ClientProtocol::Http } else { ClientProtocol::Https },
+            protocol: if plain_http {
+                ClientProtocol::Http
+            } else {
+                ClientProtocol::Https
+            },
             extra_root_certificates: roots.collect(),
             https_proxy: proxy.map(Url::to_string),
             connect_timeout: Some(CONNECT_TIMEOUT),
-            read_timeout: Some(if operation == RegistryOperation::Push { UPLOAD_TIMEOUT } else { READ_TIMEOUT }),
+            read_timeout: Some(if operation == RegistryOperation::Push {
+                UPLOAD_TIMEOUT
+            } else {
+                READ_TIMEOUT
+            }),
             // A proxy that matches nothing displaces the environment's, which would see a password in the clear.
             http_proxy: plain_http.then(|| "http://unused.invalid".into()),
             no_proxy: plain_http.then(|| "*,0.0.0.0/0,::/0".into()),
@@ -98,8 +111,11 @@ impl Registry {
             user_agent: "toolyard",
             ..ClientConfig::default()
         };
-        let server =
-            if reference.registry() == "docker.io" { "https://index.docker.io/v1/" } else { reference.registry() };
+        let server = if reference.registry() == "docker.io" {
+            "https://index.docker.io/v1/"
+        } else {
+            reference.registry()
+        };
         let (auth, auth_problem) = match docker_credential::get_credential(server) {
             Ok(DockerCredential::UsernamePassword(user, password)) => (RegistryAuth::Basic(user, password), None),
             Ok(DockerCredential::IdentityToken(_)) => (
@@ -132,9 +148,9 @@ impl Registry {
             .map(ToString::to_string);
         let cause = excerpt(cause.as_deref().unwrap_or_default(), 300);
         match &error {
-            _ if is_absent(&error) => {
-                Error::NotFound(format!("the registry does not have oci://{whole}, or that version of it"))
-            }
+            _ if is_absent(&error) => Error::NotFound(format!(
+                "the registry does not have oci://{whole}, or that version of it"
+            )),
             UnauthorizedError { .. } | AuthenticationFailure(_) | ServerError { code: 401 | 403, .. } => {
                 let stored = self
                     .auth_problem
@@ -147,16 +163,21 @@ impl Registry {
                 failed(problem, error)
             }
             DigestError(_) => tampered(),
-            RequestError(_) | IoError(_) | ServerError { code: 429 | 500.., .. } => {
-                Error::Unreachable { registry: registry.into(), cause: cause.into(), source: error.into() }
-            }
+            RequestError(_) | IoError(_) | ServerError { code: 429 | 500.., .. } => Error::Unreachable {
+                registry: registry.into(),
+                cause: cause.into(),
+                source: error.into(),
+            },
             _ => failed(format!("the registry {registry} failed: {cause}"), error),
         }
     }
 
     async fn pull_manifest(&self, reference: &Reference) -> Result<String, OciDistributionError> {
-        let accepted =
-            [OCI_IMAGE_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, oci_client::manifest::IMAGE_MANIFEST_MEDIA_TYPE];
+        let accepted = [
+            OCI_IMAGE_MEDIA_TYPE,
+            OCI_IMAGE_INDEX_MEDIA_TYPE,
+            oci_client::manifest::IMAGE_MANIFEST_MEDIA_TYPE,
+        ];
         let (manifest, _) = with_timeout(self.client.pull_manifest_raw(reference, &self.auth, &accepted)).await?;
         if manifest.len() > MAX_MANIFEST_BYTES {
             let problem = format!("its manifest is larger than {} MiB", MAX_MANIFEST_BYTES >> 20);
@@ -167,19 +188,31 @@ impl Registry {
 
     /// The manifest with this digest, or else the one that the source names.
     pub async fn manifest(&self, pin: Option<&str>) -> Result<String, Error> {
-        let reference = pin.map_or_else(|| self.reference.clone(), |pin| self.reference.clone_with_digest(pin.into()));
+        let reference = pin.map_or_else(
+            || self.reference.clone(),
+            |pin| self.reference.clone_with_digest(pin.into()),
+        );
         // Left to itself, the client would take an outage of the token service for a refusal.
         let signed_in = with_timeout(self.client.auth(&reference, &self.auth, RegistryOperation::Pull)).await;
         signed_in.map_err(|error| self.explain(error))?;
-        let manifest = self.pull_manifest(&reference).await.map_err(|error| self.explain(error))?;
-        if reference.digest().is_some_and(|wanted| wanted != digest(manifest.as_bytes())) {
+        let manifest = self
+            .pull_manifest(&reference)
+            .await
+            .map_err(|error| self.explain(error))?;
+        if reference
+            .digest()
+            .is_some_and(|wanted| wanted != digest(manifest.as_bytes()))
+        {
             return Err(tampered());
         }
         Ok(manifest)
     }
 
     pub async fn blob(&self, layer: &OciDescriptor, limit: u64, progress: &Progress) -> Result<Vec<u8>, Error> {
-        let size = u64::try_from(layer.size).ok().filter(|size| *size <= limit).ok_or_else(too_large)?;
+        let size = u64::try_from(layer.size)
+            .ok()
+            .filter(|size| *size <= limit)
+            .ok_or_else(too_large)?;
         // The blob is pulled by its digest alone, since a descriptor's `urls` could lead to any other host.
         let mut stream = self
             .client
@@ -193,7 +226,9 @@ impl Registry {
                 Ok(Some(piece)) => bytes.extend_from_slice(&piece),
                 Err(error)
                     if (bytes.len() as u64) < size
-                        && !error.get_ref().is_some_and(|cause| cause.is::<oci_client::errors::DigestError>()) =>
+                        && !error
+                            .get_ref()
+                            .is_some_and(|cause| cause.is::<oci_client::errors::DigestError>()) =>
                 {
                     return Err(self.explain(error.into()));
                 }
@@ -233,9 +268,16 @@ impl Registry {
         for place in places {
             let holder = match self.pull_manifest(&place).await {
                 Err(error) if !is_absent(&error) => return Err(self.explain(error)),
-                holder => holder.ok().and_then(|holder| serde_json::from_str::<OciImageManifest>(&holder).ok()),
+                holder => holder
+                    .ok()
+                    .and_then(|holder| serde_json::from_str::<OciImageManifest>(&holder).ok()),
             };
-            for layer in holder.map(|holder| holder.layers).unwrap_or_default().iter().take(MAX_SIGNATURES) {
+            for layer in holder
+                .map(|holder| holder.layers)
+                .unwrap_or_default()
+                .iter()
+                .take(MAX_SIGNATURES)
+            {
                 if !Signature::may_be_in(layer) {
                     continue;
                 }
@@ -244,13 +286,19 @@ impl Registry {
                     blob => Signature::all_in(layer, &blob.unwrap_or_default()),
                 };
                 seen += signatures.len();
-                if let Some(signature) = signatures.into_iter().find(|signature| signature.vouches_for(manifest, key)) {
+                if let Some(signature) = signatures
+                    .into_iter()
+                    .find(|signature| signature.vouches_for(manifest, key))
+                {
                     return Ok(signature);
                 }
             }
         }
-        let problem =
-            if seen == 0 { "it is not signed" } else { "none of its signatures is of this artifact by that key" };
+        let problem = if seen == 0 {
+            "it is not signed"
+        } else {
+            "none of its signatures is of this artifact by that key"
+        };
         Err(Error::Untrusted(format!(
             "oci://{} must be signed with the configured public key, and {problem}",
             self.reference.whole()
@@ -270,13 +318,18 @@ impl Registry {
         layer.annotations = Some([("org.opencontainers.image.title".into(), format!("{name}.wasm"))].into());
         let facts = [("version", version), ("description", description)].into_iter();
         let annotations = facts.filter_map(|(key, value)| {
-            Some((format!("org.opencontainers.image.{key}"), value.filter(|text| !text.is_empty())?))
+            Some((
+                format!("org.opencontainers.image.{key}"),
+                value.filter(|text| !text.is_empty())?,
+            ))
         });
         let pushed = WasmClient::new(self.client.clone())
             .push(&self.reference, &self.auth, layer, config, Some(annotations.collect()))
             .await;
         let pushed = pushed.map_err(|error| {
-            error.downcast().map_or_else(|other| failed(format!("{other:#}"), other), |error| self.explain(error))
+            error
+                .downcast()
+                .map_or_else(|other| failed(format!("{other:#}"), other), |error| self.explain(error))
         })?;
         // The digest comes from the answer to the push, since the tag may already have moved on.
         let found = pushed
@@ -290,7 +343,10 @@ impl Registry {
 }
 
 fn failed(problem: String, source: impl Into<BoxError>) -> Error {
-    Error::Registry { problem, source: source.into() }
+    Error::Registry {
+        problem,
+        source: source.into(),
+    }
 }
 
 fn tampered() -> Error {

@@ -52,16 +52,31 @@ impl Signature {
     pub fn all_in(layer: &OciDescriptor, blob: &[u8]) -> Vec<Self> {
         let read = || {
             if layer.media_type == SIMPLE_SIGNING {
-                let signature = layer.annotations.as_ref()?.get("dev.cosignproject.cosign/signature")?.clone();
-                return Some(vec![Self { is_statement: false, payload: str::from_utf8(blob).ok()?.into(), signature }]);
+                let signature = layer
+                    .annotations
+                    .as_ref()?
+                    .get("dev.cosignproject.cosign/signature")?
+                    .clone();
+                return Some(vec![Self {
+                    is_statement: false,
+                    payload: str::from_utf8(blob).ok()?.into(),
+                    signature,
+                }]);
             }
             let envelope = &serde_json::from_slice::<Value>(blob).ok()?["dsseEnvelope"];
             let payload = String::from_utf8(BASE64_STANDARD.decode(envelope["payload"].as_str()?).ok()?).ok()?;
-            let signatures =
-                envelope["signatures"].as_array()?.iter().filter_map(|entry| entry["sig"].as_str()).take(16);
+            let signatures = envelope["signatures"]
+                .as_array()?
+                .iter()
+                .filter_map(|entry| entry["sig"].as_str())
+                .take(16);
             Some(
                 signatures
-                    .map(|signature| Self { is_statement: true, payload: payload.clone(), signature: signature.into() })
+                    .map(|signature| Self {
+                        is_statement: true,
+                        payload: payload.clone(),
+                        signature: signature.into(),
+                    })
                     .collect(),
             )
         };
@@ -74,11 +89,18 @@ impl Signature {
         let claim = serde_json::from_str::<Value>(payload).unwrap_or_default();
         let (message, is_about_it) = if self.is_statement {
             let is_it = |subject: &Value| {
-                digest.strip_prefix("sha256:").is_some_and(|hash| subject["digest"]["sha256"] == hash)
+                digest
+                    .strip_prefix("sha256:")
+                    .is_some_and(|hash| subject["digest"]["sha256"] == hash)
             };
             let is_about_it = claim["predicateType"] == SIGNED
-                && claim["subject"].as_array().is_some_and(|subjects| subjects.iter().any(is_it));
-            (&format!("DSSEv1 {} {IN_TOTO} {} {payload}", IN_TOTO.len(), payload.len()), is_about_it)
+                && claim["subject"]
+                    .as_array()
+                    .is_some_and(|subjects| subjects.iter().any(is_it));
+            (
+                &format!("DSSEv1 {} {IN_TOTO} {} {payload}", IN_TOTO.len(), payload.len()),
+                is_about_it,
+            )
         } else {
             (
                 payload,

@@ -102,7 +102,10 @@ impl HostBuilder {
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        self.settings.hooks.before_call.push(Arc::new(move |call| Box::pin(check(call))));
+        self.settings
+            .hooks
+            .before_call
+            .push(Arc::new(move |call| Box::pin(check(call))));
         self
     }
 

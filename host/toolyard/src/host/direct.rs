@@ -30,7 +30,11 @@ pub struct ToolOutput {
 impl ToolOutput {
     /// Its text blocks, one a line.
     pub fn text(&self) -> String {
-        self.content.iter().filter_map(Content::as_text).collect::<Vec<_>>().join("\n")
+        self.content
+            .iter()
+            .filter_map(Content::as_text)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     /// Reads its structured content as a `T`. Without any, it reads its text as JSON.
@@ -86,7 +90,9 @@ pub struct ResourceContents {
 
 fn from_base64<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<u8>>, D::Error> {
     let text = Option::<String>::deserialize(deserializer)?;
-    text.map(|text| BASE64_STANDARD.decode(text)).transpose().map_err(serde::de::Error::custom)
+    text.map(|text| BASE64_STANDARD.decode(text))
+        .transpose()
+        .map_err(serde::de::Error::custom)
 }
 
 /// One message of a prompt.
@@ -141,19 +147,28 @@ struct ResultMeta {
 /// The host and the SDKs write a failure as JSON in the first block. Any blocks after it add to its message.
 fn failure_in(content: &[Content]) -> Failure {
     let mut texts: Vec<&str> = content.iter().filter_map(Content::as_text).collect();
-    let first: Value = texts.first().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let first: Value = texts
+        .first()
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default();
     let mut code = Failure::GENERIC;
     if let (Some(own_code), Some(message)) = (first["error"]["code"].as_str(), first["error"]["message"].as_str()) {
         code = own_code;
         texts[0] = message;
     }
-    Failure { code: code.to_owned().into(), message: texts.join("\n") }
+    Failure {
+        code: code.to_owned().into(),
+        message: texts.join("\n"),
+    }
 }
 
 impl Host {
     async fn list(&self, kind: Kind, caller: &Caller) -> Vec<Value> {
         let catalog = self.state.catalog.once_loaded(|loading| !loading.is_blocked()).await;
-        catalog.visible(kind, caller).map(|item| item.definition.clone().into()).collect()
+        catalog
+            .visible(kind, caller)
+            .map(|item| item.definition.clone().into())
+            .collect()
     }
 
     /// The tools that `caller` may call, as MCP `Tool` objects, once every plugin has loaded
@@ -209,12 +224,23 @@ impl Host {
     ) -> Result<ToolOutput, CallError> {
         let arguments = serde_json::to_string(arguments).map_err(CallError::Arguments)?;
         let result = self.call_tool(caller, name, &arguments).await?;
-        let ToolResult { content, structured_content, is_error, meta } =
-            serde_json::from_str(&result).map_err(CallError::Output)?;
+        let ToolResult {
+            content,
+            structured_content,
+            is_error,
+            meta,
+        } = serde_json::from_str(&result).map_err(CallError::Output)?;
         if is_error == Some(true) {
-            return Err(CallError::Failed { failure: failure_in(&content), receipt: Box::new(meta.receipt) });
+            return Err(CallError::Failed {
+                failure: failure_in(&content),
+                receipt: Box::new(meta.receipt),
+            });
         }
-        Ok(ToolOutput { content, structured: structured_content, receipt: meta.receipt })
+        Ok(ToolOutput {
+            content,
+            structured: structured_content,
+            receipt: meta.receipt,
+        })
     }
 
     /// Reads the resource at `uri`.
@@ -224,7 +250,9 @@ impl Host {
             contents: Vec<ResourceContents>,
         }
         let result = call::read_resource_directly(&self.state, caller, uri).await?;
-        Ok(serde_json::from_str::<Read>(&result).map_err(CallError::Output)?.contents)
+        Ok(serde_json::from_str::<Read>(&result)
+            .map_err(CallError::Output)?
+            .contents)
     }
 
     /// Gets a prompt's messages. `arguments` is a struct or a map of strings, in which `None` is left out.
@@ -238,10 +266,16 @@ impl Host {
         struct Prompt {
             messages: Vec<PromptMessage>,
         }
-        let given: BTreeMap<String, Option<String>> =
-            serde_json::to_value(arguments).and_then(serde_json::from_value).map_err(CallError::Arguments)?;
-        let arguments = given.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let given: BTreeMap<String, Option<String>> = serde_json::to_value(arguments)
+            .and_then(serde_json::from_value)
+            .map_err(CallError::Arguments)?;
+        let arguments = given
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)))
+            .collect();
         let result = call::get_prompt_directly(&self.state, caller, name, arguments).await?;
-        Ok(serde_json::from_str::<Prompt>(&result).map_err(CallError::Output)?.messages)
+        Ok(serde_json::from_str::<Prompt>(&result)
+            .map_err(CallError::Output)?
+            .messages)
     }
 }

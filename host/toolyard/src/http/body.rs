@@ -52,7 +52,9 @@ impl hyper::body::Body for Unread {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         self.is_arriving = false;
-        Pin::new(&mut self.frames).poll_frame(context).map_err(|()| "the request's body broke off")
+        Pin::new(&mut self.frames)
+            .poll_frame(context)
+            .map_err(|()| "the request's body broke off")
     }
 
     fn is_end_stream(&self) -> bool {
@@ -67,7 +69,10 @@ impl hyper::body::Body for Unread {
 impl Unread {
     pub fn within(request: Request<impl hyper::body::Body<Data = Bytes> + Send + 'static>) -> Request<Self> {
         let is_arriving = !request.headers().contains_key(EXPECT);
-        request.map(|body| Self { frames: body.map_err(drop).boxed_unsync(), is_arriving })
+        request.map(|body| Self {
+            frames: body.map_err(drop).boxed_unsync(),
+            is_arriving,
+        })
     }
 
     pub async fn read(
@@ -87,10 +92,17 @@ impl Unread {
         time: Duration,
     ) -> Result<(Bytes, BodyPermit), Refused> {
         let too_large = || {
-            let other = format!("the request is larger than the limit of {}", bytesize::ByteSize(limit as u64));
+            let other = format!(
+                "the request is larger than the limit of {}",
+                bytesize::ByteSize(limit as u64)
+            );
             Refused::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
-                if limit == MAX_MESSAGE_BYTES { RpcError::too_large().message.to_string() } else { other },
+                if limit == MAX_MESSAGE_BYTES {
+                    RpcError::too_large().message.to_string()
+                } else {
+                    other
+                },
             )
         };
         let limit = limit as u64;
@@ -103,8 +115,11 @@ impl Unread {
         let mut whole = Vec::new();
         let mut permit = BodyPermit::default();
         let busy = || {
-            Refused::new(StatusCode::SERVICE_UNAVAILABLE, "the host is holding too many large requests; try again soon")
-                .with(RETRY_AFTER, "1")
+            Refused::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the host is holding too many large requests; try again soon",
+            )
+            .with(RETRY_AFTER, "1")
         };
         let mut is_waiting = false;
         let read = async {
@@ -115,7 +130,11 @@ impl Unread {
                     .unwrap_or_default();
                 received += data.len() as u64;
                 if !permit.is_taken() && (FREE_BYTES + 1..=limit).contains(&received.max(declared)) {
-                    let most = self.frames.size_hint().upper().map_or(limit, |rest| limit.min(received + rest));
+                    let most = self
+                        .frames
+                        .size_hint()
+                        .upper()
+                        .map_or(limit, |rest| limit.min(received + rest));
                     is_waiting = true;
                     permit = Box::pin(budgets.take(sender, most)).await;
                     is_waiting = false;
@@ -130,7 +149,11 @@ impl Unread {
                     }
                 }
             }
-            if received > limit { Err(too_large()) } else { Ok(std::mem::take(&mut whole).into()) }
+            if received > limit {
+                Err(too_large())
+            } else {
+                Ok(std::mem::take(&mut whole).into())
+            }
         };
         let outcome = tokio::time::timeout(time, read).await;
         let bytes = match outcome {
@@ -157,7 +180,10 @@ pub struct Body {
 
 impl std::fmt::Debug for Body {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_struct("Body").field("is_stream", &self.stream.is_some()).finish_non_exhaustive()
+        formatter
+            .debug_struct("Body")
+            .field("is_stream", &self.stream.is_some())
+            .finish_non_exhaustive()
     }
 }
 
@@ -184,7 +210,11 @@ impl hyper::body::Body for Body {
     }
 
     fn size_hint(&self) -> SizeHint {
-        if self.stream.is_none() { SizeHint::with_exact(self.whole.len() as u64) } else { SizeHint::default() }
+        if self.stream.is_none() {
+            SizeHint::with_exact(self.whole.len() as u64)
+        } else {
+            SizeHint::default()
+        }
     }
 }
 
@@ -196,7 +226,9 @@ pub(super) fn empty(status: StatusCode) -> Response<Body> {
 
 pub(super) fn json(status: StatusCode, json: impl Into<Bytes>) -> Response<Body> {
     let mut response = empty(status).map(|_| json.into().into());
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
 }
 
@@ -213,7 +245,10 @@ pub(super) fn events(
         };
         Some((frame, messages))
     });
-    let mut response = Response::new(Body { whole: Bytes::new(), stream: Some(frames.boxed()) });
+    let mut response = Response::new(Body {
+        whole: Bytes::new(),
+        stream: Some(frames.boxed()),
+    });
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));

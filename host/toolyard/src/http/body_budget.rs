@@ -46,7 +46,10 @@ impl BodyBudgets {
     pub(super) async fn take(&self, sender: &str, bytes: u64) -> BodyPermit {
         let budget = if bytes <= SMALL_BYTES { &self.small } else { &self.large };
         let kib = (bytes >> 10) as u32;
-        let own = budget.share_of(sender).acquire_many_owned(kib.min(budget.total / SHARES)).await;
+        let own = budget
+            .share_of(sender)
+            .acquire_many_owned(kib.min(budget.total / SHARES))
+            .await;
         let shared = budget.all.clone().acquire_many_owned(kib.min(budget.total)).await;
         BodyPermit([own, shared].into_iter().flatten().collect())
     }
@@ -55,7 +58,11 @@ impl BodyBudgets {
 impl BodyBudget {
     fn new(bytes: u64) -> Self {
         let total = (bytes >> 10) as u32;
-        Self { total, all: Arc::new(Semaphore::new(total as usize)), shares: Mutex::default() }
+        Self {
+            total,
+            all: Arc::new(Semaphore::new(total as usize)),
+            shares: Mutex::default(),
+        }
     }
 
     fn share_of(&self, sender: &str) -> Arc<Semaphore> {

@@ -36,7 +36,11 @@ pub(super) struct Connection {
 
 impl Connections {
     pub fn new(most: u64) -> Self {
-        Self { slots: Arc::new(Semaphore::new(most as usize)), unclaimed: Arc::default(), opened: 0 }
+        Self {
+            slots: Arc::new(Semaphore::new(most as usize)),
+            unclaimed: Arc::default(),
+            opened: 0,
+        }
     }
 
     pub fn is_full(&self) -> bool {
@@ -55,8 +59,14 @@ impl Connections {
         };
         self.opened += 1;
         let slot = Some((self.opened, self.unclaimed.clone(), permit));
-        let connection = Arc::new(Connection { holder: Mutex::default(), slot, task: OnceLock::new() });
-        self.unclaimed.lock().insert(self.opened, (Instant::now(), Arc::downgrade(&connection)));
+        let connection = Arc::new(Connection {
+            holder: Mutex::default(),
+            slot,
+            task: OnceLock::new(),
+        });
+        self.unclaimed
+            .lock()
+            .insert(self.opened, (Instant::now(), Arc::downgrade(&connection)));
         connection
     }
 

@@ -15,7 +15,10 @@ pub(super) struct Detachable<T: Send + 'static> {
 
 impl<T: Send + 'static> Detachable<T> {
     pub fn new(work: impl Future<Output = T> + Send + 'static, tasks: Option<TaskTracker>) -> Self {
-        Self { work: Some(Box::pin(work)), tasks }
+        Self {
+            work: Some(Box::pin(work)),
+            tasks,
+        }
     }
 }
 
@@ -23,7 +26,10 @@ impl<T: Send + 'static> Future for Detachable<T> {
     type Output = T;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<T> {
-        let polled = self.work.as_mut().map_or(Poll::Pending, |work| work.as_mut().poll(context));
+        let polled = self
+            .work
+            .as_mut()
+            .map_or(Poll::Pending, |work| work.as_mut().poll(context));
         if polled.is_ready() {
             self.work = None;
         }

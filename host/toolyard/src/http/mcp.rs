@@ -34,13 +34,21 @@ fn accepts_events(headers: &HeaderMap) -> bool {
 
 impl Endpoint {
     fn plain(&self, reply: Option<Reply>, caller: &Caller) -> Response<Body> {
-        let Some(Reply { json, status }) = reply else { return body::empty(StatusCode::ACCEPTED) };
+        let Some(Reply { json, status }) = reply else {
+            return body::empty(StatusCode::ACCEPTED);
+        };
         let json = charge_answer(&self.host.budgets.memory, caller, json);
         body::json(StatusCode::from_u16(status).unwrap_or_default(), json)
     }
 
     pub(super) async fn mcp(self: &Arc<Self>, request: HttpRequest) -> Answer {
-        let HttpRequest { head, body, peer, connection, auth } = request;
+        let HttpRequest {
+            head,
+            body,
+            peer,
+            connection,
+            auth,
+        } = request;
         let not_allowed =
             || Refused::new(StatusCode::METHOD_NOT_ALLOWED, "send MCP messages with POST").with(ALLOW, "POST");
         let is_about_a_session =
@@ -59,10 +67,13 @@ impl Endpoint {
             self.sessions.close(&head.headers);
             return Ok(body::empty(StatusCode::OK));
         }
-        let read = body.read(&self.bodies, &caller.identity, auth.config.request_time).await;
+        let read = body
+            .read(&self.bodies, &caller.identity, auth.config.request_time)
+            .await;
         let (incoming, permit) = read.map(|(bytes, permit)| (decode(&bytes), permit))?;
         self.throttle(&caller, peer, incoming.messages().len() - 1)?;
-        self.post(HttpHeaders(head.headers), caller, incoming, (permit, connection)).await
+        self.post(HttpHeaders(head.headers), caller, incoming, (permit, connection))
+            .await
     }
 
     /// What is `held` stays taken for as long as the work goes on, even after the client has left.
@@ -73,7 +84,11 @@ impl Endpoint {
         incoming: Incoming,
         held: (BodyPermit, Arc<Connection>),
     ) -> Answer {
-        let request = if let Incoming::One(Message::Request(request)) = &incoming { Some(request) } else { None };
+        let request = if let Incoming::One(Message::Request(request)) = &incoming {
+            Some(request)
+        } else {
+            None
+        };
         let revision = request.map(|request| request.revision(headers.get("mcp-protocol-version").flatten(), None));
         let is_stateless = revision.is_some_and(|revision| revision.is_ok_and(|revision| revision.is_stateless()));
         let (new_id, session) = match request.map(|request| &request.method) {
@@ -87,7 +102,13 @@ impl Endpoint {
             _ => (None, self.sessions.find(&headers.0, &caller)?),
         };
         let may_stream = accepts_events(&headers.0);
-        let mut link = Link { caller: caller.clone(), session, outbox: None, headers: Some(headers), is_behind: None };
+        let mut link = Link {
+            caller: caller.clone(),
+            session,
+            outbox: None,
+            headers: Some(headers),
+            is_behind: None,
+        };
         let outgoing = if link.may_stream(&incoming) && may_stream {
             let (outbox, outgoing) = mpsc::channel(STREAM_BUFFER);
             link.outbox = Some(outbox);
@@ -113,7 +134,9 @@ impl Endpoint {
         if let Some(id) = new_id
             && let Ok(id) = http::HeaderValue::try_from(id)
         {
-            response.headers_mut().insert(http::HeaderName::from_static(sessions::HEADER), id);
+            response
+                .headers_mut()
+                .insert(http::HeaderName::from_static(sessions::HEADER), id);
         }
         Ok(response)
     }
@@ -140,7 +163,9 @@ impl Endpoint {
         let reply = stream::once(task).filter_map(|reply| async { Some(reply.ok()??.json) });
         let memory = self.host.budgets.memory.clone();
         let reader = caller.clone();
-        let messages = notifications.chain(reply).take_until(async move { caller.ended().await });
+        let messages = notifications
+            .chain(reply)
+            .take_until(async move { caller.ended().await });
         body::events(messages, move |event| charge_answer(&memory, &reader, event))
     }
 

@@ -45,8 +45,9 @@ impl RouteContext {
         next: Next,
     ) -> Result<Response, Refused> {
         let (head, body) = Unread::within(request).into_parts();
-        let (bytes, _permit) =
-            body.read_up_to(limit, &self.endpoint.bodies, sender, self.auth.config.request_time).await?;
+        let (bytes, _permit) = body
+            .read_up_to(limit, &self.endpoint.bodies, sender, self.auth.config.request_time)
+            .await?;
         Ok(next.run(Request::from_parts(head, bytes.into())).await)
     }
 }
@@ -60,21 +61,30 @@ impl IntoResponse for Refused {
 /// The router's routes get their bodies through [`RouteContext::read_body`], which is what bounds them.
 pub(crate) fn mount(router: axum::Router) -> Mounted {
     let router = router.layer(DefaultBodyLimit::disable());
-    Mounted(Box::new(move |endpoint, HttpRequest { head, body, peer, auth, connection }| {
-        // A change has several steps, and must not stop between two of them because the browser has left.
-        let tasks = (!head.method.is_safe()).then(|| endpoint.host.lifecycle.tasks.clone());
-        let mut request = http::Request::from_parts(head, body);
-        // An application's own router may have left its path parameters here, and ours would be mixed with them.
-        request.extensions_mut().clear();
-        request.extensions_mut().insert(RouteContext { endpoint, peer, auth });
-        let routed = router.clone().call(request);
-        let answer = async move {
-            let _connection = connection;
-            let Ok(response) = routed.await;
-            let (head, body) = response.into_parts();
-            let whole = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
-            http::Response::from_parts(head, Body::from(whole))
-        };
-        Box::pin(Detachable::new(answer, tasks))
-    }))
+    Mounted(Box::new(
+        move |endpoint,
+              HttpRequest {
+                  head,
+                  body,
+                  peer,
+                  auth,
+                  connection,
+              }| {
+            // A change has several steps, and must not stop between two of them because the browser has left.
+            let tasks = (!head.method.is_safe()).then(|| endpoint.host.lifecycle.tasks.clone());
+            let mut request = http::Request::from_parts(head, body);
+            // An application's own router may have left its path parameters here, and ours would be mixed with them.
+            request.extensions_mut().clear();
+            request.extensions_mut().insert(RouteContext { endpoint, peer, auth });
+            let routed = router.clone().call(request);
+            let answer = async move {
+                let _connection = connection;
+                let Ok(response) = routed.await;
+                let (head, body) = response.into_parts();
+                let whole = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+                http::Response::from_parts(head, Body::from(whole))
+            };
+            Box::pin(Detachable::new(answer, tasks))
+        },
+    ))
 }

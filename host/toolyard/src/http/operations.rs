@@ -54,10 +54,12 @@ impl Endpoint {
 pub(super) fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
     let is_trusted = |address: &IpAddr| trusted.iter().any(|proxies| proxies.contains(&address.to_canonical()));
     let parse = |hop: &str| {
-        hop.trim()
-            .parse()
-            .ok()
-            .or_else(|| hop.trim().parse::<std::net::SocketAddr>().ok().map(|with_port| with_port.ip()))
+        hop.trim().parse().ok().or_else(|| {
+            hop.trim()
+                .parse::<std::net::SocketAddr>()
+                .ok()
+                .map(|with_port| with_port.ip())
+        })
     };
     let mut hops = headers
         .get_all("x-forwarded-for")
@@ -83,11 +85,18 @@ mod tests {
         for (peer, forwarded, client) in [
             ("192.0.2.1", "198.51.100.7", "192.0.2.1"),
             ("10.0.0.1", "198.51.100.7", "198.51.100.7"),
-            ("::ffff:10.0.0.1", "203.0.113.9, 198.51.100.7:443, 10.0.0.2", "198.51.100.7"),
+            (
+                "::ffff:10.0.0.1",
+                "203.0.113.9, 198.51.100.7:443, 10.0.0.2",
+                "198.51.100.7",
+            ),
             ("10.0.0.1", "198.51.100.7, unknown", "10.0.0.1"),
         ] {
             let headers = HeaderMap::from_iter([("x-forwarded-for".parse().unwrap(), forwarded.parse().unwrap())]);
-            assert_eq!(client_address(peer.parse().unwrap(), &headers, &trusted).to_string(), client);
+            assert_eq!(
+                client_address(peer.parse().unwrap(), &headers, &trusted).to_string(),
+                client
+            );
         }
     }
 }

@@ -24,7 +24,10 @@ pub struct Rejection {
 impl Rejection {
     /// A refusal with this status, such as 401 for a sign-in that has ended, or 503 while users cannot be looked up.
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self {
+            status,
+            message: message.into(),
+        }
     }
 
     /// A refusal with the status 403.

@@ -28,14 +28,18 @@ pub(super) fn check(head: &Parts, config: &HttpConfig, options: &HttpOptions, is
     let (name, port) = split_port(authority.unwrap_or_default());
     if options.is_on_loopback
         && !is_loopback_name(name)
-        && !public.and_then(Url::host_str).is_some_and(|host| host.eq_ignore_ascii_case(name))
+        && !public
+            .and_then(Url::host_str)
+            .is_some_and(|host| host.eq_ignore_ascii_case(name))
     {
         return Err(Refused::new(
             StatusCode::FORBIDDEN,
             "this `Host` is not allowed; behind a proxy, set `public_url` under `[http]`",
         ));
     }
-    let Some(origin) = head.headers.get(ORIGIN) else { return Ok(()) };
+    let Some(origin) = head.headers.get(ORIGIN) else {
+        return Ok(());
+    };
     let is_allowed = |url: Url| {
         let origin = &url[..Position::AfterPort];
         let (origin_name, origin_port) = split_port(&url[Position::BeforeHost..Position::AfterPort]);
@@ -48,10 +52,18 @@ pub(super) fn check(head: &Parts, config: &HttpConfig, options: &HttpOptions, is
             || public.is_some_and(|public| public.origin() == url.origin())
             || is_shared && listed.any(|allowed| allowed.0 == origin)
     };
-    if origin.to_str().ok().and_then(|text| Url::parse(text).ok()).is_some_and(is_allowed) {
+    if origin
+        .to_str()
+        .ok()
+        .and_then(|text| Url::parse(text).ok())
+        .is_some_and(is_allowed)
+    {
         return Ok(());
     }
-    Err(Refused::new(StatusCode::FORBIDDEN, "this `Origin` is not allowed; add it to `allowed_origins` under `[http]`"))
+    Err(Refused::new(
+        StatusCode::FORBIDDEN,
+        "this `Origin` is not allowed; add it to `allowed_origins` under `[http]`",
+    ))
 }
 
 pub(super) fn is_preflight(head: &Parts) -> bool {
@@ -65,7 +77,11 @@ pub(super) fn preflight(head: &Parts, is_mcp: bool) -> Response<Body> {
     let headers = response.headers_mut();
     headers.insert(
         ACCESS_CONTROL_ALLOW_METHODS,
-        HeaderValue::from_static(if is_mcp { "POST, GET, DELETE" } else { "GET, POST, PUT, PATCH, DELETE" }),
+        HeaderValue::from_static(if is_mcp {
+            "POST, GET, DELETE"
+        } else {
+            "GET, POST, PUT, PATCH, DELETE"
+        }),
     );
     // The requested headers are allowed as they are, since `Mcp-Param-*` headers cannot be listed ahead.
     let usual = HeaderValue::from_static(
@@ -73,7 +89,10 @@ pub(super) fn preflight(head: &Parts, is_mcp: bool) -> Response<Body> {
     );
     headers.insert(
         ACCESS_CONTROL_ALLOW_HEADERS,
-        head.headers.get(ACCESS_CONTROL_REQUEST_HEADERS).cloned().unwrap_or(usual),
+        head.headers
+            .get(ACCESS_CONTROL_REQUEST_HEADERS)
+            .cloned()
+            .unwrap_or(usual),
     );
     headers.insert(ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("600"));
     response

@@ -20,13 +20,17 @@ pub(crate) fn private(mut response: Response<Body>) -> Response<Body> {
         (X_FRAME_OPTIONS, "DENY"),
         (REFERRER_POLICY, "same-origin"),
     ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
 pub(crate) fn typed(status: StatusCode, content_type: &'static str, contents: impl Into<Bytes>) -> Response<Body> {
     let mut response = body::empty(status).map(|_| contents.into().into());
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     private(response)
 }
 

@@ -17,22 +17,31 @@ pub(crate) struct Refused {
 
 impl Refused {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into(), header: None }
+        Self {
+            status,
+            message: message.into(),
+            header: None,
+        }
     }
 
     pub fn with(self, name: HeaderName, value: &str) -> Self {
-        Self { header: value.try_into().ok().map(|value| (name, value)), ..self }
+        Self {
+            header: value.try_into().ok().map(|value| (name, value)),
+            ..self
+        }
     }
 
     pub fn unauthorized(refusal: Refusal, challenge: &str) -> Self {
         match refusal {
             Refusal::KeysInDoubt => return Self::keys_in_doubt(),
-            Refusal::InsufficientScope => {
-                Self::new(StatusCode::FORBIDDEN, "the token has none of the scopes that this host accepts")
-            }
-            _ => {
-                Self::new(StatusCode::UNAUTHORIZED, "a valid credential is needed, as `Authorization: Bearer <token>`")
-            }
+            Refusal::InsufficientScope => Self::new(
+                StatusCode::FORBIDDEN,
+                "the token has none of the scopes that this host accepts",
+            ),
+            _ => Self::new(
+                StatusCode::UNAUTHORIZED,
+                "a valid credential is needed, as `Authorization: Bearer <token>`",
+            ),
         }
         .with(WWW_AUTHENTICATE, challenge)
     }
@@ -49,15 +58,26 @@ impl Refused {
 
     pub fn too_many(wait: Duration) -> Self {
         let seconds = wait.as_secs_f64().ceil().max(1.0).to_string();
-        Self::new(StatusCode::TOO_MANY_REQUESTS, format!("too many requests; try again in {seconds} s"))
-            .with(RETRY_AFTER, &seconds)
+        Self::new(
+            StatusCode::TOO_MANY_REQUESTS,
+            format!("too many requests; try again in {seconds} s"),
+        )
+        .with(RETRY_AFTER, &seconds)
     }
 }
 
 impl From<Refused> for Response<Body> {
-    fn from(Refused { status, message, header }: Refused) -> Self {
-        let mut response =
-            body::json(status, Reply::error(None, &RpcError::invalid_request(message), Revision::NEWEST).json);
+    fn from(
+        Refused {
+            status,
+            message,
+            header,
+        }: Refused,
+    ) -> Self {
+        let mut response = body::json(
+            status,
+            Reply::error(None, &RpcError::invalid_request(message), Revision::NEWEST).json,
+        );
         response.headers_mut().extend(header);
         response
     }

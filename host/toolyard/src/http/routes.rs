@@ -36,21 +36,34 @@ const RESPONSE_HEADERS: [HeaderName; 11] = [
 /// Whether a router could read the path as another one, which a `public` glob does not cover.
 fn is_ambiguous(path: &str) -> bool {
     let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
-    decoded.split(['/', '\\', ';']).any(|segment| matches!(segment, "." | ".."))
+    decoded
+        .split(['/', '\\', ';'])
+        .any(|segment| matches!(segment, "." | ".."))
 }
 
 /// Whether a request header could hold the caller's credential, for us or for a proxy in front.
 fn is_credential(name: &HeaderName) -> bool {
-    ["auth", "cookie", "token", "api-key", "session", "jwt"].iter().any(|word| name.as_str().contains(word))
+    ["auth", "cookie", "token", "api-key", "session", "jwt"]
+        .iter()
+        .any(|word| name.as_str().contains(word))
 }
 
 impl Endpoint {
     pub(super) async fn plugin_route(self: &Arc<Self>, request: HttpRequest) -> Answer {
-        let HttpRequest { mut head, body, peer, connection, auth } = request;
+        let HttpRequest {
+            mut head,
+            body,
+            peer,
+            connection,
+            auth,
+        } = request;
         let rest = &head.uri.path()["/plugins/".len()..];
         let (name, path) = rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash));
         if is_ambiguous(path) {
-            return Err(Refused::new(StatusCode::BAD_REQUEST, "the path may not hold `.` or `..`"));
+            return Err(Refused::new(
+                StatusCode::BAD_REQUEST,
+                "the path may not hold `.` or `..`",
+            ));
         }
         let catalog = self.host.catalog.once_loaded(|loading| loading.is(name)).await;
         let runtime = catalog
@@ -59,7 +72,9 @@ impl Endpoint {
             .and_then(|server| server.serving())
             .filter(|runtime| runtime.exporting(Export::HandleRoute).is_some())
             .cloned();
-        let is_public = runtime.as_ref().is_some_and(|runtime| runtime.plan.terms.config.public.matches(path));
+        let is_public = runtime
+            .as_ref()
+            .is_some_and(|runtime| runtime.plan.terms.config.public.matches(path));
 
         let has_credential = head.headers.contains_key(AUTHORIZATION);
         let signed_in = match self.recognise(&head).await? {
@@ -84,14 +99,28 @@ impl Endpoint {
             runtime.ok_or_else(|| Refused::new(StatusCode::NOT_FOUND, "no plugin of that name serves HTTP routes"))?;
 
         let label = format!("{} {path}", head.method);
-        let target = head.uri.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
-        head.uri = target.parse().map_err(|_| Refused::new(StatusCode::BAD_REQUEST, "the path is malformed"))?;
-        let (body, permit) = body.read(&self.bodies, &caller.identity, auth.config.request_time).await?;
-        let credentials: Vec<HeaderName> = head.headers.keys().filter(|name| is_credential(name)).cloned().collect();
+        let target = head
+            .uri
+            .query()
+            .map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
+        head.uri = target
+            .parse()
+            .map_err(|_| Refused::new(StatusCode::BAD_REQUEST, "the path is malformed"))?;
+        let (body, permit) = body
+            .read(&self.bodies, &caller.identity, auth.config.request_time)
+            .await?;
+        let credentials: Vec<HeaderName> = head
+            .headers
+            .keys()
+            .filter(|name| is_credential(name))
+            .cloned()
+            .collect();
         for name in credentials {
             head.headers.remove(name);
         }
-        head.headers.entry(HOST).or_insert(HeaderValue::from_static("localhost"));
+        head.headers
+            .entry(HOST)
+            .or_insert(HeaderValue::from_static("localhost"));
         let host = self.host.clone();
         let work = async move {
             let _held = (permit, connection);
@@ -109,14 +138,22 @@ async fn run(
     request: Request<Bytes>,
 ) -> Response<Body> {
     let writes = !matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS);
-    let kind = if writes { RequestKind::HttpRequest } else { RequestKind::Unjournaled };
+    let kind = if writes {
+        RequestKind::HttpRequest
+    } else {
+        RequestKind::Unjournaled
+    };
     let mut record = Record::new(host, caller, kind, label, "{}");
     record.set_route_target(runtime, writes);
     let authority = record.authority();
     let plugin = runtime.exporting(Export::HandleRoute);
     let steps = async {
         record.begin().await?;
-        plugin.expect("it was chosen for having routes").handle_route(record.call(), request).await.result
+        plugin
+            .expect("it was chosen for having routes")
+            .handle_route(record.call(), request)
+            .await
+            .result
     };
     let response = match authority.guard(steps).await {
         Ok(response) => confine(response.map(|body| charge_answer(&host.budgets.memory, caller, body))),
@@ -127,7 +164,9 @@ async fn run(
     let failure = (status.as_u16() >= 400).then(|| Failure::new("HTTP_ERROR", status.to_string()));
     record.detail = Some(("status", status.as_u16().into()));
     let receipt = record.receipt(Some(failure.is_none()));
-    let recorded = record.finish(&receipt, failure.as_ref().map_or(Ending::Ok, Ending::Failed)).await;
+    let recorded = record
+        .finish(&receipt, failure.as_ref().map_or(Ending::Ok, Ending::Failed))
+        .await;
     match recorded {
         Ok(()) => response,
         Err(unrecorded) => failed(&unrecorded),
@@ -143,13 +182,22 @@ fn failed(Failure { code, message }: &Failure) -> Response<Body> {
         "TIMEOUT" => StatusCode::GATEWAY_TIMEOUT,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     };
-    body::json(status, json!({ "error": { "code": code, "message": message } }).to_string().into_bytes())
+    body::json(
+        status,
+        json!({ "error": { "code": code, "message": message } })
+            .to_string()
+            .into_bytes(),
+    )
 }
 
 /// A plugin's response shares our origin, so it may neither keep state there nor run script.
 fn confine(response: Response<Bytes>) -> Response<Body> {
     let (head, bytes) = response.into_parts();
-    let status = if head.status.is_informational() { StatusCode::BAD_GATEWAY } else { head.status };
+    let status = if head.status.is_informational() {
+        StatusCode::BAD_GATEWAY
+    } else {
+        head.status
+    };
     let mut response = body::empty(status).map(|_| bytes.into());
     let headers = response.headers_mut();
     for name in RESPONSE_HEADERS {
@@ -158,10 +206,11 @@ fn confine(response: Response<Bytes>) -> Response<Body> {
         }
     }
     // With `nosniff`, this keeps the response from being loaded as a script or a service worker.
-    if headers
-        .get(CONTENT_TYPE)
-        .is_none_or(|kind| String::from_utf8_lossy(kind.as_bytes()).to_lowercase().contains("script"))
-    {
+    if headers.get(CONTENT_TYPE).is_none_or(|kind| {
+        String::from_utf8_lossy(kind.as_bytes())
+            .to_lowercase()
+            .contains("script")
+    }) {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
     }
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

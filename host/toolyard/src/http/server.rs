@@ -95,7 +95,9 @@ impl HttpService {
                 let endpoint = endpoint.clone();
                 let connection = for_requests.clone();
                 Box::pin(async move {
-                    let response = endpoint.respond(Unread::within(request), Some(peer.ip()), connection).await;
+                    let response = endpoint
+                        .respond(Unread::within(request), Some(peer.ip()), connection)
+                        .await;
                     yield_to_run_queue().await;
                     response
                 })
@@ -104,7 +106,11 @@ impl HttpService {
             let watcher = connections.watcher();
             let task = tokio::spawn(async move {
                 match tls {
-                    None => _ = watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await,
+                    None => {
+                        _ = watcher
+                            .watch(builder.serve_connection(TokioIo::new(stream), service))
+                            .await
+                    }
                     Some(tls) => {
                         if let Ok(Ok(stream)) = tokio::time::timeout(request_time, tls.accept(stream)).await {
                             _ = Box::pin(watcher.watch(builder.serve_connection(TokioIo::new(stream), service))).await;
@@ -135,7 +141,12 @@ impl Endpoint {
 
     fn longest_time_limit(&self) -> Duration {
         let catalog = self.host.catalog.current();
-        catalog.servers.values().map(|server| server.plan.terms.config.limits.time).max().unwrap_or_default()
+        catalog
+            .servers
+            .values()
+            .map(|server| server.plan.terms.config.limits.time)
+            .max()
+            .unwrap_or_default()
     }
 
     /// Lets `toolyard dashboard` and the security check find this listener.
@@ -150,7 +161,12 @@ impl Endpoint {
                 .filter(|_| !self.options.is_dashboard_only && !is_in_cluster)
                 .map_or_else(|| self.local_url(address), Into::into)
         });
-        let listener = Listener { address, is_tls: self.tls.is_some(), no_auth: self.options.no_auth, dashboard };
+        let listener = Listener {
+            address,
+            is_tls: self.tls.is_some(),
+            no_auth: self.options.no_auth,
+            dashboard,
+        };
         Presence(self.host.home()?).announce(&listener).ok()
     }
 }

@@ -81,7 +81,10 @@ impl Sessions {
             Some(_) => Ok(None),
             None => {
                 sessions.remove(id);
-                Err(Refused::new(StatusCode::NOT_FOUND, "this session has ended; send `initialize` again"))
+                Err(Refused::new(
+                    StatusCode::NOT_FOUND,
+                    "this session has ended; send `initialize` again",
+                ))
             }
         }
     }

@@ -22,7 +22,11 @@ pub(super) struct Socket {
 impl Socket {
     pub fn new(stream: TcpStream, write_timeout: Duration) -> Self {
         _ = stream.set_nodelay(true);
-        Self { stream, write_timeout, stalled: None }
+        Self {
+            stream,
+            write_timeout,
+            stalled: None,
+        }
     }
 
     fn watch(&mut self, written: Poll<io::Result<usize>>, context: &mut Context) -> Poll<io::Result<usize>> {
@@ -30,8 +34,13 @@ impl Socket {
             self.stalled = None;
             return written;
         }
-        let stalled = self.stalled.get_or_insert_with(|| Box::pin(tokio::time::sleep(self.write_timeout)));
-        stalled.as_mut().poll(context).map(|()| Err(io::ErrorKind::TimedOut.into()))
+        let stalled = self
+            .stalled
+            .get_or_insert_with(|| Box::pin(tokio::time::sleep(self.write_timeout)));
+        stalled
+            .as_mut()
+            .poll(context)
+            .map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 }
 

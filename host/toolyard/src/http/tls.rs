@@ -29,8 +29,13 @@ pub(super) fn acceptor(config: &TlsConfig, home: Option<&Home>) -> Result<TlsAcc
     let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions();
     let server = builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private));
-    let mut server = server
-        .map_err(|error| unusable("cert", &cert, format!("it holds no certificate for that key ({error})").into()))?;
+    let mut server = server.map_err(|error| {
+        unusable(
+            "cert",
+            &cert,
+            format!("it holds no certificate for that key ({error})").into(),
+        )
+    })?;
     server.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(Arc::new(server).into())
 }

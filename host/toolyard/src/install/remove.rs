@@ -24,7 +24,10 @@ impl Installer {
         }
         let _lock = self.lock_installs().await?;
         let plans = self.inspector()?.plans();
-        if let Some(sharer) = plans.iter().find(|plan| plan.terms.config.sql == SqlConfig::Share(name.clone())) {
+        if let Some(sharer) = plans
+            .iter()
+            .find(|plan| plan.terms.config.sql == SqlConfig::Share(name.clone()))
+        {
             return Err(Error::Conflict(format!(
                 "{} shares the database of {name}; change its `sql` first",
                 sharer.name
@@ -60,7 +63,10 @@ impl Installer {
 /// The files in `folder` whose names are the plugin's and then something that `is_rest` accepts.
 fn files_of(plugin: &str, folder: PathBuf, is_rest: impl Fn(&str) -> bool) -> Vec<PathBuf> {
     let is_its = |file: &std::fs::DirEntry| {
-        file.file_name().to_str().and_then(|name| name.strip_prefix(plugin)).is_some_and(&is_rest)
+        file.file_name()
+            .to_str()
+            .and_then(|name| name.strip_prefix(plugin))
+            .is_some_and(&is_rest)
     };
     disk::entries(folder).filter(is_its).map(|file| file.path()).collect()
 }

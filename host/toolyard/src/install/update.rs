@@ -67,21 +67,34 @@ pub struct Update {
 }
 
 fn tools_of(server: Option<&Server>, prefix: &str) -> BTreeMap<String, Map<String, Value>> {
-    let tools = server.into_iter().flat_map(|server| &server.items).filter(|item| item.tool().is_some());
-    tools.map(|tool| (format!("{prefix}{}", tool.own_name), tool.definition.clone())).collect()
+    let tools = server
+        .into_iter()
+        .flat_map(|server| &server.items)
+        .filter(|item| item.tool().is_some());
+    tools
+        .map(|tool| (format!("{prefix}{}", tool.own_name), tool.definition.clone()))
+        .collect()
 }
 
 fn compare(old: Option<&Server>, new: Option<&Server>, prefix: &str) -> Value {
     let old = tools_of(old, prefix);
     let new = tools_of(new, prefix);
     let only_in = |these: &BTreeMap<String, _>, others: &BTreeMap<String, _>| {
-        these.keys().filter(|name| !others.contains_key(*name)).cloned().collect::<Value>()
+        these
+            .keys()
+            .filter(|name| !others.contains_key(*name))
+            .cloned()
+            .collect::<Value>()
     };
     let changed = new.iter().filter_map(|(name, now)| {
         let was = old.get(name)?;
-        let differing = now.keys().chain(was.keys()).filter(|key| *key != "name" && was.get(*key) != now.get(*key));
-        let changes: Map<_, _> =
-            differing.map(|key| (key.clone(), json!({ "was": was.get(key), "now": now.get(key) }))).collect();
+        let differing = now
+            .keys()
+            .chain(was.keys())
+            .filter(|key| *key != "name" && was.get(*key) != now.get(*key));
+        let changes: Map<_, _> = differing
+            .map(|key| (key.clone(), json!({ "was": was.get(key), "now": now.get(key) })))
+            .collect();
         (!changes.is_empty()).then(|| json!({ "name": name, "changes": changes }))
     });
     json!({ "added": only_in(&new, &old), "removed": only_in(&old, &new), "changed": changed.collect::<Value>() })
@@ -91,14 +104,22 @@ impl Installer {
     /// The plugins that have a source to be updated from.
     pub fn installed(&self) -> Result<Vec<PluginName>, Error> {
         let plans = self.inspector()?.plans().into_iter();
-        Ok(plans.filter(|plan| plan.source.is_installed()).map(|plan| plan.name).collect())
+        Ok(plans
+            .filter(|plan| plan.source.is_installed())
+            .map(|plan| plan.name)
+            .collect())
     }
 
     /// Looks for a newer version at the plugin's own source. Whatever goes wrong with that is in the report.
     pub async fn update(&self, name: &str, mode: UpdateMode) -> Result<Update, Error> {
         let _lock = self.lock_installs().await?;
         let inspector = Inspector::with_grants(self.settings.clone(), self.storage.clone()).await?;
-        let Some(Plan { name, source: Source::Installed(fetcher, from), .. }) = inspector.plan(name) else {
+        let Some(Plan {
+            name,
+            source: Source::Installed(fetcher, from),
+            ..
+        }) = inspector.plan(name)
+        else {
             let known = self.installed()?;
             return Err(Error::NotFound(format!(
                 "`{name}` was not installed with `toolyard install`, so it has no updates{}",
@@ -139,7 +160,11 @@ impl Installer {
         let plan = || inspector.plan(&name).expect("it was planned a moment ago");
         let artifact = fetcher.fetch(Some(&to), &self.progress).await?;
         let new = inspector.examine(&name, artifact.wasm.clone()).await?;
-        let old_wasm = if update.from.is_some() { fetcher.component(update.from.clone()).await.ok() } else { None };
+        let old_wasm = if update.from.is_some() {
+            fetcher.component(update.from.clone()).await.ok()
+        } else {
+            None
+        };
         let old = match old_wasm.clone() {
             Some(wasm) => inspector.examine(&name, wasm).await.ok(),
             None => None,

@@ -25,29 +25,50 @@ impl Want {
             }
             Wanted::Dir { guest, write } => {
                 let place = shell_word(guest) + if *write { " --write" } else { "" };
-                (format!("dir {place}"), format!("grant {plugin} dir FOLDER --guest {place}"))
+                (
+                    format!("dir {place}"),
+                    format!("grant {plugin} dir FOLDER --guest {place}"),
+                )
             }
             Wanted::Secret(name) => {
                 let name = shell_word(name);
-                (format!("secret {name}"), format!("secret set {plugin} {name} --to ORIGIN"))
+                (
+                    format!("secret {name}"),
+                    format!("secret set {plugin} {name} --to ORIGIN"),
+                )
             }
             Wanted::Sql => ("sql".into(), format!("grant {plugin} sql")),
             Wanted::Sampling => ("sampling".into(), format!("grant {plugin} sampling")),
             Wanted::Unknown { kind, text } => {
-                return Self { what: format!("{} {}", excerpt(kind, 64), shell_word(text)), command: None };
+                return Self {
+                    what: format!("{} {}", excerpt(kind, 64), shell_word(text)),
+                    command: None,
+                };
             }
         };
-        Self { what, command: Some(format!("toolyard {arguments}")) }
+        Self {
+            what,
+            command: Some(format!("toolyard {arguments}")),
+        }
     }
 }
 
 /// The plugin chooses this word, and the operator pastes it into a shell.
 fn shell_word(text: &str) -> String {
-    shlex::try_quote(&excerpt(text, 300).replace(char::is_control, "?")).unwrap_or_default().into_owned()
+    shlex::try_quote(&excerpt(text, 300).replace(char::is_control, "?"))
+        .unwrap_or_default()
+        .into_owned()
 }
 
 /// Each thing that `server` wants and `plan` does not give.
 pub(super) fn unmet<'a>(server: &'a Server, plan: &Plan) -> Vec<&'a Wanted> {
-    let Some(runtime) = &server.runtime else { return Vec::new() };
-    runtime.about.wants.iter().filter(|wanted| !wanted.is_granted_by(&plan.terms.config)).collect()
+    let Some(runtime) = &server.runtime else {
+        return Vec::new();
+    };
+    runtime
+        .about
+        .wants
+        .iter()
+        .filter(|wanted| !wanted.is_granted_by(&plan.terms.config))
+        .collect()
 }

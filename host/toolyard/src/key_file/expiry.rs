@@ -39,8 +39,10 @@ impl Key {
 
 fn parse(store: &dyn Store, text: Option<&str>) -> Result<BTreeSet<String>, Error> {
     let Some(text) = text else { return Ok(BTreeSet::new()) };
-    let stored: ExpiredKeys = parse_versioned(text, VERSION)
-        .map_err(|source| Error::DamagedKeys { path: store.place_of(Document::ExpiredKeys), source })?;
+    let stored: ExpiredKeys = parse_versioned(text, VERSION).map_err(|source| Error::DamagedKeys {
+        path: store.place_of(Document::ExpiredKeys),
+        source,
+    })?;
     Ok(stored.expired)
 }
 
@@ -57,6 +59,18 @@ pub(crate) async fn remember_expired(store: &dyn Store, mut labels: BTreeSet<Str
     let edit = store.edit(Document::ExpiredKeys).await?;
     labels.append(&mut parse(store, edit.text())?);
     let keys = read_keys(store).await?;
-    let expired = keys.iter().filter_map(Key::expiry_label).filter(|label| labels.contains(label)).collect();
-    Ok(edit.save(format!("{:#}\n", json!(ExpiredKeys { version: VERSION, expired }))).await?)
+    let expired = keys
+        .iter()
+        .filter_map(Key::expiry_label)
+        .filter(|label| labels.contains(label))
+        .collect();
+    Ok(edit
+        .save(format!(
+            "{:#}\n",
+            json!(ExpiredKeys {
+                version: VERSION,
+                expired
+            })
+        ))
+        .await?)
 }

@@ -66,10 +66,23 @@ async fn add_to_history(store: &dyn Store, unsaved: &[Unsaved]) -> Result<(), Er
     let mut records = store.edit_records("figures").await?;
     for (span, kept) in SPANS {
         records
-            .query("DELETE FROM figures WHERE span = ?1 AND start < ?2", vec![span.into(), (now - kept).into()])
+            .query(
+                "DELETE FROM figures WHERE span = ?1 AND start < ?2",
+                vec![span.into(), (now - kept).into()],
+            )
             .await?;
-        let to_row = |Unsaved { server, tool, index, band }: &Unsaved| {
-            let mut row = vec![span.into(), (now - now % span).into(), (&**server).into(), tool.as_str().into()];
+        let to_row = |Unsaved {
+                          server,
+                          tool,
+                          index,
+                          band,
+                      }: &Unsaved| {
+            let mut row = vec![
+                span.into(),
+                (now - now % span).into(),
+                (&**server).into(),
+                tool.as_str().into(),
+            ];
             row.extend([*index as u64, band.calls, band.errors, band.micros].map(|count| count.cast_signed().into()));
             row
         };
@@ -85,7 +98,12 @@ impl Metrics {
             for (tool, counted) in tools {
                 let Tally(bands) = std::mem::take(&mut counted.unsaved);
                 for (index, band) in bands.into_iter().enumerate().filter(|(_, band)| band.calls > 0) {
-                    unsaved.push(Unsaved { server: server.clone(), tool: tool.clone(), index, band });
+                    unsaved.push(Unsaved {
+                        server: server.clone(),
+                        tool: tool.clone(),
+                        index,
+                        band,
+                    });
                 }
             }
         }
@@ -94,8 +112,20 @@ impl Metrics {
 
     fn put_back(&self, unsaved: Vec<Unsaved>) {
         let mut tools = self.tools.lock();
-        for Unsaved { server, tool, index, band } in unsaved {
-            tools.entry(server).or_default().entry(tool).or_default().unsaved.add(index, band);
+        for Unsaved {
+            server,
+            tool,
+            index,
+            band,
+        } in unsaved
+        {
+            tools
+                .entry(server)
+                .or_default()
+                .entry(tool)
+                .or_default()
+                .unsaved
+                .add(index, band);
         }
         self.has_unsaved.store(true, Relaxed);
         self.counted.notify_one();
@@ -138,23 +168,35 @@ impl Metrics {
         // Reading a step at a time keeps a month of a busy host's rows out of memory.
         for start in (0..steps).map(|index| first + index * step) {
             let mut in_step = Tally::default();
-            for row in records.query(FIND, vec![span.into(), start.into(), (start + step).into()]).await? {
+            for row in records
+                .query(FIND, vec![span.into(), start.into(), (start + step).into()])
+                .await?
+            {
                 let server = row.text(0)?;
                 if !sees(server) {
                     continue;
                 }
                 let count = |column| row.integer(column).map(i64::cast_unsigned);
                 let index = count(2)? as usize;
-                let band = Band { calls: count(3)?, errors: count(4)?, micros: count(5)? };
+                let band = Band {
+                    calls: count(3)?,
+                    errors: count(4)?,
+                    micros: count(5)?,
+                };
                 totals.add(index, band);
                 in_step.add(index, band);
                 servers.entry(server.into()).or_default().add(index, band);
-                tools.entry((server.into(), row.text(1)?.into())).or_default().add(index, band);
+                tools
+                    .entry((server.into(), row.text(1)?.into()))
+                    .or_default()
+                    .add(index, band);
             }
             series.push(in_step.describe(json!({ "at": Timestamp::from_second(start).ok() })));
         }
-        let servers: Value =
-            servers.iter().map(|(server, tally)| tally.describe(json!({ "server": server }))).collect();
+        let servers: Value = servers
+            .iter()
+            .map(|(server, tally)| tally.describe(json!({ "server": server })))
+            .collect();
         let tools: Value = tools
             .iter()
             .map(|((server, tool), tally)| tally.describe(json!({ "server": server, "tool": tool })))

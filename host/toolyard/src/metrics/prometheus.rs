@@ -9,7 +9,11 @@ impl Metrics {
     pub fn exposition(&self, sees: impl Fn(&str, &str) -> bool) -> String {
         let mut tallies = Vec::new();
         for (server, tools) in self.tools.lock().iter() {
-            tallies.extend(tools.iter().map(|(tool, counted)| (server.clone(), tool.clone(), counted.ever.clone())));
+            tallies.extend(
+                tools
+                    .iter()
+                    .map(|(tool, counted)| (server.clone(), tool.clone(), counted.ever.clone())),
+            );
         }
         let mut calls = String::from("# HELP toolyard_calls_total Tool calls.\n# TYPE toolyard_calls_total counter\n");
         let mut times = String::from(
@@ -21,14 +25,28 @@ impl Metrics {
             for (outcome, count) in [("ok", total.calls - total.errors), ("error", total.errors)] {
                 _ = writeln!(calls, r#"toolyard_calls_total{{{labels},outcome="{outcome}"}} {count}"#);
             }
-            let ends = BANDS.iter().map(|end| (*end as f64 / 1e6).to_string()).chain(["+Inf".into()]);
+            let ends = BANDS
+                .iter()
+                .map(|end| (*end as f64 / 1e6).to_string())
+                .chain(["+Inf".into()]);
             let mut so_far = 0;
             for (band, end) in tally.0.iter().zip(ends) {
                 so_far += band.calls;
-                _ = writeln!(times, r#"toolyard_call_duration_seconds_bucket{{{labels},le="{end}"}} {so_far}"#);
+                _ = writeln!(
+                    times,
+                    r#"toolyard_call_duration_seconds_bucket{{{labels},le="{end}"}} {so_far}"#
+                );
             }
-            _ = writeln!(times, "toolyard_call_duration_seconds_sum{{{labels}}} {}", total.micros as f64 / 1e6);
-            _ = writeln!(times, "toolyard_call_duration_seconds_count{{{labels}}} {}", total.calls);
+            _ = writeln!(
+                times,
+                "toolyard_call_duration_seconds_sum{{{labels}}} {}",
+                total.micros as f64 / 1e6
+            );
+            _ = writeln!(
+                times,
+                "toolyard_call_duration_seconds_count{{{labels}}} {}",
+                total.calls
+            );
         }
         calls + &times
     }

@@ -42,7 +42,16 @@ impl NativePrompt {
 }
 
 fn arguments_in(schema: &Value) -> Vec<Value> {
-    let is_required = |name: &String| schema["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
+    let is_required = |name: &String| {
+        schema["required"]
+            .as_array()
+            .is_some_and(|names| names.contains(&json!(name)))
+    };
     let describe = |(name, property): (&String, &Value)| json!({ "name": name, "description": property["description"], "required": is_required(name) });
-    schema["properties"].as_object().into_iter().flatten().map(describe).collect()
+    schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(describe)
+        .collect()
 }

@@ -20,7 +20,9 @@ impl NativeResource {
             definition: json!({ "name": name, "uri": uri }),
             run: Arc::new(move |call, uri| {
                 let uri = uri.to_owned();
-                Ok(read(call).map_ok(move |text| json!({ "contents": [{ "uri": uri, "text": text }] })).boxed())
+                Ok(read(call)
+                    .map_ok(move |text| json!({ "contents": [{ "uri": uri, "text": text }] }))
+                    .boxed())
             }),
         })
     }

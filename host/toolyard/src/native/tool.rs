@@ -39,7 +39,9 @@ impl NativeTool {
         Self(Function {
             definition: json!({ "name": name, "description": description, "inputSchema": schema_of::<A>() }),
             run: Arc::new(move |call, arguments| {
-                Ok(run(call, parse_arguments(arguments)?).map(|returned| returned.and_then(to_result)).boxed())
+                Ok(run(call, parse_arguments(arguments)?)
+                    .map(|returned| returned.and_then(to_result))
+                    .boxed())
             }),
         })
     }

@@ -31,7 +31,11 @@ impl Limiter {
         let quota = Quota::with_period(rate.period / rate.count.get())
             .expect("parsing refuses a zero interval")
             .allow_burst(rate.count);
-        Self { buckets: RateLimiter::keyed(quota), is_per_address, checks: AtomicUsize::new(0) }
+        Self {
+            buckets: RateLimiter::keyed(quota),
+            is_per_address,
+            checks: AtomicUsize::new(0),
+        }
     }
 
     /// Counts one request, or says how long to wait.
@@ -39,11 +43,15 @@ impl Limiter {
         if self.is_per_address && self.checks.fetch_add(1, Relaxed).is_multiple_of(10_000) {
             self.buckets.retain_recent();
         }
-        let key = address.filter(|_| self.is_per_address).map(|address| match address.to_canonical() {
-            // One subscriber holds a whole /64.
-            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-            address => address,
-        });
-        self.buckets.check_key(&key).map_err(|until| until.wait_time_from(self.buckets.clock().now()))
+        let key = address
+            .filter(|_| self.is_per_address)
+            .map(|address| match address.to_canonical() {
+                // One subscriber holds a whole /64.
+                IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+                address => address,
+            });
+        self.buckets
+            .check_key(&key)
+            .map_err(|until| until.wait_time_from(self.buckets.clock().now()))
     }
 }

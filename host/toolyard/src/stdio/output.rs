@@ -41,7 +41,11 @@ fn write(bytes: &[u8]) -> bool {
 #[cfg(target_os = "linux")]
 fn would_not_block(bytes: usize) -> bool {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    bytes <= 4096 && poll(&mut [PollFd::new(&io::stdout(), PollFlags::OUT)], Some(&Timespec::default())) == Ok(1)
+    bytes <= 4096
+        && poll(
+            &mut [PollFd::new(&io::stdout(), PollFlags::OUT)],
+            Some(&Timespec::default()),
+        ) == Ok(1)
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -53,7 +57,9 @@ impl Output {
     pub fn start() -> io::Result<Arc<Self>> {
         let output = Arc::new(Self::default());
         let shared = output.clone();
-        std::thread::Builder::new().name("toolyard-stdout".into()).spawn(move || shared.write_until_closed())?;
+        std::thread::Builder::new()
+            .name("toolyard-stdout".into())
+            .spawn(move || shared.write_until_closed())?;
         Ok(output)
     }
 
@@ -61,7 +67,8 @@ impl Output {
         let mut state = self.state.lock();
         let mut lines = Vec::new();
         loop {
-            self.work.wait_while(&mut state, |state| state.lines.is_empty() && !state.is_closed);
+            self.work
+                .wait_while(&mut state, |state| state.lines.is_empty() && !state.is_closed);
             if state.is_closed {
                 return;
             }
@@ -120,7 +127,9 @@ impl Output {
     pub fn close(&self) {
         let mut state = self.state.lock();
         self.start_writing(&mut state);
-        self.drained.wait_while(&mut state, |state| (state.is_writing || !state.lines.is_empty()) && !state.is_closed);
+        self.drained.wait_while(&mut state, |state| {
+            (state.is_writing || !state.lines.is_empty()) && !state.is_closed
+        });
         state.is_closed = true;
         self.work.notify_one();
     }

@@ -40,7 +40,11 @@ impl Backlog {
     /// For a host whose plugins have this much memory.
     pub fn new(memory: u64) -> Arc<Self> {
         let limit = (memory / 8).clamp(16 << 20, 64 << 20) as usize;
-        Arc::new(Self { limit, kinds: Mutex::default(), freed: Condvar::new() })
+        Arc::new(Self {
+            limit,
+            kinds: Mutex::default(),
+            freed: Condvar::new(),
+        })
     }
 
     fn fits(&self, kind: &Kind, size: usize) -> bool {
@@ -57,7 +61,9 @@ impl Backlog {
         let kind = kind_of(size);
         while !self.fits(&kinds[kind], size) && !kinds[kind].is_stalled {
             let before = kinds[kind].bytes;
-            let waited = self.freed.wait_while_for(&mut kinds, |kinds| kinds[kind].bytes == before, STALL_TIMEOUT);
+            let waited = self
+                .freed
+                .wait_while_for(&mut kinds, |kinds| kinds[kind].bytes == before, STALL_TIMEOUT);
             kinds[kind].is_stalled = waited.timed_out();
         }
         self.fits(&kinds[kind], size)
@@ -65,7 +71,10 @@ impl Backlog {
 
     pub fn add(self: &Arc<Self>, size: usize) -> Waiting {
         self.kinds.lock()[kind_of(size)].bytes += size + OVERHEAD_BYTES;
-        Waiting { backlog: self.clone(), size }
+        Waiting {
+            backlog: self.clone(),
+            size,
+        }
     }
 }
 

@@ -30,7 +30,9 @@ pub(crate) enum Line<'a> {
 
 impl<'a> Line<'a> {
     pub fn of(line: &'a [u8]) -> Self {
-        let text = line.strip_suffix(b"\n").map_or(line, |text| text.strip_suffix(b"\r").unwrap_or(text));
+        let text = line
+            .strip_suffix(b"\n")
+            .map_or(line, |text| text.strip_suffix(b"\r").unwrap_or(text));
         if text.len() > MAX_MESSAGE_BYTES {
             Self::TooLarge
         } else if text.trim_ascii().is_empty() {
@@ -63,7 +65,11 @@ impl Peer {
         let (outbox, outgoing) = mpsc::channel(OUTBOX_SIZE);
         let peer = Self {
             host: host.clone(),
-            link: Link { session: Some(session.clone()), is_behind: Some(is_behind), ..Link::direct(Arc::new(caller)) },
+            link: Link {
+                session: Some(session.clone()),
+                is_behind: Some(is_behind),
+                ..Link::direct(Arc::new(caller))
+            },
             session,
             outbox,
             backlog: Backlog::new(host.budgets.memory.total()),
@@ -80,14 +86,22 @@ impl Peer {
     /// Whether the backlog has room for a message. Answers and notifications always pass, since waiting requests may
     /// need them.
     pub fn has_room_for(&self, incoming: &Incoming, size: usize) -> bool {
-        self.backlog.has_room(size) || !incoming.messages().iter().any(|message| matches!(message, Message::Request(_)))
+        self.backlog.has_room(size)
+            || !incoming
+                .messages()
+                .iter()
+                .any(|message| matches!(message, Message::Request(_)))
     }
 
     /// The answer to requests that there is no room for.
     pub fn refuse(&self, incoming: &Incoming) -> Vec<u8> {
         self.host.recorder.count(Counted::RateLimited);
         let busy = "the host is busy: too many requests are waiting, so this one was not run; send it again when some have been answered";
-        let id = if let Incoming::One(Message::Request(request)) = incoming { Some(&request.id) } else { None };
+        let id = if let Incoming::One(Message::Request(request)) = incoming {
+            Some(&request.id)
+        } else {
+            None
+        };
         Reply::error(id, &RpcError::new(ErrorKind::Internal, busy), Revision::UNSTATED).json
     }
 

@@ -105,15 +105,25 @@ pub fn is_free_to_use() -> Result<bool> {
 pub fn tables() -> Result<Vec<Table>> {
     let relations = sql::all::<Relation>(TABLES, ())?;
     let mut fields = HashMap::<u32, Vec<Field>>::new();
-    let ids: toolyard_sdk::Value =
-        relations.iter().filter(|relation| !relation.is_part).map(|relation| relation.id).collect();
+    let ids: toolyard_sdk::Value = relations
+        .iter()
+        .filter(|relation| !relation.is_part)
+        .map(|relation| relation.id)
+        .collect();
     for attribute in sql::all::<Attribute>(FIELDS, (ids,))? {
         fields.entry(attribute.table_id).or_default().push(field(attribute));
     }
     let mut foreign_keys = HashMap::<u32, Vec<ForeignKey>>::new();
-    let names: HashMap<u32, String> = relations.iter().map(|relation| (relation.id, relation.full_name())).collect();
+    let names: HashMap<u32, String> = relations
+        .iter()
+        .map(|relation| (relation.id, relation.full_name()))
+        .collect();
     for (child, parent, columns, parent_columns) in sql::all::<(u32, u32, _, _)>(FOREIGN_KEYS, ())? {
-        let key = names.get(&parent).map(|parent| ForeignKey { columns, parent: parent.clone(), parent_columns });
+        let key = names.get(&parent).map(|parent| ForeignKey {
+            columns,
+            parent: parent.clone(),
+            parent_columns,
+        });
         foreign_keys.entry(child).or_default().extend(key);
     }
     let table = |relation: Relation| {
@@ -152,7 +162,11 @@ pub fn tables() -> Result<Vec<Table>> {
 
 impl Relation {
     fn full_name(&self) -> String {
-        if self.is_current { self.name.clone() } else { format!("{}.{}", self.schema, self.name) }
+        if self.is_current {
+            self.name.clone()
+        } else {
+            format!("{}.{}", self.schema, self.name)
+        }
     }
 }
 
@@ -190,7 +204,14 @@ fn field(attribute: Attribute) -> Field {
         _ => (Kind::Text, Cast::SelectedAs(if is_array { "text[]" } else { "text" })),
     };
     let (kind, cast) = if is_array {
-        (Kind::Array, if matches!(cast, Cast::SelectedAs(_)) { cast } else { Cast::None })
+        (
+            Kind::Array,
+            if matches!(cast, Cast::SelectedAs(_)) {
+                cast
+            } else {
+                Cast::None
+            },
+        )
     } else {
         (kind, cast)
     };
@@ -201,7 +222,18 @@ fn field(attribute: Attribute) -> Field {
     } else {
         Fill::Required
     };
-    let column =
-        Column { values, description, cast, has_locale, is_nullable: !not_null, ..Column::new(&name, kind, fill) };
-    Field { column, key_place, is_generated, is_readable }
+    let column = Column {
+        values,
+        description,
+        cast,
+        has_locale,
+        is_nullable: !not_null,
+        ..Column::new(&name, kind, fill)
+    };
+    Field {
+        column,
+        key_place,
+        is_generated,
+        is_readable,
+    }
 }

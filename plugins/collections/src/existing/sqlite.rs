@@ -52,14 +52,27 @@ pub fn tables() -> Result<Vec<Table>> {
             _ => {
                 let is_view = kind == "view";
                 let may_have_collation = is_view || definition.to_uppercase().contains("COLLATE");
-                let info = TableInfo { has_no_rowid, is_view, may_have_collation, is_django };
+                let info = TableInfo {
+                    has_no_rowid,
+                    is_view,
+                    may_have_collation,
+                    is_django,
+                };
                 fields(&name, info).map_err(|error| format!("it cannot be read: {error}"))
             }
         },
-        shape: if kind == "view" { Shape::View(definition) } else { Shape::Table },
+        shape: if kind == "view" {
+            Shape::View(definition)
+        } else {
+            Shape::Table
+        },
         is_offered: kind != "shadow",
         is_writable: true,
-        foreign_keys: if kind == "table" { foreign_keys(&name).unwrap_or_default() } else { Vec::new() },
+        foreign_keys: if kind == "table" {
+            foreign_keys(&name).unwrap_or_default()
+        } else {
+            Vec::new()
+        },
         on_insert: OnInsert::Stores,
         in_sql: sql::quote(&name),
         bare_name: name.clone(),
@@ -69,10 +82,23 @@ pub fn tables() -> Result<Vec<Table>> {
 }
 
 fn fields(table: &str, info: TableInfo) -> Result<Vec<Field>> {
-    let TableInfo { has_no_rowid, is_view, may_have_collation, is_django } = info;
+    let TableInfo {
+        has_no_rowid,
+        is_view,
+        may_have_collation,
+        is_django,
+    } = info;
     let stored: Vec<Stored> = sql::all(FIELDS, (table,))?;
     let has_one_key = stored.iter().filter(|field| field.key_place > 0).count() == 1;
-    let field = |Stored { name, declared, not_null, default_in_sql, key_place, hidden, index_place }| {
+    let field = |Stored {
+                     name,
+                     declared,
+                     not_null,
+                     default_in_sql,
+                     key_place,
+                     hidden,
+                     index_place,
+                 }| {
         let is_rowid = key_place > 0 && has_one_key && !has_no_rowid && declared.eq_ignore_ascii_case("INTEGER");
         // SQLite would take a NULL in a key, and that row could never be addressed.
         let is_nullable = !not_null && key_place == 0;
@@ -94,20 +120,41 @@ fn fields(table: &str, info: TableInfo) -> Result<Vec<Field>> {
         };
         let size = size(kind, &declared);
         let has_locale = may_have_collation && matches!(kind, Kind::Text | Kind::Any);
-        let column =
-            Column { is_nullable, cast, size, default_in_sql, has_locale, indexing, ..Column::new(&name, kind, fill) };
-        Field { column, key_place, is_generated: hidden > 1, is_readable: true }
+        let column = Column {
+            is_nullable,
+            cast,
+            size,
+            default_in_sql,
+            has_locale,
+            indexing,
+            ..Column::new(&name, kind, fill)
+        };
+        Field {
+            column,
+            key_place,
+            is_generated: hidden > 1,
+            is_readable: true,
+        }
     };
     Ok(stored.into_iter().map(field).collect())
 }
 
 /// What the numbers in a type such as `VARCHAR(45)` or `DECIMAL(5,2)` allow.
 fn size(kind: Kind, declared: &str) -> Size {
-    let numbers: Vec<usize> = declared.split(['(', ',', ')']).filter_map(|part| part.trim().parse().ok()).collect();
+    let numbers: Vec<usize> = declared
+        .split(['(', ',', ')'])
+        .filter_map(|part| part.trim().parse().ok())
+        .collect();
     match (kind, &numbers[..]) {
         (Kind::Text, [length]) if *length > 0 => Size::Characters(*length),
-        (Kind::Numeric, [whole]) => Size::Places { whole: *whole, fraction: 0 },
-        (Kind::Numeric, [all, fraction]) => Size::Places { whole: all.saturating_sub(*fraction), fraction: *fraction },
+        (Kind::Numeric, [whole]) => Size::Places {
+            whole: *whole,
+            fraction: 0,
+        },
+        (Kind::Numeric, [all, fraction]) => Size::Places {
+            whole: all.saturating_sub(*fraction),
+            fraction: *fraction,
+        },
         _ => Size::Any,
     }
 }

@@ -54,7 +54,11 @@ pub fn is_total(written: &Value) -> bool {
 
 /// The function, its column, and the name that was given.
 fn parse(written: &Value) -> Result<(&str, &str, Option<&str>)> {
-    let mut members = written.as_object().into_iter().flatten().filter(|(key, value)| *key != "as" && !value.is_null());
+    let mut members = written
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, value)| *key != "as" && !value.is_null());
     match (written, members.next(), members.next()) {
         (Value::String(column), ..) => Ok(("column", column, None)),
         (_, Some((function, Value::String(column))), None) => Ok((function, column, written["as"].as_str())),
@@ -68,14 +72,23 @@ impl<'a> Item<'a> {
     pub fn new(sources: &Sources<'a>, written: &Value, is_grouped: bool) -> Result<Self> {
         let (function, column, name) = parse(written)?;
         let counts_rows = (function, column) == ("count", "*");
-        let (source, operand) = sources.find(if counts_rows { &sources.first().columns[0].name } else { column })?;
+        let (source, operand) = sources.find(if counts_rows {
+            &sources.first().columns[0].name
+        } else {
+            column
+        })?;
         let name = match (name, function) {
             (Some(name), _) => name.into(),
             (None, "column") => column.into(),
             _ if counts_rows => function.into(),
             _ => format!("{function}_{}", operand.column.name),
         };
-        let Operand { collection, column: origin, may_be_null, .. } = operand;
+        let Operand {
+            collection,
+            column: origin,
+            may_be_null,
+            ..
+        } = operand;
         let mut item = Self {
             name,
             sql: operand.sql.clone(),
@@ -96,8 +109,14 @@ impl<'a> Item<'a> {
             (_, Some(period)) => item.compute(Role::Period, in_period(&operand, period)?, Kind::Text),
             _ if TOTALS.contains(&function) => item.total(function, &operand)?,
             _ => {
-                let known = TOTALS.into_iter().chain(PERIODS.map(|(name, ..)| name)).collect::<Vec<_>>().join(", ");
-                return Err(Error::invalid(format!("there is no function `{function}`; there are column, {known}")));
+                let known = TOTALS
+                    .into_iter()
+                    .chain(PERIODS.map(|(name, ..)| name))
+                    .collect::<Vec<_>>()
+                    .join(", ");
+                return Err(Error::invalid(format!(
+                    "there is no function `{function}`; there are column, {known}"
+                )));
             }
         }
         Ok(item)
@@ -105,8 +124,9 @@ impl<'a> Item<'a> {
 
     fn compute(&mut self, role: Role, sql: String, kind: Kind) {
         let is_as_before = kind == self.origin.kind;
-        let cast =
-            Some(self.origin.cast).filter(|cast| is_as_before && *cast != Cast::ParametersAsText).unwrap_or(Cast::None);
+        let cast = Some(self.origin.cast)
+            .filter(|cast| is_as_before && *cast != Cast::ParametersAsText)
+            .unwrap_or(Cast::None);
         let values = self.origin.values.clone();
         let has_locale = is_as_before && self.origin.has_locale;
         self.computed = Some(Column {
@@ -178,7 +198,9 @@ impl<'a> Item<'a> {
     fn unfit(&self, function: &str, wanted: &str) -> Error {
         let name = &self.origin.name;
         let kind = self.origin.kind.plain_name();
-        Error::invalid(format!("`{function}` is for {wanted}, and `{name}` is of the type {kind}"))
+        Error::invalid(format!(
+            "`{function}` is for {wanted}, and `{name}` is of the type {kind}"
+        ))
     }
 
     /// Whether it is this column of this table, as it is.
@@ -210,10 +232,14 @@ impl<'a> Item<'a> {
             (Kind::Numeric, Cell::Integer(integer)) => Some(Cell::Text(integer.to_string())),
             (Kind::Numeric, Cell::Real(real)) => plain(&rounded(*real, DECIMAL_DIGITS)),
             (_, Cell::Real(real)) if self.is_inexact => rounded(*real, REAL_DIGITS).parse().ok().map(Cell::Real),
-            (Kind::Uuid, Cell::Text(text)) => uuid::Uuid::try_parse(text).ok().map(|uuid| Cell::Text(uuid.to_string())),
+            (Kind::Uuid, Cell::Text(text)) => uuid::Uuid::try_parse(text)
+                .ok()
+                .map(|uuid| Cell::Text(uuid.to_string())),
             _ => None,
         };
-        column.kind.show(normal.unwrap_or_else(|| json_secrets::withhold(self.origin, cell)))
+        column
+            .kind
+            .show(normal.unwrap_or_else(|| json_secrets::withhold(self.origin, cell)))
     }
 }
 
@@ -224,6 +250,9 @@ fn in_period(operand: &Operand, (name, on_sqlite, on_postgres, length): &(&str, 
         // A declared date may have no time.
         (Kind::Date | Kind::Created | Kind::Updated, _) => Ok(format!("substr({sql} || 'T00', 1, {length})")),
         (_, Some(form)) => Ok(time_sql::formatted(sql, &form, on_sqlite)),
-        _ => Err(Error::invalid(format!("`{name}` is for dates and times, and `{}` holds none", operand.column.name))),
+        _ => Err(Error::invalid(format!(
+            "`{name}` is for dates and times, and `{}` holds none",
+            operand.column.name
+        ))),
     }
 }

@@ -58,21 +58,37 @@ impl<'a> Sources<'a> {
     /// Joins the tables, and keeps each to the caller's rows through `filter`.
     pub fn new(collections: &'a [Collection], from: &str, joins: &[Value], filter: &mut Filter) -> Result<Self> {
         if joins.len() > MAX_JOINS {
-            return Err(Error::invalid(format!("`join` has more than the limit of {MAX_JOINS} tables")));
+            return Err(Error::invalid(format!(
+                "`join` has more than the limit of {MAX_JOINS} tables"
+            )));
         }
-        let mut sources = Self { collections, all: Vec::new(), in_sql: String::new() };
+        let mut sources = Self {
+            collections,
+            all: Vec::new(),
+            in_sql: String::new(),
+        };
         let place = sources.place_of(from)?;
         let collection = &collections[place];
         sources.in_sql = format!("{} AS {}", collection.in_sql, alias(0));
-        sources.all.push(Source { name: from.into(), place, collection, is_optional: false, is_parent: false });
+        sources.all.push(Source {
+            name: from.into(),
+            place,
+            collection,
+            is_optional: false,
+            is_parent: false,
+        });
         let owner_condition = filter.owner_condition(collection, &alias(0))?;
         filter.conditions.extend(owner_condition);
         for written in joins {
             let join = match written {
-                Value::String(table) => Ok(Join { table: table.clone(), ..Join::default() }),
+                Value::String(table) => Ok(Join {
+                    table: table.clone(),
+                    ..Join::default()
+                }),
                 other => Join::deserialize(other).map_err(|error| Error::invalid(error.to_string())),
             };
-            join.and_then(|join| sources.join(join, filter)).map_err(|error| error.context("`join`"))?;
+            join.and_then(|join| sources.join(join, filter))
+                .map_err(|error| error.context("`join`"))?;
         }
         Ok(sources)
     }
@@ -84,16 +100,21 @@ impl<'a> Sources<'a> {
     fn place_of(&self, table: &str) -> Result<usize> {
         let find = |test: &dyn Fn(&Collection) -> bool| self.collections.iter().position(test);
         let found = find(&|other| other.name == table).or_else(|| find(&|other| other.table == table));
-        found.or_else(|| find(&|other| other.table.eq_ignore_ascii_case(table))).ok_or_else(|| {
-            Error::invalid(format!(
-                "there is no table `{table}`; call this with no arguments to see those that there are"
-            ))
-        })
+        found
+            .or_else(|| find(&|other| other.table.eq_ignore_ascii_case(table)))
+            .ok_or_else(|| {
+                Error::invalid(format!(
+                    "there is no table `{table}`; call this with no arguments to see those that there are"
+                ))
+            })
     }
 
     fn source_named(&self, name: &str) -> Option<usize> {
-        let by_table =
-            || self.all.iter().position(|source| self.place_of(name).is_ok_and(|place| place == source.place));
+        let by_table = || {
+            self.all
+                .iter()
+                .position(|source| self.place_of(name).is_ok_and(|place| place == source.place))
+        };
         self.all.iter().position(|source| source.name == name).or_else(by_table)
     }
 
@@ -101,14 +122,33 @@ impl<'a> Sources<'a> {
         let mut routes = Vec::new();
         let new = &self.collections[place];
         for (earlier, source) in self.all.iter().enumerate() {
-            for reference in source.collection.references.iter().filter(|reference| reference.parent == place) {
+            for reference in source
+                .collection
+                .references
+                .iter()
+                .filter(|reference| reference.parent == place)
+            {
                 let columns = reference.columns.iter().map(|(own, other)| (*other, *own)).collect();
                 let key = &source.collection.columns[reference.columns[0].0].name;
-                routes.push(Route { earlier, key, columns, leads_to_parent: true });
+                routes.push(Route {
+                    earlier,
+                    key,
+                    columns,
+                    leads_to_parent: true,
+                });
             }
-            for reference in new.references.iter().filter(|reference| reference.parent == source.place) {
+            for reference in new
+                .references
+                .iter()
+                .filter(|reference| reference.parent == source.place)
+            {
                 let key = &new.columns[reference.columns[0].0].name;
-                routes.push(Route { earlier, key, columns: reference.columns.clone(), leads_to_parent: false });
+                routes.push(Route {
+                    earlier,
+                    key,
+                    columns: reference.columns.clone(),
+                    leads_to_parent: false,
+                });
             }
         }
         routes
@@ -117,7 +157,11 @@ impl<'a> Sources<'a> {
     fn choose_route(&self, join: &Join, place: usize) -> Result<Route<'a>> {
         let unknown =
             |name: &String| Error::invalid(format!("`to` is `{name}`, which is no earlier table of this question"));
-        let earlier = join.to.as_ref().map(|name| self.source_named(name).ok_or_else(|| unknown(name))).transpose()?;
+        let earlier = join
+            .to
+            .as_ref()
+            .map(|name| self.source_named(name).ok_or_else(|| unknown(name)))
+            .transpose()?;
         let mut routes = self.routes_to(place);
         let is_reversed = join.reverse == Some(true);
         let choices: Vec<String> = routes
@@ -130,16 +174,21 @@ impl<'a> Sources<'a> {
                 && join.on.as_deref().is_none_or(|on| {
                     on == route.key || on.strip_suffix(route.key).is_some_and(|table| table.ends_with('.'))
                 })
-                && if is_reversed { !route.leads_to_parent } else { route.leads_to_parent || !is_to_itself }
+                && if is_reversed {
+                    !route.leads_to_parent
+                } else {
+                    route.leads_to_parent || !is_to_itself
+                }
         });
         match (routes.pop(), routes.is_empty(), &join.table) {
             (Some(route), true, _) => Ok(route),
             (_, _, table) if choices.is_empty() => Err(Error::invalid(format!(
                 "no foreign key links `{table}` to the tables before it; call this with no arguments to see the foreign keys"
             ))),
-            (_, _, table) => {
-                Err(Error::invalid(format!("say how to join `{table}`, with one of {}", choices.join(", "))))
-            }
+            (_, _, table) => Err(Error::invalid(format!(
+                "say how to join `{table}`, with one of {}",
+                choices.join(", ")
+            ))),
         }
     }
 
@@ -148,7 +197,9 @@ impl<'a> Sources<'a> {
         let collection = &self.collections[place];
         let name = join.name.clone().unwrap_or_else(|| join.table.clone());
         if self.all.iter().any(|source| source.name == name) {
-            return Err(Error::invalid(format!("`{name}` is in the question twice; give one another name with `as`")));
+            return Err(Error::invalid(format!(
+                "`{name}` is in the question twice; give one another name with `as`"
+            )));
         }
         let route = self.choose_route(&join, place)?;
         let own = alias(self.all.len());
@@ -159,37 +210,64 @@ impl<'a> Sources<'a> {
             format!("{own}.{new} = {}.{old}", alias(route.earlier))
         };
         // The owner condition is in the join itself, so that another caller's row looks like a missing one.
-        let conditions: Vec<String> =
-            route.columns.iter().map(equal).chain(filter.owner_condition(collection, &own)?).collect();
+        let conditions: Vec<String> = route
+            .columns
+            .iter()
+            .map(equal)
+            .chain(filter.owner_condition(collection, &own)?)
+            .collect();
         let is_optional = join.optional == Some(true);
         let kind = if is_optional { "LEFT JOIN" } else { "JOIN" };
         self.in_sql += &format!(" {kind} {} AS {own} ON {}", collection.in_sql, conditions.join(" AND "));
-        self.all.push(Source { name, place, collection, is_optional, is_parent: route.leads_to_parent });
+        self.all.push(Source {
+            name,
+            place,
+            collection,
+            is_optional,
+            is_parent: route.leads_to_parent,
+        });
         Ok(())
     }
 
     fn operand(&self, index: usize, column: &'a Column) -> Operand<'a> {
-        let Source { collection, is_optional, .. } = self.all[index];
+        let Source {
+            collection,
+            is_optional,
+            ..
+        } = self.all[index];
         let plain = Operand::new(collection, column);
         let sql = format!("{}.{}", alias(index), collection.quote(&column.name));
-        Operand { sql, is_by_bytes: true, may_be_null: plain.may_be_null || is_optional, ..plain }
+        Operand {
+            sql,
+            is_by_bytes: true,
+            may_be_null: plain.may_be_null || is_optional,
+            ..plain
+        }
     }
 
     /// The column that `name` or `table.name` stands for, and which table it is of.
     pub fn find(&self, name: &str) -> Result<(usize, Operand<'a>)> {
         let within = |index: usize, name: &str| {
-            self.all[index].collection.column(name).map(|column| (index, self.operand(index, column)))
+            self.all[index]
+                .collection
+                .column(name)
+                .map(|column| (index, self.operand(index, column)))
         };
-        let mut found: Vec<_> = (0..self.all.len()).filter_map(|index| within(index, name).ok()).collect();
+        let mut found: Vec<_> = (0..self.all.len())
+            .filter_map(|index| within(index, name).ok())
+            .collect();
         if found.len() == 1 || found.first().is_some_and(|(index, _)| *index == 0) {
             return Ok(found.swap_remove(0));
         } else if !found.is_empty() {
-            let choices: Vec<String> =
-                found.iter().map(|(index, _)| format!("`{}.{name}`", self.all[*index].name)).collect();
+            let choices: Vec<String> = found
+                .iter()
+                .map(|(index, _)| format!("`{}.{name}`", self.all[*index].name))
+                .collect();
             return Err(Error::invalid(format!("`{name}` could be {}", choices.join(" or "))));
         }
-        let qualified =
-            name.rmatch_indices('.').find_map(|(dot, _)| Some((self.source_named(&name[..dot])?, &name[dot + 1..])));
+        let qualified = name
+            .rmatch_indices('.')
+            .find_map(|(dot, _)| Some((self.source_named(&name[..dot])?, &name[dot + 1..])));
         match (qualified, name.split_once('.')) {
             (Some((index, column)), _) => within(index, column),
             (None, Some((table, _))) => Err(Error::invalid(format!("`{table}` is not in `from` or `join`"))),
@@ -201,7 +279,12 @@ impl<'a> Sources<'a> {
     pub fn keys(&self) -> Vec<Operand<'a>> {
         let repeating = self.all.iter().enumerate().filter(|(_, source)| !source.is_parent);
         repeating
-            .flat_map(|(index, source)| source.collection.key_columns().map(move |column| self.operand(index, column)))
+            .flat_map(|(index, source)| {
+                source
+                    .collection
+                    .key_columns()
+                    .map(move |column| self.operand(index, column))
+            })
             .collect()
     }
 }

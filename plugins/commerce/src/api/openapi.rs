@@ -27,8 +27,11 @@ fn without_null(mut schema: Value) -> Value {
 fn share_currencies(schema: &mut Value) {
     if let Some(currency) = schema["properties"].get_mut("currency") {
         let reference = json!({ "$ref": "#/components/schemas/Currency" });
-        *currency =
-            if currency["type"] == "string" { reference } else { json!({ "anyOf": [reference, { "type": "null" }] }) };
+        *currency = if currency["type"] == "string" {
+            reference
+        } else {
+            json!({ "anyOf": [reference, { "type": "null" }] })
+        };
     }
 }
 
@@ -105,6 +108,9 @@ mod tests {
         if std::env::var_os("UPDATE_OPENAPI").is_some() {
             std::fs::write(path, &current).unwrap();
         }
-        assert!(std::fs::read_to_string(path).unwrap() == current, "run `UPDATE_OPENAPI=1 cargo test -p commerce`");
+        assert!(
+            std::fs::read_to_string(path).unwrap() == current,
+            "run `UPDATE_OPENAPI=1 cargo test -p commerce`"
+        );
     }
 }

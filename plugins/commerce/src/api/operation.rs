@@ -100,8 +100,11 @@ impl Operation {
             rules::seller()?;
         }
         let mut input = input()?;
-        let key =
-            if self.is_idempotent { input.shift_remove("idempotency_key").unwrap_or_default() } else { Value::Null };
+        let key = if self.is_idempotent {
+            input.shift_remove("idempotency_key").unwrap_or_default()
+        } else {
+            Value::Null
+        };
         let write = |input| self.handler.call(input).and_then(sql::returnable);
         let answer = match parse::<IdempotencyKey>(key).map_err(|error| error.context("`idempotency_key`"))? {
             _ if self.method == "GET" => self.handler.call(input.into()),

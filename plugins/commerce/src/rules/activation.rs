@@ -49,15 +49,26 @@ struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     fn new(action: Action, key: &str, product_id: Option<&'a String>, device_id: Option<&'a String>) -> Result<Self> {
         let license = licenses::with_key(key)?.filter(|license| product_id.is_none_or(|id| *id == license.product_id));
-        Ok(Self { action, product_id, device_id, license })
+        Ok(Self {
+            action,
+            product_id,
+            device_id,
+            license,
+        })
     }
 
     /// The licence, if it is in force.
     fn in_force(&mut self) -> Result<&mut License, Code> {
         match &mut self.license {
             None => Err(Code::NotFound),
-            Some(License { status: Status::Revoked, .. }) => Err(Code::Revoked),
-            Some(License { status: Status::Expired, .. }) => Err(Code::Expired),
+            Some(License {
+                status: Status::Revoked,
+                ..
+            }) => Err(Code::Revoked),
+            Some(License {
+                status: Status::Expired,
+                ..
+            }) => Err(Code::Expired),
             Some(license) => Ok(license),
         }
     }
@@ -68,16 +79,34 @@ impl<'a> Attempt<'a> {
             usage::count(license, self.action, code == Code::Valid)?;
         }
         if matches!(code, Code::NotFound | Code::Revoked | Code::TooManyActivations) {
-            events::record(code, self.action, self.license.as_ref(), self.product_id, self.device_id)?;
+            events::record(
+                code,
+                self.action,
+                self.license.as_ref(),
+                self.product_id,
+                self.device_id,
+            )?;
         }
-        let terms = |License { id, product_id, max_activations, activations, expires_at, .. }| Terms {
+        let terms = |License {
+                         id,
+                         product_id,
+                         max_activations,
+                         activations,
+                         expires_at,
+                         ..
+                     }| Terms {
             id,
             product_id,
             max_activations,
             activations,
             expires_at,
         };
-        Ok(Verdict { valid: code == Code::Valid, code, license: self.license.map(terms), content_key: None })
+        Ok(Verdict {
+            valid: code == Code::Valid,
+            code,
+            license: self.license.map(terms),
+            content_key: None,
+        })
     }
 }
 
@@ -98,8 +127,12 @@ input!(Validation {
 });
 
 pub fn validate(input: Validation) -> Result<Verdict> {
-    let mut attempt =
-        Attempt::new(Action::Validate, &input.license_key, input.product_id.as_deref(), input.device_id.as_deref())?;
+    let mut attempt = Attempt::new(
+        Action::Validate,
+        &input.license_key,
+        input.product_id.as_deref(),
+        input.device_id.as_deref(),
+    )?;
     let code = match (attempt.in_force(), &input.device_id) {
         (Err(code), _) => code,
         (Ok(license), Some(device_id)) if !has_seat(license, device_id)? => Code::NotActivated,
@@ -137,15 +170,22 @@ fn take_seat(license: &mut License, device_id: &str) -> Result<Code> {
         if updated == 0 {
             return Ok(Code::TooManyActivations);
         }
-        sql::execute("INSERT INTO activations VALUES ($1, $2, $3)", (&license.id, device_id, Moment::now().0))?;
+        sql::execute(
+            "INSERT INTO activations VALUES ($1, $2, $3)",
+            (&license.id, device_id, Moment::now().0),
+        )?;
         license.activations += 1;
     }
     Ok(Code::Valid)
 }
 
 pub fn activate(input: Activation) -> Result<Verdict> {
-    let mut attempt =
-        Attempt::new(Action::Activate, &input.license_key, input.product_id.as_deref(), Some(&input.device_id))?;
+    let mut attempt = Attempt::new(
+        Action::Activate,
+        &input.license_key,
+        input.product_id.as_deref(),
+        Some(&input.device_id),
+    )?;
     let mut content_key = None;
     if let (Some(license), Some(sealed_key)) = (&attempt.license, &input.sealed_key) {
         content_key = unseal(license, sealed_key)?;
@@ -158,10 +198,16 @@ pub fn activate(input: Activation) -> Result<Verdict> {
         Ok(license) => take_seat(license, &input.device_id)?,
         Err(code) => code,
     };
-    Ok(Verdict { content_key: content_key.filter(|_| code == Code::Valid), ..attempt.conclude(code)? })
+    Ok(Verdict {
+        content_key: content_key.filter(|_| code == Code::Valid),
+        ..attempt.conclude(code)?
+    })
 }
 
-input!(Release { license_key: LicenseKey, device_id: DeviceId });
+input!(Release {
+    license_key: LicenseKey,
+    device_id: DeviceId
+});
 
 #[data]
 pub struct Released {
@@ -178,5 +224,8 @@ pub fn release(Release { license_key, device_id }: Release) -> Result<Released> 
             Code::NotFound
         }
     };
-    Ok(Released { released: code == Code::Valid, code })
+    Ok(Released {
+        released: code == Code::Valid,
+        code,
+    })
 }

@@ -61,11 +61,16 @@ pub fn record(new: NewDonation) -> Result<OneDonation> {
     }
 }
 
-input!(DonationStatus { donation_id: Id, status: Status });
+input!(DonationStatus {
+    donation_id: Id,
+    status: Status
+});
 
 pub fn set_status(DonationStatus { donation_id, status }: DonationStatus) -> Result<OneDonation> {
     DONATIONS.update(&donation_id, &[("status", &status)])?;
-    Ok(OneDonation { donation: DONATIONS.owned(COLUMNS, &donation_id)? })
+    Ok(OneDonation {
+        donation: DONATIONS.owned(COLUMNS, &donation_id)?,
+    })
 }
 
 list!(DonationFilter { store_id: Option<Id>, status: Option<Status>, } => Donations { donations: Donation });
@@ -116,5 +121,10 @@ pub fn summarise(filter: SummaryFilter) -> Result<OneSummary> {
         .and("created_at >=", filter.since)
         .and("created_at <", filter.until);
     let totals: Vec<Total> = query.all("GROUP BY currency ORDER BY currency")?;
-    Ok(OneSummary { summary: Summary { count: totals.iter().map(|total| total.count).sum(), totals } })
+    Ok(OneSummary {
+        summary: Summary {
+            count: totals.iter().map(|total| total.count).sum(),
+            totals,
+        },
+    })
 }

@@ -39,7 +39,9 @@ fn owner_of(product_id: Option<&String>) -> Result<Option<Owner>> {
     let sellers = "SELECT (SELECT seller FROM stores WHERE seller = $1 LIMIT 1), (SELECT min(seller) FROM stores), (SELECT max(seller) FROM stores)";
     let (caller, first, last): (Option<String>, Option<String>, Option<String>) =
         sql::one(sellers, (toolyard_sdk::caller(),))?;
-    Ok(caller.or(first.filter(|first| Some(first) == last.as_ref())).map(|seller| (seller, None, None)))
+    Ok(caller
+        .or(first.filter(|first| Some(first) == last.as_ref()))
+        .map(|seller| (seller, None, None)))
 }
 
 pub fn record(
@@ -56,7 +58,17 @@ pub fn record(
     let (created_at, id) = EVENTS.next()?;
     sql::execute(
         "INSERT INTO security_events (created_at, id, seller, store_id, product_id, license_id, code, action, device_id) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-        (created_at, id, &seller, store_id, product_id, license.map(|license| &license.id), code, action, device_id),
+        (
+            created_at,
+            id,
+            &seller,
+            store_id,
+            product_id,
+            license.map(|license| &license.id),
+            code,
+            action,
+            device_id,
+        ),
     )?;
     let these = "FROM security_events WHERE seller = $1 AND code = $2";
     sql::execute(
@@ -85,5 +97,9 @@ pub fn list(filter: EventFilter) -> Result<Events> {
     );
     // An event with no store or product could concern any of the seller's, so it is always listed.
     let query = query.and(&format!("coalesce({column}, $2) ="), Some(id));
-    filter.page(query.and("license_id =", filter.license_id.as_ref()).and("code =", filter.status))
+    filter.page(
+        query
+            .and("license_id =", filter.license_id.as_ref())
+            .and("code =", filter.status),
+    )
 }

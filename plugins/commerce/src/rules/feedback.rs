@@ -49,35 +49,59 @@ pub fn send(new: NewFeedback) -> Result<OneFeedback> {
     if new.message.chars().count() as i64 > store.feedback.max_length {
         return Err(Error::new(
             "CONFLICT",
-            format!("`message` is longer than this store's limit of {} characters", store.feedback.max_length),
+            format!(
+                "`message` is longer than this store's limit of {} characters",
+                store.feedback.max_length
+            ),
         ));
     }
     if let Some(product_id) = &new.product_id {
-        sql::first::<i64>("SELECT 1 FROM products WHERE id = $1 AND store_id = $2", (product_id, &store.id))?
-            .ok_or_else(|| PRODUCTS.not_found())?;
+        sql::first::<i64>(
+            "SELECT 1 FROM products WHERE id = $1 AND store_id = $2",
+            (product_id, &store.id),
+        )?
+        .ok_or_else(|| PRODUCTS.not_found())?;
     }
     let (created_at, id) = FEEDBACK.next()?;
     let insert = "INSERT INTO feedback (created_at, id, seller, store_id, product_id, message, rating, email, status) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'new')";
     Ok(OneFeedback {
         feedback: sql::one(
             &format!("{insert} RETURNING {COLUMNS}"),
-            (created_at, id, seller, store.id, new.product_id, new.message, new.rating, new.email),
+            (
+                created_at,
+                id,
+                seller,
+                store.id,
+                new.product_id,
+                new.message,
+                new.rating,
+                new.email,
+            ),
         )?,
     })
 }
 
-input!(FeedbackStatus { feedback_id: Id, status: Status });
+input!(FeedbackStatus {
+    feedback_id: Id,
+    status: Status
+});
 
 pub fn set_status(FeedbackStatus { feedback_id, status }: FeedbackStatus) -> Result<OneFeedback> {
     FEEDBACK.update(&feedback_id, &[("status", &status)])?;
-    Ok(OneFeedback { feedback: FEEDBACK.owned(COLUMNS, &feedback_id)? })
+    Ok(OneFeedback {
+        feedback: FEEDBACK.owned(COLUMNS, &feedback_id)?,
+    })
 }
 
 list!(FeedbackFilter { store_id: Option<Id>, product_id: Option<Id>, status: Option<Status>, } => FeedbackPage { feedback: Feedback });
 
 pub fn list(filter: FeedbackFilter) -> Result<FeedbackPage> {
     filter.page(
-        Query::new(FEEDBACK, COLUMNS, within(filter.store_id.as_ref(), filter.product_id.as_ref())?)
-            .and("status =", filter.status),
+        Query::new(
+            FEEDBACK,
+            COLUMNS,
+            within(filter.store_id.as_ref(), filter.product_id.as_ref())?,
+        )
+        .and("status =", filter.status),
     )
 }

@@ -18,7 +18,10 @@ pub fn once(
     let earlier = "SELECT request_hash, response FROM idempotency WHERE seller = $1 AND operation = $2 AND key = $3";
     match sql::first::<(Vec<u8>, String)>(earlier, (&seller, operation, key))? {
         Some((earlier_hash, response)) if earlier_hash == hash => Ok(serde_json::from_str(&response)?),
-        Some(_) => Err(Error::new("CONFLICT", "that `idempotency_key` was used with other arguments; use a new one")),
+        Some(_) => Err(Error::new(
+            "CONFLICT",
+            "that `idempotency_key` was used with other arguments; use a new one",
+        )),
         None => {
             let response = create(input)?;
             // A licence key is never stored, not even here.
@@ -26,7 +29,10 @@ pub fn once(
             if let Some(members) = kept.as_object_mut() {
                 members.shift_remove("license_key");
             }
-            sql::execute("INSERT INTO idempotency VALUES ($1, $2, $3, $4, $5)", (&seller, operation, key, hash, kept))?;
+            sql::execute(
+                "INSERT INTO idempotency VALUES ($1, $2, $3, $4, $5)",
+                (&seller, operation, key, hash, kept),
+            )?;
             Ok(response)
         }
     }

@@ -79,8 +79,10 @@ pub fn owned(id: &str) -> Result<License> {
 
 /// The licence with this key, whoever its seller is.
 pub fn with_key(typed: &str) -> Result<Option<License>> {
-    let mut license: Option<License> =
-        sql::first(&format!("SELECT {COLUMNS} FROM licenses WHERE key_hash = $1"), (hash_key(typed),))?;
+    let mut license: Option<License> = sql::first(
+        &format!("SELECT {COLUMNS} FROM licenses WHERE key_hash = $1"),
+        (hash_key(typed),),
+    )?;
     if let Some(license) = &mut license {
         license.update_status();
     }
@@ -113,7 +115,10 @@ input!(NewLicense {
 pub fn issue(new: NewLicense) -> Result<Issued> {
     let product = products::owned(&new.product_id)?;
     if product.status == stores::Status::Archived {
-        return Err(Error::new("CONFLICT", "that product is archived, so it gets no new licences"));
+        return Err(Error::new(
+            "CONFLICT",
+            "that product is archived, so it gets no new licences",
+        ));
     }
     let (created_at, id) = LICENSES.next()?;
     let key = new_key();
@@ -123,7 +128,10 @@ pub fn issue(new: NewLicense) -> Result<Issued> {
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
         (created_at, &id, seller()?, &product.store_id, &product.id, hash_key(&key), hint(&key), seats, &new.expires_at, &new.customer, &new.payment_ref),
     )?;
-    Ok(Issued { license: owned(&id)?, license_key: Some(key) })
+    Ok(Issued {
+        license: owned(&id)?,
+        license_key: Some(key),
+    })
 }
 
 pub fn reissue(LicenseId { license_id }: LicenseId) -> Result<Issued> {
@@ -132,12 +140,23 @@ pub fn reissue(LicenseId { license_id }: LicenseId) -> Result<Issued> {
     }
     let key = new_key();
     LICENSES.update(&license_id, &[("key_hash", &hash_key(&key)), ("key_hint", &hint(&key))])?;
-    Ok(Issued { license: owned(&license_id)?, license_key: Some(key) })
+    Ok(Issued {
+        license: owned(&license_id)?,
+        license_key: Some(key),
+    })
 }
 
 pub fn revoke(LicenseId { license_id }: LicenseId) -> Result<OneLicense> {
-    LICENSES.update(&license_id, &[("revoked_at", &owned(&license_id)?.revoked_at.unwrap_or_else(Moment::now).0)])?;
-    Ok(OneLicense { license: owned(&license_id)? })
+    LICENSES.update(
+        &license_id,
+        &[(
+            "revoked_at",
+            &owned(&license_id)?.revoked_at.unwrap_or_else(Moment::now).0,
+        )],
+    )?;
+    Ok(OneLicense {
+        license: owned(&license_id)?,
+    })
 }
 
 #[data]
@@ -156,23 +175,38 @@ struct Device {
 pub fn get(LicenseId { license_id }: LicenseId) -> Result<Detail> {
     let devices =
         "SELECT device_id, activated_at FROM activations WHERE license_id = $1 ORDER BY activated_at DESC LIMIT $2";
-    Ok(Detail { license: owned(&license_id)?, devices: sql::all(devices, (&license_id, MAX_DEVICES_SHOWN))? })
+    Ok(Detail {
+        license: owned(&license_id)?,
+        devices: sql::all(devices, (&license_id, MAX_DEVICES_SHOWN))?,
+    })
 }
 
 /// Frees a device's seat, and says whether it had one.
 pub fn unseat(license_id: &str, device_id: &str) -> Result<bool> {
-    let freed =
-        sql::execute("DELETE FROM activations WHERE license_id = $1 AND device_id = $2", (license_id, device_id))?;
-    sql::execute("UPDATE licenses SET activations = activations - $2 WHERE id = $1", (license_id, freed))?;
+    let freed = sql::execute(
+        "DELETE FROM activations WHERE license_id = $1 AND device_id = $2",
+        (license_id, device_id),
+    )?;
+    sql::execute(
+        "UPDATE licenses SET activations = activations - $2 WHERE id = $1",
+        (license_id, freed),
+    )?;
     Ok(freed > 0)
 }
 
-input!(Seat { license_id: Id, device_id: DeviceId });
+input!(Seat {
+    license_id: Id,
+    device_id: DeviceId
+});
 
 pub fn free_seat(Seat { license_id, device_id }: Seat) -> Result<OneLicense> {
     match unseat(&owned(&license_id)?.id, &device_id)? {
-        true => Ok(OneLicense { license: owned(&license_id)? }),
-        false => Err(Error::not_found("no device with that `device_id` has a seat on this licence")),
+        true => Ok(OneLicense {
+            license: owned(&license_id)?,
+        }),
+        false => Err(Error::not_found(
+            "no device with that `device_id` has a seat on this licence",
+        )),
     }
 }
 
@@ -193,14 +227,19 @@ pub fn list(filter: LicenseFilter) -> Result<Licenses> {
         _ => "licenses_by_seller",
     };
     let query = Query::new(LICENSES, COLUMNS, scope).and("seller =", Some(seller()?));
-    let query = query.and("customer =", filter.customer.as_ref()).and("payment_ref =", filter.payment_ref.as_ref());
+    let query = query
+        .and("customer =", filter.customer.as_ref())
+        .and("payment_ref =", filter.payment_ref.as_ref());
     let (mut query, index) = match filter.status {
         Some(Status::Revoked) => (query.and_always("revoked_at IS NOT NULL"), "revoked_licenses"),
-        Some(Status::Expired) => {
-            (query.and_always("revoked_at IS NULL").and("expires_at <=", now), "expiring_licenses")
-        }
+        Some(Status::Expired) => (
+            query.and_always("revoked_at IS NULL").and("expires_at <=", now),
+            "expiring_licenses",
+        ),
         Some(Status::Active) => (
-            query.and_always("revoked_at IS NULL").and(&format!("coalesce(expires_at, {}) >", i64::MAX), now),
+            query
+                .and_always("revoked_at IS NULL")
+                .and(&format!("coalesce(expires_at, {}) >", i64::MAX), now),
             by_scope,
         ),
         None => (query, by_scope),

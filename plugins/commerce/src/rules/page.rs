@@ -20,8 +20,14 @@ pub struct Query {
 impl Query {
     /// The rows in which `column` has `value`.
     pub fn new(table: Table, columns: &str, (column, value): (&str, String)) -> Self {
-        Self { table, columns: columns.into(), index: None, conditions: Vec::new(), params: Vec::new() }
-            .and(&format!("{column} ="), Some(value))
+        Self {
+            table,
+            columns: columns.into(),
+            index: None,
+            conditions: Vec::new(),
+            params: Vec::new(),
+        }
+        .and(&format!("{column} ="), Some(value))
     }
 
     /// Adds a condition that ends in a value, if there is one.

@@ -43,7 +43,9 @@ pub fn on_sale(store_id: &str, most: usize) -> Result<Vec<Product>> {
 }
 
 pub fn get(ProductId { product_id }: ProductId) -> Result<OneProduct> {
-    Ok(OneProduct { product: owned(&product_id)? })
+    Ok(OneProduct {
+        product: owned(&product_id)?,
+    })
 }
 
 input!(NewProduct {
@@ -61,9 +63,14 @@ input!(NewProduct {
 /// Returns the product, or refuses it if it has a price and no currency.
 fn priced(id: &str) -> Result<OneProduct> {
     match owned(id)? {
-        Product { price: Some(_), currency: None, .. } => {
-            Err(toolyard_sdk::Error::new("CONFLICT", "a `price` needs a `currency`, and the store has none to lend"))
-        }
+        Product {
+            price: Some(_),
+            currency: None,
+            ..
+        } => Err(toolyard_sdk::Error::new(
+            "CONFLICT",
+            "a `price` needs a `currency`, and the store has none to lend",
+        )),
         product => Ok(OneProduct { product }),
     }
 }
@@ -94,7 +101,15 @@ input!(ProductChanges {
 });
 
 pub fn update(changes: ProductChanges) -> Result<OneProduct> {
-    let ProductChanges { product_id, name, description, price, currency, max_activations: seats, status } = changes;
+    let ProductChanges {
+        product_id,
+        name,
+        description,
+        price,
+        currency,
+        max_activations: seats,
+        status,
+    } = changes;
     PRODUCTS.update(
         &product_id,
         &[

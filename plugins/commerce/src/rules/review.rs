@@ -35,7 +35,13 @@ fn findings<const N: usize>(product_id: Option<&String>, checks: [(bool, &str, &
 }
 
 pub fn review(StoreId { store_id }: StoreId) -> Result<Review> {
-    let Store { status, donations, support_email, currency, .. } = stores::owned(&store_id)?;
+    let Store {
+        status,
+        donations,
+        support_email,
+        currency,
+        ..
+    } = stores::owned(&store_id)?;
     let products = products::on_sale(&store_id, 1000)?;
     let is_below_minimum = donations
         .minimum_amount
@@ -43,7 +49,11 @@ pub fn review(StoreId { store_id }: StoreId) -> Result<Review> {
     let problems = findings(
         None,
         [
-            (status == Status::Archived, "STORE_ARCHIVED", "the store is archived, so it has no public face"),
+            (
+                status == Status::Archived,
+                "STORE_ARCHIVED",
+                "the store is archived, so it has no public face",
+            ),
             (
                 products.is_empty() && !donations.enabled,
                 "NOTHING_OFFERED",
@@ -80,17 +90,30 @@ pub fn review(StoreId { store_id }: StoreId) -> Result<Review> {
         )],
     );
     for product in &products {
-        let has_other_currency =
-            product.currency.as_ref().zip(currency.as_ref()).is_some_and(|(own, stores)| own != stores);
-        let has_twin = products.iter().any(|other| other.id != product.id && other.name == product.name);
+        let has_other_currency = product
+            .currency
+            .as_ref()
+            .zip(currency.as_ref())
+            .is_some_and(|(own, stores)| own != stores);
+        let has_twin = products
+            .iter()
+            .any(|other| other.id != product.id && other.name == product.name);
         warnings.extend(findings(
             Some(&product.id),
             [
                 (product.price.is_none(), "NO_PRICE", "this product has no `price`"),
-                (has_other_currency, "OTHER_CURRENCY", "this product's `currency` is not the store's"),
+                (
+                    has_other_currency,
+                    "OTHER_CURRENCY",
+                    "this product's `currency` is not the store's",
+                ),
                 (has_twin, "DUPLICATE_NAME", "another product has the same `name`"),
             ],
         ));
     }
-    Ok(Review { valid: problems.is_empty(), problems, warnings })
+    Ok(Review {
+        valid: problems.is_empty(),
+        problems,
+        warnings,
+    })
 }

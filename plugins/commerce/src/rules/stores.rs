@@ -52,11 +52,16 @@ pub fn owned(id: &str) -> Result<Store> {
 pub fn open(id: &str) -> Result<(Store, String)> {
     let seller = sql::first("SELECT seller FROM stores WHERE id = $1 AND status = 'active'", (id,))?
         .ok_or_else(|| STORES.not_found())?;
-    Ok((sql::one(&format!("SELECT {COLUMNS} FROM stores WHERE id = $1"), (id,))?, seller))
+    Ok((
+        sql::one(&format!("SELECT {COLUMNS} FROM stores WHERE id = $1"), (id,))?,
+        seller,
+    ))
 }
 
 pub fn get(StoreId { store_id }: StoreId) -> Result<OneStore> {
-    Ok(OneStore { store: owned(&store_id)? })
+    Ok(OneStore {
+        store: owned(&store_id)?,
+    })
 }
 
 input!(NewStore {
@@ -72,7 +77,11 @@ input!(NewStore {
 pub fn create(new: NewStore) -> Result<OneStore> {
     let (created_at, id) = STORES.next()?;
     let donations = DonationSettings::default();
-    let feedback = FeedbackSettings { enabled: false, max_length: 2000, prompt: None };
+    let feedback = FeedbackSettings {
+        enabled: false,
+        max_length: 2000,
+        prompt: None,
+    };
     sql::execute(
         "INSERT INTO stores (created_at, id, seller, name, description, url, support_email, currency, status, donations, feedback)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'active', $9, $10)",
@@ -93,7 +102,15 @@ input!(StoreChanges {
 });
 
 pub fn update(changes: StoreChanges) -> Result<OneStore> {
-    let StoreChanges { store_id, name, description, url, support_email, currency, status } = changes;
+    let StoreChanges {
+        store_id,
+        name,
+        description,
+        url,
+        support_email,
+        currency,
+        status,
+    } = changes;
     STORES.update(
         &store_id,
         &[
@@ -106,7 +123,9 @@ pub fn update(changes: StoreChanges) -> Result<OneStore> {
         ],
     )?;
     let mut donations = owned(&store_id)?.donations;
-    donations.currency = donations.currency.or(currency.as_deref().cloned().filter(|_| donations.enabled));
+    donations.currency = donations
+        .currency
+        .or(currency.as_deref().cloned().filter(|_| donations.enabled));
     STORES.update(&store_id, &[("donations", &json!(donations))])?;
     get(StoreId { store_id })
 }
@@ -136,7 +155,10 @@ input!(DonationChanges {
 
 /// Configuring something turns it on, unless the seller has turned it off.
 fn is_now_enabled(store_id: &str, feature: &str, given: Option<bool>) -> Result<bool> {
-    STORES.update(store_id, &[(&format!("{feature}_turned_off"), &given.map(|enabled| !enabled))])?;
+    STORES.update(
+        store_id,
+        &[(&format!("{feature}_turned_off"), &given.map(|enabled| !enabled))],
+    )?;
     STORES.owned(&format!("NOT {feature}_turned_off"), store_id)
 }
 
@@ -147,10 +169,20 @@ fn replace<T: Clone>(setting: &mut Option<T>, given: Option<&T>) {
 }
 
 pub fn configure_donations(changes: DonationChanges) -> Result<OneStore> {
-    if changes.suggested_amounts.as_ref().is_some_and(|amounts| amounts.len() > 20) {
-        return Err(toolyard_sdk::Error::invalid("`suggested_amounts` holds 20 amounts at most"));
+    if changes
+        .suggested_amounts
+        .as_ref()
+        .is_some_and(|amounts| amounts.len() > 20)
+    {
+        return Err(toolyard_sdk::Error::invalid(
+            "`suggested_amounts` holds 20 amounts at most",
+        ));
     }
-    let Store { donations: mut settings, currency, .. } = owned(&changes.store_id)?;
+    let Store {
+        donations: mut settings,
+        currency,
+        ..
+    } = owned(&changes.store_id)?;
     settings.enabled = is_now_enabled(&changes.store_id, "donations", changes.enabled)?;
     settings.currency = changes.currency.as_deref().cloned().or(settings.currency).or(currency);
     if let Some(amounts) = &changes.suggested_amounts {
@@ -160,7 +192,9 @@ pub fn configure_donations(changes: DonationChanges) -> Result<OneStore> {
     replace(&mut settings.payment_url, changes.payment_url.as_deref());
     replace(&mut settings.message, changes.message.as_deref());
     STORES.update(&changes.store_id, &[("donations", &json!(settings))])?;
-    get(StoreId { store_id: changes.store_id })
+    get(StoreId {
+        store_id: changes.store_id,
+    })
 }
 
 input!(FeedbackChanges {
@@ -179,7 +213,9 @@ pub fn configure_feedback(changes: FeedbackChanges) -> Result<OneStore> {
     settings.max_length = changes.max_length.as_deref().copied().unwrap_or(settings.max_length);
     replace(&mut settings.prompt, changes.prompt.as_deref());
     STORES.update(&changes.store_id, &[("feedback", &json!(settings))])?;
-    get(StoreId { store_id: changes.store_id })
+    get(StoreId {
+        store_id: changes.store_id,
+    })
 }
 
 #[data]
@@ -198,5 +234,8 @@ pub fn public_face(StoreId { store_id }: StoreId) -> Result<PublicFace> {
     if !store.feedback.enabled {
         store.feedback.prompt = None;
     }
-    Ok(PublicFace { products: super::products::on_sale(&store_id, 200)?, store })
+    Ok(PublicFace {
+        products: super::products::on_sale(&store_id, 200)?,
+        store,
+    })
 }

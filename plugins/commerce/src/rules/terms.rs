@@ -28,11 +28,18 @@ pub fn renew(changes: Changes) -> Result<OneLicense> {
     let ends_sooner = |end: &i64| license.expires_at.is_none_or(|before| *end < before.0);
     let refuse = |less: &str| {
         let remedy = "a renewal only adds, and PATCH /licenses/{id} can take away";
-        Err(Error::new("CONFLICT", format!("that would make the licence {less}; {remedy}")))
+        Err(Error::new(
+            "CONFLICT",
+            format!("that would make the licence {less}; {remedy}"),
+        ))
     };
     if changes.expires_at.as_deref().is_some_and(ends_sooner) {
         refuse("expire sooner")
-    } else if changes.max_activations.as_deref().is_some_and(|seats| *seats < license.max_activations) {
+    } else if changes
+        .max_activations
+        .as_deref()
+        .is_some_and(|seats| *seats < license.max_activations)
+    {
         refuse("cover fewer devices")
     } else {
         update(changes)
@@ -40,7 +47,15 @@ pub fn renew(changes: Changes) -> Result<OneLicense> {
 }
 
 pub fn update(changes: Changes) -> Result<OneLicense> {
-    let Changes { license_id, product_id, max_activations, expires_at, never_expires, customer, payment_ref } = changes;
+    let Changes {
+        license_id,
+        product_id,
+        max_activations,
+        expires_at,
+        never_expires,
+        customer,
+        payment_ref,
+    } = changes;
     let license = licenses::owned(&license_id)?;
     let never_expires = never_expires == Some(true);
     let conflict = |why: String| Err(Error::new("CONFLICT", why));
@@ -50,8 +65,14 @@ pub fn update(changes: Changes) -> Result<OneLicense> {
         return conflict("that licence is revoked; issue a new one".into());
     } else if never_expires && expires_at.is_some() {
         return conflict("give `expires_at` or `never_expires`, and not both".into());
-    } else if max_activations.as_deref().is_some_and(|seats| *seats < license.activations) {
-        return conflict(format!("{} devices hold seats of that licence; free some first", license.activations));
+    } else if max_activations
+        .as_deref()
+        .is_some_and(|seats| *seats < license.activations)
+    {
+        return conflict(format!(
+            "{} devices hold seats of that licence; free some first",
+            license.activations
+        ));
     }
     LICENSES.update(
         &license_id,
@@ -65,5 +86,7 @@ pub fn update(changes: Changes) -> Result<OneLicense> {
     if never_expires {
         sql::execute("UPDATE licenses SET expires_at = NULL WHERE id = $1", (&license.id,))?;
     }
-    Ok(OneLicense { license: licenses::owned(&license_id)? })
+    Ok(OneLicense {
+        license: licenses::owned(&license_id)?,
+    })
 }

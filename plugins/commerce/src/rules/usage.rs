@@ -18,7 +18,13 @@ pub fn count(license: &License, action: Action, is_valid: bool) -> Result<()> {
         "INSERT INTO usage SELECT seller, $2, store_id, id, $3, $4, $5 FROM products WHERE id = $1
          ON CONFLICT (seller, day, product_id) DO UPDATE
          SET validations = usage.validations + $3, activations = usage.activations + $4, refused = usage.refused + $5",
-        (&license.product_id, Moment::now().0 / DAY * DAY, validations, activations, refused),
+        (
+            &license.product_id,
+            Moment::now().0 / DAY * DAY,
+            validations,
+            activations,
+            refused,
+        ),
     )
     .map(drop)
 }
@@ -54,9 +60,12 @@ payload!(OneUsage { usage: Usage });
 
 pub fn get(period: Period) -> Result<OneUsage> {
     let columns = "day, sum(validations) AS validations, sum(activations) AS activations, sum(refused) AS refused";
-    let query =
-        Query::new(Table("usage", "usage"), columns, within(period.store_id.as_ref(), period.product_id.as_ref())?)
-            .and("seller =", Some(seller()?));
+    let query = Query::new(
+        Table("usage", "usage"),
+        columns,
+        within(period.store_id.as_ref(), period.product_id.as_ref())?,
+    )
+    .and("seller =", Some(seller()?));
     let mut days: Vec<Day> = query
         .and("day >", period.since.map(|since| *since - DAY))
         .and("day <", period.until)
@@ -66,5 +75,12 @@ pub fn get(period: Period) -> Result<OneUsage> {
     let activations = total(|day| day.activations);
     let refused = total(|day| day.refused);
     days.truncate(MAX_DAYS_SHOWN);
-    Ok(OneUsage { usage: Usage { validations, activations, refused, days } })
+    Ok(OneUsage {
+        usage: Usage {
+            validations,
+            activations,
+            refused,
+            days,
+        },
+    })
 }

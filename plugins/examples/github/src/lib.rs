@@ -33,8 +33,11 @@ fn open_issues(
     repository: &str,
 ) -> Result<Issues> {
     let api = config::<Config>()?.api_url.unwrap_or("https://api.github.com".into());
-    let issues: Vec<Issue> =
-        http::get(&format!("{api}/repos/{repository}/issues")).query("state", "open").send()?.ok()?.json()?;
+    let issues: Vec<Issue> = http::get(&format!("{api}/repos/{repository}/issues"))
+        .query("state", "open")
+        .send()?
+        .ok()?
+        .json()?;
     log::info(format_args!("fetched {} issues", issues.len()));
     Ok(Issues { issues })
 }

@@ -18,8 +18,10 @@ fn path(name: &str) -> Result<String> {
 #[tool(read_only)]
 fn list() -> Result<Vec<String>> {
     let files = fs::read_dir(FOLDER)?.collect::<Result<Vec<_>, _>>()?;
-    let mut names: Vec<String> =
-        files.iter().filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".md")?.into())).collect();
+    let mut names: Vec<String> = files
+        .iter()
+        .filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".md")?.into()))
+        .collect();
     names.sort();
     Ok(names)
 }
@@ -36,7 +38,10 @@ fn read(name: &str) -> Result<String> {
 /// Adds a line to a note, making the note if there is none.
 #[tool(destructive = false)]
 fn add(name: &str, text: &str) -> Result<()> {
-    writeln!(fs::File::options().append(true).create(true).open(path(name)?)?, "{text}")?;
+    writeln!(
+        fs::File::options().append(true).create(true).open(path(name)?)?,
+        "{text}"
+    )?;
     changes::resource_updated(&format!("notes://{name}"));
     Ok(())
 }
@@ -54,7 +59,11 @@ fn note(name: &str) -> Result<String> {
 }
 
 fn names(_argument: &str, typed: &str) -> Vec<String> {
-    list().unwrap_or_default().into_iter().filter(|name| name.starts_with(typed)).collect()
+    list()
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|name| name.starts_with(typed))
+        .collect()
 }
 
 toolyard_sdk::plugin! {

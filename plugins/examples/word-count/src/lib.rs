@@ -19,7 +19,10 @@ struct Count {
 #[tool(read_only)]
 fn count_words(id: i64) -> Result<Count> {
     let body: Option<String> = sql::one("SELECT body FROM posts WHERE id = $1", (id,))?;
-    Ok(Count { words: body.unwrap_or_default().split_whitespace().count(), counted_for: caller() })
+    Ok(Count {
+        words: body.unwrap_or_default().split_whitespace().count(),
+        counted_for: caller(),
+    })
 }
 
 toolyard_sdk::plugin!(tools: [count_words], wants: toolyard_sdk::Wants::new().sql());

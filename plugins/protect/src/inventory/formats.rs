@@ -17,13 +17,22 @@ impl PackageTypes {
             "module" => Some(Format::Esm),
             _ => Some(Format::CommonJs),
         };
-        let packages = inventory.shipped().filter(|file| file.path.rsplit('/').next() == Some(PACKAGE_JSON));
-        Self(packages.map(|file| (parent(&file.path).to_owned(), declared(file))).collect())
+        let packages = inventory
+            .shipped()
+            .filter(|file| file.path.rsplit('/').next() == Some(PACKAGE_JSON));
+        Self(
+            packages
+                .map(|file| (parent(&file.path).to_owned(), declared(file)))
+                .collect(),
+        )
     }
 
     /// The `type` of the package.json that is nearest to a path.
     fn around(&self, path: &str) -> Option<Format> {
-        ancestors(parent(path)).find_map(|folder| self.0.get(folder)).copied().flatten()
+        ancestors(parent(path))
+            .find_map(|folder| self.0.get(folder))
+            .copied()
+            .flatten()
     }
 
     fn by_name(&self, file: &File) -> Option<Format> {
@@ -40,7 +49,9 @@ impl Inventory {
     fn compiles_to_commonjs(&self, files: &[&Syntax]) -> bool {
         let is_asked_for = match self.tsconfig.word("module") {
             Some(module) => module == "commonjs" || self.tsconfig.follows_node(),
-            None => files.iter().any(|syntax| syntax.format == Some(Format::Esm) && syntax.needs_commonjs),
+            None => files
+                .iter()
+                .any(|syntax| syntax.format == Some(Format::Esm) && syntax.needs_commonjs),
         };
         is_asked_for && !files.iter().any(|syntax| syntax.needs_esm)
     }
@@ -52,7 +63,9 @@ impl Inventory {
             .filter(|file| file.is_compiled())
             .map(|file| (file.path.clone(), Syntax::of(file)))
             .collect();
-        let open = compiled.iter().filter(|(path, _)| types.by_name(&self.files[*path]) != Some(Format::Esm));
+        let open = compiled
+            .iter()
+            .filter(|(path, _)| types.by_name(&self.files[*path]) != Some(Format::Esm));
         let to_commonjs = self.compiles_to_commonjs(&open.map(|(_, syntax)| syntax).collect::<Vec<_>>());
         for file in self.files.values_mut().filter(|file| file.role == Role::Script) {
             let by_name = types.by_name(file);
@@ -73,10 +86,16 @@ impl Inventory {
             && self
                 .shipped()
                 .any(|file| file.is_compiled() && file.format == Some(Format::Esm) && file.extension() != "mts")
-            && self.shipped().filter(|file| file.role == Role::Script).all(is_esm_anyway);
+            && self
+                .shipped()
+                .filter(|file| file.role == Role::Script)
+                .all(is_esm_anyway);
         for path in compiled.into_keys() {
-            let around =
-                if self.becomes_module { Format::Esm } else { types.around(&path).unwrap_or(Format::CommonJs) };
+            let around = if self.becomes_module {
+                Format::Esm
+            } else {
+                types.around(&path).unwrap_or(Format::CommonJs)
+            };
             self.name_output(path, around);
         }
     }
@@ -86,14 +105,20 @@ impl Inventory {
         let file = &self.files[&path];
         let stem = split_extension(&path).0;
         let format = file.format.unwrap_or(around);
-        let natural = file.extension().replace("tsx", "js").replace("jsx", "js").replace("ts", "js");
+        let natural = file
+            .extension()
+            .replace("tsx", "js")
+            .replace("jsx", "js")
+            .replace("ts", "js");
         let extension = match format {
             _ if format == around && natural == "js" => "js",
             Format::Esm => "mjs",
             Format::CommonJs => "cjs",
         };
         let output = format!("{stem}.{extension}");
-        let mut twins = COMPILED.iter().filter_map(|other| self.files.get(&format!("{stem}.{other}")));
+        let mut twins = COMPILED
+            .iter()
+            .filter_map(|other| self.files.get(&format!("{stem}.{other}")));
         let is_taken = self.files.contains_key(&output) || twins.any(|twin| twin.output == output);
         if is_taken || self.files.contains_key(&format!("{stem}.{natural}")) {
             self.files.remove(&path);

@@ -48,7 +48,9 @@ pub fn convert<'a>(allocator: &'a Allocator, program: &mut Program<'a>, tsconfig
     let mut converter = Converter {
         allocator,
         scoping: super::scoping_of(program),
-        has_interop: tsconfig.options["esModuleInterop"].as_bool().unwrap_or(!is_plain_commonjs),
+        has_interop: tsconfig.options["esModuleInterop"]
+            .as_bool()
+            .unwrap_or(!is_plain_commonjs),
         keeps_dynamic_imports: tsconfig.follows_node() || !is_plain_commonjs && !is_module,
         imported: HashMap::new(),
         exported: HashMap::new(),
@@ -78,8 +80,17 @@ pub fn convert<'a>(allocator: &'a Allocator, program: &mut Program<'a>, tsconfig
     let marker = is_module.then_some(r#"Object.defineProperty(exports, "__esModule", { value: true })"#);
     // In a cycle, a name that is not ready yet is undefined, and `export *` does not take its place.
     let reserved = names.iter().map(|name| format!("exports[{}] = void 0", quoted(name)));
-    let start: Vec<String> = converter.helpers.iter().copied().chain(marker).map(Into::into).chain(reserved).collect();
-    program.body.extend(snippet::statements(allocator, &start.join(";\n"), SPAN));
+    let start: Vec<String> = converter
+        .helpers
+        .iter()
+        .copied()
+        .chain(marker)
+        .map(Into::into)
+        .chain(reserved)
+        .collect();
+    program
+        .body
+        .extend(snippet::statements(allocator, &start.join(";\n"), SPAN));
     program.body.extend(converter.hoisted.into_iter().chain(converter.body));
 }
 
@@ -122,11 +133,16 @@ impl<'a> Converter<'a> {
                     self.imported.insert(specifier.local().symbol_id(), code);
                 }
             }
-            Statement::ExportDeclaration(export) => exported
-                .extend(bindings(&export.declaration).iter().map(|id| (id.symbol_id.get(), id.name.to_string()))),
+            Statement::ExportDeclaration(export) => exported.extend(
+                bindings(&export.declaration)
+                    .iter()
+                    .map(|id| (id.symbol_id.get(), id.name.to_string())),
+            ),
             Statement::ExportNamedDeclaration(export) => {
                 for named in &export.specifiers {
-                    let ModuleExportName::IdentifierReference(local) = &named.local else { continue };
+                    let ModuleExportName::IdentifierReference(local) = &named.local else {
+                        continue;
+                    };
                     exported.push((self.symbol(local), named.exported.name().to_string()));
                 }
             }
@@ -171,7 +187,10 @@ impl<'a> Converter<'a> {
     }
 
     fn declare(&mut self, declaration: Declaration<'a>) {
-        let symbols: Vec<SymbolId> = bindings(&declaration).iter().filter_map(|id| id.symbol_id.get()).collect();
+        let symbols: Vec<SymbolId> = bindings(&declaration)
+            .iter()
+            .filter_map(|id| id.symbol_id.get())
+            .collect();
         let is_hoisted = matches!(declaration, Declaration::FunctionDeclaration(_));
         self.body.push(declaration.into());
         for symbol in symbols {
@@ -180,7 +199,10 @@ impl<'a> Converter<'a> {
     }
 
     fn load(&mut self, index: usize, source: &StringLiteral) {
-        self.add(&format!("var __module{index} = require({})", quoted(&source.value)), source.span);
+        self.add(
+            &format!("var __module{index} = require({})", quoted(&source.value)),
+            source.span,
+        );
     }
 
     fn convert(&mut self, index: usize, statement: Statement<'a>) {
@@ -238,11 +260,18 @@ impl<'a> Converter<'a> {
             }
             other => (&mut self.body, other.into_expression()),
         };
-        place.push(snippet::assignment(self.allocator, "exports.default", value, export.span));
+        place.push(snippet::assignment(
+            self.allocator,
+            "exports.default",
+            value,
+            export.span,
+        ));
     }
 
     fn imported(&self, expression: &Expression) -> Option<&String> {
-        let Expression::Identifier(name) = expression else { return None };
+        let Expression::Identifier(name) = expression else {
+            return None;
+        };
         self.imported.get(&self.symbol(name)?)
     }
 
@@ -257,8 +286,11 @@ impl<'a> Converter<'a> {
         let known = literal(&import.source).map(quoted);
         let span = import.source.span();
         let module = self.whole(&format!("require({})", known.as_deref().unwrap_or("`${specifier}`")));
-        let mut loading =
-            snippet::expression(self.allocator, &format!("Promise.resolve(0).then((specifier) => {module})"), span);
+        let mut loading = snippet::expression(
+            self.allocator,
+            &format!("Promise.resolve(0).then((specifier) => {module})"),
+            span,
+        );
         if let Expression::CallExpression(then) = &mut loading
             && let Expression::StaticMemberExpression(method) = &mut then.callee
             && let Expression::CallExpression(resolve) = &mut method.object

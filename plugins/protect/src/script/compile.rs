@@ -65,12 +65,18 @@ pub fn compile<'a>(
     }
     let refused =
         |(span, why): Refusal| Finding::unsupported(&file.path, source, span.start as usize, why).into_error();
-    let assigns_exports = program.body.iter().any(|statement| matches!(statement, Statement::TSExportAssignment(_)));
+    let assigns_exports = program
+        .body
+        .iter()
+        .any(|statement| matches!(statement, Statement::TSExportAssignment(_)));
     let asks_to_be_strict = program.has_use_strict_directive();
     let metadata = prepare(allocator, program, inventory, file, format).map_err(refused)?;
     point_at_outputs(allocator, program, inventory, file);
 
-    let built = SemanticBuilder::new().with_excess_capacity(2.0).with_enum_eval(true).build(program);
+    let built = SemanticBuilder::new()
+        .with_excess_capacity(2.0)
+        .with_enum_eval(true)
+        .build(program);
     let scoping = built.semantic.into_scoping();
     let options = options(program, &inventory.tsconfig, format);
     let transformed = Transformer::new(allocator, Path::new(&file.path), &options).build_with_scoping(scoping, program);
@@ -87,7 +93,12 @@ pub fn compile<'a>(
         decorators::finish(allocator, program, &metadata);
     }
     if is_commonjs && file.is_compiled() {
-        commonjs::convert(allocator, program, &inventory.tsconfig, has_module_syntax && !assigns_exports);
+        commonjs::convert(
+            allocator,
+            program,
+            &inventory.tsconfig,
+            has_module_syntax && !assigns_exports,
+        );
         program.source_type = program.source_type.with_commonjs(true);
         let is_strict = has_module_syntax
             || asks_to_be_strict
@@ -95,11 +106,15 @@ pub fn compile<'a>(
             || inventory.tsconfig.is_on("alwaysStrict");
         program.directives.retain(|directive| !directive.is_use_strict());
         if is_strict {
-            program.directives.extend(super::parse(allocator, "strict.js", "'use strict'", None)?.directives);
+            program
+                .directives
+                .extend(super::parse(allocator, "strict.js", "'use strict'", None)?.directives);
         }
     }
-    if let Some(hashbang) =
-        program.hashbang.as_mut().filter(|line| line.value.contains("tsx") || line.value.contains("ts-node"))
+    if let Some(hashbang) = program
+        .hashbang
+        .as_mut()
+        .filter(|line| line.value.contains("tsx") || line.value.contains("ts-node"))
     {
         hashbang.value = "/usr/bin/env node".into();
     }
@@ -138,13 +153,16 @@ fn refuse_lost_aliases(program: &Program, inventory: &Inventory) -> Result<(), R
     let is_lost = |specifier: &&String| {
         let is_installed = package::depends_on(&inventory.package, specifier)
             || inventory.package["name"] == package::split_specifier(specifier).0;
-        let target = Search::new(inventory).aliased(specifier).filter(|_| !is_installed && !is_relative(specifier));
+        let target = Search::new(inventory)
+            .aliased(specifier)
+            .filter(|_| !is_installed && !is_relative(specifier));
         target.is_some_and(|module| !module.path.contains("node_modules/") && !module.path.ends_with(".d.ts"))
     };
     match Links::of(program).imports.iter().find(is_lost) {
         Some(specifier) => {
-            let at =
-                ['"', '\''].iter().find_map(|quote| program.source_text.find(&format!("{quote}{specifier}{quote}")));
+            let at = ['"', '\'']
+                .iter()
+                .find_map(|quote| program.source_text.find(&format!("{quote}{specifier}{quote}")));
             let why = format!(
                 "tsconfig.json leads {specifier} to a file that does not ship; ship it, or make it a dependency"
             );
@@ -182,15 +200,34 @@ fn fit_for_esm<'a>(allocator: &'a Allocator, statement: &mut Statement<'a>) -> R
     let is_named = |specifier: &ImportDeclarationSpecifier| matches!(specifier, ImportDeclarationSpecifier::ImportSpecifier(named) if named.imported.name() != "default");
     let (source, has_names, with_clause) = match statement {
         Statement::ImportDeclaration(import) if import.import_kind.is_value() => {
-            let ImportDeclaration { source, specifiers, with_clause, .. } = &mut **import;
+            let ImportDeclaration {
+                source,
+                specifiers,
+                with_clause,
+                ..
+            } = &mut **import;
             (source, specifiers.iter().flatten().any(is_named), with_clause)
         }
         Statement::ExportFromDeclaration(export) if export.export_kind.is_value() => {
-            let ExportFromDeclaration { source, specifiers, with_clause, .. } = &mut **export;
-            (source, specifiers.iter().any(|named| named.local.name() != "default"), with_clause)
+            let ExportFromDeclaration {
+                source,
+                specifiers,
+                with_clause,
+                ..
+            } = &mut **export;
+            (
+                source,
+                specifiers.iter().any(|named| named.local.name() != "default"),
+                with_clause,
+            )
         }
         Statement::ExportAllDeclaration(export) if export.export_kind.is_value() => {
-            let ExportAllDeclaration { source, exported, with_clause, .. } = &mut **export;
+            let ExportAllDeclaration {
+                source,
+                exported,
+                with_clause,
+                ..
+            } = &mut **export;
             (source, exported.is_none(), with_clause)
         }
         _ => return Ok(()),
@@ -212,11 +249,18 @@ fn fit_for_esm<'a>(allocator: &'a Allocator, statement: &mut Statement<'a>) -> R
 fn options(program: &Program, tsconfig: &Tsconfig, format: Format) -> TransformOptions {
     let setting = |key: &str| tsconfig.options[key].as_str().map(str::to_owned);
     let mut options = TransformOptions::default();
-    options.env.module = if format == Format::CommonJs { Module::CommonJS } else { Module::Preserve };
+    options.env.module = if format == Format::CommonJs {
+        Module::CommonJS
+    } else {
+        Module::Preserve
+    };
     options.jsx.import_source = setting("jsxImportSource");
     if tsconfig.word("jsx").is_some_and(|jsx| jsx == "react")
         || setting("jsxFactory").is_some()
-        || program.comments.iter().any(|comment| comment.span.source_text(program.source_text).contains("@jsx "))
+        || program
+            .comments
+            .iter()
+            .any(|comment| comment.span.source_text(program.source_text).contains("@jsx "))
     {
         options.jsx.runtime = JsxRuntime::Classic;
         options.jsx.import_source = None;

@@ -29,7 +29,11 @@ impl Constant {
     }
 
     fn code(&self) -> String {
-        if let Self::Text(text) = self { snippet::quoted(text) } else { self.text() }
+        if let Self::Text(text) = self {
+            snippet::quoted(text)
+        } else {
+            self.text()
+        }
     }
 }
 
@@ -43,13 +47,21 @@ fn evaluate(inventory: &Inventory, owner: &Found, formula: &Formula, steps: &mut
     use Constant::{Number, Text};
     *steps += 1;
     let whole = |number: f64| number as i64 as i32;
-    let mut inner = |formula| if *steps > MAX_STEPS { None } else { evaluate(inventory, owner, formula, steps) };
+    let mut inner = |formula| {
+        if *steps > MAX_STEPS {
+            None
+        } else {
+            evaluate(inventory, owner, formula, steps)
+        }
+    };
     Some(match formula {
         Formula::Number(number) => Number(*number),
         Formula::Text(text) => Text(text.clone()),
         Formula::Other => return None,
         Formula::Name(path) => {
-            let found = Search::new(inventory).name(&owner.parent(), path).filter(|_| *steps <= MAX_STEPS)?;
+            let found = Search::new(inventory)
+                .name(&owner.parent(), path)
+                .filter(|_| *steps <= MAX_STEPS)?;
             evaluate(inventory, &found, found.entity().formula.as_ref()?, steps)?
         }
         Formula::Unary(operator, argument) => match (operator, inner(argument)?) {
@@ -82,7 +94,10 @@ fn evaluate(inventory: &Inventory, owner: &Found, formula: &Formula, steps: &mut
 
 /// Whether a name is global or declared at the file's top level, and not in an inner scope.
 pub fn is_top_level(scoping: &Scoping, name: &IdentifierReference) -> bool {
-    let symbol = name.reference_id.get().and_then(|reference| scoping.get_reference(reference).symbol_id());
+    let symbol = name
+        .reference_id
+        .get()
+        .and_then(|reference| scoping.get_reference(reference).symbol_id());
     symbol.is_none_or(|symbol| scoping.symbol_scope_id(symbol) == scoping.root_scope_id())
 }
 
@@ -103,7 +118,14 @@ pub fn inline<'a>(
     top: &Found,
 ) -> Result<(), Refusal> {
     let scoping = super::scoping_of(program);
-    let mut inliner = Inliner { allocator, inventory, top, scoping, is_in_enum: false, refusal: None };
+    let mut inliner = Inliner {
+        allocator,
+        inventory,
+        top,
+        scoping,
+        is_in_enum: false,
+        refusal: None,
+    };
     inliner.visit_program(program);
     inliner.refusal.map_or(Ok(()), Err)
 }
@@ -114,7 +136,9 @@ impl Inliner<'_, '_> {
         while let Some(member) = root.as_member_expression() {
             root = member.object();
         }
-        let Expression::Identifier(root) = root else { return None };
+        let Expression::Identifier(root) = root else {
+            return None;
+        };
         if !is_top_level(&self.scoping, root) || !self.is_in_enum && expression.is_identifier_reference() {
             return None;
         }
@@ -123,7 +147,11 @@ impl Inliner<'_, '_> {
         // Reading the types of every dependency that is used would be slow, and enums are named with capitals.
         let link = self.top.child(&path[0]).and_then(|found| found.entity().link.clone());
         let is_foreign = matches!(link, Some(Link::Import(specifier, _)) if search.is_foreign(&specifier));
-        let may_be_enum = path.iter().rev().nth(1).is_some_and(|name| name.starts_with(char::is_uppercase));
+        let may_be_enum = path
+            .iter()
+            .rev()
+            .nth(1)
+            .is_some_and(|name| name.starts_with(char::is_uppercase));
         if is_foreign && !may_be_enum && !self.is_in_enum {
             return None;
         }
@@ -133,8 +161,13 @@ impl Inliner<'_, '_> {
 
 impl<'a> VisitMut<'a> for Inliner<'_, 'a> {
     fn visit_expression(&mut self, expression: &mut Expression<'a>) {
-        let found = self.find(expression).filter(|found| self.is_in_enum || found.parent().entity().is_const_enum);
-        match found.as_ref().map(|found| (value_of(self.inventory, found), found.parent())) {
+        let found = self
+            .find(expression)
+            .filter(|found| self.is_in_enum || found.parent().entity().is_const_enum);
+        match found
+            .as_ref()
+            .map(|found| (value_of(self.inventory, found), found.parent()))
+        {
             Some((Some(constant), _)) => {
                 *expression = snippet::expression(self.allocator, &constant.code(), expression.span())
             }

@@ -12,8 +12,14 @@ pub fn generate<'a>(allocator: &'a Allocator, program: &Program<'a>) -> (String,
     let mut declared =
         IsolatedDeclarations::new(allocator, IsolatedDeclarationsOptions { strip_internal: false }).build(program);
     fill_gaps(allocator, &mut declared.program);
-    let plain = CodegenOptions { comments: CommentOptions::disabled(), ..CodegenOptions::default() };
-    (Codegen::new().with_options(plain).build(&declared.program).code, !declared.diagnostics.is_empty())
+    let plain = CodegenOptions {
+        comments: CommentOptions::disabled(),
+        ..CodegenOptions::default()
+    };
+    (
+        Codegen::new().with_options(plain).build(&declared.program).code,
+        !declared.diagnostics.is_empty(),
+    )
 }
 
 /// Writes `any` where a declaration has no type, since a buyer's strict tsc would refuse the gap.
@@ -21,7 +27,11 @@ fn fill_gaps<'a>(allocator: &'a Allocator, declarations: &mut Program<'a>) {
     if let Ok(mut sample) = super::parse(allocator, "any.ts", "function f(): any {}", None)
         && let Some(Statement::FunctionDeclaration(function)) = sample.body.first_mut()
     {
-        GapFiller { allocator, any: function.return_type.take() }.visit_program(declarations);
+        GapFiller {
+            allocator,
+            any: function.return_type.take(),
+        }
+        .visit_program(declarations);
     }
 }
 

@@ -41,14 +41,23 @@ const MAX_ALIASES: usize = 200;
 fn plain_type(inventory: &Inventory, found: &Found, aliases: &mut usize) -> &'static str {
     *aliases += 1;
     let entity = found.entity();
-    let of_member =
-        |member: &Found| if let Some(Constant::Text(_)) = value_of(inventory, member) { "string" } else { "number" };
+    let of_member = |member: &Found| {
+        if let Some(Constant::Text(_)) = value_of(inventory, member) {
+            "string"
+        } else {
+            "number"
+        }
+    };
     match &entity.shape {
         Some(shape) if *aliases < MAX_ALIASES => plain_shape(inventory, found, shape, aliases),
         _ if entity.is_enum && entity.members.is_empty() => "number",
-        _ if entity.is_enum => {
-            common(entity.members.keys().filter_map(|name| found.child(name)).map(|member| of_member(&member)))
-        }
+        _ if entity.is_enum => common(
+            entity
+                .members
+                .keys()
+                .filter_map(|name| found.child(name))
+                .map(|member| of_member(&member)),
+        ),
         _ if found.parent().entity().is_enum => of_member(found),
         _ => OBJECT,
     }
@@ -68,7 +77,10 @@ fn plain_shape(inventory: &Inventory, owner: &Found, shape: &Shape, aliases: &mu
 }
 
 fn common(mut types: impl Iterator<Item = &'static str>) -> &'static str {
-    types.next().filter(|first| types.all(|other| other == *first)).unwrap_or(OBJECT)
+    types
+        .next()
+        .filter(|first| types.all(|other| other == *first))
+        .unwrap_or(OBJECT)
 }
 
 /// The types in the metadata of a file's decorators.
@@ -101,17 +113,29 @@ pub fn prepare<'a>(
         return Metadata::default();
     }
     let scoping = super::scoping_of(program);
-    let mut preparer =
-        Preparer { allocator, inventory, top, scoping, bounds: HashMap::new(), metadata: Metadata::default() };
+    let mut preparer = Preparer {
+        allocator,
+        inventory,
+        top,
+        scoping,
+        bounds: HashMap::new(),
+        metadata: Metadata::default(),
+    };
     preparer.visit_program(program);
     preparer.metadata
 }
 
 /// Completes a program whose decorators have been compiled.
 pub fn finish<'a>(allocator: &'a Allocator, program: &mut Program<'a>, metadata: &Metadata) {
-    if super::scoping_of(program).root_unresolved_references().keys().any(|name| *name == HELPERS) {
+    if super::scoping_of(program)
+        .root_unresolved_references()
+        .keys()
+        .any(|name| *name == HELPERS)
+    {
         GuardRemover(allocator, metadata).visit_program(program);
-        program.body.insert(0, snippet::statements(allocator, HELPERS_CODE, SPAN).remove(0));
+        program
+            .body
+            .insert(0, snippet::statements(allocator, HELPERS_CODE, SPAN).remove(0));
     }
 }
 
@@ -173,7 +197,9 @@ impl<'a> Preparer<'_, 'a> {
     fn plain_form(&mut self, name: &TSTypeName) -> Option<&'static str> {
         let root = name.get_identifier_reference()?;
         if !is_top_level(&self.scoping, root) {
-            let bound = self.bounds.get(&self.scoping.get_reference(root.reference_id.get()?).symbol_id()?)?;
+            let bound = self
+                .bounds
+                .get(&self.scoping.get_reference(root.reference_id.get()?).symbol_id()?)?;
             return Some(plain_shape(self.inventory, self.top, bound, &mut 0));
         }
         let path = path_of_type(name);
@@ -216,7 +242,9 @@ impl<'a> Preparer<'_, 'a> {
             ClassElement::MethodDefinition(method)
                 if is_decorated(method) || method.kind.is_constructor() && is_class_decorated =>
             {
-                let Function { params, return_type, .. } = &mut *method.value;
+                let Function {
+                    params, return_type, ..
+                } = &mut *method.value;
                 let FormalParameters { items, rest, .. } = &mut **params;
                 let mut of_rest = rest.as_mut().map(|rest| &mut rest.type_annotation);
                 if let Some(Some(annotation)) = &mut of_rest {
@@ -234,14 +262,24 @@ impl<'a> Preparer<'_, 'a> {
 }
 
 fn is_decorated(method: &MethodDefinition) -> bool {
-    !method.decorators.is_empty() || method.value.params.items.iter().any(|parameter| !parameter.decorators.is_empty())
+    !method.decorators.is_empty()
+        || method
+            .value
+            .params
+            .items
+            .iter()
+            .any(|parameter| !parameter.decorators.is_empty())
 }
 
 /// A getter and its setter are decorated once, in the place of the first, and with the setter's parameter.
 fn join_accessors(members: &mut [ClassElement]) {
     for first in 0..members.len() {
-        let (member, later) = members[first..].split_first_mut().expect("the index is within the members");
-        let ClassElement::MethodDefinition(getter) = member else { continue };
+        let (member, later) = members[first..]
+            .split_first_mut()
+            .expect("the index is within the members");
+        let ClassElement::MethodDefinition(getter) = member else {
+            continue;
+        };
         if !getter.kind.is_get() || getter.decorators.is_empty() {
             continue;
         }
@@ -253,7 +291,13 @@ fn join_accessors(members: &mut [ClassElement]) {
         });
         let Some(setter) = setter else { continue };
         std::mem::swap(&mut getter.decorators, &mut setter.decorators);
-        if let Some(value) = setter.value.params.items.first_mut().filter(|value| value.type_annotation.is_none()) {
+        if let Some(value) = setter
+            .value
+            .params
+            .items
+            .first_mut()
+            .filter(|value| value.type_annotation.is_none())
+        {
             value.type_annotation = getter.value.return_type.take();
         }
         std::mem::swap(getter, setter);
@@ -276,7 +320,12 @@ impl<'a> VisitMut<'a> for Preparer<'_, 'a> {
         };
         join_accessors(&mut class.body.body);
         // Static members are decorated last.
-        if class.body.body.iter().any(|element| is_static(element) && has_decorators(element)) {
+        if class
+            .body
+            .body
+            .iter()
+            .any(|element| is_static(element) && has_decorators(element))
+        {
             class.body.body.sort_by_key(is_static);
         }
         if self.inventory.tsconfig.is_on("emitDecoratorMetadata") {

@@ -93,10 +93,19 @@ impl Formula {
             Expression::StringLiteral(text) => Self::Text(text.value.to_string()),
             Expression::TemplateLiteral(template) => {
                 let text = |index: usize| {
-                    Self::Text(template.quasis[index].value.cooked.as_deref().unwrap_or_default().into())
+                    Self::Text(
+                        template.quasis[index]
+                            .value
+                            .cooked
+                            .as_deref()
+                            .unwrap_or_default()
+                            .into(),
+                    )
                 };
                 let parts = template.expressions.iter().enumerate();
-                parts.fold(text(0), |before, (index, part)| sum(sum(before, Self::of(part)), text(index + 1)))
+                parts.fold(text(0), |before, (index, part)| {
+                    sum(sum(before, Self::of(part)), text(index + 1))
+                })
             }
             Expression::UnaryExpression(unary) => Self::Unary(unary.operator, Box::new(Self::of(&unary.argument))),
             Expression::BinaryExpression(both) => {
@@ -173,12 +182,18 @@ impl Entity {
                 self.member(GLOBALS).declare(inner, true);
             }
         }
-        let Some(name) = declaration.id().map(|id| id.name.to_string()) else { return Vec::new() };
+        let Some(name) = declaration.id().map(|id| id.name.to_string()) else {
+            return Vec::new();
+        };
         let entity = self.member(&name);
         match declaration {
             Declaration::TSTypeAliasDeclaration(alias) => entity.shape = Some(Shape::of(&alias.type_annotation)),
             Declaration::TSInterfaceDeclaration(interface) => {
-                if interface.body.body.iter().any(|member| matches!(member, TSSignature::TSCallSignatureDeclaration(_)))
+                if interface
+                    .body
+                    .body
+                    .iter()
+                    .any(|member| matches!(member, TSSignature::TSCallSignatureDeclaration(_)))
                 {
                     entity.shape = Some(Shape::Plain(FUNCTION));
                 }
@@ -188,7 +203,11 @@ impl Entity {
                 entity.is_class = true;
             }
             Declaration::TSEnumDeclaration(declared) => {
-                entity.is_value |= if declared.r#const { !is_declaration_file && !declared.declare } else { exists };
+                entity.is_value |= if declared.r#const {
+                    !is_declaration_file && !declared.declare
+                } else {
+                    exists
+                };
                 entity.declare_enum(declared);
             }
             Declaration::TSNamespaceDeclaration(namespace) => {
@@ -226,11 +245,19 @@ impl Entity {
                     since = 0.0;
                     Formula::of(value)
                 }
-                None => {
-                    Formula::Binary(BinaryOperator::Addition, Box::new([last_given.clone(), Formula::Number(since)]))
-                }
+                None => Formula::Binary(
+                    BinaryOperator::Addition,
+                    Box::new([last_given.clone(), Formula::Number(since)]),
+                ),
             };
-            self.members.insert(name, Self { is_value: self.is_value, formula: Some(formula), ..Self::default() });
+            self.members.insert(
+                name,
+                Self {
+                    is_value: self.is_value,
+                    formula: Some(formula),
+                    ..Self::default()
+                },
+            );
         }
     }
 
@@ -254,7 +281,11 @@ impl Entity {
                 None => has_code = true,
             }
         }
-        has_code || self.members.values().any(|member| member.is_value || member.link.is_some())
+        has_code
+            || self
+                .members
+                .values()
+                .any(|member| member.is_value || member.link.is_some())
     }
 }
 
@@ -268,15 +299,23 @@ pub fn declaration_in<'b, 'a>(statement: &'b Statement<'a>) -> Option<&'b Declar
 
 impl Module {
     pub fn of(path: &str, program: &Program) -> Self {
-        let is_declaration_file = [".d.ts", ".d.mts", ".d.cts"].iter().any(|ending| path.ends_with(ending));
+        let is_declaration_file = [".d.ts", ".d.mts", ".d.cts"]
+            .iter()
+            .any(|ending| path.ends_with(ending));
         Self::of_statements(path, &program.body, is_declaration_file)
     }
 
     fn of_statements(path: &str, statements: &[Statement], is_declaration_file: bool) -> Self {
-        let mut module = Self { path: path.into(), ..Self::default() };
+        let mut module = Self {
+            path: path.into(),
+            ..Self::default()
+        };
         // A declaration file exports all that it has, unless it says what it exports.
         let lists_exports = |statement: &Statement| {
-            matches!(statement, Statement::ExportNamedDeclaration(_) | Statement::TSExportAssignment(_))
+            matches!(
+                statement,
+                Statement::ExportNamedDeclaration(_) | Statement::TSExportAssignment(_)
+            )
         };
         let exports_all = is_declaration_file && !statements.iter().any(lists_exports);
         for statement in statements {
@@ -284,7 +323,10 @@ impl Module {
                 && let Some(block) = &named.body
             {
                 let inner = Self::of_statements(path, &block.body, true);
-                module.declared.entry(named.id.value.to_string()).or_insert(Rc::new(inner));
+                module
+                    .declared
+                    .entry(named.id.value.to_string())
+                    .or_insert(Rc::new(inner));
             }
             let Some(declaration) = declaration_in(statement) else {
                 module.note_links(statement);
@@ -328,14 +370,17 @@ impl Module {
                 let is_type = export.export_kind.is_type();
                 match &export.exported {
                     Some(name) => {
-                        self.exports.insert(name.name().to_string(), (Link::Import(source, None), is_type));
+                        self.exports
+                            .insert(name.name().to_string(), (Link::Import(source, None), is_type));
                     }
                     None => self.stars.push((source, is_type)),
                 }
             }
             Statement::ExportDefaultDeclaration(export) => {
-                let is_interface =
-                    matches!(export.declaration, ExportDefaultDeclarationKind::TSInterfaceDeclaration(_));
+                let is_interface = matches!(
+                    export.declaration,
+                    ExportDefaultDeclarationKind::TSInterfaceDeclaration(_)
+                );
                 self.top.member("default").is_value |= !is_interface;
                 let named = export
                     .declaration
@@ -360,7 +405,10 @@ impl Module {
     ) {
         for named in specifiers {
             let is_type = kind.is_type() || named.export_kind.is_type();
-            self.exports.insert(named.exported.name().to_string(), (link(named.local.name().to_string()), is_type));
+            self.exports.insert(
+                named.exported.name().to_string(),
+                (link(named.local.name().to_string()), is_type),
+            );
         }
     }
 }

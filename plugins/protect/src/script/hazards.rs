@@ -85,7 +85,10 @@ pub fn first_too_new(program: &Program, tsconfig: &Tsconfig) -> Option<(Span, To
     }
     let mut collector = Collector(Vec::new());
     collector.visit_program(program);
-    collector.0.into_iter().find(|(_, syntax)| *syntax != TooNew::Using || !tsconfig.is_for_the_newest())
+    collector
+        .0
+        .into_iter()
+        .find(|(_, syntax)| *syntax != TooNew::Using || !tsconfig.is_for_the_newest())
 }
 
 /// Whether one case of a `switch` uses a `let`, `const` or class of another.
@@ -108,16 +111,24 @@ pub fn shares_a_binding_between_cases(program: &Program, scoping: &Scoping) -> b
         }
 
         fn visit_identifier_reference(&mut self, name: &IdentifierReference<'a>) {
-            let symbol =
-                name.reference_id.get().and_then(|reference| self.scoping.get_reference(reference).symbol_id());
+            let symbol = name
+                .reference_id
+                .get()
+                .and_then(|reference| self.scoping.get_reference(reference).symbol_id());
             let Some(symbol) = symbol else { return };
             let scope = self.scoping.symbol_scope_id(symbol);
             let declared = self.scoping.symbol_span(symbol);
-            self.is_found |=
-                self.cases.iter().any(|(switch, case)| *switch == scope && !case.contains_inclusive(declared));
+            self.is_found |= self
+                .cases
+                .iter()
+                .any(|(switch, case)| *switch == scope && !case.contains_inclusive(declared));
         }
     }
-    let mut search = Search { scoping, cases: Vec::new(), is_found: false };
+    let mut search = Search {
+        scoping,
+        cases: Vec::new(),
+        is_found: false,
+    };
     search.visit_program(program);
     search.is_found
 }
@@ -143,9 +154,14 @@ impl Finder<'_> {
     }
 
     fn note_secret(&mut self, name: Option<&str>, value: &Expression, span: Span) {
-        let value = if let Expression::LogicalExpression(fallback) = value { &fallback.right } else { value };
+        let value = if let Expression::LogicalExpression(fallback) = value {
+            &fallback.right
+        } else {
+            value
+        };
         self.note(
-            name.zip(literal(value)).is_some_and(|(name, value)| is_named_secret(name, value)),
+            name.zip(literal(value))
+                .is_some_and(|(name, value)| is_named_secret(name, value)),
             span,
             "embedded_key",
             NAMED_SECRET,
@@ -191,7 +207,12 @@ impl<'a> Visit<'a> for Finder<'_> {
     }
 
     fn visit_import_expression(&mut self, import: &ImportExpression<'a>) {
-        self.note(literal(&import.source).is_none(), import.span, "computed_require", COMPUTED);
+        self.note(
+            literal(&import.source).is_none(),
+            import.span,
+            "computed_require",
+            COMPUTED,
+        );
         walk::walk_import_expression(self, import);
     }
 
@@ -206,7 +227,12 @@ impl<'a> Visit<'a> for Finder<'_> {
 
     fn visit_static_member_expression(&mut self, member: &StaticMemberExpression<'a>) {
         let is_on_function = self.may_be_function(&member.object);
-        self.note(member.property.name == "name" && is_on_function, member.span, "function_name", NAME);
+        self.note(
+            member.property.name == "name" && is_on_function,
+            member.span,
+            "function_name",
+            NAME,
+        );
         let is_on_any_function = member.object.is_specific_member_access("Function", "prototype");
         self.note(
             member.property.name == "toString" && (is_on_function || is_on_any_function),
@@ -239,7 +265,11 @@ impl<'a> Visit<'a> for Finder<'_> {
     }
 
     fn visit_assignment_expression(&mut self, assignment: &AssignmentExpression<'a>) {
-        self.note_secret(assignment.left.get_identifier_name(), &assignment.right, assignment.span);
+        self.note_secret(
+            assignment.left.get_identifier_name(),
+            &assignment.right,
+            assignment.span,
+        );
         walk::walk_assignment_expression(self, assignment);
     }
 

@@ -76,15 +76,21 @@ fn argument<'b, 'a>(call: &'b CallExpression<'a>, index: usize) -> Option<&'b Ex
 }
 
 fn required<'a>(expression: &Expression<'a>) -> Option<&'a str> {
-    let Expression::CallExpression(call) = expression else { return None };
-    argument(call, 0).filter(|_| call.callee.is_specific_id("require")).and_then(literal)
+    let Expression::CallExpression(call) = expression else {
+        return None;
+    };
+    argument(call, 0)
+        .filter(|_| call.callee.is_specific_id("require"))
+        .and_then(literal)
 }
 
 impl Links {
     pub fn of(program: &Program) -> Self {
         let mut links = Self::default();
         links.visit_program(program);
-        links.relative.retain(|import| !(import.is_require && links.declares_require));
+        links
+            .relative
+            .retain(|import| !(import.is_require && links.declares_require));
         if program.body.iter().any(Statement::is_module_declaration) {
             // In an ES module, `exports` is an ordinary name.
             links.exports.clear();
@@ -123,9 +129,11 @@ impl Links {
                     self.reexports.insert(export.source.value.to_string());
                 }
             },
-            Statement::ExportDeclaration(export) => {
-                self.exports.extend(bindings(&export.declaration).iter().map(|binding| binding.name.to_string()))
-            }
+            Statement::ExportDeclaration(export) => self.exports.extend(
+                bindings(&export.declaration)
+                    .iter()
+                    .map(|binding| binding.name.to_string()),
+            ),
             _ => {}
         }
     }
@@ -133,7 +141,11 @@ impl Links {
     fn note_import(&mut self, specifier: &str, span: Span, names: Vec<String>, is_require: bool) {
         self.imports.insert(specifier.into());
         if is_relative(specifier) {
-            let Context { is_tried, is_conditional, .. } = self.context;
+            let Context {
+                is_tried,
+                is_conditional,
+                ..
+            } = self.context;
             self.relative.push(Import {
                 specifier: specifier.into(),
                 names,
@@ -176,9 +188,11 @@ impl Links {
 pub fn bindings<'b, 'a>(declaration: &'b Declaration<'a>) -> Vec<&'b BindingIdentifier<'a>> {
     match declaration {
         _ if declaration.declare() => Vec::new(),
-        Declaration::VariableDeclaration(variables) => {
-            variables.declarations.iter().flat_map(|variable| variable.id.get_binding_identifiers()).collect()
-        }
+        Declaration::VariableDeclaration(variables) => variables
+            .declarations
+            .iter()
+            .flat_map(|variable| variable.id.get_binding_identifiers())
+            .collect(),
         Declaration::TSTypeAliasDeclaration(_) | Declaration::TSInterfaceDeclaration(_) => Vec::new(),
         other => other.id().into_iter().collect(),
     }
@@ -192,12 +206,18 @@ impl<'a> Visit<'a> for Links {
             ImportDeclarationSpecifier::ImportNamespaceSpecifier(_) => None,
         };
         let import = match statement {
-            Statement::ImportDeclaration(import) => {
-                Some((&import.source, import.specifiers.iter().flatten().filter_map(name).collect()))
-            }
-            Statement::ExportFromDeclaration(export) => {
-                Some((&export.source, export.specifiers.iter().map(|named| named.local.name().to_string()).collect()))
-            }
+            Statement::ImportDeclaration(import) => Some((
+                &import.source,
+                import.specifiers.iter().flatten().filter_map(name).collect(),
+            )),
+            Statement::ExportFromDeclaration(export) => Some((
+                &export.source,
+                export
+                    .specifiers
+                    .iter()
+                    .map(|named| named.local.name().to_string())
+                    .collect(),
+            )),
             Statement::ExportAllDeclaration(export) => Some((&export.source, Vec::new())),
             _ => None,
         };
@@ -325,6 +345,13 @@ impl<'a> Visit<'a> for Links {
 pub fn annotation<'a>(exports: impl Iterator<Item = &'a String>, reexports: &BTreeSet<String>) -> String {
     let quoted = |text: &String| toolyard_sdk::json!(text).to_string();
     let names: String = exports.map(|name| format!("exports[{}]=0,", quoted(name))).collect();
-    let stars: String = reexports.iter().map(|module| format!(";0&&__export(require({}))", quoted(module))).collect();
-    if names.is_empty() { stars } else { format!(";0&&({names}0){stars}") }
+    let stars: String = reexports
+        .iter()
+        .map(|module| format!(";0&&__export(require({}))", quoted(module)))
+        .collect();
+    if names.is_empty() {
+        stars
+    } else {
+        format!(";0&&({names}0){stars}")
+    }
 }

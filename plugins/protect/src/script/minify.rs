@@ -51,7 +51,10 @@ pub fn minify(allocator: &Allocator, inventory: &Inventory, file: &File) -> Resu
     if format == Format::CommonJs && !(links.exports.is_empty() && links.reexports.is_empty()) {
         let after = Links::of(&program);
         code += &annotation(
-            links.exports.iter().filter(|name| links.fragile_exports.contains(*name) || !after.exports.contains(*name)),
+            links
+                .exports
+                .iter()
+                .filter(|name| links.fragile_exports.contains(*name) || !after.exports.contains(*name)),
             &links.reexports,
         );
     }
@@ -60,7 +63,14 @@ pub fn minify(allocator: &Allocator, inventory: &Inventory, file: &File) -> Resu
         code.push_str(notice);
     }
     let (declaration, is_partial) = declared.unzip();
-    Ok(Minified { code, map, format, links, declaration, is_declaration_partial: is_partial == Some(true) })
+    Ok(Minified {
+        code,
+        map,
+        format,
+        links,
+        declaration,
+        is_declaration_partial: is_partial == Some(true),
+    })
 }
 
 fn licence_notices<'a>(program: &Program<'a>) -> Vec<&'a str> {
@@ -71,9 +81,14 @@ fn licence_notices<'a>(program: &Program<'a>) -> Vec<&'a str> {
                 .iter()
                 .any(|sign| comment.span.source_text(program.source_text).contains(sign))
     };
-    let notices =
-        program.comments.iter().filter(is_notice).map(|comment| comment.span.source_text(program.source_text));
-    notices.filter(|notice| !notice.contains("sourceMappingURL") && seen.insert(*notice)).collect()
+    let notices = program
+        .comments
+        .iter()
+        .filter(is_notice)
+        .map(|comment| comment.span.source_text(program.source_text));
+    notices
+        .filter(|notice| !notice.contains("sourceMappingURL") && seen.insert(*notice))
+        .collect()
 }
 
 /// Node drops an export whose getter is not spelled as compilers write it, even if the annotation names it.
@@ -83,10 +98,11 @@ struct HideGetters;
 impl<'a> VisitMut<'a> for HideGetters {
     fn visit_call_expression(&mut self, call: &mut CallExpression<'a>) {
         let has_getter = |descriptor: &ObjectExpression| {
-            descriptor
-                .properties
-                .iter()
-                .any(|member| member.as_property().is_some_and(|member| member.key.is_specific_static_name("get")))
+            descriptor.properties.iter().any(|member| {
+                member
+                    .as_property()
+                    .is_some_and(|member| member.key.is_specific_static_name("get"))
+            })
         };
         if let (Expression::StaticMemberExpression(callee), [target, _, Argument::ObjectExpression(descriptor)]) =
             (&mut call.callee, &call.arguments[..])
@@ -111,13 +127,17 @@ fn is_for_bundlers(comment: &Comment, source: &str) -> bool {
 
 /// Compresses and mangles, and returns the code and its map.
 fn shrink<'a>(allocator: &'a Allocator, program: &mut Program<'a>, file: &File) -> Result<(String, String)> {
-    let built = SemanticBuilder::new().with_check_syntax_error(!file.is_compiled()).build(program);
+    let built = SemanticBuilder::new()
+        .with_check_syntax_error(!file.is_compiled())
+        .build(program);
     check(&file.path, program.source_text, built.diagnostics.errors())?;
     let scoping = built.semantic.into_scoping();
     let kept = Names::of(program, &scoping).kept();
 
     // A buyer's bundler reads these comments, and compressing may replace the code that they are attached to.
-    program.comments.retain(|comment| is_for_bundlers(comment, program.source_text));
+    program
+        .comments
+        .retain(|comment| is_for_bundlers(comment, program.source_text));
     let has_bundler_comments = !program.comments.is_empty();
 
     let mut options = CompressOptions {
@@ -134,16 +154,26 @@ fn shrink<'a>(allocator: &'a Allocator, program: &mut Program<'a>, file: &File) 
     HideGetters.visit_program(program);
 
     // Node finds a CommonJS module's exports by these very names.
-    let short = kept.values().map(String::as_str).filter(|name| name.len() <= MANGLED_CHARACTERS);
+    let short = kept
+        .values()
+        .map(String::as_str)
+        .filter(|name| name.len() <= MANGLED_CHARACTERS);
     let reserved = short.chain(["exports", "module", "require"]).map(Into::into).collect();
-    let mut mangled =
-        Mangler::new().with_options(MangleOptions { reserved, ..MangleOptions::default() }).build(program);
+    let mut mangled = Mangler::new()
+        .with_options(MangleOptions {
+            reserved,
+            ..MangleOptions::default()
+        })
+        .build(program);
     for symbol in mangled.scoping.symbol_ids().collect::<Vec<_>>() {
         if let Some(name) = kept.get(&mangled.scoping.symbol_span(symbol)) {
             mangled.scoping.set_symbol_name(symbol, name.as_str().into());
         }
     }
-    let mut options = CodegenOptions { source_map_path: Some(file.path.clone().into()), ..CodegenOptions::minify() };
+    let mut options = CodegenOptions {
+        source_map_path: Some(file.path.clone().into()),
+        ..CodegenOptions::minify()
+    };
     options.comments.annotation = has_bundler_comments;
     let generated = Codegen::new()
         .with_options(options)

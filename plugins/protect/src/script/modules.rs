@@ -40,11 +40,17 @@ pub struct Found {
 
 impl Found {
     pub fn top(module: Rc<Module>) -> Self {
-        Self { module, names: Vec::new(), is_type_only: false }
+        Self {
+            module,
+            names: Vec::new(),
+            is_type_only: false,
+        }
     }
 
     pub fn entity(&self) -> &Entity {
-        self.names.iter().fold(&self.module.top, |entity, name| &entity.members[name])
+        self.names
+            .iter()
+            .fold(&self.module.top, |entity, name| &entity.members[name])
     }
 
     pub fn is_value(&self) -> bool {
@@ -52,14 +58,17 @@ impl Found {
     }
 
     pub fn parent(&self) -> Self {
-        Self { names: self.names[..self.names.len().saturating_sub(1)].into(), ..self.clone() }
+        Self {
+            names: self.names[..self.names.len().saturating_sub(1)].into(),
+            ..self.clone()
+        }
     }
 
     pub fn child(&self, name: &str) -> Option<Self> {
-        self.entity()
-            .members
-            .contains_key(name)
-            .then(|| Self { names: [&self.names[..], &[name.into()]].concat(), ..self.clone() })
+        self.entity().members.contains_key(name).then(|| Self {
+            names: [&self.names[..], &[name.into()]].concat(),
+            ..self.clone()
+        })
     }
 }
 
@@ -74,7 +83,12 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(inventory: &'a Inventory) -> Self {
-        Self { inventory, steps: 0, depth: 0, asked: HashSet::new() }
+        Self {
+            inventory,
+            steps: 0,
+            depth: 0,
+            asked: HashSet::new(),
+        }
     }
 
     pub fn module_of(&self, file: &File) -> Option<Rc<Module>> {
@@ -84,10 +98,21 @@ impl<'a> Search<'a> {
     fn read(&self, path: &str) -> Option<Rc<Module>> {
         let read = || {
             let shipped = self.inventory.own_path(path).and_then(|path| self.inventory.file(path));
-            let source = shipped.map(|file| text(&file.bytes).into_owned()).or_else(|| read_text(path))?;
-            Some(Rc::new(Module::of(path, &super::parse(&Allocator::default(), path, &source, None).ok()?)))
+            let source = shipped
+                .map(|file| text(&file.bytes).into_owned())
+                .or_else(|| read_text(path))?;
+            Some(Rc::new(Module::of(
+                path,
+                &super::parse(&Allocator::default(), path, &source, None).ok()?,
+            )))
         };
-        self.inventory.modules.by_path.borrow_mut().entry(path.into()).or_insert_with(read).clone()
+        self.inventory
+            .modules
+            .by_path
+            .borrow_mut()
+            .entry(path.into())
+            .or_insert_with(read)
+            .clone()
     }
 
     /// The TypeScript that stands for a path, which may end as its output does, or name a folder.
@@ -101,14 +126,20 @@ impl<'a> Search<'a> {
             Some((stem, "cjs")) => (stem, &TYPED[5..]),
             _ => (path, &TYPED[..3]),
         };
-        let with =
-            |stem: &str| endings.iter().find_map(|ending| self.read(format!("{stem}{ending}").trim_start_matches('/')));
+        let with = |stem: &str| {
+            endings
+                .iter()
+                .find_map(|ending| self.read(format!("{stem}{ending}").trim_start_matches('/')))
+        };
         with(stem).or_else(|| with(&format!("{path}/index")))
     }
 
     fn in_dependency(&self, folder: &str, specifier: &str) -> Option<Rc<Module>> {
         let (name, inside) = package::split_specifier(specifier);
-        let names = [name.to_owned(), format!("@types/{}", name.trim_start_matches('@').replace('/', "__"))];
+        let names = [
+            name.to_owned(),
+            format!("@types/{}", name.trim_start_matches('@').replace('/', "__")),
+        ];
         let in_package = |root: String| {
             let manifest = package::parse(name, &read_text(&join(&root, package::PACKAGE_JSON)?)?).ok()?;
             let main = ["types", "typings", "main"]
@@ -121,15 +152,21 @@ impl<'a> Search<'a> {
                 .flatten()
                 .find_map(|path| self.typed(&join(&root, path)?))
         };
-        ancestors(folder)
-            .find_map(|folder| names.iter().find_map(|name| in_package(format!("{folder}/node_modules/{name}"))))
+        ancestors(folder).find_map(|folder| {
+            names
+                .iter()
+                .find_map(|name| in_package(format!("{folder}/node_modules/{name}")))
+        })
     }
 
     /// A `declare module` of the package's own, or of Node's types.
     fn declared(&self, folder: &str, specifier: &str) -> Option<Rc<Module>> {
         let within = |file: &Rc<Module>| file.declared.get(specifier).cloned();
         let of_node = format!("@types/node/{}", specifier.trim_start_matches("node:"));
-        self.ambient().iter().find_map(within).or_else(|| within(&self.in_dependency(folder, &of_node)?))
+        self.ambient()
+            .iter()
+            .find_map(within)
+            .or_else(|| within(&self.in_dependency(folder, &of_node)?))
     }
 
     /// Whether a specifier leads into another package.
@@ -138,7 +175,11 @@ impl<'a> Search<'a> {
     }
 
     pub fn aliased(&self, specifier: &str) -> Option<Rc<Module>> {
-        self.inventory.tsconfig.candidates(specifier).iter().find_map(|path| self.typed(path))
+        self.inventory
+            .tsconfig
+            .candidates(specifier)
+            .iter()
+            .find_map(|path| self.typed(path))
     }
 
     fn locate(&self, from: &Module, specifier: &str) -> Option<Rc<Module>> {
@@ -162,7 +203,10 @@ impl<'a> Search<'a> {
                 .or_else(|| self.declared(folder, specifier)),
         };
         let mut cache = inventory.modules.by_specifier.borrow_mut();
-        cache.entry((folder.into(), specifier.into())).or_insert_with(find).clone()
+        cache
+            .entry((folder.into(), specifier.into()))
+            .or_insert_with(find)
+            .clone()
     }
 
     /// What an import in `from` brings in.
@@ -186,7 +230,10 @@ impl<'a> Search<'a> {
             Link::Import(specifier, name) => self.import(&scope.module, specifier, name.as_deref()),
         };
         self.depth -= 1;
-        found.map(|found| Found { is_type_only: found.is_type_only || is_type_only, ..found })
+        found.map(|found| Found {
+            is_type_only: found.is_type_only || is_type_only,
+            ..found
+        })
     }
 
     fn settle(&mut self, found: Found) -> Option<Found> {
@@ -204,7 +251,11 @@ impl<'a> Search<'a> {
         }
         let module = &owner.module;
         if let Some(assigned) = &module.assigned {
-            return self.follow(owner, &Link::Local([&assigned[..], &[name.into()]].concat()), owner.is_type_only);
+            return self.follow(
+                owner,
+                &Link::Local([&assigned[..], &[name.into()]].concat()),
+                owner.is_type_only,
+            );
         } else if let Some((link, is_type)) = module.exports.get(name) {
             return self.follow(owner, link, *is_type || owner.is_type_only);
         } else if !self.asked.insert((module.path.clone(), name.into())) {
@@ -221,10 +272,15 @@ impl<'a> Search<'a> {
 
     /// What `path` means in code that is inside `scope`.
     pub fn name(&mut self, scope: &Found, path: &[String]) -> Option<Found> {
-        let mut around =
-            std::iter::successors(Some(scope.clone()), |inner| (!inner.names.is_empty()).then(|| inner.parent()));
-        let first = around.find_map(|scope| scope.child(&path[0])).or_else(|| self.global(&path[0]))?;
-        path[1..].iter().try_fold(self.settle(first)?, |owner, name| self.member(&owner, name))
+        let mut around = std::iter::successors(Some(scope.clone()), |inner| {
+            (!inner.names.is_empty()).then(|| inner.parent())
+        });
+        let first = around
+            .find_map(|scope| scope.child(&path[0]))
+            .or_else(|| self.global(&path[0]))?;
+        path[1..]
+            .iter()
+            .try_fold(self.settle(first)?, |owner, name| self.member(&owner, name))
     }
 
     fn ambient(&self) -> &'a [Rc<Module>] {
@@ -235,7 +291,13 @@ impl<'a> Search<'a> {
                 _ => file.is_compiled() && source.contains("const enum") && source.contains("declare "),
             }
         };
-        let read = || self.inventory.shipped().filter(may_declare).filter_map(|file| self.module_of(file)).collect();
+        let read = || {
+            self.inventory
+                .shipped()
+                .filter(may_declare)
+                .filter_map(|file| self.module_of(file))
+                .collect()
+        };
         self.inventory.modules.ambient.get_or_init(read)
     }
 
@@ -243,7 +305,9 @@ impl<'a> Search<'a> {
         self.ambient().iter().find_map(|module| {
             let top = Found::top(module.clone());
             let is_shared = module.path.ends_with(".d.ts") || module.exports.is_empty();
-            top.child(GLOBALS).and_then(|globals| globals.child(name)).or_else(|| top.child(name).filter(|_| is_shared))
+            top.child(GLOBALS)
+                .and_then(|globals| globals.child(name))
+                .or_else(|| top.child(name).filter(|_| is_shared))
         })
     }
 }

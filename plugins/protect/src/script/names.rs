@@ -52,7 +52,12 @@ impl<'s> Names<'s> {
         }
         reached
             .intersection(&self.functions)
-            .map(|symbol| (self.scoping.symbol_span(*symbol), self.scoping.symbol_name(*symbol).to_owned()))
+            .map(|symbol| {
+                (
+                    self.scoping.symbol_span(*symbol),
+                    self.scoping.symbol_name(*symbol).to_owned(),
+                )
+            })
             // All that a compiler adds has the same empty span.
             .filter(|(span, _)| !span.is_empty())
             .collect()
@@ -69,12 +74,16 @@ impl<'s> Names<'s> {
             Expression::Identifier(identifier) => self.symbol(identifier).into_iter().collect(),
             Expression::FunctionExpression(function) => own(&function.id),
             Expression::ClassExpression(class) => own(&class.id),
-            Expression::AssignmentExpression(assignment) => {
-                [self.target(assignment).into_iter().collect(), self.sources(&assignment.right)].concat()
-            }
-            Expression::SequenceExpression(sequence) => {
-                sequence.expressions.last().map(|last| self.sources(last)).unwrap_or_default()
-            }
+            Expression::AssignmentExpression(assignment) => [
+                self.target(assignment).into_iter().collect(),
+                self.sources(&assignment.right),
+            ]
+            .concat(),
+            Expression::SequenceExpression(sequence) => sequence
+                .expressions
+                .last()
+                .map(|last| self.sources(last))
+                .unwrap_or_default(),
             Expression::ConditionalExpression(choice) => {
                 [self.sources(&choice.consequent), self.sources(&choice.alternate)].concat()
             }
@@ -133,12 +142,15 @@ impl<'s> Names<'s> {
 /// Whether this is `something.constructor` or `new.target`.
 pub fn is_a_constructor(expression: &Expression) -> bool {
     matches!(expression, Expression::NewTarget(_))
-        || expression.as_member_expression().is_some_and(|member| member.static_property_name() == Some("constructor"))
+        || expression
+            .as_member_expression()
+            .is_some_and(|member| member.static_property_name() == Some("constructor"))
 }
 
 impl<'a> Visit<'a> for Names<'_> {
     fn visit_function(&mut self, function: &Function<'a>, flags: ScopeFlags) {
-        self.functions.extend(function.id.as_ref().and_then(|id| id.symbol_id.get()));
+        self.functions
+            .extend(function.id.as_ref().and_then(|id| id.symbol_id.get()));
         walk::walk_function(self, function, flags);
     }
 
@@ -168,7 +180,10 @@ impl<'a> Visit<'a> for Names<'_> {
 
     fn visit_call_expression(&mut self, call: &CallExpression<'a>) {
         if call.callee.is_identifier_reference()
-            || call.callee.as_member_expression().is_some_and(|member| member.object().is_specific_id(HELPERS))
+            || call
+                .callee
+                .as_member_expression()
+                .is_some_and(|member| member.object().is_specific_id(HELPERS))
         {
             for argument in call.arguments.iter().filter_map(Argument::as_expression) {
                 self.hand_on(argument);
@@ -233,18 +248,19 @@ impl<'a> Visit<'a> for Names<'_> {
     }
 
     fn visit_export_declaration(&mut self, export: &ExportDeclaration<'a>) {
-        self.handed_on.extend(bindings(&export.declaration).iter().filter_map(|id| id.symbol_id.get()));
+        self.handed_on
+            .extend(bindings(&export.declaration).iter().filter_map(|id| id.symbol_id.get()));
         walk::walk_export_declaration(self, export);
     }
 
     fn visit_export_default_declaration(&mut self, export: &ExportDefaultDeclaration<'a>) {
         match &export.declaration {
-            ExportDefaultDeclarationKind::FunctionDeclaration(function) => {
-                self.handed_on.extend(function.id.as_ref().and_then(|id| id.symbol_id.get()))
-            }
-            ExportDefaultDeclarationKind::ClassDeclaration(class) => {
-                self.handed_on.extend(class.id.as_ref().and_then(|id| id.symbol_id.get()))
-            }
+            ExportDefaultDeclarationKind::FunctionDeclaration(function) => self
+                .handed_on
+                .extend(function.id.as_ref().and_then(|id| id.symbol_id.get())),
+            ExportDefaultDeclarationKind::ClassDeclaration(class) => self
+                .handed_on
+                .extend(class.id.as_ref().and_then(|id| id.symbol_id.get())),
             other => {
                 if let Some(value) = other.as_expression() {
                     self.hand_on(value);

@@ -36,7 +36,11 @@ impl<'a> Visit<'a> for Exports {
                     if let Some(Declaration::VariableDeclaration(variables)) = declaration_in(statement)
                         && variables.declare
                     {
-                        for id in variables.declarations.iter().flat_map(|each| each.id.get_binding_identifiers()) {
+                        for id in variables
+                            .declarations
+                            .iter()
+                            .flat_map(|each| each.id.get_binding_identifiers())
+                        {
                             names.insert(id.name.to_string());
                             self.changeable.extend(id.symbol_id.get());
                         }
@@ -86,7 +90,13 @@ pub fn qualify<'a>(allocator: &'a Allocator, program: &mut Program<'a>) -> Resul
     let scoping = super::scoping_of(program);
     let mut exports = Exports::default();
     exports.visit_program(program);
-    let mut qualifier = Qualifier { allocator, scoping, exports, blocks: Vec::new(), refusal: None };
+    let mut qualifier = Qualifier {
+        allocator,
+        scoping,
+        exports,
+        blocks: Vec::new(),
+        refusal: None,
+    };
     qualifier.visit_program(program);
     qualifier.refusal.map_or(Ok(()), Err)
 }
@@ -102,7 +112,10 @@ impl<'a> Qualifier<'a> {
     }
 
     fn qualified(&mut self, name: &IdentifierReference) -> Option<Expression<'a>> {
-        let symbol = name.reference_id.get().and_then(|reference| self.scoping.get_reference(reference).symbol_id());
+        let symbol = name
+            .reference_id
+            .get()
+            .and_then(|reference| self.scoping.get_reference(reference).symbol_id());
         for (depth, block) in self.blocks.iter_mut().enumerate().rev() {
             let is_meant =
                 match symbol.filter(|symbol| block.span.contains_inclusive(self.scoping.symbol_span(*symbol))) {
@@ -128,7 +141,9 @@ impl<'a> Qualifier<'a> {
             let is_changeable = is_changeable(&statement);
             match statement {
                 Statement::ExportDeclaration(export) if is_changeable => {
-                    let Declaration::VariableDeclaration(variables) = export.unbox().declaration else { continue };
+                    let Declaration::VariableDeclaration(variables) = export.unbox().declaration else {
+                        continue;
+                    };
                     self.blocks[depth].needs_alias = true;
                     for VariableDeclarator { id, init, span, .. } in variables.unbox().declarations {
                         match (id.get_binding_identifier(), init) {
@@ -160,7 +175,10 @@ impl<'a> VisitMut<'a> for Qualifier<'a> {
         let name = namespace.id.name.to_string();
         let depth = self.blocks.len();
         self.exports.path.push(name.clone());
-        self.blocks.push(Block { span: Span::new(namespace.id.span.end, namespace.span.end), needs_alias: false });
+        self.blocks.push(Block {
+            span: Span::new(namespace.id.span.end, namespace.span.end),
+            needs_alias: false,
+        });
         walk_mut::walk_ts_namespace_declaration(self, namespace);
         if let TSNamespaceDeclarationBody::TSModuleBlock(block) = &mut namespace.body {
             self.assign_variables(block, depth);
@@ -218,7 +236,10 @@ impl<'a> VisitMut<'a> for Qualifier<'a> {
 
     fn visit_assignment_target_property_identifier(&mut self, target: &mut AssignmentTargetPropertyIdentifier<'a>) {
         if self.qualified(&target.binding).is_some() {
-            self.refuse(target.span, "this destructures into a variable that a namespace exports; write `name: name`");
+            self.refuse(
+                target.span,
+                "this destructures into a variable that a namespace exports; write `name: name`",
+            );
         }
         walk_mut::walk_assignment_target_property_identifier(self, target);
     }

@@ -24,7 +24,12 @@ pub fn point_at_outputs<'a>(
     inventory: &Inventory,
     file: &File,
 ) -> bool {
-    let mut rewriter = Rewriter { allocator, inventory, file, has_rewritten: false };
+    let mut rewriter = Rewriter {
+        allocator,
+        inventory,
+        file,
+        has_rewritten: false,
+    };
     rewriter.visit_program(program);
     rewriter.has_rewritten
 }
@@ -34,7 +39,11 @@ fn relative(folder: &str, file: &str) -> String {
     let from: Vec<_> = folder.split('/').filter(|part| !part.is_empty()).collect();
     let to: Vec<_> = file.split('/').collect();
     let shared = from.iter().zip(&to[..to.len() - 1]).take_while(|(a, b)| a == b).count();
-    let up = if shared == from.len() { "./".into() } else { "../".repeat(from.len() - shared) };
+    let up = if shared == from.len() {
+        "./".into()
+    } else {
+        "../".repeat(from.len() - shared)
+    };
     format!("{up}{}", to[shared..].join("/"))
 }
 
@@ -51,18 +60,26 @@ impl<'r, 'a> Rewriter<'r, 'a> {
         let is_meant = |file: &&File| {
             file.role != Role::Declaration || is_an_alias && !package::depends_on(&inventory.package, specifier)
         };
-        candidates.iter().find_map(|path| inventory.resolve("", inventory.own_path(path)?).filter(is_meant))
+        candidates
+            .iter()
+            .find_map(|path| inventory.resolve("", inventory.own_path(path)?).filter(is_meant))
     }
 
     fn rewrite(&mut self, specifier: &mut StringLiteral<'a>) {
         let folder = parent(&self.file.path);
         let written = specifier.value.as_str();
-        let target = if is_relative(written) { self.inventory.resolve(folder, written) } else { self.aliased(written) };
+        let target = if is_relative(written) {
+            self.inventory.resolve(folder, written)
+        } else {
+            self.aliased(written)
+        };
         // Plain JavaScript that names plain JavaScript works as it is.
         if let Some(target) = target.filter(|target| self.file.is_compiled() || target.is_compiled()) {
             // A declaration is imported by the name of the script that it would describe.
-            let output =
-                target.output.strip_suffix(".d.ts").map_or_else(|| target.output.clone(), |stem| format!("{stem}.js"));
+            let output = target
+                .output
+                .strip_suffix(".d.ts")
+                .map_or_else(|| target.output.clone(), |stem| format!("{stem}.js"));
             specifier.value = self.allocator.alloc_str(&relative(folder, &output)).into();
             specifier.raw = None;
             self.has_rewritten = true;
@@ -135,9 +152,15 @@ mod tests {
     #[test]
     fn a_relative_specifier_leads_back_to_its_file() {
         let folders = ["", "a", "a/b", "a/b/c", "b", "b/a"];
-        for (folder, file) in folders.iter().flat_map(|from| folders.map(|to| (from, join(to, "a").unwrap()))) {
+        for (folder, file) in folders
+            .iter()
+            .flat_map(|from| folders.map(|to| (from, join(to, "a").unwrap())))
+        {
             let specifier = super::relative(folder, &file);
-            assert!(specifier.starts_with('.') && join(folder, &specifier) == Some(file), "{folder} {specifier}");
+            assert!(
+                specifier.starts_with('.') && join(folder, &specifier) == Some(file),
+                "{folder} {specifier}"
+            );
         }
     }
 }

@@ -62,7 +62,16 @@ pub fn strip<'a>(
             _ => {}
         }
     }
-    let mut marker = Marker { allocator, inventory, top, format, exported, in_metadata, added: Vec::new(), guards: 0 };
+    let mut marker = Marker {
+        allocator,
+        inventory,
+        top,
+        format,
+        exported,
+        in_metadata,
+        added: Vec::new(),
+        guards: 0,
+    };
     for mut statement in program.body.take_in(&allocator) {
         if marker.mark(&mut statement)? {
             program.body.push(statement);
@@ -100,7 +109,11 @@ impl<'a> Marker<'_, 'a> {
                     "buyers will not have {installed}, and its types are not here to show that `{name}` is one; write `export type`"
                 ),
             )),
-            None => Ok(if self.format == Format::Esm { Action::Guard } else { Action::Keep }),
+            None => Ok(if self.format == Format::Esm {
+                Action::Guard
+            } else {
+                Action::Keep
+            }),
         }
     }
 
@@ -109,14 +122,20 @@ impl<'a> Marker<'_, 'a> {
         self.guards += 1;
         let module = format!("__maybe{}", self.guards);
         // Imports are ready before any code runs, so this is a `var`, which can at least be named early.
-        let code = format!("import * as {module} from {}; var {local} = {module}[{}]", quoted(source), quoted(name));
+        let code = format!(
+            "import * as {module} from {}; var {local} = {module}[{}]",
+            quoted(source),
+            quoted(name)
+        );
         self.added.extend(snippet::statements(self.allocator, &code, span));
     }
 
     /// Says whether the statement stays.
     fn mark(&mut self, statement: &mut Statement<'a>) -> Result<bool, Refusal> {
         let is_type = |name: &str| {
-            Search::new(self.inventory).name(self.top, &[name.into()]).is_some_and(|found| !found.is_value())
+            Search::new(self.inventory)
+                .name(self.top, &[name.into()])
+                .is_some_and(|found| !found.is_value())
         };
         if declaration_in(statement).is_some() {
             return Ok(self.mark_aliases(statement, self.top));
@@ -161,7 +180,9 @@ impl<'a> Marker<'_, 'a> {
     }
 
     fn mark_aliases_inside(&self, namespace: &mut TSNamespaceDeclaration<'a>, around: &Found) {
-        let Some(scope) = around.child(&namespace.id.name) else { return };
+        let Some(scope) = around.child(&namespace.id.name) else {
+            return;
+        };
         match &mut namespace.body {
             TSNamespaceDeclarationBody::TSNamespaceDeclaration(inner) => self.mark_aliases_inside(inner, &scope),
             TSNamespaceDeclarationBody::TSModuleBlock(block) => {
@@ -185,7 +206,8 @@ impl<'a> Marker<'_, 'a> {
                     let local = format!("__export{}", self.guards);
                     self.guard(&export.source.value, &name, &local, named.span);
                     let code = format!("export {{ {local} as {} }}", named.exported);
-                    self.added.extend(snippet::statements(self.allocator, &code, named.span));
+                    self.added
+                        .extend(snippet::statements(self.allocator, &code, named.span));
                 }
             }
         }
@@ -193,7 +215,9 @@ impl<'a> Marker<'_, 'a> {
     }
 
     fn mark_imports(&mut self, import: &mut ImportDeclaration<'a>) -> Result<bool, Refusal> {
-        let Some(specifiers) = import.specifiers.as_mut() else { return Ok(true) };
+        let Some(specifiers) = import.specifiers.as_mut() else {
+            return Ok(true);
+        };
         if specifiers.is_empty() {
             return Ok(self.inventory.tsconfig.is_on("verbatimModuleSyntax"));
         }

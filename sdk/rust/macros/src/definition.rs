@@ -11,8 +11,11 @@ use syn::{Error, Expr, Token};
 use crate::function::Function;
 
 const COMMON: [&str; 4] = ["name", "title", "description", "icon"];
-const HINTS: [(&str, &str); 3] =
-    [("destructive", "destructiveHint"), ("idempotent", "idempotentHint"), ("open_world", "openWorldHint")];
+const HINTS: [(&str, &str); 3] = [
+    ("destructive", "destructiveHint"),
+    ("idempotent", "idempotentHint"),
+    ("open_world", "openWorldHint"),
+];
 
 /// An attribute's options. A bare word is `true`, and a bare string is the `uri`.
 struct Options(BTreeMap<String, TokenStream>);
@@ -22,14 +25,21 @@ impl Options {
         let mut options = BTreeMap::new();
         for option in Punctuated::<Expr, Token![,]>::parse_terminated.parse2(tokens)? {
             let (key, value) = match &option {
-                Expr::Assign(assign) => (assign.left.to_token_stream().to_string(), assign.right.to_token_stream()),
+                Expr::Assign(assign) => (
+                    assign.left.to_token_stream().to_string(),
+                    assign.right.to_token_stream(),
+                ),
                 Expr::Lit(literal) => ("uri".into(), literal.to_token_stream()),
                 word => (word.to_token_stream().to_string(), quote!(true)),
             };
             if !COMMON.iter().chain(own).any(|known| *known == key) {
                 return Err(Error::new_spanned(
                     option,
-                    format!("unknown option; the options are {}, {}", own.join(", "), COMMON.join(", ")),
+                    format!(
+                        "unknown option; the options are {}, {}",
+                        own.join(", "),
+                        COMMON.join(", ")
+                    ),
                 ));
             }
             options.insert(key, value);
@@ -58,14 +68,24 @@ impl Options {
 pub fn tool(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
     let options = Options::parse(
         options,
-        &["read_only", "approval", "strict", "destructive", "idempotent", "open_world", "input_schema"],
+        &[
+            "read_only",
+            "approval",
+            "strict",
+            "destructive",
+            "idempotent",
+            "open_world",
+            "input_schema",
+        ],
     )?;
     let function = Function::parse(item)?;
     let Function { call, output, .. } = &function;
     let (name, common) = options.common(&function);
     let read_only = options.or("read_only", false);
     let approval = options.or("approval", false);
-    let hints = HINTS.iter().filter_map(|(key, hint)| options.0.get(*key).map(|value| quote!((#hint, #value))));
+    let hints = HINTS
+        .iter()
+        .filter_map(|(key, hint)| options.0.get(*key).map(|value| quote!((#hint, #value))));
     let input = options.or("input_schema", quote!(::toolyard_sdk::input_schema::<__Arguments>()));
     let definition = quote! {
         sdk::Tool {
@@ -103,10 +123,12 @@ pub fn prompt(options: TokenStream, item: TokenStream) -> syn::Result<TokenStrea
 pub fn resource(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
     let options = Options::parse(options, &["uri", "mime_type", "complete"])?;
     let function = Function::parse(item)?;
-    let uri = options
-        .0
-        .get("uri")
-        .ok_or_else(|| Error::new(Span::call_site(), r#"give the URI or template: #[resource("notes://{name}")]"#))?;
+    let uri = options.0.get("uri").ok_or_else(|| {
+        Error::new(
+            Span::call_site(),
+            r#"give the URI or template: #[resource("notes://{name}")]"#,
+        )
+    })?;
     let call = &function.call;
     let (name, common) = options.common(&function);
     let mime_type = options.optional("mime_type");

@@ -38,9 +38,10 @@ impl Function {
             let name = &pattern.ident;
             let attributes = std::mem::take(&mut parameter.attrs);
             let (owned, value) = match &*parameter.ty {
-                Type::Reference(syn::TypeReference { elem, .. }) => {
-                    (quote!(<#elem as ::std::borrow::ToOwned>::Owned), quote!(&arguments.#name))
-                }
+                Type::Reference(syn::TypeReference { elem, .. }) => (
+                    quote!(<#elem as ::std::borrow::ToOwned>::Owned),
+                    quote!(&arguments.#name),
+                ),
                 owned => (quote!(#owned), quote!(arguments.#name)),
             };
             fields.push(quote!(#(#attributes)* #name: #owned));
@@ -50,12 +51,20 @@ impl Function {
         let call = quote!(#ident(#(#passed),*));
         let (call, output) = match &item.sig.output {
             ReturnType::Default => (call, quote!(())),
-            ReturnType::Type(_, returned) if is_result(returned) => {
-                (quote!(#call?), quote!(<#returned as ::toolyard_sdk::__private::Fallible>::Ok))
-            }
+            ReturnType::Type(_, returned) if is_result(returned) => (
+                quote!(#call?),
+                quote!(<#returned as ::toolyard_sdk::__private::Fallible>::Ok),
+            ),
             ReturnType::Type(_, returned) => (call, quote!(#returned)),
         };
-        Ok(Self { name: ident.unraw().to_string(), description: doc_comment(&item), item, fields, call, output })
+        Ok(Self {
+            name: ident.unraw().to_string(),
+            description: doc_comment(&item),
+            item,
+            fields,
+            call,
+            output,
+        })
     }
 
     /// The function, and beside it a hidden one that returns its definition.
@@ -85,7 +94,12 @@ impl Function {
 
 /// The hidden function's name, which is what the compiler shows if the attribute is missing.
 pub fn definer(kind: &str, function: &Ident) -> Ident {
-    format_ident!("{}_as_a_{}", function.unraw(), kind.to_lowercase(), span = function.span())
+    format_ident!(
+        "{}_as_a_{}",
+        function.unraw(),
+        kind.to_lowercase(),
+        span = function.span()
+    )
 }
 
 /// Goes by the type's name: serde can also serialise a `Result`, so no trait could tell the two uses apart.
@@ -97,8 +111,12 @@ fn is_result(returned: &Type) -> bool {
 fn doc_comment(item: &ItemFn) -> String {
     let mut text = String::new();
     for attribute in item.attrs.iter().filter(|attribute| attribute.path().is_ident("doc")) {
-        let Ok(syn::MetaNameValue { value: Expr::Lit(ExprLit { lit: Lit::Str(line), .. }), .. }) =
-            attribute.meta.require_name_value()
+        let Ok(syn::MetaNameValue {
+            value: Expr::Lit(ExprLit {
+                lit: Lit::Str(line), ..
+            }),
+            ..
+        }) = attribute.meta.require_name_value()
         else {
             continue;
         };

@@ -33,7 +33,11 @@ fn read(incoming: &IncomingRequest) -> Option<Request<Vec<u8>>> {
     };
     let mut body = Vec::new();
     BodyReader::new(incoming.consume())?.read_to_end(&mut body).ok()?;
-    let mut request = Request::builder().method(method).uri(incoming.path_with_query()?).body(body).ok()?;
+    let mut request = Request::builder()
+        .method(method)
+        .uri(incoming.path_with_query()?)
+        .body(body)
+        .ok()?;
     *request.headers_mut() = header_map(&incoming.headers());
     Some(request)
 }

@@ -36,8 +36,11 @@ pub(super) fn send(
 ) -> Result<Incoming> {
     let failed = |code| {
         let is_denial = matches!(code, ErrorCode::HttpRequestDenied);
-        let mut error =
-            Error::from(format!("the request to {} failed: {}", url.origin().ascii_serialization(), describe(code)));
+        let mut error = Error::from(format!(
+            "the request to {} failed: {}",
+            url.origin().ascii_serialization(),
+            describe(code)
+        ));
         error.is_denial = is_denial;
         error
     };
@@ -51,13 +54,23 @@ pub(super) fn send(
     let scheme = match url.scheme() {
         "https" => Scheme::Https,
         "http" => Scheme::Http,
-        other => return Err(Error::invalid(format!("only http and https URLs can be fetched, not {other}"))),
+        other => {
+            return Err(Error::invalid(format!(
+                "only http and https URLs can be fetched, not {other}"
+            )));
+        }
     };
     let invalid = |()| Error::invalid(format!("{method} {url} is not a valid request"));
-    request.set_method(&Method::Other(method.to_uppercase())).map_err(invalid)?;
+    request
+        .set_method(&Method::Other(method.to_uppercase()))
+        .map_err(invalid)?;
     request.set_scheme(Some(&scheme)).map_err(invalid)?;
-    request.set_authority(Some(&url[Position::BeforeHost..Position::AfterPort])).map_err(invalid)?;
-    request.set_path_with_query(Some(&url[Position::BeforePath..Position::AfterQuery])).map_err(invalid)?;
+    request
+        .set_authority(Some(&url[Position::BeforeHost..Position::AfterPort]))
+        .map_err(invalid)?;
+    request
+        .set_path_with_query(Some(&url[Position::BeforePath..Position::AfterQuery]))
+        .map_err(invalid)?;
     let options = RequestOptions::new();
     let nanoseconds = timeout.map(|timeout| timeout.as_nanos() as u64);
     _ = options.set_first_byte_timeout(nanoseconds);
@@ -69,9 +82,17 @@ pub(super) fn send(
         write_body(outgoing, body);
     }
     pending.subscribe().block();
-    let response = pending.get().and_then(Result::ok).ok_or("the host gave no response")?.map_err(failed)?;
+    let response = pending
+        .get()
+        .and_then(Result::ok)
+        .ok_or("the host gave no response")?
+        .map_err(failed)?;
     let body = BodyReader::new(response.consume()).ok_or("the response has no body")?;
-    Ok(Incoming { status: StatusCode::from_u16(response.status())?, headers: header_map(&response.headers()), body })
+    Ok(Incoming {
+        status: StatusCode::from_u16(response.status())?,
+        headers: header_map(&response.headers()),
+        body,
+    })
 }
 
 pub(super) fn header_map(fields: &Fields) -> HeaderMap {
@@ -86,7 +107,9 @@ pub(super) fn write_body(body: OutgoingBody, mut bytes: &[u8]) {
     let Ok(stream) = body.write() else { return };
     while !bytes.is_empty() {
         stream.subscribe().block();
-        let Ok(room) = stream.check_write() else { return drop(stream) };
+        let Ok(room) = stream.check_write() else {
+            return drop(stream);
+        };
         let (now, later) = bytes.split_at(bytes.len().min(room as usize));
         if stream.write(now).is_err() {
             return drop(stream);

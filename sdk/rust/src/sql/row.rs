@@ -9,7 +9,10 @@ use super::Value;
 
 pub(super) fn read<T: DeserializeOwned>(columns: &[String], cells: &[Value]) -> crate::Result<T> {
     T::deserialize(Row { columns, cells }).map_err(|error| {
-        crate::Error::new("SQL_ERROR", format!("a row of ({}) has the wrong shape: {error}", columns.join(", ")))
+        crate::Error::new(
+            "SQL_ERROR",
+            format!("a row of ({}) has the wrong shape: {error}", columns.join(", ")),
+        )
     })
 }
 
@@ -42,8 +45,9 @@ impl<'de> Deserializer<'de> for Row<'de> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor
-            .visit_map(MapDeserializer::new(self.columns.iter().map(String::as_str).zip(self.cells.iter().map(Cell))))
+        visitor.visit_map(MapDeserializer::new(
+            self.columns.iter().map(String::as_str).zip(self.cells.iter().map(Cell)),
+        ))
     }
 
     delegate! { |row| SeqDeserializer::new(row.cells.iter().map(Cell));
@@ -111,7 +115,11 @@ impl<'de> Deserializer<'de> for Cell<'de> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if *self.0 == Value::Null { visitor.visit_none() } else { visitor.visit_some(self) }
+        if *self.0 == Value::Null {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Error> {
@@ -156,9 +164,21 @@ mod tests {
         }
         let columns = ["done", "tags", "note"].map(String::from);
         let cells = [Value::Integer(1), Value::Text(r#"["a"]"#.into()), Value::Null];
-        assert_eq!(read(&columns, &cells), Ok(Task { done: true, tags: vec!["a".into()], note: None }));
+        assert_eq!(
+            read(&columns, &cells),
+            Ok(Task {
+                done: true,
+                tags: vec!["a".into()],
+                note: None
+            })
+        );
         assert_eq!(read(&columns, &cells), Ok((1, r#"["a"]"#.to_owned(), ())));
         assert_eq!(read(&columns, &cells), Ok(1u8));
-        assert!(read::<String>(&columns, &cells).unwrap_err().message().contains("(done, tags, note)"));
+        assert!(
+            read::<String>(&columns, &cells)
+                .unwrap_err()
+                .message()
+                .contains("(done, tags, note)")
+        );
     }
 }

@@ -32,7 +32,9 @@ pub fn limits() -> Result<Limits> {
 
 /// How many bytes of a result its rows may take.
 pub fn room() -> Result<usize> {
-    Ok(usize::try_from(limits()?.result).unwrap_or(usize::MAX).saturating_sub(AROUND_ROWS))
+    Ok(usize::try_from(limits()?.result)
+        .unwrap_or(usize::MAX)
+        .saturating_sub(AROUND_ROWS))
 }
 
 /// Passes on a value that a tool could return, by itself or on a page, and refuses any other with
@@ -78,7 +80,9 @@ pub fn page<T>(
     let mut left = room()?;
     let mut kept = 0;
     for row in rows.iter().take(most) {
-        let Some(rest) = left.checked_sub(size_of(row)?) else { break };
+        let Some(rest) = left.checked_sub(size_of(row)?) else {
+            break;
+        };
         left = rest;
         kept += 1;
     }

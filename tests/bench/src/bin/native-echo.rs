@@ -41,10 +41,14 @@ async fn serve() -> Result<(), Box<dyn std::error::Error>> {
     config.legacy_session_mode = false;
     config.json_response = true;
     config.max_request_body_bytes = 16 << 20;
-    let service =
-        StreamableHttpService::new(move || Ok(echo.clone()), Arc::new(NeverSessionManager::default()), config);
-    let listener =
-        tokio::net::TcpListener::bind(format!("127.0.0.1:{port}")).await?.tap_io(|stream| _ = stream.set_nodelay(true));
+    let service = StreamableHttpService::new(
+        move || Ok(echo.clone()),
+        Arc::new(NeverSessionManager::default()),
+        config,
+    );
+    let listener = tokio::net::TcpListener::bind(format!("127.0.0.1:{port}"))
+        .await?
+        .tap_io(|stream| _ = stream.set_nodelay(true));
     Ok(axum::serve(listener, axum::Router::new().route_service("/mcp", service)).await?)
 }
 

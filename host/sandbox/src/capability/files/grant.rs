@@ -24,15 +24,27 @@ impl DirGrant {
     /// Opens `host`, which the guest will see at `guest`.
     pub fn open(host: &Path, guest: &str, write: bool) -> io::Result<Self> {
         let dir = cap_std::fs::Dir::open_ambient_dir(host, ambient_authority())?;
-        Ok(Self { host: host.into(), guest: guest.into(), write, place: Place::Open(descriptor(dir, write)) })
+        Ok(Self {
+            host: host.into(),
+            guest: guest.into(),
+            write,
+            place: Place::Open(descriptor(dir, write)),
+        })
     }
 
     /// The writable folder `name` inside this one. It is reached through this grant's own
     /// handle, and refused if it is a symlink.
     pub fn writable_child(&self, name: &str) -> io::Result<Self> {
-        let Place::Open(Descriptor::Dir(parent)) = &self.place else { return Err(io::ErrorKind::NotADirectory.into()) };
+        let Place::Open(Descriptor::Dir(parent)) = &self.place else {
+            return Err(io::ErrorKind::NotADirectory.into());
+        };
         let place = Place::Child(cap_std::fs::Dir::from_std_file(parent.dir.try_clone()?), name.into());
-        Ok(Self { host: self.host.join(name), guest: format!("{}/{name}", self.guest), write: true, place })
+        Ok(Self {
+            host: self.host.join(name),
+            guest: format!("{}/{name}", self.guest),
+            write: true,
+            place,
+        })
     }
 
     pub(super) fn host(&self) -> &Path {
@@ -56,7 +68,9 @@ impl DirGrant {
 
     /// The folder as it is now, if that may differ from [`Self::descriptor`].
     pub(super) fn reopen(&self, create: bool) -> io::Result<Option<Descriptor>> {
-        let Place::Child(parent, name) = &self.place else { return Ok(None) };
+        let Place::Child(parent, name) = &self.place else {
+            return Ok(None);
+        };
         if create
             && let Err(error) = parent.create_dir(name)
             && error.kind() != io::ErrorKind::AlreadyExists

@@ -21,7 +21,11 @@ pub(super) enum Refusal {
 
 impl From<io::Error> for Refusal {
     fn from(error: io::Error) -> Self {
-        if DatabaseInUse::caused(&error) { Self::Database } else { Self::Other(error.into()) }
+        if DatabaseInUse::caused(&error) {
+            Self::Database
+        } else {
+            Self::Other(error.into())
+        }
     }
 }
 
@@ -47,7 +51,13 @@ fn is_special(metadata: &Metadata) -> bool {
 impl Request {
     /// This blocks.
     pub fn open(self) -> Result<Opened, Refusal> {
-        let Self { folder, path, follow, how, flags } = self;
+        let Self {
+            folder,
+            path,
+            follow,
+            how,
+            flags,
+        } = self;
         let path = Path::new(&path);
         let changes = how.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE);
         let synced = DescriptorFlags::FILE_INTEGRITY_SYNC
@@ -61,13 +71,20 @@ impl Request {
         }
         let mut mode = OpenMode::empty();
         mode.set(OpenMode::WRITE, changes || flags.contains(DescriptorFlags::WRITE));
-        mode.set(OpenMode::READ, flags.contains(DescriptorFlags::READ) || !flags.contains(DescriptorFlags::WRITE));
+        mode.set(
+            OpenMode::READ,
+            flags.contains(DescriptorFlags::READ) || !flags.contains(DescriptorFlags::WRITE),
+        );
         if mode.contains(OpenMode::WRITE) && folder.perms.write_not_permitted() {
             return Err(Refusal::Other(ErrorCode::NotPermitted));
         }
 
         // Opening a device can itself do something, so the file is looked at first.
-        let follow = if follow.contains(PathFlags::SYMLINK_FOLLOW) { FollowSymlinks::Yes } else { FollowSymlinks::No };
+        let follow = if follow.contains(PathFlags::SYMLINK_FOLLOW) {
+            FollowSymlinks::Yes
+        } else {
+            FollowSymlinks::No
+        };
         let before = stat(&folder.dir, path, follow).ok();
         match &before {
             Some(metadata) if is_special(metadata) => return Err(Refusal::SpecialFile),
@@ -75,14 +92,17 @@ impl Request {
             _ => {}
         }
         let mut options = OpenOptions::new();
-        options.read(mode.contains(OpenMode::READ)).write(mode.contains(OpenMode::WRITE));
+        options
+            .read(mode.contains(OpenMode::READ))
+            .write(mode.contains(OpenMode::WRITE));
         options
             .create(how.contains(OpenFlags::CREATE))
             .create_new(how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE));
         // A named pipe that takes the file's place at the last moment must not block either.
         options.follow(follow).maybe_dir(true).nonblock(true);
-        let (file, metadata) =
-            SafeFile::open_with(before.as_ref(), || cap_primitives::fs::open(&folder.dir, path, &options))?;
+        let (file, metadata) = SafeFile::open_with(before.as_ref(), || {
+            cap_primitives::fs::open(&folder.dir, path, &options)
+        })?;
         if is_special(&metadata) {
             return Err(Refusal::SpecialFile);
         }
@@ -95,7 +115,11 @@ impl Request {
             file.file().set_len(0)?;
         }
         let descriptor = share(file.file(), &metadata, &folder, mode)?;
-        Ok(Opened { descriptor, file, has_changed: empties || changes && before.is_none() })
+        Ok(Opened {
+            descriptor,
+            file,
+            has_changed: empties || changes && before.is_none(),
+        })
     }
 }
 
@@ -115,7 +139,13 @@ fn share(file: &Arc<File>, metadata: &Metadata, folder: &Dir, mode: OpenMode) ->
 
 /// Whether SQLite would take `path` for part of an open database. This blocks.
 pub(super) fn has_reserved_name(folder: &File, path: &Path) -> bool {
-    let parent = || stat(folder, &Path::new(".").join(path.parent().unwrap_or(path)), FollowSymlinks::Yes);
+    let parent = || {
+        stat(
+            folder,
+            &Path::new(".").join(path.parent().unwrap_or(path)),
+            FollowSymlinks::Yes,
+        )
+    };
     path.file_name().is_some_and(|name| is_reserved_name(name, parent))
 }
 

@@ -34,9 +34,13 @@ pub(super) struct Guarded<S> {
 impl<S> Guarded<S> {
     /// Says false while keys or grants are being changed, so that a guest which cannot wait here polls instead.
     fn is_confirmed(&self) -> StreamResult<bool> {
-        let Some(authority) = self.gate.authority() else { return Ok(true) };
+        let Some(authority) = self.gate.authority() else {
+            return Ok(true);
+        };
         let is_settled = authority.pending_change().is_none();
-        authority.check().map_err(|revocation| failed(self.gate.deny(revocation)))?;
+        authority
+            .check()
+            .map_err(|revocation| failed(self.gate.deny(revocation)))?;
         Ok(is_settled)
     }
 }
@@ -54,7 +58,11 @@ impl<S: Pollable + ?Sized> Pollable for Guarded<Box<S>> {
 #[wasmtime_wasi::async_trait]
 impl InputStream for Guarded<DynInputStream> {
     fn read(&mut self, size: usize) -> StreamResult<Bytes> {
-        if self.is_confirmed()? { self.inner.read(size) } else { Ok(Bytes::new()) }
+        if self.is_confirmed()? {
+            self.inner.read(size)
+        } else {
+            Ok(Bytes::new())
+        }
     }
 
     async fn blocking_read(&mut self, size: usize) -> StreamResult<Bytes> {
@@ -78,7 +86,10 @@ impl Guarded<DynOutputStream> {
         {
             self.gate.deny(Failure::new(
                 "DISK_FULL",
-                format!("{} could not write a file, because the disk is full", self.gate.settings.name),
+                format!(
+                    "{} could not write a file, because the disk is full",
+                    self.gate.settings.name
+                ),
             ));
         }
         result

@@ -43,7 +43,12 @@ impl Bounded {
     }
 
     pub fn response(inner: Incoming, gate: &Arc<Gate>, redactor: Redactor, read_timeout: Duration) -> WasiBody {
-        Self::wrap(inner.map_err(|_| Error::HttpResponseIncomplete).boxed_unsync(), gate, redactor, read_timeout)
+        Self::wrap(
+            inner.map_err(|_| Error::HttpResponseIncomplete).boxed_unsync(),
+            gate,
+            redactor,
+            read_timeout,
+        )
     }
 
     fn count(&mut self, data: &Bytes) -> Result<(), Error> {
@@ -54,7 +59,8 @@ impl Bounded {
         }
         if self.bytes > settings.limits.http_body.as_u64() {
             let excess = format_args!("met an HTTP body larger than {}", settings.limits.http_body);
-            self.gate.deny(Failure::limit("HTTP_BODY_LIMIT", &settings.name, excess, "http_body"));
+            self.gate
+                .deny(Failure::limit("HTTP_BODY_LIMIT", &settings.name, excess, "http_body"));
             return Err(Error::HttpResponseBodySize(Some(self.bytes)));
         }
         Ok(())
@@ -70,7 +76,10 @@ impl Body for Bounded {
         loop {
             let Poll::Ready(frame) = Pin::new(&mut this.inner).poll_frame(context) else {
                 ready!(
-                    this.read_timer.get_or_insert_with(|| Box::pin(sleep(this.read_timeout))).as_mut().poll(context)
+                    this.read_timer
+                        .get_or_insert_with(|| Box::pin(sleep(this.read_timeout)))
+                        .as_mut()
+                        .poll(context)
                 );
                 return Poll::Ready(Some(Err(Error::ConnectionReadTimeout)));
             };
@@ -94,6 +103,10 @@ impl Body for Bounded {
     }
 
     fn size_hint(&self) -> SizeHint {
-        if self.redactor.is_idle() { self.inner.size_hint() } else { SizeHint::default() }
+        if self.redactor.is_idle() {
+            self.inner.size_hint()
+        } else {
+            SizeHint::default()
+        }
     }
 }

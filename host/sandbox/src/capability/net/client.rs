@@ -43,7 +43,10 @@ impl Service<Uri> for CountedConnector {
             if !lease.grow(1) {
                 return Err(Failure::short_of_descriptors(&connector.plugin).into());
             }
-            Ok(Socket { stream: connector.inner.call(uri).await?, _lease: lease })
+            Ok(Socket {
+                stream: connector.inner.call(uri).await?,
+                _lease: lease,
+            })
         })
     }
 }

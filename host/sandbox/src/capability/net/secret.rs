@@ -68,8 +68,12 @@ pub(super) fn attach(
         if is_declined || spellings(url.path()).iter().any(|path| secret.except.is_match(path)) {
             continue;
         }
-        let unauthorized =
-            |problem: &str| Failure::new("UNAUTHORIZED", format!("the secret `{}` of {plugin} {problem}", secret.name));
+        let unauthorized = |problem: &str| {
+            Failure::new(
+                "UNAUTHORIZED",
+                format!("the secret `{}` of {plugin} {problem}", secret.name),
+            )
+        };
         let value = value.map_err(|remedy| unauthorized(&format!("has no value; {remedy}")))?;
         let mut header = HeaderValue::try_from(secret.format.replace("{}", value))
             .map_err(|_| unauthorized("holds a character that no header can"))?;
@@ -87,7 +91,11 @@ pub(super) fn attach(
 /// The path as written, and as a server may read it: decoded, and with its slashes tidied.
 fn spellings(path: &str) -> [String; 3] {
     let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
-    let tidied = decoded.split('/').filter(|segment| !segment.is_empty()).flat_map(|segment| ["/", segment]).collect();
+    let tidied = decoded
+        .split('/')
+        .filter(|segment| !segment.is_empty())
+        .flat_map(|segment| ["/", segment])
+        .collect();
     [path.into(), decoded.into(), tidied]
 }
 
@@ -112,7 +120,12 @@ impl Redactor {
         if self.secrets.is_empty() {
             return Ok(());
         }
-        if response.headers().get_all(CONTENT_ENCODING).iter().any(|encoding| encoding != "identity") {
+        if response
+            .headers()
+            .get_all(CONTENT_ENCODING)
+            .iter()
+            .any(|encoding| encoding != "identity")
+        {
             return Err(Failure::new(
                 "PERMISSION_DENIED",
                 "the server compressed its answer unasked, so the host could not check it for the secret",
@@ -136,7 +149,11 @@ impl Redactor {
         let begun = self
             .secrets
             .iter()
-            .filter_map(|secret| (1..secret.len()).rev().find(|length| bytes.ends_with(&secret[..*length])))
+            .filter_map(|secret| {
+                (1..secret.len())
+                    .rev()
+                    .find(|length| bytes.ends_with(&secret[..*length]))
+            })
             .max();
         self.held = bytes.split_off(bytes.len() - begun.unwrap_or(0));
         bytes.into()
@@ -164,8 +181,13 @@ mod tests {
     fn a_secret_is_hidden_wherever_the_chunks_split() {
         let mut rng = StdRng::seed_from_u64(4);
         for _ in 0..2000 {
-            let text: String = (0..12).map(|_| *["abac", "ab", "a", "c", " "].choose(&mut rng).unwrap()).collect();
-            let mut redactor = Redactor { secrets: vec![b"abac".to_vec()], held: Vec::new() };
+            let text: String = (0..12)
+                .map(|_| *["abac", "ab", "a", "c", " "].choose(&mut rng).unwrap())
+                .collect();
+            let mut redactor = Redactor {
+                secrets: vec![b"abac".to_vec()],
+                held: Vec::new(),
+            };
             let mut output: Vec<u8> = text
                 .as_bytes()
                 .chunks(rng.random_range(1..7))

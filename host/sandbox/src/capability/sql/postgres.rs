@@ -60,7 +60,11 @@ fn sql_error<T>(message: &str) -> Result<T, Failure> {
 
 impl CallConnection {
     pub fn new(database: Arc<Database>) -> Box<Self> {
-        Box::new(Self { database, connection: None, is_in_transaction: false })
+        Box::new(Self {
+            database,
+            connection: None,
+            is_in_transaction: false,
+        })
     }
 
     pub async fn finish(mut self) {
@@ -113,13 +117,22 @@ impl CallConnection {
             none => none.insert(self.database.check_out().await?),
         };
         connection.start_work(&gate.settings.limits);
-        let mut step = Step { connection, gate, writable, is_committing: false };
+        let mut step = Step {
+            connection,
+            gate,
+            writable,
+            is_committing: false,
+        };
         let result = match action {
             Action::Begin => step.begin().await.map(|()| NO_ROWS),
             Action::Commit => step.commit().await.map(|()| NO_ROWS),
-            Action::Rollback => {
-                step.connection.client().batch_execute("ROLLBACK").await.map(|()| NO_ROWS).map_err(Into::into)
-            }
+            Action::Rollback => step
+                .connection
+                .client()
+                .batch_execute("ROLLBACK")
+                .await
+                .map(|()| NO_ROWS)
+                .map_err(Into::into),
             Action::Savepoint => step.connection.fetch(statement, params, gate).await,
             _ => step.run(statement, params, was_in_transaction).await,
         };
@@ -158,7 +171,11 @@ impl CallConnection {
         if let Some(connection) = self.connection.take() {
             connection.give_back(true).await;
         }
-        Err(if failure.code.ends_with("_LIMIT") { gate.deny(failure) } else { failure })
+        Err(if failure.code.ends_with("_LIMIT") {
+            gate.deny(failure)
+        } else {
+            failure
+        })
     }
 }
 
@@ -172,7 +189,9 @@ struct Step<'a> {
 
 /// Runs something that waits for no lock, so that silence means the server is away.
 async fn run_with_timeout(client: &Client, sql: &str) -> Result<(), Error> {
-    Ok(tokio::time::timeout(PATIENCE, client.batch_execute(sql)).await.map_err(|_| Error::Silent)??)
+    Ok(tokio::time::timeout(PATIENCE, client.batch_execute(sql))
+        .await
+        .map_err(|_| Error::Silent)??)
 }
 
 /// Queues `sql`. If it fails, so does whatever comes next.
@@ -183,8 +202,11 @@ fn send(client: &Client, sql: &str) {
 impl Step<'_> {
     async fn begin(&mut self) -> Result<(), Error> {
         // Writers take turns. A reader takes its snapshot, after which its mode cannot be set.
-        let (begin, first) =
-            if self.writable { (BEGIN_WRITE, &*self.connection.backend().take_turn) } else { (BEGIN_READ, "SELECT") };
+        let (begin, first) = if self.writable {
+            (BEGIN_WRITE, &*self.connection.backend().take_turn)
+        } else {
+            (BEGIN_READ, "SELECT")
+        };
         let client = self.connection.client();
         let begun =
             tokio::try_join!(biased; run_with_timeout(client, begin), async { Ok(client.batch_execute(first).await?) });
@@ -201,7 +223,11 @@ impl Step<'_> {
             return Ok(());
         }
         // The transaction may have waited for its turn, or for a lock.
-        let attempt = self.gate.confirm().await.and_then(|()| self.gate.attempt("change its database"));
+        let attempt = self
+            .gate
+            .confirm()
+            .await
+            .and_then(|()| self.gate.attempt("change its database"));
         if attempt.is_err() {
             send(client, "ROLLBACK");
         }
@@ -273,11 +299,18 @@ impl PooledConnection {
         if params.iter().any(|value| Parameter(value).size() as u64 > largest) {
             return Err(Error::Failed(value_too_large(settings)));
         }
-        let prepared =
-            self.prepare(statement.text, params.iter().map(|value| Parameter(value).hint()).collect()).await?;
+        let prepared = self
+            .prepare(
+                statement.text,
+                params.iter().map(|value| Parameter(value).hint()).collect(),
+            )
+            .await?;
         if prepared.params().len() != params.len() || params.len() > statement.parameters {
-            let message =
-                format!("the statement has {} parameters, and was given {}", statement.parameters, params.len());
+            let message = format!(
+                "the statement has {} parameters, and was given {}",
+                statement.parameters,
+                params.len()
+            );
             return Err(Error::Failed(Failure::new("SQL_ERROR", message)));
         }
         for column in prepared.columns() {
@@ -300,7 +333,11 @@ impl PooledConnection {
             }
         }
         let changed = stream.rows_affected().filter(|_| statement.changes_rows()).unwrap_or(0);
-        Ok(Rows { columns: prepared.columns().iter().map(|column| column.name().into()).collect(), cells, changed })
+        Ok(Rows {
+            columns: prepared.columns().iter().map(|column| column.name().into()).collect(),
+            cells,
+            changed,
+        })
     }
 }
 
@@ -311,7 +348,9 @@ fn explain(error: Error, gate: &Gate) -> Failure {
         Error::Silent => return unavailable(&Silence.to_string()),
     };
     let message = describe(&error);
-    let Some(cause) = error.as_db_error() else { return Failure::new("SQL_ERROR", message) };
+    let Some(cause) = error.as_db_error() else {
+        return Failure::new("SQL_ERROR", message);
+    };
     let code = match *cause.code() {
         SqlState::READ_ONLY_SQL_TRANSACTION if !gate.is_writable() => {
             return gate.deny(Failure::read_only(&gate.settings.name, "change its database"));

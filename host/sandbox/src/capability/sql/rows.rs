@@ -9,7 +9,11 @@ const CELL_BYTES: u64 = 32;
 /// Rows count against the memory budget in steps of this size, so that small ones cost no bookkeeping.
 const LEASE_STEP: u64 = 1 << 20;
 
-pub(super) const NO_ROWS: Rows = Rows { columns: Vec::new(), cells: Vec::new(), changed: 0 };
+pub(super) const NO_ROWS: Rows = Rows {
+    columns: Vec::new(),
+    cells: Vec::new(),
+    changed: 0,
+};
 
 pub(super) fn unavailable(cause: &str) -> Failure {
     Failure::new("SQL_UNAVAILABLE", format!("the database is unavailable: {cause}"))
@@ -24,7 +28,12 @@ pub(super) struct RowLimiter<'a> {
 
 impl<'a> RowLimiter<'a> {
     pub fn new(gate: &'a Gate) -> Self {
-        Self { gate, lease: None, rows: 0, bytes: 0 }
+        Self {
+            gate,
+            lease: None,
+            rows: 0,
+            bytes: 0,
+        }
     }
 
     pub fn add_row(&mut self) -> Result<(), Failure> {
@@ -44,14 +53,20 @@ impl<'a> RowLimiter<'a> {
         }
         let unleased = self.bytes - self.lease.as_ref().map_or(0, Lease::amount);
         if unleased >= LEASE_STEP {
-            self.gate.take_memory(self.lease.get_or_insert_with(|| self.gate.memory.sibling()), unleased)?;
+            self.gate
+                .take_memory(self.lease.get_or_insert_with(|| self.gate.memory.sibling()), unleased)?;
         }
         Ok(())
     }
 }
 
 pub(super) fn too_much(Settings { name, limits, .. }: &Settings) -> Failure {
-    Failure::limit("TRANSFER_LIMIT", name, format_args!("selected more than {}", limits.transfer), "transfer")
+    Failure::limit(
+        "TRANSFER_LIMIT",
+        name,
+        format_args!("selected more than {}", limits.transfer),
+        "transfer",
+    )
 }
 
 pub(super) fn value_too_large(Settings { name, limits, .. }: &Settings) -> Failure {

@@ -124,7 +124,10 @@ impl CallConnection {
             return (Some(self), Ok(rows));
         }
         let thread = self.database.threads.clone().acquire_owned().await;
-        let control = self.connection.as_ref().map_or_else(|| Control::new(&gate), |open| open.control.clone());
+        let control = self
+            .connection
+            .as_ref()
+            .map_or_else(|| Control::new(&gate), |open| open.control.clone());
         // If the call ends while this waits, the statement stops.
         let stop_on_drop = control.cancel.clone().drop_guard();
         let task = tokio::task::spawn_blocking(move || {
@@ -153,7 +156,10 @@ impl CallConnection {
         }
         control.state.lock().inline_deadline = Some(Instant::now() + INLINE_TIME);
         let attempt = || {
-            let mut statement = sqlite.prepare_cached(sql).ok().filter(|statement| statement.readonly())?;
+            let mut statement = sqlite
+                .prepare_cached(sql)
+                .ok()
+                .filter(|statement| statement.readonly())?;
             limit_values(sqlite, INLINE_VALUE_BYTES.min(gate.settings.limits.sql_value.as_u64())).ok()?;
             statement::bind(&mut statement, params).ok()?;
             statement::collect(&mut statement, gate).ok()
@@ -181,7 +187,12 @@ impl CallConnection {
             unopened => unopened.insert(Connection::open(database, gate, control.clone())?),
         };
         limit_values(&connection.sqlite, limits.sql_value.as_u64())?;
-        let mut runner = Runner { connection, writer: &mut self.writer, writers: &database.writers, gate };
+        let mut runner = Runner {
+            connection,
+            writer: &mut self.writer,
+            writers: &database.writers,
+            gate,
+        };
 
         if !sql.trim_end().trim_end_matches(';').contains(';') {
             let mut statement = runner.connection.sqlite.prepare_cached(sql)?;
@@ -263,13 +274,23 @@ impl Runner<'_> {
         let settings = &self.gate.settings;
         let writable = self.gate.is_writable();
         if writes && !writable {
-            return Err(Error::Refused(Failure::read_only(&settings.name, "change its database")));
+            return Err(Error::Refused(Failure::read_only(
+                &settings.name,
+                "change its database",
+            )));
         }
         if is("SAVEPOINT") && sqlite.is_autocommit() {
-            return Err(Error::Refused(Failure::new("SQL_REFUSED", "a savepoint needs a transaction: BEGIN first")));
+            return Err(Error::Refused(Failure::new(
+                "SQL_REFUSED",
+                "a savepoint needs a transaction: BEGIN first",
+            )));
         }
         if (writes || writable && is("BEGIN")) && self.writer.turn.is_none() {
-            let turn = self.connection.control.cancel.run_until_cancelled(self.writers.clone().lock_owned());
+            let turn = self
+                .connection
+                .control
+                .cancel
+                .run_until_cancelled(self.writers.clone().lock_owned());
             self.writer.turn = Handle::current().block_on(turn);
         }
         if self.connection.control.cancel.is_cancelled() {
@@ -292,7 +313,11 @@ impl Runner<'_> {
             sqlite.prepare_cached("SAVEPOINT returning_rows")?.execute([])?;
         }
         let rows = statement::collect(statement, self.gate);
-        let changed = if sqlite.total_changes() == before { 0 } else { sqlite.changes() };
+        let changed = if sqlite.total_changes() == before {
+            0
+        } else {
+            sqlite.changes()
+        };
         if needs_savepoint {
             self.close_savepoint(rows.is_ok())?;
         }
@@ -302,7 +327,10 @@ impl Runner<'_> {
     fn close_savepoint(&self, keep: bool) -> rusqlite::Result<()> {
         let sqlite = &self.connection.sqlite;
         let kept = if keep {
-            sqlite.prepare_cached("RELEASE returning_rows").and_then(|mut release| release.execute([])).map(drop)
+            sqlite
+                .prepare_cached("RELEASE returning_rows")
+                .and_then(|mut release| release.execute([]))
+                .map(drop)
         } else {
             Ok(())
         };
@@ -316,7 +344,9 @@ impl Runner<'_> {
 
 impl Drop for CallConnection {
     fn drop(&mut self) {
-        let Some(connection) = self.connection.take() else { return };
+        let Some(connection) = self.connection.take() else {
+            return;
+        };
         let is_clean = connection.sqlite.is_autocommit()
             && !connection.control.cancel.is_cancelled()
             && !connection.control.state.lock().must_discard;

@@ -13,7 +13,17 @@ const MAX_REDIRECTS: usize = 10;
 const MAX_REDIRECT_BYTES: usize = 2000;
 const MAX_NAME_CHARACTERS: usize = 100;
 /// These schemes run or read something in the browser. All others name a site or an app.
-const BANNED_SCHEMES: [&str; 9] = ["javascript", "data", "vbscript", "file", "blob", "about", "ftp", "ws", "wss"];
+const BANNED_SCHEMES: [&str; 9] = [
+    "javascript",
+    "data",
+    "vbscript",
+    "file",
+    "blob",
+    "about",
+    "ftp",
+    "ws",
+    "wss",
+];
 
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Client {
@@ -91,7 +101,9 @@ impl Issuer {
 
     /// The client with this id: one that registered, or the URL of a metadata document.
     pub async fn client(&self, id: &str) -> Result<Client, Denied> {
-        let Some(url) = Url::parse(id).ok().filter(|url| url.scheme() == "https" && url.path() != "/" && is_plain(url))
+        let Some(url) = Url::parse(id)
+            .ok()
+            .filter(|url| url.scheme() == "https" && url.path() != "/" && is_plain(url))
         else {
             return self
                 .open(id, AUDIENCE)
@@ -99,13 +111,20 @@ impl Issuer {
         };
         // An anonymous caller chose the URL, so only a host that is itself on loopback may fetch it from loopback.
         let is_all_local = is_loopback(&url) && Url::parse(&self.site).is_ok_and(|site| is_loopback(&site));
-        let fetched = if is_all_local { self.network.get(&url).await } else { self.network.get_public(&url).await };
+        let fetched = if is_all_local {
+            self.network.get(&url).await
+        } else {
+            self.network.get_public(&url).await
+        };
         let document = fetched
             .ok()
             .and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok())
             .filter(|document| document["client_id"] == id);
         Client::read(&document.ok_or_else(|| {
-            denied("invalid_client", "the client's metadata document could not be fetched, or is not this client's")
+            denied(
+                "invalid_client",
+                "the client's metadata document could not be fetched, or is not this client's",
+            )
         })?)
     }
 }

@@ -93,7 +93,9 @@ async fn replace_secret(
 ) -> Result<(), Error> {
     let replace =
         "UPDATE sign_ins SET secret_hash = ?1, expires = ?2, challenge = NULL, redirect_uri = NULL WHERE id = ?3";
-    records.query(replace, vec![secret_hash.into(), expires.into(), id.into()]).await?;
+    records
+        .query(replace, vec![secret_hash.into(), expires.into(), id.into()])
+        .await?;
     Ok(records.commit().await?)
 }
 
@@ -106,7 +108,12 @@ impl Issuer {
         let mut records = self.store.edit_records("sign_ins").await?;
         let make_room = "DELETE FROM sign_ins WHERE expires <= ?1
                          OR id IN (SELECT id FROM sign_ins WHERE key = ?2 ORDER BY expires DESC LIMIT ?3 OFFSET ?3)";
-        records.query(make_room, vec![now.into(), sign_in.key.as_str().into(), MAX_FOR_EACH_KEY.into()]).await?;
+        records
+            .query(
+                make_room,
+                vec![now.into(), sign_in.key.as_str().into(), MAX_FOR_EACH_KEY.into()],
+            )
+            .await?;
         let row = vec![
             id.as_str().into(),
             sign_in.key.as_str().into(),
@@ -116,7 +123,9 @@ impl Issuer {
             sign_in.challenge.as_str().into(),
             sign_in.redirect_uri.as_str().into(),
         ];
-        records.query("INSERT INTO sign_ins VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", row).await?;
+        records
+            .query("INSERT INTO sign_ins VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", row)
+            .await?;
         records.commit().await?;
         Ok(code)
     }

@@ -19,7 +19,12 @@ impl Fixture {
         let token = Keys::of(&storage).create(NewKey::named("ada")).await.unwrap();
         let keyring = Keyring::new(trust_period);
         keyring.reload(&storage).await.unwrap();
-        Self { storage, keyring, token, _folder: folder }
+        Self {
+            storage,
+            keyring,
+            token,
+            _folder: folder,
+        }
     }
 
     fn caller(&self) -> Option<Arc<Caller>> {
@@ -83,7 +88,9 @@ async fn saving_a_keys_last_use_leaves_its_calls_running() {
 #[tokio::test]
 async fn an_expired_key_is_refused_and_its_expiry_is_stored_once() {
     let fixture = Fixture::new(None).await;
-    fixture.edit(|key| key.expires = Some(Timestamp::now() - Duration::from_secs(1))).await;
+    fixture
+        .edit(|key| key.expires = Some(Timestamp::now() - Duration::from_secs(1)))
+        .await;
     assert!(fixture.caller().is_none());
     assert!(fixture.keyring.save_expired(&*fixture.storage.store).await.unwrap());
     fixture.reload().await;

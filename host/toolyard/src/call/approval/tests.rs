@@ -8,7 +8,10 @@ use super::*;
 use crate::{Caller, Host, NativeTool, Plugin, Scope};
 
 fn shown(arguments: &str) -> String {
-    question("pay", arguments).params["message"].as_str().unwrap().to_owned()
+    question("pay", arguments).params["message"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 #[test]
@@ -23,7 +26,10 @@ fn a_long_value_pushes_no_other_out_of_sight() {
 #[test]
 fn numbers_keep_their_digits_and_invisible_characters_are_spelled_out() {
     let message = shown(r#"{"amount": 123456789012345678901.10, "to": "a\u202eb", "approved": true}"#);
-    assert!(message.contains("123456789012345678901.10") && message.contains(r"a\u{202e}b"), "{message}");
+    assert!(
+        message.contains("123456789012345678901.10") && message.contains(r"a\u{202e}b"),
+        "{message}"
+    );
     assert!(!message.contains("approved"));
 }
 
@@ -46,7 +52,10 @@ impl Bank {
             async move { Ok::<_, Failure>(json!({ "paid": amount })) }
         });
         let plugin = Plugin::native("bank", [pay.needs_approval()]).unwrap();
-        Self { host: Host::builder().config(config).plugin(plugin).build().unwrap(), runs }
+        Self {
+            host: Host::builder().config(config).plugin(plugin).build().unwrap(),
+            runs,
+        }
     }
 
     /// Sends one round of a call, as a client of 2026-07-28 that can ask its user.
@@ -67,7 +76,10 @@ impl Bank {
         let input = format!("{request}\n");
         let mut output = Vec::new();
         let caller = Caller::user(user, Scope::all());
-        self.host.serve_stream(caller, input.as_bytes(), &mut output, std::future::pending()).await.unwrap();
+        self.host
+            .serve_stream(caller, input.as_bytes(), &mut output, std::future::pending())
+            .await
+            .unwrap();
         serde_json::from_slice(&output).unwrap()
     }
 
@@ -91,7 +103,10 @@ async fn an_approval_covers_one_call_by_one_caller_with_those_arguments() {
     let state = bank.ask().await;
     assert!(bank.round("ada", 500, &state, accept()).await["error"].is_object());
     assert!(bank.round("eve", 5, &state, accept()).await["error"].is_object());
-    assert_eq!(bank.round("ada", 5, &state, accept()).await["result"]["structuredContent"]["paid"], 5);
+    assert_eq!(
+        bank.round("ada", 5, &state, accept()).await["result"]["structuredContent"]["paid"],
+        5
+    );
     assert!(bank.round("ada", 5, &state, accept()).await["error"].is_object());
     assert_eq!(bank.runs(), 1);
 }
@@ -99,7 +114,10 @@ async fn an_approval_covers_one_call_by_one_caller_with_those_arguments() {
 #[tokio::test]
 async fn an_answer_to_a_question_that_was_never_asked_approves_nothing() {
     let bank = Bank::new("");
-    assert_eq!(bank.round("ada", 5, &Value::Null, accept()).await["result"]["resultType"], "input_required");
+    assert_eq!(
+        bank.round("ada", 5, &Value::Null, accept()).await["result"]["resultType"],
+        "input_required"
+    );
     assert_eq!(bank.runs(), 0);
 }
 
@@ -123,7 +141,10 @@ async fn the_approved_argument_is_enough_unless_a_person_must_approve() {
     for (config, runs) in [("", 1), ("approval = 'person'", 0)] {
         let bank = Bank::new(config);
         for arguments in [r#"{"amount":5}"#, r#"{"amount":5,"approved":true}"#] {
-            bank.host.call_tool(&Arc::new(Caller::local()), "bank-pay", arguments).await.unwrap();
+            bank.host
+                .call_tool(&Arc::new(Caller::local()), "bank-pay", arguments)
+                .await
+                .unwrap();
         }
         assert_eq!(bank.runs(), runs, "{config}");
     }

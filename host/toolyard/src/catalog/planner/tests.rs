@@ -22,7 +22,11 @@ impl Fixture {
             plugins: vec![shop],
             ..Settings::default()
         };
-        Self { settings, home, _folder: folder }
+        Self {
+            settings,
+            home,
+            _folder: folder,
+        }
     }
 
     /// The plans and warnings for this config, with these files in `plugins/`.
@@ -66,11 +70,20 @@ fn a_file_never_takes_the_name_of_another_plugin() {
     for (config, files, complaint) in [
         ("", &["Shop.wasm"][..], "a bundled plugin's name"),
         ("", &["Notes.wasm", "notes.wasm"], "but for letter case"),
-        ("[plugins.notes]\nsource = 'builtin:shop'", &["notes.wasm"], "has a `source`"),
+        (
+            "[plugins.notes]\nsource = 'builtin:shop'",
+            &["notes.wasm"],
+            "has a `source`",
+        ),
     ] {
         let (plans, warnings) = Fixture::new().plan(config, files);
         let skipped = files.last().unwrap();
-        assert!(plans.iter().filter_map(|plan| plan.source.file()).all(|file| !file.ends_with(skipped)));
+        assert!(
+            plans
+                .iter()
+                .filter_map(|plan| plan.source.file())
+                .all(|file| !file.ends_with(skipped))
+        );
         assert!(warnings.len() == 1 && warnings[0].contains(complaint), "{warnings:?}");
     }
 }
@@ -79,13 +92,19 @@ fn a_file_never_takes_the_name_of_another_plugin() {
 fn settings_for_a_misspelt_plugin_get_a_suggestion() {
     let (plans, warnings) = Fixture::new().plan("[plugins.ntoes]\nsampling = true", &["notes.wasm"]);
     assert!(plans.iter().all(|plan| !plan.terms.config.sampling));
-    assert!(warnings[0].contains("has no effect yet") && warnings[0].contains("`notes`"), "{warnings:?}");
+    assert!(
+        warnings[0].contains("has no effect yet") && warnings[0].contains("`notes`"),
+        "{warnings:?}"
+    );
 }
 
 #[test]
 fn the_config_overrides_a_bundled_plugins_limits_one_by_one() {
     let (plans, _) = Fixture::new().plan("[plugins.shop]\nlimits = { time = '9s' }", &[]);
-    assert_eq!(plans[0].written["limits"], serde_json::json!({ "time": "9s", "instances": 2 }));
+    assert_eq!(
+        plans[0].written["limits"],
+        serde_json::json!({ "time": "9s", "instances": 2 })
+    );
 }
 
 #[test]
@@ -118,7 +137,10 @@ fn every_change_of_a_right_changes_the_terms() {
         "limits = { time = '1s' }",
         "config = { colour = 'red' }",
     ] {
-        assert!(fixture.terms_of_notes(&format!("[plugins.notes]\n{setting}")) != plain, "{setting}");
+        assert!(
+            fixture.terms_of_notes(&format!("[plugins.notes]\n{setting}")) != plain,
+            "{setting}"
+        );
     }
     for setting in ["approve = 'writes'", "approval = 'person'"] {
         assert!(fixture.terms_of_notes(setting) != plain, "{setting}");

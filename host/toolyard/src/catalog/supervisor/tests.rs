@@ -22,8 +22,15 @@ impl Fixture {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::new(&folder).unwrap();
-        let builder = Host::builder().home(home.clone()).plugin(native("one")).plugin(native("two"));
-        Self { host: builder.watch(false).build().unwrap(), home, _folder: folder }
+        let builder = Host::builder()
+            .home(home.clone())
+            .plugin(native("one"))
+            .plugin(native("two"));
+        Self {
+            host: builder.watch(false).build().unwrap(),
+            home,
+            _folder: folder,
+        }
     }
 
     async fn reload(&self) -> Arc<Catalog> {
@@ -38,11 +45,17 @@ impl Fixture {
 }
 
 fn is_serving(catalog: &Catalog, name: &str) -> bool {
-    catalog.servers.get(name).is_some_and(|server| server.serving().is_some())
+    catalog
+        .servers
+        .get(name)
+        .is_some_and(|server| server.serving().is_some())
 }
 
 fn has_same_runtime(before: &Catalog, after: &Catalog, name: &str) -> bool {
-    Arc::ptr_eq(before.servers[name].serving().unwrap(), after.servers[name].serving().unwrap())
+    Arc::ptr_eq(
+        before.servers[name].serving().unwrap(),
+        after.servers[name].serving().unwrap(),
+    )
 }
 
 #[tokio::test]
@@ -67,11 +80,20 @@ async fn a_restart_loads_a_plugin_again_under_the_same_terms() {
 #[tokio::test]
 async fn a_broken_or_blank_config_leaves_the_previous_one_in_force() {
     let fixture = Fixture::new();
-    assert!(!is_serving(&*fixture.configure("[plugins.one]\nenabled = false").await, "one"));
+    assert!(!is_serving(
+        &*fixture.configure("[plugins.one]\nenabled = false").await,
+        "one"
+    ));
     for config in ["[plugins.one", " \n"] {
         let catalog = fixture.configure(config).await;
         assert!(!is_serving(&catalog, "one") && is_serving(&catalog, "two"));
-        assert!(catalog.config_problem.as_ref().unwrap().contains("the previous config stays in force"));
+        assert!(
+            catalog
+                .config_problem
+                .as_ref()
+                .unwrap()
+                .contains("the previous config stays in force")
+        );
     }
     let catalog = fixture.configure("[plugins.one]\nenabled = true").await;
     assert!(is_serving(&catalog, "one") && catalog.config_problem.is_none());

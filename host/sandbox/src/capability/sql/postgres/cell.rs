@@ -56,13 +56,21 @@ fn reader(kind: &Type) -> Option<Reader> {
         Type::DATE => |raw| match wire::date_from_sql(raw)? {
             i32::MAX => text(b"infinity"),
             i32::MIN => text(b"-infinity"),
-            days => {
-                Ok(Value::Text(EPOCH.checked_add(SignedDuration::from_hours(i64::from(days) * 24))?.date().to_string()))
-            }
+            days => Ok(Value::Text(
+                EPOCH
+                    .checked_add(SignedDuration::from_hours(i64::from(days) * 24))?
+                    .date()
+                    .to_string(),
+            )),
         },
         Type::TIME => |raw| match wire::time_from_sql(raw)? {
             86_400_000_000 => text(b"24:00:00"),
-            micros => Ok(Value::Text(EPOCH.checked_add(SignedDuration::from_micros(micros))?.time().to_string())),
+            micros => Ok(Value::Text(
+                EPOCH
+                    .checked_add(SignedDuration::from_micros(micros))?
+                    .time()
+                    .to_string(),
+            )),
         },
         Type::TIMESTAMP => |raw| timestamp(raw, ""),
         Type::TIMESTAMPTZ => |raw| timestamp(raw, "Z"),
@@ -81,17 +89,25 @@ fn reader(kind: &Type) -> Option<Reader> {
 fn unreadable(column: &Column, why: impl std::fmt::Display) -> Failure {
     Failure::new(
         "SQL_ERROR",
-        format!("the column `{}` of type {} {why}; select it with `::text`", column.name(), column.type_().name()),
+        format!(
+            "the column `{}` of type {} {why}; select it with `::text`",
+            column.name(),
+            column.type_().name()
+        ),
     )
 }
 
 pub(super) fn check(column: &Column) -> Result<(), Failure> {
-    reader(column.type_()).map(drop).ok_or_else(|| unreadable(column, "has no value of its own here"))
+    reader(column.type_())
+        .map(drop)
+        .ok_or_else(|| unreadable(column, "has no value of its own here"))
 }
 
 /// The cell, and its size. An array is cut short once it has passed `largest`.
 pub(super) fn read(column: &Column, raw: Option<Raw>, largest: u64) -> Result<(Value, usize), Failure> {
-    let (Some(Raw(raw)), Some(read)) = (raw, reader(column.type_())) else { return Ok((Value::Null, 0)) };
+    let (Some(Raw(raw)), Some(read)) = (raw, reader(column.type_())) else {
+        return Ok((Value::Null, 0));
+    };
     let value = if matches!(without_domain(column.type_()).kind(), Kind::Array(_)) {
         array(raw, read, largest)
     } else {
@@ -112,7 +128,10 @@ fn timestamp(raw: &[u8], zone: &str) -> Result<Value, Problem> {
     match wire::timestamp_from_sql(raw)? {
         i64::MAX => text(b"infinity"),
         i64::MIN => text(b"-infinity"),
-        micros => Ok(Value::Text(format!("{}{zone}", EPOCH.checked_add(SignedDuration::from_micros(micros))?))),
+        micros => Ok(Value::Text(format!(
+            "{}{zone}",
+            EPOCH.checked_add(SignedDuration::from_micros(micros))?
+        ))),
     }
 }
 
@@ -128,16 +147,26 @@ fn interval(raw: &[u8]) -> Result<Value, Problem> {
         micros.unsigned_abs() / 1_000_000,
         micros.unsigned_abs() % 1_000_000
     );
-    Ok(Value::Text(format!("P{months}M{days}DT{}S", seconds.trim_end_matches('0').trim_end_matches('.'))))
+    Ok(Value::Text(format!(
+        "P{months}M{days}DT{}S",
+        seconds.trim_end_matches('0').trim_end_matches('.')
+    )))
 }
 
 /// Reads a `numeric`: a header of count, weight, sign and scale, and then digits in base 10,000.
 fn numeric(raw: &[u8]) -> Result<String, Problem> {
     let words: Vec<u16> = raw.as_chunks().0.iter().map(|pair| u16::from_be_bytes(*pair)).collect();
-    let [_, weight, sign, scale, groups @ ..] = &words[..] else { return Err("it is cut short".into()) };
+    let [_, weight, sign, scale, groups @ ..] = &words[..] else {
+        return Err("it is cut short".into());
+    };
     let weight = i32::from(weight.cast_signed());
     let scale = usize::from(*scale);
-    let group = |power: i32| usize::try_from(weight - power).ok().and_then(|index| groups.get(index)).unwrap_or(&0);
+    let group = |power: i32| {
+        usize::try_from(weight - power)
+            .ok()
+            .and_then(|index| groups.get(index))
+            .unwrap_or(&0)
+    };
     let mut digits = match sign {
         0x0000 => group(weight.max(0)).to_string(),
         0x4000 => format!("-{}", group(weight.max(0))),
@@ -162,7 +191,10 @@ fn numeric(raw: &[u8]) -> Result<String, Problem> {
 /// Writes an array as JSON. A member that JSON has no exact form for is a string, as PostgreSQL would read it.
 fn array(raw: &[u8], read: Reader, largest: u64) -> Result<Value, Problem> {
     let array = wire::array_from_sql(raw)?;
-    let mut strides: Vec<usize> = array.dimensions().map(|dimension| Ok(usize::try_from(dimension.len)?)).collect()?;
+    let mut strides: Vec<usize> = array
+        .dimensions()
+        .map(|dimension| Ok(usize::try_from(dimension.len)?))
+        .collect()?;
     for index in (1..strides.len()).rev() {
         strides[index - 1] *= strides[index];
     }

@@ -115,16 +115,29 @@ impl Database {
     }
 
     pub(super) async fn check_out(self: &Arc<Self>) -> Result<PooledConnection, Failure> {
-        let (slot, idle) = self.pool.check_out().await.map_err(|silence| unavailable(&silence.to_string()))?;
+        let (slot, idle) = self
+            .pool
+            .check_out()
+            .await
+            .map_err(|silence| unavailable(&silence.to_string()))?;
         let backend = match idle {
             Some(backend) => backend,
             None => self.open().await?,
         };
-        Ok(PooledConnection { database: self.clone(), held: Some((backend, slot)), is_working: false })
+        Ok(PooledConnection {
+            database: self.clone(),
+            held: Some((backend, slot)),
+            is_working: false,
+        })
     }
 
     async fn connect(&self) -> Result<Connection, Failure> {
-        let checking = [&[CHECK_FOR_HOST, &self.idle_timeout_setting], &KEEPALIVES[..], &SETTINGS[..]].concat();
+        let checking = [
+            &[CHECK_FOR_HOST, &self.idle_timeout_setting],
+            &KEEPALIVES[..],
+            &SETTINGS[..],
+        ]
+        .concat();
         let connected = match self.address.connect(&self.network, &checking, None).await {
             Err(error) if error.is_about_a_setting() => self.address.connect(&self.network, &checking[1..], None).await,
             connected => connected,
@@ -145,7 +158,11 @@ impl Database {
             let inspect = async {
                 tokio::try_join!(biased; client.batch_execute("SET search_path = pg_catalog"), client.query_typed_one(INSPECT_ROLE, &[]), client.batch_execute("RESET search_path"))
             };
-            let row = timeout(PATIENCE, inspect).await.map_err(|_| self.note_silence())?.map_err(failed)?.1;
+            let row = timeout(PATIENCE, inspect)
+                .await
+                .map_err(|_| self.note_silence())?
+                .map_err(failed)?
+                .1;
             let refusal = if row.get::<_, bool>("is_privileged") {
                 Some("a superuser, or a role that can make roles or reach the server's files")
             } else if row.get::<_, Option<&str>>("database_comment") == Some(CLUSTER_DATABASE_COMMENT) {
@@ -155,10 +172,14 @@ impl Database {
             };
             if let Some(refusal) = refusal {
                 let advice = "give it an unprivileged role, such as `toolyard db init` makes";
-                return Err(Failure::new("SQL_REFUSED", format!("a plugin may not connect as {refusal}; {advice}")));
+                return Err(Failure::new(
+                    "SQL_REFUSED",
+                    format!("a plugin may not connect as {refusal}; {advice}"),
+                ));
             }
-            let is_own =
-                *self.is_own.get_or_init(|| row.get::<_, Option<&str>>("role_comment") == Some(PLUGIN_ROLE_COMMENT));
+            let is_own = *self
+                .is_own
+                .get_or_init(|| row.get::<_, Option<&str>>("role_comment") == Some(PLUGIN_ROLE_COMMENT));
             // Any role can alter its own defaults, which would carry a setting over to later calls.
             if is_own && row.get("has_settings") && is_first {
                 is_first = false;
@@ -197,9 +218,18 @@ impl Database {
             }
             return;
         }
-        let reset = if must_roll_back { &format!("ROLLBACK; {RESET_CONNECTION}") } else { RESET_CONNECTION };
-        let Ok(Ok(answer)) = timeout(PATIENCE, backend.connection.client.simple_query(reset)).await else { return };
-        if answer.iter().any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == Some("t"))) {
+        let reset = if must_roll_back {
+            &format!("ROLLBACK; {RESET_CONNECTION}")
+        } else {
+            RESET_CONNECTION
+        };
+        let Ok(Ok(answer)) = timeout(PATIENCE, backend.connection.client.simple_query(reset)).await else {
+            return;
+        };
+        if answer
+            .iter()
+            .any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == Some("t")))
+        {
             return;
         }
         slot.put_back(backend);
@@ -217,7 +247,10 @@ impl PooledConnection {
 
     pub fn start_work(&mut self, limits: &Limits) {
         self.is_working = true;
-        self.backend().connection.allowance.renew(limits.transfer.as_u64().saturating_add(OVERHEAD_BYTES));
+        self.backend()
+            .connection
+            .allowance
+            .renew(limits.transfer.as_u64().saturating_add(OVERHEAD_BYTES));
     }
 
     pub fn end_work(&mut self) {
@@ -242,7 +275,12 @@ impl PooledConnection {
         // plugin could nest them until that overflows the stack. With a cache, it could do so in steps.
         self.client().clear_type_cache();
         let preparing = self.client().prepare_typed(sql, &key.1);
-        let statement = self.backend().connection.allowance.within(MAX_TYPE_LOOKUPS, preparing).await?;
+        let statement = self
+            .backend()
+            .connection
+            .allowance
+            .within(MAX_TYPE_LOOKUPS, preparing)
+            .await?;
         let mut prepared = prepared.lock();
         if prepared.len() >= MAX_PREPARED {
             prepared.clear();
@@ -262,7 +300,10 @@ impl PooledConnection {
             SqlState::UNDEFINED_FUNCTION,
             SqlState::INTERNAL_ERROR,
         ];
-        error.code().is_some_and(|code| STALE.contains(code) || code.code().starts_with("22")) && self.forget_prepared()
+        error
+            .code()
+            .is_some_and(|code| STALE.contains(code) || code.code().starts_with("22"))
+            && self.forget_prepared()
     }
 
     /// Drops the prepared statements, and says whether there were any.
@@ -271,7 +312,10 @@ impl PooledConnection {
     }
 
     fn release(&mut self, must_roll_back: bool) -> Option<tokio::task::JoinHandle<()>> {
-        let work = self.database.clone().take_back(self.held.take()?, self.is_working, must_roll_back);
+        let work = self
+            .database
+            .clone()
+            .take_back(self.held.take()?, self.is_working, must_roll_back);
         Some(tokio::runtime::Handle::try_current().ok()?.spawn(work))
     }
 

@@ -41,7 +41,11 @@ impl Parameter<'_> {
 }
 
 pub(super) fn without_domain(kind: &Type) -> &Type {
-    if let Kind::Domain(base) = kind.kind() { without_domain(base) } else { kind }
+    if let Kind::Domain(base) = kind.kind() {
+        without_domain(base)
+    } else {
+        kind
+    }
 }
 
 /// Writes a JSON array as an array literal. Numbers keep their digits.
@@ -57,7 +61,11 @@ fn write_array(json: &str, member: &Type, depth: usize, out: &mut BytesMut) -> R
             b'n' => out.write_str("NULL")?,
             b'[' if !holds_json && depth < MAX_DIMENSIONS => write_array(item, member, depth + 1, out)?,
             first => {
-                let text = if first == b'"' && !holds_json { serde_json::from_str(item)? } else { item.to_owned() };
+                let text = if first == b'"' && !holds_json {
+                    serde_json::from_str(item)?
+                } else {
+                    item.to_owned()
+                };
                 write!(out, "\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))?;
             }
         }
@@ -80,7 +88,11 @@ impl ToSql for Parameter<'_> {
     }
 
     fn encode_format(&self, _: &Type) -> Format {
-        if matches!(self.0, Value::Blob(_)) { Format::Binary } else { Format::Text }
+        if matches!(self.0, Value::Blob(_)) {
+            Format::Binary
+        } else {
+            Format::Text
+        }
     }
 
     fn accepts(_: &Type) -> bool {

@@ -102,7 +102,9 @@ fn quoted_length(sql: &[u8], has_escapes: bool) -> usize {
 
 fn dollar_quoted_length(sql: &[u8]) -> Option<usize> {
     let end = 1 + sql[1..].iter().position(|byte| !is_word_byte(*byte))?;
-    let tag = sql.get(..=end).filter(|tag| tag[end] == b'$' && !tag[1].is_ascii_digit())?;
+    let tag = sql
+        .get(..=end)
+        .filter(|tag| tag[end] == b'$' && !tag[1].is_ascii_digit())?;
     Some(memchr::memmem::find(&sql[tag.len()..], tag).map_or(sql.len(), |inside| inside + 2 * tag.len()))
 }
 
@@ -180,7 +182,12 @@ pub(super) fn split(sql: &str) -> impl Iterator<Item = Statement<'_>> {
         }
         let text = &rest[start..at];
         rest = &rest[at..];
-        (!words.is_empty()).then_some(Statement { text, parameters, words, verb })
+        (!words.is_empty()).then_some(Statement {
+            text,
+            parameters,
+            words,
+            verb,
+        })
     })
 }
 
@@ -200,24 +207,41 @@ mod tests {
         ("DO $x$ BEGIN COMMIT; $$; END $x$", Action::Write),
         ("INSERT INTO a VALUES ($1, $2)", Action::Write),
         ("CREATE RULE r AS ON DELETE TO a DO (SELECT 1; SELECT 2)", Action::Write),
-        ("CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT CASE WHEN true THEN 1 END; SELECT 2; END", Action::Write),
+        (
+            "CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT CASE WHEN true THEN 1 END; SELECT 2; END",
+            Action::Write,
+        ),
         ("SET/**/LOCAL a.b = 1", Action::Read),
-        ("PREPARE TRANSACTION 'a'", Action::Refused("PREPARE; the host prepares statements itself")),
+        (
+            "PREPARE TRANSACTION 'a'",
+            Action::Refused("PREPARE; the host prepares statements itself"),
+        ),
     ];
-    const FILLERS: [&str; 7] =
-        ["", " \t\n\u{b}\u{c}", ";", "-- SELECT;\n", "-- SELECT\r", "/* /* */ SELECT; */", "/*/ SELECT */"];
+    const FILLERS: [&str; 7] = [
+        "",
+        " \t\n\u{b}\u{c}",
+        ";",
+        "-- SELECT;\n",
+        "-- SELECT\r",
+        "/* /* */ SELECT; */",
+        "/*/ SELECT */",
+    ];
 
     #[test]
     fn a_script_splits_into_the_statements_that_it_was_made_of() {
         let mut rng = StdRng::seed_from_u64(12);
         for _ in 0..2000 {
-            let chosen: Vec<_> = (0..rng.random_range(0..4)).map(|_| *STATEMENTS.choose(&mut rng).unwrap()).collect();
+            let chosen: Vec<_> = (0..rng.random_range(0..4))
+                .map(|_| *STATEMENTS.choose(&mut rng).unwrap())
+                .collect();
             let script: String = chosen
                 .iter()
                 .map(|(text, _)| format!("{}{text};", FILLERS.sample(&mut rng, 2).copied().collect::<String>()))
                 .collect();
             assert_eq!(
-                split(&script).map(|statement| (statement.text, statement.action())).collect::<Vec<_>>(),
+                split(&script)
+                    .map(|statement| (statement.text, statement.action()))
+                    .collect::<Vec<_>>(),
                 chosen,
                 "{script}"
             );

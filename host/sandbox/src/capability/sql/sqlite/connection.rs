@@ -83,12 +83,22 @@ pub(super) struct CallbackState {
 
 impl Connection {
     pub fn open(database: &Database, gate: &Gate, control: Arc<Control>) -> Result<Self, super::Error> {
-        let descriptors = gate.budgets().descriptors.lease(&[Owner::Plugin(gate.settings.name.clone())]);
+        let descriptors = gate
+            .budgets()
+            .descriptors
+            .lease(&[Owner::Plugin(gate.settings.name.clone())]);
         if !descriptors.grow(DESCRIPTORS) {
-            return Err(super::Error::Refused(Failure::short_of_descriptors(&gate.settings.name)));
+            return Err(super::Error::Refused(Failure::short_of_descriptors(
+                &gate.settings.name,
+            )));
         }
         let sqlite = Self::connect(database, gate, &control)?;
-        Ok(Self { sqlite, control, _descriptors: descriptors, _registration: database.registration.clone() })
+        Ok(Self {
+            sqlite,
+            control,
+            _descriptors: descriptors,
+            _registration: database.registration.clone(),
+        })
     }
 
     fn connect(database: &Database, gate: &Gate, control: &Arc<Control>) -> rusqlite::Result<rusqlite::Connection> {
@@ -118,7 +128,11 @@ impl Connection {
             }
         }
         if let Some(limit) = own_size_limit {
-            sqlite.pragma_update(None, "max_page_count", (limit / number("page_size")?).clamp(1, u32::MAX.into()))?;
+            sqlite.pragma_update(
+                None,
+                "max_page_count",
+                (limit / number("page_size")?).clamp(1, u32::MAX.into()),
+            )?;
         }
         // Temporary tables are in a file of their own.
         sqlite.execute_batch(&format!(
@@ -148,12 +162,18 @@ impl Control {
         let cancel = CancellationToken::new();
         let lease = gate.budgets().memory.lease(&[Owner::Plugin(settings.name.clone())]);
         let meter = Meter::new(settings.limits.memory.as_u64().max(LEAST_MEMORY), lease, cancel.clone());
-        Arc::new(Self { cancel, meter, state: Mutex::default() })
+        Arc::new(Self {
+            cancel,
+            meter,
+            state: Mutex::default(),
+        })
     }
 
     /// The last check before a change is made for good, since the statement may have waited or run for long.
     fn may_commit(&self) -> bool {
-        let Some(gate) = self.state.lock().gate.clone() else { return false };
+        let Some(gate) = self.state.lock().gate.clone() else {
+            return false;
+        };
         let Some(confirmed) = Handle::current().block_on(self.cancel.run_until_cancelled(gate.confirm())) else {
             return false;
         };
@@ -182,7 +202,12 @@ impl Control {
     }
 
     fn must_stop(&self) -> bool {
-        self.cancel.is_cancelled() || self.state.lock().inline_deadline.is_some_and(|until| Instant::now() > until)
+        self.cancel.is_cancelled()
+            || self
+                .state
+                .lock()
+                .inline_deadline
+                .is_some_and(|until| Instant::now() > until)
     }
 
     fn authorize(&self, context: &AuthContext) -> Authorization {
@@ -194,10 +219,12 @@ impl Control {
             AuthAction::Function { function_name } if is_in(&["load_extension", "fts3_tokenizer"], function_name) => {
                 "extensions".to_owned()
             }
-            AuthAction::Pragma { pragma_name: name, pragma_value: value }
-                if !(is_in(&REPORTING_PRAGMAS, name)
-                    || is_in(&SETTABLE_PRAGMAS, name)
-                    || value.is_none() && is_in(&READABLE_PRAGMAS, name)) =>
+            AuthAction::Pragma {
+                pragma_name: name,
+                pragma_value: value,
+            } if !(is_in(&REPORTING_PRAGMAS, name)
+                || is_in(&SETTABLE_PRAGMAS, name)
+                || value.is_none() && is_in(&READABLE_PRAGMAS, name)) =>
             {
                 format!("this form of PRAGMA {name}")
             }

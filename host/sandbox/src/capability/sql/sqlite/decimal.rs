@@ -16,7 +16,11 @@ pub(super) fn install(sqlite: &Connection) -> Result<()> {
 fn split(text: &str) -> (bool, &str, &str) {
     let digits = text.strip_prefix('-').unwrap_or(text);
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    (text.starts_with('-') && digits.contains(|digit| !matches!(digit, '0' | '.')), whole, fraction)
+    (
+        text.starts_with('-') && digits.contains(|digit| !matches!(digit, '0' | '.')),
+        whole,
+        fraction,
+    )
 }
 
 fn compare(left: &str, right: &str) -> Ordering {
@@ -25,7 +29,11 @@ fn compare(left: &str, right: &str) -> Ordering {
         let whole = whole.trim_start_matches('0');
         (is_negative, (whole.len(), whole, fraction.trim_end_matches('0')))
     });
-    let by_size = if is_left_negative { right.cmp(&left) } else { left.cmp(&right) };
+    let by_size = if is_left_negative {
+        right.cmp(&left)
+    } else {
+        left.cmp(&right)
+    };
     is_right_negative.cmp(&is_left_negative).then(by_size)
 }
 
@@ -44,20 +52,32 @@ impl Scaled {
         }
         let push = |units: i128, digit: char| units.checked_mul(10)?.checked_add(digit.to_digit(10)?.into());
         let units = whole.chars().chain(fraction.chars()).try_fold(0, push)?;
-        Some(Self { units: if is_negative { -units } else { units }, places: fraction.len().try_into().ok()? })
+        Some(Self {
+            units: if is_negative { -units } else { units },
+            places: fraction.len().try_into().ok()?,
+        })
     }
 
     fn add(self, other: Self) -> Option<Self> {
         let places = self.places.max(other.places);
         let units = |number: Self| number.units.checked_mul(10_i128.checked_pow(places - number.places)?);
-        Some(Self { units: units(self)?.checked_add(units(other)?)?, places })
+        Some(Self {
+            units: units(self)?.checked_add(units(other)?)?,
+            places,
+        })
     }
 
     fn text(self) -> String {
         let places = self.places as usize;
         let digits = format!("{:01$}", self.units.unsigned_abs(), places + 1);
         let (whole, fraction) = digits.split_at(digits.len() - places);
-        [if self.units < 0 { "-" } else { "" }, whole, if places > 0 { "." } else { "" }, fraction].concat()
+        [
+            if self.units < 0 { "-" } else { "" },
+            whole,
+            if places > 0 { "." } else { "" },
+            fraction,
+        ]
+        .concat()
     }
 }
 
@@ -71,7 +91,10 @@ impl Aggregate<Option<Scaled>, Option<String>> for Sum {
     fn step(&self, call: &mut Context, total: &mut Option<Scaled>) -> Result<()> {
         let next = match call.get_raw(0) {
             ValueRef::Null => return Ok(()),
-            ValueRef::Integer(integer) => Some(Scaled { units: integer.into(), places: 0 }),
+            ValueRef::Integer(integer) => Some(Scaled {
+                units: integer.into(),
+                places: 0,
+            }),
             ValueRef::Real(real) => Scaled::parse(&real.to_string()),
             other => other.as_str().ok().and_then(Scaled::parse),
         };
@@ -95,14 +118,24 @@ mod tests {
     #[test]
     fn decimals_compare_and_add_as_their_values_do() {
         let mut rng = StdRng::seed_from_u64(18);
-        let mut random = || Scaled { units: rng.random_range(-1200..1200), places: rng.random_range(0..4) };
+        let mut random = || Scaled {
+            units: rng.random_range(-1200..1200),
+            places: rng.random_range(0..4),
+        };
         let thousandths = |number: Scaled| number.units * 10_i128.pow(3 - number.places);
         for _ in 0..20_000 {
             let left = random();
             let right = random();
             let texts = (left.text(), right.text());
-            assert_eq!(compare(&texts.0, &texts.1), thousandths(left).cmp(&thousandths(right)), "{texts:?}");
-            let sum = Scaled::parse(&texts.0).unwrap().add(Scaled::parse(&texts.1).unwrap()).unwrap();
+            assert_eq!(
+                compare(&texts.0, &texts.1),
+                thousandths(left).cmp(&thousandths(right)),
+                "{texts:?}"
+            );
+            let sum = Scaled::parse(&texts.0)
+                .unwrap()
+                .add(Scaled::parse(&texts.1).unwrap())
+                .unwrap();
             assert_eq!(thousandths(sum), thousandths(left) + thousandths(right), "{texts:?}");
         }
     }

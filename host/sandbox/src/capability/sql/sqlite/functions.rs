@@ -64,11 +64,19 @@ struct Originals {
 
 impl Originals {
     fn new(largest_value: i32) -> Self {
-        Self { connection: Arc::default(), largest_value }
+        Self {
+            connection: Arc::default(),
+            largest_value,
+        }
     }
 
     fn call(&self, name: &str, arguments: &Context, max_work: u64) -> Result<Cell> {
-        let size = |index| arguments.get_raw(index).as_bytes().map_or(1, |bytes| bytes.len() as u64);
+        let size = |index| {
+            arguments
+                .get_raw(index)
+                .as_bytes()
+                .map_or(1, |bytes| bytes.len() as u64)
+        };
         if size(0) * size(1) > max_work {
             let problem = format!(
                 "{name}() of {} and {} bytes would take too much work; give it shorter values",
@@ -94,7 +102,9 @@ impl Originals {
 
     fn stand_in(&self, sqlite: &Connection, name: &'static str, arguments: i32, max_work: u64) -> Result<()> {
         let originals = self.clone();
-        sqlite.create_scalar_function(name, arguments, flags(), move |call| originals.call(name, call, max_work))
+        sqlite.create_scalar_function(name, arguments, flags(), move |call| {
+            originals.call(name, call, max_work)
+        })
     }
 }
 
@@ -110,13 +120,18 @@ pub(super) fn install(sqlite: &Connection, largest_value: i32) -> Result<()> {
     }
     originals.stand_in(sqlite, "jsonb_patch", 2, MAX_JSON_WORK)?;
     let shared = originals.clone();
-    sqlite.create_scalar_function("json_patch", 2, flags() | FunctionFlags::SQLITE_RESULT_SUBTYPE, move |call| {
-        Ok((shared.call("json_patch", call, MAX_JSON_WORK)?, Some(JSON_SUBTYPE)))
-    })?;
+    sqlite.create_scalar_function(
+        "json_patch",
+        2,
+        flags() | FunctionFlags::SQLITE_RESULT_SUBTYPE,
+        move |call| Ok((shared.call("json_patch", call, MAX_JSON_WORK)?, Some(JSON_SUBTYPE))),
+    )?;
     let shared = originals.clone();
     sqlite.create_scalar_function("instr", 2, flags(), move |call| instr(call, &shared))?;
     sqlite.create_scalar_function("replace", 3, flags(), move |call| replace(call, &originals))?;
-    sqlite.set_limit(Limit::SQLITE_LIMIT_LIKE_PATTERN_LENGTH, SHORT_PATTERN_BYTES).map(drop)
+    sqlite
+        .set_limit(Limit::SQLITE_LIMIT_LIKE_PATTERN_LENGTH, SHORT_PATTERN_BYTES)
+        .map(drop)
 }
 
 /// Whether a statement failed for a pattern that needs [`allow_long_patterns`]. SQLite has no code for this.
@@ -141,7 +156,9 @@ fn instr(call: &Context, originals: &Originals) -> Result<Cell> {
         (ValueRef::Null, _) | (_, ValueRef::Null) => return Ok(Cell::Null),
         (ValueRef::Blob(bytes), ValueRef::Blob(wanted)) => memmem::find(bytes, wanted),
         (ValueRef::Text(text), ValueRef::Text(wanted))
-            if [text, wanted].iter().all(|bytes| bytes.first().is_none_or(starts_a_character)) =>
+            if [text, wanted]
+                .iter()
+                .all(|bytes| bytes.first().is_none_or(starts_a_character)) =>
         {
             memmem::find(text, wanted).map(|at| text[..at].iter().filter(|byte| starts_a_character(byte)).count())
         }
@@ -196,9 +213,20 @@ mod tests {
         ];
         let mut rng = StdRng::seed_from_u64(9);
         let literal = |rng: &mut StdRng| {
-            let pieces: [&[u8]; 9] = [b"a", b"ab", b"1", b"%", b"*", "\u{e9}".as_bytes(), b"\0", b"\xa9", b"\xc3"];
-            let bytes: Vec<u8> =
-                (0..rng.random_range(0..5)).flat_map(|_| pieces.choose(rng).unwrap().to_vec()).collect();
+            let pieces: [&[u8]; 9] = [
+                b"a",
+                b"ab",
+                b"1",
+                b"%",
+                b"*",
+                "\u{e9}".as_bytes(),
+                b"\0",
+                b"\xa9",
+                b"\xc3",
+            ];
+            let bytes: Vec<u8> = (0..rng.random_range(0..5))
+                .flat_map(|_| pieces.choose(rng).unwrap().to_vec())
+                .collect();
             match rng.random_range(0..10) {
                 0 => "NULL".into(),
                 1 => ["1", "11", "1.5", "1e100"].choose(rng).unwrap().to_string(),

@@ -70,7 +70,13 @@ pub(super) struct Meter {
 
 impl Meter {
     pub fn new(limit: u64, lease: Lease, cancel: CancellationToken) -> Arc<Self> {
-        Arc::new(Self { used: AtomicU64::new(0), limit, lease, cancel, was_over_budget: AtomicBool::new(false) })
+        Arc::new(Self {
+            used: AtomicU64::new(0),
+            limit,
+            lease,
+            cancel,
+            was_over_budget: AtomicBool::new(false),
+        })
     }
 
     /// Runs `work`, with what SQLite allocates meanwhile counted here.

@@ -31,7 +31,12 @@ pub(super) fn keyword(mut sql: &str) -> &str {
         let end = match sql.as_bytes() {
             [b'-', b'-', ..] => "\n",
             [b'/', b'*', ..] => "*/",
-            _ => return sql.split(|character: char| !character.is_ascii_alphabetic()).next().unwrap_or_default(),
+            _ => {
+                return sql
+                    .split(|character: char| !character.is_ascii_alphabetic())
+                    .next()
+                    .unwrap_or_default();
+            }
         };
         sql = sql[2..].split_once(end).map_or("", |(_, rest)| rest);
     }
@@ -41,9 +46,14 @@ pub(super) fn bind(statement: &mut Statement, params: &[Value]) -> Result<(), Er
     let mut highest = 0;
     for slot in 1..=statement.parameter_count() {
         // SQLite numbers `$2` by where it first appears; PostgreSQL, and so the WIT, by its digits.
-        let number = statement.parameter_name(slot).and_then(|name| name[1..].parse().ok()).unwrap_or(slot);
+        let number = statement
+            .parameter_name(slot)
+            .and_then(|name| name[1..].parse().ok())
+            .unwrap_or(slot);
         highest = highest.max(number);
-        let Some(value) = params.get(number.wrapping_sub(1)) else { continue };
+        let Some(value) = params.get(number.wrapping_sub(1)) else {
+            continue;
+        };
         let value = match value {
             Value::Null => ValueRef::Null,
             Value::Boolean(flag) => ValueRef::Integer((*flag).into()),
@@ -69,7 +79,9 @@ pub(super) fn collect(statement: &mut Statement, gate: &Gate) -> Result<Rows, Er
         limiter.add_row().map_err(Error::Refused)?;
         for column in 0..row.as_ref().column_count() {
             let cell = row.get_ref(column)?;
-            limiter.add_cell(cell.as_bytes().map_or(0, <[u8]>::len)).map_err(Error::Refused)?;
+            limiter
+                .add_cell(cell.as_bytes().map_or(0, <[u8]>::len))
+                .map_err(Error::Refused)?;
             cells.push(match cell {
                 ValueRef::Null => Value::Null,
                 ValueRef::Integer(integer) => Value::Integer(integer),
@@ -81,7 +93,11 @@ pub(super) fn collect(statement: &mut Statement, gate: &Gate) -> Result<Rows, Er
     }
     drop(rows);
     // The names are read last, since the first step prepares the statement again if the schema has changed.
-    Ok(Rows { columns: statement.column_names().map(str::to_owned).collect(), cells, changed: 0 })
+    Ok(Rows {
+        columns: statement.column_names().map(str::to_owned).collect(),
+        cells,
+        changed: 0,
+    })
 }
 
 pub(super) fn explain(error: &rusqlite::Error, gate: &Gate, meter: &Meter, file: &std::path::Path) -> Failure {
