@@ -11,7 +11,7 @@ import pytest
 from support.doc_blocks import FENCE, blocks, run_page
 from support.harness import PATIENCE, ROOT, receipt, text
 
-PAGES = sorted(path.relative_to(ROOT).as_posix() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+PAGES = sorted(path.relative_to(ROOT).as_posix() for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")])
 
 
 def test_make_run_prints_a_call_that_works(tmp_path):
@@ -59,4 +59,4 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_page_is_in_the_table():
-    assert [page for page in PAGES[1:] if f"({page})" not in (ROOT / "README.md").read_text()] == []
+    assert [page for page in PAGES if f"({page})" not in (ROOT / "README.md").read_text()] == ["README.md"]

@@ -18,7 +18,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
-BINARY = Path(os.environ.get("TOOLYARD_BIN", TARGET / "release/toolyard"))
+BINARY = Path(os.environ.get("TOOLYARD_BIN", TARGET / "release/toolyard")).resolve()
 GUESTS = Path(os.environ.get("TOOLYARD_GUESTS", TARGET / "wasm32-wasip2/release"))
 # Shared between homes, so that each component is compiled once.
 CACHE = Path(os.environ.get("TOOLYARD_TEST_CACHE", TARGET / "test-cache"))

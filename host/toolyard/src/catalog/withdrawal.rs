@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Catalog, Item, Plan};
-use crate::config::{DirConfig, check_folder};
+use crate::config::{DirConfig, PluginConfig, check_folder};
 use crate::home::resolve;
 
 impl Catalog {
@@ -47,7 +47,31 @@ impl Plan {
 
     fn has_the_grants_of(&self, older: &Self) -> bool {
         let now = &self.terms.config;
-        let then = &older.terms.config;
+        // Every field is named, so that a new one does not compile until it is known not to be a grant.
+        let PluginConfig {
+            dirs,
+            workspace,
+            net,
+            post_reads,
+            secrets,
+            sampling,
+            // These are compared by way of the terms, or by `withdrawal`.
+            sql: _,
+            public: _,
+            enabled: _,
+            source: _,
+            tools: _,
+            read_only: _,
+            approve: _,
+            approval: _,
+            own: _,
+            // These give no rights.
+            digest: _,
+            prefix: _,
+            limits: _,
+            isolation: _,
+            receipt_in_payload: _,
+        } = &older.terms.config;
         let has_folder = |old: &DirConfig| {
             let is_granted = now
                 .dirs
@@ -60,16 +84,16 @@ impl Plan {
                     || check_folder(&resolve(self.home.as_ref(), &old.host), protected).is_ok())
         };
         let has_secret = |(name, value): (&String, &Result<String, String>)| {
-            now.secrets.get(name) == then.secrets.get(name)
+            now.secrets.get(name) == secrets.get(name)
                 && (value.is_err() || self.terms.secrets.get(name) == Some(value))
         };
-        then.dirs.iter().all(has_folder)
-            && then.net.iter().all(|origin| now.net.contains(origin))
+        dirs.iter().all(has_folder)
+            && net.iter().all(|origin| now.net.contains(origin))
             && older.terms.secrets.iter().all(has_secret)
-            && (then.workspace.is_none() || now.workspace == then.workspace)
+            && (workspace.is_none() || now.workspace == *workspace)
             && (older.terms.database == Ok(None) || self.terms.database == older.terms.database)
-            && now.post_reads >= then.post_reads
-            && now.sampling >= then.sampling
+            && now.post_reads >= *post_reads
+            && now.sampling >= *sampling
     }
 
     fn is_stricter_about(&self, item: &Item) -> bool {

@@ -147,7 +147,8 @@ impl HostBuilder {
         self
     }
 
-    /// Whether to follow changes to the home and the folder, as is the default.
+    /// Whether to follow changes to the home and the folder, as is the default. A host that does not is taken for a
+    /// short-lived one, so it also prunes no journal, and publishes no status for the security check.
     pub fn watch(mut self, watch: bool) -> Self {
         self.settings.is_fixed = !watch;
         self
