@@ -3,6 +3,11 @@
 mod content;
 mod tool;
 
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 pub use tool::ToolResult;
@@ -79,32 +84,59 @@ struct Extras<'a> {
     meta: Option<Members<'a>>,
 }
 
+/// The elements of a result's main array, such as its `content`, if it has that array.
+type Items<'a> = Option<Vec<&'a RawValue>>;
+
+/// Reads a result in one pass. It holds the name of the main array.
+struct ResultVisitor(&'static str);
+
+impl<'a> Visitor<'a> for ResultVisitor {
+    type Value = (Items<'a>, Extras<'a>);
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<Self::Value, A::Error> {
+        #[derive(Deserialize)]
+        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        let mut items = None;
+        let mut extras = Extras::default();
+        while let Some(Key(key)) = members.next_key()? {
+            match &*key {
+                name if name == self.0 => items = members.next_value()?,
+                "_meta" => extras.meta = members.next_value()?,
+                // These are the host's to set.
+                "resultType" | "ttlMs" | "cacheScope" | "inputRequests" | "requestState" => {
+                    members.next_value::<IgnoredAny>()?;
+                }
+                _ => {
+                    if let Some(value) = members.next_value()? {
+                        extras.members.insert(key, value);
+                    }
+                }
+            }
+        }
+        Ok((items, extras))
+    }
+}
+
+fn no_array(key: &str) -> Malformed {
+    Malformed(format!("has no `{key}` array"))
+}
+
 impl<'a> Extras<'a> {
-    fn parse(text: &'a str) -> Result<Self, Malformed> {
+    fn parse(text: &'a str, main_array: &'static str) -> Result<(Items<'a>, Self), Malformed> {
         check_bounds(text).map_err(Malformed)?;
-        let mut members: Members = serde_json::from_str(text)?;
-        members.retain(|key, value| {
-            value.get() != "null"
-                && !matches!(
-                    &**key,
-                    "resultType" | "ttlMs" | "cacheScope" | "inputRequests" | "requestState"
-                )
-        });
-        let mut extras = Self { members, meta: None };
-        extras.meta = extras
-            .take("_meta")
-            .map(|meta| serde_json::from_str(meta.get()))
-            .transpose()?;
-        Ok(extras)
+        let mut deserializer = serde_json::Deserializer::from_str(text);
+        let parsed = deserializer.deserialize_map(ResultVisitor(main_array))?;
+        deserializer.end()?;
+        Ok(parsed)
     }
 
     fn take(&mut self, key: &str) -> Option<&'a RawValue> {
         self.members.shift_remove(key)
-    }
-
-    fn take_array(&mut self, key: &str) -> Result<Vec<&'a RawValue>, Malformed> {
-        let array = self.take(key).and_then(|array| serde_json::from_str(array.get()).ok());
-        array.ok_or_else(|| Malformed(format!("has no `{key}` array")))
     }
 
     fn finish(&self, mut result: ObjectWriter, revision: Revision, caching: Option<Caching>, meta: &HostMeta) {
@@ -133,9 +165,9 @@ impl<'a> Extras<'a> {
 
 /// The result of `resources/read`, or none if the plugin gave no contents.
 pub fn resource(text: &str, revision: Revision, meta: &HostMeta) -> Result<Option<Vec<u8>>, Malformed> {
-    let mut extras = Extras::parse(text)?;
-    let contents = extras
-        .take_array("contents")?
+    let (contents, extras) = Extras::parse(text, "contents")?;
+    let contents = contents
+        .ok_or_else(|| no_array("contents"))?
         .iter()
         .map(|item| serde_json::from_str(item.get()))
         .collect::<Result<Vec<Value>, _>>()?;
@@ -152,15 +184,15 @@ pub fn resource(text: &str, revision: Revision, meta: &HostMeta) -> Result<Optio
 
 /// The result of `prompts/get`.
 pub fn prompt(text: &str, revision: Revision) -> Result<Vec<u8>, Malformed> {
-    #[derive(serde::Deserialize)]
+    #[derive(Deserialize)]
     struct Turn<'a> {
         role: &'a str,
         #[serde(borrow)]
         content: &'a RawValue,
     }
-    let mut extras = Extras::parse(text)?;
+    let (turns, extras) = Extras::parse(text, "messages")?;
     let mut messages = Vec::new();
-    for message in extras.take_array("messages")? {
+    for message in turns.ok_or_else(|| no_array("messages"))? {
         let Turn { role, content } = serde_json::from_str(message.get())?;
         if !matches!(role, "user" | "assistant") {
             return Err(Malformed(

@@ -4,7 +4,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::content::{stand_in, text_block, text_of};
-use super::{Extras, HostMeta, Malformed};
+use super::{Extras, HostMeta, Malformed, no_array};
 use crate::Revision;
 use crate::json::{Members, ObjectWriter, Outline};
 
@@ -40,12 +40,12 @@ impl<'a> ToolResult<'a> {
     }
 
     fn read(text: &'a str, mut restore: impl FnMut(&'a str) -> &'a str, revision: Revision) -> Result<Self, Malformed> {
-        let mut extras = Extras::parse(text)?;
+        let (blocks, mut extras) = Extras::parse(text, "content")?;
         let structured = extras.take("structuredContent").map(|raw| restore(raw.get()));
-        let blocks = match structured {
-            Some(_) if !extras.members.contains_key("content") => Vec::new(),
-            _ => extras.take_array("content")?,
-        };
+        if blocks.is_none() && structured.is_none() {
+            return Err(no_array("content"));
+        }
+        let blocks = blocks.unwrap_or_default();
         let adapt = |block: &'a RawValue| {
             Ok(stand_in(block, revision)?.map_or_else(|| restore(block.get()).into(), |text| text_block(&text)))
         };
