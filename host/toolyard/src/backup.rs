@@ -10,13 +10,13 @@ pub use restore::{Restored, restore};
 use serde_json::json;
 use toolyard_disk as disk;
 use toolyard_disk::{AtPath, real_path};
-use toolyard_store::{Document, blocking};
+use toolyard_store::Document;
 
 use crate::backup_marker::BackupMarker;
 use crate::config::{Config, DatabaseUrl, SqlConfig};
 use crate::error::Error;
 use crate::home::{Home, absolute};
-use crate::lifecycle::uninterrupted;
+use crate::lifecycle::on_own_thread;
 use crate::name::PluginName;
 use crate::presence::Presence;
 use crate::storage::Storage;
@@ -37,12 +37,6 @@ pub async fn back_up(home: &Home, folder: &Path) -> Result<Vec<LeftOut>, Error> 
     let home = home.clone();
     let folder = folder.to_owned();
     on_own_thread(async move { copy_home(&home, &folder).await }).await
-}
-
-/// Runs `work` on a thread that may block, since it mixes the store's operations with many blocking ones on files.
-async fn on_own_thread<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
-    let runtime = tokio::runtime::Handle::current();
-    uninterrupted(blocking(move || runtime.block_on(toolyard_store::in_place(work)))).await
 }
 
 async fn copy_home(home: &Home, folder: &Path) -> Result<Vec<LeftOut>, Error> {

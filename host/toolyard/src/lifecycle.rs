@@ -2,6 +2,7 @@
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use toolyard_store::{blocking, in_place};
 
 pub(crate) struct Lifecycle {
     /// This token is cancelled when shutdown begins, and ends the streams that would otherwise never finish.
@@ -44,4 +45,10 @@ pub(crate) async fn uninterrupted<T: Send + 'static>(work: impl Future<Output = 
         // The runtime is shutting down, and is about to drop this task too.
         Err(_) => std::future::pending().await,
     }
+}
+
+/// Runs `work` on a thread that may block, for work that reads or writes file after file.
+pub(crate) async fn on_own_thread<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+    let runtime = tokio::runtime::Handle::current();
+    uninterrupted(blocking(move || runtime.block_on(in_place(work)))).await
 }

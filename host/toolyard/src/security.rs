@@ -16,6 +16,7 @@ use crate::config::ConfigFile;
 use crate::error::Error;
 use crate::home::Home;
 use crate::key_file::{Key, read_keys};
+use crate::lifecycle::on_own_thread;
 use crate::name::ADMIN_SERVER;
 use crate::presence::Presence;
 use crate::state::HostState;
@@ -63,7 +64,7 @@ pub(crate) enum JournalCheck {
 pub(crate) async fn check(host: &Arc<HostState>, depth: JournalCheck) -> Result<Vec<Finding>, Error> {
     let catalog = host.catalog.listable().await;
     let storage = host.required_storage()?;
-    let journal = check_journal(&storage.journal(), depth).await;
+    let journal = on_own_thread(check_journal(storage.journal(), depth)).await;
     let keys = read_keys(&*storage.store).await;
     let is_uncopied = has_uncopied_data(storage, &catalog).await;
     let auth = host.access.auth();
@@ -90,7 +91,7 @@ pub(crate) async fn check(host: &Arc<HostState>, depth: JournalCheck) -> Result<
     .await)
 }
 
-async fn check_journal(journal: &Journal, depth: JournalCheck) -> Result<Report, Error> {
+async fn check_journal(journal: Journal, depth: JournalCheck) -> Result<Report, Error> {
     journal.check_key().await?;
     match depth {
         JournalCheck::KeyOnly => Ok(Report::default()),

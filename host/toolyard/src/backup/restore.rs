@@ -11,14 +11,15 @@ use toolyard_disk::{AtPath, real_path};
 use toolyard_journal::{Filter, Writer};
 use toolyard_store::{Document, RECORDS_FILE, Store};
 
+use super::copy_contents;
 use super::files::{copy_database, copy_file};
-use super::{copy_contents, on_own_thread};
 use crate::audit;
 use crate::backup_marker::BackupMarker;
 use crate::config::{Config, ConfigFile, keep_revocations};
 use crate::error::Error;
 use crate::home::Home;
 use crate::key_file::{Key, edit_keys, expired_keys, read_keys, remember_expired};
+use crate::lifecycle::on_own_thread;
 use crate::presence::Presence;
 use crate::storage::Storage;
 use crate::switches::Switches;

@@ -27,6 +27,7 @@ use crate::globs::Globs;
 use crate::http::{Answer, Refused, RouteContext, pages};
 use crate::key_file::Key;
 use crate::keys::{Keys, NewKey};
+use crate::lifecycle::on_own_thread;
 use crate::log::{Log, LogFilter};
 use crate::metrics::Range;
 use crate::rate::Rate;
@@ -219,10 +220,9 @@ async fn receipts(Extension(operator): Extension<Operator>, query: Query) -> Ans
         ..Filter::default()
     };
     let text = query.get("q").unwrap_or_default();
-    let entries = operator
-        .storage
-        .journal()
-        .newest(&filter, &text, query.limit(50))
+    let journal = operator.storage.journal();
+    let limit = query.limit(50);
+    let entries = on_own_thread(async move { journal.newest(&filter, &text, limit).await })
         .await
         .map_err(Error::from)?;
     let lines: Vec<String> = entries.into_iter().map(|entry| entry.json).collect();
@@ -233,14 +233,9 @@ async fn receipts(Extension(operator): Extension<Operator>, query: Query) -> Ans
 }
 
 async fn verify(Extension(operator): Extension<Operator>) -> Answer {
-    reply(json!(
-        operator
-            .storage
-            .journal()
-            .verify(None, None)
-            .await
-            .map_err(Error::from)?
-    ))
+    let journal = operator.storage.journal();
+    let report = on_own_thread(async move { journal.verify(None, None).await }).await;
+    reply(json!(report.map_err(Error::from)?))
 }
 
 async fn list_keys(Extension(operator): Extension<Operator>) -> Answer {
