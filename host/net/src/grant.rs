@@ -6,40 +6,59 @@ use url::{Host, Position, Url};
 
 use crate::address::Reach;
 
-/// A host (HTTPS only), a `*.` wildcard, or a full origin.
+/// A host (HTTPS only), a `*.` wildcard, a full origin, or `*` for any public HTTPS host.
+///
+/// An origin may also be `tcp://host:port`, which only a process can use.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct NetGrant {
-    origin: Url,
-    subdomains: bool,
+pub struct NetGrant(Hosts);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Hosts {
+    Origin(Url),
+    Subdomains(Url),
+    AnyPublic,
 }
 
 /// Text that is not a [`NetGrant`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "`{0}` is not a host (api.example.com), a wildcard (*.example.com) or an origin with no path (http://127.0.0.1:9000)"
+    "`{0}` is not a host (api.example.com), a wildcard (*.example.com, or *) or an origin with no path (http://127.0.0.1:9000)"
 )]
 pub struct InvalidNetGrant(String);
+
+fn parse_origin(scheme: &str, authority: &str) -> Option<Url> {
+    let url = Url::parse(&format!("{scheme}://{authority}")).ok()?;
+    let is_bare = url[Position::BeforePath..] == *"/" && url[Position::BeforeUsername..Position::BeforeHost].is_empty();
+    (is_bare && !authority.contains('*')).then_some(url)
+}
+
+impl Hosts {
+    fn parse(text: &str) -> Option<Self> {
+        let (scheme, rest) = text.split_once("://").unwrap_or(("https", text));
+        match (&*scheme.to_lowercase(), rest.strip_prefix("*.")) {
+            ("https", None) if rest == "*" => Some(Self::AnyPublic),
+            ("https", Some(parent)) => parse_origin(scheme, parent)
+                .filter(|url| url.domain().is_some())
+                .map(Self::Subdomains),
+            ("http" | "https", None) => parse_origin(scheme, rest).map(Self::Origin),
+            ("tcp", None) => {
+                // Only a scheme that the URL standard knows gives each host one spelling.
+                let host = parse_origin("http", rest)?.host()?.to_owned();
+                let port = Url::parse(text).ok()?.port()?;
+                Url::parse(&format!("tcp://{host}:{port}/")).ok().map(Self::Origin)
+            }
+            _ => None,
+        }
+    }
+}
 
 impl FromStr for NetGrant {
     type Err = InvalidNetGrant;
 
     fn from_str(text: &str) -> Result<Self, InvalidNetGrant> {
-        let (scheme, rest) = text.trim().split_once("://").unwrap_or(("https", text.trim()));
-        let (subdomains, rest) = rest.strip_prefix("*.").map_or((false, rest), |parent| (true, parent));
-        let is_origin = |url: &Url| {
-            let is_bare =
-                url[Position::BeforePath..] == *"/" && url[Position::BeforeUsername..Position::BeforeHost].is_empty();
-            let is_allowed = if subdomains {
-                url.scheme() == "https" && url.domain().is_some()
-            } else {
-                matches!(url.scheme(), "http" | "https")
-            };
-            is_bare && is_allowed && !rest.contains('*')
-        };
-        let origin = Url::parse(&format!("{scheme}://{rest}")).ok().filter(is_origin);
-        origin
-            .map(|origin| Self { origin, subdomains })
+        Hosts::parse(text.trim())
+            .map(Self)
             .ok_or_else(|| InvalidNetGrant(text.into()))
     }
 }
@@ -60,14 +79,10 @@ impl From<NetGrant> for String {
 
 impl fmt::Display for NetGrant {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        if self.subdomains {
-            write!(
-                formatter,
-                "*.{}",
-                &self.origin[Position::BeforeHost..Position::AfterPort]
-            )
-        } else {
-            formatter.write_str(&Self::narrowest_for(&self.origin))
+        match &self.0 {
+            Hosts::Origin(origin) => formatter.write_str(&Self::narrowest_for(origin)),
+            Hosts::Subdomains(parent) => write!(formatter, "*.{}", &parent[Position::BeforeHost..Position::AfterPort]),
+            Hosts::AnyPublic => formatter.write_str("*"),
         }
     }
 }
@@ -86,22 +101,31 @@ impl NetGrant {
 
     /// Whether this grant lets a request go to `url`.
     pub fn covers(&self, url: &Url) -> bool {
-        let has_host = match (self.origin.domain(), url.domain()) {
-            (Some(parent), Some(host)) if self.subdomains => host
-                .strip_suffix(parent)
-                .is_some_and(|labels| labels.len() > 1 && labels.ends_with('.')),
-            _ => !self.subdomains && self.origin.host() == url.host(),
-        };
-        has_host && self.origin.scheme() == url.scheme() && self.origin.port() == url.port()
+        let has_scheme_and_port = |origin: &Url| origin.scheme() == url.scheme() && origin.port() == url.port();
+        match &self.0 {
+            Hosts::Origin(origin) => origin.host() == url.host() && has_scheme_and_port(origin),
+            Hosts::Subdomains(parent) => {
+                let labels = url.domain().and_then(|host| host.strip_suffix(parent.domain()?));
+                labels.is_some_and(|labels| labels.len() > 1 && labels.ends_with('.')) && has_scheme_and_port(parent)
+            }
+            Hosts::AnyPublic => url.scheme() == "https" && url.port().is_none(),
+        }
+    }
+
+    /// Whether this is `*`.
+    pub fn is_any_host(&self) -> bool {
+        self.0 == Hosts::AnyPublic
     }
 
     fn reach(&self) -> Reach {
-        match self.origin.host() {
-            _ if self.subdomains => Reach::Public,
-            Some(Host::Ipv4(address)) => Reach::Exactly(address.into()),
-            Some(Host::Ipv6(address)) => Reach::Exactly(address.into()),
-            Some(Host::Domain("localhost")) => Reach::Loopback,
-            _ if self.origin.scheme() == "https" => Reach::PublicOrPrivate,
+        let Hosts::Origin(origin) = &self.0 else {
+            return Reach::Public;
+        };
+        match Host::parse(origin.host_str().unwrap_or_default()) {
+            Ok(Host::Ipv4(address)) => Reach::Exactly(address.into()),
+            Ok(Host::Ipv6(address)) => Reach::Exactly(address.into()),
+            Ok(Host::Domain(name)) if name == "localhost" => Reach::Loopback,
+            _ if origin.scheme() == "https" => Reach::PublicOrPrivate,
             _ => Reach::Public,
         }
     }
@@ -140,6 +164,13 @@ mod tests {
                 "http://intranet.example/",
                 Some(Reach::Public),
             ),
+            ("*", "https://any.example/", Some(Reach::Public)),
+            ("*", "https://10.0.0.1/", Some(Reach::Public)),
+            ("*", "http://any.example/", None),
+            ("*", "https://any.example:8443/", None),
+            ("TCP://DB.example:80", "tcp://db.example:80/", Some(Reach::Public)),
+            ("tcp://db.example:80", "http://db.example/", None),
+            ("tcp://0x7f.1:5432", "tcp://127.0.0.1:5432/", loopback),
             ("http://localhost:9000", "http://localhost:9000/", Some(Reach::Loopback)),
             ("http://127.0.0.1:9000", "http://0x7f.1:9000/", loopback),
             ("http://127.0.0.1:9000", "http://127.0.0.1:9001/", None),
@@ -155,7 +186,9 @@ mod tests {
     fn what_is_not_a_grant_is_refused() {
         for text in [
             "",
-            "*",
+            "http://*",
+            "tcp://db.example",
+            "tcp://*.example.com:1",
             "*.",
             "a.*.com",
             "http://*.example.com",

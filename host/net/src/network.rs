@@ -49,7 +49,8 @@ pub enum NetworkError {
 pub struct Network {
     extra_roots: Roots,
     proxy: Option<Tunnel<HttpConnector>>,
-    /// The TLS config is made at first use, since reading the system's roots is slow.
+    /// The roots and the TLS config are made at first use, since reading the system's roots is slow.
+    roots: OnceLock<Roots>,
     tls: OnceLock<rustls::ClientConfig>,
 }
 
@@ -67,6 +68,7 @@ impl Network {
         Ok(Self {
             extra_roots,
             proxy,
+            roots: OnceLock::new(),
             tls: OnceLock::new(),
         })
     }
@@ -76,14 +78,18 @@ impl Network {
         &self.extra_roots
     }
 
-    pub(crate) fn tls(&self) -> Result<&rustls::ClientConfig, NetworkError> {
-        if let Some(tls) = self.tls.get() {
-            return Ok(tls);
+    /// Every certificate that is trusted.
+    pub fn roots(&self) -> Result<&[CertificateDer<'static>], NetworkError> {
+        if let Some(roots) = self.roots.get() {
+            return Ok(roots);
         }
         let system = system_roots().map_err(|error| NetworkError::SystemRoots(error.into()))?;
-        Ok(self
-            .tls
-            .get_or_init(|| trusting(system.into_iter().chain(self.extra_roots.clone()))))
+        Ok(self.roots.get_or_init(|| [system, self.extra_roots.clone()].concat()))
+    }
+
+    pub(crate) fn tls(&self) -> Result<&rustls::ClientConfig, NetworkError> {
+        let roots = self.roots()?;
+        Ok(self.tls.get_or_init(|| trusting(roots.iter().cloned())))
     }
 
     /// Opens connections to what these grants reach, and to nothing else.

@@ -45,6 +45,16 @@ pub fn check(request: &Request, revision: Revision, headers: &dyn Headers) -> Re
     }
 }
 
+/// A mirrored header's value, wrapped if it could not travel as it is.
+pub fn wrap(text: &str) -> String {
+    let is_visible = text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+    if is_visible && text.trim() == text && !text.starts_with("=?base64?") {
+        text.into()
+    } else {
+        format!("=?base64?{}?=", BASE64_STANDARD.encode(text))
+    }
+}
+
 fn unwrap_base64(value: &str) -> Option<Cow<'_, str>> {
     match value.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
         Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?)
@@ -99,6 +109,16 @@ impl MirroredArgument {
             path.pop();
         }
         Ok(())
+    }
+
+    /// The header that a client sends for this argument, and its value.
+    pub fn header_for(&self, arguments: &Value) -> Option<(String, String)> {
+        let value = match self.path.iter().fold(arguments, |value, key| &value[key]) {
+            Value::Null => return None,
+            Value::String(text) => wrap(text),
+            other => other.to_string(),
+        };
+        Some((self.header.clone(), value))
     }
 
     /// Checks this argument's header against its value.

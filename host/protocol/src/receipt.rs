@@ -18,7 +18,10 @@ pub struct Receipt {
     pub ok: Option<bool>,
     /// The plugin.
     pub server: Option<String>,
-    /// The hash of the component that ran.
+    /// What ran it: `component`, `process`, `remote` or `native`. Only a component is kept from writing in a read.
+    #[serde(default)]
+    pub runtime: Option<String>,
+    /// The hash of the component that ran, or of a package's lock file.
     pub digest: Option<String>,
     /// The caller's user id.
     pub caller: Option<String>,

@@ -46,14 +46,16 @@ impl Failure {
         )
     }
 
-    pub(crate) fn limit(code: &'static str, plugin: &str, excess: impl Display, setting: &str) -> Self {
+    /// The plugin went past the limit that is named `setting`.
+    pub fn limit(code: &'static str, plugin: &str, excess: impl Display, setting: &str) -> Self {
         Self::new(
             code,
             format!("{plugin} {excess}; raise `plugins.{plugin}.limits.{setting}` in toolyard.toml to allow more"),
         )
     }
 
-    pub(crate) fn short_of_descriptors(plugin: &str) -> Self {
+    /// The host has no descriptors left for this plugin.
+    pub fn short_of_descriptors(plugin: &str) -> Self {
         Self::new(
             "BUSY",
             format!(
@@ -72,7 +74,7 @@ impl Failure {
 }
 
 /// A plugin chooses parts of a suggested command, and the operator pastes it into a shell.
-fn shell_word(word: &str) -> String {
+pub(crate) fn shell_word(word: &str) -> String {
     let printable = word.replace(|character: char| character.is_control() || character == '`', "?");
     shlex::try_quote(&printable).map(Cow::into_owned).unwrap_or_default()
 }

@@ -84,6 +84,7 @@ impl Instance {
         let mut wasi = WasiCtx::builder();
         wasi.stdout(logging::Output(gate.clone()))
             .stderr(logging::Output(gate.clone()));
+        wasi.envs(&settings.env);
         wasi.allow_tcp(false)
             .allow_udp(false)
             .allow_ip_name_lookup(false)

@@ -18,6 +18,7 @@ mod growth;
 mod instance;
 mod limits;
 mod machine;
+mod outbound;
 mod plugin;
 mod pool;
 mod queue;
@@ -27,7 +28,6 @@ mod ticker;
 pub use budget::{Budget, Lease, Owner};
 pub use call::{Authority, Call, Change, Event, Observer, Outcome};
 pub use capability::files::DirGrant;
-pub use capability::net::{Secret, SecretValue};
 pub use capability::sql::Database;
 #[cfg(feature = "sqlite")]
 pub use capability::sql::meter_sqlite_memory;
@@ -38,7 +38,9 @@ pub use engine::Sandbox;
 pub use failure::Failure;
 pub use limits::{HostLimits, Limits, parse_duration, parse_some_duration};
 pub use machine::Budgets;
+pub use outbound::{Outbound, RedactedBody, Secret, SecretPlace, SecretValue, SendError, Tunnel, placeholder};
 pub use plugin::{Grants, Isolation, Plugin, Reply, Settings};
+pub use queue::Queue;
 
 mod bindings {
     wasmtime::component::bindgen!({

@@ -50,6 +50,8 @@ pub struct Limits {
     pub idle: Duration,
     /// Connections to PostgreSQL.
     pub connections: NonZeroU16,
+    /// The processes and threads of a server that runs as a process.
+    pub processes: u64,
 }
 
 impl Default for Limits {
@@ -71,6 +73,7 @@ impl Default for Limits {
             queue: 1024,
             idle: Duration::from_secs(30),
             connections: const { NonZeroU16::new(8).unwrap() },
+            processes: 512,
         }
     }
 }

@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use toolyard_net::{NetGrant, Network};
+use wasmtime_wasi_http::WasiBody;
 
 use crate::bindings::types;
-use crate::capability::net;
 use crate::instance::{Instance, Replied, explain, result_too_large};
+use crate::outbound::CountedClient;
 use crate::pool::Pool;
 use crate::queue::Queue;
 use crate::{Call, Change, Code, Database, DirGrant, Export, Failure, Limits, Outcome, Secret};
@@ -36,6 +37,8 @@ pub enum Isolation {
     Caller,
     /// No calls share an instance.
     Call,
+    /// All callers share one process or session of a server. A component treats this as [`Self::Call`].
+    Shared,
 }
 
 /// Everything about a plugin but its code.
@@ -44,6 +47,8 @@ pub struct Settings {
     pub name: Arc<str>,
     /// Its `config` table, as JSON.
     pub config: String,
+    /// Its environment variables.
+    pub env: Vec<(String, String)>,
     /// What it may reach.
     pub grants: Grants,
     /// What it may use.
@@ -56,7 +61,7 @@ pub struct Settings {
     pub on_change: Box<dyn Fn(Change) + Send + Sync>,
     /// Hears that a statement has waited for a second for another program's lock on its database.
     pub on_lock_wait: Box<dyn Fn() + Send + Sync>,
-    pub(crate) client: OnceLock<net::Client>,
+    pub(crate) client: OnceLock<CountedClient<WasiBody>>,
     pub(crate) wanted_dirs: OnceLock<Vec<String>>,
 }
 
@@ -66,6 +71,7 @@ impl Settings {
         Self {
             name,
             config: "{}".into(),
+            env: Vec::new(),
             grants: Grants::default(),
             limits: Limits::default(),
             isolation: Isolation::default(),

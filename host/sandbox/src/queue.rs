@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+/// A plugin's waiting calls.
 #[derive(Default)]
-pub(crate) struct Queue(Mutex<Waiting>);
+pub struct Queue(Mutex<Waiting>);
 
 #[derive(Default)]
 struct Waiting {
@@ -22,9 +23,10 @@ struct CallerQueue {
 }
 
 /// A call's place in the queue, which it leaves when this is dropped.
-pub(crate) struct Place<'a> {
+pub struct Place<'a> {
     queue: &'a Queue,
     caller: Arc<str>,
+    /// The call locks this before it competes with other callers' calls.
     pub front: Arc<tokio::sync::Mutex<()>>,
 }
 

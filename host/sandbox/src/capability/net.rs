@@ -1,28 +1,22 @@
 //! Outgoing `wasi:http`.
 
 mod body;
-mod client;
-mod secret;
 
-use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use client::Client;
-use client::CountedConnector;
 use http::{HeaderValue, Method, Request, Response};
-pub use secret::{Secret, SecretValue};
-use toolyard_net::{NetGrant, NetworkError, NonPublicAddress};
-use url::Url;
+use toolyard_net::NetworkError;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi_http::p2::HttpError;
 use wasmtime_wasi_http::p2::bindings::http::outgoing_handler;
 use wasmtime_wasi_http::p2::types::HostOutgoingRequest;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks, WasiHttpView};
 
+use crate::Failure;
 use crate::gate::Gate;
 use crate::instance::State;
-use crate::{Failure, Owner};
+use crate::outbound::{self, CountedClient, CountedConnector, Redactor};
 
 type Sending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
@@ -40,34 +34,11 @@ impl Hooks {
 
     /// Applies every rule that needs no address, and returns what to hide from the response, and
     /// whether the request may change something.
-    fn authorize(&self, request: &mut Request<WasiBody>) -> Result<(secret::Redactor, bool), Failure> {
+    fn authorize(&self, request: &mut Request<WasiBody>) -> Result<(Redactor, bool), Failure> {
         let name = &self.gate.settings.name;
         let grants = &self.gate.settings.grants;
-        let refused = |what: &str| Failure::new("PERMISSION_DENIED", format!("{name} may not {what}"));
-        // What is checked is what is sent: one spelling of the host, and no `..` in the path.
-        let url = Url::parse(&request.uri().to_string())
-            .ok()
-            .filter(|url| url.username().is_empty() && url.password().is_none());
-        let (uri, url) = url
-            .and_then(|url| Some((url.as_str().parse().ok()?, url)))
-            .ok_or_else(|| refused("request a malformed URL, or one with a user name"))?;
-        *request.uri_mut() = uri;
-        if !grants.net.iter().any(|grant| grant.covers(&url)) {
-            let grant = NetGrant::narrowest_for(&url);
-            return Err(Failure::not_granted(
-                name,
-                format_args!("reach {grant}"),
-                &["net", &grant],
-            ));
-        }
-
+        let url = outbound::check_target(name, &grants.net, request)?;
         let method = request.method().clone();
-        if ["CONNECT", "TRACE"]
-            .iter()
-            .any(|banned| method.as_str().eq_ignore_ascii_case(banned))
-        {
-            return Err(refused(&format!("send {method} requests")));
-        }
         let is_overridden = ["x-http-method-override", "x-http-method", "x-method-override"]
             .iter()
             .any(|header| request.headers().contains_key(*header));
@@ -81,13 +52,7 @@ impl Hooks {
             }
             return Err(denial);
         }
-        let redactor = secret::attach(
-            name,
-            &grants.secrets,
-            &url,
-            self.forwarded.as_ref(),
-            request.headers_mut(),
-        )?;
+        let redactor = outbound::attach(name, &grants.secrets, url, self.forwarded.as_ref(), request)?;
         Ok((redactor, writable && !is_safe))
     }
 }
@@ -161,20 +126,13 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
 }
 
 /// The plugin's client, which is made at its first request.
-fn client(gate: &Gate) -> Result<&Client, NetworkError> {
+fn client(gate: &Gate) -> Result<&CountedClient<WasiBody>, NetworkError> {
     let settings = &gate.settings;
     if let Some(client) = settings.client.get() {
         return Ok(client);
     }
-    let descriptors = gate
-        .budgets()
-        .descriptors
-        .lease(&[Owner::Plugin(settings.name.clone())]);
-    let client = settings.network.client(CountedConnector {
-        inner: settings.network.connector(settings.grants.net.clone()),
-        plugin: settings.name.clone(),
-        descriptors: Arc::new(descriptors),
-    })?;
+    let connector = CountedConnector::new(&settings.name, &settings.network, &settings.grants.net, gate.budgets());
+    let client = settings.network.client(connector)?;
     Ok(settings.client.get_or_init(|| client))
 }
 
@@ -184,23 +142,10 @@ fn deny(gate: &Gate, denial: Failure) -> Error {
 }
 
 fn explain(error: &hyper_util::client::legacy::Error, gate: &Gate) -> Error {
-    let causes = || std::iter::successors(error.source(), |cause| (*cause).source());
-    if let Some(denial) = causes().find_map(|cause| cause.downcast_ref::<Failure>()) {
-        return deny(gate, denial.clone());
+    if let Some(denial) = outbound::denial_behind(&gate.settings.name, error) {
+        return deny(gate, denial);
     }
-    if let Some(NonPublicAddress { url, address }) = causes().find_map(|cause| cause.downcast_ref()) {
-        let attempt = format!(
-            "reach {}, which resolves to the non-public address {}, except by that address",
-            NetGrant::narrowest_for(url),
-            address.ip()
-        );
-        let grant = format!("{}://{address}", url.scheme());
-        return deny(
-            gate,
-            Failure::not_granted(&gate.settings.name, attempt, &["net", &grant]),
-        );
-    }
-    match causes().last() {
+    match outbound::causes(error).skip(1).last() {
         Some(cause)
             if cause
                 .downcast_ref::<std::io::Error>()

@@ -9,9 +9,9 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use tokio::time::{Sleep, sleep};
 use wasmtime_wasi_http::{Error, WasiBody};
 
-use super::secret::Redactor;
 use crate::Failure;
 use crate::gate::Gate;
+use crate::outbound::Redactor;
 
 /// A body that ends at its size limit, or with the call that started it.
 pub(super) struct Bounded {

@@ -11,20 +11,29 @@ use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
-use toolyard_net::{BoxError, Connector};
+use toolyard_net::{BoxError, Connector, NetGrant, Network};
 use tower_service::Service;
-use wasmtime_wasi_http::WasiBody;
 
-use crate::{Failure, Lease};
+use crate::{Budgets, Failure, Lease, Owner};
 
-pub(crate) type Client = toolyard_net::Client<CountedConnector, WasiBody>;
+pub(crate) type CountedClient<B> = toolyard_net::Client<CountedConnector, B>;
 
 #[derive(Clone)]
 pub(crate) struct CountedConnector {
-    pub(super) inner: Connector,
-    pub(super) plugin: Arc<str>,
+    inner: Connector,
+    plugin: Arc<str>,
     /// Each socket takes a lease with the same owners as this one.
-    pub(super) descriptors: Arc<Lease>,
+    descriptors: Arc<Lease>,
+}
+
+impl CountedConnector {
+    pub fn new(plugin: &Arc<str>, network: &Network, grants: &[NetGrant], budgets: &Budgets) -> Self {
+        Self {
+            inner: network.connector(grants.to_vec()),
+            plugin: plugin.clone(),
+            descriptors: Arc::new(budgets.descriptors.lease(&[Owner::Plugin(plugin.clone())])),
+        }
+    }
 }
 
 impl Service<Uri> for CountedConnector {
@@ -51,7 +60,8 @@ impl Service<Uri> for CountedConnector {
     }
 }
 
-pub(crate) struct Socket {
+/// A connection that counts against its plugin's descriptors.
+pub struct Socket {
     stream: TokioIo<TcpStream>,
     _lease: Lease,
 }
