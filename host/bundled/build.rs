@@ -7,7 +7,7 @@ use std::process::Command;
 use sha2::{Digest, Sha256};
 
 const TARGET: &str = "wasm32-wasip2";
-const PLUGINS: [&str; 5] = ["protect", "commerce", "receipt-log", "collections", "upstream"];
+const PLUGINS: [&str; 4] = ["protect", "commerce", "receipt-log", "collections"];
 
 fn variable(name: &str) -> PathBuf {
     env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}")).into()

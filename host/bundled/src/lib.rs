@@ -28,5 +28,4 @@ macro_rules! bundled {
 }
 
 /// Every bundled plugin, in order of precedence.
-pub static ALL: &[Bundled] =
-    &bundled!["protect": false, "commerce": false, "receipt-log": false, "collections": false, "upstream": true];
+pub static ALL: &[Bundled] = &bundled!["protect": false, "commerce": false, "receipt-log": false, "collections": false];
