@@ -8,6 +8,7 @@ pub mod dashboard;
 pub mod db;
 pub mod doctor;
 pub mod grant;
+pub mod import;
 pub mod inspect;
 pub mod install;
 pub mod key;

@@ -21,7 +21,7 @@ pub fn explain(error: &anyhow::Error) -> String {
 }
 
 /// The library knows no flags, so the remedies that take one are worded here.
-fn with_flags(error: &Error) -> String {
+pub fn with_flags(error: &Error) -> String {
     match error {
         Error::NoAuthOffLoopback => {
             "--no-auth is allowed on loopback only; listen on 127.0.0.1, or make a key with `toolyard key create`"
@@ -43,6 +43,21 @@ fn with_flags(error: &Error) -> String {
         Error::NameTaken(holder) => {
             format!("{holder}; choose another name with --name, or pass --replace to give this one its grants and data")
         }
+        Error::HostsUnknown(server) => format!(
+            "{error}; name them with --net {}, or give nothing after the = if it needs none",
+            shell_word(&format!("{server}=HOST,…"))
+        ),
+        Error::FoldersUnknown(server) => format!(
+            "{error}; name each with --dir {}",
+            shell_word(&format!("{server}=FOLDER"))
+        ),
+        Error::NeedsHandingOver { server, .. } => {
+            format!("{error}; allow that with --hand-over {}", shell_word(server))
+        }
         other => other.to_string(),
     }
+}
+
+fn shell_word(text: &str) -> String {
+    shlex::try_quote(text).unwrap_or_default().into_owned()
 }

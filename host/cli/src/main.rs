@@ -12,8 +12,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    backup, build, call, client_config, dashboard, db, doctor, grant, inspect, install, key, logs, new, receipts,
-    secret, serve, tools, update,
+    backup, build, call, client_config, dashboard, db, doctor, grant, import, inspect, install, key, logs, new,
+    receipts, secret, serve, tools, update,
 };
 use toolyard::Home;
 use tracing::Level;
@@ -54,6 +54,7 @@ Start here:
   toolyard tools                 what is served, and where to drop a .wasm file
   toolyard call list_posts       call a tool with no client
   toolyard config claude-code    the entry to paste into a client
+  toolyard import claude-code    move the servers that it has behind Toolyard
   toolyard new hello --lang js   start a plugin of your own";
 
 #[derive(Subcommand)]
@@ -68,8 +69,10 @@ enum Command {
     Config(client_config::Args),
     /// Show a plugin's tools, imports, wants, grants and digest
     Inspect(inspect::Args),
-    /// Install a plugin from an OCI registry or a file, pinned and with no grants
+    /// Install a plugin from npm, PyPI, an OCI registry or a file, pinned and with no grants
     Install(install::Install),
+    /// Move a client's MCP servers behind Toolyard
+    Import(import::Args),
     /// Move installed plugins along their sources; exits 1 if one is held or fails
     Update(update::Args),
     /// Take a plugin away, keeping its data
@@ -163,6 +166,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Build(args) => block_on(args.run(home)),
         Command::Dashboard(args) => block_on(args.run(home)),
         Command::Install(args) => block_on(args.run(home)),
+        Command::Import(args) => block_on(args.run(home)),
         Command::Remove(args) => block_on(args.run(home)),
         Command::Push(args) => block_on(args.run(home)),
         Command::Db(command) => block_on(command.run(home)),

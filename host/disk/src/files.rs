@@ -59,6 +59,20 @@ pub fn replace(path: &Path, mut contents: impl io::Read) -> io::Result<()> {
     sync_folder(folder_of(&path))
 }
 
+/// Deletes a folder and all that is in it, even where a program has made its own folders read-only, as Go does.
+pub fn remove_tree(folder: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    if fs::remove_dir_all(folder).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+        let mut pending = vec![folder.to_owned()];
+        while let Some(folder) = pending.pop() {
+            fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+            let inner = entries(&folder).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+            pending.extend(inner.map(|entry| entry.path()));
+        }
+    }
+    unless_missing(fs::remove_dir_all(folder)).map(drop)
+}
+
 /// Whether an error says that the disk or the user's quota is full.
 pub fn is_full(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)

@@ -9,7 +9,8 @@ mod stamp;
 
 pub use error::{AtPath, FileError};
 pub use files::{
-    entries, is_full, lock, open_append, overwrite, read_text, real_path, replace, sync_folder, unless_missing,
+    entries, is_full, lock, open_append, overwrite, read_text, real_path, remove_tree, replace, sync_folder,
+    unless_missing,
 };
 pub use open_databases::{DatabaseInUse, SafeFile, read};
 pub use ownership::{create_folder, inherit_owner};

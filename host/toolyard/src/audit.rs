@@ -284,7 +284,9 @@ fn describe_config(home: &Home, config: &Config, salt: &str) -> (Section, Sectio
             .written_for(name)
             .into_iter()
             .partition(|(key, _)| GRANT_KEYS.contains(&key.as_str()));
-        hide(rest.get_mut("config"));
+        for private in ["config", "env", "args"] {
+            hide(rest.get_mut(private));
+        }
         hide_password(granted.get_mut("sql"));
         for (secret, binding) in granted
             .get_mut("secrets")

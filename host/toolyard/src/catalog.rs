@@ -12,6 +12,7 @@ mod loading;
 mod pattern;
 mod plan;
 mod planner;
+mod proxying;
 mod respell;
 mod runtime;
 mod schema;
@@ -39,7 +40,7 @@ pub(crate) use plan::Plan;
 pub(crate) use runtime::Runtime;
 pub(crate) use schema::Schema;
 pub(crate) use server::{Fault, Server};
-pub(crate) use source::Source;
+pub(crate) use source::{Executable, Source};
 pub(crate) use supervisor::Supervisor;
 use toolyard_protocol::listing::Kind;
 

@@ -5,6 +5,7 @@ mod edit;
 mod exposure;
 mod grant;
 mod http;
+mod launch;
 mod narrow;
 mod plugin;
 mod secret;
@@ -22,6 +23,8 @@ pub(crate) use edit::ConfigFile;
 pub(crate) use exposure::{check_database, check_folder};
 pub use grant::Grant;
 pub(crate) use http::{AnonymousConfig, Auth, HttpConfig, OAuthConfig, Origin, TlsConfig};
+pub use launch::RuntimeKind;
+pub(crate) use launch::Text;
 pub(crate) use narrow::keep_revocations;
 pub use plugin::Approval;
 pub(crate) use plugin::{Approve, DirConfig, GRANT_KEYS, PluginConfig, SecretConfig};
@@ -148,7 +151,12 @@ impl Config {
     /// The files named in the config that hold code, a CA's certificate or a public key.
     fn trusted_files(&self) -> Vec<PathBuf> {
         let sources = self.plugins.values().filter_map(|plugin| plugin.source.as_ref());
-        let local = sources.filter(|source| !source.starts_with("builtin:") && !source.contains("://"));
+        let local = sources.filter(|source| {
+            !["builtin:", "npm:", "pypi:"]
+                .iter()
+                .any(|scheme| source.starts_with(scheme))
+                && !source.contains("://")
+        });
         let mut files: Vec<PathBuf> = local.map(PathBuf::from).collect();
         files.extend(self.network.ca.clone());
         files.extend(self.sources.values().filter_map(|source| source.public_key.clone()));
@@ -162,6 +170,14 @@ impl Config {
             .iter()
             .filter(|(prefix, _)| format!("{repository}/").starts_with(&format!("{}/", prefix.0)));
         covering.rev().find_map(|(_, source)| setting(source))
+    }
+
+    /// This config, with other settings for one plugin.
+    pub fn with_plugin(&self, plugin: &str, settings: Map<String, Value>) -> Result<Self, Error> {
+        let mut written = self.written.clone();
+        written.entry("plugins").or_insert(Map::new().into())[plugin] = settings.into();
+        let config = Self::deserialize(&written).map_err(Error::invalid_value)?;
+        Ok(Self { written, ..config })
     }
 
     /// What the operator wrote under `[plugins.<name>]`.

@@ -141,6 +141,26 @@ pub enum Error {
     /// A component does not have the digest or the signature that is required.
     #[error("{0}")]
     Untrusted(String),
+    /// A package could not be installed, for this reason.
+    #[error("{0}")]
+    Package(String),
+    /// This system cannot confine a process, for this reason.
+    #[error("{0}")]
+    Unconfinable(String),
+    /// The server with this name is of no use without a folder, and none is known.
+    #[error("the folders that {0} needs are not known")]
+    FoldersUnknown(String),
+    /// The hosts that the server with this name reaches are not known.
+    #[error("the hosts that {0} needs are not known")]
+    HostsUnknown(String),
+    /// A server has credentials that the host cannot send for it.
+    #[error("{server} could use its {secrets} only by holding that itself")]
+    NeedsHandingOver {
+        /// Its name.
+        server: String,
+        /// The variables or flags that hold them.
+        secrets: String,
+    },
     /// A registry could not be reached. Trying later may help.
     #[error("the registry {registry} could not be reached: {cause}")]
     Unreachable {

@@ -83,6 +83,16 @@ impl Home {
         self.data().join("installed").join(&**plugin)
     }
 
+    /// What is kept for a server that runs as a process: its package, its definitions and its private homes.
+    pub(crate) fn server(&self, plugin: &PluginName) -> PathBuf {
+        self.data().join("servers").join(&**plugin)
+    }
+
+    /// The clients' config files, as they were before their servers were imported.
+    pub(crate) fn imports(&self) -> PathBuf {
+        self.data().join("imports")
+    }
+
     /// What tells a backup from a home that has been in use all along.
     pub(crate) fn backup_marker(&self) -> PathBuf {
         self.root.join("backup.json")

@@ -176,7 +176,11 @@ impl Host {
 
     /// Finishes the calls in flight, and closes the journal. Calls that come later fail with `STOPPED`.
     pub async fn shutdown(self) {
-        self.state.lifecycle.stop().await;
+        let catalog = self.state.catalog.current().clone();
+        let proxies = catalog.plugins().filter_map(|server| server.serving()?.proxy());
+        // The processes are asked to end before the catalog goes, since that would kill them.
+        let ending = futures_util::future::join_all(proxies.map(|proxy| proxy.close()));
+        tokio::join!(biased; ending, self.state.lifecycle.stop());
         if let Some(storage) = self.state.storage.clone() {
             Upkeep {
                 host: self.state.clone(),

@@ -1,25 +1,29 @@
-//! Putting plugins into a home and taking them out: from files, and from OCI registries.
+//! Putting plugins into a home and taking them out: from files, OCI registries, npm and PyPI.
 
+mod package;
 mod remove;
+mod server_update;
 mod update;
 mod wants;
 
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use package::read_only_names;
 use toolyard_disk as disk;
 use toolyard_disk::AtPath;
 pub use update::{Update, UpdateMode, UpdateState};
 pub use wants::Want;
 
-use crate::catalog::{Inspector, Plan, PluginInfo, Source};
+use crate::catalog::{Inspector, PluginInfo, Source};
 use crate::component::read_component;
-use crate::config::{ConfigFile, GRANT_KEYS};
+use crate::config::{ConfigFile, GRANT_KEYS, RuntimeKind};
 use crate::editor::ConfigEditor;
 use crate::error::Error;
 use crate::fetch::{Fetcher, Location, Progress, no_progress};
 use crate::home::{absolute, expand_tilde};
 use crate::name::PluginName;
+use crate::servers::PackageSpec;
 use crate::settings::Settings;
 use crate::storage::Storage;
 
@@ -38,7 +42,7 @@ use crate::storage::Storage;
 /// ```
 pub struct Installer {
     settings: Arc<Settings>,
-    storage: Storage,
+    pub(crate) storage: Storage,
     progress: Progress,
 }
 
@@ -54,7 +58,7 @@ impl std::fmt::Debug for Installer {
 /// What to install.
 #[derive(Clone, Debug, Default)]
 pub struct InstallRequest {
-    /// `oci://registry/name:tag`, or the path of a component.
+    /// `oci://registry/name:tag`, `npm:PKG`, `pypi:PKG`, or the path of a component.
     pub source: String,
     /// By default, the repository's last part or the file's stem.
     pub name: Option<PluginName>,
@@ -62,6 +66,16 @@ pub struct InstallRequest {
     pub public_key: Option<std::path::PathBuf>,
     /// Whether it may take the place, the grants and the data of a plugin from somewhere else.
     pub replace: bool,
+    /// The runtime that it must get.
+    pub runtime: Option<RuntimeKind>,
+    /// Which of a package's programs is the server.
+    pub bin: Option<String>,
+    /// A package's arguments.
+    pub args: Vec<String>,
+    /// A package's variables. One that looks like a credential is not kept: it gets a secret's placeholder.
+    pub env: Vec<(String, String)>,
+    /// Whether to put the tools that a package says are read-only into `read_only`.
+    pub accept_read_only: bool,
 }
 
 /// A plugin that has been installed.
@@ -96,11 +110,11 @@ impl Installer {
     }
 
     /// Keeps two installers from deleting each other's copies.
-    async fn lock_installs(&self) -> Result<toolyard_store::Lock, Error> {
+    pub(crate) async fn lock_installs(&self) -> Result<toolyard_store::Lock, Error> {
         Ok(Storage::in_folder(&self.storage.home).store.lock("install").await?)
     }
 
-    fn inspector(&self) -> Result<Inspector, Error> {
+    pub(crate) fn inspector(&self) -> Result<Inspector, Error> {
         Inspector::new(self.settings.clone(), Some(self.storage.clone()))
     }
 
@@ -115,7 +129,7 @@ impl Installer {
         )
     }
 
-    fn is_bundled(&self, name: &PluginName) -> bool {
+    pub(crate) fn is_bundled(&self, name: &PluginName) -> bool {
         self.settings
             .plugins
             .iter()
@@ -123,16 +137,15 @@ impl Installer {
     }
 
     /// A plugin from one place must not come by what was granted to one from another.
-    fn check_vacant(&self, inspector: &Inspector, name: &PluginName, location: &Location) -> Result<(), Error> {
+    fn check_vacant(
+        &self,
+        inspector: &Inspector,
+        name: &PluginName,
+        is_same: impl Fn(&Source) -> bool,
+    ) -> Result<(), Error> {
         let plans = inspector.plans();
         let holder = match plans.iter().find(|plan| plan.name.eq_ignore_ascii_case(name)) {
-            Some(Plan {
-                source: Source::Installed(fetcher, _),
-                name: other,
-                ..
-            }) if other == name && fetcher.location.place() == location.place() => {
-                return Ok(());
-            }
+            Some(plan) if plan.name == *name && is_same(&plan.source) => return Ok(()),
             Some(plan) => format!(
                 "there is already a plugin named {}, from {}",
                 plan.name,
@@ -151,8 +164,24 @@ impl Installer {
         Err(Error::NameTaken(holder))
     }
 
-    /// Fetches a component, checks it, keeps a copy, and pins its digest in the config. It grants nothing.
+    /// Fetches a component or a package, keeps a copy, and pins its digest in the config. It grants nothing.
     pub async fn install(&self, request: InstallRequest) -> Result<Installed, Error> {
+        match PackageSpec::parse(&request.source) {
+            Some(spec) => self.install_package(spec?, request).await,
+            None => self.install_component(request).await,
+        }
+    }
+
+    async fn install_component(&self, request: InstallRequest) -> Result<Installed, Error> {
+        let is_for_a_package = request.runtime.is_some_and(|runtime| runtime != RuntimeKind::Component)
+            || request.bin.is_some()
+            || !request.args.is_empty()
+            || !request.env.is_empty();
+        if is_for_a_package {
+            return Err(Error::invalid_value(
+                "arguments, variables and a process are only for npm:… and pypi:…",
+            ));
+        }
         let location = Location::parse(&request.source, |path| absolute(path).unwrap_or_else(|_| path.into()))?;
         let name = match request.name {
             Some(name) => name,
@@ -164,7 +193,8 @@ impl Installer {
         let _lock = self.lock_installs().await?;
         let inspector = self.inspector()?;
         if !request.replace {
-            self.check_vacant(&inspector, &name, &location)?;
+            let is_same = |source: &Source| matches!(source, Source::Installed(fetcher, _) if fetcher.location.place() == location.place());
+            self.check_vacant(&inspector, &name, is_same)?;
         }
         let mut fetcher = self.fetcher(&inspector, &name, location);
         let new_key = request

@@ -73,6 +73,7 @@ mod catalog;
 mod fetch;
 mod recorder;
 mod seals;
+mod servers;
 mod state;
 
 // The call.
@@ -100,6 +101,8 @@ mod dashboard;
 mod drop_in;
 mod follow;
 #[cfg(feature = "install")]
+mod import;
+#[cfg(feature = "install")]
 mod install;
 mod security;
 mod upkeep;
@@ -113,7 +116,7 @@ pub use backup::{LeftOut, Restored, back_up, restore};
 pub use caller::Caller;
 pub use catalog::{PluginInfo, PluginState, ToolInfo};
 pub use component::read_component;
-pub use config::{Approval, Grant, SecretBinding};
+pub use config::{Approval, Grant, RuntimeKind, SecretBinding};
 #[cfg(feature = "dashboard")]
 pub use dashboard::{dashboard_link, running_dashboard};
 pub use drop_in::add_plugin;
@@ -123,6 +126,8 @@ pub use globs::Globs;
 pub use home::Home;
 pub use hooks::PendingCall;
 pub use host::{CallError, Content, Host, HostBuilder, PromptMessage, ResourceContents, ToolOutput};
+#[cfg(feature = "install")]
+pub use import::{Candidate, ClientApp, ClientConfig, Moved};
 #[cfg(feature = "install")]
 pub use install::{InstallRequest, Installed, Installer, Update, UpdateMode, UpdateState, Want};
 pub use jiff::Timestamp;

@@ -11,11 +11,13 @@ const SHORTEST_INSIDE_A_WORD: usize = 8;
 pub(crate) struct Masker(Vec<String>);
 
 impl Masker {
-    /// Masks the `config` values in these plugins' settings, and `secrets` too.
+    /// Masks the `config` and `env` values in these plugins' settings, and `secrets` too.
     pub fn new<'a>(settings: impl IntoIterator<Item = &'a Map<String, Value>>, secrets: Vec<String>) -> Self {
         let mut masker = Self(secrets);
-        for config in settings.into_iter().filter_map(|settings| settings.get("config")) {
-            masker.add(config);
+        for settings in settings {
+            for private in ["config", "env"].into_iter().filter_map(|key| settings.get(key)) {
+                masker.add(private);
+            }
         }
         masker.0.retain(|value| value.len() >= SHORTEST);
         masker.0.sort_by_key(|value| std::cmp::Reverse(value.len()));

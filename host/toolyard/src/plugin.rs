@@ -40,6 +40,8 @@ pub(crate) enum Contents {
     /// A component, with its digest if that is known.
     Component(Arc<Cow<'static, [u8]>>, Option<&'static str>),
     Native(Arc<NativeServer>),
+    /// The host's own client, for the server that the plugin's `config.url` names.
+    Remote,
 }
 
 /// The output leaves out the settings, which may be private.
@@ -60,6 +62,12 @@ impl Plugin {
             defaults: Map::new(),
             is_on_request: false,
         }
+    }
+
+    /// `builtin:upstream`.
+    pub(crate) fn upstream() -> Result<Self, Error> {
+        let upstream = Self::of("upstream".parse()?, Contents::Remote).on_request();
+        upstream.settings(r#"limits = { time = "2m", idle = "30m" }"#)
     }
 
     /// A component with no grants.

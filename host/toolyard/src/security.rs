@@ -7,18 +7,21 @@ use serde::Serialize;
 use toolyard_disk as disk;
 use toolyard_disk::real_path;
 use toolyard_journal::{Journal, Report};
+use toolyard_net::NetGrant;
+use toolyard_process::StartError;
 use toolyard_store::{Document, PluginDatabase, blocking};
 
 use crate::backup_marker::restored_by_hand;
 use crate::caller::Caller;
 use crate::catalog::{Catalog, Server};
-use crate::config::ConfigFile;
+use crate::config::{ConfigFile, RuntimeKind};
 use crate::error::Error;
 use crate::home::Home;
 use crate::key_file::{Key, read_keys};
 use crate::lifecycle::on_own_thread;
 use crate::name::ADMIN_SERVER;
 use crate::presence::Presence;
+use crate::servers::Confinement;
 use crate::state::HostState;
 use crate::storage::Storage;
 
@@ -67,6 +70,14 @@ pub(crate) async fn check(host: &Arc<HostState>, depth: JournalCheck) -> Result<
     let journal = on_own_thread(check_journal(storage.journal(), depth)).await;
     let keys = read_keys(&*storage.store).await;
     let is_uncopied = has_uncopied_data(storage, &catalog).await;
+    let has_processes = catalog
+        .plugins()
+        .any(|server| server.plan.is_enabled() && server.plan.source.kind() == RuntimeKind::Process);
+    let unconfinable = if has_processes {
+        Confinement::bare(&host.budgets).check().await.err()
+    } else {
+        None
+    };
     let auth = host.access.auth();
     let home = storage.home.clone();
     Ok(blocking(move || {
@@ -83,6 +94,9 @@ pub(crate) async fn check(host: &Arc<HostState>, depth: JournalCheck) -> Result<
         check.keys(keys, &catalog);
         if is_uncopied {
             check.uncopied();
+        }
+        if let Some(error) = unconfinable {
+            check.confinement(error);
         }
         check.catalog(&catalog);
         check.findings.sort_by_key(|finding| finding.severity);
@@ -293,6 +307,19 @@ impl Check<'_> {
     #[cfg(not(unix))]
     fn files(&mut self) {}
 
+    fn confinement(&mut self, error: StartError) {
+        let (problem, remedy) = match error {
+            StartError::Unconfinable { problem, remedy } => (problem, remedy),
+            other => (other.to_string(), "try again"),
+        };
+        self.found(
+            Severity::Error,
+            "confinement",
+            format!("no process can be run: {problem}"),
+            remedy,
+        );
+    }
+
     fn uncopied(&mut self) {
         self.found(
             Warning,
@@ -433,6 +460,33 @@ impl Check<'_> {
                 "wide_grant",
                 format!("{name} may reach every host under {wildcard}, which is a wide grant"),
                 fix,
+            );
+        }
+        if config.net.iter().any(NetGrant::is_any_host) {
+            let fix = format!("if it needs only some: toolyard grant {name} net '*' --revoke, and grant those");
+            self.found(
+                Warning,
+                "wide_grant",
+                format!("{name} may reach every public HTTPS host, which is a wide grant"),
+                fix,
+            );
+        }
+        for (secret, _) in config.secrets.iter().filter(|(_, secret)| secret.hand_over) {
+            let message = format!("{name} holds its secret `{secret}` itself, and can pass it on");
+            self.found(
+                Note,
+                "secret",
+                message,
+                "if it goes in a header or a query, bind it with `to` in place of `hand_over`",
+            );
+        }
+        for secret in config.unbound_secrets() {
+            let message = format!("{name} is given a placeholder for the secret `{secret}`, which is sent nowhere");
+            self.found(
+                Warning,
+                "secret",
+                message,
+                format!("toolyard secret set {name} {secret} --to ORIGIN"),
             );
         }
         if !config.net.is_empty() && !config.dirs.is_empty() {

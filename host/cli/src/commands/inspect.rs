@@ -2,7 +2,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value, json};
-use toolyard::{Home, Host, Plugin, PluginInfo, PluginName};
+use toolyard::{Home, Host, Plugin, PluginInfo, PluginName, RuntimeKind};
 
 use super::Selection;
 use crate::print::{inert, say, summary, table};
@@ -40,7 +40,7 @@ impl Args {
         if !is_name {
             info.source = self.plugin;
         }
-        if let (Some(problem), None) = (&info.problem, &info.digest) {
+        if let (Some(problem), None, RuntimeKind::Component) = (&info.problem, &info.digest, info.runtime) {
             bail!("{}: {problem}", info.source);
         }
         if self.json {
@@ -68,6 +68,7 @@ fn print(info: &PluginInfo) -> Result<()> {
         ("state", Some(info.state.to_string())),
         ("problem", info.problem.clone()),
         ("source", Some(info.source.clone())),
+        ("runtime", Some(info.runtime.to_string())),
         ("digest", info.digest.clone()),
         ("routes", info.has_routes.then(|| format!("/plugins/{}/", info.name))),
         (

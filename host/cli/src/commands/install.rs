@@ -1,9 +1,9 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
-use toolyard::{Home, InstallRequest, Installed, Installer, PluginName, Storage};
+use toolyard::{Home, InstallRequest, Installed, Installer, PluginInfo, PluginName, RuntimeKind, Storage};
 
 use super::Selection;
 use crate::print::{inert, say, summary, table};
@@ -11,11 +11,13 @@ use crate::print::{inert, say, summary, table};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
+  toolyard install npm:@modelcontextprotocol/server-filesystem -- ~/notes
+  toolyard install pypi:mcp-server-time --name time
   toolyard install oci://registry.example/team/notes:1
   toolyard install oci://registry.example/team/notes:1 --key cosign.pub
   toolyard install ./notes.wasm")]
 pub struct Install {
-    /// oci://registry/name:tag, or a .wasm file
+    /// npm:PKG[@V], pypi:PKG[@V], oci://registry/name:tag, or a .wasm file
     source: String,
     /// The plugin's name [default: the last part of the source]
     #[arg(long)]
@@ -26,13 +28,35 @@ pub struct Install {
     /// Take the place, grants and data of a plugin with this name from another source
     #[arg(long)]
     replace: bool,
+    /// What runs it: component or process
+    #[arg(long)]
+    runtime: Option<RuntimeKind>,
+    /// Which of a package's programs is the server
+    #[arg(long, value_name = "NAME")]
+    bin: Option<String>,
+    /// A variable for a package's server; one that looks like a credential gets a secret's placeholder
+    #[arg(long, value_name = "K=V", value_parser = pair)]
+    env: Vec<(String, String)>,
+    /// Believe a package's server about which of its tools only read
+    #[arg(long)]
+    accept_read_only: bool,
+    /// The arguments of a package's server
+    #[arg(last = true)]
+    args: Vec<String>,
+}
+
+pub fn pair(text: &str) -> Result<(String, String)> {
+    let (name, value) = text
+        .split_once('=')
+        .context("it needs a name, then =, and then a value")?;
+    Ok((name.into(), value.into()))
 }
 
 #[derive(clap::Args)]
 pub struct Remove {
     /// The plugin
     name: PluginName,
-    /// Delete its own database and its stored secrets too
+    /// Delete its own database, its private homes and its stored secrets too
     #[arg(long)]
     purge: bool,
 }
@@ -69,6 +93,29 @@ pub fn installer(home: Home) -> Result<Installer> {
         }))
 }
 
+/// Prints a plugin's tools, and how to accept what a server says of them.
+pub fn print_tools(info: &PluginInfo) -> Result<()> {
+    let rows = info.tools.iter().map(|tool| {
+        let action = match (tool.writes, tool.claims_read_only) {
+            (false, _) => "read",
+            (true, true) => "write (says read-only)",
+            (true, false) => "write",
+        };
+        [tool.name.clone(), action.into(), summary(&tool.description)]
+    });
+    table("  ", rows)?;
+    let claimed = info.tools.iter().filter(|tool| tool.claims_read_only);
+    if claimed.clone().any(|tool| tool.writes) {
+        let names: Vec<&str> = claimed.map(|tool| &*tool.name).collect();
+        say!(
+            "\nThe host cannot hold a server to its read-only hints. To accept them, put this under [plugins.{}]:",
+            info.name
+        );
+        say!("  read_only = {}", serde_json::to_string(&names)?.replace(',', ", "));
+    }
+    Ok(())
+}
+
 impl Install {
     pub async fn run(self, home: Home) -> Result<()> {
         let request = InstallRequest {
@@ -76,6 +123,11 @@ impl Install {
             name: self.name,
             public_key: self.key,
             replace: self.replace,
+            runtime: self.runtime,
+            bin: self.bin,
+            args: self.args,
+            env: self.env,
+            accept_read_only: self.accept_read_only,
         };
         let Installed {
             info,
@@ -98,18 +150,21 @@ impl Install {
             if is_signed { ", with a valid signature" } else { "" }
         );
         say!("\nTools{}", if info.tools.is_empty() { ": none yet" } else { "" });
-        table(
-            "  ",
-            info.tools.iter().map(|tool| {
-                [
-                    tool.name.clone(),
-                    if tool.writes { "write" } else { "read" }.into(),
-                    summary(&tool.description),
-                ]
-            }),
-        )?;
+        print_tools(&info)?;
         if let Some(problem) = &info.problem {
-            say!("\nWith no grants and no config, {}", inert(problem));
+            let has_config = info.runtime == RuntimeKind::Process;
+            say!(
+                "\n{} {}",
+                if has_config {
+                    "As it is now,"
+                } else {
+                    "With no grants and no config,"
+                },
+                inert(problem)
+            );
+        }
+        for warning in info.warnings.iter().filter(|_| info.runtime == RuntimeKind::Process) {
+            say!("\nWarning: {}", inert(warning));
         }
         if !wants.is_empty() {
             say!("\nIt wants these, and has been granted none of them");

@@ -20,6 +20,12 @@ pub enum Command {
         /// The header to set [default: Authorization]
         #[arg(long)]
         header: Option<String>,
+        /// The query parameter to set, in place of a header
+        #[arg(long, conflicts_with = "header")]
+        query: Option<String>,
+        /// Give the value itself to the program, where its `env` or `args` name this secret
+        #[arg(long, conflicts_with_all = ["to", "header", "query", "format", "except"])]
+        hand_over: bool,
         /// Its value, with {} for the secret [default: "Bearer {}", or "{}" with --header]
         #[arg(long)]
         format: Option<String>,
@@ -44,6 +50,8 @@ impl Command {
                 name,
                 to,
                 header,
+                query,
+                hand_over,
                 format,
                 except,
             } => {
@@ -61,16 +69,24 @@ impl Command {
                 let value = value.trim_start_matches('\u{feff}').trim().to_owned();
                 let binding = SecretBinding {
                     header,
+                    query,
+                    hand_over,
                     format,
                     to,
                     except,
                 };
                 ConfigEditor::of(home)
-                    .set_secret(plugin.clone(), name, value, binding)
+                    .set_secret(plugin.clone(), name.clone(), value, binding)
                     .await?;
-                eprintln!(
-                    "Stored. It is sent only where {plugin} has a grant too: `toolyard grant {plugin} net <origin>`."
-                );
+                if hand_over {
+                    eprintln!(
+                        "Stored. {plugin} gets it itself, where its `env` or `args` have {{ secret = \"{name}\" }}."
+                    );
+                } else {
+                    eprintln!(
+                        "Stored. It is sent only where {plugin} has a grant too: `toolyard grant {plugin} net <origin>`."
+                    );
+                }
             }
             Self::Remove { plugin, name } => ConfigEditor::of(home).remove_secret(plugin, name).await?,
         }

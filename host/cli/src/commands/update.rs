@@ -14,7 +14,7 @@ pub struct Args {
     /// Only report what would change
     #[arg(long)]
     check: bool,
-    /// Take an update that wants more than before; it is still granted nothing
+    /// Take an update that wants more than before, or a server's changed tools; it is still granted nothing
     #[arg(long, conflicts_with = "check", requires = "names")]
     accept: bool,
     /// Print JSON
@@ -80,7 +80,12 @@ fn print(update: &Update) -> Result<()> {
     let verdict = match state {
         UpdateState::Current => "is current".into(),
         UpdateState::Available => format!("has an update available: {new}"),
+        UpdateState::Updated if update.from == update.to => "has its tools accepted".into(),
         UpdateState::Updated => format!("is updated to {new}"),
+        UpdateState::Held if wants_more.is_empty() => {
+            let changer = if update.from == update.to { "it" } else { &new };
+            format!("is held: {changer} has added or changed tools; `toolyard update {server} --accept` takes them")
+        }
         UpdateState::Held => {
             format!("is held: {new} wants more; `toolyard update {server} --accept` takes it, and grants nothing")
         }
@@ -103,6 +108,9 @@ fn print(update: &Update) -> Result<()> {
     for key in ["added", "removed"] {
         for name in items(key) {
             lines.push(format!("{key} {}", text(name)));
+            if let Some(definition) = tools["definitions"].get(text(name)) {
+                lines.push(format!("  as {definition}"));
+            }
         }
     }
     for tool in items("changed") {

@@ -1,15 +1,18 @@
 //! Copying a home's files, and its SQLite databases while they are in use. All of this blocks.
 
 use std::fs;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
+use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
+use cap_std::fs::{Dir, OpenOptions};
 use rusqlite::{Connection, OpenFlags};
 use toolyard_disk as disk;
 use toolyard_disk::open_databases::SIDE_FILE_SUFFIXES;
 use toolyard_disk::{AtPath, DatabaseInUse, FileError, SafeFile, real_path};
 
 const SQLITE_HEADER: &[u8; 16] = b"SQLite format 3\0";
+const MAX_DEPTH: usize = 200;
 /// These paths are made again as needed, or copied in another way.
 const NOT_COPIED: [&str; 8] = [
     "cache",
@@ -36,7 +39,11 @@ pub(super) fn copy_folder(home: &Path, inside: &Path, copy: &Path) -> Result<(),
         if is_side_file || NOT_COPIED.iter().any(|path| inside == Path::new(path)) {
             continue;
         }
-        if from.is_dir() {
+        if inside == Path::new("data/servers") {
+            let open = |path: &Path| Dir::open_ambient_dir(path, cap_std::ambient_authority()).at(path);
+            disk::create_folder(&to).at(&to)?;
+            copy_untrusted(&open(&from)?, &to, 0).at(&from)?;
+        } else if from.is_dir() {
             copy_folder(home, &inside, copy)?;
         } else if is_sqlite(&from) {
             copy_database(&from, &to)?;
@@ -45,6 +52,46 @@ pub(super) fn copy_folder(home: &Path, inside: &Path, copy: &Path) -> Result<(),
         }
     }
     disk::sync_folder(&copy.join(inside)).at(copy)
+}
+
+/// Copies what confined processes have written. They may be changing it now, so no link is ever followed.
+fn copy_untrusted(from: &Dir, to: &Path, depth: usize) -> io::Result<()> {
+    if depth > MAX_DEPTH {
+        return Err(io::Error::other(format!(
+            "{} is more than {MAX_DEPTH} folders deep",
+            to.display()
+        )));
+    }
+    for entry in from.entries()? {
+        let entry = entry?;
+        let name = entry.file_name();
+        let copy = to.join(&name);
+        let copy_entry = || {
+            let kind = entry.file_type()?;
+            if kind.is_dir() {
+                disk::create_folder(&copy)?;
+                return copy_untrusted(&from.open_dir_nofollow(&name)?, &copy, depth + 1);
+            }
+            #[cfg(unix)]
+            if kind.is_symlink() {
+                return std::os::unix::fs::symlink(from.read_link_contents(&name)?, &copy);
+            }
+            if kind.is_file() {
+                let mut file = from
+                    .open_with(
+                        &name,
+                        OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true),
+                    )?
+                    .into_std();
+                io::copy(&mut file, &mut fs::File::create_new(&copy)?)?;
+                fs::set_permissions(&copy, file.metadata()?.permissions())?;
+                disk::inherit_owner(&copy)?;
+            }
+            Ok(())
+        };
+        disk::unless_missing(copy_entry())?;
+    }
+    Ok(())
 }
 
 /// The copy keeps the modification time, which is how the journal tells that a stored secret has changed.

@@ -210,6 +210,7 @@ impl<'a> Record<'a> {
             .text("at", &*self.at)
             .value("ok", &ok)
             .text("server", target.map(|runtime| &*runtime.plan.name))
+            .text("runtime", target.map(|runtime| runtime.kind().name()))
             .text("digest", target.and_then(Runtime::digest))
             .text("caller", self.caller.id());
         if let Some(effects) = self.effects.as_ref().filter(|_| ok == Some(false)) {

@@ -1,10 +1,10 @@
 //! Opens the folders, secrets and database that a plan grants, for the sandbox.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use toolyard_disk::real_path;
-use toolyard_sandbox::{Budgets, Database, DirGrant, Grants, Secret, SecretValue, Settings};
+use toolyard_sandbox::{Budgets, Database, DirGrant, Grants, Secret, SecretPlace, SecretValue, Settings};
 
 use super::plan::{Plan, PlannedDatabase};
 use super::server::Problem;
@@ -14,15 +14,23 @@ use crate::home::resolve;
 
 const WORKSPACE: &str = "/workspace";
 
-fn open_folder(plan: &Plan, host: &Path, guest: &str, write: bool) -> Result<DirGrant, Problem> {
-    let guest = format!("/{}", guest.replace('\\', "/").trim_matches('/'));
+/// Where a folder really is, if it may be granted.
+pub(super) fn real_folder(plan: &Plan, host: &Path, write: bool) -> Result<PathBuf, Problem> {
     let may_pass = host.try_exists().is_err();
-    let real = check_folder(host, &plan.terms.protected[usize::from(write)]).map_err(|text| Problem {
+    check_folder(host, &plan.terms.protected[usize::from(write)]).map_err(|text| Problem {
         text,
         may_pass,
         fault: None,
-    })?;
-    DirGrant::open(&real, &guest, write)
+    })
+}
+
+pub(super) fn guest_path(guest: &str) -> String {
+    format!("/{}", guest.replace('\\', "/").trim_matches('/'))
+}
+
+fn open_folder(plan: &Plan, host: &Path, guest: &str, write: bool) -> Result<DirGrant, Problem> {
+    let real = real_folder(plan, host, write)?;
+    DirGrant::open(&real, &guest_path(guest), write)
         .map_err(|error| Problem::passing(format!("the folder {} cannot be opened: {error}", host.display())))
 }
 
@@ -78,10 +86,7 @@ fn open_database(database: PlannedDatabase, plan: &Plan, budgets: &Budgets) -> R
     }
 }
 
-/// Opens what a plan grants. This blocks.
-pub(super) fn open(plan: &Plan, budgets: &Budgets) -> Result<Settings, Problem> {
-    let mut config = Value::from(plan.terms.config.own.clone());
-    let dirs = open_folders(plan, &mut config)?;
+pub(super) fn secrets(plan: &Plan) -> Result<Vec<Secret>, Problem> {
     let mut secrets = Vec::new();
     for (name, secret) in &plan.terms.config.secrets {
         let value = match plan.terms.secrets[name].clone() {
@@ -92,12 +97,30 @@ pub(super) fn open(plan: &Plan, budgets: &Budgets) -> Result<Settings, Problem> 
         secrets.push(Secret {
             name: name.clone(),
             value,
-            header: secret.header()?,
+            place: secret.place()?,
             format: secret.format().into(),
             to: secret.to.clone(),
             except: secret.except.set(),
         });
     }
+    // These go nowhere, and are listed so that a request with their placeholders is refused.
+    for name in plan.terms.config.unbound_secrets() {
+        secrets.push(Secret {
+            name: name.clone(),
+            value: SecretValue::Missing(String::new()),
+            place: SecretPlace::Header(http::header::AUTHORIZATION),
+            format: String::new(),
+            to: Vec::new(),
+            except: Default::default(),
+        });
+    }
+    Ok(secrets)
+}
+
+/// Opens what a plan grants. This blocks.
+pub(super) fn open(plan: &Plan, budgets: &Budgets) -> Result<Settings, Problem> {
+    let mut config = Value::from(plan.terms.config.own.clone());
+    let dirs = open_folders(plan, &mut config)?;
     let sql = plan
         .terms
         .database
@@ -111,9 +134,10 @@ pub(super) fn open(plan: &Plan, budgets: &Budgets) -> Result<Settings, Problem> 
         dirs,
         net: plan.terms.config.net.clone(),
         post_reads: plan.terms.config.post_reads,
-        secrets,
+        secrets: secrets(plan)?,
         sql,
     };
+    settings.env = plan.variables()?;
     settings.limits = plan.terms.config.limits.clone();
     settings.isolation = plan.terms.config.isolation;
     settings.network = plan.network.clone();

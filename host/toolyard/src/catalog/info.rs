@@ -4,6 +4,7 @@ use toolyard_protocol::listing::Kind;
 use toolyard_sandbox::{Export, Limits};
 
 use super::{Catalog, Item, Server};
+use crate::config::RuntimeKind;
 use crate::name::PluginName;
 
 /// A plugin, as an operator sees it. It holds no secret and no value from `config`.
@@ -18,9 +19,11 @@ pub struct PluginInfo {
     pub state: PluginState,
     /// Why it failed.
     pub problem: Option<String>,
-    /// Its file, or `builtin:` and a name.
+    /// Its file, its package, its command, or `builtin:` and a name.
     pub source: String,
-    /// `sha256:` and the hash of its component.
+    /// What runs it.
+    pub runtime: RuntimeKind,
+    /// `sha256:` and the hash of its component, or of its package's lock file.
     pub digest: Option<String>,
     /// The version that it gives.
     pub version: Option<String>,
@@ -76,10 +79,13 @@ pub struct ToolInfo {
     pub writes: bool,
     /// Whether a call needs approval.
     pub needs_approval: bool,
+    /// Whether its server says that it only reads. That counts once the operator names it in `read_only`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub claims_read_only: bool,
 }
 
 impl ToolInfo {
-    fn new(item: &Item) -> Option<Self> {
+    fn new(item: &Item, server: &Server) -> Option<Self> {
         let description = item
             .definition
             .get("description")
@@ -91,6 +97,7 @@ impl ToolInfo {
             description,
             writes: tool.writes,
             needs_approval: tool.needs_approval,
+            claims_read_only: server.claims_read_only.contains(&item.own_name),
         })
     }
 }
@@ -134,10 +141,15 @@ impl PluginInfo {
             },
             problem: server.problem.clone(),
             source: plan.source.describe(),
-            digest: code.map(|code| code.digest().into()),
+            runtime: plan.source.kind(),
+            digest: runtime.and_then(|runtime| runtime.digest()).map(Into::into),
             version: about.and_then(|about| about.version.clone()),
             description: about.and_then(|about| about.description.clone()),
-            tools: server.items.iter().filter_map(|item| ToolInfo::new(item)).collect(),
+            tools: server
+                .items
+                .iter()
+                .filter_map(|item| ToolInfo::new(item, server))
+                .collect(),
             prompts: server
                 .items
                 .iter()

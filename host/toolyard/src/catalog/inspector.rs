@@ -4,17 +4,19 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde_json::{Map, Value};
 use toolyard_net::Network;
 use toolyard_sandbox::Budgets;
 use toolyard_store::blocking;
 
 use super::load::Loader;
 use super::planner::{Planner, list_folder};
-use super::{Fault, Plan, Server};
+use super::{Fault, Plan, Server, Source, proxying};
 use crate::config::Config;
 use crate::error::Error;
 use crate::name::PluginName;
 use crate::plugin::Plugin;
+use crate::servers::{Packages, Proxy};
 use crate::settings::Settings;
 use crate::storage::Storage;
 use crate::switches::Switches;
@@ -85,6 +87,36 @@ impl Inspector {
 
     pub fn plan(&self, name: &str) -> Option<Plan> {
         self.plans().into_iter().find(|plan| *plan.name == *name)
+    }
+
+    /// The plan that a plugin would have with these settings in place of its own. Those that are null are left out.
+    pub fn plan_with(&self, name: &PluginName, mut settings: Map<String, Value>) -> Result<Plan, Error> {
+        settings.retain(|_, value| !value.is_null());
+        let config = self.config.with_plugin(name, settings)?;
+        let plan = self
+            .plans_for(&self.settings, &config, &[])
+            .into_iter()
+            .find(|plan| plan.name == *name);
+        match plan {
+            Some(Plan {
+                source: Source::Unusable(_, problem),
+                ..
+            }) => Err(Error::NotLoaded(problem)),
+            Some(plan) => Ok(plan),
+            None => Err(Error::NotFound(format!(
+                "{name} has neither a `source` nor a `command`"
+            ))),
+        }
+    }
+
+    pub async fn packages(&self, plan: &Plan) -> Result<Packages, Error> {
+        proxying::packages(plan, &self.loader.budgets).await
+    }
+
+    /// The proxy of a plan whose source is a process.
+    pub async fn proxy(&self, plan: Plan) -> Result<Arc<Proxy>, Error> {
+        let proxy = proxying::of_process(&Arc::new(plan), &self.loader.budgets).await;
+        proxy.map_err(|problem| Error::NotLoaded(problem.text))
     }
 
     pub async fn load(&self, plan: Plan) -> Server {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::sync::{Semaphore, broadcast};
 use tokio::task::spawn_blocking;
 use toolyard_sandbox::{Budgets, Call, Change, Code, Export, HostLimits, LoadError, Plugin, Sandbox};
@@ -13,7 +14,7 @@ use super::live::ResourceUpdate;
 use super::loading::Progress;
 use super::runtime::{Backend, Stale};
 use super::server::{Problem, parse};
-use super::{Plan, Runtime, Server, Source, grants};
+use super::{Plan, Runtime, Server, Source, grants, proxying};
 use crate::error::Error;
 use crate::plugin::Contents;
 use crate::settings::Settings;
@@ -24,7 +25,7 @@ const COMPILE_BYTES: u64 = 512 << 20;
 
 pub(super) struct Loader {
     limits: HostLimits,
-    budgets: Budgets,
+    pub budgets: Budgets,
     settings: Arc<Settings>,
     store: Option<Arc<dyn Store>>,
     /// The first load starts the sandbox, so that `initialize` never waits for it.
@@ -83,6 +84,20 @@ impl Loader {
                         .to_owned()
                         .into(),
                 );
+            }
+            Source::Bundled(_, Contents::Remote) => {
+                let proxy = proxying::of_remote(&plan, &self.budgets, self.on_change(&plan, stale.clone()))?;
+                let (url, _) = proxying::remote_config(&plan)?;
+                let about = About::read(&json!({ "wants": { "net": [url.origin().ascii_serialization()] } }));
+                (Backend::Proxy(proxy), about)
+            }
+            Source::Process(_) => {
+                let proxy = proxying::of_process(&plan, &self.budgets).await?;
+                let about = About {
+                    version: proxy.package_version(),
+                    ..About::default()
+                };
+                (Backend::Proxy(proxy), about)
             }
             _ => {
                 self.start(

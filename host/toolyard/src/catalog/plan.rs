@@ -9,7 +9,7 @@ use toolyard_net::Network;
 use toolyard_net::postgres::Address;
 
 use super::Source;
-use crate::config::{Approval, Approve, NetworkConfig, PluginConfig};
+use crate::config::{Approval, Approve, NetworkConfig, PluginConfig, Text};
 use crate::home::{Home, resolve};
 use crate::name::PluginName;
 use crate::plugin::Contents;
@@ -52,7 +52,8 @@ pub(crate) struct Terms {
     pub database: Result<Option<PlannedDatabase>, String>,
     /// Each secret's value, or how to supply it.
     pub(super) secrets: BTreeMap<String, Result<String, String>>,
-    /// The paths that its folders may not expose to a reader, and to a writer. Without folders, both lists are empty.
+    /// The paths that its folders may not expose to a reader, and to a writer. Without folders, both lists are empty,
+    /// but that a process is always kept from the first.
     pub(super) protected: [Vec<PathBuf>; 2],
 }
 
@@ -85,6 +86,39 @@ impl Plan {
         } = &self.terms;
         let mut names = covers.iter().map(String::as_str).chain([tool]);
         names.any(|name| config.approve.covers(name, writes) || host_approve.covers(name, writes))
+    }
+
+    /// What the program is given for an argument or a variable.
+    pub(super) fn text_of(&self, text: &Text) -> Result<String, String> {
+        match text {
+            Text::Plain(text) => Ok(text.clone()),
+            Text::Secret(name)
+                if self
+                    .terms
+                    .config
+                    .secrets
+                    .get(name)
+                    .is_some_and(|secret| secret.hand_over) =>
+            {
+                let value = self.terms.secrets[name].clone();
+                value.map_err(|remedy| format!("its secret `{name}` has no value; {remedy}"))
+            }
+            Text::Secret(name) => Ok(toolyard_sandbox::placeholder(name)),
+        }
+    }
+
+    pub(super) fn variables(&self) -> Result<Vec<(String, String)>, String> {
+        self.terms
+            .config
+            .env
+            .iter()
+            .map(|(name, text)| Ok((name.clone(), self.text_of(text)?)))
+            .collect()
+    }
+
+    /// The same plan with the value of a secret that has not been stored yet.
+    pub fn set_secret(&mut self, name: &str, value: String) {
+        self.terms.secrets.insert(name.into(), Ok(value));
     }
 
     pub fn secret_values(&self) -> impl Iterator<Item = &String> {

@@ -6,19 +6,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use toolyard_disk as disk;
 use toolyard_disk::{AtPath, real_path};
 use toolyard_net::Network;
+use toolyard_sandbox::Isolation;
 use toolyard_store::PluginDatabase;
 
-use super::Source;
 use super::plan::{Plan, PlannedDatabase, Terms};
-use crate::config::{Config, PluginConfig, SecretConfig, SqlConfig, check_database};
+use super::{Executable, Source};
+use crate::config::{Config, PluginConfig, RuntimeKind, SecretConfig, SqlConfig, check_database};
 use crate::error::Error;
 use crate::home::{Home, resolve};
 use crate::name::{PluginName, suggestion};
 use crate::plugin::Plugin;
+use crate::servers::PackageSpec;
 use crate::settings::Settings;
 use crate::storage::Storage;
 use crate::switches::Switches;
@@ -142,6 +144,17 @@ impl Planner<'_> {
                 Ok(name) if self.source_text(&name).is_some() => format!(
                     "`[plugins.{name}]` has a `source`, which is served in its place; delete the file, or that key"
                 ),
+                Ok(name)
+                    if self
+                        .config
+                        .plugins
+                        .get(&name)
+                        .is_some_and(|plugin| plugin.command.is_some()) =>
+                {
+                    format!(
+                        "`[plugins.{name}]` has a `command`, which is served in its place; delete the file, or that key"
+                    )
+                }
                 Ok(name) if files.keys().any(|other: &PluginName| other.eq_ignore_ascii_case(&name)) => {
                     "another file has the same name, but for letter case".into()
                 }
@@ -161,6 +174,16 @@ impl Planner<'_> {
     fn source(&self, name: &PluginName, file: Option<&PathBuf>) -> Option<Source> {
         let bundled = |plugin: &Plugin| Source::Bundled(plugin.name.clone(), plugin.contents.clone());
         let pin = self.config.plugins.get(name).and_then(|plugin| plugin.digest.clone());
+        if let Some(command) = self.config.plugins.get(name).and_then(|plugin| plugin.command.clone()) {
+            return Some(if pin.is_some() || self.source_text(name).is_some() {
+                Source::unusable(
+                    &command,
+                    "`command` takes the place of `source` and `digest`; give only one",
+                )
+            } else {
+                Source::Process(Executable::Command(command))
+            });
+        }
         let Some(text) = self.source_text(name) else {
             let found = self
                 .bundled(name)
@@ -180,13 +203,18 @@ impl Planner<'_> {
             Some(plugin) => bundled(plugin),
             None => Source::unusable(
                 text,
-                "`source` must be the path of a .wasm file, oci://…, or `builtin:` and the name of a bundled plugin",
+                "`source` must be the path of a .wasm file, oci://…, npm:…, pypi:…, or `builtin:` and the name of a bundled plugin",
             ),
         })
     }
 
     /// A file that is served as it is, or else something to be fetched.
     fn outside_source(&self, name: &PluginName, text: &str, pin: Option<String>) -> Source {
+        match PackageSpec::parse(text) {
+            Some(Ok(spec)) => return Source::Process(Executable::Package(spec, pin)),
+            Some(Err(error)) => return Source::unusable(text, &format!("`source` is not usable: {error}")),
+            None => {}
+        }
         if pin.is_some() || text.contains("://") {
             return self.installed_source(name, text, pin);
         }
@@ -225,6 +253,15 @@ impl Planner<'_> {
         Source::unusable(text, &Error::MissingFeature("install").to_string())
     }
 
+    fn is_a_process(&self, name: &str) -> bool {
+        let has_a_command = self
+            .config
+            .plugins
+            .get(name)
+            .is_some_and(|plugin| plugin.command.is_some());
+        has_a_command || self.source_text(name).and_then(PackageSpec::parse).is_some()
+    }
+
     /// What the operator wrote, over the defaults of the bundled plugin with this name or source.
     fn plugin_config(&self, name: &str) -> (PluginConfig, Map<String, Value>) {
         let mut written = self
@@ -238,6 +275,11 @@ impl Planner<'_> {
                 defaults.retain(|key, _| key != "prefix" && key != "enabled");
                 defaults
             });
+        if self.is_a_process(name) {
+            // A process takes longer to start than an instance, and holds more that its caller would miss.
+            let limits = json!({ "time": "2m", "memory": "1GiB", "idle": "10m", "write": "16GiB" });
+            written = Map::from_iter([("limits".into(), limits)]);
+        }
         for (key, value) in self.config.written_for(name) {
             match (written.get_mut(&key), value) {
                 (Some(Value::Object(defaults)), Value::Object(limits)) if key == "limits" => defaults.extend(limits),
@@ -326,8 +368,8 @@ impl Planner<'_> {
 
     fn terms(&self, name: &PluginName, config: PluginConfig) -> Terms {
         let has_folders = !config.dirs.is_empty() || config.workspace.is_some();
-        let protected = |from_writing| {
-            if has_folders {
+        let protected = |from_writing: bool| {
+            if has_folders || !from_writing && self.is_a_process(name) {
                 self.settings.guarded_paths(self.config, from_writing)
             } else {
                 Vec::new()
@@ -355,6 +397,10 @@ impl Planner<'_> {
 
     fn plan(&self, name: &PluginName, source: Source) -> Plan {
         let (config, written) = self.plugin_config(name);
+        let source = match misfit(&source, &config) {
+            Some(problem) => Source::Unusable(source.describe(), problem),
+            None => source,
+        };
         let is_awaited = match &source {
             Source::Bundled(original, _) => self.bundled(original).is_some_and(|plugin| !plugin.is_on_request),
             _ => false,
@@ -370,6 +416,42 @@ impl Planner<'_> {
             is_awaited,
         }
     }
+}
+
+/// A setting that means nothing for this source, and that the operator would otherwise rely on.
+fn misfit(source: &Source, config: &PluginConfig) -> Option<String> {
+    let kind = source.kind();
+    if matches!(source, Source::Unusable(..)) {
+        return None;
+    }
+    if let Some(wanted) = config.runtime.filter(|wanted| *wanted != kind) {
+        return Some(format!(
+            "`runtime` is \"{wanted}\", and this can run only as \"{kind}\""
+        ));
+    }
+    let is_process = kind == RuntimeKind::Process;
+    let is_server = is_process || kind == RuntimeKind::Remote;
+    let settings = [
+        ("`args`", !config.args.is_empty() && !is_process),
+        ("`cwd`", config.cwd.is_some() && !is_process),
+        (
+            "`bin`",
+            config.bin.is_some() && !matches!(source, Source::Process(Executable::Package(..))),
+        ),
+        (
+            "`isolation = \"shared\"`",
+            config.isolation == Isolation::Shared && !is_server,
+        ),
+        ("`sql`", config.sql != SqlConfig::None && is_process),
+        ("`workspace`", config.workspace.is_some() && is_process),
+        ("`config`", !config.own.is_empty() && is_process),
+        (
+            "a secret with `forward`",
+            config.secrets.values().any(|secret| secret.forward) && is_process,
+        ),
+    ];
+    let (setting, _) = settings.into_iter().find(|(_, is_misfit)| *is_misfit)?;
+    Some(format!("{setting} does not apply to this {kind} plugin; remove it"))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! A plugin that can be called, whether it is a component or native.
+//! A plugin that can be called, whatever runs it.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -11,7 +11,9 @@ use toolyard_sandbox::{Call, Code, Export, Failure, Outcome, Plugin, Reply};
 use super::Plan;
 use super::about::About;
 use crate::caller::Caller;
+use crate::config::RuntimeKind;
 use crate::native::{Function, NativeServer};
+use crate::servers::{Proxy, Request};
 
 pub(crate) struct Runtime {
     pub plan: Arc<Plan>,
@@ -23,6 +25,8 @@ pub(crate) struct Runtime {
 pub(crate) enum Backend {
     Sandboxed(Plugin),
     Native(Arc<NativeServer>),
+    /// A server that is a process, or at a URL.
+    Proxy(Arc<Proxy>),
 }
 
 impl Runtime {
@@ -43,14 +47,31 @@ impl Runtime {
         }
     }
 
-    /// The component's digest. A native plugin has none.
+    pub fn proxy(&self) -> Option<&Arc<Proxy>> {
+        if let Backend::Proxy(proxy) = &self.backend {
+            Some(proxy)
+        } else {
+            None
+        }
+    }
+
+    pub fn kind(&self) -> RuntimeKind {
+        self.plan.source.kind()
+    }
+
+    /// The digest of the component, or of the package's lock file.
     pub fn digest(&self) -> Option<&str> {
-        self.code().map(|code| code.digest())
+        match &self.backend {
+            Backend::Sandboxed(plugin) => Some(plugin.code().digest()),
+            Backend::Native(_) => None,
+            Backend::Proxy(proxy) => proxy.digest(),
+        }
     }
 
     pub async fn call_tool(&self, caller: &Arc<Caller>, call: Call, name: &str, arguments: &str) -> Outcome<Reply> {
         match &self.backend {
             Backend::Sandboxed(plugin) => plugin.call_tool(call, name, arguments).await,
+            Backend::Proxy(proxy) => Box::pin(proxy.run(call, Request::Tool { name, arguments })).await,
             Backend::Native(server) => {
                 Box::pin(self.call_native(server.find(Kind::Tool, name), caller, call, arguments)).await
             }
@@ -74,6 +95,10 @@ impl Runtime {
         match &self.backend {
             Backend::Sandboxed(plugin) if plugin.code().has(export) => plugin.request(call, export, name, input).await,
             Backend::Sandboxed(_) => self.lacks_function(),
+            Backend::Proxy(proxy) if kind == Kind::Prompt => {
+                proxy.run(call, Request::Prompt { name, arguments: input }).await
+            }
+            Backend::Proxy(proxy) => proxy.run(call, Request::Resource { uri: input }).await,
             Backend::Native(server) => self.call_native(server.find(kind, name), caller, call, input).await,
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tokio::task::spawn_blocking;
-use toolyard_protocol::json::check_bounds;
+use toolyard_protocol::json::{check_bounds, excerpt};
 use toolyard_protocol::listing::Kind;
 use toolyard_sandbox::{Call, Export, Failure, Outcome};
 
@@ -92,6 +92,10 @@ pub(crate) struct Server {
     pub(super) may_recover: bool,
     /// For each kind, how often the plugin has announced a change that its list does not show.
     pub announcements: [u64; Kind::ALL.len()],
+    /// The tools that a server says are read-only, by their own names. Only the operator's word counts.
+    pub claims_read_only: Vec<String>,
+    /// How many of the things that it lists are filtered out, withheld or held.
+    pub unserved: usize,
     ttl: Option<Duration>,
     stale_because: Option<String>,
 }
@@ -107,6 +111,8 @@ impl Server {
             fault: None,
             may_recover: false,
             announcements: Default::default(),
+            claims_read_only: Vec::new(),
+            unserved: 0,
             ttl: None,
             stale_because: None,
         }
@@ -134,6 +140,19 @@ impl Server {
                     .definitions()
                     .map(|(kind, definition)| (kind, definition.clone())),
             );
+        }
+        let mut held = Vec::new();
+        if let Some(proxy) = runtime.proxy() {
+            let offer = proxy.offer().await.map_err(|failure| {
+                let problem = Problem::of("it failed while listing its tools", &failure);
+                // Trying a process again and again would start it each time.
+                let may_pass = problem.may_pass && (proxy.refresh().is_some() || failure.code == "BUSY");
+                Problem { may_pass, ..problem }
+            })?;
+            shortest_ttl = proxy.refresh().map(|refresh| refresh.as_millis() as u64);
+            definitions = offer.definitions;
+            held = offer.held;
+            self.claims_read_only = offer.claims_read_only;
         }
         for (export, kinds) in LISTS {
             let Some(plugin) = runtime.exporting(export) else {
@@ -169,19 +188,43 @@ impl Server {
         if definitions.len() > MAX_ITEMS {
             return Err(format!("it lists more than {MAX_ITEMS} tools, prompts and resources").into());
         }
+        let listed = definitions.len() + held.len();
         let runtime = runtime.clone();
         // Compiling schemas is too slow for the runtime's own threads.
         let compiled = spawn_blocking(move || check_items(&definitions, &runtime)).await;
         let (items, warnings) = compiled.map_err(|error| error.to_string())?;
+        self.unserved = listed - items.len();
         self.items = items;
         self.warnings = warnings;
+        if !held.is_empty() {
+            let plan = &self.plan;
+            let names: Vec<String> = held
+                .iter()
+                .map(|name| format!("`{}{}`", plan.terms.prefix, excerpt(name, 128)))
+                .collect();
+            self.warnings.push(format!(
+                "{0} has added or changed {1}, which it may not serve yet; see the difference with `toolyard update {0}`, \
+                 and take it with `toolyard update {0} --accept`",
+                plan.name,
+                excerpt(&names.join(", "), 1000),
+            ));
+        }
         self.ttl = shortest_ttl.map(|ms| Duration::from_millis(ms).max(SHORTEST_TTL));
         Ok(())
     }
 
     /// Waits until the lists are due, and reads them again. If that fails, the old ones stay.
     pub(super) async fn refresh(&mut self, runtime: &Arc<Runtime>) {
-        _ = tokio::time::timeout(self.ttl.unwrap_or(Duration::MAX), runtime.stale.reported.notified()).await;
+        let stored_lists_changed = async {
+            match runtime.proxy().and_then(|proxy| proxy.definitions()) {
+                Some(definitions) => definitions.changed().await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            _ = tokio::time::timeout(self.ttl.unwrap_or(Duration::MAX), runtime.stale.reported.notified()) => {}
+            () = stored_lists_changed => {}
+        }
         let announced = runtime.stale.kinds.each_ref().map(|kind| kind.swap(false, Relaxed));
         let before = self.items.clone();
         // A plugin whose lists are polled keeps an instance for that.

@@ -8,9 +8,11 @@ use toolyard_disk::Stamp;
 use toolyard_store::blocking;
 
 use crate::component::read_component;
+use crate::config::RuntimeKind;
 use crate::error::Error;
 use crate::name::PluginName;
 use crate::plugin::Contents;
+use crate::servers::PackageSpec;
 
 #[derive(Clone)]
 pub(crate) enum Source {
@@ -19,11 +21,29 @@ pub(crate) enum Source {
     /// An installed plugin, with the digest that the config pins.
     #[cfg(feature = "install")]
     Installed(Arc<crate::fetch::Fetcher>, Option<String>),
+    Process(Executable),
     /// The config names something that cannot be there, for this reason.
     Unusable(String, String),
 }
 
+/// What a process runs.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Executable {
+    Command(String),
+    /// With the digest that the config pins.
+    Package(PackageSpec, Option<String>),
+}
+
 impl Source {
+    pub fn kind(&self) -> RuntimeKind {
+        match self {
+            Self::Process(_) => RuntimeKind::Process,
+            Self::Bundled(_, Contents::Remote) => RuntimeKind::Remote,
+            Self::Bundled(_, Contents::Native(_)) => RuntimeKind::Native,
+            _ => RuntimeKind::Component,
+        }
+    }
+
     pub(super) fn at(path: PathBuf) -> Self {
         let stamp = Stamp::of(&path);
         Self::File(path, stamp)
@@ -34,9 +54,18 @@ impl Source {
         Self::Unusable(text.rsplit('@').next().unwrap_or(text).into(), why.into())
     }
 
-    /// Whether it has a source that updates come from.
+    /// Whether it can be updated: from its source, or by asking a process for its tools.
     pub fn is_installed(&self) -> bool {
         !matches!(self, Self::File(..) | Self::Bundled(..) | Self::Unusable(..))
+    }
+
+    pub fn pin(&self) -> Option<&String> {
+        match self {
+            #[cfg(feature = "install")]
+            Self::Installed(_, pin) => pin.as_ref(),
+            Self::Process(Executable::Package(_, pin)) => pin.as_ref(),
+            _ => None,
+        }
     }
 
     pub fn file(&self) -> Option<&PathBuf> {
@@ -54,6 +83,9 @@ impl Source {
             (Self::Installed(fetcher, _), Self::Installed(other, _)) => {
                 fetcher.location.place() == other.location.place() && fetcher.trusts_as(other)
             }
+            (Self::Process(Executable::Package(spec, _)), Self::Process(Executable::Package(other, _))) => {
+                spec.is_same_package(other)
+            }
             _ => std::mem::discriminant(self) == std::mem::discriminant(other) && self.describe() == other.describe(),
         }
     }
@@ -66,6 +98,7 @@ impl Source {
                 (Self::Installed(_, pin), Self::Installed(_, other_pin)) => {
                     pin == other_pin && self.describe() == other.describe()
                 }
+                (Self::Process(executable), Self::Process(other)) => executable == other,
                 _ => true,
             }
     }
@@ -76,14 +109,15 @@ impl Source {
             Self::Bundled(name, _) => format!("builtin:{name}"),
             #[cfg(feature = "install")]
             Self::Installed(fetcher, _) => fetcher.location.to_string(),
-            Self::Unusable(text, _) => text.clone(),
+            Self::Process(Executable::Package(spec, _)) => spec.to_string(),
+            Self::Process(Executable::Command(text)) | Self::Unusable(text, _) => text.clone(),
         }
     }
 
     pub async fn read(&self) -> Result<Arc<Cow<'static, [u8]>>, Error> {
         let wasm = match self.clone() {
             Self::Bundled(_, Contents::Component(wasm, _)) => return Ok(wasm),
-            Self::Bundled(_, Contents::Native(_)) => Err(Error::NoComponent("it is not a component".into())),
+            Self::Bundled(..) | Self::Process(_) => Err(Error::NoComponent("it is not a component".into())),
             Self::File(path, None) if path.try_exists().is_ok() => {
                 Err(Error::NoComponent("there is no such file".into()))
             }

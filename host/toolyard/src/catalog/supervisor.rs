@@ -17,9 +17,9 @@ use super::load::Loader;
 use super::loading::Progress;
 use super::planner::{Planner, list_folder};
 use super::watch::Watcher;
-use super::{Catalog, LiveCatalog, Loading, Plan, Server, Source};
+use super::{Catalog, LiveCatalog, Loading, Plan, Runtime, Server, Source};
 use crate::access::Access;
-use crate::config::{Config, check_folder};
+use crate::config::{Config, RuntimeKind, check_folder};
 use crate::error::Error;
 use crate::home::{Home, resolve};
 use crate::name::PluginName;
@@ -348,7 +348,12 @@ impl Supervisor {
             return;
         };
         let name = &**server.name();
-        let before = slot.server.as_ref().and_then(|server| server.digest());
+        let before = slot.server.as_ref().and_then(|server| server.serving());
+        let is_new = |runtime: &Runtime| {
+            before.map_or(runtime.kind() != RuntimeKind::Native, |before| {
+                before.digest() != runtime.digest()
+            })
+        };
         match (&server.problem, server.serving()) {
             (Some(problem), _) => {
                 let until = if server.may_recover {
@@ -362,7 +367,7 @@ impl Supervisor {
                     server.plan.source.describe()
                 )
             }
-            (None, Some(runtime)) if before != server.digest() => {
+            (None, Some(runtime)) if is_new(runtime) => {
                 tracing::info!(server = name, "{name} is loaded");
                 if let Some(code) = runtime.code()
                     && slot
@@ -478,6 +483,12 @@ async fn keep_loaded(
         sleep(pause).await;
         pause = LONGEST_RETRY_PAUSE.min(pause * 2);
     };
+    // This task ends when its plan is replaced. No process may outlive the terms that it started under.
+    let _retire = scopeguard::guard(server.runtime.clone(), |runtime| {
+        if let Some(proxy) = runtime.as_ref().and_then(|runtime| runtime.proxy()) {
+            proxy.retire();
+        }
+    });
     while loaded.send(server.clone()).is_ok() {
         let Some(runtime) = server.serving().cloned() else {
             return;

@@ -37,12 +37,18 @@ impl Plan {
             Some("the rules on approval or on writing were tightened")
         } else if item.is_none() && self.terms.config.public != older.terms.config.public {
             Some("its public routes were changed")
-        } else if !has_started && self.terms.config.own != older.terms.config.own {
+        } else if !has_started && !self.has_the_settings_of(older) {
             // The host cannot tell which of a plugin's own settings hold its callers back.
             Some("its settings were changed")
         } else {
             None
         }
+    }
+
+    fn has_the_settings_of(&self, older: &Self) -> bool {
+        let now = &self.terms.config;
+        let then = &older.terms.config;
+        (&now.own, &now.bin, &now.args, &now.env, &now.cwd) == (&then.own, &then.bin, &then.args, &then.env, &then.cwd)
     }
 
     fn has_the_grants_of(&self, older: &Self) -> bool {
@@ -60,6 +66,12 @@ impl Plan {
             public: _,
             enabled: _,
             source: _,
+            runtime: _,
+            command: _,
+            bin: _,
+            args: _,
+            env: _,
+            cwd: _,
             tools: _,
             read_only: _,
             approve: _,

@@ -1,12 +1,12 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
 use toolyard_net::NetGrant;
-use toolyard_sandbox::{Isolation, Limits};
+use toolyard_sandbox::{Isolation, Limits, SecretPlace};
 
-use super::SqlConfig;
+use super::{RuntimeKind, SqlConfig, Text};
 use crate::globs::Globs;
 use crate::name::is_plain_name;
 use crate::scope::ToolFilter;
@@ -32,6 +32,15 @@ pub(crate) struct PluginConfig {
     /// The version of `source` that is served.
     #[serde(deserialize_with = "super::sources::digest")]
     pub digest: Option<String>,
+    pub runtime: Option<RuntimeKind>,
+    /// A program to run as a process, in place of `source`.
+    pub command: Option<String>,
+    /// Which of a package's programs is the server.
+    pub bin: Option<String>,
+    pub args: Vec<Text>,
+    #[serde(deserialize_with = "super::launch::variables")]
+    pub env: BTreeMap<String, Text>,
+    pub cwd: Option<PathBuf>,
     #[serde(deserialize_with = "prefix")]
     pub prefix: Option<String>,
     pub tools: ToolFilter,
@@ -54,6 +63,17 @@ pub(crate) struct PluginConfig {
     pub limits: Limits,
     pub isolation: Isolation,
     pub receipt_in_payload: bool,
+}
+
+impl PluginConfig {
+    /// The secrets that its arguments and variables name, and that it has no table for.
+    pub fn unbound_secrets(&self) -> BTreeSet<&String> {
+        let named = self.args.iter().chain(self.env.values()).filter_map(|text| match text {
+            Text::Secret(name) => Some(name),
+            Text::Plain(_) => None,
+        });
+        named.filter(|name| !self.secrets.contains_key(*name)).collect()
+    }
 }
 
 fn prefix<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
@@ -143,20 +163,33 @@ pub(crate) struct SecretConfig {
     #[serde(default)]
     pub forward: bool,
     header: Option<String>,
+    query: Option<String>,
     format: Option<String>,
+    /// The program gets the value itself, and not a placeholder.
+    #[serde(default)]
+    pub hand_over: bool,
+    #[serde(default)]
     pub to: Vec<NetGrant>,
     #[serde(default)]
     pub except: Globs,
 }
 
 impl SecretConfig {
-    pub fn header(&self) -> Result<http::HeaderName, String> {
-        let name = self.header.as_deref().unwrap_or("authorization");
-        name.parse().map_err(|_| format!("`{name}` cannot name a header"))
+    pub fn place(&self) -> Result<SecretPlace, String> {
+        match (&self.query, self.header.as_deref()) {
+            (Some(_), Some(_)) => Err("give only one of `header` and `query`".into()),
+            (Some(name), None) => Ok(SecretPlace::Query(name.clone())),
+            (None, name) => {
+                let name = name.unwrap_or("authorization");
+                name.parse()
+                    .map(SecretPlace::Header)
+                    .map_err(|_| format!("`{name}` cannot name a header"))
+            }
+        }
     }
 
     pub fn format(&self) -> &str {
-        let is_bearer = self.header.is_none() && !self.forward;
+        let is_bearer = self.header.is_none() && self.query.is_none() && !self.forward;
         self.format
             .as_deref()
             .unwrap_or(if is_bearer { "Bearer {}" } else { "{}" })
@@ -164,7 +197,7 @@ impl SecretConfig {
 
     fn check(&self, name: &str) -> Result<(), String> {
         let sources = [self.env.is_some(), self.file.is_some(), self.forward];
-        let problem = if let Err(problem) = self.header() {
+        let problem = if let Err(problem) = self.place() {
             problem
         } else if !is_plain_name(name) {
             "its name may hold only ASCII letters, digits, `-` and `_`".into()
@@ -172,8 +205,12 @@ impl SecretConfig {
             "give only one of `env`, `file` and `forward`".into()
         } else if !self.format().contains("{}") {
             "`format` needs `{}` where the value goes".into()
-        } else if self.to.is_empty() {
+        } else if self.hand_over && self.forward {
+            "a caller's own credential cannot be handed over".into()
+        } else if self.to.is_empty() && !self.hand_over {
             "`to` must name the origins that get it".into()
+        } else if self.to.iter().any(NetGrant::is_any_host) {
+            "`to` cannot be `*`, since any host could then collect it".into()
         } else {
             return Ok(());
         };

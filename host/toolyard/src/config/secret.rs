@@ -15,6 +15,10 @@ use crate::name::PluginName;
 pub struct SecretBinding {
     /// The header, `Authorization` by default.
     pub header: Option<String>,
+    /// The query parameter, in place of a header.
+    pub query: Option<String>,
+    /// Whether the program gets the value itself, where its arguments or variables name the secret.
+    pub hand_over: bool,
     /// The header's value, with `{}` for the secret.
     pub format: Option<String>,
     /// The origins that get it.
@@ -46,7 +50,17 @@ impl ConfigFile {
                 remove_key(entry, source, "to");
             }
             if let Some(header) = &binding.header {
+                remove_key(entry, "query", "to");
                 set(entry, "header", header);
+            }
+            if let Some(parameter) = &binding.query {
+                remove_key(entry, "header", "to");
+                set(entry, "query", parameter);
+            }
+            if binding.hand_over {
+                set(entry, "hand_over", true);
+            } else if !binding.to.is_empty() {
+                remove_key(entry, "hand_over", "to");
             }
             if let Some(format) = &binding.format {
                 set(entry, "format", format);
@@ -61,7 +75,7 @@ impl ConfigFile {
             if !binding.except.is_empty() {
                 set(entry, "except", Array::from_iter(binding.except.clone()));
             }
-            if !entry.contains_key("to") {
+            if !entry.contains_key("to") && !entry.contains_key("hand_over") {
                 return Err(Error::SecretWithoutOrigins);
             }
             Ok(())

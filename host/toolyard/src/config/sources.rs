@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
 use toml_edit::Item;
+use toml_edit::ser::ValueSerializer;
 
 use super::ConfigFile;
 use super::edit::{Purpose, set, subtable};
@@ -67,6 +69,27 @@ impl ConfigFile {
         self.edit_plugin(Purpose::Granting, plugin, |table| {
             set(table, "source", source);
             set(table, "digest", digest);
+            for key in ["runtime", "command", "bin", "args", "cwd"] {
+                table.remove(key);
+            }
+            Ok(())
+        })
+    }
+
+    /// Sets these keys of a plugin, and removes those that are null.
+    pub(crate) fn set_keys(&self, plugin: &PluginName, settings: &Map<String, Value>) -> Result<(), Error> {
+        self.edit_plugin(Purpose::Granting, plugin, |table| {
+            for (key, value) in settings {
+                if value.is_null() {
+                    table.remove(key);
+                } else {
+                    set(
+                        table,
+                        key,
+                        value.serialize(ValueSerializer::new()).map_err(Error::invalid_value)?,
+                    );
+                }
+            }
             Ok(())
         })
     }

@@ -207,6 +207,7 @@ pub(super) async fn secret(
                     format,
                     to,
                     except: Vec::new(),
+                    ..SecretBinding::default()
                 },
             )
             .await?;

@@ -182,6 +182,7 @@ impl HostBuilder {
                 url.parse::<Address>().map_err(Error::invalid_value)?;
             }
         }
+        settings.plugins.push(Plugin::upstream()?);
         settings.workspace = settings.workspace.as_deref().map(absolute).transpose()?;
         Ok(settings)
     }

@@ -11,11 +11,12 @@ use crate::config::{Config, ConfigFile, SqlConfig};
 use crate::editor::ConfigEditor;
 use crate::error::Error;
 use crate::name::PluginName;
+use crate::servers::Definitions;
 use crate::switches::{Switch, Switches};
 
 impl Installer {
     /// Takes away a plugin's code and its place in the config, grants included. With `purge`, its own
-    /// database and its stored secrets go too. Returns the files that stay.
+    /// database, its private homes and its stored secrets go too. Returns the files that stay.
     pub async fn remove(&self, name: &PluginName, purge: bool) -> Result<Vec<PathBuf>, Error> {
         if self.is_bundled(name) {
             return Err(Error::Conflict(format!(
@@ -36,6 +37,7 @@ impl Installer {
         let home = &self.storage.home;
         let mut data = files_of(name, home.data(), |rest| [".db", ".db-wal", ".db-shm"].contains(&rest));
         data.extend(files_of(name, home.secrets(), |rest| rest.starts_with('.')));
+        data.extend(Some(home.server(name).join("homes")).filter(|homes| homes.exists()));
 
         let plugin = name.clone();
         let has_data_to_purge = purge && !data.is_empty();
@@ -50,7 +52,9 @@ impl Installer {
         if !purge {
             return Ok(data);
         }
+        let server = home.server(name);
         blocking(move || {
+            disk::remove_tree(&server).at(&server)?;
             for file in &data {
                 disk::unless_missing(std::fs::remove_file(file)).at(file)?;
             }
@@ -87,5 +91,8 @@ fn remove_code(config: &ConfigFile, name: &PluginName, has_data_to_purge: bool) 
         config.unconfigure(name)?;
     }
     disk::unless_missing(std::fs::remove_dir_all(&installed)).at(&installed)?;
-    Ok(())
+    let server = config.home.server(name);
+    let packages = server.join("packages");
+    disk::remove_tree(&packages).at(&packages)?;
+    Definitions::forget(&server)
 }

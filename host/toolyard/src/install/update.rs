@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use toolyard_store::blocking;
 
 use super::{Installer, Want, wants};
-use crate::catalog::{Inspector, Plan, Server, Source};
+use crate::catalog::{Inspector, Server, Source};
 use crate::error::Error;
 use crate::fetch::Fetcher;
 use crate::name::{PluginName, suggestion};
@@ -35,7 +35,7 @@ pub enum UpdateState {
     Available,
     /// The new version is pinned.
     Updated,
-    /// The new version wants more, and waits for the operator.
+    /// The new version wants more, or a server has changed its tools, and that waits for the operator.
     Held,
     /// The old version stays.
     Failed,
@@ -58,6 +58,7 @@ pub struct Update {
     /// What the new one wants that the old one did not, and that it is not granted.
     pub wants_more: Vec<String>,
     /// The names of the tools `added` and `removed`, and for each one `changed`, what each member `was` and is `now`.
+    /// For a process, `definitions` holds each added tool in full.
     pub tools: Value,
     /// Why it failed.
     pub problem: Option<String>,
@@ -66,7 +67,10 @@ pub struct Update {
     pub neither_loads: bool,
 }
 
-fn tools_of(server: Option<&Server>, prefix: &str) -> BTreeMap<String, Map<String, Value>> {
+/// Tools' definitions, by their exposed names.
+type Tools = BTreeMap<String, Map<String, Value>>;
+
+fn tools_of(server: Option<&Server>, prefix: &str) -> Tools {
     let tools = server
         .into_iter()
         .flat_map(|server| &server.items)
@@ -77,8 +81,10 @@ fn tools_of(server: Option<&Server>, prefix: &str) -> BTreeMap<String, Map<Strin
 }
 
 fn compare(old: Option<&Server>, new: Option<&Server>, prefix: &str) -> Value {
-    let old = tools_of(old, prefix);
-    let new = tools_of(new, prefix);
+    compare_definitions(&tools_of(old, prefix), &tools_of(new, prefix))
+}
+
+pub(super) fn compare_definitions(old: &Tools, new: &Tools) -> Value {
     let only_in = |these: &BTreeMap<String, _>, others: &BTreeMap<String, _>| {
         these
             .keys()
@@ -97,7 +103,7 @@ fn compare(old: Option<&Server>, new: Option<&Server>, prefix: &str) -> Value {
             .collect();
         (!changes.is_empty()).then(|| json!({ "name": name, "changes": changes }))
     });
-    json!({ "added": only_in(&new, &old), "removed": only_in(&old, &new), "changed": changed.collect::<Value>() })
+    json!({ "added": only_in(new, old), "removed": only_in(old, new), "changed": changed.collect::<Value>() })
 }
 
 impl Installer {
@@ -114,12 +120,7 @@ impl Installer {
     pub async fn update(&self, name: &str, mode: UpdateMode) -> Result<Update, Error> {
         let _lock = self.lock_installs().await?;
         let inspector = Inspector::with_grants(self.settings.clone(), self.storage.clone()).await?;
-        let Some(Plan {
-            name,
-            source: Source::Installed(fetcher, from),
-            ..
-        }) = inspector.plan(name)
-        else {
+        let Some(plan) = inspector.plan(name).filter(|plan| plan.source.is_installed()) else {
             let known = self.installed()?;
             return Err(Error::NotFound(format!(
                 "`{name}` was not installed with `toolyard install`, so it has no updates{}",
@@ -127,9 +128,9 @@ impl Installer {
             )));
         };
         let mut update = Update {
-            server: name,
+            server: plan.name.clone(),
             state: UpdateState::Failed,
-            from,
+            from: plan.source.pin().cloned(),
             to: None,
             version: None,
             wants_more: Vec::new(),
@@ -137,7 +138,11 @@ impl Installer {
             problem: None,
             neither_loads: false,
         };
-        match self.advance(&inspector, &fetcher, mode, &mut update).await {
+        let advanced = match &plan.source {
+            Source::Installed(fetcher, _) => self.advance(&inspector, fetcher, mode, &mut update).await,
+            _ => Box::pin(self.advance_process(&inspector, plan, mode, &mut update)).await,
+        };
+        match advanced {
             Ok(state) => update.state = state,
             Err(error) => update.problem = Some(error.to_string()),
         }

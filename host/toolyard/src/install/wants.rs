@@ -54,7 +54,7 @@ impl Want {
 }
 
 /// The plugin chooses this word, and the operator pastes it into a shell.
-fn shell_word(text: &str) -> String {
+pub(super) fn shell_word(text: &str) -> String {
     shlex::try_quote(&excerpt(text, 300).replace(char::is_control, "?"))
         .unwrap_or_default()
         .into_owned()

@@ -1,0 +1,176 @@
+//! Installing a published server.
+
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+use toolyard_store::blocking;
+
+use super::wants::shell_word;
+use super::{InstallRequest, Installed, Installer, Want};
+use crate::catalog::{Executable, PluginInfo, Source, Wanted};
+use crate::config::{RuntimeKind, Text};
+use crate::editor::ConfigEditor;
+use crate::error::Error;
+use crate::home::{absolute, expand_tilde};
+use crate::name::PluginName;
+use crate::servers::{Definitions, KnownServer, PackageSpec, Sensitivity, secret_name};
+
+/// The tools that a server says are read-only.
+pub(crate) fn read_only_names(info: &PluginInfo) -> Vec<String> {
+    info.tools
+        .iter()
+        .filter(|tool| tool.claims_read_only)
+        .map(|tool| tool.name.clone())
+        .collect()
+}
+
+/// The server runs elsewhere, so a path that starts at the current folder is written out.
+fn from_anywhere(argument: &str) -> String {
+    let is_relative = [".", ".."].contains(&argument) || argument.starts_with("./") || argument.starts_with("../");
+    let path =
+        absolute(Path::new(argument)).and_then(|path| Ok(toolyard_disk::AtPath::at(path.canonicalize(), &path)?));
+    path.ok()
+        .filter(|_| is_relative)
+        .map_or_else(|| argument.into(), |path| path.to_string_lossy().into_owned())
+}
+
+/// The keys that a request sets. Those that are null are removed.
+fn settings_for(spec: &PackageSpec, request: &InstallRequest) -> Map<String, Value> {
+    let mut settings = Map::new();
+    settings.insert("source".into(), spec.to_string().into());
+    settings.insert("runtime".into(), json!(RuntimeKind::Process));
+    settings.insert("command".into(), Value::Null);
+    if let Some(bin) = &request.bin {
+        settings.insert("bin".into(), json!(bin));
+    }
+    if !request.args.is_empty() {
+        settings.insert(
+            "args".into(),
+            request.args.iter().map(|argument| from_anywhere(argument)).collect(),
+        );
+    }
+    if !request.env.is_empty() {
+        let variable = |(name, value): &(String, String)| match Sensitivity::of(name, value) {
+            Sensitivity::Plain => (name.clone(), json!(from_anywhere(value))),
+            Sensitivity::Token | Sensitivity::Password => (name.clone(), json!({ "secret": secret_name(name) })),
+        };
+        settings.insert("env".into(), request.env.iter().map(variable).collect());
+    }
+    settings
+}
+
+impl Installer {
+    pub(super) async fn install_package(&self, spec: PackageSpec, request: InstallRequest) -> Result<Installed, Error> {
+        if request.public_key.is_some() {
+            return Err(Error::invalid_value(
+                "a public key can check only what comes from an OCI registry",
+            ));
+        }
+        if request.runtime.is_some_and(|runtime| runtime != RuntimeKind::Process) {
+            return Err(Error::invalid_value(format!("{spec} can run only as a process")));
+        }
+        let name = match request.name.clone() {
+            Some(name) => name,
+            None => spec.plugin_name().map_err(|error| Error::UnnamedPlugin(error.into()))?,
+        };
+        if self.is_bundled(&name) {
+            return Err(Error::BundledName(name.to_string()));
+        }
+        let _lock = self.lock_installs().await?;
+        let inspector = self.inspector()?;
+        let is_same = |source: &Source| matches!(source, Source::Process(Executable::Package(other, _)) if other.is_same_package(&spec));
+        if !request.replace {
+            self.check_vacant(&inspector, &name, is_same)?;
+        }
+        let is_again = inspector.plan(&name).is_some_and(|plan| is_same(&plan.source));
+
+        let mut settings = settings_for(&spec, &request);
+        let mut whole = inspector.config.written_for(&name);
+        let previous = whole.shift_remove("digest");
+        whole.extend(settings.clone());
+        let plan = inspector.plan_with(&name, whole)?;
+        let packages = inspector.packages(&plan).await?;
+        let package = packages.fetch(&spec, None).await?;
+        let pin = package.manifest.digest.clone();
+        let previous = previous.as_ref().and_then(Value::as_str).unwrap_or_default();
+        if let Err(error) = package.program(&spec, plan.terms.config.bin.as_deref()) {
+            packages.forget_all_but(&[previous]).await;
+            return Err(error);
+        }
+        if !is_again {
+            let folder = self.storage.home.server(&name);
+            blocking(move || Definitions::forget(&folder)).await?;
+        }
+        settings.insert("digest".into(), json!(pin));
+        self.set_keys(&name, settings).await?;
+        // A running host may still be using the previous copy.
+        packages.forget_all_but(&[&pin, previous]).await;
+
+        let mut info = self.describe(&name).await?;
+        if request.accept_read_only && !read_only_names(&info).is_empty() {
+            self.set_keys(
+                &name,
+                Map::from_iter([("read_only".into(), json!(read_only_names(&info)))]),
+            )
+            .await?;
+            info = self.describe(&name).await?;
+        }
+        Ok(Installed {
+            wants: self.wants_of_package(&name, &spec)?,
+            info,
+            pin,
+            is_signed: false,
+        })
+    }
+
+    pub(crate) async fn set_keys(&self, name: &PluginName, settings: Map<String, Value>) -> Result<(), Error> {
+        let name = name.clone();
+        ConfigEditor::with_storage(&self.storage)
+            .apply(move |file| file.set_keys(&name, &settings))
+            .await
+    }
+
+    /// Loads a plugin as the config has it now.
+    async fn describe(&self, name: &PluginName) -> Result<PluginInfo, Error> {
+        let inspector = self.inspector()?;
+        let plan = inspector
+            .plan(name)
+            .ok_or_else(|| Error::Conflict(format!("{name} was removed meanwhile")))?;
+        let source = plan.source.describe();
+        Ok(PluginInfo::alone(&inspector.load(plan).await, source))
+    }
+
+    /// A package does not say what it wants, so this goes by its arguments and by what is known of it.
+    fn wants_of_package(&self, name: &PluginName, spec: &PackageSpec) -> Result<Vec<Want>, Error> {
+        let Some(plan) = self.inspector()?.plan(name) else {
+            return Ok(Vec::new());
+        };
+        let config = &plan.terms.config;
+        let mut wants = Vec::new();
+        for text in config.args.iter().chain(config.env.values()) {
+            let Text::Plain(text) = text else { continue };
+            let path = expand_tilde(Path::new(text));
+            let is_granted = config
+                .dirs
+                .iter()
+                .any(|dir| path.starts_with(self.storage.home.resolve(&dir.host)));
+            if path.is_absolute() && path.is_dir() && !is_granted {
+                let folder = shell_word(&path.to_string_lossy());
+                let command = format!("toolyard grant {name} dir {folder} --write");
+                wants.push(Want {
+                    what: format!("dir {folder}"),
+                    command: Some(command),
+                });
+            }
+        }
+        let hosts = KnownServer::of(spec).map_or(&[][..], |known| known.hosts);
+        let hosts = hosts.iter().map(|host| Wanted::Net(host.to_string()));
+        let secrets = config
+            .unbound_secrets()
+            .into_iter()
+            .map(|secret| Wanted::Secret(secret.clone()));
+        let unmet = hosts.chain(secrets).filter(|wanted| !wanted.is_granted_by(config));
+        wants.extend(unmet.map(|wanted| Want::new(&wanted, name)));
+        Ok(wants)
+    }
+}

@@ -1,0 +1,56 @@
+//! What widely used servers need, which their packages do not say.
+
+use super::PackageSpec;
+
+/// The memory server keeps its file inside its own package unless this variable names another.
+const MEMORY_FILE: (&str, &str) = ("MEMORY_FILE_PATH", "memory.jsonl");
+
+#[derive(Clone, Copy)]
+pub(crate) struct KnownServer {
+    /// The hosts that it reaches.
+    pub hosts: &'static [&'static str],
+    /// The header that it sends its token in, if not `Authorization`.
+    pub header: Option<&'static str>,
+    /// It is of no use without a folder, which its arguments need not name.
+    pub needs_a_folder: bool,
+    /// A variable, and the file in its private home that this names unless the operator has set it.
+    pub data_file: Option<(&'static str, &'static str)>,
+}
+
+impl KnownServer {
+    pub fn of(spec: &PackageSpec) -> Option<Self> {
+        let offline = Self {
+            hosts: &[],
+            header: None,
+            needs_a_folder: false,
+            data_file: None,
+        };
+        let reaching = |hosts| Self { hosts, ..offline };
+        let package = PackageSpec {
+            version: None,
+            extras: String::new(),
+            ..spec.clone()
+        };
+        Some(match &*package.to_string() {
+            "npm:@modelcontextprotocol/server-filesystem" | "pypi:mcp-server-git" => Self {
+                needs_a_folder: true,
+                ..offline
+            },
+            "npm:@modelcontextprotocol/server-memory" => Self {
+                data_file: Some(MEMORY_FILE),
+                ..offline
+            },
+            "npm:@modelcontextprotocol/server-everything"
+            | "npm:@modelcontextprotocol/server-sequential-thinking"
+            | "pypi:mcp-server-time" => offline,
+            "pypi:mcp-server-fetch" => reaching(&["*"]),
+            "npm:@modelcontextprotocol/server-github" => reaching(&["api.github.com"]),
+            "npm:@modelcontextprotocol/server-slack" => reaching(&["slack.com"]),
+            "npm:@modelcontextprotocol/server-brave-search" => Self {
+                header: Some("X-Subscription-Token"),
+                ..reaching(&["api.search.brave.com"])
+            },
+            _ => return None,
+        })
+    }
+}

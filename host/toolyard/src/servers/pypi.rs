@@ -1,0 +1,197 @@
+//! Installing from PyPI, with uv.
+//!
+//! Wheels run no code when they are installed, so the user's own uv fetches those, with all of its settings.
+//! Where something must be built, uv runs confined instead, and the gateway adds the indexes' credentials.
+
+use std::path::{Path, PathBuf};
+
+use base64::prelude::*;
+use percent_encoding::percent_decode_str;
+use toolyard_disk as disk;
+use toolyard_disk::AtPath;
+use toolyard_net::NetGrant;
+use toolyard_process::Program;
+use toolyard_sandbox::{Secret, SecretPlace, SecretValue};
+use url::Url;
+
+use super::package::{Contents, PACKAGE, Staging, find_program};
+use crate::error::Error;
+
+const COMPILE: [&str; 10] = [
+    "pip",
+    "compile",
+    "requirements.in",
+    "--python=venv/bin/python",
+    "--generate-hashes",
+    "--no-header",
+    "--no-annotate",
+    "--refresh",
+    "--quiet",
+    "--output-file=requirements.txt",
+];
+/// A link into the user's cache would let a build change that cache.
+const SYNC: [&str; 6] = [
+    "pip",
+    "sync",
+    "requirements.txt",
+    "--python=venv/bin/python",
+    "--link-mode=copy",
+    "--quiet",
+];
+/// Compiling ahead lets a server start quickly from a package that it cannot write to.
+const COMPILE_BYTECODE: [&str; 7] = [
+    "-m",
+    "compileall",
+    "-qq",
+    "-j0",
+    "--invalidation-mode=unchecked-hash",
+    "-f",
+    "venv/lib",
+];
+
+/// The Python that a package is being installed for.
+pub(super) struct Python {
+    program: Program,
+    /// The indexes, once something has had to be built. From then on the user's own uv must not touch the files.
+    indexes: Option<Vec<(String, Url)>>,
+}
+
+async fn uv(staging: &Staging<'_>, arguments: &[&str]) -> Result<String, Error> {
+    staging
+        .run_tool("uv", arguments)
+        .await?
+        .map_err(|complaint| staging.failed(complaint))
+}
+
+/// Returns the lock file.
+pub(super) async fn lock(staging: &Staging<'_>) -> Result<(String, Python), Error> {
+    let spec = staging.spec;
+    let version = spec.version.as_deref().unwrap_or_default();
+    let operator = if version.starts_with(|first: char| first.is_ascii_alphanumeric()) {
+        "=="
+    } else {
+        ""
+    };
+    staging.write(
+        "requirements.in",
+        &format!("{}{}{operator}{version}\n", spec.name, spec.extras),
+    )?;
+    uv(staging, &["venv", "--relocatable", "--no-project", "--quiet", "venv"]).await?;
+    let link = staging.files.join("venv/bin/python");
+    let mut python = Python {
+        program: find_program(link.read_link().at(&link)?).await?,
+        indexes: None,
+    };
+
+    match staging
+        .run_tool("uv", &[&COMPILE[..], &["--no-build"]].concat())
+        .await?
+    {
+        Ok(_) => {}
+        // uv has one exit status for all that it cannot resolve, so only its words tell that a wheel is lacking.
+        Err(complaint) if complaint.contains("wheel") || complaint.contains("--no-build") => {
+            python.indexes = Some(indexes(staging).await?);
+            build(staging, &python, &COMPILE).await?;
+        }
+        Err(complaint) => return Err(staging.failed(complaint)),
+    }
+    Ok((staging.read("requirements.txt")?, python))
+}
+
+/// Each index that the user's settings name, with the flag that names it.
+async fn indexes(staging: &Staging<'_>) -> Result<Vec<(String, Url)>, Error> {
+    let listed = uv(staging, &["pip", "compile", "-", "--emit-index-url", "--no-header"]).await?;
+    let parse = |line: &str| {
+        let (flag, url) = line.split_once(' ')?;
+        Some((flag.to_owned(), Url::parse(url).ok()?))
+    };
+    Ok(listed.lines().filter_map(parse).collect())
+}
+
+fn credential_in(index: &Url, origin: &NetGrant) -> Option<Secret> {
+    let login = format!("{}:{}", index.username(), index.password().unwrap_or_default());
+    let login = Some(login).filter(|login| login != ":")?;
+    Some(Secret {
+        name: "index".into(),
+        value: SecretValue::Known(BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<u8>>())),
+        place: SecretPlace::Header(http::header::AUTHORIZATION),
+        format: "Basic {}".into(),
+        to: vec![origin.clone()],
+        except: Default::default(),
+    })
+}
+
+/// Runs uv confined, where it may build.
+async fn build(staging: &Staging<'_>, python: &Python, arguments: &[&str]) -> Result<(), Error> {
+    let uv = find_program("uv").await?;
+    let mut command = vec![uv.path.to_string_lossy().into_owned()];
+    command.extend(arguments.iter().map(|argument| argument.to_string()));
+    let mut grants = Vec::new();
+    let mut secrets = Vec::new();
+    for (flag, index) in python.indexes.iter().flatten() {
+        let Ok(origin) = index.origin().ascii_serialization().parse::<NetGrant>() else {
+            continue;
+        };
+        command.push(format!(
+            "{flag}={}{}",
+            index.origin().ascii_serialization(),
+            index.path()
+        ));
+        secrets.extend(credential_in(index, &origin));
+        grants.push(origin);
+        if index.domain() == Some("pypi.org") {
+            grants.extend("files.pythonhosted.org".parse());
+        }
+    }
+    let mut launch = staging.launch(command, &[&uv, &python.program])?;
+    launch.outbound = staging.confinement.outbound(grants, secrets);
+    staging.run_confined("building it", launch).await
+}
+
+pub(super) async fn install(staging: &Staging<'_>, python: Python) -> Result<Contents, Error> {
+    if python.indexes.is_some() {
+        build(staging, &python, &SYNC).await?;
+    } else {
+        // Compiling bytecode would run the packages' `.pth` files.
+        uv(staging, &[&SYNC[..], &["--no-build", "--no-compile-bytecode"]].concat()).await?;
+    }
+    let contents = describe(staging, python.program.path.clone())?;
+    let mut command = vec![format!("{PACKAGE}/venv/bin/python")];
+    command.extend(COMPILE_BYTECODE.map(String::from));
+    // Many packages hold files that are not meant to compile, so a failure here means nothing.
+    _ = staging
+        .run_confined("compiling it", staging.launch(command, &[&python.program])?)
+        .await;
+    Ok(contents)
+}
+
+/// Reads the package's record of the files that it installed.
+fn describe(staging: &Staging, interpreter: PathBuf) -> Result<Contents, Error> {
+    let module = staging.spec.name.replace('-', "_");
+    let libraries = disk::entries(staging.files.join("venv/lib"));
+    let sites = libraries.map(|library| Path::new("venv/lib").join(library.file_name()).join("site-packages"));
+    for site in sites {
+        for entry in disk::entries(staging.files.join(&site)) {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let Some((project, version)) = name.strip_suffix(".dist-info").and_then(|stem| stem.split_once('-')) else {
+                continue;
+            };
+            if project.to_lowercase().replace('.', "_") != module {
+                continue;
+            }
+            let record = staging.read(site.join(&name).join("RECORD"))?;
+            let files = || record.lines().filter_map(|line| line.split(',').next());
+            let programs = files().filter_map(|file| file.strip_prefix("../../../bin/"));
+            let first_source =
+                files().find(|file| file.ends_with(".py") && !file.contains("..") && !file.starts_with('/'));
+            return Ok(Contents {
+                version: version.into(),
+                interpreter,
+                bin: "venv/bin".into(),
+                programs: programs.map(Into::into).collect(),
+                code: site.join(first_source.and_then(|file| file.split('/').next()).unwrap_or(&module)),
+            });
+        }
+    }
+    Err(staging.failed("uv did not install it"))
+}
