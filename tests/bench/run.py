@@ -24,12 +24,14 @@ import measure  # noqa: E402
 import other_hosts  # noqa: E402
 import queries  # noqa: E402
 import scaling  # noqa: E402
+import servers  # noqa: E402
 import startup  # noqa: E402
 
 BENCHMARKS = {
     "http": echo.http,
     "stdio": echo.stdio,
     "peers": other_hosts.peers,
+    "servers": servers.servers,
     "sizes": echo.sizes,
     "busy": echo.busy,
     "embedded": echo.embedded,

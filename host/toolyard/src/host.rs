@@ -179,7 +179,7 @@ impl Host {
         let catalog = self.state.catalog.current().clone();
         let proxies = catalog.plugins().filter_map(|server| server.serving()?.proxy());
         // The processes are asked to end before the catalog goes, since that would kill them.
-        let ending = futures_util::future::join_all(proxies.map(|proxy| proxy.close()));
+        let ending = futures_util::future::join_all(proxies.map(|proxy| proxy.pool.close()));
         tokio::join!(biased; ending, self.state.lifecycle.stop());
         if let Some(storage) = self.state.storage.clone() {
             Upkeep {

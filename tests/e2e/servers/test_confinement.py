@@ -142,7 +142,7 @@ def test_its_processes_are_bounded(place):
 )
 def test_all_of_its_memory_counts(place, filling):
     server = place.serve("process", limits={"memory": "100MiB"})
-    assert code(attempt(server, f"{filling}\ntime.sleep(30)")) == "MEMORY_LIMIT"
+    assert code(attempt(server, f"{filling}\ntime.sleep(30)")) == "MEMORY_LIMIT", server.log
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])

@@ -9,6 +9,7 @@ from support.confined import attempt, descendants, inside, is_alive, process, se
 from support.harness import MODERN, error, eventually, receipt, request, save
 from support.mcp_fixtures import logged, tool
 from support.mcp_wire import Client
+from support.process_usage import descriptors
 from support.sandboxed import cancel, code, configure, folder, said
 
 WHO = "import uuid; result = memory.setdefault('id', uuid.uuid4().hex)"
@@ -136,6 +137,25 @@ def test_revoking_a_key_stops_its_running_call_for_good(home, notes):
         home.run("key", "revoke", "ada")
         assert code(calling.result()) == "REVOKED"
     eventually(lambda: not descendants(server.process.pid), 10)
+
+
+def test_revoking_a_key_ends_its_idle_process_and_no_other(home):
+    ada, bob = home.key("ada"), home.key("bob")
+    server = configure(home, probe=process()).http("--only", "probe")
+    inside(server, WHO, token=ada)
+    adas, bobs = descendants(server.process.pid), inside(server, WHO, token=bob)
+    home.run("key", "revoke", "ada")
+    eventually(lambda: not any(map(is_alive, adas)), 10)
+    assert inside(server, WHO, token=bob) == bobs
+
+
+def test_many_starts_at_once_all_work_and_leave_nothing_open(home):
+    server = serve_process(home, isolation="call", limits={"instances": 6})
+    inside(server, WHO)
+    before = descriptors(server.process)
+    sent = [start(server, WHO) for _ in range(80)]
+    assert len({said(server.answer_to(message)["result"]) for message in sent}) == 80
+    eventually(lambda: descriptors(server.process) <= before + 2 and not descendants(server.process.pid), 10)
 
 
 def test_a_cancelled_call_is_cancelled_in_the_process_which_lives_on(home, notes):

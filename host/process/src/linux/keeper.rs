@@ -117,7 +117,7 @@ fn prepare(spawned: &mut Spawned, limits: &Limits, connects: OwnedFd) -> io::Res
     let init = Arc::new(pidfd_open(pid, PidfdFlags::empty())?);
     let set_up = || {
         let root = wait_for_root(pid, &init)?;
-        let sockets = namespaces::enter(pid)?;
+        let sockets = namespaces::enter(pid, &root)?;
         restrict(pid, limits)?;
         Ok((root, sockets))
     };

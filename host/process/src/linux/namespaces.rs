@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 
 use rustix::mount::{MountFlags, mount_remount};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, listen, socket_with};
-use rustix::process::{Pid, WaitOptions, waitpid};
+use rustix::process::{Pid, WaitOptions, fchdir, waitpid};
 use rustix::thread::move_into_link_name_space;
 
 use super::destinations::GATEWAY_PORT;
@@ -16,12 +16,12 @@ use super::destinations::GATEWAY_PORT;
 const STACK_BYTES: usize = 256 << 10;
 /// bubblewrap shares these with the host. Root owns them, and could otherwise change their modes for the whole machine.
 const DEVICES: [&CStr; 6] = [
-    c"/dev/null",
-    c"/dev/zero",
-    c"/dev/full",
-    c"/dev/random",
-    c"/dev/urandom",
-    c"/dev/tty",
+    c"dev/null",
+    c"dev/zero",
+    c"dev/full",
+    c"dev/random",
+    c"dev/urandom",
+    c"dev/tty",
 ];
 
 /// The gateway's sockets, which are in the sandbox's network.
@@ -31,7 +31,8 @@ pub(super) struct Sockets {
 }
 
 /// A visit to a sandbox's namespaces, and what came of it.
-struct Visit {
+struct Visit<'a> {
+    root: &'a File,
     user: OwnedFd,
     network: File,
     /// This is given only if the devices need protecting.
@@ -39,13 +40,15 @@ struct Visit {
     sockets: rustix::io::Result<[OwnedFd; 2]>,
 }
 
-impl Visit {
+impl Visit<'_> {
     /// This runs in a child that shares the host's memory, so it must not allocate or take a lock.
     fn make(&self) -> rustix::io::Result<[OwnedFd; 2]> {
         move_into_link_name_space(self.user.as_fd(), None)?;
         move_into_link_name_space(self.network.as_fd(), None)?;
         if let Some(mounts) = &self.mounts {
             move_into_link_name_space(mounts.as_fd(), None)?;
+            // The old root may still lie on top of the new one, so `/` is not yet to be trusted.
+            fchdir(self.root)?;
             for device in DEVICES {
                 let flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NOEXEC;
                 mount_remount(device, flags, c"")?;
@@ -70,11 +73,11 @@ extern "C" fn run_visit(visit: *mut c_void) -> c_int {
     0
 }
 
-/// Opens the gateway's sockets in the network of the process `init`.
+/// Opens the gateway's sockets in the network of the process `init`, whose `/` is `root`.
 ///
 /// A process with threads cannot enter a user namespace, so a short-lived child does. It shares the host's
 /// descriptors, so what it opens is the host's.
-pub(super) fn enter(init: Pid) -> io::Result<Sockets> {
+pub(super) fn enter(init: Pid, root: &File) -> io::Result<Sockets> {
     let namespace = |kind: &str| File::open(format!("/proc/{}/ns/{kind}", init.as_raw_pid()));
     let network = namespace("net")?;
     // SAFETY: this request takes no argument.
@@ -83,6 +86,7 @@ pub(super) fn enter(init: Pid) -> io::Result<Sockets> {
         return Err(io::Error::last_os_error());
     }
     let mut visit = Visit {
+        root,
         // SAFETY: the request has returned a new descriptor, which nothing else owns.
         user: unsafe { OwnedFd::from_raw_fd(user) },
         network,

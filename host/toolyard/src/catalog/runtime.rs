@@ -71,7 +71,9 @@ impl Runtime {
     pub async fn call_tool(&self, caller: &Arc<Caller>, call: Call, name: &str, arguments: &str) -> Outcome<Reply> {
         match &self.backend {
             Backend::Sandboxed(plugin) => plugin.call_tool(call, name, arguments).await,
-            Backend::Proxy(proxy) => Box::pin(proxy.run(call, Request::Tool { name, arguments })).await,
+            Backend::Proxy(proxy) => {
+                Box::pin(proxy.run(&caller.revoked, call, Request::Tool { name, arguments })).await
+            }
             Backend::Native(server) => {
                 Box::pin(self.call_native(server.find(Kind::Tool, name), caller, call, arguments)).await
             }
@@ -96,9 +98,11 @@ impl Runtime {
             Backend::Sandboxed(plugin) if plugin.code().has(export) => plugin.request(call, export, name, input).await,
             Backend::Sandboxed(_) => self.lacks_function(),
             Backend::Proxy(proxy) if kind == Kind::Prompt => {
-                proxy.run(call, Request::Prompt { name, arguments: input }).await
+                proxy
+                    .run(&caller.revoked, call, Request::Prompt { name, arguments: input })
+                    .await
             }
-            Backend::Proxy(proxy) => proxy.run(call, Request::Resource { uri: input }).await,
+            Backend::Proxy(proxy) => proxy.run(&caller.revoked, call, Request::Resource { uri: input }).await,
             Backend::Native(server) => self.call_native(server.find(kind, name), caller, call, input).await,
         }
     }

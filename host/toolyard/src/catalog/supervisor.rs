@@ -486,7 +486,7 @@ async fn keep_loaded(
     // This task ends when its plan is replaced. No process may outlive the terms that it started under.
     let _retire = scopeguard::guard(server.runtime.clone(), |runtime| {
         if let Some(proxy) = runtime.as_ref().and_then(|runtime| runtime.proxy()) {
-            proxy.retire();
+            proxy.pool.retire();
         }
     });
     while loaded.send(server.clone()).is_ok() {

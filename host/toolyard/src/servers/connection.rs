@@ -1,5 +1,6 @@
 //! One process of a server, or one session with it.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,6 +27,8 @@ const FAILED: &str = "UPSTREAM_ERROR";
 pub(super) const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a process has to exit once its input is closed.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long the kernel may take to clear a sandbox away, on a busy machine.
+const DEATH_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Connection {
     pub client: Client,
@@ -39,6 +42,7 @@ struct Local {
     process: Process,
     heard: Arc<Heard>,
     folders: Vec<Mount>,
+    programs: Vec<PathBuf>,
     /// The names of its tools that the operator has not accepted. It is locked while they are listed.
     held: Mutex<Vec<String>>,
 }
@@ -99,6 +103,7 @@ impl Connection {
             process,
             heard,
             folders: launcher.folders.clone(),
+            programs: launcher.program_paths(),
             held: Mutex::default(),
         };
         let connection = Self {
@@ -224,7 +229,7 @@ impl Connection {
     pub async fn explain(&self, error: Error, started: Instant) -> Failure {
         let plugin = &self.plugin;
         if let (Error::Lost(_) | Error::NotSent(_), Some(local)) = (&error, &self.local) {
-            let ending = timeout(EXIT_TIMEOUT, local.process.ended()).await;
+            let ending = timeout(DEATH_TIMEOUT, local.process.ended()).await;
             local.process.kill();
             let what = match ending {
                 Ok(Ending::Stopped(excess)) => return excess,
@@ -269,9 +274,14 @@ impl Connection {
 
     /// What the process was refused since `started`, or else the grant that the path in its error would need.
     fn denial_behind(&self, error: &str, started: Instant) -> Option<Failure> {
-        let Local { heard, folders, .. } = self.local.as_ref()?;
+        let Local {
+            heard,
+            folders,
+            programs,
+            ..
+        } = self.local.as_ref()?;
         heard.output.denial_since(started).or_else(|| {
-            let hint = hints::for_path_in(&self.plugin, error, folders)?;
+            let hint = hints::for_path_in(&self.plugin, error, folders, programs)?;
             heard.output.log_denial(&hint);
             Some(hint)
         })
@@ -317,7 +327,7 @@ impl Connection {
         self.client.close();
         if timeout(EXIT_TIMEOUT, process.ended()).await.is_err() {
             process.kill();
-            _ = timeout(EXIT_TIMEOUT, process.ended()).await;
+            _ = timeout(DEATH_TIMEOUT, process.ended()).await;
         }
     }
 }

@@ -15,8 +15,10 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| {
 });
 const SEARCHED_CHARACTERS: usize = 8000;
 
+/// `programs` are the paths of its interpreter.
+///
 /// Nothing is looked up on the host but a top folder's name, so the hint tells the caller nothing of its files.
-pub(super) fn for_path_in(plugin: &str, error: &str, folders: &[Mount]) -> Option<Failure> {
+pub(super) fn for_path_in(plugin: &str, error: &str, folders: &[Mount], programs: &[PathBuf]) -> Option<Failure> {
     let error = excerpt(error, SEARCHED_CHARACTERS);
     let was_writing = error.contains("EROFS") || error.to_lowercase().contains("read-only file system");
     let mut paths = PATH
@@ -47,7 +49,8 @@ pub(super) fn for_path_in(plugin: &str, error: &str, folders: &[Mount]) -> Optio
             None => {
                 let top: PathBuf = path.components().take(2).collect();
                 let folder = path.parent().filter(|_| path.extension().is_some()).unwrap_or(path);
-                if is_always_visible(path) || !top.is_dir() || folder.parent().is_none() {
+                let is_a_program = programs.iter().any(|program| path.starts_with(program));
+                if is_always_visible(path) || is_a_program || !top.is_dir() || folder.parent().is_none() {
                     return None;
                 }
                 let folder = folder.to_string_lossy();
@@ -90,6 +93,10 @@ mod tests {
                 "[Errno 30] Read-only file system: '/etc/notes/a'",
                 Some("dir /etc/notes --write"),
             ),
+            (
+                "/etc/venv/bin/python: can't open file '/etc/mine/a.py'",
+                Some("dir /etc/mine"),
+            ),
             ("ENOENT: no such file or directory, open '/etc/notes/a'", None),
             ("File \"/usr/lib/python3/os.py\", in /run/toolyard/package/a.py", None),
             (
@@ -97,7 +104,7 @@ mod tests {
                 None,
             ),
         ] {
-            let hint = for_path_in("p", error, &folders).map(|hint| hint.message);
+            let hint = for_path_in("p", error, &folders, &["/etc/venv".into()]).map(|hint| hint.message);
             let suggested = hint
                 .as_ref()
                 .and_then(|hint| hint.split_once("`toolyard grant p "))

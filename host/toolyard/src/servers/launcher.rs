@@ -108,6 +108,12 @@ impl Launcher {
         self.program.get_or_try_init(find).await
     }
 
+    /// Where a process that has started sees its program and its interpreter.
+    pub(super) fn program_paths(&self) -> Vec<PathBuf> {
+        let mounts = self.program.get().into_iter().flat_map(|program| &program.mounts);
+        mounts.map(|mount| mount.guest().into()).collect()
+    }
+
     pub(super) async fn launch(&self, purpose: Purpose<'_>) -> io::Result<Launch> {
         let program = self.program().await?;
         let mut launch = self

@@ -1,33 +1,27 @@
-//! A server as a plugin: its lists, and a process or a session for each credential.
+//! A server as a plugin: its lists, and its calls.
 
-use std::collections::HashMap;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::{Notify, OnceCell, Semaphore, SemaphorePermit};
-use tokio::time::{sleep, timeout};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 use toolyard_client::{CallContext, Endpoint};
 use toolyard_protocol::Method;
-use toolyard_protocol::listing::Kind;
 use toolyard_sandbox::{Call, Failure, Isolation, Limits, Outcome, Queue, Reply};
 
 use super::connection::{Connection, UNAVAILABLE};
 use super::definitions::Lists;
 use super::launcher::Purpose;
+use super::offer::Offer;
+use super::pool::{Pool, Slot};
 use super::{Definitions, Launcher};
 use crate::error::Error;
 use crate::name::PluginName;
 
 /// A silent remote server is reported as unavailable before a client would give up on its list.
 const REMOTE_LIST_TIMEOUT: Duration = Duration::from_secs(8);
-/// A server that announces change after change is listed no more often than this.
-const RELIST_PAUSE: Duration = Duration::from_millis(250);
-const CLOSING_PAUSE: Duration = Duration::from_millis(10);
-
 /// What carries a server's messages.
 pub(crate) enum Carrier {
     Process {
@@ -48,14 +42,6 @@ pub(crate) enum Request<'a> {
     Resource { uri: &'a str },
 }
 
-/// What a server offers to clients.
-pub(crate) struct Offer {
-    pub definitions: Vec<(Kind, Value)>,
-    /// The tools that wait for the operator.
-    pub held: Vec<String>,
-    pub claims_read_only: Vec<String>,
-}
-
 pub(crate) struct Proxy {
     name: PluginName,
     limits: Limits,
@@ -63,51 +49,19 @@ pub(crate) struct Proxy {
     carrier: Carrier,
     running: Semaphore,
     queue: Queue,
-    /// The connections that are kept, by credential. A slot that nothing else holds is idle.
-    slots: Mutex<HashMap<Arc<str>, Arc<Slot>>>,
-    /// Its terms have been replaced, so it keeps no connection beyond a call.
-    is_retired: AtomicBool,
-}
-
-struct Slot {
-    connection: OnceCell<Connection>,
-    last_used: Mutex<Instant>,
-    announced: Arc<Notify>,
-}
-
-impl Slot {
-    fn new() -> Arc<Self> {
-        Arc::new(Self {
-            connection: OnceCell::new(),
-            last_used: Mutex::new(Instant::now()),
-            announced: Arc::default(),
-        })
-    }
-
-    fn is_usable(&self) -> bool {
-        self.connection
-            .get()
-            .is_none_or(|connection| connection.client.is_open())
-    }
-
-    fn is_idle(self: &Arc<Self>) -> bool {
-        Arc::strong_count(self) == 1
-    }
-
-    async fn stop(self: Arc<Self>) {
-        if let Some(connection) = self.connection.get() {
-            connection.stop().await;
-        }
-    }
+    pub pool: Arc<Pool>,
 }
 
 impl Proxy {
     pub fn new(name: PluginName, limits: Limits, isolation: Isolation, carrier: Carrier) -> Arc<Self> {
+        let (definitions, most) = match &carrier {
+            Carrier::Process { definitions, .. } => (Some(definitions.clone()), limits.instances.get().into()),
+            Carrier::Remote { .. } => (None, usize::MAX),
+        };
         Arc::new(Self {
             running: Semaphore::new(limits.instances.get().into()),
             queue: Queue::default(),
-            slots: Mutex::default(),
-            is_retired: false.into(),
+            pool: Pool::new(limits.idle, most, definitions),
             name,
             limits,
             isolation,
@@ -162,14 +116,14 @@ impl Proxy {
     }
 
     /// Asks the server itself for its lists.
-    pub async fn survey(self: &Arc<Self>) -> Result<Lists, Failure> {
+    pub async fn survey(&self) -> Result<Lists, Failure> {
         if self.launcher().is_some() {
             let connection = self.connect(Purpose::Listing, &Slot::new()).await?;
             let lists = connection.lists().await;
             connection.stop().await;
             return lists;
         }
-        let slot = self.slot_for(Some("lists".into()));
+        let slot = self.pool.slot_for("lists".into(), CancellationToken::new());
         let connection = slot
             .connection
             .get_or_try_init(|| self.connect(Purpose::Listing, &slot))
@@ -186,7 +140,7 @@ impl Proxy {
     }
 
     /// A remote server's lists, or a process's stored ones. A process is started only if it has none for these settings.
-    pub async fn offer(self: &Arc<Self>) -> Result<Offer, Failure> {
+    pub async fn offer(&self) -> Result<Offer, Failure> {
         let Some(definitions) = self.definitions() else {
             return Ok(Offer::new(self.survey().await?, Vec::new()));
         };
@@ -208,65 +162,6 @@ impl Proxy {
         definitions.note_current();
         let held = stored.held_among(&stored.listed.tools);
         Ok(Offer::new(stored.listed, held))
-    }
-
-    /// The kept slot of a credential. Without one, the slot is a new one that nobody else gets.
-    fn slot_for(self: &Arc<Self>, credential: Option<Arc<str>>) -> Arc<Slot> {
-        let mut slots = self.slots.lock();
-        let Some(credential) = credential.filter(|_| !self.is_retired.load(Relaxed)) else {
-            return Slot::new();
-        };
-        if let Some(slot) = slots.get(&credential).filter(|slot| slot.is_usable()) {
-            *slot.last_used.lock() = Instant::now();
-            return slot.clone();
-        }
-        slots.remove(&credential);
-        if self.launcher().is_some() && slots.len() >= self.limits.instances.get().into() {
-            let idle = slots.iter().filter(|(_, slot)| slot.is_idle());
-            let oldest = idle
-                .min_by_key(|(_, slot)| *slot.last_used.lock())
-                .map(|(credential, _)| credential.clone());
-            if let Some(slot) = oldest.and_then(|credential| slots.remove(&credential)) {
-                tokio::spawn(slot.stop());
-            }
-        }
-        let slot = Slot::new();
-        slots.insert(credential, slot.clone());
-        tokio::spawn(tend(
-            Arc::downgrade(self),
-            Arc::downgrade(&slot),
-            slot.announced.clone(),
-            self.limits.idle,
-        ));
-        slot
-    }
-
-    /// Gives a slot to no further call. Its process is killed once those in flight have ended.
-    fn discard(&self, slot: &Arc<Slot>) {
-        self.slots.lock().retain(|_, kept| !Arc::ptr_eq(kept, slot));
-    }
-
-    /// Kills each process as soon as it has no call.
-    pub fn retire(&self) {
-        drop(self.take_slots());
-    }
-
-    fn take_slots(&self) -> Vec<Arc<Slot>> {
-        let mut slots = self.slots.lock();
-        self.is_retired.store(true, Relaxed);
-        slots.drain().map(|(_, slot)| slot).collect()
-    }
-
-    /// Lets each process finish its calls and exit.
-    pub async fn close(&self) {
-        let close = async |slot: Arc<Slot>| {
-            while !slot.is_idle() {
-                sleep(CLOSING_PAUSE).await;
-            }
-            slot.stop().await;
-        };
-        let processes = self.take_slots().into_iter().filter(|_| self.launcher().is_some());
-        futures_util::future::join_all(processes.map(close)).await;
     }
 
     async fn admit(&self, call: &mut Call) -> Result<SemaphorePermit<'_>, Failure> {
@@ -303,8 +198,8 @@ impl Proxy {
         Ok(permit)
     }
 
-    /// Sends one request, within the plugin's limits. It is never sent again.
-    pub async fn run(self: &Arc<Self>, mut call: Call, request: Request<'_>) -> Outcome<Reply> {
+    /// Sends one request, within the plugin's limits. It is never sent again. `revoked` belongs to its credential.
+    pub async fn run(&self, revoked: &CancellationToken, mut call: Call, request: Request<'_>) -> Outcome<Reply> {
         let run = async {
             let _permit = self.admit(&mut call).await?;
             let (credential, purpose) = match self.isolation {
@@ -313,7 +208,13 @@ impl Proxy {
                 Isolation::Call => (None, Purpose::CallsOf(call.caller.as_deref())),
             };
             let is_kept = credential.is_some();
-            let slot = self.slot_for(credential);
+            let slot = match credential {
+                Some(shared) if self.isolation == Isolation::Shared => {
+                    self.pool.slot_for(shared, CancellationToken::new())
+                }
+                Some(credential) => self.pool.slot_for(credential, revoked.clone()),
+                None => Slot::new(),
+            };
             let connection = slot.connection.get_or_try_init(|| self.connect(purpose, &slot)).await?;
             if let Some(definitions) = self.definitions() {
                 let tool = if let Request::Tool { name, .. } = request {
@@ -324,7 +225,7 @@ impl Proxy {
                 connection.check_tools(definitions, tool).await?;
             }
             let outcome = self.send(&slot, connection, &call, request).await;
-            *slot.last_used.lock() = Instant::now();
+            slot.note_use();
             if !is_kept {
                 connection.stop().await;
             }
@@ -352,7 +253,7 @@ impl Proxy {
                     .is_some_and(|authority| authority.check().is_err())
             {
                 connection.kill();
-                self.discard(slot);
+                self.pool.discard(slot);
             }
         });
         let started = Instant::now();
@@ -373,7 +274,7 @@ impl Proxy {
                 return Err(Box::pin(connection.explain(error, started)).await);
             }
             Err(_) => {
-                self.discard(slot);
+                self.pool.discard(slot);
                 let excess = format!(
                     "ran past its time limit of {}",
                     humantime::format_duration(self.limits.time)
@@ -409,76 +310,4 @@ async fn exchange(
         }
     };
     Box::pin(connection.client.request(&method, params, context)).await
-}
-
-/// Stops a kept connection once it has been idle for long enough, and checks its tools when it announces a change.
-async fn tend(proxy: Weak<Proxy>, slot: Weak<Slot>, announced: Arc<Notify>, idle: Duration) {
-    let mut wait = idle;
-    loop {
-        let has_announced = timeout(wait, announced.notified()).await.is_ok();
-        let (Some(proxy), Some(slot)) = (proxy.upgrade(), slot.upgrade()) else {
-            return;
-        };
-        if let (true, Some(connection), Some(definitions)) = (has_announced, slot.connection.get(), proxy.definitions())
-        {
-            // A process that does not answer must not be kept alive by this.
-            _ = timeout(RELIST_PAUSE * 4, connection.check_tools(definitions, None)).await;
-        }
-        let unused_for = slot.last_used.lock().elapsed();
-        let is_due = {
-            let mut slots = proxy.slots.lock();
-            // Only the map and this task hold a slot that has no call.
-            let is_due = unused_for >= idle
-                && Arc::strong_count(&slot) == 2
-                && slots.values().any(|kept| Arc::ptr_eq(kept, &slot));
-            slots.retain(|_, kept| !(is_due && Arc::ptr_eq(kept, &slot)));
-            is_due
-        };
-        if is_due {
-            return slot.stop().await;
-        }
-        drop((proxy, slot));
-        wait = idle.saturating_sub(unused_for).max(CLOSING_PAUSE * 10);
-        if has_announced {
-            sleep(RELIST_PAUSE).await;
-        }
-    }
-}
-
-impl Offer {
-    fn new(mut lists: Lists, held: Vec<String>) -> Self {
-        lists
-            .tools
-            .retain(|tool| !held.iter().any(|name| tool["name"] == **name));
-        let mut claims_read_only = Vec::new();
-        for tool in &mut lists.tools {
-            // Only the operator can say that a server's tool writes nothing.
-            let hints = tool.get_mut("annotations").and_then(Value::as_object_mut);
-            if hints
-                .and_then(|hints| hints.shift_remove("readOnlyHint"))
-                .is_some_and(|hint| hint == true)
-            {
-                claims_read_only.extend(tool["name"].as_str().map(String::from));
-            }
-        }
-        let mut definitions = Vec::new();
-        for (kind, items) in
-            Kind::ALL
-                .into_iter()
-                .zip([lists.tools, lists.resources, lists.resource_templates, lists.prompts])
-        {
-            for mut item in items {
-                // A server does not speak for the host.
-                if let Some(meta) = item.get_mut("_meta").and_then(Value::as_object_mut) {
-                    meta.retain(|key, _| !key.starts_with("toolyard/"));
-                }
-                definitions.push((kind, item));
-            }
-        }
-        Self {
-            definitions,
-            held,
-            claims_read_only,
-        }
-    }
 }
