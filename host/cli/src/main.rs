@@ -151,6 +151,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
     )?;
     let usual_level = if matches!(cli.command, Command::Serve(_)) {
         Level::INFO
+    } else if matches!(cli.command, Command::Import(_)) {
+        // It reports each server's troubles itself.
+        Level::ERROR
     } else {
         Level::WARN
     };

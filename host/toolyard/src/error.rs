@@ -144,6 +144,9 @@ pub enum Error {
     /// A package could not be installed, for this reason.
     #[error("{0}")]
     Package(String),
+    /// A package has several programs, as this says, and none was chosen.
+    #[error("{0}, with `bin`")]
+    ProgramUnknown(String),
     /// This system cannot confine a process, for this reason.
     #[error("{0}")]
     Unconfinable(String),

@@ -144,12 +144,17 @@ impl Installer {
         let mut restored = Vec::new();
         for backup in backups.iter().rev() {
             let before = ConfigText::read(backup)?;
-            for old in before.entries()?.into_iter().filter(|old| !old.starts_toolyard()) {
-                if let Some(place) = moved.iter().position(|entry| entry.keys == old.keys) {
-                    text.restore(&moved.remove(place), &before)?;
-                    restored.push(old.name().to_owned());
+            let mut old = before.entries()?;
+            old.retain(|old| !old.starts_toolyard());
+            let theirs: Vec<Entry> = moved
+                .extract_if(.., |entry| old.iter().any(|old| old.keys == entry.keys))
+                .collect();
+            if !text.revert_to(&before, &theirs)? {
+                for entry in &theirs {
+                    text.restore(entry, &before)?;
                 }
             }
+            restored.extend(theirs.iter().map(|entry| entry.name().to_owned()));
         }
         if !restored.is_empty() {
             text.save()?;

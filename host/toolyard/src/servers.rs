@@ -21,5 +21,5 @@ pub(crate) use known::KnownServer;
 pub(crate) use launcher::{Launcher, Target, private_home};
 pub(crate) use package::{Package, Packages};
 pub(crate) use proxy::{Carrier, Proxy, Request};
-pub(crate) use sensitivity::{Sensitivity, secret_name};
+pub(crate) use sensitivity::{Sensitivity, names_an_api, secret_name};
 pub(crate) use spec::PackageSpec;

@@ -108,7 +108,7 @@ pub fn print_tools(info: &PluginInfo) -> Result<()> {
     if claimed.clone().any(|tool| tool.writes) {
         let names: Vec<&str> = claimed.map(|tool| &*tool.name).collect();
         say!(
-            "\nThe host cannot hold a server to its read-only hints. To accept them, put this under [plugins.{}]:",
+            "\nThe host cannot hold a server to its read-only hints. To accept them, give --accept-read-only, or put this under [plugins.{}]:",
             info.name
         );
         say!("  read_only = {}", serde_json::to_string(&names)?.replace(',', ", "));

@@ -284,6 +284,14 @@ fn without_nulls(definition: &mut Map<String, Value>) {
     }
 }
 
+/// Zod lists an argument as required although the server fills in its default.
+fn require_no_defaults(schema: &mut Value) {
+    let properties = schema["properties"].clone();
+    if let Some(Value::Array(required)) = schema.get_mut("required") {
+        required.retain(|name| properties[name.as_str().unwrap_or_default()].get("default").is_none());
+    }
+}
+
 impl Tool {
     fn new(
         name: &str,
@@ -343,8 +351,11 @@ impl Tool {
         if needs_approval && let Some(Value::Array(required)) = input.get_mut("required") {
             required.retain(|key| key != "approved");
         }
-        let schema =
-            Schema::compile(&schema::take_closures(input)).map_err(|problem| format!("its input schema {problem}"))?;
+        let mut checked_against = schema::take_closures(input);
+        if runtime.proxy().is_some() {
+            require_no_defaults(&mut checked_against);
+        }
+        let schema = Schema::compile(&checked_against).map_err(|problem| format!("its input schema {problem}"))?;
         Ok(Self {
             schema,
             writes,

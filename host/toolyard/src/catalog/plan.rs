@@ -75,6 +75,18 @@ impl Plan {
         Self { source, ..self }
     }
 
+    /// Leaves it enough to start, and nothing with which to change anything or send anything away.
+    pub fn disarm(&mut self) {
+        let config = &mut self.terms.config;
+        config.net.clear();
+        for dir in &mut config.dirs {
+            dir.write = false;
+        }
+        for secret in config.secrets.values_mut() {
+            secret.hand_over = false;
+        }
+    }
+
     pub fn is_enabled(&self) -> bool {
         self.terms.config.enabled != Some(false) && !self.terms.is_switched_off
     }

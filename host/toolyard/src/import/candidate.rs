@@ -14,7 +14,7 @@ use super::variables::Variables;
 use super::{ClientApp, ClientConfig, apps, code};
 use crate::config::RuntimeKind;
 use crate::home::expand_tilde;
-use crate::servers::{KnownServer, PackageSpec, Sensitivity, secret_name};
+use crate::servers::{KnownServer, PackageSpec, Sensitivity, names_an_api, secret_name};
 
 /// The keys of an entry that say how its server is reached. The rest, such as its timeouts and filters, stay.
 const LAUNCH_KEYS: [&str; 12] = [
@@ -30,6 +30,16 @@ const LAUNCH_KEYS: [&str; 12] = [
     "http_headers",
     "env_http_headers",
     "bearer_token_env_var",
+];
+const SIGN_IN_KEYS: [&str; 8] = [
+    "oauth",
+    "oauth_resource",
+    "auth",
+    "authProviderType",
+    "scopes",
+    "headersHelper",
+    "http_headers_helper",
+    "bearer_token",
 ];
 /// A confined process has its own of these.
 const DROPPED_VARIABLES: [&str; 3] = ["PATH", "HOME", "TMPDIR"];
@@ -138,7 +148,7 @@ impl Candidate {
             app: config.app,
             project: entry.project().or_else(|| apps::project_of(&config.path)),
         };
-        candidate.stays_because = candidate.read(entry, &variables).err();
+        candidate.stays_because = candidate.read(entry, &variables).err().or(candidate.stays_because);
         candidate
     }
 
@@ -166,8 +176,19 @@ impl Candidate {
         if entry.starts_toolyard() {
             return Err("it is behind Toolyard already".into());
         }
-        if entry.get("disabled") == true || entry.get("enabled") == false {
+        if entry.is_excluded || entry.get("disabled") == true || entry.get("enabled") == false {
             return Err("it is switched off".into());
+        }
+        for (key, is_right) in [
+            ("args", Value::is_array as fn(&Value) -> bool),
+            ("env", Value::is_object),
+        ] {
+            if !entry.get(key).is_null() && !is_right(entry.get(key)) {
+                return Err(format!("its `{key}` is not written as its client expects"));
+            }
+        }
+        if let Some(key) = SIGN_IN_KEYS.iter().find(|key| !entry.get(key).is_null()) {
+            return Err(format!("its client signs in to it, as its `{key}` says"));
         }
         if !entry.get("envFile").is_null() {
             return Err("it has an `envFile`; put those variables under `env` first".into());
@@ -247,8 +268,18 @@ impl Candidate {
                 .or(script.parent().map(Path::to_owned))
                 .filter(|folder| !is_always_visible(folder))
             {
+                if holds_much_else(&folder) {
+                    return Err(format!(
+                        "its script would need all of {}; give it a folder of its own",
+                        folder.display()
+                    ));
+                }
                 self.folders.entry(folder).or_default();
             }
+        }
+        // Clients start a project's servers in that project.
+        if let Some(base) = base.filter(|base| self.folders.keys().any(|folder| base.starts_with(folder))) {
+            self.settings.insert("cwd".into(), json!(base));
         }
         if let Some(known) = self.package.as_ref().and_then(KnownServer::of) {
             self.hosts
@@ -298,6 +329,10 @@ impl Candidate {
                 continue;
             }
             let mut value = variables.expand(value).map_err(unknown)?;
+            if base.is_none() && ([".", ".."].contains(&&*value) || value.starts_with("./") || value.starts_with("../"))
+            {
+                return Err(format!("its argument `{value}` depends on where the client is started"));
+            }
             if let Some(path) = existing_path(&value, base) {
                 value = path.to_string_lossy().into_owned();
                 if script.is_none() && self.package.is_none() && path.is_file() && code::is_source(&path) {
@@ -306,7 +341,7 @@ impl Candidate {
                     self.propose_folder_of(&path);
                 }
             } else {
-                self.propose_from(&value);
+                self.propose_from(name, &value);
             }
             moved.push(json!(if is_attached { format!("{name}={value}") } else { value }));
         }
@@ -324,7 +359,7 @@ impl Candidate {
             }
             let value = match self.take_secret(&name, &written, variables)? {
                 Some(secret) => secret,
-                None => json!(self.propose_from(&variables.expand(&written).map_err(unknown)?)),
+                None => json!(self.propose_from(&name, &variables.expand(&written).map_err(unknown)?)),
             };
             env.insert(name, value);
         }
@@ -339,7 +374,7 @@ impl Candidate {
             let value = std::env::var(name).ok();
             match (Sensitivity::of(name, value.as_deref().unwrap_or("unknown")), value) {
                 (Sensitivity::Plain, value) => {
-                    env.extend(value.map(|value| (name.into(), json!(self.propose_from(&value)))))
+                    env.extend(value.map(|value| (name.into(), json!(self.propose_from(name, &value)))))
                 }
                 (sensitivity, value) => {
                     let secret = self.add_secret(name, value);
@@ -418,7 +453,7 @@ impl Candidate {
     }
 
     /// Proposes the folder or the host that a value names.
-    fn propose_from<'a>(&mut self, value: &'a str) -> &'a str {
+    fn propose_from<'a>(&mut self, name: &str, value: &'a str) -> &'a str {
         let path = expand_tilde(Path::new(value));
         // A file that the server will make is not there yet.
         if path.is_absolute()
@@ -428,7 +463,9 @@ impl Candidate {
         {
             self.propose_folder_of(&path);
         }
-        self.propose_host_of(value);
+        if names_an_api(name) {
+            self.propose_host_of(value);
+        }
         value
     }
 
@@ -438,7 +475,16 @@ impl Candidate {
         } else {
             path.parent().unwrap_or(path)
         };
-        if !is_always_visible(folder) {
+        let in_users = std::env::home_dir().and_then(|user| Some(folder.strip_prefix(user).ok()?.to_owned()));
+        let is_hidden = in_users.is_some_and(|inside| inside.to_string_lossy().starts_with('.'));
+        if !path.is_dir() && (holds_much_else(folder) || is_hidden) {
+            let problem = format!(
+                "{} would need all of {}; move that file to a folder of its own",
+                path.display(),
+                folder.display()
+            );
+            self.stays_because = Some(problem);
+        } else if !is_always_visible(folder) {
             self.folders.insert(folder.components().collect(), true);
         }
     }
@@ -472,6 +518,13 @@ impl Candidate {
             .ok_or("its URL is not valid, or holds a password")?;
         if entry.get("type") == "sse" || url.path().ends_with("/sse") {
             return Err("it speaks the old HTTP+SSE binding".into());
+        }
+        if url
+            .path()
+            .split('/')
+            .any(|segment| Sensitivity::of("", segment) != Sensitivity::Plain)
+        {
+            return Err("its URL's path seems to hold a token, which cannot be kept as a secret".into());
         }
         self.source = url.origin().ascii_serialization();
         self.propose_host_of(url.as_str());
@@ -543,6 +596,12 @@ impl Candidate {
         }
         entry
     }
+}
+
+/// Whether a folder is too wide to be granted only because one file is in it.
+fn holds_much_else(folder: &Path) -> bool {
+    let is_the_users = std::env::home_dir().is_some_and(|user| user.starts_with(folder));
+    is_the_users || folder.components().count() <= 2 || folder == Path::new("/var/tmp")
 }
 
 /// The file or folder that an argument names. A bare word is taken for one only if it is a file.

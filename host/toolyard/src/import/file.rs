@@ -24,6 +24,8 @@ pub(super) struct Entry {
     /// The keys that lead to it, of which the last is its name.
     pub keys: Vec<String>,
     pub settings: Map<String, Value>,
+    /// A list elsewhere in the file switches it off.
+    pub is_excluded: bool,
 }
 
 impl Entry {
@@ -51,6 +53,7 @@ impl Entry {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct ConfigText {
     path: PathBuf,
     text: String,
@@ -132,9 +135,17 @@ impl ConfigText {
         for place in places {
             let servers = place.iter().fold(&root, |value, key| &value[key]);
             for (name, server) in servers.as_object().into_iter().flatten() {
+                let owner = place[..place.len() - 1].iter().fold(&root, |value, key| &value[key]);
+                let lists = [&owner["disabledMcpServers"], &root["mcp"]["excluded"]];
+                let is_excluded = lists
+                    .into_iter()
+                    .filter_map(Value::as_array)
+                    .flatten()
+                    .any(|listed| listed == name);
                 let keys = place.iter().copied().chain([&**name]).map(String::from).collect();
                 entries.push(Entry {
                     keys,
+                    is_excluded,
                     settings: server.as_object().cloned().unwrap_or_default(),
                 });
             }
@@ -206,6 +217,19 @@ impl ConfigText {
         let new = format!("{:#}", Value::from(settings.clone())).replace('\n', &format!("\n{indent}"));
         self.text.replace_range(range, &self.with_line_ends(&new));
         Ok(())
+    }
+
+    /// Becomes `backup`, if the two differ in nothing but the `moved` entries. That keeps even the order of TOML's tables.
+    pub fn revert_to(&mut self, backup: &Self, moved: &[Entry]) -> Result<bool, Error> {
+        let mut redone = backup.clone();
+        for entry in moved {
+            redone.replace(entry, &entry.settings)?;
+        }
+        let is_untouched = redone.text == self.text;
+        if is_untouched {
+            self.text.clone_from(&backup.text);
+        }
+        Ok(is_untouched)
     }
 
     /// Puts an entry back as it is written in `backup`.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 use toolyard_disk as disk;
 use toolyard_disk::AtPath;
+use toolyard_net::NetGrant;
 use toolyard_store::blocking;
 
 use super::{Candidate, code};
@@ -64,6 +65,9 @@ impl Candidate {
                 json!({ "host": host })
             }
         });
+        // A token crosses the network in the clear only for a server that has no HTTPS host at all.
+        let is_plain = |host: &NetGrant| host.to_string().starts_with("http://");
+        let gets_tokens = |host: &&NetGrant| !host.is_any_host() && (!is_plain(host) || hosts.iter().all(is_plain));
         let mut secrets = Map::new();
         for secret in &self.secrets {
             let mut binding = secret.binding.clone();
@@ -78,11 +82,7 @@ impl Candidate {
             } else {
                 binding.insert(
                     "to".into(),
-                    hosts
-                        .iter()
-                        .filter(|host| !host.is_any_host())
-                        .map(|host| json!(host))
-                        .collect(),
+                    hosts.iter().filter(gets_tokens).map(|host| json!(host)).collect(),
                 );
                 binding.extend(self.header.as_ref().map(|header| ("header".into(), json!(header))));
             }
@@ -112,10 +112,10 @@ impl Installer {
         let inspector = self.inspector()?;
         let (name, exists) = self.name_for(candidate, &inspector)?;
         if exists {
-            let plan = inspector.plan(&name).filter(|plan| plan.is_enabled());
-            let mut plan = plan.ok_or_else(|| Error::Conflict(format!("its plugin {name} is switched off")))?;
-            set_secrets(candidate, &mut plan);
-            return check(&inspector, plan).await;
+            if inspector.plan(&name).is_none_or(|plan| !plan.is_enabled()) {
+                return Err(Error::Conflict(format!("its plugin {name} is switched off")));
+            }
+            return self.reuse_plugin(candidate, &name, &inspector).await;
         }
         if let Some(question) = candidate.open_question().filter(|_| !candidate.awaits_its_code()) {
             return Err(question);
@@ -126,6 +126,33 @@ impl Installer {
             _ = blocking(move || disk::remove_tree(&folder)).await;
         }
         moved
+    }
+
+    /// Adds the folders and hosts that the plan shows to the plugin that is this server already.
+    async fn reuse_plugin(
+        &self,
+        candidate: &Candidate,
+        name: &PluginName,
+        inspector: &Inspector,
+    ) -> Result<PluginInfo, Error> {
+        let before = inspector.config.written_for(name);
+        let mut settings = before.clone();
+        let proposed = candidate.with_grants();
+        for key in ["dirs", "net"] {
+            for grant in proposed.get(key).and_then(Value::as_array).into_iter().flatten() {
+                if let Value::Array(granted) = settings.entry(key).or_insert(json!([]))
+                    && !granted.contains(grant)
+                {
+                    granted.push(grant.clone());
+                }
+            }
+        }
+        let info = try_out(candidate, name, inspector, &mut settings).await?;
+        settings.retain(|key, value| before.get(key) != Some(value));
+        if !settings.is_empty() {
+            self.set_keys(name, settings).await?;
+        }
+        Ok(info)
     }
 
     /// A name that nothing else has or had, or that of the plugin which is this very server already.
@@ -206,16 +233,7 @@ impl Installer {
             return Err(question);
         }
         let mut settings = candidate.with_grants();
-        let load = async |settings: &Map<String, Value>| {
-            let mut plan = inspector.plan_with(name, settings.clone())?;
-            set_secrets(candidate, &mut plan);
-            check(inspector, plan).await
-        };
-        let mut info = load(&settings).await?;
-        if candidate.accept_read_only && !read_only_names(&info).is_empty() {
-            settings.insert("read_only".into(), json!(read_only_names(&info)));
-            info = load(&settings).await?;
-        }
+        let info = try_out(candidate, name, inspector, &mut settings).await?;
         if let Some(spec) = &candidate.package {
             carry_data_over(spec, &candidate.settings, &private_home(&folder, "local"))?;
         }
@@ -226,6 +244,26 @@ impl Installer {
         self.set_keys(name, settings).await?;
         Ok(info)
     }
+}
+
+/// Loads the plugin with these settings, and adds its read-only hints to them if the operator accepts those.
+async fn try_out(
+    candidate: &Candidate,
+    name: &PluginName,
+    inspector: &Inspector,
+    settings: &mut Map<String, Value>,
+) -> Result<PluginInfo, Error> {
+    let load = async |settings: &Map<String, Value>| {
+        let mut plan = inspector.plan_with(name, settings.clone())?;
+        set_secrets(candidate, &mut plan);
+        check(inspector, plan).await
+    };
+    let info = load(settings).await?;
+    if !candidate.accept_read_only || read_only_names(&info).is_empty() {
+        return Ok(info);
+    }
+    settings.insert("read_only".into(), json!(read_only_names(&info)));
+    load(settings).await
 }
 
 fn set_secrets(candidate: &Candidate, plan: &mut crate::catalog::Plan) {

@@ -85,6 +85,12 @@ impl Installer {
         let is_again = inspector.plan(&name).is_some_and(|plan| is_same(&plan.source));
 
         let mut settings = settings_for(&spec, &request);
+        // What was set or accepted for one program means nothing for another.
+        if !is_again {
+            for key in ["bin", "args", "env", "cwd", "read_only"] {
+                settings.entry(key).or_insert(Value::Null);
+            }
+        }
         let mut whole = inspector.config.written_for(&name);
         let previous = whole.shift_remove("digest");
         whole.extend(settings.clone());

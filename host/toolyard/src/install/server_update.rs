@@ -32,6 +32,9 @@ impl Installer {
     ) -> Result<UpdateState, Error> {
         let name = update.server.clone();
         let prefix = plan.terms.prefix.clone();
+        if mode == UpdateMode::Check {
+            plan.disarm();
+        }
         let packages = inspector.packages(&plan).await?;
         let mut source = None;
         if let Source::Process(Executable::Package(spec, pin)) = &mut plan.source {

@@ -15,6 +15,10 @@ pub(crate) struct KnownServer {
     pub needs_a_folder: bool,
     /// A variable, and the file in its private home that this names unless the operator has set it.
     pub data_file: Option<(&'static str, &'static str)>,
+    /// Variables that it gets unless the operator has set them.
+    pub env: &'static [(&'static str, &'static str)],
+    /// It makes commits, so it is told the user's name and address in git.
+    pub commits: bool,
 }
 
 impl KnownServer {
@@ -24,6 +28,8 @@ impl KnownServer {
             header: None,
             needs_a_folder: false,
             data_file: None,
+            env: &[],
+            commits: false,
         };
         let reaching = |hosts| Self { hosts, ..offline };
         let package = PackageSpec {
@@ -32,7 +38,12 @@ impl KnownServer {
             ..spec.clone()
         };
         Some(match &*package.to_string() {
-            "npm:@modelcontextprotocol/server-filesystem" | "pypi:mcp-server-git" => Self {
+            "pypi:mcp-server-git" => Self {
+                needs_a_folder: true,
+                commits: true,
+                ..offline
+            },
+            "npm:@modelcontextprotocol/server-filesystem" => Self {
                 needs_a_folder: true,
                 ..offline
             },
@@ -43,7 +54,11 @@ impl KnownServer {
             "npm:@modelcontextprotocol/server-everything"
             | "npm:@modelcontextprotocol/server-sequential-thinking"
             | "pypi:mcp-server-time" => offline,
-            "pypi:mcp-server-fetch" => reaching(&["*"]),
+            // Where it finds Node, it runs `npm install` in its read-only package, and falls back on Python once that fails.
+            "pypi:mcp-server-fetch" => Self {
+                env: &[("npm_config_offline", "true")],
+                ..reaching(&["*"])
+            },
             "npm:@modelcontextprotocol/server-github" => reaching(&["api.github.com"]),
             "npm:@modelcontextprotocol/server-slack" => reaching(&["slack.com"]),
             "npm:@modelcontextprotocol/server-brave-search" => Self {

@@ -42,7 +42,7 @@ pub(super) async fn lock(staging: &Staging<'_>) -> Result<String, Error> {
 }
 
 pub(super) async fn install(staging: &Staging<'_>, lock: &str) -> Result<Contents, Error> {
-    npm(staging, &["ci", "--prefer-offline"]).await?;
+    npm(staging, &["ci", "--prefer-online"]).await?;
     let lock: Value = serde_json::from_str(lock).map_err(|error| staging.failed(error))?;
     let node = find_program("node").await?;
     let mut locked = lock["packages"].as_object().into_iter().flatten();

@@ -64,8 +64,8 @@ impl Package {
             (None, [], _) => Err(Error::Package(format!(
                 "{spec} has no program to run, so it is no server"
             ))),
-            _ => Err(Error::Package(format!(
-                "{spec} has the programs {}; say which is the server, with `bin`",
+            _ => Err(Error::ProgramUnknown(format!(
+                "{spec} has the programs {}; say which is the server",
                 excerpt(&programs.join(", "), 500)
             ))),
         }
@@ -170,7 +170,7 @@ impl Packages {
         }
     }
 
-    /// The newest copy that has this digest, or without one, that came from this very source.
+    /// The copy that has this digest. Without one it is the first from this very source, since a later one may be held.
     async fn find(&self, spec: &PackageSpec, digest: Option<&str>) -> Option<Package> {
         let folder = self.folder.clone();
         let mut copies = blocking(move || {
@@ -195,7 +195,7 @@ impl Packages {
                 None => source.as_ref() == Some(spec),
             }
         });
-        let (_, files, manifest) = copies.into_iter().max_by_key(|(installed, ..)| *installed)?;
+        let (_, files, manifest) = copies.into_iter().min_by_key(|(installed, ..)| *installed)?;
         Some(Package {
             spec: spec.clone(),
             files,

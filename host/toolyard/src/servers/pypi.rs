@@ -87,7 +87,13 @@ pub(super) async fn lock(staging: &Staging<'_>) -> Result<(String, Python), Erro
         .run_tool("uv", &[&COMPILE[..], &["--no-build"]].concat())
         .await?
     {
-        Ok(_) => {}
+        Ok(_) if !has_a_newer_source(staging).await? => {}
+        Ok(_) => {
+            // uv would keep to the versions in a lock file that is there.
+            staging.write("requirements.txt", "")?;
+            python.indexes = Some(indexes(staging).await?);
+            build(staging, &python, &COMPILE).await?;
+        }
         // uv has one exit status for all that it cannot resolve, so only its words tell that a wheel is lacking.
         Err(complaint) if complaint.contains("wheel") || complaint.contains("--no-build") => {
             python.indexes = Some(indexes(staging).await?);
@@ -96,6 +102,33 @@ pub(super) async fn lock(staging: &Staging<'_>) -> Result<(String, Python), Erro
         Err(complaint) => return Err(staging.failed(complaint)),
     }
     Ok((staging.read("requirements.txt")?, python))
+}
+
+/// Whether a newer version was passed over for lack of a wheel, which uv does in silence when it may not build.
+async fn has_a_newer_source(staging: &Staging<'_>) -> Result<bool, Error> {
+    let name = &staging.spec.name;
+    let lock = staging.read("requirements.txt")?;
+    let mut versions = lock
+        .lines()
+        .filter_map(|line| line.strip_prefix(name)?.strip_prefix("=="));
+    let Some(locked) = versions.find_map(|rest| rest.split_whitespace().next()) else {
+        return Ok(false);
+    };
+    let newer = format!("{}{name}>{locked}\n", staging.read("requirements.in")?);
+    staging.write("newer.in", &newer)?;
+    let arguments = [
+        "pip",
+        "compile",
+        "newer.in",
+        "--python=venv/bin/python",
+        "--no-build",
+        "--no-deps",
+        "--quiet",
+    ];
+    Ok(staging
+        .run_tool("uv", &arguments)
+        .await?
+        .is_err_and(|complaint| complaint.contains("no usable wheels")))
 }
 
 /// Each index that the user's settings name, with the flag that names it.
@@ -108,12 +141,47 @@ async fn indexes(staging: &Staging<'_>) -> Result<Vec<(String, Url)>, Error> {
     Ok(listed.lines().filter_map(parse).collect())
 }
 
+/// `user:password`, from the index's URL, from the variables of its name, or from `.netrc`.
+fn login_for(index: &Url) -> Option<Vec<u8>> {
+    let in_url = format!("{}:{}", index.username(), index.password().unwrap_or_default());
+    if in_url != ":" {
+        return Some(percent_decode_str(&in_url).collect());
+    }
+    let variable = |name: &str| std::env::var(name).unwrap_or_default();
+    let listed = format!("{} {}", variable("UV_DEFAULT_INDEX"), variable("UV_INDEX"));
+    let mut named = listed.split_whitespace().filter_map(|entry| entry.split_once('='));
+    if let Some((name, _)) = named.find(|(_, url)| Url::parse(url).is_ok_and(|url| url == *index)) {
+        let name = name
+            .to_uppercase()
+            .replace(|character: char| !character.is_ascii_alphanumeric(), "_");
+        let login = ["USERNAME", "PASSWORD"]
+            .map(|part| variable(&format!("UV_INDEX_{name}_{part}")))
+            .join(":");
+        if login != ":" {
+            return Some(login.into());
+        }
+    }
+    let file = std::env::var_os("NETRC")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".netrc")))?;
+    let netrc = disk::read_text(&file).ok()??;
+    let words: Vec<&str> = netrc.split_whitespace().collect();
+    let mut machines = words.split(|word| ["machine", "default"].contains(word));
+    let machine = machines.find(|machine| machine.first().copied() == index.host_str())?;
+    let after = |key: &str| {
+        machine
+            .windows(2)
+            .find(|pair| pair[0] == key)
+            .map_or("", |pair| pair[1])
+    };
+    Some(format!("{}:{}", after("login"), after("password")).into())
+}
+
 fn credential_in(index: &Url, origin: &NetGrant) -> Option<Secret> {
-    let login = format!("{}:{}", index.username(), index.password().unwrap_or_default());
-    let login = Some(login).filter(|login| login != ":")?;
+    let login = login_for(index)?;
     Some(Secret {
         name: "index".into(),
-        value: SecretValue::Known(BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<u8>>())),
+        value: SecretValue::Known(BASE64_STANDARD.encode(login)),
         place: SecretPlace::Header(http::header::AUTHORIZATION),
         format: "Basic {}".into(),
         to: vec![origin.clone()],

@@ -1,5 +1,8 @@
 //! Telling a server's credentials from its other settings, by their names and their looks.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use url::Url;
 
 const TOKEN_WORDS: [&str; 11] = [
@@ -28,6 +31,7 @@ const PASSWORD_WORDS: [&str; 7] = [
 const ABOUT_WORDS: [&str; 14] = [
     "id", "file", "path", "dir", "url", "uri", "host", "name", "type", "mode", "method", "header", "limit", "user",
 ];
+const API_WORDS: [&str; 8] = ["api", "base", "endpoint", "url", "uri", "host", "server", "dsn"];
 const TOKEN_STARTS: [&str; 9] = [
     "ghp_",
     "gho_",
@@ -67,6 +71,23 @@ fn words_of(name: &str) -> Vec<String> {
         .collect()
 }
 
+/// Whether a value is itself a list of settings with a credential among them, as a header or a JSON object may be.
+fn names_one_inside(value: &str) -> bool {
+    static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"([\w-]+)["']?\s*[:=]\s*["']?([^\s"',;:={}/][^\s"',;:={}]*)"#).expect("it is valid")
+    });
+    value.contains("Bearer ")
+        || SETTING
+            .captures_iter(value)
+            .any(|found| Sensitivity::of(&found[1], &found[2]) != Sensitivity::Plain)
+}
+
+/// Whether a setting with this name says where a server's API is. An argument by itself has no name.
+pub(crate) fn names_an_api(name: &str) -> bool {
+    let words = words_of(name);
+    words.is_empty() || words.iter().any(|word| API_WORDS.contains(&&**word))
+}
+
 /// The name of the secret that a variable, a flag or a header becomes.
 pub(crate) fn secret_name(name: &str) -> String {
     let name: String = words_of(name)
@@ -94,10 +115,9 @@ impl Sensitivity {
         };
         let is_named = !is_about_one && !is_a_switch && !is_a_path;
         // AWS signs with its key, and a client secret or a whole header is not sent as it is given.
-        let is_computed_with =
-            has_any(&["secret"]) && has_any(&["access", "client", "signing"]) || value.contains("Bearer ");
+        let is_computed_with = has_any(&["secret"]) && has_any(&["access", "client", "signing"]);
         if Url::parse(value).is_ok_and(|url| url.has_host() && holds_one(url))
-            || value.to_lowercase().contains("password=")
+            || names_one_inside(value)
             || is_named && (has_any(&PASSWORD_WORDS) || is_computed_with)
         {
             return Self::Password;
