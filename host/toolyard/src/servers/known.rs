@@ -54,9 +54,10 @@ impl KnownServer {
             "npm:@modelcontextprotocol/server-everything"
             | "npm:@modelcontextprotocol/server-sequential-thinking"
             | "pypi:mcp-server-time" => offline,
-            // Where it finds Node, it runs `npm install` in its read-only package, and falls back on Python once that fails.
+            // Where it finds Node, it runs `npm install` in its read-only package, and the call fails.
+            // With only its own programs on the PATH, it makes its Markdown in Python.
             "pypi:mcp-server-fetch" => Self {
-                env: &[("npm_config_offline", "true")],
+                env: &[("PATH", "/run/toolyard/package/venv/bin")],
                 ..reaching(&["*"])
             },
             "npm:@modelcontextprotocol/server-github" => reaching(&["api.github.com"]),
