@@ -7,7 +7,9 @@ from pathlib import Path
 from installed import PATIENCE
 from workspace import GUEST_TARGET, LICENSES, VERSION, require, run
 
-HOST_CRATES = [f"toolyard-{name}" for name in ["disk", "protocol", "net", "sandbox", "process", "client", "store", "journal"]] + ["toolyard"]
+HOST_CRATES = [
+    f"toolyard-{name}" for name in ["disk", "protocol", "net", "sandbox", "process", "client", "store", "journal"]
+] + ["toolyard"]
 SDK_CRATES = ["toolyard-sdk-macros", "toolyard-sdk"]
 
 PLUGIN_MANIFEST = f"""\

@@ -11,7 +11,10 @@ import pytest
 from support.doc_blocks import FENCE, blocks, run_page
 from support.harness import PATIENCE, ROOT, receipt, text
 
-PAGES = sorted(path.relative_to(ROOT).as_posix() for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")])
+PAGES = sorted(
+    path.relative_to(ROOT).as_posix()
+    for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")]
+)
 
 
 def test_make_run_prints_a_call_that_works(tmp_path):

@@ -190,7 +190,12 @@ def test_no_datagram_leaves_even_for_a_granted_port(home):
     with socket.socket(type=socket.SOCK_DGRAM) as listener:
         listener.bind(("127.0.0.1", 0))
         server = serve_process(home, net=["tcp://{}:{}".format(*listener.getsockname())])
-        code = f"from socket import *; s = socket(type=SOCK_DGRAM); s.connect({listener.getsockname()}); s.send(b'x'); s.recv(1)"
+        code = f"""
+import socket
+datagrams = socket.socket(type=socket.SOCK_DGRAM)
+datagrams.connect({listener.getsockname()})
+datagrams.send(b'x')
+datagrams.recv(1)"""
         assert error_inside(server, code) == "ConnectionRefusedError"
         with pytest.raises(BlockingIOError):
             listener.recv(1, socket.MSG_DONTWAIT)
@@ -218,7 +223,8 @@ def test_a_large_answer_and_an_upgraded_connection_pass_whole(home, origin):
     switching = f"""
 import socket
 stream = socket.create_connection(('127.0.0.1', {origin.port}))
-stream.sendall(b'GET /switch HTTP/1.1\\r\\nHost: 127.0.0.1:{origin.port}\\r\\nConnection: Upgrade\\r\\nUpgrade: echo\\r\\n\\r\\n')
+stream.sendall(b'GET /switch HTTP/1.1\\r\\nHost: 127.0.0.1:{origin.port}\\r\\n'
+               b'Connection: Upgrade\\r\\nUpgrade: echo\\r\\n\\r\\n')
 assert b' 101 ' in stream.recv(999)
 stream.sendall(b'ping'); result = stream.recv(4).decode()"""
     assert inside(server, switching) == "PING"

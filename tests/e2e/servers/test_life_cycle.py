@@ -115,7 +115,10 @@ def test_a_change_of_grants_ends_an_idle_process(home, origin):
     assert inside(server, WHO) != first
 
 
-WRITE_LATER = "open('/data/started', 'w').close()\nwhile not os.path.exists('/data/go'): time.sleep(0.01)\nopen('/data/late', 'w')"
+WRITE_LATER = """
+open('/data/started', 'w').close()
+while not os.path.exists('/data/go'): time.sleep(0.01)
+open('/data/late', 'w')"""
 
 
 def test_revoking_a_grant_stops_a_running_call_for_good(home, notes):
