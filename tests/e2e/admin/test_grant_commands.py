@@ -137,7 +137,7 @@ def test_a_mistaken_grant_is_explained_and_changes_nothing(home, data, origin):
         (["dir", data / "missing"], "cannot be granted"),
         (["dir", data / "file"], "not a folder"),
         (["net", f"{origin.url}/v1"], "no path"),
-        (["net", "*"], "wildcard"),
+        (["net", "*.*"], "wildcard"),
         (["net", origin.url, "--revoke"], "no such grant"),
         (["dir", data, "--revoke"], "no such grant"),
     ]:
