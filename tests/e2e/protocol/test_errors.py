@@ -196,7 +196,7 @@ def test_a_receipt_says_who_ran_which_code_and_when(host):
     assert at.utcoffset() == timedelta(0) and abs(datetime.now(UTC) - at) < timedelta(minutes=5)
     digest = hashlib.sha256(guest("echo")).hexdigest()
     expected = {"tool": "echo-echo", "action": "read", "ok": True, "server": "echo", "caller": "local"}
-    assert first == expected | {"digest": f"sha256:{digest}"}
+    assert first == expected | {"digest": f"sha256:{digest}", "runtime": "component"}
 
 
 def test_a_tool_that_declares_nothing_counts_as_a_write(host):

@@ -54,10 +54,10 @@ impl KnownServer {
             "npm:@modelcontextprotocol/server-everything"
             | "npm:@modelcontextprotocol/server-sequential-thinking"
             | "pypi:mcp-server-time" => offline,
-            // Where it finds Node, it runs `npm install` in its read-only package, and the call fails.
-            // With only its own programs on the PATH, it makes its Markdown in Python.
+            // Where `node -v` works, it runs `npm install` in its read-only package, and the call fails.
+            // An option that Node refuses has it make its Markdown in Python.
             "pypi:mcp-server-fetch" => Self {
-                env: &[("PATH", "/run/toolyard/package/venv/bin")],
+                env: &[("NODE_OPTIONS", "--not-for-this-server")],
                 ..reaching(&["*"])
             },
             "npm:@modelcontextprotocol/server-github" => reaching(&["api.github.com"]),
