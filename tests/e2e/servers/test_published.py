@@ -291,7 +291,7 @@ def test_fetch_refuses_loopback_itself(pair_of, origin):
 
 
 @pytest.mark.parametrize(
-    ("raw", "words"), [(True, "<strong>deep</strong>"), (False, "**deep**")], ids=["raw", "markdown"]
+    ("raw", "words"), [(True, "<strong>deep</strong>"), (False, "## Planting")], ids=["raw", "markdown"]
 )
 def test_fetch_gets_a_granted_page(pair_of, origin, make_origin, tmp_path, raw, words):
     origin.routes["/tulips"] = lambda handler: handler.answer(PAGE, **{"Content-Type": "text/html"})
