@@ -13,6 +13,7 @@ from support.fake_clock import Clock
 from support.outside_servers import Origin
 from support.postgres_server import Postgres
 from support.small_disk import home_with_small_disk
+from support.upstream_servers import LEGACY, Mock
 
 # A test's own `make` must behave as it does in a user's shell.
 for variable in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS"):
@@ -118,3 +119,14 @@ def small_home(tmp_path):
     """A home on a disk that the test can fill."""
     with home_with_small_disk(tmp_path / "disk") as home:
         yield home
+
+
+@pytest.fixture
+def make_mock():
+    with contextlib.ExitStack() as stack:
+        yield lambda revision=LEGACY: stack.enter_context(contextlib.closing(Mock(revision)))
+
+
+@pytest.fixture
+def mock(make_mock):
+    return make_mock()

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from support.client_configs import User
 from support.confined import USERS, UsersPlace
 
 
@@ -17,3 +18,9 @@ def users_place(request):
 def place(users_place):
     yield users_place
     users_place.end_hosts()
+
+
+@pytest.fixture
+def user(tmp_path):
+    with contextlib.closing(User(tmp_path)) as user:
+        yield user

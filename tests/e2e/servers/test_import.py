@@ -23,23 +23,10 @@ from support.client_configs import (
 from support.harness import CACHE, PATIENCE, program, run_program
 from support.published_servers import PACKAGES, DirectClient, direct_command
 from support.sandboxed import said
-from support.upstream_servers import Mock
 
 DAILY = ["filesystem", "memory", "time", "git", "fetch"]
 ADA = {"name": "Ada", "entityType": "person", "observations": ["likes tea"]}
 in_one_worker = pytest.mark.xdist_group("daily-import")
-
-
-@pytest.fixture
-def user(tmp_path):
-    with contextlib.closing(User(tmp_path)) as user:
-        yield user
-
-
-@pytest.fixture
-def mock():
-    with contextlib.closing(Mock()) as mock:
-        yield mock
 
 
 def published(name, *args):

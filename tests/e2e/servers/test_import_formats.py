@@ -1,6 +1,5 @@
 """`toolyard import` on each client's files: their places, syntax, variables and other keys."""
 
-import contextlib
 import json
 
 import pytest
@@ -10,7 +9,6 @@ from support.client_configs import (
     ONLINE,
     SCRIPT_TOOLS,
     TOKEN,
-    User,
     about,
     files_in,
     is_moved,
@@ -20,7 +18,6 @@ from support.client_configs import (
     servers_in,
 )
 from support.sandboxed import said
-from support.upstream_servers import Mock
 
 JSONC = """// My servers
 {
@@ -89,18 +86,6 @@ ONE_LINE = '{"servers":{"mine":{"command":"python3","args":["SCRIPT"],"env":{"RE
 
 def as_on_windows(text):
     return "\ufeff" + text.replace("\n", "\r\n")
-
-
-@pytest.fixture
-def user(tmp_path):
-    with contextlib.closing(User(tmp_path)) as user:
-        yield user
-
-
-@pytest.fixture
-def mock():
-    with contextlib.closing(Mock()) as mock:
-        yield mock
 
 
 @pytest.mark.parametrize("client", CLIENTS)
