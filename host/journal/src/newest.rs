@@ -79,7 +79,7 @@ impl<'a> Search<'a> {
             return None;
         }
         let is_write = self.write.find(line).is_some();
-        if !scan.has_seen_a_seal || !is_write && self.needles.iter().any(|needle| needle.find(line).is_none()) {
+        if !scan.has_seen_a_seal || !is_write && self.lacks_a_needle(line) {
             return None;
         }
         let entry = Entry::parse(line)?;
@@ -96,27 +96,42 @@ impl<'a> Search<'a> {
         Some(entry.unfinished(if scan.is_live { "running" } else { "unknown" }))
     }
 
+    /// Visits whole lines from last to first.
+    fn visit_lines(&mut self, scan: &mut StreamScan, lines: &[u8]) -> ControlFlow<()> {
+        // One search of all the lines together costs far less than a search of each.
+        if scan.has_seen_a_seal && self.lacks_a_needle(lines) && self.write.find(lines).is_none() {
+            return ControlFlow::Continue(());
+        }
+        let mut line_end = lines.len();
+        for newline in memchr::memrchr_iter(b'\n', lines) {
+            self.visit(scan, &lines[newline + 1..line_end])?;
+            line_end = newline;
+        }
+        self.visit(scan, &lines[..line_end])
+    }
+
+    fn lacks_a_needle(&self, bytes: &[u8]) -> bool {
+        self.needles.iter().any(|needle| needle.find(bytes).is_none())
+    }
+
     /// Visits a segment's lines from last to first.
     async fn scan(&mut self, scan: &mut StreamScan, reader: &mut dyn SegmentReader) -> Result<ControlFlow<()>, Error> {
         let mut end = reader.size();
-        // This is the end of a line that starts in an earlier block.
-        let mut carried = Vec::new();
-        while end > 0 {
-            let start = end.saturating_sub(BLOCK_BYTES);
-            let mut block = reader.read_at(start, end - start).await?;
-            block.append(&mut carried);
-            let mut line_end = block.len();
-            for newline in memchr::memrchr_iter(b'\n', &block) {
-                if self.visit(scan, &block[newline + 1..line_end]).is_break() {
-                    return Ok(ControlFlow::Break(()));
-                }
-                line_end = newline;
+        let mut block_bytes = BLOCK_BYTES;
+        while end > block_bytes {
+            let start = end - block_bytes;
+            let block = reader.read_at(start, block_bytes).await?;
+            // What comes before the first newline ends a line that the next block holds whole.
+            let Some(newline) = memchr::memchr(b'\n', &block) else {
+                block_bytes *= 2;
+                continue;
+            };
+            if self.visit_lines(scan, &block[newline + 1..]).is_break() {
+                return Ok(ControlFlow::Break(()));
             }
-            block.truncate(line_end);
-            carried = block;
-            end = start;
+            end = start + newline as u64;
         }
-        Ok(self.visit(scan, &carried))
+        Ok(self.visit_lines(scan, &reader.read_at(0, end).await?))
     }
 }
 
@@ -161,5 +176,48 @@ impl Journal {
             search.found.truncate(limit);
         }
         Ok(search.found.into_iter().map(|(entry, _)| entry).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Writer;
+
+    #[tokio::test]
+    async fn a_search_finds_every_match_whatever_the_blocks_cut() {
+        let home = tempfile::tempdir().unwrap();
+        let journal = Journal::in_home(home.path());
+        let writer = Writer::start(journal.clone()).unwrap();
+        for number in 0..5_000_usize {
+            // Some lines are longer than a block, and some blocks hold no match.
+            let length = if number % 1_999 == 7 {
+                3 * BLOCK_BYTES as usize
+            } else {
+                number % 700
+            };
+            let word = if number % 3 == 1 && !(2_500..4_000).contains(&number) {
+                "wanted"
+            } else {
+                "other"
+            };
+            writer.append("note", |entry| {
+                entry.text("word", word).text("padding", &*"x".repeat(length));
+            });
+        }
+        writer.close().await;
+        let mut all = journal
+            .entries(Filter::default())
+            .await
+            .unwrap()
+            .collect()
+            .await
+            .unwrap();
+        all.retain(|entry| entry.json.contains("wanted"));
+        let mut found = journal.newest(&Filter::default(), "wanted", 5_000).await.unwrap();
+        found.reverse();
+        let lines = |entries: Vec<Entry>| Vec::from_iter(entries.into_iter().map(|entry| entry.json));
+        assert_eq!(all.len(), 1_167);
+        assert!(lines(found) == lines(all));
     }
 }

@@ -157,18 +157,22 @@ impl SegmentReader for FileReader {
     }
 
     async fn read_page(&mut self) -> Result<Vec<u8>, Error> {
+        self.read_at(self.offset, PAGE_BYTES).await
+    }
+
+    async fn read_at(&mut self, offset: u64, length: u64) -> Result<Vec<u8>, Error> {
         let file = self.file.clone();
-        let start = self.hole + self.offset;
-        let expected = self.size.saturating_sub(self.offset).min(PAGE_BYTES);
-        let page = on_file(self.path.clone(), move |_| {
-            let mut page = Vec::with_capacity(expected as usize);
+        let start = self.hole + offset;
+        let expected = self.size.saturating_sub(offset).min(length);
+        let bytes = on_file(self.path.clone(), move |_| {
+            let mut bytes = Vec::with_capacity(expected as usize);
             (&*file).seek(SeekFrom::Start(start))?;
-            (&*file).take(PAGE_BYTES).read_to_end(&mut page)?;
-            Ok(page)
+            (&*file).take(length).read_to_end(&mut bytes)?;
+            Ok(bytes)
         })
         .await?;
-        self.offset += page.len() as u64;
-        Ok(page)
+        self.offset = offset + bytes.len() as u64;
+        Ok(bytes)
     }
 }
 
