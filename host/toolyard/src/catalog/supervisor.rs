@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
@@ -133,6 +134,8 @@ impl Supervisor {
             tokio::select! {
                 () = catalog.changes.next() => {
                     self.debounce().await;
+                    // This scan covers the changes that came meanwhile, so they must not start another.
+                    catalog.changes.next().now_or_never();
                     self.rescan();
                 }
                 () = sleep(self.retry_pause.unwrap_or_default()), if self.retry_pause.is_some() => self.rescan(),

@@ -74,13 +74,17 @@ pub(crate) fn holds_a_password(text: &str) -> bool {
 
 fn members<'a>(entries: impl Iterator<Item = (&'a str, &'a Item)>) -> Map<String, Value> {
     entries
-        .map(|(key, item)| {
-            (
-                key.to_owned(),
-                item.clone().into_value().map_or(Value::Null, |value| to_json(&value)),
-            )
-        })
+        .map(|(key, item)| (key.to_owned(), item_to_json(item)))
         .collect()
+}
+
+fn item_to_json(item: &Item) -> Value {
+    match item {
+        Item::None => Value::Null,
+        Item::Value(value) => to_json(value),
+        Item::Table(table) => members(table.iter()).into(),
+        Item::ArrayOfTables(tables) => tables.iter().map(|table| members(table.iter())).collect(),
+    }
 }
 
 fn to_json(value: &toml_edit::Value) -> Value {
