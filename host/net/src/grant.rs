@@ -117,6 +117,11 @@ impl NetGrant {
         self.0 == Hosts::AnyPublic
     }
 
+    /// Whether it is for plain HTTP, which anyone on the way can read.
+    pub fn is_cleartext(&self) -> bool {
+        matches!(&self.0, Hosts::Origin(origin) if origin.scheme() == "http")
+    }
+
     fn reach(&self) -> Reach {
         let Hosts::Origin(origin) = &self.0 else {
             return Reach::Public;

@@ -65,6 +65,11 @@ impl ClientConfig {
         &self.path
     }
 
+    /// Whether it belongs to a project, whose other members may use it on their own machines.
+    pub fn is_a_projects(&self) -> bool {
+        apps::project_of(&self.path).is_some()
+    }
+
     /// The folder that keeps this file's backups.
     fn backups(&self, home: &Home) -> PathBuf {
         let digest = toolyard_sandbox::digest(disk::real_path(&self.path).as_os_str().as_encoded_bytes());

@@ -197,6 +197,14 @@ def test_an_entrys_filters_and_timeouts_stay(user, client, settings):
 
 
 @pytest.mark.parametrize(
+    ("client", "settings"), [("gemini", {"timeout": 600_000}), ("codex", {"tool_timeout_sec": 600})]
+)
+def test_a_call_may_take_as_long_as_its_client_would_wait(user, client, settings):
+    user.move(user.configure({"mine": user.script(**settings)}, client))
+    assert user.plugins()["mine"]["limits"] == {"time": "600s"}
+
+
+@pytest.mark.parametrize(
     ("client", "written", "meant"),
     [
         (

@@ -217,6 +217,7 @@ def test_a_variable_that_looks_like_a_credential_becomes_a_placeholder(home, pyp
     done = home.run("install", pypi.publish(PACKAGE), "--env", f"API_TOKEN={value}")
     assert settings(home)["env"] == {"API_TOKEN": {"secret": "api_token"}}
     assert "toolyard secret" in done.stdout and value not in done.stdout + done.stderr
+    assert "its value was not kept" in done.stdout
     assert about(home)["env"]["API_TOKEN"] not in ["", value]
     assert value not in home.config_text()
 

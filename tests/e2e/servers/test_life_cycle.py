@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.confined import attempt, descendants, inside, is_alive, process, serve_process
+from support.confined import attempt, complaint, descendants, inside, is_alive, process, serve_process
 from support.harness import MODERN, error, eventually, receipt, request, save
 from support.mcp_fixtures import logged, tool
 from support.mcp_wire import Client
@@ -64,6 +64,14 @@ def test_a_process_serves_one_credential_unless_the_operator_shares_it(home, iso
     keys = [home.key("ada"), home.key("bob")]
     server = configure(home, probe=process(isolation=isolation)).http("--only", "probe")
     assert len({inside(server, WHO, token=key) for key in keys * 2}) == processes
+
+
+def test_what_a_shared_process_printed_is_not_shown_to_whoever_sees_it_crash(home):
+    ada, bob = home.key("ada"), home.key("bob")
+    server = configure(home, probe=process(isolation="shared")).http("--only", "probe")
+    inside(server, "import sys; print('for-ada-alone', file=sys.stderr, flush=True)", token=ada)
+    said = complaint(attempt(server, "os._exit(3)", token=bob))
+    assert "status 3" in said and "for-ada-alone" not in said
 
 
 def test_each_user_has_a_home_that_persists_and_a_temporary_folder_that_does_not(home):

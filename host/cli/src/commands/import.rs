@@ -269,6 +269,9 @@ async fn carry_out(
         say!(
             "\n{path} is rewritten, and backed up in the home. Restart the client. To go back: toolyard import {path} --undo"
         );
+        if config.is_a_projects() {
+            say!("It now names paths of this machine, so do not commit it for others to use.");
+        }
     }
     Ok(())
 }

@@ -134,14 +134,11 @@ impl ConfigText {
         let mut entries = Vec::new();
         for place in places {
             let servers = place.iter().fold(&root, |value, key| &value[key]);
+            let owner = place[..place.len() - 1].iter().fold(&root, |value, key| &value[key]);
+            let lists = [&owner["disabledMcpServers"], &root["mcp"]["excluded"]];
+            let excluded: Vec<&Value> = lists.into_iter().filter_map(Value::as_array).flatten().collect();
             for (name, server) in servers.as_object().into_iter().flatten() {
-                let owner = place[..place.len() - 1].iter().fold(&root, |value, key| &value[key]);
-                let lists = [&owner["disabledMcpServers"], &root["mcp"]["excluded"]];
-                let is_excluded = lists
-                    .into_iter()
-                    .filter_map(Value::as_array)
-                    .flatten()
-                    .any(|listed| listed == name);
+                let is_excluded = excluded.iter().any(|listed| *listed == name);
                 let keys = place.iter().copied().chain([&**name]).map(String::from).collect();
                 entries.push(Entry {
                     keys,

@@ -9,7 +9,8 @@ use toolyard_net::NetGrant;
 use toolyard_store::blocking;
 
 use super::{Candidate, code};
-use crate::catalog::{Inspector, PluginInfo};
+use crate::catalog::{Inspector, Plan, PluginInfo};
+use crate::config::RuntimeKind;
 use crate::error::Error;
 use crate::install::{Installer, read_only_names};
 use crate::name::PluginName;
@@ -66,8 +67,8 @@ impl Candidate {
             }
         });
         // A token crosses the network in the clear only for a server that has no HTTPS host at all.
-        let is_plain = |host: &NetGrant| host.to_string().starts_with("http://");
-        let gets_tokens = |host: &&NetGrant| !host.is_any_host() && (!is_plain(host) || hosts.iter().all(is_plain));
+        let has_only_cleartext = hosts.iter().all(NetGrant::is_cleartext);
+        let gets_tokens = |host: &&NetGrant| !host.is_any_host() && (!host.is_cleartext() || has_only_cleartext);
         let mut secrets = Map::new();
         for secret in &self.secrets {
             let mut binding = secret.binding.clone();
@@ -77,7 +78,7 @@ impl Candidate {
                     .as_ref()
                     .map(|(variable, _)| ("env".into(), json!(variable))),
             );
-            if self.hand_over && secret.binding.is_empty() && self.runtime == crate::config::RuntimeKind::Process {
+            if self.hand_over && secret.binding.is_empty() && self.runtime == RuntimeKind::Process {
                 binding.insert("hand_over".into(), json!(true));
             } else {
                 binding.insert(
@@ -266,7 +267,7 @@ async fn try_out(
     load(settings).await
 }
 
-fn set_secrets(candidate: &Candidate, plan: &mut crate::catalog::Plan) {
+fn set_secrets(candidate: &Candidate, plan: &mut Plan) {
     for secret in &candidate.secrets {
         if let Some(value) = &secret.value {
             plan.set_secret(&secret.name, value.clone());
@@ -275,7 +276,7 @@ fn set_secrets(candidate: &Candidate, plan: &mut crate::catalog::Plan) {
 }
 
 /// Loads a plugin, and fails unless the client would get every tool that it has now.
-async fn check(inspector: &Inspector, plan: crate::catalog::Plan) -> Result<PluginInfo, Error> {
+async fn check(inspector: &Inspector, plan: Plan) -> Result<PluginInfo, Error> {
     let source = plan.source.describe();
     let server = inspector.load(plan).await;
     let info = PluginInfo::alone(&server, source);

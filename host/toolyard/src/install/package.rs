@@ -121,6 +121,14 @@ impl Installer {
             .await?;
             info = self.describe(&name).await?;
         }
+        for (variable, value) in &request.env {
+            if !value.is_empty() && Sensitivity::of(variable, value) != Sensitivity::Plain {
+                info.warnings.push(format!(
+                    "{variable} looks like a credential, so its value was not kept; store it as the secret `{}`",
+                    secret_name(variable)
+                ));
+            }
+        }
         Ok(Installed {
             wants: self.wants_of_package(&name, &spec)?,
             info,

@@ -43,8 +43,20 @@ struct Local {
     heard: Arc<Heard>,
     folders: Vec<Mount>,
     programs: Vec<PathBuf>,
+    /// It serves several callers, so what it prints may be about any of them.
+    is_shared: bool,
     /// The names of its tools that the operator has not accepted. It is locked while they are listed.
     held: Mutex<Vec<String>>,
+}
+
+impl Local {
+    /// What it printed last, if the caller may be told.
+    fn last_words(&self) -> String {
+        if self.is_shared {
+            return " (the host's log has what it printed)".into();
+        }
+        last_words(&self.heard.output)
+    }
 }
 
 /// What a process has sent unasked.
@@ -104,6 +116,7 @@ impl Connection {
             heard,
             folders: launcher.folders.clone(),
             programs: launcher.program_paths(),
+            is_shared: matches!(purpose, Purpose::Shared),
             held: Mutex::default(),
         };
         let connection = Self {
@@ -127,11 +140,7 @@ impl Connection {
             Ok(Err(error)) => Err(self.explain(error, started).await),
             Err(_) => {
                 self.kill();
-                let printed = self
-                    .local
-                    .as_ref()
-                    .map(|local| last_words(&local.heard.output))
-                    .unwrap_or_default();
+                let printed = self.local.as_ref().map(Local::last_words).unwrap_or_default();
                 let message = format!(
                     "{} did not answer within {} seconds{printed}",
                     self.plugin,
@@ -236,10 +245,7 @@ impl Connection {
                 Ok(Ending::Exited(status)) => format!("exited with the status {status}"),
                 Err(_) => error.to_string(),
             };
-            let failure = Failure::new(
-                UNAVAILABLE,
-                format!("{plugin} {what}{}", last_words(&local.heard.output)),
-            );
+            let failure = Failure::new(UNAVAILABLE, format!("{plugin} {what}{}", local.last_words()));
             let failure = self.with_denial(failure, started);
             tracing::warn!(server = &**plugin, "{failure}");
             return failure;

@@ -1,5 +1,12 @@
 //! What widely used servers need, which their packages do not say.
 
+use std::io;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use toolyard_disk as disk;
+use toolyard_process::{HOME, Mount, find_on_path};
+
 use super::PackageSpec;
 
 /// The memory server keeps its file inside its own package unless this variable names another.
@@ -16,12 +23,24 @@ pub(crate) struct KnownServer {
     /// A variable, and the file in its private home that this names unless the operator has set it.
     pub data_file: Option<(&'static str, &'static str)>,
     /// Variables that it gets unless the operator has set them.
-    pub env: &'static [(&'static str, &'static str)],
+    env: &'static [(&'static str, &'static str)],
     /// It makes commits, so it is told the user's name and address in git.
     pub commits: bool,
 }
 
 impl KnownServer {
+    /// The variables that it gets unless the operator has set them.
+    pub(super) fn variables(&self) -> impl Iterator<Item = (String, String)> {
+        let data_file = self
+            .data_file
+            .map(|(variable, file)| (variable.to_owned(), format!("{HOME}/{file}")));
+        let fixed = self
+            .env
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.to_string()));
+        fixed.chain(data_file)
+    }
+
     pub fn of(spec: &PackageSpec) -> Option<Self> {
         let offline = Self {
             hosts: &[],
@@ -69,4 +88,32 @@ impl KnownServer {
             _ => return None,
         })
     }
+}
+
+/// Writes the user's name and address to `file`, as git's config for the system, which a repository's own overrides.
+/// The rest of the user's config may hold credentials. This blocks.
+pub(super) fn git_identity(file: &Path) -> io::Result<Mount> {
+    let mut config = String::from("[user]\n");
+    for key in ["name", "email"] {
+        let Some(git) = find_on_path("git") else { break };
+        let mut asking = Command::new(git);
+        asking
+            .args(["config", "--get", &format!("user.{key}")])
+            .current_dir("/")
+            .stdin(Stdio::null());
+        let value = String::from_utf8_lossy(&asking.output()?.stdout)
+            .trim()
+            .replace(['"', '\\', '#', ';', '\n'], "");
+        if !value.is_empty() {
+            config += &format!("{key} = {value}\n");
+        }
+    }
+    if disk::read_text(file)?.as_ref() != Some(&config) {
+        disk::replace(file, config.as_bytes())?;
+    }
+    Ok(Mount::Bind {
+        host: file.canonicalize()?,
+        guest: "/etc/gitconfig".into(),
+        write: false,
+    })
 }

@@ -2,15 +2,15 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 use toolyard_disk as disk;
-use toolyard_process::{HOME, Launch, Mount, Output, Program, find_on_path, is_always_visible};
+use toolyard_process::{HOME, Launch, Mount, Output, Program, is_always_visible};
 use toolyard_sandbox::{Limits, Outbound};
 use toolyard_store::blocking;
 
+use super::known::git_identity;
 use super::package::PACKAGE;
 use super::spec::Registry;
 use super::{Confinement, KnownServer, Package};
@@ -116,6 +116,7 @@ impl Launcher {
     }
 
     pub(super) async fn launch(&self, purpose: Purpose<'_>) -> io::Result<Launch> {
+        let is_listing = matches!(purpose, Purpose::Listing);
         let program = self.program().await?;
         let mut launch = self
             .confinement
@@ -130,17 +131,8 @@ impl Launcher {
                 write: false,
             });
             if let Some(known) = KnownServer::of(&package.spec) {
-                let data_file = known
-                    .data_file
-                    .map(|(variable, file)| (variable.into(), format!("{HOME}/{file}")));
-                launch.env.extend(data_file);
-                launch.env.extend(
-                    known
-                        .env
-                        .iter()
-                        .map(|(name, value)| (name.to_string(), value.to_string())),
-                );
-                if known.commits {
+                launch.env.extend(known.variables());
+                if known.commits && !is_listing {
                     let file = self.folder.join("gitconfig");
                     launch.mounts.push(blocking(move || git_identity(&file)).await?);
                 }
@@ -158,37 +150,8 @@ impl Launcher {
         launch.outbound = self.outbound.clone();
         launch.limits = self.limits.clone();
         launch.output = Output::new(self.confinement.plugin.clone(), &self.limits, self.handed_over.clone());
-        let is_listing = matches!(purpose, Purpose::Listing);
         blocking(move || prepare(launch, is_listing)).await
     }
-}
-
-/// Writes the user's name and address to `file`, as git's config for the system, which a repository's own overrides.
-/// The rest of the user's config may hold credentials. This blocks.
-fn git_identity(file: &Path) -> io::Result<Mount> {
-    let mut config = String::from("[user]\n");
-    for key in ["name", "email"] {
-        let Some(git) = find_on_path("git") else { break };
-        let mut asking = Command::new(git);
-        asking
-            .args(["config", "--get", &format!("user.{key}")])
-            .current_dir("/")
-            .stdin(Stdio::null());
-        let value = String::from_utf8_lossy(&asking.output()?.stdout)
-            .trim()
-            .replace(['"', '\\', '#', ';', '\n'], "");
-        if !value.is_empty() {
-            config += &format!("{key} = {value}\n");
-        }
-    }
-    if disk::read_text(file)?.as_ref() != Some(&config) {
-        disk::replace(file, config.as_bytes())?;
-    }
-    Ok(Mount::Bind {
-        host: file.canonicalize()?,
-        guest: "/etc/gitconfig".into(),
-        write: false,
-    })
 }
 
 /// This blocks.
