@@ -28,7 +28,7 @@ const CLUSTER_AND_OWN_SECTIONS: (&[&str], &[&str]) = SECTIONS.split_at(2);
 
 type Section = BTreeMap<String, Value>;
 
-#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 struct Recorded {
     version: u32,
     /// Keeps the hashes of private settings from being guessed.
@@ -112,24 +112,36 @@ async fn record_sections(
         salt: hex::encode(rand::random::<[u8; 16]>()),
         ..Recorded::default()
     });
-    let mut now = before.clone();
-    now.update(storage, served, sections).await;
+    let mut now = before.read_afresh(storage, served, sections).await;
     // A journal that starts anew gets all that is in force, and also what has gone since the last one.
     for (section, mut items) in in_another_journal.unwrap_or_default().sections {
-        items.retain(|name, _| now.sections.get(&section).is_some_and(|now| !now.contains_key(name)));
-        before.sections.insert(section, items);
+        if let Some(now) = now.sections.get(&section) {
+            items.retain(|name, _| !now.contains_key(name));
+            before.sections.insert(section, items);
+        }
     }
     if append_differences(writer, &before, &now) == 0 {
         return Ok(None);
     }
     writer.sync().await?;
     now.journal = storage.journal().identity().await?;
+    // A file that cannot be read has not taken effect, so its section stays as it was.
+    for (section, items) in before.sections {
+        if sections.contains(&&*section) {
+            now.sections.entry(section).or_insert(items);
+        }
+    }
     Ok(Some(now))
 }
 
 impl Recorded {
-    /// Takes in what is in force now. A file that cannot be read has not taken effect, so its section stays.
-    async fn update(&mut self, storage: &Storage, served: Option<&Served>, sections: &[&str]) {
+    /// What is in force now, with only those sections whose files can be read.
+    async fn read_afresh(&self, storage: &Storage, served: Option<&Served>, sections: &[&str]) -> Self {
+        let mut now = Self {
+            version: self.version,
+            salt: self.salt.clone(),
+            ..Self::default()
+        };
         if sections.contains(&"key")
             && let Ok(keys) = read_keys(&*storage.store).await
         {
@@ -137,7 +149,7 @@ impl Recorded {
                 .iter()
                 .map(|key| (key.id.clone(), describe_key(key, &self.salt)))
                 .collect();
-            self.sections.insert("key".into(), described);
+            now.sections.insert("key".into(), described);
         }
         if sections.contains(&"switch")
             && let Ok(switches) = Switches::read(&*storage.store).await
@@ -147,7 +159,7 @@ impl Recorded {
                 .into_iter()
                 .map(|(name, switch)| (name, json!(switch)))
                 .collect();
-            self.sections.insert("switch".into(), described);
+            now.sections.insert("switch".into(), described);
         }
         if sections.contains(&"config") {
             let home = storage.home.clone();
@@ -160,12 +172,13 @@ impl Recorded {
                 Some(describe_config(&home, &config, &salt))
             });
             if let Some((grants, settings)) = described.await {
-                self.sections.insert("grants".into(), grants);
-                self.sections.insert("config".into(), settings);
+                now.sections.insert("grants".into(), grants);
+                now.sections.insert("config".into(), settings);
             }
         }
         if let Some(served) = served {
-            let plugins = self.sections.entry("plugin".into()).or_default();
+            let recorded = self.sections.get("plugin").cloned().unwrap_or_default();
+            let plugins = now.sections.entry("plugin".into()).or_insert(recorded);
             plugins.retain(|name, _| served.plugins.contains_key(name));
             for (name, digest) in &served.plugins {
                 if let Some(digest) = digest {
@@ -173,7 +186,8 @@ impl Recorded {
                 }
             }
         }
-        self.sections.retain(|section, _| sections.contains(&&**section));
+        now.sections.retain(|section, _| sections.contains(&&**section));
+        now
     }
 }
 
