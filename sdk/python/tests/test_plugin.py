@@ -51,6 +51,24 @@ def test_variables_are_cut_out_and_decoded(template, uri, variables):
     assert Template(template).variables(uri) == variables
 
 
+@pytest.mark.parametrize(
+    "options, meta",
+    [
+        ({}, None),
+        ({"long_running": True}, {"toolyard/long-running": True}),
+        (
+            {"long_running": True, "approval": True, "meta": {"ui": {"visibility": ["app"]}}},
+            {"toolyard/long-running": True, "toolyard/approval": True, "ui": {"visibility": ["app"]}},
+        ),
+        ({"approval": True, "meta": {"toolyard/approval": False}}, {"toolyard/approval": True}),
+    ],
+)
+def test_a_tools_marks_join_its_own_meta(options, meta):
+    plugin = Plugin()
+    plugin.tool("it", **options)(lambda: None)
+    assert Host(plugin).tools()["it"].get("_meta") == meta
+
+
 def test_a_question_passes_through_except_exception_and_coroutines():
     plugin = Plugin()
 

@@ -78,7 +78,7 @@ class Offerings:
         if (variables := self.templates[name].variables(uri)) is None:
             raise ToolError(uri, "NOT_FOUND")
         contents = resource_contents(uri, definition.get("mimeType"), function(_typed(function, variables)))
-        return encode({"contents": [contents]})
+        return encode({"contents": [contents | present({"_meta": definition.get("_meta")})]})
 
     def complete(self, request: str) -> str:
         asked = decode(request)

@@ -31,18 +31,22 @@ class Plugin:
         icon: str | None = None,
         read_only: bool = False,
         approval: bool = False,
+        long_running: bool = False,
         strict: bool = False,
         destructive: bool | None = None,
         idempotent: bool | None = None,
         open_world: bool | None = None,
         input_schema: Object | None = None,
+        meta: Object | None = None,
     ) -> Callable[[F], F]:
         """Makes a tool. The docstring is its description, and the annotations give its schemas.
 
         The host refuses a `read_only` tool every write, and has the user approve each call of one with `approval`.
-        With `strict`, an unknown argument is an error. `input_schema` replaces the derived schema.
+        One that is `long_running` runs as an MCP task, within `limits.task_time`. With `strict`, an unknown argument
+        is an error. `input_schema` replaces the derived schema, and `meta` is the tool's `_meta`.
         """
         hints = {"destructiveHint": destructive, "idempotentHint": idempotent, "openWorldHint": open_world}
+        marks = present({"toolyard/approval": approval or None, "toolyard/long-running": long_running or None})
 
         def define(function: Function) -> Item:
             closed = {"additionalProperties": False} if strict else {}
@@ -51,7 +55,7 @@ class Plugin:
                 "inputSchema": portable(input_schema or function.schema | closed),
                 "outputSchema": output_schema and portable(output_schema),
                 "annotations": {"readOnlyHint": read_only} | present(hints),
-                "_meta": {"toolyard/approval": True} if approval else None,
+                "_meta": (meta or {}) | marks or None,
             }
             return Item(_describe(function, name, title, description, icon) | present(own), function)
 
@@ -92,11 +96,13 @@ class Plugin:
         description: str | None = None,
         icon: str | None = None,
         mime_type: str | None = None,
+        meta: Object | None = None,
         complete: Completers | None = None,
     ) -> Callable[[F], F]:
         """Makes a resource, from a function that returns text, bytes or data.
 
-        Each `{name}`, `{+path}` or `{?query}` in `uri` is a parameter. `complete` is as for `prompt`.
+        Each `{name}`, `{+path}` or `{?query}` in `uri` is a parameter. `meta` is the `_meta` of both the listed
+        resource and its contents. `complete` is as for `prompt`.
         """
 
         def define(function: Function) -> Item:
@@ -107,7 +113,7 @@ class Plugin:
                 <= set(function.schema["properties"])
             ):
                 raise TypeError(f"the parameters of `{function.name}` must be the variables of {uri}")
-            own = present({"uriTemplate" if template.names else "uri": uri, "mimeType": mime_type})
+            own = present({"uriTemplate" if template.names else "uri": uri, "mimeType": mime_type, "_meta": meta})
             self._offerings.templates[name or function.name] = template
             return Item(_describe(function, name, title, description, icon) | own, function, complete)
 

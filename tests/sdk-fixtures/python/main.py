@@ -268,3 +268,13 @@ def half_a_character() -> str:
 @plugin.tool(read_only=True, strict=True)
 def closed(count: int) -> dict[str, object]:
     return {"count": count}
+
+
+@plugin.resource("skill://tidy-up/SKILL.md", name="tidy-up", mime_type="text/markdown")
+def skill() -> str:
+    return "---\nname: tidy-up\ndescription: Tidies a folder.\n---\nRead the rules first.\n"
+
+
+@plugin.resource("skill://tidy-up/references/Rules.v2.md", name="tidy-up/Rules.v2.md")
+def rules() -> str:
+    return "Keep it short."
