@@ -6,6 +6,7 @@ import { relative, resolve, sep } from "node:path";
 
 import { ORIGINS } from "../src/stacks.js";
 import { ORIGINS_FILE, SDK, STAGE } from "./places.js";
+import { withUnicodeProperties } from "./unicode.js";
 
 /** @type {Record<string, string>} */
 const REPLACED = {
@@ -26,6 +27,7 @@ const plugin = {
 
   /**
    * Adds each line's origin to the bundle, in place of the source map, which jco would refuse.
+   * @this {{ parse(code: string): object }}
    * @param {unknown} _
    * @param {Record<string, any>} files
    */
@@ -35,6 +37,7 @@ const plugin = {
       if (file.type !== "chunk") continue;
       const origins = JSON.stringify(lineOrigins(file.code, new SourceMap(file.map)));
       writeFileSync(ORIGINS_FILE, origins);
+      file.code = withUnicodeProperties(file.code, (code) => this.parse(code));
       file.code += `\nglobalThis.${ORIGINS} = ${JSON.stringify(origins)};\n`;
     }
   },

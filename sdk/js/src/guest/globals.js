@@ -2,6 +2,7 @@
 
 import { now } from "wasi:clocks/monotonic-clock@0.2.12";
 
+import { MAKE_REGEXP, makeRegExp } from "../unicode.js";
 import { fetch } from "./fetch.js";
 import { abandonWaits } from "./waiting.js";
 
@@ -49,6 +50,7 @@ function tracked(start) {
 crypto.getRandomValues = onlyInCalls("crypto.getRandomValues()", crypto.getRandomValues.bind(crypto));
 crypto.randomUUID = onlyInCalls("crypto.randomUUID()", crypto.randomUUID.bind(crypto));
 Object.assign(globalThis, {
+  [MAKE_REGEXP]: makeRegExp,
   fetch: onlyInCalls("fetch()", fetch),
   setTimeout: onlyInCalls("setTimeout()", tracked(setTimeout)),
   setInterval: onlyInCalls("setInterval()", tracked(setInterval)),
