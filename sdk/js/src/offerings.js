@@ -65,7 +65,13 @@ export class Offerings {
     }
     const { handler, input, output } = this.#find("tool", name);
     const value = await handler(await parse(input, JSON.parse(json), invalidArguments), context);
-    return toolResult(output && !isToolResult(value) ? await parse(output, value, invalidOutput) : value);
+    if (!output) return toolResult(value);
+    if (!isToolResult(value)) return toolResult(await parse(output, value, invalidOutput));
+    // A whole result is passed on as it is, but the host does not know every rule of a library's schema.
+    if (!value.isError && value.structuredContent !== undefined) {
+      await parse(output, value.structuredContent, invalidOutput);
+    }
+    return toolResult(value);
   }
 
   listPrompts() {
@@ -95,7 +101,7 @@ export class Offerings {
     const { definition, handler, match } = this.#find("resource", name);
     const variables = match?.(uri);
     if (!variables) throw new ToolError(uri, "NOT_FOUND");
-    return encode(resourceResult(uri, definition.mimeType, await handler(uri, variables, context)));
+    return encode(resourceResult(uri, definition, await handler(uri, variables, context)));
   }
 
   /** @param {string} json */
@@ -122,7 +128,7 @@ export class Offerings {
 }
 
 /**
- * The host has checked arguments against the JSON Schema. This adds the library's defaults and refinements.
+ * The host has checked arguments against the JSON Schema. This adds the library's defaults and other rules.
  * @param {Schema | undefined} schema
  * @param {unknown} value
  * @param {(problem: string) => Error} fail

@@ -30,15 +30,18 @@ export class Plugin {
    * @param {Function} handler
    */
   registerTool(name, config, handler) {
-    checkKeys(name, config, [...DESCRIBED, "inputSchema", "outputSchema", "annotations", "approval"]);
-    const { inputSchema: input, outputSchema: output, annotations, approval, ...described } = config;
+    checkKeys(name, config, [...DESCRIBED, "inputSchema", "outputSchema", "annotations", "approval", "longRunning"]);
+    const { inputSchema: input, outputSchema: output, annotations, approval, longRunning, ...described } = config;
+    const meta = { ...described._meta };
+    if (approval) meta["toolyard/approval"] = true;
+    if (longRunning) meta["toolyard/long-running"] = true;
     const definition = {
       name,
       ...described,
       inputSchema: jsonSchema(input, "input"),
       outputSchema: output && jsonSchema(output, "output"),
       annotations: { readOnlyHint: false, ...annotations },
-      _meta: approval ? { ...described._meta, "toolyard/approval": true } : described._meta,
+      _meta: Object.keys(meta).length > 0 ? meta : undefined,
     };
     offeringsOf(this).add("tool", { definition, handler, input, output });
   }

@@ -1,6 +1,6 @@
 // What handlers return, as MCP has it.
 
-/** @import { Message, ToolResult } from "../types/index.js" */
+/** @import { Message, ResourceConfig, ToolResult } from "../types/index.js" */
 
 const BLOCKS = ["text", "image", "audio", "resource", "resource_link"];
 
@@ -66,16 +66,20 @@ export function messages(prompt) {
 }
 
 /**
+ * A `ReadResourceResult`. MCP Apps read `_meta` from the contents, so those that have none get the resource's.
  * @param {string} uri
- * @param {string | undefined} mimeType
+ * @param {ResourceConfig} resource
  * @param {any} value
  */
-export function resourceResult(uri, mimeType, value) {
-  if (Array.isArray(value?.contents) && value.contents.every((/** @type {any} */ each) => each?.uri)) return value;
+export function resourceResult(uri, { mimeType, _meta }, value) {
+  if (Array.isArray(value?.contents) && value.contents.every((/** @type {any} */ each) => each?.uri)) {
+    const withMeta = (/** @type {any} */ each) => (each.uri === uri ? { ...each, _meta: each._meta ?? _meta } : each);
+    return { ...value, contents: value.contents.map(withMeta) };
+  }
   if (value === undefined) throw new TypeError(`the handler of ${uri} returned nothing`);
   if (value instanceof Uint8Array) {
-    return { contents: [{ uri, mimeType: mimeType ?? "application/octet-stream", blob: value }] };
+    return { contents: [{ uri, mimeType: mimeType ?? "application/octet-stream", blob: value, _meta }] };
   }
   const [usual, text] = typeof value === "string" ? ["text/plain", value] : ["application/json", encode(value)];
-  return { contents: [{ uri, mimeType: mimeType ?? usual, text }] };
+  return { contents: [{ uri, mimeType: mimeType ?? usual, text, _meta }] };
 }

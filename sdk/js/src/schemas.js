@@ -2,7 +2,12 @@
 
 /** @import { JsonObject, Schema, StandardSchema, Validation } from "../types/index.js" */
 
+import { loosen } from "./loosen.js";
+import { hostCompiles } from "./patterns.js";
 import { mapSubschemas, mapValues, portable, resolve } from "./portable.js";
+
+/** The build writes `\p{L}` out as 10 KB of ranges, which would only cost the model tokens. */
+const LONGEST_PATTERN = 2000;
 
 /**
  * @param {Schema | undefined} schema
@@ -26,8 +31,33 @@ export function jsonSchema(schema, side) {
   if (!schema["~standard"].jsonSchema) {
     throw new TypeError("this schema cannot give its JSON Schema; use Zod 4.2 or later, or write the JSON Schema out");
   }
-  const root = schema["~standard"].jsonSchema[side]({ target: "draft-2020-12" });
-  return portable(asOneObject(inline(root, root, ["#"])));
+  /** @type {Set<string>} */
+  const tooStrict = new Set();
+  const override = (/** @type {JsonObject} */ { zodSchema }) => noteTooStrict(zodSchema, tooStrict);
+  const libraryOptions = schema["~standard"].vendor === "zod" ? { override } : undefined;
+  const root = schema["~standard"].jsonSchema[side]({ target: "draft-2020-12", libraryOptions });
+  const keeps = (/** @type {string} */ pattern) =>
+    pattern.length <= LONGEST_PATTERN && !tooStrict.has(pattern) && hostCompiles(pattern);
+  return portable(asOneObject(loosen(inline(root, root, ["#"]), keeps)));
+}
+
+/**
+ * Notes the patterns of one Zod schema by which the host would refuse a value that Zod accepts.
+ * @param {any} zodSchema
+ * @param {Set<string>} tooStrict
+ */
+function noteTooStrict(zodSchema, tooStrict) {
+  // After `trim()` and the like, Zod checks another value than the one that the host sees.
+  let isRewritten = false;
+  for (const step of [zodSchema, ...(zodSchema._zod.def.checks ?? [])]) {
+    const { check, format, pattern, position } = step._zod.def;
+    isRewritten ||= check === "overwrite";
+    if (!(pattern instanceof RegExp)) continue;
+    // Zod does not run these patterns, which miss `::ffff:192.0.2.1` and a line break before `position`.
+    const isApproximate = format === "ipv6" || format === "cidrv6" || position !== undefined;
+    // Flags are not listed, so `/^abc$/i` would refuse "ABC".
+    if (isRewritten || isApproximate || /[imsv]/.test(pattern.flags)) tooStrict.add(pattern.source);
+  }
 }
 
 /**

@@ -4,6 +4,7 @@ import { test } from "node:test";
 import * as z from "zod";
 
 import { context, Plugin, sql } from "../src/index.js";
+import { offeringsOf } from "../src/plugin.js";
 import { matcher } from "../src/templates.js";
 import { startHost } from "../src/testing.js";
 
@@ -98,6 +99,44 @@ test("a result is held to its schema", async () => {
   const host = await hostWith({ outputSchema: Shared }, ({ give }) => give);
   assert.deepEqual((await host.call("it", { give: { id: "a", secret: 1 } })).structuredContent, { id: "a" });
   await assert.rejects(host.call("it", { give: {} }), /the result fails its schema: `id`/);
+});
+
+test("a whole result is held to its schema too, unless it is an error", async () => {
+  const host = await hostWith({ outputSchema: z.object({ host: z.hostname() }) }, (result) => result);
+  const result = (host) => ({ content: [], structuredContent: { host } });
+  assert.deepEqual(await host.call("it", result("example.com")), result("example.com"));
+  await assert.rejects(host.call("it", result("a b")), /the result fails its schema: `host`/);
+  assert.equal((await host.call("it", { ...result("a b"), isError: true })).isError, true);
+});
+
+test("a tool's marks join its own _meta", async () => {
+  const ui = { visibility: ["app"] };
+  for (const [config, meta] of [
+    [{ longRunning: false }, undefined],
+    [{ longRunning: true }, { "toolyard/long-running": true }],
+    [
+      { longRunning: true, approval: true, _meta: { ui } },
+      { "toolyard/long-running": true, "toolyard/approval": true, ui },
+    ],
+  ]) {
+    const host = await hostWith(config, () => {});
+    assert.deepEqual((await host.tools()).it._meta, meta);
+  }
+});
+
+test("contents get their resource's _meta unless they have their own", async () => {
+  const [uri, usual, own] = ["ui://a/page", { ui: { prefersBorder: true } }, { ui: { prefersBorder: false } }];
+  for (const [returned, meta] of [
+    ["text", usual],
+    [Uint8Array.of(1), usual],
+    [{ contents: [{ uri, text: "" }] }, usual],
+    [{ contents: [{ uri, text: "", _meta: own }] }, own],
+    [{ contents: [{ uri: "ui://a/other", text: "" }] }, undefined],
+  ]) {
+    const plugin = new Plugin();
+    plugin.registerResource("page", uri, { _meta: usual }, () => returned);
+    assert.deepEqual(JSON.parse(await offeringsOf(plugin).readResource("page", uri)).contents[0]._meta, meta);
+  }
 });
 
 test("data that JSON lacks is written as text", async () => {

@@ -18,7 +18,11 @@ export type JsonObject = Record<string, any>;
 export interface StandardSchema<Output = any> {
   readonly "~standard": {
     readonly validate: (value: unknown) => Awaitable<Validation<Output>>;
-    readonly jsonSchema: Record<"input" | "output", (options: { target: "draft-2020-12" }) => JsonObject>;
+    readonly vendor?: string;
+    readonly jsonSchema: Record<
+      "input" | "output",
+      (options: { target: "draft-2020-12"; libraryOptions?: JsonObject }) => JsonObject
+    >;
     readonly types?: { readonly output: Output } | undefined;
   };
 }
@@ -92,6 +96,8 @@ export interface ToolConfig<Input = Schema, Output = Schema> extends Described {
   };
   /** Each call needs the user's approval. */
   approval?: boolean;
+  /** It runs as an MCP task, within `limits.task_time`. A client without tasks waits for it. */
+  longRunning?: boolean;
 }
 
 /** For each argument, a function that suggests values, given what has been typed and the arguments already chosen. */
@@ -105,6 +111,8 @@ export interface PromptConfig<Arguments = Schema> extends Described {
 
 export interface ResourceConfig extends Described {
   mimeType?: string;
+  /** It goes on the listed resource, and on its contents unless the handler gives them their own. */
+  _meta?: JsonObject;
   complete?: Completers;
 }
 

@@ -323,7 +323,8 @@ def test_an_approved_call_runs(plain):
 
 
 def test_resources_are_listed_and_read(plain):
-    readme, logo = sorted(plain.rpc("resources/list")["result"]["resources"], key=lambda each: each["uri"])[::-1]
+    listed = [each for each in plain.rpc("resources/list")["result"]["resources"] if each["uri"].startswith("fixture:")]
+    logo, readme = sorted(listed, key=lambda each: each["uri"])
     assert (readme["description"], readme["mimeType"], logo["uri"]) == (
         "What this is.",
         "text/markdown",

@@ -45,6 +45,13 @@ def test_a_pages_examples_work(home, tmp_path, tmp_path_factory, origin, languag
     assert server.rpc("completion/complete", completing)["result"]["completion"]["values"] == ["a"]
     [prompt] = server.rpc("prompts/list")["result"]["prompts"]
     assert server.rpc("prompts/get", {"name": prompt["name"], "arguments": {"code": "x"}})["result"]["messages"]
+    page_uri = server.tools()["hello-sales"]["_meta"]["ui"]["resourceUri"]
+    [listed] = server.rpc("resources/list")["result"]["resources"]
+    [contents] = server.rpc("resources/read", {"uri": page_uri})["result"]["contents"]
+    assert contents["text"].startswith("<!doctype html>")
+    for each in (listed, contents):
+        assert (each["uri"], each["mimeType"]) == (page_uri, "text/html;profile=mcp-app")
+        assert each["_meta"]["ui"] == {"csp": {"resourceDomains": ["https://cdn.example.com"]}}
     origin.routes["/search"] = lambda handler: handler.answer(b'["found"]')
     assert payload(server.call("hello-search", {"query": "a b"})) == ["found"]
     assert origin.seen[0].path == "/search?q=a+b"

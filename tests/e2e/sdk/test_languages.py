@@ -36,7 +36,7 @@ def run(command, folder):
     "folder, command",
     [
         ("sdk/python", [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-c", "pyproject.toml", "tests"]),
-        ("sdk/js", [NODE, "--test", "tests/plugin.test.js"]),
+        ("sdk/js", [NODE, "--test", "tests/plugin.test.js", "tests/patterns.test.js"]),
     ],
     ids=["python", "js"],
 )
@@ -90,6 +90,18 @@ def test_the_host_refuses_a_strict_tools_unknown_arguments_without_listing_that(
     assert payload(server.call("closed", {"count": "1"})) == {"count": 1}
     message = error(server.call("closed", {"count": 1, "extra": 2}))["message"]
     assert message.startswith("Invalid arguments for closed") and "extra" in message
+
+
+@pytest.mark.parametrize("language", [case("python"), case("js")])
+def test_a_skills_files_are_listed_and_read_by_their_exact_uris(serve):
+    server = serve()
+    listed = {each["uri"]: each["name"] for each in server.rpc("resources/list")["result"]["resources"]}
+    for uri, name, start in [
+        ("skill://tidy-up/SKILL.md", "tidy-up", "---\nname: tidy-up\n"),
+        ("skill://tidy-up/references/Rules.v2.md", "tidy-up/Rules.v2.md", "Keep it short."),
+    ]:
+        [contents] = server.rpc("resources/read", {"uri": uri})["result"]["contents"]
+        assert listed[uri] == name and contents["uri"] == uri and contents["text"].startswith(start)
 
 
 @pytest.mark.parametrize("language", [case("python")])

@@ -244,4 +244,8 @@ plugin.registerTool("tidy", { inputSchema: AtPath }, ({ path }) => {
 const Count = z.strictObject({ count: z.int() });
 plugin.registerTool("closed", { ...reads, inputSchema: Count, outputSchema: Count }, (count) => count);
 
+const SKILL = "---\nname: tidy-up\ndescription: Tidies a folder.\n---\nRead the rules first.\n";
+plugin.registerResource("tidy-up", "skill://tidy-up/SKILL.md", { mimeType: "text/markdown" }, () => SKILL);
+plugin.registerResource("tidy-up/Rules.v2.md", "skill://tidy-up/references/Rules.v2.md", {}, () => "Keep it short.");
+
 export default plugin;
