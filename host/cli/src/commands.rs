@@ -12,6 +12,7 @@ pub mod import;
 pub mod inspect;
 pub mod install;
 pub mod key;
+pub mod login;
 pub mod logs;
 pub mod new;
 pub mod receipts;

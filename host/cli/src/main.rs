@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    backup, build, call, client_config, dashboard, db, doctor, grant, import, inspect, install, key, logs, new,
+    backup, build, call, client_config, dashboard, db, doctor, grant, import, inspect, install, key, login, logs, new,
     receipts, secret, serve, tools, update,
 };
 use toolyard::Home;
@@ -77,6 +77,10 @@ enum Command {
     Update(update::Args),
     /// Take a plugin away, keeping its data
     Remove(install::Remove),
+    /// Sign in to a remote server
+    Login(login::Login),
+    /// End a sign-in to a remote server
+    Logout(login::Logout),
     /// Publish a plugin to an OCI registry
     Push(install::Push),
     /// Let a plugin reach a folder, a host or a database
@@ -171,6 +175,8 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Install(args) => block_on(args.run(home)),
         Command::Import(args) => block_on(args.run(home)),
         Command::Remove(args) => block_on(args.run(home)),
+        Command::Login(args) => block_on(args.run(home)),
+        Command::Logout(args) => block_on(args.run(home)),
         Command::Push(args) => block_on(args.run(home)),
         Command::Db(command) => block_on(command.run(home)),
         Command::Backup(args) => block_on_alone(args.run(&home)),

@@ -1,83 +1,173 @@
-//! MCP's handshake and methods, in whichever era the server speaks.
+//! MCP's methods, in whichever era the server speaks.
+
+mod calls;
+mod handshake;
+mod lists;
+mod subscriptions;
+mod tasks;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use http::{HeaderValue, StatusCode};
-use serde::Deserialize;
+pub use calls::Answer;
+pub use handshake::Greeting;
+use http::HeaderValue;
 use serde_json::{Map, Value, json};
+pub use subscriptions::Subscription;
 use tokio::sync::Mutex;
+use toolyard_protocol::abilities::{Abilities, TASKS};
 use toolyard_protocol::json::{ObjectWriter, check_bounds};
-use toolyard_protocol::listing::Kind;
-use toolyard_protocol::{Method, Revision, headers};
-use toolyard_sandbox::Observer;
+use toolyard_protocol::{LogLevel, Method, Revision, headers};
 
-use crate::Error;
-use crate::http::{Endpoint, Session};
+use crate::channel::{Channel, in_background};
+use crate::endpoint::Route;
 use crate::message::{Outgoing, notification};
-use crate::pipe::Pipe;
-
-const MAX_PAGES: usize = 1000;
-const MAX_LIST_BYTES: usize = 32 << 20;
-/// A server may hand back its state, with no question, this often in one request.
-const MAX_ROUNDS: usize = 16;
+use crate::{Asides, Credentials, Endpoint, Error, Listener, Pipe};
 
 /// A connection to one server. Any number of requests may use it at once.
 pub struct Client {
     transport: Transport,
+    /// What a server from before 2026-07-28 is told, once, that this client can do.
+    declared: Abilities,
     /// This is `None` until the handshake, and again once an HTTP session has ended.
     greeting: Mutex<Option<Arc<Greeting>>>,
     last_id: AtomicU64,
 }
 
 enum Transport {
-    Pipe(Pipe),
-    Http(Arc<Endpoint>),
+    Pipe(Arc<Pipe>),
+    Http {
+        route: Route,
+        listener: Arc<dyn Listener>,
+        is_shared: bool,
+    },
 }
 
-/// What a server has said of itself.
-#[derive(Default)]
-pub struct Greeting {
-    /// Its capabilities.
-    pub capabilities: Value,
-    /// Its version.
-    pub version: Option<String>,
-    session: Session,
-}
-
-impl Greeting {
-    fn is_modern(&self) -> bool {
-        self.session.version.as_deref() == Some(Revision::NEWEST.date())
-    }
-}
-
-/// What belongs to the call that a request is made for.
-#[derive(Clone, Copy, Default)]
-pub struct CallContext<'a> {
-    /// Hears of progress.
-    pub observer: Option<&'a Arc<dyn Observer>>,
-    /// The caller's `Authorization` header, for a secret that forwards it.
-    pub forwarded: Option<&'a HeaderValue>,
-}
-
+/// One request, with what belongs to the call that it is made for.
 #[derive(Clone)]
-struct Request<'a> {
-    method: &'a str,
+pub struct Request {
+    method: Method,
     params: Value,
     /// A tool's arguments, as JSON text.
-    arguments: Option<&'a str>,
-    context: CallContext<'a>,
+    arguments: Option<String>,
+    /// What the caller's client can do.
+    pub abilities: Abilities,
+    /// Hears of the server's progress, log messages and questions.
+    pub asides: Option<Asides>,
+    /// Whether the caller wants to hear of progress.
+    pub wants_progress: bool,
+    /// The lowest level of log message that the caller wants.
+    pub log_level: Option<LogLevel>,
+    /// Whether the server may run it as a task, which this client then waits for.
+    pub takes_a_task: bool,
+    /// Whether a server of 2025-11-25 runs it only as a task.
+    pub needs_a_task: bool,
+    /// The caller's `Authorization` header, for a secret that forwards it.
+    pub forwarded: Option<HeaderValue>,
 }
 
-impl<'a> Request<'a> {
-    fn new(method: &'a str, params: Value, context: CallContext<'a>) -> Self {
+impl Request {
+    /// `params` is an object.
+    pub fn new(method: Method, params: Value) -> Self {
         Self {
             method,
             params,
             arguments: None,
-            context,
+            abilities: Abilities::default(),
+            asides: None,
+            wants_progress: false,
+            log_level: None,
+            takes_a_task: false,
+            needs_a_task: false,
+            forwarded: None,
         }
+    }
+
+    /// A call of a tool, with arguments that are JSON text.
+    pub fn call_tool(name: &str, arguments: &str) -> Self {
+        Self {
+            arguments: Some(arguments.into()),
+            ..Self::new(Method::CallTool, json!({ "name": name }))
+        }
+    }
+
+    /// Brings the answers to the server's last questions, and the state that came with those.
+    pub fn resume(&mut self, answers: Map<String, Value>, state: Option<String>) {
+        if let Some(params) = self.params.as_object_mut() {
+            params.retain(|key, _| key != "inputResponses" && key != "requestState");
+            if !answers.is_empty() {
+                params.insert("inputResponses".into(), answers.into());
+            }
+            params.extend(state.map(|state| ("requestState".into(), state.into())));
+        }
+    }
+
+    /// Another request for the same call.
+    fn follow_up(&self, method: Method, params: Value) -> Self {
+        Self {
+            abilities: self.abilities,
+            takes_a_task: self.takes_a_task,
+            forwarded: self.forwarded.clone(),
+            ..Self::new(method, params)
+        }
+    }
+
+    fn meta(&self, id: u64, is_modern: bool) -> Map<String, Value> {
+        let mut meta = Map::new();
+        if is_modern {
+            let mut capabilities = self.abilities.to_json();
+            if self.takes_a_task {
+                capabilities["extensions"][TASKS] = json!({});
+            }
+            let members = [
+                ("protocolVersion", Some(Revision::NEWEST.date().into())),
+                ("clientCapabilities", Some(capabilities)),
+                ("clientInfo", Some(client_info())),
+                ("logLevel", self.log_level.map(|level| json!(level))),
+            ];
+            for (key, value) in members {
+                meta.extend(value.map(|value| (format!("io.modelcontextprotocol/{key}"), value)));
+            }
+        }
+        if self.wants_progress {
+            meta.insert("progressToken".into(), id.into());
+        }
+        meta
+    }
+
+    fn encode(&self, id: u64, is_modern: bool) -> Vec<u8> {
+        let mut json = Vec::with_capacity(400 + self.arguments.as_ref().map_or(0, String::len));
+        let mut message = ObjectWriter::new(&mut json);
+        message
+            .text("jsonrpc", "2.0")
+            .value("id", &id)
+            .text("method", self.method.name());
+        let mut params = ObjectWriter::new(message.key("params"));
+        for (key, value) in self.params.as_object().into_iter().flatten() {
+            if is_modern || key != "inputResponses" {
+                params.value(key, value);
+            }
+        }
+        if self.needs_a_task && !is_modern {
+            params.raw("task", "{}");
+        }
+        let meta = self.meta(id, is_modern);
+        if !meta.is_empty() {
+            params.value("_meta", &meta);
+        }
+        if let Some(arguments) = &self.arguments {
+            params.raw("arguments", arguments);
+        }
+        drop(params);
+        drop(message);
+        json
+    }
+
+    /// Whether the server runs something for the caller.
+    fn is_a_call(&self) -> bool {
+        matches!(self.method, Method::CallTool | Method::ReadResource | Method::GetPrompt)
+            || self.method.name() == tasks::OLD_RESULT
     }
 }
 
@@ -85,27 +175,47 @@ fn client_info() -> Value {
     json!({ "name": "toolyard", "version": env!("CARGO_PKG_VERSION") })
 }
 
-fn parse(result: &str) -> Result<Map<String, Value>, Error> {
+fn parse(result: &str) -> Result<Value, Error> {
     check_bounds(result).map_err(|_| Error::TooLarge)?;
-    serde_json::from_str(result).map_err(|_| Error::Malformed("a result that is not an object"))
+    let parsed = serde_json::from_str(result).ok().filter(Value::is_object);
+    parsed.ok_or(Error::Malformed("a result that is not an object"))
 }
 
 impl Client {
     /// A client of a server that is a process.
-    pub fn over_pipe(pipe: Pipe) -> Self {
-        Self::new(Transport::Pipe(pipe))
+    pub fn over_pipe(pipe: Pipe, declared: Abilities) -> Arc<Self> {
+        Self::new(Transport::Pipe(Arc::new(pipe)), declared)
     }
 
-    /// A client of a server at a URL, with a session of its own.
-    pub fn over_http(endpoint: Arc<Endpoint>) -> Self {
-        Self::new(Transport::Http(endpoint))
+    /// A client of a server at a URL, with a session of its own. `is_shared` says that several callers will use it.
+    pub fn over_http(
+        endpoint: Arc<Endpoint>,
+        credentials: Option<Arc<dyn Credentials>>,
+        listener: Arc<dyn Listener>,
+        is_shared: bool,
+        declared: Abilities,
+    ) -> Arc<Self> {
+        let transport = Transport::Http {
+            route: Route { endpoint, credentials },
+            listener,
+            is_shared,
+        };
+        Self::new(transport, declared)
     }
 
-    fn new(transport: Transport) -> Self {
-        Self {
+    fn new(transport: Transport, declared: Abilities) -> Arc<Self> {
+        Arc::new(Self {
             transport,
+            declared,
             greeting: Mutex::default(),
             last_id: AtomicU64::new(0),
+        })
+    }
+
+    fn endpoint(&self) -> Option<&Endpoint> {
+        match &self.transport {
+            Transport::Pipe(_) => None,
+            Transport::Http { route, .. } => Some(&route.endpoint),
         }
     }
 
@@ -113,7 +223,7 @@ impl Client {
     pub fn is_open(&self) -> bool {
         match &self.transport {
             Transport::Pipe(pipe) => pipe.is_open(),
-            Transport::Http(_) => true,
+            Transport::Http { .. } => true,
         }
     }
 
@@ -124,251 +234,86 @@ impl Client {
         }
     }
 
-    /// Does the handshake, unless that has been done.
-    pub async fn greet(&self, context: CallContext<'_>) -> Result<Arc<Greeting>, Error> {
-        let mut known = self.greeting.lock().await;
-        if let Some(greeting) = &*known {
-            return Ok(greeting.clone());
+    /// Ends the session with a server at a URL. Dropping the client does so too, in the background.
+    pub async fn end_session(&self) {
+        // A handshake that is under way has no session to end yet.
+        let greeting = self.greeting.try_lock().ok().and_then(|mut greeting| greeting.take());
+        if let Some(greeting) = greeting {
+            greeting.channel.end_session(greeting.forwarded.as_ref()).await;
         }
-        let context = CallContext {
-            observer: None,
-            ..context
-        };
-        let greeting = match self.transport {
-            // Many older processes exit, or say nothing, when the first message is not `initialize`.
-            Transport::Pipe(_) => match Box::pin(self.initialize(context)).await {
-                Err(refusal) if refusal.is_an_answer() => Box::pin(self.discover(context)).await.or(Err(refusal)),
-                outcome => outcome,
-            },
-            Transport::Http(_) => match Box::pin(self.discover(context)).await {
-                Err(refusal) if refusal.is_an_answer() => Box::pin(self.initialize(context)).await,
-                outcome => outcome,
-            },
-        };
-        Ok(known.insert(Arc::new(greeting?)).clone())
-    }
-
-    async fn discover(&self, context: CallContext<'_>) -> Result<Greeting, Error> {
-        let newest = Revision::NEWEST.date();
-        let mut greeting = Greeting::default();
-        greeting.session.version = Some(newest.into());
-        let (result, _) = self
-            .exchange(&greeting, Request::new("server/discover", json!({}), context))
-            .await?;
-        let mut found = Value::from(parse(&result)?);
-        if !found["supportedVersions"]
-            .as_array()
-            .is_some_and(|all| all.contains(&json!(newest)))
-        {
-            return Err(Error::Malformed("no revision that this client speaks"));
-        }
-        let version = &found["_meta"]["io.modelcontextprotocol/serverInfo"]["version"];
-        greeting.version = version.as_str().map(Into::into);
-        greeting.capabilities = found["capabilities"].take();
-        Ok(greeting)
-    }
-
-    async fn initialize(&self, context: CallContext<'_>) -> Result<Greeting, Error> {
-        let offer =
-            json!({ "protocolVersion": Revision::V2025_11.date(), "capabilities": {}, "clientInfo": client_info() });
-        let (result, id) = self
-            .exchange(&Greeting::default(), Request::new("initialize", offer, context))
-            .await?;
-        let mut agreed = Value::from(parse(&result)?);
-        let version = agreed["protocolVersion"].as_str();
-        let version = version.ok_or(Error::Malformed("a handshake with no `protocolVersion`"))?;
-        let session = Session {
-            version: Some(version.into()),
-            id,
-        };
-        let initialized = notification("notifications/initialized", json!({}));
-        match &self.transport {
-            Transport::Pipe(pipe) => pipe.send(initialized).await?,
-            Transport::Http(endpoint) => endpoint.notify(&session, initialized, context.forwarded).await?,
-        }
-        Ok(Greeting {
-            version: agreed["serverInfo"]["version"].as_str().map(Into::into),
-            capabilities: agreed["capabilities"].take(),
-            session,
-        })
     }
 
     /// The headers that repeat a request's method, its target and its marked arguments.
     fn mirror(&self, request: &Request) -> Vec<(String, String)> {
-        let Transport::Http(endpoint) = &self.transport else {
+        let Some(endpoint) = self.endpoint() else {
             return Vec::new();
         };
-        let mut mirrored = vec![("mcp-method".into(), request.method.into())];
-        if let Some(target) = request.params["name"].as_str().or(request.params["uri"].as_str()) {
+        let mut mirrored = vec![("mcp-method".into(), request.method.name().into())];
+        let target = match request.method {
+            Method::CallTool | Method::GetPrompt => "name",
+            Method::ReadResource => "uri",
+            _ => "taskId",
+        };
+        if let Some(target) = request.params[target].as_str() {
             mirrored.push(("mcp-name".into(), headers::wrap(target)));
-            if let Some(arguments) = request.arguments {
+            if let Some(arguments) = &request.arguments {
                 mirrored.extend(endpoint.headers_for(target, arguments));
             }
         }
         mirrored
     }
 
-    async fn exchange(
-        &self,
-        greeting: &Greeting,
-        mut request: Request<'_>,
-    ) -> Result<(String, Option<HeaderValue>), Error> {
+    /// Sends a request once. If this future is dropped, the server is told.
+    async fn exchange(&self, channel: &Channel, is_modern: bool, request: &Request) -> Result<String, Error> {
         let id = self.last_id.fetch_add(1, Relaxed) + 1;
-        let mut mirrored = Vec::new();
-        if greeting.is_modern() {
-            mirrored = self.mirror(&request);
-            request.params["_meta"] = json!({
-                "io.modelcontextprotocol/protocolVersion": Revision::NEWEST.date(),
-                "io.modelcontextprotocol/clientCapabilities": {},
-                "io.modelcontextprotocol/clientInfo": client_info(),
-            });
-        }
-        let CallContext { observer, forwarded } = request.context;
-        if observer.is_some() {
-            request.params["_meta"]["progressToken"] = id.into();
-        }
         let outgoing = Outgoing {
             id,
-            method: request.method,
-            json: encode(id, &request),
-            mirrored,
-            observer,
-            forwarded,
+            json: request.encode(id, is_modern),
+            mirrored: if is_modern { self.mirror(request) } else { Vec::new() },
+            is_a_call: request.is_a_call(),
+            asides: request.asides.as_ref(),
+            forwarded: request.forwarded.as_ref(),
         };
-        match &self.transport {
-            Transport::Pipe(pipe) => Ok((pipe.exchange(outgoing).await?, None)),
-            Transport::Http(endpoint) => Box::pin(endpoint.exchange(&greeting.session, outgoing)).await,
+        let if_dropped = scopeguard::guard((), |()| {
+            // From 2026-07-28 on, closing its HTTP response is what cancels a request.
+            let closing_says_it = is_modern && self.endpoint().is_some();
+            if !closing_says_it && request.method != Method::Initialize {
+                let channel = channel.clone();
+                let forwarded = request.forwarded.clone();
+                let cancelled = notification("notifications/cancelled", json!({ "requestId": id }));
+                in_background(async move { channel.notify(cancelled, forwarded.as_ref()).await });
+            }
+        });
+        let outcome = channel.exchange(outgoing).await;
+        scopeguard::ScopeGuard::into_inner(if_dropped);
+        outcome
+    }
+
+    async fn exchange_in(&self, greeting: &Greeting, request: &Request) -> Result<String, Error> {
+        if !greeting.is_modern && request.asides.is_some() {
+            Box::pin(self.prepare_for_asides(greeting, request)).await;
         }
+        self.exchange(&greeting.channel, greeting.is_modern, request).await
     }
 
     /// Sends a request a second time only if the server has said that it did not run it.
-    async fn send(&self, request: &Request<'_>) -> Result<String, Error> {
-        let greeting = self.greet(request.context).await?;
-        let error = match self.exchange(&greeting, request.clone()).await {
-            Ok((result, _)) => return Ok(result),
+    async fn send(&self, request: &Request) -> Result<String, Error> {
+        let greeting = self.greet(request.forwarded.as_ref()).await?;
+        let error = match self.exchange_in(&greeting, request).await {
+            Ok(result) => return Ok(result),
             Err(error) => error,
         };
-        let is_outdated = match &error {
-            // The session has expired, or the server was replaced. Many servers say 400 for that.
-            Error::Status { status, .. } => matches!(*status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND),
-            // Only a modern server says this, so one has taken the old one's place.
-            _ => matches!(self.transport, Transport::Http(_)) && error.is_header_mismatch() && !greeting.is_modern(),
-        };
-        if !is_outdated {
+        // The session has expired, or the server was replaced. Many servers say 400 for that.
+        let has_expired = error.has_status(&[400, 404]);
+        let has_changed_era = self.endpoint().is_some() && error.is_of_another_era(greeting.is_modern);
+        if !has_expired && !has_changed_era {
             return Err(error);
         }
         self.greeting
             .lock()
             .await
             .take_if(|known| Arc::ptr_eq(known, &greeting));
-        let greeting = self.greet(request.context).await?;
-        Ok(self.exchange(&greeting, request.clone()).await?.0)
+        let greeting = self.greet(request.forwarded.as_ref()).await?;
+        Box::pin(self.exchange_in(&greeting, request)).await
     }
-
-    /// Sends a request, and again for as long as the server hands back its state with no question.
-    async fn complete(&self, mut request: Request<'_>) -> Result<String, Error> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Status {
-            result_type: Option<String>,
-            request_state: Option<String>,
-            input_requests: Option<std::collections::HashMap<String, serde::de::IgnoredAny>>,
-        }
-        for _ in 0..MAX_ROUNDS {
-            let result = self.send(&request).await?;
-            let status: Status =
-                serde_json::from_str(&result).map_err(|_| Error::Malformed("a result that is not an object"))?;
-            if status.result_type.is_none_or(|kind| kind == "complete") {
-                return Ok(result);
-            }
-            let asks_nothing = status.input_requests.is_none_or(|questions| questions.is_empty());
-            let state = status.request_state.filter(|_| asks_nothing);
-            let state = state.ok_or(Error::Malformed("a question or a task, which cannot be passed on"))?;
-            request.params["requestState"] = state.into();
-        }
-        Err(Error::Malformed("its state again and again, and no result"))
-    }
-
-    /// Every item of one kind, from all pages.
-    pub async fn list(&self, kind: Kind, context: CallContext<'_>) -> Result<Vec<Value>, Error> {
-        let method = Method::List(kind);
-        let mut request = Request::new(
-            method.name(),
-            json!({}),
-            CallContext {
-                observer: None,
-                ..context
-            },
-        );
-        let mut items = Vec::new();
-        let mut bytes = 0;
-        for _ in 0..MAX_PAGES {
-            let page = self.send(&request).await?;
-            bytes += page.len();
-            if bytes > MAX_LIST_BYTES {
-                return Err(Error::TooLarge);
-            }
-            let mut page = parse(&page)?;
-            let Some(Value::Array(listed)) = page.remove(kind.member()) else {
-                return Err(Error::Malformed("a list without its items"));
-            };
-            items.extend(listed.into_iter().filter(Value::is_object));
-            // Many servers write an empty cursor on the last page.
-            match page
-                .get("nextCursor")
-                .and_then(Value::as_str)
-                .filter(|cursor| !cursor.is_empty())
-            {
-                Some(cursor) if request.params["cursor"] == cursor => break,
-                Some(cursor) => request.params["cursor"] = cursor.into(),
-                None => {
-                    if let (Kind::Tool, Transport::Http(endpoint)) = (kind, &self.transport) {
-                        endpoint.learn_headers(&items);
-                    }
-                    return Ok(items);
-                }
-            }
-        }
-        Err(Error::Malformed("a list whose pages never end"))
-    }
-
-    /// Calls a tool with arguments that are JSON text, and returns the result as JSON text.
-    pub async fn call_tool(&self, name: &str, arguments: &str, context: CallContext<'_>) -> Result<String, Error> {
-        let request = || Request {
-            arguments: Some(arguments),
-            ..Request::new("tools/call", json!({ "name": name }), context)
-        };
-        match self.complete(request()).await {
-            // The tool has changed which arguments it wants as headers too.
-            Err(error) if error.is_header_mismatch() && matches!(self.transport, Transport::Http(_)) => {
-                Box::pin(self.list(Kind::Tool, context)).await?;
-                Box::pin(self.complete(request())).await
-            }
-            outcome => outcome,
-        }
-    }
-
-    /// Sends any other request, and returns the result as JSON text.
-    pub async fn request(&self, method: &Method, params: Value, context: CallContext<'_>) -> Result<String, Error> {
-        self.complete(Request::new(method.name(), params, context)).await
-    }
-}
-
-fn encode(id: u64, request: &Request) -> Vec<u8> {
-    let mut json = Vec::with_capacity(256 + request.arguments.map_or(0, str::len));
-    let mut message = ObjectWriter::new(&mut json);
-    message
-        .text("jsonrpc", "2.0")
-        .value("id", &id)
-        .text("method", request.method);
-    let mut params = ObjectWriter::new(message.key("params"));
-    for (key, value) in request.params.as_object().into_iter().flatten() {
-        params.value(key, value);
-    }
-    if let Some(arguments) = request.arguments {
-        params.raw("arguments", arguments);
-    }
-    drop(params);
-    drop(message);
-    json
 }

@@ -1,9 +1,13 @@
+use std::time::Duration;
+
 use serde_json::Value;
 use toolyard_protocol::json::excerpt;
 use toolyard_sandbox::{Failure, SendError};
 
 const MAX_MESSAGE_CHARACTERS: usize = 4000;
-pub(crate) const HEADER_MISMATCH: i64 = -32020;
+const HEADER_MISMATCH: i64 = -32020;
+const MISSING_CAPABILITY: i64 = -32021;
+const UNSUPPORTED_VERSION: i64 = -32022;
 
 /// Why a request got no result. Each message goes on from the server's name.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -27,7 +31,12 @@ pub enum Error {
         status: http::StatusCode,
         /// The JSON-RPC error that came with it, in words.
         detail: String,
+        /// Its `WWW-Authenticate` header, or else nothing.
+        challenge: String,
     },
+    /// The server has asked not to be sent anything for this long, so it was not.
+    #[error("is unavailable: it has asked for a pause, of which {} seconds are left", .0.as_secs() + 1)]
+    Paused(Duration),
     /// The server answered with a JSON-RPC error.
     #[error("answered with the error {code}: {message}")]
     Rpc {
@@ -35,6 +44,8 @@ pub enum Error {
         code: i64,
         /// Its message and its data.
         message: String,
+        /// Its data.
+        data: Box<Value>,
     },
     /// What came is not MCP.
     #[error("sent {0}")]
@@ -51,26 +62,64 @@ impl Error {
         Self::Rpc {
             code: error["code"].as_i64().unwrap_or_default(),
             message: excerpt(&message, MAX_MESSAGE_CHARACTERS).into(),
+            data: Box::new(error["data"].clone()),
         }
     }
 
-    /// Whether the server cannot have seen the request.
-    pub fn was_never_sent(&self) -> bool {
-        matches!(self, Self::Denied(_) | Self::NotSent(_))
+    pub(crate) fn session_ended() -> Self {
+        Self::Lost("its session has ended".into())
+    }
+
+    /// Whether the server cannot have run the request.
+    pub fn was_never_run(&self) -> bool {
+        matches!(self, Self::Denied(_) | Self::NotSent(_) | Self::Paused(_)) || self.missing_capabilities().is_some()
+    }
+
+    /// The capabilities without which the server will not run the request.
+    pub fn missing_capabilities(&self) -> Option<&Value> {
+        Some(&self.data_of(MISSING_CAPABILITY)?["requiredCapabilities"]).filter(|required| required.is_object())
+    }
+
+    /// The data of a JSON-RPC error with this code.
+    pub(crate) fn data_of(&self, wanted: i64) -> Option<&Value> {
+        match self {
+            Self::Rpc { code, data, .. } if *code == wanted => Some(data),
+            _ => None,
+        }
     }
 
     pub(crate) fn is_header_mismatch(&self) -> bool {
-        matches!(
-            self,
-            Self::Rpc {
-                code: HEADER_MISMATCH,
-                ..
-            }
-        )
+        self.data_of(HEADER_MISMATCH).is_some()
+    }
+
+    /// Whether this is one of the errors that only 2026-07-28 has, which say more than their HTTP status.
+    pub(crate) fn is_modern(&self) -> bool {
+        [HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION]
+            .into_iter()
+            .any(|code| self.data_of(code).is_some())
+    }
+
+    /// Whether a server of the other era has taken the place of the one that was greeted.
+    pub(crate) fn is_of_another_era(&self, was_modern: bool) -> bool {
+        self.data_of(UNSUPPORTED_VERSION).is_some() || self.is_header_mismatch() && !was_modern
+    }
+
+    /// Whether the server is only away for now.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::NotSent(_) | Self::Lost(_) | Self::Paused(_) => true,
+            Self::Status { status, .. } => matches!(status.as_u16(), 408 | 429 | 500..),
+            _ => false,
+        }
+    }
+
+    /// Whether the server answered with one of these HTTP statuses.
+    pub fn has_status(&self, statuses: &[u16]) -> bool {
+        matches!(self, Self::Status { status, .. } if statuses.contains(&status.as_u16()))
     }
 
     /// Whether the server did answer, though not with a result.
-    pub(crate) fn is_an_answer(&self) -> bool {
+    pub fn is_an_answer(&self) -> bool {
         matches!(self, Self::Status { .. } | Self::Rpc { .. } | Self::Malformed(_))
     }
 }

@@ -3,13 +3,18 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use http_body_util::BodyExt;
+use toolyard_sandbox::RedactedBody;
+
+use crate::Error;
+
 /// Turns the chunks of a stream into the data of its events.
 #[derive(Default)]
 pub(crate) struct Events {
     /// The id of the last whole event, from which a closed stream is resumed.
     pub last_id: Option<String>,
     pub retry: Option<Duration>,
-    pub ready: VecDeque<String>,
+    ready: VecDeque<String>,
     line: Vec<u8>,
     data: String,
     id: Option<String>,
@@ -17,9 +22,25 @@ pub(crate) struct Events {
 }
 
 impl Events {
-    /// How many bytes are held of an event that has not ended.
-    pub fn unfinished(&self) -> usize {
-        self.line.len() + self.data.len()
+    /// The data of the next event in `body`, which may have up to `limit` bytes.
+    pub async fn next(&mut self, body: &mut RedactedBody, limit: usize) -> Result<String, Error> {
+        loop {
+            let next_length = self
+                .ready
+                .front()
+                .map_or(self.line.len() + self.data.len(), String::len);
+            if next_length > limit {
+                return Err(Error::TooLarge);
+            }
+            if let Some(data) = self.ready.pop_front() {
+                return Ok(data);
+            }
+            match body.frame().await {
+                Some(Ok(frame)) => self.feed(&frame.into_data().unwrap_or_default()),
+                Some(Err(error)) => return Err(Error::Lost(error.to_string())),
+                None => return Err(Error::Lost("the stream ended".into())),
+            }
+        }
     }
 
     /// Forgets an event that a closed stream left unfinished.
@@ -32,7 +53,7 @@ impl Events {
     }
 
     /// A line ends in CR, LF or both. One that ends in CR is not held back to see whether LF follows.
-    pub fn feed(&mut self, mut bytes: &[u8]) {
+    fn feed(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             if std::mem::take(&mut self.is_after_cr) && bytes[0] == b'\n' {
                 bytes = &bytes[1..];

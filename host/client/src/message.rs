@@ -1,47 +1,40 @@
 //! The messages that go to a server, and those that come from it.
 
-use std::sync::Arc;
-
 use http::HeaderValue;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use toolyard_sandbox::{Event, Observer};
+use toolyard_protocol::json::check_bounds;
 
-use crate::Error;
+use crate::{Asides, Error, repair};
 
-/// A member that the client reads for itself is ignored if it is larger, since its tree would take far more memory.
-const MAX_MEMBER_BYTES: usize = 64 << 10;
-
-/// Hears what a server sends that belongs to no request.
-pub trait Listener: Send + Sync {
-    /// The server says that one of its lists has changed.
-    fn list_changed(&self);
-
-    /// The server wrote something that is no message.
-    fn stray_line(&self, line: &str);
-}
+/// A notification or an error is ignored if it is larger, since its tree would take far more memory.
+const MAX_MEMBER_BYTES: usize = 256 << 10;
 
 /// A request, ready to be sent.
 pub(crate) struct Outgoing<'a> {
     pub id: u64,
-    pub method: &'a str,
     pub json: Vec<u8>,
-    /// The headers that repeat parts of it over HTTP.
+    /// The headers that repeat parts of it over HTTP. Only 2026-07-28 has them.
     pub mirrored: Vec<(String, String)>,
-    pub observer: Option<&'a Arc<dyn Observer>>,
+    /// Whether the server runs something for a caller, and so may ask or log for it.
+    pub is_a_call: bool,
+    pub asides: Option<&'a Asides>,
     pub forwarded: Option<&'a HeaderValue>,
 }
 
 pub(crate) enum Incoming {
     /// The result of the request with this id as JSON text, or its error.
     Answer(Value, Result<String, Error>),
-    /// How far the request with this token has come.
-    Progress(Value, Event),
-    ListChanged,
-    /// A request of the server's, with the reply that it gets.
-    Question(Vec<u8>),
-    OtherNotification,
+    Request {
+        id: Value,
+        method: String,
+        params: Value,
+    },
+    Notification {
+        method: String,
+        params: Value,
+    },
 }
 
 #[derive(Deserialize)]
@@ -57,8 +50,9 @@ struct Envelope<'a> {
     error: Option<&'a RawValue>,
 }
 
-fn tree_of(member: Option<&RawValue>) -> Value {
-    let json = member.map(RawValue::get).filter(|json| json.len() <= MAX_MEMBER_BYTES);
+fn tree_of(member: Option<&RawValue>, most: usize) -> Value {
+    let json = member.map(RawValue::get);
+    let json = json.filter(|json| json.len() <= most && check_bounds(json).is_ok());
     json.and_then(|json| serde_json::from_str(json).ok())
         .unwrap_or_default()
 }
@@ -66,37 +60,48 @@ fn tree_of(member: Option<&RawValue>) -> Value {
 impl Incoming {
     /// Gives `None` for what is no JSON-RPC message.
     pub fn parse(text: &str) -> Option<Self> {
+        let text = repair::whole_characters(text.trim_start_matches('\u{feff}'));
+        Self::parse_valid(&text).or_else(|| Self::parse_valid(&repair::strict(&text)))
+    }
+
+    fn parse_valid(text: &str) -> Option<Self> {
         let envelope: Envelope = serde_json::from_str(text).ok()?;
-        let id = tree_of(envelope.id);
+        let id = tree_of(envelope.id, MAX_MEMBER_BYTES);
         let Some(method) = envelope.method else {
-            let outcome = match envelope.error {
-                Some(_) => Err(Error::from_rpc(&tree_of(envelope.error))),
-                None => Ok(envelope.result?.get().to_owned()),
+            let outcome = match (envelope.error, envelope.result) {
+                (Some(_), _) => Err(Error::from_rpc(&tree_of(envelope.error, MAX_MEMBER_BYTES))),
+                (None, Some(result)) => Ok(result.get().to_owned()),
+                (None, None) if id.is_null() || !text.contains(r#""jsonrpc""#) => return None,
+                (None, None) => Err(Error::Malformed("an answer with no result")),
             };
             return Some(Self::Answer(id, outcome));
         };
-        Some(match &*method {
-            "notifications/progress" => {
-                let mut params = tree_of(envelope.params);
-                let message = params["message"].as_str().map(Into::into);
-                let event = Event::Progress(params["progress"].as_f64()?, params["total"].as_f64(), message);
-                Self::Progress(params["progressToken"].take(), event)
-            }
-            "notifications/tools/list_changed"
-            | "notifications/prompts/list_changed"
-            | "notifications/resources/list_changed" => Self::ListChanged,
-            _ if id.is_null() => Self::OtherNotification,
-            "ping" => Self::Question(json!({ "jsonrpc": "2.0", "id": id, "result": {} }).to_string().into()),
-            _ => {
-                let error = json!({ "code": -32601, "message": "this client cannot be asked anything" });
-                Self::Question(json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string().into())
-            }
+        Some(if id.is_null() {
+            let params = tree_of(envelope.params, MAX_MEMBER_BYTES);
+            Self::Notification { method, params }
+        } else {
+            // A question for the model may hold images, so only the transport's limit bounds it.
+            let params = tree_of(envelope.params, usize::MAX);
+            Self::Request { id, method, params }
         })
     }
+}
+
+/// The number of one of our requests. Some servers send it back as a string.
+pub(crate) fn number_in(id: &Value) -> Option<u64> {
+    id.as_u64().or_else(|| id.as_str()?.parse().ok())
 }
 
 pub(crate) fn notification(method: &str, params: Value) -> Vec<u8> {
     json!({ "jsonrpc": "2.0", "method": method, "params": params })
         .to_string()
         .into()
+}
+
+pub(crate) fn reply(id: &Value, outcome: Result<Value, (i32, String)>) -> Vec<u8> {
+    let message = match outcome {
+        Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
+        Err((code, message)) => json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } }),
+    };
+    message.to_string().into()
 }

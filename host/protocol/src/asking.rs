@@ -4,9 +4,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::abilities::Abilities;
 use crate::json::ObjectWriter;
 use crate::result::{HostMeta, write_meta};
-use crate::{ErrorKind, Id, Revision, RpcError};
+use crate::{Id, Revision, RpcError};
 
 /// Questions, by the keys that their answers will have.
 pub type Questions = IndexMap<String, Question>;
@@ -38,28 +39,35 @@ pub enum Asked {
 impl Question {
     /// Whether a client with these capabilities can answer.
     pub fn check(&self, capabilities: &Value, revision: Revision) -> Result<(), RpcError> {
-        let elicitation = capabilities["elicitation"].as_object();
+        let abilities = Abilities::read(capabilities);
         let (declared, required) = match self.method {
             Asked::Elicitation if self.is_url() => (
-                revision >= Revision::V2025_11 && elicitation.is_some_and(|modes| modes.contains_key("url")),
+                revision >= Revision::V2025_11 && abilities.urls,
                 json!({ "elicitation": { "url": {} } }),
             ),
-            Asked::Elicitation => {
-                let has_forms =
-                    elicitation.is_some_and(|modes| modes.contains_key("form") || !modes.contains_key("url"));
-                (
-                    revision >= Revision::V2025_06 && has_forms,
-                    json!({ "elicitation": {} }),
-                )
-            }
-            Asked::Sampling => (capabilities["sampling"].is_object(), json!({ "sampling": {} })),
-            Asked::Roots => (capabilities["roots"].is_object(), json!({ "roots": {} })),
+            Asked::Elicitation => (
+                revision >= Revision::V2025_06 && abilities.forms,
+                json!({ "elicitation": {} }),
+            ),
+            Asked::Sampling => (abilities.sampling, json!({ "sampling": {} })),
+            Asked::Roots => (abilities.roots, json!({ "roots": {} })),
         };
         if declared {
             return Ok(());
         }
-        let message = format!("this request needs a client with the capability {required}");
-        Err(RpcError::new(ErrorKind::MissingCapability, message).with(json!({ "requiredCapabilities": required })))
+        Err(RpcError::missing_capability(required))
+    }
+
+    /// Asks a person to open `url`.
+    pub fn at_url(url: &str, message: &str) -> Self {
+        let params = [("mode", "url"), ("url", url), ("message", message)];
+        Self {
+            method: Asked::Elicitation,
+            params: params
+                .into_iter()
+                .map(|(key, text)| (key.into(), text.into()))
+                .collect(),
+        }
     }
 
     fn is_url(&self) -> bool {

@@ -83,6 +83,12 @@ impl RpcError {
         .with(json!({ "uri": uri }))
     }
 
+    /// The client has not declared these capabilities.
+    pub fn missing_capability(required: Value) -> Self {
+        let message = format!("this request needs a client with the capability {required}");
+        Self::new(ErrorKind::MissingCapability, message).with(json!({ "requiredCapabilities": required }))
+    }
+
     pub(crate) fn header_mismatch(header: &str, expected: &str) -> Self {
         Self::new(
             ErrorKind::HeaderMismatch,

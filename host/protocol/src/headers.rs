@@ -35,12 +35,13 @@ pub fn check(request: &Request, revision: Revision, headers: &dyn Headers) -> Re
         Ok(Params::CallTool(call)) => call.name.as_deref(),
         Ok(Params::GetPrompt(prompt)) => Some(&*prompt.name),
         Ok(Params::ReadResource(resource)) => Some(&*resource.uri),
+        Ok(Params::Task(id, _)) => Some(&**id),
         _ => None,
     };
     match target {
-        Some(target) if !agrees("mcp-name", &|value| unwrap_base64(value).as_deref() == Some(target)) => {
-            Err(RpcError::header_mismatch("Mcp-Name", "`params.name` or `params.uri`"))
-        }
+        Some(target) if !agrees("mcp-name", &|value| unwrap_base64(value).as_deref() == Some(target)) => Err(
+            RpcError::header_mismatch("Mcp-Name", "`params.name`, `params.uri` or `params.taskId`"),
+        ),
         _ => Ok(()),
     }
 }

@@ -6,6 +6,7 @@
 // A module uses only those in its own group and above.
 
 // Words that all the rest share.
+pub mod abilities;
 mod error;
 mod id;
 pub mod json;
@@ -19,9 +20,12 @@ pub mod handshake;
 pub mod listing;
 pub mod notification;
 pub mod result;
+pub mod skills;
+pub mod tasks;
 
 // What the server reads.
 pub mod headers;
+mod mend;
 mod message;
 mod method;
 pub mod params;
@@ -30,6 +34,7 @@ mod request;
 pub use error::{ErrorKind, RpcError};
 pub use id::Id;
 pub use json::MAX_MESSAGE_BYTES;
+pub use mend::mend;
 pub use message::{Incoming, Message, Rejected, check_batch, decode, respond};
 pub use meta::{LogLevel, Meta};
 pub use method::Method;

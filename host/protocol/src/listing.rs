@@ -84,11 +84,11 @@ pub fn definition_for(kind: Kind, definition: &Map<String, Value>, revision: Rev
     Value::Object(item).to_string()
 }
 
-/// The page of `items`, each a name and a definition, that starts at `cursor`.
+/// The page of `items`, each a name and a definition, that starts at `cursor`. `member` holds them in the result.
 ///
 /// A cursor names the first item of its page, so a change elsewhere in the list skips nothing.
 pub fn page<'a>(
-    kind: Kind,
+    member: &str,
     items: impl Iterator<Item = (&'a str, &'a str)>,
     cursor: Option<&str>,
     revision: Revision,
@@ -108,7 +108,7 @@ pub fn page<'a>(
     let mut out = Vec::new();
     let mut result = ObjectWriter::new(&mut out);
     result
-        .raw(kind.member(), format!("[{}]", page.join(",")))
+        .raw(member, format!("[{}]", page.join(",")))
         .optional("nextCursor", items.next().map(|(name, _)| name));
     finish(result, revision, Some(caching), &[]);
     Ok(out)

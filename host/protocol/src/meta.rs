@@ -2,9 +2,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::Id;
+use crate::abilities::TASKS;
 
 /// The parts of a request's `_meta` that the host reads.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Meta {
     /// The revision, from 2026-07-28 on.
@@ -21,6 +22,18 @@ pub struct Meta {
     pub progress_token: Option<Id>,
     /// The client's W3C trace context. One that is malformed is ignored.
     pub traceparent: Option<Box<serde_json::Value>>,
+}
+
+impl Meta {
+    /// Whether the client has declared, on this request, that it takes a task in place of a result.
+    pub fn takes_tasks(&self) -> bool {
+        let declares = |text: &str| {
+            let capabilities: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
+            capabilities["extensions"][TASKS].is_object()
+        };
+        let text = self.capabilities.as_ref().map(|capabilities| capabilities.get());
+        text.is_some_and(|text| text.contains("tasks") && declares(text))
+    }
 }
 
 /// The severities of RFC 5424, lowest first.

@@ -29,11 +29,23 @@ pub enum Method {
     Unsubscribe,
     /// `subscriptions/listen`.
     Listen,
+    /// `tasks/get`.
+    GetTask,
+    /// `tasks/update`.
+    UpdateTask,
+    /// `tasks/cancel`.
+    CancelTask,
+    /// `skills/list`.
+    ListSkills,
+    /// `skills/get`.
+    GetSkill,
+    /// `resources/directory/read`.
+    ReadDirectory,
     /// A method of no revision.
     Unknown(String),
 }
 
-static METHODS: [(&str, Method); 15] = [
+static METHODS: [(&str, Method); 21] = [
     ("tools/call", Method::CallTool),
     ("initialize", Method::Initialize),
     ("server/discover", Method::Discover),
@@ -49,6 +61,12 @@ static METHODS: [(&str, Method); 15] = [
     ("resources/subscribe", Method::Subscribe),
     ("resources/unsubscribe", Method::Unsubscribe),
     ("subscriptions/listen", Method::Listen),
+    ("tasks/get", Method::GetTask),
+    ("tasks/update", Method::UpdateTask),
+    ("tasks/cancel", Method::CancelTask),
+    ("skills/list", Method::ListSkills),
+    ("skills/get", Method::GetSkill),
+    ("resources/directory/read", Method::ReadDirectory),
 ];
 
 impl Method {
@@ -78,7 +96,7 @@ impl Method {
             Self::Initialize | Self::Ping | Self::SetLogLevel | Self::Subscribe | Self::Unsubscribe => {
                 !revision.is_stateless()
             }
-            Self::Listen => revision.is_stateless(),
+            Self::Listen | Self::GetTask | Self::UpdateTask | Self::CancelTask => revision.is_stateless(),
             _ => true,
         }
     }

@@ -8,7 +8,8 @@ use crate::listing::Kind;
 use crate::result::finish;
 use crate::{Id, LogLevel, Revision};
 
-const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+/// The key of `_meta` that names the subscription that a notification belongs to.
+pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 
 /// The changes that a client wants to hear of.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -23,6 +24,9 @@ pub struct Interests {
     /// The resources whose updates it wants.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub resource_subscriptions: Vec<String>,
+    /// The tasks whose changes it wants.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub task_ids: Vec<String>,
 }
 
 impl Interests {
@@ -68,12 +72,21 @@ pub fn progress(token: &Id, done: f64, total: Option<f64>, message: Option<&str>
 }
 
 /// A log message.
-pub fn log(level: LogLevel, logger: &str, message: &str) -> Vec<u8> {
-    notification(
-        "message",
-        json!({ "level": level, "logger": logger, "data": message }),
-        None,
-    )
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct LogMessage {
+    /// Its severity.
+    pub level: LogLevel,
+    /// What wrote it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logger: Option<String>,
+    /// A text, or any other value.
+    #[serde(default)]
+    pub data: Value,
+}
+
+/// The notification of a log message.
+pub fn log(message: &LogMessage) -> Vec<u8> {
+    notification("message", json!(message), None)
 }
 
 /// A list has changed.

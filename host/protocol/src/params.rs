@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::asking::parse_answers;
 use crate::json::{Outline, even_if_null, excerpt};
 use crate::listing::Kind;
 use crate::notification::Interests;
@@ -43,10 +44,34 @@ pub enum Params {
     Unsubscribe(String),
     /// `subscriptions/listen`.
     Listen(Interests),
+    /// One of the three methods about the task with this id.
+    Task(String, TaskAction),
+    /// `skills/list`, from this cursor on.
+    ListSkills(Option<String>),
+    /// `skills/get`, for this URI.
+    GetSkill(String),
+    /// `resources/directory/read`.
+    ReadDirectory {
+        /// The directory.
+        uri: String,
+        /// Where the list goes on.
+        cursor: Option<String>,
+    },
+}
+
+/// What a client does with a task.
+#[derive(Debug)]
+pub enum TaskAction {
+    /// It looks at it.
+    Get,
+    /// It answers some of its questions.
+    Update(Map<String, Value>),
+    /// It no longer wants it.
+    Cancel,
 }
 
 /// The parameters of `tools/call`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct CallTool {
     /// The tool. A call that names none is still refused on the call path, so that it is journaled.
     pub name: Option<String>,
@@ -57,7 +82,7 @@ pub struct CallTool {
 }
 
 /// A call's arguments, as JSON text that passes through digit for digit.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Arguments {
     whole: Box<str>,
     /// The same with its long strings emptied, if it has any.
@@ -85,7 +110,7 @@ impl Arguments {
 }
 
 /// What a client sends again after an `input_required` result.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Resumption {
     /// Its answers to the questions.
@@ -220,6 +245,15 @@ pub(crate) fn read_other(method: &Method, params: &str) -> Result<Result<Params,
     struct Listen {
         notifications: Option<Interests>,
     }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Task {
+        task_id: Option<String>,
+    }
+    let task = |action| {
+        let id = required(parse::<Task>(params)?.task_id, "`taskId` is missing");
+        Ok::<_, RpcError>(id.map(|id| Params::Task(id, action)))
+    };
     let uri = || parse(params).map(|Resource { uri }| required(uri, "`uri` is missing"));
     Ok(match method {
         Method::Initialize => Ok(Params::Initialize(parse(params)?)),
@@ -240,6 +274,20 @@ pub(crate) fn read_other(method: &Method, params: &str) -> Result<Result<Params,
         Method::Unsubscribe => uri()?.map(Params::Unsubscribe),
         Method::Listen => {
             required(parse::<Listen>(params)?.notifications, "`notifications` is missing").map(Params::Listen)
+        }
+        Method::GetTask => task(TaskAction::Get)?,
+        Method::CancelTask => task(TaskAction::Cancel)?,
+        Method::UpdateTask => {
+            let answers = parse::<Resumption>(params)?.input_responses;
+            task(TaskAction::Update(parse_answers(
+                answers.as_deref().map_or("{}", RawValue::get),
+            )?))?
+        }
+        Method::ListSkills => Ok(Params::ListSkills(parse::<Page>(params)?.cursor)),
+        Method::GetSkill => uri()?.map(Params::GetSkill),
+        Method::ReadDirectory => {
+            let cursor = parse::<Page>(params)?.cursor;
+            uri()?.map(|uri| Params::ReadDirectory { uri, cursor })
         }
         Method::CallTool | Method::Unknown(_) => Err(method.not_found()),
     })

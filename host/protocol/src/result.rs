@@ -1,6 +1,6 @@
 //! Results that come from plugins, checked and then written as a revision can carry them.
 
-mod content;
+pub(crate) mod content;
 mod tool;
 
 use std::borrow::Cow;
@@ -9,10 +9,11 @@ use std::fmt;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 pub use tool::ToolResult;
 
 use crate::Revision;
+use crate::abilities::APPS;
 use crate::json::{Members, ObjectWriter, check_bounds};
 
 pub(crate) const SERVER_INFO: &str = concat!(r#"{"name":"toolyard","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);
@@ -64,7 +65,8 @@ pub(crate) fn write_meta(mut result: ObjectWriter, revision: Revision, plugin: O
     let mut meta = ObjectWriter::new(result.key("_meta"));
     for (key, value) in plugin.into_iter().flatten() {
         // A plugin speaks neither for the host nor for the protocol.
-        if !key.starts_with("toolyard/") && !key.starts_with("io.modelcontextprotocol/") {
+        let is_reserved = key.starts_with("toolyard/") || key.starts_with("io.modelcontextprotocol/");
+        if !is_reserved || key == APPS {
             meta.raw(key, value.get());
         }
     }
@@ -206,18 +208,63 @@ pub fn prompt(text: &str, revision: Revision) -> Result<Vec<u8>, Malformed> {
     Ok(extras.into_result("messages", &messages, revision, None, &[]))
 }
 
+/// Suggestions for an argument.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Completion {
+    values: Vec<String>,
+    total: Option<usize>,
+    has_more: Option<bool>,
+}
+
 /// The result of `completion/complete`, from a JSON array of suggestions.
 pub fn completion(text: &str, revision: Revision) -> Result<Vec<u8>, Malformed> {
-    const MAX_SUGGESTIONS: usize = 100;
     check_bounds(text).map_err(Malformed)?;
     let values: Vec<String> = serde_json::from_str(text)?;
-    let shown = &values[..values.len().min(MAX_SUGGESTIONS)];
+    let completion = Completion {
+        total: Some(values.len()),
+        has_more: Some(false),
+        values,
+    };
+    Ok(completion.encode(revision))
+}
+
+/// The result of `completion/complete`, from a server's own.
+pub fn servers_completion(text: &str, revision: Revision) -> Result<Vec<u8>, Malformed> {
+    #[derive(Deserialize)]
+    struct Completed {
+        #[serde(default)]
+        completion: Completion,
+    }
+    check_bounds(text).map_err(Malformed)?;
+    Ok(serde_json::from_str::<Completed>(text)?.completion.encode(revision))
+}
+
+impl Completion {
+    fn encode(mut self, revision: Revision) -> Vec<u8> {
+        const MAX_SUGGESTIONS: usize = 100;
+        if self.values.len() > MAX_SUGGESTIONS {
+            self.values.truncate(MAX_SUGGESTIONS);
+            self.has_more = Some(true);
+        }
+        let mut out = Vec::new();
+        let mut result = ObjectWriter::new(&mut out);
+        ObjectWriter::new(result.key("completion"))
+            .value("values", &self.values)
+            .optional("total", self.total)
+            .optional("hasMore", self.has_more);
+        finish(result, revision, None, &[]);
+        out
+    }
+}
+
+/// A complete result with these members and no others.
+pub fn complete(members: &Map<String, Value>, revision: Revision, caching: Option<Caching>) -> Vec<u8> {
     let mut out = Vec::new();
     let mut result = ObjectWriter::new(&mut out);
-    result.value(
-        "completion",
-        &json!({ "values": shown, "total": values.len(), "hasMore": shown.len() < values.len() }),
-    );
-    finish(result, revision, None, &[]);
-    Ok(out)
+    for (key, value) in members {
+        result.value(key, value);
+    }
+    finish(result, revision, caching, &[]);
+    out
 }

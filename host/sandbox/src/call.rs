@@ -18,6 +18,8 @@ pub struct Call {
     pub effects: Option<Arc<EffectLog>>,
     /// Says whether the call may still go on. The host's own calls have none.
     pub authority: Option<Arc<dyn Authority>>,
+    /// Whether its time limit is that of a task.
+    pub is_long_running: bool,
     /// How much of its time limit the call has used in earlier rounds.
     pub time_spent: Duration,
     /// What the client can be asked, as JSON.

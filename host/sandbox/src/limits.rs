@@ -11,6 +11,9 @@ pub struct Limits {
     /// Wall-clock time.
     #[serde(deserialize_with = "parse_duration", serialize_with = "print_duration")]
     pub time: Duration,
+    /// The same for a tool that is marked as long-running.
+    #[serde(deserialize_with = "parse_duration", serialize_with = "print_duration")]
+    pub task_time: Duration,
     /// All of an instance's linear memories together.
     #[serde(deserialize_with = "parse_size")]
     pub memory: ByteSize,
@@ -54,10 +57,30 @@ pub struct Limits {
     pub processes: u64,
 }
 
+impl Limits {
+    /// How long a call may take.
+    pub fn time_for(&self, is_long_running: bool) -> Duration {
+        if is_long_running { self.task_time } else { self.time }
+    }
+
+    /// The failure of a call that has taken longer than that.
+    pub fn timeout(&self, plugin: &str, is_long_running: bool) -> crate::Failure {
+        let time = humantime::format_duration(self.time_for(is_long_running));
+        let setting = if is_long_running { "task_time" } else { "time" };
+        crate::Failure::limit(
+            "TIMEOUT",
+            plugin,
+            format_args!("ran past its time limit of {time}"),
+            setting,
+        )
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {
             time: Duration::from_secs(30),
+            task_time: Duration::from_secs(3600),
             memory: ByteSize::mib(256),
             table: 200_000,
             handles: 256,

@@ -281,7 +281,8 @@ impl Plugin {
             call.credential = None;
         }
         let started = Instant::now();
-        let deadline = started + self.settings.limits.time.saturating_sub(call.time_spent);
+        let limit = self.settings.limits.time_for(call.is_long_running);
+        let deadline = started + limit.saturating_sub(call.time_spent);
         instance.begin(call);
         Ok(ActiveCall {
             instance,
@@ -342,12 +343,7 @@ impl Plugin {
                 return state.into_outcome(result, now - active.started);
             }
             Some(Err(error)) => explain(&error, &self.settings, state.log.has_written()),
-            None => Failure::limit(
-                "TIMEOUT",
-                name,
-                format_args!("ran past its time limit of {}", humantime::format_duration(limits.time)),
-                "time",
-            ),
+            None => limits.timeout(name, call.is_long_running),
         };
         tracing::warn!(server = &**name, "{stopped}");
         state.into_outcome(Err(stopped), now - active.started)

@@ -18,6 +18,18 @@ pub(crate) const SCHEMA: &str = "
     CREATE INDEX sign_ins_by_key ON sign_ins (key, expires);
 ";
 
+/// The tables that version 2 adds.
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+pub(crate) const TASKS_AND_TOKENS: &str = "
+    CREATE TABLE tasks (
+        id text PRIMARY KEY, owner text NOT NULL, server text NOT NULL, tool text NOT NULL, request text NOT NULL,
+        created bigint NOT NULL, updated bigint NOT NULL, expires bigint NOT NULL, lease bigint NOT NULL,
+        is_unwanted bigint NOT NULL, bytes bigint NOT NULL, status text NOT NULL, message text, answers text, detail text);
+    CREATE INDEX tasks_by_expiry ON tasks (expires);
+    CREATE TABLE server_sign_ins (
+        server text NOT NULL, owner text NOT NULL, expires bigint NOT NULL, body text NOT NULL, PRIMARY KEY (server, owner));
+";
+
 /// A parameter or a cell.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -40,6 +52,12 @@ impl From<i64> for Value {
 impl From<&str> for Value {
     fn from(text: &str) -> Self {
         Self::Text(text.into())
+    }
+}
+
+impl From<Option<&str>> for Value {
+    fn from(text: Option<&str>) -> Self {
+        text.map_or(Self::Null, Self::from)
     }
 }
 

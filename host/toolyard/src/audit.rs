@@ -61,6 +61,22 @@ pub(crate) async fn record_now(storage: &Storage) {
     }
 }
 
+/// Journals a sign-in to a remote server, or its end, in a stream of its own. `user` is `None` for everyone's.
+pub(crate) async fn record_sign_in(storage: &Storage, kind: &str, plugin: &str, user: Option<&str>) {
+    let record = async {
+        let writer = Writer::start(storage.journal())?;
+        writer.append(kind, |entry| {
+            entry.value("name", plugin).value("user", &user);
+        });
+        let written = writer.sync().await;
+        writer.close().await;
+        written
+    };
+    if let Err(error) = record.await {
+        tracing::warn!("this is not in the journal: {error}");
+    }
+}
+
 /// Warns of a change that was made but not journaled. The next process that can will record it.
 pub(crate) fn warn_unrecorded(error: &Error) {
     tracing::warn!("the change is not in the journal yet: {error}");

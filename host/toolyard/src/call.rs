@@ -6,17 +6,25 @@ mod authority;
 mod dialogue;
 mod direct;
 mod mask;
+mod proxied;
 mod record;
+mod relay;
 mod requests;
+mod sign_in;
+mod skills;
 mod span;
+mod tasks;
 
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use dialogue::{Dialogue, Subject};
 pub(crate) use direct::{call_directly, get_prompt_directly, read_resource_directly};
 pub(crate) use record::{Ending, Record, RequestKind};
 pub(crate) use requests::{complete, get_prompt, read_resource};
+pub(crate) use skills::{get_skill, list_skills, read_directory};
+pub(crate) use tasks::{act_on_task, call_tool_as_task};
+use toolyard_client::Request;
 use toolyard_protocol::asking::{self, Questions};
 use toolyard_protocol::json::{Outline, excerpt};
 use toolyard_protocol::listing::Kind;
@@ -26,9 +34,11 @@ use toolyard_protocol::{ErrorKind, Revision, RpcError};
 use toolyard_sandbox::Failure;
 use tracing::Instrument;
 
-use crate::catalog::Item;
+use crate::catalog::{Item, Tool};
 use crate::link::{Link, RequestContext};
+use crate::servers::UNAVAILABLE;
 use crate::state::HostState;
+use crate::tasks::RunningTask;
 
 /// Why a request ended without the plugin's result.
 #[derive(Debug)]
@@ -57,8 +67,20 @@ struct Done {
     denial: Option<Failure>,
 }
 
-/// `tools/call`. Whatever happens, even if this future is dropped, the journal gets an entry.
-pub(crate) async fn call_tool(context: RequestContext<'_>, params: &CallTool) -> Result<Vec<u8>, RpcError> {
+/// `tools/call`, for a client that waits for the result.
+pub(crate) fn call_tool<'a>(
+    context: RequestContext<'a>,
+    params: &'a CallTool,
+) -> impl Future<Output = Result<Vec<u8>, RpcError>> + 'a {
+    run_call(context, params, None)
+}
+
+/// The steps of a call. Whatever happens, even if this future is dropped, the journal gets an entry.
+async fn run_call(
+    context: RequestContext<'_>,
+    params: &CallTool,
+    task: Option<&Arc<RunningTask>>,
+) -> Result<Vec<u8>, RpcError> {
     let RequestContext {
         host, link, revision, ..
     } = context;
@@ -76,6 +98,7 @@ pub(crate) async fn call_tool(context: RequestContext<'_>, params: &CallTool) ->
         let tool = item.tool().ok_or_else(|| unknown(Kind::Tool, &item.name))?;
         let authority = record.authority();
         let steps = pin!(async {
+            check_task_support(context, tool)?;
             let arguments = arguments::validate(context, &item, tool, &params.arguments).await?;
             if !host.hooks.before_call.is_empty() {
                 Box::pin(host.hooks.check(record.pending_call(&item, &arguments.json))).await?;
@@ -90,18 +113,37 @@ pub(crate) async fn call_tool(context: RequestContext<'_>, params: &CallTool) ->
                 record.approval = Some(Box::pin(approval::obtain(&mut dialogue, &arguments)).await?);
             }
             record.begin().await?;
-            dialogue
-                .run(&record, |call| {
+            if let Some(task) = task {
+                Box::pin(dialogue.become_task(task, &record)).await;
+            }
+            let Some(proxy) = item.runtime.proxy() else {
+                let invoke = |call| {
                     item.runtime
                         .call_tool(&link.caller, call, &item.own_name, &arguments.json)
-                })
-                .await
+                };
+                return dialogue.run(&record, invoke).await;
+            };
+            let request = Request::call_tool(&item.own_name, &arguments.json);
+            Box::pin(dialogue.run_on_server(&record, proxy, request)).await
         });
         authority.guard(steps).await
     })
     .instrument(span)
     .await;
+    if let (Some(task), Err(Stop::Failed(failure))) = (task, &outcome)
+        && failure.code == "TRAP"
+    {
+        task.note_crash(record.with_effects(failure.clone()));
+    }
     conclude(record, outcome, revision).await
+}
+
+fn check_task_support(context: RequestContext<'_>, tool: &Tool) -> Result<(), RpcError> {
+    let needs_a_task = tool.long_running.is_some_and(|long_running| long_running.needs_a_task);
+    if needs_a_task && context.revision.is_stateless() && !context.meta.takes_tasks() {
+        return Err(toolyard_protocol::tasks::not_declared());
+    }
+    Ok(())
 }
 
 fn unknown(kind: Kind, name: &str) -> RpcError {
@@ -111,25 +153,36 @@ fn unknown(kind: Kind, name: &str) -> RpcError {
     )
 }
 
-/// A tool outside the caller's scope looks exactly like one that does not exist.
-async fn route(
-    host: &HostState,
-    link: &Link,
-    name: Option<&str>,
-    record: &mut Record<'_>,
-) -> Result<Arc<Item>, RpcError> {
-    let name = name.ok_or_else(|| RpcError::invalid_params("`name` is missing: say which tool to call"))?;
-    let item = host
-        .catalog
-        .find(Kind::Tool, name)
-        .await
-        .ok_or_else(|| unknown(Kind::Tool, name))?;
-    record.set_target(&item);
-    if item.is_visible_to(&link.caller) {
-        Ok(item)
+/// Why nothing with this name is served to the caller.
+fn missing(host: &HostState, link: &Link, kind: Kind, name: &str) -> Stop {
+    let catalog = host.catalog.current();
+    let Some(server) = catalog.down_with(name, &link.caller) else {
+        return unknown(kind, name).into();
+    };
+    let plugin = server.name();
+    let code = if server.plan.source.is_a_server() {
+        UNAVAILABLE
     } else {
-        Err(unknown(Kind::Tool, name))
+        "PLUGIN_UNAVAILABLE"
+    };
+    // The cause may name the host's files, so only the person at this machine is given it.
+    let cause = match &server.problem {
+        Some(problem) if link.caller.is_local() => problem,
+        _ => "it did not load, and the host's log says why",
+    };
+    Failure::new(code, format!("{plugin} is unavailable: {cause}")).into()
+}
+
+/// A tool outside the caller's scope looks exactly like one that does not exist.
+async fn route(host: &HostState, link: &Link, name: Option<&str>, record: &mut Record<'_>) -> Result<Arc<Item>, Stop> {
+    let name = name.ok_or_else(|| RpcError::invalid_params("`name` is missing: say which tool to call"))?;
+    let item = host.catalog.find(Kind::Tool, name).await;
+    let item = item.or_else(|| host.catalog.current().tool_for_a_page(name, &link.caller).cloned());
+    if let Some(item) = &item {
+        record.set_target(item);
     }
+    item.filter(|item| item.is_visible_to(&link.caller))
+        .ok_or_else(|| missing(host, link, Kind::Tool, name))
 }
 
 /// Adds the receipt, journals the call, and encodes its result.
@@ -145,23 +198,37 @@ async fn conclude(
         )
     };
     let outline = Outline::new(outcome.as_ref().map_or("", |done| &done.json));
+    let mended = OnceLock::<String>::new();
+    let mended_outline = OnceLock::new();
+    // A server's author cannot be asked to fix a bad block, so the rest of its result is saved.
+    let parse_mended = |json: &str, malformed| {
+        let json = toolyard_protocol::mend(Kind::Tool, json)
+            .filter(|_| record.is_for_a_server())
+            .ok_or(malformed)?;
+        ToolResult::parse(
+            mended_outline.get_or_init(|| Outline::new(mended.get_or_init(|| json))),
+            revision,
+        )
+    };
     let (mut result, failure) = match &outcome {
-        Ok(Done { denial, .. }) => match ToolResult::parse(&outline, revision) {
-            Ok(mut result) if result.is_error() => {
-                let failure = Failure::new(Failure::GENERIC, result.first_text().unwrap_or_default());
-                if let Some(denial) = denial
-                    && !failure.message.contains(&denial.message)
-                {
-                    result.push_text(&denial.message);
+        Ok(Done { json, denial }) => {
+            match ToolResult::parse(&outline, revision).or_else(|malformed| parse_mended(json, malformed)) {
+                Ok(mut result) if result.is_error() => {
+                    let failure = Failure::new(Failure::GENERIC, result.first_text().unwrap_or_default());
+                    if let Some(denial) = denial
+                        && !failure.message.contains(&denial.message)
+                    {
+                        result.push_text(&denial.message);
+                    }
+                    if let Some(note) = record.note_on_effects(&failure) {
+                        result.push_text(note);
+                    }
+                    (result, Some(failure))
                 }
-                if let Some(note) = record.note_on_effects(&failure) {
-                    result.push_text(note);
-                }
-                (result, Some(failure))
+                Ok(result) => (result, None),
+                Err(malformed) => failed(&record.with_effects(Failure::new("BAD_RESULT", malformed.to_string()))),
             }
-            Ok(result) => (result, None),
-            Err(malformed) => failed(&record.with_effects(Failure::new("BAD_RESULT", malformed.to_string()))),
-        },
+        }
         Err(Stop::Failed(failure)) => failed(&record.with_effects(failure.clone())),
         Err(Stop::Protocol(error)) => {
             _ = record

@@ -132,6 +132,11 @@ impl Caller {
 
     /// Whether no other caller of this host could get a different list.
     pub(crate) fn is_everyone(&self) -> bool {
+        self.is_local()
+    }
+
+    /// Whether this is the person at this machine.
+    pub(crate) fn is_local(&self) -> bool {
         &*self.identity == "local"
     }
 

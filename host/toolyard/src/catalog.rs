@@ -6,9 +6,11 @@ mod grants;
 mod info;
 mod inspector;
 mod item;
+mod lenient;
 mod live;
 mod load;
 mod loading;
+mod naming;
 mod pattern;
 mod plan;
 mod planner;
@@ -17,9 +19,12 @@ mod respell;
 mod runtime;
 mod schema;
 mod server;
+mod skills;
 mod source;
 mod supervisor;
 mod template;
+mod tool;
+mod unlisted;
 #[cfg_attr(not(feature = "watch"), path = "catalog/no_watch.rs")]
 mod watch;
 mod withdrawal;
@@ -33,7 +38,7 @@ pub(crate) use about::Wanted;
 use indexmap::IndexMap;
 pub use info::{PluginInfo, PluginState, ToolInfo};
 pub(crate) use inspector::Inspector;
-pub(crate) use item::{Detail, Item, Tool};
+pub(crate) use item::{Detail, Item};
 pub(crate) use live::LiveCatalog;
 pub(crate) use loading::Loading;
 pub(crate) use plan::Plan;
@@ -42,6 +47,7 @@ pub(crate) use schema::Schema;
 pub(crate) use server::{Fault, Server};
 pub(crate) use source::{Executable, Source};
 pub(crate) use supervisor::Supervisor;
+pub(crate) use tool::Tool;
 use toolyard_protocol::listing::Kind;
 
 use crate::audit::Served;
@@ -174,7 +180,7 @@ impl Catalog {
     }
 
     /// The resource or first template that `uri` belongs to, whoever asks.
-    pub fn resource(&self, uri: &str) -> Option<&Arc<Item>> {
+    fn resource(&self, uri: &str) -> Option<&Arc<Item>> {
         let matches = |item: &&Arc<Item>| match &item.detail {
             Detail::Template(_, pattern) => uri.len() <= template::MAX_URI_BYTES && pattern.is_match(uri),
             _ => false,
@@ -190,10 +196,57 @@ impl Catalog {
         self.by_uri.get(uri)
     }
 
+    /// A tool by its plugin's own name for it, which is all that a page of that plugin knows.
+    pub fn tool_for_a_page(&self, own_name: &str, caller: &Caller) -> Option<&Arc<Item>> {
+        let has_a_page = |item: &Item| {
+            self.servers[item.server()]
+                .items
+                .iter()
+                .any(|other| other.page().is_some())
+        };
+        let mut tools = self.items[Kind::Tool as usize].values().filter(|item| {
+            item.own_name == own_name && item.is_open_to_pages() && item.is_visible_to(caller) && has_a_page(item)
+        });
+        tools.next().filter(|_| tools.next().is_none())
+    }
+
+    /// A plugin that is down, and that could otherwise be serving the caller something with this name.
+    pub fn down_with(&self, name: &str, caller: &Caller) -> Option<&Arc<Server>> {
+        let down = self.plugins().filter(|server| server.problem.is_some());
+        down.filter(|server| {
+            let plan = &server.plan;
+            plan.could_name(name) && plan.terms.config.tools.admits(name, &[]) && caller.may_use(&plan.name, name)
+        })
+        .max_by_key(|server| server.plan.terms.prefix.len())
+    }
+
+    /// What the servers that the caller can use say of how to use them.
+    pub fn instructions_for(&self, caller: &Caller) -> Option<String> {
+        let is_usable = |server: &&Arc<Server>| {
+            server.problem.is_none() && server.items.iter().any(|item| item.is_visible_to(caller))
+        };
+        let mut parts = Vec::new();
+        for server in self
+            .plugins()
+            .filter(|server| server.instructions.is_some())
+            .filter(is_usable)
+        {
+            let text = server.instructions.as_deref().unwrap_or_default();
+            let name = server.name();
+            parts.push(match &*server.plan.terms.prefix {
+                "" => text.to_owned(),
+                prefix => {
+                    format!("About {name}, whose tools and prompts have `{prefix}` before their names here:\n\n{text}")
+                }
+            });
+        }
+        Some(parts.join("\n\n")).filter(|all| !all.is_empty())
+    }
+
     /// Whether a plugin that is still loading could yet claim this name.
     fn may_still_claim(&self, loading: &Loading, kind: Kind, name: &str) -> bool {
         let holder = self.items[kind as usize].get(name);
-        name.starts_with(&loading.plan.terms.prefix)
+        loading.plan.could_name(name)
             && holder.is_none_or(|holder| {
                 loading.plan.precedence() < holder.runtime.plan.precedence() && loading.is_worth_waiting_for()
             })

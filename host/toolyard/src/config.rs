@@ -10,6 +10,7 @@ mod narrow;
 mod plugin;
 mod secret;
 mod settings;
+mod sign_in;
 mod sources;
 mod syntax;
 
@@ -32,6 +33,7 @@ pub use secret::SecretBinding;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 pub(crate) use settings::PluginEdit;
+pub(crate) use sign_in::{SecretSource, SignInConfig};
 use sources::SourcePrefix;
 pub(crate) use sources::{SourceConfig, registry_name};
 pub(crate) use syntax::{holds_a_password, parse};
@@ -132,6 +134,8 @@ impl Config {
     fn secret_files(&self) -> Vec<PathBuf> {
         let secrets = self.plugins.values().flat_map(|plugin| plugin.secrets.values());
         let mut files: Vec<PathBuf> = secrets.filter_map(|secret| secret.file.clone()).collect();
+        let sign_ins = self.plugins.values().filter_map(|plugin| plugin.oauth.as_ref());
+        files.extend(sign_ins.filter_map(SignInConfig::secret_file).cloned());
         files.extend(self.http.tls.as_ref().map(|tls| tls.key.clone()));
         files.extend(
             self.plugins

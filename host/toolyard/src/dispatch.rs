@@ -4,18 +4,23 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
+use futures_util::future::join_all;
 use futures_util::stream::{self, StreamExt};
 use toolyard_protocol::listing::{self, Kind};
 use toolyard_protocol::result::Caching;
 use toolyard_protocol::{Id, Incoming, Message, Params, Request, Revision, RpcError, handshake, headers, respond};
 
+use crate::catalog::{Catalog, Item, Loading};
 use crate::link::{Link, RequestContext};
 use crate::state::HostState;
 use crate::{call, subscription};
 
 /// A dropped plugin should show within a second, even to a client that only caches.
 const LIST_TTL_MS: u64 = 1000;
+/// Some clients wait only 1.5 seconds for the handshake.
+const GREETING_TIME: Duration = Duration::from_secs(1);
 /// A batch's answer is held whole, so its requests run a few at a time and stop at a size.
 const BATCH_WIDTH: usize = 8;
 const MAX_BATCH_ANSWER_BYTES: usize = 32 << 20;
@@ -138,13 +143,20 @@ async fn answer(
     let empty = |()| b"{}".to_vec();
     // All but tool calls are boxed, which keeps the future of a tool call small.
     match request.params.as_ref().map_err(RpcError::clone)? {
+        Params::CallTool(params) if revision.is_stateless() && request.meta.takes_tasks() => {
+            Box::pin(call::call_tool_as_task(context, params)).await
+        }
         Params::CallTool(params) => call::call_tool(context, params).await,
+        Params::Task(id, action) => Box::pin(call::act_on_task(context, id, action)).await,
+        Params::ListSkills(cursor) => Box::pin(call::list_skills(context, cursor.as_deref())).await,
+        Params::GetSkill(uri) => Box::pin(call::get_skill(context, uri)).await,
+        Params::ReadDirectory { uri, cursor } => Box::pin(call::read_directory(context, uri, cursor.as_deref())).await,
         Params::List { kind, cursor } => Box::pin(list(context, *kind, cursor.as_deref())).await,
         Params::ReadResource(params) => Box::pin(call::read_resource(context, params)).await,
         Params::GetPrompt(params) => Box::pin(call::get_prompt(context, params)).await,
         Params::Complete(params) => Box::pin(call::complete(context, params)).await,
-        Params::Listen(interests) => Box::pin(subscription::listen(host, link, &request.id, interests)).await,
-        Params::Subscribe(uri) => Box::pin(subscription::subscribe(host, link, uri)).await.map(empty),
+        Params::Listen(interests) => Box::pin(subscription::listen(context, &request.id, interests)).await,
+        Params::Subscribe(uri) => Box::pin(subscription::subscribe(context, uri)).await.map(empty),
         Params::Unsubscribe(uri) => {
             subscription::unsubscribe(link, uri);
             Ok(empty(()))
@@ -153,7 +165,10 @@ async fn answer(
             if let Some(session) = &link.session {
                 session.begin(revision, offer.capabilities.as_deref());
             }
-            Ok(handshake::initialize(revision))
+            Ok(handshake::initialize(
+                revision,
+                Box::pin(instructions(context)).await.as_deref(),
+            ))
         }
         Params::SetLogLevel(level) => {
             if let Some(session) = &link.session {
@@ -161,9 +176,27 @@ async fn answer(
             }
             Ok(empty(()))
         }
-        Params::Discover => Ok(handshake::discover()),
+        Params::Discover => {
+            let instructions = Box::pin(instructions(context)).await;
+            Ok(handshake::discover(instructions.as_deref(), caching_for(link)))
+        }
         Params::Ping => Ok(empty(())),
     }
+}
+
+/// What is listed may change at any time, and may differ by credential.
+fn caching_for(link: &Link) -> Caching {
+    Caching {
+        ttl_ms: LIST_TTL_MS,
+        public: link.caller.is_everyone(),
+    }
+}
+
+/// A client asks for these only once, so servers that are loading are waited for, as long as any client allows.
+async fn instructions(context: RequestContext<'_>) -> Option<String> {
+    let catalog = &context.host.catalog;
+    _ = tokio::time::timeout(GREETING_TIME, catalog.once_loaded(Loading::is_a_server)).await;
+    catalog.current().instructions_for(&context.link.caller)
 }
 
 async fn list(context: RequestContext<'_>, kind: Kind, cursor: Option<&str>) -> Result<Vec<u8>, RpcError> {
@@ -171,17 +204,24 @@ async fn list(context: RequestContext<'_>, kind: Kind, cursor: Option<&str>) -> 
         host, link, revision, ..
     } = context;
     let catalog = host.catalog.listable().await;
-    let items = catalog
-        .visible(kind, &link.caller)
-        .map(|item| (&*item.name, item.rendered(revision)));
-    listing::page(
-        kind,
-        items,
-        cursor,
-        revision,
-        Caching {
-            ttl_ms: LIST_TTL_MS,
-            public: link.caller.is_everyone(),
-        },
-    )
+    let own = if kind == Kind::Resource {
+        own_resources(context, &catalog).await
+    } else {
+        Vec::new()
+    };
+    let items = catalog.visible(kind, &link.caller).map(|item| &**item).chain(&own);
+    let items = items.map(|item| (&*item.name, item.rendered(revision)));
+    listing::page(kind.member(), items, cursor, revision, caching_for(link))
+}
+
+/// The resources that servers list for this caller alone.
+async fn own_resources(context: RequestContext<'_>, catalog: &Catalog) -> Vec<Item> {
+    let caller = &context.link.caller;
+    let party = context.party();
+    let lists = catalog
+        .unlisted_for(caller)
+        .map(|unlisted| unlisted.runtime.own_resources(&party));
+    let mut items: Vec<Item> = join_all(Vec::from_iter(lists)).await.into_iter().flatten().collect();
+    items.retain(|item| item.is_visible_to(caller) && item.uri().is_some_and(|uri| catalog.listed(uri).is_none()));
+    items
 }

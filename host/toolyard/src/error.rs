@@ -138,6 +138,9 @@ pub enum Error {
     /// A plugin does not load with its grants and config, for this reason.
     #[error("{0}")]
     NotLoaded(String),
+    /// Signing in to a remote server has failed.
+    #[error("{0}")]
+    SignIn(String),
     /// A component does not have the digest or the signature that is required.
     #[error("{0}")]
     Untrusted(String),

@@ -26,6 +26,7 @@ use crate::security::{Finding, JournalCheck};
 use crate::settings::Settings;
 use crate::state::HostState;
 use crate::storage::Storage;
+use crate::tasks::Tasks;
 use crate::upkeep::Upkeep;
 use crate::{admin, security, stdio, stream};
 
@@ -83,6 +84,7 @@ impl Host {
             access: Arc::new(Access::new(&config.http, storage.as_ref(), &network, is_watching)?),
             recorder: Recorder::start(storage.as_ref())?,
             seals: Seals::new(storage.as_ref()),
+            tasks: Tasks::new(storage.as_ref()),
             budgets: Budgets::new(&config.limits),
             hooks: settings.hooks.clone(),
             _in_use: in_own_files.and_then(|storage| Presence(&storage.home).mark_in_use()),
@@ -167,7 +169,9 @@ impl Host {
             #[cfg(not(feature = "dashboard"))]
             dashboard: None,
             #[cfg(feature = "oauth")]
-            oauth: Some(crate::http::mount(crate::consent::router())),
+            oauth: Some(crate::http::mount(
+                crate::consent::router().merge(crate::server_sign_in::router()),
+            )),
             #[cfg(not(feature = "oauth"))]
             oauth: None,
         };

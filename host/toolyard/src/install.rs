@@ -1,6 +1,9 @@
 //! Putting plugins into a home and taking them out: from files, OCI registries, npm and PyPI.
 
+#[cfg(feature = "oauth")]
+mod login;
 mod package;
+mod remote;
 mod remove;
 mod server_update;
 mod update;
@@ -9,13 +12,17 @@ mod wants;
 use std::path::Path;
 use std::sync::Arc;
 
+#[cfg(feature = "oauth")]
+pub use login::{Login, LoginOptions};
 pub(crate) use package::read_only_names;
+pub(crate) use remote::{Need, allow_sign_in, find_need};
 use toolyard_disk as disk;
 use toolyard_disk::AtPath;
 pub use update::{Update, UpdateMode, UpdateState};
+use url::Url;
 pub use wants::Want;
 
-use crate::catalog::{Inspector, PluginInfo, Source};
+use crate::catalog::{Inspector, Plan, PluginInfo, Source};
 use crate::component::read_component;
 use crate::config::{ConfigFile, GRANT_KEYS, RuntimeKind};
 use crate::editor::ConfigEditor;
@@ -58,7 +65,7 @@ impl std::fmt::Debug for Installer {
 /// What to install.
 #[derive(Clone, Debug, Default)]
 pub struct InstallRequest {
-    /// `oci://registry/name:tag`, `npm:PKG`, `pypi:PKG`, or the path of a component.
+    /// `oci://registry/name:tag`, `npm:PKG`, `pypi:PKG`, a server's URL, or the path of a component.
     pub source: String,
     /// By default, the repository's last part or the file's stem.
     pub name: Option<PluginName>,
@@ -84,7 +91,7 @@ pub struct InstallRequest {
 pub struct Installed {
     /// The plugin as it is with no grants.
     pub info: PluginInfo,
-    /// The digest in the config.
+    /// The digest in the config. A remote server has none.
     pub pin: String,
     /// Whether its signature was checked.
     pub is_signed: bool,
@@ -141,11 +148,11 @@ impl Installer {
         &self,
         inspector: &Inspector,
         name: &PluginName,
-        is_same: impl Fn(&Source) -> bool,
+        is_same: impl Fn(&Plan) -> bool,
     ) -> Result<(), Error> {
         let plans = inspector.plans();
         let holder = match plans.iter().find(|plan| plan.name.eq_ignore_ascii_case(name)) {
-            Some(plan) if plan.name == *name && is_same(&plan.source) => return Ok(()),
+            Some(plan) if plan.name == *name && is_same(plan) => return Ok(()),
             Some(plan) => format!(
                 "there is already a plugin named {}, from {}",
                 plan.name,
@@ -165,15 +172,20 @@ impl Installer {
     }
 
     /// Fetches a component or a package, keeps a copy, and pins its digest in the config. It grants nothing.
+    ///
+    /// A remote server is granted only its own origin, and the public ones that signing in to it needs.
     pub async fn install(&self, request: InstallRequest) -> Result<Installed, Error> {
-        match PackageSpec::parse(&request.source) {
-            Some(spec) => self.install_package(spec?, request).await,
-            None => self.install_component(request).await,
+        if let Some(spec) = PackageSpec::parse(&request.source) {
+            return self.install_package(spec?, request).await;
         }
-    }
-
-    async fn install_component(&self, request: InstallRequest) -> Result<Installed, Error> {
-        let is_for_a_package = request.runtime.is_some_and(|runtime| runtime != RuntimeKind::Component)
+        let url = Url::parse(request.source.trim()).ok();
+        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+        let kind = if url.is_some() {
+            RuntimeKind::Remote
+        } else {
+            RuntimeKind::Component
+        };
+        let is_for_a_package = request.runtime.is_some_and(|runtime| runtime != kind)
             || request.bin.is_some()
             || !request.args.is_empty()
             || !request.env.is_empty();
@@ -182,6 +194,13 @@ impl Installer {
                 "arguments, variables and a process are only for npm:… and pypi:…",
             ));
         }
+        match url {
+            Some(url) => self.install_remote(url, request).await,
+            None => self.install_component(request).await,
+        }
+    }
+
+    async fn install_component(&self, request: InstallRequest) -> Result<Installed, Error> {
         let location = Location::parse(&request.source, |path| absolute(path).unwrap_or_else(|_| path.into()))?;
         let name = match request.name {
             Some(name) => name,
@@ -193,7 +212,7 @@ impl Installer {
         let _lock = self.lock_installs().await?;
         let inspector = self.inspector()?;
         if !request.replace {
-            let is_same = |source: &Source| matches!(source, Source::Installed(fetcher, _) if fetcher.location.place() == location.place());
+            let is_same = |plan: &Plan| matches!(&plan.source, Source::Installed(fetcher, _) if fetcher.location.place() == location.place());
             self.check_vacant(&inspector, &name, is_same)?;
         }
         let mut fetcher = self.fetcher(&inspector, &name, location);

@@ -25,6 +25,7 @@
         feature = "oauth",
         feature = "postgres",
         feature = "rate-limits",
+        feature = "skills",
         feature = "sqlite",
         feature = "watch"
     )),
@@ -75,6 +76,7 @@ mod recorder;
 mod seals;
 mod servers;
 mod state;
+mod tasks;
 
 // The call.
 mod call;
@@ -105,6 +107,8 @@ mod import;
 #[cfg(feature = "install")]
 mod install;
 mod security;
+#[cfg(feature = "oauth")]
+mod server_sign_in;
 mod upkeep;
 
 mod host;
@@ -130,6 +134,8 @@ pub use host::{CallError, Content, Host, HostBuilder, PromptMessage, ResourceCon
 pub use import::{Candidate, ClientApp, ClientConfig, Moved};
 #[cfg(feature = "install")]
 pub use install::{InstallRequest, Installed, Installer, Update, UpdateMode, UpdateState, Want};
+#[cfg(all(feature = "install", feature = "oauth"))]
+pub use install::{Login, LoginOptions};
 pub use jiff::Timestamp;
 pub use key_file::Key;
 pub use keys::{Keys, NewKey};

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use tokio::sync::{mpsc, watch};
+use toolyard_protocol::abilities::Abilities;
 use toolyard_protocol::headers::Headers;
 use toolyard_protocol::{Incoming, Message, Meta, Method, Revision};
 
 use crate::caller::Caller;
+use crate::servers::Party;
 use crate::session::Session;
 use crate::state::HostState;
 
@@ -95,4 +97,31 @@ pub(crate) struct RequestContext<'a> {
     pub link: &'a Link,
     pub meta: &'a Meta,
     pub revision: Revision,
+}
+
+impl RequestContext<'_> {
+    /// What the client has declared, as JSON: on this request, or before 2026-07-28 for its session.
+    pub fn capabilities(&self) -> Option<Arc<str>> {
+        if !self.revision.is_stateless() {
+            return self.link.session.as_ref()?.state().capabilities.clone();
+        }
+        let declared = self.meta.capabilities.as_deref().map(|raw| raw.get());
+        declared.filter(|text| *text != "{}").map(Into::into)
+    }
+
+    /// Whom a server works for in this request.
+    pub fn party(&self) -> Party {
+        let capabilities = self.capabilities().and_then(|text| serde_json::from_str(&text).ok());
+        let session = self.link.session.as_ref().filter(|_| !self.revision.is_stateless());
+        Party {
+            caller: self.link.caller.clone(),
+            abilities: Abilities::read(&capabilities.unwrap_or_default()),
+            unasked: session.map(|session| session.unasked().clone()),
+        }
+    }
+
+    /// Where a browser finds this host, if the request came over HTTP.
+    pub fn site(&self) -> Option<String> {
+        self.host.access.auth().config.site_for(&self.link.headers.as_ref()?.0)
+    }
 }

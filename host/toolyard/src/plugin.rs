@@ -170,6 +170,11 @@ impl PluginSettings {
         self.set("read_only", tools)
     }
 
+    /// Runs these tools as tasks, with a time limit of their own.
+    pub fn long_running(self, tools: Globs) -> Self {
+        self.set("long_running", tools)
+    }
+
     /// Has calls of these tools wait for approval.
     pub fn approve(self, tools: Globs) -> Self {
         self.set("approve", tools)

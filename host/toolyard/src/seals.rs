@@ -23,6 +23,12 @@ pub(crate) const LIFETIME_SECONDS: i64 = 600;
 pub(crate) struct Progress {
     pub answers: Map<String, Value>,
     pub approval: Stage,
+    /// What a server handed out with its last questions, to be given back with the answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub servers_state: Option<String>,
+    /// The ticket of the request that waits in a server for an answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parked: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]

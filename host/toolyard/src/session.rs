@@ -2,16 +2,19 @@
 
 use std::collections::HashMap;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::poll;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tokio::sync::oneshot;
+use tokio::sync::{broadcast, oneshot};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use toolyard_protocol::notification::Interests;
 use toolyard_protocol::{Id, LogLevel, Revision};
+
+use crate::servers::Unasked;
 
 /// The client's `result`, or its `error`.
 type Answer = Result<Box<RawValue>, Box<RawValue>>;
@@ -21,6 +24,7 @@ type Answer = Result<Box<RawValue>, Box<RawValue>>;
 pub(crate) struct Session {
     state: Mutex<State>,
     pub ended: CancellationToken,
+    unasked: OnceLock<broadcast::Sender<Unasked>>,
 }
 
 #[derive(Default)]
@@ -29,6 +33,8 @@ pub(crate) struct State {
     pub capabilities: Option<Arc<str>>,
     pub log_level: Option<LogLevel>,
     pub interests: Interests,
+    /// What follows each resource of a server that the client has subscribed to.
+    pub watches: HashMap<String, AbortOnDropHandle<()>>,
     running: HashMap<Id, CancellationToken>,
     questions: HashMap<Id, oneshot::Sender<Answer>>,
 }
@@ -39,11 +45,17 @@ impl Session {
         Self {
             state: Mutex::default(),
             ended: parent.child_token(),
+            unasked: OnceLock::new(),
         }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
+    }
+
+    /// Takes what servers have for the client between its requests, to whichever stream it has open.
+    pub fn unasked(&self) -> &broadcast::Sender<Unasked> {
+        self.unasked.get_or_init(Unasked::channel)
     }
 
     /// Keeps what a handshake said.
@@ -54,7 +66,7 @@ impl Session {
             .and_then(|raw| serde_json::from_str(raw.get()).ok())
             .unwrap_or_default();
         declared.retain(|key, value| {
-            ["elicitation", "sampling", "roots"].contains(&key.as_str())
+            ["elicitation", "sampling", "roots", "extensions"].contains(&key.as_str())
                 && value.to_string().len() <= MAX_CAPABILITY_BYTES
         });
         let mut state = self.state();

@@ -13,6 +13,7 @@ use crate::lifecycle::Lifecycle;
 use crate::recorder::Recorder;
 use crate::seals::Seals;
 use crate::storage::Storage;
+use crate::tasks::Tasks;
 
 /// Each part looks after its own state, so none of these is ever replaced.
 pub(crate) struct HostState {
@@ -22,6 +23,7 @@ pub(crate) struct HostState {
     pub access: Arc<Access>,
     pub recorder: Recorder,
     pub seals: Seals,
+    pub tasks: Arc<Tasks>,
     pub budgets: Budgets,
     pub hooks: Hooks,
     pub lifecycle: Lifecycle,

@@ -17,6 +17,7 @@ use crate::storage::Storage;
 /// Gathers the keys used at about the same time into one write.
 const LAST_USED_PAUSE: Duration = Duration::from_secs(5);
 const RECORD_PAUSE: Duration = Duration::from_secs(2);
+const TASKS_PAUSE: Duration = Duration::from_secs(3600);
 const METRICS_PAUSE: Duration = Duration::from_secs(2);
 /// The clock may be set forward meanwhile, so expiries are looked at this often too.
 const EXPIRY_PAUSE: Duration = Duration::from_secs(60);
@@ -57,12 +58,17 @@ impl Upkeep {
         self.record_changes().await;
     }
 
+    /// Old tasks are deleted here too, so that a host which gets no calls never opens its records.
     async fn keep_metrics(self) {
+        let mut tasks_due = Instant::now();
         loop {
             self.host.recorder.metrics.counted.notified().await;
             sleep(METRICS_PAUSE).await;
             if !self.save_metrics().await {
                 return;
+            }
+            if tasks_due <= Instant::now() && self.host.tasks.forget_old().await.is_ok() {
+                tasks_due = Instant::now() + TASKS_PAUSE;
             }
         }
     }

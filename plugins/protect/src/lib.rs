@@ -79,7 +79,7 @@ fn plan(
 
 /// Carries out a plan: writes a complete, installable package under .protected/ in the workspace,
 /// and returns its path as output. Sources are never changed. The same plan twice is harmless.
-#[tool(approval, idempotent, destructive = false, open_world = false)]
+#[tool(approval, long_running, idempotent, destructive = false, open_world = false)]
 fn apply(
     /// From plan.
     plan_id: &str,

@@ -60,6 +60,12 @@ pub fn describe(name: &str, description: &str, title: Option<&str>, icon: Option
 }
 
 #[doc(hidden)]
+pub fn with_meta(mut described: Value, meta: Value) -> Value {
+    described["_meta"] = meta;
+    described
+}
+
+#[doc(hidden)]
 pub fn parse_arguments<T: DeserializeOwned>(json: &str) -> Result<T> {
     if let Some(arguments) = crate::long_strings::parse(json).and_then(|members| T::deserialize(members).ok()) {
         return Ok(arguments);

@@ -69,8 +69,8 @@ pub use toolyard_sdk_macros::plugin;
 /// that suggests values. `name`, `title`, `description` and `icon` are as for [`tool`].
 pub use toolyard_sdk_macros::prompt;
 /// `#[resource("notes://{name}", mime_type = "text/markdown")]`. Each variable of the template is
-/// a `String` parameter, and it returns a `String` or a `Vec<u8>`. The other options are as for
-/// [`prompt`].
+/// a `String` parameter, and it returns a `String` or a `Vec<u8>`. `meta = json!({…})` is the `_meta` of
+/// the resource and of its contents. The other options are as for [`prompt`].
 pub use toolyard_sdk_macros::resource;
 /// The doc comment is the description, the parameters give the input schema, and the result is any
 /// [`Output`], or a `Result` of one. A parameter may have a doc comment and serde or schemars
@@ -80,10 +80,12 @@ pub use toolyard_sdk_macros::resource;
 /// |---|---|
 /// | `read_only` | The host refuses it every write. Without this, a tool counts as writing. |
 /// | `approval` | Each call needs the user's approval. |
+/// | `long_running` | It runs as a task for a client that takes tasks, and has the longer time limit. |
 /// | `strict` | An unknown argument is an error. |
 /// | `name`, `title`, `description`, `icon` | Given as `name = "…"`; `icon` is a URL. |
 /// | `destructive`, `idempotent`, `open_world` | MCP's hints; `= false` denies one. |
 /// | `input_schema = json!(…)` | Replaces the derived schema. |
+/// | `meta = json!({…})` | Its `_meta`, such as the page of an MCP App. |
 pub use toolyard_sdk_macros::tool;
 
 /// What the macros expand to.
@@ -92,7 +94,7 @@ pub use toolyard_sdk_macros::tool;
 pub mod __private {
     pub use wasip2;
 
-    pub use crate::exports::{Defines, Exports, Fallible, Plugin, describe, parse_arguments};
+    pub use crate::exports::{Defines, Exports, Fallible, Plugin, describe, parse_arguments, with_meta};
     pub use crate::http::Handler;
     pub use crate::http::routes::Routes;
     pub use crate::prompts::{IntoMessages, Prompt, describe_prompt};

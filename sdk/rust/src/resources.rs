@@ -44,6 +44,7 @@ pub struct Resource {
     pub uri: &'static str,
     pub mime_type: Option<&'static str>,
     pub describe: fn() -> Value,
+    pub meta: Option<fn() -> Value>,
     pub complete: Option<Complete>,
     pub read: fn(&str) -> Result<Contents>,
 }
@@ -101,9 +102,11 @@ impl<P: Defines> Guest for Exports<P> {
                 .and_then(|resource| Some((resource, variables(resource.uri, &uri)?)))
                 .ok_or_else(|| Error::not_found(&*uri))?;
             let contents = (resource.read)(&Value::Object(arguments).to_string())?;
-            Ok(Reply::Done(
-                json!({ "contents": [contents.to_json(&uri, resource.mime_type)] }).to_string(),
-            ))
+            let mut contents = contents.to_json(&uri, resource.mime_type);
+            if let Some(meta) = resource.meta {
+                contents["_meta"] = meta();
+            }
+            Ok(Reply::Done(json!({ "contents": [contents] }).to_string()))
         };
         read().or_else(Error::into_reply)
     }

@@ -36,15 +36,15 @@ pub fn describe_tool(
     input: Value,
     output: Option<Value>,
     hints: &[(&str, bool)],
-    needs_approval: bool,
+    marks: &[(&str, bool)],
 ) -> Value {
     tool["inputSchema"] = input;
     if let Some(schema) = output {
         tool["outputSchema"] = schema;
     }
     tool["annotations"] = hints.iter().copied().collect();
-    if needs_approval {
-        tool["_meta"] = json!({ "toolyard/approval": true });
+    for (mark, _) in marks.iter().filter(|(_, is_set)| *is_set) {
+        tool["_meta"][mark] = true.into();
     }
     tool
 }

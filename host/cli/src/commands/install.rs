@@ -13,11 +13,12 @@ use crate::print::{inert, say, summary, table};
 Examples:
   toolyard install npm:@modelcontextprotocol/server-filesystem -- ~/notes
   toolyard install pypi:mcp-server-time --name time
+  toolyard install https://mcp.example.com/mcp
   toolyard install oci://registry.example/team/notes:1
   toolyard install oci://registry.example/team/notes:1 --key cosign.pub
   toolyard install ./notes.wasm")]
 pub struct Install {
-    /// npm:PKG[@V], pypi:PKG[@V], oci://registry/name:tag, or a .wasm file
+    /// npm:PKG[@V], pypi:PKG[@V], a server's URL, oci://registry/name:tag, or a .wasm file
     source: String,
     /// The plugin's name [default: the last part of the source]
     #[arg(long)]
@@ -37,7 +38,7 @@ pub struct Install {
     /// A variable for a package's server; one that looks like a credential gets a secret's placeholder
     #[arg(long, value_name = "K=V", value_parser = pair)]
     env: Vec<(String, String)>,
-    /// Believe a package's server about which of its tools only read
+    /// Believe a server about which of its tools only read
     #[arg(long)]
     accept_read_only: bool,
     /// The arguments of a package's server
@@ -145,14 +146,27 @@ impl Install {
             "{}",
             inert(&format!("Installed {}{version} from {}", info.name, info.source))
         );
-        say!(
-            "Pinned {pin}{}",
-            if is_signed { ", with a valid signature" } else { "" }
-        );
+        if info.runtime == RuntimeKind::Remote {
+            let hosts = info
+                .grants
+                .get("net")
+                .and_then(|net| net.as_array())
+                .into_iter()
+                .flatten();
+            say!(
+                "It may reach {}",
+                Vec::from_iter(hosts.filter_map(|host| host.as_str())).join(", ")
+            );
+        } else {
+            say!(
+                "Pinned {pin}{}",
+                if is_signed { ", with a valid signature" } else { "" }
+            );
+        }
         say!("\nTools{}", if info.tools.is_empty() { ": none yet" } else { "" });
         print_tools(&info)?;
         if let Some(problem) = &info.problem {
-            let has_config = info.runtime == RuntimeKind::Process;
+            let has_config = info.runtime != RuntimeKind::Component;
             say!(
                 "\n{} {}",
                 if has_config {
@@ -163,7 +177,7 @@ impl Install {
                 inert(problem)
             );
         }
-        for warning in info.warnings.iter().filter(|_| info.runtime == RuntimeKind::Process) {
+        for warning in info.warnings.iter().filter(|_| info.runtime != RuntimeKind::Component) {
             say!("\nWarning: {}", inert(warning));
         }
         if !wants.is_empty() {

@@ -26,12 +26,12 @@ fn is_string(raw: Option<&RawValue>) -> bool {
     raw.is_some_and(|raw| raw.get().starts_with('"'))
 }
 
-pub(super) fn is_resource_contents(contents: &Value) -> bool {
+pub(crate) fn is_resource_contents(contents: &Value) -> bool {
     contents["uri"].is_string() && (contents["text"].is_string() || contents["blob"].is_string())
 }
 
 /// Checks a content block, and gives the text to send in place of one that `revision` lacks.
-pub(super) fn stand_in(raw: &RawValue, revision: Revision) -> Result<Option<String>, Malformed> {
+pub(crate) fn stand_in(raw: &RawValue, revision: Revision) -> Result<Option<String>, Malformed> {
     let block: Block = serde_json::from_str(raw.get())?;
     let is_complete = match &*block.kind {
         "text" => is_string(block.text),

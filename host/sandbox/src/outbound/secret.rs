@@ -43,6 +43,8 @@ pub enum SecretValue {
     Missing(String),
     /// The `Authorization` header of the client whose call this is.
     Forwarded,
+    /// The token of whoever has signed in to a remote server, which comes with each request. There may be none.
+    SignedIn,
 }
 
 /// What a program is given in place of the secret with this name.
@@ -67,6 +69,10 @@ pub(crate) fn attach<B>(
             SecretValue::Forwarded => forwarded
                 .and_then(|header| header.to_str().ok())
                 .ok_or("send your credential in the Authorization header"),
+            SecretValue::SignedIn => match forwarded.and_then(|header| header.to_str().ok()) {
+                Some(header) => Ok(header),
+                None => continue,
+            },
         };
         if !secret.to.iter().any(|origin| origin.covers(&url)) {
             continue;
@@ -75,7 +81,7 @@ pub(crate) fn attach<B>(
         // A forwarded credential could be echoed without its scheme, so only its token is looked for.
         if let Ok(value) = value {
             let hidden = match value.split_once(' ') {
-                Some((_, token)) if matches!(secret.value, SecretValue::Forwarded) => token.trim(),
+                Some((_, token)) if !matches!(secret.value, SecretValue::Known(_)) => token.trim(),
                 _ => value,
             };
             redactor.hide(hidden);

@@ -11,11 +11,11 @@ use rusqlite::{Connection, TransactionBehavior, params_from_iter};
 use toolyard_disk::{self as disk, AtPath, FileError};
 
 use super::{FolderStore, RECORDS_FILE};
-use crate::records::{Records, Row, SCHEMA, Value};
+use crate::records::{Records, Row, SCHEMA, TASKS_AND_TOKENS, Value};
 use crate::{Error, blocking};
 
 /// Each migration is run once, in order. `user_version` holds how many have been run.
-const MIGRATIONS: [&str; 1] = [SCHEMA];
+const MIGRATIONS: [&str; 2] = [SCHEMA, TASKS_AND_TOKENS];
 const BUSY_TIME: Duration = Duration::from_secs(10);
 
 struct SqliteRecords(Arc<Mutex<Connection>>);
@@ -41,6 +41,11 @@ fn connect(path: &Path) -> Result<Connection, Error> {
     disk::create_folder(folder).at(folder)?;
     let mut connection = Connection::open(path).map_err(failed)?;
     disk::inherit_owner(path).at(path)?;
+    // It holds tokens and results. SQLite gives its journal the same mode.
+    #[cfg(unix)]
+    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).at(path)?;
+    // A token or a result that is deleted must not stay in a free page.
+    connection.pragma_update(None, "secure_delete", true).map_err(failed)?;
     connection.busy_timeout(BUSY_TIME).map_err(failed)?;
     if migrate(&mut connection).map_err(failed)? > MIGRATIONS.len() {
         return Err(Error::NewerFormat(path.into()));

@@ -16,7 +16,7 @@ use toolyard_net::{BoxError, Network};
 use crate::{Error, records};
 
 /// Each migration has several scripts, and is run once, in order. The table `format` holds how many have been run.
-const MIGRATIONS: [&[&str]; 1] = [&[
+const MIGRATIONS: [&[&str]; 2] = [&[
     records::SCHEMA,
     "CREATE TABLE documents (name text PRIMARY KEY, body text NOT NULL, version uuid NOT NULL DEFAULT gen_random_uuid());
      CREATE TABLE spent (name text PRIMARY KEY, expires bigint NOT NULL);
@@ -27,7 +27,7 @@ const MIGRATIONS: [&[&str]; 1] = [&[
          written timestamptz NOT NULL, bytes bytea NOT NULL, PRIMARY KEY (file, start));
      CREATE TABLE format (version int NOT NULL);
      INSERT INTO format VALUES (0);",
-]];
+], &[records::TASKS_AND_TOKENS]];
 const MAX_CONNECTIONS: usize = 12;
 const MAX_IDLE: usize = 3;
 const LOCK_PAUSE: Duration = Duration::from_millis(5);

@@ -331,7 +331,14 @@ impl Restoration {
         disk::unless_missing(fs::remove_file(&newer)).at(&newer)?;
         let mut records = self.copy.store.edit_records("sign_ins").await?;
         let ended = records.query("DELETE FROM sign_ins RETURNING id", Vec::new()).await?;
+        let to_servers = "DELETE FROM server_sign_ins RETURNING server";
+        let to_servers = records.query(to_servers, Vec::new()).await?;
         records.commit().await?;
+        if !to_servers.is_empty() {
+            let warning =
+                "it cannot be seen which sign-ins to remote servers have ended since, so each must be made again";
+            self.report.warnings.push(warning.into());
+        }
         if !ended.is_empty() {
             self.report
                 .warnings

@@ -28,7 +28,7 @@ pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, arguments: &Arguments<'_
         .ticket
         .filter(|_| dialogue.progress.approval != Stage::NotAsked)
     {
-        spend(&dialogue.host.seals, ticket).await?;
+        spend(&dialogue.context.host.seals, ticket).await?;
     }
     let name = dialogue.item.name.clone();
     let question = question(&name, &arguments.json);

@@ -3,26 +3,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
+use futures_util::future::try_join_all;
 use serde_json::{Map, Value, json};
 use toolyard_protocol::asking::{Asked, Question, Questions, parse_answers};
 use toolyard_protocol::json::excerpt;
 use toolyard_protocol::params::Resumption;
-use toolyard_protocol::{Id, LogLevel, Revision, notification};
-use toolyard_sandbox::{Call, Event, Failure, Observer, Outcome, Reply};
+use toolyard_protocol::{Id, RpcError, notification};
+use toolyard_sandbox::{Call, Failure, Observer, Outcome, Reply};
 
 use super::authority::credential_ended;
+use super::relay::Relay;
 use super::{Done, Record, Stop};
 use crate::catalog::Item;
-use crate::link::{Link, Outbox, RequestContext};
-use crate::name::PluginName;
+use crate::link::RequestContext;
 use crate::seals::{LIFETIME_SECONDS, Progress, Ticket};
-use crate::state::HostState;
+use crate::tasks::RunningTask;
 
 /// Keys of the host's own questions start with this, and a plugin's may not.
 pub(super) const HOST_KEYS: &str = "toolyard/";
-const MAX_ANSWERS: usize = 64;
+pub(super) const MAX_ANSWERS: usize = 64;
 
 /// What a request asks of its item. Sealed state is valid only for a request with the same subject.
 #[derive(Clone, Copy)]
@@ -33,13 +32,13 @@ pub(super) enum Subject<'a> {
 }
 
 pub(super) struct Dialogue<'a> {
-    pub host: &'a HostState,
-    link: &'a Link,
+    pub context: RequestContext<'a>,
     subject: Subject<'a>,
-    revision: Revision,
     pub item: &'a Item,
     capabilities: Option<Arc<str>>,
-    relay: Option<Arc<dyn Observer>>,
+    pub relay: Option<Arc<Relay>>,
+    /// The task that the call has become. Its questions and its progress then go there.
+    pub task: Option<&'a Arc<RunningTask>>,
     pub progress: Progress,
     /// The ticket of the sealed state that the client brought back.
     pub ticket: Option<Ticket>,
@@ -54,49 +53,17 @@ impl<'a> Dialogue<'a> {
         resumption: &Resumption,
     ) -> Result<Self, Stop> {
         let RequestContext {
-            host,
-            link,
-            meta,
-            revision,
+            host, link, revision, ..
         } = context;
-        let (capabilities, log_level) = match &link.session {
-            _ if revision.is_stateless() => (
-                meta.capabilities
-                    .as_deref()
-                    .map(|raw| raw.get())
-                    .filter(|text| *text != "{}")
-                    .map(Into::into),
-                meta.log_level,
-            ),
-            Some(session) if link.outbox.is_some() => {
-                let state = session.state();
-                (state.capabilities.clone(), state.log_level)
-            }
-            _ => (None, None),
-        };
-        let token = &meta.progress_token;
-        let relay = link
-            .outbox
-            .as_ref()
-            .filter(|_| token.is_some() || log_level.is_some())
-            .map(|outbox| {
-                Arc::new(Relay {
-                    outbox: outbox.clone(),
-                    token: token.clone(),
-                    highest: Mutex::new(f64::NEG_INFINITY),
-                    level: log_level,
-                    server: item.server().clone(),
-                    revision,
-                }) as _
-            });
+        // Before 2026-07-28, a client can be asked only on a stream.
+        let can_be_reached = revision.is_stateless() || link.outbox.is_some();
         let mut dialogue = Self {
-            host,
-            link,
+            context,
             subject,
-            revision,
             item,
-            capabilities,
-            relay,
+            capabilities: context.capabilities().filter(|_| can_be_reached),
+            relay: Relay::new(context, item.server()).map(Arc::new),
+            task: None,
             progress: Progress::default(),
             ticket: None,
         };
@@ -122,7 +89,7 @@ impl<'a> Dialogue<'a> {
         arguments.sort_all_objects();
         let digest = self.item.runtime.digest();
         json!([
-            self.link.caller.identity,
+            self.context.link.caller.identity,
             self.item.kind.noun(),
             self.item.name,
             digest,
@@ -133,12 +100,12 @@ impl<'a> Dialogue<'a> {
         .into_bytes()
     }
 
-    pub fn can_answer(&self, question: &Question) -> Result<(), toolyard_protocol::RpcError> {
+    pub fn can_answer(&self, question: &Question) -> Result<(), RpcError> {
         let capabilities = self
             .capabilities
             .as_ref()
             .and_then(|text| serde_json::from_str(text).ok());
-        question.check(&capabilities.unwrap_or_default(), self.revision)
+        question.check(&capabilities.unwrap_or_default(), self.context.revision)
     }
 
     /// Calls the plugin, and again after each round of questions, until it is done.
@@ -164,17 +131,31 @@ impl<'a> Dialogue<'a> {
                     );
                     return Err(Failure::new("ASKED_AFTER_WRITE", message).into());
                 }
-                Reply::Ask(json) => Box::pin(self.ask(self.admit(&json)?)).await?,
+                Reply::Ask(json) => {
+                    let questions = toolyard_protocol::json::check_bounds(&json)
+                        .ok()
+                        .and_then(|()| serde_json::from_str(&json).ok());
+                    Box::pin(self.ask(self.admit(questions.unwrap_or_default())?)).await?;
+                }
             }
         }
-        Err(Failure::new(
-            "BAD_RESULT",
-            format!(
-                "{} went on asking questions past the limit of {MAX_ANSWERS}",
-                self.item.name
-            ),
-        )
-        .into())
+        Err(self.too_many_questions().into())
+    }
+
+    pub fn too_many_questions(&self) -> Failure {
+        let message = format!(
+            "{} went on asking questions past the limit of {MAX_ANSWERS}",
+            self.item.name
+        );
+        Failure::new("BAD_RESULT", message)
+    }
+
+    /// Hears of the call's progress.
+    pub fn observer(&self) -> Option<Arc<dyn Observer>> {
+        match self.task {
+            Some(task) => Some(task.clone()),
+            None => self.relay.clone().map(|relay| relay as _),
+        }
     }
 
     pub fn prepare(&self, call: Call) -> Call {
@@ -189,71 +170,102 @@ impl<'a> Dialogue<'a> {
             client_capabilities: self.capabilities.clone(),
             answers: (!self.progress.answers.is_empty())
                 .then(|| Value::from(own_answers().collect::<Map<_, _>>()).to_string().into()),
-            observer: self.relay.clone(),
-            is_client_behind: self.link.is_behind.clone(),
+            observer: self.observer(),
+            is_long_running: self.item.tool().is_some_and(|tool| tool.long_running.is_some()),
+            is_client_behind: self.context.link.is_behind.clone(),
             ..call
         }
     }
 
-    /// Reads a plugin's questions, and refuses those that it may not ask.
-    fn admit(&self, json: &str) -> Result<Questions, Failure> {
+    /// Refuses the questions that a plugin may not ask.
+    pub fn admit(&self, questions: Questions) -> Result<Questions, Failure> {
+        if !(1..=MAX_ANSWERS).contains(&questions.len()) || questions.keys().any(|key| key.starts_with(HOST_KEYS)) {
+            let message = format!(
+                "{} asked something other than 1 to {MAX_ANSWERS} MCP questions",
+                self.item.name
+            );
+            return Err(Failure::new("BAD_RESULT", message));
+        }
+        questions.values().try_for_each(|question| self.check_grant(question))?;
+        Ok(questions)
+    }
+
+    pub fn check_grant(&self, question: &Question) -> Result<(), Failure> {
         let plan = &self.item.runtime.plan;
-        let is_sound = |questions: &Questions| {
-            (1..=MAX_ANSWERS).contains(&questions.len()) && questions.keys().all(|key| !key.starts_with(HOST_KEYS))
-        };
-        let questions = toolyard_protocol::json::check_bounds(json)
-            .ok()
-            .and_then(|()| serde_json::from_str(json).ok())
-            .filter(is_sound);
-        let questions = questions.ok_or_else(|| {
-            Failure::new(
-                "BAD_RESULT",
-                format!(
-                    "{} asked something other than 1 to {MAX_ANSWERS} MCP questions",
-                    self.item.name
-                ),
-            )
-        })?;
-        if !plan.terms.config.sampling && questions.values().any(|question| question.method == Asked::Sampling) {
+        if question.method == Asked::Sampling && !plan.terms.config.sampling {
             let denial = Failure::not_granted(&plan.name, "use the client's model", &["sampling"]);
             tracing::warn!(server = &*plan.name, kind = "denial", "{denial}");
             return Err(denial);
         }
-        Ok(questions)
+        Ok(())
     }
 
-    /// Gets answers into `progress`. From 2026-07-28 on, that means ending this request.
+    /// Whether a question ends this request, for the client to send it again with the answer.
+    pub fn asks_by_ending(&self) -> bool {
+        self.context.revision.is_stateless() && self.task.is_none()
+    }
+
+    /// Ends this request with questions, and with all that the next one needs.
+    pub fn end_with(&self, questions: Questions) -> Stop {
+        let state = self.context.host.seals.seal(self.progress.clone(), &self.binding());
+        Stop::Asked(Box::new(questions), state)
+    }
+
+    /// Gets answers into `progress`. From 2026-07-28 on, that means ending this request, unless it has become a task.
     pub async fn ask(&mut self, questions: Questions) -> Result<(), Stop> {
         let answerable = questions.values().try_for_each(|question| self.can_answer(question));
-        if self.revision.is_stateless() {
+        if self.asks_by_ending() {
             answerable?;
-            return Err(Stop::Asked(
-                Box::new(questions),
-                self.host.seals.seal(self.progress.clone(), &self.binding()),
-            ));
+            return Err(self.end_with(questions));
         }
         answerable.map_err(|error| Failure::new("CLIENT_CANNOT_ANSWER", error.message))?;
-        for (key, question) in questions {
-            let answer = tokio::select! {
-                answer = self.ask_directly(&question) => answer,
-                () = self.link.caller.ended() => return Err(credential_ended().into()),
-            };
-            let answer = answer.map_err(|why| Failure::new("NO_ANSWER", format!("the client {why}")))?;
-            self.progress.answers.insert(key, answer);
+        let asking: Vec<_> = questions
+            .iter()
+            .map(|(key, question)| self.wait_for_answer(key, question))
+            .collect();
+        let mut answers = Vec::new();
+        // A task shows all of its questions at once, and an older client gets one after the other.
+        if self.task.is_some() {
+            answers = try_join_all(asking).await?;
+        } else {
+            for asked in asking {
+                answers.push(asked.await?);
+            }
         }
+        self.progress.answers.extend(questions.into_keys().zip(answers));
         Ok(())
+    }
+
+    /// Asks a client that can be asked while the call goes on.
+    pub async fn wait_for_answer(&self, key: &str, question: &Question) -> Result<Value, Failure> {
+        let answer = async {
+            let Some(task) = self.task else {
+                return self.ask_directly(question).await;
+            };
+            let patience = self.item.runtime.plan.terms.config.limits.task_time;
+            let answer = tokio::time::timeout(patience, task.ask(key, question)).await;
+            answer.ok().flatten().ok_or_else(|| "did not answer in time".into())
+        };
+        tokio::select! {
+            answer = answer => answer.map_err(|why| Failure::new("NO_ANSWER", format!("the client {why}"))),
+            () = self.context.link.caller.ended() => Err(credential_ended()),
+        }
     }
 
     async fn ask_directly(&self, question: &Question) -> Result<Value, String> {
         let (session, outbox) = self
+            .context
             .link
             .session
             .as_ref()
-            .zip(self.link.outbox.as_ref())
+            .zip(self.context.link.outbox.as_ref())
             .ok_or("cannot be reached")?;
         let id = Id::Text(format!("toolyard-{}", uuid::Uuid::new_v4().simple()));
         let asking = session.ask(&id, async {
-            outbox.send(question.to_request(&id, self.revision)).await.is_ok()
+            outbox
+                .send(question.to_request(&id, self.context.revision))
+                .await
+                .is_ok()
         });
         // Unless the client answers or leaves, it is told that the question no longer stands.
         let withdraw = scopeguard::guard((), |()| {
@@ -262,7 +274,7 @@ impl<'a> Dialogue<'a> {
         let answer = tokio::select! {
             answer = asking => answer,
             () = outbox.closed() => None,
-            () = self.host.lifecycle.closing.cancelled() => return Err("had not answered when the host began to shut down".into()),
+            () = self.context.host.lifecycle.closing.cancelled() => return Err("had not answered when the host began to shut down".into()),
             () = tokio::time::sleep(Duration::from_secs(LIFETIME_SECONDS.unsigned_abs())) => {
                 return Err("did not answer in time".into());
             }
@@ -275,50 +287,5 @@ impl<'a> Dialogue<'a> {
             .ok()
             .filter(Value::is_object)
             .ok_or_else(|| "gave an answer that is not an object".into())
-    }
-}
-
-struct Relay {
-    outbox: Outbox,
-    token: Option<Id>,
-    /// Progress must rise, even when the plugin runs again after a question.
-    highest: Mutex<f64>,
-    level: Option<LogLevel>,
-    server: PluginName,
-    revision: Revision,
-}
-
-impl Relay {
-    fn has_risen(&self, done: f64) -> bool {
-        let mut highest = self.highest.lock();
-        let has_risen = done > *highest;
-        *highest = highest.max(done);
-        has_risen
-    }
-}
-
-impl Observer for Relay {
-    fn observe(&self, event: Event) -> BoxFuture<'_, ()> {
-        use LogLevel::*;
-        let message = match event {
-            Event::Progress(done, ..) if !self.has_risen(done) => None,
-            Event::Progress(done, total, message) => self
-                .token
-                .as_ref()
-                .map(|token| notification::progress(token, done, total, message.as_deref(), self.revision)),
-            Event::Log(severity, message) => {
-                let level = [Debug, Info, Notice, Warning, Error, Critical, Alert, Emergency]
-                    .get(severity)
-                    .copied();
-                level
-                    .filter(|level| self.level.is_some_and(|wanted| *level >= wanted))
-                    .map(|level| notification::log(level, &self.server, &message))
-            }
-        };
-        Box::pin(async {
-            if let Some(message) = message {
-                _ = self.outbox.send(message).await;
-            }
-        })
     }
 }

@@ -142,6 +142,11 @@ impl<'a> Record<'a> {
         self.target.as_ref().map(|target| &*target.runtime)
     }
 
+    /// Whether it is aimed at a process or a remote server.
+    pub(super) fn is_for_a_server(&self) -> bool {
+        self.runtime().is_some_and(|runtime| runtime.proxy().is_some())
+    }
+
     fn writes(&self) -> bool {
         self.effects.is_some()
     }
@@ -202,9 +207,11 @@ impl<'a> Record<'a> {
     pub fn receipt(&self, ok: Option<bool>) -> Vec<u8> {
         let mut out = Vec::with_capacity(320);
         let target = self.runtime();
+        // A page calls a tool by its plugin's own name for it, and the journal knows it by the exposed one.
+        let item = self.target.as_ref().and_then(|target| target.item.as_ref());
         let mut receipt = ObjectWriter::new(&mut out);
         receipt
-            .text("tool", self.name)
+            .text("tool", item.map_or(self.name, |item| &item.name))
             .text("request_id", &*self.id)
             .text("action", target.map(|_| if self.writes() { "write" } else { "read" }))
             .text("at", &*self.at)

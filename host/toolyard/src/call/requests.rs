@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use serde_json::json;
+use toolyard_client::Request;
 use toolyard_protocol::listing::Kind;
 use toolyard_protocol::params::{Complete, GetPrompt, ReadResource, Reference, Resumption};
 use toolyard_protocol::result::{self, Malformed};
-use toolyard_protocol::{ErrorKind, RpcError, asking};
+use toolyard_protocol::{ErrorKind, Method, RpcError, asking};
 use toolyard_sandbox::{Export, Failure};
 
 use super::dialogue::{Dialogue, Subject};
-use super::{Ending, Record, RequestKind, Stop, record, unknown};
+use super::{Done, Ending, Record, RequestKind, Stop, missing, record, unknown};
 use crate::catalog::{Detail, Item};
 use crate::link::{Link, RequestContext};
 use crate::state::HostState;
@@ -22,16 +23,33 @@ impl From<Malformed> for Stop {
 }
 
 /// These requests have no `isError`, so a failure is a protocol error.
+fn as_error(stop: Stop) -> RpcError {
+    match stop {
+        Stop::Protocol(error) => error,
+        Stop::Failed(Failure { code, message }) if code == "INVALID_ARGUMENTS" => RpcError::invalid_params(message),
+        Stop::Failed(Failure { code, message }) => RpcError::new(ErrorKind::Internal, format!("{code}: {message}")),
+        Stop::Asked(..) => RpcError::new(
+            ErrorKind::Internal,
+            "the server asked a question where none is possible",
+        ),
+    }
+}
+
 fn settle(outcome: Result<Vec<u8>, Stop>) -> Result<Vec<u8>, RpcError> {
     outcome.or_else(|stop| match stop {
         Stop::Asked(questions, state) => Ok(asking::input_required(&questions, &state, &[])),
-        Stop::Protocol(error) => Err(error),
-        Stop::Failed(Failure { code, message }) if code == "INVALID_ARGUMENTS" => {
-            Err(RpcError::invalid_params(message))
-        }
-        Stop::Failed(Failure { code, message }) => {
-            Err(RpcError::new(ErrorKind::Internal, format!("{code}: {message}")))
-        }
+        stop => Err(as_error(stop)),
+    })
+}
+
+/// Encodes a result. Of a server's that is not valid, the parts that are sound are saved.
+fn encode<T>(item: &Item, done: &Done, encode: impl Fn(&str) -> Result<T, Malformed>) -> Result<T, Malformed> {
+    encode(&done.json).or_else(|malformed| {
+        let mended = item
+            .runtime
+            .proxy()
+            .and_then(|_| toolyard_protocol::mend(item.kind, &done.json));
+        encode(&mended.ok_or(malformed)?)
     })
 }
 
@@ -41,7 +59,7 @@ pub(crate) async fn read_resource(context: RequestContext<'_>, params: &ReadReso
         host, link, revision, ..
     } = context;
     let uri = &*params.uri;
-    let item = host.catalog.listable().await.resource(uri).cloned();
+    let item = host.catalog.listable().await.resource_for(uri, &link.caller).cloned();
     // The values in a template count as arguments, so the journal gets only the listed URI.
     let arguments = json!([uri]).to_string();
     let mut record = Record::new(
@@ -61,15 +79,23 @@ pub(crate) async fn read_resource(context: RequestContext<'_>, params: &ReadReso
         }
         let mut dialogue = Dialogue::resume(context, item, Subject::Uri(uri), &params.resumption)?;
         record.begin().await?;
-        let read = dialogue.run(&record, |call| {
-            item.runtime
-                .request(&link.caller, call, Kind::Resource, &item.own_name, uri)
-        });
+        let read = async {
+            let Some(proxy) = item.runtime.proxy() else {
+                let invoke = |call| {
+                    item.runtime
+                        .request(&link.caller, call, Kind::Resource, &item.own_name, uri)
+                };
+                return dialogue.run(&record, invoke).await;
+            };
+            let request = Request::new(Method::ReadResource, json!({ "uri": uri }));
+            dialogue.run_on_server(&record, proxy, request).await
+        };
         match record.authority().guard(read).await {
             Err(Stop::Failed(failure)) if failure.code == "NOT_FOUND" => Err(not_found()),
             done => {
                 let receipt = record.receipt(Some(true));
-                result::resource(&done?.json, revision, &[(record::META_KEY, &receipt)])?.ok_or_else(not_found)
+                let meta = [(record::META_KEY, &*receipt)];
+                encode(item, &done?, |json| result::resource(json, revision, &meta))?.ok_or_else(not_found)
             }
         }
     };
@@ -93,7 +119,7 @@ async fn find_prompt(host: &HostState, link: &Link, name: &str) -> Result<Arc<It
         .find(Kind::Prompt, name)
         .await
         .filter(|item| item.is_visible_to(&link.caller))
-        .ok_or_else(|| unknown(Kind::Prompt, name))
+        .ok_or_else(|| as_error(missing(host, link, Kind::Prompt, name)))
 }
 
 /// `prompts/get`.
@@ -116,12 +142,21 @@ pub(crate) async fn get_prompt(context: RequestContext<'_>, params: &GetPrompt) 
     let outcome = async {
         let mut dialogue = Dialogue::resume(context, &item, Subject::Arguments(&arguments), &params.resumption)?;
         record.begin().await?;
-        let get = dialogue.run(&record, |call| {
-            item.runtime
-                .request(&link.caller, call, Kind::Prompt, &item.own_name, &arguments)
-        });
+        let get = async {
+            let Some(proxy) = item.runtime.proxy() else {
+                let invoke = |call| {
+                    item.runtime
+                        .request(&link.caller, call, Kind::Prompt, &item.own_name, &arguments)
+                };
+                return dialogue.run(&record, invoke).await;
+            };
+            let params = json!({ "name": item.own_name, "arguments": params.arguments });
+            dialogue
+                .run_on_server(&record, proxy, Request::new(Method::GetPrompt, params))
+                .await
+        };
         let done = record.authority().guard(get).await?;
-        Ok(result::prompt(&done.json, revision)?)
+        Ok(encode(&item, &done, |json| result::prompt(json, revision))?)
     };
     settle(outcome.await)
 }
@@ -150,6 +185,18 @@ pub(crate) async fn complete(context: RequestContext<'_>, params: &Complete) -> 
         chosen,
         ..
     } = params;
+    if item.runtime.proxy().is_some() {
+        let reference = match item.uri() {
+            Some(uri) => json!({ "type": "ref/resource", "uri": uri }),
+            None => json!({ "type": "ref/prompt", "name": item.own_name }),
+        };
+        let mut params = json!({ "ref": reference, "argument": { "name": argument, "value": value } });
+        if !chosen.is_empty() {
+            params["context"] = json!({ "arguments": chosen });
+        }
+        let found = ask_server(context, &item, Request::new(Method::Complete, params)).await?;
+        return settle(result::servers_completion(&found, revision).map_err(Stop::from));
+    }
     let request =
         json!({ "kind": kind, "name": item.own_name, "argument": argument, "value": value, "arguments": chosen })
             .to_string();
@@ -171,4 +218,30 @@ pub(crate) async fn complete(context: RequestContext<'_>, params: &Complete) -> 
         Ok(result::completion(&suggestions, revision)?)
     };
     settle(outcome.await)
+}
+
+/// Has an item's server answer a request that runs nothing and is not journaled, and gives its result.
+pub(super) async fn ask_server(
+    context: RequestContext<'_>,
+    item: &Arc<Item>,
+    request: Request,
+) -> Result<String, RpcError> {
+    let mut record = Record::new(
+        context.host,
+        &context.link.caller,
+        RequestKind::Unjournaled,
+        &item.name,
+        "{}",
+    );
+    record.set_target(item);
+    let outcome = async {
+        let proxy = item.runtime.proxy().ok_or_else(|| unknown(item.kind, &item.name))?;
+        let mut dialogue = Dialogue::resume(context, item, Subject::Arguments("{}"), &Resumption::default())?;
+        record.begin().await?;
+        record
+            .authority()
+            .guard(dialogue.run_on_server(&record, proxy, request))
+            .await
+    };
+    Ok(outcome.await.map_err(as_error)?.json)
 }

@@ -22,7 +22,7 @@ const QUICK_STEPS: usize = 20_000_000;
 const QUICK_COMPARISONS: usize = 200_000;
 
 /// Keywords whose subschemas apply to the same value.
-const IN_PLACE: [&str; 9] = [
+pub(super) const IN_PLACE: [&str; 9] = [
     "allOf",
     "anyOf",
     "oneOf",
@@ -34,7 +34,7 @@ const IN_PLACE: [&str; 9] = [
     "dependencies",
 ];
 /// Keywords whose subschemas may apply to any member or item.
-const EVERY_CHILD: [&str; 9] = [
+pub(super) const EVERY_CHILD: [&str; 9] = [
     "additionalProperties",
     "patternProperties",
     "unevaluatedProperties",
@@ -45,7 +45,7 @@ const EVERY_CHILD: [&str; 9] = [
     "contains",
     "unevaluatedItems",
 ];
-const NAMED: [&str; 6] = [
+pub(super) const NAMED: [&str; 6] = [
     "properties",
     "patternProperties",
     "dependentSchemas",

@@ -12,7 +12,7 @@ use toolyard_store::blocking;
 use super::load::Loader;
 use super::planner::{Planner, list_folder};
 use super::{Fault, Plan, Server, Source, proxying};
-use crate::config::Config;
+use crate::config::{Config, RuntimeKind};
 use crate::error::Error;
 use crate::name::PluginName;
 use crate::plugin::Plugin;
@@ -113,9 +113,19 @@ impl Inspector {
         proxying::packages(plan, &self.loader.budgets).await
     }
 
-    /// The proxy of a plan whose source is a process.
+    /// The proxy of a plan whose source is a server. Nothing is sent to it yet.
     pub async fn proxy(&self, plan: Plan) -> Result<Arc<Proxy>, Error> {
-        let proxy = proxying::of_process(&Arc::new(plan), &self.loader.budgets).await;
+        let budgets = &self.loader.budgets;
+        let proxy = if plan.source.kind() == RuntimeKind::Remote {
+            proxying::of_remote(
+                &plan,
+                budgets,
+                self.storage.as_ref().map(|storage| &storage.store),
+                None,
+            )
+        } else {
+            proxying::of_process(&Arc::new(plan), budgets).await
+        };
         proxy.map_err(|problem| Error::NotLoaded(problem.text))
     }
 

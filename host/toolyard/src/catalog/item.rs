@@ -6,19 +6,16 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use toolyard_protocol::Revision;
-use toolyard_protocol::headers::MirroredArgument;
 use toolyard_protocol::json::excerpt;
 use toolyard_protocol::listing::{Kind, definition_for};
 
-use super::Runtime;
-use super::schema::{self, Schema};
+use super::naming::{ToolNames, is_allowed_in_a_tools_name};
+use super::{Runtime, Tool};
 use crate::caller::Caller;
 use crate::name::PluginName;
 
 const MAX_NAME: usize = 128;
-const COVERS: &str = "toolyard/covers";
-/// Claude Code allows 64 characters, of which `mcp__toolyard__` takes 15.
-const MAX_PORTABLE_NAME: usize = 49;
+pub(super) const COVERS: &str = "toolyard/covers";
 
 pub(crate) struct Item {
     pub kind: Kind,
@@ -31,7 +28,8 @@ pub(crate) struct Item {
     pub detail: Detail,
     /// What the plugin tells the security check about this item.
     pub caution: Option<Value>,
-    /// The plugin's other tools whose work this one can do too. A filter that denies one of them denies this one.
+    /// The plugin's other tools whose work this one can do too, and the usual name of one that the operator has renamed.
+    /// A filter that denies one of them denies this one.
     pub covers: Vec<String>,
     rendered: [OnceLock<String>; Revision::ALL.len()],
 }
@@ -42,15 +40,6 @@ pub(crate) enum Detail {
     Template(String, Regex),
     /// The arguments that it requires.
     Prompt(Vec<String>),
-}
-
-pub(crate) struct Tool {
-    pub schema: Schema,
-    pub writes: bool,
-    pub needs_approval: bool,
-    /// The host added `approved`, so the plugin must not be handed it.
-    pub hides_approved: bool,
-    pub mirrored: Vec<MirroredArgument>,
 }
 
 /// The members whose types clients check. One wrong member would make a client reject the whole list.
@@ -99,7 +88,7 @@ enum Role {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(dead_code, reason = "most are here only to be checked")]
+#[expect(dead_code, reason = "here only to be checked")]
 struct Annotations {
     title: Option<String>,
     read_only_hint: Option<bool>,
@@ -128,19 +117,26 @@ impl Item {
         runtime: &Arc<Runtime>,
         warnings: &mut Vec<String>,
     ) -> Option<Self> {
-        let name = format!(
-            "{}{}",
-            runtime.plan.terms.prefix,
-            definition["name"].as_str().unwrap_or_default()
-        );
-        let covered = definition["_meta"][COVERS]
+        let plan = &runtime.plan;
+        let own_name = definition["name"].as_str().unwrap_or_default();
+        let mut covers = Vec::new();
+        for covered in definition["_meta"][COVERS]
             .as_array()
             .into_iter()
             .flatten()
-            .filter_map(Value::as_str);
-        let covers: Vec<String> = covered
-            .map(|other| format!("{}{other}", runtime.plan.terms.prefix))
-            .collect();
+            .filter_map(Value::as_str)
+        {
+            let names = ToolNames::new(plan, covered);
+            covers.push(format!("{}{covered}", plan.terms.prefix));
+            covers.extend(Some(names.exposed).filter(|exposed| *exposed != names.usual));
+        }
+        let name = if kind == Kind::Tool {
+            let ToolNames { usual, exposed, .. } = ToolNames::new(plan, own_name);
+            covers.extend(Some(usual).filter(|usual| *usual != exposed));
+            exposed
+        } else {
+            format!("{}{own_name}", plan.terms.prefix)
+        };
         if !runtime.plan.terms.config.tools.admits(&name, &covers) {
             return None;
         }
@@ -173,8 +169,6 @@ impl Item {
         let checked = Checked::deserialize(definition).map_err(|error| error.to_string())?;
         let mut definition = definition.as_object().cloned().ok_or("it is not an object")?;
         without_nulls(&mut definition);
-        // `execution` offers tasks, which the host does not have.
-        definition.shift_remove("execution");
         definition.insert("name".into(), name.as_str().into());
         let mut take = |key| {
             definition
@@ -183,10 +177,9 @@ impl Item {
         };
         let caution = take("toolyard/caution");
         take(COVERS);
-        definition.retain(|key, value| key != "_meta" || *value != json!({}));
         let is_allowed = |character: char| {
             if kind == Kind::Tool {
-                character.is_ascii_alphanumeric() || "_.-".contains(character)
+                is_allowed_in_a_tools_name(character)
             } else {
                 !character.is_control()
             }
@@ -200,14 +193,16 @@ impl Item {
             return Err("names that start with `yard-` are the host's own".into());
         }
         let detail = match kind {
-            Kind::Tool => Detail::Tool(Box::new(Tool::new(
-                &name,
-                &covers,
-                &checked,
-                &mut definition,
-                runtime,
-                remarks,
-            )?)),
+            Kind::Tool => {
+                let names = ToolNames::new(&runtime.plan, &checked.name);
+                Detail::Tool(Box::new(Tool::new(
+                    &names,
+                    &covers,
+                    &mut definition,
+                    &runtime.plan,
+                    remarks,
+                )?))
+            }
             Kind::Resource => Detail::Resource(
                 checked
                     .uri
@@ -224,6 +219,7 @@ impl Item {
                 Detail::Prompt(required.map(|argument| argument.name).collect())
             }
         };
+        definition.retain(|key, value| key != "execution" && (key != "_meta" || *value != json!({})));
         Ok(Self {
             kind,
             name: name.into(),
@@ -262,6 +258,22 @@ impl Item {
         }
     }
 
+    /// The URI of a tool's own page, by MCP Apps.
+    pub(super) fn page(&self) -> Option<&str> {
+        let meta = self.definition.get("_meta")?;
+        let uri = meta["ui"]["resourceUri"].as_str().or(meta["ui/resourceUri"].as_str());
+        uri.filter(|uri| uri.starts_with("ui://"))
+    }
+
+    /// Whether a page of its plugin may call this tool.
+    pub(super) fn is_open_to_pages(&self) -> bool {
+        let audiences = self
+            .definition
+            .get("_meta")
+            .and_then(|meta| meta["ui"]["visibility"].as_array());
+        audiences.is_none_or(|audiences| audiences.iter().any(|audience| audience == "app"))
+    }
+
     /// The definition as JSON, for a client of this revision.
     pub fn rendered(&self, revision: Revision) -> &str {
         self.rendered[revision as usize].get_or_init(|| definition_for(self.kind, &self.definition, revision))
@@ -281,87 +293,5 @@ fn without_nulls(definition: &mut Map<String, Value>) {
             Some(Value::Object(members)) => without_nulls(members),
             _ => {}
         }
-    }
-}
-
-/// Zod lists an argument as required although the server fills in its default.
-fn require_no_defaults(schema: &mut Value) {
-    let properties = schema["properties"].clone();
-    if let Some(Value::Array(required)) = schema.get_mut("required") {
-        required.retain(|name| properties[name.as_str().unwrap_or_default()].get("default").is_none());
-    }
-}
-
-impl Tool {
-    fn new(
-        name: &str,
-        covers: &[String],
-        checked: &Checked,
-        definition: &mut Map<String, Value>,
-        runtime: &Runtime,
-        remarks: &mut Vec<String>,
-    ) -> Result<Self, String> {
-        let plan = &runtime.plan;
-        let writes = checked
-            .annotations
-            .as_ref()
-            .and_then(|annotations| annotations.read_only_hint)
-            != Some(true)
-            && !plan.terms.config.read_only.matches_name(name);
-        if !writes {
-            definition.entry("annotations").or_insert(json!({}))["readOnlyHint"] = true.into();
-        }
-        let declares_approval = checked
-            .meta
-            .as_ref()
-            .and_then(|meta| meta.get("toolyard/approval"))
-            .is_some_and(|flag| *flag == true);
-        let needs_approval = declares_approval || plan.asks_approval_for(name, covers, writes);
-        if name.len() > MAX_PORTABLE_NAME {
-            remarks.push(
-                "has a name that Claude Code rejects: with `mcp__toolyard__` in front it passes \
-                 64 characters; set a shorter `prefix`"
-                    .into(),
-            );
-        }
-
-        if let Some(output) = definition.get_mut("outputSchema") {
-            schema::tidy(output, "output", remarks)?;
-            if plan.terms.config.receipt_in_payload {
-                schema::add_property(
-                    output,
-                    "receipt",
-                    json!({ "type": "object", "description": "The host's receipt for this call." }),
-                );
-            }
-            Schema::compile(&schema::take_closures(output))
-                .map_err(|problem| format!("its output schema {problem}"))?;
-        }
-        let input = definition.entry("inputSchema").or_insert(json!({}));
-        schema::tidy(input, "input", remarks)?;
-        if input["type"] != "object" {
-            return Err(r#"its input schema must have `"type": "object"` at the root"#.into());
-        }
-        let approved = json!({
-            "type": "boolean",
-            "description": "This tool needs the user's approval. True only if they have approved this very call.",
-        });
-        let hides_approved = needs_approval && schema::add_property(input, "approved", approved);
-        // A call without `approved` should get APPROVAL_REQUIRED, not a complaint about the schema.
-        if needs_approval && let Some(Value::Array(required)) = input.get_mut("required") {
-            required.retain(|key| key != "approved");
-        }
-        let mut checked_against = schema::take_closures(input);
-        if runtime.proxy().is_some() {
-            require_no_defaults(&mut checked_against);
-        }
-        let schema = Schema::compile(&checked_against).map_err(|problem| format!("its input schema {problem}"))?;
-        Ok(Self {
-            schema,
-            writes,
-            needs_approval,
-            hides_approved,
-            mirrored: MirroredArgument::find_all(input)?,
-        })
     }
 }

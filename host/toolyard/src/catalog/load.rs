@@ -86,7 +86,8 @@ impl Loader {
                 );
             }
             Source::Bundled(_, Contents::Remote) => {
-                let proxy = proxying::of_remote(&plan, &self.budgets, self.on_change(&plan, stale.clone()))?;
+                let on_change = self.on_change(&plan, stale.clone());
+                let proxy = proxying::of_remote(&plan, &self.budgets, self.store.as_ref(), Some(on_change))?;
                 let (url, _) = proxying::remote_config(&plan)?;
                 let about = About::read(&json!({ "wants": { "net": [url.origin().ascii_serialization()] } }));
                 (Backend::Proxy(proxy), about)

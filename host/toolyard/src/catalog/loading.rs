@@ -52,6 +52,10 @@ impl Loading {
         *self.plan.name == *name
     }
 
+    pub fn is_a_server(&self) -> bool {
+        self.plan.source.is_a_server()
+    }
+
     /// Whether it has been kept waiting by another program's lock on its database.
     pub fn is_blocked(&self) -> bool {
         self.progress.is_blocked.load(Relaxed)

@@ -9,7 +9,7 @@ use toolyard_net::Network;
 use toolyard_net::postgres::Address;
 
 use super::Source;
-use crate::config::{Approval, Approve, NetworkConfig, PluginConfig, Text};
+use crate::config::{Approval, Approve, NetworkConfig, PluginConfig, SignInConfig, Text};
 use crate::home::{Home, resolve};
 use crate::name::PluginName;
 use crate::plugin::Contents;
@@ -52,6 +52,8 @@ pub(crate) struct Terms {
     pub database: Result<Option<PlannedDatabase>, String>,
     /// Each secret's value, or how to supply it.
     pub(super) secrets: BTreeMap<String, Result<String, String>>,
+    /// The same for `oauth.client_secret`.
+    pub(super) client_secret: Option<Result<String, String>>,
     /// The paths that its folders may not expose to a reader, and to a writer. Without folders, both lists are empty,
     /// but that a process is always kept from the first.
     pub(super) protected: [Vec<PathBuf>; 2],
@@ -134,7 +136,7 @@ impl Plan {
     }
 
     pub fn secret_values(&self) -> impl Iterator<Item = &String> {
-        self.terms.secrets.values().flatten()
+        self.terms.secrets.values().chain(&self.terms.client_secret).flatten()
     }
 
     /// Each secret that has no value, and how to supply it.
@@ -145,6 +147,11 @@ impl Plan {
             .iter()
             .filter(|(name, _)| !self.terms.config.secrets[*name].forward);
         stored.filter_map(|(name, value)| Some((name, value.as_ref().err()?)))
+    }
+
+    /// Whether one of its tools or prompts could have this exposed name.
+    pub fn could_name(&self, name: &str) -> bool {
+        name.starts_with(&self.terms.prefix) || self.terms.config.rename.values().any(|new| new == name)
     }
 
     /// The plugin with the lower value wins a clash of names.
@@ -158,6 +165,7 @@ impl Plan {
             .secrets
             .values()
             .filter_map(|secret| secret.file.as_ref())
+            .chain(config.oauth.as_ref().and_then(SignInConfig::secret_file))
             .chain(config.sql.url_file());
         files.map(|file| resolve(self.home.as_ref(), file))
     }

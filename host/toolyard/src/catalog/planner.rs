@@ -15,7 +15,7 @@ use toolyard_store::PluginDatabase;
 
 use super::plan::{Plan, PlannedDatabase, Terms};
 use super::{Executable, Source};
-use crate::config::{Config, PluginConfig, RuntimeKind, SecretConfig, SqlConfig, check_database};
+use crate::config::{Config, PluginConfig, RuntimeKind, SecretConfig, SecretSource, SqlConfig, check_database};
 use crate::error::Error;
 use crate::home::{Home, resolve};
 use crate::name::{PluginName, suggestion};
@@ -337,13 +337,31 @@ impl Planner<'_> {
     }
 
     fn secret(&self, plugin: &PluginName, name: &str, secret: &SecretConfig) -> Result<String, String> {
+        self.read_secret(plugin, name, secret.env.as_ref(), secret.file.as_ref())
+    }
+
+    fn client_secret(&self, plugin: &PluginName, config: &PluginConfig) -> Option<Result<String, String>> {
+        Some(match config.oauth.as_ref()?.client_secret.as_ref()? {
+            SecretSource::Env(variable) => self.read_secret(plugin, "", Some(variable), None),
+            SecretSource::File(file) => self.read_secret(plugin, "", None, Some(file)),
+        })
+    }
+
+    /// A secret's value, or how to supply it. One with neither a variable nor a file is stored in the home.
+    fn read_secret(
+        &self,
+        plugin: &PluginName,
+        name: &str,
+        variable: Option<&String>,
+        file: Option<&PathBuf>,
+    ) -> Result<String, String> {
         let read = |path: PathBuf| {
             disk::read_text(&path).map_err(|error| {
                 self.has_unread_file.set(true);
                 format!("its file could not be read ({error})")
             })
         };
-        let (value, remedy) = match (&secret.env, &secret.file) {
+        let (value, remedy) = match (variable, file) {
             (Some(variable), _) => (
                 std::env::var(variable).ok(),
                 format!("set the environment variable {variable} for the host"),
@@ -390,6 +408,7 @@ impl Planner<'_> {
                 .iter()
                 .map(|(key, secret)| (key.clone(), self.secret(name, key, secret)))
                 .collect(),
+            client_secret: self.client_secret(name, &config),
             protected: [false, true].map(protected),
             config: PluginConfig { digest: None, ..config },
         }
@@ -429,8 +448,10 @@ fn misfit(source: &Source, config: &PluginConfig) -> Option<String> {
             "`runtime` is \"{wanted}\", and this can run only as \"{kind}\""
         ));
     }
+    if config.oauth.is_some() && config.secrets.values().any(SecretConfig::is_an_authorization) {
+        return Some("`oauth` and one of its secrets both give the Authorization header; remove one of them".into());
+    }
     let is_process = kind == RuntimeKind::Process;
-    let is_server = is_process || kind == RuntimeKind::Remote;
     let settings = [
         ("`args`", !config.args.is_empty() && !is_process),
         ("`cwd`", config.cwd.is_some() && !is_process),
@@ -440,8 +461,9 @@ fn misfit(source: &Source, config: &PluginConfig) -> Option<String> {
         ),
         (
             "`isolation = \"shared\"`",
-            config.isolation == Isolation::Shared && !is_server,
+            config.isolation == Isolation::Shared && !source.is_a_server(),
         ),
+        ("`oauth`", config.oauth.is_some() && kind != RuntimeKind::Remote),
         ("`sql`", config.sql != SqlConfig::None && is_process),
         ("`workspace`", config.workspace.is_some() && is_process),
         ("`config`", !config.own.is_empty() && is_process),

@@ -6,18 +6,23 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
-use toolyard_client::{Endpoint, Listener};
+use toolyard_client::Endpoint;
+use toolyard_net::NetGrant;
 use toolyard_process::Mount;
-use toolyard_sandbox::{Budgets, Change, Outbound};
-use toolyard_store::blocking;
+use toolyard_sandbox::{Budgets, Change, Outbound, Secret, SecretPlace, SecretValue};
+use toolyard_store::{Store, blocking};
 use url::Url;
 
 use super::server::Problem;
 use super::{Executable, Plan, Source, grants};
-use crate::config::Text;
+use crate::config::{DirConfig, Text};
 use crate::error::Error;
 use crate::home::{Home, expand_tilde, resolve};
-use crate::servers::{Carrier, Confinement, Definitions, Launcher, Packages, Proxy, Target};
+use crate::servers::{
+    Carrier, Confinement, Definitions, Hearing, Launcher, Packages, Proxy, Roots, SignInSettings, SignIns, Target,
+};
+
+type OnChange = Box<dyn Fn(Change) + Send + Sync>;
 
 const USUAL_REFRESH: Duration = Duration::from_secs(30);
 
@@ -27,16 +32,6 @@ const USUAL_REFRESH: Duration = Duration::from_secs(30);
 struct RemoteConfig {
     url: String,
     refresh: Option<String>,
-}
-
-struct OnChange(Box<dyn Fn(Change) + Send + Sync>);
-
-impl Listener for OnChange {
-    fn list_changed(&self) {
-        self.0(Change::List("tools".into()));
-    }
-
-    fn stray_line(&self, _: &str) {}
 }
 
 /// The server's URL, and how often its lists are read.
@@ -55,40 +50,83 @@ pub(super) fn remote_config(plan: &Plan) -> Result<(Url, Duration), String> {
     ))
 }
 
-fn outbound(plan: &Plan, budgets: &Budgets) -> Result<Outbound, Problem> {
+fn outbound(plan: &Plan, budgets: &Budgets, secrets: Vec<Secret>) -> Outbound {
     let net = plan.terms.config.net.clone();
-    Ok(Outbound::new(
-        (*plan.name).into(),
-        net,
-        grants::secrets(plan)?,
-        plan.network.clone(),
-        budgets,
-    ))
+    Outbound::new((*plan.name).into(), net, secrets, plan.network.clone(), budgets)
 }
 
-fn proxy(plan: &Plan, carrier: Carrier) -> Arc<Proxy> {
+/// The path at which a server sees a folder that the config names.
+fn guest_path_of(dir: &DirConfig, named: &Path) -> PathBuf {
+    grants::guest_path(dir.guest.as_deref().unwrap_or(&named.to_string_lossy())).into()
+}
+
+fn proxy(plan: &Plan, carrier: Carrier, on_change: Option<OnChange>) -> Arc<Proxy> {
     let config = &plan.terms.config;
-    Proxy::new(plan.name.clone(), config.limits.clone(), config.isolation, carrier)
+    let paths_of = |dir: &DirConfig| {
+        let named = resolve(plan.home.as_ref(), &dir.host);
+        let real = toolyard_disk::real_path(&named);
+        let guest = guest_path_of(dir, &named);
+        [named, real, guest]
+    };
+    let hearing = Hearing {
+        plugin: (*plan.name).into(),
+        prefix: plan.terms.prefix.clone(),
+        roots: Roots(config.dirs.iter().map(paths_of).collect()),
+        on_change,
+    };
+    Proxy::new(
+        plan.name.clone(),
+        config.limits.clone(),
+        config.isolation,
+        carrier,
+        hearing,
+    )
+}
+
+/// A signed-in token goes to the server's own origin, and to no other that it redirects to.
+fn token_for(url: &Url) -> Result<Secret, Error> {
+    Ok(Secret {
+        name: "oauth".into(),
+        value: SecretValue::SignedIn,
+        place: SecretPlace::Header(http::header::AUTHORIZATION),
+        format: "{}".into(),
+        to: vec![NetGrant::narrowest_for(url).parse().map_err(Error::invalid_value)?],
+        except: Default::default(),
+    })
 }
 
 pub(super) fn of_remote(
     plan: &Plan,
     budgets: &Budgets,
-    on_change: Box<dyn Fn(Change) + Send + Sync>,
+    store: Option<&Arc<dyn Store>>,
+    on_change: Option<OnChange>,
 ) -> Result<Arc<Proxy>, Problem> {
     if !cfg!(feature = "remote") {
         return Err(Error::MissingFeature("remote").into());
     }
     let (url, refresh) = remote_config(plan)?;
+    let mut secrets = grants::secrets(plan)?;
+    let mut sign_ins = None;
+    if let Some(config) = &plan.terms.config.oauth {
+        let client_secret = plan.terms.client_secret.clone().transpose();
+        secrets.push(token_for(&url)?);
+        sign_ins = Some(SignIns::new(SignInSettings {
+            plugin: plan.name.clone(),
+            url: url.clone(),
+            config: config.clone(),
+            client_secret: client_secret
+                .map_err(|remedy| format!("its `oauth.client_secret` has no value; {remedy}"))?,
+            store: store.ok_or(Error::NoHome)?.clone(),
+            outbound: outbound(plan, budgets, Vec::new()),
+        })?);
+    }
     let limit = plan.terms.config.limits.result.as_u64();
-    let endpoint = Endpoint::new(url, outbound(plan, budgets)?, limit, Arc::new(OnChange(on_change)));
-    Ok(proxy(
-        plan,
-        Carrier::Remote {
-            endpoint: Arc::new(endpoint),
-            refresh,
-        },
-    ))
+    let carrier = Carrier::Remote {
+        endpoint: Arc::new(Endpoint::new(url, outbound(plan, budgets, secrets), limit)),
+        refresh,
+        sign_ins,
+    };
+    Ok(proxy(plan, carrier, on_change))
 }
 
 fn home_of(plan: &Plan) -> Result<&Home, Error> {
@@ -136,7 +174,7 @@ pub(super) async fn of_process(plan: &Arc<Plan>, budgets: &Budgets) -> Result<Ar
         let folder = home_of(&plan)?.server(&plan.name);
         let definitions = Definitions::new(&folder, fingerprint(&plan, &target));
         let launcher = Box::new(launcher(&plan, &budgets, target, folder)?);
-        Ok(proxy(&plan, Carrier::Process { launcher, definitions }))
+        Ok(proxy(&plan, Carrier::Process { launcher, definitions }, None))
     })
     .await
 }
@@ -157,7 +195,7 @@ fn launcher(plan: &Plan, budgets: &Budgets, target: Target, folder: PathBuf) -> 
         let named = resolve(plan.home.as_ref(), &dir.host);
         folders.push(Mount::Bind {
             host: grants::real_folder(plan, &named, dir.write)?,
-            guest: grants::guest_path(dir.guest.as_deref().unwrap_or(&named.to_string_lossy())).into(),
+            guest: guest_path_of(dir, &named),
             write: dir.write,
         });
     }
@@ -176,7 +214,7 @@ fn launcher(plan: &Plan, budgets: &Budgets, target: Target, folder: PathBuf) -> 
     let handed_over = plan.terms.secrets.iter().filter(|(name, _)| is_handed_over(name));
     Ok(Launcher {
         confinement: confinement(plan, budgets),
-        outbound: Arc::new(outbound(plan, budgets)?),
+        outbound: Arc::new(outbound(plan, budgets, grants::secrets(plan)?)),
         limits: config.limits.clone(),
         args: config.args.iter().map(expanded).collect::<Result<_, String>>()?,
         env: variables.collect::<Result<_, String>>()?,

@@ -8,12 +8,12 @@ use tokio::sync::Notify;
 use toolyard_protocol::listing::Kind;
 use toolyard_sandbox::{Call, Code, Export, Failure, Outcome, Plugin, Reply};
 
-use super::Plan;
 use super::about::About;
+use super::{Item, Plan};
 use crate::caller::Caller;
 use crate::config::RuntimeKind;
 use crate::native::{Function, NativeServer};
-use crate::servers::{Proxy, Request};
+use crate::servers::{Offer, Party, Proxy};
 
 pub(crate) struct Runtime {
     pub plan: Arc<Plan>,
@@ -68,19 +68,18 @@ impl Runtime {
         }
     }
 
+    /// Calls a tool that runs inside the host. A server's is called through its [`Proxy`].
     pub async fn call_tool(&self, caller: &Arc<Caller>, call: Call, name: &str, arguments: &str) -> Outcome<Reply> {
         match &self.backend {
             Backend::Sandboxed(plugin) => plugin.call_tool(call, name, arguments).await,
-            Backend::Proxy(proxy) => {
-                Box::pin(proxy.run(&caller.revoked, call, Request::Tool { name, arguments })).await
-            }
+            Backend::Proxy(_) => self.lacks_function(),
             Backend::Native(server) => {
                 Box::pin(self.call_native(server.find(Kind::Tool, name), caller, call, arguments)).await
             }
         }
     }
 
-    /// Reads a resource, or gets a prompt.
+    /// The same for reading a resource, or getting a prompt.
     pub async fn request(
         &self,
         caller: &Arc<Caller>,
@@ -96,15 +95,20 @@ impl Runtime {
         };
         match &self.backend {
             Backend::Sandboxed(plugin) if plugin.code().has(export) => plugin.request(call, export, name, input).await,
-            Backend::Sandboxed(_) => self.lacks_function(),
-            Backend::Proxy(proxy) if kind == Kind::Prompt => {
-                proxy
-                    .run(&caller.revoked, call, Request::Prompt { name, arguments: input })
-                    .await
-            }
-            Backend::Proxy(proxy) => proxy.run(&caller.revoked, call, Request::Resource { uri: input }).await,
+            Backend::Sandboxed(_) | Backend::Proxy(_) => self.lacks_function(),
             Backend::Native(server) => self.call_native(server.find(kind, name), caller, call, input).await,
         }
+    }
+
+    /// The resources that a server lists for this party alone.
+    pub async fn own_resources(self: &Arc<Self>, party: &Party) -> Vec<Item> {
+        let Some(proxy) = self.proxy() else { return Vec::new() };
+        let mut items = Vec::new();
+        for mut resource in proxy.own_resources(party).await {
+            Offer::drop_hosts_keys(&mut resource);
+            items.extend(Item::new(Kind::Resource, &resource, self, &mut Vec::new()));
+        }
+        items
     }
 
     async fn call_native(
@@ -116,9 +120,8 @@ impl Runtime {
     ) -> Outcome<Reply> {
         match function {
             Some(function) => {
-                function
-                    .call(caller, call, input, self.plan.terms.config.limits.time)
-                    .await
+                let time = self.plan.terms.config.limits.time_for(call.is_long_running);
+                function.call(caller, call, input, time).await
             }
             None => self.lacks_function(),
         }

@@ -9,6 +9,7 @@ use tokio::sync::Semaphore;
 use toolyard_protocol::json::excerpt;
 
 use super::cost::{ValidationCost, subschemas};
+use super::naming::is_allowed_in_a_tools_name;
 
 pub(crate) struct Schema {
     validator: Validator,
@@ -20,6 +21,9 @@ pub(crate) struct Schema {
     /// Lets one slow check run at a time, so that one tool's callers cannot take every core.
     pub slow_checks: Arc<Semaphore>,
 }
+
+/// The most that one pattern may compile to. Each repeat of a class such as `.` takes about a kilobyte.
+const MAX_PATTERN_BYTES: usize = 80 << 20;
 
 /// `format` and `content*` are asserted in the older dialects.
 const STRING_KEYWORDS: [&str; 9] = [
@@ -66,10 +70,10 @@ impl Schema {
         let cost = ValidationCost::new(schema)?;
         let options = jsonschema::options()
             .offline()
-            .with_pattern_options(PatternOptions::regex().size_limit(4 << 20));
+            .with_pattern_options(PatternOptions::regex().size_limit(MAX_PATTERN_BYTES));
         let validator = options.build(schema).map_err(|error| {
             let hint = if error.to_string().contains("regex") {
-                "; patterns run in linear time, so they have no look-around or back-references"
+                "; patterns run in linear time, so they have no look-around or back-references, and no more than about 65,000 repeats"
             } else {
                 ""
             };
@@ -148,13 +152,41 @@ pub(super) fn tidy(schema: &mut Value, which: &str, remarks: &mut Vec<String>) -
             anywhere(schema, &|part| part["type"] == "array" && part.get("items").is_none()),
             "an array without `items`",
         ),
+        (anywhere(schema, &has_a_boolean_part), "a boolean in place of a schema"),
     ];
     for (is_there, oddity) in oddities {
         if is_there {
             remarks.push(format!("has {oddity} in its {which} schema, which some clients reject"));
         }
     }
+    let mut arguments = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, _)| name);
+    if let Some(name) = arguments.find(|name| which == "input" && !is_a_portable_argument(name)) {
+        remarks.push(format!(
+            "has the argument `{}`, and some clients take only 1 to 64 letters, digits, `_`, `.` and `-`",
+            excerpt(name, 80)
+        ));
+    }
     Ok(())
+}
+
+fn is_a_portable_argument(name: &str) -> bool {
+    (1..=64).contains(&name.len()) && name.chars().all(is_allowed_in_a_tools_name)
+}
+
+/// `additionalProperties` does not count, since nearly every generator of schemas writes a boolean there.
+fn has_a_boolean_part(schema: &Value) -> bool {
+    let usual = [
+        "additionalProperties",
+        "unevaluatedProperties",
+        "additionalItems",
+        "unevaluatedItems",
+    ];
+    let usual = usual.iter().filter(|keyword| schema[keyword].is_boolean()).count();
+    subschemas(schema).filter(|part| part.is_boolean()).count() > usual
 }
 
 /// Some clients fail on `"additionalProperties": false`, so our plugins write `{"not": {}}` there. That is

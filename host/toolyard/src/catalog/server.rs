@@ -8,14 +8,18 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 use toolyard_protocol::json::{check_bounds, excerpt};
 use toolyard_protocol::listing::Kind;
+use toolyard_protocol::skills::Skill;
 use toolyard_sandbox::{Call, Export, Failure, Outcome};
 
 use super::runtime::Backend;
-use super::{Item, Plan, Runtime};
+use super::unlisted::Unlisted;
+use super::{Item, Plan, Runtime, naming, skills};
 use crate::error::Error;
 use crate::name::PluginName;
+use crate::servers::{Offer, SIGN_IN_REQUIRED};
 
 const MAX_ITEMS: usize = 10_000;
+const MAX_INSTRUCTION_CHARACTERS: usize = 32_000;
 /// Whatever the plugin's own time limit, a list that takes longer is no use to a client.
 const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_TTL: Duration = Duration::from_millis(250);
@@ -43,7 +47,8 @@ impl Problem {
     pub(super) fn of(doing: &str, failure: &Failure) -> Self {
         Self {
             text: format!("{doing}: {failure}"),
-            may_pass: failure.code.ends_with("UNAVAILABLE") || ["TIMEOUT", "BUSY"].contains(&&*failure.code),
+            may_pass: failure.code.ends_with("UNAVAILABLE")
+                || ["TIMEOUT", "BUSY", SIGN_IN_REQUIRED].contains(&&*failure.code),
             fault: (failure.code == "TRAP").then_some(Fault::Crashed),
         }
     }
@@ -84,6 +89,11 @@ pub(crate) struct Server {
     pub plan: Arc<Plan>,
     pub runtime: Option<Arc<Runtime>>,
     pub items: Vec<Arc<Item>>,
+    pub skills: Vec<Arc<Skill>>,
+    /// How a server wants to be used.
+    pub instructions: Option<Arc<str>>,
+    /// Stands for the resources of a server that are in no list.
+    pub(super) unlisted: Option<Arc<Unlisted>>,
     pub warnings: Vec<String>,
     /// Why it serves nothing.
     pub problem: Option<String>,
@@ -106,6 +116,9 @@ impl Server {
             plan,
             runtime: None,
             items: Vec::new(),
+            skills: Vec::new(),
+            instructions: None,
+            unlisted: None,
             warnings: Vec::new(),
             problem,
             fault: None,
@@ -131,85 +144,72 @@ impl Server {
         self.serving()?.digest()
     }
 
+    /// Ends the sessions of a plugin that was loaded only to be looked at.
+    pub async fn close(&self) {
+        if let Some(proxy) = self.runtime.as_ref().and_then(|runtime| runtime.proxy()) {
+            proxy.pool.close().await;
+        }
+    }
+
+    /// What is left of the pause that a remote server has asked for.
+    pub(super) fn asked_pause(&self) -> Duration {
+        let endpoint = self.runtime.as_ref().and_then(|runtime| runtime.proxy()?.endpoint());
+        endpoint.map(|endpoint| endpoint.pause()).unwrap_or_default()
+    }
+
     pub(super) async fn list(&mut self, runtime: &Arc<Runtime>, call: &Call) -> Result<(), Problem> {
-        let mut definitions = Vec::new();
-        let mut shortest_ttl = None;
-        if let Backend::Native(server) = &runtime.backend {
-            definitions.extend(
-                server
+        let (mut offer, ttl) = match &runtime.backend {
+            Backend::Native(server) => {
+                let definitions = server
                     .definitions()
-                    .map(|(kind, definition)| (kind, definition.clone())),
-            );
-        }
-        let mut held = Vec::new();
-        if let Some(proxy) = runtime.proxy() {
-            let offer = proxy.offer().await.map_err(|failure| {
-                let problem = Problem::of("it failed while listing its tools", &failure);
-                // Trying a process again and again would start it each time.
-                let may_pass = problem.may_pass && (proxy.refresh().is_some() || failure.code == "BUSY");
-                Problem { may_pass, ..problem }
-            })?;
-            shortest_ttl = proxy.refresh().map(|refresh| refresh.as_millis() as u64);
-            definitions = offer.definitions;
-            held = offer.held;
-            self.claims_read_only = offer.claims_read_only;
-        }
-        for (export, kinds) in LISTS {
-            let Some(plugin) = runtime.exporting(export) else {
-                continue;
-            };
-            let what = kinds[0].member();
-            let listed = tokio::time::timeout(LIST_TIMEOUT, plugin.list(call.clone(), export)).await;
-            let listed = listed.map_err(|_| Problem {
-                text: format!(
-                    "it hung while listing its {what}, for {} seconds; fix the plugin",
-                    LIST_TIMEOUT.as_secs()
-                ),
-                // The plugin may only have been waiting for its database.
-                may_pass: matches!(runtime.plan.terms.database, Ok(Some(_))),
-                fault: Some(Fault::Hung),
-            })?;
-            let mut list = parse(listed)
-                .map_err(|failure| Problem::of(&format!("it failed while listing its {what}"), &failure))?;
-            if kinds == [Kind::Tool] && !list[what].is_array() {
-                return Err(
-                    r#"its list of tools is not `{"tools": [...]}`; rebuild it with a Toolyard SDK"#
-                        .to_owned()
-                        .into(),
-                );
+                    .map(|(kind, definition)| (kind, definition.clone()));
+                (Offer::of(definitions.collect()), None)
             }
-            shortest_ttl = shortest_ttl.into_iter().chain(list["ttlMs"].as_u64()).min();
-            for &kind in kinds {
-                if let Some(Value::Array(items)) = list.get_mut(kind.member()) {
-                    definitions.extend(items.drain(..).map(|definition| (kind, definition)));
-                }
+            Backend::Proxy(proxy) => {
+                let offer = proxy.offer().await.map_err(|failure| {
+                    let problem = Problem::of("it failed while listing its tools", &failure);
+                    // Trying a process again and again would start it each time.
+                    let may_pass = problem.may_pass && (proxy.refresh().is_some() || failure.code == "BUSY");
+                    Problem { may_pass, ..problem }
+                })?;
+                (offer, proxy.refresh())
             }
-        }
-        if definitions.len() > MAX_ITEMS {
+            Backend::Sandboxed(_) => list_component(runtime, call).await?,
+        };
+        if offer.definitions.len() + offer.skills.len() > MAX_ITEMS {
             return Err(format!("it lists more than {MAX_ITEMS} tools, prompts and resources").into());
         }
-        let listed = definitions.len() + held.len();
-        let runtime = runtime.clone();
+        let mut definitions = std::mem::take(&mut offer.definitions);
+        let resource_names = Unlisted::names_among(&definitions);
+        // These were listed with the operator's sign-in, and each user is shown their own.
+        if runtime.proxy().is_some_and(|proxy| proxy.has_a_sign_in_for_each_user()) {
+            definitions.retain(|(kind, _)| *kind != Kind::Resource);
+        }
+        let listed = definitions.len() + offer.held.len() + offer.gaps.len();
         // Compiling schemas is too slow for the runtime's own threads.
-        let compiled = spawn_blocking(move || check_items(&definitions, &runtime)).await;
-        let (items, warnings) = compiled.map_err(|error| error.to_string())?;
+        let for_thread = runtime.clone();
+        let compiled = spawn_blocking(move || check_items(&definitions, &for_thread)).await;
+        let (items, mut warnings) = compiled.map_err(|error| error.to_string())?;
+        let name = &runtime.plan.name;
+        warnings.extend(
+            offer
+                .gaps
+                .iter()
+                .map(|gap| format!("{name} serves its tools, but {gap}")),
+        );
+        warnings.extend(held_warning(&runtime.plan, &offer.held));
+        self.skills = match runtime.proxy() {
+            Some(_) => skills::of_server(name, &offer.skills, &mut warnings),
+            None => skills::among(&items, runtime, call, &mut warnings).await,
+        };
+        self.unlisted = Unlisted::new(runtime, resource_names, &items, &self.skills).filter(|_| offer.has_resources);
+        let instructions = offer.instructions.as_deref().filter(|text| !text.trim().is_empty());
+        self.instructions = instructions.map(|text| excerpt(text, MAX_INSTRUCTION_CHARACTERS).into());
+        self.claims_read_only = offer.claims_read_only;
         self.unserved = listed - items.len();
         self.items = items;
         self.warnings = warnings;
-        if !held.is_empty() {
-            let plan = &self.plan;
-            let names: Vec<String> = held
-                .iter()
-                .map(|name| format!("`{}{}`", plan.terms.prefix, excerpt(name, 128)))
-                .collect();
-            self.warnings.push(format!(
-                "{0} has added or changed {1}, which it may not serve yet; see the difference with `toolyard update {0}`, \
-                 and take it with `toolyard update {0} --accept`",
-                plan.name,
-                excerpt(&names.join(", "), 1000),
-            ));
-        }
-        self.ttl = shortest_ttl.map(|ms| Duration::from_millis(ms).max(SHORTEST_TTL));
+        self.ttl = ttl.map(|ttl| ttl.max(SHORTEST_TTL));
         Ok(())
     }
 
@@ -254,6 +254,60 @@ impl Server {
     }
 }
 
+/// A component's lists, and how long they hold.
+async fn list_component(runtime: &Runtime, call: &Call) -> Result<(Offer, Option<Duration>), Problem> {
+    let mut definitions = Vec::new();
+    let mut shortest_ttl = None;
+    for (export, kinds) in LISTS {
+        let Some(plugin) = runtime.exporting(export) else {
+            continue;
+        };
+        let what = kinds[0].member();
+        let listed = tokio::time::timeout(LIST_TIMEOUT, plugin.list(call.clone(), export)).await;
+        let listed = listed.map_err(|_| Problem {
+            text: format!(
+                "it hung while listing its {what}, for {} seconds; fix the plugin",
+                LIST_TIMEOUT.as_secs()
+            ),
+            // The plugin may only have been waiting for its database.
+            may_pass: matches!(runtime.plan.terms.database, Ok(Some(_))),
+            fault: Some(Fault::Hung),
+        })?;
+        let mut list =
+            parse(listed).map_err(|failure| Problem::of(&format!("it failed while listing its {what}"), &failure))?;
+        if kinds == [Kind::Tool] && !list[what].is_array() {
+            return Err(
+                r#"its list of tools is not `{"tools": [...]}`; rebuild it with a Toolyard SDK"#
+                    .to_owned()
+                    .into(),
+            );
+        }
+        shortest_ttl = shortest_ttl.into_iter().chain(list["ttlMs"].as_u64()).min();
+        for &kind in kinds {
+            if let Some(Value::Array(items)) = list.get_mut(kind.member()) {
+                definitions.extend(items.drain(..).map(|definition| (kind, definition)));
+            }
+        }
+    }
+    Ok((Offer::of(definitions), shortest_ttl.map(Duration::from_millis)))
+}
+
+fn held_warning(plan: &Plan, held: &[String]) -> Option<String> {
+    if held.is_empty() {
+        return None;
+    }
+    let names: Vec<String> = held
+        .iter()
+        .map(|name| format!("`{}{}`", plan.terms.prefix, excerpt(name, 128)))
+        .collect();
+    Some(format!(
+        "{0} has added or changed {1}, which it may not serve yet; see the difference with `toolyard update {0}`, \
+         and take it with `toolyard update {0} --accept`",
+        plan.name,
+        excerpt(&names.join(", "), 1000),
+    ))
+}
+
 /// The items that can be served, and the warnings about the rest.
 fn check_items(definitions: &[(Kind, Value)], runtime: &Arc<Runtime>) -> (Vec<Arc<Item>>, Vec<String>) {
     let skipped = runtime.code().map_or(&[][..], |code| code.skipped_functions());
@@ -265,12 +319,16 @@ fn check_items(definitions: &[(Kind, Value)], runtime: &Arc<Runtime>) -> (Vec<Ar
     for (kind, definition) in definitions {
         items.extend(Item::new(*kind, definition, runtime, &mut warnings).map(Arc::new));
     }
+    warnings.extend(naming::unused_settings(&runtime.plan, definitions));
     (items, warnings)
 }
 
 pub(super) fn parse(outcome: Outcome<String>) -> Result<Value, Failure> {
-    let text = outcome.result?;
+    parse_answer(&outcome.result?)
+}
+
+pub(super) fn parse_answer(text: &str) -> Result<Value, Failure> {
     let bad = |problem| Failure::new("BAD_RESULT", format!("its answer {problem}"));
-    check_bounds(&text).map_err(bad)?;
-    serde_json::from_str(&text).map_err(|error| bad(format!("is not JSON: {error}")))
+    check_bounds(text).map_err(bad)?;
+    serde_json::from_str(text).map_err(|error| bad(format!("is not JSON: {error}")))
 }

@@ -44,6 +44,11 @@ impl Source {
         }
     }
 
+    /// Whether it is an MCP server of its own, and not a plugin that was written for the host.
+    pub fn is_a_server(&self) -> bool {
+        matches!(self.kind(), RuntimeKind::Process | RuntimeKind::Remote)
+    }
+
     pub(super) fn at(path: PathBuf) -> Self {
         let stamp = Stamp::of(&path);
         Self::File(path, stamp)

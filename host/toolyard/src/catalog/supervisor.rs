@@ -459,6 +459,7 @@ async fn keep_loaded(
         let mut server = loader.load(&plan, code.clone(), &progress).await;
         let may_recover = server.may_recover;
         let problem = server.problem.clone();
+        let asked_pause = server.asked_pause();
         code = server
             .runtime
             .as_ref()
@@ -483,7 +484,7 @@ async fn keep_loaded(
             _ = loaded.send(server);
             reported = problem;
         }
-        sleep(pause).await;
+        sleep(pause.max(asked_pause)).await;
         pause = LONGEST_RETRY_PAUSE.min(pause * 2);
     };
     // This task ends when its plan is replaced. No process may outlive the terms that it started under.
@@ -496,6 +497,9 @@ async fn keep_loaded(
         let Some(runtime) = server.serving().cloned() else {
             return;
         };
+        if let Some(proxy) = runtime.proxy() {
+            proxy.follow_lists();
+        }
         sleep(RELIST_PAUSE).await;
         server.refresh(&runtime).await;
     }

@@ -60,6 +60,7 @@ impl Plan {
             net,
             post_reads,
             secrets,
+            oauth,
             sampling,
             // These are compared by way of the terms, or by `withdrawal`.
             sql: _,
@@ -80,6 +81,9 @@ impl Plan {
             // These give no rights.
             digest: _,
             prefix: _,
+            rename: _,
+            descriptions: _,
+            long_running: _,
             limits: _,
             isolation: _,
             receipt_in_payload: _,
@@ -104,6 +108,7 @@ impl Plan {
             && older.terms.secrets.iter().all(has_secret)
             && (workspace.is_none() || now.workspace == *workspace)
             && (older.terms.database == Ok(None) || self.terms.database == older.terms.database)
+            && (oauth.is_none() || now.oauth == *oauth)
             && now.post_reads >= *post_reads
             && now.sampling >= *sampling
     }

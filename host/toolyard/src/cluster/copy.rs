@@ -204,6 +204,19 @@ async fn copy_records(home: &dyn Store, cluster: &dyn Store) -> Result<(), Error
             sign_ins,
         )
         .await?;
+    let of_servers = source.query("SELECT * FROM server_sign_ins", Vec::new()).await?;
+    let insert = "INSERT INTO server_sign_ins VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
+    target
+        .query_each(insert, of_servers.into_iter().map(|row| row.0).collect())
+        .await?;
+    // A task's result can be large, so one is copied at a time.
+    for id in source.query("SELECT id FROM tasks", Vec::new()).await? {
+        let insert = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
+                      ON CONFLICT DO NOTHING";
+        for task in source.query("SELECT * FROM tasks WHERE id = ?1", id.0).await? {
+            target.query(insert, task.0).await?;
+        }
+    }
     // Copying a period at a time keeps a month of a busy host's rows out of memory.
     for period in source
         .query("SELECT DISTINCT span, start FROM figures", Vec::new())

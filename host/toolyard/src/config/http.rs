@@ -68,6 +68,18 @@ impl HttpConfig {
             .as_ref()
             .map(|url| url.0.as_str().trim_end_matches('/').trim_end_matches("/mcp"))
     }
+
+    /// The same, or else the address that a request with these headers was sent to.
+    pub fn site_for(&self, headers: &http::HeaderMap) -> Option<String> {
+        if let Some(site) = self.site() {
+            return Some(site.into());
+        }
+        let host: http::uri::Authority = headers.get(http::header::HOST)?.as_bytes().try_into().ok()?;
+        Some(format!(
+            "{}://{host}",
+            if self.tls.is_some() { "https" } else { "http" }
+        ))
+    }
 }
 
 fn addresses_or_ranges<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpNet>, D::Error> {

@@ -6,18 +6,19 @@ use serde_json::{Map, Value};
 use toolyard_net::NetGrant;
 use toolyard_sandbox::{Isolation, Limits, SecretPlace};
 
-use super::{RuntimeKind, SqlConfig, Text};
+use super::{RuntimeKind, SignInConfig, SqlConfig, Text};
 use crate::globs::Globs;
 use crate::name::is_plain_name;
 use crate::scope::ToolFilter;
 
 /// The keys that give a plugin authority.
-pub(crate) const GRANT_KEYS: [&str; 8] = [
+pub(crate) const GRANT_KEYS: [&str; 9] = [
     "dirs",
     "workspace",
     "net",
     "post_reads",
     "secrets",
+    "oauth",
     "sql",
     "sampling",
     "public",
@@ -46,6 +47,12 @@ pub(crate) struct PluginConfig {
     pub tools: ToolFilter,
     /// Tools to run as read-only although they do not say so.
     pub read_only: Globs,
+    /// Tools that run as tasks, within `limits.task_time`, although they do not say so.
+    pub long_running: Globs,
+    /// The names that tools get in place of their usual ones.
+    pub rename: BTreeMap<String, String>,
+    /// The descriptions that tools get in place of their own.
+    pub descriptions: BTreeMap<String, String>,
     pub approve: Approve,
     pub approval: Approval,
     /// The plugin's own settings, which mean nothing to the host.
@@ -57,6 +64,8 @@ pub(crate) struct PluginConfig {
     pub post_reads: bool,
     #[serde(deserialize_with = "secrets")]
     pub secrets: BTreeMap<String, SecretConfig>,
+    #[serde(deserialize_with = "super::sign_in::checked")]
+    pub oauth: Option<SignInConfig>,
     pub sql: SqlConfig,
     pub sampling: bool,
     pub public: Globs,
@@ -186,6 +195,11 @@ impl SecretConfig {
                     .map_err(|_| format!("`{name}` cannot name a header"))
             }
         }
+    }
+
+    /// Whether it goes in the `Authorization` header, or comes from the caller's.
+    pub fn is_an_authorization(&self) -> bool {
+        self.forward || matches!(self.place(), Ok(SecretPlace::Header(name)) if name == http::header::AUTHORIZATION)
     }
 
     pub fn format(&self) -> &str {

@@ -154,14 +154,7 @@ impl Operators {
     }
 
     fn session_in(&self, headers: &HeaderMap) -> Option<String> {
-        let mut cookies = headers
-            .get_all(http::header::COOKIE)
-            .iter()
-            .filter_map(|line| line.to_str().ok())
-            .flat_map(|line| line.split(';'));
-        cookies
-            .find_map(|cookie| cookie.trim().strip_prefix(&self.cookie)?.strip_prefix('='))
-            .map(hash)
+        pages::cookie(headers, &self.cookie).map(hash)
     }
 
     /// The session's CSRF token, if the request is signed in.

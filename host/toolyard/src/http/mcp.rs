@@ -182,7 +182,7 @@ impl Endpoint {
         let (outbox, mut outgoing) = mpsc::channel(STREAM_BUFFER);
         tokio::spawn(until.run_until_cancelled_owned(async move {
             let _connection = connection;
-            subscription::relay(&host, &caller, &outbox, None, || session.state().interests.clone()).await
+            subscription::relay(&host, &caller, &outbox, None, &session).await
         }));
         body::events(stream::poll_fn(move |context| outgoing.poll_recv(context)), Into::into)
     }

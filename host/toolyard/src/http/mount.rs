@@ -12,6 +12,7 @@ use super::body::{Body, Unread};
 use super::detachable::Detachable;
 use super::{Endpoint, HttpRequest, Mounted, Refused, pages};
 use crate::access::HttpAuth;
+use crate::caller::Caller;
 use crate::state::HostState;
 
 /// What a mounted route is told of its request, as an extension.
@@ -29,6 +30,11 @@ impl RouteContext {
 
     pub fn is_tls(&self) -> bool {
         self.endpoint.tls.is_some()
+    }
+
+    /// The caller, if the application knows them without a credential of ours.
+    pub async fn recognise(&self, head: &http::request::Parts) -> Option<Arc<Caller>> {
+        self.endpoint.recognise(head).await.ok()?
     }
 
     /// Counts this request against the rate of its address.

@@ -176,7 +176,9 @@ impl Candidate {
             }
         }
         if let Some(key) = SIGN_IN_KEYS.iter().find(|key| !entry.get(key).is_null()) {
-            return Err(format!("its client signs in to it, as its `{key}` says"));
+            return Err(format!(
+                "its `{key}` sets up a sign-in for its client alone; add it with `toolyard install URL`"
+            ));
         }
         if !entry.get("envFile").is_null() {
             return Err("it has an `envFile`; put those variables under `env` first".into());

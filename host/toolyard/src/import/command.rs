@@ -56,7 +56,7 @@ fn package<'a>(registry: &str, mut args: &'a [String], naming_flags: &[&str]) ->
     let spec = PackageSpec::parse(&format!("{registry}:{}", named.unwrap_or(first))).and_then(Result::ok);
     let spec = spec.ok_or("its package does not come from a registry")?;
     if spec.name == "mcp-remote" {
-        return Err("it is a bridge to a remote server that may need a sign-in".into());
+        return Err("it is a bridge to a remote server; add that server itself, with `toolyard install URL`".into());
     }
     Ok(Launched::Package {
         spec,

@@ -12,7 +12,7 @@ use super::{Candidate, code};
 use crate::catalog::{Inspector, Plan, PluginInfo};
 use crate::config::RuntimeKind;
 use crate::error::Error;
-use crate::install::{Installer, read_only_names};
+use crate::install::{Installer, Need, allow_sign_in, find_need, read_only_names};
 use crate::name::PluginName;
 use crate::servers::{KnownServer, PackageSpec, private_home};
 
@@ -103,7 +103,7 @@ impl Candidate {
 }
 
 impl Installer {
-    /// Leaves nothing in the home if the server cannot be moved.
+    /// Leaves nothing in the home if the server cannot be moved, unless it only awaits a sign-in.
     pub(super) async fn move_server(&self, candidate: &mut Candidate) -> Result<PluginInfo, Error> {
         if let Some(reason) = &candidate.stays_because {
             return Err(Error::Conflict(reason.clone()));
@@ -234,6 +234,17 @@ impl Installer {
             return Err(question);
         }
         let mut settings = candidate.with_grants();
+        if candidate.runtime == RuntimeKind::Remote
+            && candidate.secrets.is_empty()
+            && let Ok(Need::SignIn(origins, _)) = find_need(inspector, name, &settings).await
+        {
+            // Signing in needs the plugin, and the client keeps its own entry until that has worked.
+            allow_sign_in(&mut settings, &origins);
+            self.set_keys(name, settings).await?;
+            return Err(Error::SignIn(format!(
+                "it needs a sign-in; run `toolyard login {name}`, and then this command again"
+            )));
+        }
         let info = try_out(candidate, name, inspector, &mut settings).await?;
         if let Some(spec) = &candidate.package {
             carry_data_over(spec, &candidate.settings, &private_home(&folder, "local"))?;
@@ -279,6 +290,7 @@ fn set_secrets(candidate: &Candidate, plan: &mut Plan) {
 async fn check(inspector: &Inspector, plan: Plan) -> Result<PluginInfo, Error> {
     let source = plan.source.describe();
     let server = inspector.load(plan).await;
+    server.close().await;
     let info = PluginInfo::alone(&server, source);
     if let Some(problem) = &info.problem {
         return Err(Error::NotLoaded(format!("it does not load: {problem}")));

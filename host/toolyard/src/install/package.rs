@@ -7,7 +7,7 @@ use toolyard_store::blocking;
 
 use super::wants::shell_word;
 use super::{InstallRequest, Installed, Installer, Want};
-use crate::catalog::{Executable, PluginInfo, Source, Wanted};
+use crate::catalog::{Executable, Plan, PluginInfo, Source, Wanted};
 use crate::config::{RuntimeKind, Text};
 use crate::editor::ConfigEditor;
 use crate::error::Error;
@@ -78,11 +78,11 @@ impl Installer {
         }
         let _lock = self.lock_installs().await?;
         let inspector = self.inspector()?;
-        let is_same = |source: &Source| matches!(source, Source::Process(Executable::Package(other, _)) if other.is_same_package(&spec));
+        let is_same = |plan: &Plan| matches!(&plan.source, Source::Process(Executable::Package(other, _)) if other.is_same_package(&spec));
         if !request.replace {
             self.check_vacant(&inspector, &name, is_same)?;
         }
-        let is_again = inspector.plan(&name).is_some_and(|plan| is_same(&plan.source));
+        let is_again = inspector.plan(&name).is_some_and(|plan| is_same(&plan));
 
         let mut settings = settings_for(&spec, &request);
         // What was set or accepted for one program means nothing for another.
@@ -112,15 +112,7 @@ impl Installer {
         // A running host may still be using the previous copy.
         packages.forget_all_but(&[&pin, previous]).await;
 
-        let mut info = self.describe(&name).await?;
-        if request.accept_read_only && !read_only_names(&info).is_empty() {
-            self.set_keys(
-                &name,
-                Map::from_iter([("read_only".into(), json!(read_only_names(&info)))]),
-            )
-            .await?;
-            info = self.describe(&name).await?;
-        }
+        let mut info = self.describe_accepting(&name, request.accept_read_only).await?;
         for (variable, value) in &request.env {
             if !value.is_empty() && Sensitivity::of(variable, value) != Sensitivity::Plain {
                 info.warnings.push(format!(
@@ -144,6 +136,18 @@ impl Installer {
             .await
     }
 
+    /// Like [`Self::describe`], and with `accept` it first puts the server's read-only hints into `read_only`.
+    pub(super) async fn describe_accepting(&self, name: &PluginName, accept: bool) -> Result<PluginInfo, Error> {
+        let info = self.describe(name).await?;
+        let claimed = read_only_names(&info);
+        if !accept || claimed.is_empty() {
+            return Ok(info);
+        }
+        self.set_keys(name, Map::from_iter([("read_only".into(), json!(claimed))]))
+            .await?;
+        self.describe(name).await
+    }
+
     /// Loads a plugin as the config has it now.
     async fn describe(&self, name: &PluginName) -> Result<PluginInfo, Error> {
         let inspector = self.inspector()?;
@@ -151,7 +155,9 @@ impl Installer {
             .plan(name)
             .ok_or_else(|| Error::Conflict(format!("{name} was removed meanwhile")))?;
         let source = plan.source.describe();
-        Ok(PluginInfo::alone(&inspector.load(plan).await, source))
+        let server = inspector.load(plan).await;
+        server.close().await;
+        Ok(PluginInfo::alone(&server, source))
     }
 
     /// A package does not say what it wants, so this goes by its arguments and by what is known of it.

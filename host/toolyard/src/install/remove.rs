@@ -34,6 +34,15 @@ impl Installer {
                 sharer.name
             )));
         }
+        // A sign-in is a grant, and another plugin with this name must not come by it. A cluster's hosts may still use it.
+        #[cfg(feature = "oauth")]
+        if !self.storage.is_in_cluster()
+            && plans
+                .iter()
+                .any(|plan| plan.name == *name && plan.terms.config.oauth.is_some())
+        {
+            self.logout_all(name).await?;
+        }
         let home = &self.storage.home;
         let mut data = files_of(name, home.data(), |rest| [".db", ".db-wal", ".db-shm"].contains(&rest));
         data.extend(files_of(name, home.secrets(), |rest| rest.starts_with('.')));

@@ -1,28 +1,29 @@
 //! One process of a server, or one session with it.
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use http::StatusCode;
 use serde::Deserialize;
-use serde_json::Value;
 use tokio::sync::{Mutex, Notify};
-use tokio::time::timeout;
-use toolyard_client::{CallContext, Client, Endpoint, Error, Listener, Pipe};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+use toolyard_client::{Client, Error, Pipe};
 use toolyard_process::{Ending, Mount, Output, Process, StartError};
-use toolyard_protocol::listing::Kind;
+use toolyard_protocol::abilities::Abilities;
 use toolyard_sandbox::{Failure, Limits};
 
 use super::confinement::last_words;
-use super::definitions::Lists;
+use super::heard::{Heard, Hearing};
 use super::launcher::Purpose;
 use super::{Definitions, Launcher, hints};
 
-pub(super) const UNAVAILABLE: &str = "UPSTREAM_UNAVAILABLE";
+pub(crate) const UNAVAILABLE: &str = "UPSTREAM_UNAVAILABLE";
+pub(crate) const SIGN_IN_REQUIRED: &str = "SIGN_IN_REQUIRED";
 const FAILED: &str = "UPSTREAM_ERROR";
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// How long a process may take to start and list its tools. It does not count against a call's own time.
 pub(super) const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a process has to exit once its input is closed.
@@ -30,17 +31,34 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long the kernel may take to clear a sandbox away, on a busy machine.
 const DEATH_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The pause before a subscription that has ended is made again. It grows while they keep ending early.
+#[derive(Default)]
+pub(super) struct Backoff(Duration);
+
+impl Backoff {
+    pub async fn wait(&mut self, last_try: Instant) {
+        if last_try.elapsed() > LONGEST_PAUSE {
+            self.0 = Duration::ZERO;
+        }
+        self.0 = (self.0 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        sleep(self.0).await;
+    }
+}
+
 pub(super) struct Connection {
-    pub client: Client,
+    pub client: Arc<Client>,
+    pub heard: Arc<Heard>,
     plugin: Arc<str>,
     limits: Limits,
     local: Option<Local>,
+    /// Keeps the server telling of changes to its lists.
+    follower: OnceLock<AbortOnDropHandle<()>>,
 }
 
 /// What only a process has.
 struct Local {
     process: Process,
-    heard: Arc<Heard>,
+    output: Arc<Output>,
     folders: Vec<Mount>,
     programs: Vec<PathBuf>,
     /// It serves several callers, so what it prints may be about any of them.
@@ -55,40 +73,30 @@ impl Local {
         if self.is_shared {
             return " (the host's log has what it printed)".into();
         }
-        last_words(&self.heard.output)
-    }
-}
-
-/// What a process has sent unasked.
-struct Heard {
-    output: Arc<Output>,
-    has_unread_tools: AtomicBool,
-    announced: Arc<Notify>,
-}
-
-impl Listener for Heard {
-    fn list_changed(&self) {
-        self.has_unread_tools.store(true, Relaxed);
-        self.announced.notify_one();
-    }
-
-    fn stray_line(&self, line: &str) {
-        self.output.print(line);
+        last_words(&self.output)
     }
 }
 
 impl Connection {
-    pub fn to_endpoint(plugin: Arc<str>, limits: Limits, endpoint: Arc<Endpoint>) -> Self {
+    pub fn to_endpoint(plugin: Arc<str>, limits: Limits, client: Arc<Client>, heard: Arc<Heard>) -> Self {
         Self {
-            client: Client::over_http(endpoint),
+            client,
+            heard,
             plugin,
             limits,
             local: None,
+            follower: OnceLock::new(),
         }
     }
 
-    /// Starts a process, and does the handshake. `announced` is notified whenever it says that its lists have changed.
-    pub async fn start(launcher: &Launcher, purpose: Purpose<'_>, announced: Arc<Notify>) -> Result<Self, Failure> {
+    /// Starts a process, and does the handshake. `announced` is notified whenever it says that its tools have changed.
+    pub async fn start(
+        launcher: &Launcher,
+        purpose: Purpose<'_>,
+        abilities: Abilities,
+        hearing: Arc<Hearing>,
+        announced: Arc<Notify>,
+    ) -> Result<Self, Failure> {
         let plugin = launcher.confinement.plugin.clone();
         let started = Instant::now();
         let start = async {
@@ -100,37 +108,55 @@ impl Connection {
             StartError::Busy(failure) => failure,
             error => Failure::new(UNAVAILABLE, format!("{plugin} could not be started: {error}")),
         })?;
-        let heard = Arc::new(Heard {
-            output,
-            has_unread_tools: true.into(),
-            announced,
-        });
-        let pipe = Pipe::new(
-            pipes.stdout,
-            pipes.stdin,
-            launcher.limits.result.as_u64(),
-            heard.clone(),
-        );
+        let heard = Heard::new(hearing, Some(output.clone()), announced);
+        let is_shared = matches!(purpose, Purpose::Shared);
+        let limit = launcher.limits.result.as_u64();
+        let pipe = Pipe::new(pipes.stdout, pipes.stdin, limit, heard.clone(), is_shared);
         let local = Local {
             process,
-            heard,
+            output,
             folders: launcher.folders.clone(),
             programs: launcher.program_paths(),
-            is_shared: matches!(purpose, Purpose::Shared),
+            is_shared,
             held: Mutex::default(),
         };
         let connection = Self {
-            client: Client::over_pipe(pipe),
+            client: Client::over_pipe(pipe, abilities),
+            heard,
             plugin,
             limits: launcher.limits.clone(),
             local: Some(local),
+            follower: OnceLock::new(),
         };
-        let greeting = connection.client.greet(CallContext::default());
-        connection.while_starting(started, greeting).await?;
+        connection
+            .while_starting(started, connection.client.greet(None))
+            .await?;
+        if !matches!(purpose, Purpose::Listing) {
+            connection.follow_lists();
+        }
         Ok(connection)
     }
 
-    async fn while_starting<T>(
+    /// From now on, hears whenever the server's lists change.
+    pub fn follow_lists(&self) {
+        let client = self.client.clone();
+        let follow = async move {
+            let mut backoff = Backoff::default();
+            while client.is_open() {
+                let started = Instant::now();
+                match client.follow_lists().await {
+                    Ok(Some(subscription)) => subscription.await,
+                    Err(error) if error.may_pass() => {}
+                    Ok(None) | Err(_) => return,
+                }
+                backoff.wait(started).await;
+            }
+        };
+        self.follower
+            .get_or_init(|| AbortOnDropHandle::new(tokio::spawn(follow)));
+    }
+
+    pub async fn while_starting<T>(
         &self,
         started: Instant,
         step: impl Future<Output = Result<T, Error>>,
@@ -151,55 +177,12 @@ impl Connection {
         }
     }
 
-    /// All of the server's lists.
-    pub async fn lists(&self) -> Result<Lists, Failure> {
-        let context = CallContext::default();
-        let read = async {
-            let capabilities = &self.client.greet(context).await?.capabilities;
-            let optional = async |kind: Kind| {
-                if !capabilities[kind.topic()].is_object() {
-                    return Ok(Vec::new());
-                }
-                match self.client.list(kind, context).await {
-                    // Many servers declare a capability, and lack some of its methods.
-                    Err(Error::Rpc { .. } | Error::Malformed(_)) => Ok(Vec::new()),
-                    listed => listed,
-                }
-            };
-            Ok(Lists {
-                tools: self.tools().await?,
-                resources: optional(Kind::Resource).await?,
-                resource_templates: optional(Kind::Template).await?,
-                prompts: optional(Kind::Prompt).await?,
-            })
-        };
-        // Whatever answers 404 at that address may be a proxy with nothing behind it yet.
-        let read = async {
-            read.await.map_err(|error| match error {
-                Error::Status {
-                    status: StatusCode::NOT_FOUND,
-                    ..
-                } => Error::NotSent(format!("it {error}")),
-                error => error,
-            })
-        };
-        self.while_starting(Instant::now(), Box::pin(read)).await
-    }
-
-    async fn tools(&self) -> Result<Vec<Value>, Error> {
-        let context = CallContext::default();
-        let has_tools = self.client.greet(context).await?.capabilities["tools"].is_object();
-        match self.client.list(Kind::Tool, context).await {
-            Err(Error::Rpc { .. }) if !has_tools => Ok(Vec::new()),
-            listed => listed,
-        }
-    }
-
     /// Compares a process's tools with the accepted ones, if they may have changed. Fails if `tool` is held.
     pub async fn check_tools(&self, definitions: &Arc<Definitions>, tool: Option<&str>) -> Result<(), Failure> {
-        let Some(Local { heard, held, .. }) = &self.local else {
+        let Some(Local { held, .. }) = &self.local else {
             return Ok(());
         };
+        let heard = &self.heard;
         let mut held = held.lock().await;
         let is_held = |held: &[String]| held.iter().any(|name| Some(&**name) == tool);
         // The operator may have accepted a held tool since.
@@ -251,6 +234,9 @@ impl Connection {
             return failure;
         }
         let failure = match &error {
+            Error::Denied(failure) if [SIGN_IN_REQUIRED, UNAVAILABLE].contains(&&*failure.code) => {
+                return failure.clone();
+            }
             Error::Denied(denial) => {
                 tracing::warn!(server = &**plugin, kind = "denial", "{denial}");
                 return denial.clone();
@@ -260,13 +246,12 @@ impl Connection {
                 let excess = format_args!("sent more than {} at once", self.limits.result);
                 return Failure::limit("RESULT_LIMIT", plugin, excess, "result");
             }
-            Error::NotSent(_) | Error::Lost(_) => Failure::new(UNAVAILABLE, format!("{plugin} {error}")),
-            Error::Status { status, .. } => match status.as_u16() {
-                408 | 429 | 500.. => Failure::new(UNAVAILABLE, format!("{plugin} {error}")),
-                401 | 403 => Failure::new(FAILED, format!("{plugin} {error}; check this plugin's secret")),
-                _ => Failure::new(FAILED, format!("{plugin} {error}")),
-            },
-            Error::Rpc { .. } | Error::Malformed(_) => Failure::new(FAILED, format!("{plugin} {error}")),
+            _ if error.may_pass() => Failure::new(UNAVAILABLE, format!("{plugin} {error}")),
+            Error::Status { status, .. } if matches!(status.as_u16(), 401 | 403) => {
+                let remedy = format!("check this plugin's secret, or sign in with `toolyard login {plugin}`");
+                Failure::new(FAILED, format!("{plugin} {error}; {remedy}"))
+            }
+            _ => Failure::new(FAILED, format!("{plugin} {error}")),
         };
         self.with_denial(failure, started)
     }
@@ -281,14 +266,14 @@ impl Connection {
     /// What the process was refused since `started`, or else the grant that the path in its error would need.
     fn denial_behind(&self, error: &str, started: Instant) -> Option<Failure> {
         let Local {
-            heard,
+            output,
             folders,
             programs,
             ..
         } = self.local.as_ref()?;
-        heard.output.denial_since(started).or_else(|| {
+        output.denial_since(started).or_else(|| {
             let hint = hints::for_path_in(&self.plugin, error, folders, programs)?;
-            heard.output.log_denial(&hint);
+            output.log_denial(&hint);
             Some(hint)
         })
     }
@@ -314,10 +299,6 @@ impl Connection {
         self.denial_behind(&texts.join("\n"), started)
     }
 
-    pub fn is_a_process(&self) -> bool {
-        self.local.is_some()
-    }
-
     pub fn kill(&self) {
         if let Some(local) = &self.local {
             local.process.kill();
@@ -325,10 +306,13 @@ impl Connection {
         }
     }
 
-    /// Lets a process finish its work and exit, and kills it if it does not.
+    /// Ends a session. A process may finish its work and exit, and is killed if it does not.
     pub async fn stop(&self) {
+        if let Some(follower) = self.follower.get() {
+            follower.abort();
+        }
         let Some(Local { process, .. }) = &self.local else {
-            return;
+            return self.client.end_session().await;
         };
         self.client.close();
         if timeout(EXIT_TIMEOUT, process.ended()).await.is_err() {

@@ -2,6 +2,7 @@
 //!
 //! Clients get their lists from here, so that no process starts before it is called.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -20,18 +21,26 @@ use crate::error::Error;
 use crate::storage::parse_versioned;
 
 const VERSION: u32 = 1;
+/// A process that keeps making up tools must not fill the disk.
+const MAX_TOOLS: usize = 5000;
 const FILE: &str = "definitions.json";
 /// How often the file is looked at, for what another host or `toolyard update` has written.
 const POLL_PERIOD: Duration = Duration::from_millis(500);
 
 /// A server's lists, as it gave them.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub(crate) struct Lists {
     pub tools: Vec<Value>,
     pub resources: Vec<Value>,
     pub resource_templates: Vec<Value>,
     pub prompts: Vec<Value>,
+    pub skills: Vec<Value>,
+    pub instructions: Option<String>,
+    /// Whether it has resources at all, listed or not.
+    pub has_resources: bool,
+    /// What could not be listed, and why.
+    pub gaps: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
@@ -149,7 +158,17 @@ impl Definitions {
                 before.ok_or_else(|| Error::NotFound("its stored tools are gone; restart the plugin".into()))?;
             // An update may have stored the next version's lists already.
             if stored.launch == launch {
-                stored.listed.tools = tools;
+                // A server may offer one client fewer tools than another, so none is taken off the list.
+                let listed = &mut stored.listed.tools;
+                let names = listed.iter().map(|tool| tool["name"].to_string());
+                let places: HashMap<String, usize> = names.zip(0..).collect();
+                for tool in tools {
+                    match places.get(&tool["name"].to_string()) {
+                        Some(&place) => listed[place] = tool,
+                        None if listed.len() < MAX_TOOLS => listed.push(tool),
+                        None => {}
+                    }
+                }
             }
             Ok(stored)
         })

@@ -5,15 +5,36 @@ use toolyard_protocol::listing::Kind;
 
 use super::definitions::Lists;
 
-/// What a server offers to clients.
+/// What a plugin offers to clients.
+#[derive(Default)]
 pub(crate) struct Offer {
     pub definitions: Vec<(Kind, Value)>,
     /// The tools that wait for the operator.
     pub held: Vec<String>,
     pub claims_read_only: Vec<String>,
+    pub skills: Vec<Value>,
+    pub instructions: Option<String>,
+    pub has_resources: bool,
+    /// What could not be listed, and why.
+    pub gaps: Vec<String>,
 }
 
 impl Offer {
+    /// The offer of a plugin that is no server.
+    pub fn of(definitions: Vec<(Kind, Value)>) -> Self {
+        Self {
+            definitions,
+            ..Self::default()
+        }
+    }
+
+    /// A server does not speak for the host.
+    pub fn drop_hosts_keys(item: &mut Value) {
+        if let Some(meta) = item.get_mut("_meta").and_then(Value::as_object_mut) {
+            meta.retain(|key, _| !key.starts_with("toolyard/"));
+        }
+    }
+
     pub(super) fn new(mut lists: Lists, held: Vec<String>) -> Self {
         lists
             .tools
@@ -36,10 +57,7 @@ impl Offer {
                 .zip([lists.tools, lists.resources, lists.resource_templates, lists.prompts])
         {
             for mut item in items {
-                // A server does not speak for the host.
-                if let Some(meta) = item.get_mut("_meta").and_then(Value::as_object_mut) {
-                    meta.retain(|key, _| !key.starts_with("toolyard/"));
-                }
+                Self::drop_hosts_keys(&mut item);
                 definitions.push((kind, item));
             }
         }
@@ -47,6 +65,10 @@ impl Offer {
             definitions,
             held,
             claims_read_only,
+            skills: lists.skills,
+            instructions: lists.instructions,
+            has_resources: lists.has_resources,
+            gaps: lists.gaps,
         }
     }
 }

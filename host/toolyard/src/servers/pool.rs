@@ -8,9 +8,11 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use toolyard_protocol::abilities::Abilities;
 
 use super::Definitions;
 use super::connection::Connection;
+use super::parked::Parked;
 
 /// A server that announces change after change is listed no more often than this.
 const RELIST_PAUSE: Duration = Duration::from_millis(250);
@@ -20,6 +22,15 @@ const RELIST_TIMEOUT: Duration = Duration::from_secs(2);
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
 const CLOSING_PAUSE: Duration = Duration::from_millis(10);
 
+/// Whom a connection is kept for.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct SlotKey {
+    /// A credential, or a word for those who share the connection.
+    pub user: Arc<str>,
+    /// What the server is told that its client can do.
+    pub abilities: Abilities,
+}
+
 /// A place for one connection. Each call in flight holds it, and its process is killed when nothing does.
 pub(super) struct Slot {
     pub connection: OnceCell<Connection>,
@@ -27,6 +38,8 @@ pub(super) struct Slot {
     pub announced: Arc<Notify>,
     last_used: Mutex<Instant>,
     revoked: CancellationToken,
+    /// This is cancelled once the slot is given to no further call, or its credential is revoked.
+    pub discarded: CancellationToken,
 }
 
 impl Slot {
@@ -40,8 +53,14 @@ impl Slot {
             connection: OnceCell::new(),
             announced: Arc::default(),
             last_used: Mutex::new(Instant::now()),
+            discarded: revoked.child_token(),
             revoked,
         })
+    }
+
+    /// The connection of a slot that has been given out.
+    pub fn connected(&self) -> &Connection {
+        self.connection.get().expect("a slot is given out once it is connected")
     }
 
     pub fn note_use(&self) {
@@ -68,7 +87,7 @@ impl Slot {
     }
 }
 
-type Slots = HashMap<Arc<str>, Arc<Slot>>;
+type Slots = HashMap<SlotKey, Arc<Slot>>;
 
 pub(crate) struct Pool {
     /// The slots by credential. There are none once the plugin's terms have been replaced.
@@ -77,6 +96,9 @@ pub(crate) struct Pool {
     most: usize,
     /// What a process's tools are checked against.
     definitions: Option<Arc<Definitions>>,
+    pub(super) parked: Arc<Parked>,
+    /// This is cancelled once nothing more is kept. Whatever holds a slot between calls then lets it go.
+    pub(super) retired: CancellationToken,
 }
 
 impl Pool {
@@ -86,42 +108,52 @@ impl Pool {
             idle,
             most,
             definitions,
+            parked: Arc::default(),
+            retired: CancellationToken::new(),
         })
     }
 
     /// The slot of a credential, which is kept until it has been idle for too long, or until `revoked`.
-    pub(super) fn slot_for(self: &Arc<Self>, credential: Arc<str>, revoked: CancellationToken) -> Arc<Slot> {
+    pub(super) fn slot_for(self: &Arc<Self>, key: SlotKey, revoked: CancellationToken) -> Arc<Slot> {
         let mut slots = self.slots.lock();
         let Some(slots) = &mut *slots else { return Slot::new() };
-        if let Some(slot) = slots.get(&credential).filter(|slot| slot.is_usable()) {
+        if let Some(slot) = slots.get(&key).filter(|slot| slot.is_usable()) {
             slot.note_use();
             return slot.clone();
         }
-        slots.remove(&credential);
+        slots.remove(&key);
         if slots.len() >= self.most {
             let idle = slots.iter().filter(|(_, slot)| slot.is_idle());
             let oldest = idle
                 .min_by_key(|(_, slot)| *slot.last_used.lock())
-                .map(|(credential, _)| credential.clone());
-            if let Some(slot) = oldest.and_then(|credential| slots.remove(&credential)) {
+                .map(|(key, _)| key.clone());
+            if let Some(slot) = oldest.and_then(|key| slots.remove(&key)) {
                 tokio::spawn(slot.stop());
             }
         }
         let slot = Slot::until(revoked);
-        slots.insert(credential.clone(), slot.clone());
+        slots.insert(key.clone(), slot.clone());
         let tender = Tender {
             pool: Arc::downgrade(self),
             slot: Arc::downgrade(&slot),
             announced: slot.announced.clone(),
             revoked: slot.revoked.clone(),
-            credential,
+            key,
         };
         tokio::spawn(tender.run(self.idle));
         slot
     }
 
+    /// The slots that are kept for a user, whichever client they were made for.
+    pub(super) fn kept_for(&self, user: &str) -> Vec<Arc<Slot>> {
+        let slots = self.slots.lock();
+        let theirs = slots.iter().flatten().filter(|(key, _)| *key.user == *user);
+        theirs.map(|(_, slot)| slot.clone()).collect()
+    }
+
     /// Gives a slot to no further call. Its process is killed once those in flight have ended.
     pub(super) fn discard(&self, slot: &Arc<Slot>) {
+        slot.discarded.cancel();
         if let Some(slots) = &mut *self.slots.lock() {
             slots.retain(|_, kept| !Arc::ptr_eq(kept, slot));
         }
@@ -129,17 +161,19 @@ impl Pool {
 
     /// Keeps nothing from now on, and kills each process as soon as it has no call.
     pub fn retire(&self) {
+        self.retired.cancel();
         self.slots.lock().take();
     }
 
     /// Keeps nothing from now on, and lets each process finish its calls and exit.
     pub async fn close(&self) {
         let close = async |slot: Arc<Slot>| {
-            while !slot.is_idle() && slot.connection.get().is_some_and(Connection::is_a_process) {
+            while !slot.is_idle() && slot.connection.initialized() {
                 sleep(CLOSING_PAUSE).await;
             }
             slot.stop().await;
         };
+        self.retired.cancel();
         let slots = self.slots.lock().take().unwrap_or_default();
         futures_util::future::join_all(slots.into_values().map(close)).await;
     }
@@ -149,7 +183,7 @@ impl Pool {
 struct Tender {
     pool: Weak<Pool>,
     slot: Weak<Slot>,
-    credential: Arc<str>,
+    key: SlotKey,
     announced: Arc<Notify>,
     revoked: CancellationToken,
 }
@@ -188,13 +222,13 @@ impl Tender {
         let mut slots = pool.slots.lock();
         let slots = slots.as_mut()?;
         let slot = slots
-            .get(&self.credential)
+            .get(&self.key)
             .filter(|slot| Arc::as_ptr(slot) == self.slot.as_ptr())?;
         let left = pool.idle.saturating_sub(slot.last_used.lock().elapsed());
         if !left.is_zero() || !slot.is_idle() {
             return Some(left.max(BUSY_PAUSE));
         }
-        tokio::spawn(slots.remove(&self.credential)?.stop());
+        tokio::spawn(slots.remove(&self.key)?.stop());
         None
     }
 }

@@ -136,7 +136,7 @@ impl Peer {
         let session = self.session.clone();
         let outbox = self.outbox.clone();
         self.tasks.spawn(async move {
-            let relay = subscription::relay(&host, &caller, &outbox, None, || session.state().interests.clone());
+            let relay = subscription::relay(&host, &caller, &outbox, None, &session);
             session.ended.run_until_cancelled(relay).await;
         });
     }

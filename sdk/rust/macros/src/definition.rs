@@ -61,7 +61,12 @@ impl Options {
         let description = self.or("description", &function.description);
         let title = self.optional("title");
         let icon = self.optional("icon");
-        (name.clone(), quote!(sdk::describe(#name, &#description, #title, #icon)))
+        let described = quote!(sdk::describe(#name, &#description, #title, #icon));
+        let described = match self.0.get("meta") {
+            Some(meta) => quote!(sdk::with_meta(#described, #meta)),
+            None => described,
+        };
+        (name, described)
     }
 }
 
@@ -71,6 +76,8 @@ pub fn tool(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream>
         &[
             "read_only",
             "approval",
+            "long_running",
+            "meta",
             "strict",
             "destructive",
             "idempotent",
@@ -83,6 +90,7 @@ pub fn tool(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream>
     let (name, common) = options.common(&function);
     let read_only = options.or("read_only", false);
     let approval = options.or("approval", false);
+    let long_running = options.or("long_running", false);
     let hints = HINTS
         .iter()
         .filter_map(|(key, hint)| options.0.get(*key).map(|value| quote!((#hint, #value))));
@@ -90,7 +98,7 @@ pub fn tool(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream>
     let definition = quote! {
         sdk::Tool {
             name: #name,
-            describe: || sdk::describe_tool(#common, #input, <#output as ::toolyard_sdk::Output>::schema(), &[("readOnlyHint", #read_only), #(#hints),*], #approval),
+            describe: || sdk::describe_tool(#common, #input, <#output as ::toolyard_sdk::Output>::schema(), &[("readOnlyHint", #read_only), #(#hints),*], &[("toolyard/approval", #approval), ("toolyard/long-running", #long_running)]),
             call: |json| {
                 let arguments: __Arguments = sdk::parse_arguments(json)?;
                 ::toolyard_sdk::Output::into_tool_output(#call)
@@ -121,7 +129,7 @@ pub fn prompt(options: TokenStream, item: TokenStream) -> syn::Result<TokenStrea
 }
 
 pub fn resource(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
-    let options = Options::parse(options, &["uri", "mime_type", "complete"])?;
+    let options = Options::parse(options, &["uri", "mime_type", "complete", "meta"])?;
     let function = Function::parse(item)?;
     let uri = options.0.get("uri").ok_or_else(|| {
         Error::new(
@@ -132,6 +140,10 @@ pub fn resource(options: TokenStream, item: TokenStream) -> syn::Result<TokenStr
     let call = &function.call;
     let (name, common) = options.common(&function);
     let mime_type = options.optional("mime_type");
+    let meta = options
+        .0
+        .get("meta")
+        .map_or(quote!(None), |meta| quote!(Some(|| #meta)));
     let complete = options.optional("complete");
     let definition = quote! {
         sdk::Resource {
@@ -139,6 +151,7 @@ pub fn resource(options: TokenStream, item: TokenStream) -> syn::Result<TokenStr
             uri: #uri,
             mime_type: #mime_type,
             describe: || #common,
+            meta: #meta,
             complete: #complete,
             read: |json| {
                 let arguments: __Arguments = sdk::parse_arguments(json)?;

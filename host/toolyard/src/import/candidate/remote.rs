@@ -16,9 +16,6 @@ impl Candidate {
         let mut url = url
             .filter(|url| url.password().is_none())
             .ok_or("its URL is not valid, or holds a password")?;
-        if entry.get("type") == "sse" || url.path().ends_with("/sse") {
-            return Err("it speaks the old HTTP+SSE binding".into());
-        }
         if url
             .path()
             .split('/')

@@ -1,0 +1,37 @@
+use toolyard_protocol::json::excerpt;
+use toolyard_sandbox::Failure;
+
+/// Why a step of signing in failed. No message holds a token.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The host refused to send a request.
+    #[error("{0}")]
+    Denied(Failure),
+    /// The server or its issuer is away for now.
+    #[error("{place} is unavailable: {cause}")]
+    Unavailable {
+        /// Its origin.
+        place: String,
+        /// What happened.
+        cause: String,
+    },
+    /// The server has none of the documents that say how to sign in.
+    #[error("the server does not say how to sign in to it")]
+    NotOffered,
+    /// The issuer said no.
+    #[error("the issuer refused: {0}")]
+    Refused(String),
+    /// What the server or its issuer sent is against the rules.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Error {
+    pub(super) fn refused(code: &str, description: Option<&str>) -> Self {
+        let code = excerpt(code, 100);
+        Self::Refused(match description {
+            Some(description) => format!("{code} ({})", excerpt(description, 300)),
+            None => code.into(),
+        })
+    }
+}

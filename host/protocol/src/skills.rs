@@ -1,0 +1,102 @@
+//! The entries of the Skills extension.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+/// What the URI of a skill ends in.
+pub const MAIN_FILE: &str = "/SKILL.md";
+
+/// A folder of instructions for an agent.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Skill {
+    /// The URI of its `SKILL.md`.
+    pub uri: String,
+    /// The YAML at the start of that file.
+    pub frontmatter: Map<String, Value>,
+    /// Its files.
+    pub resources: Files,
+    /// The members that the host gives no meaning to.
+    #[serde(flatten)]
+    pub others: Map<String, Value>,
+}
+
+/// A skill's files.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Files {
+    /// They are made as they are read.
+    Dynamic,
+    /// They are these.
+    #[serde(untagged)]
+    Listed(Vec<File>),
+}
+
+/// One file of a skill.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct File {
+    /// Its URI as a resource.
+    pub uri: String,
+    /// `sha256:` and the hash of its bytes.
+    pub digest: String,
+    /// How many bytes it has.
+    pub size: u64,
+}
+
+impl Skill {
+    /// Reads an entry, or says what a client would refuse it for.
+    pub fn read(entry: &Value) -> Result<Self, String> {
+        let skill = Self::deserialize(entry).map_err(|error| error.to_string())?;
+        skill.check()?;
+        Ok(skill)
+    }
+
+    /// Says what a client would refuse it for.
+    pub fn check(&self) -> Result<(), String> {
+        let text = |key| self.frontmatter.get(key).and_then(Value::as_str);
+        let (name, _) = text("name")
+            .zip(text("description"))
+            .ok_or("its frontmatter needs a `name` and a `description`")?;
+        if !self.uri.ends_with(&format!("/{name}{MAIN_FILE}")) {
+            return Err(format!("its URI must end in its name and {MAIN_FILE}"));
+        }
+        Ok(())
+    }
+
+    /// The URI of its folder, with a slash at the end.
+    pub fn folder(&self) -> &str {
+        self.uri.strip_suffix(&MAIN_FILE[1..]).unwrap_or(&self.uri)
+    }
+
+    /// Its files, as far as they are known.
+    pub fn files(&self) -> &[File] {
+        match &self.resources {
+            Files::Listed(files) => files,
+            Files::Dynamic => &[],
+        }
+    }
+}
+
+/// What is directly inside `directory`, as resources by their URIs.
+pub fn children<'a>(directory: &str, files: impl Iterator<Item = &'a File>) -> BTreeMap<String, Value> {
+    let mut children = BTreeMap::new();
+    for file in files {
+        let Some(inside) = file.uri.strip_prefix(directory).and_then(|rest| rest.strip_prefix('/')) else {
+            continue;
+        };
+        let (uri, child) = match inside.split_once('/') {
+            Some((name, _)) => {
+                let uri = format!("{directory}/{name}");
+                let child = json!({ "uri": uri, "name": name, "mimeType": "inode/directory" });
+                (uri, child)
+            }
+            None => {
+                let child = json!({ "uri": file.uri, "name": inside, "size": file.size });
+                (file.uri.clone(), child)
+            }
+        };
+        children.insert(uri, child);
+    }
+    children
+}

@@ -1,0 +1,101 @@
+//! The name and description under which a tool is served, and what clients need of those.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use toolyard_protocol::json::excerpt;
+use toolyard_protocol::listing::Kind;
+
+use super::Plan;
+
+/// Claude Code allows 64 characters, with `mcp__<server>__` in front.
+const MAX_FULL_NAME: usize = 64;
+
+pub(super) fn is_allowed_in_a_tools_name(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "_.-".contains(character)
+}
+
+/// The names by which the config may speak of one tool.
+pub(super) struct ToolNames {
+    own: String,
+    /// The exposed name that it has unless the operator renames it.
+    pub usual: String,
+    pub exposed: String,
+}
+
+impl ToolNames {
+    pub fn new(plan: &Plan, own: &str) -> Self {
+        let mut usual = format!("{}{own}", plan.terms.prefix);
+        // A server's author cannot be asked for another name, so its tool gets the nearest that is allowed.
+        if plan.source.is_a_server() {
+            usual = usual.replace(|character| !is_allowed_in_a_tools_name(character), "_");
+        }
+        let rename = &plan.terms.config.rename;
+        let exposed = rename.get(&usual).or(rename.get(own)).unwrap_or(&usual).clone();
+        Self {
+            own: own.into(),
+            usual,
+            exposed,
+        }
+    }
+
+    fn all(&self) -> [&String; 3] {
+        [&self.exposed, &self.usual, &self.own]
+    }
+
+    /// Its entry in one of the config's tables.
+    pub fn find_in<'a>(&self, table: &'a BTreeMap<String, String>) -> Option<&'a String> {
+        self.all().into_iter().find_map(|name| table.get(name))
+    }
+
+    /// What some clients would reject the name for.
+    pub fn remarks(&self, plan: &Plan) -> Vec<String> {
+        // A plugin with no prefix is served by itself, under its own name.
+        let server = if plan.terms.prefix.is_empty() && plan.source.is_a_server() {
+            &plan.name
+        } else {
+            "toolyard"
+        };
+        let front = format!("mcp__{server}__");
+        let mut remarks = Vec::new();
+        if front.len() + self.exposed.len() > MAX_FULL_NAME {
+            remarks.push(format!(
+                "has a name that Claude Code rejects: with `{front}` in front it passes {MAX_FULL_NAME} characters; \
+                 set a shorter `prefix`, or give it another with `rename`"
+            ));
+        }
+        if self.exposed.contains('.') {
+            remarks.push("has a dot in its name, which some clients reject; give it another with `rename`".into());
+        }
+        if self.exposed == self.usual && !self.own.chars().all(is_allowed_in_a_tools_name) {
+            let own = excerpt(&self.own, 128);
+            remarks.push(format!("is the server's `{own}`, a name that clients would reject"));
+        }
+        remarks
+    }
+}
+
+/// A warning for each entry of `rename` and `descriptions` that names no tool.
+pub(super) fn unused_settings(plan: &Plan, definitions: &[(Kind, Value)]) -> Vec<String> {
+    let config = &plan.terms.config;
+    let tables = [("rename", &config.rename), ("descriptions", &config.descriptions)];
+    if tables.iter().all(|(_, table)| table.is_empty()) {
+        return Vec::new();
+    }
+    let tools = definitions.iter().filter(|(kind, _)| *kind == Kind::Tool);
+    let tools: Vec<ToolNames> = tools
+        .filter_map(|(_, tool)| Some(ToolNames::new(plan, tool["name"].as_str()?)))
+        .collect();
+    let mut warnings = Vec::new();
+    for (setting, table) in tables {
+        for name in table.keys() {
+            if tools.iter().all(|tool| !tool.all().contains(&name)) {
+                warnings.push(format!(
+                    "`{setting}` names `{name}`, and {} has no such tool",
+                    plan.name
+                ));
+            }
+        }
+    }
+    warnings
+}

@@ -1,0 +1,195 @@
+//! One request to a server, from its sending to its answer.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::BoxFuture;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use toolyard_client::{Answer, Aside, Asides, Error, Request};
+use toolyard_sandbox::{Attempt, Authority, Call, Failure};
+
+use super::pool::Slot;
+use super::{Party, Proxy};
+
+/// A request that a server has. Dropping this cancels it there.
+pub(crate) struct Exchange {
+    answer: BoxFuture<'static, Result<Answer, Error>>,
+    /// The answer, while asides that came before it are still to be given out.
+    arrived: Option<Result<Answer, Error>>,
+    asides: Option<mpsc::Receiver<Aside>>,
+    slot: Arc<Slot>,
+    is_kept: bool,
+    started: Instant,
+    is_long_running: bool,
+    /// What is left of its time. Waiting for the client's answer to a question takes none.
+    time_left: Duration,
+    /// A request that waits for its client to come back has none.
+    turn: Option<Turn>,
+}
+
+/// What an exchange holds for the one request of the client's that attends to it.
+struct Turn {
+    _permit: OwnedSemaphorePermit,
+    /// The host cannot see what a server changes, so this is settled only if the server ran nothing.
+    attempt: Option<Attempt>,
+    authority: Option<Arc<dyn Authority>>,
+}
+
+pub(crate) enum Step {
+    Aside(Aside),
+    /// The server has answered, or its time has run out. [`Proxy::conclude`] says how.
+    Over,
+}
+
+/// How a request to a server ended.
+pub(crate) enum Ended {
+    /// With this answer, and what a process was refused on the way to it.
+    Answered(Answer, Option<Failure>),
+    /// With this error, and the same in words.
+    Refused(Box<Error>, Failure),
+    Failed(Failure),
+}
+
+impl Drop for Exchange {
+    /// A process cannot be made to give up one call, so losing a right in the middle of one ends it.
+    fn drop(&mut self) {
+        let authority = self.turn.as_ref().and_then(|turn| turn.authority.as_ref());
+        if authority.is_some_and(|authority| authority.check().is_err()) {
+            self.slot.connected().kill();
+        }
+    }
+}
+
+impl Exchange {
+    /// Waits for what the server sends next. Nothing is lost if this future is dropped.
+    pub async fn next(&mut self, is_timed: bool) -> Step {
+        let Self {
+            answer,
+            arrived,
+            asides,
+            time_left,
+            ..
+        } = self;
+        if arrived.is_none() {
+            let limit = *time_left;
+            let _charge = scopeguard::guard(Instant::now(), |began| {
+                if is_timed {
+                    *time_left = limit.saturating_sub(began.elapsed());
+                }
+            });
+            tokio::select! {
+                biased;
+                outcome = answer => *arrived = Some(outcome),
+                () = async { tokio::time::sleep(limit).await }, if is_timed => return Step::Over,
+                Some(aside) = async { asides.as_mut()?.recv().await } => return Step::Aside(aside),
+            }
+        }
+        let earlier = asides.as_mut().and_then(|asides| asides.try_recv().ok());
+        earlier.map_or(Step::Over, Step::Aside)
+    }
+
+    /// Whether the server has answered, so that its questions no longer stand.
+    pub fn has_an_answer(&self) -> bool {
+        self.arrived.is_some()
+    }
+
+    /// Lets another call run while this one waits for its client to come back.
+    pub(super) fn give_up_turn(&mut self) {
+        self.turn = None;
+    }
+}
+
+impl Proxy {
+    async fn take_turn(&self, permit: OwnedSemaphorePermit, call: Call) -> Result<Turn, Failure> {
+        call.start().await?;
+        Ok(Turn {
+            _permit: permit,
+            attempt: call.effects.as_ref().and_then(|effects| effects.attempt()),
+            authority: call.authority,
+        })
+    }
+
+    /// Starts a request, within the plugin's limits. `tool` is the tool that it calls, if it does.
+    pub async fn begin(
+        &self,
+        party: &Party,
+        mut call: Call,
+        tool: Option<&str>,
+        mut request: Request,
+    ) -> Result<Exchange, Failure> {
+        let permit = self.admit(&mut call).await?;
+        let slot = self.slot_for(party).await?;
+        if let Some(definitions) = self.definitions() {
+            slot.connected().check_tools(definitions, tool).await?;
+        }
+        let has_asides = request.wants_progress || request.log_level.is_some() || party.abilities.can_be_asked();
+        let (sender, asides) = has_asides.then(Asides::channel).unzip();
+        request.asides = sender;
+        request.abilities = party.abilities;
+        request.takes_a_task = call.is_long_running;
+        request.forwarded = call.forwarded.take();
+        let is_long_running = call.is_long_running;
+        let time_left = self.limits.time_for(is_long_running).saturating_sub(call.time_spent);
+        Ok(Exchange {
+            turn: Some(self.take_turn(permit, call).await?),
+            answer: Box::pin(slot.connected().client.clone().call(request)),
+            arrived: None,
+            asides,
+            is_kept: self.key_for(party).is_some(),
+            slot,
+            started: Instant::now(),
+            is_long_running,
+            time_left,
+        })
+    }
+
+    /// Takes up an exchange again for the request that its client has come back with.
+    pub async fn resume(&self, exchange: &mut Exchange, mut call: Call) -> Result<(), Failure> {
+        let permit = self.admit(&mut call).await?;
+        exchange.turn = Some(self.take_turn(permit, call).await?);
+        Ok(())
+    }
+
+    /// Says how an exchange that is over has ended, and how much of its time limit it has used.
+    pub async fn conclude(&self, mut exchange: Exchange) -> (Ended, Duration) {
+        let time = self.limits.time_for(exchange.is_long_running) - exchange.time_left;
+        let turn = exchange.turn.take();
+        let outcome = exchange.arrived.take();
+        let slot = exchange.slot.clone();
+        let Exchange {
+            started,
+            is_kept,
+            is_long_running,
+            ..
+        } = exchange;
+        // This tells a server that has run out of time to stop.
+        drop(exchange);
+        let connection = slot.connected();
+        let ended = match outcome {
+            Some(Ok(Answer::Complete(result))) => {
+                self.links.note_those_in(&result);
+                let denial = connection.denial_in(&result, started);
+                Ended::Answered(Answer::Complete(result), denial)
+            }
+            Some(Ok(questions)) => Ended::Answered(questions, None),
+            Some(Err(error)) => {
+                if let Some(attempt) = turn.and_then(|turn| turn.attempt).filter(|_| error.was_never_run()) {
+                    attempt.settle(false);
+                }
+                let failure = Box::pin(connection.explain(error.clone(), started)).await;
+                Ended::Refused(Box::new(error), failure)
+            }
+            None => {
+                self.pool.discard(&slot);
+                let failure = self.limits.timeout(&self.name, is_long_running);
+                tracing::warn!(server = &*self.name, "{failure}");
+                Ended::Failed(connection.with_denial(failure, started))
+            }
+        };
+        slot.note_use();
+        if !is_kept {
+            Box::pin(connection.stop()).await;
+        }
+        (ended, time)
+    }
+}
