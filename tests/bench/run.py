@@ -23,6 +23,7 @@ import languages  # noqa: E402
 import measure  # noqa: E402
 import other_hosts  # noqa: E402
 import queries  # noqa: E402
+import remote  # noqa: E402
 import scaling  # noqa: E402
 import servers  # noqa: E402
 import startup  # noqa: E402
@@ -32,6 +33,7 @@ BENCHMARKS = {
     "stdio": echo.stdio,
     "peers": other_hosts.peers,
     "servers": servers.servers,
+    "remote": remote.proxied,
     "sizes": echo.sizes,
     "busy": echo.busy,
     "embedded": echo.embedded,
