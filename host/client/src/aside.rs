@@ -41,6 +41,8 @@ pub enum Aside {
     Log(LogMessage),
     /// A question, which the request waits on.
     Question(OpenQuestion),
+    /// What it says of the task that it has made of the request.
+    Status(String),
     /// It has accepted a subscription.
     Acknowledged,
 }

@@ -16,6 +16,7 @@ use http::HeaderValue;
 use serde_json::{Map, Value, json};
 pub use subscriptions::Subscription;
 use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 use toolyard_protocol::abilities::{Abilities, TASKS};
 use toolyard_protocol::json::{ObjectWriter, check_bounds};
 use toolyard_protocol::{LogLevel, Method, Revision, headers};
@@ -61,6 +62,8 @@ pub struct Request {
     pub log_level: Option<LogLevel>,
     /// Whether the server may run it as a task, which this client then waits for.
     pub takes_a_task: bool,
+    /// This is cancelled once the server has made a task of it.
+    pub became_a_task: CancellationToken,
     /// Whether a server of 2025-11-25 runs it only as a task.
     pub needs_a_task: bool,
     /// The caller's `Authorization` header, for a secret that forwards it.
@@ -79,6 +82,7 @@ impl Request {
             wants_progress: false,
             log_level: None,
             takes_a_task: false,
+            became_a_task: CancellationToken::new(),
             needs_a_task: false,
             forwarded: None,
         }

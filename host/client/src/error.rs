@@ -92,6 +92,14 @@ impl Error {
         self.data_of(HEADER_MISMATCH).is_some()
     }
 
+    /// Whether the server has refused a revision, and names this one among those that it has.
+    pub(crate) fn suggests(&self, revision: &str) -> bool {
+        let supported = self
+            .data_of(UNSUPPORTED_VERSION)
+            .and_then(|data| data["supported"].as_array());
+        supported.is_some_and(|supported| supported.iter().any(|date| date == revision))
+    }
+
     /// Whether this is one of the errors that only 2026-07-28 has, which say more than their HTTP status.
     pub(crate) fn is_modern(&self) -> bool {
         [HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION]

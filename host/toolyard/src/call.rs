@@ -36,7 +36,7 @@ use tracing::Instrument;
 
 use crate::catalog::{Item, Tool};
 use crate::link::{Link, RequestContext};
-use crate::servers::UNAVAILABLE;
+use crate::servers::{FAILED, UNAVAILABLE};
 use crate::state::HostState;
 use crate::tasks::RunningTask;
 
@@ -113,8 +113,9 @@ async fn run_call(
                 record.approval = Some(Box::pin(approval::obtain(&mut dialogue, &arguments)).await?);
             }
             record.begin().await?;
-            if let Some(task) = task {
-                Box::pin(dialogue.become_task(task, &record)).await;
+            dialogue.possible_task = task;
+            if task.is_some() && dialogue.is_a_task_from_the_start() {
+                Box::pin(dialogue.become_task(&record)).await;
             }
             let Some(proxy) = item.runtime.proxy() else {
                 let invoke = |call| {
@@ -131,7 +132,7 @@ async fn run_call(
     .instrument(span)
     .await;
     if let (Some(task), Err(Stop::Failed(failure))) = (task, &outcome)
-        && failure.code == "TRAP"
+        && ["TRAP", FAILED].contains(&&*failure.code)
     {
         task.note_crash(record.with_effects(failure.clone()));
     }

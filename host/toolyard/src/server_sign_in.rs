@@ -132,6 +132,13 @@ impl Pages {
         self.page(status, &format!("Sign in to {plugin}"), &body)
     }
 
+    async fn still_admits(&self, key: &str) -> bool {
+        let access = &self.context.host().access;
+        access.key_changes.settled().await;
+        let caller = access.keyring.by_reference(key);
+        caller.is_some_and(|caller| caller.has_server(&self.plugin))
+    }
+
     /// Whoever the form's credential names, or else whoever the application knows the browser as.
     async fn caller(&self, head: &http::request::Parts, key: &str) -> Option<Arc<Caller>> {
         if key.is_empty() {
@@ -168,7 +175,10 @@ async fn take_form(
         ));
     }
     let tag = field(head.uri.query().unwrap_or_default().as_bytes(), "user");
-    let caller = pages.caller(&head, field(&form, "key").trim()).await;
+    let key = field(&form, "key");
+    let caller = pages.caller(&head, key.trim()).await;
+    let reference = pages.context.host().access.keyring.reference(key.trim());
+    let reference = reference.map(|(reference, _)| reference);
     let owner = caller
         .filter(|caller| caller.has_server(&pages.plugin))
         .and_then(|caller| Owner::of(&caller, pages.sign_ins.config()));
@@ -184,7 +194,10 @@ async fn take_form(
         let owner = Owner::User(user.clone());
         let document = document.as_ref().map(Url::as_str);
         let (pending, url) = pages.sign_ins.begin(&owner, None, redirect.clone(), document).await?;
-        pages.sign_ins.keep_for_browser(&user, &cookie, pending).await?;
+        pages
+            .sign_ins
+            .keep_for_browser(&user, reference, &cookie, pending)
+            .await?;
         Ok(url)
     };
     let mut response = match begin.await {
@@ -212,12 +225,20 @@ async fn take_answer(
         .and_then(|cookie| cookie.split_once('.'))
         .unwrap_or_default();
     let finish = async {
-        let Some((user, pending)) = pages.sign_ins.take_for_browser(tag, cookie, &query).await? else {
+        let Some(visit) = pages.sign_ins.take_for_browser(tag, cookie, &query).await? else {
             return Ok(None);
         };
+        if let Some(key) = &visit.key
+            && !pages.still_admits(key).await
+        {
+            return Err(Error::SignIn(
+                "The key that it was started with is no longer valid.".into(),
+            ));
+        }
+        let user = visit.user;
         pages
             .sign_ins
-            .finish(&Owner::User(user.as_str().into()), pending, &query)
+            .finish(&Owner::User(user.as_str().into()), visit.pending, &query)
             .await?;
         Ok(Some(user))
     };

@@ -26,7 +26,7 @@ mod unlisted;
 mod watch;
 
 pub(crate) use confinement::Confinement;
-pub(crate) use connection::{SIGN_IN_REQUIRED, UNAVAILABLE};
+pub(crate) use connection::{FAILED, SIGN_IN_REQUIRED, UNAVAILABLE};
 pub(crate) use definitions::Definitions;
 pub(crate) use exchange::{Ended, Exchange, Step};
 pub(crate) use heard::{Hearing, Unasked};

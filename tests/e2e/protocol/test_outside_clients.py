@@ -72,7 +72,7 @@ def test_one_plugin_gives_the_npm_client_every_feature_that_its_revision_has(hom
     assert json.loads(text(seen["sum"])) == {"sum": 5}
     assert seen["sum"].get("structuredContent") == ({"sum": 5} if revision >= "2025-06-18" else None)
     assert seen["mirrored"] == " Zürich  7"
-    assert seen["resources"] == ["test://static-text", "test://static-binary", WATCHED]
+    assert seen["resources"][:4] == ["test://static-text", "test://static-binary", WATCHED, "skill://review/SKILL.md"]
     assert (seen["templates"], json.loads(seen["read"])) == (["test://template/{id}/data"], {"id": "42"})
     assert (seen["prompts"], seen["prompt"]) == (5, "Compare tea with coffee.")
     assert seen.get("completions") == (["paris", "park", "party"] if revision >= "2025-03-26" else None)

@@ -108,7 +108,7 @@ def test_ping_gets_an_empty_result(host, revision):
     ("revision", "method", "status"),
     [
         *[(MODERN, method, 404) for method in ["initialize", "ping", "logging/setLevel", "resources/subscribe"]],
-        (MODERN, "tasks/get", 404),
+        (MODERN, "tasks/list", 404),
         ("2025-11-25", "subscriptions/listen", 200),
         ("2025-11-25", "tasks/list", 200),
     ],

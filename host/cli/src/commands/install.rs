@@ -117,6 +117,13 @@ pub fn print_tools(info: &PluginInfo) -> Result<()> {
     Ok(())
 }
 
+fn print_wants(wants: Vec<toolyard::Want>) -> Result<()> {
+    let rows = wants
+        .into_iter()
+        .map(|want| [want.what, want.command.unwrap_or_default()]);
+    Ok(table("  ", rows)?)
+}
+
 impl Install {
     pub async fn run(self, home: Home) -> Result<()> {
         let request = InstallRequest {
@@ -163,6 +170,11 @@ impl Install {
                 if is_signed { ", with a valid signature" } else { "" }
             );
         }
+        // A remote server lists nothing until it has what it wants, and that is no fault.
+        if info.runtime == RuntimeKind::Remote && !wants.is_empty() {
+            say!("\nIt lists its tools once it has these");
+            return print_wants(wants);
+        }
         say!("\nTools{}", if info.tools.is_empty() { ": none yet" } else { "" });
         print_tools(&info)?;
         if let Some(problem) = &info.problem {
@@ -182,12 +194,7 @@ impl Install {
         }
         if !wants.is_empty() {
             say!("\nIt wants these, and has been granted none of them");
-            table(
-                "  ",
-                wants
-                    .into_iter()
-                    .map(|want| [want.what, want.command.unwrap_or_default()]),
-            )?;
+            print_wants(wants)?;
         }
         Ok(())
     }

@@ -86,11 +86,10 @@ fn show(login: toolyard::Login, opens_a_browser: bool) {
     // A read of the terminal cannot be cancelled, so it gets a thread that nothing waits for.
     std::thread::spawn(move || {
         for line in std::io::stdin().lines().map_while(Result::ok) {
-            if line.contains('?') {
-                _ = login.pasted.blocking_send(line);
+            if login.paste(&line) {
                 return;
             } else if !line.trim().is_empty() {
-                eprintln!("That is not the whole address; it has a ? and then a code.");
+                eprintln!("That is not the whole address at which this sign-in ended; it has a ? and then a code.");
             }
         }
     });

@@ -156,7 +156,11 @@ impl Client {
         let mut request = Request::new(Method::Discover, json!({}));
         request.abilities = self.declared;
         request.forwarded = forwarded.cloned();
-        let found = parse(&self.exchange(&greeting.channel, true, &request).await?)?;
+        let found = match self.exchange(&greeting.channel, true, &request).await {
+            Err(error) if error.suggests(newest) => self.exchange(&greeting.channel, true, &request).await,
+            outcome => outcome,
+        };
+        let found = parse(&found?)?;
         let versions = found["supportedVersions"].as_array();
         if !versions.is_some_and(|versions| versions.contains(&json!(newest))) {
             return Err(Error::Malformed("no revision that this client speaks"));

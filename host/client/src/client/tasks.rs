@@ -1,13 +1,18 @@
 //! Waiting for a call that the server runs as a task.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
 use toolyard_protocol::Method;
-use toolyard_protocol::asking::Question;
+use toolyard_protocol::asking::Questions;
 use toolyard_protocol::json::Members;
 use toolyard_protocol::tasks::Status;
 
@@ -58,12 +63,13 @@ impl Client {
 
     pub(super) async fn await_task(self: &Arc<Self>, request: &Request, created: &str) -> Result<Answer, Error> {
         let id = parse(created)?["taskId"].take();
+        request.became_a_task.cancel();
         self.until_done(request, &id, self.poll_task(request, &id)).await
     }
 
     async fn poll_task(&self, request: &Request, id: &Value) -> Result<String, Error> {
         let get = request.follow_up(Method::GetTask, json!({ "taskId": id }));
-        let mut answered = HashSet::new();
+        let mut questions = TaskQuestions::default();
         let mut failures = 0;
         loop {
             let text = match self.send(&get).await {
@@ -87,27 +93,53 @@ impl Client {
                 Some(Status::Cancelled) => return Err(Error::Lost("the server cancelled its task".into())),
                 Some(Status::Completed) | None => return Err(Error::Malformed("a task that is not MCP")),
             }
-            for (key, question) in questions_in(&task)? {
-                if answered.insert(key.clone()) {
-                    let answers = json!({ key: ask(request, question).await? });
-                    let params = json!({ "taskId": id, "inputResponses": answers });
-                    self.send(&request.follow_up(Method::UpdateTask, params)).await?;
-                }
+            if let (Some(asides), Some(message)) = (&request.asides, task["statusMessage"].as_str()) {
+                asides.send(Aside::Status(message.into())).await;
             }
+            questions.ask(request, questions_in(&task)?).await;
             let wanted = task["pollIntervalMs"]
                 .as_u64()
                 .map_or(USUAL_PAUSE, Duration::from_millis);
-            sleep(wanted.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+            if let Ok((key, answer)) = timeout(wanted.clamp(SHORTEST_PAUSE, LONGEST_PAUSE), questions.answer()).await {
+                let answer = answer.ok_or(Error::Malformed("a question that the client did not answer"))?;
+                let params = json!({ "taskId": id, "inputResponses": { key: answer } });
+                self.send(&request.follow_up(Method::UpdateTask, params)).await?;
+            }
         }
     }
 }
 
-async fn ask(request: &Request, question: Question) -> Result<Value, Error> {
-    let (question, replied) = OpenQuestion::new(question);
-    match &request.asides {
-        Some(asides) => asides.send(Aside::Question(question)).await,
-        None => drop(question),
+/// The questions that a task shows, by their keys. Each waits for its answer, or has had it.
+#[derive(Default)]
+struct TaskQuestions(HashMap<String, Option<oneshot::Receiver<Result<Value, String>>>>);
+
+impl TaskQuestions {
+    /// Puts the new ones among these to the client, and withdraws those that the task no longer shows.
+    async fn ask(&mut self, request: &Request, shown: Questions) {
+        self.0.retain(|key, _| shown.contains_key(key));
+        for (key, question) in shown {
+            let Entry::Vacant(place) = self.0.entry(key) else {
+                continue;
+            };
+            let (question, replied) = OpenQuestion::new(question);
+            place.insert(Some(replied));
+            if let Some(asides) = &request.asides {
+                asides.send(Aside::Question(question)).await;
+            }
+        }
     }
-    let answer = replied.await.ok().and_then(Result::ok);
-    answer.ok_or(Error::Malformed("a question that the client did not answer"))
+
+    /// Waits for the next question to be answered, or given up.
+    async fn answer(&mut self) -> (String, Option<Value>) {
+        poll_fn(|context| {
+            for (key, waiting) in &mut self.0 {
+                if let Some(Poll::Ready(reply)) = waiting.as_mut().map(|replied| replied.poll_unpin(context)) {
+                    *waiting = None;
+                    return Poll::Ready((key.clone(), reply.ok().and_then(Result::ok)));
+                }
+            }
+            Poll::Pending
+        })
+        .await
+    }
 }

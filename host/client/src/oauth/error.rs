@@ -1,12 +1,13 @@
 use toolyard_protocol::json::excerpt;
 use toolyard_sandbox::Failure;
+use url::Url;
 
 /// Why a step of signing in failed. No message holds a token.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The host refused to send a request.
-    #[error("{0}")]
-    Denied(Failure),
+    /// The host refused to send a request to this address.
+    #[error("{1}")]
+    Denied(Box<Url>, Failure),
     /// The server or its issuer is away for now.
     #[error("{place} is unavailable: {cause}")]
     Unavailable {

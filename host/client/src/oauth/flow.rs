@@ -9,7 +9,7 @@ use url::Url;
 
 use super::tokens::{Issued, token_client};
 use super::web::{Courier, secure_url};
-use super::{ClientProof, Discovery, Error, Registration, Tokens};
+use super::{ClientProof, Discovery, Error, Issuer, Registration, Tokens};
 
 /// Some issuers give a refresh token only for this scope.
 const OFFLINE: &str = "offline_access";
@@ -38,20 +38,20 @@ impl Pending {
         let issuer = &discovery.issuer;
         let endpoint = issuer.authorization_endpoint.as_deref();
         let endpoint = secure_url(endpoint.ok_or(Error::Invalid("the issuer signs in no people".into()))?)?;
-        // The person's browser must not be sent where the host itself may not go.
-        outbound.check(&endpoint).map_err(Error::Denied)?;
+        // The browser must not be sent where the host itself may not go, nor for a code that the host could not use.
+        for url in [endpoint.clone(), secure_url(&issuer.token_endpoint)?] {
+            outbound
+                .check(&url)
+                .map_err(|denial| Error::Denied(url.into(), denial))?;
+        }
         let methods = issuer.code_challenge_methods_supported.as_ref();
         if methods.is_some_and(|methods| methods.iter().all(|method| method != "S256")) {
             return Err(Error::Invalid("the issuer does not have PKCE with S256".into()));
         }
-        let mut asked = scopes.clone();
-        let has_offline = |scopes: &[String]| scopes.iter().any(|scope| scope == OFFLINE);
-        // With no scope named the issuer gives its defaults, and naming only this one would lose them.
-        if !asked.is_empty() && !has_offline(&asked) && issuer.scopes_supported.as_deref().is_some_and(has_offline) {
-            asked.push(OFFLINE.into());
-        }
+        let asked = issuer.scopes_to_ask(&scopes);
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
-        let (url, state) = client
+        let wants_offline = has_offline(&asked);
+        let (mut url, state) = client
             .to_client(issuer, &ClientProof::default())
             .set_auth_uri(AuthUrl::from_url(endpoint))
             .set_redirect_uri(RedirectUrl::from_url(redirect.clone()))
@@ -60,6 +60,10 @@ impl Pending {
             .add_scopes(asked.into_iter().map(Scope::new))
             .add_extra_param("resource", &discovery.resource)
             .url();
+        // An OpenID issuer ignores that scope unless it is told to ask for consent.
+        if wants_offline {
+            url.query_pairs_mut().append_pair("prompt", "consent");
+        }
         let pending = Self {
             state: state.into_secret(),
             verifier: verifier.into_secret(),
@@ -71,9 +75,11 @@ impl Pending {
         Ok((pending, url))
     }
 
-    /// The `state` in the query that a browser has come back with.
+    /// The `state` in a query that is an issuer's answer.
     pub fn state_in(query: &str) -> Option<String> {
-        fields_of(query).remove("state")
+        let mut fields = fields_of(query);
+        let is_an_answer = fields.contains_key("code") || fields.contains_key("error");
+        fields.remove("state").filter(|_| is_an_answer)
     }
 
     /// Trades the code in that query for tokens.
@@ -114,6 +120,22 @@ impl Pending {
             self.client,
             self.scopes,
         ))
+    }
+}
+
+fn has_offline(scopes: &[String]) -> bool {
+    scopes.iter().any(|scope| scope == OFFLINE)
+}
+
+impl Issuer {
+    /// These scopes, and the one that this issuer needs in order to give a refresh token.
+    pub fn scopes_to_ask(&self, scopes: &[String]) -> Vec<String> {
+        let mut asked = scopes.to_vec();
+        // With no scope named the issuer gives its defaults, and naming only this one would lose them.
+        if !asked.is_empty() && !has_offline(&asked) && self.scopes_supported.as_deref().is_some_and(has_offline) {
+            asked.push(OFFLINE.into());
+        }
+        asked
     }
 }
 

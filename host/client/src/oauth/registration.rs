@@ -55,8 +55,13 @@ impl Registration {
         })
     }
 
-    /// Registers a new client, by RFC 7591. Gives `None` if the issuer takes no registrations.
-    pub async fn register(outbound: &Outbound, issuer: &Issuer, redirect: &Url) -> Result<Option<Self>, Error> {
+    /// Registers a new client that will ask for these scopes. Gives `None` if the issuer takes no registrations.
+    pub async fn register(
+        outbound: &Outbound,
+        issuer: &Issuer,
+        redirect: &Url,
+        scopes: &[String],
+    ) -> Result<Option<Self>, Error> {
         let Some(endpoint) = &issuer.registration_endpoint else {
             return Ok(None);
         };
@@ -66,6 +71,20 @@ impl Registration {
             .unwrap_or("none");
         let mut description = Self::describe(redirect);
         description["token_endpoint_auth_method"] = method.into();
+        // Some issuers allow a client only the scopes that it registers, and others refuse a server's scopes here.
+        if !scopes.is_empty() {
+            let mut with_scopes = description.clone();
+            with_scopes["scope"] = scopes.join(" ").into();
+            match Self::submit(outbound, endpoint, &with_scopes).await {
+                Err(Error::Refused(_)) => {}
+                outcome => return outcome.map(Some),
+            }
+        }
+        Self::submit(outbound, endpoint, &description).await.map(Some)
+    }
+
+    /// Sends a registration, by RFC 7591.
+    async fn submit(outbound: &Outbound, endpoint: &str, description: &Value) -> Result<Self, Error> {
         let body = description.to_string().into();
         let response = send(
             outbound,
@@ -74,7 +93,7 @@ impl Registration {
         .await?;
         let answer: Value = serde_json::from_slice(response.body()).unwrap_or_default();
         match Self::deserialize(&answer) {
-            Ok(client) if response.status().is_success() => Ok(Some(client)),
+            Ok(client) if response.status().is_success() => Ok(client),
             _ => {
                 let status = format!("{} to registering a client", response.status());
                 let code = answer["error"].as_str().unwrap_or(&status);

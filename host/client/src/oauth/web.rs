@@ -32,6 +32,7 @@ pub(super) fn secure_url(text: &str) -> Result<Url, Error> {
 
 /// Follows no redirect. An answer that says to try later is an error.
 pub(super) async fn send(outbound: &Outbound, mut request: Request<Vec<u8>>) -> Result<Response<Vec<u8>>, Error> {
+    let url = secure_url(&request.uri().to_string())?;
     let place = request.uri().authority().map(ToString::to_string).unwrap_or_default();
     let unavailable = |cause: String| Error::Unavailable {
         place: place.clone(),
@@ -50,7 +51,7 @@ pub(super) async fn send(outbound: &Outbound, mut request: Request<Vec<u8>>) -> 
             Err(unavailable(format!("it answered {}", response.status())))
         }
         Ok(Ok(response)) => Ok(response),
-        Ok(Err(crate::Error::Denied(denial))) => Err(Error::Denied(denial)),
+        Ok(Err(crate::Error::Denied(denial))) => Err(Error::Denied(url.into(), denial)),
         Ok(Err(crate::Error::NotSent(cause) | crate::Error::Lost(cause))) => Err(unavailable(cause)),
         Ok(Err(error)) => Err(Error::Invalid(format!("{place} {error}"))),
         Err(_) => Err(unavailable("it did not answer in time".into())),

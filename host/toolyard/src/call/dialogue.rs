@@ -37,6 +37,8 @@ pub(super) struct Dialogue<'a> {
     pub item: &'a Item,
     capabilities: Option<Arc<str>>,
     pub relay: Option<Arc<Relay>>,
+    /// What the call can become, if its client takes tasks.
+    pub possible_task: Option<&'a Arc<RunningTask>>,
     /// The task that the call has become. Its questions and its progress then go there.
     pub task: Option<&'a Arc<RunningTask>>,
     pub progress: Progress,
@@ -63,6 +65,7 @@ impl<'a> Dialogue<'a> {
             item,
             capabilities: context.capabilities().filter(|_| can_be_reached),
             relay: Relay::new(context, item.server()).map(Arc::new),
+            possible_task: None,
             task: None,
             progress: Progress::default(),
             ticket: None,

@@ -33,6 +33,7 @@ impl Dialogue<'_> {
         let tool = self.item.tool().map(|_| &*self.item.own_name);
         request.wants_progress = self.task.is_some() || self.relay.as_ref().is_some_and(|relay| relay.token.is_some());
         request.log_level = self.relay.as_ref().and_then(|relay| relay.level);
+        request.takes_a_task = self.possible_task.is_some();
         request.needs_a_task = self.item.tool().is_some_and(|tool| tool.is_a_servers_task);
         let mut time_spent = Duration::ZERO;
         let mut denial = None;
@@ -55,7 +56,12 @@ impl Dialogue<'_> {
                     proxy.begin(&party, call, tool, request).await?
                 }
             };
-            let exchange = self.attend(proxy, &party, exchange, &mut denial).await?;
+            let (mut exchange, step) = self.attend(proxy, &party, exchange, &mut denial).await?;
+            if matches!(step, Step::BecameATask) {
+                proxy.allow_task_time(&mut exchange);
+                Box::pin(self.become_task(record)).await;
+                (exchange, _) = Box::pin(self.attend(proxy, &party, exchange, &mut denial)).await?;
+            }
             let (ended, time) = proxy.conclude(exchange).await;
             time_spent += time;
             match ended {
@@ -102,14 +108,16 @@ impl Dialogue<'_> {
         .into()
     }
 
-    /// Passes on all that the server sends, until its request is over. `denial` gets the last question that it may not ask.
+    /// Passes on all that the server sends, until its request is over or has become a task.
+    ///
+    /// `denial` gets the last question that it may not ask.
     async fn attend(
         &mut self,
         proxy: &Proxy,
         party: &Party,
         mut exchange: Exchange,
         denial: &mut Option<Failure>,
-    ) -> Result<Exchange, Stop> {
+    ) -> Result<(Exchange, Step), Stop> {
         let this = &*self;
         let mut asking = FuturesUnordered::new();
         let open = loop {
@@ -118,7 +126,12 @@ impl Dialogue<'_> {
                 Some(()) = asking.next() => continue,
             };
             match step {
-                Step::Over => return Ok(exchange),
+                Step::Over | Step::BecameATask => return Ok((exchange, step)),
+                Step::Aside(Aside::Status(message)) => {
+                    if let Some(task) = this.task {
+                        task.set_message(&message);
+                    }
+                }
                 Step::Aside(Aside::Progress(done, total, message)) => {
                     if let Some(observer) = this.observer() {
                         observer.observe(Event::Progress(done, total, message)).await;

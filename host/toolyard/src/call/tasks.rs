@@ -1,8 +1,10 @@
 //! Making a task of a call, and the three methods about tasks.
 
-use std::sync::Arc;
+use std::pin::pin;
 
+use futures_util::future::{Either, select};
 use serde_json::Map;
+use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use toolyard_protocol::listing::Kind;
 use toolyard_protocol::params::{CallTool, TaskAction};
@@ -12,7 +14,6 @@ use super::dialogue::Dialogue;
 use super::{Record, run_call};
 use crate::error::Error;
 use crate::link::{Link, RequestContext};
-use crate::tasks::RunningTask;
 
 /// `tools/call` from a client that takes tasks.
 pub(crate) async fn call_tool_as_task(context: RequestContext<'_>, params: &CallTool) -> Result<Vec<u8>, RpcError> {
@@ -23,9 +24,12 @@ pub(crate) async fn call_tool_as_task(context: RequestContext<'_>, params: &Call
         .catalog
         .find(Kind::Tool, params.name.as_deref().unwrap_or_default())
         .await;
-    let is_long_running = item.is_some_and(|item| item.tool().is_some_and(|tool| tool.long_running.is_some()));
+    // A server does not say which of its tools are long, and decides for each call.
+    let may_be_long = item.is_some_and(|item| {
+        item.runtime.proxy().is_some() || item.tool().is_some_and(|tool| tool.long_running.is_some())
+    });
     // Anonymous callers cannot be told apart, so none of them could own a task.
-    let prepared = if is_long_running && link.caller.id().is_some() {
+    let prepared = if may_be_long && link.caller.id().is_some() {
         host.tasks.prepare()
     } else {
         None
@@ -33,10 +37,12 @@ pub(crate) async fn call_tool_as_task(context: RequestContext<'_>, params: &Call
     let Some((task, announced)) = prepared else {
         return run_call(context, params, None).await;
     };
-    // The task outlives the connection, so it holds no part of that.
+    // The task outlives the connection, so what it has for the client is passed on by this function.
+    let (outbox, mut messages) = mpsc::channel(1);
     let link = Link {
-        headers: link.headers.clone(),
-        ..Link::direct(link.caller.clone())
+        outbox: link.outbox.as_ref().map(|_| outbox),
+        session: None,
+        ..link.clone()
     };
     let owned = (host.clone(), context.meta.clone(), params.clone());
     let work = async move {
@@ -53,7 +59,21 @@ pub(crate) async fn call_tool_as_task(context: RequestContext<'_>, params: &Call
     };
     // Until there is a task, cancelling the request cancels the call.
     let running = AbortOnDropHandle::new(host.lifecycle.tasks.spawn(work));
-    if let Ok(task) = announced.await {
+    let passing_on = async {
+        while let (Some(message), Some(outbox)) = (messages.recv().await, &context.link.outbox) {
+            _ = outbox.send(message).await;
+        }
+    };
+    // Unless the call becomes a task, its last message goes out before its result.
+    let announced = match select(announced, pin!(passing_on)).await {
+        Either::Left((Ok(task), _)) => Some(task),
+        Either::Left((Err(_), passing_on)) => {
+            passing_on.await;
+            None
+        }
+        Either::Right(((), announced)) => announced.await.ok(),
+    };
+    if let Some(task) = announced {
         running.detach();
         return Ok(task.created());
     }
@@ -61,17 +81,15 @@ pub(crate) async fn call_tool_as_task(context: RequestContext<'_>, params: &Call
     outcome.unwrap_or_else(|| Err(RpcError::new(ErrorKind::Internal, "the call ended without a result")))
 }
 
-impl<'a> Dialogue<'a> {
-    /// Makes a task of a call that has passed every check.
-    pub(super) async fn become_task(&mut self, task: &'a Arc<RunningTask>, record: &Record<'_>) {
-        let asks_first = self
-            .item
-            .tool()
-            .and_then(|tool| tool.long_running)
-            .is_some_and(|how| how.asks_first);
-        if asks_first && self.progress.answers.is_empty() {
-            return;
-        }
+impl Dialogue<'_> {
+    pub(super) fn is_a_task_from_the_start(&self) -> bool {
+        let long_running = self.item.tool().and_then(|tool| tool.long_running);
+        long_running.is_some_and(|how| !how.asks_first || !self.progress.answers.is_empty())
+    }
+
+    /// Makes a task of a call that has passed every check, if its client takes tasks.
+    pub(super) async fn become_task(&mut self, record: &Record<'_>) {
+        let Some(task) = self.possible_task else { return };
         task.start(
             &self.context.link.caller,
             self.item.server(),

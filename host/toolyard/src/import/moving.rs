@@ -236,10 +236,10 @@ impl Installer {
         let mut settings = candidate.with_grants();
         if candidate.runtime == RuntimeKind::Remote
             && candidate.secrets.is_empty()
-            && let Ok(Need::SignIn(origins, _)) = find_need(inspector, name, &settings).await
+            && let Ok(Need::SignIn { public, .. }) = find_need(inspector, name, &settings).await
         {
             // Signing in needs the plugin, and the client keeps its own entry until that has worked.
-            allow_sign_in(&mut settings, &origins);
+            allow_sign_in(&mut settings, &public);
             self.set_keys(name, settings).await?;
             return Err(Error::SignIn(format!(
                 "it needs a sign-in; run `toolyard login {name}`, and then this command again"

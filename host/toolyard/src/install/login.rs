@@ -52,8 +52,18 @@ pub struct LoginOptions {
 pub struct Login {
     /// What they must open in a browser.
     pub url: String,
-    /// Takes the address that the browser ends at, if that is on another machine and so cannot come back by itself.
-    pub pasted: mpsc::Sender<String>,
+    state: String,
+    returned: mpsc::Sender<Return>,
+}
+
+impl Login {
+    /// Takes the address that the browser has ended at, if that is on another machine and so cannot come back by
+    /// itself. Says whether it is the answer to this sign-in.
+    pub fn paste(&self, address: &str) -> bool {
+        let (_, query) = address.trim().split_once('?').unwrap_or_default();
+        let query = query.split('#').next().unwrap_or_default();
+        Pending::state_in(query).as_ref() == Some(&self.state) && self.returned.try_send((query.into(), None)).is_ok()
+    }
 }
 
 /// The query that a browser has come back with, and where to say how the sign-in went.
@@ -77,6 +87,15 @@ impl Installer {
 
     /// Writes the options to the config, unless the plugin could not load with them.
     async fn configure_sign_in(&self, name: &PluginName, options: &LoginOptions) -> Result<(), Error> {
+        // What was given may be the secret itself, so it is not repeated.
+        if options
+            .client_secret_env
+            .as_ref()
+            .is_some_and(|variable| !is_set(variable))
+        {
+            let problem = "no variable of that name is set; give the name of the one that holds the client's secret";
+            return Err(Error::SignIn(problem.into()));
+        }
         self.remote_proxy(name).await?;
         let inspector = self.inspector()?;
         let mut settings = inspector.config.written_for(name);
@@ -110,7 +129,13 @@ impl Installer {
             return Ok(());
         }
         settings.insert("oauth".into(), oauth.clone());
-        inspector.proxy(inspector.plan_with(name, settings)?).await?;
+        let proxy = inspector.proxy(inspector.plan_with(name, settings)?).await?;
+        // A server that has no sign-in must not be left set up for one.
+        if let Some(sign_ins) = proxy.sign_ins().filter(|_| before.is_none()) {
+            sign_ins
+                .discover(&challenge_of(&proxy).await?.unwrap_or_default())
+                .await?;
+        }
         self.set_keys(name, Map::from_iter([("oauth".into(), oauth)])).await
     }
 
@@ -126,8 +151,7 @@ impl Installer {
         let sign_ins = proxy
             .sign_ins()
             .ok_or_else(|| Error::Conflict(format!("{name} was changed meanwhile")))?;
-        let challenge = proxy.probe().await.map_err(|failure| Error::SignIn(failure.message))?;
-        let challenge = challenge.as_deref().map(Challenge::parse);
+        let challenge = challenge_of(&proxy).await?;
         if sign_ins.config().client_credentials {
             sign_ins.sign_in_as_client(challenge).await?;
         } else {
@@ -164,6 +188,16 @@ impl Installer {
     }
 }
 
+fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some()
+}
+
+/// What the server says to a request that has no token, if it refuses that.
+async fn challenge_of(proxy: &Proxy) -> Result<Option<Challenge>, Error> {
+    let header = proxy.probe().await.map_err(|failure| Error::SignIn(failure.message))?;
+    Ok(header.as_deref().map(Challenge::parse))
+}
+
 async fn sign_in_by_browser(
     sign_ins: &SignIns,
     challenge: Option<Challenge>,
@@ -176,21 +210,16 @@ async fn sign_in_by_browser(
     let redirect = Url::parse(&format!("http://{address}/callback")).map_err(Error::invalid_value)?;
     let (pending, url) = sign_ins.begin(&Owner::Operator, challenge, redirect, None).await?;
 
-    let (pasted, mut pastes) = mpsc::channel::<String>(1);
     let (returned, mut returns) = mpsc::channel::<Return>(1);
     let mut serving = JoinSet::new();
-    serving.spawn(serve_callback(listener, pending.state.clone(), returned));
+    serving.spawn(serve_callback(listener, pending.state.clone(), returned.clone()));
     show(Login {
         url: url.into(),
-        pasted,
+        state: pending.state.clone(),
+        returned,
     });
-    let (query, page) = tokio::select! {
-        Some(returned) = returns.recv() => returned,
-        Some(address) = pastes.recv() => {
-            let query = address.trim().split_once('?').map_or("", |(_, query)| query);
-            (query.split('#').next().unwrap_or_default().into(), None)
-        }
-        () = tokio::time::sleep(PATIENCE) => return Err(Error::SignIn("nobody signed in within ten minutes".into())),
+    let Ok(Some((query, page))) = tokio::time::timeout(PATIENCE, returns.recv()).await else {
+        return Err(Error::SignIn("nobody signed in within ten minutes".into()));
     };
     let outcome = sign_ins.finish(&Owner::Operator, pending, &query).await;
     if page.is_some_and(|page| page.send(outcome.is_ok()).is_ok()) {

@@ -6,7 +6,7 @@ use url::{Host, Url};
 
 use super::wants::shell_word;
 use super::{InstallRequest, Installed, Installer, Want};
-use crate::catalog::{Inspector, Plan};
+use crate::catalog::{Inspector, Plan, Wanted};
 use crate::config::RuntimeKind;
 use crate::error::Error;
 use crate::name::PluginName;
@@ -27,8 +27,11 @@ fn name_for(url: &Url) -> Result<PluginName, Error> {
 /// How a server wants its callers to prove themselves.
 pub(crate) enum Need {
     Nothing,
-    /// A sign-in, which takes these public origins, and perhaps one that only the operator can grant.
-    SignIn(Vec<String>, Option<String>),
+    /// A sign-in, which takes these public origins, and these others that only the operator can grant.
+    SignIn {
+        public: Vec<String>,
+        others: Vec<String>,
+    },
     /// A token that it does not say how to get.
     Secret,
 }
@@ -84,14 +87,14 @@ impl Installer {
         grant(&mut settings, &origin);
         let wants = match find_need(&inspector, &name, &settings).await? {
             Need::Nothing => Vec::new(),
-            Need::SignIn(origins, denial) => {
-                allow_sign_in(&mut settings, &origins);
-                let ungranted = denial.map(|what| Want { what, command: None });
+            Need::SignIn { public, others } => {
+                allow_sign_in(&mut settings, &public);
+                let ungranted = others.into_iter().map(|origin| Want::new(&Wanted::Net(origin), &name));
                 let sign_in = Want {
                     what: "a sign-in".into(),
                     command: Some(format!("toolyard login {name}")),
                 };
-                ungranted.into_iter().chain([sign_in]).collect()
+                ungranted.chain([sign_in]).collect()
             }
             Need::Secret => vec![Want {
                 what: "secret token".into(),
@@ -158,12 +161,23 @@ async fn discover(
     allow_sign_in(&mut settings, &["*".into()]);
     let proxy = inspector.proxy(inspector.plan_with(name, settings)?).await?;
     let sign_ins = proxy.sign_ins().ok_or(Error::MissingFeature("oauth"))?;
+    let mut public = Vec::new();
+    let mut others = Vec::new();
     match sign_ins.discover(&Challenge::parse(challenge)).await {
-        Ok(discovery) => Ok(Need::SignIn(sign_ins.public_origins_in(&discovery).await, None)),
-        Err(oauth::Error::Denied(denial)) => Ok(Need::SignIn(Vec::new(), Some(denial.message))),
-        Err(oauth::Error::NotOffered) => Ok(Need::Secret),
-        Err(error) => Err(error.into()),
+        Ok(discovery) => {
+            for (origin, is_reached) in sign_ins.origins_in(&discovery).await {
+                if is_reached {
+                    public.push(origin);
+                } else {
+                    others.push(origin);
+                }
+            }
+        }
+        Err(oauth::Error::Denied(url, _)) => others.push(NetGrant::narrowest_for(&url)),
+        Err(oauth::Error::NotOffered) => return Ok(Need::Secret),
+        Err(error) => return Err(error.into()),
     }
+    Ok(Need::SignIn { public, others })
 }
 
 #[cfg(not(feature = "oauth"))]

@@ -21,7 +21,7 @@ use super::{Definitions, Launcher, hints};
 
 pub(crate) const UNAVAILABLE: &str = "UPSTREAM_UNAVAILABLE";
 pub(crate) const SIGN_IN_REQUIRED: &str = "SIGN_IN_REQUIRED";
-const FAILED: &str = "UPSTREAM_ERROR";
+pub(crate) const FAILED: &str = "UPSTREAM_ERROR";
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// How long a process may take to start and list its tools. It does not count against a call's own time.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio_util::sync::CancellationToken;
 use toolyard_client::{Answer, Aside, Asides, Error, Request};
 use toolyard_sandbox::{Attempt, Authority, Call, Failure};
 
@@ -21,6 +22,7 @@ pub(crate) struct Exchange {
     is_kept: bool,
     started: Instant,
     is_long_running: bool,
+    became_a_task: CancellationToken,
     /// What is left of its time. Waiting for the client's answer to a question takes none.
     time_left: Duration,
     /// A request that waits for its client to come back has none.
@@ -37,6 +39,8 @@ struct Turn {
 
 pub(crate) enum Step {
     Aside(Aside),
+    /// The server has made a task of it. [`Proxy::allow_task_time`] is to be called.
+    BecameATask,
     /// The server has answered, or its time has run out. [`Proxy::conclude`] says how.
     Over,
 }
@@ -68,6 +72,8 @@ impl Exchange {
             arrived,
             asides,
             time_left,
+            is_long_running,
+            became_a_task,
             ..
         } = self;
         if arrived.is_none() {
@@ -80,6 +86,7 @@ impl Exchange {
             tokio::select! {
                 biased;
                 outcome = answer => *arrived = Some(outcome),
+                () = became_a_task.cancelled(), if !*is_long_running => return Step::BecameATask,
                 () = async { tokio::time::sleep(limit).await }, if is_timed => return Step::Over,
                 Some(aside) = async { asides.as_mut()?.recv().await } => return Step::Aside(aside),
             }
@@ -122,16 +129,20 @@ impl Proxy {
         if let Some(definitions) = self.definitions() {
             slot.connected().check_tools(definitions, tool).await?;
         }
-        let has_asides = request.wants_progress || request.log_level.is_some() || party.abilities.can_be_asked();
+        let has_asides = request.wants_progress
+            || request.log_level.is_some()
+            || request.takes_a_task
+            || party.abilities.can_be_asked();
         let (sender, asides) = has_asides.then(Asides::channel).unzip();
         request.asides = sender;
         request.abilities = party.abilities;
-        request.takes_a_task = call.is_long_running;
+        request.takes_a_task |= call.is_long_running;
         request.forwarded = call.forwarded.take();
         let is_long_running = call.is_long_running;
         let time_left = self.limits.time_for(is_long_running).saturating_sub(call.time_spent);
         Ok(Exchange {
             turn: Some(self.take_turn(permit, call).await?),
+            became_a_task: request.became_a_task.clone(),
             answer: Box::pin(slot.connected().client.clone().call(request)),
             arrived: None,
             asides,
@@ -141,6 +152,13 @@ impl Proxy {
             is_long_running,
             time_left,
         })
+    }
+
+    /// Gives an exchange the time limit of a task, in place of a call's.
+    pub fn allow_task_time(&self, exchange: &mut Exchange) {
+        let spent = self.limits.time - exchange.time_left;
+        exchange.time_left = self.limits.task_time.saturating_sub(spent);
+        exchange.is_long_running = true;
     }
 
     /// Takes up an exchange again for the request that its client has come back with.

@@ -6,6 +6,8 @@ mod renewal;
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexMap;
+use indexmap::map::Entry;
 use kept::{Account, KnownClient, Row};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
@@ -64,20 +66,15 @@ impl SignIns {
         oauth::discover(&self.settings.outbound, &self.settings.url, challenge).await
     }
 
-    /// The origins that signing in uses, and that the address rules let this plugin connect to now.
+    /// The origins that signing in uses, each with whether the address rules let this plugin connect to it now.
     ///
     /// A grant by name reaches private addresses too, so one is made only for a host that has been seen to be public.
-    pub async fn public_origins_in(&self, discovery: &Discovery) -> Vec<String> {
-        let mut tried = Vec::new();
-        let mut origins = Vec::new();
+    pub async fn origins_in(&self, discovery: &Discovery) -> IndexMap<String, bool> {
+        let mut origins = IndexMap::new();
         for url in &discovery.urls {
-            let origin = NetGrant::narrowest_for(url);
-            if tried.contains(&origin) {
-                continue;
-            }
-            tried.push(origin.clone());
-            if let Ok(Ok(_)) = timeout(CONNECT_TIME, self.settings.outbound.connect(url)).await {
-                origins.push(origin);
+            if let Entry::Vacant(place) = origins.entry(NetGrant::narrowest_for(url)) {
+                let connected = timeout(CONNECT_TIME, self.settings.outbound.connect(url)).await;
+                place.insert(matches!(connected, Ok(Ok(_))));
             }
         }
         origins
@@ -113,6 +110,7 @@ impl SignIns {
                 let known = KnownClient {
                     issuer: issuer.clone(),
                     client: client.clone(),
+                    scopes: Vec::new(),
                 };
                 self.write(row, &known).await?;
                 Ok(client)
@@ -125,6 +123,7 @@ impl SignIns {
         &self,
         discovery: &Discovery,
         redirect: &Url,
+        scopes: &[String],
         own_document: Option<&str>,
     ) -> Result<Registration, Error> {
         let issuer = &discovery.issuer;
@@ -136,12 +135,14 @@ impl SignIns {
             return Ok(Registration::given(document));
         }
         let row = Row::Registered(redirect);
+        let scopes = issuer.scopes_to_ask(scopes);
         if let Some(known) = self.read::<KnownClient>(row).await?
             && known.issuer == issuer.issuer
+            && scopes.iter().all(|scope| known.scopes.contains(scope))
         {
             return Ok(known.client);
         }
-        let client = Registration::register(&self.settings.outbound, issuer, redirect).await?;
+        let client = Registration::register(&self.settings.outbound, issuer, redirect, &scopes).await?;
         let client = client.ok_or_else(|| {
             Error::SignIn(format!(
                 "{} registers no clients by itself; make one there whose redirect URI is {redirect}, and set \
@@ -152,6 +153,7 @@ impl SignIns {
         let known = KnownClient {
             issuer: issuer.issuer.clone(),
             client: client.clone(),
+            scopes,
         };
         self.write(row, &known).await?;
         Ok(client)
@@ -170,8 +172,8 @@ impl SignIns {
         let account = self.account(owner).await?;
         let challenge = challenge.or(account.refusal.clone()).unwrap_or_default();
         let discovery = self.discover(&challenge).await?;
-        let client = self.client(&discovery, &redirect, own_document).await?;
         let scopes = self.scopes_for(&account, &discovery);
+        let client = self.client(&discovery, &redirect, &scopes, own_document).await?;
         Ok(Pending::begin(
             &self.settings.outbound,
             discovery,

@@ -121,7 +121,12 @@ impl RunningTask {
         answer.await.ok()
     }
 
-    /// A plugin that crashes has given no result, so its task fails.
+    /// Says how far it has come.
+    pub fn set_message(&self, message: &str) {
+        self.state.lock().message = Some(excerpt(message, MAX_MESSAGE_CHARACTERS).into());
+    }
+
+    /// A plugin that crashes, or a server that answers with an error, has given no result, so its task fails.
     pub fn note_crash(&self, crash: Failure) {
         self.crash.get_or_init(|| crash);
     }

@@ -71,15 +71,19 @@ pub(super) struct Account {
 pub(super) struct KnownClient {
     pub issuer: String,
     pub client: Registration,
+    /// The scopes that it was registered for.
+    pub scopes: Vec<String>,
 }
 
 /// A user's sign-in that a browser is away with.
 #[derive(Deserialize, Serialize)]
-struct Visit {
-    user: String,
+pub(crate) struct Visit {
+    pub user: String,
+    /// Names the key that they signed in to the host with, if it was a key.
+    pub key: Option<String>,
     /// The hash of the cookie that the browser got when it signed in to the host.
     cookie: String,
-    pending: Pending,
+    pub pending: Pending,
 }
 
 impl SignIns {
@@ -160,9 +164,16 @@ impl SignIns {
     }
 
     /// Keeps a user's sign-in until the browser that has `cookie` comes back, to any host of the cluster.
-    pub async fn keep_for_browser(&self, user: &str, cookie: &str, pending: Pending) -> Result<(), Error> {
+    pub async fn keep_for_browser(
+        &self,
+        user: &str,
+        key: Option<String>,
+        cookie: &str,
+        pending: Pending,
+    ) -> Result<(), Error> {
         let visit = Visit {
             user: user.into(),
+            key,
             cookie: digest(cookie.as_bytes()),
             pending,
         };
@@ -170,12 +181,7 @@ impl SignIns {
     }
 
     /// Gives a user's sign-in back, once, to the browser that started it.
-    pub async fn take_for_browser(
-        &self,
-        tag: &str,
-        cookie: &str,
-        query: &str,
-    ) -> Result<Option<(String, Pending)>, Error> {
+    pub async fn take_for_browser(&self, tag: &str, cookie: &str, query: &str) -> Result<Option<Visit>, Error> {
         let row = Row::Browser(tag);
         let is_its = |visit: &Visit| {
             visit.cookie == digest(cookie.as_bytes()) && Pending::state_in(query).as_ref() == Some(&visit.pending.state)
@@ -190,6 +196,6 @@ impl SignIns {
             .await?
             .is_empty();
         records.commit().await?;
-        Ok(Some((visit.user, visit.pending)).filter(|_| was_there))
+        Ok(Some(visit).filter(|_| was_there))
     }
 }
