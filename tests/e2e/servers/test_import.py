@@ -23,6 +23,7 @@ from support.client_configs import (
 from support.harness import CACHE, PATIENCE, program, run_program
 from support.published_servers import PACKAGES, DirectClient, direct_command
 from support.sandboxed import said
+from support.upstream_servers import EVERYTHING, Program
 
 DAILY = ["filesystem", "memory", "time", "git", "fetch"]
 ADA = {"name": "Ada", "entityType": "person", "observations": ["likes tea"]}
@@ -322,6 +323,12 @@ def test_a_url_server_moves_with_the_headers_that_every_request_has(user, mock):
     assert said(user.start(user.move(file)["remote"]).call("work")) == "done"
 
 
+def test_a_server_on_the_old_sse_binding_moves(user):
+    with contextlib.closing(Program(EVERYTHING, "sse")) as events:
+        file = user.configure({"events": {"type": "sse", "url": f"{events.origin}/sse"}}, "claude-code")
+        assert said(user.start(user.move(file)["events"]).call("echo", {"message": "tea"})) == "Echo: tea"
+
+
 def test_a_url_server_moves_with_the_token_in_its_query(user, mock):
     paths = []
     mock.on_call = lambda exchange: (paths.append(exchange.path), exchange.result({"content": []}))
@@ -343,7 +350,7 @@ def test_servers_that_cannot_move_are_named_and_leave_nothing_behind(user, mock)
     secret = {"env": {"API_TOKEN": TOKEN}}
     left = {
         "container": ({"command": "docker", "args": ["run", "-i", "--rm", "example/server"], **secret}, "docker"),
-        "events": ({"type": "sse", "url": f"{mock.origin}/events"}, "SSE"),
+        "bridge": ({"command": "npx", "args": ["-y", "mcp-remote", mock.url]}, "toolyard install URL"),
         "resting": (user.script(disabled=True), "switched off"),
         "missing": ({"command": "no-such-program"}, "no-such-program"),
         "crashing": (user.script("sys.exit('no licence')", "crashing/server.py", **secret), "no licence"),
