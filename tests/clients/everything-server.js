@@ -1,5 +1,5 @@
 // Runs the reference server on the listening socket whose descriptor is the first argument.
-// Left alone, it would listen on every interface.
+// The second argument is `sse` for the old HTTP+SSE binding. Left alone, it would listen on every interface.
 import { Server } from "node:net";
 
 const { listen } = Server.prototype;
@@ -7,4 +7,5 @@ Server.prototype.listen = function (_port, listening) {
   return listen.call(this, { fd: Number(process.argv[2]) }, listening);
 };
 
-await import("@modelcontextprotocol/server-everything/dist/transports/streamableHttp.js");
+const transport = process.argv[3] ?? "streamableHttp";
+await import(`@modelcontextprotocol/server-everything/dist/transports/${transport}.js`);

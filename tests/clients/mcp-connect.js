@@ -3,14 +3,20 @@
 export const MODERN = "2026-07-28";
 const IDENTITY = { name: "test", version: "1" };
 
-async function version1({ url, command, args }, capabilities, http) {
+async function version1({ url, command, args, env, isOldSse }, capabilities, http) {
   const { Client } = await import("@modelcontextprotocol/sdk/client/index.js");
   const { StdioClientTransport } = await import("@modelcontextprotocol/sdk/client/stdio.js");
   const { StreamableHTTPClientTransport } = await import("@modelcontextprotocol/sdk/client/streamableHttp.js");
-  const transport = url
-    ? new StreamableHTTPClientTransport(new URL(url), http)
-    : new StdioClientTransport({ command, args });
-  return [new Client(IDENTITY, { capabilities }), transport];
+  const { SSEClientTransport } = await import("@modelcontextprotocol/sdk/client/sse.js");
+  const types = await import("@modelcontextprotocol/sdk/types.js");
+  const HttpTransport = isOldSse ? SSEClientTransport : StreamableHTTPClientTransport;
+  const transport = url ? new HttpTransport(new URL(url), http) : new StdioClientTransport({ command, args, env });
+  const schemas = {
+    "elicitation/create": types.ElicitRequestSchema,
+    "sampling/createMessage": types.CreateMessageRequestSchema,
+    "roots/list": types.ListRootsRequestSchema,
+  };
+  return [new Client(IDENTITY, { capabilities }), transport, schemas];
 }
 
 async function version2({ url, command, args, revision }, capabilities, http) {
@@ -28,17 +34,18 @@ async function version2({ url, command, args, revision }, capabilities, http) {
 export async function connect(target, capabilities = {}, handlers = {}) {
   const stream = Promise.withResolvers();
   const http = { fetch: (url, init) => fetch(url, init).finally(() => init.method === "GET" && stream.resolve()) };
-  const [client, transport] = await (target.library === "sdk" ? version1 : version2)(target, capabilities, http);
+  const make = target.library === "sdk" ? version1 : version2;
+  const [client, transport, schemas = {}] = await make(target, capabilities, http);
   const notifications = [];
   const waiting = new Map();
   client.fallbackNotificationHandler = async (notification) => {
     notifications.push(notification);
     waiting.get(notification.method)?.(notification.params);
   };
-  for (const [method, handler] of Object.entries(handlers)) client.setRequestHandler(method, handler);
+  for (const [method, handle] of Object.entries(handlers)) client.setRequestHandler(schemas[method] ?? method, handle);
   await client.connect(transport);
   // Before 2026-07-28, an HTTP client opens its stream of changes in the background.
-  if (target.url && target.revision !== MODERN) await stream.promise;
+  if (target.url && !target.isOldSse && target.revision !== MODERN) await stream.promise;
   const heard = (topic) => new Promise((resolve) => waiting.set(`notifications/${topic}`, resolve));
   return { client, notifications, heard };
 }

@@ -12,7 +12,8 @@ from http.server import ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
-from support.harness import MODERN, NODE, PATIENCE, ROOT, request
+from support.confined import process
+from support.harness import MODERN, NODE, PATIENCE, ROOT, request, save
 from support.mcp_fixtures import tool
 from support.outside_servers import Handler
 from support.sandboxed import configure
@@ -20,6 +21,18 @@ from support.sandboxed import configure
 LEGACY = "2025-11-25"
 EVERYTHING = [NODE, ROOT / "tests/clients/everything-server.js"]
 PYTHON_SDK = [sys.executable, ROOT / "tests/clients/python_sdk_server.py"]
+SCRIPTED = ROOT / "tests/clients/scripted_server.py"
+CARRIERS = ["process", "remote"]
+# Questions for a scripted server to ask.
+FORM = {
+    "method": "elicitation/create",
+    "params": {"message": "Who?", "requestedSchema": {"type": "object", "properties": {"name": {"type": "string"}}}},
+}
+SAMPLING = {
+    "method": "sampling/createMessage",
+    "params": {"messages": [{"role": "user", "content": {"type": "text", "text": "Which city?"}}], "maxTokens": 9},
+}
+ROOTS = {"method": "roots/list"}
 
 
 def upstream(url, refresh=None, **settings):
@@ -47,16 +60,17 @@ def bare(result):
 class Program:
     """A real server. The test holds its socket, so it keeps its port over a restart."""
 
-    def __init__(self, command):
-        self.command, self.socket = command, socket.create_server(("127.0.0.1", 0))
+    def __init__(self, command, *flags, env=None):
+        self.command, self.flags, self.env = command, flags, env or {}
+        self.socket = socket.create_server(("127.0.0.1", 0))
         self.origin = f"http://127.0.0.1:{self.socket.getsockname()[1]}"
         self.start()
 
     def start(self):
         descriptor = self.socket.fileno()
         # One of the reference server's tools gives away its environment.
-        options = {"env": {}, "pass_fds": [descriptor], "stdout": subprocess.DEVNULL}
-        self.process = subprocess.Popen([*self.command, str(descriptor)], **options)
+        options = {"env": self.env, "pass_fds": [descriptor], "stdout": subprocess.DEVNULL}
+        self.process = subprocess.Popen([*self.command, str(descriptor), *self.flags], **options)
 
     def stop(self):
         self.process.kill()
@@ -65,6 +79,47 @@ class Program:
     def close(self):
         self.stop()
         self.socket.close()
+
+
+class Scripted:
+    """`scripted_server.py` as a process or at a URL. `script` says what it answers, and `settings` make it a plugin."""
+
+    def __init__(self, folder, carrier, revision=LEGACY, **script):
+        self.folder, self.program = folder, None
+        folder.mkdir(parents=True)
+        (folder / "heard").touch()
+        self.script = {"revision": revision, "capabilities": {"tools": {}}, "results": {}, "faults": {}, "steps": {}}
+        self.offer("tools/list", {"tools": [tool("work")]})
+        self.change(**script)
+        if carrier == "process":
+            self.settings = process(folder, script=SCRIPTED, dirs=[{"host": folder, "write": True}])
+        else:
+            self.program = Program([sys.executable, SCRIPTED, folder])
+            self.settings = upstream(f"{self.program.origin}/mcp")
+
+    def change(self, **script):
+        for key, value in script.items():
+            self.script[key] = self.script.get(key, {}) | value if isinstance(value, dict) else value
+        save(self.folder / "script.json", json.dumps(self.script))
+
+    def offer(self, method, result):
+        self.change(results={method: result})
+
+    def front(self, home, **settings):
+        """A stdio host whose one plugin, `up`, is this server."""
+        return configure(home, up=self.settings | settings).stdio("--only", "up")
+
+    def heard(self, method):
+        """The messages of that method so far. `DELETE` is the end of a session, and `closed` that of a stream."""
+        lines = (self.folder / "heard").read_text().split("\n")[:-1]
+        return [message for message in map(json.loads, lines) if message.get("method") == method]
+
+    def forget(self):
+        (self.folder / "heard").write_text("")
+
+    def close(self):
+        if self.program:
+            self.program.close()
 
 
 class Direct:
@@ -150,6 +205,7 @@ class Mock:
 
     def __init__(self, revision=LEGACY):
         self.revision, self.pages = revision, [[tool("work")]]
+        self.capabilities = {"tools": {}}
         self.on_call = lambda exchange: exchange.result(saying("done"))
         self.on_get = lambda exchange: exchange.answer(b"", 405)
         self.on_list = self.list_page
@@ -201,7 +257,7 @@ class Mock:
                 return exchange.error(-32020, "the headers do not match", 400)
         elif method == "initialize":
             self.sessions.add(session := f"session-{next(self._session_ids)}")
-            about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "mock", "version": "1"}}
+            about = {"capabilities": self.capabilities, "serverInfo": {"name": "mock", "version": "1"}}
             return exchange.result({"protocolVersion": self.revision, **about}, **{"Mcp-Session-Id": session})
         elif "Mcp-Session-Id" not in exchange.headers:
             return self.on_sessionless(exchange)
@@ -217,7 +273,7 @@ class Mock:
         if method is None or method.startswith("notifications/"):
             exchange.answer(b"", 202)
         elif method == "server/discover":
-            exchange.result({"supportedVersions": [MODERN], "capabilities": {"tools": {}}})
+            exchange.result({"supportedVersions": [MODERN], "capabilities": self.capabilities})
         elif method == "tools/list":
             self.on_list(exchange)
         elif method == "tools/call":

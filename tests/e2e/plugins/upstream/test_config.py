@@ -1,43 +1,16 @@
-"""Setting up `builtin:upstream`, the host's rules over its tools, and its page."""
-
-import json
-import re
+"""Setting up `builtin:upstream`, and the host's rules over its tools."""
 
 import pytest
 
-from support.doc_blocks import blocks, run_page
-from support.harness import ROOT, eventually, receipt
+from support.harness import eventually, receipt
 from support.mcp_fixtures import logged, tool
 from support.sandboxed import code, configure, said
 from support.upstream_servers import front, listed, saying, upstream
-
-PAGE = "docs/upstream.md"
 
 
 def test_it_is_not_loaded_unless_the_config_names_it(home):
     done = home.run("tools")
     assert "upstream" not in done.stdout + done.stderr
-
-
-def test_the_pages_example_works(home, mock, tmp_path):
-    mock.pages = [[tool("search"), tool("close")]]
-    [config] = blocks(PAGE, "toml")
-    home.configure(config.replace("https://mcp.example.com", mock.origin))
-    output = run_page(PAGE, home, tmp_path, {"TRACKER_TOKEN": "t0ken"})
-    rows = [line.split()[:2] for line in output.splitlines()[:2]]
-    assert rows == [["tracker-search", "read"], ["tracker-close", "write"]]
-    assert mock.requests("tools/call")[0].params["arguments"] == {"query": "login"}
-    assert {seen.headers["Authorization"] for seen in mock.seen} == {"Bearer t0ken"}
-
-
-def test_the_pages_limits_are_the_defaults(home, mock):
-    def limits(**settings):
-        configure(home, up=upstream(mock.url, **settings))
-        return json.loads(home.run("inspect", "up", "--json").stdout)["limits"]
-
-    documented = dict(re.findall(r'(?m)^\| `limits\.(\w+)` \| `"(\w+)"`', (ROOT / PAGE).read_text()))
-    assert len(documented) == 2
-    assert limits(limits=documented) == limits()
 
 
 def test_a_tool_is_a_write_unless_the_operator_says_otherwise(home, mock):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.harness import MODERN, eventually, request
+from support.confined import process
+from support.harness import MODERN, error, eventually, request
 from support.mcp_fixtures import logged
 from support.sandboxed import cancel, code, configure, said
 from support.upstream_servers import LEGACY, front, listed, upstream
@@ -94,3 +95,23 @@ def test_cancelling_a_call_closes_its_connection(home, make_mock):
     eventually(lambda: mock.requests("tools/call"))
     cancel(server, sent)
     assert eventually(lambda: left) == [b""]
+
+
+def test_a_plugin_that_is_down_says_so_to_those_who_could_use_it(home, mock):
+    mock.down()
+    home.put("broken", b"not a component")
+    plugins = {
+        "up": upstream(mock.url, rename={"work": "toil"}, tools={"deny": ["up-wipe"]}),
+        "dead": process() | {"args": ["-c", "raise SystemExit('no luck')"]},
+        "off": upstream(mock.url, enabled=False),
+    }
+    wide, narrow = configure(home, **plugins).key("wide"), home.key("narrow", "--allow", "other-*")
+    host = home.http()
+    down = dict.fromkeys(["up-rest", "toil", "dead-run"], "UPSTREAM_UNAVAILABLE") | {"broken-a": "PLUGIN_UNAVAILABLE"}
+    for name, expected in down.items():
+        failure = error(host.call(name, token=wide))
+        assert (failure["code"], "is unavailable" in failure["message"]) == (expected, True)
+        assert not any(private in failure["message"] for private in (str(home.path), mock.origin, "no luck"))
+    for name, key in [*((name, narrow) for name in down), ("up-wipe", wide), ("off-work", wide), ("nobody-work", wide)]:
+        assert host.rpc("tools/call", {"name": name}, token=key)["error"]["message"] == f"Unknown tool: {name}"
+    assert "unavailable" in host.rpc("prompts/get", {"name": "up-greet"}, token=wide)["error"]["message"]

@@ -50,13 +50,13 @@ def test_the_reference_servers_tools_are_listed_as_it_describes_them(host, every
         return [tool.get(key) for key in ("title", "description", "inputSchema", "outputSchema")]
 
     tools = Direct(everything.url).result("tools/list")["tools"]
-    theirs = {tool["name"]: described(tool) for tool in tools if tool["execution"]["taskSupport"] != "required"}
+    theirs = {tool["name"]: described(tool) for tool in tools}
     ours = listed(host, "everything")
     assert len(theirs) > 10
     assert {name: described(ours[name]) for name in theirs} == theirs
 
 
-def test_no_tool_is_listed_as_needing_tasks_which_the_host_does_not_serve(clients):
+def test_an_older_client_is_never_told_that_a_tool_needs_a_task(clients):
     tools = clients[LEGACY].result("tools/list")["tools"]
     assert [tool["name"] for tool in tools if tool.get("execution", {}).get("taskSupport") == "required"] == []
 

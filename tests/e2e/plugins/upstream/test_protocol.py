@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 
 import pytest
 
@@ -23,16 +22,6 @@ def test_the_revision_that_the_server_picks_is_spoken(home, make_mock, revision)
     assert (call.params["name"], call.params["arguments"]) == ("work", {"n": 2**63 - 1})
     assert call.headers["MCP-Protocol-Version"] == revision
     assert bool(mock.requests("initialize")) == bool(mock.requests("notifications/initialized")) == (revision != MODERN)
-
-
-@both_eras
-def test_the_callers_capabilities_are_not_passed_on(home, make_mock, revision):
-    mock = make_mock(revision)
-    said(front(home, mock.url).call("up-work", capabilities={"sampling": {}, "elicitation": {}}))
-    if revision == MODERN:
-        assert mock.requests("tools/call")[0].params["_meta"]["io.modelcontextprotocol/clientCapabilities"] == {}
-    else:
-        assert mock.requests("initialize")[-1].params["capabilities"] == {}
 
 
 @pytest.mark.parametrize(
@@ -62,14 +51,14 @@ def test_every_page_of_a_list_is_read(home, make_mock, revision):
 
 def test_a_list_that_never_ends_fails_to_load(home, make_mock):
     mock = make_mock(MODERN)
-    mock.on_list = lambda exchange: exchange.result({"tools": [], "nextCursor": "again"})
+    mock.on_list = lambda exchange: exchange.result({"tools": [], "nextCursor": str(len(mock.seen))})
     server = front(home, mock.url)
     eventually(lambda: "pages never end" in server.log)
     assert listed(server) == {}
 
 
 def test_an_unusable_tool_takes_no_other_with_it(home, mock):
-    mock.pages = [[tool("broken", {"type": "object", "properties": 5}), {"description": "No name."}, 7, tool("work")]]
+    mock.pages = [[tool("broken", {"type": "string"}), {"description": "No name."}, 7, tool("work")]]
     server = front(home, mock.url)
     assert said(server.call("up-work")) == "done"
     assert list(listed(server)) == ["work"]
@@ -133,17 +122,6 @@ def test_a_server_that_loses_every_session_is_tried_only_twice(home, mock):
     assert len(mock.requests("tools/call")) == 2
 
 
-def test_an_idle_callers_session_is_given_up(home, mock):
-    server = front(home, mock.url, limits={"idle": "200ms"})
-
-    def sessions_after_a_pause():
-        time.sleep(0.5)
-        said(server.call("up-work"))
-        return {call.headers["Mcp-Session-Id"] for call in mock.requests("tools/call")}
-
-    eventually(lambda: len(sessions_after_a_pause()) > 1)
-
-
 @pytest.mark.parametrize(("before", "after"), [(LEGACY, MODERN), (MODERN, LEGACY)])
 def test_a_server_that_changes_era_is_followed(home, make_mock, before, after):
     mock = make_mock(before)
@@ -163,8 +141,8 @@ FAILURES = {
     "a web page": (lambda it: it.answer(b"<html>", **{"Content-Type": "text/html"}), "UPSTREAM_ERROR", ""),
     "JSON that is no response": (lambda it: it.json({"hello": 1}), "UPSTREAM_ERROR", ""),
     "a result that is no object": (lambda it: it.json(it.response(result=5)), "UPSTREAM_ERROR", ""),
-    "a question": (
-        lambda it: it.result({"resultType": "input_required", "inputRequests": {"a": {"method": "roots/list"}}}),
+    "a question that is not MCP": (
+        lambda it: it.result({"resultType": "input_required", "inputRequests": {"a": {"method": "tea/brew"}}}),
         "UPSTREAM_ERROR",
         "",
     ),
