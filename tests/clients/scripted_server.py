@@ -8,8 +8,8 @@ and reads its `script.json` at each request:
 - `faults` names, for a method, one of the wrong ways to answer in `misbehave`.
 - `steps` has the steps to take before a method's result. For `tools/call`, the arguments are the steps.
 
-The steps are `notify` and `announce`, which send notifications within the request and outside it; `ask`, a list of
-questions to put one after the other; `hang`; and `error` or `result`, to answer with.
+The steps are `meet`, which waits for a second request; `notify` and `announce`, which send notifications within the
+request and outside it; `ask`, a list of questions to put in turn; `hang`; and `error` or `result`, to answer with.
 """
 
 import contextlib
@@ -30,6 +30,7 @@ NO_SUCH_METHOD = {"code": -32601, "message": "Method not found"}
 
 numbers = itertools.count(1)
 replies = {}
+meeting = threading.Barrier(2)
 # What takes announcements: each open stream, with the `_meta` that its notifications need.
 listeners = []
 
@@ -103,6 +104,8 @@ class Request:
             self.misbehave("refuses")
 
     def take(self, steps):
+        if steps.get("meet"):
+            meeting.wait()
         for topic, params in steps.get("notify", []):
             token = {"progressToken": self.params["_meta"]["progressToken"]} if topic == "progress" else {}
             self.stream.notify(topic, params | token)

@@ -175,6 +175,29 @@ def test_a_waiting_call_holds_up_no_other(home, make_scripted, carrier):
     assert [said(client.result("tools/call", params)) for params in reversed(resumed)] == ["second", "first"]
 
 
+@any_client
+@pytest.mark.parametrize("first", ["Tea?", "Milk?"])
+def test_two_calls_that_ask_at_once_both_get_their_answers(home, make_scripted, carrier, revision, first):
+    client, calls, results = Client(make_scripted(carrier).front(home), revision, CAN_ANSWER), {}, []
+    for words in ("Tea?", "Milk?"):
+        params = asking(FORM | {"params": FORM["params"] | {"message": words}}, meet=True)
+        calls[client.start("tools/call", params)["id"]] = params
+    if revision != MODERN:
+        questions = [client.receive(lambda message: message.get("method") == FORM["method"]) for _ in calls]
+        # The person takes their time over the second, so one call ends while a question is open.
+        for question in sorted(questions, key=lambda question: question["params"]["message"] != first):
+            client.send({"jsonrpc": "2.0", "id": question["id"], "result": ANSWERS[FORM["method"]]})
+            results.append(client.receive(lambda message: message.get("id") in calls)["result"])
+    while len(results) < 2:
+        answer = client.receive(lambda message: message.get("id") in calls)
+        if "inputRequests" in answer["result"]:
+            params = calls[answer["id"]]
+            calls[client.start("tools/call", with_answer(params, answer["result"]))["id"]] = params
+        else:
+            results.append(answer["result"])
+    assert list(map(payload, results)) == [[ANSWERS[FORM["method"]]]] * 2
+
+
 def test_one_waiting_call_too_many_cancels_the_callers_oldest(home, make_scripted):
     client, params = Client((server := make_scripted("process")).front(home), MODERN, CAN_ANSWER), asking(FORM)
     oldest, second, *_ = [with_answer(params, client.result("tools/call", params)) for _ in range(65)]
