@@ -245,7 +245,19 @@ const Count = z.strictObject({ count: z.int() });
 plugin.registerTool("closed", { ...reads, inputSchema: Count, outputSchema: Count }, (count) => count);
 
 const SKILL = "---\nname: tidy-up\ndescription: Tidies a folder.\n---\nRead the rules first.\n";
-plugin.registerResource("tidy-up", "skill://tidy-up/SKILL.md", { mimeType: "text/markdown" }, () => SKILL);
+plugin.registerResource("tidy-up", "skill://tidy-up/SKILL.md", { mimeType: "text/markdown" }, () =>
+  fs.existsSync("/skill/SKILL.md") ? fs.readFileSync("/skill/SKILL.md", "utf8") : SKILL,
+);
 plugin.registerResource("tidy-up/Rules.v2.md", "skill://tidy-up/references/Rules.v2.md", {}, () => "Keep it short.");
+plugin.registerResource("tidy-up/logo.png", "skill://tidy-up/logo.png", { mimeType: "image/png" }, () => PNG);
+
+const OTHER_SKILL = "---\nname: sweep\ndescription: Sweeps up.\n---\n";
+plugin.registerResource("sweep", "skill://tidy-up/sweep/SKILL.md", { mimeType: "text/markdown" }, () => OTHER_SKILL);
+
+plugin.registerTool("labour", { ...reads, longRunning: true }, async (_, ctx) => {
+  const [root] = await ctx.listRoots();
+  await new Promise((wake) => setTimeout(wake, 2500));
+  return root.uri;
+});
 
 export default plugin;

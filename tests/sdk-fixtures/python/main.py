@@ -278,3 +278,20 @@ def skill() -> str:
 @plugin.resource("skill://tidy-up/references/Rules.v2.md", name="tidy-up/Rules.v2.md")
 def rules() -> str:
     return "Keep it short."
+
+
+@plugin.resource("skill://tidy-up/logo.png", name="tidy-up/logo.png", mime_type="image/png")
+def skill_logo() -> bytes:
+    return b"\x89PNG"
+
+
+@plugin.resource("skill://tidy-up/sweep/SKILL.md", name="sweep", mime_type="text/markdown")
+def inner_skill() -> str:
+    return "---\nname: sweep\ndescription: Sweeps up.\n---\n"
+
+
+@plugin.tool(read_only=True, long_running=True)
+def labour(ctx: Context) -> str:
+    [root] = ctx.list_roots()
+    time.sleep(2.5)
+    return root.uri
