@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 use toolyard_protocol::asking::Question;
 use toolyard_protocol::notification::LogMessage;
 
+pub(crate) const INTERNAL_ERROR: i32 = -32603;
 const QUEUED: usize = 64;
 /// How long one call may hold up a stream that other calls' answers come by too.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -41,8 +42,8 @@ pub enum Aside {
     Log(LogMessage),
     /// A question, which the request waits on.
     Question(OpenQuestion),
-    /// What it says of the task that it has made of the request.
-    Status(String),
+    /// What it says of the task that it has made of the request, with how often that has changed.
+    Status(u32, String),
     /// It has accepted a subscription.
     Acknowledged,
 }
@@ -52,18 +53,26 @@ pub enum Aside {
 pub struct OpenQuestion {
     /// What it asks.
     pub question: Question,
-    pub(crate) reply: oneshot::Sender<Result<Value, String>>,
+    pub(crate) reply: oneshot::Sender<Result<Value, (i32, String)>>,
 }
 
+/// Gives the client's result, or the code and message of an error.
+pub(crate) type Replied = oneshot::Receiver<Result<Value, (i32, String)>>;
+
 impl OpenQuestion {
-    pub(crate) fn new(question: Question) -> (Self, oneshot::Receiver<Result<Value, String>>) {
+    pub(crate) fn new(question: Question) -> (Self, Replied) {
         let (reply, replied) = oneshot::channel();
         (Self { question, reply }, replied)
     }
 
     /// Sends the client's result, or says why there is none.
     pub fn answer(self, answer: Result<Value, String>) {
-        _ = self.reply.send(answer);
+        _ = self.reply.send(answer.map_err(|why| (INTERNAL_ERROR, why)));
+    }
+
+    /// Sends the error that the client has answered with.
+    pub fn refuse(self, code: i32, message: String) {
+        _ = self.reply.send(Err((code, message)));
     }
 
     /// Resolves when the server no longer wants an answer.

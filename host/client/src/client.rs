@@ -52,6 +52,8 @@ pub struct Request {
     params: Value,
     /// A tool's arguments, as JSON text.
     arguments: Option<String>,
+    /// The members of `_meta` that the caller's client has for the server.
+    pub own_meta: Map<String, Value>,
     /// What the caller's client can do.
     pub abilities: Abilities,
     /// Hears of the server's progress, log messages and questions.
@@ -77,6 +79,7 @@ impl Request {
             method,
             params,
             arguments: None,
+            own_meta: Map::new(),
             abilities: Abilities::default(),
             asides: None,
             wants_progress: false,
@@ -118,7 +121,7 @@ impl Request {
     }
 
     fn meta(&self, id: u64, is_modern: bool) -> Map<String, Value> {
-        let mut meta = Map::new();
+        let mut meta = self.own_meta.clone();
         if is_modern {
             let mut capabilities = self.abilities.to_json();
             if self.takes_a_task {
@@ -169,7 +172,7 @@ impl Request {
     }
 
     /// Whether the server runs something for the caller.
-    fn is_a_call(&self) -> bool {
+    pub fn is_a_call(&self) -> bool {
         matches!(self.method, Method::CallTool | Method::ReadResource | Method::GetPrompt)
             || self.method.name() == tasks::OLD_RESULT
     }
@@ -295,7 +298,11 @@ impl Client {
 
     async fn exchange_in(&self, greeting: &Greeting, request: &Request) -> Result<String, Error> {
         if !greeting.is_modern && request.asides.is_some() {
+            let was_open = self.is_open();
             Box::pin(self.prepare_for_asides(greeting, request)).await;
+            if was_open && !self.is_open() {
+                return Err(Error::ExitedAtLogLevel);
+            }
         }
         self.exchange(&greeting.channel, greeting.is_modern, request).await
     }

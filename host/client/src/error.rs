@@ -21,6 +21,9 @@ pub enum Error {
     /// It may have reached the server, and no answer came.
     #[error("is unavailable: its answer was lost ({0})")]
     Lost(String),
+    /// It was not sent, because the process exited when it was asked for log messages.
+    #[error("exited when it was asked for log messages")]
+    ExitedAtLogLevel,
     /// The answer was larger than the limit.
     #[error("sent more than the limit")]
     TooLarge,
@@ -72,7 +75,10 @@ impl Error {
 
     /// Whether the server cannot have run the request.
     pub fn was_never_run(&self) -> bool {
-        matches!(self, Self::Denied(_) | Self::NotSent(_) | Self::Paused(_)) || self.missing_capabilities().is_some()
+        matches!(
+            self,
+            Self::Denied(_) | Self::NotSent(_) | Self::Paused(_) | Self::ExitedAtLogLevel
+        ) || self.missing_capabilities().is_some()
     }
 
     /// The capabilities without which the server will not run the request.

@@ -12,13 +12,13 @@ use tokio_util::sync::CancellationToken;
 use toolyard_protocol::asking::{Asked, Question};
 use toolyard_protocol::notification::{LogMessage, SUBSCRIPTION_ID};
 
+use crate::aside::INTERNAL_ERROR;
 use crate::message::{Incoming, Outgoing, number_in, reply};
 use crate::{Aside, Asides, Error, Listener, OpenQuestion};
 
 /// A server's requests beyond this many at once get no reply.
 const MAX_OPEN_QUESTIONS: usize = 64;
 const METHOD_NOT_FOUND: i32 = -32601;
-const INTERNAL_ERROR: i32 = -32603;
 
 pub(crate) struct Inbox {
     pub listener: Arc<dyn Listener>,
@@ -279,9 +279,9 @@ impl Inbox {
                 Ok(answer) => answer,
                 // A server that wants its folders for itself must get them, although the call ended first.
                 Err(_) if asked == Asked::Roots => Ok(inbox.listener.roots()),
-                Err(_) => Err("the call ended before its client answered".into()),
+                Err(_) => Err((INTERNAL_ERROR, "the call ended before its client answered".into())),
             };
-            Some(reply(&id, answer.map_err(|why| (INTERNAL_ERROR, why))))
+            Some(reply(&id, answer))
         })
     }
 }

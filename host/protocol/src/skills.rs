@@ -1,9 +1,11 @@
 //! The entries of the Skills extension.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+
+use crate::json::excerpt;
 
 /// What the URI of a skill ends in.
 pub const MAIN_FILE: &str = "/SKILL.md";
@@ -55,11 +57,39 @@ impl Skill {
     /// Says what a client would refuse it for.
     pub fn check(&self) -> Result<(), String> {
         let text = |key| self.frontmatter.get(key).and_then(Value::as_str);
-        let (name, _) = text("name")
+        let (name, description) = text("name")
             .zip(text("description"))
             .ok_or("its frontmatter needs a `name` and a `description`")?;
+        if name.len() > 64 || !name.split('-').all(is_a_word) {
+            return Err("its `name` must be at most 64 small letters and digits, with single hyphens between".into());
+        }
+        // Clients in JavaScript count as UTF-16 does.
+        if description.trim().is_empty() || description.encode_utf16().count() > 1024 {
+            return Err("its `description` must be 1 to 1,024 characters".into());
+        }
         if !self.uri.ends_with(&format!("/{name}{MAIN_FILE}")) {
             return Err(format!("its URI must end in its name and {MAIN_FILE}"));
+        }
+        self.check_files()
+    }
+
+    fn check_files(&self) -> Result<(), String> {
+        let mut uris = HashSet::new();
+        for file in self.files() {
+            let path = file.uri.strip_prefix(self.folder()).unwrap_or_default();
+            let problem = if path.split('/').any(|part| ["", ".", ".."].contains(&part)) {
+                "is outside its folder"
+            } else if !is_a_digest(&file.digest) {
+                "has a `digest` that is not a SHA-256"
+            } else if !uris.insert(&file.uri) {
+                "is listed twice"
+            } else {
+                continue;
+            };
+            return Err(format!("its file {} {problem}", excerpt(&file.uri, 200)));
+        }
+        if self.resources != Files::Dynamic && !uris.contains(&self.uri) {
+            return Err("its files do not include its SKILL.md".into());
         }
         Ok(())
     }
@@ -76,6 +106,18 @@ impl Skill {
             Files::Dynamic => &[],
         }
     }
+}
+
+fn is_a_word(text: &str) -> bool {
+    !text.is_empty()
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+}
+
+fn is_a_digest(text: &str) -> bool {
+    let hex = text.strip_prefix("sha256:").unwrap_or_default();
+    hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// What is directly inside `directory`, as resources by their URIs.

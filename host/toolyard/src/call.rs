@@ -14,9 +14,10 @@ mod sign_in;
 mod skills;
 mod span;
 mod tasks;
+mod visits;
 
 use std::pin::pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use dialogue::{Dialogue, Subject};
 pub(crate) use direct::{call_directly, get_prompt_directly, read_resource_directly};
@@ -199,37 +200,23 @@ async fn conclude(
         )
     };
     let outline = Outline::new(outcome.as_ref().map_or("", |done| &done.json));
-    let mended = OnceLock::<String>::new();
-    let mended_outline = OnceLock::new();
-    // A server's author cannot be asked to fix a bad block, so the rest of its result is saved.
-    let parse_mended = |json: &str, malformed| {
-        let json = toolyard_protocol::mend(Kind::Tool, json)
-            .filter(|_| record.is_for_a_server())
-            .ok_or(malformed)?;
-        ToolResult::parse(
-            mended_outline.get_or_init(|| Outline::new(mended.get_or_init(|| json))),
-            revision,
-        )
-    };
     let (mut result, failure) = match &outcome {
-        Ok(Done { json, denial }) => {
-            match ToolResult::parse(&outline, revision).or_else(|malformed| parse_mended(json, malformed)) {
-                Ok(mut result) if result.is_error() => {
-                    let failure = Failure::new(Failure::GENERIC, result.first_text().unwrap_or_default());
-                    if let Some(denial) = denial
-                        && !failure.message.contains(&denial.message)
-                    {
-                        result.push_text(&denial.message);
-                    }
-                    if let Some(note) = record.note_on_effects(&failure) {
-                        result.push_text(note);
-                    }
-                    (result, Some(failure))
+        Ok(Done { denial, .. }) => match ToolResult::parse(&outline, revision) {
+            Ok(mut result) if result.is_error() => {
+                let failure = Failure::new(Failure::GENERIC, result.first_text().unwrap_or_default());
+                if let Some(denial) = denial
+                    && !failure.message.contains(&denial.message)
+                {
+                    result.push_text(&denial.message);
                 }
-                Ok(result) => (result, None),
-                Err(malformed) => failed(&record.with_effects(Failure::new("BAD_RESULT", malformed.to_string()))),
+                if let Some(note) = record.note_on_effects(&failure) {
+                    result.push_text(note);
+                }
+                (result, Some(failure))
             }
-        }
+            Ok(result) => (result, None),
+            Err(malformed) => failed(&record.with_effects(Failure::new("BAD_RESULT", malformed.to_string()))),
+        },
         Err(Stop::Failed(failure)) => failed(&record.with_effects(failure.clone())),
         Err(Stop::Protocol(error)) => {
             _ = record

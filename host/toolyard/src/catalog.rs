@@ -29,7 +29,7 @@ mod unlisted;
 mod watch;
 mod withdrawal;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,7 +48,9 @@ pub(crate) use server::{Fault, Server};
 pub(crate) use source::{Executable, Source};
 pub(crate) use supervisor::Supervisor;
 pub(crate) use tool::Tool;
+use toolyard_protocol::json::excerpt;
 use toolyard_protocol::listing::Kind;
+use toolyard_protocol::skills::Skill;
 
 use crate::audit::Served;
 use crate::caller::Caller;
@@ -82,6 +84,8 @@ pub(crate) struct Catalog {
     pub has_settings: bool,
     /// How long the journal's entries are kept.
     pub retention: Option<Duration>,
+    /// By their URIs, each with its plugin.
+    skills: BTreeMap<String, (PluginName, Arc<Skill>)>,
     switches: Switches,
     /// Whether some plugin serves its old code while the new one loads.
     is_replacing: bool,
@@ -103,6 +107,7 @@ impl Catalog {
                 for item in &server.items {
                     catalog.add(item);
                 }
+                catalog.add_skills(&server);
             }
             catalog.servers.insert(server.name().clone(), server);
         }
@@ -128,6 +133,11 @@ impl Catalog {
             let server = item.server();
             let owner = first.server();
             let why = match item.uri() {
+                None if server == owner && first.own_name != item.own_name => format!(
+                    "`{}` and `{}` would both have that name; give one of them another with `rename`",
+                    excerpt(&first.own_name, 128),
+                    excerpt(&item.own_name, 128)
+                ),
                 _ if server == owner => format!("{server} lists it twice"),
                 Some(uri) if first.name != *name => format!(
                     "it clashes with `{}` of {owner} over the URI {uri}; leave one out with a `tools` filter",

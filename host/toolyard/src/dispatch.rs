@@ -6,13 +6,12 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use futures_util::stream::{self, StreamExt};
 use toolyard_protocol::listing::{self, Kind};
 use toolyard_protocol::result::Caching;
 use toolyard_protocol::{Id, Incoming, Message, Params, Request, Revision, RpcError, handshake, headers, respond};
 
-use crate::catalog::{Catalog, Item, Loading};
+use crate::catalog::Loading;
 use crate::link::{Link, RequestContext};
 use crate::state::HostState;
 use crate::{call, subscription};
@@ -204,24 +203,8 @@ async fn list(context: RequestContext<'_>, kind: Kind, cursor: Option<&str>) -> 
         host, link, revision, ..
     } = context;
     let catalog = host.catalog.listable().await;
-    let own = if kind == Kind::Resource {
-        own_resources(context, &catalog).await
-    } else {
-        Vec::new()
-    };
+    let own = catalog.own_items(kind, &context.party()).await;
     let items = catalog.visible(kind, &link.caller).map(|item| &**item).chain(&own);
     let items = items.map(|item| (&*item.name, item.rendered(revision)));
     listing::page(kind.member(), items, cursor, revision, caching_for(link))
-}
-
-/// The resources that servers list for this caller alone.
-async fn own_resources(context: RequestContext<'_>, catalog: &Catalog) -> Vec<Item> {
-    let caller = &context.link.caller;
-    let party = context.party();
-    let lists = catalog
-        .unlisted_for(caller)
-        .map(|unlisted| unlisted.runtime.own_resources(&party));
-    let mut items: Vec<Item> = join_all(Vec::from_iter(lists)).await.into_iter().flatten().collect();
-    items.retain(|item| item.is_visible_to(caller) && item.uri().is_some_and(|uri| catalog.listed(uri).is_none()));
-    items
 }

@@ -67,8 +67,8 @@ impl Settings {
         paths
     }
 
-    /// Whether this host loads a plugin with this name and prefix.
-    pub fn selects(&self, name: &PluginName, prefix: &str) -> bool {
+    /// Whether this host loads a plugin with this name, which could have the tools that `could_name` says.
+    pub fn selects(&self, name: &PluginName, could_name: impl Fn(&str) -> bool) -> bool {
         let is_named = self
             .only
             .as_ref()
@@ -77,7 +77,7 @@ impl Settings {
         let may_have_the_tool = self
             .only_tool
             .as_ref()
-            .is_none_or(|tool| tool.starts_with(prefix) || tool.starts_with("yard-"));
+            .is_none_or(|tool| could_name(tool) || tool.starts_with("yard-"));
         is_named && may_have_the_tool
     }
 }

@@ -197,7 +197,7 @@ fn notifications_for(heard: Result<Unasked, RecvError>, session: &Session, subsc
     let updated = |uri: &str| notification::resource_updated(uri, subscription);
     match heard {
         Ok(Unasked::Updated(uri)) => vec![updated(&uri)],
-        Ok(Unasked::OwnResources) => vec![notification::list_changed(Kind::Resource, subscription)],
+        Ok(Unasked::OwnList(kind)) => vec![notification::list_changed(kind, subscription)],
         Ok(Unasked::Log(message)) if state.log_level.is_some_and(|wanted| message.level >= wanted) => {
             vec![notification::log(&message)]
         }

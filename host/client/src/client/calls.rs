@@ -25,6 +25,8 @@ pub enum Answer {
     Complete(String),
     /// With questions. The request is to be sent again with the answers, and with this state.
     Questions(Questions, Option<String>),
+    /// By refusing it until a person has been to some URLs. Each of these asks for one visit.
+    Visits(Vec<Question>),
 }
 
 #[derive(Deserialize)]
@@ -40,13 +42,11 @@ pub(super) fn questions_in(result: &Value) -> Result<Questions, Error> {
         .unwrap_or_default())
 }
 
-fn urls_in(error: &Error) -> Option<Questions> {
-    let urls = Vec::<Map<String, Value>>::deserialize(&error.data_of(URLS_REQUIRED)?["elicitations"]).ok()?;
-    let question = |(index, params)| {
-        let method = Asked::Elicitation;
-        (format!("url-{index}"), Question { method, params })
-    };
-    Some(urls.into_iter().enumerate().map(question).collect()).filter(|questions: &Questions| !questions.is_empty())
+fn visits_in(error: &Error) -> Option<Vec<Question>> {
+    let visits = Vec::<Map<String, Value>>::deserialize(&error.data_of(URLS_REQUIRED)?["elicitations"]).ok()?;
+    let method = Asked::Elicitation;
+    let questions: Vec<Question> = visits.into_iter().map(|params| Question { method, params }).collect();
+    Some(questions).filter(|questions| !questions.is_empty())
 }
 
 impl Client {
@@ -62,7 +62,7 @@ impl Client {
                 Err(error) if request.method == Method::Complete && error.data_of(METHOD_NOT_FOUND).is_some() => {
                     "{}".into()
                 }
-                Err(error) => return urls_in(&error).map(|urls| Answer::Questions(urls, None)).ok_or(error),
+                Err(error) => return visits_in(&error).map(Answer::Visits).ok_or(error),
             };
             let kind: ResultKind =
                 serde_json::from_str(&result).map_err(|_| Error::Malformed("a result that is not an object"))?;

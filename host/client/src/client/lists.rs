@@ -61,8 +61,11 @@ impl Client {
             let Some(cursor) = cursor.filter(|cursor: &String| !cursor.is_empty()) else {
                 return Ok(items);
             };
+            // Others give the same cursor again, and perhaps the same items with it.
             if !cursors.insert(cursor.clone()) {
-                break;
+                let mut seen = HashSet::new();
+                items.retain(|item| seen.insert(item.to_string()));
+                return Ok(items);
             }
             request.params["cursor"] = cursor.into();
         }

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use toolyard_protocol::Method;
 use toolyard_protocol::asking::Questions;
@@ -18,6 +17,7 @@ use toolyard_protocol::tasks::Status;
 
 use super::calls::questions_in;
 use super::{Answer, Client, Request, parse};
+use crate::aside::Replied;
 use crate::channel::in_background;
 use crate::{Aside, Error, OpenQuestion};
 
@@ -70,6 +70,8 @@ impl Client {
     async fn poll_task(&self, request: &Request, id: &Value) -> Result<String, Error> {
         let get = request.follow_up(Method::GetTask, json!({ "taskId": id }));
         let mut questions = TaskQuestions::default();
+        let mut last_message = String::new();
+        let mut changes = 0;
         let mut failures = 0;
         loop {
             let text = match self.send(&get).await {
@@ -93,8 +95,12 @@ impl Client {
                 Some(Status::Cancelled) => return Err(Error::Lost("the server cancelled its task".into())),
                 Some(Status::Completed) | None => return Err(Error::Malformed("a task that is not MCP")),
             }
-            if let (Some(asides), Some(message)) = (&request.asides, task["statusMessage"].as_str()) {
-                asides.send(Aside::Status(message.into())).await;
+            if let (Some(asides), Some(message)) = (&request.asides, task["statusMessage"].as_str())
+                && message != last_message
+            {
+                last_message = message.into();
+                changes += 1;
+                asides.send(Aside::Status(changes, message.into())).await;
             }
             questions.ask(request, questions_in(&task)?).await;
             let wanted = task["pollIntervalMs"]
@@ -111,7 +117,7 @@ impl Client {
 
 /// The questions that a task shows, by their keys. Each waits for its answer, or has had it.
 #[derive(Default)]
-struct TaskQuestions(HashMap<String, Option<oneshot::Receiver<Result<Value, String>>>>);
+struct TaskQuestions(HashMap<String, Option<Replied>>);
 
 impl TaskQuestions {
     /// Puts the new ones among these to the client, and withdraws those that the task no longer shows.

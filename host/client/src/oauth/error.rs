@@ -22,6 +22,9 @@ pub enum Error {
     /// The issuer said no.
     #[error("the issuer refused: {0}")]
     Refused(String),
+    /// The issuer does not know the client, or does not take its proof.
+    #[error("the issuer refused: {0}")]
+    UnknownClient(String),
     /// What the server or its issuer sent is against the rules.
     #[error("{0}")]
     Invalid(String),
@@ -30,9 +33,17 @@ pub enum Error {
 impl Error {
     pub(super) fn refused(code: &str, description: Option<&str>) -> Self {
         let code = excerpt(code, 100);
-        Self::Refused(match description {
+        let words = match description {
             Some(description) => format!("{code} ({})", excerpt(description, 300)),
             None => code.into(),
-        })
+        };
+        match code {
+            "invalid_client" | "unauthorized_client" => Self::UnknownClient(words),
+            "server_error" | "temporarily_unavailable" => Self::Unavailable {
+                place: "the issuer".into(),
+                cause: words,
+            },
+            _ => Self::Refused(words),
+        }
     }
 }

@@ -31,6 +31,37 @@ pub(super) enum Subject<'a> {
     Uri(&'a str),
 }
 
+/// Why a question got no answer.
+pub(super) struct Unanswered {
+    pub failure: Failure,
+    /// The code and message of the error that the client gave, if it did.
+    pub error: Option<(i32, String)>,
+}
+
+impl From<&str> for Unanswered {
+    fn from(why: &str) -> Self {
+        let failure = Failure::new("NO_ANSWER", format!("the client {why}"));
+        Self { failure, error: None }
+    }
+}
+
+impl Unanswered {
+    fn with_error(json: &str) -> Self {
+        let error: Value = serde_json::from_str(json).unwrap_or_default();
+        let code = error["code"].as_i64().and_then(|code| code.try_into().ok());
+        Self {
+            error: code.zip(error["message"].as_str().map(Into::into)),
+            ..Self::from(&*format!("answered with the error {}", excerpt(json, 300)))
+        }
+    }
+}
+
+impl From<Unanswered> for Stop {
+    fn from(unanswered: Unanswered) -> Self {
+        unanswered.failure.into()
+    }
+}
+
 pub(super) struct Dialogue<'a> {
     pub context: RequestContext<'a>,
     subject: Subject<'a>,
@@ -240,7 +271,7 @@ impl<'a> Dialogue<'a> {
     }
 
     /// Asks a client that can be asked while the call goes on.
-    pub async fn wait_for_answer(&self, key: &str, question: &Question) -> Result<Value, Failure> {
+    pub async fn wait_for_answer(&self, key: &str, question: &Question) -> Result<Value, Unanswered> {
         let answer = async {
             let Some(task) = self.task else {
                 return self.ask_directly(question).await;
@@ -250,12 +281,12 @@ impl<'a> Dialogue<'a> {
             answer.ok().flatten().ok_or_else(|| "did not answer in time".into())
         };
         tokio::select! {
-            answer = answer => answer.map_err(|why| Failure::new("NO_ANSWER", format!("the client {why}"))),
-            () = self.context.link.caller.ended() => Err(credential_ended()),
+            answer = answer => answer,
+            () = self.context.link.caller.ended() => Err(Unanswered { failure: credential_ended(), error: None }),
         }
     }
 
-    async fn ask_directly(&self, question: &Question) -> Result<Value, String> {
+    async fn ask_directly(&self, question: &Question) -> Result<Value, Unanswered> {
         let (session, outbox) = self
             .context
             .link
@@ -285,7 +316,7 @@ impl<'a> Dialogue<'a> {
         scopeguard::ScopeGuard::into_inner(withdraw);
         let answer = answer
             .ok_or("left without answering")?
-            .map_err(|error| format!("answered with the error {}", excerpt(error.get(), 300)))?;
+            .map_err(|error| Unanswered::with_error(error.get()))?;
         serde_json::from_str(answer.get())
             .ok()
             .filter(Value::is_object)

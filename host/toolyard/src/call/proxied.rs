@@ -6,12 +6,12 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 use toolyard_client::{Answer, Aside, Error, OpenQuestion, Request};
-use toolyard_protocol::RpcError;
 use toolyard_protocol::asking::{Asked, Questions};
 use toolyard_protocol::listing::Kind;
+use toolyard_protocol::{RpcError, mend};
 use toolyard_sandbox::{Call, Event, Failure};
 
-use super::dialogue::{Dialogue, HOST_KEYS, MAX_ANSWERS};
+use super::dialogue::{Dialogue, HOST_KEYS, MAX_ANSWERS, Unanswered};
 use super::{Done, Record, Stop};
 use crate::seals::refused;
 use crate::servers::{Ended, Exchange, Party, Proxy, SIGN_IN_REQUIRED, Step};
@@ -38,7 +38,9 @@ impl Dialogue<'_> {
         let mut time_spent = Duration::ZERO;
         let mut denial = None;
         let mut has_offered_sign_in = self.is_back_from_sign_in(proxy).await;
+        request.own_meta = self.context.meta.others.iter().cloned().collect();
         for _ in 0..=MAX_ANSWERS {
+            self.check_visits()?;
             let call = self.prepare(Call {
                 time_spent,
                 ..record.call()
@@ -62,11 +64,14 @@ impl Dialogue<'_> {
                 Box::pin(self.become_task(record)).await;
                 (exchange, _) = Box::pin(self.attend(proxy, &party, exchange, &mut denial)).await?;
             }
-            let (ended, time) = proxy.conclude(exchange).await;
+            let (ended, time) = proxy.conclude(exchange, &party).await;
             time_spent += time;
             match ended {
                 Ended::Answered(Answer::Complete(json), refused) => {
                     let denial = denial.or(refused);
+                    // A server's author cannot be asked to fix a bad block, so the rest of its result is saved.
+                    let mended = request.is_a_call().then(|| mend(self.item.kind, &json));
+                    let json = mended.flatten().unwrap_or(json);
                     return Ok(Done { json, denial });
                 }
                 Ended::Answered(Answer::Questions(questions, state), _) => {
@@ -75,6 +80,8 @@ impl Dialogue<'_> {
                     self.progress.servers_state = state;
                     Box::pin(self.ask(self.admit(questions)?)).await?;
                 }
+                Ended::Answered(Answer::Visits(visits), _) => Box::pin(self.ask_for_visits(visits)).await?,
+                Ended::Refused(error, _) if matches!(*error, Error::ExitedAtLogLevel) => {}
                 Ended::Refused(error, failure) if failure.code == SIGN_IN_REQUIRED && error.was_never_run() => {
                     Box::pin(self.offer_sign_in(proxy, failure, has_offered_sign_in)).await?;
                     has_offered_sign_in = true;
@@ -127,9 +134,13 @@ impl Dialogue<'_> {
             };
             match step {
                 Step::Over | Step::BecameATask => return Ok((exchange, step)),
-                Step::Aside(Aside::Status(message)) => {
+                Step::Aside(Aside::Status(changes, message)) => {
                     if let Some(task) = this.task {
                         task.set_message(&message);
+                    } else if let Some(observer) = this.observer() {
+                        observer
+                            .observe(Event::Progress(changes.into(), None, Some(message)))
+                            .await;
                     }
                 }
                 Step::Aside(Aside::Progress(done, total, message)) => {
@@ -169,7 +180,11 @@ impl Dialogue<'_> {
         };
         match answer {
             Ok(answer) => give_answer(proxy, open, answer),
-            Err(failure) => open.answer(Err(failure.message)),
+            Err(Unanswered {
+                error: Some((code, message)),
+                ..
+            }) => open.refuse(code, message),
+            Err(Unanswered { failure, .. }) => open.answer(Err(failure.message)),
         }
     }
 

@@ -142,11 +142,6 @@ impl<'a> Record<'a> {
         self.target.as_ref().map(|target| &*target.runtime)
     }
 
-    /// Whether it is aimed at a process or a remote server.
-    pub(super) fn is_for_a_server(&self) -> bool {
-        self.runtime().is_some_and(|runtime| runtime.proxy().is_some())
-    }
-
     fn writes(&self) -> bool {
         self.effects.is_some()
     }

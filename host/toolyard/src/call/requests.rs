@@ -11,10 +11,9 @@ use toolyard_protocol::{ErrorKind, Method, RpcError, asking};
 use toolyard_sandbox::{Export, Failure};
 
 use super::dialogue::{Dialogue, Subject};
-use super::{Done, Ending, Record, RequestKind, Stop, missing, record, unknown};
+use super::{Ending, Record, RequestKind, Stop, missing, record, unknown};
 use crate::catalog::{Detail, Item};
-use crate::link::{Link, RequestContext};
-use crate::state::HostState;
+use crate::link::RequestContext;
 
 impl From<Malformed> for Stop {
     fn from(malformed: Malformed) -> Self {
@@ -39,17 +38,6 @@ fn settle(outcome: Result<Vec<u8>, Stop>) -> Result<Vec<u8>, RpcError> {
     outcome.or_else(|stop| match stop {
         Stop::Asked(questions, state) => Ok(asking::input_required(&questions, &state, &[])),
         stop => Err(as_error(stop)),
-    })
-}
-
-/// Encodes a result. Of a server's that is not valid, the parts that are sound are saved.
-fn encode<T>(item: &Item, done: &Done, encode: impl Fn(&str) -> Result<T, Malformed>) -> Result<T, Malformed> {
-    encode(&done.json).or_else(|malformed| {
-        let mended = item
-            .runtime
-            .proxy()
-            .and_then(|_| toolyard_protocol::mend(item.kind, &done.json));
-        encode(&mended.ok_or(malformed)?)
     })
 }
 
@@ -95,7 +83,7 @@ pub(crate) async fn read_resource(context: RequestContext<'_>, params: &ReadReso
             done => {
                 let receipt = record.receipt(Some(true));
                 let meta = [(record::META_KEY, &*receipt)];
-                encode(item, &done?, |json| result::resource(json, revision, &meta))?.ok_or_else(not_found)
+                result::resource(&done?.json, revision, &meta)?.ok_or_else(not_found)
             }
         }
     };
@@ -114,11 +102,14 @@ pub(crate) async fn read_resource(context: RequestContext<'_>, params: &ReadReso
     settle(outcome)
 }
 
-async fn find_prompt(host: &HostState, link: &Link, name: &str) -> Result<Arc<Item>, RpcError> {
-    host.catalog
-        .find(Kind::Prompt, name)
-        .await
-        .filter(|item| item.is_visible_to(&link.caller))
+async fn find_prompt(context: RequestContext<'_>, name: &str) -> Result<Arc<Item>, RpcError> {
+    let RequestContext { host, link, .. } = context;
+    let mut item = host.catalog.find(Kind::Prompt, name).await;
+    if item.is_none() {
+        let own = host.catalog.current().own_items(Kind::Prompt, &context.party()).await;
+        item = own.into_iter().find(|item| *item.name == *name).map(Arc::new);
+    }
+    item.filter(|item| item.is_visible_to(&link.caller))
         .ok_or_else(|| as_error(missing(host, link, Kind::Prompt, name)))
 }
 
@@ -127,7 +118,7 @@ pub(crate) async fn get_prompt(context: RequestContext<'_>, params: &GetPrompt) 
     let RequestContext {
         host, link, revision, ..
     } = context;
-    let item = find_prompt(host, link, &params.name).await?;
+    let item = find_prompt(context, &params.name).await?;
     if let Detail::Prompt(required) = &item.detail
         && let Some(missing) = required.iter().find(|name| !params.arguments.contains_key(*name))
     {
@@ -156,7 +147,7 @@ pub(crate) async fn get_prompt(context: RequestContext<'_>, params: &GetPrompt) 
                 .await
         };
         let done = record.authority().guard(get).await?;
-        Ok(encode(&item, &done, |json| result::prompt(json, revision))?)
+        Ok(result::prompt(&done.json, revision)?)
     };
     settle(outcome.await)
 }
@@ -167,7 +158,7 @@ pub(crate) async fn complete(context: RequestContext<'_>, params: &Complete) -> 
         host, link, revision, ..
     } = context;
     let (kind, item) = match &params.reference {
-        Reference::Prompt(name) => ("prompt", find_prompt(host, link, name).await?),
+        Reference::Prompt(name) => ("prompt", find_prompt(context, name).await?),
         Reference::Template(uri) => {
             let item = host
                 .catalog

@@ -41,11 +41,13 @@ async fn ask_its_server(context: RequestContext<'_>, uri: &str, method: Method, 
 pub(crate) async fn get_skill(context: RequestContext<'_>, uri: &str) -> Result<Vec<u8>, RpcError> {
     // A client asks when a file no longer matches its entry, so a server's fresh answer comes before its list.
     let fresh = ask_its_server(context, uri, Method::GetSkill, json!({ "uri": uri })).await;
+    let catalog = context.host.catalog.listable().await;
+    let caller = &context.link.caller;
+    let plugin = catalog.resource_for(uri, caller).map(|item| item.server());
     let fresh = fresh
         .and_then(|result| Skill::read(&result["skill"]).ok())
-        .filter(|skill| skill.uri == uri);
-    let catalog = context.host.catalog.listable().await;
-    let listed = catalog.skills_for(&context.link.caller).find(|skill| skill.uri == uri);
+        .filter(|skill| skill.uri == uri && plugin.is_some_and(|plugin| catalog.shows_skill(plugin, skill, caller)));
+    let listed = catalog.skills_for(caller).find(|skill| skill.uri == uri);
     let skill = fresh.as_ref().or(listed.map(|skill| &**skill));
     let skill = skill.ok_or_else(|| RpcError::invalid_params(format!("Unknown skill: {}", excerpt(uri, 200))))?;
     let members = Map::from_iter([("skill".into(), json!(skill))]);
@@ -60,13 +62,8 @@ pub(crate) async fn read_directory(
 ) -> Result<Vec<u8>, RpcError> {
     let caller = &context.link.caller;
     let catalog = context.host.catalog.listable().await;
-    let is_readable = |uri: &str| {
-        catalog
-            .resource_for(uri, caller)
-            .is_some_and(|item| item.is_visible_to(caller))
-    };
     let files = catalog.skills_for(caller).flat_map(|skill| skill.files());
-    let files = files.filter(|file| file.uri.starts_with(uri) && is_readable(&file.uri));
+    let files = files.filter(|file| uri.contains("://") && file.uri.starts_with(uri));
     let mut children = skills::children(uri, files);
     for (uri, child) in &mut children {
         if let Some(kind) = catalog.listed(uri).and_then(|item| item.definition.get("mimeType")) {

@@ -17,8 +17,10 @@ pub(super) fn of_call(context: RequestContext, name: Option<&str>, request_id: &
         trace_id = Empty,
         parent_span_id = Empty
     );
-    let in_meta = || meta.traceparent.as_ref()?.as_str();
-    let traceparent = || in_meta().or_else(|| link.headers.as_ref()?.get("traceparent")?);
+    let traceparent = || {
+        meta.traceparent()
+            .or_else(|| link.headers.as_ref()?.get("traceparent")?)
+    };
     if !span.is_disabled()
         && let Some((trace, parent)) = traceparent().and_then(parse)
     {

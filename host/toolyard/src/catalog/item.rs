@@ -184,7 +184,7 @@ impl Item {
                 !character.is_control()
             }
         };
-        if checked.name.is_empty() || name.len() > MAX_NAME || !name.chars().all(is_allowed) {
+        if checked.name.is_empty() || name.is_empty() || name.len() > MAX_NAME || !name.chars().all(is_allowed) {
             return Err(format!(
                 "a name is 1 to {MAX_NAME} characters, and a tool's holds only ASCII letters, digits, `_`, `.` and `-`"
             ));

@@ -5,21 +5,47 @@ use serde_json::{Map, Value};
 
 use super::cost::{EVERY_CHILD, IN_PLACE, NAMED};
 
-const LEFT_TO_THE_SERVER: [&str; 5] = [
-    "pattern",
-    "patternProperties",
-    "format",
-    "contentEncoding",
-    "contentMediaType",
-];
+const PATTERNS: [&str; 2] = ["pattern", "patternProperties"];
+const FORMATS: [&str; 3] = ["format", "contentEncoding", "contentMediaType"];
 
 /// Takes out the patterns and formats, and whatever would become stricter without them.
 pub(super) fn leave_to_the_server(schema: &mut Value) {
     let had_patterns = for_each_part(schema, &mut drop_patterns);
+    let had_formats = for_each_part(schema, &mut |keywords| drop_keywords(keywords, &FORMATS));
     let had_defaults = for_each_part(schema, &mut require_no_defaults);
-    if had_patterns || had_defaults {
+    if had_patterns || had_formats || had_defaults {
         for_each_part(schema, &mut drop_negations);
     }
+}
+
+/// Takes out what MCP's own schema forbids at the root, for which a client would reject every tool.
+///
+/// Go writes null for an empty table, and PHP an empty list.
+pub(super) fn mend_root(schema: &mut Value) {
+    let Some(root) = schema.as_object_mut() else { return };
+    root.retain(|keyword, value| match &**keyword {
+        "properties" => value.is_object(),
+        "required" => value.as_array().is_some_and(|names| names.iter().all(Value::is_string)),
+        _ => true,
+    });
+    let properties = root.get_mut("properties").and_then(Value::as_object_mut);
+    for property in properties.into_iter().flat_map(Map::values_mut) {
+        if !property.is_object() && !property.is_boolean() {
+            *property = Map::new().into();
+        }
+    }
+}
+
+/// Takes the patterns out of an output schema. A client compiles those in its own language, and loses every tool if one fails.
+pub(super) fn drop_output_patterns(schema: &mut Value) {
+    if for_each_part(schema, &mut drop_patterns) {
+        for_each_part(schema, &mut drop_negations);
+    }
+}
+
+/// Takes out every `x-mcp-header`.
+pub(super) fn drop_header_marks(schema: &mut Value) {
+    for_each_part(schema, &mut |keywords| keywords.shift_remove("x-mcp-header").is_some());
 }
 
 /// Says whether `change` changed any part.
@@ -47,8 +73,12 @@ fn drop_patterns(keywords: &mut Map<String, Value>) -> bool {
     if keywords.contains_key("patternProperties") {
         keywords.shift_remove("additionalProperties");
     }
+    drop_keywords(keywords, &PATTERNS)
+}
+
+fn drop_keywords(keywords: &mut Map<String, Value>, unwanted: &[&str]) -> bool {
     let before = keywords.len();
-    keywords.retain(|keyword, _| !LEFT_TO_THE_SERVER.contains(&&**keyword));
+    keywords.retain(|keyword, _| !unwanted.contains(&&**keyword));
     keywords.len() < before
 }
 

@@ -368,7 +368,7 @@ impl Planner<'_> {
             ),
             (_, Some(file)) => (
                 read(resolve(self.home(), file))?,
-                "put it in the `file` that toolyard.toml names".into(),
+                "put it in the `file` that toolyard.toml names, which is missing or empty".into(),
             ),
             _ => (
                 self.home()

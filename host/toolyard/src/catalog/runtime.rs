@@ -100,13 +100,13 @@ impl Runtime {
         }
     }
 
-    /// The resources that a server lists for this party alone.
-    pub async fn own_resources(self: &Arc<Self>, party: &Party) -> Vec<Item> {
+    /// What a server lists for this party alone.
+    pub async fn own_items(self: &Arc<Self>, kind: Kind, party: &Party) -> Vec<Item> {
         let Some(proxy) = self.proxy() else { return Vec::new() };
         let mut items = Vec::new();
-        for mut resource in proxy.own_resources(party).await {
-            Offer::drop_hosts_keys(&mut resource);
-            items.extend(Item::new(Kind::Resource, &resource, self, &mut Vec::new()));
+        for mut definition in proxy.own_list(kind, party).await {
+            Offer::drop_hosts_keys(&mut definition);
+            items.extend(Item::new(kind, &definition, self, &mut Vec::new()));
         }
         items
     }

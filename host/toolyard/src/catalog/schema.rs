@@ -149,7 +149,7 @@ pub(super) fn tidy(schema: &mut Value, which: &str, remarks: &mut Vec<String>) -
         ),
         (anywhere(schema, &|part| part.get("$ref").is_some()), "a `$ref`"),
         (
-            anywhere(schema, &|part| part["type"] == "array" && part.get("items").is_none()),
+            anywhere(schema, &|part| may_be_an_array(part) && part.get("items").is_none()),
             "an array without `items`",
         ),
         (anywhere(schema, &has_a_boolean_part), "a boolean in place of a schema"),
@@ -171,6 +171,13 @@ pub(super) fn tidy(schema: &mut Value, which: &str, remarks: &mut Vec<String>) -
         ));
     }
     Ok(())
+}
+
+fn may_be_an_array(schema: &Value) -> bool {
+    let among_types = schema["type"]
+        .as_array()
+        .is_some_and(|types| types.contains(&json!("array")));
+    schema["type"] == "array" || among_types
 }
 
 fn is_a_portable_argument(name: &str) -> bool {

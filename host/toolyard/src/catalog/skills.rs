@@ -1,5 +1,6 @@
 //! Skills. A server lists its own, and a plugin's are made from its resources.
 
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use base64::prelude::*;
@@ -10,9 +11,10 @@ use toolyard_protocol::skills::{File, Files, MAIN_FILE, Skill};
 use toolyard_sandbox::{Call, Reply, digest};
 
 use super::server::parse_answer;
-use super::{Catalog, Item, Runtime};
+use super::{Catalog, Item, Runtime, Server};
 use crate::caller::Caller;
 use crate::error::Error;
+use crate::name::PluginName;
 use crate::scope::Scope;
 
 /// Every client must take a skill up to these limits, and need not take a larger one.
@@ -141,15 +143,35 @@ fn parse_yaml(_: &str) -> Result<Map<String, Value>, Error> {
 }
 
 impl Catalog {
-    /// The skills whose `SKILL.md` the caller may read.
-    pub fn skills_for<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a Arc<Skill>> {
-        let serving = self.servers.values().filter(|server| server.problem.is_none());
-        serving.flat_map(move |server| {
-            server.skills.iter().filter(move |skill| {
-                let item = self.resource_for(&skill.uri, caller);
-                item.is_some_and(|item| item.server() == server.name() && item.is_visible_to(caller))
-            })
+    /// Takes in a plugin's skills, but for those whose URI is taken.
+    pub(super) fn add_skills(&mut self, server: &Server) {
+        for skill in &server.skills {
+            match self.skills.entry(skill.uri.clone()) {
+                Entry::Vacant(place) => _ = place.insert((server.name().clone(), skill.clone())),
+                Entry::Occupied(first) => {
+                    let problem = format!("{} has listed one with that URI already", first.get().0);
+                    let warning = withheld(server.name(), &skill.uri, &problem);
+                    self.warnings.push((Some(server.name().clone()), warning));
+                }
+            }
+        }
+    }
+
+    /// Whether the caller may read every file of a plugin's skill. Its entry names them all, so it is shown whole or not.
+    pub fn shows_skill(&self, plugin: &PluginName, skill: &Skill, caller: &Caller) -> bool {
+        let files = skill.files().iter().map(|file| &file.uri);
+        files.chain([&skill.uri]).all(|uri| {
+            let item = self.resource_for(uri, caller);
+            item.is_some_and(|item| item.server() == plugin && item.is_visible_to(caller))
         })
+    }
+
+    pub fn skills_for<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a Arc<Skill>> {
+        let shown = self
+            .skills
+            .values()
+            .filter(|(plugin, skill)| self.shows_skill(plugin, skill, caller));
+        shown.map(|(_, skill)| skill)
     }
 }
 

@@ -202,7 +202,7 @@ impl Supervisor {
 
         let mut previous = std::mem::take(&mut self.slots);
         for plan in plans {
-            if self.settings.selects(&plan.name, &plan.terms.prefix) {
+            if self.settings.selects(&plan.name, |tool| plan.could_name(tool)) {
                 let old = previous.remove(&plan.name);
                 self.slots.insert(plan.name.clone(), self.slot_for(plan, old));
             }

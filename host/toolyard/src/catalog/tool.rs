@@ -86,6 +86,9 @@ impl Tool {
             remarks.push(format!("is served without its output schema, because {problem}"));
         }
         let input = definition.entry("inputSchema").or_insert(json!({}));
+        if plan.source.is_a_server() {
+            mend_input(input, remarks);
+        }
         schema::tidy(input, "input", remarks)?;
         if input["type"] != "object" {
             return Err(r#"its input schema must have `"type": "object"` at the root"#.into());
@@ -111,6 +114,14 @@ impl Tool {
     }
 }
 
+fn mend_input(input: &mut Value, remarks: &mut Vec<String>) {
+    lenient::mend_root(input);
+    if let Err(problem) = MirroredArgument::find_all(input) {
+        lenient::drop_header_marks(input);
+        remarks.push(format!("is served without its marks for headers, because {problem}"));
+    }
+}
+
 fn compile(listed: &mut Value, plan: &Plan) -> Result<Schema, String> {
     let mut enforced = schema::take_closures(listed);
     if plan.source.is_a_server() {
@@ -121,6 +132,10 @@ fn compile(listed: &mut Value, plan: &Plan) -> Result<Schema, String> {
 
 /// Clients compile an output schema, and some lose every tool if they cannot.
 fn check_output(output: &mut Value, plan: &Plan, remarks: &mut Vec<String>) -> Result<(), String> {
+    if plan.source.is_a_server() {
+        lenient::mend_root(output);
+        lenient::drop_output_patterns(output);
+    }
     schema::tidy(output, "output", remarks)?;
     if plan.terms.config.receipt_in_payload {
         let receipt = json!({ "type": "object", "description": "The host's receipt for this call." });

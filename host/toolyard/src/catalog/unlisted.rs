@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use serde_json::{Value, json};
 use toolyard_protocol::listing::Kind;
 use toolyard_protocol::skills::Skill;
@@ -10,6 +11,7 @@ use toolyard_protocol::skills::Skill;
 use super::item::COVERS;
 use super::{Catalog, Item, Runtime, template};
 use crate::caller::Caller;
+use crate::servers::Party;
 
 /// With a plugin's prefix, the name by which filters and scopes know these resources.
 const NAME: &str = "other-resources";
@@ -61,14 +63,35 @@ impl Unlisted {
 
     fn claims(&self, uri: &str) -> bool {
         self.claims.iter().any(|claim| uri.starts_with(claim))
-            || self.item.runtime.proxy().is_some_and(|proxy| proxy.has_linked(uri))
+            || self
+                .item
+                .runtime
+                .proxy()
+                .is_some_and(|proxy| proxy.has_linked(uri, None))
     }
 }
 
 impl Catalog {
-    /// For each server whose unlisted resources the caller may read, the item that stands for them.
-    pub fn unlisted_for<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a Arc<Item>> {
-        self.unlisted(caller).map(|unlisted| &unlisted.item)
+    /// The resources or prompts that servers list for this party alone.
+    pub async fn own_items(&self, kind: Kind, party: &Party) -> Vec<Item> {
+        let caller = &party.caller;
+        let runtimes: Vec<&Arc<Runtime>> = match kind {
+            Kind::Resource => self.unlisted(caller).map(|unlisted| &unlisted.item.runtime).collect(),
+            Kind::Prompt => {
+                let theirs = self.servers.values().filter(|server| caller.has_server(server.name()));
+                theirs.filter_map(|server| server.serving()).collect()
+            }
+            Kind::Tool | Kind::Template => return Vec::new(),
+        };
+        let lists = join_all(runtimes.into_iter().map(|runtime| runtime.own_items(kind, party))).await;
+        let is_everyones = |item: &Item| match item.uri() {
+            Some(uri) => self.listed(uri).is_some(),
+            None => self.items[kind as usize].contains_key(&item.name),
+        };
+        let items = lists.into_iter().flatten();
+        items
+            .filter(|item| item.is_visible_to(caller) && !is_everyones(item))
+            .collect()
     }
 
     fn unlisted<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a Arc<Unlisted>> {
@@ -82,7 +105,13 @@ impl Catalog {
     /// A URI can be private, so it is never shown to one server after another to see whose it is.
     pub fn resource_for<'a>(&'a self, uri: &str, caller: &'a Caller) -> Option<&'a Arc<Item>> {
         if let Some(item) = self.resource(uri) {
-            return Some(item);
+            // A link leads to the server that gave it to this caller, although another's template covers it too.
+            let mut linking = self.unlisted(caller).filter(|server| {
+                let proxy = server.item.runtime.proxy().filter(|_| item.kind == Kind::Template);
+                proxy.is_some_and(|proxy| proxy.has_linked(uri, Some(caller)))
+            });
+            let other = linking.next().filter(|server| server.item.server() != item.server());
+            return Some(other.map_or(item, |server| &server.item));
         }
         if uri.len() > template::MAX_URI_BYTES {
             return None;

@@ -50,8 +50,10 @@ pub(crate) struct PluginConfig {
     /// Tools that run as tasks, within `limits.task_time`, although they do not say so.
     pub long_running: Globs,
     /// The names that tools get in place of their usual ones.
+    #[serde(deserialize_with = "by_tool")]
     pub rename: BTreeMap<String, String>,
     /// The descriptions that tools get in place of their own.
+    #[serde(deserialize_with = "by_tool")]
     pub descriptions: BTreeMap<String, String>,
     pub approve: Approve,
     pub approval: Approval,
@@ -151,6 +153,19 @@ impl TryFrom<Value> for Approve {
             _ => Err(r#"`approve` is "writes" or a list of globs, such as ["notes-delete_*"]"#.into()),
         }
     }
+}
+
+/// A text for each tool. TOML takes a dot in a bare key for a table.
+fn by_tool<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let mut texts = BTreeMap::new();
+    for (tool, value) in BTreeMap::<String, serde_json::Value>::deserialize(deserializer)? {
+        let serde_json::Value::String(text) = value else {
+            let problem = format!("`{tool}` needs a text; if the tool's name has a dot, put the name in quotes");
+            return Err(serde::de::Error::custom(problem));
+        };
+        texts.insert(tool, text);
+    }
+    Ok(texts)
 }
 
 /// Who may approve a call.

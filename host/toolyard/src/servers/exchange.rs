@@ -1,6 +1,7 @@
 //! One request to a server, from its sending to its answer.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
@@ -129,6 +130,7 @@ impl Proxy {
         if let Some(definitions) = self.definitions() {
             slot.connected().check_tools(definitions, tool).await?;
         }
+        request.log_level.take_if(|_| self.exits_at_a_log_level.load(Relaxed));
         let has_asides = request.wants_progress
             || request.log_level.is_some()
             || request.takes_a_task
@@ -169,7 +171,7 @@ impl Proxy {
     }
 
     /// Says how an exchange that is over has ended, and how much of its time limit it has used.
-    pub async fn conclude(&self, mut exchange: Exchange) -> (Ended, Duration) {
+    pub async fn conclude(&self, mut exchange: Exchange, party: &Party) -> (Ended, Duration) {
         let time = self.limits.time_for(exchange.is_long_running) - exchange.time_left;
         let turn = exchange.turn.take();
         let outcome = exchange.arrived.take();
@@ -185,12 +187,14 @@ impl Proxy {
         let connection = slot.connected();
         let ended = match outcome {
             Some(Ok(Answer::Complete(result))) => {
-                self.links.note_those_in(&result);
+                self.links.note_those_in(&result, &party.caller);
                 let denial = connection.denial_in(&result, started);
                 Ended::Answered(Answer::Complete(result), denial)
             }
             Some(Ok(questions)) => Ended::Answered(questions, None),
             Some(Err(error)) => {
+                self.exits_at_a_log_level
+                    .fetch_or(matches!(error, Error::ExitedAtLogLevel), Relaxed);
                 if let Some(attempt) = turn.and_then(|turn| turn.attempt).filter(|_| error.was_never_run()) {
                     attempt.settle(false);
                 }

@@ -22,8 +22,8 @@ const QUEUED_UPDATES: usize = 32;
 pub(crate) enum Unasked {
     /// The resource with this URI has changed.
     Updated(Arc<str>),
-    /// The resources that it lists for this caller alone have changed.
-    OwnResources,
+    /// What it lists for this caller alone has changed.
+    OwnList(Kind),
     Log(Arc<LogMessage>),
 }
 
@@ -61,8 +61,8 @@ pub(super) struct Heard {
     /// Where a process's stray lines go.
     output: Option<Arc<Output>>,
     pub has_unread_tools: AtomicBool,
-    /// It has said that its resources changed, so they may now differ from those that everyone is shown.
-    pub has_own_resources: AtomicBool,
+    /// For each kind, it has said that its list changed, which may now differ from the one that everyone is shown.
+    pub has_own_list: [AtomicBool; Kind::ALL.len()],
     announced: Arc<Notify>,
     /// The URIs of the resources that change.
     pub updates: broadcast::Sender<Arc<str>>,
@@ -77,7 +77,7 @@ impl Heard {
             hearing,
             output,
             has_unread_tools: true.into(),
-            has_own_resources: false.into(),
+            has_own_list: Default::default(),
             announced,
             updates: broadcast::Sender::new(QUEUED_UPDATES),
             audience: Mutex::default(),
@@ -93,9 +93,12 @@ impl Heard {
 
 impl Listener for Heard {
     fn list_changed(&self, topic: &str) {
-        if topic == Kind::Resource.topic() {
-            self.has_own_resources.store(true, Relaxed);
-            self.tell(Unasked::OwnResources);
+        if let Some(kind) = [Kind::Resource, Kind::Prompt]
+            .into_iter()
+            .find(|kind| kind.topic() == topic)
+        {
+            self.has_own_list[kind as usize].store(true, Relaxed);
+            self.tell(Unasked::OwnList(kind));
         }
         if let Some(on_change) = &self.hearing.on_change {
             on_change(Change::List(topic.into()));

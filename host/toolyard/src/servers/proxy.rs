@@ -1,6 +1,7 @@
 //! A server as a plugin, and the connection that each caller gets to it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -41,6 +42,8 @@ pub(crate) struct Proxy {
     queue: Queue,
     pub pool: Arc<Pool>,
     pub(super) links: Links,
+    /// A process of it has exited when it was asked for log messages, so none is asked again.
+    pub(super) exits_at_a_log_level: AtomicBool,
 }
 
 impl Proxy {
@@ -61,6 +64,7 @@ impl Proxy {
             pool: Pool::new(limits.idle, most, definitions),
             hearing: Arc::new(hearing),
             links: Links::default(),
+            exits_at_a_log_level: false.into(),
             name,
             limits,
             isolation,

@@ -1,4 +1,4 @@
-//! A server's resources beyond the lists that everyone is shown.
+//! A server's resources and prompts beyond the lists that everyone is shown.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,10 +12,11 @@ use toolyard_protocol::listing::Kind;
 
 use super::survey::OTHER_LIST_TIMEOUT;
 use super::{Party, Proxy};
+use crate::caller::Caller;
 
-const MAX_LINKS: usize = 4096;
+const MAX_LINKS: usize = 8192;
 
-/// The URIs that a server has lately pointed clients to, by their hashes.
+/// The URIs that a server has lately pointed clients to, by their hashes. Each is kept alone, and with its caller.
 #[derive(Default)]
 pub(super) struct Links {
     hasher: RandomState,
@@ -23,16 +24,20 @@ pub(super) struct Links {
 }
 
 impl Links {
-    fn note(&self, uri: &str) {
+    fn hash(&self, uri: &str, caller: Option<&Caller>) -> u64 {
+        self.hasher.hash_one((uri, caller.map(|caller| &caller.identity)))
+    }
+
+    fn note(&self, uri: &str, caller: &Caller) {
         let mut hashes = self.hashes.lock();
         if hashes.len() >= MAX_LINKS {
             hashes.drain(..MAX_LINKS / 2);
         }
-        hashes.insert(self.hasher.hash_one(uri));
+        hashes.extend([self.hash(uri, None), self.hash(uri, Some(caller))]);
     }
 
     /// Notes the links in a tool's result.
-    pub fn note_those_in(&self, result: &str) {
+    pub fn note_those_in(&self, result: &str, caller: &Caller) {
         #[derive(Deserialize)]
         struct Linking {
             content: Vec<Block>,
@@ -45,26 +50,26 @@ impl Links {
             && let Ok(Linking { content }) = serde_json::from_str(result)
         {
             for uri in content.iter().filter_map(|block| block.uri.as_ref()) {
-                self.note(uri);
+                self.note(uri, caller);
             }
         }
     }
 }
 
 impl Proxy {
-    /// Whether it has lately pointed some client to this URI.
-    pub fn has_linked(&self, uri: &str) -> bool {
-        self.links.hashes.lock().contains(&self.links.hasher.hash_one(uri))
+    /// Whether it has lately pointed this caller, or with `None` any caller, to this URI.
+    pub fn has_linked(&self, uri: &str, caller: Option<&Caller>) -> bool {
+        self.links.hashes.lock().contains(&self.links.hash(uri, caller))
     }
 
-    /// The resources that it lists in this party's own session, if those may differ from everyone's.
-    pub async fn own_resources(&self, party: &Party) -> Vec<Value> {
+    /// What it lists in this party's own session, if that may differ from what everyone is shown.
+    pub async fn own_list(&self, kind: Kind, party: &Party) -> Vec<Value> {
         let Some(key) = self.key_for(party).filter(|_| party.caller.id().is_some()) else {
             return Vec::new();
         };
         let changed = self.pool.kept_for(&key.user).into_iter().find(|slot| {
             let connection = slot.connection.get();
-            connection.is_some_and(|connection| connection.heard.has_own_resources.load(Relaxed))
+            connection.is_some_and(|connection| connection.heard.has_own_list[kind as usize].load(Relaxed))
         });
         let list = async {
             let slot = match changed {
@@ -72,16 +77,16 @@ impl Proxy {
                 None if self.has_a_sign_in_for_each_user() => self.slot_for(party).await.ok()?,
                 None => return None,
             };
-            slot.connected().client.list(Kind::Resource).await.ok()
+            slot.connected().client.list(kind).await.ok()
         };
-        let resources = timeout(OTHER_LIST_TIMEOUT, list)
+        let items = timeout(OTHER_LIST_TIMEOUT, list)
             .await
             .ok()
             .flatten()
             .unwrap_or_default();
-        for uri in resources.iter().filter_map(|resource| resource["uri"].as_str()) {
-            self.links.note(uri);
+        for uri in items.iter().filter_map(|item| item["uri"].as_str()) {
+            self.links.note(uri, &party.caller);
         }
-        resources
+        items
     }
 }

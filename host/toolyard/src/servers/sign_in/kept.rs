@@ -142,6 +142,14 @@ impl SignIns {
         self.write(Row::Account(owner), account).await
     }
 
+    /// Has the next sign-in register a new client.
+    pub(super) async fn forget_registrations(&self) -> Result<(), Error> {
+        let mut records = self.settings.store.edit_records(TABLE).await?;
+        let delete = "DELETE FROM server_sign_ins WHERE server = ?1 AND owner LIKE 'registered:%'";
+        records.query(delete, vec![(&*self.settings.plugin).into()]).await?;
+        Ok(records.commit().await?)
+    }
+
     /// Deletes an owner's rows, or with `None` all of a plugin's, and gives the tokens that were in them.
     pub async fn forget(store: &dyn Store, plugin: &str, owner: Option<&Owner>) -> Result<Vec<Tokens>, Error> {
         let mut records = store.edit_records(TABLE).await?;

@@ -89,7 +89,14 @@ impl SignIns {
             Some(tokens) if tokens.can_refresh() && !lacks_scope => {
                 match tokens.refreshed(&self.settings.outbound, &self.proof()).await {
                     Ok(renewed) => Some(renewed),
-                    Err(oauth::Error::Refused(why)) => {
+                    // The operator can put their client's secret right, and the tokens are then good again.
+                    Err(error @ oauth::Error::UnknownClient(_)) if self.config().client_id.is_some() => {
+                        return Err(error.into());
+                    }
+                    Err(why @ (oauth::Error::Refused(_) | oauth::Error::UnknownClient(_))) => {
+                        if matches!(why, oauth::Error::UnknownClient(_)) {
+                            self.forget_registrations().await?;
+                        }
                         let plugin = &*self.settings.plugin;
                         tracing::warn!(server = plugin, "a sign-in to {plugin} has ended: {why}");
                         has_lost_tokens = true;
