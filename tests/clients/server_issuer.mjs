@@ -31,7 +31,6 @@ const provider = new Provider(issuer, {
   ],
   cookies: { keys: ["for tests only"] },
   findAccount: (_, accountId) => ({ accountId, claims: () => ({ sub: accountId }) }),
-  issueRefreshToken: () => true,
   rotateRefreshToken: true,
   expiresWithSession: () => false,
   ttl: { AccessToken: () => settings.life, ClientCredentials: () => settings.life },

@@ -50,9 +50,10 @@ def test_before_a_login_everything_says_to_log_in(home, remote):
 
 def test_a_server_that_lists_to_anyone_asks_for_a_login_at_the_first_call(home, remote, issuer):
     remote.lists_to_anyone = True
+    remote.documents[METADATA]["scopes_supported"] = ["read"]
     home.run("install", remote.url, "--name", "up")
     assert "toolyard login up" in error(home.call("up-whoami"))["message"]
-    take_hints(home, attempt_login(home, "up", "--scope", "read")[1])
+    take_hints(home, attempt_login(home, "up")[1])
     log_in(home, "up")
     assert whoami(home) == "olga"
 

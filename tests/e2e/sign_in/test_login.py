@@ -37,7 +37,7 @@ def test_the_browser_is_opened_and_comes_back_by_itself(home):
 def test_the_request_has_pkce_the_resource_and_the_servers_scopes(home, remote):
     asked = asked_in(Login(home, "up").url)
     assert (asked["code_challenge_method"], asked["resource"]) == ("S256", remote.url)
-    assert asked["scope"] == "read offline_access"
+    assert (asked["scope"], asked["prompt"]) == ("read offline_access", "consent")
 
 
 def test_the_address_can_be_pasted_from_a_browser_elsewhere(home):
@@ -108,7 +108,7 @@ def test_client_credentials_need_no_person_and_step_up_by_themselves(home, remot
     [
         (["--client-credentials"], {}, "needs a `client_id` and a `client_secret`"),
         (["--client-secret-env", "SECRET"], SECRET, "needs a `client_id`"),
-        (DESK, {}, "SECRET"),
+        (DESK, {}, "no variable of that name is set"),
     ],
 )
 def test_options_that_cannot_work_are_refused_and_not_written(home, flags, env, message):
