@@ -12,12 +12,14 @@ use tokio_util::sync::CancellationToken;
 use toolyard_protocol::asking::{Asked, Question};
 use toolyard_protocol::notification::{LogMessage, SUBSCRIPTION_ID};
 
-use crate::aside::INTERNAL_ERROR;
+use crate::aside::{INTERNAL_ERROR, Replied};
 use crate::message::{Incoming, Outgoing, number_in, reply};
 use crate::{Aside, Asides, Error, Listener, OpenQuestion};
 
-/// A server's requests beyond this many at once get no reply.
-const MAX_OPEN_QUESTIONS: usize = 64;
+/// A server's questions beyond this many at once are refused.
+const MAX_OPEN_QUESTIONS: usize = 256;
+/// Its requests beyond this many at once get no reply at all.
+const MAX_OPEN_REQUESTS: usize = MAX_OPEN_QUESTIONS + 64;
 const METHOD_NOT_FOUND: i32 = -32601;
 
 pub(crate) struct Inbox {
@@ -25,7 +27,7 @@ pub(crate) struct Inbox {
     /// Several callers use this connection, so what names no request could be about any of them.
     is_shared: bool,
     state: Mutex<State>,
-    open_questions: Arc<Semaphore>,
+    open_requests: Arc<Semaphore>,
     /// This is cancelled once nothing more will be read.
     pub ended: CancellationToken,
 }
@@ -41,6 +43,15 @@ struct Waiting {
     answer: oneshot::Sender<Result<String, Error>>,
     is_a_call: bool,
     asides: Option<Asides>,
+    /// Each question that is with this request's client holds a clone.
+    asked: Arc<()>,
+}
+
+/// A question that has been given to a call.
+struct Put {
+    replied: Replied,
+    call: u64,
+    _asked: Arc<()>,
 }
 
 /// A request that has been sent. Once this is dropped, nothing more is delivered to it.
@@ -99,7 +110,7 @@ impl Inbox {
             is_shared,
             state: Mutex::default(),
             ended: CancellationToken::new(),
-            open_questions: Arc::new(Semaphore::new(MAX_OPEN_QUESTIONS)),
+            open_requests: Arc::new(Semaphore::new(MAX_OPEN_REQUESTS)),
         })
     }
 
@@ -117,6 +128,7 @@ impl Inbox {
             answer: sender,
             is_a_call: request.is_a_call,
             asides: request.asides.cloned(),
+            asked: Arc::default(),
         };
         state.waiting.insert(request.id, waiting);
         Ok(Awaited {
@@ -139,7 +151,7 @@ impl Inbox {
     pub async fn deliver(self: &Arc<Self>, message: Incoming, stream: Option<u64>) -> Delivery {
         match message {
             Incoming::Answer(id, outcome) => self.take_answer(&id, outcome, stream),
-            Incoming::Request { id, method, params } => match self.open_questions.clone().try_acquire_owned() {
+            Incoming::Request { id, method, params } => match self.open_requests.clone().try_acquire_owned() {
                 Ok(place) => {
                     let message = self.take_request(id, &method, params, stream).await;
                     Delivery::Asked(Reply { message, place })
@@ -173,14 +185,52 @@ impl Inbox {
         self.state.lock().waiting.get(&id?)?.asides.clone()
     }
 
-    /// The call that a message which names none is taken to be about.
+    /// The call that a message which names none is taken to be about: the oldest of those with the fewest questions.
     fn likely_call(&self) -> Option<u64> {
         let state = self.state.lock();
-        let mut calls = state.waiting.iter().filter(|(_, waiting)| waiting.is_a_call);
+        let calls = state.waiting.iter().filter(|(_, waiting)| waiting.is_a_call);
         if self.is_shared && calls.clone().count() > 1 {
             return None;
         }
-        calls.rfind(|(_, waiting)| waiting.asides.is_some()).map(|(id, _)| *id)
+        let listening = calls.filter(|(_, waiting)| waiting.asides.is_some());
+        listening
+            .min_by_key(|(_, waiting)| Arc::strong_count(&waiting.asked))
+            .map(|(id, _)| *id)
+    }
+
+    /// Gives a question to a call, if that can take one.
+    async fn put(&self, question: &Question, call: Option<u64>) -> Option<Put> {
+        let call = call?;
+        let (asides, asked) = {
+            let state = self.state.lock();
+            let waiting = state.waiting.get(&call)?;
+            (waiting.asides.clone()?, waiting.asked.clone())
+        };
+        let (question, replied) = OpenQuestion::new(question.clone());
+        asides.offer(Aside::Question(question)).await;
+        Some(Put {
+            replied,
+            call,
+            _asked: asked,
+        })
+    }
+
+    /// Waits for the client's reply. If the call was only a guess and ends first, the question was another call's.
+    async fn reply_to(
+        &self,
+        question: &Question,
+        mut put: Put,
+        is_a_guess: bool,
+    ) -> Option<Result<Value, (i32, String)>> {
+        loop {
+            if let Ok(reply) = (&mut put.replied).await {
+                return Some(reply);
+            }
+            if !is_a_guess || self.is_shared || self.state.lock().waiting.contains_key(&put.call) {
+                return None;
+            }
+            put = self.put(question, self.likely_call()).await?;
+        }
     }
 
     async fn take_notification(&self, method: &str, params: Value, stream: Option<u64>) -> Delivery {
@@ -253,12 +303,9 @@ impl Inbox {
         let Ok(asked) = Asked::deserialize(json!(method)) else {
             return at_once(Err((METHOD_NOT_FOUND, "this client does not have that method".into())));
         };
-        let Some(asides) = self.asides_of(stream.or_else(|| self.likely_call())) else {
-            return at_once(match asked {
-                Asked::Roots => Ok(self.listener.roots()),
-                _ => Err((INTERNAL_ERROR, "there is no call whose client could be asked".into())),
-            });
-        };
+        if self.state.lock().questions.len() >= MAX_OPEN_QUESTIONS {
+            return at_once(Err((INTERNAL_ERROR, "too many questions are open".into())));
+        }
         let mut params = if let Value::Object(params) = params {
             params
         } else {
@@ -266,20 +313,27 @@ impl Inbox {
         };
         // These would have the client speak of the server's request, which it does not know.
         params.retain(|key, _| key != "task" && key != "_meta");
-        let (question, replied) = OpenQuestion::new(Question { method: asked, params });
-        asides.offer(Aside::Question(question)).await;
+        let question = Question { method: asked, params };
+        let Some(put) = self.put(&question, stream.or_else(|| self.likely_call())).await else {
+            return at_once(match asked {
+                Asked::Roots => Ok(self.listener.roots()),
+                _ => Err((INTERNAL_ERROR, "there is no call whose client could be asked".into())),
+            });
+        };
 
         let withdrawn = self.ended.child_token();
         self.state.lock().questions.insert(id.to_string(), withdrawn.clone());
         let inbox = self.clone();
         Box::pin(async move {
-            let answer = withdrawn.run_until_cancelled(replied).await;
+            let answer = withdrawn
+                .run_until_cancelled(inbox.reply_to(&question, put, stream.is_none()))
+                .await;
             inbox.state.lock().questions.remove(&id.to_string());
             let answer = match answer? {
-                Ok(answer) => answer,
+                Some(answer) => answer,
                 // A server that wants its folders for itself must get them, although the call ended first.
-                Err(_) if asked == Asked::Roots => Ok(inbox.listener.roots()),
-                Err(_) => Err((INTERNAL_ERROR, "the call ended before its client answered".into())),
+                None if asked == Asked::Roots => Ok(inbox.listener.roots()),
+                None => Err((INTERNAL_ERROR, "the call ended before its client answered".into())),
             };
             Some(reply(&id, answer))
         })

@@ -67,6 +67,18 @@ impl Skill {
         if description.trim().is_empty() || description.encode_utf16().count() > 1024 {
             return Err("its `description` must be 1 to 1,024 characters".into());
         }
+        let holds_texts = |table: &Value| {
+            table
+                .as_object()
+                .is_some_and(|table| table.values().all(Value::is_string))
+        };
+        if !self.frontmatter.get("metadata").is_none_or(holds_texts) {
+            return Err("its `metadata` must map names to texts; put a number such as 1.0 in quotes".into());
+        }
+        let is_short = |text: &str| (1..=500).contains(&text.encode_utf16().count());
+        if self.frontmatter.contains_key("compatibility") && !text("compatibility").is_some_and(is_short) {
+            return Err("its `compatibility` must be a text of 1 to 500 characters".into());
+        }
         if !self.uri.ends_with(&format!("/{name}{MAIN_FILE}")) {
             return Err(format!("its URI must end in its name and {MAIN_FILE}"));
         }
@@ -79,6 +91,8 @@ impl Skill {
             let path = file.uri.strip_prefix(self.folder()).unwrap_or_default();
             let problem = if path.split('/').any(|part| ["", ".", ".."].contains(&part)) {
                 "is outside its folder"
+            } else if file.uri.contains(['?', '#']) {
+                "has a query or a fragment"
             } else if !is_a_digest(&file.digest) {
                 "has a `digest` that is not a SHA-256"
             } else if !uris.insert(&file.uri) {

@@ -261,7 +261,7 @@ impl Plugin {
             .and_then(|own| Ok((own, sandbox.running.try_acquire()?)))
         {
             Ok(permits) => permits,
-            Err(_) => Box::pin(self.wait_for_permits(caller())).await?,
+            Err(_) => Box::pin(self.wait_for_permits(caller(), call.is_long_running)).await?,
         };
         if let Some(mut is_behind) = call.is_client_behind.take().filter(|is_behind| *is_behind.borrow()) {
             Box::pin(async move { _ = is_behind.wait_for(|is_behind| !is_behind).await }).await;
@@ -293,7 +293,11 @@ impl Plugin {
         })
     }
 
-    async fn wait_for_permits(&self, caller: Arc<str>) -> Result<(SemaphorePermit<'_>, SemaphorePermit<'_>), Failure> {
+    async fn wait_for_permits(
+        &self,
+        caller: Arc<str>,
+        is_long_running: bool,
+    ) -> Result<(SemaphorePermit<'_>, SemaphorePermit<'_>), Failure> {
         let Settings { name, limits, .. } = &*self.settings;
         let busy = |why: &str| {
             let setting = if self.running.available_permits() == 0 {
@@ -318,7 +322,7 @@ impl Plugin {
                 self.code.sandbox.running.acquire().await.ok()?,
             ))
         };
-        tokio::time::timeout(limits.time, acquire)
+        tokio::time::timeout(limits.time_for(is_long_running), acquire)
             .await
             .ok()
             .flatten()

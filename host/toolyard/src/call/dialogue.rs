@@ -280,9 +280,17 @@ impl<'a> Dialogue<'a> {
             let answer = tokio::time::timeout(patience, task.ask(key, question)).await;
             answer.ok().flatten().ok_or_else(|| "did not answer in time".into())
         };
+        let caller = &self.context.link.caller;
+        // A task outlives the access token that it was started with, since its client renews that to fetch it.
+        let ended = async {
+            match self.task {
+                Some(_) => caller.revoked.cancelled().await,
+                None => caller.ended().await,
+            }
+        };
         tokio::select! {
             answer = answer => answer,
-            () = self.context.link.caller.ended() => Err(Unanswered { failure: credential_ended(), error: None }),
+            () = ended => Err(Unanswered { failure: credential_ended(), error: None }),
         }
     }
 

@@ -127,7 +127,8 @@ fn frontmatter_of(text: &str) -> Result<Map<String, Value>, String> {
             MAX_FRONTMATTER_BYTES >> 10
         ));
     }
-    parse_yaml(&yaml).map_err(|error| format!("its frontmatter cannot be read: {error}"))
+    // The empty line stands for the first `---`, so that an error gives the line in the file.
+    parse_yaml(&format!("\n{yaml}")).map_err(|error| format!("its frontmatter cannot be read: {error}"))
 }
 
 #[cfg(feature = "skills")]

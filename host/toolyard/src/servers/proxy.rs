@@ -208,7 +208,7 @@ impl Proxy {
                     let _front = place.front.lock().await;
                     self.running.clone().acquire_owned().await.ok()
                 };
-                timeout(self.limits.time, acquire)
+                timeout(self.limits.time_for(call.is_long_running), acquire)
                     .await
                     .ok()
                     .flatten()
