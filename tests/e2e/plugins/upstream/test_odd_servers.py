@@ -52,7 +52,7 @@ def test_a_bad_block_costs_only_itself(home, make_scripted, revision, subtests):
         {"type": "text", "text": 5},
         {"type": "image", "data": "AAAA"},
         {"type": "resource", "resource": {"text": "no URI"}},
-        "plain",
+        7,
         None,
     ]:
         with subtests.test(json.dumps(block)):

@@ -182,19 +182,26 @@ def test_two_calls_that_ask_at_once_both_get_their_answers(home, make_scripted, 
     for words in ("Tea?", "Milk?"):
         params = asking(FORM | {"params": FORM["params"] | {"message": words}}, meet=True)
         calls[client.start("tools/call", params)["id"]] = params
+
+    def reply_to(question):
+        client.send({"jsonrpc": "2.0", "id": question["id"], "result": ANSWERS[FORM["method"]]})
+
     if revision != MODERN:
-        questions = [client.receive(lambda message: message.get("method") == FORM["method"]) for _ in calls]
         # The person takes their time over the second, so one call ends while a question is open.
-        for question in sorted(questions, key=lambda question: question["params"]["message"] != first):
-            client.send({"jsonrpc": "2.0", "id": question["id"], "result": ANSWERS[FORM["method"]]})
-            results.append(client.receive(lambda message: message.get("id") in calls)["result"])
+        questions = [client.receive(lambda message: message.get("method") == FORM["method"]) for _ in calls]
+        sooner, later = sorted(questions, key=lambda question: question["params"]["message"] != first)
+        reply_to(sooner)
+        results.append(client.receive(lambda message: message.get("id") in calls)["result"])
+        reply_to(later)
     while len(results) < 2:
-        answer = client.receive(lambda message: message.get("id") in calls)
-        if "inputRequests" in answer["result"]:
-            params = calls[answer["id"]]
-            calls[client.start("tools/call", with_answer(params, answer["result"]))["id"]] = params
+        message = client.receive(lambda message: "id" in message)
+        if "method" in message:
+            reply_to(message)
+        elif "inputRequests" in message["result"]:
+            params = calls[message["id"]]
+            calls[client.start("tools/call", with_answer(params, message["result"]))["id"]] = params
         else:
-            results.append(answer["result"])
+            results.append(message["result"])
     assert list(map(payload, results)) == [[ANSWERS[FORM["method"]]]] * 2
 
 
