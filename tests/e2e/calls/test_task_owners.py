@@ -1,6 +1,8 @@
 """A task belongs to the credential that started it, and holds no more rights than that has."""
 
+import contextlib
 import json
+import time
 
 import pytest
 
@@ -8,6 +10,7 @@ from support.harness import MODERN, eventually, receipt
 from support.held_calls import WRITE, Stage
 from support.mcp_fixtures import stage_puppet, steps
 from support.mcp_wire import Client, serve
+from support.oauth_issuer import EdKey, Issuer
 from support.sandboxed import code, said
 from support.stored_keys import edit_key
 from support.task_clients import HOLD, LONG_RUNNING, ROOTS, TAKES_TASKS, UNKNOWN, TaskClient
@@ -92,6 +95,22 @@ def test_a_task_outlasts_a_change_that_takes_nothing_away(stage, ann):
     eventually(lambda: "puppet-new" in stage.tools())
     stage.open_gate()
     assert receipt(ann.outcome(task))["ok"] and stage.done.exists()
+
+
+def test_a_task_outlasts_its_access_token_and_is_answered_with_the_next(home):
+    site = "https://tools.example.com"
+    with contextlib.ExitStack() as stack:
+        stack.callback((issuer := Issuer(EdKey("key"))).stop)
+        oauth = f'[http]\npublic_url = "{site}"\n[http.oauth]\nissuer = "{issuer.url}"\n'
+        stage_puppet(home, settings=LONG_RUNNING, rest=oauth + 'scopes."tools:probe" = { servers = ["puppet"] }')
+        renewed = TaskClient(server := serve(home, "http", keys=True), issuer.token(f"{site}/mcp"))
+        renewed.outcome(renewed.run())
+        first = TaskClient(server, issuer.token(f"{site}/mcp", exp=(expiry := int(time.time()) + 4)))
+        task = first.run(HOLD)
+        eventually(lambda: time.time() > expiry + 1)
+        assert TaskClient(server, issuer.token(f"{site}/mcp", sub="bob")).refusals(task) == [UNKNOWN] * 3
+        renewed.answer(task)
+        assert json.loads(renewed.said(task)) == ROOTS
 
 
 def test_an_anonymous_caller_waits_and_has_no_tasks(home):

@@ -33,7 +33,6 @@ def files(home):
     return stage_puppet(home, settings=LONG_RUNNING)
 
 
-@pytest.mark.engines("sqlite", "postgres")
 @pytest.mark.parametrize("end", ENDS)
 def test_a_result_outlives_its_host_and_a_task_that_was_cut_off_says_so(home, files, end):
     transport, stop = ENDS[end]

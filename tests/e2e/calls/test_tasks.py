@@ -97,6 +97,13 @@ def test_a_task_that_passes_its_limit_names_the_setting(home, step):
     assert failure["code"] == "TIMEOUT" and "plugins.puppet.limits.task_time" in failure["message"]
 
 
+def test_a_task_waits_for_an_instance_for_as_long_as_another_task_holds_it(home):
+    client, files = staged(home, 'limits = { time = "500ms", instances = 1 }')
+    client.start(marking({"sleep": 1500}))
+    eventually((files / "begun").exists)
+    assert client.said(client.run({"text": 1})) == "x"
+
+
 def test_a_question_that_nobody_answers_ends_the_task(home):
     client, _ = staged(home, 'limits = { task_time = "1s" }')
     assert code(client.outcome(client.run(HOLD))) == "NO_ANSWER"

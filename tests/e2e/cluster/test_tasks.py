@@ -55,6 +55,14 @@ def test_a_host_that_falls_silent_loses_its_task_for_good_and_a_live_one_keeps_i
     eventually(lambda: here.rpc("tasks/get", {"taskId": lost}).get("result") == failed)
 
 
+def test_a_task_outlasts_the_loss_of_its_hosts_connections_to_the_database(cluster, clients):
+    here, there = clients
+    task = here.run({"sleep": 1500}, {"text": 1})
+    cluster.postgres.query(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{cluster.name}'")
+    eventually(lambda: "result" in there.rpc("tasks/get", {"taskId": task}))
+    assert there.said(task) == "x"
+
+
 def test_db_copy_carries_tasks_to_their_callers(cluster):
     home = cluster.outsider().drop("puppet").configure(CONFIG)
     token = home.key("ann")

@@ -20,7 +20,7 @@ NAME = {
 ADA = {"action": "accept", "content": {"name": "Ada"}}
 
 
-@pytest.fixture(params=["tasks", "no tasks"])
+@pytest.fixture(params=["tasks", pytest.param("no tasks", marks=pytest.mark.wide)])
 def behind(request, make_home):
     """Another host, which runs the puppet's calls as tasks or does not."""
     files = stage_puppet(home := make_home(), settings=LONG_RUNNING * (request.param == "tasks"))
@@ -48,7 +48,7 @@ def test_a_servers_progress_becomes_the_status_message(home, behind):
     eventually(lambda: "xxx" in client.get(task).get("statusMessage", ""), 20)
 
 
-@pytest.mark.parametrize("cause", ["cancel", "limit"])
+@pytest.mark.parametrize("cause", ["cancel", pytest.param("limit", marks=pytest.mark.wide)])
 def test_the_server_is_told_when_the_task_is_stopped(home, behind, cause):
     client = client_of(home, behind, limits={"task_time": "3s" if cause == "limit" else "1h"})
     task = client.start(marking(FOREVER))
@@ -82,6 +82,14 @@ def test_a_servers_task_that_fails_is_a_failure_of_the_hosts(home, make_home):
     assert "TRAP" in client.when(client.run("trap"), "failed")["error"]["message"]
 
 
+def test_a_host_that_stops_cancels_its_task_on_the_server(home, behind):
+    client = client_of(home, behind)
+    client.start(marking(FOREVER))
+    eventually((behind.files / "begun").exists)
+    assert client.server.stop() == 0
+    assert outcomes(behind.home, "puppet-write") == ["cancelled"]
+
+
 def test_a_tool_that_an_older_server_runs_only_as_a_task_is_long_running_by_itself(home):
     with contextlib.closing(Program(EVERYTHING)) as everything:
         client = TaskClient(front(home, f"{everything.origin}/mcp"), capabilities=TAKES_TASKS | {"elicitation": {}})
@@ -91,7 +99,8 @@ def test_a_tool_that_an_older_server_runs_only_as_a_task_is_long_running_by_itse
         assert "tea (the drink)" in client.said(task)
 
 
-def test_a_process_runs_a_tool_as_a_task(home):
-    client = TaskClient(serve_process(home, long_running=["probe-run"]))
-    result = client.outcome(client.start({"name": "probe-run", "arguments": {"code": "result = 6 * 7"}}))
+def test_a_process_is_not_idle_while_it_runs_a_task(home):
+    client = TaskClient(serve_process(home, long_running=["probe-run"], limits={"idle": "1s"}))
+    slow = "import time; time.sleep(2); result = 42"
+    result = client.outcome(client.start({"name": "probe-run", "arguments": {"code": slow}}))
     assert (said(result), receipt(result)["runtime"]) == ("42", "process")
