@@ -5,7 +5,7 @@
 import { ToolError } from "./errors.js";
 import { host } from "./host.js";
 import { encode, messages } from "./results.js";
-import { formSchema, isStandard, passed } from "./schemas.js";
+import { formSchema, passed, validate } from "./schemas.js";
 
 const LONGEST_KEY = 80;
 
@@ -25,7 +25,7 @@ export const context = {
   },
 
   config(schema) {
-    const validation = schema?.["~standard"].validate(host().config()) ?? { value: host().config() };
+    const validation = validate(schema, host().config());
     if (validation instanceof Promise) throw new TypeError("the schema of the config must not be async");
     return passed(validation, (problem) => new ToolError(`in toolyard.toml, ${problem}`, "BAD_CONFIG"), "config");
   },
@@ -46,9 +46,7 @@ export const context = {
   elicit(message, schema, { key = keyOf(message) } = {}) {
     const params = { mode: "form", message, requestedSchema: formSchema(schema) };
     return ask(key, "elicitation/create", params, async (answer) => {
-      const content = accepted(answer);
-      if (!isStandard(schema)) return content;
-      const validation = await schema["~standard"].validate(content);
+      const validation = await validate(schema, accepted(answer));
       return validation.issues ? undefined : validation.value;
     });
   },

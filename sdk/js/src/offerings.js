@@ -5,7 +5,7 @@
 import { context } from "./context.js";
 import { ToolError } from "./errors.js";
 import { encode, isToolResult, messages, resourceResult, toolResult } from "./results.js";
-import { isStandard, passed } from "./schemas.js";
+import { passed, validate } from "./schemas.js";
 
 /**
  * @typedef {object} Item
@@ -128,13 +128,11 @@ export class Offerings {
 }
 
 /**
- * The host has checked arguments against the JSON Schema. This adds the library's defaults and other rules.
  * @param {Schema | undefined} schema
  * @param {unknown} value
  * @param {(problem: string) => Error} fail
  */
 function parse(schema, value, fail) {
-  if (!isStandard(schema)) return value;
-  const validation = schema["~standard"].validate(value);
+  const validation = validate(schema, value);
   return validation instanceof Promise ? validation.then((done) => passed(done, fail)) : passed(validation, fail);
 }

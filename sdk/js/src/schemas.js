@@ -1,19 +1,14 @@
 // Schemas that every client accepts: one object, with no `$ref`, no boolean for a schema and no array without `items`.
 
-/** @import { JsonObject, Schema, StandardSchema, Validation } from "../types/index.js" */
+/** @import { Awaitable, JsonObject, Schema, StandardSchema, Validation } from "../types/index.js" */
 
 import { loosen } from "./loosen.js";
 import { hostCompiles } from "./patterns.js";
 import { mapSubschemas, mapValues, portable, resolve } from "./portable.js";
+import { isShape, isStandard, shapeJsonSchema, validateShape } from "./shapes.js";
 
 /** The build writes `\p{L}` out as 10 KB of ranges, which would only cost the model tokens. */
 const LONGEST_PATTERN = 2000;
-
-/**
- * @param {Schema | undefined} schema
- * @returns {schema is StandardSchema}
- */
-export const isStandard = (schema) => schema !== undefined && "~standard" in schema;
 
 /**
  * The JSON Schema of what `schema` takes or gives. One that is written out keeps its exact meaning,
@@ -24,21 +19,37 @@ export const isStandard = (schema) => schema !== undefined && "~standard" in sch
  */
 export function jsonSchema(schema, side) {
   if (schema === undefined) return { type: "object", properties: {} };
-  if (!isStandard(schema)) {
-    if (schema.type === "object") return portable(schema);
-    throw new TypeError('a schema must be like z.object({ … }), or a JSON Schema with type: "object"');
-  }
-  if (!schema["~standard"].jsonSchema) {
-    throw new TypeError("this schema cannot give its JSON Schema; use Zod 4.2 or later, or write the JSON Schema out");
-  }
   /** @type {Set<string>} */
   const tooStrict = new Set();
-  const override = (/** @type {JsonObject} */ { zodSchema }) => noteTooStrict(zodSchema, tooStrict);
-  const libraryOptions = schema["~standard"].vendor === "zod" ? { override } : undefined;
-  const root = schema["~standard"].jsonSchema[side]({ target: "draft-2020-12", libraryOptions });
+  const write = (/** @type {StandardSchema} */ each) => librarysJsonSchema(each, side, tooStrict);
+  let written;
+  if (isStandard(schema)) written = write(schema);
+  else if (isShape(schema)) written = shapeJsonSchema(schema, side, write);
+  else if (schema.type === "object") return portable(schema);
+  else
+    throw new TypeError(
+      'a schema must be like z.object({ … }) or { name: z.string() }, or a JSON Schema with type: "object"',
+    );
   const keeps = (/** @type {string} */ pattern) =>
     pattern.length <= LONGEST_PATTERN && !tooStrict.has(pattern) && hostCompiles(pattern);
-  return portable(asOneObject(loosen(inline(root, root, ["#"]), keeps)));
+  return portable(asOneObject(loosen(written, keeps)));
+}
+
+/**
+ * What the library says of `schema`, with no `$ref`.
+ * @param {StandardSchema} schema
+ * @param {"input" | "output"} side
+ * @param {Set<string>} tooStrict
+ */
+function librarysJsonSchema(schema, side, tooStrict) {
+  const standard = schema["~standard"];
+  if (!standard.jsonSchema) {
+    throw new TypeError("this schema cannot give its JSON Schema; use Zod 4.2 or later, or write the JSON Schema out");
+  }
+  const override = (/** @type {JsonObject} */ { zodSchema }) => noteTooStrict(zodSchema, tooStrict);
+  const libraryOptions = standard.vendor === "zod" ? { override } : undefined;
+  const root = standard.jsonSchema[side]({ target: "draft-2020-12", libraryOptions });
+  return inline(root, root, ["#"]);
 }
 
 /**
@@ -118,6 +129,17 @@ export function formSchema(schema) {
     return anyOf?.length === 2 && anyOf[1].type === "null" ? { ...anyOf[0], ...own } : field;
   };
   return { type: "object", properties: mapValues(properties, withoutNull), required };
+}
+
+/**
+ * A JSON Schema passes everything, since the host has checked it. A library adds its defaults and other rules.
+ * @param {Schema | undefined} schema
+ * @param {unknown} value
+ * @returns {Awaitable<Validation<any>>}
+ */
+export function validate(schema, value) {
+  if (isStandard(schema)) return schema["~standard"].validate(value);
+  return schema && isShape(schema) ? validateShape(schema, value) : { value };
 }
 
 /**

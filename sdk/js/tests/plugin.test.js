@@ -156,7 +156,7 @@ test("a mistake in a definition says what is wrong", () => {
   for (const [name, config, message] of [
     ["same", {}, /already a tool called `same`/],
     ["a", { aproval: true }, /unknown option `aproval`/],
-    ["b", { inputSchema: { name: z.string() } }, /must be like z.object/],
+    ["b", { inputSchema: { name: "string" } }, /must be like z.object/],
     ["c", { inputSchema: z.string() }, /must describe an object/],
   ]) {
     assert.throws(() => plugin.registerTool(name, config, () => {}), message);

@@ -36,10 +36,21 @@ export interface JsonSchema extends JsonObject {
   type: "object";
 }
 
-export type Schema = StandardSchema | JsonSchema;
+/** The members of an object: `{ name: z.string() }` means `z.object({ name: z.string() })`. */
+export type Shape = Record<string, StandardSchema>;
+
+export type Schema = StandardSchema | Shape | JsonSchema;
 
 /** What a schema makes of a value. */
-export type Parsed<S> = S extends StandardSchema ? NonNullable<S["~standard"]["types"]>["output"] : JsonObject;
+export type Parsed<S> = S extends StandardSchema
+  ? NonNullable<S["~standard"]["types"]>["output"]
+  : S extends Shape
+    ? OptionalIfUndefined<{ -readonly [Name in keyof S]: Parsed<S[Name]> }>
+    : JsonObject;
+
+type OptionalIfUndefined<Members> = {
+  [Name in keyof Members as undefined extends Members[Name] ? never : Name]: Members[Name];
+} & { [Name in keyof Members as undefined extends Members[Name] ? Name : never]?: Members[Name] };
 
 /** An MCP content block. */
 export interface ContentBlock extends JsonObject {
@@ -203,7 +214,7 @@ export interface Context {
   readonly clientCapabilities: { elicitation?: JsonObject; sampling?: JsonObject; roots?: JsonObject };
 
   /** The plugin's `config` table from toolyard.toml, checked against `schema` if there is one. */
-  config<S extends StandardSchema | undefined = undefined>(schema?: S): Parsed<S>;
+  config<S extends StandardSchema | Shape | undefined = undefined>(schema?: S): Parsed<S>;
   /** Tells the client how far the call has come, if it wants to know. */
   progress(done: number, total?: number, message?: string): void;
   /** Writes to the operator's log, and to a client that asked for this level. `console` reaches the log alone. */
