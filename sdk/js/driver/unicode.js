@@ -1,6 +1,53 @@
-// The build's half of `\p{…}`, which src/unicode.js explains.
+// Gives the bundle what the engine lacks of Unicode: the tables, and `\p{…}`, which src/unicode.js explains.
+
+import { createHash } from "node:crypto";
+import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
 
 import { MAKE_REGEXP, PROPERTIES } from "../src/unicode.js";
+import { everyCharacter, ranges } from "../tables/characters.js";
+import { JCO, SDK, TOOLS } from "./places.js";
+
+const TABLES = join(SDK, "tables/index.js");
+
+/** For the bundler. It must come before jco's own plugins. */
+export const unicodePlugin = {
+  name: "toolyard-unicode",
+
+  /** @param {string} id */
+  load: (id) => (resolve(id) === TABLES ? tablesModule() : null),
+
+  /**
+   * Writes out the properties in literals. jco would, but it would also drop the module's source map.
+   * @param {string} code
+   * @param {string} id
+   */
+  async transform(code, id) {
+    if (!/\\[pP]\{/.test(code)) return null;
+    const { rewriteUnicodePropertyEscapes } = await import(pathToFileURL(join(JCO, "dist/engine-compat.js")).href);
+    const changed = rewriteUnicodePropertyEscapes(code, id);
+    // Every line keeps its number, and a null map tells the bundler that nothing has moved.
+    return changed ? { code: changed, map: null } : null;
+  },
+};
+
+/** The values of tables/index.js, as a module. They take seconds to work out, so they are kept with the build tools. */
+async function tablesModule() {
+  const hash = createHash("sha256").update(JSON.stringify(process.versions));
+  for (const folder of [join(SDK, "tables"), join(SDK, "src/locale")]) {
+    for (const name of readdirSync(folder)) hash.update(readFileSync(join(folder, name)));
+  }
+  const kept = join(TOOLS, `tables-${hash.digest("hex").slice(0, 16)}.js`);
+  if (!existsSync(kept)) {
+    const tables = Object.entries(await import("../tables/index.js"));
+    const code = tables.map(([name, value]) => `export const ${name} = ${JSON.stringify(value)};\n`).join("");
+    // Another build may share the tools, and must not read half a file.
+    writeFileSync(`${kept}.${process.pid}`, code);
+    renameSync(`${kept}.${process.pid}`, kept);
+  }
+  return readFileSync(kept, "utf8");
+}
 
 /**
  * `code`, changed so that the Unicode properties which it names work. Every line keeps its number.
@@ -30,25 +77,6 @@ function isKnown(escape) {
   } catch {
     return false;
   }
-}
-
-function everyCharacter() {
-  let text = "";
-  for (let point = 0; point <= 0x10ffff; point++) {
-    if (point < 0xd800 || point > 0xdfff) text += String.fromCodePoint(point);
-  }
-  return text;
-}
-
-/**
- * The characters that Node matches with `escape`, as the inside of a class.
- * @param {string} escape
- * @param {string} everything
- */
-function ranges(escape, everything) {
-  const written = (/** @type {string | undefined} */ character) => `\\u{${character?.codePointAt(0)?.toString(16)}}`;
-  const runs = everything.match(new RegExp(`${escape}+`, "gu")) ?? [];
-  return runs.map((run) => `${written(run)}-${written([...run.slice(-2)].at(-1))}`).join("");
 }
 
 /**
