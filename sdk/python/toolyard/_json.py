@@ -34,6 +34,9 @@ def _simplify(value: object) -> object:
             return dict(value)
         case Set():
             return list(value)
+    # A model of Pydantic 1, which may have encoders of its own.
+    if hasattr(value, "__json_encoder__") and hasattr(value, "json"):
+        return decode(value.json(by_alias=True))
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
 
 

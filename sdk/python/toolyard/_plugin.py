@@ -39,7 +39,7 @@ class Plugin:
         input_schema: Object | None = None,
         meta: Object | None = None,
     ) -> Callable[[F], F]:
-        """Makes a tool. The docstring is its description, and the annotations give its schemas.
+        """Makes a tool. The docstring describes it and its parameters, and the annotations give its schemas.
 
         The host refuses a `read_only` tool every write, and has the user approve each call of one with `approval`.
         One that is `long_running` runs as an MCP task, within `limits.task_time`. With `strict`, an unknown argument
@@ -57,7 +57,9 @@ class Plugin:
                 "annotations": {"readOnlyHint": read_only} | present(hints),
                 "_meta": (meta or {}) | marks or None,
             }
-            return Item(_describe(function, name, title, description, icon) | present(own), function)
+            # A schema that is given has no use for the docstring's parameters, so they stay in the description.
+            text = description or (function.docstring if input_schema else None)
+            return Item(_describe(function, name, title, text, icon) | present(own), function)
 
         return _decorator("tool", name, self._offerings.tools, define)
 
@@ -115,7 +117,8 @@ class Plugin:
                 raise TypeError(f"the parameters of `{function.name}` must be the variables of {uri}")
             own = present({"uriTemplate" if template.names else "uri": uri, "mimeType": mime_type, "_meta": meta})
             self._offerings.templates[name or function.name] = template
-            return Item(_describe(function, name, title, description, icon) | own, function, complete)
+            text = description or function.docstring
+            return Item(_describe(function, name, title, text, icon) | own, function, complete)
 
         return _decorator("resource", uri, self._offerings.resources, define)
 

@@ -18,6 +18,7 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, NamedTuple
 from uuid import UUID
 
+from . import _models
 from ._json import Object, decode, encode, present
 
 REQUIRED: Any = inspect.Parameter.empty
@@ -115,6 +116,9 @@ def shape_of(annotation: Any, enclosing: tuple[type, ...] = ()) -> Shape:
         return _annotated(shape_of(arguments[0], enclosing), arguments[1:])
     if origin in _KINDS:
         return _scalar(origin)
+    # In a model, Pydantic reads and writes these, and its forms differ from the SDK's.
+    if origin in (Decimal, bytes) and any(map(_models.is_model, enclosing)):
+        return Shape(_models.schema_of(origin), _validated_as(origin))
     if origin in _WRITTEN_AS_TEXT:
         return _written_as_text(origin)
     if origin is Literal:
@@ -129,6 +133,10 @@ def shape_of(annotation: Any, enclosing: tuple[type, ...] = ()) -> Shape:
         return _mapping(shape_of(arguments[1] if arguments else Any, enclosing))
     if isinstance(origin, type) and issubclass(origin, Enum):
         return _choice([(member.value, member) for member in origin])
+    if _models.is_model(origin):
+        return _model(origin, enclosing)
+    if _models.is_constrained(origin):
+        return Shape(_models.schema_of(origin), _validated_as(origin))
     if dataclasses.is_dataclass(origin) or hasattr(origin, "__required_keys__"):
         return _class(origin, enclosing)
     if _marker(annotation):
@@ -189,6 +197,8 @@ def _annotated(shape: Shape, notes: tuple[object, ...]) -> Shape:
             schema["description"] = note
         elif isinstance(note, Field):
             schema |= note._keywords(schema)
+        elif _models.is_field(note):
+            schema |= Field(**_models.options(note))._keywords(schema)
     return Shape(schema, shape.parse)
 
 
@@ -288,6 +298,26 @@ def _class(cls: Any, enclosing: tuple[type, ...]) -> Shape:
         return Shape({"type": "object"}, lambda value: shape_of_class(cls).parse(value))
     fields = record(_members(cls), (*enclosing, cls))
     return Shape(fields.schema, lambda value: cls(**fields.parse(value)))
+
+
+def _model(cls: Any, enclosing: tuple[type, ...]) -> Shape:
+    def schema_of_member(annotation: Any) -> Object:
+        return shape_of(annotation, (*enclosing, cls)).schema
+
+    schema = {"type": "object"} if cls in enclosing else _models.schema_of_model(cls, schema_of_member)
+    return Shape(schema, _validated_as(cls))
+
+
+def _validated_as(kind: Any) -> Callable[[Any], Any]:
+    validate = _models.validator(kind)
+
+    def parse(value: Any) -> Any:
+        try:
+            return validate(value)
+        except _models.Invalid as invalid:
+            raise Mismatch(*invalid.args) from None
+
+    return parse
 
 
 def _members(cls: Any) -> Iterable[Member]:
