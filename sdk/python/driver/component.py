@@ -1,24 +1,25 @@
-"""From a project to a component. All that it writes, besides the component, is under `.toolyard/`."""
+"""From a project to a component."""
 
+import contextlib
 import json
-import os
 import re
 import shutil
-import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
-from . import packages, sockets
-from .report import BuildError, say
+from toolyard._archive import pack
 
-SDK = Path(__file__).resolve().parents[1]
-WORK = Path(".toolyard")
-TOOLS, WASI, PACKAGES, STAGE = WORK / "tools", WORK / "wasi", WORK / "packages", WORK / "build"
+from . import packages, sockets
+from .componentize import Componentize
+from .folders import CACHE, PACKAGES, SDK, TIME_ZONES, TOOLS, WASI, WORK
+from .report import BuildError, say
 
 COMPONENTIZE = ["componentize-py==0.25.1", *(["tomli==2.2.1"] if sys.version_info < (3, 11) else [])]
 # componentize-py comes without WASI's WIT. This wheel has it, and none of its code is used.
 WASI_SOURCE, WASI_VERSION = "spin-sdk==5.0.0", "0.2.6"
+TZDATA = "tzdata==2026.6"
 WORLD = f"""package toolyard:python;
 
 world guest {{
@@ -27,32 +28,57 @@ world guest {{
     export wasi:http/incoming-handler@{WASI_VERSION};
 }}
 """
+_NOT_DATA = ("pyproject.toml", "README.md", "uv.lock", "poetry.lock")
+_MOST_NAMED = 10
 
 
-def main(output: str) -> int:
+def main(output: str, waits: bool) -> int:
     try:
-        build(Path(output))
+        build(Path(output), waits)
     except (BuildError, OSError) as error:
         say(f"error: {error}")
         return 1
+    except KeyboardInterrupt:
+        return 130
     return 0
 
 
-def build(output: Path) -> None:
-    sources = _find_sources()
+def build(output: Path, waits: bool) -> None:
+    _fetch_tools()
+    with contextlib.ExitStack() as cleanup:
+        # Each build has its own stage, since another may be waiting in the same project.
+        stage = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="build-", dir=WORK)))
+        _stage_sdk(stage)
+        run = None
+        if waits:
+            run = cleanup.enter_context(contextlib.closing(Componentize(stage, output)))
+            if not sys.stdin.readline():
+                return
+            if not run.is_waiting():
+                run = None
+
+        sources, project = _find_sources(), _read_project()
+        _fetch_dependencies(project)
+        _stage_project(stage, sources, project, output)
+        for warning in sockets.warnings(stage / "project", PACKAGES):
+            say(f"warning: {warning}")
+        say("Building the component")
+        run = run or cleanup.enter_context(contextlib.closing(Componentize(stage, output)))
+        run.finish(sources)
+
+
+def _fetch_tools() -> None:
     packages.install("the build tools", COMPONENTIZE, TOOLS, "--only-binary=:all:")
     packages.install("the WASI interfaces", [WASI_SOURCE], WASI, "--only-binary=:all:", "--no-deps")
-    project = _read_project()
-    if packages.install("dependencies", _dependencies(project), PACKAGES):
-        packages.remove_native_code(PACKAGES)
-
-    shutil.rmtree(STAGE, ignore_errors=True)
-    _stage_code(sources, project, output)
-    _stage_wit()
-    for warning in sockets.warnings(STAGE / "project", PACKAGES):
-        say(f"warning: {warning}")
-    say("Building the component")
-    _componentize(output, sources)
+    packages.install("the time zones", [TZDATA], TIME_ZONES, "--only-binary=:all:")
+    PACKAGES.mkdir(exist_ok=True)
+    # What is in the cache depends on the tools, and on the code that put it there.
+    makers = [(SDK / "toolyard" / name).read_text("utf-8") for name in ("_archive.py", "_guest/staging.py")]
+    stamp, wanted = CACHE / ".made-by", json.dumps([COMPONENTIZE, TZDATA, makers])
+    if not stamp.is_file() or stamp.read_text() != wanted:
+        packages.empty(CACHE)
+        pack(str(TIME_ZONES), str(CACHE / "time-zones"), lambda path: path.partition("/")[0] == "tzdata")
+        stamp.write_text(wanted)
 
 
 def _find_sources() -> Path:
@@ -74,60 +100,60 @@ def _read_project() -> dict[str, Any]:
         raise BuildError(f"pyproject.toml: {error}") from None
 
 
-def _dependencies(project: dict[str, Any]) -> list[str]:
+def _fetch_dependencies(project: dict[str, Any]) -> None:
     # The SDK is already here, and a registry's package of that name would be someone else's.
-    return [each for each in project.get("dependencies", []) if not re.match(r"(?i)toolyard[-_.]sdk(?![\w.-])", each)]
+    wanted = [each for each in project.get("dependencies", []) if not re.match(r"(?i)toolyard[-_.]sdk(?![\w.-])", each)]
+    archive = CACHE / "packages"
+    if packages.install("dependencies", wanted, PACKAGES):
+        archive.unlink(missing_ok=True)
+    packages.refuse_pydantic_2(PACKAGES)
+    if not archive.exists():
+        packages.remove_native_code(PACKAGES)
+        shutil.rmtree(CACHE / "bytecode/2", ignore_errors=True)
+        pack(str(PACKAGES), str(archive), lambda path: path not in ("bin", ".installed"))
 
 
-def _stage_code(sources: Path, project: dict[str, Any], output: Path) -> None:
-    """Copies the code, so that virtual environments and tests stay out of the component."""
+def _stage_sdk(stage: Path) -> None:
+    (stage / "project").mkdir()
+    leftovers = shutil.ignore_patterns("__pycache__", ".*")
+    shutil.copytree(SDK / "top_level", stage / "sdk", ignore=leftovers)
+    shutil.copytree(SDK / "toolyard", stage / "sdk/toolyard", ignore=leftovers)
+    (stage / "sdk/handover").mkdir()
+    pack(str(stage / "sdk"), str(stage / "sdk/handover/sdk"), lambda path: path != "handover")
+
+    shutil.copytree(SDK / "wit", stage / "wit/deps/toolyard")
+    for package in ("cli", "clocks", "filesystem", "http", "io", "random", "sockets"):
+        shutil.copytree(WASI / f"spin_sdk/wit/deps/{package}@{WASI_VERSION}", stage / "wit/deps" / package)
+    (stage / "wit/world.wit").write_text(WORLD)
+
+
+def _stage_project(stage: Path, sources: Path, project: dict[str, Any], output: Path) -> None:
+    """Copies the code and its data, so that virtual environments, tests and homes stay out of the component."""
 
     def is_left_out(path: Path) -> bool:
         is_test = path.parent == sources and (path.name == "tests" or path.match("test_*.py"))
         is_tooling = path.name.startswith(".") or path.name in ("__pycache__", "node_modules")
-        return is_test or is_tooling or (path / "pyvenv.cfg").exists() or path.resolve() == output.resolve()
+        is_built = path.suffix == ".wasm" or path.resolve() == output.resolve()
+        is_foreign = any((path / marker).exists() for marker in ("pyvenv.cfg", "toolyard.toml", "data/journal"))
+        return is_test or is_tooling or is_built or is_foreign
 
     def ignore(folder: str, names: list[str]) -> list[str]:
         return [name for name in names if is_left_out(Path(folder, name))]
 
-    shutil.copytree(sources, STAGE / "project", ignore=ignore, ignore_dangling_symlinks=True)
-    shutil.copytree(SDK / "toolyard", STAGE / "sdk/toolyard", ignore=ignore)
+    staged = stage / "project"
+    shutil.copytree(sources, staged, ignore=ignore, ignore_dangling_symlinks=True, dirs_exist_ok=True)
+    # Python trusts bytecode by its source's size and time in seconds, which a quick edit can leave the same.
+    shutil.rmtree(CACHE / "bytecode/0", ignore_errors=True)
+    pack(str(staged), str(stage / "sdk/handover/project"), lambda path: path not in _NOT_DATA)
+    _name_data_files(staged)
     about = {key: project[key] for key in ("version", "description") if key in project}
-    (STAGE / "sdk/toolyard/_guest/project.json").write_text(json.dumps(about))
+    (stage / "sdk/handover/about.json").write_text(json.dumps(about))
 
 
-def _stage_wit() -> None:
-    shutil.copytree(SDK / "wit", STAGE / "wit/deps/toolyard")
-    for package in ("cli", "clocks", "filesystem", "http", "io", "random", "sockets"):
-        shutil.copytree(WASI / f"spin_sdk/wit/deps/{package}@{WASI_VERSION}", STAGE / "wit/deps" / package)
-    (STAGE / "wit/world.wit").write_text(WORLD)
-
-
-def _componentize(output: Path, sources: Path) -> None:
-    # componentize-py adds the packages of a virtual environment, or else the machine's. This one has none.
-    (STAGE / "venv/lib/site-packages").mkdir(parents=True)
-    environment = os.environ | {"PYTHONPATH": str(TOOLS), "VIRTUAL_ENV": str(STAGE / "venv")}
-    # With -S and the project's folder off the path, a module of the project cannot stand in for one of Python's.
-    program = "import sys; sys.path.remove(''); from componentize_py import script; script()"
-    command = [sys.executable, "-S", "-c", program, "--quiet", "--wit-path", str(STAGE / "wit"), "--world", "guest"]
-    command += ["componentize", "toolyard._guest.exports", "--output", str(output)]
-    for folder in (STAGE / "project", STAGE / "sdk", PACKAGES):
-        command += ["--python-path", str(folder)]
-    environment.pop("PYTHONSAFEPATH", None)
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise BuildError(_explain(done.stdout + done.stderr, sources))
-
-
-def _explain(transcript: str, sources: Path) -> str:
-    """Cuts componentize-py's output down to the project's own traceback, if it holds one."""
-    transcript = transcript.partition("\nStack backtrace:")[0]
-    if '_guest/exports.py"' not in transcript:
-        return f"componentize-py failed:\n{transcript.strip()}"
-    failure = transcript.partition("AssertionError: ")[2].rpartition("\nCaused by:")[0] or transcript
-    # It mounts each folder of the path under its number.
-    failure = re.sub(r'  File "/(1/toolyard/|python/importlib/).*\n(    .*\n)*', "", failure)
-    for mount, folder in (("/0/", sources), ("/2/", PACKAGES)):
-        failure = failure.replace(f'File "{mount}', f'File "{folder}{os.sep}')
-    hint = "\nA package must be pure Python and listed in the `dependencies` of pyproject.toml."
-    return f"the plugin failed to load:\n{failure.strip()}{hint if 'ModuleNotFoundError' in failure else ''}"
+def _name_data_files(staged: Path) -> None:
+    """Whoever gets the component can read these, so its author should know of them."""
+    paths = (path.relative_to(staged).as_posix() for path in staged.rglob("*") if path.is_file())
+    names = sorted(path for path in paths if not path.endswith(".py") and path not in _NOT_DATA)
+    if names:
+        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        say(f"Including the project's files {', '.join(names[:_MOST_NAMED])}{more}")

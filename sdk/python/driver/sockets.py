@@ -4,13 +4,13 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
-_HTTP = "use `toolyard.http`, which works like requests"
+_HTTP = "use httpx or requests"
 _SQL = "use `toolyard.sql`"
-_OTHER = "a plugin reaches the network only by HTTP, with `toolyard.http`"
+_OTHER = "a plugin reaches the network only by HTTP"
 _ADVICE = {
-    **dict.fromkeys(["requests", "httpx", "httplib2", "aiohttp", "urllib3", "urllib.request", "http.client"], _HTTP),
+    **dict.fromkeys(["aiohttp", "pycurl"], _HTTP),
     **dict.fromkeys(["psycopg", "psycopg2", "asyncpg", "pg8000", "pymysql"], _SQL),
-    **dict.fromkeys(["socket", "ssl", "smtplib", "imaplib", "poplib", "ftplib", "websockets", "websocket"], _OTHER),
+    **dict.fromkeys(["socket", "smtplib", "imaplib", "poplib", "ftplib", "websockets", "websocket"], _OTHER),
     **dict.fromkeys(["redis", "pymongo", "grpc", "paramiko"], _OTHER),
 }
 

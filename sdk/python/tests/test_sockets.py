@@ -6,10 +6,14 @@ from driver.sockets import warnings
 @pytest.mark.parametrize(
     "source, fetched, expected",
     [
-        ("import json\nimport requests.auth", None, "main.py:2 imports `requests`, which needs sockets"),
-        ("def f():\n    from urllib import request", None, "main.py:2 imports `urllib.request`"),
-        ("import github", "urllib3", "the dependencies cannot reach the network through `urllib3`"),
-        ("import urllib.parse, socketserver_like\nfrom toolyard import http\nfrom . import socket", None, None),
+        ("import json\nimport redis.asyncio", None, "main.py:2 imports `redis`, which needs sockets"),
+        ("def f():\n    from smtplib import SMTP", None, "main.py:2 imports `smtplib`"),
+        ("import discord", "aiohttp", "the dependencies cannot reach the network through `aiohttp`"),
+        (
+            "import urllib.request, requests, ssl, socketserver_like\nfrom toolyard import http\nfrom . import socket",
+            None,
+            None,
+        ),
     ],
 )
 def test_a_library_that_needs_sockets_is_named(tmp_path, source, fetched, expected):

@@ -52,6 +52,6 @@ def _build(language, folder):
 
 def lend_tools(project, language, tmp_path_factory):
     """Spares `project` the fetching of build tools that the fixture has already."""
-    for name in ("tools", "wasi"):
+    for name in ("tools", "wasi", "time-zones"):
         if (fetched := behaviours(language, tmp_path_factory).project / ".toolyard" / name).exists():
             (project / ".toolyard" / name).symlink_to(fetched)

@@ -1,11 +1,10 @@
-"""The module that componentize-py builds. It runs once, during the build, and finds each export here by name."""
+"""The component's exports. The top level runs once, during the build."""
 
 import importlib
 import logging
 import sys
 import traceback
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NoReturn
 
 from componentize_py_types import Err
@@ -14,11 +13,13 @@ from wit_world.imports.toolyard_plugin_types import Failure, Reply_Ask, Reply_Do
 from .. import _host
 from .._context import InputRequired
 from .._errors import ToolError
-from .._json import decode, encode
+from .._json import encode
 from .._plugin import Plugin
 from ..http import Response
-from . import sources, wire
+from . import adapters, exchange, files, sockets, staging, wire
 from .imports import Imports, LogHandler, well_formed
+
+__all__ = ["About", "Completions", "IncomingHandler", "Lifecycle", "Prompts", "Resources", "Tools"]
 
 
 def _load() -> Plugin:
@@ -30,9 +31,13 @@ def _load() -> Plugin:
 
 # First, so that a plugin's own `logging.basicConfig` does not send each message to stderr as well.
 logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[LogHandler()])
+staging.prepare()
+files.install()
+sockets.refuse()
+adapters.install()
+_project = staging.receive_project()
 _offerings = _load()._offerings
-_project = decode(Path(__file__).with_name("project.json").read_text())
-sources.keep()
+staging.finish()
 _host.installed = Imports()
 
 
@@ -59,6 +64,8 @@ def _result(work: Callable[..., str | None], *arguments: object) -> str | None:
         return text and well_formed(text)
     except BaseException as error:
         _fail(error)
+    finally:
+        exchange.close_all()
 
 
 def _reply(work: Callable[[str, str], str], name: str, detail: str) -> Any:
@@ -68,6 +75,8 @@ def _reply(work: Callable[[str, str], str], name: str, detail: str) -> Any:
         return Reply_Ask(_result(encode, waiting.questions))
     except BaseException as error:
         _fail(error)
+    finally:
+        exchange.close_all()
 
 
 class Tools:
@@ -117,4 +126,5 @@ class IncomingHandler:
         except BaseException as error:
             _report(error)
             answer = wire.prepare(Response(status_code=500))
+        exchange.close_all()
         answer(out)

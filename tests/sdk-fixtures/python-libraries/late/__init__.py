@@ -1,0 +1,3 @@
+"""Nothing imports this package during the build."""
+
+WORD = "late"
