@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import bundled  # noqa: E402
 import cluster  # noqa: E402
+import component_servers  # noqa: E402
 import crowd  # noqa: E402
 import dashboard  # noqa: E402
 import echo  # noqa: E402
@@ -33,6 +34,7 @@ BENCHMARKS = {
     "stdio": echo.stdio,
     "peers": other_hosts.peers,
     "servers": servers.servers,
+    "component-servers": component_servers.component_servers,
     "remote": remote.proxied,
     "sizes": echo.sizes,
     "busy": echo.busy,

@@ -163,8 +163,8 @@ def servers(bench):
     (notes := bench.path("notes")).mkdir()
     arguments = {"filesystem": [str(notes)]}
     for name in NAMES:
-        home.run("install", PACKAGES[name], "--name", name, "--", *arguments.get(name, []))
-    home.run("install", PACKAGES["everything"], "--name", "reader", "--accept-read-only")
+        home.run("install", PACKAGES[name], "--name", name, "--runtime", "process", "--", *arguments.get(name, []))
+    home.run("install", PACKAGES["everything"], "--name", "reader", "--runtime", "process", "--accept-read-only")
     home.run("grant", "filesystem", "dir", notes)
     lists(home, arguments)
     confined_start(bench, home)

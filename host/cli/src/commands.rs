@@ -76,6 +76,7 @@ impl Selection {
         let mut builder = Host::builder()
             .home(home)
             .compiler(compiler()?)
+            .javascript_sdk(crate::project::javascript_sdk)
             .on_memory_freed(trim_heap);
         for bundled in toolyard_bundled::ALL {
             let plugin = Plugin::new(bundled.name, bundled.wasm)?

@@ -6,8 +6,9 @@ mod rust;
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use toolyard::PluginName;
@@ -26,8 +27,10 @@ pub enum Language {
     Rust,
     #[value(alias = "py")]
     Python,
-    #[value(alias = "javascript", alias = "typescript", alias = "ts")]
+    #[value(alias = "javascript")]
     Js,
+    #[value(alias = "typescript")]
+    Ts,
     C,
 }
 
@@ -41,7 +44,7 @@ impl Language {
 
     /// The files under a folder of this language's SDK, by their paths inside it.
     fn files(self, folder: &str) -> impl Iterator<Item = (String, Vec<u8>)> {
-        let prefix = format!("{}/{folder}", ["rust", "python", "js", "c"][self as usize]);
+        let prefix = format!("{}/{folder}", ["rust", "python", "js", "js", "c"][self as usize]);
         Sdks::iter().filter_map(move |path| {
             Some((
                 path.strip_prefix(&prefix)?.to_owned(),
@@ -49,6 +52,24 @@ impl Language {
             ))
         })
     }
+
+    fn template(self) -> impl Iterator<Item = (String, Vec<u8>)> {
+        self.files(if matches!(self, Self::Ts) {
+            "template-ts/"
+        } else {
+            "template/"
+        })
+    }
+
+    /// The files that a build needs.
+    fn sdk(self) -> Vec<(String, Vec<u8>)> {
+        let is_needed = |path: &str| !path.starts_with("template") && !path.starts_with("tests/");
+        self.files("").filter(|(path, _)| is_needed(path)).collect()
+    }
+}
+
+pub fn javascript_sdk() -> Vec<(String, Vec<u8>)> {
+    Language::Js.sdk()
 }
 
 pub struct Project {
@@ -91,10 +112,23 @@ fn run(command: &mut Command, install: &str) -> Result<Vec<u8>> {
             std::io::ErrorKind::NotFound => anyhow!("`{program}` is not installed, or not on PATH; install {install}"),
             _ => anyhow!("`{program}` could not be run: {error}"),
         })?;
-    ensure!(output.status.success(), "the build failed; the messages above say why");
+    ensure!(output.status.success(), BUILD_FAILED);
     Ok(output.stdout)
 }
 
+/// A driver that waits for a line on its input before it reads the sources. It ends by itself if that input closes.
+pub struct WarmBuild(Child);
+
+impl WarmBuild {
+    /// Gives `None` if the driver is no longer waiting.
+    fn finish(mut self) -> Option<ExitStatus> {
+        let was_told = self.0.stdin.as_mut()?.write_all(b"\n").is_ok();
+        self.0.wait().ok().filter(|_| was_told)
+    }
+}
+
+const BUILD_FAILED: &str = "the build failed; the messages above say why";
+const OUTPUT: &str = "plugin.wasm";
 const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 const INSTALL_PYTHON: &str = "Python 3.10 or later, with venv, from https://www.python.org";
 
@@ -114,7 +148,7 @@ impl Project {
                 project.folder.display()
             );
         }
-        for (path, contents) in language.files("template/") {
+        for (path, contents) in language.template() {
             // Under their real names, git and cargo would act on these two inside the SDK.
             let path = if path == "gitignore" {
                 ".gitignore"
@@ -155,11 +189,7 @@ impl Project {
 
     /// Writes the SDK into the project. A current copy is left alone, since build tools go by the times of files.
     fn write_sdk(&self) -> Result<()> {
-        let files: Vec<_> = self
-            .language
-            .files("")
-            .filter(|(path, _)| !path.starts_with("template/") && !path.starts_with("tests/"))
-            .collect();
+        let files = self.language.sdk();
         let mut hasher = DefaultHasher::new();
         files.hash(&mut hasher);
         let stamp = self.work("sdk/.version");
@@ -181,28 +211,43 @@ impl Project {
         command
     }
 
+    fn driver(&self, program: &str, script: &str) -> Command {
+        let mut command = self.command(program);
+        command
+            .arg(self.work(script))
+            .arg(self.work(OUTPUT))
+            .stdout(std::io::stderr());
+        command
+    }
+
+    /// Starts the part of the next build that does not depend on the sources, if the language has such a part.
+    pub fn warm_up(&self) -> Option<WarmBuild> {
+        if !matches!(self.language, Language::Python) {
+            return None;
+        }
+        let mut driver = self.driver(PYTHON, "sdk/build.py");
+        driver.arg("--wait").stdin(Stdio::piped()).spawn().ok().map(WarmBuild)
+    }
+
     /// Builds the component.
-    pub fn build(&self) -> Result<Vec<u8>> {
+    pub fn build(&self, warm: Option<WarmBuild>) -> Result<Vec<u8>> {
         self.write_sdk()?;
-        let (program, driver, install) = match self.language {
+        let (program, script, install) = match self.language {
             Language::Rust => return rust::build(self),
             Language::C => return c::build(self),
             Language::Python => (PYTHON, "sdk/build.py", INSTALL_PYTHON),
-            Language::Js => (
+            Language::Js | Language::Ts => (
                 "node",
                 "sdk/build.js",
                 "Node.js 20 or later, with npm, from https://nodejs.org",
             ),
         };
-        let output = self.work("plugin.wasm");
+        let output = self.work(OUTPUT);
         _ = fs::remove_file(&output);
-        run(
-            self.command(program)
-                .arg(self.work(driver))
-                .arg(&output)
-                .stdout(std::io::stderr()),
-            install,
-        )?;
+        match warm.and_then(WarmBuild::finish) {
+            Some(status) => ensure!(status.success(), BUILD_FAILED),
+            None => _ = run(&mut self.driver(program, script), install)?,
+        }
         fs::read(&output).with_context(|| output.display().to_string())
     }
 

@@ -68,7 +68,7 @@ impl Output {
         let limit = self.limits.log.as_u64();
         let had_room = state.spent <= limit;
         state.spent += text.len() as u64 + LINE_OVERHEAD;
-        if had_room && state.spent > limit {
+        if had_room && state.spent > limit && limit > 0 {
             let excess = format_args!(
                 "logged more than {} in a minute, and the rest is dropped",
                 self.limits.log

@@ -16,6 +16,8 @@ pub struct Call {
     pub request_id: String,
     /// A call that may write, within its grants, has one of these. A read has none.
     pub effects: Option<Arc<EffectLog>>,
+    /// It may change nothing but the plugin's private folders.
+    pub is_kept_to_private_folders: bool,
     /// Says whether the call may still go on. The host's own calls have none.
     pub authority: Option<Arc<dyn Authority>>,
     /// Whether its time limit is that of a task.

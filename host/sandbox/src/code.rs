@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use sha2::{Digest, Sha256};
+use wasmparser::{ComponentDefinedType, ComponentType, Parser, Payload};
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 
 use crate::Sandbox;
@@ -30,6 +31,11 @@ pub enum LoadError {
         "it is not a valid component ({0}); if it is still being copied, it will load when that ends, otherwise rebuild it"
     )]
     Invalid(String),
+    /// The component is for a later WASI.
+    #[error(
+        "it uses the streams and futures of WASI 0.3, which is unsupported; build it for WASI 0.2, as with `--target wasm32-wasip2`"
+    )]
+    Unsupported,
     /// The component has no tools.
     #[error(
         "it is a component for another world: it exports {0}, and neither `toolyard:plugin/tools` nor a function that could be a tool; build it with a Toolyard SDK"
@@ -85,10 +91,11 @@ pub enum Export {
     GetPrompt,
     Complete,
     HandleRoute,
+    Run,
 }
 
 /// The interface and function of each [`Export`], in its order. Compatible versions match too.
-const EXPORTS: [(&str, &str); 10] = [
+const EXPORTS: [(&str, &str); 11] = [
     ("toolyard:plugin/tools@1.0.0", "list-tools"),
     ("toolyard:plugin/tools@1.0.0", "call-tool"),
     ("toolyard:plugin/about@1.0.0", "describe"),
@@ -99,6 +106,7 @@ const EXPORTS: [(&str, &str); 10] = [
     ("toolyard:plugin/prompts@1.0.0", "get-prompt"),
     ("toolyard:plugin/completions@1.0.0", "complete"),
     ("wasi:http/incoming-handler@0.2.0", "handle"),
+    ("wasi:cli/run@0.2.0", "run"),
 ];
 
 /// A compiled, linked component.
@@ -117,6 +125,34 @@ pub fn digest(wasm: &[u8]) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(wasm)))
 }
 
+fn is_of_wasi_3(interface: &str) -> bool {
+    interface.starts_with("wasi:") && interface.contains("@0.3.")
+}
+
+/// Whether a whole component declares a stream, a future or an async function, or imports an interface that has them.
+fn uses_async_types(wasm: &[u8]) -> bool {
+    let is_async = |kind: ComponentType| match kind {
+        ComponentType::Defined(ComponentDefinedType::Stream(_) | ComponentDefinedType::Future(_)) => true,
+        ComponentType::Func(function) => function.async_,
+        _ => false,
+    };
+    let mut has_some = false;
+    for payload in Parser::new(0).parse_all(wasm) {
+        match payload {
+            Ok(Payload::ComponentTypeSection(types)) => has_some |= types.into_iter().flatten().any(is_async),
+            Ok(Payload::ComponentImportSection(imports)) => {
+                has_some |= imports
+                    .into_iter()
+                    .flatten()
+                    .any(|import| is_of_wasi_3(import.name.name));
+            }
+            Ok(_) => {}
+            Err(_) => return false,
+        }
+    }
+    has_some
+}
+
 impl Sandbox {
     /// Compiles a component, or finds it in the cache. With its `known_digest`, a cached one is not even read. This blocks.
     pub fn compile(self: &Arc<Self>, wasm: &[u8], known_digest: Option<&str>) -> Result<Code, LoadError> {
@@ -129,8 +165,29 @@ impl Sandbox {
         let cached = self.cache.as_ref().and_then(|cache| cache.get(&self.engine, &digest));
         let (component, is_mapped) = match cached {
             Some(component) => (component, true),
-            None => self.compile_and_cache(wasm, &digest)?,
+            None => self.compile_and_cache(wasm, &digest).map_err(|error| match error {
+                LoadError::Invalid(_) if uses_async_types(wasm) => LoadError::Unsupported,
+                error => error,
+            })?,
         };
+        self.link(component, wasm, digest, is_mapped)
+    }
+
+    /// A command that has been compiled before, without reading its file. This blocks.
+    pub fn cached_command(self: &Arc<Self>, digest: &str) -> Option<Code> {
+        let component = self.cache.as_ref()?.get(&self.engine, digest)?;
+        self.link(component, &[], digest.into(), true)
+            .ok()
+            .filter(Code::is_a_command)
+    }
+
+    fn link(
+        self: &Arc<Self>,
+        component: Component,
+        wasm: &[u8],
+        digest: String,
+        is_mapped: bool,
+    ) -> Result<Code, LoadError> {
         let exports = EXPORTS.map(|(interface, function)| {
             component.get_export_index(Some(&component.get_export_index(None, interface)?), function)
         });
@@ -138,7 +195,10 @@ impl Sandbox {
         let foreign = if has_tools {
             None
         } else {
-            Some(self.as_foreign(&component, wasm)?)
+            let needs_no_tools = [Export::HandleRoute, Export::Run]
+                .iter()
+                .any(|export| exports[*export as usize].is_some());
+            Some(self.as_foreign(&component, wasm, needs_no_tools)?)
         };
         let linked = self
             .linker
@@ -180,7 +240,7 @@ impl Sandbox {
         wasmtime::Engine::new(&compiler_config(self.is_pooled))?.precompile_component(wasm)
     }
 
-    fn as_foreign(&self, component: &Component, wasm: &[u8]) -> Result<Foreign, LoadError> {
+    fn as_foreign(&self, component: &Component, wasm: &[u8], needs_no_tools: bool) -> Result<Foreign, LoadError> {
         let names: Vec<String> = component
             .component_type()
             .exports(&self.engine)
@@ -194,7 +254,8 @@ impl Sandbox {
         let foreign = Foreign::discover(&self.engine, component, wasm);
         match versions.iter().find(|version| **version != VERSION) {
             Some(version) => Err(LoadError::OtherVersion((*version).into())),
-            None if versions.is_empty() && !foreign.is_empty() => Ok(foreign),
+            None if versions.is_empty() && (needs_no_tools || !foreign.is_empty()) => Ok(foreign),
+            None if names.iter().any(|name| is_of_wasi_3(name)) => Err(LoadError::Unsupported),
             None if names.is_empty() => Err(LoadError::OtherWorld("nothing".into())),
             None => Err(LoadError::OtherWorld(format!(
                 "`{}`",
@@ -230,6 +291,11 @@ impl Code {
     /// Whether the component has this function.
     pub fn has(&self, export: Export) -> bool {
         self.export(export).is_some() || export == Export::ListTools
+    }
+
+    /// Whether all that it offers is to be run, as a server on its standard streams.
+    pub fn is_a_command(&self) -> bool {
+        self.has(Export::Run) && !self.has(Export::HandleRoute) && self.foreign.as_ref().is_some_and(Foreign::is_empty)
     }
 
     /// The functions that a component from elsewhere exports and that cannot be tools, each with the reason.

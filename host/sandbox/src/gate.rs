@@ -9,13 +9,15 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::capability::logging::Log;
 use crate::instance::Instance;
 use crate::pool::Pools;
-use crate::{Attempt, Authority, Budgets, Call, EffectLog, Failure, Lease, Outcome, Owner, Settings};
+use crate::{Attempt, Authority, Budgets, Call, Code, EffectLog, Failure, Lease, Outcome, Owner, Settings};
 
 /// The rights and budgets of whichever call an instance is serving.
 ///
 /// Streams and requests outlive the call that opened them, so they ask here at each use.
 pub(crate) struct Gate {
     pub settings: Arc<Settings>,
+    /// A command goes on between calls, so it may read a response that an earlier one asked for.
+    pub is_a_command: bool,
     /// This lease stays empty. Each memory lease of the plugin and its caller is made as its sibling.
     pub memory: Lease,
     descriptors: Lease,
@@ -28,6 +30,7 @@ pub(crate) struct CallState {
     /// This number changes whenever a call starts or ends.
     pub serial: u64,
     effects: Option<Arc<EffectLog>>,
+    is_kept_to_private_folders: bool,
     authority: Option<Arc<dyn Authority>>,
     pub file_bytes: u64,
     pub denial: Option<Failure>,
@@ -35,7 +38,8 @@ pub(crate) struct CallState {
 }
 
 impl Gate {
-    pub fn new(settings: Arc<Settings>, caller: Arc<str>, pools: Arc<Pools>) -> Arc<Self> {
+    pub fn new(settings: Arc<Settings>, caller: Arc<str>, code: &Code) -> Arc<Self> {
+        let pools = code.sandbox.pools.clone();
         let plugin = &settings.name;
         let owners = [
             Owner::Plugin(plugin.clone()),
@@ -46,6 +50,7 @@ impl Gate {
         let descriptors = pools.budgets.descriptors.lease(&owners);
         Arc::new(Self {
             settings,
+            is_a_command: code.is_a_command(),
             memory,
             descriptors,
             pools,
@@ -64,6 +69,7 @@ impl Gate {
     /// Ends one call, returns what came of it, and starts the next, if any.
     pub fn switch_call(&self, next: Option<&mut Call>) -> CallState {
         let mut state = self.call();
+        let is_kept_to_private_folders = next.as_ref().is_some_and(|call| call.is_kept_to_private_folders);
         let (effects, authority) = match next {
             Some(call) => (call.effects.take(), call.authority.take()),
             None => (None, None),
@@ -71,12 +77,29 @@ impl Gate {
         let next = CallState {
             serial: state.serial + 1,
             effects,
+            is_kept_to_private_folders,
             authority,
             ..CallState::default()
         };
         let mut ended = std::mem::replace(&mut *state, next);
         ended.log.flush(&self.settings);
         ended
+    }
+
+    /// Adds a call to those that only read, of which a command serves several at once.
+    pub fn join_readers(&self, authority: Option<Arc<dyn Authority>>, is_the_first: bool) {
+        let mut state = self.call();
+        state.authority = authority;
+        if is_the_first {
+            state.denial = None;
+            state.log = Log::default();
+        }
+    }
+
+    /// Takes back the right to write, and keeps the denial for whoever explains the call's end.
+    pub fn end_writing(&self) {
+        let denial = self.switch_call(None).denial;
+        self.call().denial = denial;
     }
 
     /// Logs a refusal, and keeps it for the call's result.
@@ -90,6 +113,11 @@ impl Gate {
     }
 
     pub fn is_writable(&self) -> bool {
+        let call = self.call();
+        call.effects.is_some() && !call.is_kept_to_private_folders
+    }
+
+    pub fn may_change_private_folders(&self) -> bool {
         self.call().effects.is_some()
     }
 

@@ -5,7 +5,7 @@ use wasmtime::component::{
     ComponentExportIndex, ComponentNamedList, Func, Lift, Lower, ResourceTable, ResourceTableError, TypedFunc,
 };
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::bindings::types;
@@ -79,11 +79,17 @@ struct Started {
 
 impl Instance {
     pub fn new(code: &Code, settings: &Arc<Settings>, caller: Arc<str>) -> Result<Box<Self>, Failure> {
-        let gate = Gate::new(settings.clone(), caller, code.sandbox.pools.clone());
-        let limits = &settings.limits;
+        let gate = Gate::new(settings.clone(), caller, code);
         let mut wasi = WasiCtx::builder();
         wasi.stdout(logging::Output(gate.clone()))
             .stderr(logging::Output(gate.clone()));
+        Self::with_wasi(code, gate, wasi)
+    }
+
+    /// `wasi` has its standard streams, and its arguments if it gets any.
+    pub fn with_wasi(code: &Code, gate: Arc<Gate>, mut wasi: WasiCtxBuilder) -> Result<Box<Self>, Failure> {
+        let settings = gate.settings.clone();
+        let limits = &settings.limits;
         wasi.envs(&settings.env);
         wasi.allow_tcp(false)
             .allow_udp(false)

@@ -8,6 +8,7 @@ mod cache;
 mod call;
 mod capability;
 mod code;
+mod command;
 mod compiler;
 mod effects;
 mod engine;
@@ -32,6 +33,7 @@ pub use capability::sql::Database;
 #[cfg(feature = "sqlite")]
 pub use capability::sql::meter_sqlite_memory;
 pub use code::{Code, Export, LoadError, digest};
+pub use command::{Command, Exit, Invocation, Streams, Turn};
 pub use compiler::Compiler;
 pub use effects::{Attempt, EffectLog};
 pub use engine::Sandbox;

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use toolyard_disk as disk;
 use toolyard_disk::AtPath;
 use toolyard_sandbox::Compiler;
 use toolyard_store::blocking;
 
-use crate::catalog::{Fault, Inspector, PluginInfo};
+use crate::catalog::{Fault, Inspector, PluginInfo, Server};
 use crate::error::Error;
 use crate::home::Home;
 use crate::name::PluginName;
 use crate::settings::{Settings, limits_of};
+use crate::storage::Storage;
 
 /// Checks a component and saves it as `plugins/<name>.wasm`, where a running host picks it up.
 pub async fn add_plugin(
@@ -20,16 +22,19 @@ pub async fn add_plugin(
     wasm: Vec<u8>,
     compiler: Option<Compiler>,
 ) -> Result<PluginInfo, Error> {
-    // Nothing else of the home is used, so a slip in its config does not stand in the way.
-    let settings = Settings {
-        compiler,
+    let alone = Settings {
+        compiler: compiler.clone(),
         cache: Some(home.cache()),
         limits: limits_of(home),
         ..Settings::default()
     };
-    let server = Inspector::new(Arc::new(settings), None)?
-        .examine(name, wasm.clone())
+    let mut server = Inspector::new(Arc::new(alone), None)?
+        .examine(name, wasm.clone(), Value::Null)
         .await?;
+    // Its `init` runs only when it is known to be a plugin. A slip in the home's config does not stand in the way.
+    if let Ok(Some(configured)) = load_in_home(home, name, &wasm, compiler).await {
+        server = configured;
+    }
     if let (Some(problem), Some(Fault::Crashed)) = (&server.problem, server.fault) {
         return Err(Error::NotAPlugin {
             name: name.to_string(),
@@ -40,4 +45,26 @@ pub async fn add_plugin(
     let info = PluginInfo::alone(&server, path.display().to_string());
     blocking(move || disk::replace(&path, &wasm[..]).at(&path)).await?;
     Ok(info)
+}
+
+/// Loads the component with the config and grants that the home has for its name, if it has any.
+async fn load_in_home(
+    home: &Home,
+    name: &PluginName,
+    wasm: &[u8],
+    compiler: Option<Compiler>,
+) -> Result<Option<Server>, Error> {
+    let settings = Settings {
+        compiler,
+        cache: Some(home.cache()),
+        home: Some(home.clone()),
+        ..Settings::default()
+    };
+    let inspector = Inspector::with_grants(Arc::new(settings), Storage::open(home)?).await?;
+    let Some(plan) = inspector.plan_for_file(name, home.plugins().join(format!("{name}.wasm"))) else {
+        return Ok(None);
+    };
+    let server = inspector.load(plan.with_code(wasm.into())).await;
+    server.close().await;
+    Ok(Some(server))
 }

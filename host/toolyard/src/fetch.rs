@@ -1,6 +1,7 @@
 //! Fetching an installed plugin, and the copy of it that the home keeps.
 
 mod location;
+mod policy;
 mod registry;
 mod signature;
 
@@ -11,7 +12,7 @@ pub(crate) use location::Location;
 use oci_client::{Reference, RegistryOperation};
 use registry::Registry;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use signature::{PublicKey, Signature};
 use toolyard_disk as disk;
 use toolyard_disk::AtPath;
@@ -47,6 +48,9 @@ pub(crate) struct Artifact {
     pub digest: String,
     manifest: Option<String>,
     signature: Option<Signature>,
+    /// What its policy wants, if it has one.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub policy: Value,
     #[serde(skip)]
     pub wasm: Vec<u8>,
 }
@@ -167,6 +171,7 @@ impl Fetcher {
                     digest,
                     manifest: None,
                     signature: None,
+                    policy: Value::Null,
                     wasm,
                 }
             }
@@ -180,12 +185,17 @@ impl Fetcher {
                     Some(key) => Some(registry.signature(&digest, key).await?),
                     None => None,
                 };
+                let policy = match registry::policy_layer(&manifest) {
+                    Some(layer) => policy::describe(&registry.blob(&layer, policy::MAX_BYTES, &no_progress()).await?),
+                    None => Value::Null,
+                };
                 let wasm = registry.blob(&layer, MAX_COMPONENT_BYTES, progress).await?;
                 Artifact {
                     version: VERSION,
                     digest,
                     manifest: Some(manifest),
                     signature,
+                    policy,
                     wasm,
                 }
             }
@@ -275,6 +285,13 @@ impl Fetcher {
                 .is_some_and(|signature| signature.vouches_for(pin, key))
         });
         Ok(is_signed.then_some(wasm))
+    }
+
+    /// What the policy of the home's copy wants.
+    pub async fn kept_policy(&self, pin: &str) -> Value {
+        let record = self.copy_of(pin).map(|path| path.with_extension("json"));
+        let artifact = blocking(move || serde_json::from_slice(&std::fs::read(record?).ok()?).ok()).await;
+        artifact.map_or(Value::Null, |artifact: Artifact| artifact.policy)
     }
 
     /// The component with this digest, from the home if it can be. With no digest, the newest is pinned.

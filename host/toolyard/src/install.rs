@@ -95,6 +95,8 @@ pub struct Installed {
     pub pin: String,
     /// Whether its signature was checked.
     pub is_signed: bool,
+    /// Why an npm server runs as a process, if the request left that open.
+    pub not_a_component: Option<String>,
     /// What it asks for and does not have.
     pub wants: Vec<Want>,
 }
@@ -224,7 +226,9 @@ impl Installer {
             fetcher.require_key(key)?;
         }
         let artifact = fetcher.fetch(None, &self.progress).await?;
-        let server = inspector.examine(&name, artifact.wasm.clone()).await?;
+        let server = inspector
+            .examine(&name, artifact.wasm.clone(), artifact.policy.clone())
+            .await?;
 
         let info = PluginInfo::alone(&server, fetcher.location.to_string());
         let pin = artifact.digest.clone();
@@ -246,6 +250,7 @@ impl Installer {
             .map(|plan| wants::unmet(&server, &plan))
             .unwrap_or_default();
         Ok(Installed {
+            not_a_component: None,
             info,
             pin,
             is_signed,
@@ -273,7 +278,10 @@ impl Installer {
             .name()
             .or_else(|_| location.name())
             .or_else(|_| "plugin".parse())?;
-        let info = PluginInfo::alone(&inspector.examine(&name, wasm.clone()).await?, String::new());
+        let info = PluginInfo::alone(
+            &inspector.examine(&name, wasm.clone(), serde_json::Value::Null).await?,
+            String::new(),
+        );
         let fetcher = self.fetcher(&inspector, &name, location);
         let registry = fetcher
             .registry(&reference, oci_client::RegistryOperation::Push)

@@ -28,10 +28,14 @@ pub(crate) struct Settings {
     pub only: Option<Vec<String>>,
     pub only_tool: Option<String>,
     pub compiler: Option<Compiler>,
+    pub javascript_sdk: Option<SdkFiles>,
     pub limits: Option<HostLimits>,
     /// Whether changes to the home and the folder are ignored.
     pub is_fixed: bool,
 }
+
+/// Gives the files of an SDK, by their paths inside it.
+pub(crate) type SdkFiles = fn() -> Vec<(String, Vec<u8>)>;
 
 impl Settings {
     /// This blocks.

@@ -25,7 +25,7 @@ def playwright(home):
     (private / "browser").write_text(f'#!/bin/sh\nexec {chromium} "$@"\n')
     (private / "browser").chmod(0o755)
     flags = ["--headless", "--no-sandbox", "--isolated", "--executable-path=./browser"]
-    home.run("install", PACKAGES["playwright"], "--", *flags)
+    home.run("install", PACKAGES["playwright"], "--runtime", "process", "--", *flags)
     return home
 
 

@@ -34,7 +34,7 @@ def installed(tmp_path_factory):
     def install(name):
         home = lasting_home(tmp_path_factory)
         args = ["--", tmp_path_factory.mktemp("files")] if name == "filesystem" else []
-        home.run("install", PACKAGES[name], *args)
+        home.run("install", PACKAGES[name], "--runtime", "process", *args)
         return home, home.config_text()
 
     def reset(name):

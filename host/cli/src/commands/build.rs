@@ -6,7 +6,7 @@ use toolyard::Home;
 
 use crate::explain::explain;
 use crate::print::inert;
-use crate::project::Project;
+use crate::project::{Project, WarmBuild};
 
 const WATCH_PAUSE: Duration = Duration::from_millis(250);
 
@@ -24,14 +24,16 @@ impl Args {
     pub async fn run(self, home: Home) -> Result<()> {
         let project = Project::open(&self.dir)?;
         if !self.watch {
-            return build(&project, &home).await;
+            return build(&project, &home, None).await;
         }
+        let mut warm = None;
         loop {
             // The fingerprint is taken first, so that a save during the build starts another build.
             let built = project.fingerprint();
-            if let Err(error) = build(&project, &home).await {
+            if let Err(error) = build(&project, &home, warm).await {
                 eprintln!("error: {}", inert(&explain(&error)));
             }
+            warm = project.warm_up();
             eprintln!("Watching for changes; Ctrl-C stops.");
             while project.fingerprint() == built {
                 tokio::time::sleep(WATCH_PAUSE).await;
@@ -40,8 +42,8 @@ impl Args {
     }
 }
 
-async fn build(project: &Project, home: &Home) -> Result<()> {
-    let wasm = project.build()?;
+async fn build(project: &Project, home: &Home, warm: Option<WarmBuild>) -> Result<()> {
+    let wasm = project.build(warm)?;
     eprintln!(
         "Checking the component, and compiling it ahead of time ({:.1} MB)",
         wasm.len() as f64 / 1e6
@@ -55,7 +57,7 @@ async fn build(project: &Project, home: &Home) -> Result<()> {
         tools.join(", ")
     );
     if let Some(problem) = &info.problem {
-        eprintln!("With no grants and no config, {}", inert(problem));
+        eprintln!("With the grants and the config that it has now, {}", inert(problem));
     } else if !info.wants.is_empty() {
         eprintln!(
             "`toolyard inspect {}` shows what it wants beside what it has.",

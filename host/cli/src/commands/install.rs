@@ -29,7 +29,7 @@ pub struct Install {
     /// Take the place, grants and data of a plugin with this name from another source
     #[arg(long)]
     replace: bool,
-    /// What runs it: component or process
+    /// What runs an npm server: component or process [default: component, if it can be one]
     #[arg(long)]
     runtime: Option<RuntimeKind>,
     /// Which of a package's programs is the server
@@ -142,6 +142,7 @@ impl Install {
             pin,
             is_signed,
             wants,
+            not_a_component,
             ..
         } = installer(home)?.install(request).await?;
         let version = info
@@ -170,6 +171,11 @@ impl Install {
                 if is_signed { ", with a valid signature" } else { "" }
             );
         }
+        if let Some(lack) = not_a_component {
+            say!("It runs as a process, and not as a component: {}", inert(&lack));
+        } else if info.source.starts_with("npm:") && info.runtime == RuntimeKind::Component {
+            say!("It runs as a component; --runtime process would run it under Node");
+        }
         // A remote server lists nothing until it has what it wants, and that is no fault.
         if info.runtime == RuntimeKind::Remote && !wants.is_empty() {
             say!("\nIt lists its tools once it has these");
@@ -178,7 +184,7 @@ impl Install {
         say!("\nTools{}", if info.tools.is_empty() { ": none yet" } else { "" });
         print_tools(&info)?;
         if let Some(problem) = &info.problem {
-            let has_config = info.runtime != RuntimeKind::Component;
+            let has_config = info.is_a_server;
             say!(
                 "\n{} {}",
                 if has_config {
@@ -189,7 +195,7 @@ impl Install {
                 inert(problem)
             );
         }
-        for warning in info.warnings.iter().filter(|_| info.runtime != RuntimeKind::Component) {
+        for warning in info.warnings.iter().filter(|_| info.is_a_server) {
             say!("\nWarning: {}", inert(warning));
         }
         if !wants.is_empty() {

@@ -27,6 +27,9 @@ use crate::{Attempt, Failure, Lease};
 /// What a new or changed directory entry counts for against `limits.write`.
 const ENTRY_BYTES: u64 = 4096;
 
+/// Libraries look in these for settings that they can do without, so a miss there explains no failure.
+const SYSTEM_FOLDERS: [&str; 6] = ["dev", "etc", "proc", "sys", "usr", "~"];
+
 type Fd = Resource<Descriptor>;
 
 /// The files and folders that an instance has open.
@@ -101,7 +104,13 @@ impl State {
     fn permit(&mut self, fd: &Fd, path: &str, access: Access) -> FsResult<usize> {
         let settings = self.gate.settings.clone();
         let origin = self.files.origins.get(&fd.rep()).copied().unwrap_or(Origin::Ungranted);
-        if access == Access::Write && !self.gate.is_writable() {
+        let may_write = || match origin {
+            Origin::Grant(index) | Origin::Within(index) if settings.grants.dirs[index].is_private => {
+                self.gate.may_change_private_folders()
+            }
+            _ => self.gate.is_writable(),
+        };
+        if access == Access::Write && !may_write() {
             return self.refuse(Failure::read_only(&settings.name, "change files"));
         }
         let (Origin::Grant(index) | Origin::Within(index)) = origin else {
@@ -109,7 +118,9 @@ impl State {
             if access != Access::Probe {
                 return self.refuse(denial);
             }
-            self.gate.call().denial.get_or_insert(denial);
+            if !SYSTEM_FOLDERS.contains(&path.split('/').next().unwrap_or_default()) {
+                self.gate.call().denial.get_or_insert(denial);
+            }
             return Err(ErrorCode::NoEntry.into());
         };
         let dir = &settings.grants.dirs[index];

@@ -37,7 +37,8 @@ impl Log {
             return false;
         }
         self.spent += text.len() as u64 + LINE_OVERHEAD;
-        if self.is_spent(settings) {
+        // A limit of nothing asks for silence.
+        if self.is_spent(settings) && settings.limits.log.as_u64() > 0 {
             let excess = format_args!(
                 "logged more than {} in one call, and the rest is dropped",
                 settings.limits.log

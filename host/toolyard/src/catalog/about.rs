@@ -22,6 +22,7 @@ pub(crate) enum Wanted {
         write: bool,
     },
     Secret(String),
+    Variable(String),
     Sql,
     Sampling,
     /// Something that this release cannot grant.
@@ -74,6 +75,7 @@ impl Wanted {
                 write: item["write"] == true,
             },
             "secrets" => Self::Secret(text),
+            "env" => Self::Variable(text),
             "sql" => Self::Sql,
             "sampling" => Self::Sampling,
             _ => Self::Unknown {
@@ -108,6 +110,7 @@ impl Wanted {
                 seen_at.trim_matches('/') == guest.trim_matches('/') && dir.write >= *write
             }),
             Self::Secret(name) => config.secrets.contains_key(name),
+            Self::Variable(name) => config.env.contains_key(name),
             Self::Sql => config.sql != SqlConfig::None,
             Self::Sampling => config.sampling,
             Self::Unknown { .. } => false,

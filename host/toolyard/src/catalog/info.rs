@@ -23,6 +23,9 @@ pub struct PluginInfo {
     pub source: String,
     /// What runs it.
     pub runtime: RuntimeKind,
+    /// Whether it is an MCP server of its own, and not a plugin that was written for the host.
+    #[serde(skip)]
+    pub is_a_server: bool,
     /// `sha256:` and the hash of its component, or of its package's lock file.
     pub digest: Option<String>,
     /// The version that it gives.
@@ -142,6 +145,7 @@ impl PluginInfo {
             problem: server.problem.clone(),
             source: plan.source.describe(),
             runtime: plan.source.kind(),
+            is_a_server: plan.source.is_a_server() || runtime.is_some_and(|runtime| runtime.is_a_server()),
             digest: runtime.and_then(|runtime| runtime.digest()).map(Into::into),
             version: about.and_then(|about| about.version.clone()),
             description: about.and_then(|about| about.description.clone()),

@@ -14,9 +14,10 @@ use super::planner::{Planner, list_folder};
 use super::{Fault, Plan, Server, Source, proxying};
 use crate::config::{Config, RuntimeKind};
 use crate::error::Error;
+use crate::home::Home;
 use crate::name::PluginName;
 use crate::plugin::Plugin;
-use crate::servers::{Packages, Proxy};
+use crate::servers::{Builder, Packages, Proxy};
 use crate::settings::Settings;
 use crate::storage::Storage;
 use crate::switches::Switches;
@@ -89,6 +90,15 @@ impl Inspector {
         self.plans().into_iter().find(|plan| *plan.name == *name)
     }
 
+    /// The plan that a plugin would have once this file is there, if the config has settings for it and would load it.
+    pub fn plan_for_file(&self, name: &PluginName, file: PathBuf) -> Option<Plan> {
+        let plans = self.plans_for(&self.settings, &self.config, std::slice::from_ref(&file));
+        let plan = plans.into_iter().find(|plan| plan.name == *name)?;
+        // It may share the database of a bundled plugin, which these settings do not know of.
+        plan.terms.database.as_ref().ok()?;
+        Some(plan).filter(|plan| !plan.written.is_empty() && plan.is_enabled() && plan.source.file() == Some(&file))
+    }
+
     /// The plan that a plugin would have with these settings in place of its own. Those that are null are left out.
     pub fn plan_with(&self, name: &PluginName, mut settings: Map<String, Value>) -> Result<Plan, Error> {
         settings.retain(|_, value| !value.is_null());
@@ -113,6 +123,10 @@ impl Inspector {
         proxying::packages(plan, &self.loader.budgets).await
     }
 
+    pub fn builder(&self, home: &Home) -> Builder {
+        self.loader.builder(home)
+    }
+
     /// The proxy of a plan whose source is a server. Nothing is sent to it yet.
     pub async fn proxy(&self, plan: Plan) -> Result<Arc<Proxy>, Error> {
         let budgets = &self.loader.budgets;
@@ -124,7 +138,7 @@ impl Inspector {
                 None,
             )
         } else {
-            proxying::of_process(&Arc::new(plan), budgets).await
+            proxying::of_local(&Arc::new(plan), &self.loader).await
         };
         proxy.map_err(|problem| Error::NotLoaded(problem.text))
     }
@@ -134,15 +148,14 @@ impl Inspector {
     }
 
     /// Loads a component with no grants and no config, and refuses one that could be no plugin whatever it had.
-    pub async fn examine(&self, name: &PluginName, wasm: Vec<u8>) -> Result<Server, Error> {
+    pub async fn examine(&self, name: &PluginName, wasm: Vec<u8>, policy: Value) -> Result<Server, Error> {
         let plugin = Plugin::new(name, wasm)?.settings(r#"limits.log = "0B""#)?;
         let alone = Settings {
             plugins: vec![plugin],
             ..Settings::default()
         };
-        let server = self
-            .load(self.plans_for(&alone, &Config::default(), &[]).remove(0))
-            .await;
+        let plan = self.plans_for(&alone, &Config::default(), &[]).remove(0);
+        let server = self.load(Plan { policy, ..plan }).await;
         // A plugin that fails, or even crashes, may only lack a grant or its config.
         if let Some(problem) = &server.problem
             && (server.runtime.is_none() || server.fault == Some(Fault::Hung))

@@ -126,12 +126,12 @@ impl Item {
             .flatten()
             .filter_map(Value::as_str)
         {
-            let names = ToolNames::new(plan, covered);
+            let names = ToolNames::new(runtime, covered);
             covers.push(format!("{}{covered}", plan.terms.prefix));
             covers.extend(Some(names.exposed).filter(|exposed| *exposed != names.usual));
         }
         let name = if kind == Kind::Tool {
-            let ToolNames { usual, exposed, .. } = ToolNames::new(plan, own_name);
+            let ToolNames { usual, exposed, .. } = ToolNames::new(runtime, own_name);
             covers.extend(Some(usual).filter(|usual| *usual != exposed));
             exposed
         } else {
@@ -194,14 +194,8 @@ impl Item {
         }
         let detail = match kind {
             Kind::Tool => {
-                let names = ToolNames::new(&runtime.plan, &checked.name);
-                Detail::Tool(Box::new(Tool::new(
-                    &names,
-                    &covers,
-                    &mut definition,
-                    &runtime.plan,
-                    remarks,
-                )?))
+                let names = ToolNames::new(runtime, &checked.name);
+                Detail::Tool(Box::new(Tool::new(&names, &covers, &mut definition, runtime, remarks)?))
             }
             Kind::Resource => Detail::Resource(
                 checked

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::sync::{Semaphore, broadcast};
 use tokio::task::spawn_blocking;
 use toolyard_sandbox::{Budgets, Call, Change, Code, Export, HostLimits, LoadError, Plugin, Sandbox};
-use toolyard_store::{Notice, Store};
+use toolyard_store::{Notice, Store, blocking};
 
 use super::about::About;
 use super::live::ResourceUpdate;
@@ -16,7 +16,9 @@ use super::runtime::{Backend, Stale};
 use super::server::{Problem, parse};
 use super::{Plan, Runtime, Server, Source, grants, proxying};
 use crate::error::Error;
+use crate::home::Home;
 use crate::plugin::Contents;
+use crate::servers::{Builder, Built};
 use crate::settings::Settings;
 use crate::storage::Storage;
 
@@ -27,7 +29,7 @@ pub(super) struct Loader {
     limits: HostLimits,
     pub budgets: Budgets,
     settings: Arc<Settings>,
-    store: Option<Arc<dyn Store>>,
+    pub store: Option<Arc<dyn Store>>,
     /// The first load starts the sandbox, so that `initialize` never waits for it.
     sandbox: Mutex<Option<Arc<Sandbox>>>,
     compiling: Semaphore,
@@ -92,8 +94,8 @@ impl Loader {
                 let about = About::read(&json!({ "wants": { "net": [url.origin().ascii_serialization()] } }));
                 (Backend::Proxy(proxy), about)
             }
-            Source::Process(_) => {
-                let proxy = proxying::of_process(&plan, &self.budgets).await?;
+            Source::Local(..) => {
+                let proxy = proxying::of_local(&plan, self).await?;
                 let about = About {
                     version: proxy.package_version(),
                     ..About::default()
@@ -136,6 +138,17 @@ impl Loader {
             None => self.compile(&plan.source).await?,
         };
         progress.note_compiled();
+        let of_policy = About::read(&plan.policy().await);
+        if code.is_a_command() {
+            return Ok((Backend::Proxy(proxying::of_command(&plan, self, code)?), of_policy));
+        }
+        if !plan.terms.config.args.is_empty() || plan.terms.config.cwd.is_some() {
+            return Err(
+                "`args` and `cwd` apply only to a component that is a command; remove them"
+                    .to_owned()
+                    .into(),
+            );
+        }
         let budgets = self.budgets.clone();
         let prepare = spawn_blocking(move || {
             let mut settings = grants::open(&plan, &budgets)?;
@@ -145,7 +158,7 @@ impl Loader {
         });
         let plugin = prepare.await.map_err(|error| error.to_string())??;
 
-        let mut about = About::default();
+        let mut about = of_policy;
         if plugin.code().has(Export::Describe) {
             let described = parse(plugin.describe(Call::default()).await).map_err(|failure| Problem {
                 may_pass: failure.code == "BUSY",
@@ -233,6 +246,26 @@ impl Loader {
                 may_pass: matches!(error, LoadError::Engine(_)),
                 fault: None,
             })
+    }
+
+    pub fn builder(&self, home: &Home) -> Builder {
+        Builder {
+            sdk: self.settings.javascript_sdk,
+            cache: home.cache(),
+        }
+    }
+
+    /// The code of a server that was built from a package.
+    pub async fn load_built(self: Arc<Self>, built: Built) -> Result<Arc<Code>, String> {
+        let loader = self.clone();
+        let cached = blocking(move || loader.sandbox().ok()?.cached_command(&built.digest)).await;
+        match cached {
+            Some(code) => Ok(Arc::new(code)),
+            None => self
+                .compile(&Source::at(built.file))
+                .await
+                .map_err(|problem| problem.text),
+        }
     }
 
     /// This blocks.

@@ -6,7 +6,7 @@ use serde_json::Value;
 use toolyard_protocol::json::excerpt;
 use toolyard_protocol::listing::Kind;
 
-use super::Plan;
+use super::Runtime;
 
 /// Claude Code allows 64 characters, with `mcp__<server>__` in front.
 const MAX_FULL_NAME: usize = 64;
@@ -24,10 +24,11 @@ pub(super) struct ToolNames {
 }
 
 impl ToolNames {
-    pub fn new(plan: &Plan, own: &str) -> Self {
+    pub fn new(runtime: &Runtime, own: &str) -> Self {
+        let plan = &runtime.plan;
         let mut usual = format!("{}{own}", plan.terms.prefix);
         // A server's author cannot be asked for another name, so its tool gets the nearest that is allowed.
-        if plan.source.is_a_server() {
+        if runtime.is_a_server() {
             usual = usual.replace(|character| !is_allowed_in_a_tools_name(character), "_");
         }
         let rename = &plan.terms.config.rename;
@@ -49,9 +50,10 @@ impl ToolNames {
     }
 
     /// What some clients would reject the name for.
-    pub fn remarks(&self, plan: &Plan) -> Vec<String> {
+    pub fn remarks(&self, runtime: &Runtime) -> Vec<String> {
+        let plan = &runtime.plan;
         // A plugin with no prefix is served by itself, under its own name.
-        let server = if plan.terms.prefix.is_empty() && plan.source.is_a_server() {
+        let server = if plan.terms.prefix.is_empty() && runtime.is_a_server() {
             &plan.name
         } else {
             "toolyard"
@@ -76,7 +78,8 @@ impl ToolNames {
 }
 
 /// A warning for each entry of `rename` and `descriptions` that names no tool.
-pub(super) fn unused_settings(plan: &Plan, definitions: &[(Kind, Value)]) -> Vec<String> {
+pub(super) fn unused_settings(runtime: &Runtime, definitions: &[(Kind, Value)]) -> Vec<String> {
+    let plan = &runtime.plan;
     let config = &plan.terms.config;
     let tables = [("rename", &config.rename), ("descriptions", &config.descriptions)];
     if tables.iter().all(|(_, table)| table.is_empty()) {
@@ -84,7 +87,7 @@ pub(super) fn unused_settings(plan: &Plan, definitions: &[(Kind, Value)]) -> Vec
     }
     let tools = definitions.iter().filter(|(kind, _)| *kind == Kind::Tool);
     let tools: Vec<ToolNames> = tools
-        .filter_map(|(_, tool)| Some(ToolNames::new(plan, tool["name"].as_str()?)))
+        .filter_map(|(_, tool)| Some(ToolNames::new(runtime, tool["name"].as_str()?)))
         .collect();
     let mut warnings = Vec::new();
     for (setting, table) in tables {

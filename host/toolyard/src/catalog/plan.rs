@@ -21,6 +21,8 @@ pub(crate) struct Plan {
     pub terms: Terms,
     /// Its settings as they were written, bundled defaults included, to show and to mask.
     pub written: Map<String, Value>,
+    /// What a policy that came with its code says of it, unless that is to be read from the home.
+    pub(super) policy: Value,
     /// Its place among the bundled plugins, if it has the name of one.
     pub(super) bundled: Option<usize>,
     /// Whether a list waits for it however long it takes to compile.
@@ -75,6 +77,15 @@ impl Plan {
     pub fn with_code(self, wasm: Vec<u8>) -> Self {
         let source = Source::Bundled(self.name.clone(), Contents::Component(Arc::new(wasm.into()), None));
         Self { source, ..self }
+    }
+
+    /// What an installed component's policy wants, in the form in which a plugin describes itself.
+    pub(super) async fn policy(&self) -> Value {
+        match &self.source {
+            #[cfg(feature = "install")]
+            Source::Installed(fetcher, Some(pin)) => fetcher.kept_policy(pin).await,
+            _ => self.policy.clone(),
+        }
     }
 
     /// Leaves it enough to start, and nothing with which to change anything or send anything away.

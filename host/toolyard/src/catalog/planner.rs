@@ -181,7 +181,7 @@ impl Planner<'_> {
                     "`command` takes the place of `source` and `digest`; give only one",
                 )
             } else {
-                Source::Process(Executable::Command(command))
+                Source::Local(Executable::Command(command), RuntimeKind::Process)
             });
         }
         let Some(text) = self.source_text(name) else {
@@ -211,7 +211,11 @@ impl Planner<'_> {
     /// A file that is served as it is, or else something to be fetched.
     fn outside_source(&self, name: &PluginName, text: &str, pin: Option<String>) -> Source {
         match PackageSpec::parse(text) {
-            Some(Ok(spec)) => return Source::Process(Executable::Package(spec, pin)),
+            Some(Ok(spec)) => {
+                let runtime = self.config.plugins.get(name).and_then(|plugin| plugin.runtime);
+                let runtime = runtime.filter(|runtime| *runtime == RuntimeKind::Component && spec.is_from_npm());
+                return Source::Local(Executable::Package(spec, pin), runtime.unwrap_or(RuntimeKind::Process));
+            }
             Some(Err(error)) => return Source::unusable(text, &format!("`source` is not usable: {error}")),
             None => {}
         }
@@ -253,7 +257,7 @@ impl Planner<'_> {
         Source::unusable(text, &Error::MissingFeature("install").to_string())
     }
 
-    fn is_a_process(&self, name: &str) -> bool {
+    fn is_a_local_server(&self, name: &str) -> bool {
         let has_a_command = self
             .config
             .plugins
@@ -275,8 +279,8 @@ impl Planner<'_> {
                 defaults.retain(|key, _| key != "prefix" && key != "enabled");
                 defaults
             });
-        if self.is_a_process(name) {
-            // A process takes longer to start than an instance, and holds more that its caller would miss.
+        if self.is_a_local_server(name) {
+            // A server takes longer to start than a plugin, and holds more that its caller would miss.
             let limits = json!({ "time": "2m", "memory": "1GiB", "idle": "10m", "write": "16GiB" });
             written = Map::from_iter([("limits".into(), limits)]);
         }
@@ -387,7 +391,7 @@ impl Planner<'_> {
     fn terms(&self, name: &PluginName, config: PluginConfig) -> Terms {
         let has_folders = !config.dirs.is_empty() || config.workspace.is_some();
         let protected = |from_writing: bool| {
-            if has_folders || !from_writing && self.is_a_process(name) {
+            if has_folders || !from_writing && self.is_a_local_server(name) {
                 self.settings.guarded_paths(self.config, from_writing)
             } else {
                 Vec::new()
@@ -432,6 +436,7 @@ impl Planner<'_> {
             network: self.network.clone(),
             source,
             written,
+            policy: Value::Null,
             is_awaited,
         }
     }
@@ -451,25 +456,27 @@ fn misfit(source: &Source, config: &PluginConfig) -> Option<String> {
     if config.oauth.is_some() && config.secrets.values().any(SecretConfig::is_an_authorization) {
         return Some("`oauth` and one of its secrets both give the Authorization header; remove one of them".into());
     }
-    let is_process = kind == RuntimeKind::Process;
+    let is_local = matches!(source, Source::Local(..));
+    // Whether a component is a command is known only once it has been compiled.
+    let may_be_run = is_local || kind == RuntimeKind::Component;
     let settings = [
-        ("`args`", !config.args.is_empty() && !is_process),
-        ("`cwd`", config.cwd.is_some() && !is_process),
+        ("`args`", !config.args.is_empty() && !may_be_run),
+        ("`cwd`", config.cwd.is_some() && !may_be_run),
         (
             "`bin`",
-            config.bin.is_some() && !matches!(source, Source::Process(Executable::Package(..))),
+            config.bin.is_some() && !matches!(source, Source::Local(Executable::Package(..), _)),
         ),
         (
             "`isolation = \"shared\"`",
-            config.isolation == Isolation::Shared && !source.is_a_server(),
+            config.isolation == Isolation::Shared && !matches!(kind, RuntimeKind::Process | RuntimeKind::Remote),
         ),
         ("`oauth`", config.oauth.is_some() && kind != RuntimeKind::Remote),
-        ("`sql`", config.sql != SqlConfig::None && is_process),
-        ("`workspace`", config.workspace.is_some() && is_process),
-        ("`config`", !config.own.is_empty() && is_process),
+        ("`sql`", config.sql != SqlConfig::None && is_local),
+        ("`workspace`", config.workspace.is_some() && is_local),
+        ("`config`", !config.own.is_empty() && is_local),
         (
             "a secret with `forward`",
-            config.secrets.values().any(|secret| secret.forward) && is_process,
+            config.secrets.values().any(|secret| secret.forward) && is_local,
         ),
     ];
     let (setting, _) = settings.into_iter().find(|(_, is_misfit)| *is_misfit)?;

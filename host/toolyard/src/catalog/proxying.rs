@@ -1,4 +1,4 @@
-//! From a plan to the proxy of a server that is a process, or at a URL.
+//! From a plan to the proxy of a server that is a component, a process, or at a URL.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,17 +9,19 @@ use serde_json::json;
 use toolyard_client::Endpoint;
 use toolyard_net::NetGrant;
 use toolyard_process::Mount;
-use toolyard_sandbox::{Budgets, Change, Outbound, Secret, SecretPlace, SecretValue};
+use toolyard_sandbox::{Budgets, Change, Code, Outbound, Secret, SecretPlace, SecretValue};
 use toolyard_store::{Store, blocking};
 use url::Url;
 
+use super::load::Loader;
 use super::server::Problem;
 use super::{Executable, Plan, Source, grants};
-use crate::config::{DirConfig, Text};
+use crate::config::{DirConfig, RuntimeKind, Text};
 use crate::error::Error;
 use crate::home::{Home, expand_tilde, resolve};
 use crate::servers::{
-    Carrier, Confinement, Definitions, Hearing, Launcher, Packages, Proxy, Roots, SignInSettings, SignIns, Target,
+    Arguments, Built, Carrier, ComponentLauncher, Confinement, Definitions, Hearing, Launcher, Package, PackageSpec,
+    Packages, Proxy, Roots, SignInSettings, SignIns, Target,
 };
 
 type OnChange = Box<dyn Fn(Change) + Send + Sync>;
@@ -147,42 +149,122 @@ fn confinement(plan: &Plan, budgets: &Budgets) -> Confinement {
 pub(super) async fn packages(plan: &Plan, budgets: &Budgets) -> Result<Packages, Error> {
     let home = home_of(plan)?;
     let confinement = confinement(plan, budgets);
-    confinement.check_once(home.cache()).await?;
-    Ok(Packages::new(&home.server(&plan.name), confinement))
+    let can_confine = match confinement.check_once(home.cache()).await {
+        Err(error) if plan.source.kind() == RuntimeKind::Process => return Err(error.into()),
+        checked => checked.is_ok(),
+    };
+    Ok(Packages::new(&home.server(&plan.name), confinement, can_confine))
 }
 
-/// Starts no server. A package that the home lacks is installed first.
-pub(super) async fn of_process(plan: &Arc<Plan>, budgets: &Budgets) -> Result<Arc<Proxy>, Problem> {
-    let Source::Process(executable) = &plan.source else {
-        return Err("it is not a process".to_owned().into());
-    };
+/// The plan's package, and which of its programs is the server. One that the home lacks is installed first.
+async fn package_of(
+    plan: &Plan,
+    budgets: &Budgets,
+    spec: &PackageSpec,
+    pin: Option<&str>,
+) -> Result<(Package, String), Error> {
     let packages = packages(plan, budgets).await?;
-    let target = match executable {
-        Executable::Command(command) if command.contains('/') => {
-            Target::Command(resolve(plan.home.as_ref(), Path::new(command)))
+    let mut package = packages.find_or_fetch(spec, pin).await?;
+    if package.manifest.contents.lacks_scripts && plan.source.kind() == RuntimeKind::Process {
+        package = Box::pin(packages.fetch(spec, pin)).await?;
+    }
+    let program = package.program(spec, plan.terms.config.bin.as_deref())?;
+    Ok((package, program))
+}
+
+/// The proxy of a local server. This starts no server.
+pub(super) async fn of_local(plan: &Arc<Plan>, loader: &Arc<Loader>) -> Result<Arc<Proxy>, Problem> {
+    let budgets = loader.budgets.clone();
+    let target = match &plan.source {
+        Source::Local(Executable::Command(command), _) => {
+            packages(plan, &budgets).await?;
+            if command.contains('/') {
+                Target::Command(resolve(plan.home.as_ref(), Path::new(command)))
+            } else {
+                Target::Command(command.into())
+            }
         }
-        Executable::Command(name) => Target::Command(name.into()),
-        Executable::Package(spec, pin) => {
-            let package = packages.find_or_fetch(spec, pin.as_deref()).await?;
-            let program = package.program(spec, plan.terms.config.bin.as_deref())?;
+        Source::Local(Executable::Package(spec, pin), kind) => {
+            let (package, program) = package_of(plan, &budgets, spec, pin.as_deref()).await?;
+            if *kind == RuntimeKind::Component {
+                return of_package_as_component(plan, loader, package, program).await;
+            }
             Target::Package(Box::new(package), program)
         }
+        _ => return Err("it is not a local server".to_owned().into()),
     };
     let plan = plan.clone();
-    let budgets = budgets.clone();
     blocking(move || {
         let folder = home_of(&plan)?.server(&plan.name);
-        let definitions = Definitions::new(&folder, fingerprint(&plan, &target));
+        let definitions = Definitions::new(&folder, fingerprint(&plan, target.digest()));
         let launcher = Box::new(launcher(&plan, &budgets, target, folder)?);
         Ok(proxy(&plan, Carrier::Process { launcher, definitions }, None))
     })
     .await
 }
 
+fn component_launcher(plan: &Arc<Plan>, loader: &Loader) -> Result<ComponentLauncher, Problem> {
+    let for_grants = plan.clone();
+    let budgets = loader.budgets.clone();
+    Ok(ComponentLauncher {
+        plugin: (*plan.name).into(),
+        code: Default::default(),
+        load_code: None,
+        open_grants: Box::new(move || grants::open(&for_grants, &budgets).map_err(|problem| problem.text)),
+        arguments: arguments(plan)?,
+        package: None,
+        store: loader.store.clone(),
+        writing: Arc::default(),
+    })
+}
+
+/// The proxy of a component that is a command.
+pub(super) fn of_command(plan: &Arc<Plan>, loader: &Loader, code: Arc<Code>) -> Result<Arc<Proxy>, Problem> {
+    let launcher = Arc::new(ComponentLauncher {
+        code: code.into(),
+        ..component_launcher(plan, loader)?
+    });
+    let definitions = Definitions::in_memory();
+    Ok(proxy(plan, Carrier::Component { launcher, definitions }, None))
+}
+
+/// A component that the home lacks is built first.
+async fn of_package_as_component(
+    plan: &Arc<Plan>,
+    loader: &Arc<Loader>,
+    package: Package,
+    program: String,
+) -> Result<Arc<Proxy>, Problem> {
+    let plan = plan.clone();
+    let loader = loader.clone();
+    blocking(move || {
+        let built = match Built::find(&package, &program) {
+            Some(built) => built,
+            None => loader.builder(home_of(&plan)?).build(&package, &program, true)??,
+        };
+        // A folder that cannot be granted is reported now, as for any plugin.
+        grants::open(&plan, &loader.budgets)?;
+        let folder = home_of(&plan)?.server(&plan.name);
+        let definitions = Definitions::new(&folder, fingerprint(&plan, Some(&package.manifest.digest)));
+        let launcher = component_launcher(&plan, &loader)?;
+        let launcher = Arc::new(ComponentLauncher {
+            load_code: Some(Box::new(move || Box::pin(loader.clone().load_built(built.clone())))),
+            package: Some((package, folder)),
+            ..launcher
+        });
+        Ok(proxy(&plan, Carrier::Component { launcher, definitions }, None))
+    })
+    .await
+}
+
 /// Names what is run. When this changes, the stored lists are read again.
-fn fingerprint(plan: &Plan, target: &Target) -> String {
+fn fingerprint(plan: &Plan, package: Option<&str>) -> String {
     let settings = ["source", "command", "bin", "args", "env", "cwd"].map(|key| plan.written.get(key));
-    let mut launch = json!([settings, target.digest()]);
+    let mut launch = json!([settings, package]);
+    // A component may set its folders up only when it is listed or called for a write, so new ones have it listed again.
+    if plan.source.kind() == RuntimeKind::Component {
+        launch = json!([launch, plan.written.get("dirs")]);
+    }
     launch.sort_all_objects();
     toolyard_sandbox::digest(launch.to_string().as_bytes())
 }
@@ -199,7 +281,21 @@ fn launcher(plan: &Plan, budgets: &Budgets, target: Target, folder: PathBuf) -> 
             write: dir.write,
         });
     }
-    // The process has a home of its own, so `~` would otherwise mean that one.
+    Ok(Launcher {
+        confinement: confinement(plan, budgets),
+        outbound: Arc::new(outbound(plan, budgets, grants::secrets(plan)?)),
+        limits: config.limits.clone(),
+        arguments: arguments(plan)?,
+        program: Default::default(),
+        target,
+        folders,
+        folder,
+    })
+}
+
+fn arguments(plan: &Plan) -> Result<Arguments, String> {
+    let config = &plan.terms.config;
+    // A server has a home of its own, so `~` would otherwise mean that one.
     let expanded = |text: &Text| match text {
         Text::Plain(path) if path == "~" || path.starts_with("~/") => {
             Ok(expand_tilde(Path::new(path)).to_string_lossy().into_owned())
@@ -212,17 +308,10 @@ fn launcher(plan: &Plan, budgets: &Budgets, target: Target, folder: PathBuf) -> 
         .map(|(name, text)| Ok((name.clone(), expanded(text)?)));
     let is_handed_over = |name: &String| config.secrets[name].hand_over;
     let handed_over = plan.terms.secrets.iter().filter(|(name, _)| is_handed_over(name));
-    Ok(Launcher {
-        confinement: confinement(plan, budgets),
-        outbound: Arc::new(outbound(plan, budgets, grants::secrets(plan)?)),
-        limits: config.limits.clone(),
+    Ok(Arguments {
         args: config.args.iter().map(expanded).collect::<Result<_, String>>()?,
         env: variables.collect::<Result<_, String>>()?,
         cwd: config.cwd.as_ref().map(|cwd| resolve(plan.home.as_ref(), cwd)),
         handed_over: handed_over.filter_map(|(_, value)| value.clone().ok()).collect(),
-        program: Default::default(),
-        target,
-        folders,
-        folder,
     })
 }

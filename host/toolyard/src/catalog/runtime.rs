@@ -25,7 +25,7 @@ pub(crate) struct Runtime {
 pub(crate) enum Backend {
     Sandboxed(Plugin),
     Native(Arc<NativeServer>),
-    /// A server that is a process, or at a URL.
+    /// An MCP server of its own.
     Proxy(Arc<Proxy>),
 }
 
@@ -40,11 +40,21 @@ impl Runtime {
     }
 
     pub fn code(&self) -> Option<&Arc<Code>> {
-        if let Backend::Sandboxed(plugin) = &self.backend {
-            Some(plugin.code())
-        } else {
-            None
+        match &self.backend {
+            Backend::Sandboxed(plugin) => Some(plugin.code()),
+            // A package's is kept with the package, and is not the plugin's source.
+            Backend::Proxy(proxy) => proxy
+                .component()
+                .filter(|launcher| launcher.package.is_none())?
+                .code
+                .get(),
+            Backend::Native(_) => None,
         }
+    }
+
+    /// Whether it is an MCP server of its own, and not a plugin that was written for the host.
+    pub fn is_a_server(&self) -> bool {
+        self.proxy().is_some()
     }
 
     pub fn proxy(&self) -> Option<&Arc<Proxy>> {

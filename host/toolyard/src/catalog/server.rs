@@ -319,7 +319,7 @@ fn check_items(definitions: &[(Kind, Value)], runtime: &Arc<Runtime>) -> (Vec<Ar
     for (kind, definition) in definitions {
         items.extend(Item::new(*kind, definition, runtime, &mut warnings).map(Arc::new));
     }
-    warnings.extend(naming::unused_settings(&runtime.plan, definitions));
+    warnings.extend(naming::unused_settings(runtime, definitions));
     (items, warnings)
 }
 

@@ -21,12 +21,13 @@ pub(crate) enum Source {
     /// An installed plugin, with the digest that the config pins.
     #[cfg(feature = "install")]
     Installed(Arc<crate::fetch::Fetcher>, Option<String>),
-    Process(Executable),
+    /// A server that runs on this machine, as a process or as a component.
+    Local(Executable, RuntimeKind),
     /// The config names something that cannot be there, for this reason.
     Unusable(String, String),
 }
 
-/// What a process runs.
+/// What a local server runs.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Executable {
     Command(String),
@@ -37,16 +38,16 @@ pub(crate) enum Executable {
 impl Source {
     pub fn kind(&self) -> RuntimeKind {
         match self {
-            Self::Process(_) => RuntimeKind::Process,
+            Self::Local(_, kind) => *kind,
             Self::Bundled(_, Contents::Remote) => RuntimeKind::Remote,
             Self::Bundled(_, Contents::Native(_)) => RuntimeKind::Native,
             _ => RuntimeKind::Component,
         }
     }
 
-    /// Whether it is an MCP server of its own, and not a plugin that was written for the host.
+    /// Whether it is an MCP server of its own. A component's file may turn out to be one too, once it is compiled.
     pub fn is_a_server(&self) -> bool {
-        matches!(self.kind(), RuntimeKind::Process | RuntimeKind::Remote)
+        matches!(self, Self::Local(..) | Self::Bundled(_, Contents::Remote))
     }
 
     pub(super) fn at(path: PathBuf) -> Self {
@@ -68,7 +69,7 @@ impl Source {
         match self {
             #[cfg(feature = "install")]
             Self::Installed(_, pin) => pin.as_ref(),
-            Self::Process(Executable::Package(_, pin)) => pin.as_ref(),
+            Self::Local(Executable::Package(_, pin), _) => pin.as_ref(),
             _ => None,
         }
     }
@@ -83,12 +84,15 @@ impl Source {
 
     /// Whether code from `other` may stand in for this one's.
     pub(super) fn is_version_of(&self, other: &Self) -> bool {
+        if self.kind() != other.kind() {
+            return false;
+        }
         match (self, other) {
             #[cfg(feature = "install")]
             (Self::Installed(fetcher, _), Self::Installed(other, _)) => {
                 fetcher.location.place() == other.location.place() && fetcher.trusts_as(other)
             }
-            (Self::Process(Executable::Package(spec, _)), Self::Process(Executable::Package(other, _))) => {
+            (Self::Local(Executable::Package(spec, _), _), Self::Local(Executable::Package(other, _), _)) => {
                 spec.is_same_package(other)
             }
             _ => std::mem::discriminant(self) == std::mem::discriminant(other) && self.describe() == other.describe(),
@@ -103,7 +107,7 @@ impl Source {
                 (Self::Installed(_, pin), Self::Installed(_, other_pin)) => {
                     pin == other_pin && self.describe() == other.describe()
                 }
-                (Self::Process(executable), Self::Process(other)) => executable == other,
+                (Self::Local(executable, _), Self::Local(other, _)) => executable == other,
                 _ => true,
             }
     }
@@ -114,15 +118,15 @@ impl Source {
             Self::Bundled(name, _) => format!("builtin:{name}"),
             #[cfg(feature = "install")]
             Self::Installed(fetcher, _) => fetcher.location.to_string(),
-            Self::Process(Executable::Package(spec, _)) => spec.to_string(),
-            Self::Process(Executable::Command(text)) | Self::Unusable(text, _) => text.clone(),
+            Self::Local(Executable::Package(spec, _), _) => spec.to_string(),
+            Self::Local(Executable::Command(text), _) | Self::Unusable(text, _) => text.clone(),
         }
     }
 
     pub async fn read(&self) -> Result<Arc<Cow<'static, [u8]>>, Error> {
         let wasm = match self.clone() {
             Self::Bundled(_, Contents::Component(wasm, _)) => return Ok(wasm),
-            Self::Bundled(..) | Self::Process(_) => Err(Error::NoComponent("it is not a component".into())),
+            Self::Bundled(..) | Self::Local(..) => Err(Error::NoComponent("it is not a component".into())),
             Self::File(path, None) if path.try_exists().is_ok() => {
                 Err(Error::NoComponent("there is no such file".into()))
             }

@@ -5,7 +5,7 @@ use toolyard_protocol::headers::MirroredArgument;
 
 use super::naming::ToolNames;
 use super::schema::{self, Schema};
-use super::{Plan, lenient};
+use super::{Runtime, lenient};
 use crate::globs::Globs;
 
 const LONG_RUNNING: &str = "toolyard/long-running";
@@ -55,9 +55,10 @@ impl Tool {
         names: &ToolNames,
         covers: &[String],
         definition: &mut Map<String, Value>,
-        plan: &Plan,
+        runtime: &Runtime,
         remarks: &mut Vec<String>,
     ) -> Result<Self, String> {
+        let plan = &runtime.plan;
         let config = &plan.terms.config;
         let is_among = |globs: &Globs| globs.matches_name(&names.exposed) || globs.matches_name(&names.usual);
         let writes = member(definition, "annotations")["readOnlyHint"] != true && !is_among(&config.read_only);
@@ -69,24 +70,23 @@ impl Tool {
         }
         let declares_approval = member(definition, "_meta")["toolyard/approval"] == true;
         let needs_approval = declares_approval || plan.asks_approval_for(&names.exposed, covers, writes);
-        let is_a_servers_task =
-            plan.source.is_a_server() && member(definition, "execution")["taskSupport"] == "required";
+        let is_a_servers_task = runtime.is_a_server() && member(definition, "execution")["taskSupport"] == "required";
         let is_named_long = is_a_servers_task || is_among(&config.long_running);
         let long_running =
             LongRunning::take_from(definition).or(Some(LongRunning::default()).filter(|_| is_named_long));
-        remarks.extend(names.remarks(plan));
+        remarks.extend(names.remarks(runtime));
 
         if let Some(output) = definition.get_mut("outputSchema")
-            && let Err(problem) = check_output(output, plan, remarks)
+            && let Err(problem) = check_output(output, runtime, remarks)
         {
-            if !plan.source.is_a_server() {
+            if !runtime.is_a_server() {
                 return Err(problem);
             }
             definition.shift_remove("outputSchema");
             remarks.push(format!("is served without its output schema, because {problem}"));
         }
         let input = definition.entry("inputSchema").or_insert(json!({}));
-        if plan.source.is_a_server() {
+        if runtime.is_a_server() {
             mend_input(input, remarks);
         }
         schema::tidy(input, "input", remarks)?;
@@ -103,7 +103,7 @@ impl Tool {
             required.retain(|key| key != "approved");
         }
         Ok(Self {
-            schema: compile_input(input, plan, remarks)?,
+            schema: compile_input(input, runtime, remarks)?,
             writes,
             needs_approval,
             hides_approved,
@@ -122,33 +122,33 @@ fn mend_input(input: &mut Value, remarks: &mut Vec<String>) {
     }
 }
 
-fn compile(listed: &mut Value, plan: &Plan) -> Result<Schema, String> {
+fn compile(listed: &mut Value, runtime: &Runtime) -> Result<Schema, String> {
     let mut enforced = schema::take_closures(listed);
-    if plan.source.is_a_server() {
+    if runtime.is_a_server() {
         lenient::leave_to_the_server(&mut enforced);
     }
     Schema::compile(&enforced)
 }
 
 /// Clients compile an output schema, and some lose every tool if they cannot.
-fn check_output(output: &mut Value, plan: &Plan, remarks: &mut Vec<String>) -> Result<(), String> {
-    if plan.source.is_a_server() {
+fn check_output(output: &mut Value, runtime: &Runtime, remarks: &mut Vec<String>) -> Result<(), String> {
+    if runtime.is_a_server() {
         lenient::mend_root(output);
         lenient::drop_output_patterns(output);
     }
     schema::tidy(output, "output", remarks)?;
-    if plan.terms.config.receipt_in_payload {
+    if runtime.plan.terms.config.receipt_in_payload {
         let receipt = json!({ "type": "object", "description": "The host's receipt for this call." });
         schema::add_property(output, "receipt", receipt);
     }
-    compile(output, plan).map_err(|problem| format!("its output schema {problem}"))?;
+    compile(output, runtime).map_err(|problem| format!("its output schema {problem}"))?;
     Ok(())
 }
 
-fn compile_input(input: &mut Value, plan: &Plan, remarks: &mut Vec<String>) -> Result<Schema, String> {
-    match compile(input, plan) {
+fn compile_input(input: &mut Value, runtime: &Runtime, remarks: &mut Vec<String>) -> Result<Schema, String> {
+    match compile(input, runtime) {
         Ok(schema) => Ok(schema),
-        Err(problem) if plan.source.is_a_server() => {
+        Err(problem) if runtime.is_a_server() => {
             remarks.push(format!(
                 "has its arguments checked only by the server, because its input schema {problem}"
             ));

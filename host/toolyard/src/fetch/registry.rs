@@ -9,14 +9,14 @@ use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::manifest::{OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
-use oci_wasm::{WASM_LAYER_MEDIA_TYPE, WASM_MANIFEST_CONFIG_MEDIA_TYPE, WasmClient, WasmConfig};
+use oci_wasm::{WASM_LAYER_MEDIA_TYPE, WasmClient, WasmConfig};
 use toolyard_net::{BoxError, Network};
 use toolyard_protocol::json::excerpt;
 use toolyard_sandbox::digest;
 use url::Url;
 
 use super::signature::{PublicKey, Signature};
-use super::{Progress, no_progress};
+use super::{Progress, no_progress, policy};
 use crate::component::too_large;
 use crate::error::Error;
 
@@ -38,17 +38,31 @@ pub(crate) struct Registry {
     reference: Reference,
 }
 
-/// The one layer of a Wasm artifact.
+/// Wassette's artifacts have these types too.
+const COMPONENT_TYPES: [&str; 3] = [
+    WASM_LAYER_MEDIA_TYPE,
+    "application/vnd.wasm.component.v1",
+    "application/vnd.bytecodealliance.wasm.component.layer.v0+wasm",
+];
+
+fn layers_of(manifest: &str, types: &[&str]) -> Vec<OciDescriptor> {
+    let mut layers = serde_json::from_str::<OciImageManifest>(manifest).map_or(Vec::new(), |manifest| manifest.layers);
+    layers.retain(|layer| types.contains(&&*layer.media_type));
+    layers
+}
+
+/// The layer of a Wasm artifact that is its component.
 pub(super) fn component_layer(manifest: &str) -> Result<OciDescriptor, Error> {
-    let layers = serde_json::from_str::<OciImageManifest>(manifest)
-        .ok()
-        .filter(|manifest| manifest.config.media_type == WASM_MANIFEST_CONFIG_MEDIA_TYPE);
-    match layers.map(|manifest| <[_; 1]>::try_from(manifest.layers)) {
-        Some(Ok([layer])) if layer.media_type == WASM_LAYER_MEDIA_TYPE => Ok(layer),
-        _ => Err(Error::NoComponent(format!(
-            "it is not a Wasm OCI artifact, which has a config of type {WASM_MANIFEST_CONFIG_MEDIA_TYPE} and one layer of type {WASM_LAYER_MEDIA_TYPE}"
-        ))),
-    }
+    let [layer] = layers_of(manifest, &COMPONENT_TYPES).try_into().map_err(|_| {
+        Error::NoComponent(format!(
+            "it is not a Wasm OCI artifact, which has one layer of type {WASM_LAYER_MEDIA_TYPE}"
+        ))
+    })?;
+    Ok(layer)
+}
+
+pub(super) fn policy_layer(manifest: &str) -> Option<OciDescriptor> {
+    layers_of(manifest, &policy::MEDIA_TYPES).into_iter().next()
 }
 
 fn is_absent(error: &OciDistributionError) -> bool {

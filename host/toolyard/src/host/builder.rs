@@ -141,6 +141,13 @@ impl HostBuilder {
         self
     }
 
+    /// Lets npm servers be built into components, with the JavaScript SDK whose files this gives by their paths. Without
+    /// it, those that have been built still run.
+    pub fn javascript_sdk(mut self, files: fn() -> Vec<(String, Vec<u8>)>) -> Self {
+        self.settings.javascript_sdk = Some(files);
+        self
+    }
+
     /// Takes `[limits]` from a home's config, for a host that uses nothing else of that home. This blocks.
     pub fn limits_of(mut self, home: &Home) -> Self {
         self.settings.limits = limits_of(home);

@@ -38,7 +38,6 @@ fn from_anywhere(argument: &str) -> String {
 fn settings_for(spec: &PackageSpec, request: &InstallRequest) -> Map<String, Value> {
     let mut settings = Map::new();
     settings.insert("source".into(), spec.to_string().into());
-    settings.insert("runtime".into(), json!(RuntimeKind::Process));
     settings.insert("command".into(), Value::Null);
     if let Some(bin) = &request.bin {
         settings.insert("bin".into(), json!(bin));
@@ -66,8 +65,16 @@ impl Installer {
                 "a public key can check only what comes from an OCI registry",
             ));
         }
-        if request.runtime.is_some_and(|runtime| runtime != RuntimeKind::Process) {
-            return Err(Error::invalid_value(format!("{spec} can run only as a process")));
+        let best = if spec.is_from_npm() {
+            RuntimeKind::Component
+        } else {
+            RuntimeKind::Process
+        };
+        if let Some(runtime) = request
+            .runtime
+            .filter(|runtime| ![best, RuntimeKind::Process].contains(runtime))
+        {
+            return Err(Error::invalid_value(format!("{spec} cannot run as \"{runtime}\"")));
         }
         let name = match request.name.clone() {
             Some(name) => name,
@@ -78,13 +85,17 @@ impl Installer {
         }
         let _lock = self.lock_installs().await?;
         let inspector = self.inspector()?;
-        let is_same = |plan: &Plan| matches!(&plan.source, Source::Process(Executable::Package(other, _)) if other.is_same_package(&spec));
+        let is_same = |plan: &Plan| matches!(&plan.source, Source::Local(Executable::Package(other, _), _) if other.is_same_package(&spec));
         if !request.replace {
             self.check_vacant(&inspector, &name, is_same)?;
         }
-        let is_again = inspector.plan(&name).is_some_and(|plan| is_same(&plan));
+        let before = inspector.plan(&name).filter(is_same);
+        let is_again = before.is_some();
+        // A server that is installed again stays in its runtime.
+        let chosen = request.runtime.or(before.map(|plan| plan.source.kind()));
 
         let mut settings = settings_for(&spec, &request);
+        settings.insert("runtime".into(), json!(chosen.unwrap_or(best)));
         // What was set or accepted for one program means nothing for another.
         if !is_again {
             for key in ["bin", "args", "env", "cwd", "read_only"] {
@@ -94,14 +105,38 @@ impl Installer {
         let mut whole = inspector.config.written_for(&name);
         let previous = whole.shift_remove("digest");
         whole.extend(settings.clone());
-        let plan = inspector.plan_with(&name, whole)?;
+        let plan = inspector.plan_with(&name, whole.clone())?;
         let packages = inspector.packages(&plan).await?;
         let package = packages.fetch(&spec, None).await?;
         let pin = package.manifest.digest.clone();
         let previous = previous.as_ref().and_then(Value::as_str).unwrap_or_default();
-        if let Err(error) = package.program(&spec, plan.terms.config.bin.as_deref()) {
-            packages.forget_all_but(&[previous]).await;
-            return Err(error);
+        let settle_runtime = async {
+            let program = package.program(&spec, plan.terms.config.bin.as_deref())?;
+            if plan.source.kind() == RuntimeKind::Process {
+                return Ok(None);
+            }
+            let builder = inspector.builder(&self.storage.home);
+            let Err(lack) = blocking(move || builder.build(&package, &program, chosen.is_some())).await? else {
+                return Ok(None);
+            };
+            let no_component = format!("{spec} cannot run as a component: {lack}");
+            if chosen.is_some() {
+                return Err(Error::Package(no_component));
+            }
+            whole.insert("runtime".into(), json!(RuntimeKind::Process));
+            let confined = inspector.packages(&inspector.plan_with(&name, whole)?).await;
+            confined.map_err(|error| Error::Package(format!("{no_component}; nor as a process: {error}")))?;
+            Ok(Some(lack))
+        };
+        let not_a_component = match settle_runtime.await {
+            Ok(lack) => lack,
+            Err(error) => {
+                packages.forget_all_but(&[previous]).await;
+                return Err(error);
+            }
+        };
+        if not_a_component.is_some() {
+            settings.insert("runtime".into(), json!(RuntimeKind::Process));
         }
         if !is_again {
             let folder = self.storage.home.server(&name);
@@ -122,6 +157,7 @@ impl Installer {
             }
         }
         Ok(Installed {
+            not_a_component,
             wants: self.wants_of_package(&name, &spec)?,
             info,
             pin,

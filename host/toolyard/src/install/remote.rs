@@ -85,7 +85,15 @@ impl Installer {
         }
         let origin = NetGrant::narrowest_for(&url);
         grant(&mut settings, &origin);
-        let wants = match find_need(&inspector, &name, &settings).await? {
+        let need = find_need(&inspector, &name, &settings)
+            .await
+            .map_err(|error| match error {
+                Error::NotLoaded(why) => Error::NotLoaded(format!(
+                    "no MCP server was found at that URL: {why}; a plugin in a registry is named with oci://"
+                )),
+                error => error,
+            });
+        let wants = match need? {
             Need::Nothing => Vec::new(),
             Need::SignIn { public, others } => {
                 allow_sign_in(&mut settings, &public);
@@ -106,6 +114,7 @@ impl Installer {
         let mut info = self.describe_accepting(&name, request.accept_read_only).await?;
         info.source = url.to_string();
         Ok(Installed {
+            not_a_component: None,
             wants: if info.problem.is_some() { wants } else { Vec::new() },
             info,
             pin: String::new(),

@@ -37,7 +37,7 @@ impl Installer {
         }
         let packages = inspector.packages(&plan).await?;
         let mut source = None;
-        if let Source::Process(Executable::Package(spec, pin)) = &mut plan.source {
+        if let Source::Local(Executable::Package(spec, pin), _) = &mut plan.source {
             let package = packages.fetch(spec, None).await?;
             update.version = Some(package.manifest.contents.version);
             update.to = Some(package.manifest.digest);

@@ -164,14 +164,19 @@ impl Installer {
         }
         let plan = || inspector.plan(&name).expect("it was planned a moment ago");
         let artifact = fetcher.fetch(Some(&to), &self.progress).await?;
-        let new = inspector.examine(&name, artifact.wasm.clone()).await?;
+        let new = inspector
+            .examine(&name, artifact.wasm.clone(), artifact.policy.clone())
+            .await?;
         let old_wasm = if update.from.is_some() {
             fetcher.component(update.from.clone()).await.ok()
         } else {
             None
         };
         let old = match old_wasm.clone() {
-            Some(wasm) => inspector.examine(&name, wasm).await.ok(),
+            Some(wasm) => {
+                let policy = fetcher.kept_policy(update.from.as_deref().unwrap_or_default()).await;
+                inspector.examine(&name, wasm, policy).await.ok()
+            }
             None => None,
         };
         let wanted = old.as_ref().map(|old| wants::unmet(old, &plan())).unwrap_or_default();

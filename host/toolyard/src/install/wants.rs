@@ -37,6 +37,12 @@ impl Want {
                     format!("secret set {plugin} {name} --to ORIGIN"),
                 )
             }
+            Wanted::Variable(name) => {
+                return Self {
+                    what: format!("env {}", shell_word(name)),
+                    command: None,
+                };
+            }
             Wanted::Sql => ("sql".into(), format!("grant {plugin} sql")),
             Wanted::Sampling => ("sampling".into(), format!("grant {plugin} sampling")),
             Wanted::Unknown { kind, text } => {

@@ -1,23 +1,25 @@
-//! One process of a server, or one session with it.
+//! One process or instance of a server, or one session with it.
 
-use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use toolyard_client::{Client, Error, Pipe};
-use toolyard_process::{Ending, Mount, Output, Process, StartError};
+use toolyard_process::{Ending, Output, Process, StartError};
 use toolyard_protocol::abilities::Abilities;
-use toolyard_sandbox::{Failure, Limits};
+use toolyard_sandbox::{Call, Command, Failure, Limits};
 
+use super::component::{Occasion, Prepared, WriteLock};
 use super::confinement::last_words;
 use super::heard::{Heard, Hearing};
 use super::launcher::Purpose;
-use super::{Definitions, Launcher, hints};
+use super::running::Running;
+use super::{ComponentLauncher, Definitions, Launcher};
 
 pub(crate) const UNAVAILABLE: &str = "UPSTREAM_UNAVAILABLE";
 pub(crate) const SIGN_IN_REQUIRED: &str = "SIGN_IN_REQUIRED";
@@ -55,19 +57,45 @@ pub(super) struct Connection {
     follower: OnceLock<AbortOnDropHandle<()>>,
 }
 
-/// What only a process has.
+/// What only a server on this machine has.
 struct Local {
-    process: Process,
+    running: Running,
     output: Arc<Output>,
-    folders: Vec<Mount>,
-    programs: Vec<PathBuf>,
     /// It serves several callers, so what it prints may be about any of them.
     is_shared: bool,
     /// The names of its tools that the operator has not accepted. It is locked while they are listed.
     held: Mutex<Vec<String>>,
 }
 
+/// Waits for the plugin's other writes to end.
+pub(super) async fn lock_writes(launcher: &ComponentLauncher, patience: Duration) -> Result<WriteLock, Failure> {
+    let plugin = &*launcher.plugin;
+    match timeout(patience, launcher.lock_writes()).await {
+        Ok(Ok(lock)) => Ok(lock),
+        Ok(Err(error)) => {
+            tracing::warn!(server = plugin, "{plugin} could not take its turn to write: {error}");
+            Err(Failure::new(
+                UNAVAILABLE,
+                format!("{plugin} could not take its turn to write (the host's log says why)"),
+            ))
+        }
+        Err(_) => Err(Failure::new(
+            "BUSY",
+            format!("{plugin} is busy: another of its writes did not end in time; try again later"),
+        )),
+    }
+}
+
 impl Local {
+    fn new(running: Running, output: Arc<Output>, purpose: Purpose<'_>) -> Self {
+        Self {
+            running,
+            output,
+            is_shared: matches!(purpose, Purpose::Shared),
+            held: Mutex::default(),
+        }
+    }
+
     /// What it printed last, if the caller may be told.
     fn last_words(&self) -> String {
         if self.is_shared {
@@ -108,33 +136,99 @@ impl Connection {
             StartError::Busy(failure) => failure,
             error => Failure::new(UNAVAILABLE, format!("{plugin} could not be started: {error}")),
         })?;
-        let heard = Heard::new(hearing, Some(output.clone()), announced);
-        let is_shared = matches!(purpose, Purpose::Shared);
-        let limit = launcher.limits.result.as_u64();
-        let pipe = Pipe::new(pipes.stdout, pipes.stdin, limit, heard.clone(), is_shared);
-        let local = Local {
+        let running = Running::Process {
             process,
-            output,
             folders: launcher.folders.clone(),
             programs: launcher.program_paths(),
-            is_shared,
-            held: Mutex::default(),
         };
-        let connection = Self {
+        let heard = Heard::new(hearing, Some(output.clone()), announced);
+        let local = Local::new(running, output, purpose);
+        let connection = Self::over_pipes(local, (pipes.stdout, pipes.stdin), &launcher.limits, abilities, heard);
+        connection.greet(started, purpose).await
+    }
+
+    /// The same for a component. The rights of its start last until it has answered the handshake.
+    pub async fn start_component(
+        launcher: &Arc<ComponentLauncher>,
+        occasion: Occasion<'_>,
+        abilities: Abilities,
+        hearing: Arc<Hearing>,
+        announced: Arc<Notify>,
+    ) -> Result<Self, Failure> {
+        let plugin = &launcher.plugin;
+        let unavailable = |why| Failure::new(UNAVAILABLE, format!("{plugin} could not be started: {why}"));
+        let Prepared {
+            code,
+            settings,
+            invocation,
+            scratch,
+            needs_the_write_lock,
+        } = launcher.prepare(&occasion).await.map_err(unavailable)?;
+        let limits = settings.limits.clone();
+        let purpose = occasion.purpose;
+        let _lock = if needs_the_write_lock {
+            Some(lock_writes(launcher, limits.time).await?)
+        } else {
+            None
+        };
+        let started = Instant::now();
+        let start = Call {
+            effects: Some(Arc::default()),
+            is_kept_to_private_folders: !occasion.may_write,
+            ..Call::default()
+        };
+        let (command, streams, _turn) = Command::start(code, settings, invocation, start).await?;
+        let output = Output::new(plugin.clone(), &limits, launcher.arguments.handed_over.clone());
+        let printing = output.clone();
+        tokio::spawn(async move { printing.print_all(streams.stderr).await });
+        let heard = Heard::new(hearing, Some(output.clone()), announced);
+        let local = Local::new(
+            Running::Component {
+                command,
+                _scratch: scratch,
+            },
+            output,
+            purpose,
+        );
+        let connection = Self::over_pipes(local, (streams.stdout, streams.stdin), &limits, abilities, heard);
+        connection.greet(started, purpose).await
+    }
+
+    fn over_pipes(
+        local: Local,
+        (stdout, stdin): (
+            impl AsyncRead + Send + Unpin + 'static,
+            impl AsyncWrite + Send + Unpin + 'static,
+        ),
+        limits: &Limits,
+        abilities: Abilities,
+        heard: Arc<Heard>,
+    ) -> Self {
+        let pipe = Pipe::new(stdout, stdin, limits.result.as_u64(), heard.clone(), local.is_shared);
+        Self {
             client: Client::over_pipe(pipe, abilities),
+            plugin: heard.plugin().clone(),
             heard,
-            plugin,
-            limits: launcher.limits.clone(),
+            limits: limits.clone(),
             local: Some(local),
             follower: OnceLock::new(),
-        };
-        connection
-            .while_starting(started, connection.client.greet(None))
-            .await?;
-        if !matches!(purpose, Purpose::Listing) {
-            connection.follow_lists();
         }
-        Ok(connection)
+    }
+
+    async fn greet(self, started: Instant, purpose: Purpose<'_>) -> Result<Self, Failure> {
+        self.while_starting(started, self.client.greet(None)).await?;
+        if !matches!(purpose, Purpose::Listing) {
+            self.follow_lists();
+        }
+        Ok(self)
+    }
+
+    /// The instance, if the server is a component.
+    pub fn command(&self) -> Option<&Command> {
+        match &self.local.as_ref()?.running {
+            Running::Component { command, .. } => Some(command),
+            Running::Process { .. } => None,
+        }
     }
 
     /// From now on, hears whenever the server's lists change.
@@ -221,8 +315,8 @@ impl Connection {
     pub async fn explain(&self, error: Error, started: Instant) -> Failure {
         let plugin = &self.plugin;
         if let (Error::Lost(_) | Error::NotSent(_), Some(local)) = (&error, &self.local) {
-            let ending = timeout(DEATH_TIMEOUT, local.process.ended()).await;
-            local.process.kill();
+            let ending = timeout(DEATH_TIMEOUT, local.running.ended()).await;
+            local.running.kill();
             let what = match ending {
                 Ok(Ending::Stopped(excess)) => return excess,
                 Ok(Ending::Exited(status)) => format!("exited with the status {status}"),
@@ -263,22 +357,12 @@ impl Connection {
         failure
     }
 
-    /// What the process was refused since `started`, or else the grant that the path in its error would need.
     fn denial_behind(&self, error: &str, started: Instant) -> Option<Failure> {
-        let Local {
-            output,
-            folders,
-            programs,
-            ..
-        } = self.local.as_ref()?;
-        output.denial_since(started).or_else(|| {
-            let hint = hints::for_path_in(&self.plugin, error, folders, programs)?;
-            output.log_denial(&hint);
-            Some(hint)
-        })
+        let Local { running, output, .. } = self.local.as_ref()?;
+        running.denial_behind(&self.plugin, output, error, started)
     }
 
-    /// The same for a tool's result, if that reports a failure.
+    /// What it was refused on the way to a tool's result, if that reports a failure.
     pub fn denial_in(&self, result: &str, started: Instant) -> Option<Failure> {
         #[derive(Deserialize)]
         struct Failed {
@@ -301,7 +385,7 @@ impl Connection {
 
     pub fn kill(&self) {
         if let Some(local) = &self.local {
-            local.process.kill();
+            local.running.kill();
             self.client.close();
         }
     }
@@ -311,13 +395,13 @@ impl Connection {
         if let Some(follower) = self.follower.get() {
             follower.abort();
         }
-        let Some(Local { process, .. }) = &self.local else {
+        let Some(Local { running, .. }) = &self.local else {
             return self.client.end_session().await;
         };
         self.client.close();
-        if timeout(EXIT_TIMEOUT, process.ended()).await.is_err() {
-            process.kill();
-            _ = timeout(DEATH_TIMEOUT, process.ended()).await;
+        if timeout(EXIT_TIMEOUT, running.ended()).await.is_err() {
+            running.kill();
+            _ = timeout(DEATH_TIMEOUT, running.ended()).await;
         }
     }
 }

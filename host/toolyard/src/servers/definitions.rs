@@ -63,8 +63,14 @@ impl Stored {
     }
 }
 
+enum Place {
+    File(PathBuf),
+    /// A component's file is the operator's own choice, so whatever it lists is accepted, as any plugin's lists are.
+    Memory(Box<Mutex<Option<Stored>>>),
+}
+
 pub(crate) struct Definitions {
-    file: PathBuf,
+    place: Place,
     launch: String,
     /// The stamp of the file when it was last read for a list.
     stamp: Mutex<Option<Stamp>>,
@@ -87,8 +93,16 @@ fn read(file: &Path) -> Result<Option<Stored>, Error> {
 
 impl Definitions {
     pub fn new(server_folder: &Path, launch: String) -> Arc<Self> {
+        Self::at(Place::File(server_folder.join(FILE)), launch)
+    }
+
+    pub fn in_memory() -> Arc<Self> {
+        Self::at(Place::Memory(Box::default()), String::new())
+    }
+
+    fn at(place: Place, launch: String) -> Arc<Self> {
         Arc::new(Self {
-            file: server_folder.join(FILE),
+            place,
             launch,
             stamp: Mutex::default(),
             written: Notify::new(),
@@ -106,9 +120,12 @@ impl Definitions {
     /// What is stored, whichever launch it is for.
     pub async fn read(self: &Arc<Self>) -> Result<Option<Stored>, Error> {
         let this = self.clone();
-        blocking(move || {
-            *this.stamp.lock() = Stamp::of(&this.file);
-            read(&this.file)
+        blocking(move || match &this.place {
+            Place::Memory(stored) => Ok(stored.lock().clone()),
+            Place::File(file) => {
+                *this.stamp.lock() = Stamp::of(file);
+                read(file)
+            }
         })
         .await
     }
@@ -128,7 +145,10 @@ impl Definitions {
 
     /// Waits until the file differs from what was last read.
     pub async fn changed(&self) {
-        while Stamp::of(&self.file) == *self.stamp.lock() {
+        let Place::File(file) = &self.place else {
+            return self.written.notified().await;
+        };
+        while Stamp::of(file) == *self.stamp.lock() {
             _ = tokio::time::timeout(POLL_PERIOD, self.written.notified()).await;
         }
     }
@@ -180,17 +200,28 @@ impl Definitions {
         change: impl FnOnce(Option<Stored>) -> Result<Stored, Error> + Send + 'static,
     ) -> Result<Stored, Error> {
         let this = self.clone();
-        blocking(move || {
-            let lock = this.file.with_extension("lock");
-            let _lock = disk::lock(&lock).at(&lock)?;
-            let before = read(&this.file)?;
-            let after = change(before.clone())?;
-            if before.as_ref() != Some(&after) {
-                let text = serde_json::to_vec_pretty(&after).map_err(Error::invalid_value)?;
-                disk::replace(&this.file, &*text).at(&this.file)?;
-                this.written.notify_one();
+        blocking(move || match &this.place {
+            Place::Memory(stored) => {
+                let mut stored = stored.lock();
+                let mut after = change(stored.clone())?;
+                after.accepted.clone_from(&after.listed.tools);
+                if stored.replace(after.clone()).is_some_and(|before| before != after) {
+                    this.written.notify_one();
+                }
+                Ok(after)
             }
-            Ok(after)
+            Place::File(file) => {
+                let lock = file.with_extension("lock");
+                let _lock = disk::lock(&lock).at(&lock)?;
+                let before = read(file)?;
+                let after = change(before.clone())?;
+                if before.as_ref() != Some(&after) {
+                    let text = serde_json::to_vec_pretty(&after).map_err(Error::invalid_value)?;
+                    disk::replace(file, &*text).at(file)?;
+                    this.written.notify_one();
+                }
+                Ok(after)
+            }
         })
         .await
     }

@@ -6,12 +6,21 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use toolyard_client::{Answer, Aside, Asides, Error, Request};
 use toolyard_sandbox::{Attempt, Authority, Call, Failure};
 
+use super::component::WriteLock;
+use super::connection::lock_writes;
 use super::pool::Slot;
 use super::{Party, Proxy};
+
+/// How many instances one call may find ended when its turn comes.
+const MAX_STARTS: usize = 8;
+
+/// A component's turn, and for a write the lock against the plugin's other instances.
+type Lent = (toolyard_sandbox::Turn, Option<WriteLock>);
 
 /// A request that a server has. Dropping this cancels it there.
 pub(crate) struct Exchange {
@@ -26,16 +35,38 @@ pub(crate) struct Exchange {
     became_a_task: CancellationToken,
     /// What is left of its time. Waiting for the client's answer to a question takes none.
     time_left: Duration,
+    /// It is a component's write that has not been answered.
+    is_an_open_write: bool,
     /// A request that waits for its client to come back has none.
     turn: Option<Turn>,
 }
 
 /// What an exchange holds for the one request of the client's that attends to it.
 struct Turn {
+    /// This comes first, so that a component has lost the call's rights before the next call gets its turn.
+    lent: Option<Lent>,
     _permit: OwnedSemaphorePermit,
-    /// The host cannot see what a server changes, so this is settled only if the server ran nothing.
+    /// The host cannot see what any other server changes, so this is settled only if the server ran nothing.
     attempt: Option<Attempt>,
     authority: Option<Arc<dyn Authority>>,
+}
+
+impl Turn {
+    async fn take(permit: OwnedSemaphorePermit, lent: Option<Lent>, call: Call) -> Result<Self, Failure> {
+        call.start().await?;
+        let authority = call.authority.clone();
+        let mut attempt = None;
+        match &lent {
+            Some((turn, _)) => turn.lend(call),
+            None => attempt = call.effects.as_ref().and_then(|effects| effects.attempt()),
+        }
+        Ok(Self {
+            lent,
+            _permit: permit,
+            attempt,
+            authority,
+        })
+    }
 }
 
 pub(crate) enum Step {
@@ -56,10 +87,11 @@ pub(crate) enum Ended {
 }
 
 impl Drop for Exchange {
-    /// A process cannot be made to give up one call, so losing a right in the middle of one ends it.
+    /// A server cannot be made to give up one call, so losing a right in the middle of one ends it. So does leaving a
+    /// component's write unfinished, which it would otherwise carry on with the rights of the next.
     fn drop(&mut self) {
         let authority = self.turn.as_ref().and_then(|turn| turn.authority.as_ref());
-        if authority.is_some_and(|authority| authority.check().is_err()) {
+        if self.is_an_open_write || authority.is_some_and(|authority| authority.check().is_err()) {
             self.slot.connected().kill();
         }
     }
@@ -108,13 +140,51 @@ impl Exchange {
 }
 
 impl Proxy {
-    async fn take_turn(&self, permit: OwnedSemaphorePermit, call: Call) -> Result<Turn, Failure> {
-        call.start().await?;
-        Ok(Turn {
-            _permit: permit,
-            attempt: call.effects.as_ref().and_then(|effects| effects.attempt()),
-            authority: call.authority,
-        })
+    /// Waits until a component can be lent the call's rights. Any other server needs no turn.
+    async fn wait_for_turn(&self, slot: &Slot, call: &Call) -> Result<Option<Lent>, Failure> {
+        let Some((command, launcher)) = slot.connected().command().zip(self.component()) else {
+            return Ok(None);
+        };
+        let patience = self.limits.time_for(call.is_long_running);
+        let busy = |_| {
+            Failure::new(
+                "BUSY",
+                format!(
+                    "{} is busy: an earlier call did not end in time; try again later",
+                    self.name
+                ),
+            )
+        };
+        let turn = timeout(patience, command.turn(call.effects.is_some()))
+            .await
+            .map_err(busy)?;
+        if !turn.writes() {
+            return Ok(Some((turn, None)));
+        }
+        let lock = Some(Box::pin(lock_writes(launcher, patience)).await?);
+        Ok(Some((turn, lock)))
+    }
+
+    /// The party's slot, and the call's turn with it.
+    async fn ready_slot(
+        &self,
+        party: &Party,
+        call: &Call,
+        tool: Option<&str>,
+    ) -> Result<(Arc<Slot>, Option<Lent>), Failure> {
+        let mut tries_left = MAX_STARTS;
+        loop {
+            let slot = self.slot_for(party, call.effects.is_some()).await?;
+            if let Some(definitions) = self.definitions() {
+                slot.connected().check_tools(definitions, tool).await?;
+            }
+            let lent = self.wait_for_turn(&slot, call).await?;
+            tries_left -= 1;
+            // The call before may have ended the instance.
+            if lent.is_none() || slot.connected().client.is_open() || tries_left == 0 {
+                return Ok((slot, lent));
+            }
+        }
     }
 
     /// Starts a request, within the plugin's limits. `tool` is the tool that it calls, if it does.
@@ -126,10 +196,7 @@ impl Proxy {
         mut request: Request,
     ) -> Result<Exchange, Failure> {
         let permit = self.admit(&mut call).await?;
-        let slot = self.slot_for(party).await?;
-        if let Some(definitions) = self.definitions() {
-            slot.connected().check_tools(definitions, tool).await?;
-        }
+        let (slot, lent) = self.ready_slot(party, &call, tool).await?;
         request.log_level.take_if(|_| self.exits_at_a_log_level.load(Relaxed));
         let has_asides = request.wants_progress
             || request.log_level.is_some()
@@ -142,8 +209,10 @@ impl Proxy {
         request.forwarded = call.forwarded.take();
         let is_long_running = call.is_long_running;
         let time_left = self.limits.time_for(is_long_running).saturating_sub(call.time_spent);
+        let turn = Turn::take(permit, lent, call).await?;
         Ok(Exchange {
-            turn: Some(self.take_turn(permit, call).await?),
+            is_an_open_write: turn.lent.as_ref().is_some_and(|(turn, _)| turn.writes()),
+            turn: Some(turn),
             became_a_task: request.became_a_task.clone(),
             answer: Box::pin(slot.connected().client.clone().call(request)),
             arrived: None,
@@ -166,14 +235,16 @@ impl Proxy {
     /// Takes up an exchange again for the request that its client has come back with.
     pub async fn resume(&self, exchange: &mut Exchange, mut call: Call) -> Result<(), Failure> {
         let permit = self.admit(&mut call).await?;
-        exchange.turn = Some(self.take_turn(permit, call).await?);
+        let lent = self.wait_for_turn(&exchange.slot, &call).await?;
+        exchange.turn = Some(Turn::take(permit, lent, call).await?);
         Ok(())
     }
 
     /// Says how an exchange that is over has ended, and how much of its time limit it has used.
     pub async fn conclude(&self, mut exchange: Exchange, party: &Party) -> (Ended, Duration) {
         let time = self.limits.time_for(exchange.is_long_running) - exchange.time_left;
-        let turn = exchange.turn.take();
+        let mut turn = exchange.turn.take();
+        exchange.is_an_open_write &= exchange.arrived.is_none();
         let outcome = exchange.arrived.take();
         let slot = exchange.slot.clone();
         let Exchange {
@@ -195,7 +266,11 @@ impl Proxy {
             Some(Err(error)) => {
                 self.exits_at_a_log_level
                     .fetch_or(matches!(error, Error::ExitedAtLogLevel), Relaxed);
-                if let Some(attempt) = turn.and_then(|turn| turn.attempt).filter(|_| error.was_never_run()) {
+                if let Some(attempt) = turn
+                    .as_mut()
+                    .and_then(|turn| turn.attempt.take())
+                    .filter(|_| error.was_never_run())
+                {
                     attempt.settle(false);
                 }
                 let failure = Box::pin(connection.explain(error.clone(), started)).await;
@@ -208,6 +283,7 @@ impl Proxy {
                 Ended::Failed(connection.with_denial(failure, started))
             }
         };
+        drop(turn);
         slot.note_use();
         if !is_kept {
             Box::pin(connection.stop()).await;

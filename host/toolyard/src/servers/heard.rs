@@ -84,6 +84,10 @@ impl Heard {
         })
     }
 
+    pub fn plugin(&self) -> &Arc<str> {
+        &self.hearing.plugin
+    }
+
     fn tell(&self, unasked: Unasked) {
         if let Some(audience) = &*self.audience.lock() {
             _ = audience.send(unasked);

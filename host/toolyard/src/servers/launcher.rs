@@ -62,20 +62,36 @@ pub(super) enum Purpose<'a> {
     Shared,
 }
 
+impl Purpose<'_> {
+    /// Its private home in a plugin's folder, if that is kept.
+    pub fn home_in(self, server_folder: &Path) -> Option<PathBuf> {
+        match self {
+            Self::Listing | Self::CallsOf(None) => None,
+            Self::CallsOf(Some(user)) => Some(private_home(server_folder, user)),
+            Self::Shared => Some(server_folder.join("homes/shared")),
+        }
+    }
+}
+
+/// What the operator has a server started with.
+pub(crate) struct Arguments {
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub cwd: Option<PathBuf>,
+    /// The values of the secrets that it holds itself.
+    pub handed_over: Vec<String>,
+}
+
 pub(crate) struct Launcher {
     pub confinement: Confinement,
     pub outbound: Arc<Outbound>,
     pub limits: Limits,
     pub target: Target,
-    pub args: Vec<String>,
-    pub env: Vec<(String, String)>,
-    pub cwd: Option<PathBuf>,
+    pub arguments: Arguments,
     /// The granted folders.
     pub folders: Vec<Mount>,
     /// The plugin's folder in the host's home.
     pub folder: PathBuf,
-    /// The values of the secrets that it holds itself.
-    pub handed_over: Vec<String>,
     /// This is found at the first start, since asking a version manager is slow.
     pub program: OnceCell<Program>,
 }
@@ -138,18 +154,18 @@ impl Launcher {
                 }
             }
         }
-        launch.command.extend(self.args.iter().cloned());
-        launch.env.extend(self.env.iter().cloned());
+        launch.command.extend(self.arguments.args.iter().cloned());
+        launch.env.extend(self.arguments.env.iter().cloned());
         launch.mounts.extend(self.folders.iter().cloned());
-        launch.folder = self.cwd.clone().unwrap_or(HOME.into());
-        launch.home = match purpose {
-            Purpose::Listing | Purpose::CallsOf(None) => None,
-            Purpose::CallsOf(Some(user)) => Some(private_home(&self.folder, user)),
-            Purpose::Shared => Some(self.folder.join("homes/shared")),
-        };
+        launch.folder = self.arguments.cwd.clone().unwrap_or(HOME.into());
+        launch.home = purpose.home_in(&self.folder);
         launch.outbound = self.outbound.clone();
         launch.limits = self.limits.clone();
-        launch.output = Output::new(self.confinement.plugin.clone(), &self.limits, self.handed_over.clone());
+        launch.output = Output::new(
+            self.confinement.plugin.clone(),
+            &self.limits,
+            self.arguments.handed_over.clone(),
+        );
         blocking(move || prepare(launch, is_listing)).await
     }
 }

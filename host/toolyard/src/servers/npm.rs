@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::package::{Contents, Staging, find_program};
+use super::package::{Contents, Staging, find_program, find_tool};
 use crate::error::Error;
 
 /// npm has the user's credentials here, so nothing of a package's may run. A dependency from git would be built.
@@ -44,9 +44,10 @@ pub(super) async fn lock(staging: &Staging<'_>) -> Result<String, Error> {
 pub(super) async fn install(staging: &Staging<'_>, lock: &str) -> Result<Contents, Error> {
     npm(staging, &["ci", "--prefer-online"]).await?;
     let lock: Value = serde_json::from_str(lock).map_err(|error| staging.failed(error))?;
-    let node = find_program("node").await?;
     let mut locked = lock["packages"].as_object().into_iter().flatten();
-    if locked.any(|(_, package)| package["hasInstallScript"] == true) {
+    let has_scripts = locked.any(|(_, package)| package["hasInstallScript"] == true);
+    if has_scripts && staging.can_confine {
+        let node = find_program("node").await?;
         let npm = find_program("npm").await?;
         let command = vec![
             npm.path.to_string_lossy().into(),
@@ -71,7 +72,12 @@ pub(super) async fn install(staging: &Staging<'_>, lock: &str) -> Result<Content
     let own = &lock["packages"][code.to_string_lossy().as_ref()];
     Ok(Contents {
         version: own["version"].as_str().unwrap_or_default().into(),
-        interpreter: node.path,
+        interpreter: if staging.can_confine {
+            find_program("node").await?.path
+        } else {
+            find_tool("node")?
+        },
+        lacks_scripts: has_scripts && !staging.can_confine,
         bin: "node_modules/.bin".into(),
         programs: own["bin"]
             .as_object()

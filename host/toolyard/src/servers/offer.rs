@@ -35,13 +35,14 @@ impl Offer {
         }
     }
 
-    pub(super) fn new(mut lists: Lists, held: Vec<String>) -> Self {
+    /// `is_sandboxed` says that the host can refuse a tool its writes.
+    pub(super) fn new(mut lists: Lists, held: Vec<String>, is_sandboxed: bool) -> Self {
         lists
             .tools
             .retain(|tool| !held.iter().any(|name| tool["name"] == **name));
         let mut claims_read_only = Vec::new();
-        for tool in &mut lists.tools {
-            // Only the operator can say that a server's tool writes nothing.
+        for tool in lists.tools.iter_mut().filter(|_| !is_sandboxed) {
+            // Only the operator can say that such a tool writes nothing.
             let hints = tool.get_mut("annotations").and_then(Value::as_object_mut);
             if hints
                 .and_then(|hints| hints.shift_remove("readOnlyHint"))

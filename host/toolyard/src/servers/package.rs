@@ -43,6 +43,9 @@ pub(crate) struct Contents {
     pub programs: Vec<String>,
     /// The folder of its own code, without its dependencies.
     pub code: PathBuf,
+    /// Its install scripts were left out, since nothing could confine them. It then serves only as a component.
+    #[serde(default)]
+    pub lacks_scripts: bool,
 }
 
 #[derive(Clone)]
@@ -53,6 +56,10 @@ pub(crate) struct Package {
 }
 
 impl Package {
+    pub(super) fn read(&self, path: &str) -> Result<String, Error> {
+        read_inside(&self.files, path.as_ref())
+    }
+
     /// Which of its programs is the server.
     pub fn program(&self, spec: &PackageSpec, chosen: Option<&str>) -> Result<String, Error> {
         let programs = &self.manifest.contents.programs;
@@ -77,6 +84,7 @@ pub(super) struct Staging<'a> {
     pub spec: &'a PackageSpec,
     pub files: PathBuf,
     pub confinement: &'a Confinement,
+    pub can_confine: bool,
 }
 
 impl Staging<'_> {
@@ -119,18 +127,8 @@ impl Staging<'_> {
         Error::Package(format!("{} could not be installed: {why}", self.spec))
     }
 
-    /// Reads one of the package's files. A script may have left a link or a pipe in its place.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<String, Error> {
-        let file = self.files.join(&path);
-        let read = || {
-            let folder = cap_std::fs::Dir::open_ambient_dir(&self.files, cap_std::ambient_authority())?;
-            let metadata = folder.metadata(&path)?;
-            if !metadata.is_file() || metadata.len() > MAX_METADATA_BYTES {
-                return Err(std::io::Error::other("it is not an ordinary file of a usual size"));
-            }
-            folder.read_to_string(&path)
-        };
-        Ok(read().at(&file)?)
+        read_inside(&self.files, path.as_ref())
     }
 
     pub fn write(&self, name: &str, text: &str) -> Result<(), Error> {
@@ -139,9 +137,23 @@ impl Staging<'_> {
     }
 }
 
+/// Reads one of a package's files. A script may have left a link or a pipe in its place.
+fn read_inside(files: &Path, path: &Path) -> Result<String, Error> {
+    let file = files.join(path);
+    let read = || {
+        let folder = cap_std::fs::Dir::open_ambient_dir(files, cap_std::ambient_authority())?;
+        let metadata = folder.metadata(path)?;
+        if !metadata.is_file() || metadata.len() > MAX_METADATA_BYTES {
+            return Err(std::io::Error::other("it is not an ordinary file of a usual size"));
+        }
+        folder.read_to_string(path)
+    };
+    Ok(read().at(&file)?)
+}
+
 const BUILD_HOME: &str = "build-home";
 
-fn find_tool(tool: &str) -> Result<PathBuf, Error> {
+pub(super) fn find_tool(tool: &str) -> Result<PathBuf, Error> {
     let remedy = if tool == "uv" {
         "install it, as with `pipx install uv`"
     } else {
@@ -160,11 +172,14 @@ pub(super) async fn find_program(command: impl Into<PathBuf>) -> Result<Program,
 pub(crate) struct Packages {
     folder: PathBuf,
     confinement: Confinement,
+    /// Whether a process can be confined on this machine.
+    can_confine: bool,
 }
 
 impl Packages {
-    pub fn new(server_folder: &Path, confinement: Confinement) -> Self {
+    pub fn new(server_folder: &Path, confinement: Confinement, can_confine: bool) -> Self {
         Self {
+            can_confine,
             folder: server_folder.join("packages"),
             confinement,
         }
@@ -219,6 +234,7 @@ impl Packages {
             spec,
             files: staged.path().join("files"),
             confinement: &self.confinement,
+            can_confine: self.can_confine,
         };
         fs::create_dir(&staging.files).at(&staging.files)?;
         let (lock, python) = match spec.registry {
@@ -238,6 +254,7 @@ impl Packages {
         }
         if let Some(package) = self.find(spec, Some(&digest)).await
             && package.manifest.contents.interpreter.exists()
+            && !(package.manifest.contents.lacks_scripts && self.can_confine)
         {
             return Ok(package);
         }

@@ -11,18 +11,23 @@ use toolyard_client::{Client, Endpoint};
 use toolyard_protocol::abilities::Abilities;
 use toolyard_sandbox::{Call, Failure, Isolation, Limits, Queue};
 
+use super::component::Occasion;
 use super::connection::Connection;
 use super::heard::Heard;
 use super::launcher::Purpose;
 use super::pool::{Pool, Slot, SlotKey};
 use super::unlisted::Links;
-use super::{Definitions, Hearing, Launcher, Owner, Party, SignIns};
+use super::{ComponentLauncher, Definitions, Hearing, Launcher, Owner, Package, Party, SignIns};
 use crate::name::PluginName;
 
 /// What carries a server's messages.
 pub(crate) enum Carrier {
     Process {
         launcher: Box<Launcher>,
+        definitions: Arc<Definitions>,
+    },
+    Component {
+        launcher: Arc<ComponentLauncher>,
         definitions: Arc<Definitions>,
     },
     Remote {
@@ -55,7 +60,9 @@ impl Proxy {
         hearing: Hearing,
     ) -> Arc<Self> {
         let (definitions, most) = match &carrier {
-            Carrier::Process { definitions, .. } => (Some(definitions.clone()), limits.instances.get().into()),
+            Carrier::Process { definitions, .. } | Carrier::Component { definitions, .. } => {
+                (Some(definitions.clone()), limits.instances.get().into())
+            }
             Carrier::Remote { .. } => (None, usize::MAX),
         };
         Arc::new(Self {
@@ -72,16 +79,25 @@ impl Proxy {
         })
     }
 
-    fn launcher(&self) -> Option<&Launcher> {
+    /// What starts it, if it is a component.
+    pub fn component(&self) -> Option<&Arc<ComponentLauncher>> {
         match &self.carrier {
-            Carrier::Process { launcher, .. } => Some(launcher),
+            Carrier::Component { launcher, .. } => Some(launcher),
+            Carrier::Process { .. } | Carrier::Remote { .. } => None,
+        }
+    }
+
+    fn package(&self) -> Option<&Package> {
+        match &self.carrier {
+            Carrier::Process { launcher, .. } => launcher.target.package(),
+            Carrier::Component { launcher, .. } => launcher.package.as_ref().map(|(package, _)| package),
             Carrier::Remote { .. } => None,
         }
     }
 
     pub fn definitions(&self) -> Option<&Arc<Definitions>> {
         match &self.carrier {
-            Carrier::Process { definitions, .. } => Some(definitions),
+            Carrier::Process { definitions, .. } | Carrier::Component { definitions, .. } => Some(definitions),
             Carrier::Remote { .. } => None,
         }
     }
@@ -89,21 +105,21 @@ impl Proxy {
     /// How often a remote server's lists are read.
     pub fn refresh(&self) -> Option<Duration> {
         match self.carrier {
-            Carrier::Process { .. } => None,
+            Carrier::Process { .. } | Carrier::Component { .. } => None,
             Carrier::Remote { refresh, .. } => Some(refresh),
         }
     }
 
     pub fn endpoint(&self) -> Option<&Arc<Endpoint>> {
         match &self.carrier {
-            Carrier::Process { .. } => None,
+            Carrier::Process { .. } | Carrier::Component { .. } => None,
             Carrier::Remote { endpoint, .. } => Some(endpoint),
         }
     }
 
     pub fn sign_ins(&self) -> Option<&Arc<SignIns>> {
         match &self.carrier {
-            Carrier::Process { .. } => None,
+            Carrier::Process { .. } | Carrier::Component { .. } => None,
             Carrier::Remote { sign_ins, .. } => sign_ins.as_ref(),
         }
     }
@@ -115,18 +131,23 @@ impl Proxy {
     }
 
     pub fn digest(&self) -> Option<&str> {
-        self.launcher()?.target.digest()
+        match self.package() {
+            Some(package) => Some(&package.manifest.digest),
+            None => Some(self.component()?.code.get()?.digest()),
+        }
     }
 
     pub fn package_version(&self) -> Option<String> {
-        Some(self.launcher()?.target.package()?.manifest.contents.version.clone())
+        Some(self.package()?.manifest.contents.version.clone())
     }
 
+    /// Makes a connection for a party, or with `None` for the operator.
     pub(super) async fn connect(
         &self,
         purpose: Purpose<'_>,
         abilities: Abilities,
-        owner: Option<Owner>,
+        party: Option<&Party>,
+        may_write: bool,
         slot: &Slot,
     ) -> Result<Connection, Failure> {
         let hearing = self.hearing.clone();
@@ -135,7 +156,23 @@ impl Proxy {
             Carrier::Process { launcher, .. } => {
                 Box::pin(Connection::start(launcher, purpose, abilities, hearing, announced)).await
             }
+            Carrier::Component { launcher, .. } => {
+                let credential = party.and_then(|party| party.caller.credential()).unwrap_or_default();
+                Box::pin(Connection::start_component(
+                    launcher,
+                    Occasion {
+                        purpose,
+                        credential,
+                        may_write,
+                    },
+                    abilities,
+                    hearing,
+                    announced,
+                ))
+                .await
+            }
             Carrier::Remote { endpoint, sign_ins, .. } => {
+                let owner = party.map_or(Some(Owner::Operator), |party| self.owner_for(party));
                 let heard = Heard::new(hearing, None, announced);
                 let credentials = sign_ins.as_ref().map(|sign_ins| sign_ins.credentials_of(owner));
                 let is_shared = matches!(purpose, Purpose::Shared);
@@ -170,8 +207,8 @@ impl Proxy {
         Some(SlotKey { user, abilities })
     }
 
-    /// The party's slot, with its connection made.
-    pub(super) async fn slot_for(&self, party: &Party) -> Result<Arc<Slot>, Failure> {
+    /// The party's slot, with its connection made. `may_write` says whether that is done for a write.
+    pub(super) async fn slot_for(&self, party: &Party, may_write: bool) -> Result<Arc<Slot>, Failure> {
         let is_shared = self.isolation == Isolation::Shared;
         let (purpose, revoked) = if is_shared {
             (Purpose::Shared, CancellationToken::new())
@@ -182,7 +219,7 @@ impl Proxy {
             Some(key) => (key.abilities, self.pool.slot_for(key, revoked)),
             None => (party.abilities, Slot::new()),
         };
-        let connect = || self.connect(purpose, abilities, self.owner_for(party), &slot);
+        let connect = || self.connect(purpose, abilities, Some(party), may_write, &slot);
         let connection = slot.connection.get_or_try_init(connect).await?;
         if party.unasked.is_some() && !is_shared {
             connection.heard.audience.lock().clone_from(&party.unasked);

@@ -253,6 +253,7 @@ fn describe(staging: &Staging, interpreter: PathBuf) -> Result<Contents, Error> 
             let first_source =
                 files().find(|file| file.ends_with(".py") && !file.contains("..") && !file.starts_with('/'));
             return Ok(Contents {
+                lacks_scripts: false,
                 version: version.into(),
                 interpreter,
                 bin: "venv/bin".into(),

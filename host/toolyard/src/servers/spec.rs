@@ -87,6 +87,10 @@ impl PackageSpec {
         })
     }
 
+    pub fn is_from_npm(&self) -> bool {
+        self.registry == Registry::Npm
+    }
+
     pub fn is_same_package(&self, other: &Self) -> bool {
         self.registry == other.registry && self.name == other.name
     }

@@ -12,13 +12,13 @@ use toolyard_protocol::abilities::{Abilities, SKILLS};
 use toolyard_protocol::listing::Kind;
 use toolyard_sandbox::Failure;
 
+use super::Proxy;
 use super::connection::{Connection, UNAVAILABLE};
 use super::definitions::Lists;
 use super::heard::Heard;
 use super::launcher::Purpose;
 use super::offer::Offer;
 use super::pool::{Slot, SlotKey};
-use super::{Owner, Proxy};
 
 /// A silent remote server is reported as unavailable before a client would give up on its list.
 const REMOTE_LIST_TIMEOUT: Duration = Duration::from_secs(8);
@@ -111,8 +111,7 @@ impl Connection {
 
 impl Proxy {
     async fn connect_for_lists(&self, slot: &Slot) -> Result<Connection, Failure> {
-        self.connect(Purpose::Listing, Abilities::ALL, Some(Owner::Operator), slot)
-            .await
+        self.connect(Purpose::Listing, Abilities::ALL, None, true, slot).await
     }
 
     /// The session in which a remote server's lists are read.
@@ -206,7 +205,7 @@ impl Proxy {
     /// A remote server's lists, or a process's stored ones. A process is started only if it has none for these settings.
     pub async fn offer(&self) -> Result<Offer, Failure> {
         let Some(definitions) = self.definitions() else {
-            return Ok(Offer::new(self.survey().await?, Vec::new()));
+            return Ok(Offer::new(self.survey().await?, Vec::new(), false));
         };
         let unreadable = |error: crate::error::Error| Failure::new("BAD_RESULT", error.to_string());
         let stored = match definitions.read().await.map_err(unreadable)? {
@@ -225,6 +224,6 @@ impl Proxy {
         };
         definitions.note_current();
         let held = stored.held_among(&stored.listed.tools);
-        Ok(Offer::new(stored.listed, held))
+        Ok(Offer::new(stored.listed, held, self.component().is_some()))
     }
 }

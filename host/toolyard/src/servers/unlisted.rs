@@ -74,7 +74,7 @@ impl Proxy {
         let list = async {
             let slot = match changed {
                 Some(slot) => slot,
-                None if self.has_a_sign_in_for_each_user() => self.slot_for(party).await.ok()?,
+                None if self.has_a_sign_in_for_each_user() => self.slot_for(party, false).await.ok()?,
                 None => return None,
             };
             slot.connected().client.list(kind).await.ok()

@@ -43,7 +43,7 @@ impl Proxy {
         audience: &broadcast::Sender<Unasked>,
         is_ready: &mut Option<oneshot::Sender<()>>,
     ) -> bool {
-        let Ok(slot) = self.slot_for(party).await else {
+        let Ok(slot) = self.slot_for(party, false).await else {
             return true;
         };
         let connection = slot.connected();

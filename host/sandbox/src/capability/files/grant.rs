@@ -11,6 +11,8 @@ pub struct DirGrant {
     host: PathBuf,
     guest: String,
     write: bool,
+    /// The host keeps it for this plugin, and the operator has not granted it.
+    pub(super) is_private: bool,
     place: Place,
 }
 
@@ -28,8 +30,17 @@ impl DirGrant {
             host: host.into(),
             guest: guest.into(),
             write,
+            is_private: false,
             place: Place::Open(descriptor(dir, write)),
         })
+    }
+
+    /// Marks it as a folder that the host keeps for the plugin itself.
+    pub fn private(self) -> Self {
+        Self {
+            is_private: true,
+            ..self
+        }
     }
 
     /// The writable folder `name` inside this one. It is reached through this grant's own
@@ -43,6 +54,7 @@ impl DirGrant {
             host: self.host.join(name),
             guest: format!("{}/{name}", self.guest),
             write: true,
+            is_private: false,
             place,
         })
     }
@@ -51,7 +63,8 @@ impl DirGrant {
         &self.host
     }
 
-    pub(super) fn guest(&self) -> &str {
+    /// Where the guest sees it.
+    pub fn guest(&self) -> &str {
         &self.guest
     }
 

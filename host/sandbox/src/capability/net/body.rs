@@ -17,7 +17,8 @@ use crate::outbound::Redactor;
 pub(super) struct Bounded {
     inner: WasiBody,
     gate: Arc<Gate>,
-    serial: u64,
+    /// The call with which it ends, if it does.
+    serial: Option<u64>,
     bytes: u64,
     redactor: Redactor,
     read_timeout: Duration,
@@ -25,11 +26,18 @@ pub(super) struct Bounded {
 }
 
 impl Bounded {
-    fn wrap(inner: WasiBody, gate: &Arc<Gate>, redactor: Redactor, read_timeout: Duration) -> WasiBody {
+    fn wrap(
+        inner: WasiBody,
+        gate: &Arc<Gate>,
+        redactor: Redactor,
+        read_timeout: Duration,
+        ends_with_call: bool,
+    ) -> WasiBody {
+        let serial = ends_with_call.then(|| gate.call().serial);
         Self {
             inner,
             gate: gate.clone(),
-            serial: gate.call().serial,
+            serial,
             bytes: 0,
             redactor,
             read_timeout,
@@ -39,7 +47,7 @@ impl Bounded {
     }
 
     pub fn request(inner: WasiBody, gate: &Arc<Gate>) -> WasiBody {
-        Self::wrap(inner, gate, Redactor::default(), gate.settings.limits.time)
+        Self::wrap(inner, gate, Redactor::default(), gate.settings.limits.time, true)
     }
 
     pub fn response(inner: Incoming, gate: &Arc<Gate>, redactor: Redactor, read_timeout: Duration) -> WasiBody {
@@ -48,13 +56,14 @@ impl Bounded {
             gate,
             redactor,
             read_timeout,
+            !gate.is_a_command,
         )
     }
 
     fn count(&mut self, data: &Bytes) -> Result<(), Error> {
         let settings = &self.gate.settings;
         self.bytes += data.len() as u64;
-        if self.gate.call().serial != self.serial {
+        if self.serial.is_some_and(|serial| serial != self.gate.call().serial) {
             return Err(Error::ConnectionTerminated);
         }
         if self.bytes > settings.limits.http_body.as_u64() {
