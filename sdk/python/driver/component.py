@@ -29,6 +29,7 @@ world guest {{
 }}
 """
 _NOT_DATA = ("pyproject.toml", "README.md", "uv.lock", "poetry.lock")
+_IN_A_HOME = ("toolyard.toml", "keys.json", "switches.json", "secrets", "plugins", "data", "cache", "replaced")
 _MOST_NAMED = 10
 
 
@@ -134,8 +135,7 @@ def _stage_project(stage: Path, sources: Path, project: dict[str, Any], output: 
         is_test = path.parent == sources and (path.name == "tests" or path.match("test_*.py"))
         is_tooling = path.name.startswith(".") or path.name in ("__pycache__", "node_modules")
         is_built = path.suffix == ".wasm" or path.resolve() == output.resolve()
-        is_foreign = any((path / marker).exists() for marker in ("pyvenv.cfg", "toolyard.toml", "data/journal"))
-        return is_test or is_tooling or is_built or is_foreign
+        return is_test or is_tooling or is_built or (path / "pyvenv.cfg").exists() or _belongs_to_a_home(path)
 
     def ignore(folder: str, names: list[str]) -> list[str]:
         return [name for name in names if is_left_out(Path(folder, name))]
@@ -148,6 +148,16 @@ def _stage_project(stage: Path, sources: Path, project: dict[str, Any], output: 
     _name_data_files(staged)
     about = {key: project[key] for key in ("version", "description") if key in project}
     (stage / "sdk/handover/about.json").write_text(json.dumps(about))
+
+
+def _belongs_to_a_home(path: Path) -> bool:
+    """A home holds keys and secrets. It may be inside the project, or be the project's own folder."""
+
+    def is_home(folder: Path) -> bool:
+        return any((folder / marker).exists() for marker in ("toolyard.toml", "data/journal"))
+
+    is_code = (path / "__init__.py").exists()
+    return not is_code and (is_home(path) or path.name in _IN_A_HOME and is_home(path.parent))
 
 
 def _name_data_files(staged: Path) -> None:
