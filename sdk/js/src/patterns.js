@@ -2,9 +2,10 @@
 
 /**
  * Sizes are estimates, in units of one ASCII character. The host matches UTF-8 byte by byte, so a set that reaches
- * beyond ASCII takes far more room.
+ * beyond ASCII takes far more room. The host would take about ten times the largest, but the library checks such a
+ * pattern anyway, and this size already costs the host some 20 MB.
  */
-const SIZE = { ascii: 1, wide: 20, category: 800, largest: 30_000 };
+const SIZE = { ascii: 1, wide: 20, category: 800, largest: 100_000 };
 
 /** One character, written in a way that JavaScript and the host read alike. */
 const CHARACTER = [

@@ -15,7 +15,7 @@ test("ordinary patterns are the host's to check", () => {
     /(?<year>\d{4})(?:\.\d)?\b/,
     /\(?=\)[(?!]\\1/,
     /^\p{Lu}\p{L}*\u{1F600}$/u,
-    /^.{1,255}$/,
+    /^\S.{0,4095}$/,
   ]) {
     assert.ok(hostCompiles(source), source);
   }

@@ -66,6 +66,8 @@ CASES: list[tuple[str, object, object]] = [
     (r"z.string().regex(/^[\w-.]+$/)", "a-b.c", "a b"),
     (r"z.string().regex(/^(.)\1$/)", "aa", "ab"),
     (r"z.string().regex(/^\S.{0,4095}$/)", "a" * 4096, " a"),
+    (r"z.string().regex(/^a\S{0,4990}$/)", "a" * 4991, "a b"),
+    (r"z.string().regex(/^a\w{0,99990}$/)", "a" * 5000, "a b"),
     (r"z.string().regex(/^[a-f]+$/i).optional()", "ABC", "G"),
     (r"z.string().regex(/^a.b$/s)", "a\nb", "ab"),
     (r"z.string().regex(/^\p{Lu}[\p{L}-]*\P{L}$/u)", "Köln-Süd!", "köln!"),
@@ -123,6 +125,11 @@ def test_the_cases_are_zods_own_verdicts_and_cover_its_formats() -> None:
 def test_no_tool_is_withheld(server: Any) -> None:
     tools = server.tools()
     assert len(tools) == len(CASES) and oddities(tools) == []
+
+
+def test_the_largest_patterns_that_the_sdk_lists_are_compiled(server: Any) -> None:
+    listed = {tool["inputSchema"]["properties"]["value"].get("pattern") for tool in server.tools().values()}
+    assert {r"^a\S{0,4990}$", r"^a\w{0,99990}$"} <= listed
 
 
 @pytest.mark.parametrize("index", range(len(CASES)), ids=[schema for schema, _, _ in CASES])
