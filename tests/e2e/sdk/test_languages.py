@@ -36,7 +36,7 @@ def run(command, folder):
     "folder, command",
     [
         ("sdk/python", [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-c", "pyproject.toml", "tests"]),
-        ("sdk/js", [NODE, "--test", "tests/plugin.test.js", "tests/patterns.test.js"]),
+        ("sdk/js", [NODE, "--test", *sorted((ROOT / "sdk/js/tests").glob("*.test.js"))]),
     ],
     ids=["python", "js"],
 )
@@ -53,6 +53,18 @@ def test_the_sdks_own_unit_tests_pass(folder, command):
 )
 def test_a_new_projects_test_passes_before_any_build(project, commands, summary):
     assert summary in "".join(run(command, project) for command in commands)
+
+
+@pytest.mark.parametrize("language", [case("ts")])
+def test_a_typescript_project_is_tested_and_its_types_are_checked(project):
+    assert not list(project.glob("*.js"))
+    run(["npm", "install", "--no-audit"], project)
+    assert "pass 1" in run(["npm", "test"], project)
+    run(["npm", "run", "check"], project)
+    main = project / "main.ts"
+    main.write_text(main.read_text().replace("${name}", "${name.toFixed()}"))
+    with pytest.raises(AssertionError, match="'toFixed' does not exist on type 'string'"):
+        run(["npm", "run", "check"], project)
 
 
 @pytest.mark.parametrize(
@@ -139,8 +151,8 @@ def test_node_fs_moves_and_removes_files(serve, tmp_path):
     [
         case(
             "python",
-            "import requests",
-            ["`requests`, which needs sockets", "toolyard.http", 'main.py", line {line}', "pyproject.toml"],
+            "import aiohttp",
+            ["`aiohttp`, which needs sockets", "use httpx", 'main.py", line {line}', "pyproject.toml"],
             id="sockets",
         ),
         case("python", "import toolyard; toolyard.Context().config()", ["runs during the build"], id="early config"),
