@@ -1,10 +1,24 @@
-// Where the build keeps things. It runs in the project's folder.
+// Where the build keeps things. A plugin's build runs in the project's folder, and a server's names other places.
 
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const SDK = fileURLToPath(new URL("..", import.meta.url));
-export const TOOLS = resolve(".toolyard/tools");
-export const JCO = resolve(TOOLS, "node_modules/@bytecodealliance/jco");
-export const STAGE = resolve(".toolyard/build");
-export const ORIGINS_FILE = resolve(STAGE, "origins.json");
+/** @type {string} */
+export let TOOLS;
+/** @type {string} */
+export let JCO;
+/** @type {string} */
+export let STAGE;
+
+/**
+ * @param {string} tools
+ * @param {string} stage
+ */
+export function usePlaces(tools, stage) {
+  TOOLS = resolve(tools);
+  JCO = join(TOOLS, "node_modules/@bytecodealliance/jco");
+  STAGE = resolve(stage);
+}
+
+usePlaces(".toolyard/tools", ".toolyard/build");

@@ -1,27 +1,69 @@
 // Mends the engine's globals. This runs before the plugin's own modules, so that they never see the originals.
 
+import "jco-std/abort-globals.js";
+import "jco-std/errors.js";
+
+import "./locale.js";
+import "./web.js";
+
 import { now } from "wasi:clocks/monotonic-clock@0.2.12";
 
 import { MAKE_REGEXP, makeRegExp } from "../unicode.js";
 import { fetch } from "./fetch.js";
+import { cancelAll, withEngineTurns } from "./loop.js";
+import { isBuilding, look, needInstance } from "./phase.js";
+import { clearTimeout, setImmediate, setInterval, setTimeout } from "./timers.js";
 import { abandonWaits } from "./waiting.js";
 
-const { setTimeout, setInterval, clearTimeout, crypto } = globalThis;
+const { crypto } = globalThis;
 const engineRandom = Math.random;
 
-let isBuilding = true;
 let buildSeed = 1;
 /** @type {bigint | undefined} */
 let origin;
-/** @type {Set<any>} */
-const timers = new Set();
 
 // The build has no source of randomness, yet many packages draw a number as they load. Leaving the engine's generator
 // untouched until a call also means that each instance seeds its own.
-Math.random = () => (isBuilding ? (buildSeed = (buildSeed * 48271) % 2147483647) / 2147483647 : engineRandom());
+Math.random = () => {
+  if (!isBuilding) return engineRandom();
+  look();
+  buildSeed = (buildSeed * 48271) % 2147483647;
+  return buildSeed / 2147483647;
+};
 
 // The engine's own aborts during the build.
-globalThis.performance.now = () => (isBuilding ? 0 : Number(now() - (origin ??= now())) / 1e6);
+globalThis.performance.now = () => {
+  look();
+  if (isBuilding) return 0;
+  origin ??= now();
+  return Number(now() - origin) / 1e6;
+};
+
+// The engine's own would wait in the engine's loop, which gets no turn while ours is blocked.
+AbortSignal.timeout = (delay) => {
+  const controller = new AbortController();
+  const expire = () => controller.abort(new DOMException("The operation was aborted due to timeout", "TimeoutError"));
+  setTimeout(expire, delay).unref();
+  return controller.signal;
+};
+
+// So would these.
+Blob.prototype.stream = function () {
+  return new ReadableStream({
+    start: async (controller) => {
+      if (this.size > 0) controller.enqueue(new Uint8Array(await this.arrayBuffer()));
+      controller.close();
+    },
+  });
+};
+for (const prototype of /** @type {any[]} */ ([Request.prototype, Response.prototype])) {
+  for (const name of ["arrayBuffer", "formData"]) {
+    const read = prototype[name];
+    prototype[name] = function () {
+      return withEngineTurns(read.call(this));
+    };
+  }
+}
 
 /**
  * @template {Function} F
@@ -32,38 +74,30 @@ globalThis.performance.now = () => (isBuilding ? 0 : Number(now() - (origin ??= 
 function onlyInCalls(name, original) {
   return /** @type {any} */ (
     (/** @type {unknown[]} */ ...args) => {
-      if (isBuilding) throw new Error(`a module's top level runs during the build, so move ${name} into a handler`);
+      needInstance(name);
       return original(...args);
     }
   );
-}
-
-/** @param {Function} start */
-function tracked(start) {
-  return (/** @type {unknown[]} */ ...args) => {
-    const timer = start(...args);
-    timers.add(timer);
-    return timer;
-  };
 }
 
 crypto.getRandomValues = onlyInCalls("crypto.getRandomValues()", crypto.getRandomValues.bind(crypto));
 crypto.randomUUID = onlyInCalls("crypto.randomUUID()", crypto.randomUUID.bind(crypto));
 Object.assign(globalThis, {
   [MAKE_REGEXP]: makeRegExp,
+  global: globalThis,
   fetch: onlyInCalls("fetch()", fetch),
-  setTimeout: onlyInCalls("setTimeout()", tracked(setTimeout)),
-  setInterval: onlyInCalls("setInterval()", tracked(setInterval)),
+  setTimeout,
+  setInterval,
+  setImmediate,
+  clearTimeout,
+  clearInterval: clearTimeout,
+  clearImmediate: clearTimeout,
 });
 
-export function finishBuilding() {
-  isBuilding = false;
-}
+export { finishBuilding } from "./phase.js";
 
 /** A timer or a request that outlived its call would go on during a later one, with that call's authority. */
 export function cancelLeftovers() {
   abandonWaits();
-  if (timers.size === 0) return;
-  for (const timer of timers) clearTimeout(timer);
-  timers.clear();
+  cancelAll();
 }

@@ -155,5 +155,5 @@ function explained(error, { url }) {
   const { tag, val } = error.payload;
   const problem = PROBLEMS[tag] ?? (typeof val === "string" ? val : tag.replaceAll("-", " "));
   const failure = new TypeError(`the request to ${url.origin} failed: ${problem}`);
-  return Object.assign(failure, { isDenial: tag === "HTTP-request-denied" });
+  return Object.assign(failure, { isDenial: tag === "HTTP-request-denied", reason: tag });
 }

@@ -2,3 +2,10 @@
 
 declare module "toolyard:plugin/*";
 declare module "wasi:*";
+
+// Libraries that the build takes from its tools.
+declare module "jco-std/*";
+declare module "unenv/*";
+declare module "@noble/hashes/*";
+declare module "pako";
+declare module "jco-events";

@@ -1,0 +1,44 @@
+// The tools that a build runs, and the libraries that it takes Node's modules from.
+
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+
+import { install } from "./packages.js";
+import { TOOLS } from "./places.js";
+import { BuildError } from "./report.js";
+
+// The build reaches into these, so each is pinned, even where jco would bring it.
+const PACKAGES = {
+  "@bytecodealliance/componentize-js": "0.23.0",
+  "@bytecodealliance/jco": "1.42.0",
+  "@bytecodealliance/jco-std": "0.11.0",
+  "@bytecodealliance/preview2-shim": "0.31.1",
+  pako: "2.1.0",
+  rolldown: "1.6.0",
+};
+
+export function installTools() {
+  const [major, minor] = process.versions.node.split(".").map(Number);
+  // These are the releases that jco's bundler runs on.
+  if (!(major > 22 || (major === 22 && minor >= 12) || (major === 20 && minor >= 19))) {
+    throw new BuildError(`building a plugin needs Node 20.19, 22.12 or later, and this is ${process.version}`);
+  }
+  mkdirSync(TOOLS, { recursive: true });
+  const [file, wanted] = [join(TOOLS, "package.json"), JSON.stringify({ private: true, dependencies: PACKAGES })];
+  if (!existsSync(file) || readFileSync(file, "utf8") !== wanted) {
+    // When npm updates a tree, it can drop the optional packages that hold the tools' native code.
+    for (const name of ["node_modules", "package-lock.json"]) rmSync(join(TOOLS, name), { recursive: true, force: true });
+    writeFileSync(file, wanted);
+  }
+  install("the build tools", TOOLS, "--ignore-scripts", "--include=optional");
+}
+
+/** @param {string} path From the tools' node_modules. */
+export const toolFile = (path) => join(TOOLS, "node_modules", path);
+
+/**
+ * @param {string} path
+ * @returns {Promise<any>}
+ */
+export const importTool = (path) => import(pathToFileURL(toolFile(path)).href);
