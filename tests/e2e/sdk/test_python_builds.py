@@ -41,7 +41,9 @@ def test_pydantic_2_is_refused_before_anything_is_compiled(home, project):
 def test_a_waiting_build_takes_the_project_as_it_is_when_told(home, project, waiting_build):
     eventually(lambda: list(project.glob(".toolyard/build-*/sdk/handover/waiting")), BUILD_SECONDS)
     edit(project / "pyproject.toml", "dependencies = []", 'dependencies = ["six==1.17.0"]')
-    edit(project / "main.py", 'f"Hello, {name}!"', '__import__("six").__version__')
+    # No dependency brings `tzdata` here, so the zone is one of those that every plugin has.
+    answer = """import six, zoneinfo; return f'{six.__version__} {zoneinfo.ZoneInfo("Asia/Tokyo")}'"""
+    edit(project / "main.py", 'return f"Hello, {name}!"', answer)
     # Only the first is the plugin's. The rest are a hidden file, a home in the project, and the project as a home.
     for name in ("words.txt", ".env", "home/toolyard.toml", "home/keys.json", "toolyard.toml", "secrets/token"):
         (project / name).parent.mkdir(exist_ok=True)
@@ -49,7 +51,7 @@ def test_a_waiting_build_takes_the_project_as_it_is_when_told(home, project, wai
     said = waiting_build.communicate("\n", BUILD_SECONDS)[1]
     assert waiting_build.returncode == 0 and "Including the project's files words.txt\n" in said, said
     home.put("hello", (project / ".toolyard/early.wasm").read_bytes())
-    assert text(home.call("hello-greet", {"name": "Ada"})) == "1.17.0"
+    assert text(home.call("hello-greet", {"name": "Ada"})) == "1.17.0 Asia/Tokyo"
 
 
 def test_a_waiting_build_that_is_never_told_leaves_nothing(project, waiting_build):
