@@ -2,11 +2,14 @@
 
 /** @import { Outgoing } from "./wire.js" */
 
+import { STATUS_TEXTS } from "../../tables/index.js";
+import { acceptedCodings, decoded } from "./decompression.js";
 import { send } from "./wire.js";
 
 const MAX_REDIRECTS = 10;
 const REDIRECTS = [301, 302, 303, 307, 308];
 const WITHOUT_BODY = [204, 205, 304];
+const DEFAULT_HEADERS = { "user-agent": "toolyard", accept: "*/*" };
 
 /** @type {typeof globalThis.fetch} */
 export async function fetch(input, init = {}) {
@@ -20,8 +23,12 @@ export async function fetch(input, init = {}) {
     const { status, headers, body } = await send(request);
     const location = REDIRECTS.includes(status) && new Map(headers).get("location");
     if (!location || redirect === "manual") {
-      const response = new Response(WITHOUT_BODY.includes(status) ? null : body, { status, headers });
-      return Object.defineProperties(response, { url: { value: href }, redirected: { value: hops > 0 } });
+      const hasBody = request.method !== "HEAD" && !WITHOUT_BODY.includes(status);
+      // `wasi:http` does not pass the server's own words on.
+      const head = { status, statusText: STATUS_TEXTS[status], headers };
+      const response = new Response(hasBody ? decoded(body, headers, request.url) : null, head);
+      const url = href.replace(/#.*/, "");
+      return Object.defineProperties(response, { url: { value: url }, redirected: { value: hops > 0 } });
     }
     if (redirect === "error") throw new TypeError(`${href} answered with a redirect`);
     request = redirected(request, status, new URL(location, href));
@@ -36,7 +43,9 @@ export async function fetch(input, init = {}) {
  */
 async function outgoing(request, signal) {
   const { method } = request;
-  const headers = new Map([["user-agent", "toolyard"], ...request.headers]);
+  const headers = new Map([...Object.entries(DEFAULT_HEADERS), ...request.headers]);
+  // A part of a compressed body could not be read.
+  headers.set("accept-encoding", headers.has("range") ? "identity" : acceptedCodings(headers.get("accept-encoding")));
   // Read whole, so that it has a length and can be sent again.
   const bytes = new Uint8Array(method === "GET" || method === "HEAD" ? [] : await request.arrayBuffer());
   const hasBody = bytes.length > 0 || ["POST", "PUT", "PATCH"].includes(method);
