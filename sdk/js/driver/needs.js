@@ -35,6 +35,8 @@ const ON_REQUEST = {
   // These pass on every function of `node:fs`.
   "fs-extra": WRAPS_FS,
   "graceful-fs": WRAPS_FS,
+  // A way to get at DOMException where it is not a global, which it is.
+  "node-domexception": /worker_threads/,
   // Decrypting a .env.vault file.
   dotenv: /node:crypto/,
 };

@@ -16,6 +16,7 @@ import { builtinName } from "./builtins.js";
  */
 
 export const COMPUTED = "to load code by a name that is computed";
+const MISSING_GLOBALS = { Intl: "Intl", WebAssembly: "to run WebAssembly of its own", WebSocket: "WebSocket" };
 /** A package that hands one of these on as a whole is taken to use what it lacks. */
 const MOSTLY_LACKING = ["child_process", "dgram", "net", "sqlite", "tls"];
 /** Failing to do these is usually caught, and does not spoil the work. */
@@ -122,9 +123,13 @@ export function scan(tree, code) {
     else if (node.type === "ImportExpression") noteLoad(node, node.source, found, code);
     else if (node.type === "CallExpression") noteCall(node, created, found, code);
   }
-  const wasm = found.mentions.get("WebAssembly") ?? [];
-  const isChecked = wasm.some((node) => node.parent.operator === "typeof");
-  if (!isChecked && !wasm.every(guardOf)) found.needs.add("to run WebAssembly of its own");
+  for (const [name, need] of Object.entries(MISSING_GLOBALS)) {
+    const uses = (found.mentions.get(name) ?? []).filter((node) => node.parent.property?.name !== "ListFormat");
+    const isChecked = uses.some((node) => node.parent.operator === "typeof");
+    if (!isChecked && !found.declared.has(name) && !uses.every(isTrial)) found.needs.add(need);
+  }
+  // A copy of axios that was bundled into this module uses HTTP/2 only on request.
+  if (code.includes("isAxiosError") && code.includes("ERR_FR_MAX_BODY_LENGTH_EXCEEDED")) found.needs.delete("connect of node:http2");
   return found;
 }
 

@@ -12,7 +12,7 @@ import { scan } from "./scanning.js";
 const LATE = "\0late:";
 const ABSENT = "\0absent:";
 /** A module that has none of these needs no closer look. */
-const OF_INTEREST = /require|import\s*[.(]|__(dir|file)name|WebAssembly|getBuiltinModule|from\s*["'](node:|[a-z_2/]+["'])/;
+const OF_INTEREST = /require|import\s*[.(]|__(dir|file)name|WebAssembly|WebSocket|Intl|getBuiltinModule|from\s*["'](node:|[a-z_2/]+["'])/;
 const quote = JSON.stringify;
 
 /**
@@ -57,6 +57,7 @@ export function sourcesPlugin(layout, modules) {
     async resolveId(id, importer, { kind }) {
       if (id.startsWith("toolyard-late:")) return `${LATE}${quote([importer, id.slice("toolyard-late:".length)])}.cjs`;
       if (id === "toolyard-module") return guestFile("node/module.js");
+      if (id === "toolyard-list-format") return guestFile("node/list-format.js");
       if (id === "toolyard-target") {
         const [file, specifier] = JSON.parse(importer?.slice(LATE.length, -".cjs".length) ?? "");
         return this.resolve(specifier, file, { kind, skipSelf: false });
@@ -156,6 +157,9 @@ function rewritten(code, { mentions, declared, metas, late, isModule }, place, i
       if (parent.property?.name === "main" && isMain) edits.push([parent, "module"]);
       else if (!parent.shorthand) edits.push([node, `require("toolyard-module").createRequire(${quote(place)})`]);
     }
+  }
+  for (const { parent } of declared.has("Intl") || declared.has("require") ? [] : (mentions.get("Intl") ?? [])) {
+    if (parent.property?.name === "ListFormat") edits.push([parent, '(require("toolyard-list-format").ListFormat)']);
   }
   for (const specifier of late) {
     const id = quote(`toolyard-late:${specifier}`);

@@ -24,7 +24,8 @@ function crash(error) {
   } catch (another) {
     error = another;
   }
-  process.stderr.write(`${error instanceof Error ? `${error}\n${error.stack}` : String(error)}\n`);
+  // The host quotes the last lines when a server ends, so the message comes after the stack.
+  process.stderr.write(`${error?.stack ?? ""}\nuncaught ${String(error)}\n`);
   process.exit(1);
 }
 

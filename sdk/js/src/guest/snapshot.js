@@ -99,7 +99,7 @@ export async function rehearse(loaders, load) {
   load().catch((error) => (failure = error));
   await settle();
   const message = failure === undefined ? undefined : `${failure}`;
-  throw report({ events, message, isUnsupported: failure?.code === UNSUPPORTED });
+  throw report({ events, message, isUnsupported: failure?.code === UNSUPPORTED || failure instanceof ReferenceError });
 }
 
 /**
