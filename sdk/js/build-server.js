@@ -12,7 +12,13 @@ import { buildServer } from "./driver/server.js";
 const text = /** @type {const} */ ({ type: "string" });
 
 try {
-  const options = { tools: text, root: text, entry: text, out: text, anyway: /** @type {const} */ ({ type: "boolean" }) };
+  const options = {
+    tools: text,
+    root: text,
+    entry: text,
+    out: text,
+    anyway: /** @type {const} */ ({ type: "boolean" }),
+  };
   const { tools, root, entry, out, anyway = false } = parseArgs({ options }).values;
   if (!tools || !root || !entry || !out) throw new BuildError("give --tools, --root, --entry and --out");
   await buildServer({ tools, root, entry, out, anyway });

@@ -38,13 +38,15 @@ const OWN = {
   "stream/web": ["node/remnants.js", "webStreams"],
   timers: ["timers.js", "*"],
   tty: ["node/remnants.js", "tty"],
+  util: ["node/util.js", "default"],
+  "util/types": ["node/util.js", "types"],
   worker_threads: ["node/remnants.js", "worker_threads"],
   zlib: ["node/zlib.js", "default"],
 };
 // jco's `url` would replace the engine's fast URL class, and its `querystring` our Buffer.
 const FROM_UNENV = ["constants", "punycode", "querystring", "url"];
 const FROM_JCO = `assert assert/strict async_hooks diagnostics_channel domain perf_hooks readline readline/promises
-  stream stream/consumers stream/promises string_decoder timers/promises util util/types`.split(/\s+/);
+  stream stream/consumers stream/promises string_decoder timers/promises`.split(/\s+/);
 
 /**
  * The name of the module of Node's that `specifier` means, if it means one.
@@ -59,7 +61,10 @@ export function builtinName(specifier) {
  * @param {string} file
  */
 export function isOurs(file) {
-  return file.startsWith("\0") || [join(SDK, "src/"), join(SDK, "tables/"), join(TOOLS, "/")].some((top) => file.startsWith(top));
+  return (
+    file.startsWith("\0") ||
+    [join(SDK, "src/"), join(SDK, "tables/"), join(TOOLS, "/")].some((top) => file.startsWith(top))
+  );
 }
 
 export async function builtinsPlugin() {

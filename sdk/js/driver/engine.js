@@ -53,7 +53,9 @@ export async function prepareEngine(items, adjust = (bindings) => bindings) {
  * @param {() => any} splice
  */
 function remembered(wit, splice) {
-  const hash = createHash("sha256").update(process.versions.v8).update(readFileSync(join(TOOLS, "package.json")));
+  const hash = createHash("sha256")
+    .update(process.versions.v8)
+    .update(readFileSync(join(TOOLS, "package.json")));
   for (const name of readdirSync(wit, { recursive: true, encoding: "utf8" }).sort()) {
     if (name.endsWith(".wit")) hash.update(readFileSync(join(wit, name)));
   }

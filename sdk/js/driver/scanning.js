@@ -23,7 +23,8 @@ const MOSTLY_LACKING = ["child_process", "dgram", "net", "sqlite", "tls"];
 const BEST_EFFORT = /^l?ch(mod|own)/;
 
 const isFunction = (/** @type {any} */ node) => /Function/.test(node.type);
-const keyName = (/** @type {any} */ key, /** @type {boolean} */ computed) => (computed ? key.value : (key.name ?? key.value));
+const keyName = (/** @type {any} */ key, /** @type {boolean} */ computed) =>
+  computed ? key.value : (key.name ?? key.value);
 
 /**
  * @param {any} node
@@ -108,7 +109,8 @@ export function scan(tree, code) {
   const created = new Set();
   for (const node of nodes) {
     if (node.type === "MetaProperty" && node.meta.name === "import") found.metas.push(node);
-    if (node.type === "CallExpression" && isCreateRequire(node, code)) created.add(node.parent.id?.name ?? node.parent.left?.name);
+    if (node.type === "CallExpression" && isCreateRequire(node, code))
+      created.add(node.parent.id?.name ?? node.parent.left?.name);
     if (node.type !== "Identifier") continue;
     const role = roleOf(node);
     if (role === "declaration") found.declared.add(node.name);
@@ -129,7 +131,8 @@ export function scan(tree, code) {
     if (!isChecked && !found.declared.has(name) && !uses.every(isTrial)) found.needs.add(need);
   }
   // A copy of axios that was bundled into this module uses HTTP/2 only on request.
-  if (code.includes("isAxiosError") && code.includes("ERR_FR_MAX_BODY_LENGTH_EXCEEDED")) found.needs.delete("connect of node:http2");
+  if (code.includes("isAxiosError") && code.includes("ERR_FR_MAX_BODY_LENGTH_EXCEEDED"))
+    found.needs.delete("connect of node:http2");
   return found;
 }
 
@@ -139,7 +142,10 @@ function isCreateRequire({ callee, arguments: args }, code) {
   const name = (callee.expressions?.at(-1) ?? callee).property?.name ?? callee.name;
   if (/createRequire/i.test(name ?? "")) return true;
   // A minifier has renamed it.
-  return args[0].object?.type === "MetaProperty" && new RegExp(`createRequire as ${name?.replaceAll("$", "\\$")}\\b`).test(code);
+  return (
+    args[0].object?.type === "MetaProperty" &&
+    new RegExp(`createRequire as ${name?.replaceAll("$", "\\$")}\\b`).test(code)
+  );
 }
 
 /** @type {(node: any, found: Scan) => void} */
@@ -164,8 +170,11 @@ function noteCall(call, created, found, code) {
   const { callee, arguments: args } = call;
   const specifier = literal(args[0]);
   const isRequire = (/** @type {any} */ node) =>
-    created.has(node.name) || node.name === "require" || (node.type === "CallExpression" && isCreateRequire(node, code));
-  if (callee.property?.name === "resolve" && isRequire(callee.object) && specifier) found.late.add(`resolve ${specifier}`);
+    created.has(node.name) ||
+    node.name === "require" ||
+    (node.type === "CallExpression" && isCreateRequire(node, code));
+  if (callee.property?.name === "resolve" && isRequire(callee.object) && specifier)
+    found.late.add(`resolve ${specifier}`);
   if (args.length !== 1) return;
   if (callee.name === "require" && !created.has("require")) {
     // A parameter of that name belongs to a bundle within the module.
@@ -185,7 +194,8 @@ function noteLoad(node, argument, found, code) {
   const specifier = literal(argument);
   if (specifier === undefined) {
     // A failed `import()` is often logged, and leaves a server without the tools that it was looking for.
-    const isHarmless = node.type !== "ImportExpression" && (isTrial(node) || /json/i.test(code.slice(node.start, node.end)));
+    const isHarmless =
+      node.type !== "ImportExpression" && (isTrial(node) || /json/i.test(code.slice(node.start, node.end)));
     if (!isHarmless) found.needs.add(COMPUTED);
   } else if (isTrial(node)) {
     found.optional.add(specifier);
@@ -205,7 +215,8 @@ function noteLoad(node, argument, found, code) {
  */
 function follow(module, node, found, followed) {
   const { parent } = node;
-  const holder = (parent.init === node && parent.id) || (parent.right === node && parent.operator === "=" && parent.left);
+  const holder =
+    (parent.init === node && parent.id) || (parent.right === node && parent.operator === "=" && parent.left);
   if (parent.object === node) {
     const name = keyName(parent.property, parent.computed) ?? "*";
     if (name === "default" || name === "promises") follow(module, parent, found, followed);
@@ -214,7 +225,8 @@ function follow(module, node, found, followed) {
     for (const { key, computed, value } of holder.properties) {
       const name = (key && keyName(key, computed)) ?? "*";
       for (const mention of found.mentions.get(value?.name) ?? [node]) {
-        if (name === "default" || name === "promises") follow(module, mention === node ? holder : mention, found, followed);
+        if (name === "default" || name === "promises")
+          follow(module, mention === node ? holder : mention, found, followed);
         else noteUse(module, name, mention, found);
       }
     }

@@ -3,11 +3,12 @@
 import { mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 
+import { forCommand } from "./bindings.js";
 import { guestFile, isOurs } from "./builtins.js";
 import { bundle, forEngine } from "./bundling.js";
 import { prepareEngine, WASI } from "./engine.js";
 import { installedLayout } from "./installed.js";
-import { STAGE, TOOLS, usePlaces } from "./places.js";
+import { STAGE, usePlaces } from "./places.js";
 import { Unsupported } from "./report.js";
 import { findLoaders, takeSnapshot } from "./snapshot.js";
 import { installTools } from "./tools.js";
@@ -20,12 +21,10 @@ export async function buildServer({ tools, root, entry, out, anyway }) {
   usePlaces(tools, realpathSync(mkdtempSync(join(dirname(resolve(out)), "stage-"))));
   try {
     installTools();
-    // The bundler knows files by their real paths.
-    usePlaces(realpathSync(TOOLS), STAGE);
     const { chunk, needs } = await bundleServer(layout);
     if (needs.length > 0 && !anyway) throw new Unsupported(needs[0]);
     const loaders = findLoaders(chunk, layout.main, (file) => (isOurs(file) ? undefined : layout.ownerOf(file)));
-    const componentize = await prepareEngine([`export wasi:cli/run@${WASI};`], leanBindings);
+    const componentize = await prepareEngine([`export wasi:cli/run@${WASI};`], forCommand);
     const name = anyway ? undefined : layout.ownerOf(layout.main);
     writeFileSync(out, await takeSnapshot(await forEngine(chunk.code), loaders, componentize, name));
   } finally {
@@ -60,13 +59,4 @@ export const run = command(${quote(layout.placeOf(layout.main))}, load);
     // Errors are often named after their classes. The minifier would drop functions that the snapshot calls.
     output: { strictExecutionOrder: true, keepNames: true, comments: false, minify: false },
   });
-}
-
-/**
- * The bindings free what they pass to the host only when the export returns, which a command's does not until its end.
- * They also prepare a debug message for every call.
- * @param {string} bindings
- */
-function leanBindings(bindings) {
-  return bindings.replace(/^\s*_debugLog\('\[Instruction::\w+\][^']*', \{[^}]*\}\);$/gm, "");
 }

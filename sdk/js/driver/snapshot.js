@@ -19,7 +19,8 @@ import { BuildError, Unsupported } from "./report.js";
  * @returns {Loader[]}
  */
 export function findLoaders(chunk, main, ownerOf) {
-  const wrapper = /^(?:var (\S+) = (?:\/\* @__PURE__ \*\/ )?|function (\S+)\(\) \{\s+return \(\2 = )__(?:esm|commonJS)Min\(+(async)?/m;
+  const wrapper =
+    /^(?:var (\S+) = (?:\/\* @__PURE__ \*\/ )?|function (\S+)\(\) \{\s+return \(\2 = )__(?:esm|commonJS)Min\(+(async)?/m;
   return Object.entries(chunk.modules).flatMap(([id, { code }]) => {
     const [, variable, declared, isAsync] = wrapper.exec(code ?? "") ?? [];
     const name = variable ?? declared;
@@ -34,7 +35,7 @@ export function findLoaders(chunk, main, ownerOf) {
  */
 export function planSnapshot(events, loaders) {
   const waiting = new Set(loaders.flatMap(({ mustWait }, index) => (mustWait ? [index] : [])));
-  for (let known = -1; known !== waiting.size; ) {
+  for (let known = -1; known !== waiting.size;) {
     known = waiting.size;
     // A module that waits may set up the later ones of its package, or all later ones if it changes the globals.
     const unsettled = new Set();
@@ -85,7 +86,9 @@ export async function takeSnapshot(code, loaders, componentize, name) {
   for (;;) {
     const names = plan.map((index) => loaders[index].name);
     try {
-      return await componentize(`${code}\nawait toolyardBuild.preload([${names}]);\ndelete globalThis.toolyardBuild;\n`);
+      return await componentize(
+        `${code}\nawait toolyardBuild.preload([${names}]);\ndelete globalThis.toolyardBuild;\n`,
+      );
     } catch (error) {
       const { clean } = reportIn(error);
       if (!(clean < plan.length)) throw new BuildError("the server failed to load");

@@ -12,7 +12,10 @@ import { scan } from "./scanning.js";
 const LATE = "\0late:";
 const ABSENT = "\0absent:";
 /** A module that has none of these needs no closer look. */
-const OF_INTEREST = /require|import\s*[.(]|__(dir|file)name|WebAssembly|WebSocket|Intl|getBuiltinModule|from\s*["'](node:|[a-z_2/]+["'])/;
+const OF_INTEREST =
+  /require|import\s*[.(]|__(dir|file)name|WebAssembly|WebSocket|Intl|getBuiltinModule|from\s*["'](node:|[a-z_2/]+["'])/;
+/** got loads this, which makes a TLS socket only to get at a private class of Node's, for HTTP/2. */
+const SOCKET_THIEF = /http2-wrapper.source.utils.js-stream-socket\.js$/;
 const quote = JSON.stringify;
 
 /**
@@ -39,7 +42,8 @@ export function sourcesPlugin(layout, modules) {
     const scanned = scans.get(importer);
     const isOptional = scanned?.optional.has(id) && !scanned.required.has(id);
     const binary = /\.(node|wasm)$/.exec(found?.id ?? id)?.[1];
-    if (binary && !isOptional) modules.get(importer)?.needs.add(binary === "node" ? "a native addon" : "a .wasm module");
+    if (binary && !isOptional)
+      modules.get(importer)?.needs.add(binary === "node" ? "a native addon" : "a .wasm module");
     if (found && !binary && isOptional) modules.get(importer)?.tried.add(found.id);
     if (found && !binary) return found;
     return layout.allowsMissing || isOptional || binary ? `${ABSENT}${quote([id, Boolean(binary)])}.cjs` : null;
@@ -56,8 +60,8 @@ export function sourcesPlugin(layout, modules) {
      */
     async resolveId(id, importer, { kind }) {
       if (id.startsWith("toolyard-late:")) return `${LATE}${quote([importer, id.slice("toolyard-late:".length)])}.cjs`;
-      if (id === "toolyard-module") return guestFile("node/module.js");
-      if (id === "toolyard-list-format") return guestFile("node/list-format.js");
+      if (/^toolyard-(module|list-format|lacking)$/.test(id))
+        return guestFile(`node/${id.slice("toolyard-".length)}.js`);
       if (id === "toolyard-target") {
         const [file, specifier] = JSON.parse(importer?.slice(LATE.length, -".cjs".length) ?? "");
         return this.resolve(specifier, file, { kind, skipSelf: false });
@@ -72,6 +76,7 @@ export function sourcesPlugin(layout, modules) {
      */
     async load(id) {
       if (id.startsWith(ABSENT)) return absentModule(...parts(id, ABSENT));
+      if (SOCKET_THIEF.test(id)) return `module.exports = require("toolyard-lacking").failing("HTTP/2");`;
       if (!id.startsWith(LATE)) return null;
       const [file, specifier] = parts(id, LATE);
       const name = builtinName(specifier);
@@ -147,7 +152,10 @@ function rewritten(code, { mentions, declared, metas, late, isModule }, place, i
   const edits = metas.map((node) => [node, "__toolyardMeta"]);
   let head = metas.length > 0 ? `const __toolyardMeta = ${quote(meta)};` : "";
   if (!isModule) {
-    for (const [name, value] of [["__filename", place], ["__dirname", meta.dirname]]) {
+    for (const [name, value] of [
+      ["__filename", place],
+      ["__dirname", meta.dirname],
+    ]) {
       if (mentions.has(name) && !declared.has(name)) head += `var ${name} = ${quote(value)};`;
     }
     for (const node of declared.has("require") ? [] : (mentions.get("require") ?? [])) {

@@ -1,11 +1,11 @@
 // The tools that a build runs, and the libraries that it takes Node's modules from.
 
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 
 import { install } from "./packages.js";
-import { TOOLS } from "./places.js";
+import { STAGE, TOOLS, usePlaces } from "./places.js";
 import { BuildError } from "./report.js";
 
 // The build reaches into these, so each is pinned, even where jco would bring it.
@@ -25,10 +25,13 @@ export function installTools() {
     throw new BuildError(`building a plugin needs Node 20.19, 22.12 or later, and this is ${process.version}`);
   }
   mkdirSync(TOOLS, { recursive: true });
+  // The bundler knows files by their real paths.
+  usePlaces(realpathSync(TOOLS), STAGE);
   const [file, wanted] = [join(TOOLS, "package.json"), JSON.stringify({ private: true, dependencies: PACKAGES })];
   if (!existsSync(file) || readFileSync(file, "utf8") !== wanted) {
     // When npm updates a tree, it can drop the optional packages that hold the tools' native code.
-    for (const name of ["node_modules", "package-lock.json"]) rmSync(join(TOOLS, name), { recursive: true, force: true });
+    for (const name of ["node_modules", "package-lock.json"])
+      rmSync(join(TOOLS, name), { recursive: true, force: true });
     writeFileSync(file, wanted);
   }
   install("the build tools", TOOLS, "--ignore-scripts", "--include=optional");

@@ -4,6 +4,7 @@ import "jco-std/abort-globals.js";
 import "jco-std/errors.js";
 
 import "./locale.js";
+import "./proxies.js";
 import "./web.js";
 
 import { now } from "wasi:clocks/monotonic-clock@0.2.12";
@@ -35,8 +36,8 @@ Math.random = () => {
 globalThis.performance.now = () => {
   look();
   if (isBuilding) return 0;
-  origin ??= now();
-  return Number(now() - origin) / 1e6;
+  const start = (origin ??= now());
+  return Number(now() - start) / 1e6;
 };
 
 // The engine's own would wait in the engine's loop, which gets no turn while ours is blocked.

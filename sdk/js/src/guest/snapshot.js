@@ -20,7 +20,7 @@ Date.now = () => {
   return engineNow();
 };
 const EngineDate = Date;
-globalThis.Date = new Proxy(EngineDate, {
+const WatchedDate = new Proxy(EngineDate, {
   apply() {
     look();
     return EngineDate();
@@ -30,7 +30,8 @@ globalThis.Date = new Proxy(EngineDate, {
     return Reflect.construct(EngineDate, args, target);
   },
 });
-Date.prototype.constructor = Date;
+EngineDate.prototype.constructor = WatchedDate;
+Object.assign(globalThis, { Date: WatchedDate });
 
 /** @param {unknown} outcome */
 function report(outcome) {

@@ -52,7 +52,7 @@ Object.assign(Buffer, {
 
 Object.assign(Buffer.prototype, {
   /** @type {(this: Uint8Array, encoding?: string, start?: number, end?: number) => string} */
-  toString(encoding, start = 0, end = this.length) {
+  toString(encoding, start = 0, end = Infinity) {
     const first = Math.min(Math.max(Math.trunc(start) || 0, 0), this.length);
     const last = Math.min(Math.max(Math.trunc(end) || 0, first), this.length);
     const bytes = /** @type {any} */ (new Uint8Array(this.buffer, this.byteOffset + first, last - first));
@@ -69,7 +69,7 @@ Object.assign(Buffer.prototype, {
     return bytesPrototype.indexOf.call(this, value.charCodeAt(0), offset);
   },
   /** @type {(this: Uint8Array, start?: number, end?: number) => unknown} */
-  subarray(start = 0, end = this.length) {
+  subarray(start = 0, end = Infinity) {
     const [first, last] = [position(start, this.length), position(end, this.length)];
     return create(this.buffer, this.byteOffset + first, Math.max(last - first, 0));
   },

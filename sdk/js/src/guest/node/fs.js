@@ -1,5 +1,6 @@
 // `node:fs` and `node:fs/promises`. They are jco's, over WASI, with some forms of call that jco leaves out.
 
+import { Buffer } from "node:buffer";
 import { createInterface } from "node:readline";
 import { createFs } from "jco-std/fs/callbacks.js";
 import { FileHandle, FsCore } from "jco-std/fs/core.js";
@@ -21,6 +22,14 @@ class Core extends FsCore {
   /** @type {(path: unknown, flags?: unknown) => number} */
   openSync(path, flags) {
     return super.openSync(path, flags ?? "r");
+  }
+
+  /**
+   * jco writes a string with no position at the start of the file.
+   * @type {(fd: number, data: unknown, offset?: unknown, ...rest: unknown[]) => number}
+   */
+  writeSync(fd, data, offset, ...rest) {
+    return super.writeSync(fd, data, offset ?? (typeof data === "string" ? null : 0), ...rest);
   }
 
   /** @type {(fd: number, buffer: unknown, offset?: any, length?: number, position?: unknown) => number} */
@@ -58,6 +67,14 @@ export const promises = completed("fs/promises", {
   writeFile: writer("w"),
 });
 
+const { read, write } = FileHandle.prototype;
+FileHandle.prototype.write = function (/** @type {unknown} */ data, /** @type {unknown[]} */ ...[offset, ...rest]) {
+  return write.call(this, data, offset ?? null, ...rest);
+};
+FileHandle.prototype.read = function (/** @type {any} */ buffer, /** @type {unknown[]} */ ...[offset, ...rest]) {
+  if (ArrayBuffer.isView(buffer)) return read.call(this, buffer, offset ?? 0, ...rest);
+  return read.call(this, buffer?.buffer ?? Buffer.alloc(16384), buffer ?? {});
+};
 FileHandle.prototype.readLines = function (/** @type {object} */ options) {
   return createInterface({ input: this.createReadStream(options), crlfDelay: Infinity });
 };

@@ -90,6 +90,7 @@ export class IncomingMessage extends Readable {
   /** @type {string[]} */
   rawHeaders = [];
   trailers = {};
+  /** @type {string[]} */
   rawTrailers = [];
   url = "";
 
@@ -147,7 +148,8 @@ export class ClientRequest extends Writable {
     needInstance("an HTTP request");
     const setting = CONNECTION_OPTIONS.find((name) => options[name] || options.agent?.options?.[name]);
     if (setting) throw unsupported(`the option \`${setting}\` of an HTTP request`);
-    if (options.agent?.connect || options.agent?.proxy) throw unsupported("an HTTP agent that makes its own connections");
+    if (options.agent?.connect || options.agent?.proxy)
+      throw unsupported("an HTTP agent that makes its own connections");
     this.agent = options.agent;
     this.protocol = options.protocol;
     this.method = options.method;
@@ -219,7 +221,7 @@ export class ClientRequest extends Writable {
       nextTick(resolve);
     });
     const reader = body.getReader();
-    for (let next; !(next = await reader.read()).done; ) {
+    for (let next; !(next = await reader.read()).done;) {
       this.socket.timer?.refresh();
       response.push(asBuffer(next.value));
     }

@@ -54,7 +54,11 @@ export function createRequire(from) {
     }
     return parsed.get(found);
   };
-  return Object.assign(require, { cache: {}, extensions: {}, resolve: (/** @type {string} */ id) => resolve(id, folder) });
+  return Object.assign(require, {
+    cache: {},
+    extensions: {},
+    resolve: (/** @type {string} */ id) => resolve(id, folder),
+  });
 }
 
 const Module = { builtinModules, createRequire, isBuiltin };

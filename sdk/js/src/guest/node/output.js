@@ -52,7 +52,7 @@ export function finishOutput() {
 function send(fd, bytes) {
   const stream = (streams[fd] ??= fd === 1 ? getStdout() : getStderr());
   unlessClosed(() => {
-    for (let sent = 0; sent < bytes.length; ) {
+    for (let sent = 0; sent < bytes.length;) {
       const count = Math.min(Number(stream.checkWrite()), bytes.length - sent);
       if (count > 0) stream.write(new Uint8Array(bytes.buffer, bytes.byteOffset + sent, count));
       else using(stream.subscribe(), (pollable) => pollable.block());

@@ -15,7 +15,7 @@ export function list(path) {
     const [folder, within] = locate(path);
     using(folder.openAt(FOLLOW, within, { directory: true }, { read: true }), (opened) =>
       using(opened.readDirectory(), (listing) => {
-        for (let entry; (entry = listing.readDirectoryEntry()); ) entries.push(entry);
+        for (let entry; (entry = listing.readDirectoryEntry());) entries.push(entry);
       }),
     );
   };

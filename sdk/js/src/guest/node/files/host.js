@@ -191,7 +191,11 @@ export function readdir(path, { recursive, withFileTypes }) {
 /** @type {(path: Tagged, options: { recursive: boolean }) => string | void} */
 export function mkdir(path, { recursive }) {
   const name = text(path);
-  return reported(() => (recursive ? makeFolders(name[0] === "/" ? name : `./${name}`) : makeFolder(name)), "mkdir", name);
+  return reported(
+    () => (recursive ? makeFolders(name[0] === "/" ? name : `./${name}`) : makeFolder(name)),
+    "mkdir",
+    name,
+  );
 }
 
 /** @param {string} prefix */

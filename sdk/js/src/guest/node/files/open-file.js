@@ -88,7 +88,7 @@ export class OpenFile {
   write(bytes, position) {
     if (!this.writes) fail("bad-descriptor");
     const start = this.appends ? Number(this.handle.stat().size) : (position ?? this.position);
-    for (let count = 0; count < bytes.length; ) {
+    for (let count = 0; count < bytes.length;) {
       count += Number(this.handle.write(bytes.subarray(count), start + count));
     }
     if (position === undefined) this.position = start + bytes.length;

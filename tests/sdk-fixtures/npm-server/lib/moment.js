@@ -1,0 +1,2 @@
+export const loadedAt = Date.now();
+export const drawn = Math.random();
