@@ -9,6 +9,7 @@ import { deserialize, serialize } from "node:v8";
 
 import { BUNDLE } from "../src/stacks.js";
 import { JCO, STAGE, TOOLS } from "./places.js";
+import { holdsState, splitSections } from "./sections.js";
 import { importTool } from "./tools.js";
 
 /** The release of WASI whose WIT comes with jco. */
@@ -37,10 +38,23 @@ export async function prepareEngine(items, adjust = (bindings) => bindings) {
   const files = await importTool("@bytecodealliance/preview2-shim/dist/nodejs/filesystem.js");
   if (files.preopens.getDirectories().length === 0) files._addPreopen("/", process.platform === "win32" ? "//" : "/");
   const { splicer } = await importTool("@bytecodealliance/componentize-js/lib/spidermonkey-embedding-splicer.js");
-  const splice = splicer.spliceBindings;
+  const { spliceBindings, stubWasi } = splicer;
+  const names = readdirSync(wit, { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(".wit"));
+  const world = names.sort().map((name) => readFileSync(join(wit, name)));
   splicer.spliceBindings = (/** @type {unknown[]} */ ...args) => {
-    const spliced = remembered(wit, () => splice(...args));
+    const spliced = remembered(world, () => spliceBindings(...args));
     return { ...spliced, jsBindings: adjust(spliced.jsBindings) };
+  };
+  // Stubbing changes only the engine's code, which is the same in every snapshot.
+  splicer.stubWasi = (/** @type {Uint8Array} */ module, /** @type {unknown[]} */ ...args) => {
+    const sections = splitSections(module);
+    const state = new Map(sections.filter(holdsState).map((section) => [section[0], section]));
+    const code = sections.filter((section) => !holdsState(section));
+    /** @type {(Uint8Array | number)[]} A number stands for the section with that id. */
+    const stubbed = remembered([...world, Uint8Array.from(state.keys()), ...code], () =>
+      splitSections(stubWasi(module, ...args)).map((section) => (holdsState(section) ? section[0] : section)),
+    );
+    return Buffer.concat(stubbed.flatMap((part) => (typeof part === "number" ? (state.get(part) ?? []) : part)));
   };
   const { componentize } = await importTool("@bytecodealliance/componentize-js/src/componentize.js");
   const options = { sourceName: BUNDLE, witPath: wit, worldName: "guest", disableFeatures: ["fetch-event"] };
@@ -48,24 +62,21 @@ export async function prepareEngine(items, adjust = (bindings) => bindings) {
 }
 
 /**
- * Splicing a world into the engine is the slowest step, and depends only on the WIT, so it is kept with the tools.
- * @param {string} wit
- * @param {() => any} splice
+ * Splicing and stubbing each rewrite the whole engine, and would be most of a build, so the results are kept with the
+ * tools.
+ * @param {Uint8Array[]} inputs
+ * @param {() => any} work
  */
-function remembered(wit, splice) {
-  const hash = createHash("sha256")
-    .update(process.versions.v8)
-    .update(readFileSync(join(TOOLS, "package.json")));
-  for (const name of readdirSync(wit, { recursive: true, encoding: "utf8" }).sort()) {
-    if (name.endsWith(".wit")) hash.update(readFileSync(join(wit, name)));
-  }
+function remembered(inputs, work) {
+  const hash = createHash("sha256").update(process.versions.v8);
+  for (const input of [readFileSync(join(TOOLS, "package.json")), ...inputs]) hash.update(input);
   const kept = join(TOOLS, `engine-${hash.digest("hex").slice(0, 16)}.bin`);
   if (existsSync(kept)) return deserialize(readFileSync(kept));
-  const spliced = splice();
+  const result = work();
   // Another build may share the tools, and must not read half a file.
-  writeFileSync(`${kept}.${process.pid}`, serialize(spliced));
+  writeFileSync(`${kept}.${process.pid}`, serialize(result));
   renameSync(`${kept}.${process.pid}`, kept);
-  return spliced;
+  return result;
 }
 
 /**

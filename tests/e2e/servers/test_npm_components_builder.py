@@ -38,7 +38,7 @@ def attempt(tmp_path):
         ({"lib/index.js": 'require("./a.node");', "lib/a.node": ""}, "lib needs a native addon"),
         ({"lib/index.js": 'require("./a.wasm");', "lib/a.wasm": ""}, "lib needs a .wasm module"),
         ({"lib/index.js": "new WebAssembly.Module(bytes);"}, "lib needs to run WebAssembly of its own"),
-        ({"lib/index.js": "exports.f = () => new Intl.Segmenter();"}, "lib needs Intl"),
+        ({"lib/index.js": "new Intl.Segmenter();"}, "lib needs Intl"),
         ({"lib/index.js": 'require("fs").promises.watch(".");'}, "lib needs watch of node:fs"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
