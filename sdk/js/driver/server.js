@@ -25,8 +25,8 @@ export async function buildServer({ tools, root, entry, out, anyway }) {
     if (needs.length > 0 && !anyway) throw new Unsupported(needs[0]);
     const loaders = findLoaders(chunk, layout.main, (file) => (isOurs(file) ? undefined : layout.ownerOf(file)));
     const componentize = await prepareEngine([`export wasi:cli/run@${WASI};`], forCommand);
-    const name = anyway ? undefined : layout.ownerOf(layout.main);
-    writeFileSync(out, await takeSnapshot(await forEngine(chunk.code), loaders, componentize, name));
+    const server = { name: layout.ownerOf(layout.main), anyway };
+    writeFileSync(out, await takeSnapshot(await forEngine(chunk.code), loaders, componentize, server));
   } finally {
     rmSync(STAGE, { recursive: true, force: true });
   }

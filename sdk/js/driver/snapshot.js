@@ -32,8 +32,9 @@ export function findLoaders(chunk, main, ownerOf) {
  * The modules that can be evaluated ahead of the instance, in the order in which Node would begin them.
  * @param {Event[]} events
  * @param {Loader[]} loaders
+ * @param {string} server The name of the server's own package.
  */
-export function planSnapshot(events, loaders) {
+export function planSnapshot(events, loaders, server) {
   const waiting = new Set(loaders.flatMap(({ mustWait }, index) => (mustWait ? [index] : [])));
   for (let known = -1; known !== waiting.size;) {
     known = waiting.size;
@@ -41,7 +42,8 @@ export function planSnapshot(events, loaders) {
     const unsettled = new Set();
     let isAllUnsettled = false;
     for (const [kind, module, imported = -1] of events) {
-      // Work that a module left to a promise callback cannot be traced back to it.
+      // Work in a promise callback cannot be traced to a module, and may decide what the server loads next.
+      if (module < 0 && kind === "look") unsettled.add(server);
       if (module < 0) continue;
       const { owner } = loaders[module];
       if (kind === "look" || kind === "fail" || (kind === "import" && waiting.has(imported))) waiting.add(module);
@@ -70,9 +72,9 @@ function reportIn(error) {
  * @param {string} code A bundle that has set `globalThis.toolyardBuild` to `rehearse`, `preload` and `load`.
  * @param {Loader[]} loaders
  * @param {(code: string) => Promise<Uint8Array>} componentize
- * @param {string | undefined} name The server's name, if it is to be refused when it surely cannot start.
+ * @param {{ name: string, anyway: boolean }} server Without `anyway`, it is refused if it surely cannot start.
  */
-export async function takeSnapshot(code, loaders, componentize, name) {
+export async function takeSnapshot(code, loaders, componentize, { name, anyway }) {
   const pairs = loaders.map((loader) => `[() => ${loader.name}, (toolyardLoader) => ${loader.name} = toolyardLoader]`);
   // Some of the functions replace themselves, and so would drop what the rehearsal wraps them in.
   const steady = code.replace(/^(\s+return \(\S+) = (?=__(esm|commonJS)Min\()/gm, "$1.once ??= ");
@@ -80,9 +82,9 @@ export async function takeSnapshot(code, loaders, componentize, name) {
   /** @type {{ events?: Event[], message?: string, isUnsupported?: boolean }} */
   const { events = [], message, isUnsupported } = await componentize(rehearsal).then(() => ({}), reportIn);
   const isCertain = isUnsupported || !events.some(([kind]) => kind === "look");
-  if (name && message && isCertain) throw new Unsupported(`${name} fails as it loads in a component (${message})`);
+  if (!anyway && message && isCertain) throw new Unsupported(`${name} fails as it loads in a component (${message})`);
 
-  let plan = planSnapshot(events, loaders);
+  let plan = planSnapshot(events, loaders, name);
   for (;;) {
     const names = plan.map((index) => loaders[index].name);
     try {

@@ -16,7 +16,7 @@ function plan(...modules) {
     ...deeds.map((deed) => (typeof deed === "number" ? ["import", index, deed] : [deed, index])),
     ["leave", index],
   ]);
-  return planSnapshot([["enter", main], ...events, ["leave", main]], loaders);
+  return planSnapshot([["enter", main], ...events, ["leave", main]], loaders, "main");
 }
 
 test("a module that looks at the instance or fails waits, and so does what imports it", () => {

@@ -1,9 +1,11 @@
 """What the builder of npm servers refuses, and what it keeps a package from seeing."""
 
+import json
 import os
 
 import pytest
 
+from support.harness import program, run_program
 from support.npm_components import BUILD_SECONDS, build
 
 pytestmark = [pytest.mark.xdist_group("npm-components"), pytest.mark.timeout(BUILD_SECONDS)]
@@ -87,3 +89,35 @@ def test_a_package_sees_nothing_of_the_users(attempt, tmp_path):
     built = attempt('import "lib";', files, env=os.environ | {"PASSWORD": "sesame"})
     assert built.returncode == 3, built.stderr
     assert built.stdout == "server fails as it loads in a component (ReferenceError: saw [])\n"
+
+
+def loads_to(attempt, code):
+    """What the code reports as it loads, through an error that stops the build before the slow steps."""
+    built = attempt(f"const report = (value) => {{ throw new ReferenceError(JSON.stringify(value)) }}; {code}")
+    assert built.returncode == 3, built.stderr
+    return built.stdout.removeprefix("server fails as it loads in a component (ReferenceError: ").removesuffix(")\n")
+
+
+def test_each_of_nodes_modules_can_be_imported(attempt):
+    names = json.loads(run_program(program("node"), "-p", 'JSON.stringify(require("module").builtinModules)').stdout)
+    imports = "".join(f'import "{name}";' for name in names if not name.startswith("_"))
+    assert loads_to(attempt, f"{imports} report(1);") == "1"
+
+
+def test_async_local_storage_follows_await(attempt):
+    code = """import { AsyncLocalStorage } from "node:async_hooks";
+        const storage = new AsyncLocalStorage();
+        const keep = (value) => storage.run(value, async () => { await null; await null; return storage.getStore(); });
+        report([...(await Promise.all([keep(1), keep(2)])), storage.getStore()]);"""
+    assert loads_to(attempt, code) == "[1,2,null]"
+
+
+@pytest.mark.wide
+def test_a_server_that_is_built_anyway_fails_only_where_it_needs_node(attempt, home, tmp_path):
+    code = """import { execSync } from "child_process";
+        try { execSync("true"); } catch (error) { console.error(error.message); }"""
+    built = attempt(code, None, "--anyway")
+    assert built.returncode == 0, built.stderr
+    home.put("s", (tmp_path / "out/server.wasm").read_bytes())
+    called = home.run("call", "s-anything", "{}", check=False)
+    assert "execSync of node:child_process is not supported" in called.stdout + called.stderr

@@ -32,6 +32,7 @@ FILES = {
     "openapi.json": json.dumps(OPENAPI),
     "schema.graphql": "type Query { pet: String }",
 }
+TOKEN = "made-up-token"
 NOTE = {"path": "{folder}/plans/café.txt"}
 THOUGHT = {"thought": "Dig", "thoughtNumber": 1, "totalThoughts": 2, "nextThoughtNeeded": True}
 
@@ -82,7 +83,7 @@ SERVERS = {
     "gitlab": Server(
         "npm:@modelcontextprotocol/server-gitlab@2025.4.25",
         [("get_file_contents", {"project_id": "1", "file_path": "a.txt"})],
-        env={"GITLAB_API_URL": "{api}", "GITLAB_PERSONAL_ACCESS_TOKEN": "made-up"},
+        env={"GITLAB_API_URL": "{api}", "GITLAB_PERSONAL_ACCESS_TOKEN": TOKEN},
     ),
     "graphql": Server(
         "npm:mcp-graphql@2.0.4",
@@ -147,7 +148,7 @@ def test_a_published_server_answers_as_it_does_under_node(home, origin, tmp_path
 
     def effects():
         files = {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
-        return files, [(seen.method, seen.path, seen.body) for seen in origin.seen]
+        return files, [(seen.method, seen.path, seen.headers["Authorization"], seen.body) for seen in origin.seen]
 
     reset()
     with contextlib.closing(DirectClient(node_command(package) + args, env)) as node:
@@ -162,6 +163,9 @@ def test_a_published_server_answers_as_it_does_under_node(home, origin, tmp_path
     assert home.settings()["plugins"][name]["runtime"] == "component", installed.stdout + installed.stderr
     home.run("grant", name, "dir", folder, "--write")
     home.run("grant", name, "net", origin.url)
+    for value in home.settings()["plugins"][name].get("env", {}).values():
+        if isinstance(value, dict):
+            home.run("secret", "set", name, value["secret"], "--to", origin.url, input=TOKEN)
     client = Client(home.stdio("--only", name), REVISION)
     listed = {tool["name"] for tool in client.result("tools/list")["tools"]}
     # A server may offer more to a client that can be asked questions.
