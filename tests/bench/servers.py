@@ -59,7 +59,8 @@ def lists(home, arguments):
     direct = figures["direct"]
     for key, label in [("one", "from one host"), ("each", "from a host for each, as imported")]:
         ours = figures[key]
-        assert ours["tools"] == direct["tools"], figures
+        # The host also lists the tools that a server offers only to a client which can be asked.
+        assert ours["tools"] >= direct["tools"], figures
         sooner, share = direct["seconds"] / ours["seconds"], ours["mb"] / direct["mb"]
         times = f"{ours['seconds'] * 1000:,.0f} and {direct['seconds'] * 1000:,.0f} ms"
         report(f"the full list, {label}", f"{sooner:.1f} times sooner ({times})", at_least(sooner, 10))

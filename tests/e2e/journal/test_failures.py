@@ -31,7 +31,7 @@ def block_journal(home):
     (home.path / "data").mkdir(exist_ok=True)
     if folder(home).exists():
         folder(home).rename(home.path / "aside")
-    folder(home).touch()
+    folder(home).write_bytes(b"")
 
 
 def unblock_journal(home):
@@ -65,6 +65,8 @@ def test_while_the_journal_cannot_be_written_writes_are_refused_and_reads_go_on(
     server = home.stdio("--only", "puppet")
     if when == "later":
         assert receipt(server.call("puppet-write", {"steps": []}))["ok"]
+        # A host that still has an entry to write would make the folder again as soon as it is moved.
+        eventually(lambda: home.entries("--kind", "plugin_added"))
         block_journal(home)
 
     refused, read = server.call("puppet-write", touch("refused")), server.call("puppet-read", {"steps": []})

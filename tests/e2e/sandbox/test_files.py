@@ -132,7 +132,7 @@ def test_a_folder_that_would_expose_the_home_is_refused(home, place):
     assert done.returncode == 1
     assert "would expose" in done.stderr
     server = serve(home, "probe", dirs=[folder(exposed)])
-    assert server.rpc("tools/call", {"name": "probe-env"})["error"]
+    assert code(server.call("probe-env")) == "PLUGIN_UNAVAILABLE"
     assert "would expose" in home.run("inspect", "probe", check=False).stderr
 
 
@@ -193,3 +193,13 @@ def test_the_workspace_is_read_only_but_for_one_real_subfolder(home, data):
     (data / "out").symlink_to("empty")
     assert code(write(server, save)) == "PERMISSION_DENIED"
     assert os.listdir(data / "empty") == []
+
+
+@pytest.mark.parametrize(("before", "after"), [(0o600, 0o600), (0o755, 0o755), (0o4755, 0o755)])
+def test_a_file_that_takes_anothers_place_gets_its_permissions(home, tmp_path, before, after):
+    (data := tmp_path / "kept").mkdir()
+    (file := data / "note").write_text("old")
+    file.chmod(before)
+    server = serve(home, "puppet", dirs=[folder(data, write=True)])
+    said(write(server, {"write": ["/data/draft", "new"]}, {"rename": ["/data/draft", "/data/note"]}))
+    assert (file.read_text(), file.stat().st_mode & 0o7777) == ("new", after)

@@ -109,7 +109,10 @@ def test_the_tools_are_those_that_a_direct_client_gets(pair_of, name):
 
     pair = pair_of(name).start()
     confined = {tool["name"]: described(tool) for tool in pair.confined.result("tools/list")["tools"]}
-    assert confined == {f"{name}-{tool}": described(listed) for tool, listed in pair.direct.tools().items()}
+    direct = {f"{name}-{tool}": described(listed) for tool, listed in pair.direct.tools().items()}
+    assert {tool: confined.pop(tool) for tool in direct} == direct
+    # The host lists for every client, and this one cannot be asked anything.
+    assert all(re.search("roots|elicitation|sampling", tool) for tool in confined), list(confined)
 
 
 def test_filesystem_reads_and_writes_a_granted_folder(pair_of):

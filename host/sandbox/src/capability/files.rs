@@ -7,7 +7,7 @@ mod stream;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use grant::DirGrant;
 use open::Refusal;
@@ -28,7 +28,7 @@ use crate::{Attempt, Failure, Lease};
 const ENTRY_BYTES: u64 = 4096;
 
 /// Libraries look in these for settings that they can do without, so a miss there explains no failure.
-const SYSTEM_FOLDERS: [&str; 6] = ["dev", "etc", "proc", "sys", "usr", "~"];
+const SYSTEM_FOLDERS: [&str; 7] = ["bin", "dev", "etc", "proc", "sys", "usr", "~"];
 
 type Fd = Resource<Descriptor>;
 
@@ -207,6 +207,14 @@ impl State {
         if spawn_blocking(move || open::has_reserved_name(&folder.dir, entry.as_ref())).await {
             return self.refuse(self.database_in_use(path));
         }
+        Ok(())
+    }
+
+    async fn keep_permissions(&mut self, (from, new): (&Fd, &str), (to, old): (&Fd, &str)) -> FsResult<()> {
+        let (from, to) = (self.folder(from)?, self.folder(to)?);
+        let (new, old) = (PathBuf::from(new), PathBuf::from(old));
+        // Some file systems have no permissions, and a file may be another user's. Neither stops a rename.
+        _ = spawn_blocking(move || open::inherit_permissions((&from.dir, &new), (&to.dir, &old))).await;
         Ok(())
     }
 
@@ -424,6 +432,7 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         "rename-at"(from: Fd, old: String, to: Fd, new: String) {
             state.permit_entry(&from, &old, 0).await?;
             state.permit_entry(&to, &new, 0).await?;
+            state.keep_permissions((&from, &old), (&to, &new)).await?;
             change(state.attempt()?, state.filesystem().rename_at(from, old, to, new)).await
         }
         "link-at"(from: Fd, follow: PathFlags, old: String, to: Fd, new: String) {

@@ -128,7 +128,7 @@ impl Installer {
             confined.map_err(|error| Error::Package(format!("{no_component}; nor as a process: {error}")))?;
             Ok(Some(lack))
         };
-        let not_a_component = match settle_runtime.await {
+        let mut not_a_component = match settle_runtime.await {
             Ok(lack) => lack,
             Err(error) => {
                 packages.forget_all_but(&[previous]).await;
@@ -147,6 +147,9 @@ impl Installer {
         // A running host may still be using the previous copy.
         packages.forget_all_but(&[&pin, previous]).await;
 
+        if chosen.is_none() && not_a_component.is_none() && best == RuntimeKind::Component {
+            not_a_component = self.prefer_what_starts(&name).await?;
+        }
         let mut info = self.describe_accepting(&name, request.accept_read_only).await?;
         for (variable, value) in &request.env {
             if !value.is_empty() && Sensitivity::of(variable, value) != Sensitivity::Plain {
@@ -163,6 +166,27 @@ impl Installer {
             pin,
             is_signed: false,
         })
+    }
+
+    /// Makes a process of a component that does not start, if it does start as one, and says what went wrong.
+    async fn prefer_what_starts(&self, name: &PluginName) -> Result<Option<String>, Error> {
+        let Some(problem) = self.describe(name).await?.problem else {
+            return Ok(None);
+        };
+        let as_a_process = Map::from_iter([("runtime".into(), json!(RuntimeKind::Process))]);
+        let inspector = self.inspector()?;
+        let mut settings = inspector.config.written_for(name);
+        settings.extend(as_a_process.clone());
+        if inspector
+            .load(inspector.plan_with(name, settings)?)
+            .await
+            .problem
+            .is_some()
+        {
+            return Ok(None);
+        }
+        self.set_keys(name, as_a_process).await?;
+        Ok(Some(problem))
     }
 
     pub(crate) async fn set_keys(&self, name: &PluginName, settings: Map<String, Value>) -> Result<(), Error> {

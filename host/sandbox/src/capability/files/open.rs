@@ -164,3 +164,20 @@ pub(super) fn disturbs_a_database(folder: &File, path: &Path) -> bool {
     has_reserved_name(folder, path)
         || stat(folder, path, FollowSymlinks::No).is_ok_and(|entry| is_or_holds_a_database(&entry))
 }
+
+/// Gives a file the permissions of the one whose place it is about to take. This blocks.
+///
+/// Programs save by renaming a new file over the old, and WASI has no way for them to keep a private file private.
+pub(super) fn inherit_permissions((from, new): (&File, &Path), (to, old): (&File, &Path)) -> io::Result<()> {
+    let file_at = |folder, path| stat(folder, path, FollowSymlinks::No).ok().filter(Metadata::is_file);
+    let Some((_, replaced)) = file_at(from, new).zip(file_at(to, old)) else {
+        return Ok(());
+    };
+    let permissions = replaced.permissions();
+    #[cfg(unix)]
+    let permissions = {
+        use cap_primitives::fs::{Permissions, PermissionsExt};
+        Permissions::from_mode(permissions.mode() & 0o777)
+    };
+    cap_primitives::fs::set_permissions(from, new, permissions)
+}
