@@ -6,6 +6,11 @@
  * pattern anyway, and this size already costs the host some 20 MB.
  */
 const SIZE = { ascii: 1, wide: 20, category: 800, largest: 100_000 };
+/**
+ * The host refuses arguments once their bytes times the pattern's characters and sets, with every repeat written out,
+ * pass 200 million. With this many, it still takes a value that fills each of them with four bytes.
+ */
+const MOST_POSITIONS = 7000;
 
 /** One character, written in a way that JavaScript and the host read alike. */
 const CHARACTER = [
@@ -30,20 +35,29 @@ const TOKEN = new RegExp(
 );
 
 /**
- * Whether the host is sure to compile `pattern`. Look-around, back-references and syntax that only JavaScript has are
- * not among the tokens.
+ * Whether the host is sure to compile `pattern`, and to run it. Look-around, back-references and syntax that only
+ * JavaScript has are not among the tokens.
  * @param {string} pattern
  */
 export function hostCompiles(pattern) {
   const tokens = split(pattern, TOKEN);
   if (!tokens) return false;
+  return total(tokens, sizeOfToken) <= SIZE.largest && total(tokens, () => 1) <= MOST_POSITIONS;
+}
+
+/**
+ * The size of a pattern with every repeat written out.
+ * @param {RegExpExecArray[]} tokens
+ * @param {(groups: Record<string, string>) => number} measure Gives the size of one character, set or class.
+ */
+function total(tokens, measure) {
   /** @type {number[]} The size so far of each enclosing group. */
   const enclosing = [];
   let size = 0;
   /** The size of what a repetition would repeat. */
   let last = 0;
   for (const { groups = {} } of tokens) {
-    const { open, close, least, most, negated, items, atom } = groups;
+    const { open, close, least, most, items, atom } = groups;
     if (open) {
       enclosing.push(size);
       size = 0;
@@ -53,11 +67,16 @@ export function hostCompiles(pattern) {
     } else if (least) {
       size += last * Math.max(Number(most || least) - 1, 0);
     } else if (atom || items !== undefined) {
-      last = atom ? sizeOf(atom) : sizeOfClass(items) + (negated ? SIZE.wide : 0);
+      last = measure(groups);
       size += last;
     }
   }
-  return size <= SIZE.largest;
+  return size;
+}
+
+/** @param {Record<string, string>} groups */
+function sizeOfToken({ atom, items, negated }) {
+  return atom ? sizeOf(atom) : sizeOfClass(items) + (negated ? SIZE.wide : 0);
 }
 
 /** @param {string} items What stands between a class's brackets. */

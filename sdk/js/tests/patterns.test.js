@@ -25,7 +25,7 @@ test("what the host refuses, or reads differently, is not", () => {
   for (const source of [
     ...["a(?=b)", "a(?!b)", "(?<=a)b", "(?<!a)b", "(a)\\1", "(?<a>a)\\k<a>"],
     ...["[\\w-.]", "[+-\\d]", "\\<a\\>", "\\A", "a{,2}", "{a}", "\\ud83d", "\\p{Cs}", "\\p{Script=Garay}"],
-    ...["^.{0,100000}$", "((a{100}){100}){100}", "\\p{L}{1,500}"],
+    ...["^.{0,100000}$", "^\\w{0,7001}$", "((a{100}){100}){100}", "\\p{L}{1,500}"],
   ]) {
     assert.ok(!hostCompiles(source), source);
   }

@@ -67,7 +67,8 @@ CASES: list[tuple[str, object, object]] = [
     (r"z.string().regex(/^(.)\1$/)", "aa", "ab"),
     (r"z.string().regex(/^\S.{0,4095}$/)", "a" * 4096, " a"),
     (r"z.string().regex(/^a\S{0,4990}$/)", "a" * 4991, "a b"),
-    (r"z.string().regex(/^a\w{0,99990}$/)", "a" * 5000, "a b"),
+    (r"z.string().regex(/^a\w{0,6990}$/)", "a" * 6991, "a b"),
+    (r"z.string().regex(/^a\w{0,29000}$/)", "a" * 29001, "a b"),
     (r"z.string().regex(/^[a-f]+$/i).optional()", "ABC", "G"),
     (r"z.string().regex(/^a.b$/s)", "a\nb", "ab"),
     (r"z.string().regex(/^\p{Lu}[\p{L}-]*\P{L}$/u)", "Köln-Süd!", "köln!"),
@@ -129,7 +130,7 @@ def test_no_tool_is_withheld(server: Any) -> None:
 
 def test_the_largest_patterns_that_the_sdk_lists_are_compiled(server: Any) -> None:
     listed = {tool["inputSchema"]["properties"]["value"].get("pattern") for tool in server.tools().values()}
-    assert {r"^a\S{0,4990}$", r"^a\w{0,99990}$"} <= listed
+    assert {r"^a\S{0,4990}$", r"^a\w{0,6990}$"} <= listed
 
 
 @pytest.mark.parametrize("index", range(len(CASES)), ids=[schema for schema, _, _ in CASES])
