@@ -139,6 +139,16 @@ def test_requests_run_side_by_side(serve, origin):
 
 
 @pytest.mark.parametrize("language", [case("js")])
+def test_axios_and_yaml_work(serve, origin):
+    origin.routes["/ports"] = lambda handler: handler.answer(b"web: &port 80\nalso: *port\n")
+    server = serve(f'net = ["{origin.url}"]')
+    # The second call finds whatever the libraries kept from the first.
+    for _ in range(2):
+        assert payload(server.call("fetch_yaml", {"url": f"{origin.url}/ports"})) == {"web": 80, "also": 80}
+    assert [seen.path for seen in origin.seen] == ["/ports?q=a+b"] * 2
+
+
+@pytest.mark.parametrize("language", [case("js")])
 def test_node_fs_moves_and_removes_files(serve, tmp_path):
     (folder := tmp_path / "data").mkdir()
     server = serve(f'dirs = [{{ host = "{folder}", guest = "/data", write = true }}]')

@@ -6,8 +6,11 @@ import { readFile } from "node:fs/promises";
 import { dirname } from "node:path";
 
 import { Plugin, sql, ToolError } from "@toolyard/sdk";
+// @ts-expect-error Only this project installs it, and the checkout does not.
+import axios from "axios";
 // @ts-expect-error It has no types.
 import lodash from "lodash";
+import YAML from "yaml";
 import * as z from "zod";
 
 const plugin = new Plugin({
@@ -220,6 +223,18 @@ plugin.registerTool("render", { ...reads, inputSchema: z.object({ text: z.string
 plugin.registerTool("fetch_together", { ...reads, inputSchema: z.object({ urls: z.array(z.string()) }) }, ({ urls }) =>
   Promise.all(urls.map(async (url) => (await fetch(new Request(url))).text())),
 );
+
+plugin.registerTool("fetch_yaml", { ...reads, inputSchema: { url: z.string() } }, async ({ url }) =>
+  YAML.parse((await axios.get(url, { params: { q: "a b" } })).data),
+);
+
+// The tests have Node run the same code, and compare.
+plugin.registerTool("evaluate", { inputSchema: { code: z.string() } }, async ({ code }) =>
+  JSON.stringify(await new Function(`return (async () => { ${code} })()`)()),
+);
+
+// A property in a literal must not cost this file's stack traces their lines.
+plugin.registerTool("is_word", { ...reads, inputSchema: { text: z.string() } }, ({ text }) => /^\p{L}+$/u.test(text));
 
 let hasFired = false;
 plugin.registerTool("leave_a_timer", reads, () => void setTimeout(() => (hasFired = true), 1));
