@@ -56,5 +56,8 @@ def test_a_pages_examples_work(home, tmp_path, tmp_path_factory, origin, languag
     assert payload(server.call("hello-search", {"query": "a b"})) == ["found"]
     assert origin.seen[0].path == "/search?q=a+b"
     assert payload(server.call("hello-add_task", {"title": "Write"})) == {"id": 1, "title": "Write"}
+    if language == "js":
+        titles = ["Émile", "part 9", "Part 10"]
+        assert payload(server.call("hello-shelve", {"titles": titles[::-1]})) == titles
     asked = server.call("hello-introduce", capabilities={"elicitation": {}})
     assert list(asked["inputRequests"]) == ["What is your name?"]
