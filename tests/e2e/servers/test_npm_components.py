@@ -43,11 +43,12 @@ dirs = [
   {{ host = "{root}", guest = "/run/toolyard/package" }},
 ]
 """)
+        # This compiles the component, which may take longer than a client waits.
+        assert text(home.call("s-run", {"code": "return 1"})) == '{"value":1}'
         self.started = time.time()
         self.component = Client(home.stdio("--only", "s"), REVISION)
         node = DirectClient([program("node"), root / ENTRY, "--size", "two words"], {"COLOUR": "green"})
         self.node = stack.enter_context(contextlib.closing(node))
-        assert self.alone("return 1") == {"value": 1}
 
     def run(self, client, tool, code):
         shutil.rmtree(work := self.folder / "work", ignore_errors=True)
@@ -146,6 +147,7 @@ def test_file_errors_are_as_under_node(pair, code):
 
 @cases(r"""
 return [settings.colour, settings.args, process.env.COLOUR, process.cwd(), path.resolve("x"), version]
+return ["/a/b", "/a/", "/a/../b", "//a", "/", "/.a/..b", "a"].map((p) => [path.normalize(p), path.resolve("/x", p)])
 return [common.accelerator, common.file, common.isMain, common.words()]
 return JSON.parse(fs.readFileSync(new URL("data/words.json", here), "utf8"))
 return url.fileURLToPath(here) === fs.realpathSync(process.argv[1])

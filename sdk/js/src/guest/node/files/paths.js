@@ -4,6 +4,7 @@ import { getDirectories } from "wasi:filesystem/preopens@0.2.12";
 
 import { needInstance } from "../../phase.js";
 import { cwd } from "../environment.js";
+import { isPlain } from "../path.js";
 import { fail, problemOf, reported } from "./errors.js";
 
 export const FOLLOW = { symlinkFollow: true };
@@ -42,7 +43,7 @@ function leadsToMount(path) {
 export function plainPath(path, links = 0) {
   if (path === "") fail("no-entry");
   const whole = path[0] === "/" ? path : `${cwd()}/${path}`;
-  if (!/\/\.{0,2}(\/|$)/.test(whole)) return whole;
+  if (isPlain(whole)) return whole;
   let plain = "";
   for (const step of whole.split("/")) {
     // Where `..` leads depends on the links before it.
