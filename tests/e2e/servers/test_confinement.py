@@ -239,7 +239,7 @@ def test_without_a_working_bubblewrap_nothing_runs_and_the_remedy_is_given(home,
         (path / "bwrap").chmod(0o755)
     env = {"PATH": str(path)}
     done = home.run("call", "probe-recall", "--only", "probe", env=env, check=False)
-    assert done.returncode == 1 and remedy in done.stderr and "probe is unavailable" in done.stderr
+    assert done.returncode == 1 and remedy in done.stderr and "probe is unavailable" in done.stdout
     findings = home.run("doctor", "--json", "--only", "probe", env=env, check=False).stdout
     assert '"confinement"' in findings and remedy in findings
 

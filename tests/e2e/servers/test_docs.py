@@ -7,6 +7,7 @@ import pytest
 
 from support.doc_blocks import blocks, example, named_rows, rows, run_page, run_script
 from support.harness import ROOT, program, text
+from support.npm_components import BUILD_SECONDS
 
 SERVERS, IMPORT = "docs/servers.md", "docs/import.md"
 SCRIPT = """
@@ -56,6 +57,17 @@ def test_published_servers_are_installed_called_and_updated(home, user):
     assert printed.count("time is current") == 2
     receipts = [entry["receipt"] for entry in home.entries("--kind", "tool_call")]
     assert [(made["runtime"], made["action"]) for made in receipts] == [("process", "write"), ("process", "read")]
+
+
+@pytest.mark.timeout(BUILD_SECONDS)
+def test_a_published_server_is_installed_as_a_component_and_runs_without_node(home, user):
+    program("npm")
+    script = re.sub(r"(~|\$HOME)/notes", str(user / "notes"), example("docs/component-servers.md", "sh"))
+    assert "It runs as a component" in run_script(script, home, user, seconds=BUILD_SECONDS)
+    receipts = [entry["receipt"] for entry in home.entries("--kind", "tool_call")]
+    assert [(made["runtime"], made["action"]) for made in receipts] == [("component", "write"), ("component", "read")]
+    read = home.call("filesystem-read_text_file", {"path": str(user / "notes/ideas.md")}, env={"PATH": ""})
+    assert text(read) == "Plant tulips"
 
 
 def test_a_command_gets_a_placeholder_and_only_the_secret_that_is_handed_over(home, user):
