@@ -281,7 +281,7 @@ mod tests {
     fn a_pause_is_a_number_of_seconds_or_a_date() {
         assert_eq!(read_pause(" 2 "), Some(Duration::from_secs(2)));
         assert_eq!(read_pause("Wed, 21 Oct 2015 07:28:00 GMT"), Some(Duration::ZERO));
-        assert!(read_pause("Fri, 31 Dec 2999 23:59:59 GMT").unwrap() > LONGEST_PAUSE);
+        assert!(read_pause("Tue, 31 Dec 2999 23:59:59 GMT").unwrap() > LONGEST_PAUSE);
         for unreadable in ["-1", "soon", "NaN", "1e400"] {
             assert_eq!(read_pause(unreadable), None);
         }
