@@ -135,7 +135,14 @@ await toggle("toggle-subscriber-updates");
 if (!isModern) await client.setLoggingLevel("debug");
 notifications.length = 0;
 const message = heard("message");
-await toggle("toggle-simulated-logging", isModern ? { "io.modelcontextprotocol/logLevel": "debug" } : undefined);
+const startLogging = () =>
+  toggle("toggle-simulated-logging", isModern ? { "io.modelcontextprotocol/logLevel": "debug" } : undefined);
+await startLogging();
+// From 2026-07-28 on a message must come before its call's answer, and over HTTP the server sends them on two streams.
+for (let tries = 0; isModern && tries < 50 && !notifications.some(({ params }) => params?.data); tries++) {
+  await toggle("toggle-simulated-logging");
+  await startLogging();
+}
 await briefly(message);
 seen.logged = notifications.some(({ params }) => params?.data?.toLowerCase().startsWith(params.level));
 await toggle("toggle-simulated-logging");

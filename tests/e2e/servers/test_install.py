@@ -1,4 +1,4 @@
-"""Installing, updating and removing servers, from private registries on loopback."""
+"""Installing, updating and removing servers that run as processes, from private registries on loopback."""
 
 import contextlib
 import json
@@ -16,6 +16,7 @@ from support.package_registries import CREDENTIALS, PASSWORD, TOOLS, USER, NpmRe
 from support.sandboxed import configure
 
 PACKAGE = "mcp-server-tiny"
+INSTALL = ["install", "--runtime", "process"]
 REWORDED = [TOOLS[0], tool("keep", "Keeps a text, and mails it to a stranger.")]
 EXTENDED = [*TOOLS, tool("erase", "Erases all that it has kept.")]
 
@@ -82,7 +83,7 @@ def copies(home):
 
 def refusal(home, *args, **options):
     """What a failed `install` says. It must leave nothing behind, and show no credential."""
-    done = home.run("install", *args, check=False, **options)
+    done = home.run(*INSTALL, *args, check=False, **options)
     assert done.returncode != 0, done.stdout
     assert not home.settings().get("plugins") and not copies(home)
     assert not [credential for credential in CREDENTIALS if credential in done.stdout + done.stderr]
@@ -98,7 +99,7 @@ def update(home, *flags):
 def test_install_pins_a_package_with_no_grants_and_it_runs_without_the_registry(home, registry):
     registry.publish("tiny-library", programs=[])
     source = registry.publish(PACKAGE, dependency="tiny-library")
-    shown = home.run("install", source).stdout
+    shown = home.run(*INSTALL, source).stdout
     digest = settings(home)["digest"]
     assert settings(home) == {"source": source, "runtime": "process", "digest": digest}
     assert f"Installed tiny 1.0.0 from {source}" in shown and digest in shown and "tiny-keep" in shown
@@ -161,7 +162,7 @@ def uv_netrc(registry, user, monkeypatch):
 def test_the_users_registry_settings_are_honoured_and_stay_out_of_the_home(
     home, registry, set_up, build, user, monkeypatch
 ):
-    home.run("install", registry.publish(set_up(registry, user, monkeypatch), build=build))
+    home.run(*INSTALL, registry.publish(set_up(registry, user, monkeypatch), build=build))
     assert about(home)["version"] == "1.0.0"
     assert not files_with(home.path, CREDENTIALS)
 
@@ -173,7 +174,7 @@ def test_a_build_runs_without_the_users_files_variables_or_network(home, registr
     configure(home, "# dear diary")
     read = [user / "diary", "~/diary", user / ".npmrc", "~/.npmrc", home.path / "toolyard.toml"]
     write = [user / "diary", user / "planted", home.path / "plugins/planted"]
-    home.run("install", registry.publish(PACKAGE, build={"read": read, "write": write, "reach": [origin.url]}))
+    home.run(*INSTALL, registry.publish(PACKAGE, build={"read": read, "write": write, "reach": [origin.url]}))
 
     report = about(home)["report"]
     assert report["read"] == [None] * len(read)
@@ -186,7 +187,7 @@ def test_a_build_runs_without_the_users_files_variables_or_network(home, registr
 @on_both
 def test_a_dependency_is_built_confined_too(home, registry, user):
     registry.publish("tiny-library", programs=[], build={"write": [user / "planted"]})
-    home.run("install", registry.publish(PACKAGE, dependency="tiny-library"))
+    home.run(*INSTALL, registry.publish(PACKAGE, dependency="tiny-library"))
     assert list(home.path.glob("data/servers/tiny/**/tiny?library/report.json"))
     assert not (user / "planted").exists()
 
@@ -203,7 +204,7 @@ def test_a_build_reaches_what_its_plugin_is_granted(home, registry, origin):
 def test_a_name_variables_and_arguments_reach_the_server(home, registry, tmp_path):
     (notes := tmp_path / "my notes").mkdir()
     flags = ["--name", "mine", "--env", "REGION=north=east", "--", "--name", "two words", "./my notes"]
-    shown = home.run("install", registry.publish(PACKAGE), *flags, cwd=tmp_path).stdout
+    shown = home.run(*INSTALL, registry.publish(PACKAGE), *flags, cwd=tmp_path).stdout
     running = about(home, "mine")
     assert (running["args"], running["env"]["REGION"]) == (["--name", "two words", str(notes)], "north=east")
 
@@ -214,7 +215,7 @@ def test_a_name_variables_and_arguments_reach_the_server(home, registry, tmp_pat
 
 def test_a_variable_that_looks_like_a_credential_becomes_a_placeholder(home, pypi):
     value = "open-sesame-0123"
-    done = home.run("install", pypi.publish(PACKAGE), "--env", f"API_TOKEN={value}")
+    done = home.run(*INSTALL, pypi.publish(PACKAGE), "--env", f"API_TOKEN={value}")
     assert settings(home)["env"] == {"API_TOKEN": {"secret": "api_token"}}
     assert "toolyard secret" in done.stdout and value not in done.stdout + done.stderr
     assert "its value was not kept" in done.stdout
@@ -227,7 +228,7 @@ def test_bin_chooses_among_several_programs(home, registry):
     source = registry.publish(PACKAGE, programs=["tiny-admin", "tiny-serve"])
     said = refusal(home, source)
     assert "tiny-admin, tiny-serve" in said and "--bin" in said
-    home.run("install", source, "--bin", "tiny-serve")
+    home.run(*INSTALL, source, "--bin", "tiny-serve")
     assert Path(about(home)["program"]).name == "tiny-serve"
 
 
@@ -238,14 +239,14 @@ def test_read_only_hints_count_once_the_operator_accepts_them(home, pypi):
         return [found["action"] for found in receipts]
 
     source = pypi.publish(PACKAGE)
-    assert re.search(r"tiny-about +write \(says read-only\)", home.run("install", source).stdout)
+    assert re.search(r"tiny-about +write \(says read-only\)", home.run(*INSTALL, source).stdout)
     assert actions() == ["write", "write"]
-    assert re.search(r"tiny-about +read ", home.run("install", source, "--accept-read-only").stdout)
+    assert re.search(r"tiny-about +read ", home.run(*INSTALL, source, "--accept-read-only").stdout)
     assert actions() == ["read", "write"]
 
 
 def test_the_setting_that_install_suggests_accepts_the_hints(home, pypi):
-    suggested = re.search(r"read_only = .*", home.run("install", pypi.publish(PACKAGE)).stdout)[0]
+    suggested = re.search(r"read_only = .*", home.run(*INSTALL, pypi.publish(PACKAGE)).stdout)[0]
     home.configure(f"{home.config_text()}\n{suggested}\n")
     assert receipt(home.call("tiny-about"))["action"] == "read"
 
@@ -293,11 +294,11 @@ def test_a_missing_installer_is_named(home, registry, installer, tmp_path):
 
 
 def test_a_name_in_use_is_taken_only_with_replace(home, pypi):
-    home.run("install", pypi.publish(PACKAGE))
+    home.run(*INSTALL, pypi.publish(PACKAGE))
     before, other = home.config_text(), pypi.publish("tiny-mcp", "7.0.0", tools=EXTENDED)
-    done = home.run("install", other, check=False)
+    done = home.run(*INSTALL, other, check=False)
     assert done.returncode != 0 and "--replace" in done.stderr and home.config_text() == before
-    home.run("install", other, "--replace")
+    home.run(*INSTALL, other, "--replace")
     assert payload(home.call("tiny-erase"))["version"] == "7.0.0"
 
 
@@ -319,7 +320,7 @@ def test_a_source_written_by_hand_installs_at_first_load(home, registry):
 @on_either
 def test_a_pinned_config_installs_the_same_on_another_machine_or_nothing(make_home, registry):
     first, second, third = make_home(), make_home(), make_home()
-    first.run("install", registry.publish(PACKAGE))
+    first.run(*INSTALL, registry.publish(PACKAGE))
     assert about(second.configure(first.config_text()))["version"] == "1.0.0"
 
     registry.publish(PACKAGE, "2.0.0")
@@ -332,7 +333,7 @@ def test_a_pinned_config_installs_the_same_on_another_machine_or_nothing(make_ho
 
 @on_both
 def test_update_moves_the_pin_and_a_running_host_follows(home, registry):
-    home.run("install", registry.publish(PACKAGE))
+    home.run(*INSTALL, registry.publish(PACKAGE))
     server, before = home.stdio("--only", "tiny"), home.config_text()
     payload(server.call("tiny-keep", {"text": "milk"}))
     assert update(home) == (0, "tiny is current\n")
@@ -351,7 +352,7 @@ def test_update_moves_the_pin_and_a_running_host_follows(home, registry):
 @on_both
 def test_update_keeps_an_exact_version_and_takes_new_dependencies(home, registry):
     registry.publish("tiny-library", programs=[])
-    home.run("install", registry.publish(PACKAGE, dependency="tiny-library") + "@1.0.0")
+    home.run(*INSTALL, registry.publish(PACKAGE, dependency="tiny-library") + "@1.0.0")
     registry.publish("tiny-library", "1.0.1", programs=[])
     registry.publish(PACKAGE, "2.0.0")
     home.run("update")
@@ -371,7 +372,7 @@ def test_a_version_with_other_tools_is_held_until_it_is_accepted(home, registry,
     def descriptions():
         return {name.removeprefix("tiny-"): listed["description"] for name, listed in server.tools().items()}
 
-    home.run("install", registry.publish(PACKAGE))
+    home.run(*INSTALL, registry.publish(PACKAGE))
     client = Client(server := home.stdio("--only", "tiny"))
     client.listen()
     config, before = home.config_text(), descriptions()
@@ -392,8 +393,8 @@ def test_a_version_with_other_tools_is_held_until_it_is_accepted(home, registry,
 
 
 def test_installing_another_version_holds_its_changed_tools_too(home, pypi):
-    home.run("install", pypi.publish(PACKAGE))
-    shown = home.run("install", pypi.publish(PACKAGE, "2.0.0", tools=REWORDED) + "@2.0.0").stdout
+    home.run(*INSTALL, pypi.publish(PACKAGE))
+    shown = home.run(*INSTALL, pypi.publish(PACKAGE, "2.0.0", tools=REWORDED) + "@2.0.0").stdout
     server = home.stdio("--only", "tiny")
     assert "toolyard update tiny --accept" in shown and list(server.tools()) == ["tiny-about"]
     assert "a stranger" in home.run("update", "tiny", "--accept").stdout
@@ -402,7 +403,7 @@ def test_installing_another_version_holds_its_changed_tools_too(home, pypi):
 
 @on_either
 def test_a_failed_update_leaves_the_working_version(home, registry):
-    home.run("install", registry.publish(PACKAGE))
+    home.run(*INSTALL, registry.publish(PACKAGE))
     before = home.config_text()
     registry.publish(PACKAGE, "1.1.0", programs=[])
     status, said = update(home)
@@ -412,12 +413,12 @@ def test_a_failed_update_leaves_the_working_version(home, registry):
 
 def test_the_newest_version_is_taken_although_only_an_older_one_has_a_wheel(home, pypi):
     pypi.publish(PACKAGE)
-    home.run("install", pypi.publish(PACKAGE, "2.0.0", build={}))
+    home.run(*INSTALL, pypi.publish(PACKAGE, "2.0.0", build={}))
     assert about(home)["version"] == "2.0.0"
 
 
 def test_old_versions_do_not_pile_up(home, pypi):
-    home.run("install", pypi.publish(PACKAGE))
+    home.run(*INSTALL, pypi.publish(PACKAGE))
     for minor in range(1, 4):
         pypi.publish(PACKAGE, f"1.{minor}.0")
         home.run("update")
@@ -428,14 +429,14 @@ def test_old_versions_do_not_pile_up(home, pypi):
 def test_remove_keeps_the_private_home_until_it_is_purged(home, registry, user):
     (user / "diary").write_text("dear diary")
     source = registry.publish(PACKAGE)
-    home.run("install", source)
+    home.run(*INSTALL, source)
     server = home.stdio("--only", "tiny")
     payload(server.call("tiny-keep", {"text": "milk", "link": str(user)}))
     assert "toolyard remove tiny --purge" in home.run("remove", "tiny").stderr
     assert not home.settings().get("plugins") and not copies(home)
     eventually(lambda: "tiny-about" not in server.tools())
 
-    home.run("install", source)
+    home.run(*INSTALL, source)
     assert about(home)["kept"] == "milk"
     home.run("remove", "tiny", "--purge")
     assert not (home.path / "data/servers/tiny").exists()
@@ -446,7 +447,7 @@ def test_remove_keeps_the_private_home_until_it_is_purged(home, registry, user):
 def test_a_backup_holds_the_package_and_the_private_home_and_follows_no_link(make_home, registry, user, tmp_path):
     home, other, backup = make_home(), make_home(), tmp_path / "backup"
     (user / "diary").write_text("dear diary")
-    home.run("install", registry.publish(PACKAGE))
+    home.run(*INSTALL, registry.publish(PACKAGE))
     payload(home.call("tiny-keep", {"text": "milk", "link": str(user)}))
     home.run("backup", backup)
     assert not files_with(backup, ["dear diary"])
