@@ -30,6 +30,7 @@ use crate::home::resolve;
 use crate::name::PluginName;
 use crate::settings::Settings;
 use crate::storage::Storage;
+use crate::token::short_digest;
 
 /// Hears how many bytes of a download have come, out of how many.
 pub(crate) type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
@@ -212,14 +213,8 @@ impl Fetcher {
     /// The path of the home's copy. Its name depends on the source too, so that it stops serving when the config names
     /// another source.
     fn copy_of(&self, pin: &str) -> Option<PathBuf> {
-        let name = digest(format!("{}@{pin}", self.location.place()).as_bytes());
-        Some(
-            self.storage
-                .as_ref()?
-                .home
-                .installed(&self.name)
-                .join(&name["sha256:".len()..][..32]),
-        )
+        let name = short_digest(format!("{}@{pin}", self.location.place()), 32);
+        Some(self.storage.as_ref()?.home.installed(&self.name).join(name))
     }
 
     /// This blocks.

@@ -21,6 +21,7 @@ use toolyard_disk::AtPath;
 use crate::error::Error;
 use crate::home::{Home, absolute};
 use crate::install::Installer;
+use crate::token::short_digest;
 
 /// One config file of an MCP client.
 ///
@@ -72,8 +73,8 @@ impl ClientConfig {
 
     /// The folder that keeps this file's backups.
     fn backups(&self, home: &Home) -> PathBuf {
-        let digest = toolyard_sandbox::digest(disk::real_path(&self.path).as_os_str().as_encoded_bytes());
-        home.imports().join(&digest["sha256:".len()..][..16])
+        let name = short_digest(disk::real_path(&self.path).as_os_str().as_encoded_bytes(), 16);
+        home.imports().join(name)
     }
 }
 

@@ -33,6 +33,7 @@ use crate::name::PluginName;
 use crate::servers::PackageSpec;
 use crate::settings::Settings;
 use crate::storage::Storage;
+use crate::token::short_digest;
 
 /// Installs, updates and removes a home's plugins. A running host follows what it does.
 ///
@@ -293,10 +294,7 @@ impl Installer {
 
 /// Keeps a public key in the home, and requires it of a repository from now on.
 fn trust_key(config: &ConfigFile, repository: &str, plugin: &PluginName, key: &[u8]) -> Result<(), Error> {
-    let file = format!(
-        "trusted/{plugin}-{}.pub",
-        &toolyard_sandbox::digest(key)["sha256:".len()..][..8]
-    );
+    let file = format!("trusted/{plugin}-{}.pub", short_digest(key, 8));
     let path = config.home.path().join(&file);
     disk::replace(&path, key).at(&path)?;
     config.set_public_key(repository, &file)

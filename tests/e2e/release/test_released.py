@@ -22,7 +22,6 @@ from support.mcp_wire import CAN_ANSWER, Client
 from support.protected_packages import Buyer, Workspace, write
 from support.released_homes import (
     CLUSTER,
-    DUMPS,
     SECRET,
     SECRET_HOST,
     WORKSPACE,
@@ -31,6 +30,7 @@ from support.released_homes import (
     answer,
     figures,
     refresh,
+    restore_cluster,
     switches,
 )
 from support.sdk_projects import BUILD_SECONDS
@@ -77,20 +77,12 @@ class ReleasedHome(Home):
         return json.loads((self.frozen / "checkpoint.json").read_text())["public_key"]
 
 
-def restore(home, postgres):
-    for name in DUMPS:
-        command = [postgres.programs / "psql", "-qX", "-v", "ON_ERROR_STOP=1", "-f", home.frozen / name, postgres.url()]
-        run_program(*command)
-    (home.path / "cluster.url").touch(0o600)
-    (home.path / "cluster.url").write_text(postgres.url(CLUSTER, CLUSTER, home.facts["password"]))
-
-
 @pytest.fixture(params=[f"{version}/{kind}" for version in VERSIONS for kind in ("single", "cluster")])
 def old(request, tmp_path, make_postgres):
     with contextlib.closing(ReleasedHome(RELEASED / request.param, tmp_path)) as home:
         move = f"SET workspace = '{home.workspace.resolve()}' WHERE workspace = '{WORKSPACE}'"
         if home.frozen.name == "cluster":
-            restore(home, postgres := make_postgres())
+            restore_cluster(postgres := make_postgres(), home.frozen, home, home.facts["password"])
             postgres.query(f"UPDATE {CLUSTER}_protect.builds {move}", database=f"{CLUSTER}_plugins")
         else:
             with contextlib.closing(sqlite3.connect(home.path / "data/protect.db")) as database:

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from support.harness import ROOT, payload, run_program
-from support.released_homes import CLUSTER, DUMPS
+from support.harness import ROOT, payload
+from support.released_homes import restore_cluster
 from support.stored_journal import damage
 from support.task_clients import TaskClient
 
@@ -17,11 +17,7 @@ def test_an_old_key_runs_a_task_whose_result_outlives_a_restart(home, make_postg
     facts = json.loads((frozen / "facts.json").read_text())
     shutil.copytree(frozen / "home", home.path, dirs_exist_ok=True)
     if kind == "cluster":
-        postgres = make_postgres()
-        for name in DUMPS:
-            run_program(postgres.programs / "psql", "-qX", "-v", "ON_ERROR_STOP=1", "-f", frozen / name, postgres.url())
-        (home.path / "cluster.url").touch(0o600)
-        (home.path / "cluster.url").write_text(postgres.url(CLUSTER, CLUSTER, facts["password"]))
+        restore_cluster(make_postgres(), frozen, home, facts["password"])
     home.configure(home.config_text() + '\n[plugins.collections]\nlong_running = ["list_tasks"]\n')
 
     before = TaskClient(home.http("--only", "collections"), token := facts["keys"]["owner"]["token"])

@@ -4,7 +4,7 @@ import json
 from urllib.parse import urlencode
 
 from support.commerce_sellers import API, PREFIX
-from support.harness import NODE, payload, receipt
+from support.harness import NODE, payload, receipt, run_program
 from support.sign_in_flow import FORM
 
 CLUSTER = "toolyard"
@@ -58,3 +58,11 @@ def activate(buyer, package, server, key, device):
     assert vault["api_url"] == ACTIVATION_URL
     sealed.write_text(json.dumps(vault | {"api_url": server.origin + API}))
     buyer.run(NODE, sealed.with_name("activate.cjs"), key, env={"TOOLYARD_DEVICE_ID": device})
+
+
+def restore_cluster(postgres, frozen, home, password):
+    """Loads a release's dump, and points the home at it."""
+    for name in DUMPS:
+        run_program(postgres.programs / "psql", "-qX", "-v", "ON_ERROR_STOP=1", "-f", frozen / name, postgres.url())
+    (home.path / "cluster.url").touch(0o600)
+    (home.path / "cluster.url").write_text(postgres.url(CLUSTER, CLUSTER, password))

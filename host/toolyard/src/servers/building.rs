@@ -16,6 +16,7 @@ use crate::component::read_component;
 use crate::error::Error;
 use crate::settings::SdkFiles;
 use crate::storage::parse_versioned;
+use crate::token::short_digest;
 
 const VERSION: u32 = 1;
 /// The status with which the builder says that the package needs what a component lacks.
@@ -35,7 +36,7 @@ pub(crate) struct Built {
 impl Built {
     /// Where the component of a package's program is kept, without its ending.
     fn place(package: &Package, program: &str) -> PathBuf {
-        let name = &digest(program.as_bytes())["sha256:".len()..][..16];
+        let name = short_digest(program, 16);
         package.files.with_file_name(format!("component-{name}"))
     }
 

@@ -14,6 +14,7 @@ use super::known::git_identity;
 use super::package::PACKAGE;
 use super::spec::Registry;
 use super::{Confinement, KnownServer, Package};
+use crate::token::short_digest;
 
 pub(crate) enum Target {
     /// A program's absolute path, or its name on the `PATH`.
@@ -100,10 +101,7 @@ pub(crate) struct Launcher {
 pub(crate) fn private_home(server_folder: &Path, user: &str) -> PathBuf {
     let name = match user {
         "local" => user.into(),
-        _ => format!(
-            "user-{}",
-            &toolyard_sandbox::digest(user.as_bytes())["sha256:".len()..][..32]
-        ),
+        _ => format!("user-{}", short_digest(user, 32)),
     };
     server_folder.join("homes").join(name)
 }

@@ -12,6 +12,7 @@ use super::Unasked;
 use crate::caller::Caller;
 use crate::config::SignInConfig;
 use crate::name::PluginName;
+use crate::token::short_digest;
 
 /// A caller, together with their client.
 #[derive(Clone)]
@@ -61,6 +62,6 @@ impl Owner {
 
     /// Names it in a link, without showing who it is.
     pub fn tag(&self) -> String {
-        toolyard_sandbox::digest(self.key().as_bytes())["sha256:".len()..][..32].into()
+        short_digest(self.key(), 32)
     }
 }

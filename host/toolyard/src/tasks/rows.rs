@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Map, Value as Json};
 use toolyard_protocol::tasks::{Status, Task};
+use toolyard_protocol::{ErrorKind, Revision, RpcError};
 use toolyard_store::Store;
 use toolyard_store::records::{self, Records, Value};
 
@@ -17,7 +18,6 @@ const LEASE_MS: i64 = 6000;
 /// Past these, a call is not made a task, and its client waits for it: running tasks, kept ones, and their bytes.
 const MOST_FOR_A_CALLER: [i64; 3] = [16, 1000, 256 << 20];
 const MOST_IN_ALL: [i64; 3] = [256, 20_000, 2 << 30];
-const INTERNAL_ERROR: i32 = -32603;
 
 fn now() -> i64 {
     Timestamp::now().as_millisecond()
@@ -141,7 +141,8 @@ impl Row {
             ),
             Ending::CutOff => {
                 let message = format!("it was cut off when its host stopped; {check}");
-                return self.end(Ending::Error(json!({ "code": INTERNAL_ERROR, "message": message })));
+                let error = RpcError::new(ErrorKind::Internal, message);
+                return self.end(Ending::Error(error.to_json(Revision::NEWEST)));
             }
         };
         self.answers = None;
