@@ -10,8 +10,8 @@ import pytest
 
 from support.harness import receipt
 from support.mcp_wire import Client
-from support.npm_components import BUILD_SECONDS, node_command
-from support.published_servers import PACKAGES, REVISION, DirectClient
+from support.npm_components import BUILD_SECONDS
+from support.published_servers import PACKAGES, REVISION, DirectClient, direct_command
 
 pytestmark = [pytest.mark.xdist_group("npm-components"), pytest.mark.timeout(BUILD_SECONDS)]
 
@@ -151,7 +151,7 @@ def test_a_published_server_answers_as_it_does_under_node(home, origin, tmp_path
         return files, [(seen.method, seen.path, seen.headers["Authorization"], seen.body) for seen in origin.seen]
 
     reset()
-    with contextlib.closing(DirectClient(node_command(package) + args, env)) as node:
+    with contextlib.closing(DirectClient(direct_command(package) + args, env)) as node:
         tools = set(node.tools())
         expected = [node.call(tool, arguments) for tool, arguments in calls]
     assert not expected[0].get("isError"), expected[0]

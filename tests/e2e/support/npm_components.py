@@ -5,7 +5,8 @@ import json
 import shutil
 import subprocess
 
-from support.harness import CACHE, ROOT, TARGET, program, run_program
+from support.harness import CACHE, ROOT, program
+from support.published_servers import npm_installed
 
 BUILDER = ROOT / "sdk/js/build-server.js"
 SCRIPTED = ROOT / "tests/sdk-fixtures/npm-server"
@@ -22,28 +23,8 @@ def build(root, entry, out, *flags, env=None):
         return subprocess.run([*command, *flags], capture_output=True, text=True, env=env)
 
 
-def _installed(name, dependencies):
-    """A folder whose node_modules has these packages. It is kept between runs."""
-    root, wanted = TARGET / "test-servers" / name, json.dumps({"dependencies": dependencies})
-    if not (stamp := root / "installed").exists() or stamp.read_text() != wanted:
-        shutil.rmtree(root, ignore_errors=True)
-        root.mkdir(parents=True)
-        (root / "package.json").write_text(wanted)
-        run_program(program("npm"), "install", "--ignore-scripts", "--no-audit", "--no-fund", cwd=root)
-        stamp.write_text(wanted)
-    return root
-
-
 def install_scripted():
     """The folder whose node_modules has the fixture server and its libraries."""
-    root = _installed("scripted", json.loads((SCRIPTED / "package.json").read_text())["dependencies"])
+    root = npm_installed("scripted", json.loads((SCRIPTED / "package.json").read_text())["dependencies"])
     shutil.copytree(SCRIPTED, root / "node_modules/scripted", dirs_exist_ok=True)
     return root
-
-
-def node_command(source):
-    """The command that runs `npm:PACKAGE@VERSION` under Node."""
-    package, _, version = source.removeprefix("npm:").rpartition("@")
-    code = _installed(f"npm-{package.replace('/', '-')}", {package: version}) / "node_modules" / package
-    programs = json.loads((code / "package.json").read_text())["bin"]
-    return [program("node"), code / (programs if isinstance(programs, str) else next(iter(programs.values())))]

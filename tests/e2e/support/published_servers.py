@@ -1,5 +1,6 @@
 """Published MCP servers at pinned versions, and a client that runs them without Toolyard, to compare with."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -24,35 +25,53 @@ PACKAGES = {
 REVISION = "2025-11-25"
 
 
-def _install(registry, package, version, folder):
-    if registry == "npm":
-        flags = ["--prefix", folder, "--ignore-scripts", "--no-audit", "--no-fund"]
-        run_program(program("npm"), "install", *flags, f"{package}@{version}", cwd=folder)
-    else:
-        uv = program("uv")
-        run_program(uv, "venv", "--no-project", "venv", cwd=folder)
-        flags = ["--python=venv/bin/python", "--compile-bytecode"]
-        run_program(uv, "pip", "install", *flags, f"{package}=={version}", cwd=folder)
-
-
-def direct_command(name):
-    """The command of an unconfined copy of `PACKAGES[name]`, which is installed once and kept between runs."""
-    registry, package, version = re.fullmatch(r"(\w+):(.+)@(.+)", PACKAGES[name]).groups()
-    folder = TARGET / "test-servers" / f"{name}-{version}"
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with open(folder.with_name(f"{folder.name}.lock"), "w") as lock:
+@contextlib.contextmanager
+def _kept(name):
+    """A folder that is kept between runs, and that no other test process touches meanwhile."""
+    folder = TARGET / "test-servers" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder.with_name(f"{name}.lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        # A venv's Python is a link, whose target may have gone since.
-        if not (folder / "installed").exists() or registry == "pypi" and not (folder / "venv/bin/python").exists():
-            shutil.rmtree(folder, ignore_errors=True)
+        yield folder
+
+
+def npm_installed(name, dependencies):
+    """A folder whose node_modules has these packages."""
+    wanted = json.dumps({"dependencies": dependencies})
+    with _kept(name) as folder:
+        if not (stamp := folder / "installed").exists() or stamp.read_text() != wanted:
+            shutil.rmtree(folder)
             folder.mkdir()
-            _install(registry, package, version, folder)
+            (folder / "package.json").write_text(wanted)
+            run_program(program("npm"), "install", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder)
+            stamp.write_text(wanted)
+    return folder
+
+
+def _npm_command(package, version):
+    code = npm_installed(f"npm-{package.replace('/', '-')}-{version}", {package: version}) / "node_modules" / package
+    programs = json.loads((code / "package.json").read_text())["bin"]
+    return [program("node"), str(code / (programs if isinstance(programs, str) else next(iter(programs.values()))))]
+
+
+def _pypi_command(package, version):
+    with _kept(f"pypi-{package}-{version}") as folder:
+        # A venv's Python is a link, whose target may have gone since.
+        if not (folder / "installed").exists() or not (folder / "venv/bin/python").exists():
+            shutil.rmtree(folder)
+            folder.mkdir()
+            uv = program("uv")
+            run_program(uv, "venv", "--no-project", "venv", cwd=folder)
+            flags = ["--python=venv/bin/python", "--compile-bytecode"]
+            run_program(uv, "pip", "install", *flags, f"{package}=={version}", cwd=folder)
             (folder / "installed").touch()
-    if registry == "pypi":
-        return [str(folder / "venv/bin" / package)]
-    code = folder / "node_modules" / package
-    [script] = json.loads((code / "package.json").read_text())["bin"].values()
-    return [program("node"), str(code / script)]
+    return [str(folder / "venv/bin" / package)]
+
+
+def direct_command(source):
+    """The command of an unconfined copy of a server, given as a key of `PACKAGES` or as `REGISTRY:PACKAGE@VERSION`."""
+    registry, package, version = re.fullmatch(r"(\w+):(.+)@(.+)", PACKAGES.get(source, source)).groups()
+    return {"npm": _npm_command, "pypi": _pypi_command}[registry](package, version)
 
 
 class DirectClient:
