@@ -90,8 +90,11 @@ impl Command {
         let turn = Turn::new(&gate, &calls, Hold::Alone(turns.clone().write_owned().await));
         turn.lend(first);
         let (ended, exit) = watch::channel(None);
-        let running = run(code, instance, calls.clone());
-        let task = AbortOnDropHandle::new(tokio::spawn(async move { _ = ended.send(Some(running.await)) }));
+        let running = Box::pin(run(code, instance, calls.clone()));
+        let thread = gate.disk_thread.clone().unwrap_or_default();
+        let task = AbortOnDropHandle::new(tokio::spawn(async move {
+            _ = ended.send(thread.drive(running, None).await);
+        }));
         let command = Self {
             gate,
             turns,

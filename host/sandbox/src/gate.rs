@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::capability::logging::Log;
+use crate::disk_thread::DiskThread;
 use crate::instance::Instance;
 use crate::pool::Pools;
 use crate::{Attempt, Authority, Budgets, Call, Code, EffectLog, Failure, Lease, Outcome, Owner, Settings};
@@ -18,6 +19,8 @@ pub(crate) struct Gate {
     pub settings: Arc<Settings>,
     /// A command goes on between calls, so it may read a response that an earlier one asked for.
     pub is_a_command: bool,
+    /// Only an instance with folders has one.
+    pub disk_thread: Option<DiskThread>,
     /// This lease stays empty. Each memory lease of the plugin and its caller is made as its sibling.
     pub memory: Lease,
     descriptors: Lease,
@@ -49,6 +52,7 @@ impl Gate {
         let memory = pools.budgets.memory.lease(&owners);
         let descriptors = pools.budgets.descriptors.lease(&owners);
         Arc::new(Self {
+            disk_thread: (!settings.grants.dirs.is_empty()).then(DiskThread::default),
             settings,
             is_a_command: code.is_a_command(),
             memory,
@@ -131,6 +135,19 @@ impl Gate {
             return Ok(());
         };
         authority.confirm().await.map_err(|revocation| self.deny(revocation))
+    }
+
+    /// Like [`Self::confirm`], for a use of files, which may then block.
+    pub async fn confirm_for_files(&self) -> Result<(), Failure> {
+        self.confirm().await?;
+        if let Some(thread) = &self.disk_thread {
+            thread.enter().await;
+        }
+        Ok(())
+    }
+
+    pub fn may_block(&self) -> bool {
+        self.disk_thread.as_ref().is_some_and(DiskThread::may_block)
     }
 
     /// Announces a change, which only a call that may write and has not ended can make.

@@ -10,6 +10,7 @@ mod capability;
 mod code;
 mod command;
 mod compiler;
+mod disk_thread;
 mod effects;
 mod engine;
 mod failure;
@@ -23,6 +24,7 @@ mod outbound;
 mod plugin;
 mod pool;
 mod queue;
+mod reply;
 mod route;
 mod ticker;
 
@@ -41,8 +43,9 @@ pub use failure::Failure;
 pub use limits::{HostLimits, Limits, parse_duration, parse_some_duration};
 pub use machine::Budgets;
 pub use outbound::{Outbound, RedactedBody, Secret, SecretPlace, SecretValue, SendError, Tunnel, placeholder};
-pub use plugin::{Grants, Isolation, Plugin, Reply, Settings};
+pub use plugin::{Grants, Isolation, Plugin, Settings};
 pub use queue::Queue;
+pub use reply::Reply;
 
 mod bindings {
     wasmtime::component::bindgen!({

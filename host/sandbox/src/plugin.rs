@@ -7,11 +7,11 @@ use toolyard_net::{NetGrant, Network};
 use wasmtime_wasi_http::WasiBody;
 
 use crate::bindings::types;
-use crate::instance::{Instance, Replied, explain, result_too_large};
+use crate::instance::{Instance, explain};
 use crate::outbound::CountedClient;
 use crate::pool::Pool;
 use crate::queue::Queue;
-use crate::{Call, Change, Code, Database, DirGrant, Export, Failure, Limits, Outcome, Secret};
+use crate::{Call, Change, Code, Database, DirGrant, Export, Failure, Limits, Outcome, Reply, Secret};
 
 /// What the operator lets a plugin reach. The default is nothing.
 #[derive(Default)]
@@ -84,15 +84,6 @@ impl Settings {
     }
 }
 
-/// How a request that did not fail ended.
-#[derive(Debug)]
-pub enum Reply {
-    /// The result, as JSON.
-    Done(String),
-    /// Questions for the client, as JSON.
-    Ask(String),
-}
-
 /// Code with its settings, ready to be called.
 pub struct Plugin {
     pub(crate) code: Arc<Code>,
@@ -102,31 +93,51 @@ pub struct Plugin {
     queue: Queue,
 }
 
-/// A call that has been admitted, with its permits and its instance.
+/// A call that has been admitted, with its permits.
 pub(crate) struct ActiveCall<'a> {
-    pub instance: Box<Instance>,
     started: Instant,
     pub deadline: Instant,
+    is_long_running: bool,
     _permits: (SemaphorePermit<'a>, SemaphorePermit<'a>),
     _ticking: crate::ticker::Ticking<'a>,
 }
 
-type Text = (Result<String, types::Failure>,);
+/// An instance after its work, and what came of that if it ended in time.
+type Ran<T> = (Box<Instance>, Option<wasmtime::Result<Result<T, Failure>>>);
 
 /// Runs `$work` on an instance, for `$call`. It is a macro because an async closure's future
-/// cannot yet be required to be `Send`.
+/// cannot yet be required to be `Send`. The list names the strings that the work borrows.
 macro_rules! run {
-    ($plugin:ident, $call:ident, |$instance:ident| $work:expr) => {
-        match $plugin.admit($call).await {
-            Ok(mut active) => {
-                let $instance = &mut active.instance;
-                let ran = tokio::time::timeout_at(active.deadline.into(), $work).await;
-                active.instance.store.data_mut().sql.finish().await;
-                $plugin.conclude(active, ran.ok())
+    ($plugin:ident, $call:ident, [$($text:ident),*], |$instance:ident, $code:ident, $settings:pat_param| $work:expr) => {{
+        let (active, mut instance) = match $plugin.admit($call).await {
+            Ok(admitted) => admitted,
+            Err(refusal) => return refusal.into(),
+        };
+        let deadline = active.deadline;
+        let mut ran = match instance.store.data().gate.disk_thread.clone() {
+            None => {
+                let ($instance, $code, $settings) = (&mut *instance, &*$plugin.code, &*$plugin.settings);
+                let result = tokio::time::timeout_at(deadline.into(), $work).await;
+                Some((instance, result.ok()))
             }
-            Err(refusal) => refusal.into(),
+            // Work that may move to another thread has to own all that it uses.
+            Some(thread) => {
+                let (code, settings) = ($plugin.code.clone(), $plugin.settings.clone());
+                $(let $text = $text.to_owned();)*
+                let work = Box::pin(async move {
+                    $(let $text = $text.as_str();)*
+                    let ($instance, $code, $settings) = (&mut *instance, &*code, &*settings);
+                    let result = tokio::time::timeout_at(deadline.into(), $work).await;
+                    (instance, result.ok())
+                });
+                thread.drive(work, Some(deadline)).await
+            }
+        };
+        if let Some((instance, _)) = &mut ran {
+            instance.store.data_mut().sql.finish().await;
         }
-    };
+        $plugin.conclude(active, ran)
+    }};
 }
 pub(crate) use run;
 
@@ -155,27 +166,21 @@ impl Plugin {
 
     /// Runs a tool.
     pub async fn call_tool(&self, call: Call, name: &str, arguments: &str) -> Outcome<Reply> {
-        run!(self, call, |instance| async {
-            match &self.code.foreign {
-                None => instance
-                    .call_tool(&self.code, name, arguments)
-                    .await
-                    .map(|replied| self.reply(replied)),
-                Some(foreign) => Ok(Box::pin(foreign.call(instance, &self.code, name, arguments))
+        run!(self, call, [name, arguments], |instance, code, settings| async {
+            Ok(match &code.foreign {
+                None => settings.reply(instance.call_tool(code, name, arguments).await?),
+                Some(foreign) => Box::pin(foreign.call(instance, code, name, arguments))
                     .await?
-                    .and_then(|text| self.bounded(text))
-                    .map(Reply::Done)),
-            }
+                    .and_then(|text| settings.bounded(text))
+                    .map(Reply::Done),
+            })
         })
     }
 
     /// Runs [`Export::ReadResource`] or [`Export::GetPrompt`].
     pub async fn request(&self, call: Call, export: Export, name: &str, input: &str) -> Outcome<Reply> {
-        run!(self, call, |instance| async {
-            instance
-                .invoke(&self.code, export, (name, input))
-                .await
-                .map(|replied| self.reply(replied))
+        run!(self, call, [name, input], |instance, code, settings| async {
+            Ok(settings.reply(instance.invoke(code, export, (name, input)).await?))
         })
     }
 
@@ -188,70 +193,35 @@ impl Plugin {
                 time: Duration::ZERO,
             };
         }
-        run!(self, call, |instance| async {
-            instance
-                .invoke(&self.code, export, ())
-                .await
-                .map(|text| self.text(text))
+        run!(self, call, [], |instance, code, settings| async {
+            Ok(settings.text(instance.invoke(code, export, ()).await?))
         })
     }
 
     /// Runs [`Export::Complete`].
     pub async fn complete(&self, call: Call, request: &str) -> Outcome<String> {
-        run!(self, call, |instance| async {
-            instance
-                .invoke(&self.code, Export::Complete, (request,))
-                .await
-                .map(|text| self.text(text))
+        run!(self, call, [request], |instance, code, settings| async {
+            Ok(settings.text(instance.invoke(code, Export::Complete, (request,)).await?))
         })
     }
 
     /// Runs [`Export::Describe`].
     pub async fn describe(&self, call: Call) -> Outcome<String> {
-        run!(self, call, |instance| async {
-            instance
-                .invoke(&self.code, Export::Describe, ())
-                .await
-                .map(|(text,)| self.bounded(text))
+        run!(self, call, [], |instance, code, settings| async {
+            let (text,) = instance.invoke(code, Export::Describe, ()).await?;
+            Ok(settings.bounded(text))
         })
     }
 
     /// Runs [`Export::Init`].
     pub async fn init(&self, call: Call) -> Outcome<()> {
-        let convert = |(result,): (Result<(), types::Failure>,)| result.map_err(Failure::from);
-        run!(self, call, |instance| async {
-            instance.invoke(&self.code, Export::Init, ()).await.map(convert)
+        run!(self, call, [], |instance, code, _| async {
+            let (result,): (Result<(), types::Failure>,) = instance.invoke(code, Export::Init, ()).await?;
+            Ok(result.map_err(Failure::from))
         })
     }
 
-    fn bounded(&self, text: String) -> Result<String, Failure> {
-        if text.len() as u64 > self.settings.limits.result.as_u64() {
-            return Err(result_too_large(&self.settings));
-        }
-        Ok(text)
-    }
-
-    fn text(&self, (result,): Text) -> Result<String, Failure> {
-        self.bounded(result.map_err(|failure| self.failure(failure))?)
-    }
-
-    fn failure(&self, failure: types::Failure) -> Failure {
-        let fits = (failure.code.len() + failure.message.len()) as u64 <= self.settings.limits.result.as_u64();
-        if fits {
-            failure.into()
-        } else {
-            result_too_large(&self.settings)
-        }
-    }
-
-    fn reply(&self, (result,): Replied) -> Result<Reply, Failure> {
-        match result.map_err(|failure| self.failure(failure))? {
-            types::Reply::Done(text) => self.bounded(text).map(Reply::Done),
-            types::Reply::Ask(text) => self.bounded(text).map(Reply::Ask),
-        }
-    }
-
-    pub(crate) async fn admit(&self, mut call: Call) -> Result<ActiveCall<'_>, Failure> {
+    pub(crate) async fn admit(&self, mut call: Call) -> Result<(ActiveCall<'_>, Box<Instance>), Failure> {
         let sandbox = &self.code.sandbox;
         // Callers with no credential share one place in each queue and budget.
         let caller = || call.credential.clone().unwrap_or_default();
@@ -283,14 +253,15 @@ impl Plugin {
         let started = Instant::now();
         let limit = self.settings.limits.time_for(call.is_long_running);
         let deadline = started + limit.saturating_sub(call.time_spent);
-        instance.begin(call);
-        Ok(ActiveCall {
-            instance,
+        let active = ActiveCall {
             started,
             deadline,
+            is_long_running: call.is_long_running,
             _permits: permits,
             _ticking: sandbox.ticker.keep_going(),
-        })
+        };
+        instance.begin(call);
+        Ok((active, instance))
     }
 
     async fn wait_for_permits(
@@ -330,13 +301,16 @@ impl Plugin {
     }
 
     /// Ends a call. Only an instance whose guest returned in good order is kept.
-    pub(crate) fn conclude<T>(
-        &self,
-        active: ActiveCall,
-        ran: Option<wasmtime::Result<Result<T, Failure>>>,
-    ) -> Outcome<T> {
+    pub(crate) fn conclude<T>(&self, active: ActiveCall, ran: Option<Ran<T>>) -> Outcome<T> {
         let Settings { name, limits, .. } = &*self.settings;
-        let mut instance = active.instance;
+        let timeout = || limits.timeout(name, active.is_long_running);
+        let Some((mut instance, ran)) = ran else {
+            tracing::warn!(server = &**name, "the disk did not answer, so {}", timeout());
+            return Outcome {
+                time: active.started.elapsed(),
+                ..timeout().into()
+            };
+        };
         let (state, call) = instance.end();
         let now = Instant::now();
         let stopped = match ran {
@@ -347,7 +321,7 @@ impl Plugin {
                 return state.into_outcome(result, now - active.started);
             }
             Some(Err(error)) => explain(&error, &self.settings, state.log.has_written()),
-            None => limits.timeout(name, call.is_long_running),
+            None => timeout(),
         };
         tracing::warn!(server = &**name, "{stopped}");
         state.into_outcome(Err(stopped), now - active.started)

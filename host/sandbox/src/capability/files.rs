@@ -1,5 +1,7 @@
 //! `wasi:filesystem`. Each path is kept inside its folder by cap-std or wasmtime; this module adds
 //! read-only calls, the cap on bytes written, and denials that say which grant is missing.
+//!
+//! Every function of a descriptor is replaced here, since each must first move the guest to where it may block.
 
 pub(crate) mod grant;
 mod open;
@@ -7,7 +9,7 @@ mod stream;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub use grant::DirGrant;
 use open::Refusal;
@@ -15,10 +17,9 @@ use toolyard_disk::SafeFile;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi::filesystem::{Descriptor, Dir, WasiFilesystemView};
 use wasmtime_wasi::p2::bindings::filesystem::types::{
-    DescriptorFlags, ErrorCode, HostDescriptor, NewTimestamp, OpenFlags, PathFlags,
+    Advice, DescriptorFlags, ErrorCode, HostDescriptor, NewTimestamp, OpenFlags, PathFlags,
 };
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
-use wasmtime_wasi::runtime::spawn_blocking;
 
 use super::{WASI_VERSION, for_guest};
 use crate::instance::State;
@@ -190,31 +191,26 @@ impl State {
     }
 
     /// Like [`Self::permit_change`], for making, moving, linking or removing an entry of a folder.
-    async fn permit_entry(&mut self, fd: &Fd, path: &str, bytes: u64) -> FsResult<()> {
+    fn permit_entry(&mut self, fd: &Fd, path: &str, bytes: u64) -> FsResult<()> {
         self.permit_change(fd, path, bytes)?;
-        let folder = self.folder(fd)?;
-        let entry = path.to_owned();
-        if spawn_blocking(move || open::disturbs_a_database(&folder.dir, entry.as_ref())).await {
+        if open::disturbs_a_database(&self.folder(fd)?.dir, path.as_ref()) {
             return self.refuse(self.database_in_use(path));
         }
         Ok(())
     }
 
     /// Checks only the name, since asking to make a folder that exists is harmless even if it holds a database.
-    async fn permit_new_folder(&mut self, fd: &Fd, path: &str) -> FsResult<()> {
-        let folder = self.folder(fd)?;
-        let entry = path.to_owned();
-        if spawn_blocking(move || open::has_reserved_name(&folder.dir, entry.as_ref())).await {
+    fn permit_new_folder(&mut self, fd: &Fd, path: &str) -> FsResult<()> {
+        if open::has_reserved_name(&self.folder(fd)?.dir, path.as_ref()) {
             return self.refuse(self.database_in_use(path));
         }
         Ok(())
     }
 
-    async fn keep_permissions(&mut self, (from, new): (&Fd, &str), (to, old): (&Fd, &str)) -> FsResult<()> {
+    fn keep_permissions(&mut self, (from, new): (&Fd, &str), (to, old): (&Fd, &str)) -> FsResult<()> {
         let (from, to) = (self.folder(from)?, self.folder(to)?);
-        let (new, old) = (PathBuf::from(new), PathBuf::from(old));
         // Some file systems have no permissions, and a file may be another user's. Neither stops a rename.
-        _ = spawn_blocking(move || open::inherit_permissions((&from.dir, &new), (&to.dir, &old))).await;
+        _ = open::inherit_permissions((&from.dir, new.as_ref()), (&to.dir, old.as_ref()));
         Ok(())
     }
 
@@ -239,7 +235,7 @@ impl State {
         Ok(self.gate.attempt("change files").map_err(|_| ErrorCode::NotPermitted)?)
     }
 
-    async fn open(
+    fn open(
         &mut self,
         fd: Fd,
         follow: PathFlags,
@@ -273,7 +269,7 @@ impl State {
             flags,
         };
         let attempt = if changes { Some(self.attempt()?) } else { None };
-        let opened = spawn_blocking(move || request.open()).await;
+        let opened = request.open();
         if let Some(attempt) = attempt {
             attempt.settle(opened.as_ref().is_ok_and(|opened| opened.has_changed));
         }
@@ -353,12 +349,22 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     preopens.func_wrap("get-directories", |mut store, ()| Ok((store.data_mut().preopens()?,)))?;
 
     let mut types = linker.instance(&format!("wasi:filesystem/types@{WASI_VERSION}"))?;
+    types.func_wrap_async(
+        "[method]descriptor.is-same-object",
+        |mut store, (one, other): (Fd, Fd)| {
+            Box::new(async move {
+                let state: &mut State = store.data_mut();
+                let is_allowed = state.gate.confirm_for_files().await.is_ok();
+                Ok((is_allowed && state.filesystem().is_same_object(one, other).await?,))
+            })
+        },
+    )?;
     macro_rules! replace {
         ($state:ident; $($name:literal($($param:ident: $type:ty),*) $body:block)*) => {$(
             types.func_wrap_async(concat!("[method]descriptor.", $name), |mut store, ($($param,)*): ($($type,)*)| {
                 Box::new(async move {
                     let $state: &mut State = store.data_mut();
-                    let result: FsResult<_> = match $state.gate.confirm().await {
+                    let result: FsResult<_> = match $state.gate.confirm_for_files().await {
                         Ok(()) => async $body.await,
                         Err(_) => Err(ErrorCode::NotPermitted.into()),
                     };
@@ -369,7 +375,7 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     }
     replace! { state;
         "open-at"(fd: Fd, follow: PathFlags, path: String, how: OpenFlags, flags: DescriptorFlags) {
-            state.open(fd, follow, path, how, flags).await
+            state.open(fd, follow, path, how, flags)
         }
         "stat-at"(fd: Fd, follow: PathFlags, path: String) {
             state.permit(&fd, &path, Access::Probe)?;
@@ -378,6 +384,27 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         "metadata-hash-at"(fd: Fd, follow: PathFlags, path: String) {
             state.permit(&fd, &path, Access::Probe)?;
             state.filesystem().metadata_hash_at(fd, follow, path).await
+        }
+        "stat"(fd: Fd) {
+            state.filesystem().stat(fd).await
+        }
+        "metadata-hash"(fd: Fd) {
+            state.filesystem().metadata_hash(fd).await
+        }
+        "get-type"(fd: Fd) {
+            state.filesystem().get_type(fd).await
+        }
+        "get-flags"(fd: Fd) {
+            state.filesystem().get_flags(fd).await
+        }
+        "advise"(fd: Fd, offset: u64, length: u64, advice: Advice) {
+            state.filesystem().advise(fd, offset, length, advice).await
+        }
+        "sync"(fd: Fd) {
+            state.filesystem().sync(fd).await
+        }
+        "sync-data"(fd: Fd) {
+            state.filesystem().sync_data(fd).await
         }
         "read-directory"(fd: Fd) {
             state.filesystem().read_directory(fd).await
@@ -418,7 +445,7 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         }
         "create-directory-at"(fd: Fd, path: String) {
             state.permit_change(&fd, &path, ENTRY_BYTES)?;
-            state.permit_new_folder(&fd, &path).await?;
+            state.permit_new_folder(&fd, &path)?;
             change(state.attempt()?, state.filesystem().create_directory_at(fd, path)).await
         }
         "remove-directory-at"(fd: Fd, path: String) {
@@ -426,23 +453,23 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
             change(state.attempt()?, state.filesystem().remove_directory_at(fd, path)).await
         }
         "unlink-file-at"(fd: Fd, path: String) {
-            state.permit_entry(&fd, &path, 0).await?;
+            state.permit_entry(&fd, &path, 0)?;
             change(state.attempt()?, state.filesystem().unlink_file_at(fd, path)).await
         }
         "rename-at"(from: Fd, old: String, to: Fd, new: String) {
-            state.permit_entry(&from, &old, 0).await?;
-            state.permit_entry(&to, &new, 0).await?;
-            state.keep_permissions((&from, &old), (&to, &new)).await?;
+            state.permit_entry(&from, &old, 0)?;
+            state.permit_entry(&to, &new, 0)?;
+            state.keep_permissions((&from, &old), (&to, &new))?;
             change(state.attempt()?, state.filesystem().rename_at(from, old, to, new)).await
         }
         "link-at"(from: Fd, follow: PathFlags, old: String, to: Fd, new: String) {
-            state.permit_entry(&from, &old, 0).await?;
-            state.permit_entry(&to, &new, ENTRY_BYTES).await?;
+            state.permit_entry(&from, &old, 0)?;
+            state.permit_entry(&to, &new, ENTRY_BYTES)?;
             change(state.attempt()?, state.filesystem().link_at(from, follow, old, to, new)).await
         }
         "symlink-at"(fd: Fd, target: String, path: String) {
             state.permit_link_to(&target)?;
-            state.permit_entry(&fd, &path, ENTRY_BYTES).await?;
+            state.permit_entry(&fd, &path, ENTRY_BYTES)?;
             change(state.attempt()?, state.filesystem().symlink_at(fd, target, path)).await
         }
     }

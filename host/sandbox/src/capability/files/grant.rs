@@ -100,7 +100,8 @@ fn descriptor(dir: cap_std::fs::Dir, write: bool) -> Descriptor {
     } else {
         (FsPerms::ReadOnly, OpenMode::READ)
     };
-    Descriptor::Dir(Dir::new(dir.into_std_file(), perms, mode, false))
+    // A guest with folders uses them only on a thread that may block.
+    Descriptor::Dir(Dir::new(dir.into_std_file(), perms, mode, true))
 }
 
 /// A folder that has been deleted, and so stays empty. It is made at first use.
@@ -112,7 +113,9 @@ impl EmptyFolder {
         if self.0.get().is_none() {
             let folder = tempfile::tempdir().ok()?;
             let opened = cap_std::fs::Dir::open_ambient_dir(folder.path(), ambient_authority()).ok()?;
-            _ = self.0.set(descriptor(opened, false));
+            // Guests with no folders have this too, and those never move to a thread that may block.
+            let folder = Dir::new(opened.into_std_file(), FsPerms::ReadOnly, OpenMode::READ, false);
+            _ = self.0.set(Descriptor::Dir(folder));
         }
         self.0.get().cloned()
     }

@@ -132,7 +132,7 @@ fn share(file: &Arc<File>, metadata: &Metadata, folder: &Dir, mode: OpenMode) ->
         return Ok(Descriptor::Dir(dir));
     }
     // wasmtime's constructor takes a file for its own, so it gets a stand-in.
-    let mut shared = filesystem::File::new(folder.dir.try_clone()?, folder.perms, mode, false);
+    let mut shared = filesystem::File::new(folder.dir.try_clone()?, folder.perms, mode, true);
     shared.file = file.clone();
     Ok(Descriptor::File(shared))
 }

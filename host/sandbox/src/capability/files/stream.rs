@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use wasmtime_wasi::p2::{
     DynInputStream, DynOutputStream, InputStream, OutputStream, Pollable, StreamError, StreamResult,
 };
@@ -58,15 +59,22 @@ impl<S: Pollable + ?Sized> Pollable for Guarded<Box<S>> {
 #[wasmtime_wasi::async_trait]
 impl InputStream for Guarded<DynInputStream> {
     fn read(&mut self, size: usize) -> StreamResult<Bytes> {
-        if self.is_confirmed()? {
-            self.inner.read(size)
-        } else {
-            Ok(Bytes::new())
+        if !self.is_confirmed()? {
+            return Ok(Bytes::new());
         }
+        if self.gate.may_block() && size > 0 {
+            // This waits only if an earlier read is still going on in the background.
+            return self
+                .inner
+                .blocking_read(size)
+                .now_or_never()
+                .unwrap_or(Ok(Bytes::new()));
+        }
+        self.inner.read(size)
     }
 
     async fn blocking_read(&mut self, size: usize) -> StreamResult<Bytes> {
-        self.gate.confirm().await.map_err(failed)?;
+        self.gate.confirm_for_files().await.map_err(failed)?;
         self.inner.blocking_read(size).await
     }
 
@@ -109,11 +117,17 @@ impl OutputStream for Guarded<DynOutputStream> {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
         self.is_confirmed()?;
         self.charge(&bytes)?;
+        if self.gate.may_block() && self.check_write()? > 0 {
+            let written = self.inner.blocking_write_and_flush(bytes).now_or_never();
+            return self.explain(written.expect("a stream that is ready writes in place"));
+        }
         self.inner.write(bytes)
     }
 
     async fn blocking_write_and_flush(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.gate.confirm().await.map_err(failed)?;
+        // Waiting for an earlier write brings the guest back to the runtime, so that comes first.
+        self.inner.ready().await;
+        self.gate.confirm_for_files().await.map_err(failed)?;
         self.charge(&bytes)?;
         let written = self.inner.blocking_write_and_flush(bytes).await;
         self.explain(written)
