@@ -1,16 +1,15 @@
 // From a bundle to a component, with componentize-js. The bundle runs in the engine, inside wizer's sandbox.
 
 import childProcess from "node:child_process";
-import { createHash } from "node:crypto";
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { join } from "node:path";
 import { deserialize, serialize } from "node:v8";
 
 import { BUNDLE } from "../src/stacks.js";
-import { JCO, STAGE, TOOLS } from "./places.js";
+import { STAGE } from "./places.js";
 import { holdsState, splitSections } from "./sections.js";
-import { importTool } from "./tools.js";
+import { importTool, keep, keptFile, toolFile } from "./tools.js";
 
 /** The release of WASI whose WIT comes with jco. */
 export const WASI = "0.2.12";
@@ -30,7 +29,7 @@ export class EngineError extends Error {}
  */
 export async function prepareEngine(items, adjust = (bindings) => bindings) {
   const wit = join(STAGE, "wit");
-  cpSync(join(JCO, "lib/wit/builtin", WASI), join(wit, "deps"), { recursive: true });
+  cpSync(toolFile(`@bytecodealliance/jco/lib/wit/builtin/${WASI}`), join(wit, "deps"), { recursive: true });
   const lines = [...items, ...IMPORTS.map((name) => `import wasi:${name}@${WASI};`)];
   writeFileSync(join(wit, "world.wit"), `package toolyard:js;\n\nworld guest {\n    ${lines.join("\n    ")}\n}\n`);
 
@@ -68,14 +67,10 @@ export async function prepareEngine(items, adjust = (bindings) => bindings) {
  * @param {() => any} work
  */
 function remembered(inputs, work) {
-  const hash = createHash("sha256").update(process.versions.v8);
-  for (const input of [readFileSync(join(TOOLS, "package.json")), ...inputs]) hash.update(input);
-  const kept = join(TOOLS, `engine-${hash.digest("hex").slice(0, 16)}.bin`);
-  if (existsSync(kept)) return deserialize(readFileSync(kept));
+  const file = keptFile("engine", inputs);
+  if (existsSync(file)) return deserialize(readFileSync(file));
   const result = work();
-  // Another build may share the tools, and must not read half a file.
-  writeFileSync(`${kept}.${process.pid}`, serialize(result));
-  renameSync(`${kept}.${process.pid}`, kept);
+  keep(file, serialize(result));
   return result;
 }
 

@@ -1,13 +1,11 @@
 // Where the build keeps things. A plugin's build runs in the project's folder, and a server's names other places.
 
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const SDK = fileURLToPath(new URL("..", import.meta.url));
 /** @type {string} */
 export let TOOLS;
-/** @type {string} */
-export let JCO;
 /** @type {string} */
 export let STAGE;
 
@@ -17,7 +15,6 @@ export let STAGE;
  */
 export function usePlaces(tools, stage) {
   TOOLS = resolve(tools);
-  JCO = join(TOOLS, "node_modules/@bytecodealliance/jco");
   STAGE = resolve(stage);
 }
 

@@ -2,6 +2,7 @@
 
 import { LACKING } from "../src/guest/node/lacking.js";
 import { builtinName } from "./builtins.js";
+import { allNodes } from "./syntax.js";
 
 /**
  * @typedef {object} Scan
@@ -33,26 +34,6 @@ const keyName = (/** @type {any} */ key, /** @type {boolean} */ computed) =>
 function literal(node) {
   if (node?.type === "TemplateLiteral" && node.expressions.length === 0) return node.quasis[0].value.cooked;
   return typeof node?.value === "string" ? node.value : undefined;
-}
-
-/**
- * Every node, each given its `parent`.
- * @param {any} tree
- */
-function allNodes(tree) {
-  const nodes = [tree];
-  for (const node of nodes) {
-    for (const key in node) {
-      const value = node[key];
-      if (key === "parent" || typeof value !== "object" || value === null) continue;
-      for (const child of Array.isArray(value) ? value : [value]) {
-        if (typeof child?.type !== "string") continue;
-        child.parent = node;
-        nodes.push(child);
-      }
-    }
-  }
-  return nodes;
 }
 
 /**

@@ -3,11 +3,13 @@
 
 /** @import { Module } from "./needs.js" */
 /** @import { Scan } from "./scanning.js" */
+/** @import { Edit } from "./syntax.js" */
 
 import { posix } from "node:path";
 
 import { builtinName, guestFile, isOurs } from "./builtins.js";
 import { scan } from "./scanning.js";
+import { edited } from "./syntax.js";
 
 const LATE = "\0late:";
 const ABSENT = "\0absent:";
@@ -148,7 +150,7 @@ function rewritten(code, { mentions, declared, metas, late, isModule }, place, i
   const url = new URL("file:///");
   url.pathname = place.replaceAll("%", "%25");
   const meta = { url: url.href, filename: place, dirname: posix.dirname(place), main: isMain };
-  /** @type {[{ start: number, end: number }, string][]} */
+  /** @type {Edit[]} */
   const edits = metas.map((node) => [node, "__toolyardMeta"]);
   let head = metas.length > 0 ? `const __toolyardMeta = ${quote(meta)};` : "";
   if (!isModule) {
@@ -173,11 +175,5 @@ function rewritten(code, { mentions, declared, metas, late, isModule }, place, i
     const id = quote(`toolyard-late:${specifier}`);
     head += isModule ? `import ${id};` : `require(${id});`;
   }
-  const pieces = [];
-  let copied = 0;
-  for (const [{ start, end }, text] of edits.sort((a, b) => a[0].start - b[0].start)) {
-    pieces.push(code.slice(copied, start), text);
-    copied = end;
-  }
-  return head + (pieces.join("") + code.slice(copied)).replace(/^#!/, "//");
+  return head + edited(code, edits).replace(/^#!/, "//");
 }

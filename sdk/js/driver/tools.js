@@ -1,6 +1,7 @@
 // The tools that a build runs, and the libraries that it takes Node's modules from.
 
-import { existsSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 
@@ -45,3 +46,24 @@ export const toolFile = (path) => join(TOOLS, "node_modules", path);
  * @returns {Promise<any>}
  */
 export const importTool = (path) => import(pathToFileURL(toolFile(path)).href);
+
+/**
+ * Where to keep a result that is slow to work out, and that depends only on `inputs`, the tools and Node.
+ * @param {string} kind
+ * @param {Uint8Array[]} inputs
+ */
+export function keptFile(kind, inputs) {
+  const hash = createHash("sha256").update(JSON.stringify([process.versions, PACKAGES]));
+  for (const input of inputs) hash.update(input);
+  return join(TOOLS, `${kind}-${hash.digest("hex").slice(0, 16)}`);
+}
+
+/**
+ * Another build may share the tools, and must not read half a file.
+ * @param {string} file
+ * @param {string | Uint8Array} content
+ */
+export function keep(file, content) {
+  writeFileSync(`${file}.${process.pid}`, content);
+  renameSync(`${file}.${process.pid}`, file);
+}

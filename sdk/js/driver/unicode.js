@@ -1,13 +1,13 @@
 // Gives the bundle what the engine lacks of Unicode: the tables, and `\p{…}`, which src/unicode.js explains.
 
-import { createHash } from "node:crypto";
-import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { pathToFileURL } from "node:url";
 
 import { MAKE_REGEXP, PROPERTIES } from "../src/unicode.js";
 import { everyCharacter, ranges } from "../tables/characters.js";
-import { JCO, SDK, TOOLS } from "./places.js";
+import { SDK } from "./places.js";
+import { allNodes, edited } from "./syntax.js";
+import { importTool, keep, keptFile } from "./tools.js";
 
 const TABLES = join(SDK, "tables/index.js");
 
@@ -25,7 +25,7 @@ export const unicodePlugin = {
    */
   async transform(code, id) {
     if (!/\\[pP]\{/.test(code)) return null;
-    const { rewriteUnicodePropertyEscapes } = await import(pathToFileURL(join(JCO, "dist/engine-compat.js")).href);
+    const { rewriteUnicodePropertyEscapes } = await importTool("@bytecodealliance/jco/dist/engine-compat.js");
     const changed = rewriteUnicodePropertyEscapes(code, id);
     // Every line keeps its number, and a null map tells the bundler that nothing has moved.
     return changed ? { code: changed, map: null } : null;
@@ -34,19 +34,14 @@ export const unicodePlugin = {
 
 /** The values of tables/index.js, as a module. They take seconds to work out, so they are kept with the build tools. */
 async function tablesModule() {
-  const hash = createHash("sha256").update(JSON.stringify(process.versions));
-  for (const folder of [join(SDK, "tables"), join(SDK, "src/locale")]) {
-    for (const name of readdirSync(folder)) hash.update(readFileSync(join(folder, name)));
-  }
-  const kept = join(TOOLS, `tables-${hash.digest("hex").slice(0, 16)}.js`);
-  if (!existsSync(kept)) {
+  const folders = [join(SDK, "tables"), join(SDK, "src/locale")];
+  const sources = folders.flatMap((folder) => readdirSync(folder).map((name) => readFileSync(join(folder, name))));
+  const file = keptFile("tables", sources);
+  if (!existsSync(file)) {
     const tables = Object.entries(await import("../tables/index.js"));
-    const code = tables.map(([name, value]) => `export const ${name} = ${JSON.stringify(value)};\n`).join("");
-    // Another build may share the tools, and must not read half a file.
-    writeFileSync(`${kept}.${process.pid}`, code);
-    renameSync(`${kept}.${process.pid}`, kept);
+    keep(file, tables.map(([name, value]) => `export const ${name} = ${JSON.stringify(value)};\n`).join(""));
   }
-  return readFileSync(kept, "utf8");
+  return readFileSync(file, "utf8");
 }
 
 /**
@@ -60,13 +55,11 @@ export function withUnicodeProperties(code, parse) {
   const everything = everyCharacter();
   const properties = Object.fromEntries(escapes.map((escape) => [escape, ranges(escape, everything)]));
   // Modules that run before the SDK has set its stand-in get the engine's own.
-  let changed = `globalThis.${PROPERTIES} = ${JSON.stringify(properties)}; globalThis.${MAKE_REGEXP} = RegExp;`;
-  let copied = 0;
-  for (const { start, end } of callees(parse(code))) {
-    changed += code.slice(copied, start) + MAKE_REGEXP;
-    copied = end;
-  }
-  return changed + code.slice(copied);
+  const head = `globalThis.${PROPERTIES} = ${JSON.stringify(properties)}; globalThis.${MAKE_REGEXP} = RegExp;`;
+  const calls = allNodes(parse(code)).filter((node) => node.callee?.name === "RegExp");
+  /** @type {import("./syntax.js").Edit[]} */
+  const edits = calls.map(({ callee }) => [callee, MAKE_REGEXP]);
+  return head + edited(code, edits);
 }
 
 /** @param {string} escape */
@@ -77,23 +70,4 @@ function isKnown(escape) {
   } catch {
     return false;
   }
-}
-
-/**
- * Where each call of `RegExp` names it, in order.
- * @param {object} tree
- * @returns {{ start: number, end: number }[]}
- */
-function callees(tree) {
-  const found = [];
-  /** @type {any[]} */
-  const pending = [tree];
-  while (pending.length > 0) {
-    const node = pending.pop();
-    if (node.callee?.name === "RegExp") found.push(node.callee);
-    for (const child of Object.values(node)) {
-      if (typeof child === "object" && child !== null) pending.push(child);
-    }
-  }
-  return found.sort((a, b) => a.start - b.start);
 }

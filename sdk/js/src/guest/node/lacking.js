@@ -37,7 +37,7 @@ export const LACKING = {
 };
 
 /** @type {Record<string, string[]>} Functions that many packages mention, for a mode that a stdio server is not in. */
-export const SPARED = {
+const SPARED = {
   dns: words("getDefaultResultOrder"),
   http: words("Server ServerResponse createServer"),
   http2: words("Http2ServerRequest Http2ServerResponse createSecureServer createServer"),

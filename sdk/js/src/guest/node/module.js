@@ -5,7 +5,7 @@ import { builtinModules, isBuiltin } from "jco-std/module/builtins.js";
 import { readFile } from "./files/host.js";
 import { existsAsFile } from "./files/paths.js";
 import { unsupported } from "./lacking.js";
-import path from "./path.js";
+import path, { fromFileUrl } from "./path.js";
 import { findBuiltin, findLoader } from "./registry.js";
 
 /** @type {Map<string, unknown>} */
@@ -40,7 +40,7 @@ function resolve(id, folder) {
 /** @param {string | URL} from */
 export function createRequire(from) {
   const place = String(from);
-  const file = place.startsWith("file:") ? decodeURIComponent(new URL(place).pathname) : place;
+  const file = place.startsWith("file:") ? fromFileUrl(place) : place;
   const folder = path.dirname(file.endsWith("/") ? `${file}index.js` : file);
   const require = (/** @type {string} */ id) => {
     const load = findLoader(`${folder}\n${id}`);

@@ -20,5 +20,8 @@ export function isPlain(given) {
   return typeof given === "string" && given[0] === "/" && !/\/\.{0,2}(?:\/|$)/.test(given);
 }
 
+/** @param {string} url */
+export const fromFileUrl = (url) => decodeURIComponent(new URL(url).pathname);
+
 export const { posix, win32 } = path;
 export default path;
