@@ -107,6 +107,8 @@ export async function builtinsPlugin() {
         if (id === "events") return `${PREFIX}events.cjs`;
       }
       if (name === "buffer" || name === "events" || name === "path") return guestFile(OWN[name][0]);
+      // The whole module slows every promise down, and `node:events` takes only a class from it.
+      if (name === "async_hooks") return toolFile(`${STD}/async-hooks.js`);
       if (id === "jco-events") return jco.resolveId("node:events");
       if (id.startsWith("jco-std/")) return toolFile(STD + id.slice("jco-std".length));
       if (name !== undefined) return FROM_JCO.includes(name) ? jco.resolveId(`node:${name}`) : `${PREFIX}${name}.cjs`;

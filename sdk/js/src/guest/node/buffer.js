@@ -6,7 +6,7 @@ import { failing } from "./lacking.js";
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
-const { alloc, byteLength, from, isEncoding } = Buffer;
+const { alloc, allocUnsafe, byteLength, from, isEncoding } = Buffer;
 const { fill, indexOf, toString, write } = Buffer.prototype;
 const bytesPrototype = /** @type {any} */ (Uint8Array.prototype);
 
@@ -47,6 +47,7 @@ Object.assign(Buffer, {
   },
   /** @type {(size: number, value?: unknown, encoding?: string) => unknown} */
   alloc: (size, value, encoding) => alloc(size, value, plain(encoding)),
+  allocUnsafe: (/** @type {number} */ size) => (Number.isInteger(size) && size >= 0 ? create(size) : allocUnsafe(size)),
   isEncoding: (/** @type {string} */ encoding) => isEncoding(plain(encoding)),
 });
 
@@ -70,7 +71,8 @@ Object.assign(Buffer.prototype, {
   },
   /** @type {(this: Uint8Array, start?: number, end?: number) => unknown} */
   subarray(start = 0, end = Infinity) {
-    const [first, last] = [position(start, this.length), position(end, this.length)];
+    const first = position(start, this.length);
+    const last = position(end, this.length);
     return create(this.buffer, this.byteOffset + first, Math.max(last - first, 0));
   },
   /** @type {(value: unknown, ...rest: unknown[]) => unknown} */

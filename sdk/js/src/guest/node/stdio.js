@@ -11,6 +11,8 @@ import { writeOutput } from "./output.js";
 
 const READ_BYTES = 1n << 16n;
 
+const encoder = new TextEncoder();
+
 /** @type {any} */
 let input;
 
@@ -52,8 +54,12 @@ function readInput() {
     stdin.push(null);
     return inputHooks.onEnd?.();
   }
-  if (bytes.length > 0) stdin.push(asBuffer(bytes));
-  else schedule(reading);
+  if (bytes.length === 0) return schedule(reading);
+  const isFlowing = stdin.readableFlowing && stdin.readableLength === 0 && !stdin.destroyed;
+  if (!isFlowing || stdin.readableEncoding || stdin.listenerCount("data") === 0) return stdin.push(asBuffer(bytes));
+  // `push` would come to the same, and then ask for more by way of a tick.
+  schedule(reading);
+  stdin.emit("data", asBuffer(bytes));
 }
 
 /** @param {number} fd */
@@ -67,7 +73,15 @@ function outputStream(fd) {
       done();
     },
   });
-  return Object.assign(stream, { fd });
+  /** @type {(...args: any[]) => boolean} Plain text needs none of a stream's queue and callbacks. */
+  const write = (...args) => {
+    const { corked, defaultEncoding } = /** @type {any} */ (stream)._writableState;
+    const isPlain = args.length === 1 && typeof args[0] === "string" && defaultEncoding === "utf8";
+    if (!isPlain || corked || !stream.writable) return Reflect.apply(Writable.prototype.write, stream, args);
+    writeOutput(fd, encoder.encode(args[0]));
+    return true;
+  };
+  return Object.assign(stream, { fd, write });
 }
 
 export const stdout = outputStream(1);
