@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from support.harness import lasting_home, program, text
+from support.harness import error, lasting_home, program, text
 from support.mcp_wire import Client
 from support.npm_components import BUILD_SECONDS, build, install_scripted
 from support.outside_servers import Origin
@@ -27,7 +27,8 @@ class Pair:
     def __init__(self, stack, tmp_path_factory):
         root, home = install_scripted(), lasting_home(tmp_path_factory)
         stack.callback(home.close)
-        built = build(root, ENTRY, home.path / "plugins/s.wasm")
+        self.file = home.path / "plugins/s.wasm"
+        built = build(root, ENTRY, self.file)
         assert built.returncode == 0, built.stdout + built.stderr
         self.folder = tmp_path_factory.mktemp("files").resolve()
         self.origin = stack.enter_context(contextlib.closing(Origin()))
@@ -88,6 +89,7 @@ return fs.promises.readFile(url.pathToFileURL("sub/b.txt"), { encoding: "base64"
 return util.promisify(fs.readFile)(Buffer.from("to-deep/../b.txt"), "latin1")
 fs.writeFileSync("n", "é".repeat(99999)); fs.appendFileSync("n", "ff", "hex"); return fs.readFileSync("n").length
 await fs.promises.writeFile("n", stream.Readable.from(["x", Buffer.from("y")])); return fs.readFileSync("n", "utf8")
+fs.writeFileSync("é世😀", "x"); return fs.readdirSync(".").filter((name) => name > "z")
 fs.writeFileSync("a.txt", "H", { flag: "r+" }); return fs.promises.appendFile("to-a", "!").then(() => 1)
 return [fs.readdirSync("."), fs.readdirSync("sub", { recursive: true }).sort()]
 return fs.readdirSync(work, { withFileTypes: true }).map((e) => [e.name, e.isFile(), e.isSymbolicLink(), e.parentPath])
@@ -161,6 +163,8 @@ return ["md5", "sha1", "sha256"].map((name) => crypto.createHash(name).update("�
 return [zlib.gunzipSync(zlib.gzipSync("é".repeat(99999))).length, zlib.inflateSync(zlib.deflateSync("x"))]
 return [url.parse("http://u:p@h:1/a?b=1", true).query, util.format("%s %d %j", "a", 1, { b: [2] }), os.EOL]
 return new Response(new Blob(["x".repeat(99999)])).text().then((all) => all.length)
+const all = Buffer.concat([Buffer.from("a"), Buffer.allocUnsafe(2).fill(7)], 4); return [all, all instanceof Buffer]
+process.env.TZ = "Etc/UTC"; return [process.env.TZ, new Date(0).getHours()]
 return ["e\u0301".normalize(), ["C", "a", "b"].sort((a, b) => a.localeCompare(b))]
 """)
 def test_the_rest_is_as_under_node(pair, code):
@@ -207,6 +211,61 @@ def test_http_failures_have_nodes_codes(pair, ask, code):
     assert pair.agree(f"return {ask}.catch((error) => error.code)") == {"value": code}
 
 
+def test_a_long_message_arrives_whole_both_ways(pair):
+    assert pair.agree(f'return "{"é😀" * 100_000}"') == {"value": "é😀" * 100_000}
+
+
+def test_text_keeps_its_place_among_other_writes_to_stdout(pair):
+    """The answer is written in pieces, and is JSON only in this order."""
+    code = """const out = process.stdout, { log } = console;
+        console.log = (line) => {
+          console.log = log;
+          out.cork(); out.write(Buffer.from(line[0])); out.write(line.slice(1, 5)); out.uncork();
+          out.setDefaultEncoding("hex").write(Buffer.from(line[5]).toString("hex")); out.setDefaultEncoding("utf8");
+          out.write(`${line.slice(6)}\\n`);
+        };
+        return 1"""
+    assert pair.agree(code) == {"value": 1}
+
+
+def test_a_rejection_with_no_handler_is_announced_as_under_node(pair):
+    code = """const seen = [], note = (reason, promise) => seen.push([String(reason), promise === first]);
+        process.on("unhandledRejection", note);
+        const first = Promise.reject(new Error("first")), late = Promise.reject("handled in time");
+        (async () => { await null; late.catch(() => {}); throw "second"; })();
+        await util.promisify(setTimeout)(20);
+        Promise.resolve().then(() => { throw undefined; });
+        await util.promisify(setTimeout)(20);
+        process.off("unhandledRejection", note);
+        return seen"""
+    assert pair.agree(code) == {"value": [["Error: first", True], ["second", False], ["undefined", False]]}
+
+
+def test_a_rejection_that_nothing_listens_for_ends_the_server(pair):
+    code = 'Promise.reject(new Error("nobody caught this")); await util.promisify(setTimeout)(60_000)'
+    assert "nobody caught this" in error(pair.component.call("s-run", {"code": code}))["message"]
+    assert pair.alone("return 1") == {"value": 1}
+
+
+def test_a_server_does_not_start_in_another_time_zone(pair, home):
+    home.put("s", pair.file.read_bytes())
+    home.configure('[plugins.s]\nenv = { TZ = "Europe/Paris" }')
+    called = home.run("call", "s-run", '{"code": "return 1"}', check=False)
+    assert "TZ=Europe/Paris, is not supported" in called.stdout + called.stderr
+
+
+def test_a_mode_has_write_bits_only_under_a_grant_to_write(pair):
+    code = """const mode = (stats) => (stats.mode & 0o777).toString(8), own = url.fileURLToPath(here);
+        const files = ["a.txt", own].flatMap((file) => [fs.statSync(file), fs.fstatSync(fs.openSync(file))]);
+        return [...files, ...["sub", path.dirname(own), "/run"].map((folder) => fs.statSync(folder))].map(mode)"""
+    assert pair.alone(code, "look") == {"value": ["644", "644", "444", "444", "755", "555", "555"]}
+
+
+def test_promises_are_the_engines_own_without_async_hooks(pair):
+    """Following AsyncLocalStorage through every promise costs a tenth of a small call."""
+    assert "[native code]" in pair.alone("return String(Promise.prototype.then)")["value"]
+
+
 def test_the_time_is_that_of_the_instance(pair):
     assert pair.alone("return moment.loadedAt / 1000")["value"] > pair.started
 
@@ -229,6 +288,8 @@ def test_a_read_is_a_read(pair):
         ("http.createServer()", "createServer of node:http"),
         ('http.get(api, { cert: "x" })', "`cert`"),
         ("process.memoryUsage()", "process.memoryUsage"),
+        ("fs.readvSync(0, [Buffer.alloc(1)])", "reading stdin"),
+        ('process.env.TZ = "Europe/Paris"', "TZ=Europe/Paris"),
     ],
 )
 def test_what_is_lacking_fails_by_name(pair, code, name):

@@ -8,8 +8,11 @@ import { install } from "../host.js";
 import { offeringsOf } from "../plugin.js";
 import { encode } from "../results.js";
 import { inSourceTerms, ORIGINS } from "../stacks.js";
-import { cancelLeftovers, finishBuilding } from "./globals.js";
+import { cancelLeftovers } from "./globals.js";
 import { imports } from "./imports.js";
+import { checkTimeZone, env } from "./node/environment.js";
+import { finishBuilding } from "./phase.js";
+import { reportRejections, watchRejections } from "./rejections.js";
 import { prepare, receive } from "./routes.js";
 
 /** @type {(key: string, question: JsonObject) => void} */
@@ -36,6 +39,7 @@ function reply(work) {
     /** @type {JsonObject | undefined} */
     let questions;
     const end = (/** @type {Function} */ settle, /** @type {unknown} */ outcome) => {
+      reportRejections((reason) => log(reason, "a promise was rejected with no handler: "));
       cancelLeftovers();
       settle(outcome);
     };
@@ -66,14 +70,23 @@ async function result(work) {
 /** @param {any} error */
 function failure(error) {
   if (error instanceof ToolError) return { code: String(error.code), message: error.message };
+  log(error, "");
+  return { code: "TOOL_ERROR", message: describe(error) };
+}
+
+/**
+ * Writes an error and its causes to stderr, which only the operator reads: a logged message may reach the client too.
+ * @param {any} error
+ * @param {string} opening
+ */
+function log(error, opening) {
   const origins = JSON.parse(Reflect.get(globalThis, ORIGINS));
   const seen = new Set();
-  for (let each = error; each !== undefined && !seen.has(each); each = each?.cause) {
-    // To stderr, which only the operator reads: a logged message may reach the client too.
-    console.error(inSourceTerms(`${seen.size ? "caused by " : ""}${describe(each)}\n${each?.stack ?? ""}`, origins));
+  for (let each = error; seen.size === 0 || (each !== undefined && !seen.has(each)); each = each?.cause) {
+    const text = `${seen.size ? "caused by " : opening}${describe(each)}\n${each?.stack ?? ""}`;
+    console.error(inSourceTerms(text, origins));
     seen.add(each);
   }
-  return { code: "TOOL_ERROR", message: describe(error) };
 }
 
 /** @param {unknown} thrown */
@@ -91,6 +104,7 @@ export function serve(plugin, project) {
   const description = encode({ ...project, ...offerings.about });
   install(host);
   finishBuilding();
+  watchRejections();
   return {
     tools: {
       listTools: () => result(() => offerings.listTools()),
@@ -98,7 +112,13 @@ export function serve(plugin, project) {
       callTool: (name, json) => reply(() => offerings.callTool(name, json)),
     },
     about: { describe: () => description },
-    lifecycle: { init: () => result(() => offerings.init()) },
+    lifecycle: {
+      init: () =>
+        result(() => {
+          checkTimeZone(env.TZ);
+          return offerings.init();
+        }),
+    },
     resources: {
       listResources: () => offerings.listResources(),
       /** @type {(name: string, uri: string) => unknown} */

@@ -95,8 +95,6 @@ Object.assign(globalThis, {
   clearImmediate: clearTimeout,
 });
 
-export { finishBuilding } from "./phase.js";
-
 /** A timer or a request that outlived its call would go on during a later one, with that call's authority. */
 export function cancelLeftovers() {
   abandonWaits();

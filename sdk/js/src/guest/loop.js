@@ -30,8 +30,8 @@ let engineJobs = 0;
 
 /** A server sets these. */
 export const hooks = {
-  /** Runs when all the work that could be done without waiting is done. */
-  beforeWaiting() {},
+  /** Runs when all the work that could be done without waiting is done, and says whether it has set off more. */
+  beforeWaiting: () => false,
   /** @type {(() => void) | undefined} Runs in place of waiting when no task keeps the program alive. */
   onIdle: undefined,
   /** @type {(error: unknown) => void} */
@@ -84,7 +84,7 @@ export function attempt(work) {
 function takeTurn() {
   nextTurn = undefined;
   if (runnable.size === 0) awaitTasks();
-  const [task] = runnable;
+  const task = runnable.values().next().value;
   if (task) {
     runnable.delete(task);
     attempt(task.run);
@@ -95,18 +95,19 @@ function takeTurn() {
 
 /** Blocks until some tasks can run, and makes them runnable. */
 function awaitTasks() {
-  /** @type {[Task[], Task[], Task[]]} */
-  const [waits, timers, immediates] = [[], [], []];
+  const waits = /** @type {Task[]} */ ([]);
+  const timers = /** @type {Task[]} */ ([]);
+  const immediates = /** @type {Task[]} */ ([]);
   let isAlive = engineJobs > 0;
-  for (const task of scheduled) {
+  scheduled.forEach((task) => {
     isAlive ||= task.keepsAlive;
     if (task.pollable) waits.push(task);
     else if (task.due === undefined) immediates.push(task);
     else timers.push(task);
-  }
+  });
   if (immediates.length === 0 || ++busyRounds > MAX_BUSY_ROUNDS) {
     busyRounds = 0;
-    hooks.beforeWaiting();
+    if (hooks.beforeWaiting()) return;
   }
   if (!isAlive && hooks.onIdle) return hooks.onIdle();
 
@@ -118,10 +119,11 @@ function awaitTasks() {
   }
   const found = waits.length > 0 || deadline ? pollUntil(waits, deadline) : [];
   const time = timers.length > 0 ? now() : 0n;
-  for (const task of [...timers.filter(({ due = 0n }) => due <= time), ...found, ...immediates]) {
+  const expired = timers.filter(({ due = 0n }) => due <= time);
+  expired.concat(found, immediates).forEach((task) => {
     scheduled.delete(task);
     runnable.add(task);
-  }
+  });
 }
 
 /**
@@ -129,6 +131,11 @@ function awaitTasks() {
  * @param {bigint | undefined} deadline
  */
 function pollUntil(waits, deadline) {
+  // An idle server waits for stdin alone, and this way is cheaper.
+  if (waits.length === 1 && deadline === undefined) {
+    waits[0].pollable.block();
+    return waits;
+  }
   const pollables = waits.map((task) => task.pollable);
   const alarm = deadline === undefined ? undefined : subscribeInstant(deadline);
   if (alarm) pollables.push(alarm);

@@ -5,11 +5,12 @@ import "./node/buffer.js";
 
 import { attempt, hooks, wake } from "./loop.js";
 import console from "./node/console.js";
-import { setScript } from "./node/environment.js";
+import { checkTimeZone, env, setScript } from "./node/environment.js";
 import { holdOutput, releaseOutput } from "./node/output.js";
 import process from "./node/process.js";
 import { inputHooks } from "./node/stdio.js";
 import { finishBuilding } from "./phase.js";
+import { reportRejections } from "./rejections.js";
 import { setTimeout } from "./timers.js";
 
 /** How long, in milliseconds, work in progress may go on once stdin has ended. */
@@ -18,15 +19,20 @@ const GRACE = 1000;
 Object.assign(globalThis, { console });
 
 /** @param {any} error */
-function crash(error) {
+function crash(error, origin = "uncaughtException") {
   try {
-    if (process.emit("uncaughtException", error, "uncaughtException")) return;
+    if (process.emit("uncaughtException", error, origin)) return;
   } catch (another) {
     error = another;
   }
   // The host quotes the last lines when a server ends, so the message comes after the stack.
   process.stderr.write(`${error?.stack ?? ""}\nuncaught ${String(error)}\n`);
   process.exit(1);
+}
+
+/** @type {(reason: unknown, promise: Promise<unknown>) => void} */
+function onRejection(reason, promise) {
+  attempt(() => process.emit("unhandledRejection", reason, promise) || crash(reason, "unhandledRejection"));
 }
 
 /**
@@ -41,7 +47,10 @@ export function command(script, load) {
       finishBuilding();
       holdOutput();
       let hasWarned = false;
-      hooks.beforeWaiting = releaseOutput;
+      hooks.beforeWaiting = () => {
+        releaseOutput();
+        return reportRejections(onRejection);
+      };
       hooks.onError = crash;
       hooks.onIdle = () => {
         if (hasWarned) process.exit();
@@ -49,6 +58,7 @@ export function command(script, load) {
         attempt(() => process.emit("beforeExit", process.exitCode ?? 0));
       };
       inputHooks.onEnd = () => setTimeout(() => process.exit(), GRACE).unref();
+      attempt(() => checkTimeZone(env.TZ));
       load().catch(crash);
       wake();
       // It ends by `process.exit`.

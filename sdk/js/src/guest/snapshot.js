@@ -2,6 +2,7 @@
 
 import { UNSUPPORTED } from "./node/lacking.js";
 import { isBuilding, look, watchLooks } from "./phase.js";
+import { watchRejections } from "./rejections.js";
 
 /** @typedef {[get: () => Function, set: (load: Function) => void]} Loader The variable that evaluates a module. */
 /** @typedef {[kind: "enter" | "import" | "look" | "patch" | "fail" | "leave", module: number, imported?: number]} Event */
@@ -120,4 +121,5 @@ export async function preload(loaders) {
   }
   await settle();
   if (hasLooked) throw report({ clean: 0 });
+  watchRejections();
 }

@@ -3,8 +3,11 @@
 import { getArguments, getEnvironment, initialCwd } from "wasi:cli/environment@0.2.12";
 
 import { isBuilding, look } from "../phase.js";
+import { unsupported } from "./lacking.js";
 
 export const EXEC_PATH = "/run/toolyard/node";
+/** The values of `TZ` that mean UTC. */
+const UTC = /^:?((Etc\/)?(UTC|UCT|GMT|Greenwich|Universal|Zulu)([+-]?0)?)?$/i;
 
 /** @type {string | undefined} */
 let folder;
@@ -16,7 +19,7 @@ let script;
  * @template {object} T
  * @param {T} target
  * @param {(target: T) => void} fill
- * @param {(value: unknown) => unknown} convert Is applied to each value that is assigned.
+ * @param {(value: unknown, key: string) => unknown} convert Is applied to each value that is assigned.
  * @returns {T}
  */
 function filledLater(target, fill, convert) {
@@ -37,13 +40,25 @@ function filledLater(target, fill, convert) {
   }
   traps.set = (/** @type {T} */ _, /** @type {string} */ key, /** @type {unknown} */ value) => {
     prepare();
-    return Reflect.set(target, key, convert(value));
+    return Reflect.set(target, key, convert(value, key));
   };
   return new Proxy(target, traps);
 }
 
+/** The engine's local time is UTC whatever `TZ` says, so under another zone every date would be wrong in silence. */
+export function checkTimeZone(zone = "") {
+  if (!UTC.test(zone)) throw unsupported(`a time zone other than UTC, as in TZ=${zone},`);
+}
+
 /** @type {Record<string, string | undefined>} */
-export const env = filledLater({}, (all) => Object.assign(all, Object.fromEntries(getEnvironment())), String);
+export const env = filledLater(
+  {},
+  (all) => Object.assign(all, Object.fromEntries(getEnvironment())),
+  (value, name) => {
+    if (name === "TZ" && value !== undefined) checkTimeZone(String(value));
+    return String(value);
+  },
+);
 
 export const argv = filledLater(
   /** @type {string[]} */ ([]),

@@ -4,13 +4,13 @@ import { Buffer } from "node:buffer";
 import { constants } from "jco-std/fs/constants.js";
 
 import { using } from "../../streams.js";
-import { unsupported } from "../lacking.js";
+import { failing, unsupported } from "../lacking.js";
 import { writeOutput } from "../output.js";
-import paths from "../path.js";
+import paths, { fromFileUrl } from "../path.js";
 import { fail, fileError, reported } from "./errors.js";
 import { list, makeFolder, makeFolders, remove, removeFile, removeFolder } from "./folders.js";
 import { OpenFile } from "./open-file.js";
-import { findAt, FOLLOW, isAboveMounts, locate, NO_FOLLOW, realPath, statAt } from "./paths.js";
+import { findAt, FOLLOW, isAboveMounts, isWritable, locate, NO_FOLLOW, realPath, statAt } from "./paths.js";
 import { fileType, toStats, toTimestamp } from "./stats.js";
 
 /** @typedef {{ tag: string, val: any }} Tagged */
@@ -28,7 +28,7 @@ let lastDescriptor = 2;
  */
 function text({ tag, val }) {
   if (tag === "path") return text(val);
-  if (tag === "file-url") return decodeURIComponent(new URL(val).pathname);
+  if (tag === "file-url") return fromFileUrl(val);
   const path = tag === "bytes" ? Buffer.from(val).toString() : val;
   if (!path.includes("\0")) return path;
   const error = new TypeError("The argument 'path' must be a string, Uint8Array, or URL without null bytes");
@@ -48,12 +48,25 @@ function at(syscall, path, work) {
 }
 
 /**
+ * As `at`, for a call with two paths.
+ * @param {string} syscall
+ * @param {Tagged} from
+ * @param {Tagged} to
+ * @param {(folder: any, within: string, target: [folder: any, within: string]) => void} work
+ */
+function between(syscall, from, to, work) {
+  const [source, target] = [text(from), text(to)];
+  reported(() => work(...locate(source), locate(target)), syscall, source, target);
+}
+
+/**
  * @template T
  * @param {string} syscall
  * @param {number} fd
  * @param {(file: OpenFile) => T} work
  */
 function on(syscall, fd, work) {
+  if (fd === 0 && syscall === "read") throw unsupported("reading stdin through node:fs");
   return reported(() => work(descriptors.get(fd) ?? fail("bad-descriptor")), syscall);
 }
 
@@ -89,9 +102,8 @@ export function close(fd) {
   descriptors.delete(fd);
 }
 
-/** @type {(fd: number, length: number, position?: bigint) => object} */
+/** @type {(fd: number, length: number, position?: bigint) => { data: Uint8Array, bytesRead: number }} */
 export function read(fd, length, position) {
-  if (fd === 0) throw unsupported("reading stdin through node:fs");
   const data = on("read", fd, (file) => file.read(length, offset(position)));
   return { data, bytesRead: data.length };
 }
@@ -99,9 +111,9 @@ export function read(fd, length, position) {
 /** @type {(fd: number, lengths: number[], position?: bigint) => object} */
 export function readv(fd, lengths, position) {
   const total = lengths.reduce((sum, length) => sum + length, 0);
-  const data = on("read", fd, (file) => file.read(total, offset(position)));
+  const { data, bytesRead } = read(fd, total, position);
   let start = 0;
-  return { bytesRead: data.length, buffers: lengths.map((length) => data.subarray(start, (start += length))) };
+  return { bytesRead, buffers: lengths.map((length) => data.subarray(start, (start += length))) };
 }
 
 /** @type {(fd: number, bytes: Uint8Array, position?: bigint) => number} */
@@ -116,7 +128,6 @@ export const writev = (fd, buffers, position) => write(fd, Buffer.concat(buffers
 
 /** @type {(file: Tagged, options: { flag?: string }) => Uint8Array} */
 export function readFile(file, { flag = "r" }) {
-  if (file.val === 0) throw unsupported("reading stdin through node:fs");
   return within("read", file, flag, (opened) => opened.read(Infinity));
 }
 
@@ -141,8 +152,11 @@ function stater(syscall, following) {
     const name = text(path);
     try {
       const stat = reported(() => statAt(name, following), syscall, name);
-      const identify = (/** @type {any} */ folder, /** @type {string} */ at) => folder.metadataHashAt(following, at);
-      return toStats(stat, stat.dataModificationTimestamp && at(syscall, path, identify), bigint);
+      const inquire = (/** @type {any} */ folder, /** @type {string} */ within) => ({
+        identity: folder.metadataHashAt(following, within),
+        writable: isWritable(folder),
+      });
+      return toStats(stat, stat.isStandIn ? {} : at(syscall, path, inquire), bigint);
     } catch (error) {
       if (throwIfNoEntry || !["ENOENT", "ENOTDIR"].includes(/** @type {any} */ (error).code)) throw error;
       return undefined;
@@ -155,7 +169,9 @@ export const lstat = stater("lstat", NO_FOLLOW);
 
 /** @type {(fd: number, options: StatOptions) => object} */
 export const fstat = (fd, { bigint }) =>
-  on("fstat", fd, ({ handle }) => toStats(handle.stat(), handle.metadataHash(), bigint));
+  on("fstat", fd, ({ handle, folder }) =>
+    toStats(handle.stat(), { identity: handle.metadataHash(), writable: isWritable(folder) }, bigint),
+  );
 
 /** @param {Tagged} path */
 export const exists = (path) => findAt(text(path), FOLLOW) !== undefined;
@@ -166,7 +182,7 @@ export function access(path, mode) {
   const check = () => {
     const { type } = statAt(name, FOLLOW);
     if (mode & constants.X_OK && type !== "directory") fail("access");
-    if (mode & constants.W_OK && (isAboveMounts(name) || !locate(name)[0].getFlags().mutateDirectory)) fail("access");
+    if (mode & constants.W_OK && (isAboveMounts(name) || !isWritable(locate(name)[0]))) fail("access");
   };
   reported(check, "access", name);
 }
@@ -206,24 +222,12 @@ export function mkdtemp(prefix) {
 }
 
 /** @type {(from: Tagged, to: Tagged) => void} */
-export function rename(from, to) {
-  const [source, target] = [text(from), text(to)];
-  const move = () => {
-    const [folder, name] = locate(source);
-    folder.renameAt(name, ...locate(target));
-  };
-  reported(move, "rename", source, target);
-}
+export const rename = (from, to) =>
+  between("rename", from, to, (folder, name, target) => folder.renameAt(name, ...target));
 
 /** @type {typeof rename} */
-export function link(from, to) {
-  const [source, target] = [text(from), text(to)];
-  const make = () => {
-    const [folder, name] = locate(source);
-    folder.linkAt(NO_FOLLOW, name, ...locate(target));
-  };
-  reported(make, "link", source, target);
-}
+export const link = (from, to) =>
+  between("link", from, to, (folder, name, target) => folder.linkAt(NO_FOLLOW, name, ...target));
 
 /** @type {(target: Tagged, path: Tagged) => void} */
 export function symlink(target, path) {
@@ -289,13 +293,12 @@ export const truncate = (path, length) => within("ftruncate", path, "r+", ({ han
 /** @type {(fd: number, length: number) => void} */
 export const ftruncate = (fd, length) => on("ftruncate", fd, ({ handle }) => handle.setSize(length));
 
-/** @type {(path: Tagged, accessed: number, modified: number) => void} */
-export const utimes = (path, accessed, modified) =>
-  at("utime", path, (folder, name) => folder.setTimesAt(FOLLOW, name, toTimestamp(accessed), toTimestamp(modified)));
+/** @type {(syscall: string, following: object) => (path: Tagged, accessed: number, modified: number) => void} */
+const timeSetter = (syscall, following) => (path, accessed, modified) =>
+  at(syscall, path, (folder, name) => folder.setTimesAt(following, name, toTimestamp(accessed), toTimestamp(modified)));
 
-/** @type {typeof utimes} */
-export const lutimes = (path, accessed, modified) =>
-  at("lutime", path, (folder, name) => folder.setTimesAt({}, name, toTimestamp(accessed), toTimestamp(modified)));
+export const utimes = timeSetter("utime", FOLLOW);
+export const lutimes = timeSetter("lutime", NO_FOLLOW);
 
 /** @type {(fd: number, accessed: number, modified: number) => void} */
 export const futimes = (fd, accessed, modified) =>
@@ -310,14 +313,6 @@ export const unlink = (/** @type {Tagged} */ path) => removeFile(text(path));
 export const fsync = (/** @type {number} */ fd) => isOutput(fd) || on("fsync", fd, ({ handle }) => handle.sync());
 export const fdatasync = (/** @type {number} */ fd) => on("fdatasync", fd, ({ handle }) => handle.syncData());
 
-export function fchmod() {
-  throw unsupported("fchmod of node:fs");
-}
-
-export function fchown() {
-  throw unsupported("fchown of node:fs");
-}
-
-export function lchown() {
-  throw unsupported("lchown of node:fs");
-}
+export const fchmod = failing("fchmod of node:fs");
+export const fchown = failing("fchown of node:fs");
+export const lchown = failing("lchown of node:fs");

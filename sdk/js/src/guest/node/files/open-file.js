@@ -33,6 +33,7 @@ export class OpenFile {
   constructor(path, flags) {
     const bits = flags === "r" ? 0 : bitsOf(flags);
     const [folder, within] = locate(path);
+    this.folder = folder;
     this.reads = !(bits & O_WRONLY);
     this.writes = Boolean(bits & (O_WRONLY | O_RDWR));
     this.appends = Boolean(bits & O_APPEND);

@@ -11,7 +11,7 @@ export const FOLLOW = { symlinkFollow: true };
 export const NO_FOLLOW = {};
 const MAX_LINKS = 40;
 /** What is known of a folder that is only on the way to a preopened one. */
-const FOLDER_ABOVE = { type: "directory", linkCount: 1n, size: 0n };
+const FOLDER_ABOVE = { type: "directory", linkCount: 1n, size: 0n, isStandIn: true };
 
 /** @type {{ folder: any, prefix: string }[] | undefined} Deepest first. Each prefix ends in a slash. */
 let mounts;
@@ -40,7 +40,7 @@ function leadsToMount(path) {
  * @param {string} path
  * @param {number} [links] How many have been followed on the way here.
  */
-export function plainPath(path, links = 0) {
+function plainPath(path, links = 0) {
   if (path === "") fail("no-entry");
   const whole = path[0] === "/" ? path : `${cwd()}/${path}`;
   if (isPlain(whole)) return whole;
@@ -84,6 +84,18 @@ export function isAboveMounts(path) {
   const plain = plainPath(path);
   const sought = `${plain}/`;
   return leadsToMount(plain) && !allMounts().some(({ prefix }) => prefix !== "/" && sought.startsWith(prefix));
+}
+
+/** @type {Map<unknown, boolean>} */
+const writable = new Map();
+
+/**
+ * Whether the grant of a preopened folder allows writing. The call in progress may still be one that only reads.
+ * @param {any} folder
+ */
+export function isWritable(folder) {
+  if (!writable.has(folder)) writable.set(folder, folder.getFlags().mutateDirectory);
+  return writable.get(folder) === true;
 }
 
 /**

@@ -10,6 +10,7 @@ const TYPES = {
   socket: ["socket", 0o140755],
   "symbolic-link": ["symlink", 0o120777],
 };
+const WRITE_BITS = 0o222;
 
 /** @param {string} type */
 export const fileType = (type) => TYPES[type]?.[0] ?? "unknown";
@@ -19,10 +20,11 @@ const nanoseconds = (time) => (time ? time.seconds * 1_000_000_000n + BigInt(tim
 
 /**
  * @param {any} stat
- * @param {{ lower: bigint } | undefined} identity Packages tell by `ino` whether two paths are one file.
+ * @param {{ identity?: { lower: bigint }, writable?: boolean }} more By `ino`, packages tell if two paths are one file.
  * @param {boolean} isBig
  */
-export function toStats(stat, identity, isBig) {
+export function toStats(stat, { identity, writable }, isBig) {
+  const mode = TYPES[stat.type]?.[1] ?? 0;
   const tagged = (/** @type {number | bigint} */ value) =>
     isBig ? { tag: "bigint", val: BigInt(value) } : { tag: "number", val: Number(value) };
   /** @type {Record<string, unknown>} */
@@ -30,7 +32,7 @@ export function toStats(stat, identity, isBig) {
     fileType: fileType(stat.type),
     dev: tagged(1),
     ino: tagged(BigInt.asUintN(53, identity?.lower ?? 0n)),
-    mode: tagged(TYPES[stat.type]?.[1] ?? 0),
+    mode: tagged(writable || stat.type === "symbolic-link" ? mode : mode & ~WRITE_BITS),
     nlink: tagged(stat.linkCount),
     uid: tagged(0),
     gid: tagged(0),
