@@ -9,6 +9,7 @@ from ._content import messages, resource_contents, tool_result
 from ._errors import ToolError
 from ._functions import Function, blocking
 from ._json import Object, decode, encode, present
+from ._refusals import SAFE_METHODS, Calling
 from ._templates import Template
 from .http import Request, Response
 
@@ -54,19 +55,23 @@ class Offerings:
         if not self.dynamic:
             return encode({"tools": tools})
         ttl = None if self.dynamic.refresh is None else round(self.dynamic.refresh * 1000)
-        return encode(present({"tools": [*tools, *self.dynamic.list()], "ttlMs": ttl}))
+        with Calling(read_only=True):
+            return encode(present({"tools": [*tools, *self.dynamic.list()], "ttlMs": ttl}))
 
     def call_tool(self, name: str, arguments: str) -> str:
         if self.dynamic and name not in self.tools:
             return tool_result(self.dynamic.call(name, decode(arguments)))
-        return tool_result(_find(self.tools, "tool", name).function(decode(arguments)))
+        definition, function, _ = _find(self.tools, "tool", name)
+        with Calling(read_only=definition["annotations"]["readOnlyHint"]):
+            return tool_result(function(decode(arguments)))
 
     def list_prompts(self) -> str:
         return encode({"prompts": [prompt.definition for prompt in self.prompts.values()]})
 
     def get_prompt(self, name: str, arguments: str) -> str:
         function = _find(self.prompts, "prompt", name).function
-        return encode({"messages": messages(function(_typed(function, decode(arguments))))})
+        with Calling(read_only=True):
+            return encode({"messages": messages(function(_typed(function, decode(arguments))))})
 
     def list_resources(self) -> str:
         definitions = [resource.definition for resource in self.resources.values()]
@@ -77,14 +82,18 @@ class Offerings:
         definition, function, _ = _find(self.resources, "resource", name)
         if (variables := self.templates[name].variables(uri)) is None:
             raise ToolError(uri, "NOT_FOUND")
-        contents = resource_contents(uri, definition.get("mimeType"), function(_typed(function, variables)))
+        with Calling(read_only=True):
+            contents = resource_contents(uri, definition.get("mimeType"), function(_typed(function, variables)))
         return encode({"contents": [contents | present({"_meta": definition.get("_meta")})]})
 
     def complete(self, request: str) -> str:
         asked = decode(request)
         item = (self.prompts if asked["kind"] == "prompt" else self.resources).get(asked["name"])
         completer = item.completers.get(asked["argument"]) if item and item.completers else None
-        return encode(list(blocking(completer)(asked["value"], asked.get("arguments") or {})) if completer else [])
+        if not completer:
+            return encode([])
+        with Calling(read_only=True):
+            return encode(list(blocking(completer)(asked["value"], asked.get("arguments") or {})))
 
     def route(self, request: Request) -> Response:
         allowed = []
@@ -92,7 +101,8 @@ class Offerings:
             if (variables := path.variables(request.path)) is None:
                 continue
             if request.method in methods or request.method == "HEAD" and "GET" in methods:
-                return handle(request, **variables)
+                with Calling(read_only=request.method in SAFE_METHODS):
+                    return handle(request, **variables)
             allowed += methods
         return (
             Response(status_code=405, headers={"allow": ", ".join(allowed)}) if allowed else Response(status_code=404)

@@ -16,11 +16,19 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Plugin:
     """A plugin. Make one at the top level of `main.py`. Its decorators return the function unchanged.
 
-    `version` and `description` default to those in pyproject.toml.
+    `version` and `description` default to those in pyproject.toml. Clients are given `instructions`.
     """
 
-    def __init__(self, *, version: str | None = None, description: str | None = None, wants: Wants | None = None):
-        self._offerings = Offerings(present({"version": version, "description": description, "wants": wants}))
+    def __init__(
+        self,
+        *,
+        version: str | None = None,
+        description: str | None = None,
+        instructions: str | None = None,
+        wants: Wants | None = None,
+    ):
+        about = {"version": version, "description": description, "instructions": instructions, "wants": wants}
+        self._offerings = Offerings(present(about))
 
     def tool(
         self,

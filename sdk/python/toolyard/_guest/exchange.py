@@ -12,7 +12,7 @@ from componentize_py_types import Err
 from wit_world.imports import monotonic_clock, outgoing_handler, poll, streams
 from wit_world.imports import wasi_http_types as wasi
 
-from .. import _host
+from .. import _host, _refusals
 from ..http import ConnectionError, Denied, RequestException, Timeout
 
 T = TypeVar("T")
@@ -120,7 +120,7 @@ class Exchange:
         try:
             pending = self._hold(outgoing_handler.handle(request, _options(self._timeout)))
         except Err as error:
-            raise _failure(self._url, error.value) from None
+            raise _failure(self._url, error.value, self._method) from None
         if body:
             yield from self._write(self._hold(body))
         self._hold(pending.subscribe())
@@ -128,7 +128,7 @@ class Exchange:
             yield
         _drop(self._handles)
         if isinstance(answer.value, Err):
-            raise _failure(self._url, answer.value.value)
+            raise _failure(self._url, answer.value.value, self._method)
         with answer.value.value as response:
             self._stream = self._hold(self._hold(response.consume()).stream())
             self._hold(self._stream.subscribe())
@@ -237,12 +237,12 @@ def _failed(url: str) -> str:
     return "the request to {}://{} failed".format(*urlsplit(url))
 
 
-def _failure(url: str, code: Any) -> RequestException:
+def _failure(url: str, code: Any, method: str = "GET") -> RequestException:
     name, failed = case(code), _failed(url)
     if name.endswith("Timeout"):
         return Timeout(f"{failed}: the server did not answer in time")
     if name == "HttpRequestDenied":
-        return Denied(f"{failed}: the host refused it")
+        return Denied(f"{failed}: {_refusals.explain(method)}")
     if name == "ConnectionRefused":
         return Refused(f"{failed}: the connection was refused")
     detail = (code.value if name == "InternalError" else _PROBLEMS.get(name)) or name
