@@ -8,6 +8,7 @@ import { BUNDLE, inSourceTerms, ORIGINS } from "../src/stacks.js";
 import { guestFile } from "./builtins.js";
 import { bundle, forEngine, packageOf } from "./bundling.js";
 import { EngineError, engineMessage, prepareEngine, WASI } from "./engine.js";
+import { allowedPackages, checkPluginNeeds } from "./needs.js";
 import { install } from "./packages.js";
 import { SDK, STAGE } from "./places.js";
 import { BuildError, say } from "./report.js";
@@ -15,8 +16,6 @@ import { installTools } from "./tools.js";
 
 const WORLD = ["include toolyard:plugin/full-plugin@1.0.0;", `export wasi:http/incoming-handler@${WASI};`];
 const MAINS = ["main.js", "main.ts", "src/main.js", "src/main.ts"];
-/** A plugin's author can see whether the rest matters, and it fails by name if it is used. */
-const REFUSED = /node:(child_process|cluster|dgram|net|sqlite|tls|worker_threads)$|addon|\.wasm/;
 
 /** There must be one copy of the SDK, however the package manager installed it. */
 const sdkPlugin = {
@@ -28,6 +27,7 @@ const sdkPlugin = {
 export async function build(output) {
   const project = readProject();
   const main = findMain(project.main);
+  const allowed = allowedPackages(project);
   installTools();
   install("dependencies", ".");
 
@@ -35,7 +35,9 @@ export async function build(output) {
   mkdirSync(STAGE, { recursive: true });
   cpSync(join(SDK, "wit"), join(STAGE, "wit/deps/toolyard"), { recursive: true, dereference: true });
   say("Building the component");
-  const chunk = await bundleProject(main, { version: project.version, description: project.description });
+  const about = { version: project.version, description: project.description };
+  const { chunk, needs } = await bundleProject(main, about);
+  checkPluginNeeds(needs, allowed);
   const origins = lineOrigins(chunk.code, new SourceMap(chunk.map));
   const code = `${await forEngine(chunk.code)}\nglobalThis.${ORIGINS} = ${JSON.stringify(JSON.stringify(origins))};\n`;
   const componentize = await prepareEngine(WORLD);
@@ -70,7 +72,7 @@ const fromProject = (file) => relative(".", file).replaceAll(sep, "/");
  * @param {string} main
  * @param {object} about
  */
-async function bundleProject(main, about) {
+function bundleProject(main, about) {
   const entry = join(STAGE, BUNDLE);
   const guest = (/** @type {string} */ name) => JSON.stringify(guestFile(name));
   const source = `import ${guest("globals.js")};
@@ -81,7 +83,7 @@ export const { tools, about, lifecycle, resources, prompts, completions, incomin
   serve(Reflect.get(main, "default"), ${JSON.stringify(about)});
 `;
   writeFileSync(entry, source);
-  const { chunk, needs } = await bundle({
+  return bundle({
     entry,
     layout: {
       main,
@@ -100,10 +102,6 @@ export const { tools, about, lifecycle, resources, prompts, completions, incomin
     },
     output: { sourcemap: "hidden" },
   });
-  const refused = needs.find((need) => REFUSED.test(need));
-  if (!refused) return chunk;
-  const advice = "a plugin has no processes or sockets, and reaches the network with `fetch` or `node:http`";
-  throw new BuildError(`${refused}, which only Node itself has; ${advice}`);
 }
 
 /**

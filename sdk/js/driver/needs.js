@@ -1,5 +1,6 @@
 // Decides whether the bundled packages can do without what a component lacks.
 
+import { BuildError } from "./report.js";
 import { COMPUTED } from "./scanning.js";
 
 /**
@@ -12,6 +13,8 @@ import { COMPUTED } from "./scanning.js";
 const SOCKETS = /node:(net|tls|dns|dns\/promises|http2)$/;
 const WRAPS_FS = /node:fs/;
 const LOADS = new RegExp(COMPUTED);
+/** A plugin's author can see whether the rest matters, and it fails by name if it is used. */
+const REFUSED = /node:(child_process|cluster|dgram|net|sqlite|tls|worker_threads)$|addon|\.wasm/;
 
 /** @type {Record<string, RegExp>} What these libraries use only for a feature that their user must ask for. */
 const ON_REQUEST = {
@@ -64,4 +67,31 @@ export function unmetNeeds(entry, modules, importsOf, bundled) {
   }
   // What is named most exactly comes first.
   return [...unmet].sort((a, b) => Number(a.endsWith(COMPUTED)) - Number(b.endsWith(COMPUTED)));
+}
+
+/**
+ * The packages that a plugin's package.json wants built in, whatever they need.
+ * @param {{ toolyard?: { allowUnsupported?: unknown } }} project
+ * @returns {string[]}
+ */
+export function allowedPackages(project) {
+  const allowed = project.toolyard?.allowUnsupported ?? [];
+  if (Array.isArray(allowed) && allowed.every((name) => typeof name === "string")) return allowed;
+  throw new BuildError("package.json: `toolyard.allowUnsupported` must be a list of packages' names");
+}
+
+/**
+ * Stops a plugin's build at the first need that is likely to matter.
+ * @param {string[]} needs As `unmetNeeds` gives them.
+ * @param {string[]} allowed
+ */
+export function checkPluginNeeds(needs, allowed) {
+  for (const need of needs) {
+    const [owner] = need.split(" needs ");
+    if (!REFUSED.test(need) || allowed.includes(owner)) continue;
+    const advice = "a plugin has no processes or sockets, and reaches the network with `fetch` or `node:http`";
+    const setting = `"toolyard": { "allowUnsupported": ${JSON.stringify([...allowed, owner])} }`;
+    const wayOut = `To build anyway, put \`${setting}\` in package.json; what is missing then throws when it is used`;
+    throw new BuildError(`${need}, which only Node itself has; ${advice}. ${wayOut}`);
+  }
 }

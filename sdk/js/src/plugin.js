@@ -20,7 +20,7 @@ export function offeringsOf(plugin) {
 export class Plugin {
   /** @param {Api.About} about */
   constructor(about = {}) {
-    checkKeys("the plugin", about, ["version", "description", "wants"]);
+    checkKeys("the plugin", about, ["version", "description", "instructions", "wants"]);
     registry.set(this, new Offerings(about));
   }
 

@@ -85,6 +85,8 @@ export interface About {
   version?: string;
   /** By default, that of package.json. */
   description?: string;
+  /** What clients are told of how to use the plugin. */
+  instructions?: string;
   wants?: Wants;
 }
 
