@@ -1,11 +1,14 @@
 """The examples in docs/access.md do what the page says."""
 
 import re
+import shlex
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.doc_blocks import example, run_page
-from support.harness import ROOT, error
+from support.harness import ROOT, error, eventually, text
+from support.terminal import Terminal
 
 PAGE = "docs/access.md"
 NOTES = """
@@ -54,3 +57,14 @@ def test_the_recommended_settings_refuse_writes_that_only_the_model_approved(hom
     assert (
         error(server.call("notes-write", {"steps": [], "approved": True}, token=token))["code"] == "APPROVAL_REQUIRED"
     )
+
+
+def test_the_operators_example_runs_a_write_once_it_is_approved(home):
+    server = home.drop("probe").configure(example(PAGE, "toml operator")).stdio("--only", "probe")
+    _, *command = shlex.split(example(PAGE, "sh operator"))
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(server.call, "probe-remember", {"text": "tulips"})
+        eventually(lambda: "waiting for your approval" in server.log)
+        assert '"text": "tulips"' in Terminal(home, *command).answer("Allow this one call", "y").finish()
+        assert not call.result().get("isError")
+    assert "tulips" in text(server.call("probe-recall"))

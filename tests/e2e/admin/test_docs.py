@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from support.doc_blocks import blocks, example, named_rows, run_page
-from support.harness import BINARY, ROOT, payload
+from support.harness import BINARY, ROOT, eventually, payload
 from support.operated_hosts import HttpsServer, samples
 from support.outside_servers import Authority
 from support.sandboxed import configure
@@ -36,7 +36,8 @@ def test_every_admin_tool_is_documented_with_its_arguments(home):
 
 
 def test_every_check_is_documented():
-    source = (ROOT / "host/toolyard/src/security.rs").read_text()
+    files = [ROOT / "host/toolyard/src/security.rs", *ROOT.glob("host/toolyard/src/security/*.rs")]
+    source = "".join(file.read_text() for file in files).replace("APPROVAL,", '"approval",')
     checks = set(re.findall(r'\.found\([^"]*"(\w+)"', source))
     assert checks == named_rows(ADMIN, "The security check").keys() - {"check"}
 
@@ -75,6 +76,14 @@ def test_every_answer_of_the_health_check_is_documented():
     source = (ROOT / "host/toolyard/src/http/operations.rs").read_text()
     documented = re.findall(r"`(the [^`]+)`", (ROOT / OPERATIONS).read_text())
     assert sorted(re.findall(r'"(the [^"]+)\\n"', source)) == sorted(documented)
+
+
+def test_a_calls_line_in_the_log_has_documented_members_and_no_arguments(home):
+    server = home.drop("echo").configure(example(OPERATIONS, "toml", "log_calls")).stdio("--log-format", "json")
+    server.call("echo-echo", {"text": "private"})
+    [line] = eventually(lambda: [line for line in map(json.loads, server.log.splitlines()) if line["kind"] == "call"])
+    assert line.keys() <= named_rows(OPERATIONS, "Logs").keys()
+    assert line["call"]["receipt"]["tool"] == "echo-echo" and "private" not in server.log
 
 
 def test_the_https_example_serves(home):

@@ -25,6 +25,7 @@ def run_against_a_host(page, home, folder, env=None):
 def test_each_way_of_calling_on_the_clients_page_works(home, tmp_path):
     printed = run_against_a_host(CLIENTS, home, tmp_path / "project")
     assert re.findall(r'"text": ?"from ([a-z ]+)"', printed) == ["curl", "the shell", "a pipe"]
+    assert '"text":"hello"' in printed and home.settings()["plugins"]["commerce"] == {"enabled": False}
 
 
 def test_the_entry_shown_is_the_entry_printed(home):

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support.doc_blocks import blocks, rows, run_script
+from support.doc_blocks import blocks, example, rows, run_script
 from support.harness import ROOT, error
 from support.outside_servers import Authority
 from support.sandboxed import configure
@@ -53,6 +53,13 @@ def test_every_key_is_documented(home, page, heading, table):
     complaint = home.configure(f"{table}\nunheard_of = 1\n").run("tools", check=False).stderr
     known = re.search(r"the keys here are ([\w, ]+)", complaint)[1].split(", ")
     assert sorted(key for row in rows(page, heading) for key in re.findall(r"`(\w+)`", row[0])) == sorted(known)
+
+
+def test_the_example_of_instructions_reaches_a_client_in_order(home):
+    config = example(CONFIGURATION, "toml instructions")
+    server = home.drop("notes").configure(config).stdio("--only", "notes")
+    first, heading, last = server.rpc("server/discover")["result"]["instructions"].split("\n\n")
+    assert [first, last] == re.findall(r'"(.+)"', config) and "`notes-`" in heading
 
 
 def test_the_documented_limits_are_the_defaults(home):
