@@ -45,11 +45,15 @@ type Grant =
   | { kind: "net"; host: string }
   | { kind: "sql"; file?: string | null }
   | { kind: "shared_sql"; plugin: string }
+  /** The pages make this one, to describe it. It is never sent. */
+  | { kind: "postgres"; url?: string; env?: string; file?: string }
   | { kind: "sampling" };
 
 interface Secret {
   to?: string[];
   header?: string;
+  query?: string;
+  hand_over?: boolean;
   format?: string;
   env?: string;
   file?: string;
@@ -60,12 +64,20 @@ interface Secret {
 interface Grants {
   dirs?: { host: string; guest?: string; write?: boolean }[];
   net?: string[];
-  sql?: true | string | { share: string };
+  sql?: true | string | { share: string } | { env: string } | { file: string };
   sampling?: true;
   secrets?: Record<string, Secret>;
   workspace?: unknown;
   post_reads?: true;
   public?: string[];
+}
+
+interface ToolInfo {
+  name: string;
+  description: string;
+  writes: boolean;
+  needs_approval: boolean;
+  approver?: "auto" | "person" | "operator";
 }
 
 interface PluginInfo {
@@ -74,16 +86,20 @@ interface PluginInfo {
   state: "running" | "loading" | "disabled" | "failed";
   problem: string | null;
   source: string;
+  runtime: "component" | "process" | "remote" | "native";
   digest: string | null;
   version: string | null;
   description: string | null;
-  tools: { name: string; description: string; writes: boolean; needs_approval: boolean }[];
+  tools: ToolInfo[];
+  /** Roughly what its tools' definitions cost a conversation. */
+  tokens: number;
   prompts: string[];
   resources: string[];
   has_routes: boolean;
   /** The plugin wrote this, so it may have any shape. */
   wants: Record<string, unknown>;
   grants: Grants;
+  lacking: string[];
   limits: Record<string, string | number>;
   warnings: string[];
 }
@@ -93,10 +109,48 @@ interface ToolFilter {
   deny?: string[] | null;
 }
 
+type SettingName = "source" | "config" | "tools";
+
+interface ToolChanges {
+  added?: string[];
+  removed?: string[];
+  changed?: { name: string; changes: Record<string, { was?: unknown; now?: unknown }> }[];
+  /** Each added tool of a local server, in full. */
+  definitions?: Record<string, unknown>;
+}
+
+interface SignIn {
+  is_configured: boolean;
+  is_signed_in: boolean;
+  is_for_each_user: boolean;
+}
+
 interface PluginDetail extends PluginInfo {
   definitions: { name: string; description?: string; inputSchema: Schema }[];
-  settings: { source: string | null; config: string; tools: ToolFilter };
+  settings: { source: string | null; config: string; tools: ToolFilter; revisions: Record<SettingName, string> };
+  config_problem: string | null;
+  can_remove: boolean;
+  can_update: boolean;
+  held: (ToolChanges & { revision: string }) | null;
+  sign_in: SignIn | null;
   denials: { at: string; message: string; grant: Grant | null }[];
+}
+
+interface Installed {
+  name: string;
+  problem: string | null;
+  warnings: string[];
+  not_a_component: string | null;
+  wants: string[];
+}
+
+interface Update {
+  state: "current" | "available" | "updated" | "held" | "failed";
+  to: string | null;
+  version: string | null;
+  wants_more: string[];
+  tools: ToolChanges | null;
+  problem: string | null;
 }
 
 /** The parts of JSON Schema that forms use. The host has checked the schema. */
@@ -105,7 +159,11 @@ interface Schema {
   description?: string;
   default?: unknown;
   enum?: unknown[];
+  const?: unknown;
+  $ref?: string;
   anyOf?: Schema[];
+  oneOf?: Schema[];
+  allOf?: Schema[];
   properties?: Record<string, Schema>;
   required?: string[];
 }
@@ -129,6 +187,15 @@ interface ToolResult {
   _meta?: { "toolyard/receipt"?: Receipt };
 }
 
+/** Who made a change or approved a call. */
+interface Author {
+  via: "command" | "dashboard" | "tool" | "file";
+  user?: string;
+  address?: string;
+  key?: string;
+  program?: string;
+}
+
 interface Entry {
   at: string;
   kind: string;
@@ -139,6 +206,50 @@ interface Entry {
   error?: string;
   name?: string;
   count?: number;
+  key?: string;
+  client?: string;
+  client_version?: string;
+  session?: string;
+  process?: number;
+  address?: string;
+  /** These three are known only for a component that ran. */
+  hosts?: string[];
+  files_changed?: number;
+  rows_changed?: number;
+  approval?: "argument" | "person" | "operator";
+  approved_by?: Author;
+  by?: Author;
+  /** The hashes of what was recorded beside the journal. */
+  recorded?: Record<string, string>;
+}
+
+interface RecordedPart {
+  state: "kept" | "gone" | "altered";
+  text?: string;
+}
+
+interface Approval {
+  id: string;
+  server: string;
+  tool: string;
+  caller: string | null;
+  client: string | null;
+  address: string | null;
+  at: string;
+  expires: string;
+  /** JSON, exactly as the call has it. */
+  arguments: string;
+}
+
+interface Task {
+  id: string;
+  request_id: string;
+  tool: string;
+  owner: string;
+  status: "working" | "input_required" | "completed" | "failed" | "cancelled";
+  message: string | null;
+  created: string;
+  updated: string;
 }
 
 interface Verification {
@@ -163,10 +274,16 @@ interface Key {
   lastUsed?: string | null;
 }
 
+interface KeyReach {
+  servers: { name: string; reads: string[]; writes: string[] }[];
+  warnings: string[];
+}
+
 interface LogLine {
   at: string;
   level: string;
   kind: string;
   server?: string;
+  request_id?: string;
   message: string;
 }

@@ -1,16 +1,29 @@
-"""A tab for the tests that use a browser."""
+"""A tab for the tests that use a browser, and homes that serve it in each way."""
 
+import functools
 from urllib.parse import urlsplit
 
 import pytest
 
+from support.dashboard_sites import HttpsHome
+from support.engine_homes import PostgresHome, SqliteHome
 from support.harness import PATIENCE
+
+
+@pytest.fixture(scope="module")
+def engine(request):
+    name = getattr(request, "param", "sqlite")
+    if name == "postgres":
+        return functools.partial(PostgresHome, request.getfixturevalue("postgres"))
+    return {"sqlite": SqliteHome, "https": HttpsHome}[name]
 
 
 @pytest.fixture
 def page(browser):
     """A tab. Its test fails on an uncaught error, a breach of the content security policy, or a request elsewhere."""
-    with browser.new_context() as context:
+    # Each test that has TLS makes its own authority, which the browser does not know.
+    with browser.new_context(ignore_https_errors=True) as context:
+        context.clock.install()
         context.set_default_timeout(PATIENCE * 1000)
         page, problems = context.new_page(), []
 

@@ -1,5 +1,7 @@
 """What the dashboard's changes do to the home."""
 
+import re
+
 import pytest
 
 from support.dashboard_session import Session, only
@@ -42,7 +44,8 @@ def test_each_change_is_saved_and_journaled_and_keeps_comments(home):
 def test_sign_ins_keys_and_uploads_are_journaled(home):
     session = Session(only(home))
     session.post("keys", {"name": "laptop", "servers": ["*"]})
-    session.post("keys/revoke", {"name": "laptop"})
+    [key] = session.get("keys").json()["keys"]
+    session.post("keys/revoke", {"id": key["id"]})
     session.post("plugins/echo/upload", (GUESTS / "echo.wasm").read_bytes())
     expected = {
         ("key_added", "laptop"),
@@ -100,7 +103,27 @@ def files(home):
         ("plugins/..%2Fescaped/upload", "echo"),
         ("keys", {"name": "laptop", "servers": ["*"], "rate": "fast"}),
         ("keys", {"name": "laptop", "servers": ["*"], "expires": "soon"}),
-        ("keys/revoke", {"name": "nobody"}),
+        ("keys/revoke", {"id": "00000000"}),
+        ("keys", {"name": "laptop", "servers": []}),
+        ("keys", {"name": "laptop", "servers": ["*"], "routes": ["not a name"]}),
+        ("keys", {"name": "laptop", "servers": ["*"], "user": "local"}),
+        ("keys/preview", {"servers": ["*"], "deny": ["["]}),
+        ("plugins/puppet/check-filter", {"deny": ["["]}),
+        ("plugins/puppet/secret", SECRET | {"header": "X-Key", "query": "key"}),
+        ("plugins/puppet/secret", SECRET | {"format": "no place for it"}),
+        ("plugins/puppet/grant", {"grant": {"kind": "net", "host": "b.example.com"}, "revoke": True}),
+        ("plugins/puppet/grant", {"grant": {"kind": "dir", "host": "/usr/share", "guest": "relative"}}),
+        ("plugins/puppet/update", {"mode": "check"}),
+        ("plugins/puppet/accept", {"revision": "none"}),
+        ("plugins/puppet/login", {}),
+        ("plugins/commerce/remove", {"purge": False}),
+        ("install", {"source": "absent.wasm"}),
+        ("install", {"source": str(GUESTS / "echo.wasm"), "name": "puppet"}),
+        ("install", {"source": str(GUESTS / "echo.wasm"), "name": "commerce"}),
+        ("install", {"source": str(GUESTS / "echo.wasm"), "runtime": "process"}),
+        ("install", {"source": str(GUESTS / "echo.wasm"), "args": ["one"]}),
+        ("approvals/decide", {"id": "none", "approve": True}),
+        ("tasks/cancel", {"id": "none"}),
         ("call", {"tool": "puppet-read", "arguments": "{"}),
     ],
 )
@@ -108,7 +131,8 @@ def test_a_bad_change_is_refused_with_a_reason_and_changes_nothing(site, path, b
     before = files(site)
     answer = site.session.post(path, (GUESTS / f"{body}.wasm").read_bytes() if isinstance(body, str) else body)
     assert 400 <= answer.status < 500, answer.body
-    assert answer.json()["error"]["message"]
+    message = answer.json()["error"]["message"]
+    assert message and not re.search(r"(?<![\w-])--[a-z]", message), "a page has no flags"
     assert files(site) == before
     assert site.session.get("keys").json() == {"keys": []}
 

@@ -6,14 +6,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from support.dashboard_browser import card, confirm, press, sign_in, visit
+from support.dashboard_browser import card, confirm, press, rows, sign_in, skip_ahead, visit
 from support.dashboard_session import Session, only
 from support.harness import eventually, receipt, request
 from support.sandboxed import http
-
-
-def rows(within):
-    return within.locator("tbody tr")
 
 
 def test_an_empty_home_says_what_to_do_next(home, page):
@@ -23,6 +19,8 @@ def test_an_empty_home_says_what_to_do_next(home, page):
         ("plugins", "Drop a .wasm file"),
         ("try", "Add or enable a plugin first"),
         ("receipts?outcome=error", "Nothing matches"),
+        ("approvals", "No call is waiting"),
+        ("tasks", "No tasks"),
         ("keys", "Clients on stdio need none"),
         ("logs?kind=denial", "Nothing matches"),
         ("plugins/absent", "no such plugin"),
@@ -74,8 +72,11 @@ def test_receipts_arrive_live_and_can_be_searched_and_opened(home, page):
     sign_in(page, home, "receipts")
     expect(page.get_by_role("main")).to_contain_text("The journal verifies.")
     call = receipt(client.call("echo-echo", {"text": "hi"}))
+    eventually(lambda: home.entries("--tool", "echo-echo"))
+    skip_ahead(page)
     page.get_by_role("button", name="echo-echo").focus()
     client.call("notes-list")
+    skip_ahead(page)
     expect(rows(page).first).to_contain_text("PERMISSION_DENIED")
     expect(page.get_by_role("button", name="echo-echo")).to_be_focused()
 
@@ -87,6 +88,7 @@ def test_receipts_arrive_live_and_can_be_searched_and_opened(home, page):
     page.reload()
     expect(rows(page)).to_have_count(1)
     press(page, "echo-echo")
+    page.get_by_text("The whole entry").click()
     assert json.loads(page.get_by_role("group", name="The entry").inner_text())["receipt"] == call
 
 
@@ -141,14 +143,23 @@ def test_a_failed_write_shows_whether_it_had_taken_effect(home, page, origin):
     expect(rows(page)).to_have_text([re.compile(f"puppet-write {words}") for words in reversed(cases)])
 
 
-def test_a_key_made_here_works_until_it_is_revoked_here(home, page):
+def test_a_key_reaches_what_its_form_showed_until_it_is_revoked(home, page):
     server = only(home.drop("echo").drop("notes")).http()
     sign_in(page, home, "keys")
     press(page, "Create a key")
+    reach = page.get_by_role("group", name="What it will reach")
+    expect(reach).to_contain_text("it will reach 5 tools")
     page.get_by_label("Name").fill("laptop")
+    page.get_by_label("Plugins").fill("notes, nots")
+    page.get_by_label("Denied tools").fill("delete")
+    expect(reach.locator(".warn")).to_have_count(2)
+    for unmatched in ["nots", "delete"]:
+        expect(reach.locator(".warn").filter(has_text=unmatched).first).to_be_visible()
+    expect(reach).to_contain_text("Writes: notes-add, notes-delete")
     page.get_by_label("Plugins").fill("notes")
-    page.get_by_text("More limits").click()
     page.get_by_label("Denied tools").fill("*-add, *-delete")
+    expect(reach).to_contain_text("it will reach 2 tools")
+    expect(reach.locator(".warn")).to_have_count(0)
     confirm(page, "Create")
     token = page.get_by_label("Token", exact=True).input_value()
     press(page, "Close")
@@ -221,7 +232,7 @@ def test_the_keyboard_reaches_pages_and_dialogs(home, page):
     sign_in(page, only(home))
     page.keyboard.press("Tab")
     expect(page.get_by_role("button", name="Skip to content")).to_be_focused()
-    for key in ["Tab"] * 5 + ["Enter"]:
+    for key in ["Tab"] * 7 + ["Enter"]:
         page.keyboard.press(key)
     expect(page.get_by_role("heading", name="Keys", level=1)).to_be_focused()
     for key in ["Tab", "Enter", "Escape"]:
@@ -256,5 +267,6 @@ def test_signing_out_shows_how_to_sign_in(home, page):
 
 
 def test_the_page_says_when_the_host_has_stopped(home, page):
-    sign_in(page, only(home), "logs").kill()
+    sign_in(page, only(home), "keys").kill()
+    skip_ahead(page)
     expect(page.get_by_role("alert")).to_contain_text("The host does not answer")

@@ -1,16 +1,22 @@
-"""Adding a plugin, granting it access, setting it up and trying it, in a browser."""
-
-import json
+"""Adding a plugin, granting it access and setting it up, in a browser."""
 
 from playwright.sync_api import expect
 
-from support.dashboard_browser import card, confirm, drop_file, press, sign_in, visit
-from support.dashboard_session import only
+from support.dashboard_browser import (
+    card,
+    confirm,
+    drop_file,
+    press,
+    refused,
+    save_settings,
+    sign_in,
+    skip_ahead,
+    visit,
+)
+from support.dashboard_session import only, saved
+from support.dashboard_sites import anywhere
 from support.harness import GUESTS, error, eventually
-
-
-def saved(home, plugin):
-    return home.settings()["plugins"].get(plugin, {})
+from support.sandboxed import toml
 
 
 def test_a_dropped_file_is_added_and_replaces_a_plugin_only_after_asking(home, page):
@@ -21,17 +27,17 @@ def test_a_dropped_file_is_added_and_replaces_a_plugin_only_after_asking(home, p
     expect(card(page, "Tools")).to_contain_text("my-tool-echo")
 
     drop_file(page, "my-tool.wasm", notes)
-    confirm(page, "Add")
-    expect(page.get_by_role("dialog")).to_contain_text("will have all its grants")
+    expect(refused(page, "Add")).to_contain_text("my-tool")
     assert (home.path / "plugins/my-tool.wasm").read_bytes() == echo
-    confirm(page, "Replace")
+    page.get_by_label("Replace it, and give the new code its grants").check()
+    confirm(page, "Add")
     expect(card(page, "Tools")).to_contain_text("my-tool-add")
 
 
 def test_a_chosen_file_that_is_no_plugin_is_refused_with_the_reason(home, page):
     sign_in(page, only(home), "plugins")
     with page.expect_file_chooser() as chooser:
-        press(page, "Add a plugin")
+        press(page, "Add a file")
     chooser.value.set_files({"name": "letter.wasm", "mimeType": "text/plain", "buffer": b"Dear all"})
     press(page, "Add")
     expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("not a WebAssembly file")
@@ -42,6 +48,7 @@ def test_the_list_shows_each_state_and_follows_the_folder(home, page):
     (home.path / "plugins/broken.wasm").write_bytes(b"nothing")
     sign_in(page, only(home.drop("notes")), "plugins")
     home.drop("echo")
+    skip_ahead(page)
     for name, words in [("broken", "failed"), ("commerce", "disabled"), ("notes", "wants access"), ("echo", "1 tool")]:
         expect(page.get_by_role("link").filter(has=page.get_by_role("heading", name=name))).to_contain_text(words)
 
@@ -98,9 +105,46 @@ def test_each_kind_of_grant_can_be_added(home, page, tmp_path):
         page.get_by_label("Kind").select_option(kind)
         for label, value in fields.items():
             page.get_by_role("dialog").get_by_label(label, exact=True).fill(value)
+        if kind == "Another plugin's database":
+            press(page, "Grant")
+            page.get_by_label("Replace what it has").check()
         confirm(page, "Grant")
         assert saved(home, "echo")[key] == expected
     expect(card(page, "Has").get_by_role("listitem")).to_have_count(4)
+
+
+@anywhere
+def test_every_way_to_name_a_database_is_shown_and_can_be_revoked(home, page):
+    cases = {
+        "variable": ({"env": "SHOP_URL"}, "PostgreSQL database whose URL is in the variable SHOP_URL"),
+        "file": ({"file": "shop.url"}, "PostgreSQL database whose URL is in the file shop.url"),
+        "url": ("postgres://ann:s3cret@127.0.0.1:1/shop", "PostgreSQL database at postgres://ann"),
+        "path": (str(home.path.with_name("shop.db")), "shop.db"),
+    }
+    for name in cases:
+        home.drop("echo", name)
+    only(home, toml="".join(f"[plugins.{name}]\nsql = {toml(sql)}\n" for name, (sql, _) in cases.items()))
+    sign_in(page, home)
+    for name, (_, words) in cases.items():
+        visit(page, f"plugins/{name}/access")
+        expect(card(page, "Has")).to_contain_text(words)
+        expect(page.get_by_role("main")).not_to_contain_text("s3cret")
+        press(page, "Revoke…")
+        confirm(page, "Revoke")
+        assert not saved(home, name).get("sql")
+
+
+def test_a_rule_that_matches_no_tool_is_warned_of_before_it_is_saved(home, page):
+    sign_in(page, only(home.drop("notes")), "plugins/notes/settings")
+    warnings = page.get_by_role("group", name="Rules that match nothing").locator(".warn")
+    page.get_by_label("Denied tools").fill("erase")
+    expect(warnings).to_contain_text(["erase"])
+    page.get_by_label("Denied tools").fill("notes-delete")
+    expect(warnings).to_have_count(0)
+    page.get_by_label("Serve only the allowed tools").check()
+    page.get_by_label("Allowed tools", exact=True).fill("notes-list\nnote-*")
+    expect(warnings).to_contain_text(["note-*"])
+    assert saved(home, "notes") == {}
 
 
 def test_a_secret_can_be_set_and_removed_but_not_read(home, page):
@@ -125,22 +169,18 @@ def test_settings_save_only_what_was_edited(home, page):
     sign_in(page, home, "plugins/puppet/settings")
     expect(page.get_by_label("Config")).to_have_value("ttl_ms = 60000\n")
     page.get_by_label("Config").fill("ttl_ms = ")
-    press(page, "Save")
-    expect(page.get_by_role("alert")).to_be_visible()
+    expect(refused(page, "Save")).to_be_visible()
     page.get_by_label("Config").fill("ttl_ms = 90000")
-    press(page, "Save")
-    expect(page.get_by_role("heading", level=1)).to_be_focused()
+    save_settings(page)
     assert saved(home, "puppet") == {"tools": {"allow": []}, "config": {"ttl_ms": 90000}}
 
     page.get_by_label("Serve only the allowed tools").uncheck()
     page.get_by_label("Denied tools").fill("puppet-{write,erase}")
-    press(page, "Save")
-    expect(page.get_by_role("heading", level=1)).to_be_focused()
+    save_settings(page)
     assert saved(home, "puppet")["tools"] == {"deny": ["puppet-{write,erase}"]}
 
     page.get_by_label("Source").fill(str(GUESTS / "echo.wasm"))
-    press(page, "Save")
-    expect(page.get_by_role("heading", level=1)).to_be_focused()
+    save_settings(page)
     page.get_by_role("link", name="Tools", exact=True).click()
     expect(card(page, "Tools")).to_contain_text("puppet-echo")
 
@@ -153,66 +193,3 @@ def test_disabling_takes_the_tools_from_a_stdio_client(home, page):
         confirm(page, verb)
         expect(page.get_by_role("heading", level=1)).to_contain_text(state)
         eventually(lambda is_served=is_served: ("echo-echo" in client.tools()) == is_served)
-
-
-SCHEMA = """
-[[plugins.puppet.config.tools]]
-name = "order"
-[plugins.puppet.config.tools.inputSchema]
-type = "object"
-required = ["item"]
-[plugins.puppet.config.tools.inputSchema.properties]
-item = { type = "string", description = "What to send" }
-serial = { type = ["integer", "null"] }
-weight = { type = "number" }
-gift = { type = "boolean" }
-size = { enum = ["small", 2] }
-tags = { type = "array", items = { type = "string" } }
-until = { anyOf = [{ type = "string" }, { type = "null" }] }
-address = { type = "object", required = ["city"], properties = { city = { type = "string" } } }
-unused = { type = "object", required = ["floor"], properties = { floor = { type = "integer" } } }
-"""
-
-
-def test_the_form_gives_each_argument_its_schemas_type(home, page):
-    sign_in(page, only(home.drop("puppet"), toml=SCHEMA), "try")
-    page.get_by_label("Tool", exact=True).select_option("puppet-order")
-    expect(page.get_by_label("item")).to_have_accessible_description("What to send")
-    typed = {"item": "7", "serial": str(2**53 + 1), "weight": "1.5", "tags": "a, b", "until": "2030", "city": "Oslo"}
-    for label, value in typed.items():
-        page.get_by_label(label).fill(value)
-    page.get_by_label("gift").select_option("false")
-    page.get_by_label("size").select_option("2")
-    press(page, "Run")
-    expect(page.get_by_role("alert")).to_have_text("tags must be JSON.")
-    page.get_by_label("tags").fill('["a", "b"]')
-    press(page, "Run")
-    assert json.loads(page.get_by_role("group", name="Text", exact=True).inner_text()) == {
-        "item": "7",
-        "serial": 2**53 + 1,
-        "weight": 1.5,
-        "gift": False,
-        "size": 2,
-        "tags": ["a", "b"],
-        "until": "2030",
-        "address": {"city": "Oslo"},
-    }
-
-    [entry] = eventually(lambda: home.entries("--tool", "puppet-order"))
-    assert entry["receipt"]["caller"] == "local"
-    expect(card(page, "Receipt")).to_contain_text(entry["receipt"]["request_id"])
-
-    page.get_by_label("Edit as JSON").check()
-    page.get_by_label("Arguments as JSON").fill('{"item": 7}')
-    press(page, "Run")
-    expect(card(page, "Result")).to_contain_text("INVALID_ARGUMENTS")
-
-
-def test_a_tool_that_needs_approval_runs_only_once_it_is_ticked(home, page):
-    sign_in(page, only(home.drop("echo"), toml='[plugins.echo]\napprove = ["echo-echo"]\n'), "try/echo-echo")
-    page.get_by_label("text").fill("hello")
-    press(page, "Run")
-    expect(card(page, "Result")).to_contain_text("APPROVAL_REQUIRED")
-    page.get_by_label("I approve this call").check()
-    press(page, "Run")
-    expect(page.get_by_role("group", name="Text", exact=True)).to_have_text("hello")

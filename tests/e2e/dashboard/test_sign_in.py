@@ -14,6 +14,7 @@ from support.harness import PATIENCE, ROOT, lasting_home
 
 ASSETS = ROOT / "host/toolyard/assets/dashboard"
 READS = ["session", "overview?range=1h", "plugins", "plugins/echo", "receipts", "verify", "keys", "logs", "security"]
+READS += ["approvals", "tasks"]
 WRITES = {
     "plugins/echo/grant": {"grant": {"kind": "sql"}},
     "plugins/echo/settings": {"enabled": False},
@@ -21,7 +22,16 @@ WRITES = {
     "plugins/other/upload": {},
     "call": {"tool": "echo-echo", "arguments": '{"text":"hi"}'},
     "keys": {"name": "made", "servers": ["*"]},
-    "keys/revoke": {"name": "admin"},
+    "keys/revoke": {"id": "00000000"},
+    "keys/preview": {"servers": ["*"]},
+    "install": {"source": "absent.wasm"},
+    "plugins/echo/remove": {"purge": True},
+    "plugins/echo/update": {"mode": "apply"},
+    "plugins/echo/accept": {"revision": "none"},
+    "plugins/echo/logout": {},
+    "plugins/echo/login/paste": {"address": "none"},
+    "approvals/decide": {"id": "none", "approve": True},
+    "tasks/cancel": {"id": "none"},
     "sign-out": {},
 }
 

@@ -1,6 +1,8 @@
 """The dashboard in headless Chromium."""
 
+import json
 import os
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -35,6 +37,7 @@ def chromium():
 def sign_in(page, home, route=""):
     """Opens a new sign-in link and then `route`. Returns the command that printed the link."""
     command = DashboardCommand(home)
+    assert command.link.startswith("https:") == (home.path / "server.pem").exists()
     page.goto(command.link)
     expect(page.get_by_role("heading", name="Overview", level=1)).to_be_visible()
     if route:
@@ -47,6 +50,19 @@ def visit(page, route):
     before = page.locator("h1").element_handle()
     page.evaluate("route => { location.hash = `#/${route}` }", route)
     before.wait_for_element_state("hidden")
+
+
+def skip_ahead(page, seconds=10):
+    """Moves the page's clock on, so that its next refresh is due."""
+    page.clock.fast_forward(seconds * 1000)
+
+
+def rows(within):
+    return within.locator("tbody tr")
+
+
+def fact(within, name):
+    return within.locator(f"dt:text-is('{name}') + dd")
 
 
 def card(page, title):
@@ -62,6 +78,33 @@ def confirm(page, verb):
     dialog = page.get_by_role("dialog").element_handle()
     press(page.get_by_role("dialog"), verb)
     dialog.wait_for_element_state("hidden")
+
+
+def fill_in(within, **fields):
+    """Each name is a field's whole label, with `_` for a space."""
+    for label, value in fields.items():
+        within.get_by_label(label.replace("_", " "), exact=True).fill(str(value))
+
+
+def refused(page, verb):
+    """Presses a form's button, and returns the place that says why the host would not."""
+    press(page.get_by_role("dialog") if page.get_by_role("dialog").count() else page, verb)
+    return page.locator("form").get_by_role("alert").filter(has_text=re.compile("."))
+
+
+def save_settings(page):
+    """Saves the Settings tab, and waits until it has been drawn again."""
+    before = page.locator("h1").element_handle()
+    press(page, "Save")
+    before.wait_for_element_state("hidden")
+
+
+def run_tool(page):
+    """Runs the form of Try a tool, and returns the arguments that it sent."""
+    with page.expect_response("**/api/call") as answer:
+        press(page, "Run")
+    expect(card(page, "Result")).not_to_contain_text("Running…")
+    return json.loads(answer.value.request.post_data_json["arguments"])
 
 
 def drop_file(page, name, content):

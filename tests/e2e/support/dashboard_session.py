@@ -55,6 +55,11 @@ class Session:
         return fetch(f"{self.origin}/dashboard/api/{path}", "POST", content, sent)
 
 
+def saved(home, plugin):
+    """What `toolyard.toml` has for that plugin."""
+    return home.settings()["plugins"].get(plugin, {})
+
+
 def only(home, *bundled, toml=""):
     """Configures `home` with the bundled plugins off, but for those named."""
     others = [name for name in ("collections", "commerce", "protect", "receipt-log") if name not in bundled]

@@ -51,8 +51,8 @@ function timeAxis(steps) {
   });
 }
 
-/** @param {Chart} options @param {Step[]} steps */
-export function chart({ title, shape, series, format }, steps) {
+/** @param {Chart} options @param {Step[]} steps @param {SVGElement} cursor */
+function drawing({ shape, series, format }, steps, cursor) {
   const peak = Math.max(...series.flatMap(({ value }) => steps.map((step) => value(step) ?? 0)));
   const top = ceiling(shape === "bars" ? Math.ceil((peak || 1) / 4) * 4 : peak || 1);
   const grid = [0, 0.5, 1].map((share) => {
@@ -68,16 +68,22 @@ export function chart({ title, shape, series, format }, steps) {
       svg("path", { class: `lines dots ${look}`, d: dots(heights) }),
     ];
   });
-  const cursor = svg("rect", { class: "cursor", height: HEIGHT, width: 0 });
   const area = { y: TOP, height: HEIGHT, viewBox: `0 0 ${steps.length} ${HEIGHT}`, preserveAspectRatio: "none" };
-  const plot = svg(
-    "svg",
-    { height: TOP + HEIGHT + 26, tabindex: 0, role: "img", "aria-label": `${title}. The arrow keys read each step.` },
-    grid,
-    svg("svg", { ...area, "aria-hidden": "true" }, cursor, marks),
-    timeAxis(steps),
-  );
+  return [grid, svg("svg", { ...area, "aria-hidden": "true" }, cursor, marks), timeAxis(steps)];
+}
+
+/**
+ * `show` draws new steps in the same chart, which keeps its focus and the step that it reads out.
+ * @param {Chart} options
+ */
+export function chart(options) {
+  const { title, series, format } = options;
+  const label = `${title}. The arrow keys read each step.`;
+  const plot = svg("svg", { height: TOP + HEIGHT + 26, tabindex: 0, role: "img", "aria-label": label });
+  const cursor = svg("rect", { class: "cursor", height: HEIGHT, width: 0 });
   const legend = h("figcaption", { "aria-live": "polite" });
+  /** @type {Step[]} */
+  let steps = [];
   let pointed = -1;
 
   /** Reads out one step, or none for -1. @param {number} index */
@@ -90,7 +96,8 @@ export function chart({ title, shape, series, format }, steps) {
       const shown = step && h("b", {}, figure === null ? "–" : format(figure));
       return h("span", { class: `swatch ${look}` }, label, " ", shown);
     });
-    fill(legend, items, step && h("time", {}, `${day(step.at)}, ${clock(step.at)}`));
+    const fresh = h("div", {}, items, step && h("time", {}, `${day(step.at)}, ${clock(step.at)}`));
+    if (fresh.textContent !== legend.textContent) fill(legend, ...fresh.childNodes);
   }
   const within = (/** @type {number} */ index) => Math.max(0, Math.min(steps.length - 1, index));
   plot.addEventListener("pointermove", ({ clientX }) => {
@@ -105,6 +112,12 @@ export function chart({ title, shape, series, format }, steps) {
   });
   plot.addEventListener("focus", () => pointed < 0 && point(steps.length - 1));
   for (const type of ["pointerleave", "blur"]) plot.addEventListener(type, () => point(-1));
-  point(-1);
-  return h("figure", { class: "chart" }, legend, plot);
+
+  /** @param {Step[]} fresh */
+  function show(fresh) {
+    const at = steps[pointed]?.at;
+    fill(plot, drawing(options, (steps = fresh), cursor));
+    point(at ? within(steps.findIndex((step) => step.at === at)) : -1);
+  }
+  return { element: h("figure", { class: "chart" }, legend, plot), show };
 }

@@ -1,5 +1,6 @@
 // Numbers, times and text, as people read them.
 
+const INVISIBLE = /[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
 const wholes = new Intl.NumberFormat("en");
 const figures = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const compacts = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -60,7 +61,17 @@ export function relative(at) {
  * @param {string} text
  */
 export function unmasked(text) {
-  return text.replace(/[\p{C}\p{Zl}\p{Zp}]/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+  return text.replace(INVISIBLE, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+}
+
+/** The same, for text of several lines. @param {string} text */
+export function unmaskedLines(text) {
+  return text.replace(/[^\n]+/g, unmasked);
+}
+
+/** The lines that are not blank. @param {string} text */
+export function lines(text) {
+  return text.split("\n").filter((line) => line.trim());
 }
 
 /**

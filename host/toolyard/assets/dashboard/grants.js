@@ -25,16 +25,21 @@ export function wantedSecrets({ wants }) {
   return list(wants.secrets).filter((name) => typeof name === "string");
 }
 
+/** @param {NonNullable<Grants["sql"]>} sql @returns {Grant} */
+function database(sql) {
+  if (sql === true) return { kind: "sql" };
+  if (typeof sql === "string") {
+    return /^postgres(ql)?:\/\//.test(sql) ? { kind: "postgres", url: sql } : { kind: "sql", file: sql };
+  }
+  return "share" in sql ? { kind: "shared_sql", plugin: sql.share } : { kind: "postgres", ...sql };
+}
+
 /** @param {PluginInfo} plugin @returns {Grant[]} */
 export function held({ grants: { dirs = [], net = [], sql, sampling } }) {
-  const database =
-    typeof sql === "object"
-      ? { kind: "shared_sql", plugin: sql.share }
-      : { kind: "sql", file: sql === true ? undefined : sql };
   return /** @type {Grant[]} */ ([
     ...dirs.map(({ host, guest, write = false }) => ({ kind: "dir", host, guest, write })),
     ...net.map((host) => ({ kind: "net", host })),
-    ...(sql ? [database] : []),
+    ...(sql ? [database(sql)] : []),
     ...(sampling ? [{ kind: "sampling" }] : []),
   ]);
 }
@@ -55,9 +60,10 @@ function covers(has, wants) {
   }
   if (has.kind === "net" && wants.kind === "net") {
     const [outer, inner] = [origin(has.host), origin(wants.host)];
+    if (outer === "*") return !inner.includes(":");
     return outer === inner || (outer.startsWith("*.") && !inner.includes("://") && inner.endsWith(outer.slice(1)));
   }
-  return has.kind === wants.kind || (has.kind === "shared_sql" && wants.kind === "sql");
+  return has.kind === wants.kind || (wants.kind === "sql" && ["shared_sql", "postgres"].includes(has.kind));
 }
 
 /**
@@ -67,12 +73,6 @@ function covers(has, wants) {
  */
 export function has(plugin, grant) {
   return held(plugin).some((own) => covers(own, grant));
-}
-
-/** How many of its wants a plugin lacks. @param {PluginInfo} plugin */
-export function lacking(plugin) {
-  const secrets = wantedSecrets(plugin).filter((name) => !plugin.grants.secrets?.[name]?.is_set);
-  return wanted(plugin).filter((grant) => !has(plugin, grant)).length + secrets.length;
 }
 
 /** @param {Grant} grant @returns {[picture: import("./icons.js").IconName, words: Child]} */
@@ -85,9 +85,13 @@ export function describe(grant) {
       return ["folder", [grant.write ? "Read and write " : "Read ", folder, place]];
     }
     case "net":
-      return ["globe", ["Send requests to ", code(grant.host)]];
+      return ["globe", ["Send requests to ", grant.host === "*" ? "any public host" : code(grant.host)]];
     case "sql":
       return ["database", grant.file ? ["Use the database ", code(grant.file)] : "Use a database of its own"];
+    case "postgres": {
+      const place = grant.url ? "at " : `whose URL is in the ${grant.env ? "variable" : "file"} `;
+      return ["database", ["Use the PostgreSQL database ", place, code(grant.url ?? grant.env ?? grant.file ?? "")]];
+    }
     case "shared_sql":
       return ["database", ["Use the whole database of ", code(grant.plugin)]];
     case "sampling":

@@ -4,6 +4,8 @@ const PATHS = {
   alert: "M12 4 3 20h18zM12 10v4M12 17v.01",
   chart: "M4 20v-7h4v7zM10 20V4h4v16zM16 20V9h4v11z",
   check: "M5 12.5 10 17l9-10",
+  clock: "M3 12a9 9 0 0 0 18 0 9 9 0 0 0-18 0M12 7v5l3 2",
+  close: "M6 6l12 12M18 6 6 18",
   database: "M5 6a7 3 0 0 0 14 0A7 3 0 0 0 5 6v12a7 3 0 0 0 14 0V6M5 12a7 3 0 0 0 14 0",
   exit: "M10 4H5v16h5M10 12h10M16 8l4 4-4 4",
   folder: "M3 5h6l2 3h10v11H3z",

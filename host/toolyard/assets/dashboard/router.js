@@ -1,13 +1,16 @@
 // Draws the page that the address's fragment names: `#/plugins/notes/access?…`.
 
-import { get, withQuery } from "./api.js";
+import { get, hasStatus, withQuery } from "./api.js";
 import { closeDialogs, toast } from "./dialog.js";
 import { fill } from "./dom.js";
+import { keepingFocus } from "./focus.js";
+import { poll } from "./refresh.js";
 import { failure, heading } from "./widgets.js";
 
 /** @type {{outlet: HTMLElement, page: (visit: Visit) => Promise<Child>} | undefined} */
 let site;
 let leaving = new AbortController();
+let titleCount = 0;
 
 /** @param {string[]} path @param {Record<string, string>} query */
 export function href(path, query = {}) {
@@ -21,6 +24,17 @@ export function href(path, query = {}) {
  */
 export function remember(path, query) {
   history.replaceState(null, "", href(path, query));
+}
+
+function showTitle() {
+  const title = site?.outlet.querySelector("h1")?.firstChild?.textContent;
+  if (title) document.title = `${titleCount ? `(${titleCount}) ` : ""}${title} · Toolyard`;
+}
+
+/** Says in the tab's title how many things wait, so that it shows from another tab. @param {number} count */
+export function countInTitle(count) {
+  titleCount = count;
+  showTitle();
 }
 
 /** @param {boolean} movesFocus */
@@ -39,11 +53,11 @@ async function draw(movesFocus) {
     content = [heading("This page cannot be shown", null), failure(error)];
   }
   if (signal.aborted) return;
-  const hadFocus = outlet.contains(document.activeElement);
-  fill(outlet, content).ariaBusy = null;
-  const title = outlet.querySelector("h1");
-  document.title = `${title?.firstChild?.textContent} · Toolyard`;
-  if (movesFocus || hadFocus) title?.focus({ preventScroll: true });
+  keepingFocus(() => {
+    fill(outlet, content).ariaBusy = null;
+    if (movesFocus) outlet.querySelector("h1")?.focus({ preventScroll: true });
+  });
+  showTitle();
 }
 
 export function redraw() {
@@ -62,6 +76,12 @@ async function follow() {
   scrollTo(0, 0);
 }
 
+/** Goes to a page, and ends once that is drawn. @param {string[]} path */
+export function go(path) {
+  if (location.hash !== href(path)) history.pushState(null, "", href(path));
+  return follow();
+}
+
 /** @param {HTMLElement} outlet @param {(visit: Visit) => Promise<Child>} page */
 export function startRouting(outlet, page) {
   site = { outlet, page };
@@ -76,21 +96,6 @@ export function stopRouting() {
 }
 
 /**
- * Runs `step` again and again while the page is in view.
- * @param {AbortSignal} signal
- * @param {number} ms
- * @param {() => Promise<unknown>} step
- */
-export function poll(signal, ms, step) {
-  setTimeout(async () => {
-    if (signal.aborted) return;
-    // The page keeps what it had, and the shell says so when the host is unreachable.
-    if (!document.hidden) await step().catch(() => {});
-    poll(signal, ms, step);
-  }, ms);
-}
-
-/**
  * Draws the page again once the API's answer differs from the one that it shows.
  * @param {AbortSignal} signal
  * @param {string} path
@@ -100,7 +105,10 @@ export function redrawOnChange(signal, path, shown) {
   // A denial that is only repeated is no reason to move the focus.
   const gist = (/** @type {unknown} */ answer) => JSON.stringify(answer, (key, value) => (key === "at" ? null : value));
   poll(signal, 2000, async () => {
-    const isStale = gist(await get(path)) !== gist(shown);
+    const now = await get(path).catch((error) => {
+      if (!hasStatus(error, 404)) throw error;
+    });
+    const isStale = gist(now) !== gist(shown);
     if (isStale && !signal.aborted && !document.querySelector("dialog")) await redraw();
   });
 }

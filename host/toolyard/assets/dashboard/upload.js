@@ -1,29 +1,16 @@
 // Adding a plugin from a file that was dropped or chosen.
 
-import { ApiError, pluginPath, post } from "./api.js";
+import { pluginPath, post } from "./api.js";
 import { ask, toast } from "./dialog.js";
 import { h } from "./dom.js";
 import { field, input } from "./forms.js";
-import { href, redraw } from "./router.js";
+import { go } from "./router.js";
 
 /** @param {string} name @param {File} file @param {boolean} replaces */
 async function upload(name, file, replaces) {
   await post(pluginPath(name, "upload") + (replaces ? "?replace=1" : ""), file);
   toast(`${replaces ? "Replaced" : "Added"} ${name}`);
-  const page = href(["plugins", name]);
-  if (location.hash === page) await redraw();
-  else location.hash = page;
-}
-
-/** @param {string} name @param {File} file */
-function askToReplace(name, file) {
-  ask({
-    title: `Replace ${name}?`,
-    verb: "Replace",
-    look: "danger",
-    body: h("p", {}, `A plugin named ${name} exists. The new code will have all its grants, secrets and data.`),
-    act: () => upload(name, file, true),
-  });
+  await go(["plugins", name]);
 }
 
 /** @param {File} file */
@@ -37,11 +24,8 @@ function askToAdd(file) {
       h("p", {}, h("code", {}, file.name), " will run in a sandbox, and reach only what its name has been granted."),
       field("Name", name, "Its tools are served with this in front. Letters, digits, - and _."),
     ],
-    act: () =>
-      upload(name.value, file, false).catch((error) => {
-        if (!(error instanceof ApiError && error.status === 409)) throw error;
-        askToReplace(name.value, file);
-      }),
+    replacing: "Replace it, and give the new code its grants, secrets and data",
+    act: (replace) => upload(name.value, file, replace),
   });
 }
 

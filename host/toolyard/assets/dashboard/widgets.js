@@ -6,10 +6,10 @@ import { icon } from "./icons.js";
 
 /** @type {Record<string, string[]>} */
 const TONES = {
-  good: ["running", "ok", "granted", "set"],
+  good: ["running", "ok", "granted", "set", "completed"],
   bad: ["failed", "error", "expired", "unknown"],
-  warn: ["warning", "warn", "refused", "not granted", "not set", "needs approval"],
-  info: ["loading", "asked", "write"],
+  warn: ["warning", "warn", "refused", "not granted", "not set", "needs approval", "input required"],
+  info: ["loading", "asked", "write", "working"],
 };
 
 /** @param {string} word @param {string} [tone] */
@@ -41,7 +41,7 @@ export function heading(title, subtitle, ...actions) {
 /** @param {string} title @param {Child} aside @param {...Child} body */
 export function card(title, aside, ...body) {
   const id = newId();
-  const header = h("header", {}, h("h2", { id }, title), h("div", { class: "actions muted" }, aside));
+  const header = h("header", {}, h("h2", { id, tabindex: -1 }, title), h("div", { class: "actions muted" }, aside));
   return h("section", { class: "card", "aria-labelledby": id }, header, body);
 }
 
@@ -56,9 +56,30 @@ export function notice(tone, ...body) {
   return h("div", { class: `notice ${tone}` }, picture, h("div", {}, body));
 }
 
+/** Words with an action at the far end of their line. @param {Child} words @param {Child} action */
+export function split(words, action) {
+  return h("div", { class: "split" }, h("p", {}, words), action);
+}
+
+/** @param {string[]} messages */
+export function warnings(messages) {
+  return messages.map((message) => notice("warn", prose(message)));
+}
+
+/** @param {string | null} problem */
+export function brokenConfig(problem) {
+  const words = h("b", {}, "toolyard.toml is broken, so the last good one is in force.");
+  return problem && notice("bad", words, listing(problem, "The problem"));
+}
+
+/** @param {unknown} error */
+export function messageOf(error) {
+  return error instanceof Error ? error.message : String(error);
+}
+
 /** @param {unknown} error */
 export function failure(error) {
-  return h("div", { role: "alert" }, notice("bad", prose(error instanceof Error ? error.message : String(error))));
+  return h("div", { role: "alert" }, notice("bad", prose(messageOf(error))));
 }
 
 /** Sets what is between backticks as code. @param {string} text */
@@ -81,9 +102,9 @@ export function facts(pairs) {
   );
 }
 
-/** @param {string} text @param {string} label */
-export function listing(text, label) {
-  return h("pre", { tabindex: 0, role: "group", "aria-label": label }, text);
+/** @param {string} text @param {string} label @param {string} [look] */
+export function listing(text, label, look) {
+  return h("pre", { class: look, tabindex: 0, role: "group", "aria-label": label }, text);
 }
 
 /** @param {string} label @param {() => unknown} onclick @param {string} look @param {Child} [picture] */

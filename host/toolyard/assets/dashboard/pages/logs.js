@@ -1,10 +1,20 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { choiceFilter, feed, searchFilter } from "../feed.js";
+import { count } from "../format.js";
 import { href } from "../router.js";
 import { badge, empty, heading, time } from "../widgets.js";
 
 const PAGE = 100;
+/** The host gives no more lines than this. */
+const MOST = 50_000;
+const KINDS = ["host", "plugin", "denial", "call", "approval"];
+
+/** @param {LogLine} line */
+function message({ message, request_id }) {
+  const receipt = request_id && h("a", { href: href(["receipts"], { q: request_id }), title: request_id }, "Receipt");
+  return [h("span", { class: "mono verbatim" }, message), receipt && [" ", receipt]];
+}
 
 /** @type {import("../widgets.js").Column<LogLine>[]} */
 const COLUMNS = [
@@ -17,15 +27,18 @@ const COLUMNS = [
       server && h("a", { href: href(["plugins", server, kind === "denial" ? "access" : "tools"]) }, server),
     "short",
   ],
-  ["Message", ({ message }) => h("span", { class: "mono verbatim" }, message), "lead"],
+  ["Message", message, "lead"],
 ];
 
 /** @param {Record<string, string>} query @param {LogLine[]} shown */
 async function load(query, shown) {
-  const limit = shown.length + PAGE;
-  /** @type {{logs: LogLine[]}} */
-  const { logs } = await get("logs", { ...query, limit: String(limit) });
-  return { rows: logs.toReversed(), more: logs.length === limit };
+  const limit = Math.min(Math.max(2 * shown.length, PAGE), MOST);
+  /** @type {{logs: LogLine[], more: boolean}} */
+  const { logs, more } = await get("logs", { ...query, limit: String(limit) });
+  const rows = logs.toReversed();
+  if (more && limit < MOST) return { rows, more };
+  if (more) return { rows, more: false, note: `These are the newest ${count(MOST)} lines. Search to find older ones.` };
+  return { rows, more, note: rows.length > PAGE ? "The log keeps nothing older." : undefined };
 }
 
 /** @param {Visit} visit */
@@ -33,14 +46,14 @@ export async function logsPage(visit) {
   /** @type {{plugins: PluginInfo[]}} */
   const { plugins } = await get("plugins");
   const filters = {
-    contains: searchFilter("Search messages", visit.query.get("contains")),
+    contains: searchFilter("Search messages and request ids", visit.query.get("contains")),
     server: choiceFilter(
       "Plugin",
       "All plugins",
       plugins.map(({ name }) => name),
       visit.query.get("server"),
     ),
-    kind: choiceFilter("Kind", "All kinds", ["host", "plugin", "denial"], visit.query.get("kind")),
+    kind: choiceFilter("Kind", "All kinds", KINDS, visit.query.get("kind")),
   };
   const whenEmpty = empty(
     "lines",

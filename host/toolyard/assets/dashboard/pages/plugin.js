@@ -1,11 +1,13 @@
 import { get, pluginPath, post } from "../api.js";
 import { ask } from "../dialog.js";
 import { h } from "../dom.js";
-import { lacking } from "../grants.js";
+import { settingDrafts } from "../drafts.js";
 import { changed, href, redrawOnChange } from "../router.js";
-import { badge, button, heading, notice, prose, tabs } from "../widgets.js";
+import { badge, brokenConfig, button, heading, notice, prose, split, tabs, warnings } from "../widgets.js";
 import { accessTab } from "./plugin/access.js";
+import { askToRemove } from "./plugin/removing.js";
 import { settingsTab } from "./plugin/settings.js";
+import { signIn } from "./plugin/sign-in.js";
 import { toolsTab } from "./plugin/tools.js";
 
 /** @type {[path: string, title: string, tab: (plugin: PluginDetail) => Child][]} */
@@ -28,14 +30,29 @@ function switchButton({ name, state }) {
   );
 }
 
+/** What needs the operator, and is not on this tab. @param {PluginDetail} plugin @param {string} tab */
+function reminders(plugin, tab) {
+  const { name, sign_in, held, lacking } = plugin;
+  /** @type {(where: string, words: string, action: string) => Child} */
+  const on = (where, words, action) =>
+    tab !== where && notice("warn", words, " ", h("a", { href: href(["plugins", name, where]) }, action));
+  const needsSignIn = sign_in?.is_configured && !sign_in.is_signed_in;
+  const action = button("Sign in…", () => signIn(plugin), "small primary");
+  return [
+    needsSignIn && tab === "tools" && notice("warn", split(`You are not signed in to ${name}.`, action)),
+    held && on("tools", "Some of its tools are held.", "See how they differ"),
+    lacking.length > 0 && tab === "tools" && on("access", `${name} wants what it does not have.`, "Review its access"),
+    settingDrafts(name).size > 0 && on("settings", "Your changes to its settings are not saved.", "Go back to them"),
+  ];
+}
+
 /** @param {Visit} visit */
 export async function pluginPage({ path: [, name, tabPath], signal }) {
   /** @type {PluginDetail} */
   const plugin = await get(pluginPath(name));
   const current = TABS.find(([path]) => path === tabPath) ?? TABS[0];
-  // Drawing the settings again would lose what is being typed.
+  // Drawing the settings again would move the caret of someone who is typing.
   if (current[0] !== "settings") redrawOnChange(signal, pluginPath(name), plugin);
-  const review = h("a", { href: href(["plugins", name, "access"]) }, "Review its access");
   return [
     heading(
       [plugin.title ?? name, " ", badge(plugin.state)],
@@ -43,16 +60,16 @@ export async function pluginPage({ path: [, name, tabPath], signal }) {
       h("a", { class: "button", href: href(["receipts"], { server: name }) }, "Receipts"),
       h("a", { class: "button", href: href(["logs"], { server: name }) }, "Logs"),
       switchButton(plugin),
+      plugin.can_remove && button("Remove", () => askToRemove(plugin)),
     ),
+    brokenConfig(plugin.config_problem),
     plugin.problem && notice("bad", prose(plugin.problem)),
-    plugin.warnings.map((warning) => notice("warn", prose(warning))),
+    warnings(plugin.warnings),
     tabs(
       "Plugin",
       TABS.map((tab) => [tab[1], href(["plugins", name, tab[0]]), tab === current]),
     ),
-    current === TABS[0] &&
-      lacking(plugin) > 0 &&
-      notice("warn", `${name} wants something that it does not have. `, review),
+    reminders(plugin, current[0]),
     current[2](plugin),
   ];
 }

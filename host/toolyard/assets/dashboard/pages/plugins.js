@@ -1,20 +1,20 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { plural } from "../format.js";
-import { lacking } from "../grants.js";
+import { compact, plural } from "../format.js";
 import { icon } from "../icons.js";
 import { href, redrawOnChange } from "../router.js";
 import { chooseFile } from "../upload.js";
-import { badge, button, heading } from "../widgets.js";
+import { badge, brokenConfig, button, heading, warnings } from "../widgets.js";
+import { askToInstall } from "./plugins/installing.js";
 
 /** @param {PluginInfo} plugin */
 function tile(plugin) {
-  const { name, title, state, problem, description, tools, source, warnings } = plugin;
-  const lacks = lacking(plugin);
+  const { name, title, state, problem, description, tools, source, runtime, tokens, warnings, lacking } = plugin;
   const summary = [
     title && name,
-    source.startsWith("builtin:") && "bundled",
+    runtime === "component" ? source.startsWith("builtin:") && "bundled" : runtime,
     state === "running" && plural(tools.length, "tool"),
+    tokens > 0 && `about ${compact(tokens)} tokens`,
   ];
   return h(
     "a",
@@ -26,16 +26,16 @@ function tile(plugin) {
       {},
       h("span", {}, summary.filter(Boolean).join(" · ")),
       warnings.length > 0 && badge(plural(warnings.length, "warning"), "warn"),
-      lacks > 0 && badge("wants access", "warn"),
+      lacking.length > 0 && badge("wants access", "warn"),
     ),
   );
 }
 
 /** @param {Visit} visit */
 export async function pluginsPage({ signal }) {
-  /** @type {{plugins: PluginInfo[]}} */
-  const { plugins } = await get("plugins");
-  redrawOnChange(signal, "plugins", { plugins });
+  /** @type {{plugins: PluginInfo[], config_problem: string | null, warnings: string[]}} */
+  const answer = await get("plugins");
+  redrawOnChange(signal, "plugins", answer);
   const dropZone = h(
     "button",
     { type: "button", class: "drop-zone", onclick: chooseFile },
@@ -47,8 +47,11 @@ export async function pluginsPage({ signal }) {
     heading(
       "Plugins",
       "Each runs in a sandbox, and reaches only what you grant.",
-      button("Add a plugin", chooseFile, "primary", icon("plus")),
+      button("Add a file", chooseFile, "", icon("upload")),
+      button("Install a plugin", askToInstall, "primary", icon("plus")),
     ),
-    h("div", { class: "gallery" }, plugins.map(tile), dropZone),
+    brokenConfig(answer.config_problem),
+    warnings(answer.warnings),
+    h("div", { class: "gallery" }, answer.plugins.map(tile), dropZone),
   ];
 }

@@ -1,22 +1,13 @@
 import { get } from "../api.js";
-import { tell } from "../dialog.js";
 import { h } from "../dom.js";
-import { choiceFilter, feed, searchFilter } from "../feed.js";
-import { duration, plural } from "../format.js";
-import { badge, effectsBadge, empty, heading, later, listing, notice, prose, time } from "../widgets.js";
+import { choiceFilter, feed, linkedFilter, searchFilter } from "../feed.js";
+import { duration } from "../format.js";
+import { journalStatus } from "../verification.js";
+import { badge, effectsBadge, empty, heading, time } from "../widgets.js";
+import { showEntry } from "./receipts/entry.js";
 
 const PAGE = 50;
-const OUTCOMES = ["ok", "error", "refused", "asked", "cancelled"];
-
-/** @param {Entry} entry */
-function showEntry(entry) {
-  const proof = entry.receipt && prose(`\`toolyard receipts prove ${entry.receipt.request_id}\` prints its proof.`);
-  tell(
-    "Journal entry",
-    listing(JSON.stringify(entry, null, 2), "The entry"),
-    proof && h("p", { class: "muted" }, proof),
-  );
-}
+const OUTCOMES = ["ok", "error", "refused", "asked", "cancelled", "running", "unknown"];
 
 /** @param {Entry} entry */
 function subject(entry) {
@@ -24,11 +15,18 @@ function subject(entry) {
   const label = receipt
     ? receipt.tool || "(no name)"
     : [kind.replaceAll("_", " "), name ?? count].filter(Boolean).join(": ");
+  const onclick = () => showEntry(entry, label);
   return [
-    h("button", { type: "button", class: receipt ? "link mono" : "link", onclick: () => showEntry(entry) }, label),
+    h("button", { type: "button", class: receipt ? "link mono" : "link", onclick }, label),
     receipt?.effects && [" ", effectsBadge(receipt)],
     (code || error) && h("p", { class: "muted clamp" }, [code, error].filter(Boolean).join(": ")),
   ];
+}
+
+/** The caller and their client, or who made a change and how. @param {Entry} entry */
+function who({ receipt, client, by }) {
+  const [name, way] = receipt ? [receipt.caller ?? "anonymous", client] : [by?.user ?? by?.address, by?.via];
+  return [name, way && h("p", { class: "muted clamp" }, way)];
 }
 
 /** @type {import("../widgets.js").Column<Entry>[]} */
@@ -36,7 +34,7 @@ const COLUMNS = [
   ["Time", ({ at }) => time(at), "tight muted"],
   ["What", subject, "lead"],
   ["Plugin", ({ receipt }) => receipt?.server, "short"],
-  ["Caller", ({ receipt }) => receipt && (receipt.caller ?? "anonymous"), "short"],
+  ["Who", who, "short"],
   [
     "Outcome",
     ({ outcome, kind }) => badge(outcome ?? (/_(added|changed|removed)$/.test(kind) ? "change" : "event")),
@@ -57,43 +55,38 @@ async function load(query, shown) {
   return { rows: [...newer, ...entries], more: entries.length === limit };
 }
 
-/** @param {Verification} verification */
-function verdict({ entries, streams, public_key, damage, acknowledged, notes }) {
-  const lines = (/** @type {string[]} */ items) => items.length > 0 && listing(items.join("\n"), "Findings");
-  const known = acknowledged.length > 0 && listing(acknowledged.join("\n"), "Acknowledged damage");
-  if (damage.length) {
-    const advice = prose(" Restore the files, or record the loss with `toolyard receipts acknowledge`.");
-    return notice("bad", h("b", {}, "The journal is damaged."), advice, lines([...damage, ...notes]), known);
-  }
-  const size = ` ${plural(entries, "entry", "entries")} in ${plural(streams, "stream")}`;
-  const signer = public_key && [", signed by ", h("code", { title: public_key }, `${public_key.slice(0, 16)}…`)];
-  const remarks = notes.length > 0 && h("details", {}, h("summary", {}, plural(notes.length, "note")), lines(notes));
-  if (known) {
-    const summary = h("b", {}, "The journal verifies, but for acknowledged damage.");
-    return notice("warn", summary, size, signer, known, remarks);
-  }
-  return notice("good", h("b", {}, "The journal verifies."), size, signer, remarks);
+/**
+ * Whether an entry has changed or gone, other than by ending or by being pushed off the page.
+ * @param {Entry[]} before
+ * @param {Entry[]} now
+ */
+function isRewritten(before, now) {
+  const kept = new Set(now.map((entry) => JSON.stringify(entry)));
+  const end = now.length < PAGE ? "" : now[now.length - 1].at;
+  return before.some((entry) => entry.outcome !== "running" && entry.at > end && !kept.has(JSON.stringify(entry)));
 }
 
 /** @param {Visit} visit */
 export async function receiptsPage(visit) {
+  const { query, signal } = visit;
   /** @type {{plugins: PluginInfo[]}} */
   const { plugins } = await get("plugins");
+  const names = plugins.map(({ name }) => name);
   const filters = {
-    q: searchFilter("Search tools, callers, errors, ids", visit.query.get("q")),
-    server: choiceFilter(
-      "Plugin",
-      "All plugins",
-      plugins.map(({ name }) => name),
-      visit.query.get("server"),
-    ),
-    outcome: choiceFilter("Outcome", "All outcomes", OUTCOMES, visit.query.get("outcome")),
+    q: searchFilter("Search tools, callers, errors, ids", query.get("q")),
+    tool: linkedFilter("Tool", query.get("tool")),
+    client: linkedFilter("Client", query.get("client")),
+    session: linkedFilter("Session", query.get("session")),
+    server: choiceFilter("Plugin", "All plugins", names, query.get("server")),
+    outcome: choiceFilter("Outcome", "All outcomes", OUTCOMES, query.get("outcome")),
   };
-  const whenEmpty = empty("receipt", "No receipts yet", "Each call appears here as it happens.");
-  const entries = await feed(visit, { filters, load, columns: COLUMNS, whenEmpty });
-  return [
-    heading("Receipts", "The signed record of every call and change. It holds no arguments or results."),
-    later(get("verify").then(verdict), notice("", "Verifying the journal…")),
-    entries,
-  ];
+  const status = journalStatus(signal);
+  const entries = await feed(visit, {
+    filters,
+    load,
+    columns: COLUMNS,
+    whenEmpty: empty("receipt", "No receipts yet", "Each call appears here as it happens."),
+    onRefresh: (before, now) => isRewritten(before, now) && status.verifyAgain(),
+  });
+  return [heading("Receipts", "The signed record of every call and change."), status.element, entries];
 }

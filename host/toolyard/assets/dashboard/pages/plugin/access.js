@@ -7,6 +7,7 @@ import { icon } from "../../icons.js";
 import { badge, button, card, empty, time } from "../../widgets.js";
 import { askForNewGrant, askToGrant, askToRevoke } from "./granting.js";
 import { askForSecret, secretsCard } from "./secrets.js";
+import { signInCard } from "./sign-in.js";
 
 /** @param {[picture: import("../../icons.js").IconName, words: Child]} description @param {Child} end */
 function row([picture, words], end) {
@@ -80,5 +81,6 @@ function denialsCard(plugin) {
 
 /** @param {PluginDetail} plugin */
 export function accessTab(plugin) {
-  return [h("div", { class: "columns" }, wantsCard(plugin), hasCard(plugin)), denialsCard(plugin), secretsCard(plugin)];
+  const grants = h("div", { class: "columns" }, wantsCard(plugin), hasCard(plugin));
+  return [signInCard(plugin), grants, denialsCard(plugin), secretsCard(plugin)];
 }

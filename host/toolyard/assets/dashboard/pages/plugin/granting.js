@@ -57,7 +57,7 @@ const DRAFTS = {
       host,
     })),
   "A database": () =>
-    textDraft("SQLite file", false, "Leave it blank for a database of its own.", (file) => ({
+    textDraft("SQLite file or PostgreSQL URL", false, "Leave it blank for a database of its own.", (file) => ({
       kind: "sql",
       file: file || undefined,
     })),
@@ -74,7 +74,8 @@ function confirmGrant({ name }, fields, read) {
     title: `Grant ${name} access`,
     verb: "Grant",
     body: h("div", { class: "stack", oninput }, fields, h("p", {}, `${name} will be able to:`), summary),
-    act: () => post(pluginPath(name, "grant"), { grant: read() }).then(() => changed("Granted")),
+    replacing: "Replace what it has",
+    act: (replace) => post(pluginPath(name, "grant"), { grant: read(), replace }).then(() => changed("Granted")),
   });
 }
 
@@ -99,13 +100,15 @@ export function askForNewGrant(plugin) {
   confirmGrant(plugin, [field("Kind", kind), fields], () => draft.read());
 }
 
-/** @param {PluginInfo} plugin @param {Grant} grant */
-export function askToRevoke({ name }, grant) {
+/** @param {PluginInfo} plugin @param {Grant} shown */
+export function askToRevoke({ name }, shown) {
+  // The page never has the whole of a database's URL, so it cannot name that.
+  const grant = shown.kind === "postgres" ? { kind: "sql" } : shown;
   ask({
     title: "Revoke this grant?",
     verb: "Revoke",
     look: "danger",
-    body: [h("p", {}, `${name} will no longer be able to:`), statement(grant)],
+    body: [h("p", {}, `${name} will no longer be able to:`), statement(shown)],
     act: () => post(pluginPath(name, "grant"), { grant, revoke: true }).then(() => changed("Revoked")),
   });
 }

@@ -5,7 +5,12 @@ import { words } from "../../format.js";
 import { field, input } from "../../forms.js";
 import { icon } from "../../icons.js";
 import { changed } from "../../router.js";
-import { badge, button, card, empty } from "../../widgets.js";
+import { badge, button, card, empty, notice } from "../../widgets.js";
+
+/** @param {Secret} secret */
+function source({ env, file, forward }) {
+  return forward ? "Taken from the caller" : env || file ? `Read from ${env ?? file}` : "Stored in the home";
+}
 
 /**
  * Where a secret goes is never filled in from what the plugin wants.
@@ -16,22 +21,38 @@ export function askForSecret(plugin, known) {
   const bound = known ? plugin.grants.secrets?.[known] : undefined;
   const name = input({ value: known, required: true, readonly: Boolean(known) });
   const value = input({ type: "password", required: true, autocomplete: "new-password", autofocus: Boolean(known) });
-  const to = input({ value: bound?.to?.join(", "), required: true, placeholder: "api.example.com" });
+  const to = input({ value: bound?.to?.join(", "), required: !bound?.hand_over, placeholder: "api.example.com" });
   const header = input({ value: bound?.header, placeholder: "Authorization" });
+  const query = input({ value: bound?.query });
   const format = input({ value: bound?.format });
+  const handsOver = input({ type: "checkbox", checked: bound?.hand_over });
+  handsOver.addEventListener("input", () => (to.required = !handsOver.checked));
+  const isFromElsewhere = bound && (bound.env || bound.file || bound.forward);
   ask({
     title: `Set a secret for ${plugin.name}`,
     verb: "Save",
+    replacing: "Replace it",
     body: [
+      isFromElsewhere && notice("warn", `${source(bound)} at present. A value that you save here takes its place.`),
       field("Name", name),
-      field("Value", value, "It is never shown again, here or to the plugin."),
+      field("Value", value, "It is never shown here again."),
       field("Sent to", to, "Hosts or origins, separated by commas. Each also needs a grant."),
-      field("Header", header),
-      field("Format", format, "{} stands for the value. By default Bearer {}, or {} with a header of your own."),
+      h("div", { class: "pair" }, field("Header", header), field("Or query parameter", query)),
+      field("Format", format, "{} stands for the value. By default Bearer {}, or {} with a name of your own."),
+      plugin.runtime !== "remote" &&
+        field("Hand it to the program", handsOver, "It then holds the secret, wherever its env or args name it."),
     ],
-    async act() {
-      const binding = { to: words(to.value), header: header.value || undefined, format: format.value || undefined };
-      await post(pluginPath(plugin.name, "secret"), { name: name.value, value: value.value, ...binding });
+    async act(replace) {
+      await post(pluginPath(plugin.name, "secret"), {
+        name: name.value,
+        value: value.value,
+        to: words(to.value),
+        header: header.value.trim(),
+        query: query.value.trim(),
+        format: format.value,
+        hand_over: handsOver.checked,
+        replace: replace || Boolean(bound),
+      });
       await changed(`Saved ${name.value}`);
     },
   });
@@ -49,9 +70,10 @@ function askToRemove(plugin, name) {
 }
 
 /** @param {Secret} secret */
-function route({ to = [], header = "Authorization", env, file, forward }) {
-  const source = forward ? "Taken from the caller" : env || file ? `Read from ${env ?? file}` : "Stored in the home";
-  return `${source}, and sent to ${to.join(", ")} as ${header}`;
+function route(secret) {
+  const { to = [], header = "Authorization", query, hand_over } = secret;
+  const sent = to.length > 0 && `sent to ${to.join(", ")} as ${query ? `the query parameter ${query}` : header}`;
+  return [source(secret), sent, hand_over && "handed to the program"].filter(Boolean).join(", and ");
 }
 
 /** @param {PluginInfo} plugin */

@@ -1,6 +1,8 @@
 import { h } from "../../dom.js";
+import { count } from "../../format.js";
 import { href } from "../../router.js";
-import { badge, card, empty, facts } from "../../widgets.js";
+import { badge, button, card, empty, facts } from "../../widgets.js";
+import { checkForUpdate, heldCard } from "./updates.js";
 
 const WHY_NONE = {
   running: "It lists none, or its tool filters hide them all.",
@@ -9,12 +11,12 @@ const WHY_NONE = {
   failed: "It did not load. Fix the problem above, or drop a new build on this page.",
 };
 
-/** @param {PluginInfo["tools"][number]} tool */
+/** @param {ToolInfo} tool */
 export function toolBadges({ writes, needs_approval }) {
   return [badge(writes ? "write" : "read"), " ", needs_approval && badge("needs approval")];
 }
 
-/** @param {PluginInfo["tools"][number]} tool */
+/** @param {ToolInfo} tool */
 function toolRow(tool) {
   const title = h("p", {}, h("b", { class: "mono" }, tool.name), " ", toolBadges(tool));
   return h(
@@ -26,15 +28,18 @@ function toolRow(tool) {
 }
 
 /** @param {PluginDetail} plugin */
-export function toolsTab({ name, state, tools, version, source, digest, limits, has_routes, prompts, resources }) {
+export function toolsTab(plugin) {
+  const { name, state, tools, tokens, version, source, digest, limits, has_routes, prompts, resources } = plugin;
   const lines = (/** @type {string[]} */ items) =>
     items.length > 0 && items.map((item) => h("div", { class: "mono" }, item));
   const about = facts({
     Name: name,
     Version: version,
     Source: lines([source]),
+    Runtime: plugin.runtime,
     Digest: digest && lines([digest]),
     Limits: `${limits.time} and ${limits.memory} for each call`,
+    Cost: tokens > 0 && `About ${count(tokens)} tokens in each conversation`,
     Routes: has_routes && lines([`/plugins/${name}/`]),
     Prompts: lines(prompts),
     Resources: lines(resources),
@@ -42,10 +47,7 @@ export function toolsTab({ name, state, tools, version, source, digest, limits, 
   const list = tools.length
     ? h("ul", { class: "rows" }, tools.map(toolRow))
     : empty("plugin", "No tools", WHY_NONE[state]);
-  return h(
-    "div",
-    { class: "columns uneven" },
-    card("Tools", tools.length || null, list),
-    card("About", null, h("div", { class: "padded" }, about)),
-  );
+  const update = plugin.can_update && button("Check for an update", () => checkForUpdate(plugin), "small");
+  const aboutCard = card("About", update, h("div", { class: "padded" }, about));
+  return [heldCard(plugin), h("div", { class: "columns uneven" }, card("Tools", tools.length || null, list), aboutCard)];
 }
