@@ -21,6 +21,8 @@ pub struct Collection {
     /// The table as SQL names it.
     pub in_sql: String,
     pub is_declared: bool,
+    /// It is served because the config declares none.
+    pub is_the_example: bool,
     pub is_view: bool,
     pub is_on_postgres: bool,
     pub description: Option<String>,

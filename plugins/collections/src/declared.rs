@@ -48,7 +48,10 @@ pub fn collections(config: &Config, notes: &mut Vec<String>) -> Result<Vec<Colle
                 "needs a name that starts with a letter, and differs from the others by more than case",
             ));
         } else {
-            collections.push(collection(name, declared, config.read_only)?);
+            collections.push(Collection {
+                is_the_example: config.collections.is_none(),
+                ..collection(name, declared, config.read_only)?
+            });
         }
     }
     Ok(collections)
@@ -116,6 +119,7 @@ fn collection(name: &str, declared: &CollectionConfig, is_read_only: bool) -> Re
             name.into()
         }),
         is_declared: true,
+        is_the_example: false,
         is_view: false,
         is_on_postgres,
         owner_kind: Kind::Text,

@@ -384,6 +384,7 @@ impl<'a> Candidate<'a> {
             table: table.name,
             in_sql: table.in_sql,
             is_declared: false,
+            is_the_example: false,
             is_view: matches!(table.shape, Shape::View(_)),
             is_on_postgres: sql::is_postgres()?,
             description: config.description.clone(),

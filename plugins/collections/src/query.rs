@@ -22,11 +22,11 @@ const MAX_ITEMS: usize = 500;
 pub fn describe(collections: &[Collection]) -> Value {
     let list_of = |description: &str| json!({ "type": "array", "items": { "type": ["string", "object"] }, "description": description });
     let properties = json!({
-        "from": { "type": "string", "description": "A table. Leave it out to get every table's columns and foreign keys." },
-        "join": list_of(r#"Tables to join along foreign keys, in either direction: "customer", or {"table", "as", "to": an earlier table, "on": the foreign key's column, "optional": true to keep rows without a match, "reverse": true for the children in a table that refers to itself}. Joining children repeats their parent's row."#),
+        "from": { "type": "string", "description": "A table; without one, all tables are described." },
+        "join": list_of(r#"Along foreign keys, either way: "customer", or {"table", "as", "to": an earlier table, "on": the foreign key's column, "optional": true to keep rows without a match, "reverse": true for a self-reference's children}. Joining children repeats their parent's row."#),
         "select": list_of(r#"Columns ("name", "table.name", {"column": "name", "as": "other"}), totals ({"sum": "amount", "as": "spent"}: count, also of "*", count_distinct, sum, avg, min, max) and periods in UTC ({"month": "paid_at"}: year, month, day, hour). With a total, rows are grouped by the rest."#),
         "where": { "type": "object", "description": r#"Each column's value, or operators such as {"gte": 3}: eq, ne, lt, lte, gt, gte, in, contains. "and" and "or" take lists of such objects, and "not" takes one."# },
-        "group": list_of("More columns or periods to group by, such as an id where names may repeat."),
+        "group": list_of("More columns or periods, such as an id where names repeat."),
         "having": { "type": "object", "description": "Like `where`, on the names in `select`." },
         "order": { "type": ["string", "array"], "items": { "type": "string" }, "description": r#"Selected names or columns; "-name" for descending."# },
         "limit": { "type": "integer", "default": DEFAULT_LIMIT, "description": format!("From 1 to {MAX_LIMIT}.") },
@@ -39,7 +39,7 @@ pub fn describe(collections: &[Collection]) -> Value {
     let covers: Vec<String> = names.flatten().map(|name| format!("list_{name}")).collect();
     json!({
         "name": NAME,
-        "description": "Answers a question in one call, with joins, filters, grouping, totals and ordering over the tables that have a list tool.",
+        "description": "Joins, filters, groups and totals the tables that have a list tool.",
         "inputSchema": object(properties, &[]),
         "annotations": { "readOnlyHint": true, "openWorldHint": false },
         "_meta": { "toolyard/covers": covers },

@@ -10,7 +10,11 @@ use crate::rows::MAX_LIMIT;
 
 /// An object's schema. The host refuses unknown members by `{"not": {}}`, which unlike `false` breaks no client.
 pub fn object(properties: Value, required: &[&str]) -> Value {
-    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": { "not": {} } })
+    let mut schema = json!({ "type": "object", "properties": properties, "additionalProperties": { "not": {} } });
+    if !required.is_empty() {
+        schema["required"] = json!(required);
+    }
+    schema
 }
 
 /// The column's schema, admitting these types besides.
@@ -152,7 +156,7 @@ pub fn describe(collection: &Collection) -> Vec<Value> {
                 writes(true),
             ),
         ]);
-        if let (None, Some(delete)) = (&collection.owner, tools.last_mut()) {
+        if let (None, false, Some(delete)) = (&collection.owner, collection.is_the_example, tools.last_mut()) {
             let message = format!(
                 "the collection {} is writable and has no owner column, so every caller can change every row",
                 collection.name

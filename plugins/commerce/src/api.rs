@@ -4,6 +4,7 @@ mod openapi;
 mod operation;
 mod operations;
 
+pub use openapi::without_null;
 pub use operation::Operation;
 pub use operations::OPERATIONS;
 use toolyard_sdk::http::{Method, Request, Response, header};

@@ -1,5 +1,7 @@
 //! Each tool is one request to the API. No rule is repeated here.
 
+mod brief;
+
 use std::io::Read;
 use std::time::Duration;
 
@@ -26,17 +28,13 @@ fn describe(operation: &Operation) -> Value {
     let mut description = operation.summary.to_owned();
     if let Some(renew) = named(RENEW).filter(|_| operation.name == ISSUE) {
         let mut of_renewal = renew.schemas().0["properties"].take();
-        of_renewal["license_id"]["description"] = "To renew this licence, in place of issuing one.".into();
         for name in ["license_id", "never_expires"] {
             input["properties"][name] = of_renewal[name].take();
         }
         input["required"] = json!([]);
-        description += " With license_id, it gives that licence a later expires_at or more seats instead, and what is left out stays as it is.";
+        description += " With license_id, it renews that one: a later expires_at, or more seats.";
     }
-    // A model needs no list of every currency. The API still checks.
-    if let Some(currency) = input["properties"].get_mut("currency").and_then(Value::as_object_mut) {
-        currency.shift_remove("enum");
-    }
+    brief::shorten_arguments(&mut input);
     json!({
         "name": operation.name,
         "description": description,

@@ -28,40 +28,37 @@ use plan::{Choices, Level, Options, Plan};
 use toolyard_sdk::{Result, Wants, tool};
 use workspace::Folder;
 
-/// Lists the packages of the workspace that have been protected, and whether their sources have
-/// changed since.
+/// Lists the workspace's protected packages, and whether their sources have changed.
 #[tool(read_only, open_world = false)]
 fn status() -> Result<verify::Status> {
     verify::status()
 }
 
-/// Describes a package: its entry points, module format, imports, exports and sizes, and what
-/// would break or leak once it is protected, with file and line.
+/// Describes a package's entry points, modules and sizes, and what protecting it would break or leak.
 #[tool(read_only, strict, open_world = false)]
 fn analyze(
-    /// The package's folder, relative to the workspace or absolute inside it.
+    /// The package's folder in the workspace.
     path: &str,
 ) -> Result<analyze::Analysis> {
     analyze::analyze(&Folder::resolve(path)?)
 }
 
-/// Says which files would be transformed, copied or left out, and why, and what would break or leak. Changes nothing. Its
-/// plan_id is what apply takes, and holds while the options and the inputs stay the same.
+/// Plans protecting a package: what becomes of each file, and what would break or leak. Its plan_id holds until an input changes.
 #[tool(read_only, strict, open_world = false)]
 fn plan(
-    /// The package's folder, relative to the workspace or absolute inside it.
+    /// The package's folder in the workspace.
     path: &str,
-    /// `minify`, the default, strips types and comments and mangles names. `licensed` also encrypts.
+    /// `minify` by default; `licensed` also encrypts.
     level: Option<Level>,
     /// For `licensed`: the commerce product's public_key.
     public_key: Option<String>,
-    /// For `licensed`: the seller's commerce API as buyers reach it, such as https://shop.example.com/plugins/commerce.
+    /// For `licensed`: such as https://shop.example.com/plugins/commerce.
     activation_url: Option<String>,
-    /// For `licensed`: the files, folders or globs to encrypt, relative to the package. All by default.
+    /// For `licensed`: the package's paths or globs to encrypt; by default, all.
     modules: Option<Vec<String>>,
-    /// Files, folders or globs to leave out, relative to the package.
+    /// The package's paths or globs to leave out.
     exclude: Option<Vec<String>>,
-    /// Findings that the user accepts, each as file:line: a token that may ship, or an import that may be broken.
+    /// Findings that the user accepts, as file:line.
     allow: Option<Vec<String>>,
 ) -> Result<plan::Summary> {
     let folder = Folder::resolve(path)?;
@@ -77,21 +74,16 @@ fn plan(
     Ok(Plan::new(folder, Options::new(level.unwrap_or(Level::Minify), choices)?)?.summary())
 }
 
-/// Carries out a plan: writes a complete, installable package under .protected/ in the workspace,
-/// and returns its path as output. Sources are never changed. The same plan twice is harmless.
+/// Writes a plan's installable package under .protected/. Sources never change, and a repeat is harmless.
 #[tool(approval, long_running, idempotent, destructive = false, open_world = false)]
-fn apply(
-    /// From plan.
-    plan_id: &str,
-) -> Result<apply::Applied> {
+fn apply(plan_id: &str) -> Result<apply::Applied> {
     apply::apply(plan_id)
 }
 
-/// Checks a package's protected output against its manifest: nothing altered, missing or extra,
-/// every file parses, the exports are the source's, every relative import resolves, and no source or map has leaked.
+/// Checks that a protected output is unaltered, parses, keeps its exports and imports, and leaks no source.
 #[tool(read_only, strict, open_world = false)]
 fn verify(
-    /// The package's folder, for its newest output, or an output's own folder.
+    /// An output's folder, or its package's for the newest.
     path: &str,
 ) -> Result<verify::Verdict> {
     verify::verify(&builds::find(&Folder::resolve(path)?, None)?)
@@ -100,11 +92,11 @@ fn verify(
 /// Turns a buyer's stack trace back into source files and lines.
 #[tool(read_only, strict, open_world = false)]
 fn trace(
-    /// The package's folder, or an output's own folder.
+    /// The package's or an output's folder.
     path: &str,
-    /// The stack trace, as Node printed it.
+    /// As Node printed it.
     stack: &str,
-    /// The version that the buyer has, or the `protected.build` in their package.json. The newest by default.
+    /// The buyer's version or `protected.build`; by default, the newest.
     version: Option<String>,
 ) -> Result<trace::Traced> {
     trace::trace(&builds::find(&Folder::resolve(path)?, version.as_deref())?, stack)

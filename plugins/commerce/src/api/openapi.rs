@@ -10,8 +10,8 @@ fn content(schema: Value) -> Value {
     json!({ "application/json": { "schema": schema } })
 }
 
-/// Takes null out of a parameter's schema, since a query string has no way to say null.
-fn without_null(mut schema: Value) -> Value {
+/// Takes null out of a schema. A query string has no way to say it, and the host leaves it out of a tool's arguments.
+pub fn without_null(mut schema: Value) -> Value {
     for key in ["type", "enum"] {
         if let Some(items) = schema.get_mut(key).and_then(Value::as_array_mut) {
             items.retain(|item| !item.is_null() && item != "null");

@@ -31,11 +31,11 @@ operations! {
     update_store: PATCH "/stores/{store_id}" => stores::update [is_tool],
         "Changes the given fields of a store.";
     create_product: POST "/stores/{store_id}/products" => products::create [is_tool, creates, is_idempotent],
-        "Adds a product to a store. Its public_key is what protected code is sealed to.";
+        "Adds a product to a store. Protected code is sealed to its public_key.";
     configure_donations: PATCH "/stores/{store_id}/donation-settings" => stores::configure_donations [is_tool],
-        "Turns a store's donations on or off, and sets what donors see. Fields left out stay as they are.";
+        "Changes the given settings of a store's donations.";
     configure_feedback: PATCH "/stores/{store_id}/feedback-settings" => stores::configure_feedback [is_tool],
-        "Turns a store's feedback on or off, and sets its limits. Fields left out stay as they are.";
+        "Changes the given settings of a store's feedback.";
     issue_license: POST "/products/{product_id}/licenses" => licenses::issue [is_tool, creates, is_idempotent],
         "Issues a licence for a product. Its license_key is returned this once.";
     renew_license: POST "/licenses/{license_id}/renew" => terms::renew [is_idempotent],

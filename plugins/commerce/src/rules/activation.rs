@@ -120,9 +120,9 @@ fn has_seat(license: &License, device_id: &str) -> Result<bool> {
 
 input!(Validation {
     license_key: LicenseKey,
-    /// If given, this device must have been activated.
+    /// Must be activated, if given.
     device_id: Option<DeviceId>,
-    /// If given, the licence must be for this product.
+    /// Required of the licence, if given.
     product_id: Option<Id>,
 });
 
@@ -143,11 +143,11 @@ pub fn validate(input: Validation) -> Result<Verdict> {
 
 input!(Activation {
     license_key: LicenseKey,
-    /// Any stable name for the device. Activating it again takes no second seat.
+    /// Any stable name; a repeat takes no second seat.
     device_id: DeviceId,
-    /// If given, the licence must be for this product.
+    /// Required of the licence, if given.
     product_id: Option<Id>,
-    /// A protected package's sealed content key, to have it unwrapped.
+    /// A protected package's key, to unwrap.
     sealed_key: Option<Text<1, 200>>,
 });
 

@@ -30,7 +30,7 @@ payload!(OneDonation { donation: Donation });
 
 input!(NewDonation {
     store_id: Id,
-    /// In minor units, such as cents.
+    /// In minor units.
     amount: Amount,
     currency: Currency,
     /// The processor's reference. Reporting it again records nothing new.
@@ -87,7 +87,7 @@ pub fn list(filter: DonationFilter) -> Result<Donations> {
 
 input!(SummaryFilter {
     store_id: Option<Id>,
-    /// From this date or time on.
+    /// ISO time, inclusive.
     since: Option<Time>,
     /// Before this date or time.
     until: Option<Time>,

@@ -84,7 +84,6 @@ list!(EventFilter {
     store_id: Option<Id>,
     product_id: Option<Id>,
     license_id: Option<Id>,
-    /// Only events with this code.
     status: Option<Cause>,
 } => Events { security_events: Event });
 

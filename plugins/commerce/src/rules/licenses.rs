@@ -102,13 +102,12 @@ pub struct Issued {
 
 input!(NewLicense {
     product_id: Id,
-    /// How many devices it covers; by default, the product's number.
+    /// Devices; by default, the product's.
     max_activations: Option<Seats>,
     /// A date or time; by default, never.
     expires_at: Option<Time>,
-    /// Who bought it, such as their email address.
+    /// Such as an email address.
     customer: Option<Reference>,
-    /// The payment processor's reference.
     payment_ref: Option<Reference>,
 });
 

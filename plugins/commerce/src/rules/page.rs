@@ -64,9 +64,9 @@ macro_rules! list {
     ($input:ident { $($fields:tt)* } => $page:ident { $plural:ident: $item:ty }) => {
         super::input!($input {
             $($fields)*
-            /// Only those made at or after this date or time.
+            /// ISO time, inclusive.
             since: Option<crate::field::Time>,
-            /// Only those made before this date or time.
+            /// ISO time, exclusive.
             until: Option<crate::field::Time>,
             /// The most to return; 50 by default.
             limit: Option<crate::field::Number<1, 200>>,

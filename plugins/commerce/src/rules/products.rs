@@ -52,11 +52,11 @@ input!(NewProduct {
     store_id: Id,
     name: Name,
     description: Option<Note>,
-    /// In minor units, such as cents.
+    /// In minor units.
     price: Option<Price>,
-    /// An ISO 4217 code; by default, the store's.
+    /// By default, the store's.
     currency: Option<Currency>,
-    /// How many devices a licence covers unless it says otherwise; 3 by default.
+    /// Devices for each licence; 3 by default.
     max_activations: Option<Seats>,
 });
 

@@ -67,10 +67,10 @@ pub fn get(StoreId { store_id }: StoreId) -> Result<OneStore> {
 input!(NewStore {
     name: Name,
     description: Option<Note>,
-    /// The store's own site.
+    /// Its https:// site.
     url: Option<WebLink>,
     support_email: Option<Text<0, 254>>,
-    /// The ISO 4217 code that its prices and donations are in by default.
+    /// Its default ISO 4217 code.
     currency: Option<Currency>,
 });
 
@@ -97,7 +97,7 @@ input!(StoreChanges {
     url: Option<WebLink>,
     support_email: Option<Text<0, 254>>,
     currency: Option<Currency>,
-    /// An archived store has no public face. Its licences go on working.
+    /// Archiving hides it; its licences go on working.
     status: Option<Status>,
 });
 
@@ -138,16 +138,16 @@ pub fn list(filter: StoreFilter) -> Result<Stores> {
 
 input!(DonationChanges {
     store_id: Id,
-    /// By default true, unless it has been turned off.
+    /// True at first.
     enabled: Option<bool>,
     /// By default, the store's.
     currency: Option<Currency>,
-    /// In minor units, such as cents.
+    /// In minor units.
     #[schemars(length(max = 20))]
     suggested_amounts: Option<Vec<Amount>>,
     /// In minor units.
     minimum_amount: Option<Amount>,
-    /// The payment processor's page, where donors pay.
+    /// The https:// page where donors pay.
     payment_url: Option<WebLink>,
     /// Shown to donors.
     message: Option<Note>,
@@ -199,9 +199,9 @@ pub fn configure_donations(changes: DonationChanges) -> Result<OneStore> {
 
 input!(FeedbackChanges {
     store_id: Id,
-    /// By default true, unless it has been turned off.
+    /// True at first.
     enabled: Option<bool>,
-    /// The most characters in a message; 2000 at first.
+    /// Of a message; 2000 at first.
     max_length: Option<Number<1, MAX_FEEDBACK_CHARACTERS>>,
     /// Shown above the form.
     prompt: Option<Note>,

@@ -8,17 +8,15 @@ use crate::field::{Id, Seats, Time};
 
 input!(Changes {
     license_id: Id,
-    /// If given, the licence must be for this product.
+    /// Required of the licence, if given.
     product_id: Option<Id>,
     /// How many devices it covers in all.
     max_activations: Option<Seats>,
     /// A date or time.
     expires_at: Option<Time>,
-    /// True takes its expiry away.
     never_expires: Option<bool>,
-    /// Who bought it, such as their email address.
+    /// Such as an email address.
     customer: Option<Reference>,
-    /// The payment processor's reference.
     payment_ref: Option<Reference>,
 });
 

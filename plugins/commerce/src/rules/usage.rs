@@ -32,9 +32,9 @@ pub fn count(license: &License, action: Action, is_valid: bool) -> Result<()> {
 input!(Period {
     store_id: Option<Id>,
     product_id: Option<Id>,
-    /// From the day, in UTC, of this date or time.
+    /// From this day, in UTC.
     since: Option<Time>,
-    /// Days that start before this date or time.
+    /// Days that start before this.
     until: Option<Time>,
 });
 
