@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod approve;
 pub mod backup;
 pub mod build;
 pub mod call;
@@ -15,6 +16,7 @@ pub mod key;
 pub mod login;
 pub mod logs;
 pub mod new;
+pub mod plugins;
 pub mod receipts;
 pub mod secret;
 pub mod serve;
@@ -23,7 +25,7 @@ pub mod update;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use toolyard::{Caller, Compiler, Home, Host, HostBuilder, Plugin};
 
 /// The argument with which this program starts itself, to compile a component.
@@ -43,7 +45,7 @@ fn trim_heap() {
 }
 
 /// Which plugins to load, and on what.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Selection {
     /// The project that protect may read
     #[arg(long, value_name = "DIR")]
@@ -77,6 +79,7 @@ impl Selection {
             .home(home)
             .compiler(compiler()?)
             .javascript_sdk(crate::project::javascript_sdk)
+            .on_compile(crate::progress::note_compiling)
             .on_memory_freed(trim_heap);
         for bundled in toolyard_bundled::ALL {
             let plugin = Plugin::new(bundled.name, bundled.wasm)?
@@ -92,6 +95,8 @@ impl Selection {
             builder = builder.workspace(workspace);
         }
         if let Some(names) = self.only {
+            let plugins: Vec<String> = names.iter().filter(|name| *name != "yard").cloned().collect();
+            builder.clone().installer()?.require(&plugins).context("--only")?;
             builder = builder.only(names);
         }
         Ok(builder)

@@ -36,6 +36,8 @@ pub fn with_flags(error: &Error) -> String {
                 "a key named `{name}` would act as that user; pass `--user {name}` if you mean that, or choose another name"
             )
         }
+        Error::KeyExists(name) => format!("{error}, with `toolyard key revoke {}`", shell_word(name)),
+        Error::NoSuchGrant(plugin) => format!("{error}; `toolyard inspect {plugin}` shows what it has"),
         Error::KeyExpiresAtOnce => {
             "that key would expire at once; leave out `--expires` for one that never does".into()
         }

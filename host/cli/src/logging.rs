@@ -50,7 +50,7 @@ pub fn start(home: &Home, level: Level, format: Format) -> Result<Logging> {
     };
     let to_stderr = move |records: &[LogRecord]| {
         let text: String = records.iter().map(|record| line(record) + "\n").collect();
-        _ = std::io::stderr().write_all(text.as_bytes());
+        crate::progress::aside(|| _ = std::io::stderr().write_all(text.as_bytes()));
     };
     let to_home = move |records: &[LogRecord]| {
         // A failure could only be reported on stderr, which has the same lines already.
@@ -124,6 +124,7 @@ struct Fields {
     message: String,
     kind: Option<String>,
     server: Option<String>,
+    call: Option<Box<serde_json::Value>>,
 }
 
 impl Visit for Fields {
@@ -133,6 +134,7 @@ impl Visit for Fields {
             "trace_id" => self.trace_id = Some(value.into()),
             "kind" => self.kind = Some(value.into()),
             "server" => self.server = Some(value.into()),
+            "call" => self.call = serde_json::from_str(value).ok(),
             _ => {}
         }
     }
@@ -169,11 +171,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Logging {
         let level = *event.metadata().level();
         event.record(&mut fields);
         // Whoever calls a plugin from the command line wants to see what it prints.
-        if level <= self.level || self.level == Level::WARN && fields.kind.as_deref() == Some("plugin") {
+        let is_asked_for = matches!(fields.kind.as_deref(), Some("plugin" | "call"));
+        if level <= self.level || self.level == Level::WARN && is_asked_for {
             let record = LogRecord::now(level.as_str(), fields.kind, fields.server, &fields.message);
             let record = LogRecord {
                 request_id: fields.request_id,
                 trace_id: fields.trace_id,
+                call: fields.call,
                 ..record
             };
             for sink in &self.sinks {

@@ -4,7 +4,10 @@ mod commands;
 mod explain;
 mod logging;
 mod print;
+mod progress;
 mod project;
+mod prompt;
+mod time;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -12,8 +15,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    backup, build, call, client_config, dashboard, db, doctor, grant, import, inspect, install, key, login, logs, new,
-    receipts, secret, serve, tools, update,
+    approve, backup, build, call, client_config, dashboard, db, doctor, grant, import, inspect, install, key, login,
+    logs, new, plugins, receipts, secret, serve, tools, update,
 };
 use toolyard::Home;
 use tracing::Level;
@@ -51,6 +54,7 @@ struct Cli {
 
 const AFTER_HELP: &str = "\
 Start here:
+  toolyard plugins               what is installed, and what it costs a conversation
   toolyard tools                 what is served, and where to drop a .wasm file
   toolyard call list_posts       call a tool with no client
   toolyard config claude-code    the entry to paste into a client
@@ -61,10 +65,18 @@ Start here:
 enum Command {
     /// Serve MCP on stdio, or over HTTP
     Serve(serve::Args),
+    /// List the plugins, with their states, tools and cost
+    Plugins(plugins::List),
+    /// Switch a plugin on
+    Enable(plugins::Switch),
+    /// Switch a plugin off, keeping its grants and data
+    Disable(plugins::Switch),
     /// List the tools
     Tools(tools::Args),
-    /// Call a tool and print its result as JSON; exits 1 if it fails
+    /// Call a tool and print its result, as JSON unless on a terminal; exits 1 if it fails
     Call(call::Args),
+    /// Approve or refuse the calls that wait for the operator
+    Approve(approve::Args),
     /// Print the entry that connects an MCP client
     Config(client_config::Args),
     /// Show a plugin's tools, imports, wants, grants and digest
@@ -168,6 +180,10 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Update(args) => return block_on(args.run(home)),
         Command::Receipts(command) => return block_on_alone(command.run(&home)),
         Command::Serve(args) => block_on(args.run(home)),
+        Command::Plugins(args) => block_on(args.run(home)),
+        Command::Enable(args) => block_on_alone(args.run(home, true)),
+        Command::Disable(args) => block_on_alone(args.run(home, false)),
+        Command::Approve(args) => block_on_alone(args.run(&home)),
         Command::Tools(args) => block_on(args.run(home)),
         Command::Inspect(args) => block_on(args.run(home)),
         Command::Build(args) => block_on(args.run(home)),
@@ -183,9 +199,10 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Restore(args) => block_on_alone(args.run(&home)),
         Command::Completions { shell } => print_completions(shell),
         Command::New(args) => args.run(),
-        Command::Config(args) => args.run(&home),
+        Command::Config(args) => block_on(args.run(home)),
         Command::Grant(args) => block_on_alone(args.run(&home)),
         Command::Secret(command) => block_on_alone(command.run(&home)),
+        Command::Key(command @ key::Command::Create { .. }) => block_on(command.run(&home)),
         Command::Key(command) => block_on_alone(command.run(&home)),
         Command::Logs(args) => args.run(&home),
     }

@@ -2,6 +2,9 @@
 
 use std::io::{self, Write};
 
+use indexmap::IndexMap;
+use serde_json::value::RawValue;
+
 /// Prints a line to stdout, and passes on the error of a closed pipe, where `println!` would panic.
 macro_rules! say {
     ($($format:tt)*) => {{
@@ -25,6 +28,53 @@ pub fn inert(text: &str) -> String {
             }
         })
         .collect()
+}
+
+/// Like [`inert`], for text of several lines, which keeps its line breaks and tabs.
+pub fn inert_lines(text: &str) -> String {
+    let line = |line: &str| line.split('\t').map(inert).collect::<Vec<_>>().join("\t");
+    text.lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// JSON text with one member a line, and with its numbers digit for digit. Any other text stays as it is.
+pub fn indented(json: &str) -> String {
+    fn add(value: &RawValue, indent: &str, out: &mut String) {
+        let named = serde_json::from_str::<IndexMap<String, &RawValue>>(value.get()).map(|members| {
+            let label = |name: String| format!("{}: ", serde_json::Value::from(name));
+            members
+                .into_iter()
+                .map(|(name, member)| (label(name), member))
+                .collect::<Vec<_>>()
+        });
+        let items = || {
+            serde_json::from_str::<Vec<&RawValue>>(value.get())
+                .map(|items| items.into_iter().map(|item| (String::new(), item)).collect())
+        };
+        let parts = named.or_else(|_| items()).unwrap_or_default();
+        let text = value.get();
+        if parts.is_empty() {
+            return out.push_str(text);
+        }
+        let inner = format!("{indent}  ");
+        for (index, (label, part)) in parts.into_iter().enumerate() {
+            out.extend([if index == 0 { &text[..1] } else { "," }, "\n", &inner, &label]);
+            add(part, &inner, out);
+        }
+        out.extend(["\n", indent, &text[text.len() - 1..]]);
+    }
+    // Reading it as a tree first refuses what nests too deeply.
+    let is_json = serde_json::from_str::<serde_json::Value>(json).is_ok();
+    let Some(value) = serde_json::from_str(json).ok().filter(|_| is_json) else {
+        return json.into();
+    };
+    let mut out = String::new();
+    add(value, "", &mut out);
+    out
+}
+
+/// `1 tool`, `2 tools`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Prints rows with their columns lined up.

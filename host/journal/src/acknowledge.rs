@@ -29,6 +29,7 @@ impl Journal {
         writer.append(KIND, |entry| {
             entry.value("reason", reason.trim()).value("count", &findings.len());
             entry.value("damage", &damage).value("fingerprints", &fingerprints);
+            entry.optional("by", self.author.as_deref());
         });
         // On a full disk, pruning is the way out, and this entry is what pruning waits for.
         let written = self.with_reserve(|| writer.sync()).await;

@@ -1,5 +1,6 @@
 //! One entry as it is read back, and filters on entries.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -21,6 +22,15 @@ pub struct Entry {
     pub outcome: Option<String>,
     /// For a call, its receipt.
     pub receipt: Option<Receipt>,
+    /// For a call, what its client calls itself.
+    pub client: Option<String>,
+    /// For a call, its client's session.
+    pub session: Option<String>,
+    /// For a call, the id of the host's process.
+    pub process: Option<u32>,
+    /// For a call, the hash of each part that was recorded.
+    #[serde(default)]
+    pub recorded: BTreeMap<String, String>,
     /// The whole entry, as one line of JSON.
     #[serde(skip)]
     pub json: String,
@@ -69,6 +79,14 @@ pub struct Filter {
     pub tool: Option<ToolMatcher>,
     /// With this outcome.
     pub outcome: Option<String>,
+    /// From the client with this name, in any case.
+    pub client: Option<String>,
+    /// In this session, or else in the process with this id.
+    pub session: Option<String>,
+    /// Whose request id starts with this.
+    pub request_id: Option<String>,
+    /// Whether to leave out all that is not a call.
+    pub only_calls: bool,
 }
 
 /// A test on a tool's exposed name.
@@ -94,14 +112,23 @@ impl Filter {
         let since = self.since.map(clock::format);
         let until = self.until.map(clock::format);
         let is = |wanted: &Option<String>, found: Option<&String>| wanted.is_none() || wanted.as_ref() == found;
+        let client = self.client.as_deref().map(str::to_lowercase);
         move |entry| {
             let receipt = entry.receipt.as_ref();
+            let is_in = |session: &String| {
+                entry.session.as_ref() == Some(session) || entry.process.is_some_and(|id| session.parse() == Ok(id))
+            };
+            let has_id = |start: &String| entry.request_id().is_some_and(|id| id.starts_with(start));
             since.as_ref().is_none_or(|since| entry.at >= *since)
                 && until.as_ref().is_none_or(|until| entry.at < *until)
                 && is(&filter.kind, Some(&entry.kind))
                 && is(&filter.caller, receipt.and_then(|receipt| receipt.caller.as_ref()))
                 && is(&filter.server, receipt.and_then(|receipt| receipt.server.as_ref()))
                 && is(&filter.outcome, entry.outcome.as_ref())
+                && (client.is_none() || client == entry.client.as_deref().map(str::to_lowercase))
+                && filter.session.as_ref().is_none_or(is_in)
+                && filter.request_id.as_ref().is_none_or(has_id)
+                && (receipt.is_some() || !filter.only_calls)
                 && filter
                     .tool
                     .as_ref()

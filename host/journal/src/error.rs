@@ -54,6 +54,12 @@ pub enum Error {
     /// No call has this request id.
     #[error("the journal has no call with the request id `{0}`")]
     NoSuchCall(String),
+    /// More than one request id starts with this.
+    #[error("several calls have a request id that starts with `{0}`; give more of it")]
+    SeveralCalls(String),
+    /// What was recorded of this call does not match its entry.
+    #[error("what was recorded of the call {0} has been altered, so it cannot be shown")]
+    AlteredRecording(String),
     /// There is nothing to acknowledge.
     #[error("the journal has no damage to acknowledge")]
     NoDamage,

@@ -5,12 +5,13 @@ use std::io::Write;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use toolyard_store::records::Records;
 
 use crate::batch::Batch;
 use crate::cursor::AllBatches;
-use crate::format::{Checkpoint, FORMAT, Manifest, Proof, Signed, Span, later_span_name};
+use crate::format::{Checkpoint, FORMAT, Manifest, Proof, RecordedLine, Signed, Span, later_span_name};
 use crate::verify::verify_proof;
-use crate::{Entry, Error, Journal, clock, merkle};
+use crate::{Entry, Error, Journal, Recorded, Recording, clock, merkle, recording};
 
 fn pretty(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).expect("the journal's records are valid JSON")
@@ -28,6 +29,33 @@ fn find_call(batch: &Batch, request_id: &str) -> Option<(usize, Entry)> {
     entries
         .filter(|(_, entry)| entry.request_id() == Some(request_id))
         .last()
+}
+
+/// The recordings of a call that are still there.
+async fn kept_of(records: &mut dyn Records, entry: &Entry) -> Result<BTreeMap<String, Recording>, Error> {
+    let mut kept = BTreeMap::new();
+    for (part, recorded) in recording::read(records, entry).await? {
+        match recorded {
+            Recorded::Kept(recording) => _ = kept.insert(part, recording),
+            Recorded::Gone => {}
+            Recorded::Altered => return Err(Error::AlteredRecording(entry.request_id().unwrap_or_default().into())),
+        }
+    }
+    Ok(kept)
+}
+
+async fn export_recorded(records: &mut dyn Records, batch: &Batch, out: &mut impl Write) -> Result<(), Error> {
+    let entries: Vec<Entry> = batch.entries().filter_map(Entry::parse).collect();
+    for entry in entries.iter().filter(|entry| !entry.recorded.is_empty()) {
+        let line = RecordedLine {
+            request_id: entry.request_id().unwrap_or_default().into(),
+            recorded: kept_of(records, entry).await?,
+        };
+        if !line.recorded.is_empty() {
+            writeln!(out, "{}", serde_json::json!(line)).map_err(Error::Export)?;
+        }
+    }
+    Ok(())
 }
 
 impl Journal {
@@ -49,10 +77,15 @@ impl Journal {
                     index,
                     path: merkle::path(&batch.leaves(), index).iter().map(hex::encode).collect(),
                     seal: line.seal,
+                    recorded: BTreeMap::new(),
                 });
             }
         }
-        let proof = pretty(&proof.ok_or(Error::NoSuchCall(request_id))?);
+        let mut proof = proof.ok_or(Error::NoSuchCall(request_id))?;
+        if let Some(entry) = Entry::parse(proof.entry.as_bytes()).filter(|_| self.shows_recorded) {
+            proof.recorded = kept_of(&mut *self.store.read_records().await?, &entry).await?;
+        }
+        let proof = pretty(&proof);
         if !verify_proof(&proof, None)?.damage.is_empty() {
             return Err(Error::Unprovable);
         }
@@ -131,6 +164,9 @@ impl Journal {
                 }
             }
             out.write_all(&batch.bytes).map_err(Error::Export)?;
+            if self.shows_recorded {
+                export_recorded(&mut *self.store.read_records().await?, batch, &mut out).await?;
+            }
         }
         let manifest = Manifest {
             format: FORMAT,

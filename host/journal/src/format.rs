@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use toolyard_store::SegmentInfo;
 
-use crate::Error;
 use crate::merkle::Hash;
+use crate::{Error, Recording};
 
 pub(crate) const FORMAT: u32 = 1;
 /// Bounds the memory that checking takes.
@@ -195,7 +195,20 @@ pub(crate) struct Proof {
     pub index: usize,
     pub path: Vec<String>,
     pub seal: Signed<Seal>,
+    /// Only if the operator has asked for them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub recorded: BTreeMap<String, Recording>,
 }
+
+/// In an export, these lines follow the seal of the batch that has their call.
+#[derive(Deserialize, Serialize)]
+#[serde(tag = "kind", rename = "recorded")]
+pub(crate) struct RecordedLine {
+    pub request_id: String,
+    pub recorded: BTreeMap<String, Recording>,
+}
+
+pub(crate) const RECORDED_START: &[u8] = br#"{"kind":"recorded""#;
 
 /// The newest seal of every stream.
 #[derive(Deserialize, Serialize)]

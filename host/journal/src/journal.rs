@@ -14,12 +14,32 @@ use crate::format::{INDEX, Segments, hash_of_line, parse_segment_name, unhex};
 pub struct Journal {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) home: FolderStore,
+    pub(crate) author: Option<Arc<serde_json::Value>>,
+    pub(crate) shows_recorded: bool,
 }
 
 impl Journal {
     /// The journal in `store`, as used from this `home`. The two differ in a cluster.
     pub fn new(store: Arc<dyn Store>, home: FolderStore) -> Self {
-        Self { store, home }
+        Self {
+            store,
+            home,
+            author: None,
+            shows_recorded: false,
+        }
+    }
+
+    /// Names who prunes, erases and acknowledges through this value, as the member `by` of those entries.
+    pub fn by(self, author: Arc<serde_json::Value>) -> Self {
+        Self {
+            author: Some(author),
+            ..self
+        }
+    }
+
+    /// Whether its proofs and exports include what was recorded of their calls. By default they do not.
+    pub fn with_recorded(self, shows_recorded: bool) -> Self {
+        Self { shows_recorded, ..self }
     }
 
     /// The journal in the files of the home at `path`.

@@ -4,20 +4,23 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::ControlFlow;
 
 use memchr::memmem::Finder;
+use regex::bytes::Regex;
 use toolyard_store::{SegmentInfo, SegmentReader};
 
 use crate::cursor::Cursor;
 use crate::format::{SEAL_START, segment_name, span};
+use crate::search::Words;
 use crate::{Entry, Error, Filter, Journal, clock};
 
 const BLOCK_BYTES: u64 = 256 << 10;
+const REQUEST_ID_LENGTH: usize = 36;
 
 /// What is looked for, and what has been found so far.
-struct Search<'a> {
+struct Search {
     admits: Box<dyn Fn(&Entry) -> bool + Send + Sync>,
-    text: &'a str,
+    words: Words,
     /// A line is worth parsing only if it holds all of these, or is about a write.
-    needles: Vec<Finder<'static>>,
+    needles: Vec<Regex>,
     write: Finder<'static>,
     /// Each entry with its stream.
     found: Vec<(Entry, String)>,
@@ -37,8 +40,8 @@ struct StreamScan {
     enough: usize,
 }
 
-impl<'a> Search<'a> {
-    fn new(filter: &Filter, text: &'a str) -> Self {
+impl Search {
+    fn new(filter: &Filter, text: &str) -> Self {
         let names = filter
             .server
             .iter()
@@ -48,11 +51,13 @@ impl<'a> Search<'a> {
             .outcome
             .as_ref()
             .map(|outcome| format!(r#""outcome":"{outcome}""#));
-        let needles = names.chain([text.into()]).chain(outcome);
+        let exact = names.chain(outcome).chain(filter.request_id.clone());
+        let exact = exact.filter_map(|needle| Regex::new(&regex::escape(&needle)).ok());
+        let words = Words::new(text);
         Self {
             admits: Box::new(filter.matcher()),
-            text,
-            needles: needles.map(|needle| Finder::new(&needle).into_owned()).collect(),
+            needles: exact.chain(words.needles()).collect(),
+            words,
             write: Finder::new(r#""action":"write""#),
             found: Vec::new(),
         }
@@ -63,7 +68,7 @@ impl<'a> Search<'a> {
             return ControlFlow::Continue(());
         };
         let is_past_the_floor = scan.floor.as_ref().is_some_and(|floor| entry.at < *floor);
-        if (self.admits)(&entry) && entry.json.contains(self.text) {
+        if (self.admits)(&entry) && self.words.are_in(&entry) {
             self.found.push((entry, scan.stream.clone()));
         }
         if is_past_the_floor || self.found.len() >= scan.enough {
@@ -111,7 +116,7 @@ impl<'a> Search<'a> {
     }
 
     fn lacks_a_needle(&self, bytes: &[u8]) -> bool {
-        self.needles.iter().any(|needle| needle.find(bytes).is_none())
+        self.needles.iter().any(|needle| !needle.is_match(bytes))
     }
 
     /// Visits a segment's lines from last to first.
@@ -136,7 +141,22 @@ impl<'a> Search<'a> {
 }
 
 impl Journal {
-    /// Up to `limit` entries that `filter` admits and that hold `text`, newest first.
+    /// The call whose request id is `id`, or starts with it.
+    pub async fn find(&self, id: &str) -> Result<Entry, Error> {
+        let id = id.trim().to_lowercase();
+        let is_whole = id.len() >= REQUEST_ID_LENGTH;
+        let filter = Filter {
+            request_id: Some(id.clone()),
+            ..Filter::default()
+        };
+        let mut found = self.newest(&filter, "", if is_whole { 1 } else { 2 }).await?;
+        if found.len() > 1 {
+            return Err(Error::SeveralCalls(id));
+        }
+        found.pop().ok_or(Error::NoSuchCall(id))
+    }
+
+    /// Up to `limit` entries that `filter` admits and that hold each word of `text`, newest first.
     pub async fn newest(&self, filter: &Filter, text: &str, limit: usize) -> Result<Vec<Entry>, Error> {
         let last_written = |segments: &BTreeMap<u64, SegmentInfo>| segments.values().map(|info| info.written).max();
         let mut streams = Vec::from_iter(self.segments().await?);

@@ -63,7 +63,7 @@ struct Planner<'a> {
 }
 
 impl Journal {
-    /// Deletes the batches sealed before `before`. The rest still verifies.
+    /// Deletes the batches sealed before `before`, and the recordings that are as old. The rest still verifies.
     pub async fn prune<S: StateRecorder>(&self, before: Timestamp, state: &S) -> Result<Pruned, S::Error> {
         let _lock = self.hold_off_pruning().await?;
         // Pruning must not be a way to make damage vanish.
@@ -113,7 +113,8 @@ impl Journal {
                 writer.append("pruned", |entry| {
                     entry
                         .value("before", &clock::format(before))
-                        .value("count", &planner.pruned.entries);
+                        .value("count", &planner.pruned.entries)
+                        .optional("by", self.author.as_deref());
                 });
             }
             let recorder = (planner.pruned.entries > 0).then_some(state);
@@ -121,6 +122,7 @@ impl Journal {
             writer.close().await;
             done?;
         }
+        self.erase(Some(before), None).await?;
         Ok(planner.pruned)
     }
 

@@ -1,8 +1,8 @@
 //! Verifying a journal, a proof or an export.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use serde::de::Error as _;
@@ -12,12 +12,13 @@ use crate::batch::Batch;
 use crate::checker::Checker;
 use crate::damage::Finding;
 use crate::format::{
-    Checkpoint, FORMAT, INDEX, Manifest, Proof, Signed, Span, later_span_name, parse_exact, parse_public_key, span,
-    unhex,
+    Checkpoint, FORMAT, INDEX, Manifest, Proof, RECORDED_START, RecordedLine, Signed, Span, later_span_name,
+    parse_exact, parse_public_key, span, unhex,
 };
-use crate::{Error, Journal, Report, merkle};
+use crate::{Entry, Error, Journal, Recording, Report, merkle};
 
 const MAX_MANIFEST_BYTES: u64 = 64 << 20;
+const MAX_RECORDED_LINE_BYTES: u64 = 4 << 20;
 
 /// Reads a proof or a checkpoint. Signatures are checked on what is parsed, so nothing may be lost in parsing.
 fn parse_json<T: serde::de::DeserializeOwned + serde::Serialize>(text: &str, what: &'static str) -> Result<T, Error> {
@@ -148,6 +149,42 @@ impl Journal {
     }
 }
 
+const NOT_AS_RECORDED: &str = "this is not what was recorded of its call";
+
+fn vouches_for(entry: &Entry, recorded: &BTreeMap<String, Recording>) -> bool {
+    recorded
+        .iter()
+        .all(|(part, recording)| recording.has_hash(entry.recorded.get(part)))
+}
+
+/// Reads the recordings that follow a batch, and says of each line whether the batch vouches for it.
+fn check_recorded(reader: &mut BufReader<File>, batch: &Batch) -> std::io::Result<Vec<bool>> {
+    let mut verdicts = Vec::new();
+    let mut calls = HashMap::new();
+    loop {
+        let mut line = Vec::new();
+        reader
+            .by_ref()
+            .take(MAX_RECORDED_LINE_BYTES)
+            .read_until(b'\n', &mut line)?;
+        if !line.starts_with(RECORDED_START) {
+            reader.seek_relative(-(line.len() as i64))?;
+            return Ok(verdicts);
+        }
+        if verdicts.is_empty() {
+            // A write's outcome replaces its beginning here, and has all of its hashes.
+            let entries = batch.entries().filter_map(Entry::parse);
+            calls.extend(entries.filter_map(|entry| Some((entry.request_id()?.to_owned(), entry))));
+        }
+        let is_vouched_for = |line: RecordedLine| {
+            calls
+                .get(&line.request_id)
+                .is_some_and(|entry| vouches_for(entry, &line.recorded))
+        };
+        verdicts.push(parse_exact(line.trim_ascii_end()).is_some_and(is_vouched_for));
+    }
+}
+
 /// Checks a proof against `public_key`, or else against the key that it names.
 pub fn verify_proof(proof: &str, public_key: Option<&str>) -> Result<Report, Error> {
     let Proof {
@@ -156,6 +193,7 @@ pub fn verify_proof(proof: &str, public_key: Option<&str>) -> Result<Report, Err
         index,
         path,
         seal,
+        recorded,
         ..
     } = parse_json(proof, "a proof")?;
     let mut checker = Checker::new(parse_public_key(public_key.unwrap_or(&named))?);
@@ -166,6 +204,10 @@ pub fn verify_proof(proof: &str, public_key: Option<&str>) -> Result<Report, Err
         checker.found("the proof", "its seal was edited, or signed by another key");
     } else if root.map(hex::encode) != Some(seal.body.root) {
         checker.found("the proof", "its entry is not the one that was sealed");
+    } else if !recorded.is_empty()
+        && !Entry::parse(entry.as_bytes()).is_some_and(|entry| vouches_for(&entry, &recorded))
+    {
+        checker.found("the proof", NOT_AS_RECORDED);
     }
     Ok(Report {
         entries: 1,
@@ -211,6 +253,12 @@ pub fn verify_export(path: &Path, public_key: Option<&str>) -> Result<Report, Er
             });
             checker.check_place(path, &batch, &seal, &span.end);
             span.end = seal.next();
+        }
+        for is_genuine in check_recorded(&mut reader, &batch).at(path)? {
+            if !is_genuine {
+                checker.found(format_args!("{}:{line}", path.display()), NOT_AS_RECORDED);
+            }
+            line += 1;
         }
     }
     if batch.entries().len() != 1 {

@@ -11,9 +11,10 @@ use tokio::sync::oneshot;
 use toolyard_protocol::json::ObjectWriter;
 use toolyard_store::{Reserve, in_place};
 
+use crate::recording::{self, Queued};
 use crate::refusals::Refusals;
 use crate::stream::Stream;
-use crate::{Error, Journal, clock};
+use crate::{Error, Journal, Recording, clock};
 
 /// How long an entry that nobody waits for stays queued, so that others can join its batch.
 const LINGER: Duration = Duration::from_millis(25);
@@ -62,10 +63,19 @@ struct Shared {
     wake: Condvar,
 }
 
+struct Waiter {
+    sender: oneshot::Sender<Written>,
+    needs_recordings: bool,
+}
+
 #[derive(Default)]
 struct Queue {
     entries: Vec<u8>,
-    waiters: Vec<oneshot::Sender<Written>>,
+    recordings: Vec<Queued>,
+    recording_bytes: usize,
+    /// How many bytes of recordings the store may hold.
+    recording_limit: u64,
+    waiters: Vec<Waiter>,
     counts: [u64; COUNTED_KINDS.len()],
     refusals: Refusals,
     /// Entries that found the queue full, and whose count is not on disk yet.
@@ -118,6 +128,7 @@ impl Writer {
             runtime,
             since: Timestamp::now(),
             stream: None,
+            keeping: Ok(()),
         };
         let for_thread = shared.clone();
         let thread = std::thread::Builder::new()
@@ -145,6 +156,32 @@ impl Writer {
         queue.entries.len() > BACKLOG_BYTES && !queue.is_failing
     }
 
+    /// Queues one part of a call, to be stored before any entry that is appended later. The store keeps `limit` bytes
+    /// of those. Says whether the caller should wait for the disk to catch up.
+    pub fn keep(
+        &self,
+        request_id: &str,
+        caller: Option<&str>,
+        part: &'static str,
+        recording: Recording,
+        limit: u64,
+    ) -> bool {
+        let queued = Queued {
+            request_id: request_id.into(),
+            caller: recording::owner(caller),
+            at: Timestamp::now(),
+            part,
+            recording,
+        };
+        let mut queue = self.shared.queue.lock();
+        queue.recording_limit = limit;
+        if queue.recording_bytes < MAX_QUEUED_BYTES {
+            queue.recording_bytes += queued.bytes();
+            queue.recordings.push(queued);
+        }
+        queue.recording_bytes > BACKLOG_BYTES && !queue.is_failing
+    }
+
     /// Counts an event. The counts are journaled once a minute.
     pub fn count(&self, event: Counted) {
         let mut queue = self.shared.queue.lock();
@@ -168,18 +205,31 @@ impl Writer {
         self.shared.queue.lock().is_failing
     }
 
-    /// Waits until everything queued so far is stored.
+    /// Waits until every entry that has been queued so far is stored.
     pub async fn sync(&self) -> Result<(), Error> {
+        self.wait(false).await
+    }
+
+    /// Like [`Self::sync`], and fails too if recordings could not be stored.
+    pub async fn sync_with_recordings(&self) -> Result<(), Error> {
+        self.wait(true).await
+    }
+
+    async fn wait(&self, needs_recordings: bool) -> Result<(), Error> {
         let (sender, receiver) = oneshot::channel();
         {
             let mut queue = self.shared.queue.lock();
-            if queue.entries.len() >= MAX_QUEUED_BYTES {
+            if queue.entries.len() >= MAX_QUEUED_BYTES || needs_recordings && queue.recording_bytes >= MAX_QUEUED_BYTES
+            {
                 return Err(Error::QueueFull);
             }
             if queue.is_closing {
                 return Err(Error::Closed);
             }
-            queue.waiters.push(sender);
+            queue.waiters.push(Waiter {
+                sender,
+                needs_recordings,
+            });
             self.shared.wake.notify_one();
         }
         receiver.await.map_err(|_| Error::Closed)?.map_err(Error::Unwritten)
@@ -233,13 +283,23 @@ impl Shared {
             }
             std::mem::swap(&mut entries, &mut queue.entries);
             let waiters = std::mem::take(&mut queue.waiters);
+            let mut recordings = std::mem::take(&mut queue.recordings);
+            let limit = queue.recording_limit;
             let written: Written = MutexGuard::unlocked(&mut queue, || {
+                let kept = output.keep_blocking(&recordings, limit);
                 let written = output.write_blocking(&entries, is_closing).map_err(Arc::new);
                 for waiter in waiters {
-                    _ = waiter.send(written.clone());
+                    let own = if waiter.needs_recordings { kept.clone() } else { Ok(()) };
+                    _ = waiter.sender.send(written.clone().and(own));
                 }
                 written
             });
+            // Recordings wait with their entries, and never hold those up.
+            if written.is_err() && output.keeping.is_err() {
+                recordings.append(&mut queue.recordings);
+                queue.recordings = recordings;
+            }
+            queue.recording_bytes = queue.recordings.iter().map(Queued::bytes).sum();
             let was_failing = std::mem::replace(&mut queue.is_failing, written.is_err());
             if written.is_ok() {
                 queue.dropped = queue.counts[Counted::LostEntry as usize];
@@ -284,9 +344,28 @@ struct Output {
     /// When the writer started, which names its streams.
     since: Timestamp,
     stream: Option<Stream>,
+    /// How the last try to store recordings went.
+    keeping: Written,
 }
 
 impl Output {
+    /// With nothing to store, this repeats the last answer, since a waiter's own recording may have gone with that round.
+    fn keep_blocking(&mut self, recordings: &[Queued], limit: u64) -> Written {
+        if !recordings.is_empty() {
+            let storing = recording::store(&*self.journal.store, recordings, limit);
+            let kept = self.runtime.block_on(in_place(storing)).map_err(Arc::new);
+            match (&self.keeping, &kept) {
+                (Ok(()), Err(cause)) => tracing::error!(
+                    "arguments and results cannot be recorded, so the writes that are to be are refused: {cause}"
+                ),
+                (Err(_), Ok(())) => tracing::info!("arguments and results can be recorded again"),
+                _ => {}
+            }
+            self.keeping = kept;
+        }
+        self.keeping.clone()
+    }
+
     fn write_blocking(&mut self, entries: &[u8], close: bool) -> Result<(), Error> {
         self.runtime.clone().block_on(in_place(self.write(entries, close)))
     }

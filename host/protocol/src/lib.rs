@@ -7,6 +7,7 @@
 
 // Words that all the rest share.
 pub mod abilities;
+mod client_info;
 mod error;
 mod id;
 pub mod json;
@@ -31,6 +32,7 @@ mod method;
 pub mod params;
 mod request;
 
+pub use client_info::ClientInfo;
 pub use error::{ErrorKind, RpcError};
 pub use id::Id;
 pub use json::MAX_MESSAGE_BYTES;

@@ -6,8 +6,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::Id;
 use crate::abilities::TASKS;
+use crate::{ClientInfo, Id};
 
 /// The parts of a request's `_meta` that the host reads.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,8 @@ pub struct Meta {
     pub version: Option<String>,
     /// What the client can be asked, from 2026-07-28 on.
     pub capabilities: Option<Box<RawValue>>,
+    /// What the client calls itself, from 2026-07-28 on.
+    pub client: Option<ClientInfo>,
     /// The lowest level of log message that the client wants, from 2026-07-28 on.
     pub log_level: Option<LogLevel>,
     /// Present if the client wants progress.
@@ -47,6 +49,7 @@ impl<'de> Visitor<'de> for MetaVisitor {
             match key.strip_prefix("io.modelcontextprotocol/") {
                 Some("protocolVersion") => set_once(&mut meta.version, members.next_value()?)?,
                 Some("clientCapabilities") => set_once(&mut meta.capabilities, members.next_value()?)?,
+                Some("clientInfo") => meta.client = ClientInfo::read(members.next_value()?),
                 Some("logLevel") => set_once(&mut meta.log_level, members.next_value()?)?,
                 None if key == "progressToken" => set_once(&mut meta.progress_token, members.next_value()?)?,
                 None if !key.starts_with("toolyard/") => {

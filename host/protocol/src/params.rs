@@ -128,6 +128,8 @@ pub struct Initialize {
     pub protocol_version: Option<String>,
     /// The capabilities that it declares.
     pub capabilities: Option<Box<RawValue>>,
+    /// What it calls itself.
+    pub client_info: Option<Box<RawValue>>,
 }
 
 /// The parameters of `resources/read`.

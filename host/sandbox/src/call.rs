@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use crate::{EffectLog, Failure};
+use crate::{Activity, EffectLog, Failure};
 
 /// Who a guest runs for, and with what authority.
 #[derive(Clone, Default)]
@@ -57,6 +57,12 @@ pub trait Authority: Send + Sync {
 
     /// Hears that the plugin is about to run.
     fn note_start(&self);
+
+    /// The id on the call's receipt.
+    fn request_id(&self) -> String;
+
+    /// Takes what the call reaches and changes.
+    fn activity(&self) -> &Activity;
 }
 
 impl dyn Authority {

@@ -131,7 +131,7 @@ impl Command {
         let exit = exit.wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone());
         let name = &self.gate.settings.name;
         exit.unwrap_or_else(|| {
-            Err(Failure::new(
+            Err(Failure::own(
                 "STOPPED",
                 format!("{name} was stopped, because another of its calls was"),
             ))

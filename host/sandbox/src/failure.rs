@@ -11,6 +11,8 @@ pub struct Failure {
     pub code: Cow<'static, str>,
     /// What was wrong and what to do about it.
     pub message: String,
+    /// The pieces of the message that are the host's own words, and so quote no argument.
+    own_words: Vec<String>,
 }
 
 impl Failure {
@@ -22,7 +24,53 @@ impl Failure {
         Self {
             code: code.into(),
             message: message.into(),
+            own_words: Vec::new(),
         }
+    }
+
+    /// A failure in the host's own words, which the journal leaves unmasked. Name what else is in it with [`Self::quoting`].
+    #[doc(hidden)]
+    pub fn own(code: &'static str, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self {
+            code: code.into(),
+            own_words: vec![message.clone()],
+            message,
+        }
+    }
+
+    /// Says that `text` in the message came from a plugin or a caller.
+    #[doc(hidden)]
+    pub fn quoting(mut self, text: &str) -> Self {
+        if !text.is_empty() {
+            let pieces = self.own_words.iter().flat_map(|words| words.split(text));
+            self.own_words = pieces.map(Into::into).collect();
+        }
+        self
+    }
+
+    /// The pieces of the message that quote no argument.
+    #[doc(hidden)]
+    pub fn own_words(&self) -> &[String] {
+        &self.own_words
+    }
+
+    /// Adds the host's own words to the message.
+    #[doc(hidden)]
+    pub fn with_note(mut self, note: &str) -> Self {
+        self.message = format!("{}; {note}", self.message);
+        self.own_words.push(note.into());
+        self
+    }
+
+    /// Adds the denial that led to this failure, unless the message repeats it already.
+    #[doc(hidden)]
+    pub fn caused_by(mut self, separator: &str, denial: &Self) -> Self {
+        if !self.message.contains(&denial.message) {
+            self.message = format!("{}{separator}{denial}", self.message);
+        }
+        self.own_words.extend_from_slice(&denial.own_words);
+        self
     }
 
     /// Whether the call was cut off, or its result lost, so that the plugin could not say what it had done.
@@ -34,21 +82,30 @@ impl Failure {
 
     /// The plugin lacks a grant, which `toolyard grant <plugin> <words>` would give.
     pub fn not_granted(plugin: &str, attempt: impl Display, words: &[&str]) -> Self {
-        let command = ["toolyard", "grant", plugin]
-            .iter()
-            .chain(words)
-            .map(|word| shell_word(word))
-            .collect::<Vec<_>>()
-            .join(" ");
-        Self::new(
-            "PERMISSION_DENIED",
-            format!("{plugin} may not {attempt}; allow it with `{command}`"),
-        )
+        let attempt = attempt.to_string();
+        let words: Vec<String> = words.iter().map(|word| shell_word(word)).collect();
+        let command = words.join(" ");
+        let message = format!("{plugin} may not {attempt}; allow it with `toolyard grant {plugin} {command}`");
+        let mut denial = Self::own("PERMISSION_DENIED", message);
+        // A folder or a host follows the kind of grant, and it is also the object of what was attempted.
+        if let [_, objects @ ..] = &words[..]
+            && !objects.is_empty()
+        {
+            let (_verb, object) = attempt.split_once(' ').unwrap_or_default();
+            denial = denial.quoting(object);
+            for object in objects
+                .iter()
+                .filter(|word| !["--guest", "--write"].contains(&word.as_str()))
+            {
+                denial = denial.quoting(object);
+            }
+        }
+        denial
     }
 
     /// The plugin went past the limit that is named `setting`.
     pub fn limit(code: &'static str, plugin: &str, excess: impl Display, setting: &str) -> Self {
-        Self::new(
+        Self::own(
             code,
             format!("{plugin} {excess}; raise `plugins.{plugin}.limits.{setting}` in toolyard.toml to allow more"),
         )
@@ -56,7 +113,7 @@ impl Failure {
 
     /// The host has no descriptors left for this plugin.
     pub fn short_of_descriptors(plugin: &str) -> Self {
-        Self::new(
+        Self::own(
             "BUSY",
             format!(
                 "the host is busy: {plugin} or its caller has its share of open files and connections; \
@@ -66,7 +123,7 @@ impl Failure {
     }
 
     pub(crate) fn read_only(plugin: &str, attempt: impl Display) -> Self {
-        Self::new(
+        Self::own(
             "READ_ONLY",
             format!("{plugin} may not {attempt} in a call that is declared read-only"),
         )
@@ -84,12 +141,13 @@ impl From<types::Failure> for Failure {
         Self {
             code: code.into(),
             message,
+            own_words: Vec::new(),
         }
     }
 }
 
 impl From<Failure> for types::Failure {
-    fn from(Failure { code, message }: Failure) -> Self {
+    fn from(Failure { code, message, .. }: Failure) -> Self {
         Self {
             code: code.into_owned(),
             message,

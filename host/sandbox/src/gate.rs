@@ -1,6 +1,6 @@
 //! What every capability asks before it acts.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -10,7 +10,7 @@ use crate::capability::logging::Log;
 use crate::disk_thread::DiskThread;
 use crate::instance::Instance;
 use crate::pool::Pools;
-use crate::{Attempt, Authority, Budgets, Call, Code, EffectLog, Failure, Lease, Outcome, Owner, Settings};
+use crate::{Activity, Attempt, Authority, Budgets, Call, Code, EffectLog, Failure, Lease, Outcome, Owner, Settings};
 
 /// The rights and budgets of whichever call an instance is serving.
 ///
@@ -35,6 +35,8 @@ pub(crate) struct CallState {
     effects: Option<Arc<EffectLog>>,
     is_kept_to_private_folders: bool,
     authority: Option<Arc<dyn Authority>>,
+    /// The calls that a command serves beside that of `authority`.
+    earlier_readers: Vec<Weak<dyn Authority>>,
     pub file_bytes: u64,
     pub denial: Option<Failure>,
     pub log: Log,
@@ -82,6 +84,7 @@ impl Gate {
             serial: state.serial + 1,
             effects,
             is_kept_to_private_folders,
+            log: Log::of_call(authority.clone()),
             authority,
             ..CallState::default()
         };
@@ -93,10 +96,24 @@ impl Gate {
     /// Adds a call to those that only read, of which a command serves several at once.
     pub fn join_readers(&self, authority: Option<Arc<dyn Authority>>, is_the_first: bool) {
         let mut state = self.call();
-        state.authority = authority;
+        let earlier = std::mem::replace(&mut state.authority, authority.clone());
         if is_the_first {
             state.denial = None;
-            state.log = Log::default();
+            state.earlier_readers.clear();
+            state.log = Log::of_call(authority);
+        } else {
+            state.earlier_readers.retain(|reader| reader.strong_count() > 0);
+            state.earlier_readers.extend(earlier.as_ref().map(Arc::downgrade));
+            state.log.forget_call();
+        }
+    }
+
+    /// Notes something for the running call. A command may be acting for any of its readers, so each of them gets it.
+    pub fn note(&self, note: impl Fn(&Activity)) {
+        let state = self.call();
+        let earlier = state.earlier_readers.iter().filter_map(Weak::upgrade);
+        for authority in earlier.chain(state.authority.clone()) {
+            note(authority.activity());
         }
     }
 
@@ -169,7 +186,7 @@ impl Gate {
     pub fn short_of_memory(&self) -> Failure {
         let name = &self.settings.name;
         let total = ByteSize(self.budgets().memory.total());
-        Failure::new(
+        Failure::own(
             "BUSY",
             format!(
                 "the host is busy: {name} or its caller has its share of the {total} of memory that plugins may use; \
@@ -196,13 +213,10 @@ impl CallState {
         match (result, self.denial) {
             (Err(mut failure), Some(denial)) => {
                 if failure.code == Failure::GENERIC {
-                    failure.code = denial.code;
-                }
-                if !failure.message.contains(&denial.message) {
-                    failure.message = format!("{}: {}", failure.message, denial.message);
+                    failure.code = denial.code.clone();
                 }
                 Outcome {
-                    result: Err(failure),
+                    result: Err(failure.caused_by(": ", &denial)),
                     denial: None,
                     time,
                 }

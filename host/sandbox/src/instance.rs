@@ -245,7 +245,7 @@ pub(crate) fn explain(error: &wasmtime::Error, settings: &Settings, has_logged: 
             "handles",
         )
     } else if matches!(error.downcast_ref(), Some(Trap::StackOverflow)) {
-        Failure::new(
+        Failure::own(
             "STACK_LIMIT",
             format!("{name} overflowed its stack; raise `limits.stack` in toolyard.toml to allow more"),
         )
@@ -259,7 +259,7 @@ pub(crate) fn explain(error: &wasmtime::Error, settings: &Settings, has_logged: 
             "transfer",
         )
     } else if error.is::<wasmtime::PoolConcurrencyLimitError>() {
-        Failure::new(
+        Failure::own(
             "BUSY",
             "the host is busy: it has no free instance; try again, or raise `limits.instances` in toolyard.toml",
         )
@@ -272,7 +272,7 @@ pub(crate) fn explain(error: &wasmtime::Error, settings: &Settings, has_logged: 
         } else {
             format!("; `toolyard logs --server {name}` has its last output")
         };
-        Failure::new("TRAP", format!("{name} crashed: {cause}{hint}"))
+        Failure::own("TRAP", format!("{name} crashed: {cause}{hint}")).quoting(&cause)
     }
 }
 

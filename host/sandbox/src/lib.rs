@@ -3,6 +3,7 @@
 //! A [`Sandbox`] compiles bytes to [`Code`]. Code with [`Settings`] is a [`Plugin`], and each use
 //! of a plugin is a [`Call`]. Nothing here knows an MCP transport.
 
+mod activity;
 mod budget;
 mod cache;
 mod call;
@@ -28,6 +29,7 @@ mod reply;
 mod route;
 mod ticker;
 
+pub use activity::{Activity, ActivitySummary};
 pub use budget::{Budget, Lease, Owner};
 pub use call::{Authority, Call, Change, Event, Observer, Outcome};
 pub use capability::files::DirGrant;
@@ -40,7 +42,7 @@ pub use compiler::Compiler;
 pub use effects::{Attempt, EffectLog};
 pub use engine::Sandbox;
 pub use failure::Failure;
-pub use limits::{HostLimits, Limits, parse_duration, parse_some_duration};
+pub use limits::{HostLimits, Limits, parse_duration, parse_some_duration, parse_some_size};
 pub use machine::Budgets;
 pub use outbound::{Outbound, RedactedBody, Secret, SecretPlace, SecretValue, SendError, Tunnel, placeholder};
 pub use plugin::{Grants, Isolation, Plugin, Settings};

@@ -150,7 +150,8 @@ pub fn parse_some_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result
     parse_duration(deserializer).map(Some)
 }
 
-fn parse_some_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<ByteSize>, D::Error> {
+/// Reads a size such as `64MiB` that may be left out, for `#[serde(deserialize_with)]`.
+pub fn parse_some_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<ByteSize>, D::Error> {
     parse_size(deserializer).map(Some)
 }
 

@@ -38,7 +38,7 @@ pub enum SendError {
 
 /// Checks a request's method, and its URL against the grants. Returns the URL.
 pub(crate) fn check_target<B>(plugin: &str, grants: &[NetGrant], request: &mut Request<B>) -> Result<Url, Failure> {
-    let refused = |what: &str| Failure::new("PERMISSION_DENIED", format!("{plugin} may not {what}"));
+    let refused = |what: &str| Failure::own("PERMISSION_DENIED", format!("{plugin} may not {what}"));
     // What is checked is what is sent: one spelling of the host, and no `..` in the path.
     let url = Url::parse(&request.uri().to_string())
         .ok()
@@ -183,7 +183,7 @@ impl Outbound {
                 "{} may not open a WebSocket to an origin that gets its secret, since the host could not check what comes back",
                 self.plugin
             );
-            return Err(Failure::new("PERMISSION_DENIED", message));
+            return Err(Failure::own("PERMISSION_DENIED", message));
         }
         Ok(redactor)
     }

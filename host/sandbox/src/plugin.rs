@@ -276,7 +276,7 @@ impl Plugin {
             } else {
                 "limits.instances".into()
             };
-            Failure::new(
+            Failure::own(
                 "BUSY",
                 format!("{name} is busy: {why}; try again later, or raise `{setting}` in toolyard.toml"),
             )

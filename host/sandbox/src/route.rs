@@ -35,7 +35,7 @@ async fn serve(
         http.new_response_outparam(sender)?,
     );
 
-    let broken = |what: &str| Failure::new("BAD_RESULT", format!("{} {what}", settings.name));
+    let broken = |what: &str| Failure::own("BAD_RESULT", format!("{} {what}", settings.name));
     // The guest blocks on a full body stream, so the response is read while it runs.
     let read = async {
         let (head, body) = receiver

@@ -20,7 +20,7 @@ pub(crate) const SCHEMA: &str = "
 
 /// The tables that version 2 adds.
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
-pub(crate) const TASKS_AND_TOKENS: &str = "
+pub(crate) const VERSION_2: &str = "
     CREATE TABLE tasks (
         id text PRIMARY KEY, owner text NOT NULL, server text NOT NULL, tool text NOT NULL, request text NOT NULL,
         created bigint NOT NULL, updated bigint NOT NULL, expires bigint NOT NULL, lease bigint NOT NULL,
@@ -28,6 +28,14 @@ pub(crate) const TASKS_AND_TOKENS: &str = "
     CREATE INDEX tasks_by_expiry ON tasks (expires);
     CREATE TABLE server_sign_ins (
         server text NOT NULL, owner text NOT NULL, expires bigint NOT NULL, body text NOT NULL, PRIMARY KEY (server, owner));
+    CREATE TABLE recordings (
+        request text NOT NULL, part text NOT NULL, caller text NOT NULL, at bigint NOT NULL, bytes bigint NOT NULL,
+        salt text NOT NULL, body text NOT NULL, PRIMARY KEY (request, part));
+    CREATE INDEX recordings_by_caller ON recordings (caller, at);
+    CREATE TABLE recording_totals (caller text PRIMARY KEY, bytes bigint NOT NULL);
+    CREATE TABLE approvals (
+        id text PRIMARY KEY, owner text NOT NULL, lease bigint NOT NULL, bytes bigint NOT NULL, decision text,
+        call text NOT NULL, arguments text NOT NULL);
 ";
 
 /// A parameter or a cell.

@@ -16,7 +16,7 @@ use arc_swap::ArcSwap;
 use http::HeaderValue;
 pub(crate) use http_auth::HttpAuth;
 #[cfg(feature = "oauth")]
-pub(crate) use issuer::{Client, Denied, Issuer, Presented, SignIn, denied};
+pub(crate) use issuer::{Begun, Client, Denied, Issuer, Presented, SignIn, denied};
 pub(crate) use keyring::Keyring;
 use sha2::{Digest, Sha256};
 use toolyard_net::Network;

@@ -3,28 +3,31 @@
 //! The home keeps what was last recorded. Whichever process next sees something else records the
 //! difference, so an edit by hand is found too, and several hosts record it once between them.
 
+mod in_force;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
+use serde_json::{Value, json};
 use toolyard_journal::{StateRecorder, Writer};
-use toolyard_store::{Document, Store, blocking};
+use toolyard_protocol::json::ObjectWriter;
+use toolyard_store::{Document, Lock, Store};
 
-use crate::config::{Config, GRANT_KEYS, hide_password};
+use crate::author::Author;
 use crate::error::Error;
-use crate::home::Home;
-use crate::key_file::{Key, read_keys};
 use crate::lifecycle::uninterrupted;
 use crate::storage::Storage;
-use crate::switches::Switches;
 
 const VERSION: u32 = 1;
 const SECTIONS: [&str; 5] = ["key", "switch", "grants", "config", "plugin"];
 /// In a cluster, the first two sections belong to the cluster, and the others to each home.
 const CLUSTER_AND_OWN_SECTIONS: (&[&str], &[&str]) = SECTIONS.split_at(2);
+
+/// A revocation waits no longer than this for the journal.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 type Section = BTreeMap<String, Value>;
 
@@ -46,27 +49,55 @@ pub(crate) struct Served {
     pub plugins: BTreeMap<String, Option<String>>,
 }
 
-/// Journals whatever has changed in the keys and the config, in a stream of its own.
-pub(crate) async fn record_now(storage: &Storage) {
-    let storage = storage.clone();
-    // If this were cut off between the journal and the note of it, the changes would be journaled twice.
-    let recording = async move {
-        let writer = Writer::start(storage.journal())?;
-        let recorded = record(&storage, &writer, None).await;
-        writer.close().await;
-        recorded
-    };
-    if let Err(error) = uninterrupted(recording).await {
+/// Makes a change, and journals it as made by the storage's author.
+///
+/// What others have changed is journaled first. Running hosts wait meanwhile, or they would take the change for an
+/// edit by hand.
+pub(crate) async fn attributed<T>(
+    storage: &Storage,
+    change: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let for_task = storage.clone();
+    let catch_up = uninterrupted(async move {
+        let locks = lock_changes(&for_task).await;
+        _ = record_in_own_stream(for_task, Author::file()).await;
+        locks
+    });
+    let _locks = tokio::time::timeout(PATIENCE, catch_up).await;
+    let changed = change.await?;
+    if let Err(error) = record_in_own_stream(storage.clone(), storage.author()).await {
         warn_unrecorded(&error);
     }
+    Ok(changed)
 }
 
-/// Journals a sign-in to a remote server, or its end, in a stream of its own. `user` is `None` for everyone's.
-pub(crate) async fn record_sign_in(storage: &Storage, kind: &str, plugin: &str, user: Option<&str>) {
+/// These locks only keep changes' authors apart, so one that cannot be had stops nothing.
+async fn lock_changes(storage: &Storage) -> Vec<Lock> {
+    let mut locks = Vec::new();
+    for (store, _) in stores_with_sections(storage) {
+        locks.extend(store.lock("changes").await);
+    }
+    locks
+}
+
+async fn record_in_own_stream(storage: Storage, author: Author) -> Result<(), Error> {
+    // If this were cut off between the journal and the note of it, the changes would be journaled twice.
+    uninterrupted(async move {
+        let writer = Writer::start(storage.journal())?;
+        let recorded = record_as(&storage, &writer, None, &author).await;
+        writer.close().await;
+        recorded
+    })
+    .await
+}
+
+/// Journals something that the storage's author has done to a plugin, in a stream of its own.
+pub(crate) async fn record_event(storage: &Storage, kind: &str, plugin: &str, fill: impl FnOnce(&mut ObjectWriter)) {
     let record = async {
         let writer = Writer::start(storage.journal())?;
         writer.append(kind, |entry| {
-            entry.value("name", plugin).value("user", &user);
+            fill(entry.value("name", plugin));
+            entry.value("by", &*storage.author().0);
         });
         let written = writer.sync().await;
         writer.close().await;
@@ -98,15 +129,26 @@ fn parse(text: Option<&str>) -> Option<Recorded> {
     serde_json::from_str(text?).ok()
 }
 
-/// Journals whatever has changed. For a running host, that includes the plugins' code.
+/// Journals whatever has changed and has no known author. For a running host, that includes the plugins' code.
 pub(crate) async fn record(storage: &Storage, writer: &Writer, served: Option<&Served>) -> Result<(), Error> {
+    let _locks = lock_changes(storage).await;
+    record_as(storage, writer, served, &Author::file()).await
+}
+
+/// Journals whatever has changed, as this author's doing.
+pub(crate) async fn record_as(
+    storage: &Storage,
+    writer: &Writer,
+    served: Option<&Served>,
+    author: &Author,
+) -> Result<(), Error> {
     // Each try that failed would leave the same entries in the queue once more.
     if writer.is_failing() {
         writer.sync().await?;
     }
     for (store, sections) in stores_with_sections(storage) {
         let edit = store.edit(Document::Recorded).await?;
-        if let Some(recorded) = record_sections(storage, writer, served, sections, parse(edit.text())).await? {
+        if let Some(recorded) = record_sections(storage, writer, served, sections, author, parse(edit.text())).await? {
             edit.save(json!(recorded).to_string()).await?;
         }
     }
@@ -119,9 +161,10 @@ async fn record_sections(
     writer: &Writer,
     served: Option<&Served>,
     sections: &[&str],
+    author: &Author,
     mut stored: Option<Recorded>,
 ) -> Result<Option<Recorded>, Error> {
-    let journal = storage.journal().identity().await?;
+    let journal = storage.journal_for_calls().identity().await?;
     let in_another_journal = stored.take_if(|stored| stored.journal != journal);
     let mut before = stored.unwrap_or_else(|| Recorded {
         version: VERSION,
@@ -136,11 +179,11 @@ async fn record_sections(
             before.sections.insert(section, items);
         }
     }
-    if append_differences(writer, &before, &now) == 0 {
+    if append_differences(writer, &before, &now, author) == 0 {
         return Ok(None);
     }
     writer.sync().await?;
-    now.journal = storage.journal().identity().await?;
+    now.journal = storage.journal_for_calls().identity().await?;
     // A file that cannot be read has not taken effect, so its section stays as it was.
     for (section, items) in before.sections {
         if sections.contains(&&*section) {
@@ -148,63 +191,6 @@ async fn record_sections(
         }
     }
     Ok(Some(now))
-}
-
-impl Recorded {
-    /// What is in force now, with only those sections whose files can be read.
-    async fn read_afresh(&self, storage: &Storage, served: Option<&Served>, sections: &[&str]) -> Self {
-        let mut now = Self {
-            version: self.version,
-            salt: self.salt.clone(),
-            ..Self::default()
-        };
-        if sections.contains(&"key")
-            && let Ok(keys) = read_keys(&*storage.store).await
-        {
-            let described = keys
-                .iter()
-                .map(|key| (key.id.clone(), describe_key(key, &self.salt)))
-                .collect();
-            now.sections.insert("key".into(), described);
-        }
-        if sections.contains(&"switch")
-            && let Ok(switches) = Switches::read(&*storage.store).await
-        {
-            let described = switches
-                .servers
-                .into_iter()
-                .map(|(name, switch)| (name, json!(switch)))
-                .collect();
-            now.sections.insert("switch".into(), described);
-        }
-        if sections.contains(&"config") {
-            let home = storage.home.clone();
-            let salt = self.salt.clone();
-            let keeps_old_settings = served.is_some_and(|served| served.has_settings);
-            let described = blocking(move || {
-                let config = Config::read(&home)
-                    .ok()
-                    .filter(|config| !(config.is_blank() && keeps_old_settings))?;
-                Some(describe_config(&home, &config, &salt))
-            });
-            if let Some((grants, settings)) = described.await {
-                now.sections.insert("grants".into(), grants);
-                now.sections.insert("config".into(), settings);
-            }
-        }
-        if let Some(served) = served {
-            let recorded = self.sections.get("plugin").cloned().unwrap_or_default();
-            let plugins = now.sections.entry("plugin".into()).or_insert(recorded);
-            plugins.retain(|name, _| served.plugins.contains_key(name));
-            for (name, digest) in &served.plugins {
-                if let Some(digest) = digest {
-                    plugins.insert(name.clone(), json!({ "digest": digest }));
-                }
-            }
-        }
-        now.sections.retain(|section, _| sections.contains(&&**section));
-        now
-    }
 }
 
 /// Tells a cluster what the journal that was copied into it has recorded, so that no key is added twice.
@@ -240,14 +226,14 @@ impl StateRecorder for Storage {
         }
         for (section, items) in &sections {
             for (name, value) in items {
-                append(writer, section, "current", name, value);
+                append(writer, section, "current", name, value, None);
             }
         }
         Ok(writer.sync().await?)
     }
 }
 
-fn append(writer: &Writer, section: &str, change: &str, name: &str, value: &Value) {
+fn append(writer: &Writer, section: &str, change: &str, name: &str, value: &Value, author: Option<&Author>) {
     let name = if section == "key" {
         value["name"].as_str().unwrap_or(name)
     } else {
@@ -256,17 +242,20 @@ fn append(writer: &Writer, section: &str, change: &str, name: &str, value: &Valu
     writer.append(&format!("{section}_{change}"), |entry| {
         entry
             .value("name", name)
-            .value(if change == "removed" { "was" } else { "now" }, value);
+            .value(if change == "removed" { "was" } else { "now" }, value)
+            .optional("by", author.map(|author| &*author.0));
     });
 }
 
-fn append_differences(writer: &Writer, before: &Recorded, now: &Recorded) -> usize {
+fn append_differences(writer: &Writer, before: &Recorded, now: &Recorded, author: &Author) -> usize {
     let empty = Section::new();
     let mut count = 0;
     for (section, items) in &now.sections {
+        // These entries say what a host has loaded, and the change that led to that has an entry of its own.
+        let author = Some(author).filter(|_| section != "plugin");
         let old = before.sections.get(section).unwrap_or(&empty);
         for (name, value) in old.iter().filter(|(name, _)| !items.contains_key(*name)) {
-            append(writer, section, "removed", name, value);
+            append(writer, section, "removed", name, value, author);
             count += 1;
         }
         for (name, value) in items.iter().filter(|(name, value)| old.get(*name) != Some(value)) {
@@ -276,66 +265,10 @@ fn append_differences(writer: &Writer, before: &Recorded, now: &Recorded) -> usi
                 if old.contains_key(name) { "changed" } else { "added" },
                 name,
                 value,
+                author,
             );
             count += 1;
         }
     }
     count
-}
-
-fn describe_key(key: &Key, salt: &str) -> Value {
-    let mut described = key.describe();
-    if let Some(members) = described.as_object_mut() {
-        members.shift_remove("lastUsed");
-    }
-    described["fingerprint"] = fingerprint(salt, &json!(key.hash));
-    described
-}
-
-fn fingerprint(salt: &str, value: &Value) -> Value {
-    json!(hex::encode(&Sha256::digest(format!("{salt}{value}"))[..8]))
-}
-
-/// Each plugin's grants, and the other settings. What may be private is given by fingerprint.
-fn describe_config(home: &Home, config: &Config, salt: &str) -> (Section, Section) {
-    let hide = |value: Option<&mut Value>| {
-        if let Some(value) = value {
-            *value = json!({ "fingerprint": fingerprint(salt, value) });
-        }
-    };
-    let mut host = config.written.clone();
-    host.shift_remove("plugins");
-    hide_password(host.get_mut("cluster").and_then(|cluster| cluster.get_mut("database")));
-    hide(host.get_mut("network").and_then(|network| network.get_mut("proxy")));
-    let mut grants = Section::new();
-    let mut settings = Section::from([("host".into(), host.into())]);
-    for name in config.plugins.keys() {
-        let (mut granted, mut rest): (Map<_, _>, Map<_, _>) = config
-            .written_for(name)
-            .into_iter()
-            .partition(|(key, _)| GRANT_KEYS.contains(&key.as_str()));
-        for private in ["config", "env", "args"] {
-            hide(rest.get_mut(private));
-        }
-        hide_password(granted.get_mut("sql"));
-        for (secret, binding) in granted
-            .get_mut("secrets")
-            .and_then(Value::as_object_mut)
-            .into_iter()
-            .flatten()
-        {
-            if let Ok(stored) = home
-                .secret_file(name, secret)
-                .metadata()
-                .and_then(|metadata| metadata.modified())
-            {
-                binding["stored"] = json!(jiff::Timestamp::try_from(stored).ok());
-            }
-        }
-        grants.insert(name.to_string(), granted.into());
-        settings.insert(format!("plugins.{name}"), rest.into());
-    }
-    grants.retain(|_, value| *value != json!({}));
-    settings.retain(|_, value| *value != json!({}));
-    (grants, settings)
 }

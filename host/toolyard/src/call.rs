@@ -36,7 +36,9 @@ use toolyard_sandbox::Failure;
 use tracing::Instrument;
 
 use crate::catalog::{Item, Tool};
+use crate::config::Recorded;
 use crate::link::{Link, RequestContext};
+use crate::name::suggestion;
 use crate::servers::{FAILED, UNAVAILABLE};
 use crate::state::HostState;
 use crate::tasks::RunningTask;
@@ -86,21 +88,26 @@ async fn run_call(
         host, link, revision, ..
     } = context;
     let name = params.name.as_deref();
-    let mut record = Record::new(
-        host,
-        &link.caller,
+    let mut record = Record::of_request(
+        context,
         RequestKind::ToolCall,
         name.unwrap_or_default(),
         params.arguments.text(),
     );
     let span = span::of_call(context, name, &record.id);
     let outcome = pin!(async {
-        let item = route(host, link, name, &mut record).await?;
+        let routed = route(host, link, name, &mut record).await;
+        if record.records(Recorded::Arguments) {
+            Box::pin(record.record_arguments()).await;
+        }
+        let item = routed?;
         let tool = item.tool().ok_or_else(|| unknown(Kind::Tool, &item.name))?;
         let authority = record.authority();
         let steps = pin!(async {
             check_task_support(context, tool)?;
-            let arguments = arguments::validate(context, &item, tool, &params.arguments).await?;
+            let validated = arguments::validate(context, &item, tool, &params.arguments).await;
+            record.has_invalid_arguments = validated.is_err();
+            let arguments = validated?;
             if !host.hooks.before_call.is_empty() {
                 Box::pin(host.hooks.check(record.pending_call(&item, &arguments.json))).await?;
             }
@@ -111,7 +118,7 @@ async fn run_call(
                 &params.resumption,
             )?;
             if tool.needs_approval {
-                record.approval = Some(Box::pin(approval::obtain(&mut dialogue, &arguments)).await?);
+                record.approval = Some(Box::pin(approval::obtain(&mut dialogue, &arguments, &mut record)).await?);
             }
             record.begin().await?;
             dialogue.possible_task = task;
@@ -159,7 +166,11 @@ fn unknown(kind: Kind, name: &str) -> RpcError {
 fn missing(host: &HostState, link: &Link, kind: Kind, name: &str) -> Stop {
     let catalog = host.catalog.current();
     let Some(server) = catalog.down_with(name, &link.caller) else {
-        return unknown(kind, name).into();
+        // Only what the caller may use is suggested, so this tells nothing of the rest.
+        let known = catalog.visible(kind, &link.caller).map(|item| &*item.name);
+        let nearest = suggestion(excerpt(name, 128), known);
+        let error = unknown(kind, name);
+        return RpcError::new(error.kind, format!("{}{nearest}", error.message)).into();
     };
     let plugin = server.name();
     let code = if server.plan.source.is_a_server() {
@@ -172,7 +183,7 @@ fn missing(host: &HostState, link: &Link, kind: Kind, name: &str) -> Stop {
         Some(problem) if link.caller.is_local() => problem,
         _ => "it did not load, and the host's log says why",
     };
-    Failure::new(code, format!("{plugin} is unavailable: {cause}")).into()
+    Failure::own(code, format!("{plugin} is unavailable: {cause}")).into()
 }
 
 /// A tool outside the caller's scope looks exactly like one that does not exist.
@@ -182,8 +193,9 @@ async fn route(host: &HostState, link: &Link, name: Option<&str>, record: &mut R
     let item = item.or_else(|| host.catalog.current().tool_for_a_page(name, &link.caller).cloned());
     if let Some(item) = &item {
         record.set_target(item);
+        record.is_out_of_scope = !item.is_visible_to(&link.caller);
     }
-    item.filter(|item| item.is_visible_to(&link.caller))
+    item.filter(|_| !record.is_out_of_scope)
         .ok_or_else(|| missing(host, link, Kind::Tool, name))
 }
 
@@ -203,11 +215,12 @@ async fn conclude(
     let (mut result, failure) = match &outcome {
         Ok(Done { denial, .. }) => match ToolResult::parse(&outline, revision) {
             Ok(mut result) if result.is_error() => {
-                let failure = Failure::new(Failure::GENERIC, result.first_text().unwrap_or_default());
-                if let Some(denial) = denial
-                    && !failure.message.contains(&denial.message)
-                {
-                    result.push_text(&denial.message);
+                let mut failure = Failure::new(Failure::GENERIC, result.first_text().unwrap_or_default());
+                if let Some(denial) = denial {
+                    if !failure.message.contains(&denial.message) {
+                        result.push_text(&denial.message);
+                    }
+                    failure = failure.caused_by("; ", denial);
                 }
                 if let Some(note) = record.note_on_effects(&failure) {
                     result.push_text(note);
@@ -219,11 +232,13 @@ async fn conclude(
         },
         Err(Stop::Failed(failure)) => failed(&record.with_effects(failure.clone())),
         Err(Stop::Protocol(error)) => {
+            let failure = if record.has_invalid_arguments {
+                Failure::new("PROTOCOL_ERROR", &*error.message)
+            } else {
+                Failure::own("PROTOCOL_ERROR", &*error.message)
+            };
             _ = record
-                .finish(
-                    &record.receipt(Some(false)),
-                    Ending::Failed(&Failure::new("PROTOCOL_ERROR", &*error.message)),
-                )
+                .finish(&record.receipt(Some(false)), Ending::Failed(&failure))
                 .await;
             return Err(error.clone());
         }
@@ -239,6 +254,9 @@ async fn conclude(
     };
     let receipt = record.receipt(Some(failure.is_none()));
     record.put_in_payload(&receipt, &mut result);
+    if outcome.is_ok() && record.records(Recorded::Results) {
+        Box::pin(record.record_result(&result.payload())).await;
+    }
     let salt = record.commit_to(&result);
     if let Err(unrecorded) = record
         .finish(&receipt, failure.as_ref().map_or(Ending::Ok, Ending::Failed))

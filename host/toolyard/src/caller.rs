@@ -1,9 +1,11 @@
 //! Who makes a call.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
+use toolyard_protocol::ClientInfo;
 
 use crate::name::ADMIN_SERVER;
 use crate::rate::Limiter;
@@ -34,6 +36,9 @@ pub struct Caller {
     pub(crate) forwarded: Option<http::HeaderValue>,
     pub(crate) revoked: CancellationToken,
     pub(crate) expires: Option<Timestamp>,
+    /// The client and the address of calls that come with no message to say so.
+    pub(crate) client: Option<ClientInfo>,
+    pub(crate) address: Option<IpAddr>,
 }
 
 /// The output leaves out the credential that a caller may have forwarded.
@@ -85,6 +90,16 @@ impl Caller {
             forwarded: None,
             revoked: CancellationToken::new(),
             expires: None,
+            client: None,
+            address: None,
+        }
+    }
+
+    /// Gives the journal a name for the client, where the client gives none itself.
+    pub fn with_client(self, name: &str) -> Self {
+        Self {
+            client: Some(ClientInfo::new(name, None)),
+            ..self
         }
     }
 

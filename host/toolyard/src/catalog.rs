@@ -15,6 +15,7 @@ mod pattern;
 mod plan;
 mod planner;
 mod proxying;
+mod reach;
 mod respell;
 mod runtime;
 mod schema;
@@ -25,13 +26,13 @@ mod supervisor;
 mod template;
 mod tool;
 mod unlisted;
+mod wants;
 #[cfg_attr(not(feature = "watch"), path = "catalog/no_watch.rs")]
 mod watch;
 mod withdrawal;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
 #[cfg(feature = "install")]
 pub(crate) use about::Wanted;
@@ -42,6 +43,7 @@ pub(crate) use item::{Detail, Item};
 pub(crate) use live::LiveCatalog;
 pub(crate) use loading::Loading;
 pub(crate) use plan::Plan;
+pub use reach::{Reach, ServerReach};
 pub(crate) use runtime::Runtime;
 pub(crate) use schema::Schema;
 pub(crate) use server::{Fault, Server};
@@ -51,9 +53,14 @@ pub(crate) use tool::Tool;
 use toolyard_protocol::json::excerpt;
 use toolyard_protocol::listing::Kind;
 use toolyard_protocol::skills::Skill;
+pub use wants::Want;
+#[cfg(feature = "install")]
+pub(crate) use wants::{shell_word, unmet};
 
 use crate::audit::Served;
 use crate::caller::Caller;
+use crate::config::Config;
+use crate::masker::Masker;
 use crate::name::PluginName;
 use crate::switches::Switches;
 
@@ -82,8 +89,10 @@ pub(crate) struct Catalog {
     pub is_config_unread: bool,
     /// Whether the config in force came from a file that was not blank.
     pub has_settings: bool,
-    /// How long the journal's entries are kept.
-    pub retention: Option<Duration>,
+    /// The config in force.
+    pub config: Arc<Config>,
+    /// Masks the secrets of every plugin of the home.
+    pub secrets: Arc<Masker>,
     /// By their URIs, each with its plugin.
     skills: BTreeMap<String, (PluginName, Arc<Skill>)>,
     switches: Switches,
@@ -230,27 +239,42 @@ impl Catalog {
         .max_by_key(|server| server.plan.terms.prefix.len())
     }
 
-    /// What the servers that the caller can use say of how to use them.
+    /// What the operator, and the plugins that the caller can use, say of how to use them.
     pub fn instructions_for(&self, caller: &Caller) -> Option<String> {
         let is_usable = |server: &&Arc<Server>| {
             server.problem.is_none() && server.items.iter().any(|item| item.is_visible_to(caller))
         };
-        let mut parts = Vec::new();
-        for server in self
+        let loaded = self
             .plugins()
-            .filter(|server| server.instructions.is_some())
             .filter(is_usable)
-        {
-            let text = server.instructions.as_deref().unwrap_or_default();
-            let name = server.name();
-            parts.push(match &*server.plan.terms.prefix {
-                "" => text.to_owned(),
-                prefix => {
-                    format!("About {name}, whose tools and prompts have `{prefix}` before their names here:\n\n{text}")
-                }
-            });
+            .map(|server| (&server.plan, server.instructions.as_deref()));
+        // A client asks only once, and that may be while a bundled plugin is being compiled.
+        let loading = self
+            .loading
+            .iter()
+            .filter(|loading| caller.has_server(&loading.plan.name));
+        let mut plugins: Vec<_> = loaded.chain(loading.map(|loading| (&loading.plan, None))).collect();
+        plugins.sort_by_key(|(plan, _)| plan.precedence());
+        let mut parts = Vec::from_iter(self.config.instructions.clone());
+        for (plan, own) in plugins {
+            let text = plan
+                .terms
+                .config
+                .instructions
+                .as_deref()
+                .or(own)
+                .unwrap_or_default()
+                .trim();
+            match &*plan.terms.prefix {
+                _ if text.is_empty() => {}
+                "" => parts.push(text.to_owned()),
+                prefix => parts.push(format!(
+                    "About {}, whose tools and prompts have `{prefix}` before their names here:\n\n{text}",
+                    plan.name
+                )),
+            }
         }
-        Some(parts.join("\n\n")).filter(|all| !all.is_empty())
+        Some(parts.join("\n\n")).filter(|all| !all.trim().is_empty())
     }
 
     /// Whether a plugin that is still loading could yet claim this name.

@@ -1,5 +1,6 @@
 //! `toolyard.toml`.
 
+mod comments;
 mod database;
 mod edit;
 mod exposure;
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 pub(crate) use database::{ClusterConfig, DatabaseUrl, SqlConfig, hide_password};
 pub(crate) use edit::ConfigFile;
 pub(crate) use exposure::{check_database, check_folder};
@@ -28,7 +30,7 @@ pub use launch::RuntimeKind;
 pub(crate) use launch::Text;
 pub(crate) use narrow::keep_revocations;
 pub use plugin::Approval;
-pub(crate) use plugin::{Approve, DirConfig, GRANT_KEYS, PluginConfig, SecretConfig};
+pub(crate) use plugin::{Approve, DirConfig, GRANT_KEYS, PluginConfig, Recorded, SecretConfig};
 pub use secret::SecretBinding;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -53,6 +55,14 @@ pub(crate) struct Config {
     pub approve: Approve,
     /// The least that any plugin's `approval` may be.
     pub approval: Approval,
+    /// How long a call waits for the operator.
+    #[serde(deserialize_with = "toolyard_sandbox::parse_some_duration")]
+    approval_time: Option<Duration>,
+    pub record: Recorded,
+    /// Whether each call gets a line in the log.
+    pub log_calls: bool,
+    /// What clients are told first.
+    pub instructions: Option<String>,
     pub http: HttpConfig,
     pub network: NetworkConfig,
     pub limits: HostLimits,
@@ -72,6 +82,18 @@ pub(crate) struct JournalConfig {
     /// How long entries are kept; by default, until the operator prunes them.
     #[serde(deserialize_with = "retention")]
     pub keep: Option<Duration>,
+    /// How long recorded arguments and results are kept; by default, as long as their entries.
+    #[serde(deserialize_with = "retention")]
+    pub keep_recorded: Option<Duration>,
+    /// How much room those may take.
+    #[serde(deserialize_with = "toolyard_sandbox::parse_some_size")]
+    recorded_size: Option<ByteSize>,
+}
+
+impl JournalConfig {
+    pub fn recorded_size(&self) -> u64 {
+        self.recorded_size.unwrap_or(ByteSize::gib(1)).as_u64()
+    }
 }
 
 /// Refuses the unit `M`. In a limit, `6M` is six minutes, and here that reading would delete half a year of entries.
@@ -108,6 +130,10 @@ impl Config {
     /// Whether the file is missing, or holds nothing but comments.
     pub fn is_blank(&self) -> bool {
         self.written.is_empty()
+    }
+
+    pub fn approval_time(&self) -> Duration {
+        self.approval_time.unwrap_or(Duration::from_secs(300))
     }
 
     pub fn parse(text: &str, file: &str) -> Result<Self, Error> {

@@ -14,10 +14,11 @@ use serde_json::{Value, json};
 use toolyard_journal::Counted;
 use url::Url;
 
-use crate::access::{Client, Denied, Issuer, Presented, SignIn, denied};
+use crate::access::{Begun, Client, Denied, Issuer, Presented, SignIn, denied};
 use crate::error::Error;
 use crate::http::{Body, Refused, RouteContext, pages};
 use crate::state::HostState;
+use crate::token::random_text;
 
 const STYLESHEET: &str = "/oauth/page.css";
 const MAX_BODY_BYTES: usize = 16 << 10;
@@ -214,8 +215,18 @@ impl Authority {
             client: client_id,
             challenge: query.required("code_challenge")?,
             redirect_uri,
+            page: form.get("page").map_or_else(random_text, Into::into),
         };
-        let code = issuer.begin(&sign_in).await.map_err(unavailable)?;
+        let code = match issuer.begin(&sign_in).await.map_err(unavailable)? {
+            Begun::New(code) => code,
+            Begun::Repeated(code) => return Ok(send_back("code", &code)),
+            Begun::Used => {
+                return Err(denied(
+                    "invalid_request",
+                    "this page has been used; start again in the client",
+                ));
+            }
+        };
         let key_name = caller.label.as_ref().map(|(_, name)| name);
         let place = toolyard_protocol::json::excerpt(redirect.as_str(), 300);
         self.host.recorder.record_event("client_signed_in", |entry| {
@@ -265,6 +276,7 @@ fn consent_page(client: &Client, client_id: &str, redirect: &Url, error: Option<
         Some(host) => format!("described by {}", escape(host)),
         None => "a name that it chose itself".into(),
     };
+    let page = random_text();
     let (status, error) = match error {
         Some(error) => (
             StatusCode::FORBIDDEN,
@@ -277,6 +289,7 @@ fn consent_page(client: &Client, client_id: &str, redirect: &Url, error: Option<
 <dl><dt>Client</dt><dd>{name} ({known_by})</dd><dt>Redirects to</dt><dd>{}</dd></dl>
 {error}
 <form method="post">
+<input type="hidden" name="page" value="{page}">
 <label for="key">Your Toolyard key</label>
 <input id="key" name="key" type="password" autocomplete="current-password" placeholder="yard_…" required autofocus>
 <div class="actions">

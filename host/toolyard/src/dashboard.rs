@@ -2,6 +2,10 @@
 //! `toolyard dashboard`, which proves access to the home.
 
 mod api;
+mod calls;
+mod installing;
+mod keys;
+mod logins;
 mod plugins;
 mod sign_in;
 
@@ -30,7 +34,7 @@ const CONTENT_TYPES: [(&str, &str); 4] = [
 #[folder = "assets/dashboard"]
 struct Assets;
 
-/// `settings` say how an uploaded component is compiled.
+/// `settings` say which plugins are bundled, and how a component is compiled.
 pub(crate) fn router(settings: Arc<Settings>) -> Router {
     let pages = Router::new()
         .route("/dashboard/", get(async || asset("index.html")))
@@ -42,6 +46,7 @@ pub(crate) fn router(settings: Arc<Settings>) -> Router {
         .merge(pages)
         .nest_service("/dashboard/api", api::router())
         .layer(Extension(Arc::new(Operators::new())))
+        .layer(Extension(Arc::new(logins::Logins::default())))
         .layer(Extension(settings))
 }
 

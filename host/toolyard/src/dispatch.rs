@@ -162,7 +162,7 @@ async fn answer(
         }
         Params::Initialize(offer) => {
             if let Some(session) = &link.session {
-                session.begin(revision, offer.capabilities.as_deref());
+                session.begin(revision, offer);
             }
             Ok(handshake::initialize(
                 revision,
@@ -191,10 +191,10 @@ fn caching_for(link: &Link) -> Caching {
     }
 }
 
-/// A client asks for these only once, so servers that are loading are waited for, as long as any client allows.
+/// A client asks for these only once, so plugins that are loading are waited for, as long as any client allows.
 async fn instructions(context: RequestContext<'_>) -> Option<String> {
     let catalog = &context.host.catalog;
-    _ = tokio::time::timeout(GREETING_TIME, catalog.once_loaded(Loading::is_a_server)).await;
+    _ = tokio::time::timeout(GREETING_TIME, catalog.once_loaded(Loading::may_have_instructions)).await;
     catalog.current().instructions_for(&context.link.caller)
 }
 

@@ -8,6 +8,7 @@ use toolyard_disk::AtPath;
 use toolyard_sandbox::Compiler;
 use toolyard_store::blocking;
 
+use crate::audit;
 use crate::catalog::{Fault, Inspector, PluginInfo, Server};
 use crate::error::Error;
 use crate::home::Home;
@@ -22,6 +23,19 @@ pub async fn add_plugin(
     wasm: Vec<u8>,
     compiler: Option<Compiler>,
 ) -> Result<PluginInfo, Error> {
+    // A slip in the home's config does not stand in the way.
+    let storage = Storage::open(home).ok();
+    save_plugin(home, storage.as_ref(), name, wasm, compiler).await
+}
+
+/// Like [`add_plugin`], and the journal names the author of `storage`.
+pub(crate) async fn save_plugin(
+    home: &Home,
+    storage: Option<&Storage>,
+    name: &PluginName,
+    wasm: Vec<u8>,
+    compiler: Option<Compiler>,
+) -> Result<PluginInfo, Error> {
     let alone = Settings {
         compiler: compiler.clone(),
         cache: Some(home.cache()),
@@ -31,7 +45,7 @@ pub async fn add_plugin(
     let mut server = Inspector::new(Arc::new(alone), None)?
         .examine(name, wasm.clone(), Value::Null)
         .await?;
-    // Its `init` runs only when it is known to be a plugin. A slip in the home's config does not stand in the way.
+    // Its `init` runs only when it is known to be a plugin.
     if let Ok(Some(configured)) = load_in_home(home, name, &wasm, compiler).await {
         server = configured;
     }
@@ -44,6 +58,12 @@ pub async fn add_plugin(
     let path = home.plugins().join(format!("{name}.wasm"));
     let info = PluginInfo::alone(&server, path.display().to_string());
     blocking(move || disk::replace(&path, &wasm[..]).at(&path)).await?;
+    if let Some(storage) = storage {
+        audit::record_event(storage, "plugin_saved", name, |entry| {
+            _ = entry.value("digest", &info.digest)
+        })
+        .await;
+    }
     Ok(info)
 }
 

@@ -3,7 +3,7 @@
 use toolyard_store::blocking;
 
 use crate::audit;
-use crate::config::{ConfigFile, Grant, SecretBinding};
+use crate::config::{Config, ConfigFile, Grant, SecretBinding};
 use crate::error::Error;
 use crate::home::Home;
 use crate::name::PluginName;
@@ -25,7 +25,7 @@ use crate::storage::Storage;
 #[derive(Clone, Debug)]
 pub struct ConfigEditor {
     home: Home,
-    /// If this is `None`, the storage is opened after each change, so that an unusable `[cluster]` stops no revocation.
+    /// If this is `None`, the storage is opened for each change, so that an unusable `[cluster]` stops no revocation.
     storage: Option<Storage>,
 }
 
@@ -72,20 +72,27 @@ impl ConfigEditor {
         self.apply(move |file| file.remove_secret(&plugin, &name)).await
     }
 
+    /// Whether the config has a `record` for the whole host. This blocks.
+    pub fn says_what_to_record(&self) -> Result<bool, Error> {
+        Ok(Config::read(&self.home)?.written.contains_key("record"))
+    }
+
+    /// Has the arguments of every call recorded, unless the config says already what is.
+    pub async fn record_arguments(&self) -> Result<(), Error> {
+        self.apply(ConfigFile::record_arguments).await
+    }
+
     /// Makes a change, and then journals it.
     pub(crate) async fn apply(
         &self,
         change: impl FnOnce(&ConfigFile) -> Result<(), Error> + Send + 'static,
     ) -> Result<(), Error> {
         let Self { home, storage } = self.clone();
-        let storage = blocking(move || {
-            change(&ConfigFile::of(&home))?;
-            Ok::<_, Error>(storage.map_or_else(|| Storage::open(&home), Ok))
-        });
-        match storage.await? {
-            Ok(storage) => audit::record_now(&storage).await,
-            Err(error) => audit::warn_unrecorded(&error),
+        let file = ConfigFile::of(&home);
+        let change = async { blocking(move || change(&file)).await };
+        match blocking(move || storage.map_or_else(|| Storage::open(&home), Ok)).await {
+            Ok(storage) => audit::attributed(&storage, change).await,
+            Err(error) => change.await.inspect(|()| audit::warn_unrecorded(&error)),
         }
-        Ok(())
     }
 }

@@ -98,12 +98,18 @@ pub enum Error {
     /// A folder or a database may not be granted, such as because that would expose the home.
     #[error("{0}")]
     NotGrantable(String),
+    /// The plugin with this name lacks the grant that was to be taken away.
+    #[error("{0} has no such grant")]
+    NoSuchGrant(String),
+    /// What was to be changed is no longer as it was shown, or the change would replace something, as this says.
+    #[error("{0}")]
+    Unconfirmed(String),
     /// A secret has no origins to be sent to.
     #[error("say which origins get this secret")]
     SecretWithoutOrigins,
 
     /// A key with this name exists.
-    #[error("there is already a key named `{0}`; choose another name, or run `toolyard key revoke {0}`")]
+    #[error("there is already a key named `{0}`; choose another name, or revoke that one")]
     KeyExists(String),
     /// A key's name would become its user id, and that id means something else.
     #[error("a key named `{0}` would act as that user; give it that user id if you mean that, or choose another name")]

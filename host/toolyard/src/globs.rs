@@ -35,6 +35,26 @@ impl Globs {
         self.patterns.is_empty()
     }
 
+    /// The patterns that match none of these names.
+    pub(crate) fn unmatched<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = &String> {
+        let mut is_used = vec![false; self.patterns.len()];
+        for name in names.into_iter().filter(|_| !self.is_empty()) {
+            for index in self
+                .set
+                .matches(name)
+                .into_iter()
+                .chain(self.set.matches(name.replace('/', "\u{2215}")))
+            {
+                is_used[index] = true;
+            }
+        }
+        self.patterns
+            .iter()
+            .zip(is_used)
+            .filter(|(_, is_used)| !is_used)
+            .map(|(pattern, _)| pattern)
+    }
+
     pub(crate) fn set(&self) -> GlobSet {
         self.set.clone()
     }

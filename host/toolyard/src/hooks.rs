@@ -30,11 +30,14 @@ pub struct PendingCall {
 pub(crate) type ReceiptListener = Arc<dyn Fn(&Receipt) + Send + Sync>;
 pub(crate) type CallCheck = Arc<dyn Fn(PendingCall) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>;
 
+pub(crate) type CompileListener = Arc<dyn Fn(&str, bool) + Send + Sync>;
+
 #[derive(Clone, Default)]
 pub(crate) struct Hooks {
     pub on_receipt: Vec<ReceiptListener>,
     pub before_call: Vec<CallCheck>,
     pub on_memory_freed: Option<fn()>,
+    pub on_compile: Option<CompileListener>,
 }
 
 impl Hooks {

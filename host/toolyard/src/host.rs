@@ -9,18 +9,21 @@ pub use builder::HostBuilder;
 pub use direct::{CallError, Content, PromptMessage, ResourceContents, ToolOutput};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::{CancellationToken, DropGuard};
+use toolyard_protocol::listing::Kind;
 use toolyard_sandbox::Budgets;
 
 use crate::access::Access;
 use crate::caller::Caller;
-use crate::catalog::{LiveCatalog, PluginInfo, Supervisor};
+use crate::catalog::{LiveCatalog, PluginInfo, Reach, Supervisor};
 use crate::error::Error;
 use crate::follow::follow_store;
 use crate::home::Home;
 use crate::http::{BodyBudgets, HttpOptions, HttpService, ServiceParts};
 use crate::lifecycle::Lifecycle;
+use crate::name::nearest;
 use crate::presence::Presence;
 use crate::recorder::Recorder;
+use crate::scope::Scope;
 use crate::seals::Seals;
 use crate::security::{Finding, JournalCheck};
 use crate::settings::Settings;
@@ -124,6 +127,26 @@ impl Host {
     /// Every plugin, with its state, tools and grants, once all have loaded or failed.
     pub async fn plugins(&self) -> Vec<PluginInfo> {
         self.state.catalog.once_loaded(|_| true).await.describe()
+    }
+
+    /// Like [`Self::plugins`], without those that are still loading.
+    pub fn loaded_plugins(&self) -> Vec<PluginInfo> {
+        self.state.catalog.current().describe()
+    }
+
+    /// The caller's tool whose name is most like this one, if any is.
+    pub async fn nearest_tool(&self, caller: &Caller, name: &str) -> Option<String> {
+        let catalog = self.state.catalog.listable().await;
+        nearest(name, catalog.visible(Kind::Tool, caller).map(|item| &*item.name)).map(Into::into)
+    }
+
+    /// What a caller with this scope could call, and which of its rules match nothing.
+    pub async fn reach(&self, scope: &Scope) -> Reach {
+        self.state
+            .catalog
+            .once_loaded(|loading| !loading.is_blocked())
+            .await
+            .reach(scope)
     }
 
     /// What is unsafe or broken in the home and its plugins, the worst first.

@@ -1,5 +1,6 @@
 //! Putting plugins into a home and taking them out: from files, OCI registries, npm and PyPI.
 
+mod checks;
 #[cfg(feature = "oauth")]
 mod login;
 mod package;
@@ -7,7 +8,6 @@ mod remote;
 mod remove;
 mod server_update;
 mod update;
-mod wants;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,13 +16,13 @@ use std::sync::Arc;
 pub use login::{Login, LoginOptions};
 pub(crate) use package::read_only_names;
 pub(crate) use remote::{Need, allow_sign_in, find_need};
+pub(crate) use server_update::held_difference;
 use toolyard_disk as disk;
 use toolyard_disk::AtPath;
 pub use update::{Update, UpdateMode, UpdateState};
 use url::Url;
-pub use wants::Want;
 
-use crate::catalog::{Inspector, Plan, PluginInfo, Source};
+use crate::catalog::{Inspector, Plan, PluginInfo, Source, Want, unmet};
 use crate::component::read_component;
 use crate::config::{ConfigFile, GRANT_KEYS, RuntimeKind};
 use crate::editor::ConfigEditor;
@@ -52,6 +52,8 @@ pub struct Installer {
     settings: Arc<Settings>,
     pub(crate) storage: Storage,
     progress: Progress,
+    /// An update goes only to the version with this digest.
+    expected: Option<String>,
 }
 
 impl std::fmt::Debug for Installer {
@@ -108,6 +110,7 @@ impl Installer {
             settings,
             storage,
             progress: no_progress(),
+            expected: None,
         }
     }
 
@@ -117,6 +120,19 @@ impl Installer {
             progress: Arc::new(listener),
             ..self
         }
+    }
+
+    pub(crate) fn expecting(self, expected: Option<String>) -> Self {
+        Self { expected, ..self }
+    }
+
+    fn check_expected(&self, digest: &str) -> Result<(), Error> {
+        if self.expected.as_ref().is_some_and(|expected| expected != digest) {
+            return Err(Error::Unconfirmed(
+                "its source has yet another version now, so check again".into(),
+            ));
+        }
+        Ok(())
     }
 
     /// Keeps two installers from deleting each other's copies.
@@ -245,17 +261,17 @@ impl Installer {
             Ok(())
         };
         ConfigEditor::with_storage(&self.storage).apply(keep_and_pin).await?;
-        let unmet = self
+        let lacking = self
             .inspector()?
             .plan(&name)
-            .map(|plan| wants::unmet(&server, &plan))
+            .map(|plan| unmet(&server, &plan))
             .unwrap_or_default();
         Ok(Installed {
             not_a_component: None,
             info,
             pin,
             is_signed,
-            wants: unmet.into_iter().map(|wanted| Want::new(wanted, &name)).collect(),
+            wants: lacking.into_iter().map(|wanted| Want::new(wanted, &name)).collect(),
         })
     }
 

@@ -145,9 +145,7 @@ impl Keys {
             keys.push(key);
             Ok(token)
         };
-        let token = edit_keys(&*self.storage.store, add).await?;
-        audit::record_now(&self.storage).await;
-        Ok(token)
+        audit::attributed(&self.storage, edit_keys(&*self.storage.store, add)).await
     }
 
     /// Deletes the key with this name.
@@ -160,8 +158,16 @@ impl Keys {
             keys.retain(|key| key.name != name);
             Ok(())
         };
-        edit_keys(&*self.storage.store, remove).await?;
-        audit::record_now(&self.storage).await;
-        Ok(())
+        audit::attributed(&self.storage, edit_keys(&*self.storage.store, remove)).await
+    }
+
+    /// Deletes the key with this id, and never a newer one that has taken its name.
+    pub(crate) async fn revoke_id(&self, id: &str) -> Result<(), Error> {
+        let remove = |keys: &mut Vec<Key>| {
+            let place = keys.iter().position(|key| key.id == id);
+            keys.remove(place.ok_or_else(|| Error::NotFound("that key has been revoked already".into()))?);
+            Ok(())
+        };
+        audit::attributed(&self.storage, edit_keys(&*self.storage.store, remove)).await
     }
 }

@@ -35,6 +35,7 @@
 // A module uses only those in its own group and above. `docs/architecture.md` says what each holds.
 
 // Words that all the rest share.
+mod author;
 mod changes;
 mod component;
 mod error;
@@ -45,9 +46,11 @@ mod masker;
 mod name;
 mod rate;
 mod scope;
+mod shorten;
 mod token;
 
 // What the operator decides, and what a home keeps.
+mod approvals;
 mod audit;
 mod backup_marker;
 mod config;
@@ -115,10 +118,11 @@ mod host;
 
 pub use ::http::StatusCode;
 pub use ::http::request::Parts as RequestHead;
+pub use approvals::{Approvals, WaitingCall};
 #[cfg(feature = "sqlite")]
 pub use backup::{LeftOut, Restored, back_up, restore};
 pub use caller::Caller;
-pub use catalog::{PluginInfo, PluginState, ToolInfo};
+pub use catalog::{PluginInfo, PluginState, Reach, ServerReach, ToolInfo, Want};
 pub use component::read_component;
 pub use config::{Approval, Grant, RuntimeKind, SecretBinding};
 #[cfg(feature = "dashboard")]
@@ -133,7 +137,7 @@ pub use host::{CallError, Content, Host, HostBuilder, PromptMessage, ResourceCon
 #[cfg(feature = "install")]
 pub use import::{Candidate, ClientApp, ClientConfig, Moved};
 #[cfg(feature = "install")]
-pub use install::{InstallRequest, Installed, Installer, Update, UpdateMode, UpdateState, Want};
+pub use install::{InstallRequest, Installed, Installer, Update, UpdateMode, UpdateState};
 #[cfg(all(feature = "install", feature = "oauth"))]
 pub use install::{Login, LoginOptions};
 pub use jiff::Timestamp;

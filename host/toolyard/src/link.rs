@@ -1,11 +1,13 @@
 //! Who sent a message, and the ways back to them.
 
+use std::borrow::Cow;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use tokio::sync::{mpsc, watch};
 use toolyard_protocol::abilities::Abilities;
 use toolyard_protocol::headers::Headers;
-use toolyard_protocol::{Incoming, Message, Meta, Method, Revision};
+use toolyard_protocol::{ClientInfo, Incoming, Message, Meta, Method, Revision};
 
 use crate::caller::Caller;
 use crate::servers::Party;
@@ -20,6 +22,9 @@ pub(crate) type Outbox = mpsc::Sender<Vec<u8>>;
 pub(crate) struct Link {
     pub caller: Arc<Caller>,
     pub session: Option<Arc<Session>>,
+    /// A task outlives its session, and its entry still names that.
+    pub session_id: Option<Arc<str>>,
+    pub address: Option<IpAddr>,
     pub outbox: Option<Outbox>,
     pub headers: Option<HttpHeaders>,
     /// Whether the client has too many answers still to read. Only stdio and other streams report this.
@@ -46,11 +51,21 @@ impl Headers for HttpHeaders {
 impl Link {
     pub fn direct(caller: Arc<Caller>) -> Self {
         Self {
+            address: caller.address,
             caller,
             session: None,
+            session_id: None,
             outbox: None,
             headers: None,
             is_behind: None,
+        }
+    }
+
+    pub fn in_session(self, session: Option<Arc<Session>>) -> Self {
+        Self {
+            session_id: session.as_ref().map(|session| session.id.clone()),
+            session,
+            ..self
         }
     }
 
@@ -90,6 +105,14 @@ impl Link {
     }
 }
 
+/// Where a call comes from, for the journal.
+#[derive(Default)]
+pub(crate) struct Sender<'a> {
+    pub client: Option<Cow<'a, ClientInfo>>,
+    pub session: Option<&'a str>,
+    pub address: Option<IpAddr>,
+}
+
 /// What every step of answering one request needs.
 #[derive(Clone, Copy)]
 pub(crate) struct RequestContext<'a> {
@@ -99,7 +122,24 @@ pub(crate) struct RequestContext<'a> {
     pub revision: Revision,
 }
 
-impl RequestContext<'_> {
+impl<'a> RequestContext<'a> {
+    pub fn sender(&self) -> Sender<'a> {
+        let link = self.link;
+        let of_session = || link.session.as_ref()?.client.get();
+        let named = self
+            .meta
+            .client
+            .as_ref()
+            .or_else(of_session)
+            .or(link.caller.client.as_ref());
+        let user_agent = || ClientInfo::of_user_agent(link.headers.as_ref()?.get("user-agent")??).map(Cow::Owned);
+        Sender {
+            client: named.map(Cow::Borrowed).or_else(user_agent),
+            session: link.session_id.as_deref(),
+            address: link.address,
+        }
+    }
+
     /// What the client has declared, as JSON: on this request, or before 2026-07-28 for its session.
     pub fn capabilities(&self) -> Option<Arc<str>> {
         if !self.revision.is_stateless() {

@@ -25,7 +25,8 @@ pub struct LogRecord {
     pub at: String,
     /// `debug`, `info`, `warn` or `error`.
     pub level: String,
-    /// `host` for the host's own lines, `plugin` for a plugin's, and `denial` for what one was refused.
+    /// `host` for the host's own lines, `plugin` for a plugin's, `denial` for what one was refused, `call` for a
+    /// call's own line, and `approval` for a call that waits for the operator.
     pub kind: String,
     /// The plugin that it concerns.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,6 +39,9 @@ pub struct LogRecord {
     /// The trace that the call's client named.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_id: Option<String>,
+    /// On a call's own line, the members of its entry in the journal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<Box<serde_json::Value>>,
 }
 
 impl LogRecord {
@@ -52,6 +56,7 @@ impl LogRecord {
             message,
             request_id: None,
             trace_id: None,
+            call: None,
         }
     }
 }
@@ -63,7 +68,7 @@ pub struct LogFilter {
     pub kind: Option<String>,
     /// About this plugin.
     pub server: Option<String>,
-    /// With this text, in any case.
+    /// With each of these words in its message, level, kind, plugin or request id, in any case.
     pub contains: Option<String>,
     /// How many of the newest.
     pub limit: usize,
@@ -72,13 +77,25 @@ pub struct LogFilter {
 impl LogFilter {
     /// The records that it admits, in their order.
     pub fn apply(&self, mut records: Vec<LogRecord>) -> Vec<LogRecord> {
-        let text = self.contains.as_deref().map(str::to_lowercase);
+        let words = self.contains.as_deref().unwrap_or_default().to_lowercase();
+        let has_the_words = |record: &LogRecord| {
+            let fields = [
+                Some(&record.message),
+                Some(&record.level),
+                Some(&record.kind),
+                record.server.as_ref(),
+                record.request_id.as_ref(),
+            ];
+            let text = fields
+                .map(|field| field.map_or("", String::as_str))
+                .join(" ")
+                .to_lowercase();
+            words.split_whitespace().all(|word| text.contains(word))
+        };
         records.retain(|record| {
             (self.server.is_none() || record.server == self.server)
                 && self.kind.as_ref().is_none_or(|kind| record.kind == *kind)
-                && text
-                    .as_ref()
-                    .is_none_or(|text| record.message.to_lowercase().contains(text))
+                && (words.is_empty() || has_the_words(record))
         });
         records.split_off(records.len().saturating_sub(self.limit))
     }

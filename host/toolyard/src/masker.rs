@@ -1,4 +1,4 @@
-//! Keeps config values from the admin tools. A plugin may print its config, and an error may quote it.
+//! Keeps config values from the admin tools, and secrets from what is recorded. A plugin may print either.
 
 use serde_json::{Map, Value};
 
@@ -13,14 +13,18 @@ pub(crate) struct Masker(Vec<String>);
 impl Masker {
     /// Masks the `config` and `env` values in these plugins' settings, and `secrets` too.
     pub fn new<'a>(settings: impl IntoIterator<Item = &'a Map<String, Value>>, secrets: Vec<String>) -> Self {
-        let mut masker = Self(secrets);
+        let mut masker = Self::default();
+        for secret in secrets {
+            masker.add(&secret.into());
+        }
         for settings in settings {
             for private in ["config", "env"].into_iter().filter_map(|key| settings.get(key)) {
                 masker.add(private);
             }
         }
         masker.0.retain(|value| value.len() >= SHORTEST);
-        masker.0.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        masker.0.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+        masker.0.dedup();
         masker
     }
 
@@ -59,12 +63,16 @@ impl Masker {
             let is_alone = |start: &usize| {
                 !text[..*start].ends_with(is_in_word) && !text[start + value.len()..].starts_with(is_in_word)
             };
-            let starts = text.rmatch_indices(value).map(|(start, _)| start);
-            let starts: Vec<usize> = starts
-                .filter(|start| value.len() >= SHORTEST_INSIDE_A_WORD || is_alone(start))
-                .collect();
-            for start in starts {
-                text.replace_range(start..start + value.len(), "***");
+            let mut masked = String::new();
+            let mut copied = 0;
+            for (start, _) in text.match_indices(value) {
+                if value.len() >= SHORTEST_INSIDE_A_WORD || is_alone(&start) {
+                    masked.extend([&text[copied..start], "***"]);
+                    copied = start + value.len();
+                }
+            }
+            if copied > 0 {
+                text = masked + &text[copied..];
             }
         }
         text

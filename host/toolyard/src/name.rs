@@ -79,14 +79,22 @@ impl fmt::Display for PluginName {
     }
 }
 
+/// The one of `known` that `typed` was most likely meant for.
+pub(crate) fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let score = |name: &str| {
+        // People leave out the plugin's name that a tool's starts with.
+        let own = name
+            .split_once(['-', '_'])
+            .map_or(0.0, |(_, own)| strsim::jaro_winkler(&typed, own));
+        strsim::jaro_winkler(&typed, name).max(if own > 0.9 { own - 0.01 } else { 0.0 })
+    };
+    let scored = known.into_iter().map(|name| (score(&name.to_lowercase()), name));
+    let (best, name) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    Some(name).filter(|_| best > 0.7)
+}
+
 /// ``; did you mean `x`?``, if one of `known` is close to `typed`.
 pub(crate) fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let typed = typed.to_lowercase();
-    let scored = known
-        .into_iter()
-        .map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
-    let nearest = scored
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .filter(|(score, _)| *score > 0.7);
-    nearest.map_or_else(String::new, |(_, name)| format!("; did you mean `{name}`?"))
+    nearest(typed, known).map_or_else(String::new, |name| format!("; did you mean `{name}`?"))
 }

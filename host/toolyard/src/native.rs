@@ -113,8 +113,8 @@ impl Function {
         let running = AssertUnwindSafe(async { (self.run)(tool_call, input)?.await }).catch_unwind();
         let result = match tokio::time::timeout(time, running).await {
             Ok(Ok(result)) => result,
-            Ok(Err(_)) => Err(Failure::new("TRAP", "the tool panicked")),
-            Err(_) => Err(Failure::new(
+            Ok(Err(_)) => Err(Failure::own("TRAP", "the tool panicked")),
+            Err(_) => Err(Failure::own(
                 "TIMEOUT",
                 format!(
                     "the tool ran past its time limit of {}",

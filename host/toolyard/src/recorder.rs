@@ -24,7 +24,9 @@ pub(crate) struct Recorder {
 impl Recorder {
     pub fn start(storage: Option<&Storage>) -> Result<Self, Error> {
         Ok(Self {
-            journal: storage.map(|storage| Writer::start(storage.journal())).transpose()?,
+            journal: storage
+                .map(|storage| Writer::start(storage.journal_for_calls()))
+                .transpose()?,
             metrics: Arc::default(),
             has_unrecorded: AtomicBool::new(false),
         })

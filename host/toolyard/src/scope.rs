@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::globs::Globs;
-use crate::name::ADMIN_SERVER;
+use crate::name::{ADMIN_SERVER, suggestion};
 
 /// Globs on exposed names, of tools, prompts and resources alike.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -23,6 +23,31 @@ impl ToolFilter {
         self.allow.as_ref().is_none_or(|allow| allow.matches_name(name))
             && !self.deny.matches_name(name)
             && (self.deny.is_empty() || !covered.iter().any(|other| self.deny.matches_name(other)))
+    }
+
+    /// A warning for each rule that matches none of these `names`. A deny rule also counts with one of the `aliases`.
+    pub(crate) fn idle_rules(&self, names: &[&str], aliases: &[&str]) -> Vec<String> {
+        let idle_allow = self
+            .allow
+            .iter()
+            .flat_map(|allow| allow.unmatched(names.iter().copied()));
+        let idle_deny = self.deny.unmatched(names.iter().chain(aliases).copied());
+        let idle = idle_allow
+            .map(|rule| ("allow", "allows", rule))
+            .chain(idle_deny.map(|rule| ("deny", "denies", rule)));
+        let warn = |(kind, verb, rule): (&str, &str, &String)| {
+            let part = rule.trim_matches('*').to_lowercase();
+            let nearest = suggestion(rule, names.iter().copied());
+            let remedy = if names.iter().any(|name| name.contains(&part)) {
+                format!("; a rule must match a whole name, as `*{part}*` would")
+            } else if nearest.is_empty() {
+                "; correct it, or remove it".into()
+            } else {
+                nearest
+            };
+            format!("the {kind} rule `{rule}` matches no tool, so it {verb} nothing{remedy}")
+        };
+        idle.map(warn).collect()
     }
 }
 

@@ -37,6 +37,7 @@ pub(crate) enum Stage {
     NotAsked,
     Asked,
     Given,
+    GivenByOperator,
 }
 
 #[derive(Deserialize, Serialize)]

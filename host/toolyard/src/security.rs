@@ -1,26 +1,28 @@
 //! The security check.
 
+mod plugin;
+
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use toolyard_disk as disk;
-use toolyard_disk::real_path;
 use toolyard_journal::{Journal, Report};
-use toolyard_net::NetGrant;
 use toolyard_process::StartError;
 use toolyard_store::{Document, PluginDatabase, blocking};
 
+use crate::approvals::{APPROVAL, Approvals, HOW_TO_APPROVE};
 use crate::backup_marker::restored_by_hand;
 use crate::caller::Caller;
 use crate::catalog::{Catalog, Server};
-use crate::config::{ConfigFile, RuntimeKind};
+use crate::config::{Approval, ConfigFile, RuntimeKind};
 use crate::error::Error;
 use crate::home::Home;
 use crate::key_file::{Key, read_keys};
 use crate::lifecycle::on_own_thread;
 use crate::name::ADMIN_SERVER;
 use crate::presence::Presence;
+use crate::scope::Scope;
 use crate::servers::Confinement;
 use crate::state::HostState;
 use crate::storage::Storage;
@@ -78,6 +80,12 @@ pub(crate) async fn check(host: &Arc<HostState>, depth: JournalCheck) -> Result<
     } else {
         None
     };
+    let is_up_to_the_operator = |server: &Arc<Server>| server.plan.terms.approval == Approval::Operator;
+    let waiting = if catalog.servers.values().any(is_up_to_the_operator) {
+        Some(Approvals::of(storage).list().await.unwrap_or_default().len())
+    } else {
+        None
+    };
     let auth = host.access.auth();
     let home = storage.home.clone();
     Ok(blocking(move || {
@@ -97,6 +105,9 @@ pub(crate) async fn check(host: &Arc<HostState>, depth: JournalCheck) -> Result<
         }
         if let Some(error) = unconfinable {
             check.confinement(error);
+        }
+        if let Some(count) = waiting {
+            check.approvals(count);
         }
         check.catalog(&catalog);
         check.findings.sort_by_key(|finding| finding.severity);
@@ -320,6 +331,18 @@ impl Check<'_> {
         );
     }
 
+    fn approvals(&mut self, waiting: usize) {
+        let (severity, message) = match waiting {
+            0 => (
+                Note,
+                "a call that needs approval waits for yours, and none is waiting now".into(),
+            ),
+            1 => (Warning, "a call is waiting for your approval".into()),
+            _ => (Warning, format!("{waiting} calls are waiting for your approval")),
+        };
+        self.found(severity, APPROVAL, message, HOW_TO_APPROVE);
+    }
+
     fn uncopied(&mut self) {
         self.found(
             Warning,
@@ -375,6 +398,15 @@ impl Check<'_> {
                     format!("{revoke}, and create it again with --expires 90d"),
                 );
             }
+            let scope = Scope {
+                servers: key.servers.clone(),
+                tools: key.tools.clone(),
+            };
+            for warning in catalog.idle_rules(&scope) {
+                let (problem, hint) = warning.rsplit_once("; ").unwrap_or((&warning, ""));
+                let fix = format!("{revoke}, and create it again: {hint}");
+                self.found(Warning, "key_rule", format!("in the key `{name}`, {problem}"), fix);
+            }
             for unknown in key
                 .servers
                 .iter()
@@ -410,113 +442,6 @@ impl Check<'_> {
         for server in catalog.plugins().filter(|server| server.plan.is_enabled()) {
             self.server = Some(server.name().to_string());
             self.plugin(server);
-        }
-    }
-
-    fn plugin(&mut self, server: &Server) {
-        let name = server.name();
-        let config = &server.plan.terms.config;
-        if let Some(problem) = &server.problem {
-            self.found(
-                Severity::Error,
-                "failed_to_load",
-                format!("{name} failed to load: {problem}"),
-                format!("mend or remove it; `toolyard inspect {name}` shows more"),
-            );
-        }
-        for dir in &config.dirs {
-            let folder = real_path(&self.home.resolve(&dir.host));
-            let holds_a_users_files = std::env::home_dir().is_some_and(|user| {
-                user.starts_with(&folder)
-                    || [".ssh", ".aws", ".config", ".gnupg"]
-                        .iter()
-                        .any(|name| folder.starts_with(user.join(name)))
-            });
-            if holds_a_users_files || folder.components().count() <= 2 {
-                let fix = shlex::try_join(["toolyard", "grant", name, "dir", &folder.to_string_lossy(), "--revoke"])
-                    .unwrap_or_default();
-                let message = format!(
-                    "{name} may {} all of {}, which is a wide grant",
-                    if dir.write { "change" } else { "read" },
-                    folder.display()
-                );
-                self.found(
-                    Warning,
-                    "wide_grant",
-                    message,
-                    format!("{fix}, and grant a folder inside it"),
-                );
-            }
-        }
-        for wildcard in config
-            .net
-            .iter()
-            .map(ToString::to_string)
-            .filter(|grant| grant.starts_with("*."))
-        {
-            let fix = format!("toolyard grant {name} net '{wildcard}' --revoke, and grant the hosts that it needs");
-            self.found(
-                Warning,
-                "wide_grant",
-                format!("{name} may reach every host under {wildcard}, which is a wide grant"),
-                fix,
-            );
-        }
-        if config.net.iter().any(NetGrant::is_any_host) {
-            let fix = format!("if it needs only some: toolyard grant {name} net '*' --revoke, and grant those");
-            self.found(
-                Warning,
-                "wide_grant",
-                format!("{name} may reach every public HTTPS host, which is a wide grant"),
-                fix,
-            );
-        }
-        for (secret, _) in config.secrets.iter().filter(|(_, secret)| secret.hand_over) {
-            let message = format!("{name} holds its secret `{secret}` itself, and can pass it on");
-            self.found(
-                Note,
-                "secret",
-                message,
-                "if it goes in a header or a query, bind it with `to` in place of `hand_over`",
-            );
-        }
-        for secret in config.unbound_secrets() {
-            let message = format!("{name} is given a placeholder for the secret `{secret}`, which is sent nowhere");
-            self.found(
-                Warning,
-                "secret",
-                message,
-                format!("toolyard secret set {name} {secret} --to ORIGIN"),
-            );
-        }
-        if !config.net.is_empty() && !config.dirs.is_empty() {
-            self.found(
-                Note,
-                "wide_grant",
-                format!("{name} has both files and the network, so it can send the one over the other"),
-                "if it does not need both, revoke one",
-            );
-        }
-        for (secret, remedy) in server.plan.missing_secrets() {
-            self.found(
-                Warning,
-                "secret",
-                format!("the secret `{secret}` of {name} has no value here"),
-                remedy,
-            );
-        }
-        // The host knows nothing of what a plugin stores, so the plugin itself says what is risky.
-        for caution in server.items.iter().filter_map(|item| item.caution.as_ref()) {
-            let text = |key: &str| {
-                let text = caution[key].as_str().unwrap_or_default();
-                toolyard_protocol::json::excerpt(text, 500).to_owned()
-            };
-            self.found(
-                Warning,
-                "plugin_says",
-                format!("{name} says: {}", text("message")),
-                text("fix"),
-            );
         }
     }
 }

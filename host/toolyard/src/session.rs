@@ -12,7 +12,8 @@ use tokio::sync::{broadcast, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use toolyard_protocol::notification::Interests;
-use toolyard_protocol::{Id, LogLevel, Revision};
+use toolyard_protocol::params::Initialize;
+use toolyard_protocol::{ClientInfo, Id, LogLevel, Revision};
 
 use crate::servers::Unasked;
 
@@ -20,8 +21,10 @@ use crate::servers::Unasked;
 type Answer = Result<Box<RawValue>, Box<RawValue>>;
 
 /// One stdio connection, or one HTTP session.
-#[derive(Default)]
 pub(crate) struct Session {
+    /// How the journal names it.
+    pub id: Arc<str>,
+    pub client: OnceLock<ClientInfo>,
     state: Mutex<State>,
     pub ended: CancellationToken,
     unasked: OnceLock<broadcast::Sender<Unasked>>,
@@ -43,6 +46,8 @@ impl Session {
     /// A session that ends, at the latest, when `parent` is cancelled.
     pub fn within(parent: &CancellationToken) -> Self {
         Self {
+            id: hex::encode(rand::random::<[u8; 6]>()).into(),
+            client: OnceLock::new(),
             state: Mutex::default(),
             ended: parent.child_token(),
             unasked: OnceLock::new(),
@@ -59,16 +64,21 @@ impl Session {
     }
 
     /// Keeps what a handshake said.
-    pub fn begin(&self, revision: Revision, capabilities: Option<&RawValue>) {
+    pub fn begin(&self, revision: Revision, offer: &Initialize) {
         const MAX_CAPABILITY_BYTES: usize = 1024;
         // Only what can be asked is kept, so that a session is small whatever the client sent.
-        let mut declared: serde_json::Map<String, Value> = capabilities
+        let mut declared: serde_json::Map<String, Value> = offer
+            .capabilities
+            .as_ref()
             .and_then(|raw| serde_json::from_str(raw.get()).ok())
             .unwrap_or_default();
         declared.retain(|key, value| {
             ["elicitation", "sampling", "roots", "extensions"].contains(&key.as_str())
                 && value.to_string().len() <= MAX_CAPABILITY_BYTES
         });
+        if let Some(client) = offer.client_info.as_deref().and_then(ClientInfo::read) {
+            _ = self.client.set(client);
+        }
         let mut state = self.state();
         state.capabilities = (!declared.is_empty()).then(|| Value::from(declared).to_string().into());
         state.revision = Some(revision);

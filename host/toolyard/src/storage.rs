@@ -10,6 +10,7 @@ use toolyard_net::Network;
 use toolyard_net::postgres::Address;
 use toolyard_store::{Document, FolderStore, Store};
 
+use crate::author::Author;
 use crate::config::{Config, ConfigFile};
 use crate::error::Error;
 use crate::home::Home;
@@ -31,6 +32,8 @@ use crate::home::Home;
 pub struct Storage {
     pub(crate) home: Home,
     pub(crate) store: Arc<dyn Store>,
+    /// Who makes changes through this value, if not the user who runs the program.
+    author: Option<Author>,
 }
 
 impl Storage {
@@ -63,6 +66,7 @@ impl Storage {
         Self {
             home: home.clone(),
             store: Arc::new(FolderStore::new(home.path())),
+            author: None,
         }
     }
 
@@ -83,6 +87,7 @@ impl Storage {
         Self {
             home: home.clone(),
             store: Arc::new(store),
+            author: None,
         }
     }
 
@@ -103,7 +108,24 @@ impl Storage {
 
     /// The journal, to read, check and prune.
     pub fn journal(&self) -> Journal {
+        self.journal_for_calls().by(self.author().0)
+    }
+
+    /// The journal with no author. Looking the user up can take a network, and a host's start must not wait for that.
+    pub(crate) fn journal_for_calls(&self) -> Journal {
         Journal::new(self.store.clone(), FolderStore::new(self.home.path()))
+    }
+
+    /// The same storage, whose changes are journaled as this author's.
+    pub(crate) fn used_by(&self, author: Author) -> Self {
+        Self {
+            author: Some(author),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn author(&self) -> Author {
+        self.author.clone().unwrap_or_else(Author::this_program)
     }
 
     /// Reads what planning needs, so that the store can give it later without waiting.

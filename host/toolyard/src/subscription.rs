@@ -123,7 +123,7 @@ pub(crate) async fn listen(context: RequestContext<'_>, id: &Id, interests: &Int
     let mut interests = interests.clone();
     interests.task_ids = own_tasks(context, &interests.task_ids).await?;
     // Any URI is acknowledged, since it may exist later. Scope is checked at each update.
-    let own = Session::default();
+    let own = Session::within(&context.host.lifecycle.closing);
     own.state().interests = interests.clone();
     let party = context.party();
     let watches = interests

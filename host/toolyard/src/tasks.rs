@@ -81,11 +81,39 @@ impl Tasks {
     /// Has a task stopped. Says whether there is such a task.
     pub async fn cancel(&self, id: &str, caller: &Caller) -> Result<bool, Error> {
         let row = self.edit(id, caller, |row| row.is_unwanted = true).await?;
-        if let Some(task) = self.running_here(id).filter(|_| row.is_some()) {
+        if row.is_some() {
+            self.let_react(id).await;
+        }
+        Ok(row.is_some())
+    }
+
+    /// The newest tasks of every caller, as the operator sees them.
+    pub async fn list(&self) -> Result<Vec<Value>, Error> {
+        let Some(store) = &self.store else {
+            return Ok(Vec::new());
+        };
+        let mut rows = rows::newest(&**store).await?;
+        for row in &mut rows {
+            if row.has_lost_its_host() && self.running_here(&row.id).is_none() {
+                row.end(Ending::CutOff);
+            }
+        }
+        Ok(rows.iter().map(Row::summary).collect())
+    }
+
+    /// Has any caller's task stopped. Says whether it was still running.
+    pub async fn cancel_for_operator(&self, id: &str) -> Result<bool, Error> {
+        let Some(store) = &self.store else { return Ok(false) };
+        let row = rows::edit(&**store, id, |row| row.is_unwanted |= !row.status.is_final()).await?;
+        self.let_react(id).await;
+        Ok(row.is_some_and(|row| !row.status.is_final()))
+    }
+
+    async fn let_react(&self, id: &str) {
+        if let Some(task) = self.running_here(id) {
             task.wake();
             _ = tokio::time::timeout(REACTION_TIME, task.ended.cancelled()).await;
         }
-        Ok(row.is_some())
     }
 
     /// Deletes the tasks that have been kept long enough.

@@ -22,6 +22,13 @@ const METRICS_PAUSE: Duration = Duration::from_secs(2);
 /// The clock may be set forward meanwhile, so expiries are looked at this often too.
 const EXPIRY_PAUSE: Duration = Duration::from_secs(60);
 
+/// What `[journal]` can say to keep only for a time.
+#[derive(Clone, Copy)]
+enum Retention {
+    Entries,
+    Recordings,
+}
+
 /// The background work of a host that has a home.
 #[derive(Clone)]
 pub(crate) struct Upkeep {
@@ -38,7 +45,8 @@ impl Upkeep {
         lifecycle.spawn(self.clone().journal_changes());
         lifecycle.spawn(self.clone().keep_metrics());
         if is_long_running {
-            lifecycle.spawn(self.clone().apply_retention());
+            lifecycle.spawn(self.clone().apply_retention(Retention::Entries));
+            lifecycle.spawn(self.clone().apply_retention(Retention::Recordings));
             if let Ok(file) = Presence(&self.storage.home).open_status() {
                 lifecycle.spawn(self.clone().publish_status(file));
             }
@@ -162,13 +170,17 @@ impl Upkeep {
         }
     }
 
-    /// Prunes the journal as `[journal] keep` says.
-    async fn apply_retention(self) {
+    /// Deletes what is older than `[journal]` allows.
+    async fn apply_retention(self, of: Retention) {
+        let setting = || match of {
+            Retention::Entries => self.host.catalog.current().config.journal.keep,
+            Retention::Recordings => self.host.catalog.current().config.journal.keep_recorded,
+        };
         let mut catalog = self.host.catalog.subscribe();
         let started_at = Timestamp::now();
         let started = Instant::now();
         loop {
-            let Some(keep) = self.host.catalog.current().retention else {
+            let Some(keep) = setting() else {
                 _ = catalog.changed().await;
                 continue;
             };
@@ -179,12 +191,21 @@ impl Upkeep {
                 .unwrap_or(Timestamp::MAX)
                 .min(Timestamp::now());
             let before = now.checked_sub(keep).unwrap_or(Timestamp::MIN);
-            match uninterrupted(prune_if_due(self.storage.clone(), before, period)).await {
-                Ok(0) => {}
-                Ok(count) => tracing::info!("{count} journal entries were pruned, as `journal.keep` says"),
-                Err(error) => tracing::error!("the journal could not be pruned as `journal.keep` says: {error}"),
+            let storage = self.storage.clone();
+            match of {
+                Retention::Entries => match uninterrupted(prune_if_due(storage, before, period)).await {
+                    Ok(0) => {}
+                    Ok(count) => tracing::info!("{count} journal entries were pruned, as `journal.keep` says"),
+                    Err(error) => tracing::error!("the journal could not be pruned as `journal.keep` says: {error}"),
+                },
+                Retention::Recordings => {
+                    let erasing = uninterrupted(async move { storage.journal().erase(Some(before), None).await });
+                    if let Err(error) = erasing.await {
+                        tracing::error!("recordings could not be erased as `journal.keep_recorded` says: {error}");
+                    }
+                }
             }
-            let has_changed = catalog.wait_for(|()| self.host.catalog.current().retention != Some(keep));
+            let has_changed = catalog.wait_for(|()| setting() != Some(keep));
             _ = tokio::time::timeout(period, has_changed).await.is_ok();
         }
     }

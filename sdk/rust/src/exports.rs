@@ -30,6 +30,7 @@ impl<T, E> Fallible for Result<T, E> {
 pub struct Plugin {
     pub version: &'static str,
     pub description: &'static str,
+    pub instructions: Option<&'static str>,
     pub tools: Vec<Tool>,
     pub prompts: Vec<Prompt>,
     pub resources: Vec<Resource>,
@@ -88,6 +89,7 @@ impl<P: Defines> about::Guest for Exports<P> {
         json!({
             "version": plugin.version,
             "description": plugin.description,
+            "instructions": plugin.instructions,
             "wants": plugin.wants.map(|wants| wants().0),
         })
         .to_string()

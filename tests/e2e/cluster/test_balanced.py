@@ -138,7 +138,7 @@ def test_a_dashboard_sign_in_is_with_one_host_and_its_keys_are_the_clusters(site
         return {host.status_for(token) for host in site.members}
 
     eventually(lambda: statuses() == {200})
-    assert session.post("keys/revoke", {"name": "made"}).status == 200
+    assert session.post("keys/revoke", {"id": token.split("_")[1]}).status == 200
     eventually(lambda: statuses() == {401})
     for elsewhere, status in [(site.members[1], 401), (site.round_robin, 404)]:
         session.origin = elsewhere.origin

@@ -1,8 +1,8 @@
 use anyhow::Result;
 use serde_json::{Value, json};
-use toolyard::Home;
+use toolyard::{Home, PluginInfo, PluginState};
 
-use super::Selection;
+use super::{Selection, plugins};
 use crate::print::say;
 
 #[derive(clap::Args)]
@@ -26,6 +26,8 @@ enum Client {
     #[value(alias = "vs-code", alias = "code")]
     Vscode,
     Codex,
+    #[value(alias = "gemini-cli")]
+    Gemini,
 }
 
 impl Client {
@@ -36,6 +38,7 @@ impl Client {
             Self::Cursor => "~/.cursor/mcp.json, or .cursor/mcp.json in your project",
             Self::Vscode => ".vscode/mcp.json in your project",
             Self::Codex => "~/.codex/config.toml",
+            Self::Gemini => "~/.gemini/settings.json, or .gemini/settings.json in your project",
         }
     }
 
@@ -57,9 +60,17 @@ impl Client {
                 json!({ "url": url, "bearer_token_env_var": "TOOLYARD_TOKEN" }),
                 IN_ENVIRONMENT,
             ),
+            // Gemini CLI takes `url` alone for the old SSE transport.
+            Self::Gemini => (
+                json!({ "httpUrl": url, "headers": { "Authorization": "Bearer ${TOOLYARD_TOKEN}" } }),
+                IN_ENVIRONMENT,
+            ),
             // Claude Desktop's config can only start programs, so a bridge carries stdio to HTTP.
             Self::ClaudeDesktop => {
-                let args = ["-y", "mcp-remote", url, "--header", "Authorization:${TOOLYARD_AUTH}"];
+                let mut args = vec!["-y", "mcp-remote", url, "--header", "Authorization:${TOOLYARD_AUTH}"];
+                if needs_allow_http(url) {
+                    args.push("--allow-http");
+                }
                 (
                     json!({ "command": "npx", "args": args, "env": { "TOOLYARD_AUTH": "Bearer YOUR_TOKEN" } }),
                     "put it in place of YOUR_TOKEN",
@@ -70,13 +81,18 @@ impl Client {
 }
 
 impl Args {
-    pub fn run(self, home: &Home) -> Result<()> {
+    pub async fn run(self, home: Home) -> Result<()> {
+        // This comes first, so that no entry is printed for a plugin that does not exist.
+        let served = match self.http {
+            Some(_) => None,
+            None => Some(plugins::load(home.clone(), self.selection.clone()).await?),
+        };
         let (entry, key_goes) = match &self.http {
             Some(place) => {
                 let (entry, advice) = self.client.over_http(&mcp_url(place)?);
                 (entry, Some(advice))
             }
-            None => (self.over_stdio(home)?, None),
+            None => (self.over_stdio(&home)?, None),
         };
         eprintln!("Add this to {}:", self.client.file());
         match self.client {
@@ -101,6 +117,10 @@ impl Args {
         }
         if let Some(advice) = key_goes {
             eprintln!("Make a key with `toolyard key create NAME`, and {advice}.");
+            eprintln!("The client gets all that its key reaches; `--servers`, `--allow` and `--deny` narrow a key.");
+        }
+        if let Some(served) = served {
+            describe_served(&served);
         }
         Ok(())
     }
@@ -120,6 +140,33 @@ impl Args {
         }
         Ok(entry)
     }
+}
+
+fn describe_served(plugins: &[PluginInfo]) {
+    let serving = plugins
+        .iter()
+        .filter(|plugin| plugin.state == PluginState::Running && !plugin.tools.is_empty());
+    let each: Vec<String> = serving
+        .map(|plugin| format!("{} ({})", plugin.name, plugin.tools.len()))
+        .collect();
+    eprintln!(
+        "It serves {}: {}.",
+        plugins::cost(plugins),
+        if each.is_empty() {
+            "none yet".into()
+        } else {
+            each.join(", ")
+        }
+    );
+    eprintln!("For fewer, add `--only NAME,NAME` to this command, or run `toolyard disable NAME`.");
+}
+
+/// mcp-remote refuses plain HTTP to any other host.
+fn needs_allow_http(url: &str) -> bool {
+    let Some(rest) = url.to_lowercase().strip_prefix("http://").map(str::to_owned) else {
+        return false;
+    };
+    !matches!(rest.split([':', '/']).next(), Some("localhost" | "127.0.0.1"))
 }
 
 fn mcp_url(place: &str) -> Result<String> {

@@ -68,7 +68,11 @@ impl Args {
         if self.revoke {
             editor.revoke(self.name.clone(), grant).await?;
         } else {
+            let replaced = super::install::installer(home.clone())?.check_grant(&self.name, &grant)?;
             editor.grant(self.name.clone(), grant).await?;
+            if let Some(replaced) = replaced {
+                eprintln!("This takes the place of {}.", crate::print::inert(&replaced));
+            }
         }
         eprintln!(
             "{} in {}; `toolyard inspect {}` shows what it has now.",

@@ -1,12 +1,13 @@
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use toolyard::{Candidate, ClientApp, ClientConfig, Home, Installer, NetGrant, RuntimeKind};
+use toolyard::{Candidate, ClientApp, ClientConfig, ConfigEditor, Home, Installer, NetGrant, RuntimeKind};
 
 use super::install::{installer, pair, print_tools};
 use crate::explain::with_flags;
 use crate::print::{inert, say, table};
+use crate::prompt::{ask, ask_whether};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -35,6 +36,9 @@ pub struct Args {
     /// Believe the servers about which of their tools only read
     #[arg(long)]
     accept_read_only: bool,
+    /// Keep the arguments of every call beside the journal, so that it shows what an agent did
+    #[arg(long, requires = "write")]
+    record: bool,
 }
 
 impl Args {
@@ -44,7 +48,7 @@ impl Args {
             .iter()
             .map(ClientConfig::read)
             .collect::<Result<Vec<_>, _>>()?;
-        let installer = installer(home)?;
+        let installer = installer(home.clone())?;
         if self.undo {
             return configs.iter().try_for_each(|config| undo(&installer, config));
         }
@@ -69,12 +73,34 @@ impl Args {
             return Ok(());
         }
         let program = std::env::current_exe()?;
+        let mut has_moved = false;
         for (config, mut candidates) in configs.iter().zip(plans) {
             candidates.retain(|candidate| candidate.stays_because.is_none());
             if std::io::stdin().is_terminal() {
                 candidates.iter_mut().try_for_each(ask_what_is_open)?;
             }
-            carry_out(&installer, config, candidates, &program).await?;
+            has_moved |= carry_out(&installer, config, candidates, &program).await?;
+        }
+        if has_moved {
+            self.offer_to_record(&ConfigEditor::of(&home)).await?;
+        }
+        Ok(())
+    }
+
+    async fn offer_to_record(&self, editor: &ConfigEditor) -> Result<()> {
+        if editor.says_what_to_record()? {
+            return Ok(());
+        }
+        let question =
+            "Keep the arguments of each call beside the journal, so that you can see what an agent did? [y/N]";
+        let is_wanted = self.record || std::io::stdin().is_terminal() && ask_whether(question)? == Some(true);
+        if is_wanted {
+            editor.record_arguments().await?;
+            say!("Arguments are recorded from now on, and `toolyard receipts show ID` shows them.");
+        } else {
+            say!(
+                "The journal leaves arguments out. To keep them, put `record = \"arguments\"` at the top of toolyard.toml."
+            );
         }
         Ok(())
     }
@@ -196,23 +222,6 @@ fn print_plan(config: &ClientConfig, candidates: &[Candidate]) -> Result<()> {
     Ok(())
 }
 
-/// Asks until the answer can be used. An empty answer, or the end of the input, gives `None`.
-fn ask<T>(question: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
-    loop {
-        eprint!("{} ", inert(question));
-        std::io::stderr().flush()?;
-        let mut answer = String::new();
-        std::io::stdin().read_line(&mut answer)?;
-        if answer.trim().is_empty() {
-            return Ok(None);
-        }
-        match parse(answer.trim()) {
-            Ok(value) => return Ok(Some(value)),
-            Err(error) => eprintln!("{}", inert(&error.to_string())),
-        }
-    }
-}
-
 fn ask_what_is_open(candidate: &mut Candidate) -> Result<()> {
     let name = candidate.name.clone();
     if candidate.lacks_a_folder && candidate.folders.is_empty() {
@@ -236,20 +245,20 @@ fn ask_what_is_open(candidate: &mut Candidate) -> Result<()> {
     let passwords = candidate.passwords().join(", ");
     if candidate.hosts.is_some() && !passwords.is_empty() && !candidate.hand_over {
         let question = format!("May {name} hold its {passwords} itself? [y/N]");
-        candidate.hand_over =
-            ask(&question, |answer| Ok(["y", "yes"].contains(&&*answer.to_lowercase())))? == Some(true);
+        candidate.hand_over = ask_whether(&question)? == Some(true);
     }
     Ok(())
 }
 
+/// Says whether any server was moved.
 async fn carry_out(
     installer: &Installer,
     config: &ClientConfig,
     candidates: Vec<Candidate>,
     program: &Path,
-) -> Result<()> {
+) -> Result<bool> {
     if candidates.is_empty() {
-        return Ok(());
+        return Ok(false);
     }
     eprintln!("Installing and trying each server…");
     let outcomes = installer.import(config, candidates, program).await?;
@@ -263,7 +272,8 @@ async fn carry_out(
             Err(error) => say!("\n{name} stays as it is: {}", inert(&with_flags(error))),
         }
     }
-    if outcomes.iter().any(|moved| moved.outcome.is_ok()) {
+    let has_moved = outcomes.iter().any(|moved| moved.outcome.is_ok());
+    if has_moved {
         let path = config.path().to_string_lossy();
         let path = inert(&shlex::try_quote(&path)?);
         say!(
@@ -273,7 +283,7 @@ async fn carry_out(
             say!("It now names paths of this machine, so do not commit it for others to use.");
         }
     }
-    Ok(())
+    Ok(has_moved)
 }
 
 fn undo(installer: &Installer, config: &ClientConfig) -> Result<()> {

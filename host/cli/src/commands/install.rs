@@ -173,6 +173,7 @@ impl Install {
         }
         if let Some(lack) = not_a_component {
             say!("It runs as a process, and not as a component: {}", inert(&lack));
+            say!("If it never uses that, --runtime component runs it all the same");
         } else if info.source.starts_with("npm:") && info.runtime == RuntimeKind::Component {
             say!("It runs as a component; --runtime process would run it under Node");
         }

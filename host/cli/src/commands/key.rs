@@ -2,8 +2,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 use toolyard::{Home, Key, Keys, NewKey, Rate, Scope, Storage, ToolFilter};
 
-use super::trimmed;
-use crate::print::{say, table};
+use super::{Selection, trimmed};
+use crate::explain::explain;
+use crate::print::{count, inert, say, table};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -86,7 +87,7 @@ impl Command {
                     keys.create(NewKey {
                         name,
                         user,
-                        scope,
+                        scope: scope.clone(),
                         routes,
                         lifetime: expires,
                         rate
@@ -94,6 +95,9 @@ impl Command {
                     .await?
                 );
                 eprintln!("Keep this token: it is not shown again. Send it as `Authorization: Bearer <token>`.");
+                if let Err(error) = describe_reach(home, &scope).await {
+                    eprintln!("What it reaches cannot be shown: {}", inert(&explain(&error)));
+                }
             }
             Self::List { json: true } => {
                 say!(
@@ -113,6 +117,35 @@ impl Command {
         }
         Ok(())
     }
+}
+
+async fn describe_reach(home: &Home, scope: &Scope) -> Result<()> {
+    let mut builder = Selection::default().builder(home.clone())?.watch(false);
+    if !scope.servers.iter().any(|server| server == "*") {
+        builder = builder.only(&scope.servers);
+    }
+    let host = builder.build()?;
+    let reach = host.reach(scope).await;
+    host.shutdown().await;
+    eprintln!(
+        "{}",
+        if reach.servers.is_empty() {
+            "It reaches no tool now."
+        } else {
+            "It reaches:"
+        }
+    );
+    for server in &reach.servers {
+        let mut line = format!("  {}: {} to read", server.name, count(server.reads.len(), "tool"));
+        if !server.writes.is_empty() {
+            line += &format!(", and {} to write: {}", server.writes.len(), server.writes.join(", "));
+        }
+        eprintln!("{}", inert(&line));
+    }
+    for warning in &reach.warnings {
+        eprintln!("warning: {}", inert(warning));
+    }
+    Ok(())
 }
 
 fn row(key: Key) -> [String; 7] {
@@ -140,6 +173,8 @@ fn row(key: Key) -> [String; 7] {
         scope,
         key.rate.map_or("none".into(), String::from),
         expires,
-        time(key.last_used),
+        // A use is saved at most once an hour, so its minutes are not known.
+        key.last_used
+            .map_or("never".into(), |time| time.strftime("%F, about %Hh UTC").to_string()),
     ]
 }

@@ -8,10 +8,10 @@ pub struct Args {
     /// Only lines about this plugin
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
-    /// Only the host's own lines, what plugins printed, or what they were refused
-    #[arg(long, value_parser = ["host", "plugin", "denial"])]
+    /// Only the host's own lines, what plugins printed or were refused, calls, or calls that waited for approval
+    #[arg(long, value_parser = ["host", "plugin", "denial", "call", "approval"])]
     kind: Option<String>,
-    /// Only lines with this text, in any case
+    /// Only lines with these words or this request id, in any case
     #[arg(long, value_name = "TEXT")]
     contains: Option<String>,
     /// How many of the newest lines to show

@@ -1,37 +1,57 @@
-use std::collections::VecDeque;
-use std::io::{BufWriter, Write, stdout};
+mod list;
+mod show;
+
+use std::io::{BufWriter, stdout};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use serde_json::Value;
-use toolyard::journal::{self, Entry, Filter, Journal, Report, ToolMatcher};
-use toolyard::{Globs, Home, Storage};
+use toolyard::journal::{self, Report};
+use toolyard::{Home, Storage};
 
-use crate::print::{inert, say};
-
-const FOLLOW_PAUSE: Duration = Duration::from_millis(200);
+use crate::print::{count, inert, say};
+use crate::time::parse_time;
 
 #[derive(clap::Subcommand)]
 #[command(
-    after_help = "A TIME is 2027-01-31, 2027-01-31T09:00:00+01:00, now, or an age such as 90d. Without an offset it is UTC."
+    after_help = "A TIME is 2027-01-31, 2027-01-31T09:00:00+01:00, now, today, yesterday, or an age such as 90d. Today and yesterday start at your midnight; any other time without an offset is UTC."
 )]
 pub enum Command {
     /// List entries, oldest first
-    List(List),
+    List(list::Args),
+    /// Show one call in full, with what was recorded of it
+    Show(show::Args),
     /// Check the journal, an export or a proof; exits 1 on any damage
     Verify(Verify),
     /// Print a proof of one call that anyone can check offline
     Prove {
         /// The request_id on its receipt
         id: String,
+        /// Include its recorded arguments and result
+        #[arg(long)]
+        with_recorded: bool,
     },
     /// Print the public key and the signed heads, to keep elsewhere
     Checkpoint,
     /// Print a span of the journal that verifies by itself
-    Export(Period),
+    Export {
+        #[command(flatten)]
+        period: Period,
+        /// Include the recorded arguments and results
+        #[arg(long)]
+        with_recorded: bool,
+    },
+    /// Erase recorded arguments and results; the entries stay, and still verify
+    #[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
+    Erase {
+        /// Those that were recorded before this
+        #[arg(long, value_name = "TIME", value_parser = parse_time, group = "which")]
+        before: Option<Timestamp>,
+        /// Those of this user id
+        #[arg(long, value_name = "ID", group = "which")]
+        caller: Option<String>,
+    },
     /// Record that you know of the damage that verify finds, so that the journal can be used again
     Acknowledge {
         /// What happened; verify shows it from now on
@@ -57,36 +77,6 @@ pub struct Period {
 }
 
 #[derive(clap::Args)]
-pub struct List {
-    #[command(flatten)]
-    period: Period,
-    /// Only calls by this user id
-    #[arg(long, value_name = "ID")]
-    caller: Option<String>,
-    /// Only calls to this plugin
-    #[arg(long, value_name = "NAME")]
-    server: Option<String>,
-    /// Only calls to tools that match
-    #[arg(long, value_name = "GLOB")]
-    tool: Option<String>,
-    /// Only calls that ended this way
-    #[arg(long, value_parser = ["ok", "error", "refused", "asked", "cancelled", "running", "unknown"])]
-    outcome: Option<String>,
-    /// Only entries of this kind, such as tool_call or key_added
-    #[arg(long)]
-    kind: Option<String>,
-    /// Only the newest entries
-    #[arg(long, short = 'n')]
-    limit: Option<usize>,
-    /// Go on printing entries as they are written
-    #[arg(long, short)]
-    follow: bool,
-    /// Print one JSON entry a line
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(clap::Args)]
 pub struct Verify {
     /// Also check that the journal still holds all that this checkpoint saw
     #[arg(long, value_name = "FILE", group = "subject")]
@@ -102,20 +92,6 @@ pub struct Verify {
     public_key: Option<String>,
 }
 
-fn parse_time(text: &str) -> Result<Timestamp> {
-    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
-    let age = || {
-        humantime::parse_duration(if text == "now" { "0s" } else { text })
-            .ok()
-            .and_then(|age| Timestamp::now().checked_sub(age).ok())
-    };
-    text.parse()
-        .ok()
-        .or_else(in_utc)
-        .or_else(age)
-        .context("give a date with the year first (2027-01-31), an RFC 3339 time, `now`, or an age such as 90d")
-}
-
 impl Command {
     pub async fn run(self, home: &Home) -> Result<ExitCode> {
         // The journal is opened only where it is needed, since a proof or an export is checked without any home.
@@ -123,9 +99,23 @@ impl Command {
         match self {
             Self::Verify(verify) => return print_report(&verify.run(home).await?),
             Self::List(list) => list.run(&journal()?).await?,
-            Self::Prove { id } => say!("{}", journal()?.prove(&id).await?),
+            Self::Show(show) => return show.run(&journal()?).await,
+            Self::Prove { id, with_recorded } => {
+                let journal = journal()?.with_recorded(with_recorded);
+                let entry = journal.find(&id).await?;
+                say!("{}", journal.prove(entry.request_id().unwrap_or(&id)).await?);
+            }
             Self::Checkpoint => say!("{}", journal()?.checkpoint().await?),
-            Self::Export(Period { since, until }) => journal()?.export(since, until, BufWriter::new(stdout())).await?,
+            Self::Export { period, with_recorded } => {
+                let journal = journal()?.with_recorded(with_recorded);
+                journal
+                    .export(period.since, period.until, BufWriter::new(stdout()))
+                    .await?;
+            }
+            Self::Erase { before, caller } => {
+                let erased = journal()?.erase(before, caller.as_deref()).await?;
+                say!("Erased {}.", count(erased as usize, "recording"));
+            }
             Self::Acknowledge { reason } => {
                 for damage in journal()?.acknowledge(&reason).await? {
                     say!("ACKNOWLEDGED: {}", inert(&damage));
@@ -204,105 +194,4 @@ fn print_report(report: &Report) -> Result<ExitCode> {
         None => say!("OK: the journal is empty"),
     }
     Ok(ExitCode::SUCCESS)
-}
-
-impl List {
-    async fn run(self, journal: &Journal) -> Result<()> {
-        let Self {
-            period: Period { since, until },
-            caller,
-            server,
-            tool,
-            outcome,
-            kind,
-            limit,
-            follow,
-            json,
-        } = self;
-        let tool = tool.map(|glob| Globs::new([glob])).transpose()?;
-        let filter = Filter {
-            since,
-            until,
-            kind,
-            caller,
-            server,
-            outcome,
-            tool: tool.map(|globs| ToolMatcher::new(move |name| globs.matches_name(name))),
-        };
-
-        let mut out = BufWriter::new(stdout());
-        let print =
-            |out: &mut dyn Write, entry: Entry| writeln!(out, "{}", if json { entry.json } else { describe(&entry) });
-        if let Some(limit) = limit
-            && !follow
-        {
-            let newest = journal.newest(&filter, "", limit).await?;
-            for entry in newest.into_iter().rev() {
-                print(&mut out, entry)?;
-            }
-            return Ok(out.flush()?);
-        }
-        let mut entries = if follow {
-            journal.follow(filter).await?
-        } else {
-            journal.entries(filter).await?
-        };
-        if let Some(limit) = limit {
-            let mut newest = VecDeque::new();
-            while let Some(entry) = entries.next().await? {
-                newest.push_back(entry);
-                if newest.len() > limit {
-                    newest.pop_front();
-                }
-            }
-            for entry in newest {
-                print(&mut out, entry)?;
-            }
-        }
-        loop {
-            while let Some(entry) = entries.next().await? {
-                print(&mut out, entry)?;
-            }
-            out.flush()?;
-            if !follow {
-                return Ok(());
-            }
-            tokio::time::sleep(FOLLOW_PAUSE).await;
-            entries.refresh().await?;
-        }
-    }
-}
-
-fn describe(entry: &Entry) -> String {
-    let whole: Value = serde_json::from_str(&entry.json).unwrap_or_default();
-    let text = |value: &Value| {
-        if value.is_null() {
-            String::new()
-        } else {
-            value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-        }
-    };
-    let line = match &entry.outcome {
-        Some(outcome) => {
-            let [id, caller, action, tool] =
-                ["request_id", "caller", "action", "tool"].map(|key| text(&whole["receipt"][key]));
-            let effects = whole["receipt"]["effects"]
-                .as_str()
-                .filter(|effects| *effects != "none");
-            let effects = effects
-                .map(|effects| format!("(effects: {effects})  "))
-                .unwrap_or_default();
-            format!(
-                "{id}  {outcome:9} {:12} {action:5}  {tool}  {effects}{}",
-                if caller.is_empty() { "(anonymous)" } else { &caller },
-                text(&whole["error"])
-            )
-        }
-        None => {
-            let details = ["name", "count", "now", "was", "callers", "reason", "made"].map(|key| text(&whole[key]));
-            let details: Vec<String> = details.into_iter().filter(|detail| !detail.is_empty()).collect();
-            format!("{}  {}", entry.kind, details.join(" "))
-        }
-    };
-    inert(format!("{}  {line}", entry.at).trim_end())
 }

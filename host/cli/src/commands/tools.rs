@@ -1,8 +1,10 @@
+use std::io::{IsTerminal, stdout};
+
 use anyhow::Result;
 use serde_json::{Value, json};
-use toolyard::Home;
+use toolyard::{Home, PluginInfo};
 
-use super::{LocalCaller, Selection};
+use super::{LocalCaller, Selection, plugins};
 use crate::print::{say, summary, table};
 
 #[derive(clap::Args)]
@@ -16,33 +18,49 @@ pub struct Args {
     caller: LocalCaller,
 }
 
+fn row(tool: &Value) -> [String; 3] {
+    let text = |key: &str| tool[key].as_str().unwrap_or_default();
+    let action = if tool["annotations"]["readOnlyHint"] == true {
+        "read"
+    } else {
+        "write"
+    };
+    [text("name").into(), action.into(), summary(text("description"))]
+}
+
+/// In a pipe, each line of stdout is a tool, so the heading goes to stderr.
+fn print_group(heading: &str, tools: &[Value]) -> Result<()> {
+    if tools.is_empty() {
+        return Ok(());
+    }
+    if !stdout().is_terminal() {
+        eprintln!("{heading}");
+        return Ok(table("", tools.iter().map(row))?);
+    }
+    say!("{heading}");
+    table("  ", tools.iter().map(row))?;
+    say!();
+    Ok(())
+}
+
 impl Args {
     pub async fn run(self, home: Home) -> Result<()> {
         let host = self.selection.builder(home.clone())?.watch(false).build()?;
-        let tools = host.list_tools(&self.caller.get()).await;
+        let mut tools = host.list_tools(&self.caller.get()).await;
+        let plugins = host.loaded_plugins();
         host.shutdown().await;
         if self.json {
             say!("{:#}", json!(tools));
             return Ok(());
         }
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let action = |tool: &Value| {
-            if tool["annotations"]["readOnlyHint"] == true {
-                "read"
-            } else {
-                "write"
-            }
+        let has = |plugin: &PluginInfo, tool: &Value| {
+            plugin.problem.is_none() && plugin.tools.iter().any(|own| tool["name"] == own.name)
         };
-        table(
-            "",
-            tools.iter().map(|tool| {
-                [
-                    text(&tool["name"]),
-                    action(tool).into(),
-                    summary(&text(&tool["description"])),
-                ]
-            }),
-        )?;
+        for plugin in &plugins {
+            let own: Vec<Value> = tools.extract_if(.., |tool| has(plugin, tool)).collect();
+            print_group(&format!("{}: {}", plugin.name, plugins::cost([plugin])), &own)?;
+        }
+        print_group("yard: the host's own tools", &tools)?;
         eprintln!("To add tools, drop a .wasm file into {}", home.plugins().display());
         Ok(())
     }

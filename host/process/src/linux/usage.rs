@@ -83,7 +83,7 @@ impl<'a> Meter<'a> {
                 "the host is busy: {} has its share of memory; try again later, or raise `limits.memory` in toolyard.toml",
                 self.launch.output.plugin()
             );
-            return Err(Failure::new("BUSY", message));
+            return Err(Failure::own("BUSY", message));
         }
         Ok(())
     }

@@ -1,8 +1,7 @@
 //! `wasi:filesystem`. Each path is kept inside its folder by cap-std or wasmtime; this module adds
 //! read-only calls, the cap on bytes written, and denials that say which grant is missing.
-//!
-//! Every function of a descriptor is replaced here, since each must first move the guest to where it may block.
 
+mod functions;
 pub(crate) mod grant;
 mod open;
 mod stream;
@@ -10,18 +9,20 @@ mod stream;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::path::Path;
+use std::sync::Arc;
 
+pub(super) use functions::link;
 pub use grant::DirGrant;
 use open::Refusal;
 use toolyard_disk::SafeFile;
-use wasmtime::component::{Linker, Resource};
-use wasmtime_wasi::filesystem::{Descriptor, Dir, WasiFilesystemView};
-use wasmtime_wasi::p2::bindings::filesystem::types::{
-    Advice, DescriptorFlags, ErrorCode, HostDescriptor, NewTimestamp, OpenFlags, PathFlags,
-};
-use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
+use wasmtime::component::Resource;
+use wasmtime_wasi::filesystem::{Descriptor, Dir};
+use wasmtime_wasi::p2::bindings::filesystem::types::{DescriptorFlags, ErrorCode, OpenFlags, PathFlags};
+use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsResult};
 
-use super::{WASI_VERSION, for_guest};
+use crate::activity::FileChange::Changed;
+use crate::activity::{FileChange, FileId};
+use crate::gate::Gate;
 use crate::instance::State;
 use crate::{Attempt, Failure, Lease};
 
@@ -38,6 +39,8 @@ type Fd = Resource<Descriptor>;
 pub(crate) struct OpenFiles {
     /// Where each of its descriptors came from.
     origins: HashMap<u32, Origin>,
+    /// Which path each was opened at.
+    ids: HashMap<u32, FileId>,
     /// A stream keeps its file open after the descriptor has gone, so these are kept apart.
     held: Vec<(SafeFile, Lease)>,
     /// The leases of the granted folders that are opened anew at each use, by descriptor.
@@ -91,6 +94,7 @@ impl State {
             let Some(descriptor) = descriptor else { continue };
             let fd = self.table.push(descriptor)?;
             self.files.origins.insert(fd.rep(), origin);
+            self.files.ids.insert(fd.rep(), FileId::default().join(guest));
             preopens.push((fd, guest.to_owned()));
         }
         Ok(preopens)
@@ -218,10 +222,15 @@ impl State {
         let name = &self.settings().name;
         let path = &path[..path.floor_char_boundary(1024)];
         let why = "it is, or holds, part of a database that this host has open, which could lose rows";
-        Failure::new(
+        Failure::own(
             "PERMISSION_DENIED",
             format!("{name} may not use {path} as a file: {why}"),
         )
+        .quoting(path)
+    }
+
+    fn id_of(&self, fd: &Fd, path: &str) -> FileId {
+        self.files.ids.get(&fd.rep()).copied().unwrap_or_default().join(path)
     }
 
     fn folder(&self, fd: &Fd) -> FsResult<Dir> {
@@ -231,8 +240,14 @@ impl State {
         }
     }
 
-    fn attempt(&self) -> FsResult<Attempt> {
-        Ok(self.gate.attempt("change files").map_err(|_| ErrorCode::NotPermitted)?)
+    /// Announces a change to `path` under `fd`.
+    fn attempt(&self, fd: &Fd, path: &str, how: FileChange) -> FsResult<PendingChange> {
+        Ok(PendingChange {
+            attempt: self.gate.attempt("change files").map_err(|_| ErrorCode::NotPermitted)?,
+            gate: self.gate.clone(),
+            file: self.id_of(fd, path),
+            how,
+        })
     }
 
     fn open(
@@ -268,17 +283,25 @@ impl State {
             how,
             flags,
         };
-        let attempt = if changes { Some(self.attempt()?) } else { None };
+        let pending = changes.then(|| self.attempt(&fd, &path, Changed)).transpose()?;
         let opened = request.open();
-        if let Some(attempt) = attempt {
-            attempt.settle(opened.as_ref().is_ok_and(|opened| opened.has_changed));
+        if let Some(pending) = pending {
+            let how = opened.as_ref().ok().and_then(|opened| opened.change);
+            let has_happened = how.is_some();
+            PendingChange {
+                how: how.unwrap_or(Changed),
+                ..pending
+            }
+            .settle(has_happened);
         }
+        let id = self.id_of(&fd, &path);
         let settings = self.settings();
         let problem = match opened {
             Ok(opened) => {
                 self.files.held.push((opened.file, lease));
                 let fd = self.table.push(opened.descriptor)?;
                 self.files.origins.insert(fd.rep(), Origin::Within(index));
+                self.files.ids.insert(fd.rep(), id);
                 return Ok(fd);
             }
             Err(Refusal::Database) => return self.refuse(self.database_in_use(&path)),
@@ -296,24 +319,24 @@ impl State {
             }
             Err(Refusal::Other(code)) => return Err(code.into()),
         };
-        self.refuse(Failure::new(
-            "PERMISSION_DENIED",
-            format!("{} may not {problem}", settings.name),
-        ))
+        let denial = Failure::own("PERMISSION_DENIED", format!("{} may not {problem}", settings.name));
+        self.refuse(denial.quoting(&path[..path.floor_char_boundary(1024)]))
     }
 
-    fn guard(&mut self, stream: Resource<DynOutputStream>) -> FsResult<Resource<DynOutputStream>> {
+    fn guard(&mut self, stream: Resource<DynOutputStream>, file: FileId) -> FsResult<Resource<DynOutputStream>> {
         let inner = self.table.delete(stream)?;
         Ok(self.table.push::<DynOutputStream>(Box::new(stream::Guarded {
             inner,
+            file,
             gate: self.gate.clone(),
         }))?)
     }
 
-    fn guard_input(&mut self, stream: Resource<DynInputStream>) -> FsResult<Resource<DynInputStream>> {
+    fn guard_input(&mut self, stream: Resource<DynInputStream>, file: FileId) -> FsResult<Resource<DynInputStream>> {
         let inner = self.table.delete(stream)?;
         Ok(self.table.push::<DynInputStream>(Box::new(stream::Guarded {
             inner,
+            file,
             gate: self.gate.clone(),
         }))?)
     }
@@ -327,7 +350,7 @@ impl State {
         {
             return Ok(());
         }
-        self.refuse(Failure::new(
+        self.refuse(Failure::own(
             "PERMISSION_DENIED",
             format!(
                 "{} may not make a symlink that is absolute or holds `..`",
@@ -337,141 +360,19 @@ impl State {
     }
 }
 
-/// Makes a change, and records whether it happened.
-async fn change<T>(attempt: Attempt, work: impl Future<Output = FsResult<T>>) -> FsResult<T> {
-    let result = work.await;
-    attempt.settle(result.is_ok());
-    result
+/// A change to one file that has been announced.
+struct PendingChange {
+    attempt: Attempt,
+    gate: Arc<Gate>,
+    file: FileId,
+    how: FileChange,
 }
 
-pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    let mut preopens = linker.instance(&format!("wasi:filesystem/preopens@{WASI_VERSION}"))?;
-    preopens.func_wrap("get-directories", |mut store, ()| Ok((store.data_mut().preopens()?,)))?;
-
-    let mut types = linker.instance(&format!("wasi:filesystem/types@{WASI_VERSION}"))?;
-    types.func_wrap_async(
-        "[method]descriptor.is-same-object",
-        |mut store, (one, other): (Fd, Fd)| {
-            Box::new(async move {
-                let state: &mut State = store.data_mut();
-                let is_allowed = state.gate.confirm_for_files().await.is_ok();
-                Ok((is_allowed && state.filesystem().is_same_object(one, other).await?,))
-            })
-        },
-    )?;
-    macro_rules! replace {
-        ($state:ident; $($name:literal($($param:ident: $type:ty),*) $body:block)*) => {$(
-            types.func_wrap_async(concat!("[method]descriptor.", $name), |mut store, ($($param,)*): ($($type,)*)| {
-                Box::new(async move {
-                    let $state: &mut State = store.data_mut();
-                    let result: FsResult<_> = match $state.gate.confirm_for_files().await {
-                        Ok(()) => async $body.await,
-                        Err(_) => Err(ErrorCode::NotPermitted.into()),
-                    };
-                    Ok((for_guest(result.map_err(FsError::downcast))?,))
-                })
-            })?;
-        )*};
-    }
-    replace! { state;
-        "open-at"(fd: Fd, follow: PathFlags, path: String, how: OpenFlags, flags: DescriptorFlags) {
-            state.open(fd, follow, path, how, flags)
-        }
-        "stat-at"(fd: Fd, follow: PathFlags, path: String) {
-            state.permit(&fd, &path, Access::Probe)?;
-            state.filesystem().stat_at(fd, follow, path).await
-        }
-        "metadata-hash-at"(fd: Fd, follow: PathFlags, path: String) {
-            state.permit(&fd, &path, Access::Probe)?;
-            state.filesystem().metadata_hash_at(fd, follow, path).await
-        }
-        "stat"(fd: Fd) {
-            state.filesystem().stat(fd).await
-        }
-        "metadata-hash"(fd: Fd) {
-            state.filesystem().metadata_hash(fd).await
-        }
-        "get-type"(fd: Fd) {
-            state.filesystem().get_type(fd).await
-        }
-        "get-flags"(fd: Fd) {
-            state.filesystem().get_flags(fd).await
-        }
-        "advise"(fd: Fd, offset: u64, length: u64, advice: Advice) {
-            state.filesystem().advise(fd, offset, length, advice).await
-        }
-        "sync"(fd: Fd) {
-            state.filesystem().sync(fd).await
-        }
-        "sync-data"(fd: Fd) {
-            state.filesystem().sync_data(fd).await
-        }
-        "read-directory"(fd: Fd) {
-            state.filesystem().read_directory(fd).await
-        }
-        "read"(fd: Fd, length: u64, offset: u64) {
-            state.filesystem().read(fd, length, offset).await
-        }
-        "read-via-stream"(fd: Fd, offset: u64) {
-            let stream = state.filesystem().read_via_stream(fd, offset)?;
-            state.guard_input(stream)
-        }
-        "write-via-stream"(fd: Fd, offset: u64) {
-            state.permit(&fd, "", Access::Write)?;
-            let stream = state.filesystem().write_via_stream(fd, offset)?;
-            state.guard(stream)
-        }
-        "append-via-stream"(fd: Fd) {
-            state.permit(&fd, "", Access::Write)?;
-            let stream = state.filesystem().append_via_stream(fd)?;
-            state.guard(stream)
-        }
-        "write"(fd: Fd, bytes: Vec<u8>, offset: u64) {
-            state.permit_change(&fd, "", bytes.len() as u64)?;
-            change(state.attempt()?, state.filesystem().write(fd, bytes, offset)).await
-        }
-        "set-size"(fd: Fd, size: u64) {
-            let before = state.filesystem().stat(Resource::new_borrow(fd.rep())).await?.size;
-            state.permit_change(&fd, "", size.saturating_sub(before))?;
-            change(state.attempt()?, state.filesystem().set_size(fd, size)).await
-        }
-        "set-times"(fd: Fd, accessed: NewTimestamp, modified: NewTimestamp) {
-            state.permit_change(&fd, "", 0)?;
-            change(state.attempt()?, state.filesystem().set_times(fd, accessed, modified)).await
-        }
-        "set-times-at"(fd: Fd, follow: PathFlags, path: String, accessed: NewTimestamp, modified: NewTimestamp) {
-            state.permit_change(&fd, &path, 0)?;
-            change(state.attempt()?, state.filesystem().set_times_at(fd, follow, path, accessed, modified)).await
-        }
-        "create-directory-at"(fd: Fd, path: String) {
-            state.permit_change(&fd, &path, ENTRY_BYTES)?;
-            state.permit_new_folder(&fd, &path)?;
-            change(state.attempt()?, state.filesystem().create_directory_at(fd, path)).await
-        }
-        "remove-directory-at"(fd: Fd, path: String) {
-            state.permit_change(&fd, &path, 0)?;
-            change(state.attempt()?, state.filesystem().remove_directory_at(fd, path)).await
-        }
-        "unlink-file-at"(fd: Fd, path: String) {
-            state.permit_entry(&fd, &path, 0)?;
-            change(state.attempt()?, state.filesystem().unlink_file_at(fd, path)).await
-        }
-        "rename-at"(from: Fd, old: String, to: Fd, new: String) {
-            state.permit_entry(&from, &old, 0)?;
-            state.permit_entry(&to, &new, 0)?;
-            state.keep_permissions((&from, &old), (&to, &new))?;
-            change(state.attempt()?, state.filesystem().rename_at(from, old, to, new)).await
-        }
-        "link-at"(from: Fd, follow: PathFlags, old: String, to: Fd, new: String) {
-            state.permit_entry(&from, &old, 0)?;
-            state.permit_entry(&to, &new, ENTRY_BYTES)?;
-            change(state.attempt()?, state.filesystem().link_at(from, follow, old, to, new)).await
-        }
-        "symlink-at"(fd: Fd, target: String, path: String) {
-            state.permit_link_to(&target)?;
-            state.permit_entry(&fd, &path, ENTRY_BYTES)?;
-            change(state.attempt()?, state.filesystem().symlink_at(fd, target, path)).await
+impl PendingChange {
+    fn settle(self, has_happened: bool) {
+        self.attempt.settle(has_happened);
+        if has_happened {
+            self.gate.note(|activity| activity.note_file(self.file, self.how));
         }
     }
-    Ok(())
 }

@@ -9,7 +9,7 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 use crate::bindings::logging::{Host, Level};
 use crate::gate::Gate;
 use crate::instance::State;
-use crate::{Event, Failure, Settings};
+use crate::{Authority, Event, Failure, Settings};
 
 /// What a line costs beyond its text, so that empty lines count too.
 const LINE_OVERHEAD: u64 = 64;
@@ -20,9 +20,27 @@ const MAX_LINE: usize = 8192;
 pub(crate) struct Log {
     spent: u64,
     unfinished_line: Vec<u8>,
+    call: Option<Arc<dyn Authority>>,
 }
 
 impl Log {
+    /// Its lines carry this call's request id.
+    pub fn of_call(call: Option<Arc<dyn Authority>>) -> Self {
+        Self {
+            call,
+            ..Self::default()
+        }
+    }
+
+    /// From now on it is not known which call a line belongs to.
+    pub fn forget_call(&mut self) {
+        self.call = None;
+    }
+
+    fn request_id(&self) -> Option<String> {
+        self.call.as_ref().map(|call| call.request_id())
+    }
+
     pub fn has_written(&self) -> bool {
         self.spent > 0
     }
@@ -54,18 +72,20 @@ impl Log {
             return false;
         }
         let server = &*settings.name;
+        let request_id = self.request_id();
         match level {
-            Level::Debug => tracing::debug!(server, kind = "plugin", "{text}"),
-            Level::Info | Level::Notice => tracing::info!(server, kind = "plugin", "{text}"),
-            Level::Warning => tracing::warn!(server, kind = "plugin", "{text}"),
-            _ => tracing::error!(server, kind = "plugin", "{text}"),
+            Level::Debug => tracing::debug!(server, request_id, kind = "plugin", "{text}"),
+            Level::Info | Level::Notice => tracing::info!(server, request_id, kind = "plugin", "{text}"),
+            Level::Warning => tracing::warn!(server, request_id, kind = "plugin", "{text}"),
+            _ => tracing::error!(server, request_id, kind = "plugin", "{text}"),
         }
         true
     }
 
     pub fn denial(&mut self, settings: &Settings, denial: &Failure) {
         if self.charge(settings, &denial.message) {
-            tracing::warn!(server = &*settings.name, kind = "denial", "{denial}");
+            let request_id = self.request_id();
+            tracing::warn!(server = &*settings.name, request_id, kind = "denial", "{denial}");
         }
     }
 

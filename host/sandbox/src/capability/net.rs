@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderValue, Method, Request, Response};
-use toolyard_net::NetworkError;
+use toolyard_net::{NetGrant, NetworkError};
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi_http::p2::HttpError;
 use wasmtime_wasi_http::p2::bindings::http::outgoing_handler;
@@ -32,9 +32,9 @@ impl Hooks {
         Self { gate, forwarded: None }
     }
 
-    /// Applies every rule that needs no address, and returns what to hide from the response, and
-    /// whether the request may change something.
-    fn authorize(&self, request: &mut Request<WasiBody>) -> Result<(Redactor, bool), Failure> {
+    /// Applies every rule that needs no address, and returns the origin, what to hide from the response,
+    /// and whether the request may change something.
+    fn authorize(&self, request: &mut Request<WasiBody>) -> Result<(String, Redactor, bool), Failure> {
         let name = &self.gate.settings.name;
         let grants = &self.gate.settings.grants;
         let url = outbound::check_target(name, &grants.net, request)?;
@@ -45,15 +45,16 @@ impl Hooks {
         let is_safe = matches!(method, Method::GET | Method::HEAD | Method::OPTIONS) && !is_overridden;
         let writable = self.gate.is_writable();
         if !(is_safe || writable || method == Method::POST && grants.post_reads && !is_overridden) {
-            let mut denial = Failure::read_only(name, format_args!("send a {method} request"));
-            if method == Method::POST {
-                denial.message +=
-                    &format!("; if its API reads by POST, set `plugins.{name}.post_reads = true` in toolyard.toml");
-            }
-            return Err(denial);
+            let denial = Failure::read_only(name, format_args!("send a {method} request"));
+            let remedy = format!("if its API reads by POST, set `plugins.{name}.post_reads = true` in toolyard.toml");
+            return Err(match method {
+                Method::POST => denial.with_note(&remedy),
+                _ => denial.quoting(method.as_str()),
+            });
         }
+        let origin = NetGrant::narrowest_for(&url);
         let redactor = outbound::attach(name, &grants.secrets, url, self.forwarded.as_ref(), request)?;
-        Ok((redactor, writable && !is_safe))
+        Ok((origin, redactor, writable && !is_safe))
     }
 }
 
@@ -73,7 +74,7 @@ impl WasiHttpHooks for Hooks {
         let authorized = self.authorize(&mut request).map_err(|denial| gate.deny(denial));
         let request = request.map(|inner| body::Bounded::request(inner, &gate));
         Box::new(async move {
-            let (redactor, may_change) = authorized.map_err(|_| Error::HttpRequestDenied)?;
+            let (origin, redactor, may_change) = authorized.map_err(|_| Error::HttpRequestDenied)?;
             gate.confirm().await.map_err(|_| Error::HttpRequestDenied)?;
             let settings = &gate.settings;
             let options = options.unwrap_or_default();
@@ -84,6 +85,8 @@ impl WasiHttpHooks for Hooks {
             } else {
                 None
             };
+            // The call may end before the answer comes, so the origin is noted first.
+            gate.note(|activity| activity.note_host(&origin));
             let sent = tokio::time::timeout(at_most(options.first_byte_timeout), client.request(request)).await;
             // Only a request that never left is known to have changed nothing.
             let never_left = matches!(&sent, Ok(Err(error)) if error.is_connect());

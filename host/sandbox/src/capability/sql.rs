@@ -6,6 +6,8 @@ mod postgres;
 mod rows;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod uncommitted;
 
 use serde_json::json;
 #[cfg(feature = "sqlite")]

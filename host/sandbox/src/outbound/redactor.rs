@@ -47,7 +47,7 @@ impl Redactor {
             .iter()
             .any(|encoding| encoding != "identity")
         {
-            return Err(Failure::new(
+            return Err(Failure::own(
                 "PERMISSION_DENIED",
                 "the server compressed its answer unasked, so the host could not check it for the secret",
             ));

@@ -93,7 +93,7 @@ pub(crate) fn attach<B>(
             continue;
         }
         let unauthorized = |problem: &str| {
-            Failure::new(
+            Failure::own(
                 "UNAUTHORIZED",
                 format!("the secret `{}` of {plugin} {problem}", secret.name),
             )

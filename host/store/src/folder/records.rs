@@ -11,11 +11,11 @@ use rusqlite::{Connection, TransactionBehavior, params_from_iter};
 use toolyard_disk::{self as disk, AtPath, FileError};
 
 use super::{FolderStore, RECORDS_FILE};
-use crate::records::{Records, Row, SCHEMA, TASKS_AND_TOKENS, Value};
+use crate::records::{Records, Row, SCHEMA, VERSION_2, Value};
 use crate::{Error, blocking};
 
 /// Each migration is run once, in order. `user_version` holds how many have been run.
-const MIGRATIONS: [&str; 2] = [SCHEMA, TASKS_AND_TOKENS];
+const MIGRATIONS: [&str; 2] = [SCHEMA, VERSION_2];
 const BUSY_TIME: Duration = Duration::from_secs(10);
 
 struct SqliteRecords(Arc<Mutex<Connection>>);

@@ -27,7 +27,7 @@ const MIGRATIONS: [&[&str]; 2] = [&[
          written timestamptz NOT NULL, bytes bytea NOT NULL, PRIMARY KEY (file, start));
      CREATE TABLE format (version int NOT NULL);
      INSERT INTO format VALUES (0);",
-], &[records::TASKS_AND_TOKENS]];
+], &[records::VERSION_2]];
 const MAX_CONNECTIONS: usize = 12;
 const MAX_IDLE: usize = 3;
 const LOCK_PAUSE: Duration = Duration::from_millis(5);

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-pub(crate) use sign_ins::{Presented, SignIn};
+pub(crate) use sign_ins::{Begun, Presented, SignIn};
 use toolyard_net::Network;
 use toolyard_store::{Document, LastKnown, Store};
 

@@ -12,6 +12,9 @@ use toolyard_sandbox::{Call, Export, Failure};
 use toolyard_store::{Notice, blocking};
 
 use super::view::View;
+use crate::approvals::APPROVAL;
+use crate::audit;
+use crate::author::Author;
 use crate::catalog::Server;
 use crate::error::Error;
 use crate::key_file::Key;
@@ -96,7 +99,7 @@ impl ToolMaker {
         NativeTool::new(name, description, move |ToolCall { caller, .. }, arguments| {
             let host = host.upgrade();
             let settings = settings.clone();
-            let storage = storage.clone();
+            let storage = storage.used_by(Author::tool(caller.id(), caller.label.as_ref()));
             async move {
                 let host = host.ok_or_else(|| Failure::new("STOPPED", "the host is stopping"))?;
                 let view = View::new(host.catalog.listable().await, caller);
@@ -206,7 +209,7 @@ impl AdminCall {
     }
 
     async fn set_switch(&self, server: &str, change: impl FnOnce(&mut Switch)) -> Result<(), Failure> {
-        Switches::set(&*self.storage.store, server, change)
+        audit::attributed(&self.storage, Switches::set(&*self.storage.store, server, change))
             .await
             .map_err(|error| self.failure(error))
     }
@@ -246,9 +249,12 @@ impl AdminCall {
         let log = Log::of(&self.storage.home);
         let read = blocking(move || {
             let mut records = log.read_masked()?;
+            // A model must not be told how to approve its own calls.
+            records.retain(|record| record.kind != APPROVAL);
             records.retain(|record| {
                 caller.manages_everything()
-                    || record.kind != "host" && record.server.as_ref().is_some_and(|server| caller.manages(server))
+                    || ["plugin", "denial"].contains(&&*record.kind)
+                        && record.server.as_ref().is_some_and(|server| caller.manages(server))
             });
             // Masking comes before the search, or repeated searches could spell out a masked value.
             for record in &mut records {
@@ -303,6 +309,7 @@ impl AdminCall {
         let mut findings = security::check(&self.host, JournalCheck::Whole)
             .await
             .map_err(|error| self.failure(error))?;
+        findings.retain(|finding| finding.check != APPROVAL);
         let masker = self.view.masker();
         for finding in &mut findings {
             // These checks quote the config, or a plugin's own words.

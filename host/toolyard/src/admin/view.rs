@@ -33,7 +33,7 @@ impl View {
     /// A server that the caller does not manage looks like one that does not exist.
     pub fn server(&self, name: &str) -> Result<&Arc<Server>, Failure> {
         let found = self.servers().find(|server| **server.name() == *name);
-        found.ok_or_else(|| Failure::new("NOT_FOUND", "there is no such server; yard-list_servers shows them"))
+        found.ok_or_else(|| Failure::own("NOT_FOUND", "there is no such server; yard-list_servers shows them"))
     }
 
     /// Masks the config values and secrets of every plugin that the caller manages.

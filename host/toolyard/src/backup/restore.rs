@@ -102,9 +102,9 @@ async fn put_in_place(home: &Home, backup: &Home) -> Result<Restored, Error> {
 async fn record(storage: &Storage, made: Option<String>) -> Result<(), Error> {
     let writer = Writer::start(storage.journal())?;
     writer.append("restored", |entry| {
-        entry.value("made", &made);
+        entry.value("made", &made).value("by", &*storage.author().0);
     });
-    audit::record(storage, &writer, None).await?;
+    audit::record_as(storage, &writer, None, &storage.author()).await?;
     Ok(writer.sync().await?)
 }
 
@@ -333,7 +333,14 @@ impl Restoration {
         let ended = records.query("DELETE FROM sign_ins RETURNING id", Vec::new()).await?;
         let to_servers = "DELETE FROM server_sign_ins RETURNING server";
         let to_servers = records.query(to_servers, Vec::new()).await?;
+        let recorded = records
+            .query("SELECT caller FROM recording_totals LIMIT 1", Vec::new())
+            .await?;
         records.commit().await?;
+        if !recorded.is_empty() {
+            let warning = "it cannot be seen which recorded arguments have been erased since, so erase those again";
+            self.report.warnings.push(warning.into());
+        }
         if !to_servers.is_empty() {
             let warning =
                 "it cannot be seen which sign-ins to remote servers have ended since, so each must be made again";

@@ -1,46 +1,56 @@
 //! Approval, before any guest code runs.
 
-use std::borrow::Cow;
-
-use indexmap::IndexMap;
-use serde::Serialize;
-use serde_json::value::RawValue;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use toolyard_protocol::asking::{Asked, Question, Questions};
-use toolyard_protocol::json::{Members, excerpt};
+use toolyard_protocol::json::Members;
 use toolyard_sandbox::Failure;
 
-use super::Stop;
 use super::arguments::Arguments;
 use super::dialogue::Dialogue;
+use super::{Record, Stop};
+use crate::approvals::{Approvals, Decision, WaitingCall};
 use crate::config::Approval;
+use crate::link::RequestContext;
 use crate::seals;
 use crate::seals::{Seals, Stage, Ticket};
+use crate::shorten::Bounds;
 
 const KEY: &str = "toolyard/approval";
-/// Each long value is shortened by itself, so that none can push another out of sight.
 const SHOWN_CHARACTERS: usize = 1000;
 const SHOWN_ITEMS: usize = 50;
 
-/// Returns how the call was approved: by the `person`, or by the `argument`.
-pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, arguments: &Arguments<'_>) -> Result<&'static str, Stop> {
+/// Returns how the call was approved: by the `operator`, the `person`, or the `argument`.
+pub(super) async fn obtain(
+    dialogue: &mut Dialogue<'_>,
+    arguments: &Arguments<'_>,
+    record: &mut Record<'_>,
+) -> Result<&'static str, Stop> {
     if let Some(ticket) = dialogue
         .ticket
         .filter(|_| dialogue.progress.approval != Stage::NotAsked)
     {
         spend(&dialogue.context.host.seals, ticket).await?;
     }
+    let approval = dialogue.item.runtime.plan.terms.approval;
+    if approval == Approval::Operator {
+        if dialogue.progress.approval != Stage::GivenByOperator {
+            record.approved_by = Some(ask_the_operator(dialogue, arguments, record).await?);
+            dialogue.progress.approval = Stage::GivenByOperator;
+        }
+        return Ok("operator");
+    }
     let name = dialogue.item.name.clone();
     let question = question(&name, &arguments.json);
     if dialogue.progress.approval == Stage::NotAsked && dialogue.can_answer(&question).is_err() {
-        let remedy = match dialogue.item.runtime.plan.terms.approval {
+        let remedy = match approval {
             Approval::Auto if arguments.is_marked_approved => return Ok("argument"),
             Approval::Auto => "ask the user, and if they agree, call it again with `approved: true`",
-            Approval::Person => {
+            Approval::Person | Approval::Operator => {
                 "only a person can give it, and this client cannot ask one; use a client with elicitation"
             }
         };
-        return Err(Failure::new("APPROVAL_REQUIRED", format!("{name} needs approval: {remedy}")).into());
+        return Err(Failure::own("APPROVAL_REQUIRED", format!("{name} needs approval: {remedy}")).into());
     }
     while dialogue.progress.approval != Stage::Given {
         // An answer counts only if the host's own sealed state shows that it asked.
@@ -48,7 +58,7 @@ pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, arguments: &Arguments<'_
         match answer.filter(|_| dialogue.progress.approval == Stage::Asked) {
             Some(answer) if is_approval(&answer) => dialogue.progress.approval = Stage::Given,
             Some(_) => {
-                return Err(Failure::new(
+                return Err(Failure::own(
                     "APPROVAL_DECLINED",
                     format!("the user did not approve this call to {name}"),
                 )
@@ -61,6 +71,67 @@ pub(super) async fn obtain(dialogue: &mut Dialogue<'_>, arguments: &Arguments<'_
         }
     }
     Ok("person")
+}
+
+/// Waits for the operator's yes, and returns who gave it. No message here says how that is given.
+async fn ask_the_operator(
+    dialogue: &Dialogue<'_>,
+    arguments: &Arguments<'_>,
+    record: &Record<'_>,
+) -> Result<Value, Failure> {
+    let RequestContext { host, link, .. } = dialogue.context;
+    let name = &dialogue.item.name;
+    let not_run = |code, why: &str| {
+        Failure::own(
+            code,
+            format!("{name} needs the operator's approval, {why}; nothing was run"),
+        )
+    };
+    let storage = host
+        .storage
+        .as_ref()
+        .ok_or_else(|| not_run("APPROVAL_REQUIRED", "and this host has no way to ask"))?;
+    let patience = host.catalog.current().config.approval_time();
+    let at = Timestamp::now();
+    let members: Members = serde_json::from_str(&arguments.json).unwrap_or_default();
+    let call = WaitingCall {
+        request_id: record.id.clone(),
+        server: dialogue.item.server().to_string(),
+        tool: name.to_string(),
+        caller: link.caller.id().map(Into::into),
+        client: record.sender.client.as_ref().map(|client| client.name.to_string()),
+        address: record.sender.address,
+        expires: at.saturating_add(patience).unwrap_or(at),
+        arguments: Bounds::NONE.members(members).to_show(),
+        at,
+    };
+    let has_left = async {
+        match &link.session {
+            Some(session) => session.ended.cancelled().await,
+            None => host.lifecycle.closing.cancelled().await,
+        }
+    };
+    let approvals = Approvals::of(storage);
+    let decision = tokio::select! {
+        decision = approvals.wait(&call, &link.caller.identity, &host.lifecycle.tasks) => decision,
+        () = tokio::time::sleep(patience) => return Err(not_run("APPROVAL_EXPIRED", "which did not come in time")),
+        () = has_left => return Err(not_run("STOPPED", "which had not come when the session ended")),
+    };
+    match decision {
+        Ok(Some(Decision { is_approved: true, by })) => Ok(by),
+        Ok(Some(_)) => Err(Failure::own(
+            "APPROVAL_DECLINED",
+            format!("the operator did not approve this call to {name}"),
+        )),
+        Ok(None) => Err(not_run("BUSY", "and too many calls are waiting for that")),
+        Err(error) => {
+            tracing::error!("a call could not be put to the operator: {error}");
+            Err(not_run(
+                "APPROVAL_UNAVAILABLE",
+                "which cannot be asked for now (the host's log says why)",
+            ))
+        }
+    }
 }
 
 fn is_approval(answer: &Value) -> bool {
@@ -77,7 +148,7 @@ async fn spend(seals: &Seals, ticket: Ticket) -> Result<(), Stop> {
         Ok(false) => Err(seals::refused("has been used, and an approval covers one call").into()),
         Err(_) => {
             let message = "the cluster's database is away, so this approval cannot be checked and nothing was run";
-            Err(Failure::new("CLUSTER_UNAVAILABLE", message).into())
+            Err(Failure::own("CLUSTER_UNAVAILABLE", message).into())
         }
     }
 }
@@ -85,8 +156,12 @@ async fn spend(seals: &Seals, ticket: Ticket) -> Result<(), Stop> {
 fn question(tool: &str, arguments: &str) -> Question {
     let mut members: Members = serde_json::from_str(arguments).unwrap_or_default();
     members.shift_remove("approved");
-    let arguments = serde_json::to_string_pretty(&Shown::of_members(members)).expect("arguments are valid JSON");
-    let shown = escape_invisible(&arguments);
+    let bounds = Bounds {
+        characters: SHOWN_CHARACTERS,
+        items: SHOWN_ITEMS,
+        ..Bounds::NONE
+    };
+    let shown = bounds.members(members).to_show();
     let params = json!({
         "mode": "form",
         "message": format!("Allow this call to {tool}?\n\n{shown}"),
@@ -95,64 +170,6 @@ fn question(tool: &str, arguments: &str) -> Question {
     Question {
         method: Asked::Elicitation,
         params: params.as_object().cloned().unwrap_or_default(),
-    }
-}
-
-/// Escapes the characters that reorder or hide text, or the person could approve something other than they read.
-fn escape_invisible(text: &str) -> String {
-    let mut escaped = String::new();
-    for character in text.chars() {
-        match character {
-            '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}' => {
-                escaped.extend(character.escape_unicode())
-            }
-            _ => escaped.push(character),
-        }
-    }
-    escaped
-}
-
-/// A value as the person sees it: shortened, and with every digit of its numbers.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Shown<'a> {
-    AsWritten(&'a RawValue),
-    Text(String),
-    Items(Vec<Self>),
-    Members(IndexMap<Cow<'a, str>, Self>),
-}
-
-impl<'a> Shown<'a> {
-    fn of_members(members: Members<'a>) -> Self {
-        Self::Members(
-            members
-                .into_iter()
-                .map(|(name, member)| (name, Self::of(member)))
-                .collect(),
-        )
-    }
-
-    fn of(value: &'a RawValue) -> Self {
-        let json = value.get();
-        let shown = match json.as_bytes()[0] {
-            b'{' => serde_json::from_str(json).map(Self::of_members),
-            b'[' => serde_json::from_str(json).map(|items: Vec<&RawValue>| {
-                let hidden = items.len().saturating_sub(SHOWN_ITEMS);
-                let note = (hidden > 0).then(|| Self::Text(format!("… ({hidden} more items)")));
-                Self::Items(items.into_iter().take(SHOWN_ITEMS).map(Self::of).chain(note).collect())
-            }),
-            b'"' => serde_json::from_str(json).map(|text: String| {
-                match text.chars().count().saturating_sub(SHOWN_CHARACTERS) {
-                    0 => Self::Text(text),
-                    hidden => Self::Text(format!(
-                        "{}… ({hidden} more characters)",
-                        excerpt(&text, SHOWN_CHARACTERS)
-                    )),
-                }
-            }),
-            _ => Ok(Self::AsWritten(value)),
-        };
-        shown.unwrap_or(Self::AsWritten(value))
     }
 }
 

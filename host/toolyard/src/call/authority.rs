@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::BoxFuture;
-use toolyard_sandbox::{Authority, Failure};
+use toolyard_sandbox::{Activity, Authority, Failure};
+use uuid::Uuid;
 
 use crate::caller::Caller;
 use crate::catalog::{Item, Runtime};
@@ -18,10 +19,12 @@ pub(crate) struct CallAuthority {
     /// A request to a plugin's route has no item.
     pub item: Option<Arc<Item>>,
     has_started: AtomicBool,
+    request_id: Uuid,
+    activity: Activity,
 }
 
 pub(super) fn credential_ended() -> Failure {
-    Failure::new(
+    Failure::own(
         "REVOKED",
         "this call was stopped, because its credential was revoked or has expired",
     )
@@ -33,6 +36,7 @@ impl CallAuthority {
         caller: &Arc<Caller>,
         runtime: &Arc<Runtime>,
         item: Option<&Arc<Item>>,
+        request_id: Uuid,
     ) -> Arc<Self> {
         Arc::new(Self {
             host: host.clone(),
@@ -40,6 +44,8 @@ impl CallAuthority {
             runtime: runtime.clone(),
             item: item.cloned(),
             has_started: AtomicBool::new(false),
+            activity: Activity::default(),
+            request_id,
         })
     }
 
@@ -96,7 +102,7 @@ impl Authority for CallAuthority {
             return Err(credential_ended());
         }
         if self.caller.has_a_key() && !self.host.access.keyring.is_trusted() {
-            return Err(Failure::new(
+            return Err(Failure::own(
                 "KEYS_UNAVAILABLE",
                 "the host cannot tell whether its keys are current; try again soon",
             ));
@@ -105,16 +111,24 @@ impl Authority for CallAuthority {
         let plan = &self.runtime.plan;
         if catalog.is_config_unread {
             let message = "the host's config has changed and cannot be read (its log says why); try again soon";
-            return Err(Failure::new("CONFIG_UNAVAILABLE", message));
+            return Err(Failure::own("CONFIG_UNAVAILABLE", message));
         }
         if let Some(why) = catalog.withdrawal(plan, self.item.as_deref(), self.has_started()) {
             let message = format!("this call to {} was stopped, because {why} meanwhile", plan.name);
-            return Err(Failure::new("REVOKED", message));
+            return Err(Failure::own("REVOKED", message));
         }
         Ok(())
     }
 
     fn note_start(&self) {
         self.has_started.store(true, Relaxed);
+    }
+
+    fn request_id(&self) -> String {
+        self.request_id.to_string()
+    }
+
+    fn activity(&self) -> &Activity {
+        &self.activity
     }
 }

@@ -40,7 +40,7 @@ pub(super) struct Unanswered {
 
 impl From<&str> for Unanswered {
     fn from(why: &str) -> Self {
-        let failure = Failure::new("NO_ANSWER", format!("the client {why}"));
+        let failure = Failure::own("NO_ANSWER", format!("the client {why}"));
         Self { failure, error: None }
     }
 }
@@ -49,9 +49,12 @@ impl Unanswered {
     fn with_error(json: &str) -> Self {
         let error: Value = serde_json::from_str(json).unwrap_or_default();
         let code = error["code"].as_i64().and_then(|code| code.try_into().ok());
+        let said = excerpt(json, 300);
         Self {
             error: code.zip(error["message"].as_str().map(Into::into)),
-            ..Self::from(&*format!("answered with the error {}", excerpt(json, 300)))
+            failure: Self::from(&*format!("answered with the error {said}"))
+                .failure
+                .quoting(said),
         }
     }
 }
@@ -163,7 +166,7 @@ impl<'a> Dialogue<'a> {
                         "{} asked a question after it had written; asking runs it again, so it must ask first",
                         self.item.name
                     );
-                    return Err(Failure::new("ASKED_AFTER_WRITE", message).into());
+                    return Err(Failure::own("ASKED_AFTER_WRITE", message).into());
                 }
                 Reply::Ask(json) => {
                     let questions = toolyard_protocol::json::check_bounds(&json)
@@ -181,7 +184,7 @@ impl<'a> Dialogue<'a> {
             "{} went on asking questions past the limit of {MAX_ANSWERS}",
             self.item.name
         );
-        Failure::new("BAD_RESULT", message)
+        Failure::own("BAD_RESULT", message)
     }
 
     /// Hears of the call's progress.
@@ -218,7 +221,7 @@ impl<'a> Dialogue<'a> {
                 "{} asked something other than 1 to {MAX_ANSWERS} MCP questions",
                 self.item.name
             );
-            return Err(Failure::new("BAD_RESULT", message));
+            return Err(Failure::own("BAD_RESULT", message));
         }
         questions.values().try_for_each(|question| self.check_grant(question))?;
         Ok(questions)
@@ -252,7 +255,7 @@ impl<'a> Dialogue<'a> {
             answerable?;
             return Err(self.end_with(questions));
         }
-        answerable.map_err(|error| Failure::new("CLIENT_CANNOT_ANSWER", error.message))?;
+        answerable.map_err(|error| Failure::own("CLIENT_CANNOT_ANSWER", error.message))?;
         let asking: Vec<_> = questions
             .iter()
             .map(|(key, question)| self.wait_for_answer(key, question))

@@ -23,47 +23,66 @@ fn words(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
         })
 }
 
-/// A member's name counts as a value too, unless the tool's schema has `declared` it.
-fn collect_values(value: &Value, declared: &HashSet<String>, out: &mut String) {
+/// What an error may have taken from the arguments.
+#[derive(Clone, Copy)]
+pub(super) struct Quotable<'a> {
+    /// As JSON.
+    pub arguments: &'a str,
+    /// The names that the tool's schema declares. Any other member's name counts as a value.
+    pub declared: &'a HashSet<String>,
+    /// The host's complaints about arguments name members, and never quote a value.
+    pub only_names: bool,
+}
+
+fn collect_values(value: &Value, quotable: Quotable, out: &mut String) {
     match value {
         Value::String(text) => {
-            out.extend([&text.to_lowercase(), " "]);
+            if !quotable.only_names {
+                out.extend([&text.to_lowercase(), " "]);
+            }
             // The plugin may have got this as the JSON that it spells, with its escapes undone.
             if text.trim_start().starts_with(['{', '['])
                 && toolyard_protocol::json::check_bounds(text).is_ok()
                 && let Ok(spelled) = serde_json::from_str(text)
             {
-                collect_values(&spelled, declared, out);
+                collect_values(&spelled, quotable, out);
             }
         }
-        Value::Number(number) => out.extend([&number.to_string(), " "]),
+        Value::Number(number) if !quotable.only_names => out.extend([&number.to_string(), " "]),
         Value::Array(items) => {
             for item in items {
-                collect_values(item, declared, out);
+                collect_values(item, quotable, out);
             }
         }
         Value::Object(members) => {
             for (name, member) in members {
-                if !declared.contains(name) {
+                if !quotable.declared.contains(name) {
                     out.extend([&name.to_lowercase(), " "]);
                 }
-                collect_values(member, declared, out);
+                collect_values(member, quotable, out);
             }
         }
-        Value::Null | Value::Bool(_) => {}
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
     }
 }
 
-/// The first `characters` of `error`, without the values in the JSON `arguments`.
-pub(super) fn mask(error: &str, arguments: &str, declared: &HashSet<String>, characters: usize) -> String {
+/// The first `characters` of `error`, without what is `quotable`. The host's `own_words` in it stay as they are.
+pub(super) fn mask(error: &str, own_words: &[String], quotable: Quotable, characters: usize) -> String {
     let mut values = String::new();
-    match serde_json::from_str(arguments) {
-        Ok(parsed) => collect_values(&parsed, declared, &mut values),
-        Err(_) => values = arguments.to_lowercase(),
+    match serde_json::from_str(quotable.arguments) {
+        Ok(parsed) => collect_values(&parsed, quotable, &mut values),
+        Err(_) => values = quotable.arguments.to_lowercase(),
     }
+    // The host adds its words after a plugin's, and a plugin may have quoted an argument that looks the same.
+    let own: Vec<_> = own_words
+        .iter()
+        .filter_map(|words| error.rfind(words).map(|start| start..start + words.len()))
+        .collect();
     // The search covers a little more than is kept, so that a value which the cut divides is still recognised.
     let error = excerpt(error, characters + 64);
-    let places: Vec<_> = words(error).collect();
+    let is_own =
+        |place: &std::ops::Range<usize>| own.iter().any(|own| own.start <= place.start && place.end <= own.end);
+    let places: Vec<_> = words(error).filter(|place| !is_own(place)).collect();
     let lowered: Vec<String> = places.iter().map(|place| error[place.clone()].to_lowercase()).collect();
     let mut is_quoted = vec![false; places.len()];
 
@@ -116,6 +135,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    fn mask(error: &str, arguments: &str, declared: &HashSet<String>, characters: usize) -> String {
+        let quotable = Quotable {
+            arguments,
+            declared,
+            only_names: false,
+        };
+        super::mask(error, &[], quotable, characters)
+    }
 
     #[test]
     fn values_are_masked_and_the_rest_is_kept() {

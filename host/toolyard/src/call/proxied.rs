@@ -209,11 +209,11 @@ impl Dialogue<'_> {
     }
 }
 
-fn with_denial(mut failure: Failure, denial: Option<Failure>) -> Failure {
-    if let Some(denial) = denial {
-        failure.message = format!("{}; {denial}", failure.message);
+fn with_denial(failure: Failure, denial: Option<Failure>) -> Failure {
+    match denial {
+        Some(denial) => failure.caused_by("; ", &denial),
+        None => failure,
     }
-    failure
 }
 
 fn give_answer(proxy: &Proxy, open: OpenQuestion, mut answer: Value) {

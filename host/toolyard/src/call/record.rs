@@ -1,9 +1,12 @@
 //! The account of a call, from which its receipt and its entries in the journal are made.
 
-use std::collections::HashSet;
+mod entry;
+mod recording;
+
 use std::sync::Arc;
 use std::time::Instant;
 
+use recording::Recordings;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -15,15 +18,14 @@ use toolyard_sandbox::{Call, EffectLog, Failure};
 use uuid::Uuid;
 
 use super::authority::CallAuthority;
-use super::mask::mask;
 use crate::caller::Caller;
 use crate::catalog::{Item, Runtime};
 use crate::hooks::{PendingCall, ReceiptListener};
+use crate::link::{RequestContext, Sender};
 use crate::state::HostState;
 
 pub(super) const META_KEY: &str = "toolyard/receipt";
 pub(super) const SALT_KEY: &str = "toolyard/salt";
-const ERROR_CHARACTERS: usize = 300;
 /// Callers choose the names of unknown tools, and must not fill the disk with them.
 const NAME_CHARACTERS: usize = 128;
 
@@ -68,6 +70,8 @@ pub(crate) struct Record<'a> {
     kind: RequestKind,
     name: &'a str,
     arguments: &'a str,
+    pub sender: Sender<'a>,
+    uuid: Uuid,
     pub(super) id: String,
     at: String,
     started: Instant,
@@ -82,6 +86,12 @@ pub(crate) struct Record<'a> {
     has_begun: bool,
     is_finished: bool,
     pub approval: Option<&'static str>,
+    pub approved_by: Option<Value>,
+    /// What is kept beside the journal, if the operator has asked for anything.
+    recordings: Option<Box<Recordings>>,
+    /// The caller is told that there is no such thing, and the journal is told why.
+    pub is_out_of_scope: bool,
+    pub has_invalid_arguments: bool,
     /// One more member for the entry.
     pub detail: Option<(&'static str, Value)>,
 }
@@ -95,6 +105,7 @@ impl<'a> Record<'a> {
         arguments: &'a str,
     ) -> Self {
         let is_journaled = kind != RequestKind::Unjournaled;
+        let uuid = Uuid::new_v4();
         Self {
             journal: host.recorder.journal.as_ref().filter(|_| is_journaled),
             listeners: if is_journaled { &host.hooks.on_receipt } else { &[] },
@@ -103,10 +114,8 @@ impl<'a> Record<'a> {
             } else {
                 name
             },
-            id: Uuid::new_v4()
-                .hyphenated()
-                .encode_lower(&mut Uuid::encode_buffer())
-                .to_owned(),
+            uuid,
+            id: uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned(),
             at: clock::now(),
             started: Instant::now(),
             target: None,
@@ -116,6 +125,11 @@ impl<'a> Record<'a> {
             has_begun: false,
             is_finished: false,
             approval: None,
+            approved_by: None,
+            recordings: None,
+            is_out_of_scope: false,
+            has_invalid_arguments: false,
+            sender: Sender::default(),
             detail: None,
             host,
             caller,
@@ -124,13 +138,26 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// The account of an MCP request that goes in the journal.
+    pub fn of_request(context: RequestContext<'a>, kind: RequestKind, name: &'a str, arguments: &'a str) -> Self {
+        let mut record = Self::new(context.host, &context.link.caller, kind, name, arguments);
+        record.sender = context.sender();
+        record
+    }
+
     pub fn set_target(&mut self, item: &Arc<Item>) {
-        self.target = Some(CallAuthority::new(self.host, self.caller, &item.runtime, Some(item)));
+        self.target = Some(CallAuthority::new(
+            self.host,
+            self.caller,
+            &item.runtime,
+            Some(item),
+            self.uuid,
+        ));
         self.effects = item.tool().is_some_and(|tool| tool.writes).then(Arc::default);
     }
 
     pub fn set_route_target(&mut self, runtime: &Arc<Runtime>, writes: bool) {
-        self.target = Some(CallAuthority::new(self.host, self.caller, runtime, None));
+        self.target = Some(CallAuthority::new(self.host, self.caller, runtime, None, self.uuid));
         self.effects = writes.then(Arc::default);
     }
 
@@ -191,11 +218,11 @@ impl<'a> Record<'a> {
     }
 
     /// Adds the note on effects to a failure's message.
-    pub fn with_effects(&self, mut failure: Failure) -> Failure {
-        if let Some(note) = self.note_on_effects(&failure) {
-            failure.message = format!("{}; {note}", failure.message);
+    pub fn with_effects(&self, failure: Failure) -> Failure {
+        match self.note_on_effects(&failure) {
+            Some(note) => failure.with_note(note),
+            None => failure,
         }
-        failure
     }
 
     /// The receipt as JSON. `ok` is not known while a write has only begun.
@@ -222,31 +249,25 @@ impl<'a> Record<'a> {
         out
     }
 
-    fn write_common(&self, entry: &mut ObjectWriter, receipt: &[u8]) {
-        entry.key("receipt").extend_from_slice(receipt);
-        if let Some((key, value)) = &self.caller.label {
-            entry.text(key, &**value);
-        }
-        entry.optional("approval", self.approval);
-    }
-
     /// Lets the call run. A write is on disk as begun first, or else it is refused.
     pub async fn begin(&mut self) -> Result<(), Failure> {
         if self.in_flight.is_none() {
-            return Err(Failure::new("STOPPED", "the host is shutting down, so nothing was run"));
+            return Err(Failure::own("STOPPED", "the host is shutting down, so nothing was run"));
         }
         if let Some(journal) = self.journal
             && self.writes()
         {
             let receipt = self.receipt(None);
             self.is_announced = true;
+            self.queue_recordings(journal);
             journal.append("begun", |entry| {
                 self.write_common(entry.value("of", self.kind.name()), &receipt)
             });
-            journal
-                .sync()
-                .await
-                .map_err(|_| unavailable("so this write was refused and nothing was changed"))?;
+            let synced = match self.recordings {
+                Some(_) => journal.sync_with_recordings().await,
+                None => journal.sync().await,
+            };
+            synced.map_err(|_| unavailable("so this write was refused and nothing was changed"))?;
         }
         self.has_begun = true;
         Ok(())
@@ -304,31 +325,7 @@ impl<'a> Record<'a> {
         if is_refusal && !self.is_announced && !journal.has_room_for_refusal(self.caller.id()) {
             return false;
         }
-        let (outcome, error) = match ending {
-            Ending::Ok => ("ok", None),
-            Ending::Asked => ("asked", None),
-            Ending::Cancelled => ("cancelled", None),
-            Ending::Failed(Failure { code, message }) => {
-                let is_a_name = code.len() <= 64 && code.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
-                let code = if is_a_name { &**code } else { Failure::GENERIC };
-                let tool = self.target.as_ref().and_then(|target| target.item.as_ref()?.tool());
-                let no_names = HashSet::new();
-                let declared = tool.map_or(&no_names, |tool| &tool.schema.property_names);
-                let masked = mask(message, self.arguments, declared, ERROR_CHARACTERS);
-                (if is_refusal { "refused" } else { "error" }, Some((code, masked)))
-            }
-        };
-
-        let is_behind = journal.append(self.kind.name(), |entry| {
-            self.write_common(entry, receipt);
-            entry.text("outcome", outcome).value("duration_us", &micros);
-            if let Some((code, message)) = &error {
-                entry.value("code", code).value("error", message);
-            }
-            if let Some((key, value)) = &self.detail {
-                entry.value(key, value);
-            }
-        });
+        let is_behind = self.append_outcome(journal, receipt, ending, is_refusal, micros);
         is_behind || self.writes() && self.has_begun
     }
 
@@ -359,7 +356,7 @@ impl Drop for Record<'_> {
 
 /// The cause names paths on the host, so it goes only to the log.
 fn unavailable(consequence: &str) -> Failure {
-    Failure::new(
+    Failure::own(
         "JOURNAL_UNAVAILABLE",
         format!("the journal cannot be written (the host's log says why), {consequence}"),
     )

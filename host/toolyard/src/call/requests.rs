@@ -13,6 +13,7 @@ use toolyard_sandbox::{Export, Failure};
 use super::dialogue::{Dialogue, Subject};
 use super::{Ending, Record, RequestKind, Stop, missing, record, unknown};
 use crate::catalog::{Detail, Item};
+use crate::config::Recorded;
 use crate::link::RequestContext;
 
 impl From<Malformed> for Stop {
@@ -25,8 +26,8 @@ impl From<Malformed> for Stop {
 fn as_error(stop: Stop) -> RpcError {
     match stop {
         Stop::Protocol(error) => error,
-        Stop::Failed(Failure { code, message }) if code == "INVALID_ARGUMENTS" => RpcError::invalid_params(message),
-        Stop::Failed(Failure { code, message }) => RpcError::new(ErrorKind::Internal, format!("{code}: {message}")),
+        Stop::Failed(Failure { code, message, .. }) if code == "INVALID_ARGUMENTS" => RpcError::invalid_params(message),
+        Stop::Failed(Failure { code, message, .. }) => RpcError::new(ErrorKind::Internal, format!("{code}: {message}")),
         Stop::Asked(..) => RpcError::new(
             ErrorKind::Internal,
             "the server asked a question where none is possible",
@@ -50,9 +51,8 @@ pub(crate) async fn read_resource(context: RequestContext<'_>, params: &ReadReso
     let item = host.catalog.listable().await.resource_for(uri, &link.caller).cloned();
     // The values in a template count as arguments, so the journal gets only the listed URI.
     let arguments = json!([uri]).to_string();
-    let mut record = Record::new(
-        host,
-        &link.caller,
+    let mut record = Record::of_request(
+        context,
         RequestKind::ResourceRead,
         item.as_ref().map_or("", |item| &item.name),
         &arguments,
@@ -62,7 +62,11 @@ pub(crate) async fn read_resource(context: RequestContext<'_>, params: &ReadReso
         let item = item.as_ref().ok_or_else(not_found)?;
         record.set_target(item);
         record.detail = Some(("uri", json!(item.uri())));
-        if !item.is_visible_to(&link.caller) {
+        if record.records(Recorded::Arguments) {
+            record.record_arguments().await;
+        }
+        record.is_out_of_scope = !item.is_visible_to(&link.caller);
+        if record.is_out_of_scope {
             return Err(not_found());
         }
         let mut dialogue = Dialogue::resume(context, item, Subject::Uri(uri), &params.resumption)?;
@@ -88,6 +92,9 @@ pub(crate) async fn read_resource(context: RequestContext<'_>, params: &ReadReso
         }
     };
     let outcome = outcome.await;
+    if let Some(result) = outcome.as_ref().ok().filter(|_| record.records(Recorded::Results)) {
+        record.record_result(result).await;
+    }
     let refusal;
     let ending = match &outcome {
         Ok(_) => Ending::Ok,

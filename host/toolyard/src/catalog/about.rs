@@ -8,6 +8,7 @@ use crate::config::{PluginConfig, SqlConfig};
 pub(crate) struct About {
     pub version: Option<String>,
     pub description: Option<String>,
+    pub instructions: Option<String>,
     pub wants: Vec<Wanted>,
     /// The wants as the plugin wrote them, to show the operator.
     pub wants_as_written: Map<String, Value>,
@@ -44,6 +45,7 @@ impl About {
         Self {
             version: described["version"].as_str().map(Into::into),
             description: described["description"].as_str().map(Into::into),
+            instructions: described["instructions"].as_str().map(Into::into),
             wants,
             wants_as_written,
         }

@@ -4,8 +4,11 @@ use toolyard_protocol::listing::Kind;
 use toolyard_sandbox::{Export, Limits};
 
 use super::{Catalog, Item, Server};
-use crate::config::RuntimeKind;
+use crate::config::{Approval, RuntimeKind};
 use crate::name::PluginName;
+
+/// About how much JSON a model's token holds.
+const BYTES_FOR_A_TOKEN: usize = 4;
 
 /// A plugin, as an operator sees it. It holds no secret and no value from `config`.
 #[derive(Clone, Debug, Serialize)]
@@ -34,6 +37,8 @@ pub struct PluginInfo {
     pub description: Option<String>,
     /// Its tools.
     pub tools: Vec<ToolInfo>,
+    /// Roughly how many tokens its tools' definitions take in each conversation.
+    pub tokens: usize,
     /// The names of its prompts.
     pub prompts: Vec<String>,
     /// The URIs and templates of its resources.
@@ -44,6 +49,8 @@ pub struct PluginInfo {
     pub imports: Vec<String>,
     /// What it asks for, as the WIT's `about` describes.
     pub wants: Map<String, Value>,
+    /// What it wants and does not have, such as `net api.example.com`.
+    pub lacking: Vec<String>,
     /// What it has, as the config spells it. Each secret says whether it `is_set`.
     pub grants: Map<String, Value>,
     /// What it may use.
@@ -82,6 +89,9 @@ pub struct ToolInfo {
     pub writes: bool,
     /// Whether a call needs approval.
     pub needs_approval: bool,
+    /// Who may give that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approver: Option<Approval>,
     /// Whether its server says that it only reads. That counts once the operator names it in `read_only`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub claims_read_only: bool,
@@ -100,6 +110,7 @@ impl ToolInfo {
             description,
             writes: tool.writes,
             needs_approval: tool.needs_approval,
+            approver: Some(server.plan.terms.approval).filter(|_| tool.needs_approval),
             claims_read_only: server.claims_read_only.contains(&item.own_name),
         })
     }
@@ -130,8 +141,14 @@ impl PluginInfo {
         for (name, value) in &plan.terms.secrets {
             grants["secrets"][name]["is_set"] = (value.is_ok() || plan.terms.config.secrets[name].forward).into();
         }
+        let tools = server.items.iter().filter(|item| item.kind == Kind::Tool);
+        // Clients show a model these members, and keep the others to themselves.
+        let shown = tools.flat_map(|item| ["name", "description", "inputSchema"].map(|key| item.definition.get(key)));
+        let bytes: usize = shown.flatten().map(|member| member.to_string().len()).sum();
         Self {
             name: plan.name.clone(),
+            tokens: bytes.div_ceil(BYTES_FOR_A_TOKEN),
+            lacking: server.lacking(),
             title: catalog
                 .switches
                 .servers

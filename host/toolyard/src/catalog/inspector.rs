@@ -100,11 +100,25 @@ impl Inspector {
     }
 
     /// The plan that a plugin would have with these settings in place of its own. Those that are null are left out.
-    pub fn plan_with(&self, name: &PluginName, mut settings: Map<String, Value>) -> Result<Plan, Error> {
+    pub fn plan_with(&self, name: &PluginName, settings: Map<String, Value>) -> Result<Plan, Error> {
+        self.plan_among(name, settings, &[])
+    }
+
+    /// Like [`Self::plan_with`], where a file in the plugins' folder counts as a source too.
+    pub fn plan_with_files(&self, name: &PluginName, settings: Map<String, Value>) -> Result<Plan, Error> {
+        self.plan_among(name, settings, &self.dropped)
+    }
+
+    fn plan_among(
+        &self,
+        name: &PluginName,
+        mut settings: Map<String, Value>,
+        dropped: &[PathBuf],
+    ) -> Result<Plan, Error> {
         settings.retain(|_, value| !value.is_null());
         let config = self.config.with_plugin(name, settings)?;
         let plan = self
-            .plans_for(&self.settings, &config, &[])
+            .plans_for(&self.settings, &config, dropped)
             .into_iter()
             .find(|plan| plan.name == *name);
         match plan {

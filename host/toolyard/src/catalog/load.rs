@@ -1,6 +1,7 @@
 //! Loading one plugin: compile, describe, `init`, list.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::json;
@@ -17,6 +18,7 @@ use super::server::{Problem, parse};
 use super::{Plan, Runtime, Server, Source, grants, proxying};
 use crate::error::Error;
 use crate::home::Home;
+use crate::name::PluginName;
 use crate::plugin::Contents;
 use crate::servers::{Builder, Built};
 use crate::settings::Settings;
@@ -24,6 +26,8 @@ use crate::storage::Storage;
 
 /// Roughly what compiling a usual component may take.
 const COMPILE_BYTES: u64 = 512 << 20;
+/// Code that is in the cache loads well within this.
+const UNANNOUNCED_TIME: Duration = Duration::from_millis(500);
 
 pub(super) struct Loader {
     limits: HostLimits,
@@ -135,7 +139,7 @@ impl Loader {
     ) -> Result<(Backend, About), Problem> {
         let code = match code {
             Some(code) => code,
-            None => self.compile(&plan.source).await?,
+            None => self.compile(&plan.name, &plan.source).await?,
         };
         progress.note_compiled();
         let of_policy = About::read(&plan.policy().await);
@@ -219,7 +223,7 @@ impl Loader {
             .map_err(|failure| Problem::of("its `init` failed", &failure))
     }
 
-    async fn compile(self: &Arc<Self>, source: &Source) -> Result<Arc<Code>, Problem> {
+    async fn compile(self: &Arc<Self>, name: &str, source: &Source) -> Result<Arc<Code>, Problem> {
         // A registry that is slow must not hold up the plugins that are here.
         let fetched = if source.is_installed() {
             Some(source.read().await?)
@@ -237,7 +241,21 @@ impl Loader {
         } else {
             None
         };
-        let compiled = spawn_blocking(move || loader.sandbox()?.compile(&wasm, known_digest)).await;
+        let mut compiling = spawn_blocking(move || loader.sandbox()?.compile(&wasm, known_digest));
+        let compiled = match tokio::time::timeout(UNANNOUNCED_TIME, &mut compiling).await {
+            Ok(compiled) => compiled,
+            Err(_) => {
+                let tell = |is_compiling| {
+                    if let Some(listener) = &self.settings.hooks.on_compile {
+                        listener(name, is_compiling);
+                    }
+                };
+                tracing::info!(server = name, "{name} is being compiled, which is needed only once");
+                tell(true);
+                scopeguard::defer!(tell(false));
+                compiling.await
+            }
+        };
         compiled
             .map_err(|error| error.to_string())?
             .map(Arc::new)
@@ -256,13 +274,13 @@ impl Loader {
     }
 
     /// The code of a server that was built from a package.
-    pub async fn load_built(self: Arc<Self>, built: Built) -> Result<Arc<Code>, String> {
+    pub async fn load_built(self: Arc<Self>, name: PluginName, built: Built) -> Result<Arc<Code>, String> {
         let loader = self.clone();
         let cached = blocking(move || loader.sandbox().ok()?.cached_command(&built.digest)).await;
         match cached {
             Some(code) => Ok(Arc::new(code)),
             None => self
-                .compile(&Source::at(built.file))
+                .compile(&name, &Source::at(built.file))
                 .await
                 .map_err(|problem| problem.text),
         }

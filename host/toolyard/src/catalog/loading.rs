@@ -52,8 +52,9 @@ impl Loading {
         *self.plan.name == *name
     }
 
-    pub fn is_a_server(&self) -> bool {
-        self.plan.source.is_a_server()
+    /// Whether its instructions are known only once it has loaded. A bundled plugin has its own in its settings.
+    pub fn may_have_instructions(&self) -> bool {
+        !self.plan.is_awaited && self.plan.terms.config.instructions.is_none()
     }
 
     /// Whether it has been kept waiting by another program's lock on its database.

@@ -7,6 +7,7 @@ use toolyard_protocol::json::excerpt;
 use toolyard_protocol::listing::Kind;
 
 use super::Runtime;
+use crate::scope::ToolFilter;
 
 /// Claude Code allows 64 characters, with `mcp__<server>__` in front.
 const MAX_FULL_NAME: usize = 64;
@@ -74,6 +75,47 @@ impl ToolNames {
             remarks.push(format!("is the server's `{own}`, a name that clients would reject"));
         }
         remarks
+    }
+}
+
+/// All that a plugin lists, whether or not it is served, by the names that a filter can use.
+#[derive(Default)]
+pub(crate) struct ListedNames {
+    pub exposed: Vec<String>,
+    /// The usual names of the tools that the operator has renamed.
+    pub aliases: Vec<String>,
+}
+
+impl ListedNames {
+    /// `held` has the own names of tools that are not among the definitions for now.
+    pub(super) fn new(runtime: &Runtime, definitions: &[(Kind, Value)], held: &[String]) -> Self {
+        let listed = definitions
+            .iter()
+            .filter_map(|(kind, definition)| Some((*kind, definition["name"].as_str()?)));
+        let mut names = Self::default();
+        for (kind, own) in listed.chain(held.iter().map(|own| (Kind::Tool, own.as_str()))) {
+            if kind != Kind::Tool {
+                names.exposed.push(format!("{}{own}", runtime.plan.terms.prefix));
+                continue;
+            }
+            let ToolNames { usual, exposed, .. } = ToolNames::new(runtime, own);
+            names.aliases.extend(Some(usual).filter(|usual| *usual != exposed));
+            names.exposed.push(exposed);
+        }
+        names
+    }
+
+    /// A warning for each rule of `filter` that matches nothing in any of these lists.
+    pub fn idle_rules<'a>(lists: impl IntoIterator<Item = &'a Self>, filter: &ToolFilter) -> Vec<String> {
+        if *filter == ToolFilter::default() {
+            return Vec::new();
+        }
+        let (mut exposed, mut aliases) = (Vec::new(), Vec::new());
+        for list in lists {
+            exposed.extend(list.exposed.iter().map(String::as_str));
+            aliases.extend(list.aliases.iter().map(String::as_str));
+        }
+        filter.idle_rules(&exposed, &aliases)
     }
 }
 

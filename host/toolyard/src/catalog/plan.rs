@@ -9,7 +9,7 @@ use toolyard_net::Network;
 use toolyard_net::postgres::Address;
 
 use super::Source;
-use crate::config::{Approval, Approve, NetworkConfig, PluginConfig, SignInConfig, Text};
+use crate::config::{Approval, Approve, NetworkConfig, PluginConfig, Recorded, SignInConfig, Text, holds_a_password};
 use crate::home::{Home, resolve};
 use crate::name::PluginName;
 use crate::plugin::Contents;
@@ -44,6 +44,8 @@ pub(crate) struct Terms {
     pub prefix: String,
     /// The stricter of the plugin's and the host's.
     pub approval: Approval,
+    /// The plugin's, or else the host's.
+    pub record: Recorded,
     pub(super) host_approve: Approve,
     pub(super) is_switched_off: bool,
     /// Whether the cluster has yet to say if the plugin is switched off.
@@ -147,7 +149,16 @@ impl Plan {
     }
 
     pub fn secret_values(&self) -> impl Iterator<Item = &String> {
-        self.terms.secrets.values().chain(&self.terms.client_secret).flatten()
+        let database = self.written.get("sql").and_then(|sql| match sql {
+            Value::String(url) if holds_a_password(url) => Some(url),
+            _ => None,
+        });
+        self.terms
+            .secrets
+            .values()
+            .chain(&self.terms.client_secret)
+            .flatten()
+            .chain(database)
     }
 
     /// Each secret that has no value, and how to supply it.

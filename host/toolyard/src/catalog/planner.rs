@@ -201,10 +201,16 @@ impl Planner<'_> {
         Some(match self.bundled(builtin).filter(|plugin| !plugin.name.is_admin()) {
             _ if pin.is_some() => Source::unusable(text, "a bundled plugin has no `digest` to pin"),
             Some(plugin) => bundled(plugin),
-            None => Source::unusable(
-                text,
-                "`source` must be the path of a .wasm file, oci://…, npm:…, pypi:…, or `builtin:` and the name of a bundled plugin",
-            ),
+            None => {
+                let known = self.settings.plugins.iter().filter(|plugin| !plugin.name.is_admin());
+                let known: Vec<&str> = known.map(|plugin| &*plugin.name).collect();
+                let nearest = suggestion(builtin, known.iter().copied());
+                let problem = format!(
+                    "`source` names no bundled plugin, of which there are {}{nearest}",
+                    known.join(", ")
+                );
+                Source::unusable(text, &problem)
+            }
         })
     }
 
@@ -400,6 +406,7 @@ impl Planner<'_> {
         Terms {
             prefix: config.prefix.clone().unwrap_or_else(|| format!("{name}-")),
             approval: config.approval.max(self.config.approval),
+            record: config.record.unwrap_or(self.config.record),
             host_approve: self.config.approve.clone(),
             is_switched_off: self.switches.is_some_and(|switches| switches.is_off(name)),
             is_in_doubt: self.switches.is_none(),

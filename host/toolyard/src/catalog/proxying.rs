@@ -247,8 +247,11 @@ async fn of_package_as_component(
         let folder = home_of(&plan)?.server(&plan.name);
         let definitions = Definitions::new(&folder, fingerprint(&plan, Some(&package.manifest.digest)));
         let launcher = component_launcher(&plan, &loader)?;
+        let name = plan.name.clone();
         let launcher = Arc::new(ComponentLauncher {
-            load_code: Some(Box::new(move || Box::pin(loader.clone().load_built(built.clone())))),
+            load_code: Some(Box::new(move || {
+                Box::pin(loader.clone().load_built(name.clone(), built.clone()))
+            })),
             package: Some((package, folder)),
             ..launcher
         });

@@ -138,7 +138,7 @@ impl Runtime {
     }
 
     fn lacks_function(&self) -> Outcome<Reply> {
-        Failure::new(
+        Failure::own(
             "BAD_RESULT",
             format!("{} lists this, and lacks the function that serves it", self.plan.name),
         )

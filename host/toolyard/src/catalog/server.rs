@@ -11,11 +11,13 @@ use toolyard_protocol::listing::Kind;
 use toolyard_protocol::skills::Skill;
 use toolyard_sandbox::{Call, Export, Failure, Outcome};
 
+use super::naming::ListedNames;
 use super::runtime::Backend;
 use super::unlisted::Unlisted;
 use super::{Item, Plan, Runtime, naming, skills};
 use crate::error::Error;
 use crate::name::PluginName;
+use crate::scope::ToolFilter;
 use crate::servers::{Offer, SIGN_IN_REQUIRED};
 
 const MAX_ITEMS: usize = 10_000;
@@ -89,6 +91,7 @@ pub(crate) struct Server {
     pub plan: Arc<Plan>,
     pub runtime: Option<Arc<Runtime>>,
     pub items: Vec<Arc<Item>>,
+    pub(super) listed_names: Arc<ListedNames>,
     pub skills: Vec<Arc<Skill>>,
     /// How a server wants to be used.
     pub instructions: Option<Arc<str>>,
@@ -116,6 +119,7 @@ impl Server {
             plan,
             runtime: None,
             items: Vec::new(),
+            listed_names: Arc::default(),
             skills: Vec::new(),
             instructions: None,
             unlisted: None,
@@ -142,6 +146,14 @@ impl Server {
 
     pub fn digest(&self) -> Option<&str> {
         self.serving()?.digest()
+    }
+
+    /// A warning for each rule that would match nothing in this plugin's `tools`.
+    pub fn idle_rules(&self, filter: &ToolFilter) -> Vec<String> {
+        let idle = ListedNames::idle_rules([&*self.listed_names], filter);
+        idle.into_iter()
+            .map(|warning| format!("in the `tools` of {}, {warning}", self.name()))
+            .collect()
     }
 
     /// Ends the sessions of a plugin that was loaded only to be looked at.
@@ -180,6 +192,7 @@ impl Server {
             return Err(format!("it lists more than {MAX_ITEMS} tools, prompts and resources").into());
         }
         let mut definitions = std::mem::take(&mut offer.definitions);
+        self.listed_names = Arc::new(ListedNames::new(runtime, &definitions, &offer.held));
         let resource_names = Unlisted::names_among(&definitions);
         // These were listed with the operator's sign-in, and each user is shown their own.
         if runtime.proxy().is_some_and(|proxy| proxy.has_a_sign_in_for_each_user()) {
@@ -197,13 +210,14 @@ impl Server {
                 .iter()
                 .map(|gap| format!("{name} serves its tools, but {gap}")),
         );
+        warnings.extend(self.idle_rules(&runtime.plan.terms.config.tools));
         warnings.extend(held_warning(&runtime.plan, &offer.held));
         self.skills = match runtime.proxy() {
             Some(_) => skills::of_server(name, &offer.skills, &mut warnings),
             None => skills::among(&items, runtime, call, &mut warnings).await,
         };
         self.unlisted = Unlisted::new(runtime, resource_names, &items, &self.skills).filter(|_| offer.has_resources);
-        let instructions = offer.instructions.as_deref().filter(|text| !text.trim().is_empty());
+        let instructions = offer.instructions.as_deref().or(runtime.about.instructions.as_deref());
         self.instructions = instructions.map(|text| excerpt(text, MAX_INSTRUCTION_CHARACTERS).into());
         self.claims_read_only = offer.claims_read_only;
         self.unserved = listed - items.len();
@@ -301,8 +315,8 @@ fn held_warning(plan: &Plan, held: &[String]) -> Option<String> {
         .map(|name| format!("`{}{}`", plan.terms.prefix, excerpt(name, 128)))
         .collect();
     Some(format!(
-        "{0} has added or changed {1}, which it may not serve yet; see the difference with `toolyard update {0}`, \
-         and take it with `toolyard update {0} --accept`",
+        "{0} has added or changed {1}, which it may not serve yet; see the difference and accept it in the dashboard, \
+         or with `toolyard update {0}`",
         plan.name,
         excerpt(&names.join(", "), 1000),
     ))

@@ -23,6 +23,7 @@ use crate::access::Access;
 use crate::config::{Config, RuntimeKind, check_folder};
 use crate::error::Error;
 use crate::home::{Home, resolve};
+use crate::masker::Masker;
 use crate::name::PluginName;
 use crate::settings::Settings;
 use crate::storage::Storage;
@@ -41,7 +42,8 @@ pub(crate) struct Supervisor {
     access: Arc<Access>,
     settings: Arc<Settings>,
     storage: Option<Storage>,
-    config: Config,
+    config: Arc<Config>,
+    secrets: Arc<Masker>,
     switches: Option<Switches>,
     network: Arc<Network>,
     loader: Arc<Loader>,
@@ -118,7 +120,8 @@ impl Supervisor {
             access,
             settings,
             storage,
-            config,
+            config: Arc::new(config),
+            secrets: Arc::default(),
             network,
         })
     }
@@ -193,6 +196,10 @@ impl Supervisor {
             self.retry_pause = Some(FIRST_RETRY_PAUSE);
         }
         self.plan_warnings = planner.warnings;
+        self.secrets = Arc::new(Masker::new(
+            [],
+            plans.iter().flat_map(Plan::secret_values).cloned().collect(),
+        ));
         self.follow(&plans);
         self.planned = plans
             .iter()
@@ -281,7 +288,7 @@ impl Supervisor {
                 "`[limits]`, `[cluster]`, `http.request_time` and `http.tls` take effect when the host next starts; restart it"
             );
         }
-        self.config = config;
+        self.config = Arc::new(config);
         self.network = network;
         Ok(())
     }
@@ -415,15 +422,15 @@ impl Supervisor {
             .collect();
         catalog.is_config_unread = self.is_config_unread;
         catalog.has_settings = !self.config.is_blank() && self.settings.config.is_none();
-        catalog.retention = self.config.journal.keep;
+        catalog.config = self.config.clone();
+        catalog.secrets = self.secrets.clone();
         catalog.is_replacing = self.slots.values().any(|slot| {
             slot.server
                 .as_ref()
                 .is_some_and(|server| !Arc::ptr_eq(&server.plan, &slot.plan))
         });
-        catalog
-            .warnings
-            .extend(self.plan_warnings.iter().map(|warning| (None, warning.clone())));
+        let of_the_home = self.plan_warnings.iter().cloned().chain(catalog.idle_rules_of_config());
+        catalog.warnings.extend(of_the_home.map(|warning| (None, warning)));
         for (server, warning) in catalog.warnings.iter().filter(|warning| !self.logged.contains(warning)) {
             tracing::warn!(server = server.as_deref(), "{warning}");
         }

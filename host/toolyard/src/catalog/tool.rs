@@ -6,6 +6,7 @@ use toolyard_protocol::headers::MirroredArgument;
 use super::naming::ToolNames;
 use super::schema::{self, Schema};
 use super::{Runtime, lenient};
+use crate::config::Approval;
 use crate::globs::Globs;
 
 const LONG_RUNNING: &str = "toolyard/long-running";
@@ -95,9 +96,13 @@ impl Tool {
         }
         let approved = json!({
             "type": "boolean",
-            "description": "This tool needs the user's approval. True only if they have approved this very call.",
+            "description": "Needed; true only if the user has approved this very call.",
         });
         let hides_approved = needs_approval && schema::add_property(input, "approved", approved);
+        if hides_approved && plan.terms.approval == Approval::Operator {
+            input["properties"]["approved"]["description"] =
+                "Not needed: the call waits for the operator's approval.".into();
+        }
         // A call without `approved` should get APPROVAL_REQUIRED, not a complaint about the schema.
         if needs_approval && let Some(Value::Array(required)) = input.get_mut("required") {
             required.retain(|key| key != "approved");
@@ -138,7 +143,7 @@ fn check_output(output: &mut Value, runtime: &Runtime, remarks: &mut Vec<String>
     }
     schema::tidy(output, "output", remarks)?;
     if runtime.plan.terms.config.receipt_in_payload {
-        let receipt = json!({ "type": "object", "description": "The host's receipt for this call." });
+        let receipt = json!({ "type": "object" });
         schema::add_property(output, "receipt", receipt);
     }
     compile(output, runtime).map_err(|problem| format!("its output schema {problem}"))?;

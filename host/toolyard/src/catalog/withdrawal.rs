@@ -83,6 +83,8 @@ impl Plan {
             prefix: _,
             rename: _,
             descriptions: _,
+            instructions: _,
+            record: _,
             long_running: _,
             limits: _,
             isolation: _,

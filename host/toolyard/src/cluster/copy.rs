@@ -217,6 +217,18 @@ async fn copy_records(home: &dyn Store, cluster: &dyn Store) -> Result<(), Error
             target.query(insert, task.0).await?;
         }
     }
+    for key in source.query("SELECT request, part FROM recordings", Vec::new()).await? {
+        let insert = "INSERT INTO recordings VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING";
+        for recording in source
+            .query("SELECT * FROM recordings WHERE request = ?1 AND part = ?2", key.0)
+            .await?
+        {
+            target.query(insert, recording.0).await?;
+        }
+    }
+    let add_up = "INSERT INTO recording_totals SELECT caller, SUM(bytes) FROM recordings GROUP BY caller
+                  ON CONFLICT (caller) DO UPDATE SET bytes = excluded.bytes";
+    target.query(add_up, Vec::new()).await?;
     // Copying a period at a time keeps a month of a busy host's rows out of memory.
     for period in source
         .query("SELECT DISTINCT span, start FROM figures", Vec::new())

@@ -100,6 +100,11 @@ pub(crate) enum SqlConfig {
 }
 
 impl SqlConfig {
+    /// Whether another plugin can name this one in its `share`.
+    pub fn can_be_shared(&self) -> bool {
+        !matches!(self, Self::None | Self::Share(_))
+    }
+
     pub fn url_file(&self) -> Option<&PathBuf> {
         if let Self::Postgres(url) = self {
             url.file()

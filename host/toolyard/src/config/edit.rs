@@ -1,4 +1,4 @@
-//! Changes to `toolyard.toml` that keep its comments.
+//! Changes to `toolyard.toml`. Every one goes through [`ConfigFile::edit_text`], which keeps the comments.
 
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 use toolyard_disk as disk;
@@ -6,6 +6,7 @@ use toolyard_disk::AtPath;
 use toolyard_store::FolderStore;
 
 use super::Config;
+use super::comments::keep_comments;
 use crate::error::Error;
 use crate::home::Home;
 use crate::name::PluginName;
@@ -55,6 +56,20 @@ impl ConfigFile {
         edit: impl FnOnce(&mut DocumentMut) -> Result<(), Error>,
         before_saving: impl FnOnce() -> Result<(), Error>,
     ) -> Result<(), Error> {
+        self.edit_text(
+            purpose,
+            |before| Ok((edit_document(before, edit)?, String::new())),
+            before_saving,
+        )
+    }
+
+    /// Like [`Self::edit_config`]. `edit` gives the new text, and the part of the old one whose comments may go.
+    pub(super) fn edit_text(
+        &self,
+        purpose: Purpose,
+        edit: impl FnOnce(&str) -> Result<(String, String), Error>,
+        before_saving: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let path = self.home.config_file();
         let folder = FolderStore::new(self.home.path());
         let _lock = folder.lock_blocking("config")?;
@@ -65,25 +80,8 @@ impl ConfigFile {
         if was_blank && Presence(&self.home).has_host_with_settings() {
             return Err(Error::BlankConfig(path));
         }
-        let mut document: DocumentMut = before.parse().expect("it has just parsed");
-        // In a file of nothing but comments, they would otherwise move below the new table.
-        let header = if document.is_empty() {
-            document.to_string()
-        } else {
-            String::new()
-        };
-        if !header.is_empty() {
-            document.set_trailing("");
-        }
-        edit(&mut document)?;
-        let mut after = format!(
-            "{header}{}{document}",
-            if header.is_empty() || header.ends_with('\n') {
-                ""
-            } else {
-                "\n"
-            }
-        );
+        let (after, released) = edit(&before)?;
+        let mut after = keep_comments(&before, after, &released);
         // A running host takes a blank file for one that is still being written.
         if !was_blank && Config::parse(&after, &file).is_ok_and(|config| config.is_blank()) {
             after += if after.is_empty() || after.ends_with('\n') {
@@ -106,6 +104,24 @@ impl ConfigFile {
         }
         Ok(())
     }
+}
+
+pub(super) fn edit_document(
+    text: &str,
+    edit: impl FnOnce(&mut DocumentMut) -> Result<(), Error>,
+) -> Result<String, Error> {
+    let mut document: DocumentMut = text.parse().map_err(Error::invalid_value)?;
+    // In a file of nothing but comments, they would otherwise move below the new table.
+    let mut header = String::new();
+    if document.is_empty() {
+        header = document.to_string();
+        document.set_trailing("");
+    }
+    if !header.is_empty() && !header.ends_with('\n') {
+        header.push('\n');
+    }
+    edit(&mut document)?;
+    Ok(format!("{header}{document}"))
 }
 
 pub(super) fn plugin_table<'a>(document: &'a mut DocumentMut, plugin: &str) -> &'a mut dyn TableLike {
@@ -134,6 +150,8 @@ pub(super) fn set(table: &mut dyn TableLike, key: &str, new: impl Into<Value>) {
             *old = new;
         }
         _ => {
+            // A table's key is spelled for its header, and that spelling would stay.
+            table.remove(key);
             table.insert(key, Item::Value(new));
         }
     }
@@ -156,16 +174,6 @@ pub(super) fn comments_on(table: &dyn TableLike, key: &str) -> String {
         .filter(|line| line.contains('#'))
         .flat_map(|line| [line.trim(), "\n"])
         .collect()
-}
-
-/// Removes a key, and moves its comments to above `heir`.
-pub(super) fn remove_key(table: &mut dyn TableLike, key: &str, heir: &str) {
-    let comments = comments_on(table, key);
-    table.remove(key);
-    if let Some(mut heir) = table.key_mut(heir).filter(|_| !comments.is_empty()) {
-        let prefix = comments + raw(heir.leaf_decor().prefix());
-        heir.leaf_decor_mut().set_prefix(prefix);
-    }
 }
 
 fn raw(text: Option<&toml_edit::RawString>) -> &str {
@@ -217,3 +225,6 @@ pub(super) fn remove(array: &mut Array, mut is_it: impl FnMut(&Value) -> bool) -
     }
     !found.is_empty()
 }
+
+#[cfg(test)]
+mod tests;

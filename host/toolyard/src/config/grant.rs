@@ -7,9 +7,9 @@ use toolyard_disk::real_path;
 use toolyard_net::NetGrant;
 
 use super::edit::{Purpose, push, remove, set};
-use super::{Config, ConfigFile, check_database, check_folder};
+use super::{Config, ConfigFile, PluginConfig, SqlConfig, check_database, check_folder};
 use crate::error::Error;
-use crate::home::absolute;
+use crate::home::{Home, absolute};
 use crate::name::PluginName;
 
 /// Something that the operator lets a plugin reach.
@@ -55,6 +55,35 @@ impl Grant {
         }
     }
 
+    /// Describes what a plugin with this config would lose by this grant, which takes its place.
+    pub(crate) fn displaces(&self, config: &PluginConfig, home: &Home) -> Option<String> {
+        let real = |path: &Path| real_path(&home.resolve(path));
+        let database = match self {
+            Self::Net(_) | Self::Sampling => return None,
+            Self::Dir { host, guest, write } => {
+                let host = absolute(host).ok()?;
+                let place = |host: &Path, guest: &Option<String>| home.resolve(guest.as_ref().map_or(host, Path::new));
+                let old = config
+                    .dirs
+                    .iter()
+                    .find(|dir| place(&dir.host, &dir.guest) == place(&host, guest))?;
+                let is_a_loss = real(&old.host) != real(&host) || old.write && !write;
+                let verb = if old.write { "write" } else { "read" };
+                return is_a_loss.then(|| format!("its grant to {verb} {}", old.host.display()));
+            }
+            database => database,
+        };
+        match (&config.sql, database) {
+            (SqlConfig::None, _) | (SqlConfig::Own, Self::Sql(None)) => None,
+            (SqlConfig::File(old), Self::Sql(Some(new))) if real(old) == real(&absolute(new).ok()?) => None,
+            (SqlConfig::Share(old), Self::SharedSql(new)) if old == new => None,
+            (SqlConfig::Own, _) => Some("its own database".into()),
+            (SqlConfig::File(old), _) => Some(format!("the database {}", old.display())),
+            (SqlConfig::Share(old), _) => Some(format!("the database of {old}")),
+            (SqlConfig::Postgres(_), _) => Some("the PostgreSQL database that it has".into()),
+        }
+    }
+
     /// Adds this to a plugin's settings, in their JSON form.
     pub(crate) fn add_to(&self, settings: &mut serde_json::Map<String, serde_json::Value>) {
         use serde_json::json;
@@ -84,6 +113,12 @@ impl Grant {
 }
 
 impl ConfigFile {
+    /// Where the plugin sees the folder of an entry of `dirs`.
+    fn place_of(&self, entry: &dyn TableLike) -> Option<PathBuf> {
+        let path = text(entry, "guest").or(text(entry, "host"))?;
+        Some(self.home.resolve(Path::new(path)))
+    }
+
     /// Adds a grant.
     pub fn grant(&self, plugin: &PluginName, grant: &Grant) -> Result<(), Error> {
         let config = Config::read(&self.home)?;
@@ -100,12 +135,7 @@ impl ConfigFile {
                     if *write {
                         dir.insert("write", Value::from(true));
                     }
-                    let place = |entry: &dyn TableLike| {
-                        text(entry, "guest")
-                            .or(text(entry, "host"))
-                            .map(|path| self.home.resolve(Path::new(path)))
-                    };
-                    remove_dirs(table, |entry| place(entry) == place(&dir));
+                    remove_dirs(table, |entry| self.place_of(entry) == self.place_of(&dir));
                     match table.entry("dirs").or_insert(value(Array::new())) {
                         Item::ArrayOfTables(dirs) => dirs.push(dir.into_table()),
                         Item::Value(Value::Array(dirs)) => push(dirs, dir),
@@ -136,13 +166,17 @@ impl ConfigFile {
     pub fn revoke(&self, plugin: &PluginName, grant: &Grant) -> Result<(), Error> {
         self.edit_plugin(Purpose::Revoking, plugin, |table| {
             let was_granted = match grant {
-                Grant::Dir { host, .. } => {
+                Grant::Dir { host, guest, .. } => {
                     let real = real_path(&absolute(host)?);
                     let is_it = |entry: &dyn TableLike| {
                         text(entry, "host").is_some_and(|path| real_path(&self.home.resolve(Path::new(path))) == real)
                     };
-                    remove_dirs(table, |entry| {
-                        is_it(entry) || text(entry, "guest").is_some_and(|guest| Path::new(guest) == host)
+                    // One folder can be granted at several places. If none is named, it goes from all of them.
+                    remove_dirs(table, |entry| match guest {
+                        Some(guest) => {
+                            is_it(entry) && self.place_of(entry) == Some(self.home.resolve(Path::new(guest)))
+                        }
+                        None => is_it(entry) || text(entry, "guest").is_some_and(|guest| Path::new(guest) == host),
                     })
                 }
                 Grant::Net(origin) => table
@@ -164,9 +198,7 @@ impl ConfigFile {
                 }
             };
             if !was_granted {
-                return Err(Error::NotFound(format!(
-                    "{plugin} has no such grant; `toolyard inspect {plugin}` shows what it has"
-                )));
+                return Err(Error::NoSuchGrant(plugin.to_string()));
             }
             Ok(())
         })

@@ -3,13 +3,14 @@
 use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item, TableLike};
 
+use super::comments::keep_comments;
 use super::edit::{plugin_table, remove, set};
 use super::{Config, GRANT_KEYS};
 use crate::error::Error;
 
 /// The settings that restrict callers or plugins. Where the newer config has one, its value is kept.
-const PLUGIN_RESTRICTIONS: [&str; 5] = ["enabled", "tools", "read_only", "approve", "approval"];
-const HOST_RESTRICTIONS: [&str; 4] = ["admin_tools", "approve", "approval", "sources"];
+const PLUGIN_RESTRICTIONS: [&str; 6] = ["enabled", "tools", "read_only", "approve", "approval", "record"];
+const HOST_RESTRICTIONS: [&str; 6] = ["admin_tools", "approve", "approval", "record", "log_calls", "sources"];
 
 /// The text of `older`, with no grant that `newer` lacks and with the restrictions of `newer`. Also
 /// names each setting that this changed.
@@ -57,7 +58,7 @@ pub(crate) fn keep_revocations(older: &str, newer: &str) -> Result<(String, Vec<
             }
         }
     }
-    Ok((document.to_string(), changed))
+    Ok((keep_comments(older, document.to_string(), ""), changed))
 }
 
 fn is_nothing(grant: &Value) -> bool {

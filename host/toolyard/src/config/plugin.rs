@@ -57,6 +57,10 @@ pub(crate) struct PluginConfig {
     pub descriptions: BTreeMap<String, String>,
     pub approve: Approve,
     pub approval: Approval,
+    /// In place of the host's.
+    pub record: Option<Recorded>,
+    /// What clients are told of how to use it, in place of its own words.
+    pub instructions: Option<String>,
     /// The plugin's own settings, which mean nothing to the host.
     #[serde(rename = "config")]
     pub own: Map<String, Value>,
@@ -177,6 +181,31 @@ pub enum Approval {
     Auto,
     /// Only a person, whom the client must ask.
     Person,
+    /// Only the operator, in the dashboard or a terminal.
+    Operator,
+}
+
+/// How much of a call is kept beside the journal. Each includes the one before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) enum Recorded {
+    #[default]
+    Nothing,
+    Arguments,
+    Results,
+}
+
+impl TryFrom<String> for Recorded {
+    type Error = &'static str;
+
+    fn try_from(word: String) -> Result<Self, Self::Error> {
+        match &*word.trim().to_lowercase() {
+            "nothing" => Ok(Self::Nothing),
+            "arguments" => Ok(Self::Arguments),
+            "results" => Ok(Self::Results),
+            _ => Err(r#"`record` is "nothing", "arguments", or "results" for both"#),
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, Deserialize)]

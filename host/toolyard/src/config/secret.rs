@@ -6,11 +6,11 @@ use toolyard_disk::AtPath;
 use toolyard_net::NetGrant;
 
 use super::ConfigFile;
-use super::edit::{Purpose, plugin_table, remove_key, set, subtable};
+use super::edit::{Purpose, plugin_table, set, subtable};
 use crate::error::Error;
 use crate::name::PluginName;
 
-/// Where and how the host sends a secret. What is left out stays as it was.
+/// Where and how the host sends a secret. What is left out stays as it was, and an empty text clears its setting.
 #[derive(Clone, Debug, Default)]
 pub struct SecretBinding {
     /// The header, `Authorization` by default.
@@ -47,23 +47,29 @@ impl ConfigFile {
                 .or_insert(value(InlineTable::new()));
             let entry = entry.as_table_like_mut().expect("the config was checked");
             for source in ["env", "file", "forward"] {
-                remove_key(entry, source, "to");
+                entry.remove(source);
             }
-            if let Some(header) = &binding.header {
-                remove_key(entry, "query", "to");
-                set(entry, "header", header);
-            }
-            if let Some(parameter) = &binding.query {
-                remove_key(entry, "header", "to");
-                set(entry, "query", parameter);
+            let texts = [
+                ("header", &binding.header, Some("query")),
+                ("query", &binding.query, Some("header")),
+                ("format", &binding.format, None),
+            ];
+            for (key, text, rival) in texts {
+                match text.as_deref() {
+                    None => {}
+                    Some("") => _ = entry.remove(key),
+                    Some(text) => {
+                        set(entry, key, text);
+                        if let Some(rival) = rival {
+                            entry.remove(rival);
+                        }
+                    }
+                }
             }
             if binding.hand_over {
                 set(entry, "hand_over", true);
             } else if !binding.to.is_empty() {
-                remove_key(entry, "hand_over", "to");
-            }
-            if let Some(format) = &binding.format {
-                set(entry, "format", format);
+                entry.remove("hand_over");
             }
             if !binding.to.is_empty() {
                 set(

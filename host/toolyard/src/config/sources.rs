@@ -115,6 +115,15 @@ impl ConfigFile {
         })
     }
 
+    /// Sets `record` for the whole host.
+    pub(crate) fn record_arguments(&self) -> Result<(), Error> {
+        let edit = |document: &mut toml_edit::DocumentMut| {
+            document.entry("record").or_insert("arguments".into());
+            Ok(())
+        };
+        self.edit_config(Purpose::Granting, edit, || Ok(()))
+    }
+
     pub(crate) fn set_public_key(&self, repository: &str, file: &str) -> Result<(), Error> {
         let edit = |document: &mut toml_edit::DocumentMut| {
             let sources = subtable(document.as_table_mut(), "sources", false);
@@ -132,19 +141,10 @@ impl ConfigFile {
         self.edit_config(Purpose::Revoking, edit, || Ok(()))
     }
 
-    /// Removes `[plugins.<name>]`. The comments above it stay, since they may be about the whole file.
+    /// Removes `[plugins.<name>]`.
     pub(crate) fn unconfigure(&self, plugin: &PluginName) -> Result<(), Error> {
         let edit = |document: &mut toml_edit::DocumentMut| {
-            let removed = subtable(document.as_table_mut(), "plugins", false).remove(plugin);
-            let above = removed
-                .as_ref()
-                .and_then(|item| item.as_table()?.decor().prefix()?.as_str())
-                .filter(|text| text.contains('#'));
-            document.set_trailing(format!(
-                "{}{}",
-                above.unwrap_or_default(),
-                document.trailing().as_str().unwrap_or_default()
-            ));
+            subtable(document.as_table_mut(), "plugins", false).remove(plugin);
             Ok(())
         };
         self.edit_config(Purpose::Revoking, edit, || Ok(()))

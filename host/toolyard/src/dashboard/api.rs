@@ -1,6 +1,7 @@
 //! The dashboard's JSON API. Each change goes through the same code as the command that makes it.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
@@ -8,36 +9,32 @@ use axum::extract::{Extension, FromRequestParts, Request};
 use axum::middleware::{Next, from_fn};
 use axum::response::Response;
 use axum::routing::{get, post};
-use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
-use toolyard_journal::Filter;
 use toolyard_protocol::MAX_MESSAGE_BYTES;
 use toolyard_store::blocking;
 
-use super::plugins;
 use super::sign_in::Operators;
-use crate::caller::Caller;
+use super::{calls, installing, keys, logins, plugins};
+use crate::author::Author;
+use crate::editor::ConfigEditor;
 use crate::error::Error;
-use crate::globs::Globs;
 use crate::http::{Answer, Refused, RouteContext, pages};
-use crate::key_file::Key;
-use crate::keys::{Keys, NewKey};
-use crate::lifecycle::on_own_thread;
+use crate::install::Installer;
 use crate::log::{Log, LogFilter};
 use crate::metrics::Range;
-use crate::rate::Rate;
-use crate::scope::{Scope, ToolFilter};
+use crate::security;
 use crate::security::JournalCheck;
+use crate::settings::Settings;
 use crate::state::HostState;
 use crate::storage::Storage;
-use crate::{call, security};
 
 const MAX_UPLOAD_BYTES: usize = 128 << 20;
+const MAX_LOG_LINES: usize = 50_000;
 
 pub(super) fn router() -> Router {
     let not_found = async || Refused::new(StatusCode::NOT_FOUND, "there is no such route");
@@ -51,12 +48,26 @@ pub(super) fn router() -> Router {
         .route("/plugins/{name}/grant", post(plugins::grant))
         .route("/plugins/{name}/secret", post(plugins::secret))
         .route("/plugins/{name}/settings", post(plugins::settings))
-        .route("/plugins/{name}/upload", post(plugins::upload))
-        .route("/call", post(try_tool))
-        .route("/receipts", get(receipts))
-        .route("/verify", get(verify))
-        .route("/keys", get(list_keys).post(create_key))
-        .route("/keys/revoke", post(revoke_key))
+        .route("/plugins/{name}/upload", post(installing::upload))
+        .route("/plugins/{name}/check-filter", post(plugins::check_filter))
+        .route("/plugins/{name}/remove", post(installing::remove))
+        .route("/plugins/{name}/update", post(installing::update))
+        .route("/plugins/{name}/accept", post(installing::accept))
+        .route("/plugins/{name}/login", get(logins::state).post(logins::begin))
+        .route("/plugins/{name}/login/paste", post(logins::paste))
+        .route("/plugins/{name}/logout", post(logins::end))
+        .route("/install", post(installing::install))
+        .route("/call", post(calls::try_tool))
+        .route("/receipts", get(calls::receipts))
+        .route("/receipts/{id}", get(calls::receipt))
+        .route("/verify", get(calls::verify))
+        .route("/approvals", get(calls::approvals))
+        .route("/approvals/decide", post(calls::decide))
+        .route("/tasks", get(calls::tasks))
+        .route("/tasks/cancel", post(calls::cancel_task))
+        .route("/keys", get(keys::list).post(keys::create))
+        .route("/keys/preview", post(keys::preview))
+        .route("/keys/revoke", post(keys::revoke))
         .route("/logs", get(logs))
         .method_not_allowed_fallback(not_found)
         .fallback(not_found)
@@ -67,14 +78,34 @@ pub(super) fn router() -> Router {
 #[derive(Clone)]
 pub(super) struct Operator {
     pub host: Arc<HostState>,
+    /// Changes through this are journaled as this browser's.
     pub storage: Storage,
+    pub address: Option<IpAddr>,
+    pub settings: Arc<Settings>,
     csrf_token: String,
+}
+
+impl Operator {
+    pub fn installer(&self) -> Installer {
+        Installer::new(self.settings.clone(), self.storage.clone())
+    }
+
+    pub fn editor(&self) -> ConfigEditor {
+        ConfigEditor::with_storage(&self.storage)
+    }
+
+    /// Answers once the host has taken up a change.
+    pub async fn applied(&self, answer: Value) -> Answer {
+        self.host.catalog.reload().await;
+        reply(answer)
+    }
 }
 
 /// Lets a request through if it is signed in and came from the dashboard's own page. Only then is its body read.
 async fn admit(
     Extension(context): Extension<RouteContext>,
     Extension(operators): Extension<Arc<Operators>>,
+    Extension(settings): Extension<Arc<Settings>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Refused> {
@@ -99,10 +130,12 @@ async fn admit(
         ));
     }
     let host = context.host().clone();
-    let storage = host.required_storage()?.clone();
+    let storage = host.required_storage()?.used_by(Author::dashboard(context.peer));
     request.extensions_mut().insert(Operator {
         host,
         storage,
+        address: context.peer,
+        settings,
         csrf_token,
     });
     let limit = if request.uri().path().ends_with("/upload") {
@@ -122,6 +155,7 @@ impl From<Error> for Refused {
             | Error::Journal(_)
             | Error::DamagedKeys { .. }
             | Error::BlankConfig(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Error::Unconfirmed(_) | Error::NameTaken(_) => StatusCode::CONFLICT,
             _ => StatusCode::BAD_REQUEST,
         };
         Self::new(status, error.to_string())
@@ -147,12 +181,12 @@ impl Query {
         self.0.get(name).cloned()
     }
 
-    fn limit(&self, usual: usize) -> usize {
+    pub fn limit(&self, usual: usize, most: usize) -> usize {
         self.0
             .get("limit")
             .and_then(|limit| limit.parse().ok())
             .unwrap_or(usual)
-            .clamp(1, 1000)
+            .clamp(1, most)
     }
 }
 
@@ -192,125 +226,16 @@ async fn security_findings(Extension(operator): Extension<Operator>) -> Answer {
     reply(json!({ "findings": security::check(&operator.host, JournalCheck::KeyOnly).await? }))
 }
 
-async fn try_tool(Extension(operator): Extension<Operator>, body: Bytes) -> Answer {
-    #[derive(Deserialize)]
-    struct CallForm {
-        tool: String,
-        arguments: String,
-    }
-    let CallForm { tool, arguments } = parse(&body)?;
-    let caller = Arc::new(Caller {
-        label: Some(("via", "dashboard".into())),
-        ..Caller::local()
-    });
-    let result = call::call_directly(&operator.host, &caller, &tool, &arguments).await;
-    Ok(pages::json(
-        StatusCode::OK,
-        result.map_err(|error| Error::invalid_value(error.message))?,
-    ))
-}
-
-async fn receipts(Extension(operator): Extension<Operator>, query: Query) -> Answer {
-    let until = query.get("before").map(|time| time.parse()).transpose();
-    let until = until.map_err(|_| Error::invalid_value("`before` is an entry's `at`"))?;
-    let filter = Filter {
-        until,
-        server: query.get("server"),
-        outcome: query.get("outcome"),
-        ..Filter::default()
-    };
-    let text = query.get("q").unwrap_or_default();
-    let journal = operator.storage.journal();
-    let limit = query.limit(50);
-    let entries = on_own_thread(async move { journal.newest(&filter, &text, limit).await })
-        .await
-        .map_err(Error::from)?;
-    let lines: Vec<String> = entries.into_iter().map(|entry| entry.json).collect();
-    Ok(pages::json(
-        StatusCode::OK,
-        format!(r#"{{"entries":[{}]}}"#, lines.join(",")),
-    ))
-}
-
-async fn verify(Extension(operator): Extension<Operator>) -> Answer {
-    let journal = operator.storage.journal();
-    let report = on_own_thread(async move { journal.verify(None, None).await }).await;
-    reply(json!(report.map_err(Error::from)?))
-}
-
-async fn list_keys(Extension(operator): Extension<Operator>) -> Answer {
-    let describe = |key: &Key| {
-        let mut described = key.describe();
-        described["hasExpired"] = key.has_expired().into();
-        described
-    };
-    reply(json!({ "keys": Keys::of(&operator.storage).list().await?.iter().map(describe).collect::<Value>() }))
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct KeyForm {
-    name: String,
-    servers: Option<Vec<String>>,
-    allow: Option<Globs>,
-    #[serde(default)]
-    deny: Globs,
-    #[serde(default)]
-    routes: Vec<String>,
-    user: Option<String>,
-    expires: Option<String>,
-    rate: Option<Rate>,
-}
-
-impl KeyForm {
-    fn into_key(self) -> Result<NewKey, Error> {
-        let Self {
-            name,
-            servers,
-            allow,
-            deny,
-            routes,
-            user,
-            expires,
-            rate,
-        } = self;
-        let lifetime = expires
-            .map(|time| humantime::parse_duration(&time))
-            .transpose()
-            .map_err(|_| Error::invalid_value("the expiry is a time such as 90d"))?;
-        Ok(NewKey {
-            name,
-            user,
-            scope: Scope {
-                servers: servers.unwrap_or(Scope::all().servers),
-                tools: ToolFilter { allow, deny },
-            },
-            routes,
-            lifetime,
-            rate,
-        })
-    }
-}
-
-async fn create_key(Extension(operator): Extension<Operator>, body: Bytes) -> Answer {
-    let key = parse::<KeyForm>(&body)?.into_key()?;
-    reply(json!({ "token": Keys::of(&operator.storage).create(key).await? }))
-}
-
-async fn revoke_key(Extension(Operator { host, storage, .. }): Extension<Operator>, body: Bytes) -> Answer {
-    Keys::of(&storage).revoke(&parse::<KeyForm>(&body)?.name).await?;
-    host.access.key_changes.report();
-    host.access.key_changes.settled().await;
-    reply(json!({}))
-}
-
 async fn logs(Extension(operator): Extension<Operator>, query: Query) -> Answer {
+    let limit = query.limit(200, MAX_LOG_LINES);
     let filter = LogFilter {
         kind: query.get("kind"),
         server: query.get("server"),
         contains: query.get("contains"),
-        limit: query.limit(200),
+        limit: limit + 1,
     };
     let log = Log::of(&operator.storage.home);
-    reply(json!({ "logs": blocking(move || log.read().map(|records| filter.apply(records))).await? }))
+    let lines = blocking(move || log.read().map(|records| filter.apply(records))).await?;
+    let older = lines.len().saturating_sub(limit);
+    reply(json!({ "logs": lines[older..], "more": older > 0 }))
 }

@@ -1,7 +1,6 @@
 //! One plugin's page of the dashboard.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use axum::extract::{Extension, Path};
 use bytes::Bytes;
@@ -12,18 +11,17 @@ use toolyard_net::NetGrant;
 use toolyard_protocol::listing::Kind;
 use toolyard_store::blocking;
 
-use super::api::{Operator, Query, parse, reply};
+use super::api::{Operator, parse, reply};
+use super::logins;
 use crate::catalog::PluginInfo;
-use crate::config::{ConfigFile, Grant, PluginEdit, SecretBinding};
-use crate::drop_in::add_plugin;
-use crate::editor::ConfigEditor;
+use crate::config::{Config, ConfigFile, Grant, PluginEdit, SecretBinding};
 use crate::error::Error;
 use crate::home::Home;
 use crate::http::{Answer, Refused};
+use crate::install::held_difference;
 use crate::log::{Log, LogFilter};
 use crate::name::PluginName;
-use crate::settings::Settings;
-use crate::switches::Switches;
+use crate::scope::ToolFilter;
 
 const MAX_DENIALS: usize = 20;
 
@@ -45,14 +43,20 @@ fn suggested_grant(message: &str, plugin: &str) -> Option<Value> {
 }
 
 pub(super) async fn list(Extension(operator): Extension<Operator>) -> Answer {
-    reply(json!({ "plugins": operator.host.catalog.listable().await.describe() }))
+    let catalog = operator.host.catalog.listable().await;
+    let problem = catalog.config_problem.as_ref();
+    let of_the_home = catalog
+        .warnings
+        .iter()
+        .filter(|(plugin, warning)| plugin.is_none() && Some(warning) != problem);
+    let warnings: Vec<_> = of_the_home.map(|(_, warning)| warning).collect();
+    reply(json!({ "plugins": catalog.describe(), "config_problem": problem, "warnings": warnings }))
 }
 
-pub(super) async fn describe(
-    Extension(Operator { host, storage, .. }): Extension<Operator>,
-    Path(name): Path<String>,
-) -> Answer {
+pub(super) async fn describe(Extension(operator): Extension<Operator>, Path(name): Path<String>) -> Answer {
     let name: PluginName = name.parse()?;
+    let can_remove = !operator.installer().is_bundled(&name);
+    let Operator { host, storage, .. } = operator;
     let catalog = host.catalog.once_loaded(|loading| loading.is(&name)).await;
     let server = catalog
         .servers
@@ -67,10 +71,10 @@ pub(super) async fn describe(
         };
         Ok::<_, Error>((
             denials.apply(Log::of(&storage.home).read()?),
-            ConfigFile::of(&storage.home).config_text(&name)?,
+            ConfigFile::of(&storage.home).settings_of(&name)?,
         ))
     });
-    let (denials, config) = read.await?;
+    let (denials, settings) = read.await?;
     let mut seen = HashSet::new();
     let denials = denials
         .iter()
@@ -85,8 +89,13 @@ pub(super) async fn describe(
         .filter(|item| item.kind == Kind::Tool)
         .map(|item| json!(item.definition))
         .collect();
-    described["settings"] =
-        json!({ "source": server.plan.terms.config.source, "config": config, "tools": server.plan.terms.config.tools });
+    described["settings"] = json!(settings);
+    described["config_problem"] = json!(catalog.config_problem);
+    described["can_remove"] = can_remove.into();
+    described["can_update"] = server.plan.source.is_installed().into();
+    // A plugin whose stored tools cannot be read has that as its problem.
+    described["held"] = held_difference(server).await.unwrap_or_default().into();
+    described["sign_in"] = logins::describe(server).await;
     described["denials"] = denials
         .map(|denial| {
             json!({
@@ -105,6 +114,8 @@ struct GrantForm {
     grant: GrantFields,
     #[serde(default)]
     revoke: bool,
+    #[serde(default)]
+    replace: bool,
 }
 
 #[derive(Deserialize)]
@@ -139,6 +150,11 @@ struct SecretForm {
     #[serde(default)]
     to: Vec<NetGrant>,
     header: Option<String>,
+    query: Option<String>,
+    #[serde(default)]
+    hand_over: bool,
+    #[serde(default)]
+    replace: bool,
     format: Option<String>,
 }
 
@@ -160,23 +176,24 @@ impl GrantFields {
     }
 }
 
-/// Answers once the host has taken up a change.
-async fn applied(operator: &Operator) -> Answer {
-    operator.host.catalog.reload().await;
-    reply(json!({}))
-}
-
 pub(super) async fn grant(Extension(operator): Extension<Operator>, Path(name): Path<String>, body: Bytes) -> Answer {
     let name = name.parse()?;
-    let GrantForm { grant, revoke } = parse(&body)?;
-    let grant = grant.into_grant(&operator.storage.home);
-    let editor = ConfigEditor::with_storage(&operator.storage);
+    let GrantForm { grant, revoke, replace } = parse(&body)?;
+    let mut grant = grant.into_grant(&operator.storage.home);
     if revoke {
-        editor.revoke(name, grant).await?;
+        // A row stands for one grant, and the same folder may be granted at another place too.
+        if let Grant::Dir { host, guest, .. } = &mut grant {
+            guest.get_or_insert_with(|| host.to_string_lossy().into_owned());
+        }
+        operator.installer().check_held(&name, &grant)?;
+        operator.editor().revoke(name, grant).await?;
     } else {
-        editor.grant(name, grant).await?;
+        if let Some(old) = operator.installer().check_grant(&name, &grant)?.filter(|_| !replace) {
+            return Err(Error::Unconfirmed(format!("this takes the place of {old}")).into());
+        }
+        operator.editor().grant(name, grant).await?;
     }
-    applied(&operator).await
+    operator.applied(json!({})).await
 }
 
 pub(super) async fn secret(
@@ -184,35 +201,42 @@ pub(super) async fn secret(
     Path(plugin): Path<String>,
     body: Bytes,
 ) -> Answer {
-    let plugin = plugin.parse()?;
-    let SecretForm {
-        name,
-        remove,
-        value,
-        to,
-        header,
-        format,
-    } = parse(&body)?;
-    let editor = ConfigEditor::with_storage(&operator.storage);
-    if remove {
-        editor.remove_secret(plugin, name).await?;
-    } else {
-        editor
-            .set_secret(
-                plugin,
-                name,
-                value.trim().into(),
-                SecretBinding {
-                    header,
-                    format,
-                    to,
-                    except: Vec::new(),
-                    ..SecretBinding::default()
-                },
-            )
-            .await?;
+    let plugin: PluginName = plugin.parse()?;
+    let form: SecretForm = parse(&body)?;
+    if form.remove {
+        operator.editor().remove_secret(plugin, form.name).await?;
+        return operator.applied(json!({})).await;
     }
-    applied(&operator).await
+    let set = move |file: &ConfigFile| {
+        let config = Config::read(&file.home)?;
+        let exists = config
+            .plugins
+            .get(&plugin)
+            .is_some_and(|config| config.secrets.contains_key(&form.name));
+        if exists && !form.replace {
+            return Err(Error::Unconfirmed(format!(
+                "{plugin} already has a secret named `{}`",
+                form.name
+            )));
+        }
+        if [&form.header, &form.query]
+            .iter()
+            .all(|text| text.as_ref().is_some_and(|text| !text.is_empty()))
+        {
+            return Err(Error::invalid_value("give a header or a query parameter, and not both"));
+        }
+        let binding = SecretBinding {
+            header: form.header,
+            query: form.query,
+            hand_over: form.hand_over,
+            format: form.format,
+            to: form.to,
+            except: Vec::new(),
+        };
+        file.set_secret(&plugin, &form.name, form.value.trim(), &binding)
+    };
+    operator.editor().apply(set).await?;
+    operator.applied(json!({})).await
 }
 
 pub(super) async fn settings(
@@ -221,37 +245,35 @@ pub(super) async fn settings(
     body: Bytes,
 ) -> Answer {
     let plugin: PluginName = name.parse()?;
-    let edit: PluginEdit = parse(&body)?;
-    let enables = edit.enabled == Some(true);
-    ConfigEditor::with_storage(&operator.storage)
-        .apply(move |file| file.edit_settings(&plugin, &edit))
-        .await?;
-    if enables {
-        Switches::set(&*operator.storage.store, &name, |switch| switch.disabled = false).await?;
+    let mut edit: PluginEdit = parse(&body)?;
+    if let Some(source) = &edit.source {
+        operator.installer().check_source(&plugin, source.trim()).await?;
     }
-    applied(&operator).await
+    let enabled = edit.enabled.take();
+    let filter = edit.tools.clone().unwrap_or_default();
+    let edited = plugin.clone();
+    operator
+        .editor()
+        .apply(move |file| file.edit_settings(&edited, &edit))
+        .await?;
+    if let Some(is_enabled) = enabled {
+        operator.installer().set_enabled(&plugin, is_enabled).await?;
+    }
+    operator.host.catalog.reload().await;
+    idle_rules(&operator, &plugin, &filter).await
 }
 
-pub(super) async fn upload(
+pub(super) async fn check_filter(
     Extension(operator): Extension<Operator>,
-    Extension(settings): Extension<Arc<Settings>>,
     Path(name): Path<String>,
-    query: Query,
-    wasm: Bytes,
+    body: Bytes,
 ) -> Answer {
-    let name: PluginName = name.parse()?;
-    let home = &operator.storage.home;
-    let file = home.plugins().join(format!("{name}.wasm"));
-    if let Some(server) = operator.host.catalog.current().servers.get(&name)
-        && server.plan.source.file() != Some(&file)
-    {
-        let holder = server.plan.source.describe();
-        return Err(Error::Conflict(format!("`{name}` is taken by {holder}; give the file another name")).into());
-    }
-    if file.exists() && query.get("replace").is_none() {
-        let message = format!("there is already a plugin named {name}, whose grants this one would get");
-        return Err(Refused::new(StatusCode::CONFLICT, message));
-    }
-    add_plugin(home, &name, wasm.into(), settings.compiler.clone()).await?;
-    applied(&operator).await
+    idle_rules(&operator, &name, &parse(&body)?).await
+}
+
+/// The tools of a plugin that is not serving are not known, so its rules get no warning.
+async fn idle_rules(operator: &Operator, plugin: &str, filter: &ToolFilter) -> Answer {
+    let catalog = operator.host.catalog.listable().await;
+    let server = catalog.servers.get(plugin).filter(|server| server.serving().is_some());
+    reply(json!({ "warnings": server.map(|server| server.idle_rules(filter)).unwrap_or_default() }))
 }

@@ -116,6 +116,12 @@ impl HostBuilder {
         self
     }
 
+    /// Tells `listener` a plugin's name with `true` when compiling it takes a while, and with `false` when that has ended.
+    pub fn on_compile(mut self, listener: impl Fn(&str, bool) + Send + Sync + 'static) -> Self {
+        self.settings.hooks.on_compile = Some(Arc::new(listener));
+        self
+    }
+
     /// The project that plugins with a `workspace` grant may read.
     pub fn workspace(mut self, folder: impl Into<PathBuf>) -> Self {
         self.settings.workspace = Some(folder.into());

@@ -156,10 +156,9 @@ fn failure_in(content: &[Content]) -> Failure {
         code = own_code;
         texts[0] = message;
     }
-    Failure {
-        code: code.to_owned().into(),
-        message: texts.join("\n"),
-    }
+    let mut failure = Failure::new(Failure::GENERIC, texts.join("\n"));
+    failure.code = code.to_owned().into();
+    failure
 }
 
 impl Host {

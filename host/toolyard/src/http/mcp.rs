@@ -1,5 +1,6 @@
 //! `/mcp`.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
@@ -72,7 +73,7 @@ impl Endpoint {
             .await;
         let (incoming, permit) = read.map(|(bytes, permit)| (decode(&bytes), permit))?;
         self.throttle(&caller, peer, incoming.messages().len() - 1)?;
-        self.post(HttpHeaders(head.headers), caller, incoming, (permit, connection))
+        self.post(HttpHeaders(head.headers), caller, peer, incoming, (permit, connection))
             .await
     }
 
@@ -81,6 +82,7 @@ impl Endpoint {
         &self,
         headers: HttpHeaders,
         caller: Arc<Caller>,
+        address: Option<IpAddr>,
         incoming: Incoming,
         held: (BodyPermit, Arc<Connection>),
     ) -> Answer {
@@ -103,11 +105,9 @@ impl Endpoint {
         };
         let may_stream = accepts_events(&headers.0);
         let mut link = Link {
-            caller: caller.clone(),
-            session,
-            outbox: None,
+            address,
             headers: Some(headers),
-            is_behind: None,
+            ..Link::direct(caller.clone()).in_session(session)
         };
         let outgoing = if link.may_stream(&incoming) && may_stream {
             let (outbox, outgoing) = mpsc::channel(STREAM_BUFFER);

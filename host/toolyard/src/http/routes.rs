@@ -1,11 +1,14 @@
 //! `/plugins/<name>/…`, for plugins that export `wasi:http/incoming-handler`.
 
+use std::borrow::Cow;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::*;
 use http::{Method, Request, Response, StatusCode};
 use serde_json::json;
+use toolyard_protocol::ClientInfo;
 use toolyard_sandbox::{Export, Failure};
 
 use super::body::{self, Body};
@@ -124,7 +127,7 @@ impl Endpoint {
         let host = self.host.clone();
         let work = async move {
             let _held = (permit, connection);
-            run(&host, &caller, &runtime, &label, Request::from_parts(head, body)).await
+            run(&host, &caller, peer, &runtime, &label, Request::from_parts(head, body)).await
         };
         Ok(Detachable::new(work, Some(self.host.lifecycle.tasks.clone())).await)
     }
@@ -133,6 +136,7 @@ impl Endpoint {
 async fn run(
     host: &Arc<HostState>,
     caller: &Arc<Caller>,
+    address: Option<IpAddr>,
     runtime: &Arc<Runtime>,
     label: &str,
     request: Request<Bytes>,
@@ -144,6 +148,12 @@ async fn run(
         RequestKind::Unjournaled
     };
     let mut record = Record::new(host, caller, kind, label, "{}");
+    let user_agent = request
+        .headers()
+        .get(http::header::USER_AGENT)
+        .and_then(|value| value.to_str().ok());
+    record.sender.client = user_agent.and_then(ClientInfo::of_user_agent).map(Cow::Owned);
+    record.sender.address = address;
     record.set_route_target(runtime, writes);
     let authority = record.authority();
     let plugin = runtime.exporting(Export::HandleRoute);
@@ -173,7 +183,7 @@ async fn run(
     }
 }
 
-fn failed(Failure { code, message }: &Failure) -> Response<Body> {
+fn failed(Failure { code, message, .. }: &Failure) -> Response<Body> {
     let status = match &**code {
         "BUSY" | "STOPPED" | "JOURNAL_UNAVAILABLE" | "CONFIG_UNAVAILABLE" | "KEYS_UNAVAILABLE" => {
             StatusCode::SERVICE_UNAVAILABLE

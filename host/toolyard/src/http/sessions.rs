@@ -39,8 +39,9 @@ pub(super) fn id_in(headers: &HeaderMap) -> Option<&str> {
 impl Sessions {
     /// Starts a session, and returns it with its id.
     pub fn open(&self, caller: &Caller, closing: &CancellationToken) -> (String, Arc<Session>) {
-        let id = format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 16]>()));
         let session = Arc::new(Session::within(closing));
+        // The journal has only the start, since it may be handed to others.
+        let id = format!("{PREFIX}{}{}", session.id, hex::encode(rand::random::<[u8; 16]>()));
         let mut sessions = self.0.lock();
         let is_own = |entry: &Entry| entry.owner == caller.identity;
         let has_too_many = sessions.len() >= MAX_SESSIONS_EACH

@@ -157,8 +157,13 @@ impl Installer {
         } else {
             sign_in_by_browser(sign_ins, challenge, show).await?;
         }
-        audit::record_sign_in(&self.storage, "server_signed_in", name, Some("local")).await;
+        self.record_sign_in("server_signed_in", name, Some("local")).await;
         self.describe_accepting(name, options.accept_read_only).await
+    }
+
+    /// `user` is `None` for everyone's.
+    async fn record_sign_in(&self, kind: &str, plugin: &str, user: Option<&str>) {
+        audit::record_event(&self.storage, kind, plugin, |entry| _ = entry.value("user", &user)).await;
     }
 
     /// Ends the sign-in of the operator, or of one user. Says whether there was one.
@@ -182,7 +187,7 @@ impl Installer {
         if ended == 0 {
             proxy?;
         } else {
-            audit::record_sign_in(&self.storage, "server_signed_out", name, user).await;
+            self.record_sign_in("server_signed_out", name, user).await;
         }
         Ok(ended)
     }
@@ -247,7 +252,7 @@ async fn serve_callback(listener: TcpListener, state: String, returned: mpsc::Se
                     }
                     true => (
                         StatusCode::BAD_REQUEST,
-                        "Signing in has failed, and the terminal says why.",
+                        "Signing in has failed. Go back to where you started it, to see why.",
                     ),
                     false => (
                         StatusCode::NOT_FOUND,

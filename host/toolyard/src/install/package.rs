@@ -5,15 +5,14 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 use toolyard_store::blocking;
 
-use super::wants::shell_word;
-use super::{InstallRequest, Installed, Installer, Want};
-use crate::catalog::{Executable, Plan, PluginInfo, Source, Wanted};
-use crate::config::{RuntimeKind, Text};
+use super::{InstallRequest, Installed, Installer};
+use crate::catalog::{Executable, Plan, PluginInfo, Source};
+use crate::config::RuntimeKind;
 use crate::editor::ConfigEditor;
 use crate::error::Error;
-use crate::home::{absolute, expand_tilde};
+use crate::home::absolute;
 use crate::name::PluginName;
-use crate::servers::{Definitions, KnownServer, PackageSpec, Sensitivity, secret_name};
+use crate::servers::{Definitions, PackageSpec, Sensitivity, secret_name};
 
 /// The tools that a server says are read-only.
 pub(crate) fn read_only_names(info: &PluginInfo) -> Vec<String> {
@@ -161,7 +160,11 @@ impl Installer {
         }
         Ok(Installed {
             not_a_component,
-            wants: self.wants_of_package(&name, &spec)?,
+            wants: self
+                .inspector()?
+                .plan(&name)
+                .map(|plan| plan.wants_of_package())
+                .unwrap_or_default(),
             info,
             pin,
             is_signed: false,
@@ -218,39 +221,5 @@ impl Installer {
         let server = inspector.load(plan).await;
         server.close().await;
         Ok(PluginInfo::alone(&server, source))
-    }
-
-    /// A package does not say what it wants, so this goes by its arguments and by what is known of it.
-    fn wants_of_package(&self, name: &PluginName, spec: &PackageSpec) -> Result<Vec<Want>, Error> {
-        let Some(plan) = self.inspector()?.plan(name) else {
-            return Ok(Vec::new());
-        };
-        let config = &plan.terms.config;
-        let mut wants = Vec::new();
-        for text in config.args.iter().chain(config.env.values()) {
-            let Text::Plain(text) = text else { continue };
-            let path = expand_tilde(Path::new(text));
-            let is_granted = config
-                .dirs
-                .iter()
-                .any(|dir| path.starts_with(self.storage.home.resolve(&dir.host)));
-            if path.is_absolute() && path.is_dir() && !is_granted {
-                let folder = shell_word(&path.to_string_lossy());
-                let command = format!("toolyard grant {name} dir {folder} --write");
-                wants.push(Want {
-                    what: format!("dir {folder}"),
-                    command: Some(command),
-                });
-            }
-        }
-        let hosts = KnownServer::of(spec).map_or(&[][..], |known| known.hosts);
-        let hosts = hosts.iter().map(|host| Wanted::Net(host.to_string()));
-        let secrets = config
-            .unbound_secrets()
-            .into_iter()
-            .map(|secret| Wanted::Secret(secret.clone()));
-        let unmet = hosts.chain(secrets).filter(|wanted| !wanted.is_granted_by(config));
-        wants.extend(unmet.map(|wanted| Want::new(&wanted, name)));
-        Ok(wants)
     }
 }

@@ -4,9 +4,8 @@ use serde_json::{Map, Value, json};
 use toolyard_net::NetGrant;
 use url::{Host, Url};
 
-use super::wants::shell_word;
-use super::{InstallRequest, Installed, Installer, Want};
-use crate::catalog::{Inspector, Plan, Wanted};
+use super::{InstallRequest, Installed, Installer};
+use crate::catalog::{Inspector, Plan, Want, Wanted, shell_word};
 use crate::config::RuntimeKind;
 use crate::error::Error;
 use crate::name::PluginName;

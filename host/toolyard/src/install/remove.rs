@@ -7,6 +7,7 @@ use toolyard_disk::AtPath;
 use toolyard_store::blocking;
 
 use super::Installer;
+use crate::audit;
 use crate::config::{Config, ConfigFile, SqlConfig};
 use crate::editor::ConfigEditor;
 use crate::error::Error;
@@ -20,7 +21,7 @@ impl Installer {
     pub async fn remove(&self, name: &PluginName, purge: bool) -> Result<Vec<PathBuf>, Error> {
         if self.is_bundled(name) {
             return Err(Error::Conflict(format!(
-                "`{name}` is a bundled plugin's name; turn it off with `enabled = false` under `[plugins.{name}]`"
+                "`{name}` is a bundled plugin's name; disable it instead, which sets `enabled = false`"
             )));
         }
         let _lock = self.lock_installs().await?;
@@ -56,8 +57,13 @@ impl Installer {
         // In a cluster, other hosts may still serve the plugin, so its switch stays.
         let store = &*self.storage.store;
         if !store.is_shared() && Switches::read(store).await?.servers.contains_key(&**name) {
-            Switches::set(store, name, |switch| *switch = Switch::default()).await?;
+            let reset = Switches::set(store, name, |switch| *switch = Switch::default());
+            audit::attributed(&self.storage, reset).await?;
         }
+        audit::record_event(&self.storage, "uninstalled", name, |entry| {
+            _ = entry.value("purged", &purge)
+        })
+        .await;
         if !purge {
             return Ok(data);
         }

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::update::compare_definitions;
 use super::{Installer, Update, UpdateMode, UpdateState};
-use crate::catalog::{Executable, Inspector, Plan, Source};
+use crate::audit;
+use crate::catalog::{Executable, Inspector, Plan, Server, Source};
 use crate::editor::ConfigEditor;
 use crate::error::Error;
 use crate::servers::PackageSpec;
@@ -20,6 +21,26 @@ fn difference(old: &[Value], new: &[Value], prefix: &str) -> Value {
     new.retain(|name, _| !old.contains_key(name));
     difference["definitions"] = json!(new);
     difference
+}
+
+/// How the tools that a server has last listed differ from the accepted ones, if any of them are held.
+pub(crate) async fn held_difference(server: &Server) -> Result<Option<Value>, Error> {
+    let Some(definitions) = server
+        .runtime
+        .as_ref()
+        .and_then(|runtime| runtime.proxy()?.definitions())
+    else {
+        return Ok(None);
+    };
+    let held = definitions
+        .peek()
+        .await?
+        .filter(|stored| !stored.held_among(&stored.listed.tools).is_empty());
+    Ok(held.map(|stored| {
+        let mut difference = difference(&stored.accepted, &stored.listed.tools, &server.plan.terms.prefix);
+        difference["revision"] = stored.revision().into();
+        difference
+    }))
 }
 
 impl Installer {
@@ -39,6 +60,7 @@ impl Installer {
         let mut source = None;
         if let Source::Local(Executable::Package(spec, pin), _) = &mut plan.source {
             let package = packages.fetch(spec, None).await?;
+            self.check_expected(&package.manifest.digest)?;
             update.version = Some(package.manifest.contents.version);
             update.to = Some(package.manifest.digest);
             *pin = update.to.clone();
@@ -67,6 +89,9 @@ impl Installer {
             return Ok(state);
         }
         definitions.store(listed, mode == UpdateMode::Accept).await?;
+        if mode == UpdateMode::Accept && has_held {
+            audit::record_event(&self.storage, "tools_accepted", &name, |_| {}).await;
+        }
         if let (Some(spec), Some(to), true) = (source, update.to.clone(), is_new_version) {
             let from = update.from.clone();
             let kept = [to.clone(), from.clone().unwrap_or_default()];

@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use toolyard_store::blocking;
 
-use super::{Installer, Want, wants};
-use crate::catalog::{Inspector, Server, Source};
+use super::Installer;
+use crate::catalog::{Inspector, Server, Source, Want, unmet};
 use crate::error::Error;
 use crate::fetch::Fetcher;
 use crate::name::{PluginName, suggestion};
 
 /// How far an update goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum UpdateMode {
     /// Only reports, and runs the new version with no grants.
     Check,
@@ -144,6 +145,7 @@ impl Installer {
         };
         match advanced {
             Ok(state) => update.state = state,
+            Err(error @ Error::Unconfirmed(_)) => return Err(error),
             Err(error) => update.problem = Some(error.to_string()),
         }
         Ok(update)
@@ -158,6 +160,7 @@ impl Installer {
     ) -> Result<UpdateState, Error> {
         let name = update.server.clone();
         let to = fetcher.newest().await?;
+        self.check_expected(&to)?;
         update.to = Some(to.clone());
         if update.from == update.to {
             return Ok(UpdateState::Current);
@@ -179,8 +182,8 @@ impl Installer {
             }
             None => None,
         };
-        let wanted = old.as_ref().map(|old| wants::unmet(old, &plan())).unwrap_or_default();
-        let mut more = wants::unmet(&new, &plan());
+        let wanted = old.as_ref().map(|old| unmet(old, &plan())).unwrap_or_default();
+        let mut more = unmet(&new, &plan());
         more.retain(|want| !wanted.iter().any(|before| want.is_within(before)));
         update.wants_more = more.into_iter().map(|want| Want::new(want, &name).what).collect();
         update.tools = compare(old.as_ref(), Some(&new), &plan().terms.prefix);

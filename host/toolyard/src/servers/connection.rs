@@ -79,7 +79,7 @@ pub(super) async fn lock_writes(launcher: &ComponentLauncher, patience: Duration
                 format!("{plugin} could not take its turn to write (the host's log says why)"),
             ))
         }
-        Err(_) => Err(Failure::new(
+        Err(_) => Err(Failure::own(
             "BUSY",
             format!("{plugin} is busy: another of its writes did not end in time; try again later"),
         )),
@@ -266,7 +266,7 @@ impl Connection {
                     self.plugin,
                     START_TIMEOUT.as_secs()
                 );
-                Err(self.with_denial(Failure::new(UNAVAILABLE, message), started))
+                Err(self.with_denial(Failure::own(UNAVAILABLE, message).quoting(&printed), started))
             }
         }
     }
@@ -306,7 +306,7 @@ impl Connection {
                  and take it with --accept",
                 self.plugin
             );
-            return Err(Failure::new("TOOL_HELD", message));
+            return Err(Failure::own("TOOL_HELD", message));
         }
         Ok(())
     }
@@ -322,7 +322,9 @@ impl Connection {
                 Ok(Ending::Exited(status)) => format!("exited with the status {status}"),
                 Err(_) => error.to_string(),
             };
-            let failure = Failure::new(UNAVAILABLE, format!("{plugin} {what}{}", local.last_words()));
+            let printed = local.last_words();
+            let failure = Failure::own(UNAVAILABLE, format!("{plugin} {what}{printed}"));
+            let failure = failure.quoting(&printed).quoting(&error.to_string());
             let failure = self.with_denial(failure, started);
             tracing::warn!(server = &**plugin, "{failure}");
             return failure;
@@ -350,11 +352,11 @@ impl Connection {
         self.with_denial(failure, started)
     }
 
-    pub fn with_denial(&self, mut failure: Failure, started: Instant) -> Failure {
-        if let Some(denial) = self.denial_behind(&failure.message, started) {
-            failure.message = format!("{}; {denial}", failure.message);
+    pub fn with_denial(&self, failure: Failure, started: Instant) -> Failure {
+        match self.denial_behind(&failure.message, started) {
+            Some(denial) => failure.caused_by("; ", &denial),
+            None => failure,
         }
-        failure
     }
 
     fn denial_behind(&self, error: &str, started: Instant) -> Option<Failure> {

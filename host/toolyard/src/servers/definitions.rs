@@ -19,6 +19,7 @@ use toolyard_store::blocking;
 
 use crate::error::Error;
 use crate::storage::parse_versioned;
+use crate::token::short_digest;
 
 const VERSION: u32 = 1;
 /// A process that keeps making up tools must not fill the disk.
@@ -60,6 +61,11 @@ impl Stored {
             .filter_map(|tool| tool["name"].as_str())
             .map(Into::into)
             .collect()
+    }
+
+    /// Names the tools that are listed now.
+    pub fn revision(&self) -> String {
+        short_digest(serde_json::json!(self.listed.tools).to_string(), 32)
     }
 }
 
@@ -130,6 +136,16 @@ impl Definitions {
         .await
     }
 
+    /// Like [`Self::read`], for someone who only looks, so that [`Self::changed`] still reports the change.
+    pub async fn peek(self: &Arc<Self>) -> Result<Option<Stored>, Error> {
+        let this = self.clone();
+        blocking(move || match &this.place {
+            Place::Memory(stored) => Ok(stored.lock().clone()),
+            Place::File(file) => read(file),
+        })
+        .await
+    }
+
     pub fn is_current(&self, stored: &Stored) -> bool {
         stored.launch == self.launch
     }
@@ -166,6 +182,19 @@ impl Definitions {
                 accepted,
                 listed,
             })
+        })
+        .await
+    }
+
+    /// Accepts the tools that are listed, if they are still those of this revision.
+    pub async fn accept(self: &Arc<Self>, revision: String) -> Result<Stored, Error> {
+        self.edit(move |before| {
+            let changed = || Error::Unconfirmed("its tools have changed again, so nothing was accepted".into());
+            let mut stored = before
+                .filter(|stored| stored.revision() == revision)
+                .ok_or_else(changed)?;
+            stored.accepted.clone_from(&stored.listed.tools);
+            Ok(stored)
         })
         .await
     }

@@ -147,7 +147,7 @@ impl Proxy {
         };
         let patience = self.limits.time_for(call.is_long_running);
         let busy = |_| {
-            Failure::new(
+            Failure::own(
                 "BUSY",
                 format!(
                     "{} is busy: an earlier call did not end in time; try again later",

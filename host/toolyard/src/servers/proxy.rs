@@ -232,7 +232,7 @@ impl Proxy {
         let name = &self.name;
         let busy = |why: &str| {
             let remedy = format!("try again later, or raise `plugins.{name}.limits.instances` in toolyard.toml");
-            Failure::new("BUSY", format!("{name} is busy: {why}; {remedy}"))
+            Failure::own("BUSY", format!("{name} is busy: {why}; {remedy}"))
         };
         let permit = match self.running.clone().try_acquire_owned() {
             Ok(permit) => permit,

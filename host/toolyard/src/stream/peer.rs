@@ -66,9 +66,8 @@ impl Peer {
         let peer = Self {
             host: host.clone(),
             link: Link {
-                session: Some(session.clone()),
                 is_behind: Some(is_behind),
-                ..Link::direct(Arc::new(caller))
+                ..Link::direct(Arc::new(caller)).in_session(Some(session.clone()))
             },
             session,
             outbox,

@@ -23,6 +23,10 @@ fn now() -> i64 {
     Timestamp::now().as_millisecond()
 }
 
+fn in_words(time: i64) -> String {
+    format!("{:.3}", Timestamp::from_millisecond(time).unwrap_or_default())
+}
+
 #[derive(Clone, PartialEq)]
 pub(super) struct Row {
     pub id: String,
@@ -134,11 +138,7 @@ impl Row {
                 error["message"].as_str().map(Into::into),
                 Some(error.to_string()),
             ),
-            Ending::Cancelled => (
-                Status::Cancelled,
-                Some(format!("its caller cancelled it; {check}")),
-                None,
-            ),
+            Ending::Cancelled => (Status::Cancelled, Some(format!("it was cancelled; {check}")), None),
             Ending::CutOff => {
                 let message = format!("it was cut off when its host stopped; {check}");
                 let error = RpcError::new(ErrorKind::Internal, message);
@@ -149,8 +149,21 @@ impl Row {
         self.expires = now() + KEPT_MS;
     }
 
+    pub fn summary(&self) -> Json {
+        serde_json::json!({
+            "id": self.id,
+            "request_id": self.request,
+            "server": self.server,
+            "tool": self.tool,
+            "owner": self.owner,
+            "status": self.status.name(),
+            "message": self.message,
+            "created": in_words(self.created),
+            "updated": in_words(self.updated),
+        })
+    }
+
     pub fn into_task(self) -> Task {
-        let in_words = |time| format!("{:.3}", Timestamp::from_millisecond(time).unwrap_or_default());
         Task {
             id: self.id,
             status: self.status,
@@ -222,6 +235,14 @@ async fn select(records: &mut dyn Records, id: &str) -> Result<Option<Row>, Erro
 
 pub(super) async fn find(store: &dyn Store, id: &str) -> Result<Option<Row>, Error> {
     select(&mut *store.read_records().await?, id).await
+}
+
+/// The newest rows, without their answers and results.
+pub(super) async fn newest(store: &dyn Store) -> Result<Vec<Row>, Error> {
+    let find = "SELECT id, owner, server, tool, request, created, updated, expires, lease, is_unwanted, bytes, status, message,
+                CAST(NULL AS text), CAST(NULL AS text) FROM tasks WHERE expires > ?1 ORDER BY created DESC LIMIT 500";
+    let rows = store.read_records().await?.query(find, vec![now().into()]).await?;
+    Ok(rows.iter().map(Row::read).collect::<Result<_, _>>()?)
 }
 
 /// Changes one row while no other host does, and gives it as it then is.

@@ -145,7 +145,7 @@ impl RunningTask {
         let ending = tokio::select! {
             outcome = call => match (outcome, self.crash.get()) {
                 (outcome, _) if !self.has_started() => return Some(outcome),
-                (Ok(_), Some(Failure { code, message })) => {
+                (Ok(_), Some(Failure { code, message, .. })) => {
                     let error = RpcError::new(ErrorKind::Internal, format!("{code}: {message}"));
                     Ending::Error(error.to_json(Revision::NEWEST))
                 }

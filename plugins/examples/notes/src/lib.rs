@@ -69,6 +69,7 @@ fn names(_argument: &str, typed: &str) -> Vec<String> {
 toolyard_sdk::plugin! {
     tools: [list, read, add, delete],
     resources: [note],
+    instructions: "Each note is a Markdown file.",
     wants: Wants::new().writable_dir(FOLDER),
 }
 

@@ -27,7 +27,7 @@ pub fn expand(tokens: TokenStream) -> syn::Result<TokenStream> {
                     .collect::<syn::Result<Vec<_>>>()?;
                 quote!(vec![#(#definers()),*])
             }
-            ("init" | "dynamic_tools", _) => quote!(Some(#expr)),
+            ("init" | "dynamic_tools" | "instructions", _) => quote!(Some(#expr)),
             ("wants", _) => quote!(Some(|| #expr)),
             ("routes", _) => {
                 routes = Some(expr);
@@ -36,7 +36,7 @@ pub fn expand(tokens: TokenStream) -> syn::Result<TokenStream> {
             _ => {
                 return Err(Error::new_spanned(
                     member,
-                    "expected `tools: [...]`, `prompts: [...]`, `resources: [...]`, `init`, `wants`, `dynamic_tools` or `routes`",
+                    "expected `tools: [...]`, `prompts: [...]`, `resources: [...]`, `init`, `wants`, `instructions`, `dynamic_tools` or `routes`",
                 ));
             }
         };

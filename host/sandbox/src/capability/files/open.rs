@@ -12,6 +12,8 @@ use toolyard_disk::{DatabaseInUse, SafeFile};
 use wasmtime_wasi::filesystem::{self, Descriptor, Dir, OpenMode};
 use wasmtime_wasi::p2::bindings::filesystem::types::{DescriptorFlags, ErrorCode, OpenFlags, PathFlags};
 
+use crate::activity::FileChange;
+
 pub(super) enum Refusal {
     Database,
     /// A named pipe, a socket or a device.
@@ -40,8 +42,8 @@ pub(super) struct Request {
 pub(super) struct Opened {
     pub descriptor: Descriptor,
     pub file: SafeFile,
-    /// Whether opening it made or emptied it.
-    pub has_changed: bool,
+    /// What opening it did, if that made or emptied it.
+    pub change: Option<FileChange>,
 }
 
 fn is_special(metadata: &Metadata) -> bool {
@@ -115,10 +117,15 @@ impl Request {
             file.file().set_len(0)?;
         }
         let descriptor = share(file.file(), &metadata, &folder, mode)?;
+        let change = if empties {
+            Some(FileChange::Changed)
+        } else {
+            Some(FileChange::Made).filter(|_| changes && before.is_none())
+        };
         Ok(Opened {
             descriptor,
             file,
-            has_changed: empties || changes && before.is_none(),
+            change,
         })
     }
 }

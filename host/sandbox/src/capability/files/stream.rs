@@ -7,6 +7,7 @@ use wasmtime_wasi::p2::{
 };
 
 use crate::Failure;
+use crate::activity::{FileChange, FileId};
 use crate::gate::Gate;
 
 /// Counts a change of `bytes` against the call that is running now.
@@ -29,6 +30,7 @@ fn failed(denial: Failure) -> StreamError {
 /// A stream into or out of a file, which may outlive the call that opened it.
 pub(super) struct Guarded<S> {
     pub inner: S,
+    pub file: FileId,
     pub gate: Arc<Gate>,
 }
 
@@ -92,7 +94,7 @@ impl Guarded<DynOutputStream> {
                 .downcast_ref::<std::io::Error>()
                 .is_some_and(|error| matches!(error.kind(), StorageFull | QuotaExceeded))
         {
-            self.gate.deny(Failure::new(
+            self.gate.deny(Failure::own(
                 "DISK_FULL",
                 format!(
                     "{} could not write a file, because the disk is full",
@@ -107,7 +109,12 @@ impl Guarded<DynOutputStream> {
     fn charge(&self, bytes: &Bytes) -> StreamResult<()> {
         let attempt = self.gate.attempt("change files").map_err(failed)?;
         let charged = charge(&self.gate, bytes.len() as u64);
-        attempt.settle(charged.is_ok() && !bytes.is_empty());
+        let has_changed = charged.is_ok() && !bytes.is_empty();
+        attempt.settle(has_changed);
+        if has_changed {
+            self.gate
+                .note(|activity| activity.note_file(self.file, FileChange::Changed));
+        }
         charged.map_err(failed)
     }
 }

@@ -20,6 +20,7 @@ use tokio_postgres::{Client, SimpleQueryMessage};
 use toolyard_net::postgres::{PATIENCE, Silence, describe, is_away};
 
 use super::rows::{NO_ROWS, RowLimiter, too_much, unavailable, value_too_large};
+use super::uncommitted::UncommittedRows;
 use crate::Failure;
 use crate::bindings::sql::{Rows, Value};
 use crate::gate::Gate;
@@ -37,6 +38,7 @@ pub(super) struct CallConnection {
     connection: Option<PooledConnection>,
     /// The guest has begun a transaction. If there is no connection, the transaction was lost with it.
     is_in_transaction: bool,
+    rows: UncommittedRows,
 }
 
 /// Why a statement did not finish.
@@ -64,6 +66,7 @@ impl CallConnection {
             database,
             connection: None,
             is_in_transaction: false,
+            rows: UncommittedRows::default(),
         })
     }
 
@@ -92,7 +95,7 @@ impl CallConnection {
         let action = statement.action();
         let writable = gate.is_writable();
         let was_in_transaction = self.is_in_transaction;
-        let refused = |why: String| Err(gate.deny(Failure::new("SQL_REFUSED", why)));
+        let refused = |why: String| Err(gate.deny(Failure::own("SQL_REFUSED", why)));
         if matches!(action, Action::Commit | Action::Rollback) {
             self.is_in_transaction = false;
         }
@@ -144,6 +147,16 @@ impl CallConnection {
             self.is_in_transaction = true;
         }
         let is_committing = step.is_committing;
+        if !was_in_transaction {
+            self.rows.take();
+        }
+        if let Ok(rows) = &result {
+            self.rows.follow(statement.keyword(), statement.text, rows.changed);
+            if is_committing {
+                let committed = self.rows.take();
+                gate.note(|activity| activity.note_rows(committed));
+            }
+        }
         let failure = match result {
             _ if connection.has_too_many_types() => Failure::new(
                 "SQL_ERROR",

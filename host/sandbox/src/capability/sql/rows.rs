@@ -16,7 +16,7 @@ pub(super) const NO_ROWS: Rows = Rows {
 };
 
 pub(super) fn unavailable(cause: &str) -> Failure {
-    Failure::new("SQL_UNAVAILABLE", format!("the database is unavailable: {cause}"))
+    Failure::own("SQL_UNAVAILABLE", format!("the database is unavailable: {cause}")).quoting(cause)
 }
 
 pub(super) struct RowLimiter<'a> {

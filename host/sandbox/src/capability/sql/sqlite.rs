@@ -23,6 +23,7 @@ use self::connection::{Connection, Control};
 pub use self::memory::meter_sqlite_memory;
 use self::statement::Error;
 use super::rows::NO_ROWS;
+use super::uncommitted::UncommittedRows;
 use crate::bindings::sql::{Rows, Value};
 use crate::gate::Gate;
 use crate::{Budgets, Failure, Limits};
@@ -110,6 +111,7 @@ pub(super) struct CallConnection {
 struct Writer {
     turn: Option<OwnedMutexGuard<()>>,
     has_uncommitted: bool,
+    rows: UncommittedRows,
 }
 
 impl CallConnection {
@@ -251,7 +253,14 @@ impl Runner<'_> {
         let only_changes_rows = ["INSERT", "UPDATE", "DELETE", "REPLACE", "WITH"].into_iter().any(is);
         let has_changed_rows = sqlite.total_changes() != changes_before;
         self.writer.has_uncommitted |= writes && (has_changed_rows || result.is_ok() && !only_changes_rows);
+        if let Ok(rows) = &result {
+            self.writer.rows.follow(statement::keyword(sql), sql, rows.changed);
+        }
         if let Some(commit) = state.lock().commit.take() {
+            if result.is_ok() {
+                let committed = self.writer.rows.take();
+                self.gate.note(|activity| activity.note_rows(committed));
+            }
             // A statement that fails once its commit has begun leaves the outcome open.
             if result.is_ok() || !self.writer.has_uncommitted {
                 commit.settle(self.writer.has_uncommitted);
@@ -280,7 +289,7 @@ impl Runner<'_> {
             )));
         }
         if is("SAVEPOINT") && sqlite.is_autocommit() {
-            return Err(Error::Refused(Failure::new(
+            return Err(Error::Refused(Failure::own(
                 "SQL_REFUSED",
                 "a savepoint needs a transaction: BEGIN first",
             )));

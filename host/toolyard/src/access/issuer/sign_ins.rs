@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use base64::prelude::*;
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use toolyard_store::Store;
 use toolyard_store::records::Records;
@@ -13,7 +13,7 @@ use super::super::Keyring;
 use super::{ACCESS_SECONDS, Denied, Issuer, denied};
 use crate::error::Error;
 use crate::key_file::edit_keys;
-use crate::token::random_text;
+use crate::token::{random_text, short_digest};
 
 const CODE_SECONDS: i64 = 120;
 const REFRESH_SECONDS: i64 = 30 * 24 * 3600;
@@ -26,6 +26,17 @@ pub(crate) struct SignIn {
     pub client: String,
     pub challenge: String,
     pub redirect_uri: String,
+    /// Names one showing of the consent page.
+    pub page: String,
+}
+
+/// What has come of a person's agreeing.
+pub(crate) enum Begun {
+    New(String),
+    /// The page was sent twice, as by a double click, and this is the code that it got the first time.
+    Repeated(String),
+    /// The page was sent before, and its code has been used.
+    Used,
 }
 
 /// What a client brings to the token endpoint.
@@ -101,11 +112,28 @@ async fn replace_secret(
 
 impl Issuer {
     /// Stores a sign-in, and returns its code.
-    pub async fn begin(&self, sign_in: &SignIn) -> Result<String, Error> {
-        let id = uuid::Uuid::new_v4().simple().to_string();
-        let code = format!("{id}.{}", random_text());
+    pub async fn begin(&self, sign_in: &SignIn) -> Result<Begun, Error> {
+        // Only a code's hash is stored, so the code is made from the signing key in a way that can be repeated.
+        let SignIn {
+            key,
+            client,
+            challenge,
+            redirect_uri,
+            page,
+        } = sign_in;
+        let signed = self.sign(&json!({ "aud": "code", "of": [key, client, challenge, redirect_uri, page] }));
+        let secret = signed.rsplit('.').next().unwrap_or_default();
+        let id = short_digest(secret, 32);
+        let code = format!("{id}.{secret}");
         let now = Timestamp::now().as_second();
         let mut records = self.store.edit_records("sign_ins").await?;
+        if let Some(stored) = Stored::find(&mut *records, &id, client, now).await? {
+            return Ok(if stored.challenge.is_some() {
+                Begun::Repeated(code)
+            } else {
+                Begun::Used
+            });
+        }
         let make_room = "DELETE FROM sign_ins WHERE expires <= ?1
                          OR id IN (SELECT id FROM sign_ins WHERE key = ?2 ORDER BY expires DESC LIMIT ?3 OFFSET ?3)";
         records
@@ -127,7 +155,7 @@ impl Issuer {
             .query("INSERT INTO sign_ins VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", row)
             .await?;
         records.commit().await?;
-        Ok(code)
+        Ok(Begun::New(code))
     }
 
     /// Takes a code or a refresh token, and gives tokens.

@@ -46,7 +46,7 @@ impl SignIns {
             Some(Owner::Operator) => format!("; run `toolyard login {plugin}` on the host"),
             Some(Owner::User(_)) => " of your own".into(),
         };
-        Failure::new(SIGN_IN_REQUIRED, format!("{plugin} needs {need}{remedy}"))
+        Failure::own(SIGN_IN_REQUIRED, format!("{plugin} needs {need}{remedy}"))
     }
 
     /// The cause may name the host's files or its database, so it goes only to the log.

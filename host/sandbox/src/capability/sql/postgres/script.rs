@@ -34,6 +34,10 @@ fn is_among(word: &str, words: &[&str]) -> bool {
 }
 
 impl Statement<'_> {
+    pub fn keyword(&self) -> &str {
+        self.words[0]
+    }
+
     pub fn changes_rows(&self) -> bool {
         is_among(self.words[0], &CHANGING_VERBS)
             || is_among(self.words[0], &["WITH"]) && self.verb.is_some_and(|verb| is_among(verb, &CHANGING_VERBS))
