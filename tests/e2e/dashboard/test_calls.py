@@ -12,7 +12,7 @@ from support.mcp_wire import LEGACY, Client
 from support.sandboxed import FOREVER, cancel, code, folder, http, said, toml
 from support.task_clients import HOLD, LONG_RUNNING, TaskClient
 
-NEEDS_THE_OPERATOR = 'approval = "operator"\n[plugins.echo]\napprove = ["echo-echo"]\n'
+NEEDS_THE_OPERATOR = 'approval = "operator"\n[plugins.echo]\napprove = ["echo-echo"]\nrecord = "arguments"\n'
 HTML = "<img src=x class=planted>"
 
 
@@ -62,6 +62,7 @@ def test_a_waiting_call_shows_on_every_page_and_each_answer_is_for_one_call(home
     visit(page, "receipts?tool=echo-echo&outcome=ok")
     press(page, "echo-echo")
     expect(fact(page, "Approved in")).to_contain_text("The dashboard")
+    expect(page.get_by_role("group", name="Arguments")).to_contain_text(HTML)
 
 
 def test_a_call_that_no_longer_waits_cannot_be_approved_and_a_trial_waits_like_any_other(home, page):
@@ -134,3 +135,7 @@ def test_an_entry_says_who_called_from_where_and_what_the_call_did(home, page, o
     expect(page.get_by_role("group", name="Result")).to_contain_text("hello")
     fact(page, "Session").get_by_role("link").click()
     expect(rows(page)).to_have_text([re.compile("puppet-write")])
+
+    home.run("receipts", "erase", "--caller", "laptop")
+    press(page, "puppet-write")
+    expect(page.get_by_role("dialog").get_by_text("Erased, or pushed out")).to_have_count(2)

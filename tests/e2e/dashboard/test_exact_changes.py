@@ -23,8 +23,9 @@ def test_a_grant_takes_the_place_of_another_only_when_told_to_and_revoking_takes
     # A tick is for the grant that was refused, and not for one that is typed afterwards.
     page.get_by_label("Replace what it has").check()
     page.get_by_label("Kind").select_option("A folder")
-    fill_in(page, Folder=tmp_path / "new", Seen_as="/a")
-    expect(refused(page, "Grant")).to_contain_text(str(tmp_path / "old"))
+    for place in ["a", "/a"]:
+        fill_in(page, Folder=tmp_path / "new", Seen_as=place)
+        expect(refused(page, "Grant")).to_contain_text(str(tmp_path / "old"))
     assert saved(home, "echo") == before
     page.get_by_label("Replace what it has").check()
     confirm(page, "Grant")
@@ -48,9 +49,9 @@ def test_what_would_stop_a_plugin_or_load_nothing_is_refused(home, page):
     expect(refused(page, "Grant")).to_contain_text("nobody")
 
     visit(page, "plugins/notes/settings")
-    for source in ["absent.wasm", "builtin:absent"]:
+    for source, words in [("absent.wasm", "absent.wasm"), ("builtin:absent", "no bundled plugin")]:
         fill_in(page, Source=source)
-        expect(refused(page, "Save")).to_contain_text("absent")
+        expect(refused(page, "Save")).to_contain_text(words)
     assert home.config_text() == before
     assert [path.name for path in (home.path / "plugins").iterdir()] == ["notes.wasm"]
 

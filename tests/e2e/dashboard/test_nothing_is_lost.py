@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from support.dashboard_browser import card, confirm, fill_in, press, run_tool, save_settings, sign_in, skip_ahead, visit
 from support.dashboard_session import only, saved
 from support.dashboard_sites import anywhere
-from support.harness import GUESTS, eventually
+from support.harness import GUESTS
 from support.mcp_fixtures import list_tools, stage_puppet, tool
 
 
@@ -41,11 +41,7 @@ env = "TOKEN"  # set at the start
     press(page, "Add a grant")
     fill_in(page, Folder=files, Seen_as="/files")
     page.get_by_label("Let it write").check()
-    press(page, "Grant")
-    eventually(lambda: page.get_by_label("Replace what it has").count() or not page.get_by_role("dialog").count())
-    if page.get_by_role("dialog").count():
-        page.get_by_label("Replace what it has").check()
-        confirm(page, "Grant")
+    confirm(page, "Grant")
 
     visit(page, "plugins/puppet/settings")
     config = "# First\nttl_ms = 60000  # a minute\n# Last, after every key\n"

@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 from support.dashboard_browser import card, confirm, fill_in, press, refused, sign_in, visit
 from support.dashboard_session import only
 from support.dashboard_sites import anywhere
+from support.harness import error
 from support.protected_servers import Protected, RealIssuer, install, whoami
-from support.sandboxed import code
 from support.signing_in import Browser
 
 
@@ -67,4 +67,4 @@ def test_a_browser_on_another_machine_pastes_its_way_back_and_can_sign_out(home,
     press(page, "Sign out…")
     confirm(page, "Sign out")
     expect(card(page, "Sign-in").locator(".badge")).to_have_text("not signed in")
-    assert code(home.call("up-whoami")) == "SIGN_IN_REQUIRED"
+    assert "needs a sign-in" in error(home.call("up-whoami"))["message"]

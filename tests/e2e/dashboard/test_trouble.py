@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from support.dashboard_browser import card, press, rows, sign_in, skip_ahead, visit
@@ -9,6 +10,7 @@ from support.dashboard_session import only
 from support.dashboard_sites import anywhere
 from support.harness import eventually, save
 from support.mcp_fixtures import tool
+from support.postgres_server import query
 from support.sandboxed import logged, read, toml
 from support.stored_journal import segments
 
@@ -24,6 +26,10 @@ def refreshed_until(page, locator, words):
 
 
 def rewrite(home, old, new):
+    if home.engine == "postgres":
+        edit = "UPDATE journal_chunks SET bytes = convert_to(replace(convert_from(bytes, 'UTF8'), %s, %s), 'UTF8')"
+        query(home.cluster, edit, [old, new])
+        return
     [segment] = [path for path in segments(home) if old in path.read_text()]
     segment.write_text(segment.read_text().replace(old, new))
 
@@ -53,6 +59,7 @@ def test_the_figures_go_on_while_a_chart_or_a_link_has_the_focus(home, page):
         expect(focused).to_be_focused()
 
 
+@pytest.mark.engines("sqlite", "postgres")
 def test_a_journal_that_is_damaged_while_a_page_is_open_stops_verifying(home, page):
     for name in ["first", "other"]:
         only(home.drop("echo", name)).call(f"{name}-echo", {"text": "hi"})
@@ -82,7 +89,7 @@ def test_a_broken_config_and_a_failed_refresh_are_shown_until_they_are_mended(ho
     save(home.path / "toolyard.toml", f"{good}\n[plugins.echo\n")
     refreshed_until(page, main, "toolyard.toml is broken")
     visit(page, "plugins/echo")
-    expect(page.get_by_role("group", name="The problem")).to_contain_text("line")
+    expect(page.get_by_role("group", name="The problem")).to_contain_text(re.compile(r"toolyard.toml:\d+: "))
     save(home.path / "toolyard.toml", good)
     skip_ahead(page)
     expect(main).not_to_contain_text("toolyard.toml is broken")

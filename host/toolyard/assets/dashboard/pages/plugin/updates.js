@@ -7,7 +7,7 @@ import { h } from "../../dom.js";
 import { unmasked } from "../../format.js";
 import { form } from "../../forms.js";
 import { changed, redraw } from "../../router.js";
-import { button, card, facts, failure, notice, prose } from "../../widgets.js";
+import { button, card, facts, failure, notice } from "../../widgets.js";
 
 /** @param {Update} update */
 function offer({ state, version, to, wants_more, tools }) {
@@ -53,7 +53,7 @@ export function heldCard({ name, held }) {
       await redraw();
     }
   }
-  const why = `${name} now lists these otherwise than you accepted. A tool that is new or changed is not served.`;
-  const body = [h("p", {}, prose(why)), toolChanges(held)];
+  const why = "These differ from the tools that you accepted. New and changed ones are not served until you accept.";
+  const body = [h("p", {}, why), toolChanges(held)];
   return card("Held tools", null, h("div", { class: "padded" }, form(body, { verb: "Accept", submit })));
 }
