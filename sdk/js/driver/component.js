@@ -14,7 +14,7 @@ import { SDK, STAGE } from "./places.js";
 import { BuildError, say } from "./report.js";
 import { installTools } from "./tools.js";
 
-const WORLD = ["include toolyard:plugin/full-plugin@1.0.0;", `export wasi:http/incoming-handler@${WASI};`];
+const WORLD = ["include toolyard:plugin/full-plugin@1.1.0;", `export wasi:http/incoming-handler@${WASI};`];
 const MAINS = ["main.js", "main.ts", "src/main.js", "src/main.ts"];
 
 /** There must be one copy of the SDK, however the package manager installed it. */

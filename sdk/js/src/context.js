@@ -23,6 +23,9 @@ export const context = {
   get clientCapabilities() {
     return host().clientCapabilities();
   },
+  get folders() {
+    return host().folders();
+  },
 
   config(schema) {
     const validation = validate(schema, host().config());

@@ -3,7 +3,7 @@ import { test } from "node:test";
 
 import * as z from "zod";
 
-import { context, Plugin, sql } from "../src/index.js";
+import { calls, context, Plugin, sql } from "../src/index.js";
 import { offeringsOf } from "../src/plugin.js";
 import { matcher } from "../src/templates.js";
 import { startHost } from "../src/testing.js";
@@ -180,6 +180,27 @@ test("a question is answered by its text", async () => {
   const host = await hostWith({}, async ({ question }) => (await context.elicit(question, Shared)).id, { answers });
   assert.equal((await host.call("it", { question: "Who?" })).content[0].text, "ada");
   await assert.rejects(host.call("it", { question: "constructor" }), { code: "INPUT_REQUIRED" });
+});
+
+test("the stand-in's other tools are listed, called and forwarded to", async () => {
+  const failed = { content: [{ type: "text", text: "no luck" }], isError: true };
+  const others = { "maths-double": ({ n }) => ({ twice: 2 * n }), "maths-fail": () => failed };
+  const host = await hostWith({}, ({ how, name }) => calls[how](name, { n: 2 }), { others });
+  for (const how of ["forward", "call"]) {
+    assert.deepEqual((await host.call("it", { how, name: "maths-double" })).structuredContent, { twice: 4 });
+    await assert.rejects(host.call("it", { how, name: "constructor" }), { code: "NOT_FOUND" });
+  }
+  assert.deepEqual(await host.call("it", { how: "forward", name: "maths-fail" }), failed);
+  assert.throws(() => calls.call("maths-fail"), { code: "TOOL_ERROR", message: "no luck" });
+  assert.deepEqual(
+    calls.list().map(({ name, plugin }) => [plugin, calls.describe(name).name]),
+    Object.keys(others).map((name) => ["maths", name]),
+  );
+});
+
+test("the stand-in has the folders that it is given", async () => {
+  await startHost(new Plugin(), { folders: [{ path: "/notes", write: true }] });
+  assert.deepEqual(context.folders, [{ path: "/notes", write: true }]);
 });
 
 test("the stand-in describes its database with the default limits", async () => {

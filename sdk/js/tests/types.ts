@@ -1,6 +1,6 @@
 // Only tsc reads this file. It fails if a handler's types are not the ones that its schemas give.
 
-import { Plugin } from "@toolyard/sdk";
+import { calls, Plugin } from "@toolyard/sdk";
 import * as z from "zod";
 
 const plugin = new Plugin();
@@ -20,5 +20,6 @@ plugin.registerTool("shape", { inputSchema: shape, outputSchema: shape }, async 
 // @ts-expect-error The result's `count` must be a number.
 plugin.registerTool("wrong", { outputSchema: shape }, () => ({ type: "a", count: "1" }));
 
+plugin.registerTool("forwarding", { outputSchema: shape }, () => calls.forward("other-tool", { count: 1 }));
 plugin.registerTool("written", { inputSchema: { type: "object", required: ["any"] } }, (args) => args.any);
 plugin.registerPrompt("prompt", { argsSchema: { topic: z.string() } }, ({ topic }) => topic.trim());

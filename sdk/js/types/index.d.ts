@@ -73,11 +73,36 @@ export interface Message {
 
 /** What a plugin would like to be granted. `toolyard inspect` shows it, and it grants nothing. */
 export interface Wants {
-  dirs?: { guest: string; write?: boolean }[];
+  /** One with no `guest` is any folder that the operator chooses. */
+  dirs?: { guest?: string; write?: boolean }[];
   net?: string[];
-  secrets?: string[];
+  secrets?: (string | BoundSecret)[];
   sql?: boolean;
   sampling?: boolean;
+  /** Globs for the names of the tools that it calls. */
+  calls?: string[];
+  /** The keys of its `config` table that it cannot do without. */
+  config?: string[];
+}
+
+/** A secret and where in a request it goes, so that the operator is shown the whole `toolyard secret set` command. */
+export interface BoundSecret {
+  name: string;
+  /** The origins that get it. */
+  to: string[];
+  /** The header that it goes in. By default it is a bearer token. */
+  header?: string;
+  /** The query parameter that it goes in, in place of a header. */
+  query?: string;
+  /** What is put there, with `{}` for the secret. */
+  format?: string;
+}
+
+/** A folder that the operator has granted. */
+export interface Folder {
+  /** Where the plugin sees it. */
+  path: string;
+  write: boolean;
 }
 
 export interface About {
@@ -214,6 +239,8 @@ export interface Context {
   readonly requestId: string;
   /** What the client can be asked. */
   readonly clientCapabilities: { elicitation?: JsonObject; sampling?: JsonObject; roots?: JsonObject };
+  /** The folders that the plugin is granted. */
+  readonly folders: Folder[];
 
   /** The plugin's `config` table from toolyard.toml, checked against `schema` if there is one. */
   config<S extends StandardSchema | Shape | undefined = undefined>(schema?: S): Parsed<S>;
@@ -240,6 +267,39 @@ export interface Context {
 
 /** The context that handlers are given, for code that is far from one. */
 export const context: Context;
+
+/** A tool, in brief. */
+export interface ToolSummary {
+  /** The name to call it by. */
+  name: string;
+  plugin: string;
+  /** It may be empty. */
+  title: string;
+  description: string;
+  /** Its arguments' names. */
+  arguments: string[];
+}
+
+/**
+ * Other plugins' tools, used as the caller. The plugin needs the `calls` grant. Each such call is checked and journaled
+ * like any other, and a read-only tool can call only tools that read. A failure is a `ToolError` with the tool's own
+ * code, or with one such as `NOT_FOUND` or `APPROVAL_REQUIRED`.
+ */
+export interface Calls {
+  /** The tools that both the plugin's grant and the caller's scope admit, apart from the plugin's own. */
+  list(): ToolSummary[];
+  /** A tool's MCP definition. */
+  describe(name: string): JsonObject;
+  /** Calls a tool, and returns its MCP result. A result with `isError` throws, and so does a need for approval. */
+  call(name: string, args?: JsonObject): ToolResult;
+  /**
+   * Return this from a tool that has written nothing, and the host answers with another tool's result. That tool may
+   * ask for approval, and may ask questions.
+   */
+  forward(name: string, args?: JsonObject): ToolResult;
+}
+
+export const calls: Calls;
 
 export interface Database {
   /** `sqlite` or `postgres`. */

@@ -3,7 +3,10 @@
  * `node:fs` are Node's own.
  */
 
-import type { JsonObject, Level, Plugin, ToolResult } from "./index.js";
+import type { Folder, JsonObject, Level, Plugin, ToolResult } from "./index.js";
+
+/** Other plugins' tools, by name. Each returns what a handler would, and cannot be async. */
+export type OtherTools = Record<string, (args: JsonObject) => unknown>;
 
 export interface TestOptions {
   /** `local` unless it is given. `null` is an anonymous caller. */
@@ -11,6 +14,10 @@ export interface TestOptions {
   config?: JsonObject;
   /** The client's MCP result for each question, by its text or key. Any other question throws `INPUT_REQUIRED`. */
   answers?: Record<string, JsonObject>;
+  /** What `context.folders` gives. */
+  folders?: Folder[];
+  /** What `calls` reaches. They are listed with no descriptions or arguments. */
+  others?: OtherTools;
 }
 
 export interface TestHost {

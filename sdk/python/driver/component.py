@@ -23,7 +23,7 @@ TZDATA = "tzdata==2026.6"
 WORLD = f"""package toolyard:python;
 
 world guest {{
-    include toolyard:plugin/full-plugin@1.0.0;
+    include toolyard:plugin/full-plugin@1.1.0;
     import wasi:http/outgoing-handler@{WASI_VERSION};
     export wasi:http/incoming-handler@{WASI_VERSION};
 }}

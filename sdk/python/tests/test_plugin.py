@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from toolyard import Content, Context, InputRequired, Plugin, ToolError, ToolResult, http, sql
+from toolyard import Content, Context, Folder, InputRequired, Plugin, ToolError, ToolResult, calls, http, sql
 from toolyard._templates import Template
 from toolyard.testing import Host
 
@@ -84,6 +84,28 @@ def test_a_question_passes_through_except_exception_and_coroutines():
         host.call("guarded")
     with Host(plugin, answers={"Why?": {"content": {"type": "text", "text": "So"}}}) as host:
         assert host.call("guarded")["content"][0]["text"] == "So"
+
+
+def test_the_stand_ins_other_tools_are_listed_called_and_forwarded_to():
+    plugin = Plugin()
+    plugin.tool("it")(lambda name: calls.forward(name, {"n": 2}))
+    others = {"maths-double": lambda n: {"twice": 2 * n}, "maths-fail": lambda n: ToolResult(["no"], is_error=True)}
+    with Host(plugin, others=others) as host:
+        assert [(tool.plugin, calls.describe(tool.name)["name"]) for tool in calls.list()] == [
+            ("maths", name) for name in others
+        ]
+        assert calls.call("maths-double", {"n": 3})["structuredContent"] == {"twice": 6}
+        assert host.call("it", name="maths-double")["structuredContent"] == {"twice": 4}
+        assert host.call("it", name="maths-fail")["isError"]
+        for name, code in [("maths-fail", "TOOL_ERROR"), ("absent", "NOT_FOUND")]:
+            with pytest.raises(ToolError) as raised:
+                calls.call(name, {"n": 1})
+            assert raised.value.code == code
+
+
+def test_the_stand_in_has_the_folders_that_it_is_given():
+    with Host(folders=[Folder("/notes", write=True)]):
+        assert Context().folders == [Folder("/notes", write=True)]
 
 
 def test_a_row_is_read_into_a_dataclass():

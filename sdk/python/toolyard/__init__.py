@@ -13,26 +13,29 @@
 the time, random numbers) belongs inside a function.
 """
 
-from . import http, sql
+from . import calls, http, sql
 from ._content import Content, Message, ToolResult
-from ._context import Context, InputRequired, Root
+from ._context import Context, Folder, InputRequired, Root
 from ._errors import ToolError
 from ._plugin import Plugin
 from ._shapes import Field
-from ._wants import Dir, Wants
+from ._wants import Dir, Secret, Wants
 
 __all__ = [
     "Content",
     "Context",
     "Dir",
     "Field",
+    "Folder",
     "InputRequired",
     "Message",
     "Plugin",
     "Root",
+    "Secret",
     "ToolError",
     "ToolResult",
     "Wants",
+    "calls",
     "http",
     "sql",
 ]

@@ -33,6 +33,14 @@ class Root:
     name: str | None = None
 
 
+@dataclass(frozen=True)
+class Folder:
+    """A folder that the operator has granted. `path` is where the plugin sees it."""
+
+    path: str
+    write: bool = False
+
+
 class Context:
     """The request in progress. A parameter of this type is filled in, and `Context()` works in any function.
 
@@ -60,6 +68,11 @@ class Context:
     def client_capabilities(self) -> Object:
         """What the client can be asked: it may hold `elicitation`, `sampling` and `roots`."""
         return _host.current().client_capabilities()
+
+    @property
+    def folders(self) -> list[Folder]:
+        """The folders that the plugin is granted."""
+        return [Folder(folder["path"], folder["write"]) for folder in _host.current().folders()]
 
     @overload
     def config(self) -> Object: ...

@@ -10,10 +10,12 @@ It enforces no grants, limits or schema bounds. `toolyard call` tests those.
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 
 from . import _host
+from ._content import tool_result
+from ._context import Folder
 from ._errors import ToolError
 from ._json import Object, decode, encode
 from ._plugin import Plugin
@@ -30,6 +32,9 @@ class Host:
 
     SQL goes to an empty SQLite database in memory. `answers` holds the client's MCP result for each question, by its
     text or key. `http` answers the plugin's requests. `logs`, `reports` and `changes` record what the plugin said.
+
+    `others` holds the tools that `toolyard.calls` reaches, by name. Each takes its arguments by keyword and returns
+    what a tool would. They are listed with no descriptions or arguments.
     """
 
     def __init__(
@@ -40,12 +45,16 @@ class Host:
         config: Object | None = None,
         answers: Object | None = None,
         http: Callable[[Request], Response] | None = None,
+        folders: Sequence[Folder] = (),
+        others: Mapping[str, Callable[..., object]] | None = None,
     ) -> None:
         self.logs: list[tuple[str, str]] = []
         self.reports: list[tuple[float, float | None, str | None]] = []
         self.changes: list[str] = []
         self._offerings = (plugin or Plugin())._offerings
         self._caller, self._config, self._answers, self._http = caller, config or {}, answers or {}, http
+        self._folders, self._others = folders, others or {}
+        self._forwarded: list[tuple[str, str]] = []
 
     def __enter__(self) -> Host:
         self._database = sqlite3.connect(":memory:", isolation_level=None)
@@ -68,7 +77,17 @@ class Host:
 
     def call(self, tool: str, /, **arguments: object) -> Object:
         """Calls a tool through JSON, and returns its MCP result. What it raises is raised here."""
-        return dict(decode(self._offerings.call_tool(tool, encode(arguments))))
+        self._forwarded.clear()
+        result = dict(decode(self._offerings.call_tool(tool, encode(arguments))))
+        return self._call_other(*self._forwarded[0]) if self._forwarded else result
+
+    def _find_other(self, name: str) -> Callable[..., object]:
+        if name not in self._others:
+            raise ToolError(f"there is no tool `{name}` in `others`", "NOT_FOUND")
+        return self._others[name]
+
+    def _call_other(self, name: str, arguments: str) -> Object:
+        return dict(decode(tool_result(self._find_other(name)(**decode(arguments)))))
 
     # The rest is what the SDK calls.
 
@@ -90,6 +109,9 @@ class Host:
     def config(self) -> Object:
         return self._config
 
+    def folders(self) -> list[Object]:
+        return list(decode(encode(self._folders)))
+
     def progress(self, done: float, total: float | None, message: str | None) -> None:
         self.reports.append((done, total, message))
 
@@ -101,6 +123,25 @@ class Host:
 
     def resource_updated(self, uri: str) -> None:
         self.changes.append(uri)
+
+    def list_tools(self) -> list[Object]:
+        return [
+            {"name": name, "plugin": name.partition("-")[0], "title": "", "description": "", "arguments": []}
+            for name in self._others
+        ]
+
+    def describe_tool(self, name: str) -> Object:
+        self._find_other(name)
+        return {"name": name, "inputSchema": {"type": "object"}}
+
+    def call_tool(self, name: str, arguments: str) -> Object:
+        result = self._call_other(name, arguments)
+        if result.get("isError"):
+            raise ToolError("\n".join(block.get("text", "") for block in result["content"]))
+        return result
+
+    def forward(self, name: str, arguments: str) -> None:
+        self._forwarded.append((name, arguments))
 
     def database(self) -> Object:
         return {"engine": "sqlite", "own": True, "limits": _DEFAULT_LIMITS}

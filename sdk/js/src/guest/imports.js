@@ -2,11 +2,12 @@
 
 /** @import { Host } from "../host.js" */
 
-import * as changes from "toolyard:plugin/changes@1.0.0";
-import * as config from "toolyard:plugin/config@1.0.0";
-import * as context from "toolyard:plugin/context@1.0.0";
-import * as logging from "toolyard:plugin/logging@1.0.0";
-import * as sql from "toolyard:plugin/sql@1.0.0";
+import * as calls from "toolyard:plugin/calls@1.1.0";
+import * as changes from "toolyard:plugin/changes@1.1.0";
+import * as config from "toolyard:plugin/config@1.1.0";
+import * as context from "toolyard:plugin/context@1.1.0";
+import * as logging from "toolyard:plugin/logging@1.1.0";
+import * as sql from "toolyard:plugin/sql@1.1.0";
 
 import { ToolError } from "../errors.js";
 import { encode } from "../results.js";
@@ -19,11 +20,16 @@ export const imports = {
   requestId: () => context.requestId(),
   clientCapabilities: () => JSON.parse(context.clientCapabilities()),
   config: () => JSON.parse(config.get()),
+  folders: () => JSON.parse(config.folders()),
   answers: () => JSON.parse(context.answers()),
   progress: (done, total, message) => context.progress(done, total, message),
   log: (level, message) => logging.log(level, message),
   listChanged: (kind) => changes.listChanged(kind),
   resourceUpdated: (uri) => changes.resourceUpdated(String(uri)),
+  listTools: () => JSON.parse(checked(() => calls.listTools(""))).tools,
+  describeTool: (name) => JSON.parse(checked(() => calls.describeTool(name))),
+  callTool: (name, json) => JSON.parse(checked(() => calls.callTool(name, json))),
+  forward: (name, json) => checked(() => calls.forward(name, json)),
   database: () => JSON.parse(checked(() => sql.describe())),
   begin: () => checked(() => sql.begin()),
   commit: () => checked(() => sql.commit()),

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from componentize_py_types import Err
-from wit_world.imports import changes, config, context, sql
+from wit_world.imports import calls, changes, config, context, sql
 from wit_world.imports import logging as host_logging
 
 from .. import _host
@@ -49,6 +49,9 @@ class Imports:
     def config(self) -> Object:
         return dict(decode(config.get()))
 
+    def folders(self) -> list[Object]:
+        return list(decode(config.folders()))
+
     def progress(self, done: float, total: float | None, message: str | None) -> None:
         context.progress(done, total, None if message is None else well_formed(str(message)))
 
@@ -60,6 +63,18 @@ class Imports:
 
     def resource_updated(self, uri: str) -> None:
         changes.resource_updated(well_formed(str(uri)))
+
+    def list_tools(self) -> list[Object]:
+        return list(decode(_checked(calls.list_tools, ""))["tools"])
+
+    def describe_tool(self, name: str) -> Object:
+        return dict(decode(_checked(calls.describe_tool, well_formed(name))))
+
+    def call_tool(self, name: str, arguments: str) -> Object:
+        return dict(decode(_checked(calls.call_tool, well_formed(name), well_formed(arguments))))
+
+    def forward(self, name: str, arguments: str) -> None:
+        _checked(calls.forward, well_formed(name), well_formed(arguments))
 
     def database(self) -> Object:
         return dict(decode(_checked(sql.describe)))
