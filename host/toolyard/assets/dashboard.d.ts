@@ -47,7 +47,8 @@ type Grant =
   | { kind: "shared_sql"; plugin: string }
   /** The pages make this one, to describe it. It is never sent. */
   | { kind: "postgres"; url?: string; env?: string; file?: string }
-  | { kind: "sampling" };
+  | { kind: "sampling" }
+  | { kind: "calls"; tools: string };
 
 interface Secret {
   to?: string[];
@@ -66,6 +67,7 @@ interface Grants {
   net?: string[];
   sql?: true | string | { share: string } | { env: string } | { file: string };
   sampling?: true;
+  calls?: string[];
   secrets?: Record<string, Secret>;
   workspace?: unknown;
   post_reads?: true;
@@ -91,6 +93,8 @@ interface PluginInfo {
   version: string | null;
   description: string | null;
   tools: ToolInfo[];
+  /** Whether its tools are in clients' lists. */
+  listed: boolean;
   /** Roughly what its tools' definitions cost a conversation. */
   tokens: number;
   prompts: string[];
@@ -176,6 +180,8 @@ interface Receipt {
   server: string | null;
   digest: string | null;
   caller: string | null;
+  /** For a call that a plugin made, the `request_id` of that plugin's own call. */
+  parent?: string;
   /** For a write that failed or was cancelled, whether it had changed anything by then. */
   effects?: "none" | "some" | "unknown";
 }

@@ -9,20 +9,39 @@ export const ANY_FOLDER = "FOLDER";
 /** @param {unknown} value @returns {any[]} */
 const list = (value) => (Array.isArray(value) ? value : []);
 
+/** @param {unknown} value @returns {string[]} */
+const texts = (value) => list(value).filter((item) => typeof item === "string");
+
 /** @param {PluginInfo} plugin @returns {Grant[]} */
 export function wanted({ wants }) {
-  const dirs = list(wants.dirs).filter((dir) => typeof dir?.guest === "string");
+  const dirs = list(wants.dirs).filter((dir) => dir instanceof Object && typeof (dir.guest ?? "") === "string");
   return /** @type {Grant[]} */ ([
     ...dirs.map(({ guest, write }) => ({ kind: "dir", host: ANY_FOLDER, guest, write: write === true })),
-    ...list(wants.net).flatMap((host) => (typeof host === "string" ? { kind: "net", host } : [])),
+    ...texts(wants.net).map((host) => ({ kind: "net", host })),
     ...(wants.sql === true ? [{ kind: "sql" }] : []),
     ...(wants.sampling === true ? [{ kind: "sampling" }] : []),
+    ...texts(wants.calls === true ? ["*"] : wants.calls).map((tools) => ({ kind: "calls", tools })),
   ]);
 }
 
-/** @param {PluginInfo} plugin @returns {string[]} */
+/**
+ * Each secret's name, and what the plugin says of where it goes.
+ * @param {PluginInfo} plugin
+ * @returns {{name: string, to: string[], header?: string, query?: string, format?: string}[]}
+ */
 export function wantedSecrets({ wants }) {
-  return list(wants.secrets).filter((name) => typeof name === "string");
+  const text = (/** @type {unknown} */ value) => (typeof value === "string" ? value : undefined);
+  return list(wants.secrets).flatMap((secret) => {
+    const name = text(secret) ?? text(secret?.name);
+    if (!name) return [];
+    const { to, header, query, format } = secret;
+    return { name, to: texts(to), header: text(header), query: text(query), format: text(format) };
+  });
+}
+
+/** The keys of its `config` that it cannot do without. @param {PluginInfo} plugin */
+export function wantedSettings({ wants }) {
+  return texts(wants.config);
 }
 
 /** @param {NonNullable<Grants["sql"]>} sql @returns {Grant} */
@@ -35,12 +54,13 @@ function database(sql) {
 }
 
 /** @param {PluginInfo} plugin @returns {Grant[]} */
-export function held({ grants: { dirs = [], net = [], sql, sampling } }) {
+export function held({ grants: { dirs = [], net = [], sql, sampling, calls = [] } }) {
   return /** @type {Grant[]} */ ([
     ...dirs.map(({ host, guest, write = false }) => ({ kind: "dir", host, guest, write })),
     ...net.map((host) => ({ kind: "net", host })),
     ...(sql ? [database(sql)] : []),
     ...(sampling ? [{ kind: "sampling" }] : []),
+    ...calls.map((tools) => ({ kind: "calls", tools })),
   ]);
 }
 
@@ -55,6 +75,7 @@ function origin(host) {
 /** @param {Grant} has @param {Grant} wants */
 function covers(has, wants) {
   if (has.kind === "dir" && wants.kind === "dir") {
+    if (wants.host === ANY_FOLDER && !wants.guest) return has.write || !wants.write;
     const [outer, inner] = [has, wants].map(({ guest, host }) => (guest ?? host).replace(/\/*$/, "/"));
     return inner.startsWith(outer) && (has.write || !wants.write);
   }
@@ -63,6 +84,7 @@ function covers(has, wants) {
     if (outer === "*") return !inner.includes(":");
     return outer === inner || (outer.startsWith("*.") && !inner.includes("://") && inner.endsWith(outer.slice(1)));
   }
+  if (has.kind === "calls" && wants.kind === "calls") return has.tools === "*" || has.tools === wants.tools;
   return has.kind === wants.kind || (wants.kind === "sql" && ["shared_sql", "postgres"].includes(has.kind));
 }
 
@@ -96,5 +118,9 @@ export function describe(grant) {
       return ["database", ["Use the whole database of ", code(grant.plugin)]];
     case "sampling":
       return ["speech", "Ask the client's model, at its user's expense"];
+    case "calls": {
+      const tools = grant.tools === "*" ? "any other plugin's tools" : ["the tools that match ", code(grant.tools)];
+      return ["plugin", ["Call ", tools, ", as its caller"]];
+    }
   }
 }

@@ -104,11 +104,13 @@ export function stopRouting() {
 export function redrawOnChange(signal, path, shown) {
   // A denial that is only repeated is no reason to move the focus.
   const gist = (/** @type {unknown} */ answer) => JSON.stringify(answer, (key, value) => (key === "at" ? null : value));
-  poll(signal, 2000, async () => {
+  const before = gist(shown);
+  // A plugin with a thousand tools is megabytes of JSON, so a large answer is asked for less often.
+  poll(signal, Math.min(Math.max(before.length / 100, 2000), 10_000), async () => {
     const now = await get(path).catch((error) => {
       if (!hasStatus(error, 404)) throw error;
     });
-    const isStale = gist(now) !== gist(shown);
+    const isStale = gist(now) !== before;
     if (isStale && !signal.aborted && !document.querySelector("dialog")) await redraw();
   });
 }

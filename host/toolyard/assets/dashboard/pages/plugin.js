@@ -10,7 +10,7 @@ import { settingsTab } from "./plugin/settings.js";
 import { signIn } from "./plugin/sign-in.js";
 import { toolsTab } from "./plugin/tools.js";
 
-/** @type {[path: string, title: string, tab: (plugin: PluginDetail) => Child][]} */
+/** @type {[path: string, title: string, tab: (plugin: PluginDetail, visit: Visit) => Child][]} */
 const TABS = [
   ["tools", "Tools", toolsTab],
   ["access", "Access", accessTab],
@@ -47,15 +47,16 @@ function reminders(plugin, tab) {
 }
 
 /** @param {Visit} visit */
-export async function pluginPage({ path: [, name, tabPath], signal }) {
+export async function pluginPage(visit) {
+  const [, name, tabPath] = visit.path;
   /** @type {PluginDetail} */
   const plugin = await get(pluginPath(name));
   const current = TABS.find(([path]) => path === tabPath) ?? TABS[0];
   // Drawing the settings again would move the caret of someone who is typing.
-  if (current[0] !== "settings") redrawOnChange(signal, pluginPath(name), plugin);
+  if (current[0] !== "settings") redrawOnChange(visit.signal, pluginPath(name), plugin);
   return [
     heading(
-      [plugin.title ?? name, " ", badge(plugin.state)],
+      [plugin.title ?? name, " ", badge(plugin.state), !plugin.listed && [" ", badge("unlisted")]],
       plugin.description,
       h("a", { class: "button", href: href(["receipts"], { server: name }) }, "Receipts"),
       h("a", { class: "button", href: href(["logs"], { server: name }) }, "Logs"),
@@ -70,6 +71,6 @@ export async function pluginPage({ path: [, name, tabPath], signal }) {
       TABS.map((tab) => [tab[1], href(["plugins", name, tab[0]]), tab === current]),
     ),
     reminders(plugin, current[0]),
-    current[2](plugin),
+    current[2](plugin, visit),
   ];
 }

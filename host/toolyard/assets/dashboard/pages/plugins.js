@@ -14,6 +14,7 @@ function tile(plugin) {
     title && name,
     runtime === "component" ? source.startsWith("builtin:") && "bundled" : runtime,
     state === "running" && plural(tools.length, "tool"),
+    !plugin.listed && "unlisted",
     tokens > 0 && `about ${compact(tokens)} tokens`,
   ];
   return h(

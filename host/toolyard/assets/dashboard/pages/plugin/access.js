@@ -2,8 +2,9 @@
 
 import { h } from "../../dom.js";
 import { relative, unmasked } from "../../format.js";
-import { describe, has, held, wanted, wantedSecrets } from "../../grants.js";
+import { describe, has, held, wanted, wantedSecrets, wantedSettings } from "../../grants.js";
 import { icon } from "../../icons.js";
+import { href } from "../../router.js";
 import { badge, button, card, empty, time } from "../../widgets.js";
 import { askForNewGrant, askToGrant, askToRevoke } from "./granting.js";
 import { askForSecret, secretsCard } from "./secrets.js";
@@ -19,14 +20,37 @@ function offer(plugin, grant) {
   return has(plugin, grant) ? badge("granted") : button("Grant…", () => askToGrant(plugin, grant), "small primary");
 }
 
+/** @param {string} text */
+const code = (text) => h("code", {}, unmasked(text));
+
+/** @param {PluginInfo} plugin @param {ReturnType<typeof wantedSecrets>[number]} secret */
+function secretRow(plugin, { name, to, header, query, format }) {
+  const isSet = plugin.grants.secrets?.[name]?.is_set;
+  const words = [
+    ["The secret ", code(name)],
+    to.length > 0 && [", for ", code(to.join(", "))],
+    header && [", in the header ", code(header)],
+    query && [", in the query parameter ", code(query)],
+    format && [", as ", code(format)],
+  ];
+  const end = isSet ? badge("set") : button("Set…", () => askForSecret(plugin, name), "small primary");
+  return row(["lock", words], end);
+}
+
+/** @param {PluginInfo} plugin @param {string} key */
+function settingRow({ name, lacking }, key) {
+  const isLacking = lacking.includes(`config ${key}`) || lacking.includes(`config '${key}'`);
+  const link = h("a", { class: "button small primary", href: href(["plugins", name, "settings"]) }, "Settings");
+  return row(["lines", ["The setting ", code(key), " in its config"]], isLacking ? link : badge("set"));
+}
+
 /** @param {PluginInfo} plugin */
 function wantsCard(plugin) {
-  const secrets = wantedSecrets(plugin).map((name) => {
-    const isSet = plugin.grants.secrets?.[name]?.is_set;
-    const end = isSet ? badge("set") : button("Set…", () => askForSecret(plugin, name), "small primary");
-    return row(["lock", ["The secret ", h("code", {}, unmasked(name))]], end);
-  });
-  const rows = [...wanted(plugin).map((grant) => row(describe(grant), offer(plugin, grant))), ...secrets];
+  const rows = [
+    ...wanted(plugin).map((grant) => row(describe(grant), offer(plugin, grant))),
+    ...wantedSecrets(plugin).map((secret) => secretRow(plugin, secret)),
+    ...wantedSettings(plugin).map((key) => settingRow(plugin, key)),
+  ];
   const nothing = plugin.digest
     ? empty("check", "It asks for nothing", "If it is refused something, that shows below.")
     : empty("plugin", "Not known", "A plugin says what it wants once it has loaded.");

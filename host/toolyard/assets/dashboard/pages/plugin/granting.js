@@ -41,11 +41,18 @@ function folderDraft(wish) {
  * @param {boolean} required
  * @param {string} hint
  * @param {(text: string) => Grant} make
+ * @param {string} [value]
  * @returns {Draft}
  */
-function textDraft(label, required, hint, make) {
-  const control = input({ required });
+function textDraft(label, required, hint, make, value) {
+  const control = input({ required, value });
   return { fields: field(label, control, hint), read: () => make(control.value.trim()) };
+}
+
+/** @param {string} [wish] */
+function callsDraft(wish) {
+  const hint = "A glob such as github-*, or * for all. It gets only those that its caller may use.";
+  return textDraft("Tools", true, hint, (tools) => ({ kind: "calls", tools }), wish);
 }
 
 /** @type {Record<string, () => Draft>} */
@@ -64,6 +71,7 @@ const DRAFTS = {
   "Another plugin's database": () =>
     textDraft("Plugin", true, "The plugin whose database it shares.", (plugin) => ({ kind: "shared_sql", plugin })),
   "The client's model": () => ({ fields: null, read: () => ({ kind: "sampling" }) }),
+  "Other plugins' tools": callsDraft,
 };
 
 /** @param {PluginInfo} plugin @param {Child} fields @param {() => Grant} read */
@@ -79,14 +87,19 @@ function confirmGrant({ name }, fields, read) {
   });
 }
 
+/** The operator chooses a folder, and may narrow a glob. @param {Grant} grant @returns {Draft} */
+function draftOf(grant) {
+  if (grant.kind === "dir" && grant.host === ANY_FOLDER) return folderDraft(grant);
+  return grant.kind === "calls" ? callsDraft(grant.tools) : { fields: null, read: () => grant };
+}
+
 /**
  * For a grant that the plugin asked for or was refused.
  * @param {PluginInfo} plugin
  * @param {Grant} grant
  */
 export function askToGrant(plugin, grant) {
-  const draft =
-    grant.kind === "dir" && grant.host === ANY_FOLDER ? folderDraft(grant) : { fields: null, read: () => grant };
+  const draft = draftOf(grant);
   const caution = h("p", { class: "muted" }, "The plugin chose this. Grant it only if you expect it to need it.");
   confirmGrant(plugin, [caution, draft.fields], draft.read);
 }

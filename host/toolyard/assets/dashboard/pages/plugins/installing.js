@@ -8,7 +8,9 @@ import { editor, field, input, select } from "../../forms.js";
 import { go, href } from "../../router.js";
 import { notice, prose, warnings } from "../../widgets.js";
 
-const SOURCES = "npm:PACKAGE, pypi:PACKAGE, a server's URL, oci://registry/name:tag, or a path on the host's machine.";
+const SOURCES =
+  "builtin:files, builtin:fetch, builtin:toolbox, openapi:FILE_OR_URL, npm:PACKAGE, pypi:PACKAGE, a server's URL, " +
+  "oci://registry/name:tag, or a path on the host's machine.";
 /** @type {[string, string][]} */
 const RUNTIMES = [
   ["", "A component, if it can be one"],

@@ -49,6 +49,7 @@ function entryFacts(entry) {
     "Rows changed": ifKnown(entry.rows_changed),
     "Made by": by && authorInWords(by),
     Request: receipt && h("span", { class: "mono" }, receipt.request_id),
+    Parent: receipt?.parent && h("span", { class: "mono" }, others("q", receipt.parent)),
   });
 }
 
