@@ -8,7 +8,7 @@ from support.harness import eventually
 from support.mcp_fixtures import logged
 from support.sandboxed import code, said, write
 
-ONLY = ("--only", "puppet,echo")
+ONLY = ("--only", "puppet")
 STRICT = '[plugins.puppet]\napprove = "writes"\ntools = { deny = ["puppet-read"] }\n'
 EMPTYINGS = {
     "removed": lambda file: file.unlink(),
@@ -25,7 +25,7 @@ def config(home):
 
 @pytest.fixture
 def server(home, config):
-    server = home.http(*ONLY, "--no-auth")
+    server = home.http("--no-auth")
     assert_strict(server)
     return server
 
@@ -68,7 +68,7 @@ def test_other_changes_to_the_home_apply_meanwhile_and_loosen_nothing(home, conf
     home.drop("echo")
     eventually(lambda: "echo-echo" in server.tools())
     assert_strict(server)
-    said(home.call("yard-disable_server", {"server": "echo"}, "--admin", *ONLY))
+    said(home.call("yard-disable_server", {"server": "echo"}, "--admin"))
     eventually(lambda: "echo-echo" not in server.tools())
     assert_strict(server)
 

@@ -4,7 +4,7 @@ import pytest
 
 from support.harness import GUESTS, eventually, guest, receipt, text
 from support.mcp_fixtures import logged, marking, stage_puppet
-from support.mcp_wire import Client, serve
+from support.mcp_wire import Client, serve, without_bundled
 
 EMPTY_COMPONENT = b"\0asm\x0d\0\x01\0"
 
@@ -65,7 +65,7 @@ def test_files_that_are_no_plugins_are_left_alone(home):
 
 
 def test_adding_replacing_and_removing_a_file_take_effect(home):
-    server = serve(home, "http", "--only", "kit")
+    server = without_bundled(home).http("--no-auth")
     assert server.tools() == {}
     home.drop("echo", "kit")
     eventually(lambda: list(server.tools()) == ["kit-echo"])
@@ -77,7 +77,7 @@ def test_adding_replacing_and_removing_a_file_take_effect(home):
 
 
 def test_a_plugins_folder_that_is_made_again_is_still_watched(home):
-    server = serve(home.drop("echo"), "stdio", "--only", "echo,probe")
+    server = without_bundled(home).drop("echo").stdio()
     assert echoes(server)
     (home.path / "plugins").rename(home.path / "old")
     eventually(lambda: server.tools() == {})

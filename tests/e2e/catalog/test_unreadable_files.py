@@ -18,7 +18,7 @@ from support.stored_keys import stored_keys
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it changes the limits of another process")
 
-ONLY = ("--only", "puppet,other,echo")
+ONLY = ("--only", "puppet,other")
 # `puppet` is named by its path, so that it does not depend on a listing of `plugins/`.
 CONFIG = '[plugins.puppet]\nsource = "plugins/other.wasm"\n'
 # Each of these takes `puppet-read` away.
@@ -49,7 +49,7 @@ def serve(home, *wrapper):
     if os.geteuid() == 0:
         wrapper += (program("setpriv"), "--bounding-set=-dac_override,-dac_read_search")
     plain = home.command
-    server = run_under(home, *wrapper).http(*ONLY)
+    server = run_under(home, *wrapper).http()
     home.command = plain
     return server
 
@@ -167,11 +167,12 @@ def test_damaged_keys_admit_nobody_and_make_the_host_unhealthy_until_they_are_me
 
 
 def test_damaged_switches_neither_switch_a_plugin_on_nor_keep_a_config_edit_from_applying(home, server, token):
+    bundled = {name for name in server.tools(token=token) if not name.startswith(("puppet-", "other-"))}
     said(home.call("yard-disable_server", {"server": "other"}, "--admin", *ONLY))
     eventually(lambda: "other-read" not in server.tools(token=token))
     (home.path / "switches.json").write_text("{")
     home.configure(CHANGES["toolyard.toml"])
-    assert server.tools(token=token).keys() == {"puppet-write"}
+    assert server.tools(token=token).keys() == bundled | {"puppet-write"}
 
 
 def test_plugins_dropped_before_or_during_a_lack_of_descriptors_are_served_afterwards(home, server, token):

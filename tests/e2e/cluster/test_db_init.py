@@ -52,7 +52,7 @@ def test_a_plugins_role_reaches_neither_the_clusters_database_nor_anothers_schem
 
 
 def test_init_again_adds_a_plugin_and_disturbs_no_running_host(cluster):
-    [host] = cluster.hosts(1, "--only", "collections,late", toml="[plugins.late]\nsql = true")
+    [host] = cluster.hosts(1, toml="[plugins.late]\nsql = true")
     token = host.home.key("app")
     payload(create(host, "before", token=token))
     host.home.drop("puppet", "late")

@@ -60,4 +60,5 @@ def test_dumps_of_the_roles_and_both_databases_restore_a_cluster(make_postgres, 
 
 def test_the_backup_commands_make_a_home_that_verifies(home, tmp_path):
     home.key("app")
-    assert "OK: 1 entries" in run_page("docs/operations.md", home, tmp_path / "work", language="sh backup")
+    whole = f"OK: {len(home.entries())} entries"
+    assert whole in run_page("docs/operations.md", home, tmp_path / "work", language="sh backup")

@@ -17,7 +17,7 @@ from support.write_load import WriteLoad, assert_nothing_is_lost, create, titles
 
 pytestmark = pytest.mark.xdist_group("cluster-faults")
 
-ONLY = ("--only", "collections,echo,puppet")
+ONLY = ("--only", "collections")
 TRUSTING = 'trust_keys = "10m"'
 WARY = 'trust_keys = "2s"'
 UNAVAILABLE = {"JOURNAL_UNAVAILABLE", "SQL_UNAVAILABLE"}
@@ -41,8 +41,8 @@ def cluster(postgres, tmp_path):
         yield cluster
 
 
-def ready(cluster, count, **options):
-    hosts = cluster.hosts(count, *ONLY, **{"guests": ["echo"]} | options)
+def ready(cluster, count, guest="echo", **options):
+    hosts = cluster.hosts(count, "--only", f"collections,{guest}", guests=[guest], **options)
     for host in hosts:
         assert payload(host.call("list_posts", token=cluster.token)) == []
         host.tools(token=cluster.token)
@@ -146,7 +146,8 @@ def test_a_host_that_was_cut_off_learns_what_it_missed(cluster, postgres):
     with frozen(host):
         postgres.restart()
         cluster.operator.run("key", "revoke", "revoked")
-        payload(cluster.home(guests=["echo"]).call("yard-disable_server", {"server": "echo"}, "--admin", *ONLY))
+        member = cluster.home(guests=["echo"])
+        payload(member.call("yard-disable_server", {"server": "echo"}, "--admin", "--only", "echo"))
     assert stream.ended.wait(PATIENCE)
     assert host.status_for(revoked) == 401
     eventually(lambda: "echo-echo" not in host.tools(token=cluster.token))
@@ -211,7 +212,7 @@ MARKS = '[plugins.puppet]\nsql = true\nconfig.init = [{ migrate = ["CREATE TABLE
 
 
 def start_slow_write(cluster, settings=""):
-    [host] = ready(cluster, 1, settings=TRUSTING, toml=f"{MARKS}\n{settings}", guests=["puppet"])
+    [host] = ready(cluster, 1, settings=TRUSTING, toml=f"{MARKS}\n{settings}", guest="puppet")
     client = Client(host, token=cluster.token)
     call = client.start("tools/call", SLOW_WRITE)
     client.notified("progress")
@@ -237,12 +238,12 @@ def test_a_killed_hosts_write_is_rolled_back_frees_its_turn_and_shows_as_unknown
         assert [entry["outcome"] for entry in calls(cluster.operator, "--server", "puppet")] == ["running"]
         client.server.kill()
     eventually(lambda: calls(cluster.operator, "--server", "puppet", "--outcome", "unknown"))
-    assert not cluster.home(MARKS, ["puppet"]).call("puppet-write", INSERT, *ONLY).get("isError")
+    assert not cluster.home(MARKS, ["puppet"]).call("puppet-write", INSERT, "--only", "puppet").get("isError")
     assert marks(cluster) == [(2,)]
 
 
 def test_a_host_that_hangs_in_a_write_does_not_hold_up_the_others_for_ever(cluster):
-    [other] = ready(cluster, 1, toml=f'{MARKS}\nlimits.time = "4s"', guests=["puppet"])
+    [other] = ready(cluster, 1, toml=f'{MARKS}\nlimits.time = "4s"', guest="puppet")
     client, call = start_slow_write(cluster, 'limits.time = "4s"')
     with frozen(client.server):
         eventually(lambda: not other.call("puppet-write", INSERT, token=cluster.token).get("isError"), 2 * QUICKLY)

@@ -165,5 +165,5 @@ def test_what_is_shared_is_journaled_once_and_a_homes_own_by_each_home(cluster):
     for host in serve(cluster, 3):
         remember(host)
         host.stop()
-    kinds = Counter(entry["kind"] for entry in home.entries())
-    assert (kinds["key_added"], kinds["switch_added"], kinds["plugin_added"]) == (1, 1, 4)
+    counts = Counter((entry["kind"], entry.get("name")) for entry in home.entries())
+    assert (counts["key_added", "app"], counts["switch_added", "probe"], counts["plugin_added", "probe"]) == (1, 1, 4)

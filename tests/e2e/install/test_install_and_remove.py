@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.harness import GUESTS, PATIENCE, eventually, guest, payload, receipt
+from support.mcp_wire import without_bundled
 from support.oci_registry import add_config, copies, digest_of, pin, rebuilt, refusal, served
 from support.sandboxed import code, configure, folder, read, said, write
 
@@ -70,7 +71,7 @@ def test_wants_are_shown_and_not_granted(home, registry, name, advice):
 
 def test_a_running_host_follows_install_and_remove(home, repository):
     repository.publish(ECHO)
-    host = home.stdio("--only", "echo")
+    host = without_bundled(home).stdio()
     assert host.tools() == {}
     home.run("install", repository.source)
     eventually(lambda: "echo-echo" in host.tools())
@@ -280,7 +281,7 @@ def test_remove_takes_a_dropped_file_but_not_an_installed_files_original(home, t
     for name in ["echo", "say"]:
         home.run("remove", name)
     assert original.exists() and not (home.path / "plugins/echo.wasm").exists()
-    assert served(home, "echo,say") == set()
+    assert without_bundled(home, home.config_text()).stdio().tools() == {}
 
 
 @pytest.mark.parametrize("name, words", [("absent", "absent"), ("commerce", "enabled = false"), ("..", "..")])

@@ -20,7 +20,8 @@ def test_an_entry_has_the_receipt_the_keys_name_and_the_duration(home):
     server = home.drop("puppet").http("--only", "puppet")
     result = server.call("puppet-read", {"steps": [{"sleep": 50}]}, token=home.key("laptop", "--user", "ann"))
     entry = entry_for(home, result)
-    assert set(entry) == {"seq", "at", "kind", "receipt", "key", "outcome", "duration_us"}
+    who, what = {"key", "process", "address"}, {"hosts", "files_changed", "rows_changed"}
+    assert set(entry) == {"seq", "at", "kind", "receipt", "outcome", "duration_us", *who, *what}
     assert (entry["receipt"], entry["key"], entry["outcome"]) == (receipt(result), "laptop", "ok")
     assert entry["receipt"]["caller"] == "ann" and entry["duration_us"] >= 50_000
 
@@ -32,7 +33,7 @@ def test_refused_and_failed_calls_have_entries_too(home, revision):
     invalid = "INVALID_ARGUMENTS" if revision == MODERN else "PROTOCOL_ERROR"
     cases = [
         ("absent", {}, None, "refused", "PROTOCOL_ERROR"),
-        ("probe-env", {}, "probe", "refused", "PROTOCOL_ERROR"),
+        ("probe-env", {}, "probe", "refused", "OUT_OF_SCOPE"),
         ("probe-print", {"text": 5}, "probe", "refused", invalid),
         ("probe-remember", {"text": "x"}, "probe", "refused", "APPROVAL_REQUIRED"),
         ("probe-trap", {}, "probe", "error", "TRAP"),

@@ -51,7 +51,7 @@ def test_the_pages_commands_run(home, tmp_path):
 
 def test_the_pages_commands_acknowledge_damage(home, tmp_path):
     home.key("laptop")
-    [segment] = (home.path / "data/journal").glob("*.*.jsonl")
+    [segment] = [path for path in segments(home) if "key_added" in path.read_text()]
     segment.unlink()
     printed = run_page(PAGE, home, tmp_path / "work", language="sh damage")
     assert "ACKNOWLEDGED: " in printed and "OK but for the acknowledged damage: " in printed
@@ -108,9 +108,10 @@ def test_a_proof_from_another_host_fails_under_our_key(home, example, auditor):
     assert "another key" in auditor("proof", example, "--public-key", ours)[0]
 
 
-def test_only_a_whole_request_id_is_proved(home):
+def test_only_a_request_id_or_its_start_is_proved(home):
     request_id = remember(serve(home))
-    for wrong in (request_id[:8], "", "00000000-0000-4000-8000-000000000000"):
+    assert home.run("receipts", "prove", request_id[:8]).stdout == home.run("receipts", "prove", request_id).stdout
+    for wrong in (request_id[1:], request_id + "0", "", "00000000-0000-4000-8000-000000000000"):
         done = home.run("receipts", "prove", wrong, check=False)
         assert done.returncode == 1 and "no call" in done.stderr and done.stdout == ""
 
@@ -131,7 +132,7 @@ def test_a_damaged_journal_is_neither_vouched_for_nor_pruned(home):
 @pytest.fixture
 def checkpoint(home, tmp_path):
     """A checkpoint of two streams, which the journal has since outgrown."""
-    home.key("key")
+    home.run("disable", "commerce")
     server = serve(home)
     remember(server)
     remember(server)

@@ -111,9 +111,11 @@ def test_a_stream_cannot_stand_in_for_another(home, segment):
 
 def test_a_stream_removed_with_its_index_line_is_found(home, segment):
     index = folder(home) / "index.jsonl"
-    index.write_bytes(b"".join(line for line in lines_of(index) if segment.name.split(".")[0].encode() not in line))
+    lines = lines_of(index)
+    [removed] = [number for number, line in enumerate(lines) if segment.name.split(".")[0].encode() in line]
+    index.write_bytes(b"".join(lines[:removed] + lines[removed + 1 :]))
     segment.unlink()
-    assert damage(home) == [f"{index}:2: a line before this one was removed, edited or moved"]
+    assert damage(home) == [f"{index}:{removed + 1}: a line before this one was removed, edited or moved"]
 
 
 def test_an_edited_or_missing_index_is_found(home, segment):
@@ -121,7 +123,7 @@ def test_an_edited_or_missing_index_is_found(home, segment):
     index.write_bytes(index.read_bytes().replace(b'"batch":1', b'"batch":2', 1))
     assert any(line.startswith(f"{index}:1: this line was edited") for line in damage(home))
     index.unlink()
-    assert sum("is not in the index" in line for line in damage(home)) == 3
+    assert sum("is not in the index" in line for line in damage(home)) == len(segments(home)) > 2
 
 
 def test_a_journal_from_another_host_does_not_verify_under_our_key(home, segment, make_home):
@@ -166,4 +168,4 @@ def test_a_torn_index_line_is_not_damage_and_is_written_over(home, segment):
         index.write(b'{"kind":"index","form')
     assert damage(home) == []
     home.key("afterwards")
-    assert damage(home) == [] and home.entries()[-1]["name"] == "afterwards"
+    assert damage(home) == [] and home.entries("--kind", "key_added")[-1]["name"] == "afterwards"

@@ -4,7 +4,7 @@ import pytest
 
 from support.harness import MODERN, PATIENCE, REVISIONS, eventually
 from support.mcp_fixtures import CONFORMANCE, WATCHED, list_tools, stage_puppet, steps, tool
-from support.mcp_wire import ERAS, SUBSCRIPTION_ID, TRANSPORTS, Client, notification, serve
+from support.mcp_wire import ERAS, SUBSCRIPTION_ID, TRANSPORTS, Client, notification, serve, without_bundled
 
 both_eras = pytest.mark.parametrize("revision", ERAS)
 
@@ -17,7 +17,8 @@ def topics(client):
 @pytest.mark.parametrize("transport", TRANSPORTS)
 @pytest.mark.parametrize("revision", REVISIONS)
 def test_a_dropped_plugin_changes_every_list(home, transport, revision):
-    client = Client(serve(home, transport, "--only", "conformance"), revision)
+    without_bundled(home)
+    client = Client(home.stdio() if transport == "stdio" else home.http("--no-auth"), revision)
     client.listen()
     home.drop("conformance")
     for kind in ["tools", "resources", "prompts"]:
@@ -95,9 +96,9 @@ def test_a_plugin_cannot_announce_updates_to_anothers_resource(home):
 
 @both_eras
 def test_a_narrowed_key_hears_only_of_what_it_may_see(home, revision):
-    home.drop("conformance").drop("echo").configure(CONFORMANCE)
+    without_bundled(home.drop("conformance").drop("echo"), CONFORMANCE)
     tokens = home.key("wide"), home.key("narrow", "--allow", "echo-*")
-    server = serve(home, "http", "--only", "conformance,echo,probe", keys=True)
+    server = home.http()
     wide, narrow = (Client(server, revision, token=token) for token in tokens)
     wide.listen(uris=[WATCHED])
     narrow.listen(uris=[WATCHED] if revision == MODERN else [])

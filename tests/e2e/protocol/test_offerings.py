@@ -86,7 +86,8 @@ def test_to_a_narrowed_key_the_rest_does_not_exist(home, revision, narrowing):
     client = Client(serve(home, "http", keys=True), revision, token=token)
     assert [len(names(client, method)) for method in LISTS] == [1, 0, 0, 0]
     for method, params, hidden, missing in [
-        ("tools/call", {"name": "@"}, "test_image_content", "no_such_tool"),
+        # The two names are alike, since a suggestion depends on the name that was asked for.
+        ("tools/call", {"name": "@"}, "test_image_content", "test_imago_content"),
         ("prompts/get", {"name": "@"}, "test_simple_prompt", "no_such_prompt"),
         ("resources/read", {"uri": "@"}, WATCHED, "test://nothing"),
         ("resources/read", {"uri": "@"}, "test://template/1/data", "test://nothing"),

@@ -9,16 +9,17 @@ from mcp import types
 
 from support.harness import GUESTS, MODERN, PATIENCE, REVISIONS, receipt, run_client, text
 from support.mcp_fixtures import CONFORMANCE, WATCHED
-from support.mcp_wire import ERAS, TRANSPORTS
+from support.mcp_wire import ERAS, TRANSPORTS, without_bundled
 
 GREETING = "héllo\n🌍"
 pytestmark = pytest.mark.parametrize("transport", TRANSPORTS)
 
 
-def reach(home, transport, plugins):
+def reach(home, transport, plugin=None):
+    flags = ["--only", plugin] if plugin else []
     if transport == "http":
-        return {"url": home.http("--no-auth", "--only", plugins).url}
-    command, *args = home.command("serve", "--only", plugins)
+        return {"url": home.http("--no-auth", *flags).url}
+    command, *args = home.command("serve", *flags)
     return {"command": command, "args": args}
 
 
@@ -39,7 +40,8 @@ def run_python(target, revision, use, **callbacks):
 @pytest.mark.parametrize(("library", "revision"), [("sdk", "2025-11-25"), ("client", "2025-11-25"), ("client", MODERN)])
 def test_an_npm_client_hears_of_a_dropped_plugin_and_calls_it(home, transport, library, revision):
     files = {"from": str(GUESTS / "echo.wasm"), "to": str(home.path / "plugins/echo.wasm")}
-    seen = run_node("mcp-drop.js", reach(home, transport, "echo") | files | {"library": library, "revision": revision})
+    target = reach(without_bundled(home), transport)
+    seen = run_node("mcp-drop.js", target | files | {"library": library, "revision": revision})
     assert (seen["before"], seen["after"]) == ([], ["echo-echo"])
     assert text(seen["result"]) == GREETING
     assert receipt(seen["result"])["ok"] is True
@@ -57,7 +59,7 @@ def test_the_python_client_finds_a_dropped_plugin_and_calls_it(home, transport, 
         assert result.content[0].text == GREETING
         assert result.meta["toolyard/receipt"]["ok"] is True
 
-    run_python(reach(home, transport, "echo"), revision, use)
+    run_python(reach(without_bundled(home), transport), revision, use)
 
 
 @pytest.mark.parametrize("revision", REVISIONS)

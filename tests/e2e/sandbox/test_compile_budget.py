@@ -9,6 +9,7 @@ import pytest
 from support.costly_inputs import large_to_compile, slow_to_compile
 from support.harness import eventually
 from support.mcp_fixtures import logged
+from support.mcp_wire import without_bundled
 from support.process_usage import peak_mib
 from support.sandboxed import said
 
@@ -38,7 +39,7 @@ def children(process):
 
 
 def test_a_small_file_that_needs_a_gigabyte_to_compile_costs_the_host_nothing(home):
-    server, wasm = home.drop("echo").stdio("--only", "echo,costly"), large_to_compile()
+    server, wasm = without_bundled(home).drop("echo").stdio(), large_to_compile()
     said(server.call("echo-echo", {"text": "before"}))
     assert len(wasm) < 17_000
     home.put("costly", wasm)

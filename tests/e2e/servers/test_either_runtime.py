@@ -192,7 +192,7 @@ def test_what_it_prints_goes_to_the_log_and_not_to_the_client(serve):
 
 def test_each_credential_has_its_own_memory(serve):
     (first := serve()).kill()
-    ada, bob = first.home.key("ada"), first.home.key("bob")
+    ada, bob = (first.home.key(name, "--servers", "probe") for name in ["ada", "bob"])
     server = first.home.http("--only", "probe")
     eventually(lambda: server.tools(token=ada))
     said(server.call("probe-remember", {"text": "mine"}, token=ada))

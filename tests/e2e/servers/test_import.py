@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import stat
+import tomllib
 
 import pytest
 
@@ -289,7 +290,7 @@ def test_a_terminal_is_asked_for_hosts_until_the_answer_can_be_used(user, origin
     file = user.configure(
         {name: user.script(ONLINE, args=[name]) for name in names} | {"offline": user.script(path="b/s.py")}
     )
-    output = answering(user, file, "http://", origin.url, "none", "")
+    output = answering(user, file, "http://", origin.url, "none", "", "n")
     assert [output.count(f"Which hosts may {name} reach?") for name in [*names, "offline"]] == [2, 1, 1, 0]
     hosts = {name: plugin.get("net") for name, plugin in user.plugins().items()}
     assert hosts == {"named": [origin.url], "none": None, "offline": None}
@@ -299,8 +300,15 @@ def test_a_terminal_is_asked_for_hosts_until_the_answer_can_be_used(user, origin
 @pytest.mark.parametrize(("answer", "moves"), [("y", True), ("n", False), ("", False)])
 def test_a_terminal_is_asked_before_a_password_is_handed_over(user, answer, moves):
     file = user.configure({"db": user.script(env={"DB_PASSWORD": TOKEN})})
-    assert "May db hold its DB_PASSWORD itself?" in answering(user, file, "none", answer)
+    assert "May db hold its DB_PASSWORD itself?" in answering(user, file, "none", answer, "n")
     assert is_moved(servers_in(file)["db"]) == moves
+
+
+@pytest.mark.parametrize(("answer", "record"), [("y", "arguments"), ("n", None), ("", None)])
+def test_a_terminal_is_asked_whether_to_record_arguments(user, answer, record):
+    file = user.configure({"offline": user.script()})
+    assert "Keep the arguments of each call" in answering(user, file, answer)
+    assert tomllib.loads(user.config_text()).get("record") == record
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,12 @@ def serve(home, transport, *flags, keys=False, env=None):
     return home.http(*flags, *([] if keys else ["--no-auth"]), env=env)
 
 
+def without_bundled(home, toml=""):
+    """For a host that gains its plugins as it runs, since `--only` can name none that is missing at the start."""
+    bundled = ["collections", "commerce", "protect", "receipt-log"]
+    return home.configure(toml + "".join(f"\n[plugins.{name}]\nenabled = false\n" for name in bundled))
+
+
 def notification(method, params=None):
     return {"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params or {}}
 
