@@ -7,7 +7,16 @@ use std::process::Command;
 use sha2::{Digest, Sha256};
 
 const TARGET: &str = "wasm32-wasip2";
-const PLUGINS: [&str; 4] = ["protect", "commerce", "receipt-log", "collections"];
+const PLUGINS: [&str; 8] = [
+    "protect",
+    "commerce",
+    "receipt-log",
+    "collections",
+    "files",
+    "fetch",
+    "openapi",
+    "toolbox",
+];
 
 fn variable(name: &str) -> PathBuf {
     env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}")).into()

@@ -11,21 +11,21 @@ pub struct Bundled {
     pub digest: &'static str,
     /// Its default grants and settings, written as under `[plugins.<name>]`.
     pub settings: &'static str,
-    /// Whether it does nothing until the config names it, as `builtin:<name>`.
-    pub is_on_request: bool,
 }
 
 macro_rules! bundled {
-    ($($name:literal: $is_on_request:literal),*) => {
+    ($($name:literal),*) => {
         [$(Bundled {
             name: $name,
             wasm: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".wasm")),
             digest: include_str!(concat!(env!("OUT_DIR"), "/", $name, ".digest")),
             settings: include_str!(concat!(env!("OUT_DIR"), "/", $name, ".toml")),
-            is_on_request: $is_on_request,
         }),*]
     };
 }
 
-/// Every bundled plugin, in order of precedence.
-pub static ALL: &[Bundled] = &bundled!["protect": false, "commerce": false, "receipt-log": false, "collections": false];
+/// The plugins that every home has, in order of precedence.
+pub static ALL: &[Bundled] = &bundled!["protect", "commerce", "receipt-log", "collections"];
+
+/// The plugins that do nothing until they are installed. Give each to `Plugin::when_installed`.
+pub static INSTALLABLE: &[Bundled] = &bundled!["files", "fetch", "openapi", "toolbox"];

@@ -27,6 +27,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use toolyard::{Caller, Compiler, Home, Host, HostBuilder, Plugin};
+use toolyard_bundled::Bundled;
 
 /// The argument with which this program starts itself, to compile a component.
 pub const COMPILE: &str = "--compile-component";
@@ -81,15 +82,16 @@ impl Selection {
             .javascript_sdk(crate::project::javascript_sdk)
             .on_compile(crate::progress::note_compiling)
             .on_memory_freed(trim_heap);
-        for bundled in toolyard_bundled::ALL {
-            let plugin = Plugin::new(bundled.name, bundled.wasm)?
+        let plugin = |bundled: &Bundled| {
+            Plugin::new(bundled.name, bundled.wasm)?
                 .digest(bundled.digest)
-                .settings(bundled.settings)?;
-            builder = builder.plugin(if bundled.is_on_request {
-                plugin.on_request()
-            } else {
-                plugin
-            });
+                .settings(bundled.settings)
+        };
+        for bundled in toolyard_bundled::ALL {
+            builder = builder.plugin(plugin(bundled)?);
+        }
+        for bundled in toolyard_bundled::INSTALLABLE {
+            builder = builder.plugin(plugin(bundled)?.when_installed());
         }
         if let Some(workspace) = self.workspace {
             builder = builder.workspace(workspace);

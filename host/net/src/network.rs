@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use base64::prelude::*;
 use bytes::Bytes;
-use http::HeaderValue;
-use http_body_util::{BodyExt, Empty, Limited};
+use http::header::{LOCATION, USER_AGENT};
+use http::{HeaderValue, Response};
+use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
+use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::connect::{Connect, HttpConnector};
@@ -19,6 +21,8 @@ use crate::roots::{Roots, read_certificates, system_roots, trusting};
 use crate::{BoxError, Connector, NetGrant};
 
 const FETCH_TIME: Duration = Duration::from_secs(10);
+const DOWNLOAD_TIME: Duration = Duration::from_secs(120);
+const MAX_REDIRECTS: usize = 5;
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
 /// An HTTP client that opens its connections with `C`, and sends bodies of type `B`.
@@ -121,33 +125,64 @@ impl Network {
 
     /// Fetches a small document for the host itself, from a URL that the operator chose.
     pub async fn get(&self, url: &Url) -> Result<Bytes, BoxError> {
-        self.fetch(url, false).await
+        self.get_small(url, false).await
     }
 
     /// Like [`Self::get`], for a URL that a stranger chose: it must lead to a public address.
     pub async fn get_public(&self, url: &Url) -> Result<Bytes, BoxError> {
-        self.fetch(url, true).await
+        self.get_small(url, true).await
     }
 
-    async fn fetch(&self, url: &Url, is_public_only: bool) -> Result<Bytes, BoxError> {
+    async fn get_small(&self, url: &Url, is_public_only: bool) -> Result<Bytes, BoxError> {
+        let fetch = async { read_body(self.request(url, is_public_only).await?, MAX_DOCUMENT_BYTES).await };
+        tokio::time::timeout(FETCH_TIME, fetch).await?
+    }
+
+    /// Like [`Self::get`], for a file of up to `limit` bytes. It follows redirects, but to another origin only if that is
+    /// public and has HTTPS.
+    pub async fn download(&self, chosen: &Url, limit: usize) -> Result<Bytes, BoxError> {
+        let download = async {
+            let mut url = chosen.clone();
+            for _ in 0..=MAX_REDIRECTS {
+                let response = self.request(&url, url.origin() != chosen.origin()).await?;
+                match response
+                    .headers()
+                    .get(LOCATION)
+                    .filter(|_| response.status().is_redirection())
+                {
+                    Some(location) => url = url.join(location.to_str()?)?,
+                    None => return read_body(response, limit).await,
+                }
+                if url.origin() != chosen.origin() && url.scheme() != "https" {
+                    return Err(format!("it redirects to {url}, which is not HTTPS").into());
+                }
+            }
+            Err(format!("there were more than {MAX_REDIRECTS} redirects").into())
+        };
+        tokio::time::timeout(DOWNLOAD_TIME, download).await?
+    }
+
+    async fn request(&self, url: &Url, is_public_only: bool) -> Result<Response<Incoming>, BoxError> {
         let grant = url.origin().ascii_serialization().parse()?;
         let client = self.client(Connector {
             is_public_only,
             ..self.connector(vec![grant])
         })?;
-        let fetch = async {
-            let response = client
-                .request(http::Request::get(url.as_str()).body(Empty::<Bytes>::new())?)
-                .await?;
-            if !response.status().is_success() {
-                return Err(format!("the answer was {}", response.status()).into());
-            }
-            Ok(Limited::new(response.into_body(), MAX_DOCUMENT_BYTES)
-                .collect()
-                .await?
-                .to_bytes())
-        };
-        tokio::time::timeout(FETCH_TIME, fetch).await?
+        let request = http::Request::get(url.as_str()).header(USER_AGENT, "toolyard");
+        Ok(client.request(request.body(Empty::<Bytes>::new())?).await?)
+    }
+}
+
+async fn read_body(response: Response<Incoming>, limit: usize) -> Result<Bytes, BoxError> {
+    if !response.status().is_success() {
+        return Err(format!("the answer was {}", response.status()).into());
+    }
+    match Limited::new(response.into_body(), limit).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => {
+            Err(format!("it is larger than the limit of {} MiB", limit >> 20).into())
+        }
+        Err(error) => Err(error),
     }
 }
 

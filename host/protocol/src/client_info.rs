@@ -37,7 +37,9 @@ impl ClientInfo {
             #[serde(borrow)]
             version: Option<&'a RawValue>,
         }
-        let Sent { name, version } = serde_json::from_str(json.get()).ok()?;
+        // serde would take an array for the members in their order.
+        let object = Some(json.get()).filter(|json| json.starts_with('{'))?;
+        let Sent { name, version } = serde_json::from_str(object).ok()?;
         let version: Option<&str> = version.and_then(|version| serde_json::from_str(version.get()).ok());
         Some(Self::new(&name, version))
     }

@@ -25,6 +25,9 @@ pub struct Receipt {
     pub digest: Option<String>,
     /// The caller's user id.
     pub caller: Option<String>,
+    /// For a call that a plugin made, the `request_id` of that plugin's own call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
     /// For a write that failed, whether it had changed anything by then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effects: Option<Effects>,

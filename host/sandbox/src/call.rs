@@ -32,6 +32,10 @@ pub struct Call {
     pub forwarded: Option<http::HeaderValue>,
     /// Hears of progress and log messages.
     pub observer: Option<Arc<dyn Observer>>,
+    /// The other tools that the guest may call. Only a tool call of a plugin with that grant has these.
+    pub tools: Option<Arc<dyn Tools>>,
+    /// Whether another plugin made this call, and holds an instance until it ends.
+    pub is_inner: bool,
     /// The guest does not start while this is true, so that results do not pile up unread.
     pub is_client_behind: Option<tokio::sync::watch::Receiver<bool>>,
 }
@@ -73,6 +77,21 @@ impl dyn Authority {
         }
         self.check()
     }
+}
+
+/// The tools that a guest may call as its caller. The texts are the JSON that the WIT's `calls` describes.
+pub trait Tools: Send + Sync {
+    /// Lists them, unless they are still those of this version.
+    fn list(&self, known_version: String) -> BoxFuture<'_, String>;
+
+    /// One tool's definition.
+    fn describe(&self, name: String) -> BoxFuture<'_, Result<String, Failure>>;
+
+    /// Calls one.
+    fn call(&self, name: String, arguments: String) -> BoxFuture<'_, Result<String, Failure>>;
+
+    /// Has one called once the guest has returned.
+    fn forward(&self, name: String, arguments: String) -> Result<(), Failure>;
 }
 
 /// Hears what a guest reports while it runs.

@@ -1,5 +1,6 @@
 //! What a guest can import, one module for each.
 
+mod calls;
 mod context;
 pub(crate) mod files;
 pub(crate) mod logging;

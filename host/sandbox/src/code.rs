@@ -13,7 +13,7 @@ use crate::foreign::Foreign;
 use crate::instance::State;
 
 const PACKAGE: &str = "toolyard:plugin/";
-const VERSION: &str = "1.0.0";
+const VERSION: &str = "1.1.0";
 
 /// Why a file cannot be a plugin. Each message says what to do.
 #[derive(Debug, thiserror::Error)]
@@ -96,15 +96,15 @@ pub enum Export {
 
 /// The interface and function of each [`Export`], in its order. Compatible versions match too.
 const EXPORTS: [(&str, &str); 11] = [
-    ("toolyard:plugin/tools@1.0.0", "list-tools"),
-    ("toolyard:plugin/tools@1.0.0", "call-tool"),
-    ("toolyard:plugin/about@1.0.0", "describe"),
-    ("toolyard:plugin/lifecycle@1.0.0", "init"),
-    ("toolyard:plugin/resources@1.0.0", "list-resources"),
-    ("toolyard:plugin/resources@1.0.0", "read-resource"),
-    ("toolyard:plugin/prompts@1.0.0", "list-prompts"),
-    ("toolyard:plugin/prompts@1.0.0", "get-prompt"),
-    ("toolyard:plugin/completions@1.0.0", "complete"),
+    ("toolyard:plugin/tools@1.1.0", "list-tools"),
+    ("toolyard:plugin/tools@1.1.0", "call-tool"),
+    ("toolyard:plugin/about@1.1.0", "describe"),
+    ("toolyard:plugin/lifecycle@1.1.0", "init"),
+    ("toolyard:plugin/resources@1.1.0", "list-resources"),
+    ("toolyard:plugin/resources@1.1.0", "read-resource"),
+    ("toolyard:plugin/prompts@1.1.0", "list-prompts"),
+    ("toolyard:plugin/prompts@1.1.0", "get-prompt"),
+    ("toolyard:plugin/completions@1.1.0", "complete"),
     ("wasi:http/incoming-handler@0.2.0", "handle"),
     ("wasi:cli/run@0.2.0", "run"),
 ];
@@ -252,7 +252,7 @@ impl Sandbox {
             .map(|name| name.split_once('@').map_or("none", |(_, version)| version))
             .collect();
         let foreign = Foreign::discover(&self.engine, component, wasm);
-        match versions.iter().find(|version| **version != VERSION) {
+        match versions.iter().find(|version| !version.starts_with("1.")) {
             Some(version) => Err(LoadError::OtherVersion((*version).into())),
             None if versions.is_empty() && (needs_no_tools || !foreign.is_empty()) => Ok(foreign),
             None if names.iter().any(|name| is_of_wasi_3(name)) => Err(LoadError::Unsupported),

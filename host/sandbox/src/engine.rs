@@ -28,6 +28,8 @@ pub struct Sandbox {
     pub(crate) cache: Option<Cache>,
     pub(crate) ticker: Ticker,
     pub(crate) running: Semaphore,
+    /// Plugins that call others count apart. If they took the permits that their inner calls need, neither could go on.
+    pub(crate) calling: Semaphore,
     pub(crate) pools: Arc<Pools>,
 }
 
@@ -48,6 +50,7 @@ impl Sandbox {
             cache: cache.map(|folder| Cache::new(folder, &engine)),
             ticker: Ticker::start(engine.clone()).map_err(LoadError::engine)?,
             running: Semaphore::new(limits.instances.get().into()),
+            calling: Semaphore::new(limits.instances.get().into()),
             pools: Pools::new(budgets),
             limits: limits.clone(),
             is_pooled,

@@ -122,7 +122,8 @@ impl Failure {
         )
     }
 
-    pub(crate) fn read_only(plugin: &str, attempt: impl Display) -> Self {
+    /// A call that is read-only has tried to change something.
+    pub fn read_only(plugin: &str, attempt: impl Display) -> Self {
         Self::own(
             "READ_ONLY",
             format!("{plugin} may not {attempt} in a call that is declared read-only"),

@@ -5,6 +5,7 @@ use wasmtime::component::{
     ComponentExportIndex, ComponentNamedList, Func, Lift, Lower, ResourceTable, ResourceTableError, TypedFunc,
 };
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
+use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
@@ -81,7 +82,8 @@ impl Instance {
     pub fn new(code: &Code, settings: &Arc<Settings>, caller: Arc<str>) -> Result<Box<Self>, Failure> {
         let gate = Gate::new(settings.clone(), caller, code);
         let mut wasi = WasiCtx::builder();
-        wasi.stdout(logging::Output(gate.clone()))
+        wasi.stdin(MemoryInputPipe::new(settings.input.clone()))
+            .stdout(logging::Output(gate.clone()))
             .stderr(logging::Output(gate.clone()));
         Self::with_wasi(code, gate, wasi)
     }

@@ -31,7 +31,7 @@ mod ticker;
 
 pub use activity::{Activity, ActivitySummary};
 pub use budget::{Budget, Lease, Owner};
-pub use call::{Authority, Call, Change, Event, Observer, Outcome};
+pub use call::{Authority, Call, Change, Event, Observer, Outcome, Tools};
 pub use capability::files::DirGrant;
 pub use capability::sql::Database;
 #[cfg(feature = "sqlite")]
@@ -54,6 +54,7 @@ mod bindings {
         world: "plugin",
         imports: {
             "toolyard:plugin/sql": async,
+            "toolyard:plugin/calls": async,
             "toolyard:plugin/context.progress": async,
             "toolyard:plugin/logging.log": async,
         },

@@ -55,6 +55,8 @@ pub struct Limits {
     pub connections: NonZeroU16,
     /// The processes and threads of a server that runs as a process.
     pub processes: u64,
+    /// Calls of other tools, with those that they make in turn.
+    pub calls: usize,
 }
 
 impl Limits {
@@ -97,6 +99,7 @@ impl Default for Limits {
             idle: Duration::from_secs(30),
             connections: const { NonZeroU16::new(8).unwrap() },
             processes: 512,
+            calls: 1000,
         }
     }
 }

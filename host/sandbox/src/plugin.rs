@@ -1,6 +1,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use toolyard_net::{NetGrant, Network};
@@ -26,6 +27,8 @@ pub struct Grants {
     pub secrets: Vec<Secret>,
     /// A database.
     pub sql: Option<Database>,
+    /// Whether it may call other tools. Each call brings the ones that it may, as [`Call::tools`].
+    pub calls: bool,
 }
 
 /// Which calls may share an instance.
@@ -49,6 +52,8 @@ pub struct Settings {
     pub config: String,
     /// Its environment variables.
     pub env: Vec<(String, String)>,
+    /// What each instance reads on stdin.
+    pub input: Bytes,
     /// What it may reach.
     pub grants: Grants,
     /// What it may use.
@@ -72,6 +77,7 @@ impl Settings {
             name,
             config: "{}".into(),
             env: Vec::new(),
+            input: Bytes::new(),
             grants: Grants::default(),
             limits: Limits::default(),
             isolation: Isolation::default(),
@@ -228,9 +234,15 @@ impl Plugin {
         let permits = match self
             .running
             .try_acquire()
-            .and_then(|own| Ok((own, sandbox.running.try_acquire()?)))
+            .and_then(|own| Ok((own, self.hosts_permits().try_acquire()?)))
         {
             Ok(permits) => permits,
+            // The calls that hold its permits may be waiting for this very one.
+            Err(_) if call.is_inner && self.settings.grants.calls => {
+                return Err(
+                    self.busy("all its instances are in use, and a call from another plugin cannot wait for one")
+                );
+            }
             Err(_) => Box::pin(self.wait_for_permits(caller(), call.is_long_running)).await?,
         };
         if let Some(mut is_behind) = call.is_client_behind.take().filter(|is_behind| *is_behind.borrow()) {
@@ -264,25 +276,36 @@ impl Plugin {
         Ok((active, instance))
     }
 
+    fn hosts_permits(&self) -> &Semaphore {
+        let sandbox = &self.code.sandbox;
+        if self.settings.grants.calls {
+            &sandbox.calling
+        } else {
+            &sandbox.running
+        }
+    }
+
+    fn busy(&self, why: &str) -> Failure {
+        let name = &self.settings.name;
+        let setting = if self.running.available_permits() == 0 {
+            format!("plugins.{name}.limits.instances")
+        } else {
+            "limits.instances".into()
+        };
+        Failure::own(
+            "BUSY",
+            format!("{name} is busy: {why}; try again later, or raise `{setting}` in toolyard.toml"),
+        )
+    }
+
     async fn wait_for_permits(
         &self,
         caller: Arc<str>,
         is_long_running: bool,
     ) -> Result<(SemaphorePermit<'_>, SemaphorePermit<'_>), Failure> {
         let Settings { name, limits, .. } = &*self.settings;
-        let busy = |why: &str| {
-            let setting = if self.running.available_permits() == 0 {
-                format!("plugins.{name}.limits.instances")
-            } else {
-                "limits.instances".into()
-            };
-            Failure::own(
-                "BUSY",
-                format!("{name} is busy: {why}; try again later, or raise `{setting}` in toolyard.toml"),
-            )
-        };
         let place = self.queue.join(caller, limits.queue).map_err(|ahead| {
-            busy(&format!(
+            self.busy(&format!(
                 "{ahead} calls are waiting, which is all that `plugins.{name}.limits.queue` allows"
             ))
         })?;
@@ -290,14 +313,14 @@ impl Plugin {
             let _front = place.front.lock().await;
             Some((
                 self.running.acquire().await.ok()?,
-                self.code.sandbox.running.acquire().await.ok()?,
+                self.hosts_permits().acquire().await.ok()?,
             ))
         };
         tokio::time::timeout(limits.time_for(is_long_running), acquire)
             .await
             .ok()
             .flatten()
-            .ok_or_else(|| busy("no instance came free in time"))
+            .ok_or_else(|| self.busy("no instance came free in time"))
     }
 
     /// Ends a call. Only an instance whose guest returned in good order is kept.

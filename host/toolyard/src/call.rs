@@ -5,6 +5,7 @@ mod arguments;
 mod authority;
 mod dialogue;
 mod direct;
+mod inner;
 mod mask;
 mod proxied;
 mod record;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 use dialogue::{Dialogue, Subject};
 pub(crate) use direct::{call_directly, get_prompt_directly, read_resource_directly};
+use inner::{InnerCall, InnerCalls};
 pub(crate) use record::{Ending, Record, RequestKind};
 pub(crate) use requests::{complete, get_prompt, read_resource};
 pub(crate) use skills::{get_skill, list_skills, read_directory};
@@ -70,23 +72,34 @@ struct Done {
     denial: Option<Failure>,
 }
 
+/// Where a call comes from.
+#[derive(Clone, Copy)]
+enum Origin<'a> {
+    /// A client that waits for the result.
+    Client,
+    /// A client that takes tasks, so the call can become this one.
+    Task(&'a Arc<RunningTask>),
+    Plugin(&'a InnerCall<'a>),
+}
+
 /// `tools/call`, for a client that waits for the result.
 pub(crate) fn call_tool<'a>(
     context: RequestContext<'a>,
     params: &'a CallTool,
 ) -> impl Future<Output = Result<Vec<u8>, RpcError>> + 'a {
-    run_call(context, params, None)
+    run_call(context, params, Origin::Client)
 }
 
 /// The steps of a call. Whatever happens, even if this future is dropped, the journal gets an entry.
-async fn run_call(
-    context: RequestContext<'_>,
-    params: &CallTool,
-    task: Option<&Arc<RunningTask>>,
-) -> Result<Vec<u8>, RpcError> {
+async fn run_call(context: RequestContext<'_>, params: &CallTool, origin: Origin<'_>) -> Result<Vec<u8>, RpcError> {
     let RequestContext {
         host, link, revision, ..
     } = context;
+    let (task, inner) = match origin {
+        Origin::Client => (None, None),
+        Origin::Task(task) => (Some(task), None),
+        Origin::Plugin(inner) => (None, Some(inner)),
+    };
     let name = params.name.as_deref();
     let mut record = Record::of_request(
         context,
@@ -94,18 +107,22 @@ async fn run_call(
         name.unwrap_or_default(),
         params.arguments.text(),
     );
+    record.inner = inner;
     let span = span::of_call(context, name, &record.id);
     let outcome = pin!(async {
         let routed = route(host, link, name, &mut record).await;
         if record.records(Recorded::Arguments) {
             Box::pin(record.record_arguments()).await;
         }
+        if let Some(inner) = inner {
+            inner.admit(routed.as_deref().ok())?;
+        }
         let item = routed?;
         let tool = item.tool().ok_or_else(|| unknown(Kind::Tool, &item.name))?;
         let authority = record.authority();
         let steps = pin!(async {
             check_task_support(context, tool)?;
-            let validated = arguments::validate(context, &item, tool, &params.arguments).await;
+            let validated = arguments::validate(context, &item, tool, &params.arguments, inner).await;
             record.has_invalid_arguments = validated.is_err();
             let arguments = validated?;
             if !host.hooks.before_call.is_empty() {
@@ -117,6 +134,9 @@ async fn run_call(
                 Subject::Arguments(params.arguments.text()),
                 &params.resumption,
             )?;
+            if inner.is_some_and(|inner| !inner.may_ask) {
+                dialogue.ask_nothing();
+            }
             if tool.needs_approval {
                 record.approval = Some(Box::pin(approval::obtain(&mut dialogue, &arguments, &mut record)).await?);
             }
@@ -125,15 +145,20 @@ async fn run_call(
             if task.is_some() && dialogue.is_a_task_from_the_start() {
                 Box::pin(dialogue.become_task(&record)).await;
             }
-            let Some(proxy) = item.runtime.proxy() else {
-                let invoke = |call| {
-                    item.runtime
-                        .call_tool(&link.caller, call, &item.own_name, &arguments.json)
-                };
-                return dialogue.run(&record, invoke).await;
+            if let Some(proxy) = item.runtime.proxy() {
+                let request = Request::call_tool(&item.own_name, &arguments.json);
+                return Box::pin(dialogue.run_on_server(&record, proxy, request)).await;
+            }
+            record.inner_calls = InnerCalls::of(context, &item, &record);
+            let invoke = |call| {
+                item.runtime
+                    .call_tool(&link.caller, call, &item.own_name, &arguments.json)
             };
-            let request = Request::call_tool(&item.own_name, &arguments.json);
-            Box::pin(dialogue.run_on_server(&record, proxy, request)).await
+            let done = dialogue.run(&record, invoke).await?;
+            match &record.inner_calls {
+                Some(calls) => Box::pin(calls.forward_if_asked(done, &mut dialogue, &arguments, params)).await,
+                None => Ok(done),
+            }
         });
         authority.guard(steps).await
     })
@@ -144,7 +169,11 @@ async fn run_call(
     {
         task.note_crash(record.with_effects(failure.clone()));
     }
-    conclude(record, outcome, revision).await
+    let answer = conclude(record, &outcome, revision).await;
+    if let Some(inner) = inner {
+        inner.keep(outcome);
+    }
+    answer
 }
 
 fn check_task_support(context: RequestContext<'_>, tool: &Tool) -> Result<(), RpcError> {
@@ -180,7 +209,7 @@ fn missing(host: &HostState, link: &Link, kind: Kind, name: &str) -> Stop {
     };
     // The cause may name the host's files, so only the person at this machine is given it.
     let cause = match &server.problem {
-        Some(problem) if link.caller.is_local() => problem,
+        Some(problem) if link.caller.is_local() && link.caller.delegations.is_empty() => problem,
         _ => "it did not load, and the host's log says why",
     };
     Failure::own(code, format!("{plugin} is unavailable: {cause}")).into()
@@ -190,7 +219,8 @@ fn missing(host: &HostState, link: &Link, kind: Kind, name: &str) -> Stop {
 async fn route(host: &HostState, link: &Link, name: Option<&str>, record: &mut Record<'_>) -> Result<Arc<Item>, Stop> {
     let name = name.ok_or_else(|| RpcError::invalid_params("`name` is missing: say which tool to call"))?;
     let item = host.catalog.find(Kind::Tool, name).await;
-    let item = item.or_else(|| host.catalog.current().tool_for_a_page(name, &link.caller).cloned());
+    let for_a_page = || host.catalog.current().tool_for_a_page(name, &link.caller).cloned();
+    let item = item.or_else(|| for_a_page().filter(|_| record.inner.is_none()));
     if let Some(item) = &item {
         record.set_target(item);
         record.is_out_of_scope = !item.is_visible_to(&link.caller);
@@ -202,7 +232,7 @@ async fn route(host: &HostState, link: &Link, name: Option<&str>, record: &mut R
 /// Adds the receipt, journals the call, and encodes its result.
 async fn conclude(
     mut record: Record<'_>,
-    outcome: Result<Done, Stop>,
+    outcome: &Result<Done, Stop>,
     revision: Revision,
 ) -> Result<Vec<u8>, RpcError> {
     let failed = |failure: &Failure| {
@@ -212,7 +242,7 @@ async fn conclude(
         )
     };
     let outline = Outline::new(outcome.as_ref().map_or("", |done| &done.json));
-    let (mut result, failure) = match &outcome {
+    let (mut result, failure) = match outcome {
         Ok(Done { denial, .. }) => match ToolResult::parse(&outline, revision) {
             Ok(mut result) if result.is_error() => {
                 let mut failure = Failure::new(Failure::GENERIC, result.first_text().unwrap_or_default());
@@ -223,7 +253,7 @@ async fn conclude(
                     failure = failure.caused_by("; ", denial);
                 }
                 if let Some(note) = record.note_on_effects(&failure) {
-                    result.push_text(note);
+                    result.push_text(&note);
                 }
                 (result, Some(failure))
             }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 use toolyard_protocol::ClientInfo;
 
+use crate::globs::Globs;
 use crate::name::ADMIN_SERVER;
 use crate::rate::Limiter;
 use crate::scope::{Scope, includes};
@@ -29,6 +30,8 @@ pub struct Caller {
     pub(crate) identity: Arc<str>,
     /// The caller may use whatever any of these scopes admits.
     pub(crate) scopes: Vec<Scope>,
+    /// The `calls` grant of each plugin that is acting for the caller. A tool must be within all of them.
+    pub(crate) delegations: Vec<Arc<Globs>>,
     pub(crate) routes: Vec<String>,
     /// How the journal names the credential: `key` or `email`, and its value.
     pub(crate) label: Option<(&'static str, String)>,
@@ -84,6 +87,7 @@ impl Caller {
             user: user.map(Into::into),
             identity: identity.into(),
             scopes,
+            delegations: Vec::new(),
             routes: Vec::new(),
             label: None,
             limiter: None,
@@ -116,7 +120,18 @@ impl Caller {
     /// Like [`Self::may_use`], for a tool that can also do the work of the `covered` tools.
     pub(crate) fn may_use_covering(&self, server: &str, name: &str, covered: &[String]) -> bool {
         let is_withheld = server == ADMIN_SERVER && MANAGERS_ONLY.contains(&name) && !self.manages_everything();
-        !is_withheld && self.scopes.iter().any(|scope| scope.admits(server, name, covered))
+        let is_delegated = self
+            .delegations
+            .iter()
+            .all(|calls| server != ADMIN_SERVER && calls.matches_name(name));
+        !is_withheld && is_delegated && self.scopes.iter().any(|scope| scope.admits(server, name, covered))
+    }
+
+    /// The same caller, as a plugin with this `calls` grant may act for it.
+    pub(crate) fn through(&self, calls: &Arc<Globs>) -> Self {
+        let mut narrowed = self.clone();
+        narrowed.delegations.push(calls.clone());
+        narrowed
     }
 
     pub(crate) fn has_server(&self, server: &str) -> bool {

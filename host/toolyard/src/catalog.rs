@@ -2,6 +2,7 @@
 
 mod about;
 mod cost;
+mod document;
 mod grants;
 mod info;
 mod inspector;
@@ -36,6 +37,8 @@ use std::sync::Arc;
 
 #[cfg(feature = "install")]
 pub(crate) use about::Wanted;
+#[cfg(feature = "install")]
+pub(crate) use document::{MAX_DOCUMENT_BYTES, reader_in, web_url};
 use indexmap::IndexMap;
 pub use info::{PluginInfo, PluginState, ToolInfo};
 pub(crate) use inspector::Inspector;
@@ -122,12 +125,12 @@ impl Catalog {
         }
         if catalog.items[Kind::Tool as usize]
             .values()
-            .filter(|tool| !tool.server().is_admin())
+            .filter(|tool| !tool.server().is_admin() && tool.is_listed())
             .count()
             > MANY_TOOLS
         {
             let warning = format!(
-                "there are more than {MANY_TOOLS} tools, which some clients refuse; narrow them by loading fewer plugins, or with a `tools` filter or a key's scope"
+                "there are more than {MANY_TOOLS} tools, which some clients refuse; set `listed = false` for the largest plugin and run `toolyard install builtin:toolbox`, or narrow them with a `tools` filter or a key's scope"
             );
             catalog.warnings.push((None, warning));
         }
@@ -198,6 +201,11 @@ impl Catalog {
             .filter(|item| item.is_visible_to(caller))
     }
 
+    /// What a client's list shows the caller.
+    pub fn shown<'a>(&'a self, kind: Kind, caller: &'a Caller) -> impl Iterator<Item = &'a Arc<Item>> {
+        self.visible(kind, caller).filter(|item| item.is_listed())
+    }
+
     /// The resource or first template that `uri` belongs to, whoever asks.
     fn resource(&self, uri: &str) -> Option<&Arc<Item>> {
         let matches = |item: &&Arc<Item>| match &item.detail {
@@ -242,7 +250,11 @@ impl Catalog {
     /// What the operator, and the plugins that the caller can use, say of how to use them.
     pub fn instructions_for(&self, caller: &Caller) -> Option<String> {
         let is_usable = |server: &&Arc<Server>| {
-            server.problem.is_none() && server.items.iter().any(|item| item.is_visible_to(caller))
+            server.problem.is_none()
+                && server
+                    .items
+                    .iter()
+                    .any(|item| item.is_listed() && item.is_visible_to(caller))
         };
         let loaded = self
             .plugins()

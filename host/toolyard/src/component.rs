@@ -11,7 +11,12 @@ pub(crate) const MAX_COMPONENT_BYTES: u64 = 256 << 20;
 
 /// Reads a component's file, unless it is past the limit on size. This blocks.
 pub fn read_component(path: &Path) -> Result<Vec<u8>, Error> {
-    let metadata = path.metadata().at(path)?;
+    let Some(metadata) = disk::unless_missing(path.metadata()).at(path)? else {
+        return Err(Error::NoComponent(format!(
+            "there is no such file as {}",
+            path.display()
+        )));
+    };
     if !metadata.is_file() {
         return Err(Error::NoComponent(format!("{} is not a file", path.display())));
     }

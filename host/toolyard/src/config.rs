@@ -25,6 +25,7 @@ pub(crate) use database::{ClusterConfig, DatabaseUrl, SqlConfig, hide_password};
 pub(crate) use edit::ConfigFile;
 pub(crate) use exposure::{check_database, check_folder};
 pub use grant::Grant;
+pub(crate) use grant::guest_path;
 pub(crate) use http::{AnonymousConfig, Auth, HttpConfig, OAuthConfig, Origin, TlsConfig};
 pub use launch::RuntimeKind;
 pub(crate) use launch::Text;

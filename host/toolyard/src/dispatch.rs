@@ -204,7 +204,7 @@ async fn list(context: RequestContext<'_>, kind: Kind, cursor: Option<&str>) -> 
     } = context;
     let catalog = host.catalog.listable().await;
     let own = catalog.own_items(kind, &context.party()).await;
-    let items = catalog.visible(kind, &link.caller).map(|item| &**item).chain(&own);
+    let items = catalog.shown(kind, &link.caller).map(|item| &**item).chain(&own);
     let items = items.map(|item| (&*item.name, item.rendered(revision)));
     listing::page(kind.member(), items, cursor, revision, caching_for(link))
 }

@@ -183,6 +183,14 @@ pub enum Error {
         /// What its client said.
         source: BoxError,
     },
+    /// A document could not be fetched. Trying later may help.
+    #[error("{url} could not be fetched: {}", innermost(&**source))]
+    Download {
+        /// Where it should be.
+        url: String,
+        /// What the client said.
+        source: BoxError,
+    },
     /// A registry refused, or answered with something else than was asked for.
     #[error("{problem}")]
     Registry {
@@ -244,4 +252,10 @@ impl Error {
     pub(crate) fn is_io_failure(&self) -> bool {
         matches!(self, Self::File(error) if error.may_pass())
     }
+}
+
+fn innermost<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a dyn std::error::Error {
+    std::iter::successors(Some(error), |cause| cause.source())
+        .last()
+        .unwrap_or(error)
 }

@@ -8,6 +8,7 @@ mod signature;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use location::Address;
 pub(crate) use location::Location;
 use oci_client::{Reference, RegistryOperation};
 use registry::Registry;
@@ -22,6 +23,7 @@ use toolyard_sandbox::digest;
 use toolyard_store::blocking;
 use url::Url;
 
+use crate::catalog::MAX_DOCUMENT_BYTES;
 use crate::component::{MAX_COMPONENT_BYTES, read_component};
 use crate::config::{Config, ConfigFile};
 use crate::editor::ConfigEditor;
@@ -41,7 +43,7 @@ pub(crate) fn no_progress() -> Progress {
 
 const VERSION: u32 = 1;
 
-/// A component, with what ties it to its digest.
+/// A component or a document, with what ties it to its digest.
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Artifact {
     version: u32,
@@ -53,10 +55,24 @@ pub(crate) struct Artifact {
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub policy: Value,
     #[serde(skip)]
-    pub wasm: Vec<u8>,
+    pub contents: Vec<u8>,
 }
 
-/// All that is needed to get one plugin's code.
+impl Artifact {
+    /// One that comes with no manifest.
+    fn bare(contents: Vec<u8>) -> Self {
+        Self {
+            version: VERSION,
+            digest: digest(&contents),
+            manifest: None,
+            signature: None,
+            policy: Value::Null,
+            contents,
+        }
+    }
+}
+
+/// All that is needed to get one plugin's code, or its document.
 pub(crate) struct Fetcher {
     pub location: Location,
     name: PluginName,
@@ -109,7 +125,7 @@ impl Fetcher {
     }
 
     pub(crate) fn require_key(&mut self, pem: &[u8]) -> Result<(), Error> {
-        if matches!(self.location, Location::File(_)) {
+        if !matches!(self.location, Location::Registry(_)) {
             return Err(Error::invalid_value(
                 "only a plugin from a registry has a signature to check",
             ));
@@ -157,7 +173,7 @@ impl Fetcher {
                     .await?
                     .as_bytes(),
             )),
-            Location::File(_) => Ok(self.fetch(None, &no_progress()).await?.digest),
+            _ => Ok(self.fetch(None, &no_progress()).await?.digest),
         }
     }
 
@@ -166,16 +182,9 @@ impl Fetcher {
         let artifact = match &self.location {
             Location::File(path) => {
                 let path = path.clone();
-                let (digest, wasm) = blocking(move || read_component(&path).map(|wasm| (digest(&wasm), wasm))).await?;
-                Artifact {
-                    version: VERSION,
-                    digest,
-                    manifest: None,
-                    signature: None,
-                    policy: Value::Null,
-                    wasm,
-                }
+                blocking(move || read_component(&path).map(Artifact::bare)).await?
             }
+            Location::Document(_, address) => Artifact::bare(self.document(address).await?),
             Location::Registry(reference) => {
                 let key = self.key()?;
                 let registry = self.registry(reference, RegistryOperation::Pull).await?;
@@ -197,7 +206,7 @@ impl Fetcher {
                     manifest: Some(manifest),
                     signature,
                     policy,
-                    wasm,
+                    contents: wasm,
                 }
             }
         };
@@ -208,6 +217,39 @@ impl Fetcher {
             )));
         }
         Ok(artifact)
+    }
+
+    async fn document(&self, address: &Address) -> Result<Vec<u8>, Error> {
+        let document = match address {
+            Address::File(path) => {
+                let path = path.clone();
+                blocking(move || read_component(&path)).await?
+            }
+            Address::Url(url) => {
+                let downloaded = self.network.download(url, MAX_DOCUMENT_BYTES).await;
+                downloaded
+                    .map_err(|error| Error::Download {
+                        url: url.to_string(),
+                        source: error,
+                    })?
+                    .into()
+            }
+        };
+        if document.len() > MAX_DOCUMENT_BYTES {
+            return Err(Error::invalid_value(format!(
+                "the document is larger than the limit of {} MiB",
+                MAX_DOCUMENT_BYTES >> 20
+            )));
+        }
+        Ok(document)
+    }
+
+    fn extension(&self) -> &'static str {
+        if matches!(self.location, Location::Document(..)) {
+            "document"
+        } else {
+            "wasm"
+        }
     }
 
     /// The path of the home's copy. Its name depends on the source too, so that it stops serving when the config names
@@ -222,7 +264,7 @@ impl Fetcher {
         let Some(path) = self.copy_of(&artifact.digest) else {
             return Ok(());
         };
-        disk::replace(&path.with_extension("wasm"), &artifact.wasm[..]).at(&path)?;
+        disk::replace(&path.with_extension(self.extension()), &artifact.contents[..]).at(&path)?;
         disk::replace(&path.with_extension("json"), json!(artifact).to_string().as_bytes()).at(&path)?;
         Ok(())
     }
@@ -257,7 +299,7 @@ impl Fetcher {
     fn kept(&self, pin: &str) -> Result<Option<Vec<u8>>, Error> {
         let Some(path) = self.copy_of(pin) else { return Ok(None) };
         let read = |extension| disk::unless_missing(std::fs::read(path.with_extension(extension))).at(&path);
-        let Some((record, wasm)) = read("json")?.zip(read("wasm")?) else {
+        let Some((record, wasm)) = read("json")?.zip(read(self.extension())?) else {
             return Ok(None);
         };
         let is_whole = |artifact: &Artifact| match &artifact.manifest {
@@ -311,6 +353,6 @@ impl Fetcher {
                 self.name
             );
         }
-        Ok(artifact.wasm.clone())
+        Ok(artifact.contents.clone())
     }
 }

@@ -35,6 +35,12 @@ impl Globs {
         self.patterns.is_empty()
     }
 
+    /// Whether these have every pattern of `other`, or one that matches every name.
+    pub(crate) fn includes(&self, other: &Self) -> bool {
+        let has = |pattern: &str| self.patterns.iter().any(|own| own == pattern);
+        has("*") || other.patterns.iter().all(|pattern| has(pattern))
+    }
+
     /// The patterns that match none of these names.
     pub(crate) fn unmatched<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = &String> {
         let mut is_used = vec![false; self.patterns.len()];

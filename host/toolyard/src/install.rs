@@ -1,5 +1,6 @@
 //! Putting plugins into a home and taking them out: from files, OCI registries, npm and PyPI.
 
+mod bundled;
 mod checks;
 #[cfg(feature = "oauth")]
 mod login;
@@ -20,9 +21,8 @@ pub(crate) use server_update::held_difference;
 use toolyard_disk as disk;
 use toolyard_disk::AtPath;
 pub use update::{Update, UpdateMode, UpdateState};
-use url::Url;
 
-use crate::catalog::{Inspector, Plan, PluginInfo, Source, Want, unmet};
+use crate::catalog::{Inspector, Plan, PluginInfo, Source, Want, reader_in, web_url};
 use crate::component::read_component;
 use crate::config::{ConfigFile, GRANT_KEYS, RuntimeKind};
 use crate::editor::ConfigEditor;
@@ -68,7 +68,7 @@ impl std::fmt::Debug for Installer {
 /// What to install.
 #[derive(Clone, Debug, Default)]
 pub struct InstallRequest {
-    /// `oci://registry/name:tag`, `npm:PKG`, `pypi:PKG`, a server's URL, or the path of a component.
+    /// `oci://registry/name:tag`, `npm:PKG`, `pypi:PKG`, `builtin:NAME`, `openapi:FILE_OR_URL`, a server's URL, or the path of a component.
     pub source: String,
     /// By default, the repository's last part or the file's stem.
     pub name: Option<PluginName>,
@@ -86,6 +86,10 @@ pub struct InstallRequest {
     pub env: Vec<(String, String)>,
     /// Whether to put the tools that a package says are read-only into `read_only`.
     pub accept_read_only: bool,
+    /// Members for the `config` table of a bundled plugin.
+    pub config: serde_json::Map<String, serde_json::Value>,
+    /// Whether to set `listed = false`.
+    pub is_unlisted: bool,
 }
 
 /// A plugin that has been installed.
@@ -94,7 +98,7 @@ pub struct InstallRequest {
 pub struct Installed {
     /// The plugin as it is with no grants.
     pub info: PluginInfo,
-    /// The digest in the config. A remote server has none.
+    /// The digest in the config. A remote server and a bundled plugin have none.
     pub pin: String,
     /// Whether its signature was checked.
     pub is_signed: bool,
@@ -159,7 +163,25 @@ impl Installer {
         self.settings
             .plugins
             .iter()
-            .any(|plugin| plugin.name.eq_ignore_ascii_case(name))
+            .any(|plugin| plugin.reserves_its_name() && plugin.name.eq_ignore_ascii_case(name))
+    }
+
+    /// Fails unless the request may have this name.
+    fn check_name(
+        &self,
+        inspector: &Inspector,
+        name: &PluginName,
+        request: &InstallRequest,
+        is_same: impl Fn(&Plan) -> bool,
+    ) -> Result<(), Error> {
+        if self.is_bundled(name) {
+            return Err(Error::BundledName(name.to_string()));
+        }
+        if request.replace {
+            Ok(())
+        } else {
+            self.check_vacant(inspector, name, is_same)
+        }
     }
 
     /// A plugin from one place must not come by what was granted to one from another.
@@ -194,11 +216,33 @@ impl Installer {
     ///
     /// A remote server is granted only its own origin, and the public ones that signing in to it needs.
     pub async fn install(&self, request: InstallRequest) -> Result<Installed, Error> {
+        let is_unlisted = request.is_unlisted;
+        let mut installed = self.install_source(request).await?;
+        if is_unlisted {
+            let unlisted = serde_json::Map::from_iter([("listed".into(), false.into())]);
+            self.set_keys(&installed.info.name, unlisted).await?;
+            installed.info.listed = false;
+        }
+        Ok(installed)
+    }
+
+    async fn install_source(&self, request: InstallRequest) -> Result<Installed, Error> {
+        let builtin = request.source.trim().strip_prefix("builtin:").map(str::to_owned);
+        let is_bundled = builtin.is_some() || reader_in(&request.source).is_some();
+        if !is_bundled && !request.config.is_empty() {
+            return Err(Error::invalid_value(
+                "a config can be given only for builtin:… and openapi:…",
+            ));
+        }
+        if is_bundled && request.public_key.is_some() {
+            return Err(Error::invalid_value(
+                "only a plugin from a registry has a signature to check",
+            ));
+        }
         if let Some(spec) = PackageSpec::parse(&request.source) {
             return self.install_package(spec?, request).await;
         }
-        let url = Url::parse(request.source.trim()).ok();
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = web_url(request.source.trim());
         let kind = if url.is_some() {
             RuntimeKind::Remote
         } else {
@@ -213,27 +257,27 @@ impl Installer {
                 "arguments, variables and a process are only for npm:… and pypi:…",
             ));
         }
-        match url {
-            Some(url) => self.install_remote(url, request).await,
-            None => self.install_component(request).await,
+        if let Some(url) = url {
+            return self.install_remote(url, request).await;
+        }
+        if let Some(builtin) = builtin {
+            return self.install_builtin(&builtin, request).await;
+        }
+        match Location::parse(&request.source, |path| absolute(path).unwrap_or_else(|_| path.into()))? {
+            location @ Location::Document(..) => self.install_document(location, request).await,
+            location => self.install_component(location, request).await,
         }
     }
 
-    async fn install_component(&self, request: InstallRequest) -> Result<Installed, Error> {
-        let location = Location::parse(&request.source, |path| absolute(path).unwrap_or_else(|_| path.into()))?;
-        let name = match request.name {
+    async fn install_component(&self, location: Location, request: InstallRequest) -> Result<Installed, Error> {
+        let name = match request.name.clone() {
             Some(name) => name,
             None => location.name().map_err(|error| Error::UnnamedPlugin(error.into()))?,
         };
-        if self.is_bundled(&name) {
-            return Err(Error::BundledName(name.to_string()));
-        }
         let _lock = self.lock_installs().await?;
         let inspector = self.inspector()?;
-        if !request.replace {
-            let is_same = |plan: &Plan| matches!(&plan.source, Source::Installed(fetcher, _) if fetcher.location.place() == location.place());
-            self.check_vacant(&inspector, &name, is_same)?;
-        }
+        let is_same = |plan: &Plan| matches!(&plan.source, Source::Installed(fetcher, _) if fetcher.location.place() == location.place());
+        self.check_name(&inspector, &name, &request, is_same)?;
         let mut fetcher = self.fetcher(&inspector, &name, location);
         let new_key = request
             .public_key
@@ -244,10 +288,10 @@ impl Installer {
         }
         let artifact = fetcher.fetch(None, &self.progress).await?;
         let server = inspector
-            .examine(&name, artifact.wasm.clone(), artifact.policy.clone())
+            .examine(&name, artifact.contents.clone(), artifact.policy.clone())
             .await?;
 
-        let info = PluginInfo::alone(&server, fetcher.location.to_string());
+        let source = fetcher.location.to_string();
         let pin = artifact.digest.clone();
         let is_signed = fetcher.has_key();
         let plugin = name.clone();
@@ -261,17 +305,9 @@ impl Installer {
             Ok(())
         };
         ConfigEditor::with_storage(&self.storage).apply(keep_and_pin).await?;
-        let lacking = self
-            .inspector()?
-            .plan(&name)
-            .map(|plan| unmet(&server, &plan))
-            .unwrap_or_default();
         Ok(Installed {
-            not_a_component: None,
-            info,
-            pin,
             is_signed,
-            wants: lacking.into_iter().map(|wanted| Want::new(wanted, &name)).collect(),
+            ..self.report(&server, source, pin)?
         })
     }
 

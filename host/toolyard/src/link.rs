@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
 use toolyard_protocol::abilities::Abilities;
 use toolyard_protocol::headers::Headers;
 use toolyard_protocol::{ClientInfo, Incoming, Message, Meta, Method, Revision};
@@ -27,6 +28,8 @@ pub(crate) struct Link {
     pub address: Option<IpAddr>,
     pub outbox: Option<Outbox>,
     pub headers: Option<HttpHeaders>,
+    /// Over HTTP, this is cancelled when the connection is lost or its listener closes.
+    pub departed: Option<Arc<CancellationToken>>,
     /// Whether the client has too many answers still to read. Only stdio and other streams report this.
     pub is_behind: Option<watch::Receiver<bool>>,
 }
@@ -57,6 +60,7 @@ impl Link {
             session_id: None,
             outbox: None,
             headers: None,
+            departed: None,
             is_behind: None,
         }
     }
@@ -67,6 +71,20 @@ impl Link {
             session,
             ..self
         }
+    }
+
+    /// Resolves once nobody is left to take an answer.
+    pub async fn abandoned(&self) {
+        let tokens = self
+            .session
+            .iter()
+            .map(|session| &session.ended)
+            .chain(self.departed.as_deref());
+        let endings: Vec<_> = tokens.map(|token| Box::pin(token.cancelled())).collect();
+        if endings.is_empty() {
+            return std::future::pending().await;
+        }
+        futures_util::future::select_all(endings).await;
     }
 
     pub fn version_header(&self) -> Option<&str> {

@@ -32,7 +32,17 @@ pub struct Plugin {
     pub(crate) name: PluginName,
     pub(crate) contents: Contents,
     pub(crate) defaults: Map<String, Value>,
-    pub(crate) is_on_request: bool,
+    pub(crate) availability: Availability,
+}
+
+/// What it takes for a plugin that the application brings to be served.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Availability {
+    Always,
+    /// The config must have a table with its name, or name it as a source.
+    OnRequest,
+    /// The config must name it as a source. Its name is free for any plugin.
+    WhenInstalled,
 }
 
 #[derive(Clone)]
@@ -60,7 +70,7 @@ impl Plugin {
             name,
             contents,
             defaults: Map::new(),
-            is_on_request: false,
+            availability: Availability::Always,
         }
     }
 
@@ -99,8 +109,18 @@ impl Plugin {
 
     /// Loads it only for the plugins that the config makes of it.
     pub fn on_request(mut self) -> Self {
-        self.is_on_request = true;
+        self.availability = Availability::OnRequest;
         self
+    }
+
+    /// Loads it only for the plugins whose source is `builtin:<name>`, and does not reserve its name.
+    pub fn when_installed(mut self) -> Self {
+        self.availability = Availability::WhenInstalled;
+        self
+    }
+
+    pub(crate) fn reserves_its_name(&self) -> bool {
+        self.availability != Availability::WhenInstalled
     }
 
     /// Gives it settings, written as under `[plugins.<name>]`. The config overrides them key by key.

@@ -35,20 +35,23 @@ impl ToolFilter {
         let idle = idle_allow
             .map(|rule| ("allow", "allows", rule))
             .chain(idle_deny.map(|rule| ("deny", "denies", rule)));
-        let warn = |(kind, verb, rule): (&str, &str, &String)| {
-            let part = rule.trim_matches('*').to_lowercase();
-            let nearest = suggestion(rule, names.iter().copied());
-            let remedy = if names.iter().any(|name| name.contains(&part)) {
-                format!("; a rule must match a whole name, as `*{part}*` would")
-            } else if nearest.is_empty() {
-                "; correct it, or remove it".into()
-            } else {
-                nearest
-            };
-            format!("the {kind} rule `{rule}` matches no tool, so it {verb} nothing{remedy}")
-        };
-        idle.map(warn).collect()
+        idle.map(|(kind, verb, rule)| idle_rule(kind, verb, rule, names))
+            .collect()
     }
+}
+
+/// The warning about a rule that matches none of these names.
+pub(crate) fn idle_rule(kind: &str, verb: &str, rule: &str, names: &[&str]) -> String {
+    let part = rule.trim_matches('*').to_lowercase();
+    let nearest = suggestion(rule, names.iter().copied());
+    let remedy = if names.iter().any(|name| name.contains(&part)) {
+        format!("; a rule must match a whole name, as `*{part}*` would")
+    } else if nearest.is_empty() {
+        "; correct it, or remove it".into()
+    } else {
+        nearest
+    };
+    format!("the {kind} rule `{rule}` matches no tool, so it {verb} nothing{remedy}")
 }
 
 /// What a caller may see and use. The same rule serves listing and calling.

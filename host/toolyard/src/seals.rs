@@ -26,6 +26,9 @@ pub(crate) struct Progress {
     /// What a server handed out with its last questions, to be given back with the answers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub servers_state: Option<String>,
+    /// The state of the call that this one was forwarded to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forwarded: Option<String>,
     /// The ticket of the request that waits in a server for an answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parked: Option<String>,

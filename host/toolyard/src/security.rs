@@ -1,5 +1,6 @@
 //! The security check.
 
+mod callers;
 mod plugin;
 
 use std::sync::Arc;
@@ -99,6 +100,8 @@ pub(crate) async fn check(host: &Arc<HostState>, depth: JournalCheck) -> Result<
         check.other_hosts();
         check.files();
         check.journal(journal);
+        check.ways_to_leak(&catalog, keys.as_deref().unwrap_or_default());
+        check.unfindable_tools(&catalog);
         check.keys(keys, &catalog);
         if is_uncopied {
             check.uncopied();

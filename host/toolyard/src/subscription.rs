@@ -216,7 +216,7 @@ fn fingerprints(catalog: &Catalog, caller: &Caller) -> [(Kind, u64); 3] {
     [Kind::Tool, Kind::Resource, Kind::Prompt].map(|topic| {
         let mut hasher = DefaultHasher::new();
         for kind in Kind::ALL.into_iter().filter(|kind| kind.topic() == topic.topic()) {
-            for item in catalog.visible(kind, caller) {
+            for item in catalog.shown(kind, caller) {
                 (
                     item.rendered(Revision::NEWEST),
                     catalog.servers[item.server()].announcements[kind as usize],

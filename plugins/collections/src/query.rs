@@ -30,7 +30,7 @@ pub fn describe(collections: &[Collection]) -> Value {
         "having": { "type": "object", "description": "Like `where`, on the names in `select`." },
         "order": { "type": ["string", "array"], "items": { "type": "string" }, "description": r#"Selected names or columns; "-name" for descending."# },
         "limit": { "type": "integer", "default": DEFAULT_LIMIT, "description": format!("From 1 to {MAX_LIMIT}.") },
-        "offset": { "type": "integer", "default": 0 },
+        "offset": { "type": "integer" },
     });
     // Whoever is denied a table's list must not read that table here.
     let names = collections

@@ -75,7 +75,7 @@ fn list_arguments(collection: &Collection) -> Value {
         r#"Each field's value, or operators such as {"gte": 3}: eq, ne, lt, lte, gt, gte, in, contains."#.into();
     let properties = json!({
         "limit": { "type": "integer", "default": DEFAULT_LIMIT, "description": format!("From 1 to {MAX_LIMIT}.") },
-        "offset": { "type": "integer", "default": 0 },
+        "offset": { "type": "integer" },
         "where": conditions,
         "order": { "type": ["string", "array"], "items": { "type": "string" }, "description": r#"A field, or several; "-field" or "field desc" for descending."# },
     });
@@ -105,6 +105,7 @@ pub fn describe(collection: &Collection) -> Vec<Value> {
     let writes = |destructive: bool| json!({ "readOnlyHint": false, "destructiveHint": destructive, "idempotentHint": destructive, "openWorldHint": false });
     let key: Vec<&str> = collection.key_columns().map(|column| &*column.name).collect();
     let id = match key[..] {
+        [only] if only == "id" => json!({ "type": ["string", "number"] }),
         [only] => json!({ "type": ["string", "number"], "description": format!("The row's `{only}`.") }),
         _ => {
             json!({ "type": ["object", "array", "string"], "items": {}, "description": format!("An object with the row's `{}`.", key.join("` and `")) })
@@ -113,7 +114,7 @@ pub fn describe(collection: &Collection) -> Vec<Value> {
 
     let mut tools = vec![tool(
         "list",
-        format!("Lists {rows} of {table}, a page at a time."),
+        format!("Lists {rows} of {table}."),
         list_arguments(collection),
         reads.clone(),
     )];

@@ -28,25 +28,25 @@ use plan::{Choices, Level, Options, Plan};
 use toolyard_sdk::{Result, Wants, tool};
 use workspace::Folder;
 
-/// Lists the workspace's protected packages, and whether their sources have changed.
+/// Lists the protected packages, and whether their sources have changed.
 #[tool(read_only, open_world = false)]
 fn status() -> Result<verify::Status> {
     verify::status()
 }
 
-/// Describes a package's entry points, modules and sizes, and what protecting it would break or leak.
+/// Gives a package's entry points, modules and sizes, and what protecting it would break or leak.
 #[tool(read_only, strict, open_world = false)]
 fn analyze(
-    /// The package's folder in the workspace.
+    /// Its folder in the workspace.
     path: &str,
 ) -> Result<analyze::Analysis> {
     analyze::analyze(&Folder::resolve(path)?)
 }
 
-/// Plans protecting a package: what becomes of each file, and what would break or leak. Its plan_id holds until an input changes.
+/// Plans what becomes of each file of a package, and what would break or leak. Its plan_id holds until an input changes.
 #[tool(read_only, strict, open_world = false)]
 fn plan(
-    /// The package's folder in the workspace.
+    /// Its folder in the workspace.
     path: &str,
     /// `minify` by default; `licensed` also encrypts.
     level: Option<Level>,
@@ -54,9 +54,9 @@ fn plan(
     public_key: Option<String>,
     /// For `licensed`: such as https://shop.example.com/plugins/commerce.
     activation_url: Option<String>,
-    /// For `licensed`: the package's paths or globs to encrypt; by default, all.
+    /// For `licensed`: paths or globs to encrypt; by default, all.
     modules: Option<Vec<String>>,
-    /// The package's paths or globs to leave out.
+    /// Paths or globs to leave out.
     exclude: Option<Vec<String>>,
     /// Findings that the user accepts, as file:line.
     allow: Option<Vec<String>>,

@@ -30,6 +30,21 @@ pub fn config<T: DeserializeOwned>() -> Result<T> {
     })
 }
 
+/// A folder that the operator has granted.
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Folder {
+    /// Where the plugin sees it.
+    pub path: String,
+    /// Whether the plugin may change it.
+    pub write: bool,
+}
+
+/// The folders that the plugin is granted.
+pub fn folders() -> Vec<Folder> {
+    serde_json::from_str(&host::folders()).unwrap_or_default()
+}
+
 /// The error's message without its line and column, which are in JSON that the reader has never seen.
 pub(crate) fn without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();

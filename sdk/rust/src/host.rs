@@ -3,7 +3,10 @@
 pub(crate) use crate::__private::bindings::toolyard::plugin::logging::Level;
 #[cfg(target_family = "wasm")]
 pub(crate) use crate::__private::bindings::toolyard::plugin::{
-    changes::*, config::get as config, context::*, logging::log,
+    changes::*,
+    config::{folders, get as config},
+    context::*,
+    logging::log,
 };
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use crate::testing::stand_ins::*;

@@ -147,6 +147,8 @@ impl Outgoing {
 pub struct Incoming {
     /// The status.
     pub status: StatusCode,
+    /// Where it came from, after any redirects.
+    pub url: Url,
     /// The headers.
     pub headers: HeaderMap,
     body: wire::BodyReader,

@@ -18,6 +18,7 @@
 //! the operator's log. The functions stay ordinary, so `cargo test` runs them natively.
 
 pub mod ask;
+pub mod calls;
 pub mod changes;
 mod content;
 mod context;
@@ -39,14 +40,14 @@ mod tools;
 mod wants;
 
 pub use content::Content;
-pub use context::{caller, config, forwards_credential, fractional_progress, progress, request_id};
+pub use context::{Folder, caller, config, folders, forwards_credential, fractional_progress, progress, request_id};
 pub use error::{Error, Result};
 pub use output::{Output, ToolOutput};
 pub use prompts::Message;
 pub use schema::{input_schema, output_schema};
 pub use serde_json::{Value, json};
 pub use tools::{DynamicTools, ToolList};
-pub use wants::Wants;
+pub use wants::{BoundSecret, Wants};
 pub use {schemars, serde, serde_json};
 
 /// ```
@@ -84,6 +85,7 @@ pub use toolyard_sdk_macros::resource;
 /// | `strict` | An unknown argument is an error. |
 /// | `name`, `title`, `description`, `icon` | Given as `name = "…"`; `icon` is a URL. |
 /// | `destructive`, `idempotent`, `open_world` | MCP's hints; `= false` denies one. |
+/// | `when = f()` | It is listed only if that is true when the plugin loads. |
 /// | `input_schema = json!(…)` | Replaces the derived schema. |
 /// | `meta = json!({…})` | Its `_meta`, such as the page of an MCP App. |
 pub use toolyard_sdk_macros::tool;

@@ -57,6 +57,10 @@ pub(crate) mod stand_ins {
         CONFIG.with_borrow(ToString::to_string)
     }
 
+    pub fn folders() -> String {
+        "[]".into()
+    }
+
     pub fn log(level: crate::host::Level, message: &str) {
         eprintln!("{level:?}: {message}");
     }

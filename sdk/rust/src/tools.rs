@@ -9,6 +9,7 @@ use crate::{Error, Result, ToolOutput};
 #[doc(hidden)]
 pub struct Tool {
     pub name: &'static str,
+    pub is_listed: fn() -> bool,
     pub describe: fn() -> Value,
     pub call: fn(&str) -> Result<ToolOutput>,
 }
@@ -59,6 +60,7 @@ impl<P: Defines> Guest for Exports<P> {
         let tools: Vec<Value> = plugin
             .tools
             .iter()
+            .filter(|tool| (tool.is_listed)())
             .map(|tool| (tool.describe)())
             .chain(dynamic.tools)
             .collect();

@@ -12,7 +12,7 @@ from support.terminal import on_terminal
 
 BUNDLED = ["protect", "commerce", "receipt-log", "collections"]
 # What a model was shown of the bundled tools in 0.1.0, with one tool fewer.
-RELEASED_BYTES = 22_000
+RELEASED_BYTES = 22_218
 
 
 def plugins(home):
@@ -32,7 +32,7 @@ def test_plugins_shows_each_ones_state_cost_and_lack(home):
 def test_the_bundled_definitions_take_two_thirds_of_what_they_did(home):
     tools = json.loads(home.run("tools", "--json").stdout)
     shown = [[tool["name"], tool["description"], tool["inputSchema"]] for tool in tools]
-    assert len(json.dumps(shown, separators=(",", ":"))) <= RELEASED_BYTES * 2 / 3 + 200
+    assert len(json.dumps(shown, separators=(",", ":"))) <= RELEASED_BYTES * 2 / 3
 
 
 def test_disabling_reaches_a_running_host_and_no_admin_tool_undoes_it(home):

@@ -74,6 +74,25 @@ def test_a_call_expires_and_the_model_is_never_told_how_to_approve(home, data):
     assert "No call is waiting" in on_terminal(home, "approve")
 
 
+@pytest.mark.parametrize("ending", ["the client leaves", "the host stops"])
+def test_a_call_that_nobody_waits_for_can_no_longer_be_approved(home, data, ending):
+    server = prepare(home, data).http("--only", "puppet", "--no-auth")
+    connection = server.connect()
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": writing()}
+    connection.request("POST", "/mcp", json.dumps(message), {"Content-Type": "application/json"})
+    wait_until_asked(server)
+    connection.close() if ending == "the client leaves" else server.process.terminate()
+    assert [entry["code"] for entry in eventually(lambda: calls(home))] == ["STOPPED"]
+    assert "No call is waiting" in on_terminal(home, "approve") and not (data / "a").exists()
+
+
+def test_an_approve_rule_that_matches_no_tool_is_warned_of(home):
+    configure(home.drop("puppet"), 'approve = ["write"]', puppet={"approve": ["puppet-rite"]})
+    said = home.run("doctor", check=False).stdout
+    assert "the approve rule `write` matches no tool, so it guards nothing" in said and "`*write*`" in said
+    assert "the approve rule `puppet-rite` matches no tool" in said
+
+
 def test_only_a_person_at_a_terminal_can_answer_and_only_what_they_have_seen(home, data):
     client = Client(server := prepare(home, data).stdio("--only", "puppet"))
     follower = Terminal(home, "approve", "--follow").answer("Waiting for calls", "y")

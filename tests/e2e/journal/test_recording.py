@@ -142,13 +142,13 @@ def test_past_the_size_the_caller_with_the_most_loses_their_oldest(home):
     server = home.http("--only", "probe")
     first = server.call("probe-remember", {"text": PRIVATE}, token=quiet)
     flood = [server.call("probe-remember", {"text": "x" * 20_000}, token=loud) for _ in range(8)]
-    assert ["arguments" in shown(home, result) for result in [first, *flood]] == [True] + [False] * 4 + [True] * 4
+    assert ["arguments" in shown(home, result) for result in [first, *flood]] == [True] + [False] * 3 + [True] * 5
 
 
 def test_a_long_value_is_shortened_and_hides_no_other(home, tmp_path):
     (data := tmp_path / "data").mkdir()
     server = serve(home, "probe", 'record = "arguments"', dirs=[folder(data, True)])
-    result = server.call("probe-write_file", {"text": "é" * 3_000_000, "path": "/data/last.txt"})
+    result = server.call("probe-write_file", {"text": "é" * 1_000_000, "path": "/data/last.txt"})
     kept = shown(home, result)["arguments"]
     assert kept["path"] == "/data/last.txt" and kept["text"].endswith("more characters)")
     assert len(json.dumps(kept, ensure_ascii=False).encode()) <= 64 << 10

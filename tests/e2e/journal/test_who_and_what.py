@@ -95,6 +95,8 @@ def test_files_are_counted_once_each(home, tmp_path, steps, count):
 
 @pytest.mark.engines("sqlite", "postgres")
 def test_only_rows_that_are_committed_count(home):
+    if home.engine == "postgres":
+        home.init("puppet")
     puppet = Puppet(serve(home, "puppet", sql=True))
     puppet.write("CREATE TABLE t (n integer PRIMARY KEY)")
     for steps, count in [

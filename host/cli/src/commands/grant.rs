@@ -49,6 +49,12 @@ enum What {
     },
     /// Asking the client's model, which spends the user's money
     Sampling,
+    /// Calling other plugins' tools, within the scope of whoever calls it
+    Calls {
+        /// Such as 'github-*', or '*' for all
+        #[arg(value_name = "GLOB")]
+        tools: String,
+    },
 }
 
 impl Args {
@@ -63,6 +69,7 @@ impl Args {
             What::Sql { file: Some(name), .. } => Grant::database(&name, |file| file.into()),
             What::Sql { share, .. } => share.map_or(Grant::Sql(None), Grant::SharedSql),
             What::Sampling => Grant::Sampling,
+            What::Calls { tools } => Grant::Calls(tools),
         };
         let editor = ConfigEditor::of(home);
         if self.revoke {

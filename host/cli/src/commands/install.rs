@@ -3,14 +3,19 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use serde_json::{Map, Value, json};
 use toolyard::{Home, InstallRequest, Installed, Installer, PluginInfo, PluginName, RuntimeKind, Storage};
 
 use super::Selection;
 use crate::print::{inert, say, summary, table};
 
+const SHOWN_TOOLS: usize = 60;
+
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
+  toolyard install builtin:files
+  toolyard install openapi:https://api.example.com/openapi.json --unlisted
   toolyard install npm:@modelcontextprotocol/server-filesystem -- ~/notes
   toolyard install pypi:mcp-server-time --name time
   toolyard install https://mcp.example.com/mcp
@@ -18,7 +23,7 @@ Examples:
   toolyard install oci://registry.example/team/notes:1 --key cosign.pub
   toolyard install ./notes.wasm")]
 pub struct Install {
-    /// npm:PKG[@V], pypi:PKG[@V], a server's URL, oci://registry/name:tag, or a .wasm file
+    /// builtin:NAME, openapi:FILE_OR_URL, npm:PKG[@V], pypi:PKG[@V], a server's URL, oci://registry/name:tag, or a .wasm file
     source: String,
     /// The plugin's name [default: the last part of the source]
     #[arg(long)]
@@ -41,6 +46,12 @@ pub struct Install {
     /// Believe a server about which of its tools only read
     #[arg(long)]
     accept_read_only: bool,
+    /// A setting for builtin: or openapi:, such as base_url=https://api.example.com; repeat a key for a list
+    #[arg(long, value_name = "K=V", value_parser = pair)]
+    config: Vec<(String, String)>,
+    /// Keep its tools out of clients' lists, to be found through the toolbox
+    #[arg(long)]
+    unlisted: bool,
     /// The arguments of a package's server
     #[arg(last = true)]
     args: Vec<String>,
@@ -51,6 +62,20 @@ pub fn pair(text: &str) -> Result<(String, String)> {
         .split_once('=')
         .context("it needs a name, then =, and then a value")?;
     Ok((name.into(), value.into()))
+}
+
+/// A value is JSON if it can be, and text otherwise. A key that is repeated gets a list.
+fn config_table(pairs: Vec<(String, String)>) -> Map<String, Value> {
+    let mut table = Map::new();
+    for (key, text) in pairs {
+        let value = serde_json::from_str(&text).unwrap_or(Value::String(text));
+        match table.get_mut(&key) {
+            Some(Value::Array(values)) => values.push(value),
+            Some(first) => *first = json!([first, value]),
+            None => _ = table.insert(key, value),
+        }
+    }
+    table
 }
 
 #[derive(clap::Args)]
@@ -96,7 +121,7 @@ pub fn installer(home: Home) -> Result<Installer> {
 
 /// Prints a plugin's tools, and how to accept what a server says of them.
 pub fn print_tools(info: &PluginInfo) -> Result<()> {
-    let rows = info.tools.iter().map(|tool| {
+    let rows = info.tools.iter().take(SHOWN_TOOLS).map(|tool| {
         let action = match (tool.writes, tool.claims_read_only) {
             (false, _) => "read",
             (true, true) => "write (says read-only)",
@@ -105,6 +130,21 @@ pub fn print_tools(info: &PluginInfo) -> Result<()> {
         [tool.name.clone(), action.into(), summary(&tool.description)]
     });
     table("  ", rows)?;
+    if info.tools.len() > SHOWN_TOOLS {
+        say!(
+            "  and {} more, which `toolyard inspect {}` shows",
+            info.tools.len() - SHOWN_TOOLS,
+            info.name
+        );
+    }
+    if info.tools.len() > SHOWN_TOOLS && info.listed {
+        say!(
+            "\nThese put {} into every conversation. To have a model search for them instead, set `listed = false` \
+             under [plugins.{}], and run `toolyard install builtin:toolbox`.",
+            super::plugins::cost([info]),
+            info.name
+        );
+    }
     let claimed = info.tools.iter().filter(|tool| tool.claims_read_only);
     if claimed.clone().any(|tool| tool.writes) {
         let names: Vec<&str> = claimed.map(|tool| &*tool.name).collect();
@@ -136,6 +176,8 @@ impl Install {
             args: self.args,
             env: self.env,
             accept_read_only: self.accept_read_only,
+            config: config_table(self.config),
+            is_unlisted: self.unlisted,
         };
         let Installed {
             info,
@@ -165,7 +207,7 @@ impl Install {
                 "It may reach {}",
                 Vec::from_iter(hosts.filter_map(|host| host.as_str())).join(", ")
             );
-        } else {
+        } else if !pin.is_empty() {
             say!(
                 "Pinned {pin}{}",
                 if is_signed { ", with a valid signature" } else { "" }

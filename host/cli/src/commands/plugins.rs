@@ -31,7 +31,7 @@ pub async fn load(home: Home, selection: Selection) -> Result<Vec<PluginInfo>> {
 pub fn cost<'a>(plugins: impl IntoIterator<Item = &'a PluginInfo>) -> String {
     let running = plugins
         .into_iter()
-        .filter(|plugin| plugin.state == PluginState::Running);
+        .filter(|plugin| plugin.state == PluginState::Running && plugin.listed);
     let (tools, tokens) = running.fold((0, 0), |(tools, tokens), plugin| {
         (tools + plugin.tools.len(), tokens + plugin.tokens)
     });
@@ -55,7 +55,11 @@ fn row(plugin: &PluginInfo) -> [String; 6] {
         plugin.state.to_string(),
         plugin.runtime.to_string(),
         if_running(plugin.tools.len()),
-        if_running(roughly(plugin.tokens)),
+        if plugin.listed {
+            if_running(roughly(plugin.tokens))
+        } else {
+            "unlisted".into()
+        },
         plugin.lacking.join(", "),
     ]
 }
@@ -78,6 +82,14 @@ impl List {
             "\nEvery conversation gets {}. `toolyard disable NAME` leaves a plugin out, and `toolyard inspect NAME` shows one.",
             cost(&plugins)
         );
+        let is_installed = |name: &str| plugins.iter().any(|plugin| plugin.source == format!("builtin:{name}"));
+        let others = ["files", "fetch", "toolbox"]
+            .into_iter()
+            .filter(|name| !is_installed(name));
+        let others: Vec<String> = others.map(|name| format!("builtin:{name}")).collect();
+        if !others.is_empty() {
+            eprintln!("`toolyard install` can add {}, and more.", others.join(", "));
+        }
         Ok(())
     }
 }

@@ -60,6 +60,9 @@ impl Args {
             let own: Vec<Value> = tools.extract_if(.., |tool| has(plugin, tool)).collect();
             print_group(&format!("{}: {}", plugin.name, plugins::cost([plugin])), &own)?;
         }
+        for plugin in plugins.iter().filter(|plugin| !plugin.listed) {
+            eprintln!("{0} is not listed; `toolyard inspect {0}` shows its tools", plugin.name);
+        }
         print_group("yard: the host's own tools", &tools)?;
         eprintln!("To add tools, drop a .wasm file into {}", home.plugins().display());
         Ok(())

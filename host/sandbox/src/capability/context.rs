@@ -1,5 +1,7 @@
 //! The call in progress, the plugin's config, and the plugin's reports of changes.
 
+use serde_json::{Value, json};
+
 use crate::bindings::{changes, config, context, types};
 use crate::instance::State;
 use crate::{Change, Event, SecretValue};
@@ -49,6 +51,12 @@ impl context::Host for State {
 impl config::Host for State {
     fn get(&mut self) -> String {
         self.settings().config.clone()
+    }
+
+    fn folders(&mut self) -> String {
+        let dirs = self.settings().grants.dirs.iter();
+        let described = dirs.map(|dir| json!({ "path": dir.guest(), "write": dir.is_writable() }));
+        described.collect::<Value>().to_string()
     }
 }
 

@@ -26,6 +26,14 @@ pub(super) async fn obtain(
     arguments: &Arguments<'_>,
     record: &mut Record<'_>,
 ) -> Result<&'static str, Stop> {
+    if let Some(inner) = record.inner.filter(|inner| !inner.may_ask) {
+        let message = format!(
+            "{} needs approval, which {} cannot ask for in the middle of its work, so it was not run",
+            dialogue.item.name,
+            inner.parent.tool()
+        );
+        return Err(Failure::own("APPROVAL_REQUIRED", message).into());
+    }
     if let Some(ticket) = dialogue
         .ticket
         .filter(|_| dialogue.progress.approval != Stage::NotAsked)
@@ -43,9 +51,13 @@ pub(super) async fn obtain(
     let name = dialogue.item.name.clone();
     let question = question(&name, &arguments.json);
     if dialogue.progress.approval == Stage::NotAsked && dialogue.can_answer(&question).is_err() {
+        let again = match record.inner {
+            Some(inner) => format!("call {} again with `approved: true` beside `name`", inner.parent.tool()),
+            None => "call it again with `approved: true`".into(),
+        };
         let remedy = match approval {
             Approval::Auto if arguments.is_marked_approved => return Ok("argument"),
-            Approval::Auto => "ask the user, and if they agree, call it again with `approved: true`",
+            Approval::Auto => &format!("ask the user, and if they agree, {again}"),
             Approval::Person | Approval::Operator => {
                 "only a person can give it, and this client cannot ask one; use a client with elicitation"
             }
@@ -105,17 +117,12 @@ async fn ask_the_operator(
         arguments: Bounds::NONE.members(members).to_show(),
         at,
     };
-    let has_left = async {
-        match &link.session {
-            Some(session) => session.ended.cancelled().await,
-            None => host.lifecycle.closing.cancelled().await,
-        }
-    };
     let approvals = Approvals::of(storage);
     let decision = tokio::select! {
         decision = approvals.wait(&call, &link.caller.identity, &host.lifecycle.tasks) => decision,
         () = tokio::time::sleep(patience) => return Err(not_run("APPROVAL_EXPIRED", "which did not come in time")),
-        () = has_left => return Err(not_run("STOPPED", "which had not come when the session ended")),
+        () = link.abandoned() => return Err(not_run("STOPPED", "which had not come when the client left or the session ended")),
+        () = host.lifecycle.closing.cancelled() => return Err(not_run("STOPPED", "which had not come when the host began to shut down")),
     };
     match decision {
         Ok(Some(Decision { is_approved: true, by })) => Ok(by),

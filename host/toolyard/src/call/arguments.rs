@@ -9,6 +9,7 @@ use toolyard_protocol::{RpcError, params};
 use toolyard_sandbox::Failure;
 
 use super::Stop;
+use super::inner::InnerCall;
 use crate::catalog::{Item, Schema, Tool};
 use crate::link::RequestContext;
 
@@ -24,11 +25,12 @@ pub(super) async fn validate<'a>(
     item: &Arc<Item>,
     tool: &Tool,
     arguments: &'a params::Arguments,
+    inner: Option<&InnerCall<'_>>,
 ) -> Result<Arguments<'a>, Stop> {
     let RequestContext { link, revision, .. } = context;
     let invalid = |problem: String| {
         let message = format!("Invalid arguments for {}: {problem}", item.name);
-        if revision.reports_bad_arguments_as_result() {
+        if revision.reports_bad_arguments_as_result() || inner.is_some() {
             Stop::Failed(Failure::new("INVALID_ARGUMENTS", message))
         } else {
             RpcError::invalid_params(message).into()
@@ -44,7 +46,7 @@ pub(super) async fn validate<'a>(
     let headers = link
         .headers
         .as_ref()
-        .filter(|_| revision.is_stateless() && !tool.mirrored.is_empty());
+        .filter(|_| revision.is_stateless() && !tool.mirrored.is_empty() && inner.is_none());
     let check_headers = |arguments: &Value| match headers {
         Some(headers) => tool
             .mirrored
@@ -53,7 +55,10 @@ pub(super) async fn validate<'a>(
         None => Ok(()),
     };
     check_headers(&sent)?;
-    let is_marked_approved = tool.needs_approval && sent["approved"] == true;
+    let is_marked_approved = match inner {
+        Some(inner) => inner.is_marked_approved,
+        None => tool.needs_approval && sent["approved"] == true,
+    };
     let size = text.len();
     let checked = if tool.schema.is_quick(size) {
         tool.schema.check(&sent, size)
@@ -119,7 +124,7 @@ async fn on_another_thread<T: Send + 'static>(
     check.await.map_err(|error| error.to_string())?
 }
 
-fn without_approved(arguments: &str) -> Option<String> {
+pub(super) fn without_approved(arguments: &str) -> Option<String> {
     let mut members: Members = serde_json::from_str(arguments).ok()?;
     members.shift_remove("approved")?;
     serde_json::to_string(&members).ok()

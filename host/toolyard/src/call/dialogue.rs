@@ -117,6 +117,11 @@ impl<'a> Dialogue<'a> {
         Ok(dialogue)
     }
 
+    /// Makes every question fail, as it would for a client that can answer none.
+    pub fn ask_nothing(&mut self) {
+        self.capabilities = None;
+    }
+
     /// Names the caller and the request. Clients may write the same arguments in another order.
     fn binding(&self) -> Vec<u8> {
         let (uri, mut arguments) = match self.subject {

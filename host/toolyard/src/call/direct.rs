@@ -44,20 +44,25 @@ fn as_text(json: Vec<u8>) -> String {
     String::from_utf8(json).expect("JSON is UTF-8")
 }
 
+/// The parameters of a call whose arguments have come as text, and not in a message.
+pub(super) fn call_params(name: &str, arguments: &str) -> Result<CallTool, RpcError> {
+    let invalid = |problem| RpcError::invalid_params(format!("the arguments are not usable JSON: {problem}"));
+    check_bounds(arguments).map_err(invalid)?;
+    let arguments = RawValue::from_string(arguments.into()).map_err(|error| invalid(error.to_string()))?;
+    Ok(CallTool {
+        name: Some(name.into()),
+        arguments: Arguments::new(arguments),
+        resumption: Resumption::default(),
+    })
+}
+
 pub(crate) async fn call_directly(
     host: &Arc<HostState>,
     caller: &Arc<Caller>,
     name: &str,
     arguments: &str,
 ) -> Result<String, RpcError> {
-    let invalid = |problem| RpcError::invalid_params(format!("the arguments are not usable JSON: {problem}"));
-    check_bounds(arguments).map_err(invalid)?;
-    let arguments = RawValue::from_string(arguments.into()).map_err(|error| invalid(error.to_string()))?;
-    let params = CallTool {
-        name: Some(name.into()),
-        arguments: Arguments::new(arguments),
-        resumption: Resumption::default(),
-    };
+    let params = call_params(name, arguments)?;
     super::call_tool(Direct::new(host, caller).context(), &params)
         .await
         .map(as_text)

@@ -18,6 +18,7 @@ use toolyard_sandbox::{Call, EffectLog, Failure};
 use uuid::Uuid;
 
 use super::authority::CallAuthority;
+use super::inner::{InnerCall, InnerCalls};
 use crate::caller::Caller;
 use crate::catalog::{Item, Runtime};
 use crate::hooks::{PendingCall, ReceiptListener};
@@ -77,7 +78,7 @@ pub(crate) struct Record<'a> {
     started: Instant,
     target: Option<Arc<CallAuthority>>,
     /// What the call has changed. Only a write has this log.
-    effects: Option<Arc<EffectLog>>,
+    pub(super) effects: Option<Arc<EffectLog>>,
     /// The journal has been told that this write began, so it must be told how it ended.
     is_announced: bool,
     /// Makes `shutdown` wait for this call. A call that came after shutdown began has no token, and does not run.
@@ -92,6 +93,10 @@ pub(crate) struct Record<'a> {
     /// The caller is told that there is no such thing, and the journal is told why.
     pub is_out_of_scope: bool,
     pub has_invalid_arguments: bool,
+    /// If a plugin made this call, what ties it to that plugin's own.
+    pub(super) inner: Option<&'a InnerCall<'a>>,
+    /// The calls that this one's plugin makes, if it has that grant.
+    pub(super) inner_calls: Option<Arc<InnerCalls>>,
     /// One more member for the entry.
     pub detail: Option<(&'static str, Value)>,
 }
@@ -130,6 +135,8 @@ impl<'a> Record<'a> {
             is_out_of_scope: false,
             has_invalid_arguments: false,
             sender: Sender::default(),
+            inner: None,
+            inner_calls: None,
             detail: None,
             host,
             caller,
@@ -194,6 +201,8 @@ impl<'a> Record<'a> {
             effects: self.effects.clone(),
             authority: Some(self.authority()),
             forwarded: self.caller.forwarded.clone(),
+            tools: self.inner_calls.clone().map(|calls| calls as _),
+            is_inner: self.inner.is_some(),
             ..Call::default()
         }
     }
@@ -206,21 +215,24 @@ impl<'a> Record<'a> {
     }
 
     /// What the caller of a write that has failed must know before trying again.
-    pub(super) fn note_on_effects(&self, failure: &Failure) -> Option<&'static str> {
-        match self.effects.as_ref()?.close() {
+    pub(super) fn note_on_effects(&self, failure: &Failure) -> Option<String> {
+        let note = match self.effects.as_ref()?.close() {
             Effects::Some => Some("some or all of this call had already taken effect, so check before trying again"),
             // A plugin that reports a server's refusal knows more about it than the host does.
             Effects::Unknown if failure.is_an_interruption() => {
                 Some("this call may have taken effect, so check before trying again")
             }
             Effects::Unknown | Effects::None => None,
-        }
+        };
+        let of_inner_calls = self.inner_calls.as_ref().and_then(|calls| calls.account());
+        let notes: Vec<&str> = note.into_iter().chain(of_inner_calls.as_deref()).collect();
+        Some(notes.join("; ")).filter(|notes| !notes.is_empty())
     }
 
     /// Adds the note on effects to a failure's message.
     pub fn with_effects(&self, failure: Failure) -> Failure {
         match self.note_on_effects(&failure) {
-            Some(note) => failure.with_note(note),
+            Some(note) => failure.with_note(&note),
             None => failure,
         }
     }
@@ -242,6 +254,9 @@ impl<'a> Record<'a> {
             .text("runtime", target.map(|runtime| runtime.kind().name()))
             .text("digest", target.and_then(Runtime::digest))
             .text("caller", self.caller.id());
+        if let Some(inner) = self.inner {
+            receipt.text("parent", inner.parent.request_id());
+        }
         if let Some(effects) = self.effects.as_ref().filter(|_| ok == Some(false)) {
             receipt.value("effects", &effects.close());
         }
@@ -268,6 +283,9 @@ impl<'a> Record<'a> {
                 None => journal.sync().await,
             };
             synced.map_err(|_| unavailable("so this write was refused and nothing was changed"))?;
+        }
+        if let Some(inner) = self.inner.filter(|_| self.writes()) {
+            inner.begin_writing()?;
         }
         self.has_begun = true;
         Ok(())
@@ -302,6 +320,10 @@ impl<'a> Record<'a> {
     /// Queues the entry, and says whether to wait for the disk.
     fn append(&mut self, receipt: &[u8], ending: Ending) -> bool {
         self.is_finished = true;
+        if let Some(inner) = self.inner {
+            let effects = self.effects.as_ref().map_or(Effects::None, |effects| effects.close());
+            inner.end(self.name, &self.id, self.arguments, ending, effects);
+        }
         if !self.listeners.is_empty()
             && let Ok(receipt) = serde_json::from_slice(receipt)
         {

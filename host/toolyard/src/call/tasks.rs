@@ -11,7 +11,7 @@ use toolyard_protocol::params::{CallTool, TaskAction};
 use toolyard_protocol::{ErrorKind, RpcError, result, tasks};
 
 use super::dialogue::Dialogue;
-use super::{Record, run_call};
+use super::{Origin, Record, run_call};
 use crate::error::Error;
 use crate::link::{Link, RequestContext};
 
@@ -35,13 +35,14 @@ pub(crate) async fn call_tool_as_task(context: RequestContext<'_>, params: &Call
         None
     };
     let Some((task, announced)) = prepared else {
-        return run_call(context, params, None).await;
+        return run_call(context, params, Origin::Client).await;
     };
     // The task outlives the connection, so what it has for the client is passed on by this function.
     let (outbox, mut messages) = mpsc::channel(1);
     let link = Link {
         outbox: link.outbox.as_ref().map(|_| outbox),
         session: None,
+        departed: None,
         ..link.clone()
     };
     let owned = (host.clone(), context.meta.clone(), params.clone());
@@ -54,7 +55,7 @@ pub(crate) async fn call_tool_as_task(context: RequestContext<'_>, params: &Call
             meta,
             revision,
         };
-        task.run(run_call(context, params, Some(&task)), &host.lifecycle.closing)
+        task.run(run_call(context, params, Origin::Task(&task)), &host.lifecycle.closing)
             .await
     };
     // Until there is a task, cancelling the request cancels the call.

@@ -22,7 +22,13 @@ pub(crate) enum Wanted {
         guest: String,
         write: bool,
     },
+    /// A folder of the operator's choice.
+    AnyDir,
     Secret(String),
+    /// A secret, with the options of `toolyard secret set` that say where it goes.
+    BoundSecret(String, Vec<(&'static str, String)>),
+    Setting(String),
+    Calls(String),
     Variable(String),
     Sql,
     Sampling,
@@ -61,6 +67,27 @@ impl About {
     }
 }
 
+fn binding_in(secret: &Value) -> Vec<(&'static str, String)> {
+    let origins: Vec<&str> = secret["to"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+        .collect();
+    let mut options = vec![(
+        "to",
+        if origins.is_empty() {
+            "ORIGIN".into()
+        } else {
+            origins.join(",")
+        },
+    )];
+    for option in ["header", "query", "format"] {
+        options.extend(secret[option].as_str().map(|text| (option, text.to_owned())));
+    }
+    options
+}
+
 impl Wanted {
     fn read(kind: &str, item: &Value) -> Option<Self> {
         if item.is_null() || *item == false {
@@ -72,11 +99,17 @@ impl Wanted {
             .map_or_else(|| item.to_string(), str::to_owned);
         Some(match kind {
             "net" => Self::Net(text),
+            "dirs" if item.is_object() && item["guest"].is_null() => Self::AnyDir,
             "dirs" => Self::Dir {
                 guest: text,
                 write: item["write"] == true,
             },
-            "secrets" => Self::Secret(text),
+            "secrets" => match item["name"].as_str() {
+                Some(name) => Self::BoundSecret(name.into(), binding_in(item)),
+                None => Self::Secret(text),
+            },
+            "config" => Self::Setting(text),
+            "calls" => Self::Calls(if *item == true { "*".into() } else { text }),
             "env" => Self::Variable(text),
             "sql" => Self::Sql,
             "sampling" => Self::Sampling,
@@ -103,6 +136,8 @@ impl Wanted {
 
     pub fn is_granted_by(&self, config: &PluginConfig) -> bool {
         match self {
+            // The operator of a plugin that could use any host has chosen some.
+            Self::Net(origin) if origin == "*" => !config.net.is_empty(),
             Self::Net(origin) => origin.parse().is_ok_and(|origin| config.net.contains(&origin)),
             Self::Dir { guest, write } => config.dirs.iter().any(|dir| {
                 let seen_at = dir
@@ -111,7 +146,10 @@ impl Wanted {
                     .unwrap_or_else(|| dir.host.to_string_lossy().into_owned());
                 seen_at.trim_matches('/') == guest.trim_matches('/') && dir.write >= *write
             }),
-            Self::Secret(name) => config.secrets.contains_key(name),
+            Self::AnyDir => !config.dirs.is_empty() || config.workspace.is_some(),
+            Self::Secret(name) | Self::BoundSecret(name, _) => config.secrets.contains_key(name),
+            Self::Setting(key) => config.own.contains_key(key),
+            Self::Calls(_) => !config.calls.is_empty(),
             Self::Variable(name) => config.env.contains_key(name),
             Self::Sql => config.sql != SqlConfig::None,
             Self::Sampling => config.sampling,

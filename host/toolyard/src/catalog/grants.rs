@@ -8,7 +8,7 @@ use toolyard_sandbox::{Budgets, Database, DirGrant, Grants, Secret, SecretPlace,
 
 use super::plan::{Plan, PlannedDatabase};
 use super::server::Problem;
-use crate::config::check_folder;
+use crate::config::{check_folder, guest_path};
 use crate::error::Error;
 use crate::home::resolve;
 
@@ -22,10 +22,6 @@ pub(super) fn real_folder(plan: &Plan, host: &Path, write: bool) -> Result<PathB
         may_pass,
         fault: None,
     })
-}
-
-pub(super) fn guest_path(guest: &str) -> String {
-    format!("/{}", guest.replace('\\', "/").trim_matches('/'))
 }
 
 fn open_folder(plan: &Plan, host: &Path, guest: &str, write: bool) -> Result<DirGrant, Problem> {
@@ -136,6 +132,7 @@ pub(super) fn open(plan: &Plan, budgets: &Budgets) -> Result<Settings, Problem> 
         post_reads: plan.terms.config.post_reads,
         secrets: secrets(plan)?,
         sql,
+        calls: !plan.terms.config.calls.is_empty(),
     };
     settings.env = plan.variables()?;
     settings.limits = plan.terms.config.limits.clone();

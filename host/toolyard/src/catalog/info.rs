@@ -37,6 +37,8 @@ pub struct PluginInfo {
     pub description: Option<String>,
     /// Its tools.
     pub tools: Vec<ToolInfo>,
+    /// Whether its tools are in clients' lists.
+    pub listed: bool,
     /// Roughly how many tokens its tools' definitions take in each conversation.
     pub tokens: usize,
     /// The names of its prompts.
@@ -141,12 +143,16 @@ impl PluginInfo {
         for (name, value) in &plan.terms.secrets {
             grants["secrets"][name]["is_set"] = (value.is_ok() || plan.terms.config.secrets[name].forward).into();
         }
-        let tools = server.items.iter().filter(|item| item.kind == Kind::Tool);
+        let tools = server
+            .items
+            .iter()
+            .filter(|item| item.kind == Kind::Tool && item.is_listed());
         // Clients show a model these members, and keep the others to themselves.
         let shown = tools.flat_map(|item| ["name", "description", "inputSchema"].map(|key| item.definition.get(key)));
         let bytes: usize = shown.flatten().map(|member| member.to_string().len()).sum();
         Self {
             name: plan.name.clone(),
+            listed: plan.terms.config.is_listed(),
             tokens: bytes.div_ceil(BYTES_FOR_A_TOKEN),
             lacking: server.lacking(),
             title: catalog

@@ -161,6 +161,23 @@ impl Inspector {
         self.loader.load(&Arc::new(plan), None, &Arc::default()).await
     }
 
+    /// Like [`Self::examine`], for a version of an installed plugin. One that is a document needs its config.
+    pub async fn examine_version(&self, mut plan: Plan, contents: Vec<u8>, policy: Value) -> Result<Server, Error> {
+        if plan.reader.is_none() {
+            return self.examine(&plan.name, contents, policy).await;
+        }
+        plan.disarm();
+        self.load_or_refuse(plan.with_code(contents)).await
+    }
+
+    pub async fn load_or_refuse(&self, plan: Plan) -> Result<Server, Error> {
+        let server = self.load(plan).await;
+        match &server.problem {
+            Some(problem) => Err(Error::NotLoaded(problem.clone())),
+            None => Ok(server),
+        }
+    }
+
     /// Loads a component with no grants and no config, and refuses one that could be no plugin whatever it had.
     pub async fn examine(&self, name: &PluginName, wasm: Vec<u8>, policy: Value) -> Result<Server, Error> {
         let plugin = Plugin::new(name, wasm)?.settings(r#"limits.log = "0B""#)?;

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use indexmap::IndexMap;
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -109,14 +110,36 @@ struct Argument {
     required: Option<bool>,
 }
 
+/// What is amiss with a plugin's items: for each kind of item and each remark, the names that it is about.
+#[derive(Default)]
+pub(super) struct Remarks(IndexMap<(&'static str, String), Vec<String>>);
+
+impl Remarks {
+    /// One generator wrote all of a server's schemas, so a remark that is about many gives one warning.
+    pub fn into_warnings(self, plugin: &str) -> Vec<String> {
+        const MOST_APART: usize = 3;
+        let mut warnings = Vec::new();
+        for ((noun, remark), names) in self.0 {
+            if names.len() > MOST_APART {
+                let (first, others) = (&names[0], names.len() - 1);
+                warnings.push(format!(
+                    "the {noun} `{first}` of {plugin}, like {others} more, {remark}"
+                ));
+            } else {
+                warnings.extend(
+                    names
+                        .iter()
+                        .map(|name| format!("the {noun} `{name}` of {plugin} {remark}")),
+                );
+            }
+        }
+        warnings
+    }
+}
+
 impl Item {
     /// Returns `None` if the operator's filter leaves the item out. An invalid item gives `None` and a warning.
-    pub(super) fn new(
-        kind: Kind,
-        definition: &Value,
-        runtime: &Arc<Runtime>,
-        warnings: &mut Vec<String>,
-    ) -> Option<Self> {
+    pub(super) fn new(kind: Kind, definition: &Value, runtime: &Arc<Runtime>, remarks: &mut Remarks) -> Option<Self> {
         let plan = &runtime.plan;
         let own_name = definition["name"].as_str().unwrap_or_default();
         let mut covers = Vec::new();
@@ -140,21 +163,26 @@ impl Item {
         if !runtime.plan.terms.config.tools.admits(&name, &covers) {
             return None;
         }
-        let label = format!(
-            "the {} `{}` of {}",
-            kind.noun(),
-            excerpt(&name, MAX_NAME),
-            runtime.plan.name
-        );
-        let mut remarks = Vec::new();
-        let item = match Self::check(kind, name, covers, definition, runtime, &mut remarks) {
-            Ok(item) => Some(item),
+        let shown_name = excerpt(&name, MAX_NAME).to_owned();
+        let mut own = Vec::new();
+        let item = match Self::check(kind, name, covers, definition, runtime, &mut own) {
+            Ok(item) => {
+                // Remarks are about what clients would make of its definition.
+                own.retain(|_| item.is_listed());
+                Some(item)
+            }
             Err(problem) => {
-                remarks = vec![format!("is withheld: {}", excerpt(&problem, 500))];
+                own = vec![format!("is withheld: {}", excerpt(&problem, 500))];
                 None
             }
         };
-        warnings.extend(remarks.iter().map(|remark| format!("{label} {remark}")));
+        for remark in own {
+            remarks
+                .0
+                .entry((kind.noun(), remark))
+                .or_default()
+                .push(shown_name.clone());
+        }
         item
     }
 
@@ -233,6 +261,11 @@ impl Item {
 
     pub fn is_visible_to(&self, caller: &Caller) -> bool {
         caller.may_use_covering(self.server(), &self.name, &self.covers)
+    }
+
+    /// Whether clients' lists have it. One that they lack can still be called.
+    pub fn is_listed(&self) -> bool {
+        self.kind != Kind::Tool || self.runtime.plan.terms.config.is_listed()
     }
 
     pub fn tool(&self) -> Option<&Tool> {

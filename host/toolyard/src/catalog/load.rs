@@ -15,7 +15,7 @@ use super::live::ResourceUpdate;
 use super::loading::Progress;
 use super::runtime::{Backend, Stale};
 use super::server::{Problem, parse};
-use super::{Plan, Runtime, Server, Source, grants, proxying};
+use super::{Plan, Runtime, Server, Source, document, grants, proxying};
 use crate::error::Error;
 use crate::home::Home;
 use crate::name::PluginName;
@@ -137,9 +137,14 @@ impl Loader {
         progress: Arc<Progress>,
         on_change: Box<dyn Fn(Change) + Send + Sync>,
     ) -> Result<(Backend, About), Problem> {
+        let document = match plan.reader {
+            Some(_) => Some(plan.source.read().await?),
+            None => None,
+        };
+        let source = plan.reader.as_ref().map_or(&plan.source, |reader| &reader.code);
         let code = match code {
             Some(code) => code,
-            None => self.compile(&plan.name, &plan.source).await?,
+            None => self.compile(&plan.name, source).await?,
         };
         progress.note_compiled();
         let of_policy = About::read(&plan.policy().await);
@@ -156,6 +161,13 @@ impl Loader {
         let budgets = self.budgets.clone();
         let prepare = spawn_blocking(move || {
             let mut settings = grants::open(&plan, &budgets)?;
+            if let Some((reader, document)) = plan.reader.as_ref().zip(document) {
+                settings.input = document::as_json(&document)?;
+                settings.env.push(("TOOL_PREFIX".into(), plan.terms.prefix.clone()));
+                settings
+                    .env
+                    .extend(reader.url.iter().map(|url| ("DOCUMENT_URL".into(), url.to_string())));
+            }
             settings.on_change = on_change;
             settings.on_lock_wait = Box::new(move || progress.note_blocked(&plan.name));
             Ok::<_, Problem>(Plugin::new(code, settings))

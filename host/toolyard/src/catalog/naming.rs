@@ -7,7 +7,8 @@ use toolyard_protocol::json::excerpt;
 use toolyard_protocol::listing::Kind;
 
 use super::Runtime;
-use crate::scope::ToolFilter;
+use crate::config::Approve;
+use crate::scope::{ToolFilter, idle_rule};
 
 /// Claude Code allows 64 characters, with `mcp__<server>__` in front.
 const MAX_FULL_NAME: usize = 64;
@@ -116,6 +117,19 @@ impl ListedNames {
             aliases.extend(list.aliases.iter().map(String::as_str));
         }
         filter.idle_rules(&exposed, &aliases)
+    }
+
+    /// The same for the tools that the operator wants approved.
+    pub fn idle_approvals<'a>(lists: impl IntoIterator<Item = &'a Self>, approve: &Approve) -> Vec<String> {
+        let Approve::Tools(globs) = approve else {
+            return Vec::new();
+        };
+        let names = lists
+            .into_iter()
+            .flat_map(|list| list.exposed.iter().chain(&list.aliases));
+        let names: Vec<&str> = names.map(String::as_str).collect();
+        let idle = globs.unmatched(names.iter().copied());
+        idle.map(|rule| idle_rule("approve", "guards", rule, &names)).collect()
     }
 }
 

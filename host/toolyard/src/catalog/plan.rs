@@ -9,6 +9,7 @@ use toolyard_net::Network;
 use toolyard_net::postgres::Address;
 
 use super::Source;
+use super::document::Reader;
 use crate::config::{Approval, Approve, NetworkConfig, PluginConfig, Recorded, SignInConfig, Text, holds_a_password};
 use crate::home::{Home, resolve};
 use crate::name::PluginName;
@@ -21,6 +22,8 @@ pub(crate) struct Plan {
     pub terms: Terms,
     /// Its settings as they were written, bundled defaults included, to show and to mask.
     pub written: Map<String, Value>,
+    /// If its source is a document, the code that reads it.
+    pub reader: Option<Reader>,
     /// What a policy that came with its code says of it, unless that is to be read from the home.
     pub(super) policy: Value,
     /// Its place among the bundled plugins, if it has the name of one.
@@ -75,7 +78,7 @@ pub(crate) enum PlannedDatabase {
 }
 
 impl Plan {
-    /// The same plan for other code.
+    /// The same plan for other code, or for another document.
     pub fn with_code(self, wasm: Vec<u8>) -> Self {
         let source = Source::Bundled(self.name.clone(), Contents::Component(Arc::new(wasm.into()), None));
         Self { source, ..self }
@@ -94,12 +97,18 @@ impl Plan {
     pub fn disarm(&mut self) {
         let config = &mut self.terms.config;
         config.net.clear();
+        config.calls = Arc::default();
         for dir in &mut config.dirs {
             dir.write = false;
         }
         for secret in config.secrets.values_mut() {
             secret.hand_over = false;
         }
+    }
+
+    pub fn has_files(&self) -> bool {
+        let config = &self.terms.config;
+        !config.dirs.is_empty() || config.workspace.is_some() && self.terms.workspace.is_some()
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -111,6 +120,8 @@ impl Plan {
         let Terms {
             config, host_approve, ..
         } = &self.terms;
+        // Each inner call is approved by itself, so a plugin that can change nothing else needs no approval for them.
+        let writes = writes && !config.writes_only_through_calls();
         let mut names = covers.iter().map(String::as_str).chain([tool]);
         names.any(|name| config.approve.covers(name, writes) || host_approve.covers(name, writes))
     }

@@ -13,13 +13,14 @@ use toolyard_net::Network;
 use toolyard_sandbox::Isolation;
 use toolyard_store::PluginDatabase;
 
+use super::document::{Reader, reader_in};
 use super::plan::{Plan, PlannedDatabase, Terms};
 use super::{Executable, Source};
 use crate::config::{Config, PluginConfig, RuntimeKind, SecretConfig, SecretSource, SqlConfig, check_database};
 use crate::error::Error;
 use crate::home::{Home, resolve};
 use crate::name::{PluginName, suggestion};
-use crate::plugin::Plugin;
+use crate::plugin::{Availability, Plugin};
 use crate::servers::PackageSpec;
 use crate::settings::Settings;
 use crate::storage::Storage;
@@ -62,8 +63,20 @@ impl Planner<'_> {
         self.settings.home.as_ref()
     }
 
+    /// The bundled plugin to which this name is reserved.
     fn bundled(&self, name: &str) -> Option<&Plugin> {
-        self.settings.plugins.iter().find(|plugin| *plugin.name == *name)
+        self.builtin(name).filter(|plugin| plugin.reserves_its_name())
+    }
+
+    /// The plugin that the source `builtin:<name>` stands for. The application's own comes before one of ours.
+    fn builtin(&self, name: &str) -> Option<&Plugin> {
+        let named = self.settings.plugins.iter().filter(|plugin| *plugin.name == *name);
+        named.min_by_key(|plugin| !plugin.reserves_its_name())
+    }
+
+    /// The bundled plugin whose code a source runs.
+    fn original_of(&self, source: &str) -> Option<&Plugin> {
+        self.builtin(source.strip_prefix("builtin:").or_else(|| Some(reader_in(source)?.0))?)
     }
 
     fn source_text(&self, name: &str) -> Option<&str> {
@@ -76,7 +89,7 @@ impl Planner<'_> {
             .settings
             .plugins
             .iter()
-            .filter(|plugin| !plugin.is_on_request)
+            .filter(|plugin| plugin.availability == Availability::Always)
             .map(|plugin| &plugin.name)
             .filter(|name| !name.is_admin() || self.config.admin_tools != Some(false))
             .chain(self.config.plugins.keys())
@@ -88,7 +101,12 @@ impl Planner<'_> {
                 Some(source) => plans.push(self.plan(name, source)),
                 None if self.config.plugins[*name].enabled == Some(false) => {}
                 None => {
-                    let nearest = suggestion(name, names.iter().filter(|other| *other != name).map(|other| &***other));
+                    let nearest = match self.builtin(name) {
+                        Some(_) => {
+                            format!("; `toolyard install builtin:{name}` adds the bundled plugin with this name")
+                        }
+                        None => suggestion(name, names.iter().filter(|other| *other != name).map(|other| &***other)),
+                    };
                     self.warnings.push(format!(
                         "`[plugins.{name}]` has no effect yet, because there is no plugins/{name}.wasm{nearest}"
                     ));
@@ -198,7 +216,7 @@ impl Planner<'_> {
         let Some(builtin) = text.strip_prefix("builtin:") else {
             return Some(self.outside_source(name, text, pin));
         };
-        Some(match self.bundled(builtin).filter(|plugin| !plugin.name.is_admin()) {
+        Some(match self.builtin(builtin).filter(|plugin| !plugin.name.is_admin()) {
             _ if pin.is_some() => Source::unusable(text, "a bundled plugin has no `digest` to pin"),
             Some(plugin) => bundled(plugin),
             None => {
@@ -225,7 +243,10 @@ impl Planner<'_> {
             Some(Err(error)) => return Source::unusable(text, &format!("`source` is not usable: {error}")),
             None => {}
         }
-        if pin.is_some() || text.contains("://") {
+        if let Some((reader, _)) = reader_in(text).filter(|(reader, _)| self.builtin(reader).is_none()) {
+            return Source::unusable(text, &format!("this host does not have the bundled plugin `{reader}`"));
+        }
+        if pin.is_some() || text.contains("://") || reader_in(text).is_some() {
             return self.installed_source(name, text, pin);
         }
         let path = resolve(self.home(), Path::new(text));
@@ -278,9 +299,7 @@ impl Planner<'_> {
             .bundled(name)
             .map(|plugin| plugin.defaults.clone())
             .unwrap_or_else(|| {
-                let original = self
-                    .source_text(name)
-                    .and_then(|source| self.bundled(source.strip_prefix("builtin:")?));
+                let original = self.source_text(name).and_then(|source| self.original_of(source));
                 let mut defaults = original.map(|plugin| plugin.defaults.clone()).unwrap_or_default();
                 defaults.retain(|key, _| key != "prefix" && key != "enabled");
                 defaults
@@ -431,20 +450,28 @@ impl Planner<'_> {
             Some(problem) => Source::Unusable(source.describe(), problem),
             None => source,
         };
-        let is_awaited = match &source {
-            Source::Bundled(original, _) => self.bundled(original).is_some_and(|plugin| !plugin.is_on_request),
-            _ => false,
+        let text = self.source_text(name).unwrap_or_default();
+        let original = match &source {
+            Source::Bundled(original, _) => self.builtin(original),
+            Source::Unusable(..) => None,
+            _ => self.original_of(text),
         };
+        let is_awaited = original.is_some_and(|plugin| plugin.availability != Availability::OnRequest);
+        let reader = original
+            .zip(reader_in(text))
+            .map(|(plugin, (_, address))| Reader::new(plugin, address));
+        let has_this_name = |plugin: &Plugin| plugin.name == *name && plugin.reserves_its_name();
         Plan {
             name: name.clone(),
             terms: self.terms(name, config),
-            bundled: self.settings.plugins.iter().position(|plugin| plugin.name == *name),
+            bundled: self.settings.plugins.iter().position(has_this_name),
             home: self.settings.home.clone(),
             network: self.network.clone(),
             source,
             written,
             policy: Value::Null,
             is_awaited,
+            reader,
         }
     }
 }
@@ -478,6 +505,10 @@ fn misfit(source: &Source, config: &PluginConfig) -> Option<String> {
             config.isolation == Isolation::Shared && !matches!(kind, RuntimeKind::Process | RuntimeKind::Remote),
         ),
         ("`oauth`", config.oauth.is_some() && kind != RuntimeKind::Remote),
+        (
+            "`calls`",
+            !config.calls.is_empty() && (kind != RuntimeKind::Component || is_local),
+        ),
         ("`sql`", config.sql != SqlConfig::None && is_local),
         ("`workspace`", config.workspace.is_some() && is_local),
         ("`config`", !config.own.is_empty() && is_local),

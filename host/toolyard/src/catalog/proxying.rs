@@ -16,7 +16,7 @@ use url::Url;
 use super::load::Loader;
 use super::server::Problem;
 use super::{Executable, Plan, Source, grants};
-use crate::config::{DirConfig, RuntimeKind, Text};
+use crate::config::{DirConfig, RuntimeKind, Text, guest_path};
 use crate::error::Error;
 use crate::home::{Home, expand_tilde, resolve};
 use crate::servers::{
@@ -59,7 +59,7 @@ fn outbound(plan: &Plan, budgets: &Budgets, secrets: Vec<Secret>) -> Outbound {
 
 /// The path at which a server sees a folder that the config names.
 fn guest_path_of(dir: &DirConfig, named: &Path) -> PathBuf {
-    grants::guest_path(dir.guest.as_deref().unwrap_or(&named.to_string_lossy())).into()
+    guest_path(dir.guest.as_deref().unwrap_or(&named.to_string_lossy())).into()
 }
 
 fn proxy(plan: &Plan, carrier: Carrier, on_change: Option<OnChange>) -> Arc<Proxy> {

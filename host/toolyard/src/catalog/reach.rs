@@ -80,23 +80,21 @@ impl Catalog {
         ListedNames::idle_rules(self.servers_in(scope).map(|server| &*server.listed_names), &scope.tools)
     }
 
-    /// The same for every scope in `[http]`.
+    /// The same for the host's `approve`, and for every scope in `[http]`.
     pub(super) fn idle_rules_of_config(&self) -> Vec<String> {
-        let http = &self.config.http;
-        let anonymous = http.anonymous.as_ref().map(|anonymous| Scope {
-            servers: anonymous.servers.clone(),
-            tools: anonymous.tools.clone(),
-        });
-        let of_oauth = http.oauth.iter().flat_map(|oauth| &oauth.scopes);
-        let of_oauth = of_oauth.map(|(name, scope)| (format!("the OAuth scope `{name}`"), scope));
         let mut warnings = Vec::new();
-        for (place, scope) in anonymous
-            .iter()
-            .map(|scope| ("`http.anonymous`".to_owned(), scope))
-            .chain(of_oauth)
-        {
+        let is_whole = |name: &PluginName| {
+            self.servers
+                .get(name)
+                .is_some_and(|server| server.serving().is_some() || !server.plan.is_enabled())
+        };
+        if self.planned.iter().flatten().all(is_whole) {
+            let lists = self.servers.values().map(|server| &*server.listed_names);
+            warnings.extend(ListedNames::idle_approvals(lists, &self.config.approve));
+        }
+        for (place, scope) in self.config.http.scopes() {
             warnings.extend(
-                self.idle_rules(scope)
+                self.idle_rules(&scope)
                     .into_iter()
                     .map(|warning| format!("in {place}, {warning}")),
             );

@@ -69,9 +69,10 @@ impl Runtime {
         self.plan.source.kind()
     }
 
-    /// The digest of the component, or of the package's lock file.
+    /// The digest of the component, of the package's lock file, or of the document that it is made from.
     pub fn digest(&self) -> Option<&str> {
         match &self.backend {
+            Backend::Sandboxed(_) if self.plan.reader.is_some() => self.plan.source.pin().map(String::as_str),
             Backend::Sandboxed(plugin) => Some(plugin.code().digest()),
             Backend::Native(_) => None,
             Backend::Proxy(proxy) => proxy.digest(),
@@ -116,7 +117,7 @@ impl Runtime {
         let mut items = Vec::new();
         for mut definition in proxy.own_list(kind, party).await {
             Offer::drop_hosts_keys(&mut definition);
-            items.extend(Item::new(kind, &definition, self, &mut Vec::new()));
+            items.extend(Item::new(kind, &definition, self, &mut Default::default()));
         }
         items
     }

@@ -11,6 +11,7 @@ use toolyard_protocol::listing::Kind;
 use toolyard_protocol::skills::Skill;
 use toolyard_sandbox::{Call, Export, Failure, Outcome};
 
+use super::item::Remarks;
 use super::naming::ListedNames;
 use super::runtime::Backend;
 use super::unlisted::Unlisted;
@@ -79,7 +80,10 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         Self {
             text: error.to_string(),
-            may_pass: matches!(error, Error::Cluster(_) | Error::Unreachable { .. } | Error::File(_)),
+            may_pass: matches!(
+                error,
+                Error::Cluster(_) | Error::Unreachable { .. } | Error::Download { .. } | Error::File(_)
+            ),
             fault: None,
         }
     }
@@ -211,6 +215,11 @@ impl Server {
                 .map(|gap| format!("{name} serves its tools, but {gap}")),
         );
         warnings.extend(self.idle_rules(&runtime.plan.terms.config.tools));
+        let idle = ListedNames::idle_approvals([&*self.listed_names], &runtime.plan.terms.config.approve);
+        warnings.extend(
+            idle.into_iter()
+                .map(|warning| format!("in the settings of {name}, {warning}")),
+        );
         warnings.extend(held_warning(&runtime.plan, &offer.held));
         self.skills = match runtime.proxy() {
             Some(_) => skills::of_server(name, &offer.skills, &mut warnings),
@@ -330,9 +339,11 @@ fn check_items(definitions: &[(Kind, Value)], runtime: &Arc<Runtime>) -> (Vec<Ar
         .map(|note| format!("in {}, {note}", runtime.plan.name))
         .collect();
     let mut items = Vec::new();
+    let mut remarks = Remarks::default();
     for (kind, definition) in definitions {
-        items.extend(Item::new(*kind, definition, runtime, &mut warnings).map(Arc::new));
+        items.extend(Item::new(*kind, definition, runtime, &mut remarks).map(Arc::new));
     }
+    warnings.extend(remarks.into_warnings(&runtime.plan.name));
     warnings.extend(naming::unused_settings(runtime, definitions));
     (items, warnings)
 }

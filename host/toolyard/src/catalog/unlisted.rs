@@ -48,7 +48,12 @@ impl Unlisted {
         let definition = json!({ "name": NAME, "uriTemplate": "{+uri}", "_meta": { COVERS: listed } });
         let pages = items.iter().filter_map(|item| item.page());
         Some(Arc::new(Self {
-            item: Arc::new(Item::new(Kind::Template, &definition, runtime, &mut Vec::new())?),
+            item: Arc::new(Item::new(
+                Kind::Template,
+                &definition,
+                runtime,
+                &mut Default::default(),
+            )?),
             claims: pages
                 .chain(skills.iter().map(|skill| skill.folder()))
                 .map(Into::into)

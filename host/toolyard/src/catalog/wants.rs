@@ -23,6 +23,13 @@ pub struct Want {
 }
 
 impl Want {
+    fn with_no_command(kind: &str, text: &str) -> Self {
+        Self {
+            what: format!("{} {}", excerpt(kind, 64), shell_word(text)),
+            command: None,
+        }
+    }
+
     pub(crate) fn new(wanted: &Wanted, plugin: &PluginName) -> Self {
         let (what, arguments) = match wanted {
             Wanted::Net(origin) => {
@@ -43,20 +50,24 @@ impl Want {
                     format!("secret set {plugin} {name} --to ORIGIN"),
                 )
             }
-            Wanted::Variable(name) => {
-                return Self {
-                    what: format!("env {}", shell_word(name)),
-                    command: None,
-                };
+            Wanted::BoundSecret(name, options) => {
+                let name = shell_word(name);
+                let options: String = options
+                    .iter()
+                    .map(|(option, text)| format!(" --{option} {}", shell_word(text)))
+                    .collect();
+                (format!("secret {name}"), format!("secret set {plugin} {name}{options}"))
             }
+            Wanted::AnyDir => ("a folder".into(), format!("grant {plugin} dir FOLDER")),
+            Wanted::Calls(glob) => {
+                let glob = shell_word(glob);
+                (format!("calls {glob}"), format!("grant {plugin} calls {glob}"))
+            }
+            Wanted::Variable(name) => return Self::with_no_command("env", name),
+            Wanted::Setting(key) => return Self::with_no_command("config", key),
             Wanted::Sql => ("sql".into(), format!("grant {plugin} sql")),
             Wanted::Sampling => ("sampling".into(), format!("grant {plugin} sampling")),
-            Wanted::Unknown { kind, text } => {
-                return Self {
-                    what: format!("{} {}", excerpt(kind, 64), shell_word(text)),
-                    command: None,
-                };
-            }
+            Wanted::Unknown { kind, text } => return Self::with_no_command(kind, text),
         };
         Self {
             what,

@@ -62,6 +62,7 @@ impl Plan {
             secrets,
             oauth,
             sampling,
+            calls,
             // These are compared by way of the terms, or by `withdrawal`.
             sql: _,
             public: _,
@@ -81,6 +82,7 @@ impl Plan {
             // These give no rights.
             digest: _,
             prefix: _,
+            listed: _,
             rename: _,
             descriptions: _,
             instructions: _,
@@ -113,6 +115,7 @@ impl Plan {
             && (oauth.is_none() || now.oauth == *oauth)
             && now.post_reads >= *post_reads
             && now.sampling >= *sampling
+            && now.calls.includes(calls)
     }
 
     fn is_stricter_about(&self, item: &Item) -> bool {

@@ -43,6 +43,18 @@ pub enum Grant {
     SharedSql(PluginName),
     /// Asking the client's model.
     Sampling,
+    /// Calling the other tools whose names match this glob, as its caller.
+    Calls(String),
+}
+
+/// The one spelling of a place where a plugin sees a folder.
+pub(crate) fn guest_path(guest: &str) -> String {
+    format!("/{}", guest.replace('\\', "/").trim_matches('/'))
+}
+
+/// Where a plugin sees a folder.
+fn place_of(home: &Home, host: &Path, guest: Option<&str>) -> String {
+    guest_path(guest.unwrap_or(&home.resolve(host).to_string_lossy()))
 }
 
 impl Grant {
@@ -59,10 +71,10 @@ impl Grant {
     pub(crate) fn displaces(&self, config: &PluginConfig, home: &Home) -> Option<String> {
         let real = |path: &Path| real_path(&home.resolve(path));
         let database = match self {
-            Self::Net(_) | Self::Sampling => return None,
+            Self::Net(_) | Self::Sampling | Self::Calls(_) => return None,
             Self::Dir { host, guest, write } => {
                 let host = absolute(host).ok()?;
-                let place = |host: &Path, guest: &Option<String>| home.resolve(guest.as_ref().map_or(host, Path::new));
+                let place = |host: &Path, guest: &Option<String>| place_of(home, host, guest.as_deref());
                 let old = config
                     .dirs
                     .iter()
@@ -102,6 +114,7 @@ impl Grant {
             Self::Postgres(url) => ("sql", json!(url)),
             Self::SharedSql(owner) => ("sql", json!({ "share": owner })),
             Self::Sampling => ("sampling", json!(true)),
+            Self::Calls(glob) => ("calls", json!([glob])),
         };
         match (settings.get_mut(key), value) {
             (Some(serde_json::Value::Array(items)), serde_json::Value::Array(more)) => items.extend(more),
@@ -114,9 +127,12 @@ impl Grant {
 
 impl ConfigFile {
     /// Where the plugin sees the folder of an entry of `dirs`.
-    fn place_of(&self, entry: &dyn TableLike) -> Option<PathBuf> {
-        let path = text(entry, "guest").or(text(entry, "host"))?;
-        Some(self.home.resolve(Path::new(path)))
+    fn place_of(&self, entry: &dyn TableLike) -> Option<String> {
+        Some(place_of(
+            &self.home,
+            Path::new(text(entry, "host")?),
+            text(entry, "guest"),
+        ))
     }
 
     /// Adds a grant.
@@ -157,6 +173,12 @@ impl ConfigFile {
                 Grant::Postgres(url) => set(table, "sql", url),
                 Grant::SharedSql(owner) => set(table, "sql", InlineTable::from_iter([("share", &**owner)])),
                 Grant::Sampling => set(table, "sampling", true),
+                Grant::Calls(glob) => {
+                    let calls = table.entry("calls").or_insert(value(Array::new())).as_array_mut();
+                    if let Some(calls) = calls.filter(|calls| !calls.iter().any(|entry| entry.as_str() == Some(glob))) {
+                        push(calls, glob);
+                    }
+                }
             }
             Ok(())
         })
@@ -173,9 +195,7 @@ impl ConfigFile {
                     };
                     // One folder can be granted at several places. If none is named, it goes from all of them.
                     remove_dirs(table, |entry| match guest {
-                        Some(guest) => {
-                            is_it(entry) && self.place_of(entry) == Some(self.home.resolve(Path::new(guest)))
-                        }
+                        Some(guest) => is_it(entry) && self.place_of(entry) == Some(guest_path(guest)),
                         None => is_it(entry) || text(entry, "guest").is_some_and(|guest| Path::new(guest) == host),
                     })
                 }
@@ -183,6 +203,15 @@ impl ConfigFile {
                     .get_mut("net")
                     .and_then(Item::as_array_mut)
                     .is_some_and(|net| remove(net, |entry| names(entry, origin))),
+                Grant::Calls(glob) => match table.get_mut("calls").and_then(Item::as_array_mut) {
+                    Some(calls) => remove(calls, |entry| entry.as_str() == Some(glob)),
+                    // A bundled plugin has this one by default.
+                    None if glob == "*" => {
+                        set(table, "calls", Array::new());
+                        true
+                    }
+                    None => false,
+                },
                 // These keys are set to false and not removed, since a bundled plugin has them by default.
                 Grant::Sql(_) | Grant::Postgres(_) | Grant::SharedSql(_) | Grant::Sampling => {
                     set(

@@ -47,6 +47,18 @@ impl Default for HttpConfig {
 }
 
 impl HttpConfig {
+    /// The scope of each kind of caller that has no key, with where it is written.
+    pub fn scopes(&self) -> impl Iterator<Item = (String, Scope)> {
+        let anonymous = self.anonymous.iter().map(|anonymous| Scope {
+            servers: anonymous.servers.clone(),
+            tools: anonymous.tools.clone(),
+        });
+        let of_oauth = self.oauth.iter().flat_map(|oauth| &oauth.scopes);
+        anonymous
+            .map(|scope| ("`http.anonymous`".to_owned(), scope))
+            .chain(of_oauth.map(|(name, scope)| (format!("the OAuth scope `{name}`"), scope.clone())))
+    }
+
     /// Whether both let in the same callers without a key, with the same scopes.
     pub fn admits_as(&self, other: &Self) -> bool {
         (

@@ -46,7 +46,7 @@ pub(crate) fn keep_revocations(older: &str, newer: &str) -> Result<(String, Vec<
         for key in GRANT_KEYS.into_iter().filter(|key| before.get(*key) != after.get(*key)) {
             let was_revoked = match (before.get(key), after.get(key)) {
                 // A bundled plugin has some grants unless the config says otherwise.
-                (None, Some(value)) if is_nothing(value) => {
+                (None, Some(value)) if is_nothing(value) || key == "calls" => {
                     copy(plugin_table(&mut document, name), key, newer_item(key));
                     true
                 }

@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
@@ -12,7 +13,7 @@ use crate::name::is_plain_name;
 use crate::scope::ToolFilter;
 
 /// The keys that give a plugin authority.
-pub(crate) const GRANT_KEYS: [&str; 9] = [
+pub(crate) const GRANT_KEYS: [&str; 10] = [
     "dirs",
     "workspace",
     "net",
@@ -21,6 +22,7 @@ pub(crate) const GRANT_KEYS: [&str; 9] = [
     "oauth",
     "sql",
     "sampling",
+    "calls",
     "public",
 ];
 
@@ -45,6 +47,8 @@ pub(crate) struct PluginConfig {
     #[serde(deserialize_with = "prefix")]
     pub prefix: Option<String>,
     pub tools: ToolFilter,
+    /// Whether its tools are in clients' lists.
+    pub listed: Option<bool>,
     /// Tools to run as read-only although they do not say so.
     pub read_only: Globs,
     /// Tools that run as tasks, within `limits.task_time`, although they do not say so.
@@ -74,6 +78,8 @@ pub(crate) struct PluginConfig {
     pub oauth: Option<SignInConfig>,
     pub sql: SqlConfig,
     pub sampling: bool,
+    /// The other tools that it may call, within its caller's scope.
+    pub calls: Arc<Globs>,
     pub public: Globs,
     pub limits: Limits,
     pub isolation: Isolation,
@@ -81,6 +87,16 @@ pub(crate) struct PluginConfig {
 }
 
 impl PluginConfig {
+    pub fn is_listed(&self) -> bool {
+        self.listed != Some(false)
+    }
+
+    /// Whether calling other tools is its only way to change anything.
+    pub fn writes_only_through_calls(&self) -> bool {
+        let has_files = !self.dirs.is_empty() || self.workspace.is_some();
+        !self.calls.is_empty() && !has_files && self.net.is_empty() && self.sql == SqlConfig::None
+    }
+
     /// The secrets that its arguments and variables name, and that it has no table for.
     pub fn unbound_secrets(&self) -> BTreeSet<&String> {
         let named = self.args.iter().chain(self.env.values()).filter_map(|text| match text {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::api::{Operator, Query, parse};
 use crate::audit;
+use crate::catalog::reader_in;
 use crate::config::RuntimeKind;
 use crate::drop_in::save_plugin;
 use crate::error::Error;
@@ -50,21 +51,26 @@ struct InstallForm {
     args: Vec<String>,
     env: Vec<(String, String)>,
     accept_read_only: bool,
+    config: serde_json::Map<String, Value>,
+    unlisted: bool,
 }
 
 pub(super) async fn install(Extension(operator): Extension<Operator>, body: Bytes) -> Answer {
     let form: InstallForm = parse(&body)?;
     let source = form.source.trim();
     // A browser has no current folder, so a relative path starts at the home, as in the config.
-    let source = if source.contains(':') {
-        source.to_owned()
-    } else {
+    let in_home = |path: &str| {
         operator
             .storage
             .home
-            .resolve(source.as_ref())
+            .resolve(path.as_ref())
             .to_string_lossy()
             .into_owned()
+    };
+    let source = match reader_in(source) {
+        Some((reader, address)) if !address.contains(':') => format!("{reader}:{}", in_home(address)),
+        _ if source.contains(':') => source.to_owned(),
+        _ => in_home(source),
     };
     let request = InstallRequest {
         source,
@@ -76,6 +82,8 @@ pub(super) async fn install(Extension(operator): Extension<Operator>, body: Byte
         args: form.args,
         env: form.env,
         accept_read_only: form.accept_read_only,
+        config: form.config,
+        is_unlisted: form.unlisted,
     };
     let installer = operator.installer();
     // The browser may leave meanwhile, and half an installation must not stay.

@@ -137,6 +137,9 @@ enum GrantFields {
         plugin: PluginName,
     },
     Sampling,
+    Calls {
+        tools: String,
+    },
 }
 
 #[derive(Deserialize)]
@@ -172,6 +175,7 @@ impl GrantFields {
             Self::Sql { file: Some(name) } => Grant::database(&name, |file| home.resolve(file)),
             Self::SharedSql { plugin } => Grant::SharedSql(plugin),
             Self::Sampling => Grant::Sampling,
+            Self::Calls { tools } => Grant::Calls(tools),
         }
     }
 }

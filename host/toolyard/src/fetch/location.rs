@@ -6,13 +6,22 @@ use std::path::{Path, PathBuf};
 use oci_client::Reference;
 use url::Url;
 
+use crate::catalog::{reader_in, web_url};
 use crate::config::registry_name;
 use crate::error::Error;
 use crate::name::PluginName;
+use crate::servers::Sensitivity;
 
 pub(crate) enum Location {
     Registry(Reference),
     File(PathBuf),
+    /// What the bundled plugin with this name reads.
+    Document(&'static str, Address),
+}
+
+pub(crate) enum Address {
+    File(PathBuf),
+    Url(Url),
 }
 
 impl Location {
@@ -20,6 +29,9 @@ impl Location {
         let invalid = || {
             Error::invalid_value("a plugin's source is a path, or oci://registry/name:tag with a name in lower case")
         };
+        if let Some((reader, address)) = reader_in(text) {
+            return Ok(Self::Document(reader, Address::parse(address, resolve)?));
+        }
         let Some((scheme, rest)) = text.trim().split_once("://") else {
             return Ok(Self::File(resolve(Path::new(text))));
         };
@@ -52,7 +64,7 @@ impl Location {
     pub fn place(&self) -> String {
         match self {
             Self::Registry(reference) => format!("{}/{}", reference.registry(), reference.repository()),
-            Self::File(path) => path.display().to_string(),
+            Self::File(_) | Self::Document(..) => self.to_string(),
         }
     }
 
@@ -60,7 +72,49 @@ impl Location {
         match self {
             Self::Registry(reference) => reference.repository().rsplit('/').next().unwrap_or_default().parse(),
             Self::File(path) => path.file_stem().unwrap_or_default().to_string_lossy().parse(),
+            Self::Document(_, address) => address.name().parse(),
         }
+    }
+}
+
+impl Address {
+    fn parse(text: &str, resolve: impl FnOnce(&Path) -> PathBuf) -> Result<Self, Error> {
+        match web_url(text) {
+            Some(url) if Sensitivity::of("", url.as_str()) != Sensitivity::Plain => Err(Error::invalid_value(
+                "that URL holds a credential; save the document as a file, and install that",
+            )),
+            Some(url) => Ok(Self::Url(url)),
+            None if text.is_empty() || text.contains("://") => {
+                Err(Error::invalid_value("a document is a file, or an http or https URL"))
+            }
+            None => Ok(Self::File(resolve(Path::new(text)))),
+        }
+    }
+
+    /// The first word of the file's name that says something, or else of the host's: `github` for `api.github.com.json`.
+    fn name(&self) -> String {
+        const USUAL: [&str; 10] = [
+            "",
+            "api",
+            "www",
+            "openapi",
+            "swagger",
+            "spec",
+            "docs",
+            "api-docs",
+            "schema",
+            "localhost",
+        ];
+        let (path, host) = match self {
+            Self::File(path) => (&**path, ""),
+            Self::Url(url) => (Path::new(url.path()), url.domain().unwrap_or_default()),
+        };
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+        let mut words = stem.split('.').chain(host.split('.'));
+        words
+            .find(|word| !USUAL.contains(word))
+            .unwrap_or("api")
+            .replace(' ', "-")
     }
 }
 
@@ -69,6 +123,8 @@ impl fmt::Display for Location {
         match self {
             Self::Registry(reference) => write!(formatter, "oci://{}", reference.whole()),
             Self::File(path) => path.display().fmt(formatter),
+            Self::Document(reader, Address::File(path)) => write!(formatter, "{reader}:{}", path.display()),
+            Self::Document(reader, Address::Url(url)) => write!(formatter, "{reader}:{url}"),
         }
     }
 }

@@ -165,15 +165,21 @@ impl Host {
     async fn list(&self, kind: Kind, caller: &Caller) -> Vec<Value> {
         let catalog = self.state.catalog.once_loaded(|loading| !loading.is_blocked()).await;
         catalog
-            .visible(kind, caller)
+            .shown(kind, caller)
             .map(|item| item.definition.clone().into())
             .collect()
     }
 
     /// The tools that `caller` may call, as MCP `Tool` objects, once every plugin has loaded
-    /// or is waiting for another program's lock on its database.
+    /// or is waiting for another program's lock on its database. Those of a plugin with `listed = false` are left out.
     pub async fn list_tools(&self, caller: &Caller) -> Vec<Value> {
         self.list(Kind::Tool, caller).await
+    }
+
+    /// One tool that `caller` may call, whether or not it is listed.
+    pub async fn describe_tool(&self, caller: &Caller, name: &str) -> Option<Value> {
+        let item = self.state.catalog.find(Kind::Tool, name).await?;
+        item.is_visible_to(caller).then(|| item.definition.clone().into())
     }
 
     /// The same for resources.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
+use tokio_util::sync::CancellationToken;
 use toolyard_sandbox::{Budget, Lease, Owner};
 
 use crate::caller::Caller;
@@ -32,6 +33,7 @@ pub(super) struct Connection {
     holder: Mutex<Option<(Arc<str>, Lease)>>,
     slot: Option<(u64, Arc<Unclaimed>, OwnedSemaphorePermit)>,
     pub task: OnceLock<AbortHandle>,
+    departed: OnceLock<Arc<CancellationToken>>,
 }
 
 impl Connections {
@@ -63,6 +65,7 @@ impl Connections {
             holder: Mutex::default(),
             slot,
             task: OnceLock::new(),
+            departed: OnceLock::new(),
         });
         self.unclaimed
             .lock()
@@ -106,6 +109,11 @@ impl Connection {
         *holder = Some((identity, lease));
         self.remove_from_unclaimed();
         true
+    }
+
+    /// The token that says that its client has left. It is also cancelled with `closing`.
+    pub fn departed(&self, closing: &CancellationToken) -> Arc<CancellationToken> {
+        self.departed.get_or_init(|| Arc::new(closing.child_token())).clone()
     }
 
     fn remove_from_unclaimed(&self) {

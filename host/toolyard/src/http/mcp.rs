@@ -104,8 +104,10 @@ impl Endpoint {
             _ => (None, self.sessions.find(&headers.0, &caller)?),
         };
         let may_stream = accepts_events(&headers.0);
+        let departed = held.1.departed(&self.closing);
         let mut link = Link {
             address,
+            departed: Some(departed.clone()),
             headers: Some(headers),
             ..Link::direct(caller.clone()).in_session(session)
         };
@@ -126,7 +128,8 @@ impl Endpoint {
                 dispatch::handle(&host, &link, incoming).await
             },
             tasks,
-        );
+        )
+        .telling(departed);
         let mut response = match outgoing {
             Some(outgoing) => Box::pin(self.stream_if_needed(work, outgoing, caller)).await,
             None => self.plain(work.await, &caller),

@@ -68,6 +68,11 @@ impl Installer {
             }
         }
         let config = find(&plans, name).ok().map(|plan| &plan.terms.config);
+        let has_default_calls = config.is_some_and(|config| !config.calls.is_empty())
+            && !inspector.config.written_for(name).contains_key("calls");
+        if matches!(grant, Grant::Calls(glob) if glob != "*") && has_default_calls {
+            return Ok(Some("its default grant to call every tool".into()));
+        }
         Ok(config
             .or(inspector.config.plugins.get(name))
             .and_then(|config| grant.displaces(config, &self.storage.home)))
@@ -81,7 +86,7 @@ impl Installer {
         };
         let config = &plan.terms.config;
         let is_held = match (grant, &config.sql) {
-            (Grant::Dir { .. } | Grant::Net(_), _) => true,
+            (Grant::Dir { .. } | Grant::Net(_) | Grant::Calls(_), _) => true,
             (Grant::Sampling, _) => config.sampling,
             (_, SqlConfig::None) => false,
             // A page is not shown the password, so it cannot name the database.

@@ -47,21 +47,16 @@ impl Installer {
                 "that URL holds a credential; install it without, and then bind the credential as a secret",
             ));
         }
-        let name = match request.name {
+        let name = match request.name.clone() {
             Some(name) => name,
             None => name_for(&url).map_err(|error| Error::UnnamedPlugin(error.into()))?,
         };
-        if self.is_bundled(&name) {
-            return Err(Error::BundledName(name.to_string()));
-        }
         let _lock = self.lock_installs().await?;
         let inspector = self.inspector()?;
         let is_same = |plan: &Plan| {
             plan.source.kind() == RuntimeKind::Remote && plan.terms.config.own.get("url") == Some(&json!(url))
         };
-        if !request.replace {
-            self.check_vacant(&inspector, &name, is_same)?;
-        }
+        self.check_name(&inspector, &name, &request, is_same)?;
         let before = inspector.config.written_for(&name);
         let mut settings = before.clone();
         // What was set or accepted for one server means nothing for another.

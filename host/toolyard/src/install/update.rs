@@ -168,7 +168,7 @@ impl Installer {
         let plan = || inspector.plan(&name).expect("it was planned a moment ago");
         let artifact = fetcher.fetch(Some(&to), &self.progress).await?;
         let new = inspector
-            .examine(&name, artifact.wasm.clone(), artifact.policy.clone())
+            .examine_version(plan(), artifact.contents.clone(), artifact.policy.clone())
             .await?;
         let old_wasm = if update.from.is_some() {
             fetcher.component(update.from.clone()).await.ok()
@@ -178,7 +178,7 @@ impl Installer {
         let old = match old_wasm.clone() {
             Some(wasm) => {
                 let policy = fetcher.kept_policy(update.from.as_deref().unwrap_or_default()).await;
-                inspector.examine(&name, wasm, policy).await.ok()
+                inspector.examine_version(plan(), wasm, policy).await.ok()
             }
             None => None,
         };
@@ -201,7 +201,7 @@ impl Installer {
                 Some(wasm) => Some(load(wasm).await).filter(|old| old.problem.is_none()),
                 None => None,
             };
-            let new = load(artifact.wasm.clone()).await;
+            let new = load(artifact.contents.clone()).await;
             match (&old, &new.problem) {
                 (Some(_), Some(problem)) => {
                     return Err(Error::NotLoaded(format!("the new version does not load: {problem}")));

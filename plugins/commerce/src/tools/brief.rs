@@ -23,6 +23,11 @@ fn shorten(schema: &mut Value) {
         shorten(items);
     }
     let Some(members) = schema.as_object_mut() else { return };
+    if let Some(kinds) = members.get_mut("type")
+        && let Some([only]) = kinds.as_array().map(Vec::as_slice)
+    {
+        *kinds = only.clone();
+    }
     members.retain(|key, value| match key.as_str() {
         // These say again what the name or the description does.
         "minLength" | "minimum" | "anyOf" | "pattern" => false,
@@ -44,5 +49,8 @@ pub fn shorten_arguments(input: &mut Value) {
             currency.shift_remove("enum");
         }
         *property = shared(name).unwrap_or(brief);
+    }
+    if let Some(input) = input.as_object_mut() {
+        input.retain(|key, value| key != "required" || *value != json!([]));
     }
 }

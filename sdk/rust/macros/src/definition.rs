@@ -83,6 +83,7 @@ pub fn tool(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream>
             "idempotent",
             "open_world",
             "input_schema",
+            "when",
         ],
     )?;
     let function = Function::parse(item)?;
@@ -91,6 +92,7 @@ pub fn tool(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream>
     let read_only = options.or("read_only", false);
     let approval = options.or("approval", false);
     let long_running = options.or("long_running", false);
+    let is_listed = options.or("when", true);
     let hints = HINTS
         .iter()
         .filter_map(|(key, hint)| options.0.get(*key).map(|value| quote!((#hint, #value))));
@@ -98,6 +100,7 @@ pub fn tool(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream>
     let definition = quote! {
         sdk::Tool {
             name: #name,
+            is_listed: || #is_listed,
             describe: || sdk::describe_tool(#common, #input, <#output as ::toolyard_sdk::Output>::schema(), &[("readOnlyHint", #read_only), #(#hints),*], &[("toolyard/approval", #approval), ("toolyard/long-running", #long_running)]),
             call: |json| {
                 let arguments: __Arguments = sdk::parse_arguments(json)?;

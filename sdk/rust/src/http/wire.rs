@@ -90,6 +90,7 @@ pub(super) fn send(
     let body = BodyReader::new(response.consume()).ok_or("the response has no body")?;
     Ok(Incoming {
         status: StatusCode::from_u16(response.status())?,
+        url: url.clone(),
         headers: header_map(&response.headers()),
         body,
     })

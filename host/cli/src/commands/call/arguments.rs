@@ -67,11 +67,8 @@ impl Given {
             Self::Json(json) => return Ok(json),
             Self::Pairs(pairs) => pairs,
         };
-        let tools = host.list_tools(caller).await;
-        let schema = tools
-            .iter()
-            .find(|listed| listed["name"] == tool)
-            .map_or(&Value::Null, |tool| &tool["inputSchema"]);
+        let definition = host.describe_tool(caller, tool).await.unwrap_or_default();
+        let schema = &definition["inputSchema"];
         let mut members = IndexMap::new();
         for (name, value) in pairs {
             insert(&mut members, schema, &name, value)?;

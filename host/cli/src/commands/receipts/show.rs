@@ -96,6 +96,7 @@ fn print_facts(entry: &Entry) -> Result<()> {
         .map(|micros| format!("{:.1} ms", micros / 1000.0));
     let facts = [
         ("id", text(&receipt["request_id"])),
+        ("parent", text(&receipt["parent"])),
         ("at", if stdout().is_terminal() { local(&at) } else { at }),
         ("tool", text(&receipt["tool"])),
         ("uri", text(&whole["uri"])),

@@ -68,7 +68,7 @@ impl DirGrant {
         &self.guest
     }
 
-    pub(super) fn is_writable(&self) -> bool {
+    pub(crate) fn is_writable(&self) -> bool {
         self.write
     }
 

@@ -1,5 +1,6 @@
 //! A call's entries in the journal, and its line in the log.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
@@ -73,8 +74,17 @@ impl Record<'_> {
         let is_a_name = code.len() <= 64 && code.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
         let tool = self.target.as_ref().and_then(|target| target.item.as_ref()?.tool());
         let no_names = HashSet::new();
+        // A plugin passes on the errors of its inner calls, which quote their own arguments. After its first line
+        // may come whatever it has read through them.
+        let (arguments, message) = match &self.inner_calls {
+            Some(calls) => (
+                calls.with_failed_arguments(self.arguments).into(),
+                failure.message.lines().next().unwrap_or_default(),
+            ),
+            None => (Cow::Borrowed(self.arguments), &*failure.message),
+        };
         let quotable = Quotable {
-            arguments: self.arguments,
+            arguments: &arguments,
             declared: tool.map_or(&no_names, |tool| &tool.schema.property_names),
             only_names: self.has_invalid_arguments,
         };
@@ -83,7 +93,7 @@ impl Record<'_> {
             .catalog
             .current()
             .secrets
-            .mask(excerpt(&failure.message, SEARCHED_CHARACTERS));
+            .mask(excerpt(message, SEARCHED_CHARACTERS));
         let masked = mask(&message, failure.own_words(), quotable, ERROR_CHARACTERS);
         if masked != message {
             self.record_error(&message);
