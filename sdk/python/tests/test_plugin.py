@@ -3,7 +3,21 @@ from dataclasses import dataclass
 
 import pytest
 
-from toolyard import Content, Context, Folder, InputRequired, Plugin, ToolError, ToolResult, calls, http, sql
+from toolyard import (
+    Content,
+    Context,
+    Dir,
+    Folder,
+    InputRequired,
+    Plugin,
+    Secret,
+    ToolError,
+    ToolResult,
+    Wants,
+    calls,
+    http,
+    sql,
+)
 from toolyard._templates import Template
 from toolyard.testing import Host
 
@@ -106,6 +120,11 @@ def test_the_stand_ins_other_tools_are_listed_called_and_forwarded_to():
 def test_the_stand_in_has_the_folders_that_it_is_given():
     with Host(folders=[Folder("/notes", write=True)]):
         assert Context().folders == [Folder("/notes", write=True)]
+
+
+def test_wants_leave_out_what_was_not_given():
+    wants = Plugin(wants=Wants(dirs=[Dir()], secrets=["a", Secret("b", ["example.com"])]))._offerings.about["wants"]
+    assert (wants["dirs"], wants["secrets"]) == ([{"write": False}], ["a", {"name": "b", "to": ["example.com"]}])
 
 
 def test_a_row_is_read_into_a_dataclass():

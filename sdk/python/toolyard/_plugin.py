@@ -8,7 +8,7 @@ from ._json import Object, present
 from ._offerings import Completers, DynamicTools, Item, Offerings, Route
 from ._portable import portable
 from ._templates import Template
-from ._wants import Wants
+from ._wants import Wants, described
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,8 +27,8 @@ class Plugin:
         instructions: str | None = None,
         wants: Wants | None = None,
     ):
-        about = {"version": version, "description": description, "instructions": instructions, "wants": wants}
-        self._offerings = Offerings(present(about))
+        about = {"version": version, "description": description, "instructions": instructions}
+        self._offerings = Offerings(present(about | {"wants": described(wants) if wants else None}))
 
     def tool(
         self,

@@ -1,7 +1,9 @@
 """What a plugin would like to be granted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+
+from ._json import Object, present
 
 
 @dataclass(frozen=True)
@@ -40,3 +42,8 @@ class Wants:
     sampling: bool = False
     calls: Sequence[str] = ()
     config: Sequence[str] = ()
+
+
+def described(wants: Wants) -> Object:
+    """What the operator is shown, which leaves out the members that were not given."""
+    return asdict(wants, dict_factory=lambda members: present(dict(members)))

@@ -140,7 +140,7 @@ def test_the_plugin_describes_itself(home, install):
     about = json.loads(install(home).run("inspect", "b", "--json").stdout)
     assert (about["version"], about["description"]) == ("0.1.0", "Shows each behaviour that the SDKs share")
     wants = about["wants"]
-    assert (wants["dirs"], wants["net"]) == ([{"guest": "/data", "write": True}], ["api.example.com"])
+    assert (wants["dirs"][0], wants["net"]) == ({"guest": "/data", "write": True}, ["api.example.com"])
     assert wants["sql"] and wants["sampling"]
 
 

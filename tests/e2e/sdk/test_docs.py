@@ -28,8 +28,9 @@ def test_a_pages_examples_work(home, tmp_path, tmp_path_factory, origin, languag
     (project / main).write_text("\n".join(blocks(page, language)))
     (project / test).write_text("\n".join(blocks(page, f"{language} test")))
     (notes := tmp_path / "notes").mkdir()
-    home.configure(f"""[plugins.hello]
+    home.drop("echo").configure(f"""[plugins.hello]
         sql = true
+        calls = ["echo-*"]
         net = ["{origin.url}"]
         dirs = [{{ host = "{notes}", guest = "/notes", write = true }}]
         config = {{ api_url = "{origin.url}" }}""")
@@ -37,7 +38,8 @@ def test_a_pages_examples_work(home, tmp_path, tmp_path_factory, origin, languag
     assert text(json.loads(run(call))) == "Hello, Ada!"
     run("\n".join(blocks(page, "sh test")), project)
 
-    server = home.stdio("--only", "hello")
+    server = home.stdio("--only", "hello,echo")
+    assert text(server.call("hello-shout", {"text": "hi"})) == "HI"
     assert server.call("hello-divide", {"dividend": 7})["structuredContent"] == {"quotient": 3, "remainder": 1}
     server.call("hello-save_note", {"name": "a", "text": "words"})
     assert server.rpc("resources/read", {"uri": "notes://a"})["result"]["contents"][0]["text"] == "words"

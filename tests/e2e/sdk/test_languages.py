@@ -6,17 +6,17 @@ import threading
 
 import pytest
 
-from support.harness import NODE, PATIENCE, ROOT, error, eventually, payload, run_program, text
-from support.sdk_projects import ENV, FIXTURES, case, drop_behaviours, lend_tools
+from support.harness import NODE, PATIENCE, ROOT, error, eventually, payload, receipt, run_program, text
+from support.sdk_projects import ENV, FIXTURES, behaviours, case, drop_behaviours, lend_tools
 
 MAIN = {"python": "main.py", "js": "main.js"}
 
 
 @pytest.fixture
 def serve(language, home, tmp_path_factory):
-    def serve(settings=""):
+    def serve(settings="", only="b"):
         drop_behaviours(home, language, tmp_path_factory)
-        return home.configure(f'[plugins.b]\nprefix = ""\nsql = true\n{settings}').stdio("--only", "b")
+        return home.configure(f'[plugins.b]\nprefix = ""\nsql = true\n{settings}').stdio("--only", only)
 
     return serve
 
@@ -114,6 +114,80 @@ def test_a_skills_files_are_listed_and_read_by_their_exact_uris(serve):
     ]:
         [contents] = server.rpc("resources/read", {"uri": uri})["result"]["contents"]
         assert listed[uri] == name and contents["uri"] == uri and contents["text"].startswith(start)
+
+
+@pytest.mark.parametrize("language", [case("python"), case("js")])
+def test_other_tools_are_listed_described_called_and_forwarded_to(serve, home):
+    home.drop("behaviours", "other")
+    server = serve('calls = ["other-{echo,refuse,erase}"]\n[plugins.other]\nsql = true', only="b,other")
+    eventually(lambda: {"forward", "other-echo"} <= set(server.tools()))
+    listed = {tool["name"]: tool for tool in payload(server.call("list_others"))}
+    assert set(listed) == {"other-echo", "other-refuse", "other-erase"}
+    assert listed["other-echo"] == {
+        "name": "other-echo",
+        "plugin": "other",
+        "title": "",
+        "description": "Returns the text that it is given.",
+        "arguments": ["text"],
+    }
+    assert payload(server.call("describe_other", {"name": "other-echo"}))["inputSchema"]["required"] == ["text"]
+
+    echo = {"name": "other-echo", "given": {"text": "é😀"}}
+    called = server.call("call_other", echo)
+    assert payload(called) == [[{"type": "text", "text": "é😀"}]]
+    [inner] = eventually(lambda: home.entries("--tool", "other-echo"))
+    assert inner["receipt"]["parent"] == receipt(called)["request_id"]
+    assert text(server.call("forward", echo)) == "é😀"
+
+    for name, code, words in [
+        ("other-refuse", "NOT_FOUND", "there is no such thing"),
+        ("other-add", "NOT_FOUND", "other-add"),
+        ("other-echo", "INVALID_ARGUMENTS", "text"),
+        ("other-erase", "APPROVAL_REQUIRED", "other-erase"),
+    ]:
+        failure = error(server.call("call_other", {"name": name}))
+        assert failure["code"] == code and words in failure["message"], failure
+    asked = server.call("forward", {"name": "other-erase"}, capabilities={"elicitation": {}})
+    assert [question["method"] for question in asked["inputRequests"].values()] == ["elicitation/create"]
+
+
+@pytest.mark.parametrize("language", [case("python"), case("js")])
+def test_a_plugin_without_the_calls_grant_is_told_the_command(serve):
+    server = serve()
+    for tool in ("list_others", "describe_other", "call_other", "forward"):
+        denial = error(server.call(tool, {"name": "other-echo"}))
+        assert denial["code"] == "PERMISSION_DENIED" and "`toolyard grant b calls '*'`" in denial["message"], denial
+
+
+@pytest.mark.parametrize("language", [case("python"), case("js")])
+def test_a_plugin_knows_its_folders(serve, tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    server = serve(f'dirs = [{{ host = "{folder}", guest = "/data", write = true }}, {{ host = "{folder}" }}]')
+    assert payload(server.call("folders")) == [{"path": "/data", "write": True}, {"path": str(folder), "write": False}]
+
+
+@pytest.mark.parametrize("language", [case("python"), case("js")])
+def test_each_kind_of_want_is_shown_with_its_command(language, home, tmp_path_factory):
+    shown = home.run("install", behaviours(language, tmp_path_factory).component, "--name", "b").stdout
+    for words in [
+        "toolyard grant b dir FOLDER\n",
+        "toolyard secret set b token --to api.example.com --header X-Key\n",
+        "toolyard grant b calls 'other-*'\n",
+        "config greeting",
+    ]:
+        assert words in shown, shown
+
+
+@pytest.mark.parametrize("language", [case("python")])
+def test_a_refused_post_says_that_the_call_is_read_only(serve, origin):
+    refusal = text(serve(f'net = ["{origin.url}"]').call("post_as_reader", {"url": origin.url}))
+    assert refusal.endswith("this call is read-only, and so can send a POST only if the operator sets `post_reads`")
+    assert not origin.seen
+
+
+@pytest.mark.parametrize("language", [case("js")])
+def test_what_allow_unsupported_let_into_the_build_throws_when_it_is_used(serve):
+    assert "execSync of node:child_process is not supported" in error(serve().call("run_a_program"))["message"]
 
 
 @pytest.mark.parametrize("language", [case("python")])

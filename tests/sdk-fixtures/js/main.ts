@@ -1,11 +1,12 @@
 // Shows each behaviour that the SDKs share. Its twins are ../python and tests/fixtures/behaviours.
 
+import { execSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import { readFile } from "node:fs/promises";
 import { dirname } from "node:path";
 
-import { Plugin, sql, ToolError } from "@toolyard/sdk";
+import { calls, Plugin, sql, ToolError } from "@toolyard/sdk";
 // @ts-expect-error Only this project installs it, and the checkout does not.
 import axios from "axios";
 // @ts-expect-error It has no types.
@@ -14,7 +15,15 @@ import YAML from "yaml";
 import * as z from "zod";
 
 const plugin = new Plugin({
-  wants: { dirs: [{ guest: "/data", write: true }], net: ["api.example.com"], sql: true, sampling: true },
+  wants: {
+    dirs: [{ guest: "/data", write: true }, {}],
+    net: ["api.example.com"],
+    secrets: [{ name: "token", to: ["api.example.com"], header: "X-Key" }],
+    sql: true,
+    sampling: true,
+    calls: ["other-*"],
+    config: ["greeting"],
+  },
 });
 const reads = { annotations: { readOnlyHint: true } };
 const PNG = Uint8Array.of(0x89, 0x50, 0x4e, 0x47);
@@ -213,7 +222,20 @@ plugin.registerRoutes(async (request) => {
   return new Response(seen, { status: 201, headers: { ETag: "seen" } });
 });
 
+// The Python twin has these too.
+
+const AtTool = { name: z.string(), given: z.record(z.string(), z.unknown()).optional() };
+
+plugin.registerTool("folders", reads, (_, ctx) => ctx.folders);
+plugin.registerTool("list_others", reads, () => calls.list());
+plugin.registerTool("describe_other", { ...reads, inputSchema: AtTool }, ({ name }) => calls.describe(name));
+plugin.registerTool("call_other", { inputSchema: AtTool }, ({ name, given }) => [calls.call(name, given).content]);
+plugin.registerTool("forward", { inputSchema: AtTool }, ({ name, given }) => calls.forward(name, given));
+
 // The twins have none of the rest.
+
+// The build would refuse this, but for `allowUnsupported` in package.json.
+plugin.registerTool("run_a_program", {}, () => execSync("true"));
 
 plugin.registerTool("render", { ...reads, inputSchema: z.object({ text: z.string() }) }, ({ text }) => [
   lodash.kebabCase(text),

@@ -10,9 +10,33 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal
 
-from toolyard import Content, Context, Dir, Field, Message, Plugin, ToolError, Wants, http, sql
+from toolyard import (
+    Content,
+    Context,
+    Dir,
+    Field,
+    Message,
+    Plugin,
+    Secret,
+    ToolError,
+    ToolResult,
+    Wants,
+    calls,
+    http,
+    sql,
+)
 
-plugin = Plugin(wants=Wants(dirs=[Dir("/data", write=True)], net=["api.example.com"], sql=True, sampling=True))
+plugin = Plugin(
+    wants=Wants(
+        dirs=[Dir("/data", write=True), Dir()],
+        net=["api.example.com"],
+        secrets=[Secret("token", to=["api.example.com"], header="X-Key")],
+        sql=True,
+        sampling=True,
+        calls=["other-*"],
+        config=["greeting"],
+    )
+)
 
 
 @plugin.tool(read_only=True)
@@ -247,7 +271,43 @@ def mirror(request: http.Request) -> http.Response:
     return http.Response(f"{request.method} {request.url} {request.body.decode()}", 201, {"ETag": "seen"})
 
 
+# The JavaScript twin has these too.
+
+
+@plugin.tool(read_only=True)
+def folders(ctx: Context) -> list[object]:
+    return list(ctx.folders)
+
+
+@plugin.tool(read_only=True)
+def list_others() -> list[calls.Summary]:
+    return calls.list()
+
+
+@plugin.tool(read_only=True)
+def describe_other(name: str) -> dict[str, object]:
+    return calls.describe(name)
+
+
+@plugin.tool()
+def call_other(name: str, given: dict[str, object] | None = None) -> list[object]:
+    return [calls.call(name, given)["content"]]
+
+
+@plugin.tool()
+def forward(name: str, given: dict[str, object] | None = None) -> ToolResult:
+    return calls.forward(name, given)
+
+
 # The twins have none of the rest.
+
+
+@plugin.tool(read_only=True)
+def post_as_reader(url: str) -> str:
+    try:
+        return http.post(url).text
+    except http.RequestException as refusal:
+        return str(refusal)
 
 
 @plugin.tool(read_only=True)
