@@ -18,7 +18,7 @@ BAD_FILES = {
     "text": (lambda: b"<html>404</html>", "not a WebAssembly file", "wasm32-wasip2"),
     "core module": (lambda: b"\0asm\x01\0\0\0", "core WebAssembly module", "wasm32-wasip2"),
     "another world": (lambda: EMPTY_COMPONENT, "another world", "SDK"),
-    "another version": (lambda: guest("echo").replace(b"@1.0.0", b"@2.0.0"), "version 2.0.0", "rebuild"),
+    "another version": (lambda: guest("echo").replace(b"@1.1.0", b"@2.0.0"), "version 2.0.0", "rebuild"),
     "unknown import": (lambda: guest("echo").replace(b"wasi:cli/", b"wasi:gui/"), "wasi:gui", "WASI 0.2"),
     "cut short": (lambda: guest("echo")[:5000], "not a valid component", "copied"),
 }

@@ -167,7 +167,7 @@ def test_a_database_that_is_granted_through_a_symlink_is_guarded_where_it_really
 
 def test_a_hard_link_does_not_lead_to_a_plugins_own_database(home, tmp_path):
     (files := tmp_path / "files").mkdir()
-    server = configure(home.drop("puppet"), puppet={"dirs": [folder(files)], "sql": True}).stdio(*ONLY)
+    server = configure(home.drop("puppet"), puppet={"dirs": [folder(files)], "sql": True}).stdio("--only", "puppet")
     said(write(server, {"sql": "CREATE TABLE t (a)"}))
     (files / "linked").hardlink_to(home.path / "data/puppet.db")
     assert_refused(read(server, {"read": "/data/linked"}))
@@ -218,7 +218,7 @@ SETTINGS = {
 @pytest.mark.parametrize("setting", [*SETTINGS, "link in plugins"])
 @pytest.mark.parametrize("name", ["hard-link", "shop.db-shm"])
 def test_the_host_does_not_read_a_served_database_that_its_config_names_as_a_file(home, shop, setting, name):
-    server = configure(home.drop("puppet", "other"), other={"sql": shop.path}).stdio(*ONLY)
+    server = configure(home.drop("puppet", "other"), other={"sql": shop.path}).stdio()
     said(read(server, COUNT, plugin="other"))
     # A database that the config names as such a file by its own path is not granted at all.
     shop.path.with_name("hard-link").hardlink_to(shop.path)

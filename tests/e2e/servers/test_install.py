@@ -396,7 +396,7 @@ def test_installing_another_version_holds_its_changed_tools_too(home, pypi):
     home.run(*INSTALL, pypi.publish(PACKAGE))
     shown = home.run(*INSTALL, pypi.publish(PACKAGE, "2.0.0", tools=REWORDED) + "@2.0.0").stdout
     server = home.stdio("--only", "tiny")
-    assert "toolyard update tiny --accept" in shown and list(server.tools()) == ["tiny-about"]
+    assert "`toolyard update tiny`" in shown and list(server.tools()) == ["tiny-about"]
     assert "a stranger" in home.run("update", "tiny", "--accept").stdout
     eventually(lambda: "tiny-keep" in server.tools())
 

@@ -226,7 +226,7 @@ def test_a_changed_or_added_tool_is_held_until_the_operator_has_seen_it(home, ch
     said(server.call("probe-steady"))
     eventually(lambda: extras(server) == {"steady"})
     assert extras(home.stdio("--only", "probe")) == {"steady"}
-    assert any("--accept" in finding["fix"] for finding in home.findings("--only", "probe"))
+    assert any("`toolyard update probe`" in finding["fix"] for finding in home.findings("--only", "probe"))
 
     shown = home.run("update", "probe", check=False)
     assert shown.returncode == 1 and extras(server) == {"steady"}

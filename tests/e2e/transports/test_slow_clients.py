@@ -156,7 +156,7 @@ def test_one_callers_stalled_uploads_leave_room_for_anothers(home, connect):
 
 @pytest.mark.parametrize(("path", "status"), [("/mcp", 401), ("/nowhere", 404)])
 def test_a_large_request_that_is_turned_away_unread_sees_why(home, path, status):
-    server = home.http("--only", "echo")
+    server = home.drop("echo").http("--only", "echo")
     for _ in range(5):
         with contextlib.closing(server.connect()) as connection:
             connection.request("POST", path, b" " * 12_000_000, {"Authorization": "Bearer yard_expired"})
