@@ -144,6 +144,9 @@ impl Journal {
     /// The call whose request id is `id`, or starts with it.
     pub async fn find(&self, id: &str) -> Result<Entry, Error> {
         let id = id.trim().to_lowercase();
+        if id.is_empty() {
+            return Err(Error::NoSuchCall(id));
+        }
         let is_whole = id.len() >= REQUEST_ID_LENGTH;
         let filter = Filter {
             request_id: Some(id.clone()),

@@ -1,6 +1,6 @@
 //! A response's bytes, with their compression undone.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Cursor, Read};
 
 use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use ruzstd::decoding::StreamingDecoder;
@@ -10,6 +10,18 @@ use toolyard_sdk::{Error, Result};
 pub const ENCODINGS: &str = "gzip, deflate, br, zstd";
 const MAX_BYTES: u64 = 32 << 20;
 const BUFFER_BYTES: usize = 32 << 10;
+
+/// The decoder stops at the end of a frame, and a server that flushes sends several. This stops just past the limit.
+fn zstd_frames(mut compressed: impl BufRead) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while bytes.len() as u64 <= MAX_BYTES && !compressed.fill_buf()?.is_empty() {
+        let room = MAX_BYTES + 1 - bytes.len() as u64;
+        StreamingDecoder::new(&mut compressed)?
+            .take(room)
+            .read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}
 
 fn decompress(encoding: &str, compressed: Box<dyn Read>) -> Result<Box<dyn Read>> {
     let mut compressed = BufReader::with_capacity(BUFFER_BYTES, compressed);
@@ -23,7 +35,7 @@ fn decompress(encoding: &str, compressed: Box<dyn Read>) -> Result<Box<dyn Read>
         "deflate" if first & 0x0f == 8 => Box::new(ZlibDecoder::new(compressed)),
         "deflate" => Box::new(DeflateDecoder::new(compressed)),
         "br" => Box::new(brotli_decompressor::Decompressor::new(compressed, BUFFER_BYTES)),
-        "zstd" => Box::new(StreamingDecoder::new(compressed)?),
+        "zstd" => Box::new(Cursor::new(zstd_frames(compressed)?)),
         other => return Err(format!("its compression, `{other}`, is not one of {ENCODINGS}").into()),
     })
 }

@@ -2,7 +2,9 @@
 
 mod body;
 mod charset;
+mod code;
 mod markdown;
+mod tables;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -71,13 +73,17 @@ fn page(
         max_bytes.unwrap_or(USUAL_BYTES).clamp(FEWEST_BYTES, MOST_BYTES),
     );
     let end = start + part.len();
-    let mut blocks = vec![Content::text(if total == 0 { "[The page has no text.]" } else { part })];
+    let mut blocks = vec![if total == 0 {
+        Content::note("The page has no text.")
+    } else {
+        Content::text(part)
+    }];
     if page.url != page.asked_for.0 {
-        blocks.push(Content::text(format!("[This is from {}]", page.url)));
+        blocks.push(Content::note(&format!("This is from {}", page.url)));
     }
     if end < total {
-        blocks.push(Content::text(format!(
-            "[This is cut at {end} of {total} bytes. To go on, add start: {end}]"
+        blocks.push(Content::caveat(&format!(
+            "This is cut at {end} of {total} bytes. To go on, add start: {end}"
         )));
         UNFINISHED.set(Some(page));
     }

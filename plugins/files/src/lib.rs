@@ -18,10 +18,7 @@ fn can_write() -> bool {
 }
 
 fn list_description() -> String {
-    format!(
-        "Lists a folder, with each file's size in bytes. {}",
-        place::describe_folders()
-    )
+    format!("Lists a folder. {}", place::describe_folders())
 }
 
 /// Reads a text file, or a range of its lines. An image comes as an image.
@@ -50,13 +47,21 @@ fn list(
     path: Option<String>,
     /// 1 by default. Folders that git ignores are not entered.
     depth: Option<usize>,
+    /// Give each file's size in bytes. By default, only at a depth of 1.
+    sizes: Option<bool>,
     /// To go on from this entry.
     after: Option<String>,
     /// 40000 by default.
     max_bytes: Option<usize>,
 ) -> Result<ToolOutput> {
+    let depth = depth.unwrap_or(1);
+    let request = list::Request {
+        depth,
+        has_sizes: sizes.unwrap_or(depth <= 1),
+        after: after.as_deref().map(|after| after.trim_end_matches('/')),
+    };
     match &Place::starts(path.as_deref())?[..] {
-        [place] => list::list(place, depth.unwrap_or(1), after.as_deref(), Page::new(max_bytes)),
+        [place] => list::list(place, &request, Page::new(max_bytes)),
         _ => ToolOutput::of(&place::describe_folders()),
     }
 }
@@ -67,7 +72,7 @@ fn list(
 fn search(
     /// A folder or a file; by default, every folder.
     path: Option<String>,
-    /// A part of a name, or a glob such as *.rs or src/**/*.ts.
+    /// A part of a name, or a glob from `path`, such as *.rs or src/**/*.ts.
     name: Option<String>,
     /// A regular expression, for one line.
     pattern: Option<String>,

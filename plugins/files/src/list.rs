@@ -18,8 +18,18 @@ pub fn on_one_line(path: &str) -> Cow<'_, str> {
     }
 }
 
-pub fn list(place: &Place, depth: usize, after: Option<&str>, mut page: Page) -> Result<ToolOutput> {
-    let after = after.map(|after| after.trim_end_matches('/'));
+pub struct Request<'a> {
+    pub depth: usize,
+    pub has_sizes: bool,
+    pub after: Option<&'a str>,
+}
+
+pub fn list(place: &Place, request: &Request, mut page: Page) -> Result<ToolOutput> {
+    let Request {
+        depth,
+        has_sizes,
+        after,
+    } = *request;
     let mut unread = Unread::default();
     let mut last = String::new();
     let walk = Walk {
@@ -39,7 +49,8 @@ pub fn list(place: &Place, depth: usize, after: Option<&str>, mut page: Page) ->
             entry.path
         });
         let line = match entry.kind {
-            Kind::File => format!("{path}\t{}\n", entry.size()?),
+            Kind::File if has_sizes => format!("{path}\t{}\n", entry.size()?),
+            Kind::File => format!("{path}\n"),
             Kind::Folder if entry.is_ignored && depth > 1 => format!("{path}/\tignored\n"),
             Kind::Folder => format!("{path}/\n"),
             Kind::Link => format!("{path}\tlink\n"),
@@ -52,7 +63,7 @@ pub fn list(place: &Place, depth: usize, after: Option<&str>, mut page: Page) ->
         Ok(ControlFlow::Continue(()))
     })?;
     if ending.is_break() {
-        page.note(format!("This is cut. To go on, add after: {}", json!(last)));
+        page.caveat(&format!("This is cut. To go on, add after: {}", json!(last)));
     } else if page.is_empty() {
         page.note("There are no entries.");
     }

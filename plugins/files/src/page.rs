@@ -11,7 +11,7 @@ const FEWEST_BYTES: usize = 1000;
 pub struct Page {
     text: String,
     size: usize,
-    notes: Vec<String>,
+    remarks: Vec<Content>,
 }
 
 impl Page {
@@ -19,7 +19,7 @@ impl Page {
         Self {
             text: String::new(),
             size: max_bytes.unwrap_or(USUAL_BYTES).clamp(FEWEST_BYTES, MOST_BYTES),
-            notes: Vec::new(),
+            remarks: Vec::new(),
         }
     }
 
@@ -41,13 +41,17 @@ impl Page {
     }
 
     /// Adds a remark, which is kept apart so that it is never taken for a part of a file.
-    pub fn note(&mut self, note: impl Into<String>) {
-        self.notes.push(note.into());
+    pub fn note(&mut self, note: &str) {
+        self.remarks.push(Content::note(note));
+    }
+
+    /// Adds a remark that the text is not all that was asked for.
+    pub fn caveat(&mut self, caveat: &str) {
+        self.remarks.push(Content::caveat(caveat));
     }
 
     pub fn finish(self) -> ToolOutput {
-        let notes = self.notes.into_iter().map(|note| format!("[{note}]"));
-        let text = Some(self.text).filter(|text| !text.is_empty());
-        ToolOutput::blocks(text.into_iter().chain(notes).map(Content::text))
+        let text = Some(self.text).filter(|text| !text.is_empty() || self.remarks.is_empty());
+        ToolOutput::blocks(text.map(Content::text).into_iter().chain(self.remarks))
     }
 }

@@ -19,14 +19,14 @@ pub fn describe_folders() -> String {
         .map(|folder| format!("{}{}", folder.path, if folder.write { "" } else { " (read-only)" }))
         .collect();
     match &described[..] {
-        [] => "No folder has been granted yet.".into(),
+        [] => "No folder is granted yet; a grant with --write adds tools to write and edit.".into(),
         [only] => format!("Paths start at the folder {only}."),
         _ => format!("The folders are {}.", described.join(", ")),
     }
 }
 
 /// Joins `path` to `base`, unless it is absolute, and resolves `.` and `..`.
-pub fn join(base: &str, path: &str) -> String {
+fn join(base: &str, path: &str) -> String {
     let base = if path.starts_with('/') { "" } else { base };
     let mut parts = Vec::new();
     for part in base.split('/').chain(path.split('/')) {
@@ -102,7 +102,7 @@ impl Place {
     }
 
     pub fn explain(&self, error: io::Error) -> Error {
-        let typed = &self.typed;
+        let typed = if self.typed.is_empty() { &self.path } else { &self.typed };
         if !folders()
             .iter()
             .any(|folder| within(&folder.path, &self.path).is_some())

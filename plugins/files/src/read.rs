@@ -83,7 +83,7 @@ fn seek(text: &mut impl BufRead, range: &Range) -> io::Result<Option<String>> {
 
 fn copy_range(mut text: impl BufRead, range: &Range, page: &mut Page) -> io::Result<()> {
     if let Some(why) = seek(&mut text, range)? {
-        page.note(why);
+        page.note(&why);
         return Ok(());
     }
     let mut bytes = Vec::new();
@@ -94,14 +94,14 @@ fn copy_range(mut text: impl BufRead, range: &Range, page: &mut Page) -> io::Res
     }
     let has_more = !bounded.into_inner().fill_buf()?.is_empty();
     if has_more && range.lines != Some(lines) {
-        page.note(format!(
+        page.caveat(&format!(
             "This is cut. To go on, read with {}.",
             cut(&mut bytes, range, lines)
         ));
     }
     let text = String::from_utf8_lossy(&bytes);
     if matches!(text, std::borrow::Cow::Owned(_)) {
-        page.note(
+        page.caveat(
             "The file is not UTF-8, so some characters show as \u{fffd}. Writing this text back would lose them.",
         );
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use toolyard_sdk::Result;
 
-use crate::place::{Place, join};
+use crate::place::Place;
 
 /// A draft that nobody has written to for this long was left by a call that was stopped.
 const ABANDONED_AFTER: Duration = Duration::from_secs(20);
@@ -32,7 +32,8 @@ fn split(path: &str) -> (&str, &str) {
 fn follow_links(path: &str) -> String {
     let next = |path: &String| {
         fs::symlink_metadata(path).ok().filter(|found| found.is_symlink())?;
-        Some(join(split(path).0, fs::read_link(path).ok()?.to_str()?))
+        // A `..` stays for the host to resolve, since the folder before it may be a symlink too.
+        Some(format!("{}/{}", split(path).0, fs::read_link(path).ok()?.to_str()?))
     };
     let steps = std::iter::successors(Some(path.to_owned()), next);
     steps.take(MOST_LINKS).last().unwrap_or_default()

@@ -36,6 +36,11 @@ struct NamePattern {
 
 impl NamePattern {
     fn new(text: &str) -> Result<Self> {
+        if text.starts_with('/') {
+            return Err(Error::invalid(
+                "`name` starts at `path`, so give the folder there, and only the rest here",
+            ));
+        }
         let text = text.trim_start_matches("./");
         let is_for_paths = text.contains('/');
         let glob = match (text.contains(['*', '?', '[', '{']), is_for_paths) {
@@ -230,7 +235,7 @@ pub fn search(starts: &[Place], query: &Query, page: Page) -> Result<ToolOutput>
             .last_line
             .map(|line| format!(", after_line: {line}"))
             .unwrap_or_default();
-        page.note(format!(
+        page.caveat(&format!(
             "This is cut. To go on, add after: {}{line}",
             json!(found.last_path)
         ));

@@ -14,6 +14,8 @@ use crate::page::Page;
 use crate::place::{Place, within};
 
 const CHUNK_BYTES: u64 = 32 << 10;
+/// This is well within the host's default limit on handles.
+const MAX_OPEN_FOLDERS: usize = 32;
 const RULES: &str = ".gitignore";
 const GIT: &str = ".git";
 
@@ -38,8 +40,8 @@ impl From<DescriptorType> for Kind {
 }
 
 pub struct Entry<'a> {
-    root: &'a Descriptor,
-    /// From the granted folder.
+    folder: &'a Descriptor,
+    /// From `folder`.
     location: &'a str,
     /// From the start of the walk. It is empty if the start is this file.
     pub path: &'a str,
@@ -53,12 +55,12 @@ impl Entry<'_> {
     }
 
     pub fn size(&self) -> io::Result<u64> {
-        let found = self.root.stat_at(PathFlags::empty(), self.location);
+        let found = self.folder.stat_at(PathFlags::empty(), self.location);
         Ok(found.map_err(io_error)?.size)
     }
 
     pub fn open(&self) -> io::Result<impl Read> {
-        FileReader::open(self.root, self.location)
+        FileReader::open(self.folder, self.location)
     }
 }
 
@@ -131,14 +133,16 @@ impl Unread {
     pub fn report(self, page: &mut Page) {
         match self.count {
             0 => {}
-            1 => page.note(format!("This could not be read: {}.", self.first)),
-            count => page.note(format!("{count} could not be read, such as {}.", self.first)),
+            1 => page.caveat(&format!("This could not be read: {}.", self.first)),
+            count => page.caveat(&format!("{count} could not be read, such as {}.", self.first)),
         }
     }
 }
 
 /// A folder that the walk is inside.
 struct Level {
+    /// The host finds a name in an open folder much sooner than a whole path.
+    folder: Option<Descriptor>,
     location: String,
     /// In reverse order.
     remaining: Vec<(String, Kind)>,
@@ -159,10 +163,13 @@ impl Walk<'_> {
         let start = self.start;
         let failed = |error| start.explain(error);
         let (root, base) = granted_folder_of(&start.path).map_err(failed)?;
-        let kind = open(&root, base, OpenFlags::empty()).and_then(|file| file.get_type().map_err(io_error));
-        if Kind::from(kind.map_err(failed)?) == Kind::File {
+        let opened = open(&root, base, OpenFlags::DIRECTORY).map(drop);
+        if opened
+            .as_ref()
+            .is_err_and(|error| error.kind() == io::ErrorKind::NotADirectory)
+        {
             let entry = Entry {
-                root: &root,
+                folder: &root,
                 location: base,
                 path: "",
                 kind: Kind::File,
@@ -171,6 +178,7 @@ impl Walk<'_> {
             return visit(&entry).map_err(failed);
         }
 
+        opened.map_err(failed)?;
         let mut rules = rules_above(&root, base);
         let mut levels = vec![self.enter(&root, base, "", &mut rules).map_err(failed)?];
         while let Some(level) = levels.last_mut() {
@@ -181,9 +189,13 @@ impl Walk<'_> {
             };
             let location = child(&level.location, &name);
             let path = location[base.len()..].trim_start_matches('/');
+            let (folder, inside) = level
+                .folder
+                .as_ref()
+                .map_or((&root, &location), |folder| (folder, &name));
             let entry = Entry {
-                root: &root,
-                location: &location,
+                folder,
+                location: inside,
                 path,
                 kind,
                 is_ignored: name == GIT || is_ignored(&rules, &location, kind),
@@ -238,6 +250,7 @@ impl Walk<'_> {
             Gitignore::empty()
         });
         Ok(Level {
+            folder: Some(folder).filter(|_| rules.len() <= MAX_OPEN_FOLDERS),
             location: location.into(),
             remaining,
         })

@@ -46,6 +46,8 @@ pub struct Api {
     pub document: Document,
     /// By their tools' names.
     pub operations: IndexMap<String, Operation>,
+    /// The method and the path of every operation, chosen or not.
+    pub routes: Vec<(String, String)>,
     /// What was passed over, and why.
     pub problems: Vec<String>,
     base_url: Option<Url>,
@@ -72,6 +74,7 @@ impl Api {
         let mut api = Self {
             document: Document::read(std::io::stdin().lock())?,
             operations: IndexMap::new(),
+            routes: Vec::new(),
             problems: Vec::new(),
             base_url: base_url.transpose()?,
         };
@@ -133,6 +136,7 @@ impl Api {
                 full_name,
                 own,
             };
+            self.routes.push((operation.method.clone(), path.into()));
             self.operations.insert(name, operation);
         }
         Ok(())

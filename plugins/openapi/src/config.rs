@@ -1,36 +1,30 @@
 //! `[plugins.<name>.config]`.
 
 use fast_glob::glob_match;
-use toolyard_sdk::data;
+use toolyard_sdk::{Value, data};
 
 use crate::api::Operation;
-
-#[data]
-#[serde(untagged, expecting = "a text or a list of texts")]
-enum Texts {
-    One(String),
-    Many(Vec<String>),
-}
+use crate::style::scalar;
 
 #[data]
 #[serde(deny_unknown_fields)]
 pub struct Config {
     /// In place of every server that the description names.
     pub base_url: Option<String>,
-    tags: Option<Texts>,
-    paths: Option<Texts>,
-    operations: Option<Texts>,
+    tags: Option<Value>,
+    paths: Option<Value>,
+    operations: Option<Value>,
 }
 
 /// One of the operator's choices of operations.
-pub struct Choice<'a> {
+pub struct Choice {
     pub setting: &'static str,
-    pub text: &'a str,
+    pub text: String,
 }
 
 impl Config {
     /// `None` if the operator has made no choice, and so takes every operation.
-    pub fn choices(&self) -> Option<Vec<Choice<'_>>> {
+    pub fn choices(&self) -> Option<Vec<Choice>> {
         let settings = [
             ("tags", &self.tags),
             ("paths", &self.paths),
@@ -40,12 +34,12 @@ impl Config {
         for (setting, texts) in settings {
             let texts = match texts {
                 None => continue,
-                Some(Texts::One(text)) => std::slice::from_ref(text),
-                Some(Texts::Many(texts)) => texts,
+                Some(Value::Array(texts)) => &texts[..],
+                Some(text) => std::slice::from_ref(text),
             };
-            let more = texts.iter().map(|text| Choice {
+            let more = texts.iter().filter_map(scalar).map(|text| Choice {
                 setting,
-                text: text.trim(),
+                text: text.trim().into(),
             });
             choices.get_or_insert_default().extend(more);
         }
@@ -53,7 +47,7 @@ impl Config {
     }
 }
 
-impl Choice<'_> {
+impl Choice {
     pub fn takes(&self, name: &str, operation: &Operation) -> bool {
         match self.setting {
             "tags" => operation
@@ -64,7 +58,7 @@ impl Choice<'_> {
             "paths" => glob_match(self.text.replace('{', r"\{").replace('}', r"\}"), &operation.path),
             _ => [name, &operation.full_name, &operation.id]
                 .iter()
-                .any(|name| glob_match(self.text, name)),
+                .any(|name| glob_match(&self.text, name)),
         }
     }
 }

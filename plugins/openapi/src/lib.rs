@@ -6,6 +6,7 @@ mod config;
 mod document;
 mod input;
 mod names;
+mod path;
 mod response;
 mod schema;
 mod security;
@@ -46,10 +47,10 @@ fn list() -> Result<ToolList> {
 }
 
 fn call(name: &str, arguments: &str) -> Result<ToolOutput> {
+    let api = api()?;
     let tool = match CALLED.with_borrow(|called| called.get(name).cloned()) {
         Some(tool) => tool,
         None => {
-            let api = api()?;
             let operation = api.operations.get(name);
             let operation = operation.ok_or_else(|| Error::not_found(format!("there is no operation `{name}`")))?;
             let tool = Rc::new(Tool::new(&api, operation)?);
@@ -57,7 +58,7 @@ fn call(name: &str, arguments: &str) -> Result<ToolOutput> {
             tool
         }
     };
-    response::to_output(tool.request(&serde_json::from_str(arguments)?)?.send()?)
+    response::to_output(tool.request(&api, &serde_json::from_str(arguments)?)?.send()?)
 }
 
 fn wants() -> Wants {

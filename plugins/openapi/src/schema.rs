@@ -181,7 +181,9 @@ fn own_keywords(schema: &Value) -> Schema {
         _ => set("type", json!(kinds)),
     }
     // Some descriptions give an array the values of its items.
-    if !values.is_empty() && !kinds.contains(&"array") {
+    // Nor can it be known how `1.10` or `007` was written, once YAML has made a float of it.
+    let is_garbled = kinds == ["string"] && values.iter().any(Value::is_f64);
+    if !values.is_empty() && !kinds.contains(&"array") && !is_garbled {
         set("enum", values.iter().map(as_typed).collect());
     }
     let mut words = Vec::from_iter(

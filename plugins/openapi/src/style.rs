@@ -39,6 +39,8 @@ enum Kind {
 pub struct Style {
     kind: Kind,
     explodes: bool,
+    /// Whether the description names the style.
+    is_stated: bool,
     /// What is percent-encoded. In a header, nothing is.
     encoded: Option<&'static AsciiSet>,
 }
@@ -78,6 +80,7 @@ impl Style {
         };
         Ok(Self {
             kind,
+            is_stated: described["style"].is_string(),
             explodes: described["explode"].as_bool().unwrap_or(kind == Kind::Form(",")),
             encoded: match location {
                 Header => None,
@@ -127,6 +130,15 @@ impl Style {
                     .collect()
             }
             _ => self.join(value, ","),
+        }
+    }
+
+    /// The lines of a header. To HTTP, a line for each item means the same as commas between them. FastAPI names no
+    /// style, and reads only the first way.
+    pub fn lines(&self, name: &str, value: &Value) -> Vec<String> {
+        match value {
+            Value::Array(items) if !self.is_stated => items.iter().filter_map(scalar).collect(),
+            _ => vec![self.text(name, value)],
         }
     }
 

@@ -10,7 +10,7 @@ use crate::api::{Api, Operation};
 use crate::body::Body;
 use crate::input::{Arguments, Input};
 use crate::style::{self, Location, Style};
-use crate::{schema, security};
+use crate::{path, schema, security};
 
 const MAX_DESCRIPTION_BYTES: usize = 1500;
 /// OpenAPI says to pass over parameters for the first three. The rest belong to the connection.
@@ -164,7 +164,7 @@ impl Tool {
         tool
     }
 
-    pub fn request(&self, arguments: &Arguments) -> Result<Outgoing> {
+    pub fn request(&self, api: &Api, arguments: &Arguments) -> Result<Outgoing> {
         let base = self.base_url.as_ref().map_err(Error::clone)?;
         let (path, fixed_query) = self.path.split_once('?').unwrap_or((&self.path, ""));
         let mut path = path.to_owned();
@@ -189,12 +189,22 @@ impl Tool {
             };
             match location {
                 Location::Path => {
-                    path = path.replace(&format!("{{{name}}}"), &path_part(argument, style.text(name, &value))?)
+                    let text = style.text(name, &value);
+                    // An empty value at the end asks for the top of a tree, such as a repository's files.
+                    let is_the_top = text.is_empty() && self.method == "GET" && path.ends_with(&format!("/{{{name}}}"));
+                    if !is_the_top {
+                        path::check_value(argument, &text)?;
+                    }
+                    path = path.replace(&format!("{{{name}}}"), &text);
                 }
                 Location::Query => query.extend(style.pairs(name, &value)),
-                Location::Header => headers.push((name, style.text(name, &value))),
+                Location::Header => headers.extend(style.lines(name, &value).into_iter().map(|line| (&**name, line))),
                 Location::Cookie => cookies.extend(style.pairs(name, &value)),
             }
+        }
+        if self.path.contains('{') {
+            let others = api.routes.iter().filter(|(method, _)| *method == self.method);
+            path::check_route(&path, &self.path, others.map(|(_, path)| &**path))?;
         }
         query.retain(|pair| !pair.is_empty());
         let mut url = base.clone();
@@ -214,16 +224,4 @@ impl Tool {
             .iter()
             .fold(request, |request, (name, value)| request.header(name, value)))
     }
-}
-
-/// An empty part, `.` or `..` would lead to another operation, which the operator may have left out.
-fn path_part(argument: &str, text: String) -> Result<String> {
-    let as_some_servers_read_it = text.replace("%2F", "/").replace("%5C", "/");
-    let leads_away = |part: &str| [".", ".."].contains(&part.split("%3B").next().unwrap_or_default());
-    if as_some_servers_read_it.trim_matches('/').is_empty() || as_some_servers_read_it.split('/').any(leads_away) {
-        return Err(Error::invalid(format!(
-            "`{argument}` goes in a path, so it cannot be empty or have `.` or `..` as a part"
-        )));
-    }
-    Ok(text)
 }

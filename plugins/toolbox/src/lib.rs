@@ -22,7 +22,7 @@ fn search(
 }
 
 /// Calls one tool that search has found, and asks the user if it needs their approval.
-#[tool]
+#[tool(strict)]
 fn call(
     name: &str,
     #[schemars(with = "Option<Map<String, Value>>")] arguments: Option<Box<RawValue>>,
@@ -37,7 +37,7 @@ fn call(
     }
 }
 
-/// Runs JavaScript that calls tools, to loop, join and filter without reading all the data. `await tools.call(name, arguments)` gives a tool's structured content or else its text, and throws if it fails. You get what the code returns and what it gives to console.log. It has no network, files, timers or modules.
+/// Runs JavaScript that calls tools, to loop, join and filter without reading all the data. `await tools.call(name, arguments)` gives a tool's structured content or else its text, and throws if it fails or its result is cut. You get what the code returns and what it gives to console.log. It has no network, files, timers or modules.
 #[tool]
 fn run(
     /// The body of an async function.

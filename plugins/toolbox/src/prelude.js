@@ -11,36 +11,27 @@
   const show = (value) => (typeof value === "string" ? value : JSON.stringify(value, plain));
   const print = (...values) => log(values.map((value) => show(value) ?? String(value)).join(" "));
 
-  // A call that fails while nothing waits for it must still fail the script.
-  const failures = [];
-  const rejected = (error) => {
-    const promise = Promise.reject(error);
-    const failure = { error, isNoticed: false };
-    failures.push(failure);
-    const noticing = (method) => (...handlers) => {
-      failure.isNoticed = true;
-      return promise[method](...handlers);
-    };
-    return { then: noticing("then"), catch: noticing("catch"), finally: noticing("finally") };
+  const valueOf = (name, result) => {
+    const blocks = result.content ?? [];
+    const remark = (block) => block._meta?.["toolyard/remark"];
+    const data = blocks.filter((block) => !remark(block));
+    const text = data.flatMap((block) => block.text ?? block.resource?.text ?? []).join("\n");
+    // A script that took a part for the whole could write it back, and lose the rest.
+    const caveats = blocks.filter((block) => remark(block) === "caveat").map((block) => block.text);
+    if (caveats.length > 0) {
+      const advice = "Raise max_bytes, or catch this error and use its text";
+      const error = new Error(`${name} gave an incomplete result: ${caveats.join(" ")} ${advice}`);
+      throw Object.assign(error, { code: "INCOMPLETE", text });
+    }
+    return result.structuredContent ?? text;
   };
 
   globalThis.console = { log: print, info: print, warn: print, error: print, debug: print };
   globalThis.tools = {
-    call(name, values = {}) {
-      try {
-        const result = JSON.parse(call(name, JSON.stringify(values, plain), new Error().stack));
-        const texts = () => (result.content ?? []).flatMap((block) => block.text ?? block.resource?.text ?? []);
-        return Promise.resolve(result.structuredContent ?? texts().join("\n"));
-      } catch (error) {
-        return rejected(error);
-      }
+    async call(name, values = {}) {
+      return valueOf(name, JSON.parse(call(name, JSON.stringify(values, plain), new Error().stack)));
     },
   };
 
-  return async (script) => {
-    const returned = await script();
-    const unnoticed = failures.find((failure) => !failure.isNoticed);
-    if (unnoticed) throw unnoticed.error;
-    return show(returned);
-  };
+  return async (script) => show(await script());
 });

@@ -2,8 +2,11 @@
 
 use std::cell::RefCell;
 use std::path::Path;
+use std::rc::Rc;
 
-use boa_engine::builtins::promise::PromiseState;
+use boa_engine::JsObject;
+use boa_engine::builtins::promise::{OperationType, Promise, PromiseState};
+use boa_engine::context::HostHooks;
 use boa_engine::object::builtins::JsPromise;
 use boa_engine::{
     Context, JsArgs, JsError, JsNativeError, JsResult, JsString, JsValue, NativeFunction, Source, js_string,
@@ -29,6 +32,21 @@ struct Run {
 }
 
 thread_local!(static RUN: RefCell<Run> = RefCell::default());
+
+/// The promises that have failed with nothing to hear of it, as a call does in `forEach(async …)`.
+#[derive(Default)]
+struct Unhandled(RefCell<Vec<JsObject>>);
+
+impl HostHooks for Unhandled {
+    fn promise_rejection_tracker(&self, promise: &JsObject<Promise>, operation: OperationType, _: &mut Context) {
+        let promise = promise.clone().upcast();
+        let mut promises = self.0.borrow_mut();
+        match operation {
+            OperationType::Reject => promises.push(promise),
+            OperationType::Handle => promises.retain(|other| *other != promise),
+        }
+    }
+}
 
 fn text_argument(arguments: &[JsValue], index: usize, context: &mut Context) -> JsResult<String> {
     Ok(arguments
@@ -108,7 +126,7 @@ fn line_in(report: &str) -> Option<usize> {
 }
 
 /// Gives what the script returns, as text, unless that is nothing.
-fn evaluate(code: &str, context: &mut Context) -> JsResult<Option<String>> {
+fn evaluate(code: &str, unhandled: &Unhandled, context: &mut Context) -> JsResult<Option<String>> {
     let natives = [call, log].map(|native| {
         NativeFunction::from_fn_ptr(native)
             .to_js_function(context.realm())
@@ -120,7 +138,8 @@ fn evaluate(code: &str, context: &mut Context) -> JsResult<Option<String>> {
     let script = context.eval(Source::from_bytes(&source).with_path(Path::new(FILE)))?;
     let promise = invoke(&start, &[script], context)?;
     context.run_jobs()?;
-    let promise = promise.as_object().ok_or_else(JsNativeError::typ)?;
+    let failed = unhandled.0.borrow().first().cloned();
+    let promise = failed.or(promise.as_object()).ok_or_else(JsNativeError::typ)?;
     match JsPromise::from_object(promise)?.state() {
         PromiseState::Fulfilled(text) => Ok(text.as_string().map(|text| text.to_std_string_lossy())),
         PromiseState::Rejected(thrown) => Err(JsError::from_opaque(thrown)),
@@ -137,6 +156,35 @@ fn invoke(function: &JsValue, arguments: &[JsValue], context: &mut Context) -> J
     function.call(&JsValue::undefined(), arguments, context)
 }
 
+/// The engine knows the place only of calls, members and assignments. For any other failure it gives the last of those.
+fn describe_place(code: &str, reported: usize, what: &str) -> String {
+    let lines: Vec<&str> = code.lines().collect();
+    let reported = reported.clamp(1, lines.len().max(1));
+    let unknown = what
+        .strip_prefix("ReferenceError: ")
+        .and_then(|rest| rest.strip_suffix(" is not defined"));
+    let is_in_a_name = |character: char| character.is_alphanumeric() || "_$".contains(character);
+    let uses_it = |line: &&str| {
+        line.split(|character| !is_in_a_name(character))
+            .any(|word| Some(word) == unknown)
+    };
+    let further = lines.iter().skip(reported - 1).position(uses_it);
+    let line = reported + further.unwrap_or(0);
+    let is_exact = further.is_some()
+        || !["TypeError", "ReferenceError"]
+            .iter()
+            .any(|kind| what.starts_with(kind));
+    let text = shorten(lines.get(line - 1).map_or("", |text| text.trim()), 200);
+    format!(
+        " at line {line} (`{text}`){}",
+        if is_exact || line == lines.len() {
+            ""
+        } else {
+            " or soon after"
+        }
+    )
+}
+
 fn explain(error: &JsError, code: &str, context: &mut Context) -> Error {
     let report = error.to_string();
     let what = match (error.as_engine(), error.try_native(context)) {
@@ -144,12 +192,7 @@ fn explain(error: &JsError, code: &str, context: &mut Context) -> Error {
         (None, Ok(native)) => format!("{}: {}", native.kind(), native.message()),
         (None, Err(_)) => format!("it threw {report}"),
     };
-    let lines = code.lines().count().max(1);
-    let place = line_in(&report).map(|line| {
-        let line = line.clamp(1, lines);
-        let text = code.lines().nth(line - 1).unwrap_or_default().trim();
-        format!(" at line {line} (`{}`)", shorten(text, 200))
-    });
+    let place = line_in(&report).map(|line| describe_place(code, line, &what));
     // The parser's column counts the opening too.
     let what = what
         .rsplit_once(" at line ")
@@ -164,14 +207,18 @@ fn explain(error: &JsError, code: &str, context: &mut Context) -> Error {
 }
 
 pub fn run(code: &str) -> Result<ToolOutput> {
-    let mut context = Context::default();
-    let returned = evaluate(code, &mut context).map_err(|error| explain(&error, code, &mut context));
+    let unhandled = Rc::new(Unhandled::default());
+    let mut context = Context::builder()
+        .host_hooks(unhandled.clone())
+        .build()
+        .map_err(|error| error.to_string())?;
+    let returned = evaluate(code, &unhandled, &mut context).map_err(|error| explain(&error, code, &mut context));
     let Run { log, ended_by } = RUN.take();
     let log = Some(format!("[console]\n{}", shorten(log.trim_end(), MAX_LOG_BYTES))).filter(|_| !log.is_empty());
     let returned = match (ended_by.map_or(returned, Err), &log) {
         (Ok(returned), _) => returned,
         (Err(error), None) => return Err(error),
-        (Err(error), Some(log)) => return Err(Error::new(error.code(), format!("{error}\n{log}"))),
+        (Err(error), Some(log)) => return Err(Error::new(error.code(), format!("{error}\n{log}\n[end of console]"))),
     };
     if let Some(object) = returned
         .as_ref()
@@ -183,7 +230,9 @@ pub fn run(code: &str) -> Result<ToolOutput> {
     let returned = returned.map(|text| shorten(&text, MAX_RESULT_BYTES));
     let mut blocks = Vec::from_iter(returned.into_iter().chain(log).map(Content::text));
     if blocks.is_empty() {
-        blocks.push(Content::text("The script ended, and returned nothing."));
+        blocks.push(Content::text(
+            "The script ran to its end, and had no `return` with a value.",
+        ));
     }
     Ok(ToolOutput::blocks(blocks))
 }

@@ -144,7 +144,13 @@ impl<'a> Writer<'a> {
             } else {
                 "?"
             };
-            let member = format!("{}{mark}: {}", key(name), self.type_of(property, depth + 1));
+            let kind = self.type_of(property, depth + 1);
+            // To leave an argument out is as good as null.
+            let kind = kind
+                .strip_suffix(" | null")
+                .filter(|_| depth == 0 && mark == "?")
+                .unwrap_or(&kind);
+            let member = format!("{}{mark}: {kind}", key(name));
             members.push(if has_lines {
                 format!("{indent}  {member},{}\n", self.comment(property))
             } else {
@@ -233,7 +239,7 @@ mod tests {
         let expected = r#"// Adds a note. [writes]
 notes-add({
   text: string, // Markdown.
-  "due-at"?: string | null, // (format "date")
+  "due-at"?: string, // (format "date")
   tags?: ("a" | "b")[],
   place?: {in?: any},
 }): {id: integer}"#;

@@ -17,6 +17,20 @@ impl Content {
         Self(block)
     }
 
+    /// A remark about the result. A model reads it, and a script of the toolbox does not take it for data.
+    pub fn note(text: &str) -> Self {
+        Self::remark(text, "note")
+    }
+
+    /// A remark that the result is cut or incomplete. In a script of the toolbox, the call then throws.
+    pub fn caveat(text: &str) -> Self {
+        Self::remark(text, "caveat")
+    }
+
+    fn remark(text: &str, kind: &str) -> Self {
+        Self(json!({ "type": "text", "text": format!("[{text}]"), "_meta": { "toolyard/remark": kind } }))
+    }
+
     /// An image.
     pub fn image(bytes: impl AsRef<[u8]>, mime_type: &str) -> Self {
         Self(json!({ "type": "image", "data": BASE64_STANDARD.encode(bytes), "mimeType": mime_type }))

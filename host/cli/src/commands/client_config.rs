@@ -147,7 +147,10 @@ fn describe_served(plugins: &[PluginInfo]) {
         .iter()
         .filter(|plugin| plugin.state == PluginState::Running && !plugin.tools.is_empty());
     let each: Vec<String> = serving
-        .map(|plugin| format!("{} ({})", plugin.name, plugin.tools.len()))
+        .map(|plugin| match plugin.listed {
+            true => format!("{} ({})", plugin.name, plugin.tools.len()),
+            false => format!("{} (not listed)", plugin.name),
+        })
         .collect();
     eprintln!(
         "It serves {}: {}.",

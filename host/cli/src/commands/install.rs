@@ -190,6 +190,8 @@ impl Install {
         let version = info
             .version
             .as_deref()
+            // The version would be that of the plugin that reads the description.
+            .filter(|_| !info.source.starts_with("openapi:"))
             .map(|version| format!(" {}", summary(version)))
             .unwrap_or_default();
         say!(
@@ -212,6 +214,9 @@ impl Install {
                 "Pinned {pin}{}",
                 if is_signed { ", with a valid signature" } else { "" }
             );
+        }
+        if let Some(calls) = info.grants.get("calls") {
+            say!("It may call the tools that match {calls}, within each caller's scope");
         }
         if let Some(lack) = not_a_component {
             say!("It runs as a process, and not as a component: {}", inert(&lack));

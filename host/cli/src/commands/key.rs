@@ -120,9 +120,16 @@ impl Command {
 }
 
 async fn describe_reach(home: &Home, scope: &Scope) -> Result<()> {
+    const SHOWN_TOOLS: usize = 30;
     let mut builder = Selection::default().builder(home.clone())?.watch(false);
     if !scope.servers.iter().any(|server| server == "*") {
-        builder = builder.only(&scope.servers);
+        // The reach itself warns of a name that is no plugin's.
+        let installer = builder.clone().installer()?;
+        let known = scope
+            .servers
+            .iter()
+            .filter(|name| installer.require(&[name.to_string()]).is_ok());
+        builder = builder.only(known);
     }
     let host = builder.build()?;
     let reach = host.reach(scope).await;
@@ -138,7 +145,9 @@ async fn describe_reach(home: &Home, scope: &Scope) -> Result<()> {
     for server in &reach.servers {
         let mut line = format!("  {}: {} to read", server.name, count(server.reads.len(), "tool"));
         if !server.writes.is_empty() {
-            line += &format!(", and {} to write: {}", server.writes.len(), server.writes.join(", "));
+            let (shown, others) = server.writes.split_at(server.writes.len().min(SHOWN_TOOLS));
+            let more = if others.is_empty() { "" } else { ", and more" };
+            line += &format!(", and {} to write: {}{more}", server.writes.len(), shown.join(", "));
         }
         eprintln!("{}", inert(&line));
     }

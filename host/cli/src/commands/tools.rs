@@ -2,7 +2,7 @@ use std::io::{IsTerminal, stdout};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use toolyard::{Home, PluginInfo};
+use toolyard::{Home, PluginInfo, PluginState};
 
 use super::{LocalCaller, Selection, plugins};
 use crate::print::{say, summary, table};
@@ -60,8 +60,13 @@ impl Args {
             let own: Vec<Value> = tools.extract_if(.., |tool| has(plugin, tool)).collect();
             print_group(&format!("{}: {}", plugin.name, plugins::cost([plugin])), &own)?;
         }
-        for plugin in plugins.iter().filter(|plugin| !plugin.listed) {
-            eprintln!("{0} is not listed; `toolyard inspect {0}` shows its tools", plugin.name);
+        for plugin in &plugins {
+            let name = &plugin.name;
+            if plugin.state == PluginState::Disabled {
+                eprintln!("{name} is disabled; `toolyard enable {name}` switches it on");
+            } else if !plugin.listed {
+                eprintln!("{name} is not listed; `toolyard inspect {name}` shows its tools");
+            }
         }
         print_group("yard: the host's own tools", &tools)?;
         eprintln!("To add tools, drop a .wasm file into {}", home.plugins().display());

@@ -8,7 +8,7 @@ mod stream;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(super) use functions::link;
@@ -162,7 +162,11 @@ impl State {
 
     fn ungranted(&self, path: &str, access: Access) -> Failure {
         let settings = self.settings();
-        let path = Path::new("/").join(&path[..path.floor_char_boundary(1024)]);
+        let path = PathBuf::from_iter(
+            Path::new("/")
+                .join(&path[..path.floor_char_boundary(1024)])
+                .components(),
+        );
         let folder = if access == Access::List {
             &path
         } else {

@@ -2,7 +2,7 @@
 
 use base64::prelude::*;
 use globset::GlobSet;
-use http::header::{ACCEPT_ENCODING, AUTHORIZATION, RANGE};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, COOKIE, RANGE};
 use http::{HeaderName, HeaderValue, Request};
 use toolyard_net::NetGrant;
 use url::{Url, form_urlencoded};
@@ -102,6 +102,11 @@ pub(crate) fn attach<B>(
         let value = secret.format.replace("{}", value);
         match &secret.place {
             SecretPlace::Header(name) => {
+                let value = if *name == COOKIE {
+                    with_other_cookies(value, &secret.name, request)
+                } else {
+                    value
+                };
                 let mut header =
                     HeaderValue::try_from(value).map_err(|_| unauthorized("holds a character that no header can"))?;
                 header.set_sensitive(true);
@@ -140,6 +145,24 @@ pub(crate) fn attach<B>(
         }
     }
     Ok(redactor)
+}
+
+/// All cookies share one header, so the request keeps those that the secret does not stand for.
+fn with_other_cookies<B>(cookies: String, secret: &str, request: &Request<B>) -> String {
+    let name_of = |cookie: &str| cookie.split('=').next().unwrap_or_default().trim().to_owned();
+    let replaced: Vec<String> = cookies.split(';').map(name_of).collect();
+    let sent = request
+        .headers()
+        .get_all(COOKIE)
+        .iter()
+        .filter_map(|header| header.to_str().ok());
+    let others = sent
+        .flat_map(|header| header.split(';'))
+        .map(str::trim)
+        .filter(|cookie| {
+            !cookie.is_empty() && !replaced.contains(&name_of(cookie)) && !cookie.contains(&placeholder(secret))
+        });
+    Vec::from_iter([&*cookies].into_iter().chain(others)).join("; ")
 }
 
 /// Leaves the other parameters as they were written.

@@ -70,6 +70,7 @@ pub(super) struct Dialogue<'a> {
     subject: Subject<'a>,
     pub item: &'a Item,
     capabilities: Option<Arc<str>>,
+    may_ask: bool,
     pub relay: Option<Arc<Relay>>,
     /// What the call can become, if its client takes tasks.
     pub possible_task: Option<&'a Arc<RunningTask>>,
@@ -99,6 +100,7 @@ impl<'a> Dialogue<'a> {
             item,
             capabilities: context.capabilities().filter(|_| can_be_reached),
             relay: Relay::new(context, item.server()).map(Arc::new),
+            may_ask: true,
             possible_task: None,
             task: None,
             progress: Progress::default(),
@@ -120,6 +122,7 @@ impl<'a> Dialogue<'a> {
     /// Makes every question fail, as it would for a client that can answer none.
     pub fn ask_nothing(&mut self) {
         self.capabilities = None;
+        self.may_ask = false;
     }
 
     /// Names the caller and the request. Clients may write the same arguments in another order.
@@ -244,7 +247,7 @@ impl<'a> Dialogue<'a> {
 
     /// Whether a question ends this request, for the client to send it again with the answer.
     pub fn asks_by_ending(&self) -> bool {
-        self.context.revision.is_stateless() && self.task.is_none()
+        self.context.revision.is_stateless() && self.task.is_none() && self.may_ask
     }
 
     /// Ends this request with questions, and with all that the next one needs.

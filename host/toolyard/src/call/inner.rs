@@ -4,8 +4,8 @@ mod history;
 mod listing;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use futures_util::future::BoxFuture;
 use history::History;
@@ -43,6 +43,7 @@ pub(super) struct InnerCalls {
     /// This is shared by all the calls below one from a client.
     allowance: Arc<Allowance>,
     history: Mutex<History>,
+    has_heard_back: AtomicBool,
     /// The name and the arguments of the call whose result is to be this one's.
     forwarded: Mutex<Option<(String, String)>>,
 }
@@ -97,6 +98,7 @@ impl InnerCalls {
             may_ask: record.inner.is_none_or(|inner| inner.may_ask),
             allowance,
             history: Mutex::default(),
+            has_heard_back: AtomicBool::new(false),
             forwarded: Mutex::default(),
         }))
     }
@@ -114,9 +116,9 @@ impl InnerCalls {
         self.history.lock().account()
     }
 
-    /// A JSON array of `own` and the arguments of the last calls that failed.
-    pub fn with_failed_arguments(&self, own: &str) -> String {
-        self.history.lock().with_failed_arguments(own)
+    /// Whether the plugin has seen what another tool answered.
+    pub fn has_heard_back(&self) -> bool {
+        self.has_heard_back.load(Relaxed)
     }
 
     /// A plugin cannot speak for the user, so `approved` stays only where it is an ordinary argument of the tool.
@@ -247,6 +249,7 @@ impl Tools for InnerCalls {
 
     fn call(&self, name: String, arguments: String) -> BoxFuture<'_, Result<String, Failure>> {
         Box::pin(async move {
+            self.has_heard_back.store(true, Relaxed);
             let params = self.params(&name, &arguments).await?;
             let inner = InnerCall {
                 parent: self,
@@ -324,23 +327,26 @@ impl InnerCall<'_> {
     }
 
     /// Passes on to the parent how this call ended, and what it has changed.
-    pub fn end(&self, tool: &str, request_id: &str, arguments: &str, ending: Ending, effects: Effects) {
+    pub fn end(&self, tool: &str, request_id: &str, ending: Ending, effects: Effects) {
         let mut state = self.state.lock();
         let mut history = self.parent.history.lock();
         history.count();
         if let Ending::Failed(failure) = ending {
             state.failure = Some(failure.clone());
-            history.note_failure(arguments);
         }
         let Some(attempt) = state.attempt.take() else { return };
         match (ending, effects) {
-            (Ending::Ok, _) | (_, Effects::Some) => {
+            (Ending::Ok, _) => {
                 attempt.settle(true);
-                history.note_write(tool, request_id, true);
+                history.note_write(tool, request_id, "took effect");
+            }
+            (_, Effects::Some) => {
+                attempt.settle(true);
+                history.note_write(tool, request_id, "failed after it had changed something");
             }
             (_, Effects::None) | (Ending::Asked, _) => attempt.settle(false),
             (Ending::Failed(failure), Effects::Unknown) if !failure.is_an_interruption() => {}
-            (_, Effects::Unknown) => history.note_write(tool, request_id, false),
+            (_, Effects::Unknown) => history.note_write(tool, request_id, "may have taken effect"),
         }
     }
 

@@ -322,7 +322,7 @@ impl<'a> Record<'a> {
         self.is_finished = true;
         if let Some(inner) = self.inner {
             let effects = self.effects.as_ref().map_or(Effects::None, |effects| effects.close());
-            inner.end(self.name, &self.id, self.arguments, ending, effects);
+            inner.end(self.name, &self.id, ending, effects);
         }
         if !self.listeners.is_empty()
             && let Ok(receipt) = serde_json::from_slice(receipt)

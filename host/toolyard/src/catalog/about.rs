@@ -23,7 +23,9 @@ pub(crate) enum Wanted {
         write: bool,
     },
     /// A folder of the operator's choice.
-    AnyDir,
+    AnyDir {
+        write: bool,
+    },
     Secret(String),
     /// A secret, with the options of `toolyard secret set` that say where it goes.
     BoundSecret(String, Vec<(&'static str, String)>),
@@ -99,7 +101,9 @@ impl Wanted {
             .map_or_else(|| item.to_string(), str::to_owned);
         Some(match kind {
             "net" => Self::Net(text),
-            "dirs" if item.is_object() && item["guest"].is_null() => Self::AnyDir,
+            "dirs" if item.is_object() && item["guest"].is_null() => Self::AnyDir {
+                write: item["write"] == true,
+            },
             "dirs" => Self::Dir {
                 guest: text,
                 write: item["write"] == true,
@@ -146,7 +150,9 @@ impl Wanted {
                     .unwrap_or_else(|| dir.host.to_string_lossy().into_owned());
                 seen_at.trim_matches('/') == guest.trim_matches('/') && dir.write >= *write
             }),
-            Self::AnyDir => !config.dirs.is_empty() || config.workspace.is_some(),
+            Self::AnyDir { write } => {
+                config.dirs.iter().any(|dir| dir.write >= *write) || config.workspace.is_some() && !write
+            }
             Self::Secret(name) | Self::BoundSecret(name, _) => config.secrets.contains_key(name),
             Self::Setting(key) => config.own.contains_key(key),
             Self::Calls(_) => !config.calls.is_empty(),

@@ -48,6 +48,9 @@ pub(super) fn as_json(document: &[u8]) -> Result<Bytes, Error> {
     const MAX_PARTS: usize = 8_000_000;
     let invalid = |problem| Error::invalid_value(format!("the document is neither JSON nor YAML: {problem}"));
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(document);
+    if text.trim().is_empty() {
+        return Err(Error::invalid_value("the document is empty"));
+    }
     if is_malformed {
         return Err(invalid("it is not Unicode text".into()));
     }

@@ -208,8 +208,18 @@ impl Supervisor {
             .collect();
 
         let mut previous = std::mem::take(&mut self.slots);
+        // A plugin that calls other tools may need any of them.
+        let calls_others = |tool: &str| {
+            plans
+                .iter()
+                .any(|plan| plan.could_name(tool) && !plan.terms.config.calls.is_empty())
+        };
+        let needs_all = self.settings.only_tool.as_deref().is_some_and(calls_others);
         for plan in plans {
-            if self.settings.selects(&plan.name, |tool| plan.could_name(tool)) {
+            if self
+                .settings
+                .selects(&plan.name, |tool| needs_all || plan.could_name(tool))
+            {
                 let old = previous.remove(&plan.name);
                 self.slots.insert(plan.name.clone(), self.slot_for(plan, old));
             }

@@ -58,7 +58,10 @@ impl Want {
                     .collect();
                 (format!("secret {name}"), format!("secret set {plugin} {name}{options}"))
             }
-            Wanted::AnyDir => ("a folder".into(), format!("grant {plugin} dir FOLDER")),
+            Wanted::AnyDir { write: false } => ("a folder".into(), format!("grant {plugin} dir FOLDER")),
+            Wanted::AnyDir { write: true } => {
+                ("a folder to write".into(), format!("grant {plugin} dir FOLDER --write"))
+            }
             Wanted::Calls(glob) => {
                 let glob = shell_word(glob);
                 (format!("calls {glob}"), format!("grant {plugin} calls {glob}"))

@@ -37,6 +37,7 @@ fn suggested_grant(message: &str, plugin: &str) -> Option<Value> {
             "write": rest.last() == Some(&"--write"),
         })),
         ["net", host] => Some(json!({ "kind": "net", "host": host })),
+        ["calls", tools] => Some(json!({ "kind": "calls", "tools": tools })),
         [kind @ ("sql" | "sampling")] => Some(json!({ "kind": kind })),
         _ => None,
     }

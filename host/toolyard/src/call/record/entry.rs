@@ -1,6 +1,5 @@
 //! A call's entries in the journal, and its line in the log.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
@@ -74,17 +73,8 @@ impl Record<'_> {
         let is_a_name = code.len() <= 64 && code.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
         let tool = self.target.as_ref().and_then(|target| target.item.as_ref()?.tool());
         let no_names = HashSet::new();
-        // A plugin passes on the errors of its inner calls, which quote their own arguments. After its first line
-        // may come whatever it has read through them.
-        let (arguments, message) = match &self.inner_calls {
-            Some(calls) => (
-                calls.with_failed_arguments(self.arguments).into(),
-                failure.message.lines().next().unwrap_or_default(),
-            ),
-            None => (Cow::Borrowed(self.arguments), &*failure.message),
-        };
         let quotable = Quotable {
-            arguments: &arguments,
+            arguments: self.arguments,
             declared: tool.map_or(&no_names, |tool| &tool.schema.property_names),
             only_names: self.has_invalid_arguments,
         };
@@ -93,8 +83,17 @@ impl Record<'_> {
             .catalog
             .current()
             .secrets
-            .mask(excerpt(message, SEARCHED_CHARACTERS));
-        let masked = mask(&message, failure.own_words(), quotable, ERROR_CHARACTERS);
+            .mask(excerpt(&failure.message, SEARCHED_CHARACTERS));
+        let is_from_the_host = failure
+            .own_words()
+            .first()
+            .is_some_and(|words| message.starts_with(words));
+        let masked = match &self.inner_calls {
+            Some(calls) if calls.has_heard_back() && !is_from_the_host => {
+                "the error is left out, since it may quote the calls that this one made".into()
+            }
+            _ => mask(&message, failure.own_words(), quotable, ERROR_CHARACTERS),
+        };
         if masked != message {
             self.record_error(&message);
         }
