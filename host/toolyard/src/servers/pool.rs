@@ -167,7 +167,7 @@ impl Pool {
 
     /// Keeps nothing from now on, and lets each process finish its calls and exit.
     pub async fn close(&self) {
-        let close = async |slot: Arc<Slot>| {
+        let close = |slot: Arc<Slot>| async move {
             while !slot.is_idle() && slot.connection.initialized() {
                 sleep(CLOSING_PAUSE).await;
             }
