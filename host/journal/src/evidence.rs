@@ -11,7 +11,7 @@ use crate::batch::Batch;
 use crate::cursor::AllBatches;
 use crate::format::{Checkpoint, FORMAT, Manifest, Proof, RecordedLine, Signed, Span, later_span_name};
 use crate::verify::verify_proof;
-use crate::{Entry, Error, Journal, Recorded, Recording, clock, merkle, recording};
+use crate::{Entry, Error, Journal, Recorded, Recording, clock, merkle, recording_table};
 
 fn pretty(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).expect("the journal's records are valid JSON")
@@ -34,7 +34,7 @@ fn find_call(batch: &Batch, request_id: &str) -> Option<(usize, Entry)> {
 /// The recordings of a call that are still there.
 async fn kept_of(records: &mut dyn Records, entry: &Entry) -> Result<BTreeMap<String, Recording>, Error> {
     let mut kept = BTreeMap::new();
-    for (part, recorded) in recording::read(records, entry).await? {
+    for (part, recorded) in recording_table::read(records, entry).await? {
         match recorded {
             Recorded::Kept(recording) => _ = kept.insert(part, recording),
             Recorded::Gone => {}

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use toolyard_protocol::json::ObjectWriter;
 use toolyard_store::{Reserve, in_place};
 
-use crate::recording::{self, Queued};
+use crate::recording_table::{self, Queued};
 use crate::refusals::Refusals;
 use crate::stream::Stream;
 use crate::{Error, Journal, Recording, clock};
@@ -168,7 +168,7 @@ impl Writer {
     ) -> bool {
         let queued = Queued {
             request_id: request_id.into(),
-            caller: recording::owner(caller),
+            caller: recording_table::owner(caller),
             at: Timestamp::now(),
             part,
             recording,
@@ -352,7 +352,7 @@ impl Output {
     /// With nothing to store, this repeats the last answer, since a waiter's own recording may have gone with that round.
     fn keep_blocking(&mut self, recordings: &[Queued], limit: u64) -> Written {
         if !recordings.is_empty() {
-            let storing = recording::store(&*self.journal.store, recordings, limit);
+            let storing = recording_table::store(&*self.journal.store, recordings, limit);
             let kept = self.runtime.block_on(in_place(storing)).map_err(Arc::new);
             match (&self.keeping, &kept) {
                 (Ok(()), Err(cause)) => tracing::error!(

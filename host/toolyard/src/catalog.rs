@@ -37,8 +37,6 @@ use std::sync::Arc;
 
 #[cfg(feature = "install")]
 pub(crate) use about::Wanted;
-#[cfg(feature = "install")]
-pub(crate) use document::{MAX_DOCUMENT_BYTES, reader_in, web_url};
 use indexmap::IndexMap;
 pub use info::{PluginInfo, PluginState, ToolInfo};
 pub(crate) use inspector::Inspector;

@@ -38,7 +38,7 @@ use serde_json::{Map, Value};
 pub(crate) use settings::PluginEdit;
 pub(crate) use sign_in::{SecretSource, SignInConfig};
 use sources::SourcePrefix;
-pub(crate) use sources::{SourceConfig, registry_name};
+pub(crate) use sources::{SourceConfig, reader_in, registry_name, web_url};
 pub(crate) use syntax::{holds_a_password, parse};
 use toolyard_net::Network;
 use toolyard_sandbox::HostLimits;

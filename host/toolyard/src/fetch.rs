@@ -23,7 +23,6 @@ use toolyard_sandbox::digest;
 use toolyard_store::blocking;
 use url::Url;
 
-use crate::catalog::MAX_DOCUMENT_BYTES;
 use crate::component::{MAX_COMPONENT_BYTES, read_component};
 use crate::config::{Config, ConfigFile};
 use crate::editor::ConfigEditor;
@@ -42,6 +41,7 @@ pub(crate) fn no_progress() -> Progress {
 }
 
 const VERSION: u32 = 1;
+const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 
 /// A component or a document, with what ties it to its digest.
 #[derive(Deserialize, Serialize)]

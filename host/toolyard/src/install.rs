@@ -22,9 +22,9 @@ use toolyard_disk as disk;
 use toolyard_disk::AtPath;
 pub use update::{Update, UpdateMode, UpdateState};
 
-use crate::catalog::{Inspector, Plan, PluginInfo, Source, Want, reader_in, web_url};
+use crate::catalog::{Inspector, Plan, PluginInfo, Source, Want};
 use crate::component::read_component;
-use crate::config::{ConfigFile, GRANT_KEYS, RuntimeKind};
+use crate::config::{ConfigFile, GRANT_KEYS, RuntimeKind, reader_in, web_url};
 use crate::editor::ConfigEditor;
 use crate::error::Error;
 use crate::fetch::{Fetcher, Location, Progress, no_progress};

@@ -5,26 +5,9 @@ use bytes::Bytes;
 use url::Url;
 
 use super::Source;
+use crate::config::web_url;
 use crate::error::Error;
 use crate::plugin::Plugin;
-
-/// The bundled plugins that read a document.
-const READERS: [&str; 1] = ["openapi"];
-#[cfg(feature = "install")]
-pub(crate) const MAX_DOCUMENT_BYTES: usize = 64 << 20;
-
-/// Splits a source into its reader's name and its document's path or URL.
-pub(crate) fn reader_in(source: &str) -> Option<(&'static str, &str)> {
-    let (scheme, address) = source.trim().split_once(':')?;
-    let reader = READERS.into_iter().find(|reader| reader.eq_ignore_ascii_case(scheme))?;
-    Some((reader, address.trim()))
-}
-
-pub(crate) fn web_url(address: &str) -> Option<Url> {
-    Url::parse(address)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-}
 
 /// The code that a plugin runs when its source is a document.
 pub(crate) struct Reader {

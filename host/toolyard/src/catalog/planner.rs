@@ -13,10 +13,12 @@ use toolyard_net::Network;
 use toolyard_sandbox::Isolation;
 use toolyard_store::PluginDatabase;
 
-use super::document::{Reader, reader_in};
+use super::document::Reader;
 use super::plan::{Plan, PlannedDatabase, Terms};
 use super::{Executable, Source};
-use crate::config::{Config, PluginConfig, RuntimeKind, SecretConfig, SecretSource, SqlConfig, check_database};
+use crate::config::{
+    Config, PluginConfig, RuntimeKind, SecretConfig, SecretSource, SqlConfig, check_database, reader_in,
+};
 use crate::error::Error;
 use crate::home::{Home, resolve};
 use crate::name::{PluginName, suggestion};

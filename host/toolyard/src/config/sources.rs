@@ -6,11 +6,28 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 use toml_edit::Item;
 use toml_edit::ser::ValueSerializer;
+use url::Url;
 
 use super::ConfigFile;
 use super::edit::{Purpose, set, subtable};
 use crate::error::Error;
 use crate::name::PluginName;
+
+/// The bundled plugins that read a document.
+const READERS: [&str; 1] = ["openapi"];
+
+/// Splits a source into its reader's name and its document's path or URL.
+pub(crate) fn reader_in(source: &str) -> Option<(&'static str, &str)> {
+    let (scheme, address) = source.trim().split_once(':')?;
+    let reader = READERS.into_iter().find(|reader| reader.eq_ignore_ascii_case(scheme))?;
+    Some((reader, address.trim()))
+}
+
+pub(crate) fn web_url(address: &str) -> Option<Url> {
+    Url::parse(address)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+}
 
 /// `[sources."<registry>/<prefix>"]`.
 #[derive(Debug, Default, Deserialize)]

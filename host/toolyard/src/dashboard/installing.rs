@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use super::api::{Operator, Query, parse};
 use crate::audit;
-use crate::catalog::reader_in;
-use crate::config::RuntimeKind;
+use crate::config::{RuntimeKind, reader_in};
 use crate::drop_in::save_plugin;
 use crate::error::Error;
 use crate::http::Answer;

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use oci_client::Reference;
 use url::Url;
 
-use crate::catalog::{reader_in, web_url};
-use crate::config::registry_name;
+use crate::config::{reader_in, registry_name, web_url};
 use crate::error::Error;
 use crate::name::PluginName;
 use crate::servers::Sensitivity;
