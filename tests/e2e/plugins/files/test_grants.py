@@ -6,6 +6,7 @@ import pytest
 
 from support.file_tools import lines, pages, plant, serve_files, texts
 from support.harness import error, eventually
+from support.sandboxed import remedy
 
 READING = {"files-read", "files-list", "files-search"}
 CALLS = {
@@ -56,6 +57,10 @@ def test_a_path_outside_the_grant_is_refused(server, granted, folder, tool, way)
     assert error(server.call(f"files-{tool}", {"path": str(path), **CALLS[tool]}))["code"] == "PERMISSION_DENIED"
     assert os.listdir(outside) == ["file"] and (outside / "file").read_text() == "private"
     assert lines(server, "search", path=str(folder), pattern="private") == ["[Nothing matches.]"]
+
+
+def test_a_refusal_names_the_grant_for_just_that_folder(server, tmp_path):
+    assert remedy(server.call("files-list", {"path": str(tmp_path)})) == ["grant", "files", "dir", str(tmp_path)]
 
 
 def test_several_folders_are_named_searched_together_and_written_each_by_its_own_grant(home, folder):

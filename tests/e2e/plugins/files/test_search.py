@@ -96,7 +96,8 @@ def test_a_list_gives_sizes_and_kinds_and_stays_out_of_ignored_folders(server, f
     top = [".gitignore\t4", '"a\\nb"\t0', "link\tlink", "out/", "pipe\tspecial", "src/"]
     assert lines(server, "list", path=str(folder)) == top
     deeper = [*top[:3], "out/\tignored", *top[4:], "src/lib/", "src/main.rs\t5"]
-    assert lines(server, "list", path=str(folder), depth=2) == deeper
+    assert lines(server, "list", path=str(folder), depth=2, sizes=True) == deeper
+    assert lines(server, "list", path=str(folder / "src"), depth=2) == ["lib/", "lib/deep.rs", "main.rs"]
     assert lines(server, "list", path=str(folder / "out")) == ["big\t1"]
 
 
@@ -134,7 +135,12 @@ def test_a_name_that_is_not_utf_8_is_reported_and_costs_only_itself(server, fold
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [({}, "`name`, `pattern` or both"), ({"pattern": "f(x"}, "set `literal`"), ({"name": "[a"}, "`name`")],
+    [
+        ({}, "`name`, `pattern` or both"),
+        ({"pattern": "f(x"}, "set `literal`"),
+        ({"name": "[a"}, "`name`"),
+        ({"name": "/a/*.md"}, "`path`"),
+    ],
 )
 def test_a_bad_search_says_what_to_mend(server, arguments, words):
     assert words in error(server.call("files-search", arguments))["message"]

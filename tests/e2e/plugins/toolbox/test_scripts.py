@@ -17,6 +17,7 @@ READING = call("puppet-read", {"steps": []})
 def server(module_yard):
     return module_yard.configure(
         puppet={"config": {"tools": [tool("show")]}},
+        files={"source": "builtin:files", "dirs": [{"host": module_yard.data, "write": True}]},
         hasty=TOOLBOX | {"limits": {"time": "3s"}},
         small=TOOLBOX | {"limits": {"memory": "64MiB"}},
     ).stdio()
@@ -52,7 +53,7 @@ def test_a_call_gives_structured_content_or_else_text(server):
             "console.log('a', { b: 1 }); console.error(undefined); return null",
             ["null", '[console]\na {"b":1}\nundefined'],
         ),
-        ("", ["The script ended, and returned nothing."]),
+        ("", ["The script ran to its end, and had no `return` with a value."]),
         ("return 'x'.repeat(100_001)", ["x" * 100_000 + "… [cut at 100000 bytes]"]),
         (
             f"try {{ await {FAILING} }} catch (e) {{ return [e.code, e.message] }}",
@@ -108,6 +109,21 @@ def test_an_error_gives_its_line(server, code, line, words):
 )
 def test_other_mistakes_are_explained(server, code, words):
     assert words in error(run(server, code))["message"]
+
+
+@pytest.mark.parametrize("content", [b"a line\n" * 10_000, b"caf\xe9"], ids=["cut", "not UTF-8"])
+def test_a_part_of_a_file_is_never_taken_for_the_whole(server, emptied, content):
+    (path := emptied.data / "file").write_bytes(content)
+    reading = call("files-read", {"path": "file"})
+    rewriting = f"await tools.call('files-write', {{ path: 'file', content: await {reading} }})"
+    assert "incomplete" in error(run(server, rewriting))["message"] and path.read_bytes() == content
+    code, part = json.loads(returned(server, f"return {reading}.catch((error) => [error.code, error.text])"))
+    assert code == "INCOMPLETE" and part and content.decode(errors="replace").startswith(part)
+
+
+def test_a_remark_is_no_part_of_the_data(server, emptied):
+    (emptied.data / "empty").touch()
+    assert returned(server, f"return [await {call('files-read', {'path': 'empty'})}]") == '[""]'
 
 
 def test_each_script_has_fresh_globals(server):
