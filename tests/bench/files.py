@@ -61,7 +61,7 @@ def files(bench):
     label = f"listing {len(folders):,} folders with sizes, a call each"
     race(label, FILES, listing(ours, "files-list"), listing(node, "list_directory_with_sizes"), 2)
     race(
-        "listing the tree, all pages; Node's has no sizes",
+        "listing the tree without sizes, all pages",
         FILES,
         lambda: sum(".ts" in line for line in lines(ours, "list", depth=3)),
         lambda: text(node.call("directory_tree", {"path": str(root)})).count(".ts"),

@@ -20,14 +20,17 @@ import component_servers  # noqa: E402
 import crowd  # noqa: E402
 import dashboard  # noqa: E402
 import echo  # noqa: E402
+import files  # noqa: E402
 import languages  # noqa: E402
 import measure  # noqa: E402
 import other_hosts  # noqa: E402
 import queries  # noqa: E402
 import remote  # noqa: E402
+import rest_apis  # noqa: E402
 import scaling  # noqa: E402
 import servers  # noqa: E402
 import startup  # noqa: E402
+import toolbox  # noqa: E402
 
 BENCHMARKS = {
     "http": echo.http,
@@ -47,6 +50,10 @@ BENCHMARKS = {
     "receipt-log": bundled.receipt_log,
     "commerce": bundled.commerce,
     "protect": bundled.protect,
+    "files": files.files,
+    "scripts": toolbox.scripts,
+    "ranking": toolbox.ranking,
+    "openapi": rest_apis.openapi,
     "languages": languages.languages,
     "dashboard": dashboard.pages,
     "cluster": cluster.database_cost,
