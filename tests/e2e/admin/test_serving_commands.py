@@ -9,7 +9,7 @@ import tomllib
 
 import pytest
 
-from support.harness import BINARY, PATIENCE, error, request, text
+from support.harness import BINARY, PATIENCE, Home, error, request, text
 from support.mcp_wire import serve
 
 CLIENTS = {
@@ -101,9 +101,11 @@ def test_the_home_flag_goes_anywhere_and_wins_over_the_variable(make_home):
 @pytest.mark.skipif(sys.platform != "linux", reason="the per-user folder differs")
 @pytest.mark.parametrize("env", [{}, {"TOOLYARD_HOME": ""}])
 def test_the_default_home_is_per_user_and_never_the_current_folder(home, tmp_path, env):
-    done = toolyard("tools", "--only", "echo", env=env | {"HOME": str(tmp_path)}, cwd=home.drop("echo").path)
-    assert (done.returncode, done.stdout.strip()) == (0, ""), done.stderr
-    assert str(tmp_path / ".local/share/toolyard/plugins") in done.stderr
+    Home(tmp_path / ".local/share/toolyard").drop("echo", "mine")
+    options = {"env": env | {"HOME": str(tmp_path)}, "cwd": home.drop("echo").path}
+    assert "mine-echo" in toolyard("tools", "--only", "mine", **options).stdout
+    done = toolyard("tools", "--only", "echo", **options)
+    assert (done.returncode, done.stdout) == (1, "") and "no plugin named `echo`" in done.stderr
 
 
 def test_several_processes_share_one_home(home):

@@ -5,14 +5,18 @@ import json
 import pytest
 
 from support.harness import error, eventually, payload, receipt
+from support.mcp_wire import without_bundled
 from support.sandboxed import code, configure, folder, logged, read, said
 from support.stored_journal import entry_for
 
 READS = ["list_servers", "get_server", "overview", "read_logs", "health_check", "list_keys", "security_check"]
 WRITES = ["restart_server", "enable_server", "disable_server", "set_title", "reload_config"]
 WHOLE_HOST = {"yard-list_keys", "yard-security_check", "yard-reload_config"}
-ONLY = ("--only", "notes,payroll,broken")
 DATABASE = "postgres://ann:hunter2-db@db.example.com/x"
+
+
+def dropped(home):
+    return "--only", ",".join(file.stem for file in (home.path / "plugins").glob("*.wasm"))
 
 
 def admin_tools(server, **options):
@@ -46,7 +50,7 @@ def ways_to_call(tool, server):
 
 @pytest.fixture
 def host(home):
-    return home.drop("puppet", "notes").drop("puppet", "payroll").stdio("--admin", *ONLY)
+    return home.drop("puppet", "notes").drop("puppet", "payroll").stdio("--admin", *dropped(home))
 
 
 def test_on_stdio_they_are_off_without_the_flag(home):
@@ -68,7 +72,7 @@ def test_only_a_scope_that_names_yard_has_them(home):
 
 
 def test_the_config_removes_them_for_everyone(home, host):
-    token, over_http = home.key("admin", "--servers", "yard"), home.http(*ONLY)
+    token, over_http = home.key("admin", "--servers", "yard"), home.http(*dropped(home))
     assert admin_tools(host) and admin_tools(over_http, token=token)
     home.configure("admin_tools = false\n")
     eventually(lambda: not admin_tools(host) and not admin_tools(over_http, token=token))
@@ -86,7 +90,8 @@ def test_each_says_whether_it_writes_and_has_a_receipt(home, host):
     assert entry_for(home, result)["receipt"] == receipt(result)
 
 
-def test_a_plugin_that_failed_to_load_is_listed_as_unhealthy(home, host):
+def test_a_plugin_that_failed_to_load_is_listed_as_unhealthy(home):
+    host = without_bundled(home).drop("puppet", "notes").drop("puppet", "payroll").stdio("--admin")
     assert ask(host, "health_check")["healthy"]
     break_plugin(home)
     assert "broken" in [server["name"] for server in ask(host, "reload_config")["servers"]]
@@ -96,6 +101,7 @@ def test_a_plugin_that_failed_to_load_is_listed_as_unhealthy(home, host):
         "broken": False,
         "notes": True,
         "payroll": True,
+        **dict.fromkeys(["collections", "commerce", "protect", "receipt-log"], True),
     }
     assert ask(host, "get_server", server="broken")["server"]["problem"]
 
@@ -103,7 +109,7 @@ def test_a_plugin_that_failed_to_load_is_listed_as_unhealthy(home, host):
 def test_get_server_counts_grants_without_naming_them(home, tmp_path):
     (private := tmp_path / "private-folder").mkdir()
     configure(home.drop("puppet", "notes"), notes={"dirs": [folder(private)], "net": ["inner.example.com"]})
-    detail = ask(home.stdio("--admin", *ONLY), "get_server", server="notes")["server"]
+    detail = ask(home.stdio("--admin", *dropped(home)), "get_server", server="notes")["server"]
     assert (detail["grants"]["dirs"], detail["grants"]["net"]) == (1, 1)
     assert {tool["name"] for tool in detail["tools"]} == {"notes-read", "notes-write"}
     assert "private-folder" not in json.dumps(detail) and "inner.example.com" not in json.dumps(detail)
@@ -112,7 +118,7 @@ def test_get_server_counts_grants_without_naming_them(home, tmp_path):
 def test_the_overview_counts_the_calls_and_errors_of_every_process(home, host):
     for step in [{"text": 1}, {"text": 1}, {"fail": ["NO", "no"]}]:
         read(host, step, plugin="notes")
-    home.call("payroll-write", {"steps": []}, *ONLY)
+    home.call("payroll-write", {"steps": []}, *dropped(home))
     for period in ["1h", "24h", "7d", "30d"]:
         tools = {row["tool"]: row for row in ask(host, "overview", range=period)["tools"] if row["server"] != "yard"}
         counts = {name: (row["calls"], row["errors"]) for name, row in tools.items()}
@@ -150,7 +156,7 @@ def test_a_restart_clears_a_plugins_memory(home):
 
 
 def test_switches_and_titles_are_shared_journaled_and_survive_a_restart(home, host):
-    other = home.stdio(*ONLY)
+    other = home.stdio(*dropped(home))
     assert "notes-read" in other.tools()
     assert ask(host, "disable_server", server="notes")["server"]["state"] == "disabled"
     assert "notes-read" not in host.tools()
@@ -163,7 +169,7 @@ def test_switches_and_titles_are_shared_journaled_and_survive_a_restart(home, ho
     }
     assert not (home.path / "toolyard.toml").exists()
 
-    host = home.stdio("--admin", *ONLY)
+    host = home.stdio("--admin", *dropped(home))
     notes = ask(host, "get_server", server="notes")["server"]
     assert (notes["state"], notes["title"]) == ("disabled", "My notes")
     ask(host, "enable_server", server="notes")
@@ -176,7 +182,7 @@ def test_switches_and_titles_are_shared_journaled_and_survive_a_restart(home, ho
 
 
 def test_what_the_operator_disabled_stays_disabled(home):
-    host = configure(home.drop("puppet", "notes"), notes={"enabled": False}).stdio("--admin", *ONLY)
+    host = configure(home.drop("puppet", "notes"), notes={"enabled": False}).stdio("--admin", *dropped(home))
     assert code(host.call("yard-enable_server", {"server": "notes"})) == "PERMISSION_DENIED"
     host.call("yard-restart_server", {"server": "notes"})
     assert states(host) == {"notes": "disabled"} and "notes-read" not in host.tools()
@@ -213,7 +219,7 @@ def test_no_tool_shows_a_secret_or_a_config_value(home, mistake):
         # The plugin's complaint about this value quotes it.
         payroll={"config": {"ttl_ms": "hunter2-quoted"}},
     )
-    host = home.stdio("--admin", *ONLY, env={"API_TOKEN": "hunter2-secret"})
+    host = home.stdio("--admin", *dropped(home), env={"API_TOKEN": "hunter2-secret"})
     said(read(host, log(f"connecting to {DATABASE}"), plugin="notes"))
     eventually(lambda: ask(host, "read_logs", contains="connecting")["logs"])
     home.configure(home.config_text() + mistake)
@@ -227,7 +233,7 @@ def test_no_tool_shows_a_secret_or_a_config_value(home, mistake):
 
 def host_that_logged(home, message):
     configure(home.drop("puppet", "notes"), notes={"config": {"database": DATABASE}})
-    host = home.stdio("--admin", *ONLY)
+    host = home.stdio("--admin", *dropped(home))
     said(read(host, log(message), plugin="notes"))
     eventually(lambda: ask(host, "read_logs", kind="plugin")["logs"])
     return host
@@ -251,7 +257,7 @@ def test_a_limited_key_learns_nothing_of_other_servers(home, is_removed):
     break_plugin(home.drop("puppet", "notes").drop("puppet", "payroll"))
     # Both then offer `notes-read`, and the host's warning about that names both.
     clash = {"tools": [{"name": "notes-read", "inputSchema": {"type": "object"}}]}
-    host = configure(home, payroll={"prefix": "", "config": clash}).http(*ONLY)
+    host = configure(home, payroll={"prefix": "", "config": clash}).http(*dropped(home))
     said(host.call("read", {"steps": [log("salaries")]}, token=full))
     said(read(host, log("groceries"), plugin="notes", token=full))
     ask(host, "set_title", full, server="payroll", title="Salaries")

@@ -119,7 +119,7 @@ def test_a_guest_can_do_nothing_to_a_served_database_or_its_side_files(home, sho
 
 def test_a_guest_cannot_open_the_database_that_it_is_granted_itself(home, shop):
     configure(home.drop("puppet"), puppet={"dirs": [folder(shop.path.parent)], "sql": shop.path})
-    server = home.stdio(*ONLY)
+    server = home.stdio("--only", "puppet")
     assert_refused(read(server, COUNT, {"read": "/data/shop.db"}))
     assert_still_locked(server, shop)
 

@@ -95,4 +95,4 @@ def test_tools_differ_only_in_what_the_host_answers_for(tours, revision):
 @pytest.mark.parametrize("revision", CLIENTS)
 def test_the_instructions_arrive_whole_and_name_the_prefix(tours, revision):
     heading, instructions = tours[revision].result()["instructions"].split("\n\n", 1)
-    assert ("`up-`" in heading, instructions) == (True, tours["direct"].result()["instructions"])
+    assert ("`up-`" in heading, instructions) == (True, tours["direct"].result()["instructions"].rstrip())
