@@ -105,7 +105,7 @@ pub fn describe(collection: &Collection) -> Vec<Value> {
     let writes = |destructive: bool| json!({ "readOnlyHint": false, "destructiveHint": destructive, "idempotentHint": destructive, "openWorldHint": false });
     let key: Vec<&str> = collection.key_columns().map(|column| &*column.name).collect();
     let id = match key[..] {
-        [only] if only == "id" => json!({ "type": ["string", "number"] }),
+        ["id"] => json!({ "type": ["string", "number"] }),
         [only] => json!({ "type": ["string", "number"], "description": format!("The row's `{only}`.") }),
         _ => {
             json!({ "type": ["object", "array", "string"], "items": {}, "description": format!("An object with the row's `{}`.", key.join("` and `")) })

@@ -11,6 +11,15 @@ fn add_text(node: &Node, text: &mut String) {
             Some("br") => text.push('\n'),
             Some("button" | "script" | "style" | "svg") => {}
             Some(tag) => {
+                // Some pages put several versions of an example side by side.
+                if tag == "code"
+                    && child
+                        .prev_sibling()
+                        .is_some_and(|before| before.tag_name() == Some("code"))
+                    && !text.ends_with('\n')
+                {
+                    text.push('\n');
+                }
                 add_text(&child, text);
                 if ["div", "p", "li", "tr"].contains(&tag) && !text.ends_with('\n') {
                     text.push('\n');

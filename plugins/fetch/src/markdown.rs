@@ -13,6 +13,8 @@ use crate::{code, tables};
 const MAX_DEPTH: usize = 512;
 /// Careless pages leave some elements open, which the parser closes. None leaves this many.
 const MAX_UNCLOSED: usize = 10_000;
+/// A main part with less than this is a placeholder.
+const MIN_MAIN_BYTES: usize = 200;
 /// These have no end tag, or may leave it out.
 const NEVER_CLOSED: &str = "area base br col dd dt embed hr img input li link meta option p source td th tr track wbr";
 /// These hold nothing that a reader sees as text.
@@ -55,8 +57,13 @@ fn image(base: &Url, element: &Element) -> Option<HandlerResult> {
     Some(image.unwrap_or(words).into())
 }
 
+/// React sends the slow parts of a page last and hidden, for its script to move into place.
+fn is_streamed(node: &Node) -> bool {
+    node.attr("id").is_some_and(|id| id.starts_with("S:"))
+}
+
 fn unless_hidden(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
-    let is_hidden = element.node.attr("hidden").is_some_and(|how| &*how != "until-found");
+    let is_hidden = element.node.attr("hidden").is_some_and(|how| &*how != "until-found") && !is_streamed(element.node);
     if is_hidden { None } else { handlers.fallback(element) }
 }
 
@@ -80,7 +87,8 @@ fn main_part<'a>(root: &Node<'a>) -> Option<Node<'a>> {
         count += usize::from(is_main(node));
         count > 1
     });
-    root.find(is_main).filter(|_| count == 1)
+    let is_streamed = root.find(is_streamed).is_some();
+    root.find(is_main).filter(|_| count == 1 && !is_streamed)
 }
 
 /// Parsing takes time in the square of a page's depth, so a page that is surely too deep is refused first.
@@ -147,9 +155,12 @@ pub fn convert(html: &str, url: &Url) -> Result<String> {
         .add_handler(vec!["sup", "sub", "del", "s", "strike"], keep_meaning)
         .add_handler(HIDEABLE.into(), unless_hidden)
         .build();
-    let body = converter
-        .convert(main_part(&root).as_ref().unwrap_or(&root))
-        .map_err(|_| too_deep())?;
+    let to_markdown = |node: &Node| converter.convert(node).map_err(|_| too_deep());
+    let main = main_part(&root).map(|main| to_markdown(&main)).transpose()?;
+    let body = match main.filter(|main| main.len() >= MIN_MAIN_BYTES) {
+        Some(main) => main,
+        None => to_markdown(&root)?,
+    };
     let title = element("head").and_then(|head| head.find(|node| node.tag_name() == Some("title")));
     let title = title.and_then(|title| Some(title.first_child()?.text()?.trim().to_owned()));
     Ok(

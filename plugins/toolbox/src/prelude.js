@@ -19,7 +19,7 @@
     // A script that took a part for the whole could write it back, and lose the rest.
     const caveats = blocks.filter((block) => remark(block) === "caveat").map((block) => block.text);
     if (caveats.length > 0) {
-      const advice = "Raise max_bytes, or catch this error and use its text";
+      const advice = "Ask for more if it is cut, as with max_bytes, or catch this error and use its text";
       const error = new Error(`${name} gave an incomplete result: ${caveats.join(" ")} ${advice}`);
       throw Object.assign(error, { code: "INCOMPLETE", text });
     }

@@ -46,7 +46,7 @@ fn overview(index: &Index) -> String {
         *counts.entry(&tool.plugin).or_default() += 1;
     }
     if counts.is_empty() {
-        return "There are no other tools.".into();
+        return "There are no other tools. The toolbox finds only those that its caller's key, or `--only`, admits too.".into();
     }
     let counts: Vec<String> = counts
         .iter()

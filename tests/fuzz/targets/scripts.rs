@@ -6,17 +6,17 @@ mod script;
 
 libfuzzer_sys::fuzz_target!(|sql: &str| {
     for statement in script::split(sql).filter(|statement| !statement.text.starts_with('\u{feff}')) {
-        let again: Vec<_> = script::split(statement.text)
-            .map(|again| (again.text, again.action(), again.changes_rows(), again.parameters))
-            .collect();
+        let again: Vec<_> = script::split(statement.text).collect();
+        let [again] = &again[..] else {
+            panic!("it has become {} statements", again.len())
+        };
         assert_eq!(
-            again,
-            [(
-                statement.text,
-                statement.action(),
-                statement.changes_rows(),
-                statement.parameters
-            )]
+            (again.text, again.keyword(), again.parameters),
+            (statement.text, statement.keyword(), statement.parameters)
+        );
+        assert_eq!(
+            (again.action(), again.changes_rows()),
+            (statement.action(), statement.changes_rows())
         );
     }
 });

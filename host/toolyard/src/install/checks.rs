@@ -21,8 +21,13 @@ fn find<'a>(plans: &'a [Plan], name: &str) -> Result<&'a Plan, Error> {
 impl Installer {
     /// Fails, with the nearest name, unless the home has a plugin with each of these. This blocks.
     pub fn require(&self, names: &[String]) -> Result<(), Error> {
-        let plans = self.inspector()?.plans();
-        names.iter().try_for_each(|name| find(&plans, name).map(drop))
+        let inspector = self.inspector()?;
+        let plans = inspector.plans();
+        // A plugin may be configured before its file is there.
+        let mut unconfigured = names
+            .iter()
+            .filter(|name| !inspector.config.plugins.contains_key(name.as_str()));
+        unconfigured.try_for_each(|name| find(&plans, name).map(drop))
     }
 
     /// Switches a plugin on or off. In a cluster, every host follows.
