@@ -28,13 +28,13 @@ use plan::{Choices, Level, Options, Plan};
 use toolyard_sdk::{Result, Wants, tool};
 use workspace::Folder;
 
-/// Lists the protected packages, and whether their sources have changed.
+/// Lists protected packages, and whether their sources changed.
 #[tool(read_only, open_world = false)]
 fn status() -> Result<verify::Status> {
     verify::status()
 }
 
-/// Gives a package's entry points, modules and sizes, and what protecting it would break or leak.
+/// Gives a package's entry points, modules and sizes, and what protecting would break or leak.
 #[tool(read_only, strict, open_world = false)]
 fn analyze(
     /// Its folder in the workspace.
@@ -43,7 +43,7 @@ fn analyze(
     analyze::analyze(&Folder::resolve(path)?)
 }
 
-/// Plans what becomes of each file of a package, and what would break or leak. Its plan_id holds until an input changes.
+/// Plans what becomes of a package's files, and what would break or leak. Its plan_id holds until an input changes.
 #[tool(read_only, strict, open_world = false)]
 fn plan(
     /// Its folder in the workspace.
@@ -54,11 +54,11 @@ fn plan(
     public_key: Option<String>,
     /// For `licensed`: such as https://shop.example.com/plugins/commerce.
     activation_url: Option<String>,
-    /// For `licensed`: paths or globs to encrypt; by default, all.
+    /// For `licensed`: paths or globs to encrypt; else all.
     modules: Option<Vec<String>>,
     /// Paths or globs to leave out.
     exclude: Option<Vec<String>>,
-    /// Findings that the user accepts, as file:line.
+    /// Findings the user accepts, as file:line.
     allow: Option<Vec<String>>,
 ) -> Result<plan::Summary> {
     let folder = Folder::resolve(path)?;
@@ -74,13 +74,13 @@ fn plan(
     Ok(Plan::new(folder, Options::new(level.unwrap_or(Level::Minify), choices)?)?.summary())
 }
 
-/// Writes a plan's installable package under .protected/. Sources never change, and a repeat is harmless.
+/// Writes a plan's installable package in .protected/. Sources stay, and a repeat is harmless.
 #[tool(approval, long_running, idempotent, destructive = false, open_world = false)]
 fn apply(plan_id: &str) -> Result<apply::Applied> {
     apply::apply(plan_id)
 }
 
-/// Checks that a protected output is unaltered, parses, keeps its exports and imports, and leaks no source.
+/// Checks that an output is unaltered, parses, keeps its exports and imports, and leaks no source.
 #[tool(read_only, strict, open_world = false)]
 fn verify(
     /// An output's folder, or its package's for the newest.
@@ -89,14 +89,14 @@ fn verify(
     verify::verify(&builds::find(&Folder::resolve(path)?, None)?)
 }
 
-/// Turns a buyer's stack trace back into source files and lines.
+/// Maps a buyer's stack trace to source files and lines.
 #[tool(read_only, strict, open_world = false)]
 fn trace(
     /// The package's or an output's folder.
     path: &str,
-    /// As Node printed it.
+    /// From Node.
     stack: &str,
-    /// The buyer's version or `protected.build`; by default, the newest.
+    /// The buyer's version or `protected.build`; else the newest.
     version: Option<String>,
 ) -> Result<trace::Traced> {
     trace::trace(&builds::find(&Folder::resolve(path)?, version.as_deref())?, stack)

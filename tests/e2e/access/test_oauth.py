@@ -25,7 +25,8 @@ def config(issuer_url, site=SITE, more=""):
 
 
 def serve(home, issuer, more=""):
-    return home.drop("echo").drop("probe").configure(config(issuer.url, more=more)).http("--only", "echo,probe,puppet")
+    home.drop("echo").drop("probe").configure(config(issuer.url, more=more))
+    return home.http("--only", ",".join(file.stem for file in (home.path / "plugins").glob("*.wasm")))
 
 
 @pytest.fixture(scope="module")

@@ -76,7 +76,7 @@ def test_a_tool_outside_the_scope_looks_like_one_that_does_not_exist(make_home, 
         return [(answer.status, answer.json()["error"]) for answer in got]
 
     with_probe = make_home().drop("echo").drop("probe").configure('approve = "writes"')
-    without = make_home().drop("echo").drop("echo", "probe")
+    without = make_home().drop("echo").drop("probe").configure("[plugins.probe]\ntools.allow = []")
     hidden = answers(with_probe, ["--servers", "echo"])
     assert hidden == answers(without, []) and {error["code"] for _, error in hidden} == {-32602}
 

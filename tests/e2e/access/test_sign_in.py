@@ -188,5 +188,6 @@ def test_a_client_may_be_the_url_of_its_metadata_document(home, flow, make_origi
     ids=["no public URL", "plain HTTP", "scopes"],
 )
 def test_an_unsafe_set_up_does_not_start(home, toml, complaint):
-    done = home.configure(toml).run("serve", "--http", "127.0.0.1:0", "--only", "echo", check=False, timeout=PATIENCE)
+    home.drop("echo").configure(toml)
+    done = home.run("serve", "--http", "127.0.0.1:0", "--only", "echo", check=False, timeout=PATIENCE)
     assert done.returncode != 0 and complaint in done.stderr

@@ -104,7 +104,7 @@ def test_https_is_served_from_a_certificate_and_key(home):
 )
 def test_an_unusable_setting_stops_the_start(home, setting, complaint):
     Authority(home.path / "ca.pem").server_context()
-    home.configure(f"[http]\n{setting}\n")
+    home.drop("echo").configure(f"[http]\n{setting}\n")
     done = home.run("serve", "--http", "127.0.0.1:0", "--only", "echo", check=False, timeout=PATIENCE)
     assert done.returncode != 0 and complaint in done.stderr
 
