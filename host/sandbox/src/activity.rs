@@ -95,6 +95,7 @@ impl Activity {
         });
     }
 
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
     pub(crate) fn note_rows(&self, rows: u64) {
         self.edit(|state| state.summary.rows += rows);
     }

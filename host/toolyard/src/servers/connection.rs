@@ -177,7 +177,7 @@ impl Connection {
             is_kept_to_private_folders: !occasion.may_write,
             ..Call::default()
         };
-        let (command, streams, _turn) = Command::start(code.clone(), settings, invocation, start).await?;
+        let (command, streams, _turn) = Command::start(code, settings, invocation, start).await?;
         let output = Output::new(plugin.clone(), &limits, launcher.arguments.handed_over.clone());
         let printing = output.clone();
         tokio::spawn(async move { printing.print_all(streams.stderr).await });
@@ -191,10 +191,7 @@ impl Connection {
             purpose,
         );
         let connection = Self::over_pipes(local, (streams.stdout, streams.stdin), &limits, abilities, heard);
-        let greeted = connection.greet(started, purpose).await;
-        // Most of the code that a start runs never runs again.
-        tokio::task::spawn_blocking(move || code.rest());
-        greeted
+        connection.greet(started, purpose).await
     }
 
     fn over_pipes(
