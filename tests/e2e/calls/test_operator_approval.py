@@ -39,7 +39,8 @@ def decide(home, answer):
 
 @pytest.mark.engines("sqlite", "postgres")
 @pytest.mark.parametrize(
-    ("revision", "capabilities"), [("2024-11-05", {}), ("2025-11-25", {"elicitation": {}}), (MODERN, {"elicitation": {}})]
+    ("revision", "capabilities"),
+    [("2024-11-05", {}), ("2025-11-25", {"elicitation": {}}), (MODERN, {"elicitation": {}})],
 )
 def test_one_yes_runs_one_call_whatever_the_client(home, data, revision, capabilities):
     client = Client(server := prepare(home, data).stdio("--only", "puppet"), revision, capabilities)
