@@ -94,7 +94,6 @@ fn verify(
 fn trace(
     /// The package's or an output's folder.
     path: &str,
-    /// From Node.
     stack: &str,
     /// The buyer's version or `protected.build`; else the newest.
     version: Option<String>,

@@ -9,6 +9,7 @@ import pytest
 
 from support.doc_blocks import blocks, run_script
 from support.harness import PATIENCE, eventually, text
+from support.mcp_wire import without_bundled
 from support.sdk_projects import BUILD_SECONDS, ENV, case, lend_tools
 
 
@@ -44,7 +45,7 @@ def test_the_rust_pages_project_builds_and_greets(home, tmp_path):
 def test_watch_rebuilds_for_a_running_host_and_outlives_a_mistake(home, tmp_path, tmp_path_factory, language):
     home.run("new", project := tmp_path / "hello", "--lang", language)
     lend_tools(project, language, tmp_path_factory)
-    source, log, server = project / "src/plugin.c", tmp_path / "watch.log", home.stdio("--only", "hello")
+    source, log, server = project / "src/plugin.c", tmp_path / "watch.log", without_bundled(home).stdio()
     original = source.read_text()
 
     def greets(greeting):
