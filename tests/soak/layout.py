@@ -6,7 +6,7 @@ from support.costly_inputs import SLOW_PATTERN, tool_with_pattern
 from support.engine_homes import SqliteDatabase
 from support.sandboxed import configure, folder
 
-PLUGINS = ("--only", "echo,probe,puppet,hasty,collections,hog,narrow,single,shop,archive,costly")
+UNUSED = {name: {"enabled": False} for name in ("commerce", "protect", "receipt-log")}
 DENIED = "probe-env"
 QUEUE = 20
 
@@ -69,4 +69,5 @@ class Layout:
                 "sql": self.archive.path,
                 "config": {"tables": ["boxes"], "read_only": self.is_archive_read_only},
             },
+            **UNUSED,
         )

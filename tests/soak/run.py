@@ -28,7 +28,7 @@ import revocations  # noqa: E402
 import upsets  # noqa: E402
 from capped_home import OPEN_FILES, CappedHome  # noqa: E402
 from gauges import Pace, Usage  # noqa: E402
-from layout import PLUGINS, Layout  # noqa: E402
+from layout import Layout  # noqa: E402
 from ledger import Ledger  # noqa: E402
 
 from support.stored_journal import boundary  # noqa: E402
@@ -49,10 +49,10 @@ class Soak:
             self.versions = dict.fromkeys(upsets.PROBES, version)
             for plugin in upsets.PROBES:
                 upsets.put_version(home, plugin, version)
-            home.run("tools", *PLUGINS)
+            home.run("tools")
         self.operator, *self.keys = (upsets.new_key(home) for _ in range(5))
         self.next_prune = upsets.call_in_a_stream_of_its_own(self), boundary()
-        self.http, self.stdio = home.http(*PLUGINS), home.stdio(*PLUGINS)
+        self.http, self.stdio = home.http(), home.stdio()
         # One thread at a time may wait for the stdio host's answers.
         self.stdio_lock = threading.Lock()
         self.hosts = {"HTTP": self.http, "stdio": self.stdio}
