@@ -187,6 +187,9 @@ pub fn create(collection: &Collection, fields: &Fields) -> Result<ToolOutput> {
     }
 }
 
+const WROTE_TO_ANOTHER_TABLE: &str = "SELECT EXISTS (SELECT FROM pg_locks JOIN pg_class ON pg_class.oid = relation
+    WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock' AND relkind = 'r' AND relation <> to_regclass($1))";
+
 fn ignored() -> Error {
     Error::new("CONSTRAINT", "the database's own rules ignored the row")
 }
@@ -214,7 +217,12 @@ fn find_diverted_row(collection: &Collection) -> Result<Option<Row<'_>>> {
         filter.clause(),
         newest.join(", ")
     );
-    Ok(fetch(collection, &statement, filter.params.0)?.pop())
+    let row = fetch(collection, &statement, filter.params.0)?.pop();
+    // A sequence now and then gives a transaction an id too, so the id alone does not show that a row was stored.
+    if row.is_none() && !sql::one::<bool>(WROTE_TO_ANOTHER_TABLE, (table,))? {
+        return Err(ignored());
+    }
+    Ok(row)
 }
 
 pub fn update(collection: &Collection, id: &Value, fields: &Fields) -> Result<ToolOutput> {

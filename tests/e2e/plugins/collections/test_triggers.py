@@ -14,8 +14,10 @@ CREATE RULE route AS ON INSERT TO payments WHERE new.paid >= '2027-01-01'
 
 CREATE TABLE readings (id serial PRIMARY KEY, level integer NOT NULL);
 CREATE TABLE high_readings () INHERITS (readings);
+CREATE TABLE silences (level integer);
 CREATE FUNCTION redirect() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     IF new.level < 0 THEN RETURN NULL; END IF;
+    IF new.level = 0 THEN INSERT INTO silences VALUES (new.level); RETURN NULL; END IF;
     INSERT INTO high_readings VALUES (new.*); RETURN NULL; END $$;
 CREATE TRIGGER redirect BEFORE INSERT ON readings FOR EACH ROW EXECUTE FUNCTION redirect();
 
@@ -64,8 +66,15 @@ def test_a_row_that_a_trigger_redirects_is_returned(server, app):
 def test_a_row_that_a_trigger_drops_is_not_reported_as_stored(server):
     readings = Rows(server, "readings")
     before = readings.list()
-    assert readings.call("create", fields={"level": -1}).get("isError")
+    # The sequence is logged at every 33rd value, which gives that transaction an id although it stores nothing.
+    for _ in range(40):
+        assert "ignored the row" in readings.refusal("create", fields={"level": -1})["message"]
     assert readings.list() == before
+
+
+def test_a_row_that_a_trigger_moves_to_an_unrelated_table_is_reported_as_created(server, app):
+    assert Rows(server, "readings").create(level=0)["created"]
+    assert app.query("SELECT level FROM silences") == [(0,)]
 
 
 def test_a_rule_that_does_more_runs_once(server, app):
