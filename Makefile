@@ -8,7 +8,7 @@ FUZZ_SECONDS ?= 60
 QUICK ?= calls/test_arguments.py calls/test_read_only.py access/test_scopes.py transports/test_stdio.py journal/test_entries.py
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 
-.PHONY: run quick test test-wide lint bench soak fuzz dist release-check build guests wasm-target
+.PHONY: run quick test test-wide lint bench soak fuzz dist release-check build guests wit wasm-target
 
 run: build guests
 	@mkdir -p $(DEMO_HOME)/plugins
@@ -74,6 +74,11 @@ build: wasm-target
 
 guests: wasm-target
 	cargo build --release --locked --target wasm32-wasip2 $(addprefix -p ,$(GUESTS))
+
+# A crate can be packaged only with files of its own, so these two have a copy.
+wit:
+	cp wit/*.wit host/sandbox/wit/
+	cp wit/*.wit sdk/rust/wit/
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2

@@ -45,12 +45,16 @@ fn main() {
         );
     }
 
-    // OUT_DIR is <target>/<profile>/build/<package>/out. Every profile shares one build of the plugins.
-    let target = out
+    // OUT_DIR is <target>/[<triple>/]<profile>/build/<package>/out. All of those share one build of the plugins.
+    let mut target = out
         .ancestors()
         .nth(4)
         .expect("OUT_DIR is inside the target folder")
-        .join("guests");
+        .to_owned();
+    if target.ends_with(variable("TARGET")) {
+        target.pop();
+    }
+    target.push("guests");
     let mut cargo = Command::new(variable("CARGO"));
     cargo
         .current_dir(&root)

@@ -64,7 +64,13 @@ impl Language {
     /// The files that a build needs.
     fn sdk(self) -> Vec<(String, Vec<u8>)> {
         let is_needed = |path: &str| !path.starts_with("template") && !path.starts_with("tests/");
-        self.files("").filter(|(path, _)| is_needed(path)).collect()
+        let mut files: Vec<_> = self.files("").filter(|(path, _)| is_needed(path)).collect();
+        // Only Rust's SDK has its own copy of the WIT, since it is also packaged as a crate.
+        if !matches!(self, Self::Rust) {
+            let wit = Self::Rust.files("wit/");
+            files.extend(wit.map(|(name, contents)| (format!("wit/{name}"), contents)));
+        }
+        files
     }
 }
 

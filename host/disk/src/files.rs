@@ -4,47 +4,33 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use crate::{SafeFile, create_folder, inherit_owner};
+use crate::{SafeFile, create_folder, inherit_owner, make_private};
 
-/// Opens a private file for appending, making it and its folder if need be.
-pub fn open_append(path: &Path) -> io::Result<File> {
+/// Opens a private file to read and write, making it and its folder if need be. It is not opened for appending, since
+/// Windows could then not shorten it.
+pub fn open_private(path: &Path) -> io::Result<File> {
     create_folder(folder_of(path))?;
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let file = options.read(true).append(true).create(true).open(path)?;
+    let needs_access_list = cfg!(windows) && !path.exists();
+    let file = options.read(true).write(true).create(true).truncate(false).open(path)?;
+    if needs_access_list {
+        unless_missing(make_private(path))?;
+    }
     unless_missing(inherit_owner(path))?;
     Ok(file)
 }
 
-/// Holds a lock across processes until the file is dropped.
-pub fn lock(path: &Path) -> io::Result<File> {
-    loop {
-        let file = open_append(path)?;
-        file.lock()?;
-        // Whoever held the lock may have put another file in this one's place.
-        if is_at(&file, path)? {
-            return Ok(file);
-        }
-    }
-}
-
-fn is_at(file: &File, path: &Path) -> io::Result<bool> {
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::MetadataExt;
-        let inode = file.metadata()?.ino();
-        Ok(unless_missing(path.metadata())?.is_some_and(|named| named.ino() == inode))
-    }
-    #[cfg(not(unix))]
-    Ok(true)
-}
-
-/// Replaces a file atomically, with mode 0600. A symlink stays one.
+/// Replaces a file atomically, with one that is private. A symlink stays one.
 pub fn replace(path: &Path, mut contents: impl io::Read) -> io::Result<()> {
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
     create_folder(folder_of(&path))?;
     let mut file = tempfile::NamedTempFile::new_in(folder_of(&path))?;
+    // On Unix it is private already, and some file systems there refuse to set a mode.
+    if cfg!(windows) {
+        make_private(file.path())?;
+    }
     io::copy(&mut contents, &mut file)?;
     file.flush()?;
     // `sudo toolyard key create` must not lock out the user that the host runs as.
@@ -55,7 +41,9 @@ pub fn replace(path: &Path, mut contents: impl io::Read) -> io::Result<()> {
         _ = std::os::unix::fs::fchown(file.as_file(), Some(before.uid()), Some(before.gid()));
     }
     file.as_file().sync_all()?;
-    file.persist(&path)?;
+    // On Windows, `persist` fails while anyone has the old file open, and the standard library's rename does not.
+    let (_, written) = file.keep()?;
+    fs::rename(&written, &path).inspect_err(|_| _ = fs::remove_file(&written))?;
     sync_folder(folder_of(&path))
 }
 

@@ -3,15 +3,18 @@
 
 mod error;
 mod files;
+pub mod locks;
 pub mod open_databases;
 mod ownership;
 mod stamp;
+#[cfg(windows)]
+mod windows;
 
 pub use error::{AtPath, FileError};
 pub use files::{
-    entries, is_full, lock, open_append, overwrite, read_text, real_path, remove_tree, replace, sync_folder,
-    unless_missing,
+    entries, is_full, open_private, overwrite, read_text, real_path, remove_tree, replace, sync_folder, unless_missing,
 };
+pub use locks::lock;
 pub use open_databases::{DatabaseInUse, SafeFile, read};
-pub use ownership::{create_folder, inherit_owner};
+pub use ownership::{create_folder, inherit_owner, make_private};
 pub use stamp::Stamp;

@@ -205,7 +205,7 @@ impl Journal {
             if age.is_some_and(|age| age < period) {
                 return Ok(false);
             }
-            disk::open_append(&path)
+            disk::open_private(&path)
                 .and_then(|stamp| stamp.set_modified(std::time::SystemTime::now()))
                 .at(&path)?;
             Ok(true)

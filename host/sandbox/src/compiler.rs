@@ -140,7 +140,7 @@ fn compile_from_stdin() -> wasmtime::Result<()> {
     Ok(output.flush()?)
 }
 
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 fn limit_memory(bytes: u64) -> io::Result<()> {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     for (resource, wanted) in [(Resource::Data, bytes), (Resource::Core, 0)] {
@@ -156,7 +156,8 @@ fn limit_memory(bytes: u64) -> io::Result<()> {
     Ok(())
 }
 
-#[cfg(not(unix))]
+/// macOS counts all of a process's address space against such a limit, and Windows has none.
+#[cfg(not(target_os = "linux"))]
 fn limit_memory(_: u64) -> io::Result<()> {
     Ok(())
 }

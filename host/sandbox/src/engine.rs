@@ -67,7 +67,8 @@ pub(crate) fn compiler_config(is_pooled: bool) -> Config {
         .epoch_interruption(true)
         .generate_address_map(false)
         .native_unwind_info(cfg!(windows));
-    if !is_pooled {
+    // Elsewhere than on Windows, an engine lacks its pool only when address space is short.
+    if !is_pooled && !cfg!(windows) {
         config
             .memory_reservation(16 << 20)
             .memory_reservation_for_growth(16 << 20)
@@ -85,6 +86,11 @@ fn start_engine(limits: &HostLimits) -> wasmtime::Result<(Engine, bool)> {
         config.max_wasm_stack(stack).async_stack_size(stack + HOST_STACK);
         config
     };
+
+    // Windows would commit all of the pool's tables at once, which is about 40 GiB.
+    if cfg!(windows) {
+        return Ok((Engine::new(&config(false))?, false));
+    }
 
     let slots = u32::from(limits.instances.get()) + MAX_IDLE as u32;
     let mut pool = PoolingAllocationConfig::new();

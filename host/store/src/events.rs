@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Document, Error};
 
-/// What one host tells the others at once. Each names a plugin first.
+/// What one host tells the others at once. All but the last name a plugin first.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Notice {
@@ -17,6 +17,8 @@ pub enum Notice {
     Resource(String, String),
     /// The plugin is to be loaded afresh.
     Restart(String),
+    /// The client of this session has sent something that another host may be waiting for.
+    Session(String, serde_json::Value),
 }
 
 /// What has happened since the last update.

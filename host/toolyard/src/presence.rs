@@ -1,13 +1,14 @@
 //! The hosts that are running on a home.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Seek, Write};
 use std::net::SocketAddr;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use toolyard_disk as disk;
+use toolyard_disk::locks::{try_lock, try_lock_shared};
 
 use crate::home::Home;
 
@@ -43,9 +44,14 @@ impl StatusFile {
     pub fn publish(&mut self, status: Status) {
         if self.published.as_ref() != Some(&status) {
             let text = serde_json::json!(status).to_string();
-            let written = self.file.set_len(0).and_then(|()| self.file.write_all(text.as_bytes()));
-            self.published = written.is_ok().then_some(status);
+            self.published = self.write(&text).is_ok().then_some(status);
         }
+    }
+
+    fn write(&mut self, text: &str) -> std::io::Result<()> {
+        self.file.set_len(0)?;
+        self.file.rewind()?;
+        self.file.write_all(text.as_bytes())
     }
 }
 
@@ -60,7 +66,7 @@ fn read_held<T: DeserializeOwned>(folder: &Path) -> Vec<T> {
     let read = |entry: std::fs::DirEntry| {
         let file = File::open(entry.path()).ok()?;
         let contents = serde_json::from_reader(std::io::BufReader::new(&file)).ok()?;
-        if file.try_lock_shared().is_ok() {
+        if try_lock_shared(&file).is_ok() {
             _ = std::fs::remove_file(entry.path());
             return None;
         }
@@ -75,16 +81,16 @@ pub(crate) struct Presence<'a>(pub &'a Home);
 /// All of these block.
 impl Presence<'_> {
     fn in_use_file(&self) -> std::io::Result<File> {
-        disk::open_append(&self.0.data().join("locks/in-use"))
+        disk::open_private(&self.0.data().join("locks/in-use"))
     }
 
     /// Says that a host stores things in this home's own files, for as long as the file is held.
     pub fn mark_in_use(&self) -> Option<File> {
-        self.in_use_file().ok().filter(|file| file.try_lock_shared().is_ok())
+        self.in_use_file().ok().filter(|file| try_lock_shared(file).is_ok())
     }
 
     pub fn is_in_use(&self) -> bool {
-        self.in_use_file().is_ok_and(|file| file.try_lock().is_err())
+        self.in_use_file().is_ok_and(|file| try_lock(&file).is_err())
     }
 
     /// Makes a listener known for as long as the file is held.

@@ -42,8 +42,7 @@ fn connect(path: &Path) -> Result<Connection, Error> {
     let mut connection = Connection::open(path).map_err(failed)?;
     disk::inherit_owner(path).at(path)?;
     // It holds tokens and results. SQLite gives its journal the same mode.
-    #[cfg(unix)]
-    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).at(path)?;
+    disk::make_private(path).at(path)?;
     // A token or a result that is deleted must not stay in a free page.
     connection.pragma_update(None, "secure_delete", true).map_err(failed)?;
     connection.busy_timeout(BUSY_TIME).map_err(failed)?;

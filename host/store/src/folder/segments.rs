@@ -58,7 +58,10 @@ impl SegmentStore for FolderSegments {
 
     async fn is_held(&self, name: &str) -> Result<bool, Error> {
         on_file(self.place_of(name), |path| {
-            Ok(disk::unless_missing(File::open(path))?.is_some_and(|file| file.try_lock_shared().is_err()))
+            Ok(
+                disk::unless_missing(File::open(path))?
+                    .is_some_and(|file| disk::locks::try_lock_shared(&file).is_err()),
+            )
         })
         .await
     }
@@ -88,7 +91,8 @@ fn list_files(folder: &Path) -> io::Result<Vec<(String, SegmentInfo)>> {
     let mut files = Vec::new();
     for entry in disk::unless_missing(fs::read_dir(folder))?.into_iter().flatten() {
         let entry = entry?;
-        if let Some(metadata) = disk::unless_missing(entry.metadata())? {
+        // On Windows, the folder's own entry for a file is out of date while the file is being written.
+        if let Some(metadata) = disk::unless_missing(entry.path().symlink_metadata())? {
             let name = entry.file_name().to_string_lossy().into_owned();
             let written = (metadata.modified()? + LAG).try_into().unwrap_or(Timestamp::MAX);
             files.push((
@@ -193,6 +197,7 @@ impl SegmentWriter for FileWriter {
                 Ok(length) if length > at && is_retry => file.set_len(at)?,
                 _ => return Ok(false),
             }
+            (&*file).seek(SeekFrom::Start(at))?;
             (&*file).write_all(&bytes)?;
             file.sync_data()?;
             Ok(true)

@@ -101,7 +101,7 @@ pub(super) fn copy_file(from: &Path, to: &Path) -> Result<(), FileError> {
             let modified = disk::unless_missing(from.metadata().and_then(|metadata| metadata.modified())).at(from)?;
             disk::replace(to, file).at(to)?;
             let Some(time) = modified else { return Ok(()) };
-            disk::open_append(to).at(to)?.set_modified(time).at(to)
+            disk::open_private(to).at(to)?.set_modified(time).at(to)
         }
         // The file is a link to a side file of an open database, and is of no use by itself.
         Err(error) if DatabaseInUse::caused(&error) => Ok(()),
@@ -139,7 +139,7 @@ fn is_link_to_a_side_file(file: &Path) -> bool {
 }
 
 pub(super) fn copy_database(from: &Path, to: &Path) -> Result<(), FileError> {
-    let target = disk::open_append(to).at(to)?;
+    let target = disk::open_private(to).at(to)?;
     let copy = || {
         let source = Connection::open_with_flags(from, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         source.busy_timeout(std::time::Duration::from_secs(60))?;
