@@ -7,12 +7,13 @@ use std::time::Duration;
 use base64::prelude::*;
 use bytes::Bytes;
 use http::header::{LOCATION, USER_AGENT};
-use http::{HeaderValue, Response};
-use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
+use http::{HeaderValue, Request, Response};
+use http_body_util::{BodyExt, Empty, Full, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::connect::{Connect, HttpConnector};
+use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::pki_types::CertificateDer;
 use url::Url;
@@ -20,6 +21,7 @@ use url::Url;
 use crate::roots::{Roots, read_certificates, system_roots, trusting};
 use crate::{BoxError, Connector, NetGrant};
 
+const CONNECT_TIME: Duration = Duration::from_secs(10);
 const FETCH_TIME: Duration = Duration::from_secs(10);
 const DOWNLOAD_TIME: Duration = Duration::from_secs(120);
 const MAX_REDIRECTS: usize = 5;
@@ -111,16 +113,43 @@ impl Network {
         HttpsConnector<C>: Connect + Clone,
         B: hyper::body::Body<Data: Send> + Send,
     {
-        let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(self.tls()?.clone())
-            .https_or_http()
-            .enable_http1()
-            .wrap_connector(connector);
         Ok(hyper_util::client::legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(Duration::from_secs(30))
             .pool_max_idle_per_host(32)
-            .build(connector))
+            .build(self.with_tls(connector)?))
+    }
+
+    fn with_tls<C>(&self, connector: C) -> Result<HttpsConnector<C>, NetworkError> {
+        Ok(HttpsConnectorBuilder::new()
+            .with_tls_config(self.tls()?.clone())
+            .https_or_http()
+            .enable_http1()
+            .wrap_connector(connector))
+    }
+
+    /// Sends one request to a service that the operator has chosen, at any address. HTTPS goes through the configured
+    /// proxy, or else the environment's. Plain HTTP goes through neither, which would see a password in the clear.
+    pub async fn send(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>, BoxError> {
+        request
+            .headers_mut()
+            .insert(USER_AGENT, HeaderValue::from_static("toolyard"));
+        let mut direct = HttpConnector::new();
+        direct.enforce_http(false);
+        direct.set_connect_timeout(Some(CONNECT_TIME));
+        let is_https = request.uri().scheme_str() == Some("https");
+        let response = match (&self.proxy, Matcher::from_env().intercept(request.uri())) {
+            (Some(proxy), _) if is_https => self.client(proxy.clone())?.request(request),
+            (None, Some(inherited)) if is_https => {
+                let mut tunnel = Tunnel::new(inherited.uri().clone(), self.with_tls(direct)?);
+                if let Some(login) = inherited.basic_auth() {
+                    tunnel = tunnel.with_auth(login.clone());
+                }
+                self.client(tunnel)?.request(request)
+            }
+            _ => self.client(direct)?.request(request),
+        };
+        Ok(response.await?)
     }
 
     /// Fetches a small document for the host itself, from a URL that the operator chose.
@@ -168,7 +197,7 @@ impl Network {
             is_public_only,
             ..self.connector(vec![grant])
         })?;
-        let request = http::Request::get(url.as_str()).header(USER_AGENT, "toolyard");
+        let request = Request::get(url.as_str()).header(USER_AGENT, "toolyard");
         Ok(client.request(request.body(Empty::<Bytes>::new())?).await?)
     }
 }

@@ -5,6 +5,8 @@
 #[cfg_attr(not(feature = "postgres"), path = "postgres/no_address.rs")]
 mod address;
 #[cfg(feature = "postgres")]
+mod certificate;
+#[cfg(feature = "postgres")]
 mod connection;
 #[cfg(feature = "postgres")]
 mod pool;

@@ -1,5 +1,6 @@
 //! The store of a cluster: one PostgreSQL database that many hosts share.
 
+mod administrator;
 mod connection;
 mod events;
 #[cfg(feature = "sqlite")]
@@ -15,7 +16,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use connection::{Database, LOCK_TIME, PooledConnection, unavailable};
+use connection::{Database, LEASE, LOCK_TIME, PooledConnection, unavailable};
 use events::{Listener, Outbox};
 #[cfg(feature = "sqlite")]
 pub use import::{ImportError, SqliteSnapshot};
@@ -23,7 +24,7 @@ use logins::Logins;
 use parking_lot::Mutex;
 use records::PostgresRecords;
 pub use setup::{SetupError, set_up};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 use toolyard_net::Network;
 use toolyard_net::postgres::Address;
@@ -135,7 +136,15 @@ impl Store for PostgresStore {
         let permit = permit.map_err(|_| unavailable("this host has held all the locks that it may for a minute"))?;
         let mut connection = self.database.check_out().await?;
         connection.lock(name).await?;
-        Ok(Box::new((connection, permit)))
+        let (held, mut released) = oneshot::channel::<()>();
+        tokio::spawn(async move {
+            let _permit = permit;
+            while timeout(LEASE / 5, &mut released).await.is_err() {
+                // Any statement renews the lease. If it fails, the next one may yet be in time.
+                _ = connection.query("SELECT", &[]).await;
+            }
+        });
+        Ok(Box::new(held))
     }
 
     async fn read_records(&self) -> Result<Box<dyn Records>, Error> {
@@ -173,8 +182,9 @@ impl Store for PostgresStore {
             .get(plugin)
             .ok_or_else(|| Error::NoSchema(plugin.into()))?;
         let address = self.database.address.in_database(&logins.plugins_database);
+        let user = format!("{}{}", login.role, address.tenant_after(logins.cluster()));
         Ok(PluginDatabase::Postgres(Box::new(
-            address.as_role(&login.role, &login.password),
+            address.as_role(&user, &login.password),
         )))
     }
 

@@ -13,7 +13,7 @@ from support.commerce_sellers import Caller, race, seats
 from support.dashboard_session import Session
 from support.harness import MODERN, NODE, PATIENCE, eventually, receipt, run_client, text
 from support.mcp_fixtures import CONFORMANCE, SUITE, WATCHED
-from support.mcp_wire import CAN_ANSWER, ERAS, LEGACY, Client
+from support.mcp_wire import CAN_ANSWER, ERAS, LEGACY, Client, notification
 from support.sign_in_flow import RoamingFlow, config
 
 pytestmark = pytest.mark.xdist_group("cluster-balanced")
@@ -124,9 +124,39 @@ def test_the_documented_proxy_spreads_the_clients_of_one_credential(site, revisi
     eventually(all_have_answered)
 
 
-def test_another_host_tells_an_older_client_to_start_again(site):
-    session = {"Mcp-Session-Id": Client(site.members[0], LEGACY[-1]).session}
-    assert [host.post("ping", revision=LEGACY[-1], headers=session).status for host in site.members] == [200, 404, 404]
+@pytest.mark.parametrize("name", ["Ada", 'é\\"' * 20_000], ids=["a short answer", "a long one"])
+def test_an_older_clients_answer_reaches_the_host_that_asked(site, name):
+    client = Client(site.members[0], LEGACY[-1], CAN_ANSWER)
+    call = client.start("tools/call", {"name": "test_input_required_result_elicitation"})
+    question = client.receive(lambda message: "method" in message)
+    client.server = site.members[1]
+    client.send({"jsonrpc": "2.0", "id": question["id"], "result": {"action": "accept", "content": {"name": name}}})
+    assert text(client.answer_to(call)["result"]) == f"Hello, {name}!"
+
+
+def test_an_older_client_cancels_and_ends_its_session_through_any_host(site):
+    client = Client(site.members[0], LEGACY[-1], CAN_ANSWER)
+    stream = client.listen()
+    call = client.start("tools/call", {"name": "test_input_required_result_elicitation"})
+    waiting = client.exchanges[-1]
+    client.receive(lambda message: "method" in message)
+    client.server = site.members[1]
+    client.send(notification("cancelled", {"requestId": call["id"]}))
+    assert waiting.ended.wait(PATIENCE) and not stream.ended.is_set()
+
+    session = {"Mcp-Session-Id": client.session}
+    assert site.members[2].fetch("DELETE", "/mcp", headers=session).status == 200
+    assert stream.ended.wait(PATIENCE)
+    assert site.members[0].post("ping", revision=LEGACY[-1], headers=session).status == 404
+
+
+def test_an_older_client_works_through_round_robin(site):
+    with hosts_that_answer(site.round_robin) as used:
+        client = Client(site.round_robin, LEGACY[-1], CAN_ANSWER)
+        for _ in range(3):
+            answer, _ = client.converse("tools/call", {"name": "test_input_required_result_multi_round"})
+            assert text(answer["result"]) == "Ada likes green."
+    assert used == site.ports
 
 
 def test_a_dashboard_sign_in_is_with_one_host_and_its_keys_are_the_clusters(site):

@@ -277,6 +277,21 @@ def test_triggers_do_not_fire_for_copied_rows_and_do_for_later_ones(cluster):
     assert query(url, "SELECT n FROM tally") == [(3,)]
 
 
+def test_each_trigger_is_left_as_it_was(cluster):
+    init = [
+        {"migrate": ["CREATE TABLE items (name text)"]},
+        attempt("CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'"),
+    ]
+    states = {"a": "DISABLE", "b": "ENABLE", "c": "ENABLE ALWAYS", "d": "ENABLE REPLICA"}
+    for name, state in states.items():
+        init.append(attempt(f"CREATE TRIGGER {name} BEFORE INSERT ON items FOR EACH ROW EXECUTE FUNCTION nothing()"))
+        init.append(attempt(f"ALTER TABLE items {state} TRIGGER {name}"))
+    url = copy_puppet(cluster, init, "INSERT INTO items VALUES ('kept')")
+    assert query(url, "SELECT name FROM items") == [("kept",)]
+    found = query(url, "SELECT tgname, tgenabled FROM pg_trigger WHERE tgrelid = 'items'::regclass")
+    assert dict(found) == {"a": "D", "b": "O", "c": "A", "d": "R"}
+
+
 def test_with_no_cluster_to_copy_to_the_command_says_so(source):
     assert "cluster" in refusal(source)
 

@@ -84,6 +84,8 @@ def test_inits_that_run_at_once_agree(make_home, postgres):
 
 
 def test_init_needs_no_superuser(home, postgres):
+    if postgres.release < 15:
+        pytest.skip("there a superuser must first close the schema `public`")
     admin, name = unique("admin"), unique("yard")
     postgres.query(f"CREATE ROLE {admin} LOGIN CREATEDB CREATEROLE PASSWORD 'secret'")
     url = home.run("db", "init", postgres.url(user=admin, password="secret"), "--name", name).stdout.strip()

@@ -38,15 +38,25 @@ def password(url):
     return urlsplit(url).password
 
 
+def programs_of(release):
+    """The folder with that release's programs, under `TOOLYARD_POSTGRES_RELEASES` or where Debian keeps them."""
+    for root in (os.environ.get("TOOLYARD_POSTGRES_RELEASES"), "/usr/lib/postgresql"):
+        if root and (folder := Path(root, str(release), "bin")).is_dir():
+            return folder
+    return program(f"PostgreSQL {release}")
+
+
 class Postgres:
     """Running once made. With an `outside_servers.Authority` it offers TLS, as 127.0.0.1 and by no name.
 
+    It is the system's newest release, unless `programs` or `TOOLYARD_POSTGRES` names a folder with another.
     It does not sync to disk unless `settings` has `fsync="on"`, which matters only if the machine itself fails.
     """
 
-    def __init__(self, authority=None, **settings):
+    def __init__(self, authority=None, programs=None, **settings):
         newest_first = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-        self.programs = Path(program("initdb", newest_first)).resolve().parent
+        chosen = programs or os.environ.get("TOOLYARD_POSTGRES")
+        self.programs = Path(chosen) if chosen else Path(program("initdb", newest_first)).resolve().parent
         # pytest's own folders are closed to other accounts.
         self.folder = Path(tempfile.mkdtemp(prefix="toolyard-postgres-"))
         self.data, self.process = self.folder / "data", None
@@ -73,6 +83,7 @@ class Postgres:
         )
         assert done.returncode == 0, done.stderr
         self.start()
+        self.release = int(self.query("SHOW server_version_num")[0][0]) // 10000
 
     @staticmethod
     def _own(path):
@@ -102,7 +113,7 @@ class Postgres:
         """The URL of a new database and of the new unprivileged role, of the same name, that owns it."""
         name = unique("app")
         self.query(f"CREATE ROLE {name} LOGIN PASSWORD 'password-of-{name}'")
-        self.query(f"CREATE DATABASE {name} OWNER {name} STRATEGY file_copy")
+        self.query(f"CREATE DATABASE {name} OWNER {name} {'STRATEGY file_copy' * (self.release > 14)}")
         url = self.url(name, name, f"password-of-{name}")
         if script:
             query(url, script)
@@ -120,6 +131,12 @@ class Postgres:
                 return self.query("SELECT 1")
 
         eventually(answers)
+
+    def use_certificate(self, pem, **settings):
+        """Restarts with TLS, and this key and certificate."""
+        identity = self._write("server.pem", pem)
+        self.settings |= {"ssl": "on", "ssl_cert_file": identity, "ssl_key_file": identity, **settings}
+        self.restart()
 
     def stop(self, crash=False):
         """Ends every session. After a `crash` there is no checkpoint, and the next start replays the log."""

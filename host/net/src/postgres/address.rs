@@ -125,6 +125,13 @@ impl Address {
         self
     }
 
+    /// What follows `role` in the user's name, by which a shared pooler tells whose server is meant. Supabase's takes
+    /// `ROLE.PROJECT`. It is usually empty.
+    pub fn tenant_after(&self, role: &str) -> &str {
+        let rest = self.config.get_user().and_then(|user| user.strip_prefix(role));
+        rest.filter(|rest| rest.starts_with(['.', '@'])).unwrap_or_default()
+    }
+
     /// The URL with its password and its options.
     pub fn reveal(&self) -> String {
         let password = self

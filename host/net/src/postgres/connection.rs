@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use postgres_protocol::escape::escape_literal;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{AsyncMessage, Client, Config};
+use tokio_postgres::{AsyncMessage, Client};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::socket::{self, Allowance, Metered};
+use super::socket::{self, Allowance, Distance, Metered};
 use super::{Address, tls};
 use crate::{BoxError, Network};
 
@@ -33,12 +34,14 @@ pub struct Connection {
     pub client: Client,
     /// Bounds what the server may send.
     pub allowance: Arc<Allowance>,
+    /// The statement that gave the connection its settings. `RESET ALL` undoes them, so it must follow that.
+    pub apply_settings: String,
     _close_on_drop: DropGuard,
 }
 
-/// The server ran out of [`PATIENCE`].
+/// The server ran out of [`PATIENCE`], or of the URL's `connect_timeout`.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("it did not answer within {} seconds", PATIENCE.as_secs())]
+#[error("it did not answer in time")]
 pub struct Silence;
 
 /// Why the last of an address's hosts gave no connection.
@@ -74,6 +77,15 @@ impl ConnectError {
         )
     }
 
+    /// Whether the server might take the same login with TLS if it had none, or the other way round.
+    fn may_depend_on_tls(&self) -> bool {
+        match self {
+            Self::Tls(_) => true,
+            Self::Refused(error) => error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION),
+            _ => false,
+        }
+    }
+
     fn of_handshake(error: tokio_postgres::Error) -> Self {
         // The driver shows the kind of an error only in its text.
         if error.to_string().contains("TLS") {
@@ -84,26 +96,46 @@ impl ConnectError {
     }
 }
 
+/// One statement that gives a session these `name=value` settings. They cannot go in the startup message's `options`,
+/// which PgBouncer refuses or drops.
+fn statement_for(settings: &[&str]) -> String {
+    let call = |setting: &&str| {
+        let (name, value) = setting.split_once('=').expect("the host's settings have values");
+        format!("pg_catalog.set_config('{name}', {}, false)", escape_literal(value))
+    };
+    format!("SELECT {}", settings.iter().map(call).collect::<Vec<_>>().join(", "))
+}
+
+/// One of an address's hosts, and all else that is needed to connect to it.
+struct Target<'a> {
+    address: &'a Address,
+    host: &'a Host,
+    port: u16,
+    network: &'a Network,
+    settings: &'a [&'a str],
+    notifications: &'a Option<UnboundedSender<String>>,
+}
+
 impl Address {
-    /// Connects to the first host that answers. `settings` are the connection's defaults, and
-    /// `notifications` gets the payload of each `NOTIFY`.
+    /// Connects to the first host that answers, and applies `settings`. `notifications` gets the payload of each `NOTIFY`.
     pub async fn connect(
         &self,
         network: &Network,
         settings: &[&str],
         notifications: Option<UnboundedSender<String>>,
     ) -> Result<Connection, ConnectError> {
-        let mut config = self.config.clone();
-        let options = settings
-            .iter()
-            .map(|setting| format!(" -c {setting}"))
-            .collect::<String>();
-        config.options(format!("{}{options}", self.config.get_options().unwrap_or_default()));
-        config.application_name(self.config.get_application_name().unwrap_or("toolyard"));
+        let patience = self.config.get_connect_timeout().copied().unwrap_or(PATIENCE);
         let mut problem = ConnectError::Unreachable("its URL names no host".into());
         for (host, port) in self.hosts() {
-            let attempt = self.connect_to(config.clone(), host, port, network, notifications.clone());
-            match tokio::time::timeout(PATIENCE, attempt).await {
+            let target = Target {
+                address: self,
+                host,
+                port,
+                network,
+                settings,
+                notifications: &notifications,
+            };
+            match tokio::time::timeout(patience, Box::pin(target.connect())).await {
                 Ok(Ok(connection)) => return Ok(connection),
                 Ok(Err(error)) => problem = error,
                 Err(_) => problem = ConnectError::Silent(Silence),
@@ -112,29 +144,57 @@ impl Address {
         Err(problem)
     }
 
-    async fn connect_to(
-        &self,
-        mut config: Config,
-        host: &Host,
-        port: u16,
-        network: &Network,
-        notifications: Option<UnboundedSender<String>>,
-    ) -> Result<Connection, ConnectError> {
-        let (socket, name, is_local) = socket::connect(host, port)
-            .await
-            .map_err(|error| ConnectError::Unreachable(error.into()))?;
-        let usual_mode = if is_local && self.root_certificate.is_none() {
-            tls::Mode::Prefer
-        } else {
-            tls::Mode::Verify
+    fn mode_over(&self, distance: Distance) -> tls::Mode {
+        match (distance, self.mode) {
+            #[cfg(unix)]
+            (Distance::UnixSocket, _) => tls::Mode::Disable,
+            (_, Some(mode)) => mode,
+            (Distance::Loopback, None) if self.root_certificate.is_none() => tls::Mode::Prefer,
+            _ => tls::Mode::VerifyFull,
+        }
+    }
+}
+
+impl Target<'_> {
+    async fn open_socket(&self) -> Result<(Metered, &str, Distance), ConnectError> {
+        let opened = socket::connect(self.host, self.port).await;
+        opened.map_err(|error| ConnectError::Unreachable(error.into()))
+    }
+
+    async fn connect(&self) -> Result<Connection, ConnectError> {
+        let (socket, name, distance) = self.open_socket().await?;
+        let mode = self.address.mode_over(distance);
+        let (first, second) = mode.attempts();
+        let connection = match (self.log_in(socket, name, mode, first).await, second) {
+            (Err(error), Some(second)) if error.may_depend_on_tls() => {
+                let (socket, name, new_distance) = self.open_socket().await?;
+                // The name may lead elsewhere now, to where the default would have asked for more.
+                if new_distance != distance {
+                    return Err(error);
+                }
+                self.log_in(socket, name, mode, second).await.map_err(|_| error)?
+            }
+            (logged_in, _) => logged_in?,
         };
-        let mode = self.mode.unwrap_or(usual_mode);
-        config.ssl_mode(match mode {
-            tls::Mode::Disable => SslMode::Disable,
-            tls::Mode::Prefer => SslMode::Prefer,
-            tls::Mode::Require | tls::Mode::Verify => SslMode::Require,
-        });
-        let tls = tls::config(mode, self.root_certificate.as_deref(), network).map_err(ConnectError::Unreachable)?;
+        let client = &connection.client;
+        check_role_in_replication(client, self.address.config.get_target_session_attrs()).await?;
+        let applied = client.batch_execute(&connection.apply_settings).await;
+        applied.map_err(ConnectError::Refused)?;
+        Ok(connection)
+    }
+
+    async fn log_in(
+        &self,
+        socket: Metered,
+        name: &str,
+        mode: tls::Mode,
+        attempt: SslMode,
+    ) -> Result<Connection, ConnectError> {
+        let mut config = self.address.config.clone();
+        config.ssl_mode(attempt);
+        config.application_name(self.address.config.get_application_name().unwrap_or("toolyard"));
+        let root_certificate = self.address.root_certificate.as_deref();
+        let tls = tls::config(mode, root_certificate, self.network).map_err(ConnectError::Unreachable)?;
         let tls = MakeTlsConnect::<Metered>::make_tls_connect(&mut MakeRustlsConnect::new(tls), name)
             .map_err(|error| ConnectError::Unreachable(error.into()))?;
         let allowance = socket.allowance.clone();
@@ -142,12 +202,11 @@ impl Address {
             .connect_raw(socket, tls)
             .await
             .map_err(ConnectError::of_handshake)?;
-        let _close_on_drop = drive(connection, notifications);
-        check_role_in_replication(&client, config.get_target_session_attrs()).await?;
         Ok(Connection {
             client,
             allowance,
-            _close_on_drop,
+            apply_settings: statement_for(self.settings),
+            _close_on_drop: drive(connection, self.notifications.clone()),
         })
     }
 }

@@ -59,9 +59,18 @@ pub(super) struct Metered {
     has_written: bool,
 }
 
-/// Gives the socket, the name for its certificate, and whether it stays on this machine.
-pub(super) async fn connect(host: &Host, port: u16) -> io::Result<(Metered, &str, bool)> {
-    let (stream, name, is_local): (Box<dyn Stream>, _, _) = match host {
+/// How far a socket goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Distance {
+    #[cfg(unix)]
+    UnixSocket,
+    Loopback,
+    Network,
+}
+
+/// Gives the socket, with the name for its certificate.
+pub(super) async fn connect(host: &Host, port: u16) -> io::Result<(Metered, &str, Distance)> {
+    let (stream, name, distance): (Box<dyn Stream>, _, _) = match host {
         Host::Tcp(name) => {
             let stream = TcpStream::connect((&**name, port)).await?;
             stream.set_nodelay(true)?;
@@ -69,13 +78,18 @@ pub(super) async fn connect(host: &Host, port: u16) -> io::Result<(Metered, &str
             socket2::SockRef::from(&stream)
                 .set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(Duration::from_secs(30)))?;
             let is_local = stream.peer_addr()?.ip().to_canonical().is_loopback();
-            (Box::new(stream), &**name, is_local)
+            let distance = if is_local {
+                Distance::Loopback
+            } else {
+                Distance::Network
+            };
+            (Box::new(stream), &**name, distance)
         }
         #[cfg(unix)]
         Host::Unix(folder) => (
             Box::new(tokio::net::UnixStream::connect(folder.join(format!(".s.PGSQL.{port}"))).await?),
             "localhost",
-            true,
+            Distance::UnixSocket,
         ),
     };
     let allowance = Arc::new(Allowance {
@@ -89,7 +103,7 @@ pub(super) async fn connect(host: &Host, port: u16) -> io::Result<(Metered, &str
             has_written: false,
         },
         name,
-        is_local,
+        distance,
     ))
 }
 

@@ -3,26 +3,46 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+use rustls::ClientConfig;
+use tokio_postgres::config::SslMode;
 
 use super::InvalidAddress;
+use super::certificate::Verifier;
 use crate::roots::{read_certificates, trusting};
 use crate::{BoxError, Network};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Mode {
     Disable,
+    Allow,
     Prefer,
     Require,
-    Verify,
+    VerifyCa,
+    VerifyFull,
 }
+
+const NAMES: [(Mode, &str); 6] = [
+    (Mode::Disable, "disable"),
+    (Mode::Allow, "allow"),
+    (Mode::Prefer, "prefer"),
+    (Mode::Require, "require"),
+    (Mode::VerifyCa, "verify-ca"),
+    (Mode::VerifyFull, "verify-full"),
+];
 
 impl Mode {
     pub fn name(self) -> &'static str {
-        ["disable", "prefer", "require", "verify-full"][self as usize]
+        NAMES[self as usize].1
+    }
+
+    /// How to try first, and how to try if the server will not have that.
+    pub fn attempts(self) -> (SslMode, Option<SslMode>) {
+        match self {
+            Self::Disable => (SslMode::Disable, None),
+            Self::Allow => (SslMode::Disable, Some(SslMode::Require)),
+            Self::Prefer => (SslMode::Prefer, Some(SslMode::Disable)),
+            Self::Require | Self::VerifyCa | Self::VerifyFull => (SslMode::Require, None),
+        }
     }
 }
 
@@ -30,70 +50,25 @@ impl std::str::FromStr for Mode {
     type Err = InvalidAddress;
 
     fn from_str(name: &str) -> Result<Self, InvalidAddress> {
-        match &*name.to_lowercase() {
-            "disable" => Ok(Self::Disable),
-            "allow" | "prefer" => Ok(Self::Prefer),
-            "require" => Ok(Self::Require),
-            "verify-ca" | "verify-full" => Ok(Self::Verify),
-            _ => Err("`sslmode` is disable, prefer, require or verify-full".into()),
-        }
+        let found = NAMES.iter().find(|(_, known)| known.eq_ignore_ascii_case(name));
+        found
+            .map(|(mode, _)| *mode)
+            .ok_or_else(|| "`sslmode` is disable, allow, prefer, require, verify-ca or verify-full".into())
     }
 }
 
 pub(super) fn config(mode: Mode, root_certificate: Option<&str>, network: &Network) -> Result<ClientConfig, BoxError> {
-    match root_certificate {
-        Some(path) if path != "system" && mode != Mode::Disable => {
+    let verifier = match (mode, root_certificate) {
+        (Mode::Disable, _) | (Mode::Allow | Mode::Prefer | Mode::Require, None) => Verifier::of_nothing(),
+        // Anyone can have a certificate from a public authority, so there only the name proves anything.
+        (_, None | Some("system")) => return Ok(network.tls()?.clone()),
+        (_, Some(path)) => {
             let roots =
                 read_certificates(Path::new(path)).map_err(|problem| format!("`sslrootcert` ({path}): {problem}"))?;
-            Ok(trusting(roots))
+            Verifier::with_roots(roots, mode == Mode::VerifyFull)
         }
-        _ if mode == Mode::Verify || root_certificate.is_some() => Ok(network.tls()?.clone()),
-        _ => {
-            let mut config = trusting([]);
-            let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
-            config
-                .dangerous()
-                .set_certificate_verifier(Arc::new(AnyCertificate(algorithms)));
-            Ok(config)
-        }
-    }
-}
-
-/// Accepts any certificate, so the connection is encrypted but the server is not authenticated.
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer,
-        _: &[CertificateDer],
-        _: &ServerName,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        rustls::crypto::verify_tls12_signature(message, certificate, signed, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        rustls::crypto::verify_tls13_signature(message, certificate, signed, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
+    };
+    let mut config = trusting([]);
+    config.dangerous().set_certificate_verifier(Arc::new(verifier));
+    Ok(config)
 }

@@ -31,6 +31,8 @@ const MIGRATIONS: [&[&str]; 2] = [&[
 const MAX_CONNECTIONS: usize = 12;
 const MAX_IDLE: usize = 3;
 const LOCK_PAUSE: Duration = Duration::from_millis(5);
+/// The server ends a connection that holds a lock and has been silent this long, since its host must have hung.
+pub(super) const LEASE: Duration = Duration::from_secs(15);
 pub(super) const LOCK_TIME: Duration = Duration::from_secs(60);
 
 pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
@@ -71,6 +73,21 @@ pub(super) struct PooledConnection {
 #[derive(Debug, thiserror::Error)]
 #[error("{}", describe(.0))]
 pub(super) struct StatementError(#[from] pub tokio_postgres::Error);
+
+/// Has the server end this connection when it has been idle for `time`, or never if that is zero. Servers before 14 can
+/// do that only in a transaction.
+fn end_when_idle(time: Duration) -> String {
+    format!(
+        "SELECT set_config(name, '{}', false)
+         FROM unnest(ARRAY['idle_session_timeout', 'idle_in_transaction_session_timeout']) AS name
+         WHERE current_setting(name, true) IS NOT NULL",
+        time.as_millis()
+    )
+}
+
+fn unlock_all() -> String {
+    format!("SELECT pg_advisory_unlock_all(); {}", end_when_idle(Duration::ZERO))
+}
 
 pub(super) fn unavailable(cause: impl Into<BoxError>) -> Error {
     Error::Unavailable(cause.into())
@@ -181,8 +198,15 @@ impl PooledConnection {
             .await
     }
 
-    /// Asks again and again, since a statement that waited could not be told from a server that is away.
+    /// Takes a lock that others wait for. It is lost if the connection is not used for [`LEASE`].
     pub async fn lock(&mut self, name: &str) -> Result<(), Error> {
+        self.holds_locks = true;
+        self.run_script(&end_when_idle(LEASE)).await?;
+        self.lock_without_lease(name).await
+    }
+
+    /// Asks again and again, since a statement that waited could not be told from a server that is away.
+    pub async fn lock_without_lease(&mut self, name: &str) -> Result<(), Error> {
         let started = Instant::now();
         while !self.try_lock(name).await? {
             if started.elapsed() > LOCK_TIME {
@@ -212,7 +236,7 @@ impl PooledConnection {
 
     /// Commits, and gives up the lock.
     pub async fn commit(&mut self) -> Result<(), Error> {
-        self.run_script("COMMIT; SELECT pg_advisory_unlock_all()").await?;
+        self.run_script(&format!("COMMIT; {}", unlock_all())).await?;
         self.is_in_transaction = false;
         self.holds_locks = false;
         Ok(())
@@ -256,14 +280,14 @@ impl Drop for PooledConnection {
             return;
         }
         let undo = if self.is_in_transaction {
-            "ROLLBACK; SELECT pg_advisory_unlock_all()"
+            format!("ROLLBACK; {}", unlock_all())
         } else if self.holds_locks {
-            "SELECT pg_advisory_unlock_all()"
+            unlock_all()
         } else {
             return slot.put_back(backend);
         };
         runtime.spawn(async move {
-            if let Ok(Ok(())) = timeout(PATIENCE, backend.connection.client.batch_execute(undo)).await {
+            if let Ok(Ok(())) = timeout(PATIENCE, backend.connection.client.batch_execute(&undo)).await {
                 slot.put_back(backend);
             }
         });

@@ -129,6 +129,25 @@ async fn count(target: &Client, table: &str) -> Result<u64, ImportError> {
         .get::<_, i64>(0) as u64)
 }
 
+/// Returns the statements that put each trigger back as it was.
+async fn disable_triggers(target: &Client, table: &str) -> Result<String, ImportError> {
+    target.batch_execute(&format!("LOCK {table}")).await?;
+    // A partition has triggers of its own, and `ONLY` keeps its parent's state from being passed down to them.
+    let find = "SELECT format('ALTER TABLE ONLY %s', tgrelid::regclass), quote_ident(tgname),
+                       CASE tgenabled WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' ELSE '' END
+                FROM pg_trigger WHERE tgenabled <> 'D' AND (NOT tgisinternal OR tgparentid <> 0 AND tgconstraint = 0)
+                AND tgrelid IN (SELECT $1::text::regclass UNION SELECT relid FROM pg_partition_tree($1::text::regclass))";
+    let mut restore = String::new();
+    for row in target.query(find, &[&table]).await? {
+        let (alter, trigger, when): (&str, &str, &str) = (row.get(0), row.get(1), row.get(2));
+        target
+            .batch_execute(&format!("{alter} DISABLE TRIGGER {trigger}"))
+            .await?;
+        restore += &format!("{alter} ENABLE {when} TRIGGER {trigger};");
+    }
+    Ok(restore)
+}
+
 async fn copy_all(source: &SqliteSnapshot, target: &Client) -> Result<(), ImportError> {
     target.batch_execute("BEGIN; SET CONSTRAINTS ALL DEFERRED").await?;
     let mut ending = String::from("SET CONSTRAINTS ALL IMMEDIATE;");
@@ -146,10 +165,7 @@ async fn copy_all(source: &SqliteSnapshot, target: &Client) -> Result<(), Import
             }
         };
         // What the plugin's triggers did for these rows is among the rows already.
-        target
-            .batch_execute(&format!("LOCK {table}; ALTER TABLE {table} DISABLE TRIGGER USER"))
-            .await?;
-        ending += &format!("ALTER TABLE {table} ENABLE TRIGGER USER;");
+        ending += &disable_triggers(target, &table).await?;
         match count(target, &table).await? {
             0 => copy_table(&source.connection, target, &name, &table).await?,
             _ if expected == 0 => continue,

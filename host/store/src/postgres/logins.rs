@@ -21,6 +21,11 @@ pub(super) struct Login {
 }
 
 impl Logins {
+    /// The cluster's name, which is also its own role's.
+    pub fn cluster(&self) -> &str {
+        self.plugins_database.strip_suffix("_plugins").unwrap_or_default()
+    }
+
     pub fn parse(text: Option<&str>) -> Result<Self, Error> {
         let Some(text) = text else { return Ok(Self::default()) };
         // The parser's own error could quote a password.

@@ -80,7 +80,7 @@ impl SegmentStore for Arc<Database> {
 
     async fn hold(&self, name: &str) -> Result<Box<dyn SegmentWriter>, Error> {
         let mut connection = self.check_out().await?;
-        connection.lock(name).await?;
+        connection.lock_without_lease(name).await?;
         connection
             .query("INSERT INTO journal_files VALUES ($1) ON CONFLICT DO NOTHING", &[&name])
             .await?;

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use postgres_protocol::escape::escape_literal;
-use tokio_postgres::types::Type;
-use toolyard_net::postgres::{Address, CLUSTER_DATABASE_COMMENT, Connection, PLUGIN_ROLE_COMMENT, quote};
+use toolyard_net::postgres::{Address, CLUSTER_DATABASE_COMMENT};
 use toolyard_net::{BoxError, Network};
 
 use super::PostgresStore;
+use super::administrator::{Administrator, new_password};
 use super::connection::{Database, StatementError};
 use super::logins::{Login, Logins};
 use crate::{Document, Store};
@@ -33,6 +32,16 @@ pub enum SetupError {
         kind: &'static str,
         /// Its name.
         name: String,
+    },
+    /// The server took a statement with only a warning, and did not carry it out.
+    #[error("{problem}; have a superuser run `{remedy}` in the database `{database}`, and then run this again")]
+    Ineffective {
+        /// What is not as it must be.
+        problem: String,
+        /// The statement that puts it right.
+        remedy: String,
+        /// Where to run it.
+        database: String,
     },
     /// The server could not be reached, or refused.
     #[error("PostgreSQL: {0}")]
@@ -71,19 +80,17 @@ pub async fn set_up(
 
     let server = Administrator::connect(admin, network).await?;
     // The lock is held until this connection closes, so that several set-ups may be started at once.
+    server.wait_for_other_set_ups().await?;
     server
-        .run("SELECT pg_advisory_lock(hashtext('toolyard db init'))")
+        .make_role(name, CLUSTER_DATABASE_COMMENT, &new_password())
         .await?;
-    server.make_role(name, CLUSTER_DATABASE_COMMENT).await?;
     server.make_database(name, name).await?;
     server.make_database(&plugins_database, name).await?;
-    server
-        .run(&format!(
-            "COMMENT ON DATABASE {} IS {}",
-            quote(name),
-            escape_literal(CLUSTER_DATABASE_COMMENT)
-        ))
-        .await?;
+    server.mark_as_clusters(name).await?;
+    let schemas = Administrator::connect(&admin.in_database(&plugins_database), network).await?;
+    schemas.close_public_schema().await?;
+    let tables = Administrator::connect(&admin.in_database(name), network).await?;
+    tables.give_tables_to(name).await?;
 
     // The plugins' passwords are stored before they are set, so that a run which is cut off can be repeated.
     let database = Database::new(admin.in_database(name), network.clone(), Some(name.into()));
@@ -117,120 +124,13 @@ pub async fn set_up(
     }
     edit.save(serde_json::json!(logins).to_string()).await?;
 
-    let schemas = Administrator::connect(&admin.in_database(&plugins_database), network).await?;
-    schemas.run("REVOKE ALL ON SCHEMA public FROM PUBLIC").await?;
     for login in logins.plugins.values() {
-        schemas.make_schema(login, &plugins_database).await?;
+        schemas.make_schema(login, name).await?;
     }
-    Ok(admin.in_database(name).as_role(name, &logins.password))
+    let user = format!("{name}{}", admin.tenant_after(&server.role));
+    Ok(admin.in_database(name).as_role(&user, &logins.password))
 }
 
 fn role_of(cluster: &str, plugin: &str) -> String {
     format!("{cluster}_{plugin}")
-}
-
-fn new_password() -> String {
-    hex::encode(rand::random::<[u8; 24]>())
-}
-
-struct Administrator(Connection);
-
-impl Administrator {
-    async fn connect(address: &Address, network: &Network) -> Result<Self, SetupError> {
-        address
-            .connect(network, &[], None)
-            .await
-            .map(Self)
-            .map_err(|error| SetupError::Refused(error.into()))
-    }
-
-    async fn run(&self, sql: &str) -> Result<(), SetupError> {
-        Ok(self.0.client.batch_execute(sql).await?)
-    }
-
-    async fn find(&self, sql: &str, name: &str) -> Result<Option<String>, SetupError> {
-        let row = self.0.client.query_typed_opt(sql, &[(&name, Type::TEXT)]).await?;
-        Ok(row.map(|row| row.get(0)))
-    }
-
-    async fn role_comment(&self, role: &str) -> Result<Option<String>, SetupError> {
-        self.find(
-            "SELECT coalesce(shobj_description(oid, 'pg_authid'), '') FROM pg_roles WHERE rolname = $1",
-            role,
-        )
-        .await
-    }
-
-    /// Makes a role, unless an earlier run has.
-    async fn make_role(&self, name: &str, comment: &str) -> Result<(), SetupError> {
-        match self.role_comment(name).await? {
-            Some(found) if found == comment => return Ok(()),
-            Some(_) => {
-                return Err(SetupError::Taken {
-                    kind: "role",
-                    name: name.into(),
-                });
-            }
-            None => {}
-        }
-        let role = quote(name);
-        let comment = escape_literal(comment);
-        // An administrator who is no superuser must belong to a role to give it a database or a schema.
-        self.run(&format!(
-            "CREATE ROLE {role} LOGIN; COMMENT ON ROLE {role} IS {comment}; GRANT {role} TO CURRENT_USER"
-        ))
-        .await
-    }
-
-    /// Sends only the password's verifier, which is safe in the server's log.
-    async fn set_password(&self, role: &str, password: &str) -> Result<(), SetupError> {
-        let verifier = postgres_protocol::password::scram_sha_256(password.as_bytes());
-        self.run(&format!(
-            "ALTER ROLE {} PASSWORD {}",
-            quote(role),
-            escape_literal(&verifier)
-        ))
-        .await
-    }
-
-    /// Makes a database that only its owner can connect to. It sorts text by bytes, as SQLite does.
-    async fn make_database(&self, name: &str, owner: &str) -> Result<(), SetupError> {
-        let database = quote(name);
-        match self
-            .find(
-                "SELECT pg_get_userbyid(datdba)::text FROM pg_database WHERE datname = $1",
-                name,
-            )
-            .await?
-        {
-            Some(found) if found == owner => {}
-            Some(_) => {
-                return Err(SetupError::Taken {
-                    kind: "database",
-                    name: name.into(),
-                });
-            }
-            None => {
-                let owner = quote(owner);
-                let options = "TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'";
-                self.run(&format!("CREATE DATABASE {database} OWNER {owner} {options}"))
-                    .await?;
-            }
-        }
-        self.run(&format!("REVOKE ALL ON DATABASE {database} FROM PUBLIC"))
-            .await
-    }
-
-    /// Makes a plugin's role, with a schema of the same name.
-    async fn make_schema(&self, login: &Login, database: &str) -> Result<(), SetupError> {
-        self.make_role(&login.role, PLUGIN_ROLE_COMMENT).await?;
-        self.set_password(&login.role, &login.password).await?;
-        let role = quote(&login.role);
-        let database = quote(database);
-        self.run(&format!(
-            "ALTER ROLE {role} RESET ALL; ALTER ROLE {role} IN DATABASE {database} RESET ALL;
-             GRANT CONNECT, TEMPORARY ON DATABASE {database} TO {role}; CREATE SCHEMA IF NOT EXISTS AUTHORIZATION {role}"
-        ))
-        .await
-    }
 }

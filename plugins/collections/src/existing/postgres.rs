@@ -149,7 +149,8 @@ pub fn tables() -> Result<Vec<Table>> {
                 Ok(fields)
             },
             shape: relation.definition.map_or(Shape::Table, Shape::View),
-            is_offered: relation.is_readable && !relation.is_part,
+            // The host keeps the view `_turn` in a plugin's own schema, as a lock.
+            is_offered: relation.is_readable && !relation.is_part && relation.name != "_turn",
             is_writable: relation.is_writable,
             foreign_keys: foreign_keys.remove(&relation.id).unwrap_or_default(),
             on_insert,

@@ -9,13 +9,11 @@ import pytest
 
 from support.commerce_sellers import stored_bytes
 from support.harness import error, eventually, payload
-from support.outside_servers import Authority
 from support.postgres_server import Postgres, password, query
-from support.sandboxed import code, configure, said, serve
+from support.sandboxed import code, configure, said
 from support.sql_puppets import Puppet, cell
 
 WHO = "SELECT current_user"
-IS_ENCRYPTED = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
 INSERT = "INSERT INTO t VALUES (1)"
 
 
@@ -107,47 +105,6 @@ def test_a_socket_and_an_escaped_password_work(home, postgres):
 def test_a_shared_database_follows_the_url(home, url):
     configure(home.drop("puppet").drop("puppet", "friend"), puppet={"sql": url}, friend={"sql": {"share": "puppet"}})
     assert cell(Puppet(home.stdio("--only", "friend"), plugin="friend").read(WHO)) == role(url)
-
-
-@pytest.fixture(scope="module")
-def authorities(tmp_path_factory):
-    return {name: Authority(tmp_path_factory.mktemp(name) / "ca.pem") for name in ["ours", "other"]}
-
-
-@pytest.fixture(scope="module")
-def tls_url(authorities):
-    with contextlib.closing(Postgres(authorities["ours"])) as server:
-        yield server.database()
-
-
-@pytest.mark.parametrize(
-    ("host", "options", "network_ca", "expected"),
-    [
-        ("127.0.0.1", "", None, True),
-        ("127.0.0.1", "sslmode=disable", None, False),
-        ("127.0.0.1", "sslmode=prefer", None, True),
-        ("127.0.0.1", "sslmode=require", None, True),
-        ("127.0.0.1", "sslmode=require&sslrootcert={other}", None, "certificate"),
-        ("127.0.0.1", "sslmode=verify-full", None, "certificate"),
-        ("127.0.0.1", "sslmode=verify-full", "ours", True),
-        ("127.0.0.1", "sslmode=verify-full&sslrootcert={ours}", None, True),
-        ("127.0.0.1", "sslmode=verify-full&sslrootcert={other}", "ours", "certificate"),
-        ("127.0.0.1", "sslrootcert={other}", None, "certificate"),
-        ("127.0.0.1", "sslrootcert={ours}.absent", None, "`sslrootcert`"),
-        ("localhost", "sslmode=verify-full&sslrootcert={ours}", None, "localhost"),
-    ],
-)
-def test_sslmode_says_what_is_encrypted_and_checked(home, tls_url, authorities, host, options, network_ca, expected):
-    paths = {name: authority.path for name, authority in authorities.items()}
-    url = f"{tls_url.replace('127.0.0.1', host)}?{options.format(**paths)}"
-    top = f"[network]\nca = '{paths[network_ca]}'" if network_ca else ""
-    result = Puppet(serve(home, "puppet", top, sql=url)).read(IS_ENCRYPTED)
-    assert cell(result) is expected if isinstance(expected, bool) else expected in error(result)["message"]
-
-
-@pytest.mark.parametrize("mode", ["require", "verify-full"])
-def test_a_server_without_tls_is_refused_where_tls_is_required(home, url, mode):
-    assert "TLS" in error(Puppet.on(home, f"{url}?sslmode={mode}").read(WHO))["message"]
 
 
 @pytest.fixture(scope="module")

@@ -77,6 +77,17 @@ def test_one_plugins_transaction_does_not_make_another_wait(home):
     assert mine.sleepers()
 
 
+def test_a_plugin_cannot_take_anothers_turn_to_write(home):
+    mine, theirs = serve_two(home)
+    said(theirs.write("CREATE TABLE t (n integer)"))
+    [(role, schema)] = query(theirs.url, "SELECT to_regrole(user)::oid::int, quote_ident(current_schema)")
+    assert code(mine.write("BEGIN", f"LOCK {schema}._turn")) == "PERMISSION_DENIED"
+    mine.start("write", f"SELECT pg_advisory_lock({int.from_bytes(b'yard')}, {role})", "SELECT pg_sleep(20)")
+    eventually(mine.sleepers)
+    said(theirs.write("INSERT INTO t VALUES (1)", "BEGIN", "INSERT INTO t VALUES (2)", "COMMIT"))
+    assert mine.sleepers()
+
+
 def test_a_plugins_role_cannot_connect_to_the_clusters_database(pair, module_home):
     with pytest.raises(psycopg.OperationalError, match="permission denied"):
         query(pair[0].url.replace(f"/{module_home.name}_plugins", f"/{module_home.name}"), "SELECT 1")

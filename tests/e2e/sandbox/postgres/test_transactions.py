@@ -142,8 +142,12 @@ def test_a_reader_is_refused_a_write(puppet, url, statement):
         "RESET transaction_read_only",
         "SELECT set_config('transaction_read_only', 'off', false)",
         "SELECT set_config('default_transaction_read_only', 'off', false)",
-        # Up to PostgreSQL 15 this lifts the mode, and only the rollback is left. A sequence would keep its step.
-        "SELECT set_config('transaction_read_only', NULL, true), add_row()",
+        # Up to PostgreSQL 15 these would lift the mode, and a rollback does not undo a sequence's step.
+        "SELECT set_config('transaction_read_only', NULL, true), add_row(), nextval('counter')",
+        "SELECT SET_CONFIG ('Transaction_Read_Only', NULL, true), nextval('counter')",
+        "SELECT pg_catalog.\"set_config\"('transaction_' || 'read_only', NULL, true), nextval('counter')",
+        "SELECT set_config('transaction_' || 'read_only', NULL, true), setval('counter', 99)",
+        ("SELECT set_config($1, NULL, true), nextval('counter')", "transaction_read_only"),
     ],
 )
 def test_a_reader_changes_nothing_whatever_it_sets(puppet, url, loosening):
@@ -175,6 +179,10 @@ def test_a_reader_changes_nothing_whatever_it_sets(puppet, url, loosening):
 )
 def test_a_statement_for_the_session_is_refused(puppet, statement):
     assert code(puppet.write(statement)) == "SQL_REFUSED"
+
+
+def test_a_reader_may_set_a_value_for_row_security(puppet):
+    assert cell(puppet.read("BEGIN", ("SELECT set_config('app.who', $1, true)", "ann"), "SHOW app.who")) == "ann"
 
 
 def test_set_local_lasts_for_its_transaction(puppet):

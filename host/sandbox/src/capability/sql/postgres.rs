@@ -7,6 +7,7 @@ mod cell;
 mod connections;
 mod parameter;
 mod script;
+mod turns;
 
 use std::sync::Arc;
 
@@ -119,6 +120,9 @@ impl CallConnection {
             Some(connection) => connection,
             none => none.insert(self.database.check_out().await?),
         };
+        if !writable && connection.backend().can_lift_read_only && statement.may_lift_read_only() {
+            return Err(gate.deny(Failure::read_only(&gate.settings.name, "change its database")));
+        }
         connection.start_work(&gate.settings.limits);
         let mut step = Step {
             connection,
@@ -216,7 +220,7 @@ impl Step<'_> {
     async fn begin(&mut self) -> Result<(), Error> {
         // Writers take turns. A reader takes its snapshot, after which its mode cannot be set.
         let (begin, first) = if self.writable {
-            (BEGIN_WRITE, &*self.connection.backend().take_turn)
+            (BEGIN_WRITE, &*self.connection.backend().turns.take)
         } else {
             (BEGIN_READ, "SELECT")
         };
@@ -280,7 +284,7 @@ impl Step<'_> {
             let client = self.connection.client();
             let fetch = async {
                 if waits_its_turn {
-                    send(client, &connection.backend().share_turn);
+                    send(client, &connection.backend().turns.share);
                 }
                 connection.fetch(statement, params, self.gate).await
             };

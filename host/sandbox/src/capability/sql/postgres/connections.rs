@@ -15,14 +15,16 @@ use toolyard_net::postgres::{
     describe, quote,
 };
 
+use super::turns::Turns;
 use crate::capability::sql::Engine;
 use crate::capability::sql::rows::unavailable;
 use crate::{Failure, Limits};
 
-/// These settings are sent when connecting, so that `RESET ALL` returns to them whatever the role's own are.
-const SETTINGS: [&str; 6] = [
+/// Every call starts with these settings, whatever the role's own are.
+const SETTINGS: [&str; 7] = [
     // Compiling a query on the catalog takes most of a second, and far longer than running it.
     "jit=off",
+    "client_encoding=UTF8",
     "default_transaction_read_only=on",
     "standard_conforming_strings=on",
     "DateStyle=ISO,YMD",
@@ -36,15 +38,16 @@ const INSPECT_ROLE: &str = "
                OR other.rolname IN ('pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program'))) AS is_privileged,
            EXISTS (SELECT FROM pg_db_role_setting WHERE setrole = role.oid) AS has_settings,
            shobj_description(role.oid, 'pg_authid') AS role_comment, shobj_description(database.oid, 'pg_database') AS database_comment,
-           role.oid::int AS role_id, database.datname::text, pg_backend_pid() AS pid,
+           EXISTS (SELECT FROM pg_class JOIN pg_namespace AS schema ON schema.oid = relnamespace
+               WHERE nspname = role.rolname AND relname = '_turn') AS has_turn,
+           current_setting('server_version_num')::int < 160000 AS can_lift_read_only,
+           role.rolname::text, role.oid::int AS role_id, database.datname::text, pg_backend_pid() AS pid,
            (SELECT extract(epoch FROM backend_start)::text FROM pg_stat_get_activity(pg_backend_pid())) AS started
     FROM pg_roles AS role, pg_database AS database WHERE role.rolname = session_user AND database.datname = current_database()";
 /// `DISCARD ALL`, but for the host's prepared statements. A row of `true` means that the guest left one of its own.
 const RESET_CONNECTION: &str =
     "SET SESSION AUTHORIZATION DEFAULT; RESET ALL; CLOSE ALL; UNLISTEN *; DISCARD TEMP; DISCARD SEQUENCES;
     SELECT pg_catalog.bool_or(from_sql), pg_catalog.pg_advisory_unlock_all() FROM pg_catalog.pg_prepared_statement()";
-/// The first half of the advisory lock that a role's writers take turns at.
-const TURN_LOCK: i32 = i32::from_be_bytes(*b"yard");
 
 pub(super) const MAX_TYPE_LOOKUPS: u64 = 300;
 const MAX_PREPARED: usize = 128;
@@ -66,10 +69,9 @@ pub(in crate::capability::sql) struct Database {
 pub(super) struct Backend {
     connection: Connection,
     prepared: Mutex<HashMap<(String, Vec<Type>), Statement>>,
-    /// The statement that waits until no other transaction of this role writes.
-    pub take_turn: String,
-    /// Like `take_turn`, for a single statement, which is atomic and may run beside other single statements.
-    pub share_turn: String,
+    pub turns: Turns,
+    /// Before 16, the server lets a statement reset `transaction_read_only`.
+    pub can_lift_read_only: bool,
     terminate: String,
 }
 
@@ -191,9 +193,14 @@ impl Database {
                 continue;
             }
             let (role, pid, started): (i32, i32, &str) = (row.get("role_id"), row.get("pid"), row.get("started"));
+            let turns = if is_own {
+                Turns::in_schema(client, row.get("rolname"), row.get("has_turn")).await
+            } else {
+                Turns::advisory(role)
+            };
             return Ok(Backend {
-                take_turn: format!("SELECT pg_catalog.pg_advisory_xact_lock({TURN_LOCK}, {role})"),
-                share_turn: format!("SELECT pg_catalog.pg_advisory_xact_lock_shared({TURN_LOCK}, {role})"),
+                turns,
+                can_lift_read_only: row.get("can_lift_read_only"),
                 terminate: format!(
                     "SET search_path = pg_catalog;
                      SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity({pid}) WHERE extract(epoch FROM backend_start)::text = '{started}'"
@@ -218,18 +225,16 @@ impl Database {
             }
             return;
         }
-        let reset = if must_roll_back {
-            &format!("ROLLBACK; {RESET_CONNECTION}")
-        } else {
-            RESET_CONNECTION
-        };
-        let Ok(Ok(answer)) = timeout(PATIENCE, backend.connection.client.simple_query(reset)).await else {
+        let roll_back = if must_roll_back { "ROLLBACK;" } else { "" };
+        let reset = format!("{roll_back} {RESET_CONNECTION}; {}", backend.connection.apply_settings);
+        let Ok(Ok(answer)) = timeout(PATIENCE, backend.connection.client.simple_query(&reset)).await else {
             return;
         };
-        if answer
-            .iter()
-            .any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == Some("t")))
-        {
+        let first_row = answer.iter().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => Some(row),
+            _ => None,
+        });
+        if first_row.is_some_and(|row| row.get(0) == Some("t")) {
             return;
         }
         slot.put_back(backend);

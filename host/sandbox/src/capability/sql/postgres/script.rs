@@ -43,6 +43,24 @@ impl Statement<'_> {
             || is_among(self.words[0], &["WITH"]) && self.verb.is_some_and(|verb| is_among(verb, &CHANGING_VERBS))
     }
 
+    /// Whether it names `set_config` other than to call it for a setting that is plainly not `transaction_read_only`.
+    /// What a function of the database does, or SQL that the statement puts together, cannot be seen from here.
+    pub fn may_lift_read_only(&self) -> bool {
+        let is_harmless = |after_name: &str| {
+            let literal = after_name
+                .trim_start()
+                .strip_prefix('(')?
+                .trim_start()
+                .strip_prefix('\'')?;
+            let (setting, rest) = literal.split_once('\'')?;
+            Some(setting != "transaction_read_only" && rest.trim_start().starts_with(','))
+        };
+        let text = self.text.to_ascii_lowercase();
+        text.split("set_config")
+            .skip(1)
+            .any(|after_name| is_harmless(after_name) != Some(true))
+    }
+
     pub fn action(&self) -> Action {
         let second_is = |words: &[&str]| self.words.get(1).is_some_and(|word| is_among(word, words));
         match &*self.words[0].to_ascii_uppercase() {
