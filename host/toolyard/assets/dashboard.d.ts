@@ -153,6 +153,7 @@ interface Update {
   to: string | null;
   version: string | null;
   wants_more: string[];
+  is_older: boolean;
   tools: ToolChanges | null;
   problem: string | null;
 }

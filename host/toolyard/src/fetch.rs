@@ -1,6 +1,9 @@
 //! Fetching an installed plugin, and the copy of it that the home keeps.
 
+mod docker_login;
+mod lineage;
 mod location;
+mod manifest;
 mod policy;
 mod registry;
 mod signature;
@@ -8,9 +11,13 @@ mod signature;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use lineage::Lineage;
 use location::Address;
 pub(crate) use location::Location;
-use oci_client::{Reference, RegistryOperation};
+pub(crate) use manifest::Labels;
+use manifest::Manifest;
+use oci_spec::distribution::Reference;
+pub(crate) use registry::Operation;
 use registry::Registry;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -54,6 +61,8 @@ pub(crate) struct Artifact {
     /// What its policy wants, if it has one.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub policy: Value,
+    #[serde(flatten)]
+    pub lineage: Lineage,
     #[serde(skip)]
     pub contents: Vec<u8>,
 }
@@ -67,6 +76,7 @@ impl Artifact {
             manifest: None,
             signature: None,
             policy: Value::Null,
+            lineage: Lineage::default(),
             contents,
         }
     }
@@ -82,7 +92,6 @@ pub(crate) struct Fetcher {
     /// Whether a version that the config does not pin yet can be pinned there.
     has_config_file: bool,
     plain_http: bool,
-    proxy: Option<Url>,
     network: Arc<Network>,
 }
 
@@ -115,7 +124,6 @@ impl Fetcher {
             plain_http: config
                 .source_setting(&place, |source| source.plain_http)
                 .unwrap_or_else(is_local),
-            proxy: config.network.proxy.clone(),
             has_config_file: settings.config.is_none(),
             name: name.clone(),
             network: network.clone(),
@@ -151,28 +159,20 @@ impl Fetcher {
             .transpose()
     }
 
-    pub(crate) async fn registry(
-        &self,
-        reference: &Reference,
-        operation: RegistryOperation,
-    ) -> Result<Registry, Error> {
+    pub(crate) async fn registry(&self, reference: &Reference, operation: Operation) -> Registry {
         let reference = reference.clone();
         let plain_http = self.plain_http;
-        let proxy = self.proxy.clone();
         let network = self.network.clone();
-        blocking(move || Registry::new(reference, operation, plain_http, proxy.as_ref(), &network)).await
+        blocking(move || Registry::new(reference, operation, plain_http, network)).await
     }
 
     /// The digest that the source has now.
     pub(crate) async fn newest(&self) -> Result<String, Error> {
         match &self.location {
-            Location::Registry(reference) => Ok(digest(
-                self.registry(reference, RegistryOperation::Pull)
-                    .await?
-                    .manifest(None)
-                    .await?
-                    .as_bytes(),
-            )),
+            Location::Registry(reference) => {
+                let registry = self.registry(reference, Operation::Pull).await;
+                Ok(digest(registry.manifest(None).await?.as_bytes()))
+            }
             _ => Ok(self.fetch(None, &no_progress()).await?.digest),
         }
     }
@@ -185,30 +185,7 @@ impl Fetcher {
                 blocking(move || read_component(&path).map(Artifact::bare)).await?
             }
             Location::Document(_, address) => Artifact::bare(self.document(address).await?),
-            Location::Registry(reference) => {
-                let key = self.key()?;
-                let registry = self.registry(reference, RegistryOperation::Pull).await?;
-                let manifest = registry.manifest(pin).await?;
-                let digest = digest(manifest.as_bytes());
-                let layer = registry::component_layer(&manifest)?;
-                let signature = match key {
-                    Some(key) => Some(registry.signature(&digest, key).await?),
-                    None => None,
-                };
-                let policy = match registry::policy_layer(&manifest) {
-                    Some(layer) => policy::describe(&registry.blob(&layer, policy::MAX_BYTES, &no_progress()).await?),
-                    None => Value::Null,
-                };
-                let wasm = registry.blob(&layer, MAX_COMPONENT_BYTES, progress).await?;
-                Artifact {
-                    version: VERSION,
-                    digest,
-                    manifest: Some(manifest),
-                    signature,
-                    policy,
-                    contents: wasm,
-                }
-            }
+            Location::Registry(reference) => self.pull(reference, pin, progress).await?,
         };
         if pin.is_some_and(|pin| pin != artifact.digest) {
             return Err(Error::Untrusted(format!(
@@ -217,6 +194,36 @@ impl Fetcher {
             )));
         }
         Ok(artifact)
+    }
+
+    async fn pull(&self, reference: &Reference, pin: Option<&str>, progress: &Progress) -> Result<Artifact, Error> {
+        let key = self.key()?;
+        let registry = self.registry(reference, Operation::Pull).await;
+        let text = registry.manifest(pin).await?;
+        let digest = digest(text.as_bytes());
+        let manifest = Manifest::parse(&text);
+        let layer = manifest.component()?;
+        let signature = match key {
+            Some(key) => Some(registry.signature(&digest, key).await?),
+            None => None,
+        };
+        let policy = match manifest.policy() {
+            Some(layer) => policy::describe(&registry.blob(layer, policy::MAX_BYTES, &no_progress()).await?),
+            None => Value::Null,
+        };
+        let created = match &manifest.config {
+            Some(config) => manifest::created(&registry.optional_blob(config).await?),
+            None => None,
+        };
+        Ok(Artifact {
+            version: VERSION,
+            digest,
+            manifest: Some(text),
+            signature,
+            policy,
+            lineage: Lineage::new(created),
+            contents: registry.blob(layer, MAX_COMPONENT_BYTES, progress).await?,
+        })
     }
 
     async fn document(&self, address: &Address) -> Result<Vec<u8>, Error> {
@@ -305,7 +312,9 @@ impl Fetcher {
         let is_whole = |artifact: &Artifact| match &artifact.manifest {
             Some(manifest) => {
                 digest(manifest.as_bytes()) == pin
-                    && registry::component_layer(manifest).is_ok_and(|layer| layer.digest == digest(&wasm))
+                    && Manifest::parse(manifest)
+                        .component()
+                        .is_ok_and(|layer| layer.digest == digest(&wasm))
             }
             None => digest(&wasm) == pin,
         };
@@ -324,11 +333,15 @@ impl Fetcher {
         Ok(is_signed.then_some(wasm))
     }
 
+    /// What the home's copy came with, without its contents.
+    pub async fn kept_record(&self, pin: &str) -> Option<Artifact> {
+        let record = self.copy_of(pin)?.with_extension("json");
+        blocking(move || serde_json::from_slice(&std::fs::read(record).ok()?).ok()).await
+    }
+
     /// What the policy of the home's copy wants.
     pub async fn kept_policy(&self, pin: &str) -> Value {
-        let record = self.copy_of(pin).map(|path| path.with_extension("json"));
-        let artifact = blocking(move || serde_json::from_slice(&std::fs::read(record?).ok()?).ok()).await;
-        artifact.map_or(Value::Null, |artifact: Artifact| artifact.policy)
+        self.kept_record(pin).await.map_or(Value::Null, |kept| kept.policy)
     }
 
     /// The component with this digest, from the home if it can be. With no digest, the newest is pinned.

@@ -27,7 +27,7 @@ use crate::component::read_component;
 use crate::config::{ConfigFile, GRANT_KEYS, RuntimeKind, reader_in, web_url};
 use crate::editor::ConfigEditor;
 use crate::error::Error;
-use crate::fetch::{Fetcher, Location, Progress, no_progress};
+use crate::fetch::{Fetcher, Labels, Location, Operation, Progress, no_progress};
 use crate::home::{absolute, expand_tilde};
 use crate::name::PluginName;
 use crate::servers::PackageSpec;
@@ -336,10 +336,16 @@ impl Installer {
             String::new(),
         );
         let fetcher = self.fetcher(&inspector, &name, location);
-        let registry = fetcher
-            .registry(&reference, oci_client::RegistryOperation::Push)
+        let labels = Labels {
+            name: &name,
+            version: info.version,
+            description: info.description,
+        };
+        let digest = fetcher
+            .registry(&reference, Operation::Push)
+            .await
+            .push(wasm, labels)
             .await?;
-        let digest = registry.push(wasm, &name, info.version, info.description).await?;
         Ok(format!("oci://{}@{digest}", fetcher.location.place()))
     }
 }

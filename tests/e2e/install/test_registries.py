@@ -4,10 +4,11 @@ import contextlib
 import json
 import os
 import socket
+from urllib.parse import parse_qsl
 
 import pytest
 
-from support.harness import GUESTS, guest
+from support.harness import GUESTS, eventually, guest
 from support.oci_registry import (
     MANIFEST,
     PASSWORD,
@@ -21,6 +22,7 @@ from support.oci_registry import (
     pin,
     refusal,
     served,
+    signature_tag,
     wasm_config,
 )
 from support.outside_servers import Authority
@@ -138,7 +140,9 @@ def test_a_manifest_may_have_4_mib_and_no_more(home, repository, front):
     home.run("install", padded_to(4 << 20))
 
 
-@pytest.mark.parametrize("store", ["auths", "credHelpers", "credsStore", "the user's home"])
+@pytest.mark.parametrize(
+    "store", ["auths", "credHelpers", "credsStore", "a stale entry", "an empty store", "the user's home"]
+)
 def test_dockers_stored_credentials_are_used(home, private, docker_config, tmp_path, monkeypatch, store):
     answer = json.dumps({"ServerURL": private.host, "Username": USER, "Secret": PASSWORD})
     helper = docker_config.with_name("docker-credential-tests")
@@ -149,8 +153,14 @@ def test_dockers_stored_credentials_are_used(home, private, docker_config, tmp_p
         monkeypatch.delenv("DOCKER_CONFIG")
         monkeypatch.setenv("HOME", str(tmp_path))
         (docker_config := tmp_path / ".docker/config.json").parent.mkdir()
-    by_helper = {"credHelpers": {"credHelpers": {private.host: "tests"}}, "credsStore": {"credsStore": "tests"}}
-    docker_config.write_text(json.dumps(by_helper.get(store, {"auths": {private.host: docker_auth()}})))
+    written = {"auths": {private.host: docker_auth()}}
+    by_helper = {
+        "credHelpers": {"credHelpers": {private.host: "tests"}},
+        "credsStore": {"credsStore": "tests"},
+        "a stale entry": {"credsStore": "tests", "auths": {private.host: docker_auth("out of date")}},
+        "an empty store": {"credsStore": "absent"} | written,
+    }
+    docker_config.write_text(json.dumps(by_helper.get(store, written)))
 
     source = private.repository().source
     runs = [home.run("--log-level", "debug", *command, source) for command in [("push", FILE), ("install",)]]
@@ -175,18 +185,13 @@ def test_a_refused_login_says_how_to_log_in(home, private, docker_config, passwo
 
 
 def test_credentials_buy_a_token_and_do_not_follow_a_redirect(home, repository, front, origin, docker_config):
-    def guard(handler):
-        if handler.headers["Authorization"] == "Bearer granted":
-            return front.relay(handler)
-        handler.answer(b"{}", 401, **{"WWW-Authenticate": f'Bearer realm="{front.url}/token",service="tests"'})
-
     def issue(handler):
         known = handler.headers["Authorization"] == f"Basic {docker_auth()['auth']}"
         handler.answer(b'{"token": "granted"}' if known else b"{}", 200 if known else 401)
 
     repository.publish(ECHO)
     origin.routes["/stored"] = lambda handler: handler.answer(ECHO)
-    front.guard, front.faults["/token"] = guard, issue
+    front.require_token(issue)
     front.faults[f"/v2/{repository.path}/blobs/{digest_of(ECHO)}"] = lambda handler: handler.answer(
         b"", 307, Location=f"{origin.url}/stored"
     )
@@ -203,6 +208,50 @@ def test_a_token_service_that_is_away_is_not_taken_for_a_refusal(home, repositor
         front.guard = lambda handler: handler.answer(b"{}", 401, **{"WWW-Authenticate": challenge})
         complaint = refusal(home, "install", front.source(repository))
     assert "reach" in complaint and "refused access" not in complaint, complaint
+
+
+def test_an_identity_token_is_exchanged_for_an_access_token(home, repository, front, docker_config):
+    repository.publish(ECHO)
+    front.require_token(lambda handler: handler.answer(b'{"access_token": "granted"}'))
+    entry = {"auth": "MDAwMDo=", "identitytoken": "a refresh token"}
+    docker_config.write_text(json.dumps({"auths": {front.host: entry}}))
+    home.run("install", front.source(repository))
+    asked = next(seen for seen in front.seen if seen.path == "/token")
+    assert (asked.method, asked.headers["Authorization"]) == ("POST", None)
+    assert dict(parse_qsl(asked.body.decode())) == {
+        "grant_type": "refresh_token",
+        "refresh_token": "a refresh token",
+        "client_id": "toolyard",
+        "service": "tests",
+        "scope": f"repository:{repository.path}:pull",
+    }
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("step", ["token", "manifest", "referrers", "referrers' tag", "signature's tag", "component"])
+def test_a_busy_registry_is_called_that_and_a_running_host_tries_again(home, repository, front, cosign, step, status):
+    digest = cosign.sign(repository, repository.publish(ECHO), "sig" if step == "signature's tag" else "bundle")
+    front.require_token(lambda handler: handler.answer(b'{"token": "granted"}'))
+    base = f"/v2/{repository.path}"
+    path = {
+        "token": "/token",
+        "manifest": f"{base}/manifests/1",
+        "referrers": f"{base}/referrers/{digest}",
+        "referrers' tag": f"{base}/manifests/{signature_tag(digest, 'bundle')}",
+        "signature's tag": f"{base}/manifests/{signature_tag(digest, 'sig')}",
+        "component": f"{base}/blobs/{digest_of(ECHO)}",
+    }[step]
+    sound = dict(front.faults)
+    busy = b'{"errors": [{"code": "TOOMANYREQUESTS", "message": "slow down"}]}'
+    front.faults[path] = lambda handler: handler.answer(busy, status)
+
+    complaint = refusal(home, "install", front.source(repository), "--key", cosign.key.public)
+    assert str(status) in complaint and "try again later" in complaint and "sign" not in complaint
+    trust = f"[sources.'{front.host}']\npublic_key = '{cosign.key.public}'\n"
+    host = home.configure(f'{trust}[plugins.echo]\nsource = "{front.source(repository)}"\n').stdio("--only", "echo")
+    eventually(lambda: "try again later" in host.log)
+    front.faults = sound
+    eventually(lambda: "echo-echo" in host.tools())
 
 
 def proxied(variable, proxy):

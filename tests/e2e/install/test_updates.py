@@ -224,6 +224,34 @@ def test_a_plugin_installed_from_a_file_follows_that_file(home, tmp_path):
     assert states(update(home)) == {"echo": "updated"} and pin(home, "echo") == digest_of(NEWER)
 
 
+def test_a_tag_that_is_moved_back_to_what_was_installed_before_is_held(home, repository, move):
+    old, new = install(home, repository, ECHO, NEWER)
+    update(home)
+    repository.publish(ECHO)
+    report, host = move()
+    assert (report["state"], report["is_older"], running(host)) == ("held", True, digest_of(NEWER))
+    assert "older version" in home.run("update", check=False).stdout
+
+    assert states(update(home, "echo", "--accept")) == {"echo": "updated"} and pin(home, "echo") == old
+    repository.publish(NEWER)
+    assert states(update(home)) == {"echo": "updated"} and pin(home, "echo") == new
+
+
+@pytest.mark.parametrize(
+    ("version", "is_pushed_first", "state"),
+    [("0.0.9", False, "held"), ("0.1.0", True, "held"), ("0.1.0", False, "updated"), ("0.1.1", True, "updated")],
+)
+def test_an_older_version_that_was_never_installed_is_held(home, repository, tmp_path, version, is_pushed_first, state):
+    (other := tmp_path / "other.wasm").write_bytes(guest("echo", ("0.1.0", version)))
+    pushes = [(GUESTS / "echo.wasm", repository.source), (other, f"oci://{repository.name}:other")]
+    for file, source in reversed(pushes) if is_pushed_first else pushes:
+        home.run("push", file, source)
+    home.run("install", repository.source)
+    repository.put("1", repository.get("other"))
+    [report] = update(home)
+    assert (report["state"], report["version"]) == (state, version)
+
+
 def test_the_old_digest_in_the_config_goes_back(home, repository):
     old, new = install(home, repository, ECHO, NEWER)
     update(home)

@@ -185,6 +185,16 @@ class Front(Origin):
         kept = {name: headers[name] for name in ["Content-Type", "Docker-Content-Digest"] if name in headers}
         handler.answer(body, status, **kept)
 
+    def require_token(self, issue):
+        """Admits only the token `granted`, and names `issue` as the token service."""
+
+        def guard(handler):
+            if handler.headers["Authorization"] == "Bearer granted":
+                return self.relay(handler)
+            handler.answer(b"{}", 401, **{"WWW-Authenticate": f'Bearer realm="{self.url}/token",service="tests"'})
+
+        self.guard, self.faults["/token"] = guard, issue
+
     def cut(self):
         """Hangs up on every request from now on."""
         self.faults, self.guard = {}, lambda handler: setattr(handler, "close_connection", True)

@@ -82,6 +82,11 @@ fn print(update: &Update) -> Result<()> {
         UpdateState::Available => format!("has an update available: {new}"),
         UpdateState::Updated if update.from == update.to => "has its tools accepted".into(),
         UpdateState::Updated => format!("is updated to {new}"),
+        UpdateState::Held if update.is_older => {
+            format!(
+                "is held: its tag has gone back to an older version, {new}; `toolyard update {server} --accept` takes it"
+            )
+        }
         UpdateState::Held if wants_more.is_empty() => {
             let changer = if update.from == update.to { "it" } else { &new };
             format!("is held: {changer} has added or changed tools; `toolyard update {server} --accept` takes them")

@@ -79,7 +79,9 @@ impl LiveCatalog {
 
     /// Acts on a notice from another host of the cluster.
     pub fn act_on(&self, notice: Notice) {
-        let (Notice::List(plugin, _) | Notice::Resource(plugin, _) | Notice::Restart(plugin)) = &notice;
+        let (Notice::List(plugin, _) | Notice::Resource(plugin, _) | Notice::Restart(plugin)) = &notice else {
+            return;
+        };
         let Ok(plugin) = plugin.parse::<PluginName>() else {
             return;
         };
@@ -91,6 +93,7 @@ impl LiveCatalog {
                 }
             }
             Notice::Restart(_) => self.restart(plugin),
+            Notice::Session(..) => {}
         }
     }
 

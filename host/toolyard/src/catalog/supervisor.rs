@@ -291,11 +291,12 @@ impl Supervisor {
         }
         if config.limits != self.config.limits
             || config.http.request_time != self.config.http.request_time
+            || config.http.idle_time != self.config.http.idle_time
             || config.http.tls != self.config.http.tls
             || config.cluster != self.config.cluster
         {
             tracing::warn!(
-                "`[limits]`, `[cluster]`, `http.request_time` and `http.tls` take effect when the host next starts; restart it"
+                "`[limits]`, `[cluster]`, `http.request_time`, `http.idle_time` and `http.tls` take effect when the host next starts; restart it"
             );
         }
         self.config = Arc::new(config);

@@ -1,12 +1,13 @@
 //! cosign's signatures by a key: a Sigstore bundle, or the older "simple signing" payload.
 
 use base64::prelude::*;
-use oci_client::manifest::OciDescriptor;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_rustls::rustls::pki_types::SubjectPublicKeyInfoDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use webpki::RawPublicKeyEntity;
+
+use super::manifest::Descriptor;
 
 const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
 const SIMPLE_SIGNING: &str = "application/vnd.dev.cosign.simplesigning.v1+json";
@@ -45,11 +46,11 @@ pub(super) struct Signature {
 }
 
 impl Signature {
-    pub fn may_be_in(layer: &OciDescriptor) -> bool {
+    pub fn may_be_in(layer: &Descriptor) -> bool {
         layer.media_type == SIMPLE_SIGNING || layer.media_type.starts_with(BUNDLE)
     }
 
-    pub fn all_in(layer: &OciDescriptor, blob: &[u8]) -> Vec<Self> {
+    pub fn all_in(layer: &Descriptor, blob: &[u8]) -> Vec<Self> {
         let read = || {
             if layer.media_type == SIMPLE_SIGNING {
                 let signature = layer

@@ -19,7 +19,7 @@ use crate::name::{PluginName, suggestion};
 pub enum UpdateMode {
     /// Only reports, and runs the new version with no grants.
     Check,
-    /// Moves the pin, unless the new version wants more.
+    /// Moves the pin, unless the new version wants more or is older.
     Apply,
     /// Moves the pin even so. It still grants nothing.
     Accept,
@@ -36,7 +36,7 @@ pub enum UpdateState {
     Available,
     /// The new version is pinned.
     Updated,
-    /// The new version wants more, or a server has changed its tools, and that waits for the operator.
+    /// The new version wants more or is older, or a server has changed its tools, and that waits for the operator.
     Held,
     /// The old version stays.
     Failed,
@@ -58,6 +58,8 @@ pub struct Update {
     pub version: Option<String>,
     /// What the new one wants that the old one did not, and that it is not granted.
     pub wants_more: Vec<String>,
+    /// The source's tag has been moved back to a version from before the pinned one.
+    pub is_older: bool,
     /// The names of the tools `added` and `removed`, and for each one `changed`, what each member `was` and is `now`.
     /// For a process, `definitions` holds each added tool in full.
     pub tools: Value,
@@ -79,6 +81,10 @@ fn tools_of(server: Option<&Server>, prefix: &str) -> Tools {
     tools
         .map(|tool| (format!("{prefix}{}", tool.own_name), tool.definition.clone()))
         .collect()
+}
+
+fn version_of(server: &Server) -> Option<&str> {
+    server.runtime.as_ref()?.about.version.as_deref()
 }
 
 fn compare(old: Option<&Server>, new: Option<&Server>, prefix: &str) -> Value {
@@ -135,6 +141,7 @@ impl Installer {
             to: None,
             version: None,
             wants_more: Vec::new(),
+            is_older: false,
             tools: compare(None, None, ""),
             problem: None,
             neither_loads: false,
@@ -166,7 +173,7 @@ impl Installer {
             return Ok(UpdateState::Current);
         }
         let plan = || inspector.plan(&name).expect("it was planned a moment ago");
-        let artifact = fetcher.fetch(Some(&to), &self.progress).await?;
+        let mut artifact = fetcher.fetch(Some(&to), &self.progress).await?;
         let new = inspector
             .examine_version(plan(), artifact.contents.clone(), artifact.policy.clone())
             .await?;
@@ -175,9 +182,10 @@ impl Installer {
         } else {
             None
         };
+        let pinned = fetcher.kept_record(update.from.as_deref().unwrap_or_default()).await;
         let old = match old_wasm.clone() {
             Some(wasm) => {
-                let policy = fetcher.kept_policy(update.from.as_deref().unwrap_or_default()).await;
+                let policy = pinned.as_ref().map_or(Value::Null, |pinned| pinned.policy.clone());
                 inspector.examine_version(plan(), wasm, policy).await.ok()
             }
             None => None,
@@ -187,9 +195,14 @@ impl Installer {
         more.retain(|want| !wanted.iter().any(|before| want.is_within(before)));
         update.wants_more = more.into_iter().map(|want| Want::new(want, &name).what).collect();
         update.tools = compare(old.as_ref(), Some(&new), &plan().terms.prefix);
-        update.version = new.runtime.as_ref().and_then(|runtime| runtime.about.version.clone());
+        update.version = version_of(&new).map(Into::into);
+        if let Some(pinned) = pinned {
+            update.is_older = artifact.is_older_than(version_of(&new), &pinned, old.as_ref().and_then(version_of));
+            artifact.follow(pinned);
+        }
+        let needs_accepting = update.is_older || !update.wants_more.is_empty();
         match mode {
-            UpdateMode::Check | UpdateMode::Apply if !update.wants_more.is_empty() => return Ok(UpdateState::Held),
+            UpdateMode::Check | UpdateMode::Apply if needs_accepting => return Ok(UpdateState::Held),
             UpdateMode::Check => return Ok(UpdateState::Available),
             _ => {}
         }

@@ -10,12 +10,14 @@ import { changed, redraw } from "../../router.js";
 import { button, card, facts, failure, notice } from "../../widgets.js";
 
 /** @param {Update} update */
-function offer({ state, version, to, wants_more, tools }) {
+function offer({ state, version, to, wants_more, is_older, tools }) {
   const wants = wants_more.map((want) => h("p", { class: "mono" }, unmasked(want)));
+  const isForItsTools = state === "held" && !wants.length && !is_older;
   return [
     facts({ Version: version && unmasked(version), Digest: h("span", { class: "mono" }, to) }),
     wants.length > 0 && notice("warn", h("b", {}, "It wants more than before. Taking it grants nothing."), wants),
-    state === "held" && !wants.length && notice("warn", "It adds or changes tools, so it is held until you accept."),
+    is_older && notice("warn", "Its tag has gone back to a version that is older than yours."),
+    isForItsTools && notice("warn", "It adds or changes tools, so it is held until you accept."),
     toolChanges(tools ?? {}),
   ];
 }
