@@ -6,6 +6,8 @@ mod issuer;
 mod keyring;
 #[cfg(feature = "oauth")]
 mod oauth;
+#[cfg(feature = "oauth")]
+mod refusal_log;
 #[cfg_attr(not(feature = "oauth"), path = "access/no_tokens.rs")]
 mod tokens;
 
@@ -39,6 +41,8 @@ pub(crate) enum Refusal {
     InsufficientScope,
     /// The host cannot tell whether its keys are current.
     KeysInDoubt,
+    /// The host needs the outside issuer's keys to check the token, and cannot fetch them.
+    IssuerAway,
 }
 
 /// A running host's keys and `[http]` settings.

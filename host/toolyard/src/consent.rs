@@ -20,7 +20,8 @@ use crate::http::{Body, Refused, RouteContext, pages};
 use crate::state::HostState;
 use crate::token::random_text;
 
-const STYLESHEET: &str = "/oauth/page.css";
+/// It is relative, since the site may have a path of its own.
+const STYLESHEET: &str = "page.css";
 const MAX_BODY_BYTES: usize = 16 << 10;
 
 /// A query or a form, in which no name is repeated.
@@ -74,7 +75,7 @@ pub(crate) fn router() -> Router {
     let not_found = async || Refused::new(StatusCode::NOT_FOUND, "there is no such OAuth endpoint");
     Router::new()
         .route(
-            STYLESHEET,
+            "/oauth/page.css",
             get(async move || pages::typed(StatusCode::OK, "text/css", stylesheet)),
         )
         .route("/oauth/authorize", get(show_consent).post(take_decision))
@@ -121,6 +122,7 @@ async fn show_consent(Extension(authority): Extension<Authority>, RawQuery(query
     authority
         .authorize(&query.unwrap_or_default(), None)
         .await
+        .inspect_err(|denied| authority.log(denied))
         .unwrap_or_else(error_page)
 }
 
@@ -132,19 +134,21 @@ async fn take_decision(
     authority
         .authorize(&query.unwrap_or_default(), Some(&form))
         .await
+        .inspect_err(|denied| authority.log(denied))
         .unwrap_or_else(error_page)
 }
 
 async fn token(Extension(authority): Extension<Authority>, form: Bytes) -> Response<Body> {
-    answer_in_json(StatusCode::OK, authority.token(&form).await)
+    let tokens = authority.token(&form).await;
+    answer_in_json(StatusCode::OK, tokens.inspect_err(|denied| authority.log(denied)))
 }
 
 async fn register(Extension(authority): Extension<Authority>, metadata: Bytes) -> Response<Body> {
+    let metadata = serde_json::from_slice(&metadata).unwrap_or_default();
+    let registered = authority.issuer.register(&metadata);
     answer_in_json(
         StatusCode::CREATED,
-        authority
-            .issuer
-            .register(&serde_json::from_slice(&metadata).unwrap_or_default()),
+        registered.inspect_err(|denied| authority.log(denied)),
     )
 }
 
@@ -154,6 +158,13 @@ fn error_page(Denied(_, why): Denied) -> Response<Body> {
 }
 
 impl Authority {
+    fn log(&self, Denied(code, why): &Denied) {
+        // A parser's error can quote what a stranger sent.
+        let why = toolyard_protocol::json::excerpt(why, 300).escape_debug();
+        let message = format_args!("a sign-in was refused with {code}: {why}");
+        self.issuer.refusals.note(code, message);
+    }
+
     /// Until the redirect is known to be the client's, an error is shown on our own page and not sent to the redirect.
     async fn authorize(&self, query: &str, form: Option<&[u8]>) -> Result<Response<Body>, Denied> {
         let issuer = &self.issuer;

@@ -94,11 +94,11 @@ async fn handle_one(host: &Arc<HostState>, link: &Link, message: Message) -> Opt
             return Some(Reply::error(rejected.id.as_ref(), &rejected.error, Revision::UNSTATED));
         }
         (Message::Cancelled(id), Some(session)) => {
-            session.cancel(&id);
+            host.sessions.cancel(session, id);
             return None;
         }
         (Message::Response(id, answer), Some(session)) => {
-            session.answer(&id, answer);
+            host.sessions.answer(session, id, answer);
             return None;
         }
         _ => return None,

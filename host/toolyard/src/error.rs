@@ -254,7 +254,7 @@ impl Error {
     }
 }
 
-fn innermost<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a dyn std::error::Error {
+pub(crate) fn innermost<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a dyn std::error::Error {
     std::iter::successors(Some(error), |cause| cause.source())
         .last()
         .unwrap_or(error)

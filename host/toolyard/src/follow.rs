@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use toolyard_store::{Document, Subscription, Update};
+use toolyard_store::{Document, Notice, Subscription, Update};
 
 use crate::error::Error;
 use crate::state::HostState;
@@ -99,7 +99,10 @@ impl Follower<'_> {
     ) -> Result<(), Error> {
         let HostState { access, catalog, .. } = self.host;
         for notice in notices {
-            catalog.act_on(notice);
+            match notice {
+                Notice::Session(key, event) => self.host.sessions.act_on(&key, event),
+                about_a_plugin => catalog.act_on(about_a_plugin),
+            }
         }
         if changed.contains(&Document::Keys) || !access.keyring.is_trusted() {
             access.reload().await?;

@@ -26,6 +26,7 @@ use crate::recorder::Recorder;
 use crate::scope::Scope;
 use crate::seals::Seals;
 use crate::security::{Finding, JournalCheck};
+use crate::session::Sessions;
 use crate::settings::Settings;
 use crate::state::HostState;
 use crate::storage::Storage;
@@ -87,6 +88,7 @@ impl Host {
             access: Arc::new(Access::new(&config.http, storage.as_ref(), &network, is_watching)?),
             recorder: Recorder::start(storage.as_ref())?,
             seals: Seals::new(storage.as_ref()),
+            sessions: Sessions::new(storage.as_ref()),
             tasks: Tasks::new(storage.as_ref()),
             budgets: Budgets::new(&config.limits),
             hooks: settings.hooks.clone(),

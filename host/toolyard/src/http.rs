@@ -4,6 +4,7 @@ mod body;
 mod body_budget;
 mod connections;
 mod detachable;
+mod discovery;
 mod mcp;
 #[cfg(any(feature = "dashboard", feature = "oauth"))]
 mod mount;
@@ -14,7 +15,6 @@ pub(crate) mod pages;
 mod refusal;
 mod routes;
 mod server;
-mod sessions;
 mod socket;
 mod tls;
 
@@ -30,12 +30,11 @@ use connections::Connection;
 use futures_util::future::BoxFuture;
 use http::header::{AUTHORIZATION, CONNECTION, ORIGIN};
 use http::request::Parts;
-use http::{Method, Request, Response, StatusCode};
+use http::{Request, Response, StatusCode};
 #[cfg(any(feature = "dashboard", feature = "oauth"))]
 pub(crate) use mount::{RouteContext, mount};
 pub use options::{HttpOptions, Rejection};
 pub(crate) use refusal::Refused;
-use sessions::Sessions;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolyard_journal::Counted;
 
@@ -92,7 +91,6 @@ struct Endpoint {
     bodies: Arc<BodyBudgets>,
     options: HttpOptions,
     local: Arc<Caller>,
-    sessions: Sessions,
     dashboard: Option<Mounted>,
     oauth: Option<Mounted>,
     tls: Option<tokio_rustls::TlsAcceptor>,
@@ -138,7 +136,6 @@ impl HttpService {
         Ok(Self(Arc::new(Endpoint {
             closing: host.lifecycle.closing.child_token(),
             local: Arc::new(Caller::local()),
-            sessions: Sessions::default(),
             _keep_alive: keep_alive,
             host,
             bodies,
@@ -229,7 +226,7 @@ impl Endpoint {
         } else if let Some(Mounted(oauth)) = self.oauth.as_ref().filter(|_| path.starts_with("/oauth/")) {
             Ok(oauth(self.clone(), request).await)
         } else {
-            well_known(&request)
+            discovery::document(&request)
         }
     }
 
@@ -273,7 +270,7 @@ impl Endpoint {
     }
 
     fn refuse_credential(&self, auth: &HttpAuth, refusal: Refusal) -> Refused {
-        if refusal != Refusal::KeysInDoubt {
+        if !matches!(refusal, Refusal::KeysInDoubt | Refusal::IssuerAway) {
             self.host.recorder.count(Counted::FailedSignIn);
         }
         Refused::unauthorized(refusal, &auth.challenge(refusal))
@@ -300,23 +297,4 @@ impl Endpoint {
         let message = "this caller has its share of the host's connections; close some, or have the host's limit on open files raised";
         Err(Refused::new(StatusCode::TOO_MANY_REQUESTS, message).with(CONNECTION, "close"))
     }
-}
-
-/// The documents by which OAuth clients find out how to sign in.
-fn well_known(request: &HttpRequest) -> Answer {
-    let name = request
-        .head
-        .uri
-        .path()
-        .strip_prefix("/.well-known/")
-        .filter(|_| request.head.method == Method::GET);
-    let document = match name {
-        Some("oauth-protected-resource" | "oauth-protected-resource/mcp") => request.auth.resource_metadata(),
-        Some("oauth-authorization-server") => request.auth.issuer_metadata(),
-        _ => None,
-    };
-    Ok(body::json(
-        StatusCode::OK,
-        document.ok_or_else(Refused::unknown_path)?.to_string(),
-    ))
 }

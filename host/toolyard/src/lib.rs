@@ -78,6 +78,7 @@ mod fetch;
 mod recorder;
 mod seals;
 mod servers;
+mod session;
 mod state;
 mod tasks;
 
@@ -85,7 +86,6 @@ mod tasks;
 mod call;
 mod dispatch;
 mod link;
-mod session;
 mod subscription;
 
 // Transports.

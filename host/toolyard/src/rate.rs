@@ -27,6 +27,11 @@ impl Rate {
         count: NonZeroU32::new(100).unwrap(),
         period: Duration::from_secs(5),
     };
+    /// For each user of an outside issuer: bursts of 500, then 100 a second.
+    const USER: Self = Self {
+        count: NonZeroU32::new(500).unwrap(),
+        period: Duration::from_secs(5),
+    };
 }
 
 impl FromStr for Rate {

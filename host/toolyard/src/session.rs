@@ -1,11 +1,17 @@
 //! What the host remembers of a client between its requests.
 
-use std::collections::HashMap;
+mod id;
+mod registry;
+mod relay;
+
+use std::collections::{BTreeMap, HashMap};
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
 use futures_util::poll;
+pub(crate) use id::SessionId;
 use parking_lot::{Mutex, MutexGuard};
+pub(crate) use registry::{Lookup, Sessions};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::{broadcast, oneshot};
@@ -24,6 +30,8 @@ type Answer = Result<Box<RawValue>, Box<RawValue>>;
 pub(crate) struct Session {
     /// How the journal names it.
     pub id: Arc<str>,
+    /// How the hosts of a cluster name it to each other. Only an HTTP session has one.
+    key: Option<String>,
     pub client: OnceLock<ClientInfo>,
     state: Mutex<State>,
     pub ended: CancellationToken,
@@ -39,7 +47,14 @@ pub(crate) struct State {
     /// What follows each resource of a server that the client has subscribed to.
     pub watches: HashMap<String, AbortOnDropHandle<()>>,
     running: HashMap<Id, CancellationToken>,
-    questions: HashMap<Id, oneshot::Sender<Answer>>,
+    questions: HashMap<Id, Question>,
+}
+
+/// A question that the client has yet to answer.
+struct Question {
+    waiting: oneshot::Sender<Answer>,
+    /// The pieces of its answer that another host has passed on so far, by their place.
+    pieces: BTreeMap<usize, String>,
 }
 
 impl Session {
@@ -47,6 +62,7 @@ impl Session {
     pub fn within(parent: &CancellationToken) -> Self {
         Self {
             id: hex::encode(rand::random::<[u8; 6]>()).into(),
+            key: None,
             client: OnceLock::new(),
             state: Mutex::default(),
             ended: parent.child_token(),
@@ -97,16 +113,21 @@ impl Session {
         token.run_until_cancelled(work).await.filter(|_| !token.is_cancelled())
     }
 
-    pub fn cancel(&self, id: &Id) {
-        if let Some(token) = self.state().running.get(id) {
-            token.cancel();
-        }
+    /// Cancels a request, and says whether it was running in this process.
+    fn cancel(&self, id: &Id) -> bool {
+        let state = self.state();
+        let Some(token) = state.running.get(id) else {
+            return false;
+        };
+        token.cancel();
+        true
     }
 
     /// Waits for the answer to the request that `send` puts to the client under this id.
     pub async fn ask(&self, id: &Id, send: impl Future<Output = bool>) -> Option<Answer> {
-        let (sender, receiver) = oneshot::channel();
-        self.state().questions.insert(id.clone(), sender);
+        let (waiting, receiver) = oneshot::channel();
+        let pieces = BTreeMap::new();
+        self.state().questions.insert(id.clone(), Question { waiting, pieces });
         scopeguard::defer! { self.state().questions.remove(id); }
         self.ended
             .run_until_cancelled(async { if send.await { receiver.await.ok() } else { None } })
@@ -114,9 +135,7 @@ impl Session {
             .flatten()
     }
 
-    pub fn answer(&self, id: &Id, answer: Answer) {
-        if let Some(waiting) = self.state().questions.remove(id) {
-            _ = waiting.send(answer);
-        }
+    fn take_question(&self, id: &Id) -> Option<Question> {
+        self.state().questions.remove(id)
     }
 }

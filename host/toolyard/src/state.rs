@@ -12,6 +12,7 @@ use crate::hooks::Hooks;
 use crate::lifecycle::Lifecycle;
 use crate::recorder::Recorder;
 use crate::seals::Seals;
+use crate::session::Sessions;
 use crate::storage::Storage;
 use crate::tasks::Tasks;
 
@@ -23,6 +24,7 @@ pub(crate) struct HostState {
     pub access: Arc<Access>,
     pub recorder: Recorder,
     pub seals: Seals,
+    pub sessions: Sessions,
     pub tasks: Arc<Tasks>,
     pub budgets: Budgets,
     pub hooks: Hooks,

@@ -2,21 +2,22 @@
 
 import hmac
 import json
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cryptography.hazmat.primitives import hashes
 
-from support.harness import PATIENCE, eventually, payload, run_client, text
+from support.harness import PATIENCE, eventually, payload, request, run_client, text
 from support.oauth_issuer import EcKey, EdKey, Issuer, RsaKey
 from support.stored_journal import calls, entry_for, stored_bytes
 
 SITE = "https://tools.example.com"
 RESOURCE = f"{SITE}/mcp"
 SCOPES = """
-scopes."tools:echo" = { servers = ["echo"] }
 scopes."tools:probe" = { servers = ["probe", "puppet"], tools = { deny = ["probe-env"] } }
+scopes."tools:echo" = { servers = ["echo"] }
 """
 
 
@@ -46,7 +47,7 @@ def own_issuer():
 
 def test_the_official_client_signs_in_knowing_only_our_url(home, issuer):
     server = serve(home, issuer)
-    home.configure(config(issuer.url, server.origin))
+    home.configure(config(issuer.url, server.origin, 'ask_for = ["tools:echo", "tools:probe"]'))
     eventually(lambda: server.origin in server.post("tools/list").headers["WWW-Authenticate"])
     seen = run_client("oauth_sign_in.mjs", server.url, "ann")
     assert text(seen["result"]) == "oauth:ann"
@@ -56,17 +57,17 @@ def test_the_official_client_signs_in_knowing_only_our_url(home, issuer):
     assert signature.encode() not in stored_bytes(home) and signature not in server.log
 
 
-def test_the_challenge_points_to_metadata_that_needs_no_credential(home, issuer):
+def test_the_challenge_asks_for_the_first_scope_and_points_to_metadata_that_needs_no_credential(home, issuer):
     server, path = serve(home, issuer), "/.well-known/oauth-protected-resource"
     refusal = server.post("tools/list")
     assert refusal.status == 401
-    challenge = f'Bearer resource_metadata="{SITE}{path}/mcp", scope="tools:echo tools:probe"'
+    challenge = f'Bearer resource_metadata="{SITE}{path}/mcp", scope="tools:probe"'
     assert refusal.headers["WWW-Authenticate"] == challenge
     for each in (path, f"{path}/mcp"):
         assert server.fetch("GET", each).json() == {
             "resource": RESOURCE,
             "authorization_servers": [issuer.url],
-            "scopes_supported": ["tools:echo", "tools:probe"],
+            "scopes_supported": ["tools:probe"],
             "bearer_methods_supported": ["header"],
         }
     home.configure("[plugins]")
@@ -125,6 +126,17 @@ def test_bad_tokens_all_get_the_same_401(home, issuer):
     ((challenge, _),) = {(answer.headers["WWW-Authenticate"], answer.body) for answer in answers.values()}
     assert challenge.startswith('Bearer error="invalid_token", resource_metadata=')
 
+    eventually(lambda: "neither a key nor a JWT" in server.log)
+    for reason in [
+        "not signed with a key that the issuer publishes",
+        '`iss` is "https://issuer.example.com"',
+        '`aud` is "https://other.example.com/mcp"',
+        "it has expired",
+        "`nbf` is in the future",
+    ]:
+        assert reason in server.log
+    assert server.log.count("was refused") < len(tokens) and good.rsplit(".", 1)[1] not in server.log
+
 
 def test_a_token_that_was_let_in_stops_working_when_it_expires(home, issuer):
     server = serve(home, issuer)
@@ -160,6 +172,44 @@ def test_a_tokens_scopes_add_up_by_the_table(home, issuer):
         assert refusal.status == 403 and 'error="insufficient_scope"' in refusal.headers["WWW-Authenticate"]
 
 
+def test_tokens_as_microsoft_entra_writes_them_match_the_tables(home, issuer):
+    tables = """
+        scopes."api://yard/echo" = { servers = ["echo"] }
+        scopes."api://yard/same" = { servers = ["*"] }
+        scopes."api://other/same" = { servers = ["*"] }
+        roles."Probe Users" = { servers = ["probe"] }
+    """
+    server = serve(home, issuer, tables)
+    for claims, reached in [
+        ({"scp": "echo"}, {"echo-echo"}),
+        ({"scp": "api://yard/echo"}, {"echo-echo"}),
+        ({"roles": ["echo"]}, {"echo-echo"}),
+        ({"scp": "echo", "roles": ["Probe Users"]}, {"echo-echo", "probe-whoami"}),
+        ({"scp": "User.Read", "roles": ["echo"]}, None),
+        ({"scp": "Probe Users"}, None),
+        ({"scp": "same"}, None),
+        ({"scp": "api://other/echo"}, None),
+    ]:
+        answer = server.post("tools/list", token=issuer.token(RESOURCE, scope=None, **claims))
+        listed = {tool["name"] for tool in answer.json()["result"]["tools"]} if answer.status != 403 else None
+        assert (listed and listed & {"echo-echo", "probe-whoami"}) == reached, claims
+    eventually(lambda: 'the scopes ["User.Read"] and the roles ["echo"]' in server.log)
+
+
+def test_a_user_has_one_rate_over_all_their_tokens(home, issuer):
+    server = serve(home, issuer, 'rate = "3/hour"')
+    anns = [issuer.token(RESOURCE, jti=str(index), client_id=f"app{index}") for index in range(4)]
+    assert [server.status_for(token) for token in anns] == [200, 200, 200, 429]
+    assert server.status_for(issuer.token(RESOURCE, sub="bob")) == 200
+
+
+def test_a_user_has_a_rate_by_default(home, issuer):
+    server, batch = serve(home, issuer), [request("ping") for _ in range(100)]
+    token = issuer.token(RESOURCE)
+    statuses = [server.fetch("POST", "/mcp", batch, token=token).status for _ in range(30)]
+    assert statuses[:5] == [200] * 5 and 429 in statuses
+
+
 def test_a_changed_table_binds_tokens_already_seen(home, issuer):
     server, token = serve(home, issuer), issuer.token(RESOURCE, scope="tools:echo")
     assert list(server.tools(token=token)) == ["echo-echo"]
@@ -193,9 +243,31 @@ def test_cached_keys_outlast_the_provider(home, own_issuer):
     server = serve(home, own_issuer)
     assert server.status_for(own_issuer.token(RESOURCE)) == 200
     own_issuer.stop()
-    assert server.status_for(own_issuer.token(RESOURCE, header={"kid": "unknown"})) == 401
+    assert server.status_for(own_issuer.token(RESOURCE, header={"kid": "unknown"})) == 503
     assert server.status_for(own_issuer.token(RESOURCE, sub="bob")) == 200
     eventually(lambda: "could not be fetched" in server.log)
+
+
+def test_an_issuer_that_hangs_at_our_start_gives_503_until_it_answers(home, own_issuer):
+    own_issuer.process.send_signal(signal.SIGSTOP)
+    server, token = serve(home, own_issuer), own_issuer.token(RESOURCE)
+    answer = server.post("tools/list", token=token)
+    assert (answer.status, answer.headers["Retry-After"], answer.headers["WWW-Authenticate"]) == (503, "1", None)
+    assert [server.status_for(other) for other in (home.key("laptop"), "opaque")] == [200, 401]
+    own_issuer.process.send_signal(signal.SIGCONT)
+    assert server.status_for(token) == 200
+
+
+def test_an_issuer_that_hangs_does_not_hold_up_tokens_when_its_keys_are_due(home, own_issuer, clock):
+    home.drop("probe").configure(config(own_issuer.url))
+    server = home.http("--only", "probe", env=clock.env | {"FAKETIME_DONT_FAKE_MONOTONIC": "0"})
+    assert server.status_for(own_issuer.token(RESOURCE)) == 200
+    own_issuer.process.send_signal(signal.SIGSTOP)
+    clock.set("+400")
+    assert server.status_for(own_issuer.token(RESOURCE, sub="bob")) == 200
+    # The answer came while the fetch was still waiting.
+    assert "could not be fetched" not in server.log
+    eventually(lambda: "did not answer" in server.log)
 
 
 def test_unknown_key_ids_cannot_make_us_flood_the_provider(home, issuer):
@@ -208,7 +280,7 @@ def test_unknown_key_ids_cannot_make_us_flood_the_provider(home, issuer):
 
 def test_an_issuer_written_otherwise_than_it_names_itself_is_explained(home, issuer):
     server = home.configure(config(issuer.url + "/")).drop("echo").http("--only", "echo")
-    assert server.status_for(issuer.token(RESOURCE)) == 401
+    assert server.status_for(issuer.token(RESOURCE)) == 503
     eventually(lambda: "set `issuer` to exactly that" in server.log)
 
 

@@ -1,11 +1,13 @@
 """The host as its own OAuth issuer: a person signs a client in with their key."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
 from support.harness import PATIENCE, eventually, run_client, text
+from support.mcp_wire import LEGACY, Client
 from support.outside_servers import Authority
 from support.sign_in_flow import CHALLENGE, REDIRECT, SITE, Flow, config, refusal
 from support.stored_journal import entry_for, stored_bytes
@@ -91,10 +93,22 @@ def test_a_faulty_request_is_shown_an_error_and_never_redirected(flow):
             assert (answer.status, answer.headers["Location"]) == (400, None), changes
 
 
-def test_a_loopback_redirect_takes_any_port_only_if_it_was_registered_with_none(flow):
-    client = flow.register(redirect_uris=["http://127.0.0.1/any", "http://127.0.0.1:5000/fixed"]).json()["client_id"]
-    for path, status in {":6000/any": 303, ":5000/fixed": 303, ":6000/fixed": 400, ":6000/other": 400}.items():
-        assert flow.consent(client_id=client, redirect_uri=f"http://127.0.0.1{path}").status == status, path
+def test_a_loopback_redirect_takes_any_port_and_nothing_else_may_differ(flow):
+    uris = ["http://127.0.0.1/any", "http://127.0.0.1:5000/fixed", "http://[::1]:5000/six", "https://localhost:5/tls"]
+    client = flow.register(redirect_uris=uris).json()["client_id"]
+    for uri, status in {
+        "http://127.0.0.1:6000/any": 303,
+        "http://127.0.0.1:5000/fixed": 303,
+        "http://127.0.0.1:6000/fixed": 303,
+        "http://127.0.0.1/fixed": 303,
+        "http://[::1]:6000/six": 303,
+        "http://127.0.0.1:6000/other": 400,
+        "http://127.0.0.1:6000/fixed?more": 400,
+        "http://127.0.0.1:6000/six": 400,
+        "http://ann@127.0.0.1:6000/fixed": 400,
+        "https://localhost:6/tls": 400,
+    }.items():
+        assert flow.consent(client_id=client, redirect_uri=uri).status == status, uri
 
 
 def test_a_code_needs_its_verifier_client_and_redirect_and_works_once(flow):
@@ -122,8 +136,47 @@ def test_refresh_tokens_rotate_and_a_reused_one_ends_that_sign_in(flow):
     assert refusal(flow.refresh(first, client_id=flow.register().json()["client_id"])) == "invalid_grant"
     second = flow.refresh(first).json()
     assert second["refresh_token"] != first["refresh_token"] and flow.admits(second)
-    assert [refusal(flow.refresh(first)), refusal(flow.refresh(second))] == ["invalid_grant"] * 2
-    assert [flow.admits(tokens) for tokens in (first, second, bystander)] == [False, False, True]
+    third = flow.refresh(second).json()
+    assert [refusal(flow.refresh(tokens)) for tokens in (first, second, third)] == ["invalid_grant"] * 3
+    assert [flow.admits(tokens) for tokens in (first, third, bystander)] == [False, False, True]
+    eventually(lambda: "a sign-in with the key laptop was ended" in flow.server.log)
+    assert "refused with invalid_grant" in flow.server.log
+
+
+def test_connections_that_refresh_at_once_stay_signed_in_with_one_refresh_token(flow):
+    tokens = flow.sign_in()
+    for _ in range(3):
+        with ThreadPoolExecutor(4) as pool:
+            renewed = [answer.json() for answer in pool.map(flow.refresh, [tokens] * 4)]
+        assert all(map(flow.admits, renewed))
+        assert len({each["refresh_token"] for each in renewed} - {tokens["refresh_token"]}) == 1
+        tokens = renewed[0]
+
+
+def test_the_grace_is_short_and_using_it_does_not_lengthen_it(home, flow, clock):
+    flow.server.stop()
+    flow.server = home.http("--only", "echo,probe", env=clock.env)
+    first = flow.sign_in()
+    second = flow.refresh(first).json()
+    clock.set("+20")
+    assert flow.refresh(first).status == 200
+    clock.set("+40")
+    assert refusal(flow.refresh(first)) == "invalid_grant"
+    assert not flow.admits(second)
+
+
+def test_a_used_code_gets_no_grace_as_a_refresh_token(flow):
+    tokens = flow.redeem(code := flow.code()).json()
+    assert refusal(flow.refresh({"refresh_token": code})) == "invalid_grant"
+    assert not flow.admits(tokens)
+
+
+def test_an_ended_sign_in_ends_in_every_process_with_its_streams(home, flow):
+    other, tokens, bystander = home.http("--only", "echo,probe"), flow.sign_in(), flow.sign_in()
+    ended, kept = (Client(other, LEGACY[-1], token=each["access_token"]).listen() for each in (tokens, bystander))
+    flow.end(tokens)
+    assert other.status_for(tokens["access_token"]) == 401
+    assert ended.ended.wait(PATIENCE) and not kept.ended.is_set()
 
 
 def test_a_sign_in_survives_a_restart_though_no_token_is_stored(home, flow):
@@ -141,7 +194,7 @@ def test_a_sign_in_survives_a_restart_though_no_token_is_stored(home, flow):
 
 def test_an_ended_sign_in_stays_ended_after_a_restart(flow):
     tokens = flow.sign_in()
-    assert [flow.refresh(tokens).status for _ in range(2)] == [200, 400]
+    flow.end(tokens)
     flow.server.stop()
     flow.start()
     assert not flow.admits(tokens)
@@ -176,6 +229,49 @@ def test_a_client_may_be_the_url_of_its_metadata_document(home, flow, make_origi
     assert flow.admits(flow.sign_in())
     for changes in [{"client_id": f"{site.url}/copy.json"}, {"client_id": f"{site.url}/text"}, {"redirect_uri": SITE}]:
         assert flow.consent(**changes).status == 400, changes
+    assert [seen.headers["User-Agent"] for seen in site.seen if seen.path == "/client.json"] == ["toolyard"]
+
+
+def test_a_document_that_cannot_be_fetched_is_logged_and_clients_can_be_made_to_register(flow, make_origin, home):
+    def is_offered():
+        metadata = flow.server.fetch("GET", "/.well-known/oauth-authorization-server").json()
+        return metadata["client_id_metadata_document_supported"]
+
+    site = make_origin(Authority(home.path / "ca.pem").server_context())
+    flow.move_to_loopback()
+    page = flow.consent(client_id=f"{site.url}/client.json")
+    assert page.status == 400 and b"certificate" not in page.body and is_offered()
+    eventually(lambda: "certificate" in flow.server.log and "client_documents = false" in flow.server.log)
+
+    flow.move_to_loopback("client_documents = false")
+    eventually(lambda: not is_offered())
+    assert flow.admits(flow.sign_in())
+
+
+@pytest.mark.parametrize("passes_well_known", [False, True], ids=["only its own path", "the root's documents too"])
+def test_the_official_client_signs_in_to_a_site_under_a_path(home, flow, origin, passes_well_known):
+    def relay(handler):
+        # A stream would never end, and a client does without one.
+        if handler.command == "GET" and handler.path.endswith("/tools/mcp") and "well-known" not in handler.path:
+            return handler.answer(b"", 405)
+        path = handler.path.removeprefix("/team/tools")
+        if path == handler.path and not (passes_well_known and path.startswith("/.well-known/")):
+            return handler.answer(b"", 404)
+        answer = flow.server.fetch(handler.command, path, handler.body or None, dict(handler.headers))
+        kept = {name: value for name, value in answer.headers.items() if name.lower() != "content-length"}
+        handler.answer(answer.body, answer.status, **kept)
+
+    origin.fallback = relay
+    site = f"{origin.url}/team/tools"
+    home.configure(config(site))
+    eventually(lambda: site in flow.server.post("tools/list").headers["WWW-Authenticate"])
+    assert text(run_client("oauth_sign_in.mjs", f"{site}/mcp", flow.key)["result"]) == "ann"
+
+    asked = [seen.path for seen in origin.seen]
+    assert ("/team/tools/.well-known/openid-configuration" in asked) != passes_well_known
+    metadata = flow.server.fetch("GET", "/.well-known/oauth-protected-resource/team/tools/mcp").json()
+    assert (metadata["resource"], metadata["authorization_servers"]) == (f"{site}/mcp", [site])
+    assert b'href="page.css"' in flow.server.fetch("GET", flow.path()).body
 
 
 @pytest.mark.parametrize(

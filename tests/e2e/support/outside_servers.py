@@ -35,8 +35,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def respond(self):
         origin = self.server.origin
-        origin.seen.append(Seen(self.command, self.path, self.headers, self.read_body(), self.client_address[1]))
-        origin.routes.get(self.path.split("?")[0], lambda handler: handler.answer(b"hello"))(self)
+        self.body = self.read_body()
+        origin.seen.append(Seen(self.command, self.path, self.headers, self.body, self.client_address[1]))
+        origin.routes.get(self.path.split("?")[0], origin.fallback)(self)
 
     do_GET = do_HEAD = do_OPTIONS = do_POST = do_PUT = do_PATCH = do_DELETE = do_TRACE = do_PURGE = respond
 
@@ -97,6 +98,10 @@ class Origin:
             self.listeners.append(Listener(self, socket.AF_INET6, ("::1", self.port), tls))
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.named_url = self.url.replace("127.0.0.1", "localhost")
+
+    @staticmethod
+    def fallback(handler):
+        handler.answer(b"hello")
 
     def redirect(self, path, target):
         self.routes[path] = lambda handler: handler.answer(b"", 302, Location=target)

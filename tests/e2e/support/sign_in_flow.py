@@ -79,6 +79,11 @@ class Flow:
     def sign_in(self):
         return self.redeem(self.code()).json()
 
+    def end(self, tokens):
+        """Ends a sign-in as a thief would, with a refresh token from two turns ago."""
+        self.refresh(self.refresh(tokens).json())
+        assert refusal(self.refresh(tokens)) == "invalid_grant"
+
     def admits(self, tokens):
         return self.server.status_for(tokens["access_token"]) == 200
 

@@ -1,8 +1,10 @@
 """What is particular to HTTP: methods, headers, origins, and how the server ends."""
 
 import base64
+import contextlib
 import json
 import socket
+import time
 
 import pytest
 
@@ -202,6 +204,32 @@ def test_a_request_that_is_never_finished_is_cut_off(home, rest):
         connection.sendall(b"POST /mcp HTTP/1.1\r\nHost: localhost\r\n" + rest)
         said = connection.makefile("rb").read()
     assert said.startswith(b"HTTP/1.1 408") if rest else said == b""
+
+
+def test_a_connection_may_idle_for_longer_than_a_request_may_take(home):
+    server = serve(home.drop("echo").configure('[http]\nrequest_time = "300ms"'), "http")
+    with contextlib.closing(server.connect()) as connection:
+        for pause in (1, 0):
+            connection.request("GET", "/healthz")
+            assert connection.getresponse().read()
+            time.sleep(pause)
+        connection.sock.settimeout(20)
+        connection.sock.sendall(b"GET /healthz HTTP/1.1\r\n")
+        assert connection.sock.recv(100) == b""
+
+
+def test_an_idle_connection_outlasts_a_load_balancers_minute_and_is_closed_in_the_end(home, clock):
+    server = home.drop("echo").http("--only", "echo", env=clock.env | {"FAKETIME_DONT_FAKE_MONOTONIC": "0"})
+    with contextlib.closing(server.connect()) as connection:
+        for offset in ("+65", "+200"):
+            connection.request("GET", "/healthz")
+            assert connection.getresponse().read()
+            clock.set(offset)
+            # Another connection wakes the host, whose timers then see the new time.
+            assert server.health() == 200
+            time.sleep(0.2)
+        connection.sock.settimeout(20)
+        assert connection.sock.recv(100) == b""
 
 
 @pytest.mark.parametrize("revision", ["2025-11-25", MODERN])

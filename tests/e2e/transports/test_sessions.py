@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from support.harness import MODERN, PATIENCE, error, request, text
+from support.harness import MODERN, PATIENCE, error, request, run_client, text
 from support.mcp_wire import ANSWERS, CAN_ANSWER, Client, serve
+from support.stored_journal import entry_for
 
 OLD = "2025-11-25"
 ASKING = {"name": "conformance-test_input_required_result_elicitation"}
@@ -73,12 +74,39 @@ def test_delete_ends_a_session_and_its_stream(host):
     )
 
 
-def test_after_a_restart_an_old_session_gets_404_and_initialize_gives_a_new_one(home, host):
-    old = {"Mcp-Session-Id": Client(host, OLD, token=host.ada).session}
-    restarted = serve(home, "http", keys=True)
-    assert restarted.post("ping", revision=OLD, token=host.ada, headers=old).status == 404
-    response = restarted.post("initialize", {"protocolVersion": OLD}, OLD, token=host.ada, headers=old)
-    assert response.headers["Mcp-Session-Id"] not in (None, old["Mcp-Session-Id"])
+def test_a_session_goes_on_after_a_restart_with_what_its_client_said(home, host):
+    ada = Client(host, "2025-06-18", CAN_ANSWER, host.ada)
+    before = ada.call("conformance-test_simple_text")
+    host.stop()
+    ada.server = serve(home, "http", keys=True)
+    assert status(ada.server, "GET", ada.session, host.bob) == 405
+
+    answer, _ = ada.converse("tools/call", ASKING)
+    assert text(answer["result"]) == "Hello, Ada!"
+    first, second = (entry_for(home, result) for result in (before, answer["result"]))
+    assert (second["session"], second["client"]) == (first["session"], first["client"])
+    ada.listen()
+    ada.call("conformance-test_trigger_tool_change")
+    ada.notified("tools/list_changed")
+
+
+def test_the_official_client_does_not_notice_a_restart(home, host):
+    host.stop()
+    command = home.command("serve", "--http", f"127.0.0.1:{host.port}", "--only", "conformance")
+    seen = run_client("across-a-restart.js", host.url, host.ada, *command)
+    assert seen["answers"] == ["Hello, Ada!"] * 2 and len(set(seen["sessions"])) == 1
+
+
+def test_a_caller_cannot_choose_the_name_of_its_session(home, host):
+    name = slice(len("yard-session-"), len("yard-session-") + 12)
+    ada, bob = (Client(host, OLD, token=token) for token in (host.ada, host.bob))
+    bob.session = bob.session.replace(bob.session[name], ada.session[name])
+    assert "session" not in entry_for(home, bob.call("conformance-test_simple_text"))
+
+
+def test_a_sessions_id_stays_small_whatever_its_client_declares(host):
+    large = {name: {"x": "y" * 1000} for name in ["elicitation", "sampling", "roots", "extensions"]}
+    assert len(Client(host, OLD, large, host.ada).session) < 200
 
 
 def test_a_new_stream_takes_the_place_of_the_old(host):
@@ -90,14 +118,13 @@ def test_a_new_stream_takes_the_place_of_the_old(host):
     assert not second.ended.is_set()
 
 
-def test_a_caller_with_too_many_sessions_loses_only_its_own_oldest(host):
-    bobs, first = Client(host, OLD, token=host.bob).session, Client(host, OLD, token=host.ada).session
+def test_a_caller_with_too_many_sessions_loses_only_the_stream_of_its_own_oldest(host):
+    clients = [Client(host, OLD, token=token) for token in (host.bob, host.ada)]
+    bobs, first = (client.listen() for client in clients)
     connection = host.connect()
     for _ in range(1000):
         connection.request("POST", "/mcp", json.dumps(request("initialize")), {"Authorization": f"Bearer {host.ada}"})
-        response = connection.getresponse()
-        response.read()
+        connection.getresponse().read()
     connection.close()
-    assert status(host, "POST", first, host.ada) == 404
-    assert status(host, "POST", response.headers["Mcp-Session-Id"], host.ada) == 200
-    assert status(host, "POST", bobs, host.bob) == 200
+    assert first.ended.wait(PATIENCE) and not bobs.ended.is_set()
+    assert [client.result("ping") for client in clients] == [{}, {}]

@@ -74,14 +74,14 @@ impl HttpAuth {
     /// The `WWW-Authenticate` header for a refusal.
     pub fn challenge(&self, refusal: Refusal) -> String {
         let error = match refusal {
-            Refusal::NoCredential | Refusal::KeysInDoubt => "",
+            Refusal::NoCredential | Refusal::KeysInDoubt | Refusal::IssuerAway => "",
             Refusal::WrongCredential => r#"error="invalid_token", "#,
             Refusal::InsufficientScope => r#"error="insufficient_scope", "#,
         };
         let Some((oauth, site)) = self.config.oauth.as_ref().zip(self.config.site()) else {
             return format!(r#"Bearer {error}realm="toolyard""#);
         };
-        let scopes = oauth.scopes.keys().map(String::as_str).collect::<Vec<_>>().join(" ");
+        let scopes = oauth.scopes_to_ask_for().join(" ");
         let scopes = if scopes.is_empty() {
             scopes
         } else {
@@ -108,8 +108,10 @@ impl HttpAuth {
             "authorization_servers": [issuer],
             "bearer_methods_supported": ["header"],
         });
-        if !oauth.scopes.is_empty() {
-            metadata["scopes_supported"] = oauth.scopes.keys().cloned().collect();
+        // A client that finds no scope in the challenge asks for all of these.
+        let scopes = oauth.scopes_to_ask_for();
+        if !scopes.is_empty() {
+            metadata["scopes_supported"] = scopes.into();
         }
         Some(metadata)
     }

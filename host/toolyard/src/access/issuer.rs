@@ -1,13 +1,15 @@
 //! The host as its own OAuth authorization server. A person signs in with their key, and each
 //! token stands for that key: it has the key's scope, and dies with it.
 
+mod client_documents;
 mod clients;
 mod sign_ins;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+pub(crate) use client_documents::ClientDocuments;
 pub(crate) use clients::Client;
 use jiff::Timestamp;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
@@ -16,10 +18,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 pub(crate) use sign_ins::{Begun, Presented, SignIn};
-use toolyard_net::Network;
+use tokio_util::sync::CancellationToken;
 use toolyard_store::{Document, LastKnown, Store};
 
 use super::Keyring;
+use super::refusal_log::RefusalLog;
 use crate::caller::Caller;
 use crate::error::Error;
 use crate::token::random_text;
@@ -32,11 +35,51 @@ pub(crate) struct Issuer {
     store: Arc<dyn Store>,
     /// The keys that sign and check tokens. They are unset until the first reload.
     keys: OnceLock<(EncodingKey, DecodingKey)>,
-    network: Arc<Network>,
-    /// Sign-ins whose code or refresh token came twice, until their access tokens expire.
-    cancelled: Mutex<HashSet<String>>,
+    /// Without these, every client must register.
+    documents: Option<ClientDocuments>,
+    sign_ins: Mutex<SignIns>,
+    pub refusals: RefusalLog,
     /// The last reload failed, which has been logged.
     is_failing: AtomicBool,
+}
+
+/// What this process knows of sign-ins, by their ids.
+#[derive(Default)]
+struct SignIns {
+    /// Those whose code or refresh token was reused, until their access tokens expire.
+    cancelled: HashSet<String>,
+    /// What stops the calls and streams of each that is in use, with when its last access token expires.
+    in_use: HashMap<String, (CancellationToken, i64)>,
+}
+
+impl SignIns {
+    fn update(&mut self, cancelled: HashSet<String>) {
+        for id in &cancelled {
+            if let Some((revoked, _)) = self.in_use.remove(id) {
+                revoked.cancel();
+            }
+        }
+        self.cancelled = cancelled;
+    }
+
+    /// A token that is cancelled with the sign-in or with its key, unless the sign-in has ended already.
+    fn admit(&mut self, access: &Access, key: &Caller) -> Option<CancellationToken> {
+        if self.cancelled.contains(&access.sid) {
+            return None;
+        }
+        // A key that is changed, or doubted for a while, gets a new token of its own.
+        if let Some((revoked, expires)) = self.in_use.get_mut(&access.sid)
+            && !revoked.is_cancelled()
+        {
+            *expires = access.exp.max(*expires);
+            return Some(revoked.clone());
+        }
+        let now = Timestamp::now().as_second();
+        self.in_use.retain(|_, (_, expires)| *expires >= now);
+        let revoked = key.revoked.child_token();
+        self.in_use.insert(access.sid.clone(), (revoked.clone(), access.exp));
+        Some(revoked)
+    }
 }
 
 /// An OAuth error: its code, and its description.
@@ -59,13 +102,14 @@ struct Access {
 }
 
 impl Issuer {
-    pub fn new(site: &str, store: Arc<dyn Store>, network: Arc<Network>) -> Result<Self, Error> {
+    pub fn new(site: &str, store: Arc<dyn Store>, documents: Option<ClientDocuments>) -> Result<Self, Error> {
         let issuer = Self {
             site: site.into(),
             store,
             keys: OnceLock::new(),
-            network,
-            cancelled: Mutex::default(),
+            documents,
+            sign_ins: Mutex::default(),
+            refusals: RefusalLog::default(),
             is_failing: false.into(),
         };
         if let LastKnown::Read(Some(secret)) = issuer.store.last_known(Document::TokenKey)? {
@@ -100,7 +144,7 @@ impl Issuer {
 
     async fn read(&self) -> Result<(), Error> {
         let cancelled = sign_ins::cancelled(&*self.store).await?;
-        *self.cancelled.lock() = cancelled;
+        self.sign_ins.lock().update(cancelled);
         let secret = self
             .store
             .read_or_create(Document::TokenKey, format!("hs256:{}\n", random_text()))
@@ -125,7 +169,7 @@ impl Issuer {
             "grant_types_supported": ["authorization_code", "refresh_token"],
             "code_challenge_methods_supported": ["S256"],
             "token_endpoint_auth_methods_supported": ["none"],
-            "client_id_metadata_document_supported": true,
+            "client_id_metadata_document_supported": self.documents.is_some(),
             "authorization_response_iss_parameter_supported": true,
         })
     }
@@ -147,6 +191,12 @@ impl Issuer {
     fn sign(&self, claims: &impl Serialize) -> String {
         let (key, _) = self.keys.get().expect("its routes wait until it is ready");
         jsonwebtoken::encode(&Header::new(Algorithm::HS256), claims, key).expect("HMAC signs any claims")
+    }
+
+    /// A secret that only this issuer can make, and that is the same whenever it is made from the same `seed`.
+    fn derive_secret(&self, purpose: &str, seed: Value) -> String {
+        let signed = self.sign(&json!({ "aud": purpose, "of": seed }));
+        signed.rsplit('.').next().unwrap_or_default().into()
     }
 
     /// Checks a JWT and returns its claims. The audience keeps a client id from passing as an access token.
@@ -184,10 +234,9 @@ impl Issuer {
     }
 
     pub fn authenticate(&self, token: &str, keyring: &Keyring) -> Option<Arc<Caller>> {
-        let access: Access = self
-            .open(token, &self.audience())
-            .filter(|access: &Access| !self.cancelled.lock().contains(&access.sid))?;
+        let access: Access = self.open(token, &self.audience())?;
         let key = keyring.by_reference(&access.sub)?;
+        let revoked = self.sign_ins.lock().admit(&access, &key)?;
         let expires = Timestamp::from_second(access.exp)
             .ok()
             .into_iter()
@@ -197,6 +246,7 @@ impl Issuer {
         Some(Arc::new(Caller {
             routes: Vec::new(),
             expires,
+            revoked,
             ..Caller::clone(&key)
         }))
     }

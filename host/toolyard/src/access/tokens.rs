@@ -6,6 +6,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use toolyard_net::Network;
 
+use super::issuer::ClientDocuments;
 use super::oauth::{OAuth, secure};
 use super::{Issuer, Keyring, Refusal};
 use crate::caller::Caller;
@@ -41,9 +42,10 @@ impl Tokens {
         if config.issuer != SELF {
             return Ok(Self::Outside(Box::new(OAuth::new(config, site, network, revoked)?)));
         }
-        if !config.scopes.is_empty() || config.audience.is_some() {
+        let has_rights = !config.scopes.is_empty() || !config.roles.is_empty() || config.ask_for.is_some();
+        if has_rights || config.audience.is_some() || config.rate.is_some() {
             return Err(inconsistent(
-                r#"takes no `scopes` or `audience` with `issuer = "self"`: a token has the scope of the key that signed in"#,
+                r#"takes no `scopes`, `roles`, `ask_for`, `audience` or `rate` with `issuer = "self"`: a token has the scope and the rate of the key that signed in"#,
             ));
         }
         if secure(site).is_none() {
@@ -53,7 +55,12 @@ impl Tokens {
         }
         let storage = storage
             .ok_or_else(|| inconsistent(r#"needs a home for `issuer = "self"`, since people sign in with its keys"#))?;
-        Ok(Self::Own(Arc::new(Issuer::new(site, storage.store.clone(), network)?)))
+        let documents = (config.client_documents != Some(false)).then(|| ClientDocuments::new(site, network));
+        Ok(Self::Own(Arc::new(Issuer::new(
+            site,
+            storage.store.clone(),
+            documents,
+        )?)))
     }
 
     pub fn issuer(&self) -> Option<&Arc<Issuer>> {

@@ -1,9 +1,9 @@
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 use url::Url;
@@ -28,6 +28,9 @@ pub(crate) struct HttpConfig {
     /// How long a client may take over a request's headers, and again over its body.
     #[serde(deserialize_with = "toolyard_sandbox::parse_duration")]
     pub request_time: Duration,
+    /// How long a connection stays open between requests.
+    #[serde(deserialize_with = "toolyard_sandbox::parse_duration")]
+    pub idle_time: Duration,
 }
 
 impl Default for HttpConfig {
@@ -42,6 +45,8 @@ impl Default for HttpConfig {
             trusted_proxies: Vec::new(),
             dashboard: true,
             request_time: Duration::from_secs(30),
+            // Load balancers keep a connection for 60 s, and fail a request that they send just as we close it.
+            idle_time: Duration::from_secs(75),
         }
     }
 }
@@ -53,10 +58,12 @@ impl HttpConfig {
             servers: anonymous.servers.clone(),
             tools: anonymous.tools.clone(),
         });
-        let of_oauth = self.oauth.iter().flat_map(|oauth| &oauth.scopes);
+        let of_scopes = self.oauth.iter().flat_map(|oauth| &oauth.scopes);
+        let of_roles = self.oauth.iter().flat_map(|oauth| &oauth.roles);
         anonymous
             .map(|scope| ("`http.anonymous`".to_owned(), scope))
-            .chain(of_oauth.map(|(name, scope)| (format!("the OAuth scope `{name}`"), scope.clone())))
+            .chain(of_scopes.map(|(name, scope)| (format!("the OAuth scope `{name}`"), scope.clone())))
+            .chain(of_roles.map(|(name, scope)| (format!("the OAuth role `{name}`"), scope.clone())))
     }
 
     /// Whether both let in the same callers without a key, with the same scopes.
@@ -81,7 +88,13 @@ impl HttpConfig {
             .map(|url| url.0.as_str().trim_end_matches('/').trim_end_matches("/mcp"))
     }
 
-    /// The same, or else the address that a request with these headers was sent to.
+    /// The path that a proxy in front takes off each request, such as `/tools`. It is usually empty.
+    pub fn site_path(&self) -> &str {
+        let path = self.public_url.as_ref().map_or("", |url| url.0.path());
+        path.trim_end_matches('/').trim_end_matches("/mcp")
+    }
+
+    /// The public URL without `/mcp`, or else the address that a request with these headers was sent to.
     pub fn site_for(&self, headers: &http::HeaderMap) -> Option<String> {
         if let Some(site) = self.site() {
             return Some(site.into());
@@ -138,7 +151,23 @@ pub(crate) struct OAuthConfig {
     pub issuer: String,
     pub audience: Option<String>,
     #[serde(default)]
-    pub scopes: BTreeMap<String, Scope>,
+    pub scopes: IndexMap<String, Scope>,
+    #[serde(default)]
+    pub roles: IndexMap<String, Scope>,
+    pub ask_for: Option<Vec<String>>,
+    pub rate: Option<Rate>,
+    /// Whether clients may name themselves by a URL, which the host must then be able to fetch.
+    pub client_documents: Option<bool>,
+}
+
+impl OAuthConfig {
+    /// The scopes that clients are told to ask the provider for.
+    pub fn scopes_to_ask_for(&self) -> Vec<&str> {
+        match &self.ask_for {
+            Some(scopes) => scopes.iter().map(String::as_str).collect(),
+            None => self.scopes.keys().map(String::as_str).take(1).collect(),
+        }
+    }
 }
 
 /// An `http` or `https` URL.

@@ -46,7 +46,7 @@ pub fn dashboard_link(home: &Home, site: &str) -> Result<String, Error> {
     let folder = links_folder(home);
     remove_old_links(&folder);
     let token = random_text();
-    disk::open_append(&folder.join(hash(&token))).at(&folder)?;
+    disk::open_private(&folder.join(hash(&token))).at(&folder)?;
     Ok(format!("{site}/dashboard/sign-in?token={token}"))
 }
 

@@ -15,11 +15,11 @@ use super::body::{self, Body};
 use super::body_budget::{BodyPermit, charge_answer};
 use super::connections::Connection;
 use super::detachable::Detachable;
-use super::{Answer, Endpoint, HttpRequest, Refused, sessions};
+use super::{Answer, Endpoint, HttpRequest, Refused};
 use crate::caller::Caller;
 use crate::dispatch::Reply;
 use crate::link::{HttpHeaders, Link};
-use crate::session::Session;
+use crate::session::{Lookup, Session, SessionId};
 use crate::{dispatch, subscription};
 
 /// Messages that may wait for a slow reader before the plugin itself has to.
@@ -53,7 +53,7 @@ impl Endpoint {
         let not_allowed =
             || Refused::new(StatusCode::METHOD_NOT_ALLOWED, "send MCP messages with POST").with(ALLOW, "POST");
         let is_about_a_session =
-            matches!(head.method, Method::GET | Method::DELETE) && sessions::id_in(&head.headers).is_some();
+            matches!(head.method, Method::GET | Method::DELETE) && SessionId::in_headers(&head.headers).is_some();
         if head.method != Method::POST && !is_about_a_session {
             return Err(not_allowed());
         }
@@ -61,11 +61,11 @@ impl Endpoint {
         self.throttle(&caller, peer, 1)?;
         self.claim(&connection, &caller)?;
         if is_about_a_session {
-            let session = self.sessions.find(&head.headers, &caller)?.ok_or_else(not_allowed)?;
+            let session = self.session_of(&head.headers, &caller)?.ok_or_else(not_allowed)?;
             if head.method == Method::GET {
-                return Ok(self.stream_changes(&head.headers, caller, session, connection));
+                return Ok(self.stream_changes(caller, session, connection));
             }
-            self.sessions.close(&head.headers);
+            self.host.sessions.delete(&session);
             return Ok(body::empty(StatusCode::OK));
         }
         let read = body
@@ -75,6 +75,21 @@ impl Endpoint {
         self.throttle(&caller, peer, incoming.messages().len() - 1)?;
         self.post(HttpHeaders(head.headers), caller, peer, incoming, (permit, connection))
             .await
+    }
+
+    /// The caller's session that the headers name. Anyone else's id is ignored.
+    fn session_of(&self, headers: &HeaderMap, caller: &Caller) -> Result<Option<Arc<Session>>, Refused> {
+        let Some(id) = SessionId::in_headers(headers) else {
+            return Ok(None);
+        };
+        match self.host.sessions.find(id, caller, &self.closing) {
+            Lookup::Own(session) => Ok(Some(session)),
+            Lookup::Foreign => Ok(None),
+            Lookup::Deleted => Err(Refused::new(
+                StatusCode::NOT_FOUND,
+                "this session has ended; send `initialize` again",
+            )),
+        }
     }
 
     /// What is `held` stays taken for as long as the work goes on, even after the client has left.
@@ -93,15 +108,15 @@ impl Endpoint {
         };
         let revision = request.map(|request| request.revision(headers.get("mcp-protocol-version").flatten(), None));
         let is_stateless = revision.is_some_and(|revision| revision.is_ok_and(|revision| revision.is_stateless()));
-        let (new_id, session) = match request.map(|request| &request.method) {
+        let (opened, session) = match request.map(|request| &request.method) {
             // This session is not stored. It only lets the stream end when the server closes.
             Some(toolyard_protocol::Method::Listen) => (None, Some(Arc::new(Session::within(&self.closing)))),
             _ if is_stateless => (None, None),
             Some(toolyard_protocol::Method::Initialize) => {
-                let (id, session) = self.sessions.open(&caller, &self.closing);
-                (Some(id), Some(session))
+                let session = self.host.sessions.open(&caller, &self.closing);
+                (Some(session.clone()), Some(session))
             }
-            _ => (None, self.sessions.find(&headers.0, &caller)?),
+            _ => (None, self.session_of(&headers.0, &caller)?),
         };
         let may_stream = accepts_events(&headers.0);
         let departed = held.1.departed(&self.closing);
@@ -134,12 +149,12 @@ impl Endpoint {
             Some(outgoing) => Box::pin(self.stream_if_needed(work, outgoing, caller)).await,
             None => self.plain(work.await, &caller),
         };
-        if let Some(id) = new_id
+        if let Some(id) = opened.and_then(|session| session.id_for_client())
             && let Ok(id) = http::HeaderValue::try_from(id)
         {
             response
                 .headers_mut()
-                .insert(http::HeaderName::from_static(sessions::HEADER), id);
+                .insert(http::HeaderName::from_static(SessionId::HEADER), id);
         }
         Ok(response)
     }
@@ -175,13 +190,12 @@ impl Endpoint {
     /// The GET stream of a session.
     fn stream_changes(
         &self,
-        headers: &HeaderMap,
         caller: Arc<Caller>,
         session: Arc<Session>,
         connection: Arc<Connection>,
     ) -> Response<Body> {
         let host = self.host.clone();
-        let until = self.sessions.claim_stream(headers, &session);
+        let until = host.sessions.claim_stream(&session);
         let (outbox, mut outgoing) = mpsc::channel(STREAM_BUFFER);
         tokio::spawn(until.run_until_cancelled_owned(async move {
             let _connection = connection;

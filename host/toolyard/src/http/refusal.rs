@@ -34,6 +34,10 @@ impl Refused {
     pub fn unauthorized(refusal: Refusal, challenge: &str) -> Self {
         match refusal {
             Refusal::KeysInDoubt => return Self::keys_in_doubt(),
+            Refusal::IssuerAway => {
+                let message = "this host cannot fetch the keys of the token's issuer; try again soon";
+                return Self::new(StatusCode::SERVICE_UNAVAILABLE, message).with(RETRY_AFTER, "1");
+            }
             Refusal::InsufficientScope => Self::new(
                 StatusCode::FORBIDDEN,
                 "the token has none of the scopes that this host accepts",

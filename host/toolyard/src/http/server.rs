@@ -53,12 +53,14 @@ impl HttpService {
         let connections = GracefulShutdown::new();
         let mut stop = std::pin::pin!(stop);
         let mut builder = http1::Builder::new();
-        let request_time = endpoint.host.access.auth().config.request_time;
+        let auth = endpoint.host.access.auth();
+        let (request_time, idle_time) = (auth.config.request_time, auth.config.idle_time);
+        drop(auth);
         builder
             .writev(true)
             .max_header_size(MAX_HEADER_BYTES)
             .timer(TokioTimer::new())
-            .header_read_timeout(request_time);
+            .header_read_timeout(idle_time.max(request_time));
         let _announced = endpoint.announce(&listener);
         let most = endpoint.host.budgets.connections.total();
         let mut slots = Connections::new(most);
@@ -88,17 +90,21 @@ impl HttpService {
                 () = &mut stop => break,
             };
             let stream = Socket::new(stream, request_time);
+            let phase = stream.phase.clone();
             let endpoint = endpoint.clone();
             let tls = endpoint.tls.clone();
             let for_requests = connection.clone();
             let service = service_fn(move |request| {
                 let endpoint = endpoint.clone();
                 let connection = for_requests.clone();
+                let phase = phase.clone();
+                phase.begin_answer();
                 Box::pin(async move {
                     let response = endpoint
                         .respond(Unread::within(request), Some(peer.ip()), connection)
                         .await;
                     yield_to_run_queue().await;
+                    phase.end_answer();
                     response
                 })
             });

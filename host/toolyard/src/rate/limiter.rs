@@ -22,6 +22,11 @@ impl Limiter {
         Ok(Self::new(rate, false))
     }
 
+    /// For all tokens of one user of an outside issuer.
+    pub fn for_user(rate: Option<Rate>) -> Result<Option<Self>, Error> {
+        Ok(Some(Self::new(rate.unwrap_or(Rate::USER), false)))
+    }
+
     /// For each address that anonymous requests come from.
     pub fn for_anonymous(rate: Option<Rate>) -> Result<Option<Self>, Error> {
         Ok(Some(Self::new(rate.unwrap_or(Rate::ANONYMOUS), true)))

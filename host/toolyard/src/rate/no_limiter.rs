@@ -13,6 +13,10 @@ impl Limiter {
         Err(Error::MissingFeature("rate-limits"))
     }
 
+    pub fn for_user(rate: Option<Rate>) -> Result<Option<Self>, Error> {
+        rate.map(Self::for_key).transpose()
+    }
+
     pub fn for_anonymous(rate: Option<Rate>) -> Result<Option<Self>, Error> {
         rate.map(Self::for_key).transpose()
     }

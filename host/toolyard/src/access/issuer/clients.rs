@@ -25,7 +25,7 @@ const BANNED_SCHEMES: [&str; 9] = [
     "wss",
 ];
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub(crate) struct Client {
     /// The name that the client gives itself, which nobody has checked.
     pub client_name: Option<String>,
@@ -38,7 +38,7 @@ fn is_plain(url: &Url) -> bool {
 }
 
 impl Client {
-    fn read(metadata: &Value) -> Result<Self, Denied> {
+    pub(super) fn read(metadata: &Value) -> Result<Self, Denied> {
         let mut client =
             Self::deserialize(metadata).map_err(|error| Denied("invalid_client_metadata", error.to_string()))?;
         client.client_name = client.client_name.map(|name| {
@@ -65,19 +65,17 @@ impl Client {
         Ok(client)
     }
 
-    /// The redirect, if it is exactly one that the client gave. One on loopback that was given
-    /// with no port takes any, since a desktop client cannot know which will be free (RFC 8252).
+    /// The redirect, if it is exactly one that the client gave. One on loopback may have any port,
+    /// since a desktop client cannot know which will be free (RFC 8252, section 7.3).
     pub fn redirect(&self, uri: &str) -> Option<Url> {
         let url = Url::parse(uri).ok()?;
-        let mut without_port =
-            Some(url.clone()).filter(|url| url.scheme() == "http" && is_loopback(url) && url.as_str() == uri);
-        if let Some(url) = &mut without_port {
-            _ = url.set_port(None);
-        }
+        let may_differ_in_port = url.scheme() == "http" && is_loopback(&url) && url.as_str() == uri;
+        let matches_but_for_port =
+            |given: &str| Url::parse(given).is_ok_and(|mut given| given.set_port(url.port()).is_ok() && given == url);
         let is_registered = self
             .redirect_uris
             .iter()
-            .any(|given| given == uri || without_port.as_ref().is_some_and(|url| url.as_str() == given));
+            .any(|given| given == uri || may_differ_in_port && matches_but_for_port(given));
         is_registered.then_some(url)
     }
 }
@@ -101,30 +99,14 @@ impl Issuer {
 
     /// The client with this id: one that registered, or the URL of a metadata document.
     pub async fn client(&self, id: &str) -> Result<Client, Denied> {
-        let Some(url) = Url::parse(id)
+        let url = Url::parse(id)
             .ok()
-            .filter(|url| url.scheme() == "https" && url.path() != "/" && is_plain(url))
-        else {
+            .filter(|url| url.scheme() == "https" && url.path() != "/" && is_plain(url));
+        let Some((url, documents)) = url.zip(self.documents.as_ref()) else {
             return self
                 .open(id, AUDIENCE)
                 .ok_or_else(|| denied("invalid_client", "this client is not registered here"));
         };
-        // An anonymous caller chose the URL, so only a host that is itself on loopback may fetch it from loopback.
-        let is_all_local = is_loopback(&url) && Url::parse(&self.site).is_ok_and(|site| is_loopback(&site));
-        let fetched = if is_all_local {
-            self.network.get(&url).await
-        } else {
-            self.network.get_public(&url).await
-        };
-        let document = fetched
-            .ok()
-            .and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok())
-            .filter(|document| document["client_id"] == id);
-        Client::read(&document.ok_or_else(|| {
-            denied(
-                "invalid_client",
-                "the client's metadata document could not be fetched, or is not this client's",
-            )
-        })?)
+        documents.client(id, &url, &self.refusals).await
     }
 }

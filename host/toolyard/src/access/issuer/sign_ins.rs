@@ -17,6 +17,8 @@ use crate::token::{random_text, short_digest};
 
 const CODE_SECONDS: i64 = 120;
 const REFRESH_SECONDS: i64 = 30 * 24 * 3600;
+/// Connections that share a sign-in refresh at the same moment, so the token just replaced works this much longer.
+const GRACE_SECONDS: i64 = 30;
 const MAX_FOR_EACH_KEY: i64 = 200;
 
 /// What a person has agreed to.
@@ -59,12 +61,14 @@ struct Stored {
     /// The challenge and the redirect are kept until the code has been exchanged.
     challenge: Option<String>,
     redirect_uri: Option<String>,
+    expires: i64,
 }
 
 impl Stored {
     /// The sign-in with this id, if it is this client's and has not expired.
     async fn find(records: &mut dyn Records, id: &str, client: &str, now: i64) -> Result<Option<Self>, Error> {
-        let find = "SELECT key, secret_hash, challenge, redirect_uri FROM sign_ins WHERE id = ?1 AND client = ?2 AND expires > ?3";
+        let find = "SELECT key, secret_hash, challenge, redirect_uri, expires FROM sign_ins
+                    WHERE id = ?1 AND client = ?2 AND expires > ?3";
         // PostgreSQL refuses text with a zero byte, and no id has one.
         let text = |sent: &str| sent.replace('\0', "?").as_str().into();
         let rows = records.query(find, vec![text(id), text(client), now.into()]).await?;
@@ -74,6 +78,7 @@ impl Stored {
             secret_hash: row.bytes(1)?.into(),
             challenge: row.optional_text(2)?.map(Into::into),
             redirect_uri: row.optional_text(3)?.map(Into::into),
+            expires: row.integer(4)?,
         }))
     }
 
@@ -86,6 +91,11 @@ impl Stored {
             (proof, challenge) => proof.is_none() && challenge.is_none(),
         };
         has_proof && self.secret_hash == hash(&presented.secret)
+    }
+
+    fn was_just_given(&self, refresh_token: &str, now: i64) -> bool {
+        let given = self.expires - REFRESH_SECONDS;
+        self.secret_hash == hash(refresh_token) && now - given <= GRACE_SECONDS
     }
 }
 
@@ -121,9 +131,8 @@ impl Issuer {
             redirect_uri,
             page,
         } = sign_in;
-        let signed = self.sign(&json!({ "aud": "code", "of": [key, client, challenge, redirect_uri, page] }));
-        let secret = signed.rsplit('.').next().unwrap_or_default();
-        let id = short_digest(secret, 32);
+        let secret = self.derive_secret("code", json!([key, client, challenge, redirect_uri, page]));
+        let id = short_digest(&secret, 32);
         let code = format!("{id}.{secret}");
         let now = Timestamp::now().as_second();
         let mut records = self.store.edit_records("sign_ins").await?;
@@ -167,14 +176,31 @@ impl Issuer {
             let why = "this code or refresh token is unknown, has expired, or is another client's";
             return Ok(Err(denied("invalid_grant", why)));
         };
-        if stored.is_proven_by(presented) && keyring.by_reference(&stored.key).is_some() {
-            let next = format!("{id}.{}", random_text());
-            replace_secret(records, id, hash(&next), now + REFRESH_SECONDS).await?;
-            return Ok(Ok(self.tokens(id, &stored.key, &next)));
+        // A refresh token's successor can be made again, so that all who bring it within the grace get the same one.
+        // A code's cannot, since a code works only once.
+        let next = if presented.proof.is_none() && stored.challenge.is_none() {
+            format!("{id}.{}", self.derive_secret("refresh", json!(presented.secret)))
+        } else {
+            format!("{id}.{}", random_text())
+        };
+        if keyring.by_reference(&stored.key).is_some() {
+            if stored.is_proven_by(presented) {
+                replace_secret(records, id, hash(&next), now + REFRESH_SECONDS).await?;
+                return Ok(Ok(self.tokens(id, &stored.key, &next)));
+            }
+            if stored.was_just_given(&next, now) {
+                return Ok(Ok(self.tokens(id, &stored.key, &next)));
+            }
         }
         // A secret that comes twice has been copied, and there is no telling who has the copy.
         replace_secret(records, id, Vec::new(), now + ACCESS_SECONDS).await?;
         if !stored.secret_hash.is_empty() {
+            if let Some((_, key)) = keyring
+                .by_reference(&stored.key)
+                .and_then(|caller| caller.label.clone())
+            {
+                tracing::warn!("a sign-in with the key {key} was ended, since its code or refresh token was misused");
+            }
             self.reload().await?;
             // Saving the keys has every other process read the ended sign-ins too.
             edit_keys(&*self.store, |_| Ok(())).await?;
