@@ -15,8 +15,12 @@ libfuzzer_sys::fuzz_target!(|sql: &str| {
             (statement.text, statement.keyword(), statement.parameters)
         );
         assert_eq!(
-            (again.action(), again.changes_rows()),
-            (statement.action(), statement.changes_rows())
+            (again.action(), again.changes_rows(), again.may_lift_read_only()),
+            (
+                statement.action(),
+                statement.changes_rows(),
+                statement.may_lift_read_only()
+            )
         );
     }
 });
