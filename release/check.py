@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import platform
 import shutil
 import sys
 import tempfile
@@ -46,7 +47,7 @@ class Release:
 
     @property
     def wheel(self) -> Path:
-        return self.packed(f"toolyard-{Version(VERSION)}-*.whl")
+        return self.packed(f"toolyard-{Version(VERSION)}-*linux*_{platform.machine()}.whl")
 
     @contextmanager
     def clone(self) -> Iterator[Path]:
@@ -69,7 +70,7 @@ def cargo_install(release: Release, folder: Path) -> None:
 
 
 def archive(release: Release, folder: Path) -> None:
-    file = release.packed(f"toolyard-{VERSION}-*.tar.gz")
+    file = release.packed(f"toolyard-{VERSION}-{platform.machine()}-linux.tar.gz")
     run("tar", "-xzf", file, cwd=folder)
     tree = folder / file.name.removesuffix(".tar.gz")
     for name in [*LICENSES, NOTICES, *(f"completions/{name}" for name in COMPLETIONS.values())]:

@@ -60,5 +60,4 @@ def check_command(command: Sequence[str | Path], plugin: Path, folder: Path, env
         project = folder / f"hello-{language}"
         toolyard("new", project.name, "--lang", language)
         require((project / marker).is_file(), f"the new {language} project has no {marker}")
-        # In the checkout the SDKs' WIT is a symlink, which a build could lose.
         require(any(project.glob(".toolyard/sdk/wit/*.wit")), f"the new {language} project's SDK has no WIT")

@@ -25,6 +25,7 @@ class Crate:
     version: str
     license: str
     authors: str
+    repository: str | None
     folder: Path
 
     def shipped_texts(self) -> list[str]:
@@ -46,6 +47,7 @@ def linked_into(packages: list[str], target: str) -> set[Crate]:
             package["version"],
             package["license"] or "see its text",
             ", ".join(package["authors"]) or f"the authors of {package['name']}",
+            package["repository"],
             Path(package["manifest_path"]).parent,
         )
         for package in metadata["packages"]
@@ -55,6 +57,9 @@ def linked_into(packages: list[str], target: str) -> set[Crate]:
 
 def standard_text(crate: Crate, shipped: dict[Crate, list[str]]) -> str:
     """The terms of a crate that names its licence but was published without the text."""
+    for other, texts in shipped.items():
+        if crate.repository and (other.repository, other.license) == (crate.repository, crate.license) and texts:
+            return "\n\n".join(texts)
     if "MIT" in re.split(r" OR |/", crate.license):
         ours = (ROOT / "LICENSE-MIT").read_text()
         return f"Copyright (c) {crate.authors}\n\n{ours[ours.index('Permission is hereby') :].strip()}"
@@ -66,10 +71,10 @@ def standard_text(crate: Crate, shipped: dict[Crate, list[str]]) -> str:
     raise ReleaseError(f"{crate.name} has no text of its licence, {crate.license}; give it one in release/notices.py")
 
 
-def notices() -> str:
+def notices(target: str) -> str:
     """Each text once, under the crates that it covers."""
     plugins = [manifest.parent.name for manifest in ROOT.glob("plugins/*/Cargo.toml")]
-    crates = linked_into(["toolyard-cli"], "host-tuple") | linked_into(plugins, GUEST_TARGET)
+    crates = linked_into(["toolyard-cli"], target) | linked_into(plugins, GUEST_TARGET)
     shipped = {crate: crate.shipped_texts() for crate in sorted(crates)}
     covered: dict[str, list[Crate]] = defaultdict(list)
     for crate, texts in shipped.items():

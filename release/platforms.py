@@ -1,0 +1,58 @@
+"""The systems that Toolyard is packed for, and building for one from Linux."""
+
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from workspace import ROOT, require, run
+
+# That of CentOS 7, and the oldest that Rust supports.
+OLDEST_GLIBC = "2.17"
+MACOS_TAGS = {"aarch64": "macosx_11_0_arm64", "x86_64": "macosx_10_12_x86_64"}
+
+
+@dataclass(frozen=True)
+class Platform:
+    """A Rust target, such as `aarch64-unknown-linux-gnu`."""
+
+    triple: str
+
+    @classmethod
+    def here(cls) -> "Platform":
+        return cls(run("rustc", "--print", "host-tuple").strip())
+
+    @property
+    def processor(self) -> str:
+        return self.triple.split("-")[0]
+
+    @property
+    def system(self) -> str:
+        found = re.findall("linux|windows|darwin", self.triple)
+        require(found, f"{self.triple} is not Linux, Windows or macOS")
+        return str(found[0]).replace("darwin", "macos")
+
+    @property
+    def program(self) -> str:
+        return "toolyard.exe" if self.system == "windows" else "toolyard"
+
+    @property
+    def wheel_tag(self) -> str:
+        """On Linux this is only a start, since the binary's symbols decide."""
+        if self.system == "windows":
+            return "win_amd64" if self.processor == "x86_64" else "win_arm64"
+        return MACOS_TAGS[self.processor] if self.system == "macos" else f"linux_{self.processor}"
+
+    def cargo(self, command: str, *arguments: str) -> None:
+        """Runs cargo for this platform, with Zig as the C compiler and the linker."""
+        run("rustup", "target", "add", self.triple)
+        target = f"{self.triple}.{OLDEST_GLIBC}" if self.system == "linux" else self.triple
+        tools = Path(sys.executable).parent
+        env = os.environ | {"PATH": f"{tools}{os.pathsep}{os.environ['PATH']}"}
+        run(tools / "cargo-zigbuild", command, "--release", "--locked", "--target", target, *arguments, env=env)
+
+    def build(self) -> Path:
+        require(self.system != "macos", "a macOS binary links Apple's frameworks, so it must be built on macOS")
+        self.cargo("zigbuild", "--package", "toolyard-cli")
+        return ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / self.triple / "release" / self.program
