@@ -1,4 +1,4 @@
-// Checks a receipt proof by docs/journal.md alone, sharing no code with the host.
+// Checks a receipt proof by docs/reference/journal.md alone, sharing no code with the host.
 // Usage: node check-proof.js PUBLIC_KEY_HEX < proof.json
 // Prints the proven entry, or says why not and exits 1.
 import { createHash, createPublicKey, verify } from "node:crypto";

@@ -1,7 +1,7 @@
 //! Toolyard's journal: an append-only, signed record of every call and every change of authority.
 //!
 //! Each process writes one *stream*, in *segment* files of JSON lines. Entries come in *batches*,
-//! each closed by a signed *seal*. The *index* names every stream. `docs/journal.md` has the format.
+//! each closed by a signed *seal*. The *index* names every stream. `docs/reference/journal.md` has the format.
 //!
 //! An auditor needs only this crate:
 //!

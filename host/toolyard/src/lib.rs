@@ -165,5 +165,5 @@ pub use toolyard_store::{Error as StoreError, in_place};
 pub use self::http::{Body, HttpOptions, HttpService, Rejection};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/embedding.md")]
+#[doc = include_str!("../../../docs/guides/embedding.md")]
 struct EmbeddingPage;

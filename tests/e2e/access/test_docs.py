@@ -1,4 +1,4 @@
-"""The examples in docs/access.md do what the page says."""
+"""The examples in docs/guides/access.md do what the page says."""
 
 import re
 import shlex
@@ -10,7 +10,7 @@ from support.doc_blocks import example, run_page
 from support.harness import ROOT, error, eventually, text
 from support.terminal import Terminal
 
-PAGE = "docs/access.md"
+PAGE = "docs/guides/access.md"
 NOTES = """
 [[plugins.notes.config.tools]]
 name = "search"

@@ -14,7 +14,7 @@ from support.operated_hosts import HttpsServer, samples
 from support.outside_servers import Authority
 from support.sandboxed import configure
 
-ADMIN, OPERATIONS = "docs/admin.md", "docs/operations.md"
+ADMIN, OPERATIONS = "docs/reference/admin.md", "docs/guides/operations.md"
 
 
 def test_the_admin_commands_work(home, tmp_path):

@@ -61,4 +61,4 @@ def test_dumps_of_the_roles_and_both_databases_restore_a_cluster(make_postgres, 
 def test_the_backup_commands_make_a_home_that_verifies(home, tmp_path):
     home.key("app")
     whole = f"OK: {len(home.entries())} entries"
-    assert whole in run_page("docs/operations.md", home, tmp_path / "work", language="sh backup")
+    assert whole in run_page("docs/guides/operations.md", home, tmp_path / "work", language="sh backup")

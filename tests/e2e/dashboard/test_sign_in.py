@@ -210,5 +210,5 @@ def test_command_serves_by_itself_once_the_host_has_died(home):
 
 
 def test_the_docs_command_prints_a_link_that_signs_in(site, tmp_path):
-    [script] = blocks("docs/dashboard.md", "sh serve")
+    [script] = blocks("docs/guides/dashboard.md", "sh serve")
     assert "Set-Cookie" in fetch(run_script(script, site, tmp_path).strip()).headers

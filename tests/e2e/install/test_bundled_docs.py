@@ -1,4 +1,4 @@
-"""The examples of docs/installing.md and docs/grants.md that install bundled plugins."""
+"""The examples of docs/guides/installing.md and docs/guides/grants.md that install bundled plugins."""
 
 import pytest
 
@@ -11,7 +11,7 @@ pytestmark = pytest.mark.timeout(BUILD_SECONDS)
 
 
 def test_each_install_is_a_plugin_of_its_own(home, tmp_path):
-    run_page("docs/installing.md", home, tmp_path, language="sh bundled")
+    run_page("docs/guides/installing.md", home, tmp_path, language="sh bundled")
     assert home.settings()["plugins"] == {
         "files": {"source": "builtin:files"},
         "archive": {"source": "builtin:files", "listed": False},
@@ -22,6 +22,6 @@ def test_a_glob_takes_the_place_of_the_toolboxs_own(home, tmp_path):
     (notes := tmp_path / "notes").mkdir()
     (notes / "ideas.md").write_text("Plant tulips")
     configure(home.drop("notes").drop("echo"), notes={"dirs": [folder(notes, guest="/notes")]})
-    printed = run_page("docs/grants.md", home, tmp_path, language="sh calls")
+    printed = run_page("docs/guides/grants.md", home, tmp_path, language="sh calls")
     assert "ideas" in printed.partition('"content"')[2]
     assert error(home.call("toolbox-call", {"name": "echo-echo", "arguments": {"text": "a"}}))["code"] == "NOT_FOUND"

@@ -9,7 +9,7 @@ from support.doc_blocks import blocks, named_rows, run_script
 from support.harness import GUESTS, ROOT, guest
 from support.oci_registry import OFFLINE, Repository, refusal
 
-PAGE = "docs/installing.md"
+PAGE = "docs/guides/installing.md"
 
 
 def test_the_commands_work(home, registry, cosign, tmp_path):

@@ -1,4 +1,4 @@
-"""What docs/journal.md says of recordings and of an entry's members."""
+"""What docs/reference/journal.md says of recordings and of an entry's members."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ import pytest
 from support.doc_blocks import example, rows, run_page
 from support.harness import receipt
 
-PAGE = "docs/journal.md"
+PAGE = "docs/reference/journal.md"
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from support.stored_journal import (
     write_eras,
 )
 
-PAGE = "docs/journal.md"
+PAGE = "docs/reference/journal.md"
 
 
 def serve(home):

@@ -1,4 +1,4 @@
-"""A checker written from docs/journal.md alone agrees with the host about proofs."""
+"""A checker written from docs/reference/journal.md alone agrees with the host about proofs."""
 
 import copy
 import json
@@ -60,7 +60,7 @@ def proof(journal):
 
 
 def test_the_example_on_the_page_is_accepted():
-    (example,) = map(json.loads, blocks("docs/journal.md", "json"))
+    (example,) = map(json.loads, blocks("docs/reference/journal.md", "json"))
     assert check(example, example["public_key"]).stdout == example["entry"] + "\n"
 
 
@@ -132,5 +132,5 @@ def test_the_checker_and_the_host_both_reject_an_altered_proof(journal, proof, t
 
 
 def test_a_genuine_proof_from_another_host_is_rejected(journal):
-    (foreign,) = map(json.loads, blocks("docs/journal.md", "json"))
+    (foreign,) = map(json.loads, blocks("docs/reference/journal.md", "json"))
     assert "signature is wrong" in check(foreign | {"public_key": journal.key}, journal.key).stderr

@@ -1,4 +1,4 @@
-"""The examples in docs/clients.md and docs/protocol.md."""
+"""The examples in docs/guides/clients.md and docs/reference/protocol.md."""
 
 import json
 import re
@@ -9,12 +9,12 @@ import pytest
 from support.doc_blocks import blocks, run_script
 from support.harness import BINARY, error, receipt, text
 
-CLIENTS, PROTOCOL = "docs/clients.md", "docs/protocol.md"
+CLIENTS, PROTOCOL = "docs/guides/clients.md", "docs/reference/protocol.md"
 ADDRESS = "127.0.0.1:8080"
 
 
 def run_against_a_host(page, home, folder, env=None):
-    """Runs a page against the host that docs/clients.md starts, on a free port."""
+    """Runs a page against the host that docs/guides/clients.md starts, on a free port."""
     [start] = blocks(CLIENTS, "sh serve")
     assert shlex.split(start) == ["toolyard", "serve", "--http", ADDRESS]
     server = home.drop("echo").http()

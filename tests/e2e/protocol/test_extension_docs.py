@@ -1,10 +1,10 @@
-"""The examples in docs/tasks.md and docs/skills.md."""
+"""The examples in docs/reference/tasks.md and docs/guides/skills.md."""
 
 from support.doc_blocks import example, run_page, run_script
 from support.harness import eventually
 from support.mcp_wire import Client
 
-TASKS, SKILLS = "docs/tasks.md", "docs/skills.md"
+TASKS, SKILLS = "docs/reference/tasks.md", "docs/guides/skills.md"
 
 
 def test_the_script_on_the_tasks_page_follows_a_task_to_its_result(home, tmp_path):

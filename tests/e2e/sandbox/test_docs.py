@@ -10,7 +10,7 @@ from support.harness import ROOT, error
 from support.outside_servers import Authority
 from support.sandboxed import configure
 
-GRANTS, CONFIGURATION, RUST = "docs/grants.md", "docs/configuration.md", "docs/rust.md"
+GRANTS, CONFIGURATION, RUST = "docs/guides/grants.md", "docs/reference/configuration.md", "docs/guides/rust.md"
 
 
 def test_the_commands_for_grants_work(home, origin, tmp_path):

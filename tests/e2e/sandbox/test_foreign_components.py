@@ -30,7 +30,7 @@ pytestmark = pytest.mark.timeout(BUILD_SECONDS)
 # One worker takes these, so that the sampler is built once.
 sampled = pytest.mark.xdist_group("foreign")
 
-PAGE = "docs/components.md"
+PAGE = "docs/guides/components.md"
 DOCS = {
     "worlds": {"sampler": {"func_exports": {"add": {"docs": "Adds two numbers."}}}},
     "interfaces": {

@@ -1,4 +1,4 @@
-"""The C SDK: its types, its functions, what `build` refuses, and docs/c.md."""
+"""The C SDK: its types, its functions, what `build` refuses, and docs/guides/c.md."""
 
 import json
 
@@ -138,14 +138,14 @@ def test_the_pages_examples_work(home, tmp_path, tmp_path_factory):
     def run(script, folder=tmp_path):
         return run_script(script, home, folder, ENV, BUILD_SECONDS)
 
-    [start] = blocks("docs/c.md", "sh")
+    [start] = blocks("docs/guides/c.md", "sh")
     new, build, call = start.splitlines()
     run(new)
     lend_tools(project := tmp_path / "hello", "c", tmp_path_factory)
-    (project / "src/plugin.c").write_text("\n".join(blocks("docs/c.md", "c")))
+    (project / "src/plugin.c").write_text("\n".join(blocks("docs/guides/c.md", "c")))
     run(build)
     assert text(json.loads(run(call))) == "Hello, Ada!"
-    assert run("\n".join(blocks("docs/c.md", "sh test")), project).endswith("ok\n")
+    assert run("\n".join(blocks("docs/guides/c.md", "sh test")), project).endswith("ok\n")
 
     (notes := tmp_path / "notes").mkdir()
     home.configure(f'[plugins.hello]\ndirs = [{{ host = "{notes}", guest = "/notes", write = true }}]')

@@ -1,4 +1,4 @@
-"""The examples of docs/python.md and docs/javascript.md, put together as one plugin and run."""
+"""The examples of docs/guides/python.md and docs/guides/javascript.md, put together as one plugin and run."""
 
 import json
 
@@ -12,8 +12,8 @@ from support.sdk_projects import BUILD_SECONDS, ENV, case, lend_tools
 @pytest.mark.parametrize(
     "language, page, main, test",
     [
-        case("python", "docs/python.md", "main.py", "tests/test_main.py"),
-        case("js", "docs/javascript.md", "main.js", "main.test.js"),
+        case("python", "docs/guides/python.md", "main.py", "tests/test_main.py"),
+        case("js", "docs/guides/javascript.md", "main.js", "main.test.js"),
     ],
 )
 def test_a_pages_examples_work(home, tmp_path, tmp_path_factory, origin, language, page, main, test):

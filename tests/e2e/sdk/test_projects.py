@@ -36,7 +36,7 @@ def test_a_new_project_builds_and_greets(home, tmp_path, tmp_path_factory, langu
 
 @pytest.mark.timeout(BUILD_SECONDS)
 def test_the_rust_pages_project_builds_and_greets(home, tmp_path):
-    [script] = blocks("docs/rust.md", "sh project")
+    [script] = blocks("docs/guides/rust.md", "sh project")
     run_script(script, home, tmp_path, ENV, BUILD_SECONDS)
     assert greet_through_a_client(home) == "Hello, Ada!"
 

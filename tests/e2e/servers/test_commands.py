@@ -50,7 +50,7 @@ def test_it_is_served_with_its_arguments_and_variables(home):
 
 
 def test_the_pages_config_gives_a_command_its_arguments(home):
-    home.drop("command", "ledger").configure(example("docs/component-servers.md", "toml"))
+    home.drop("command", "ledger").configure(example("docs/guides/component-servers.md", "toml"))
     assert said(home.call("ledger-read", {"steps": [["args"]]})) == "--currency EUR"
 
 

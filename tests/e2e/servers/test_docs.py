@@ -9,7 +9,7 @@ from support.doc_blocks import blocks, example, named_rows, rows, run_page, run_
 from support.harness import ROOT, program, text
 from support.npm_components import BUILD_SECONDS
 
-SERVERS, IMPORT = "docs/servers.md", "docs/import.md"
+SERVERS, IMPORT = "docs/guides/servers.md", "docs/guides/import.md"
 SCRIPT = """
 import json, os, sys
 
@@ -62,7 +62,7 @@ def test_published_servers_are_installed_called_and_updated(home, user):
 @pytest.mark.timeout(BUILD_SECONDS)
 def test_a_published_server_is_installed_as_a_component_and_runs_without_node(home, user):
     program("npm")
-    script = re.sub(r"(~|\$HOME)/notes", str(user / "notes"), example("docs/component-servers.md", "sh"))
+    script = re.sub(r"(~|\$HOME)/notes", str(user / "notes"), example("docs/guides/component-servers.md", "sh"))
     assert "It runs as a component" in run_script(script, home, user, seconds=BUILD_SECONDS)
     receipts = [entry["receipt"] for entry in home.entries("--kind", "tool_call")]
     assert [(made["runtime"], made["action"]) for made in receipts] == [("component", "write"), ("component", "read")]

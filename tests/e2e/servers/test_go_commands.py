@@ -21,7 +21,7 @@ def component(tmp_path_factory):
     for needed in ["go", "npx"]:
         program(needed)
     project = shutil.copytree(ROOT / "tests/servers/go-ledger", tmp_path_factory.mktemp("go") / "ledger")
-    steps = example("docs/component-servers.md", "sh go")
+    steps = example("docs/guides/component-servers.md", "sh go")
     run_script(steps, lasting_home(tmp_path_factory), project, {"GOTOOLCHAIN": "local"}, BUILD_SECONDS)
     return (project / "ledger.wasm").read_bytes()
 

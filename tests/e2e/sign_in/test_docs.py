@@ -1,4 +1,4 @@
-"""The examples and tables of docs/sign-in.md."""
+"""The examples and tables of docs/guides/sign-in.md."""
 
 import re
 
@@ -8,7 +8,7 @@ from support.harness import payload
 from support.protected_servers import CLIENT_SECRET, install
 from support.signing_in import OPENS_A_BROWSER
 
-PAGE = "docs/sign-in.md"
+PAGE = "docs/guides/sign-in.md"
 ENV = {"TRACKER_SECRET": CLIENT_SECRET} | OPENS_A_BROWSER
 
 

@@ -10,7 +10,7 @@ from support.doc_blocks import blocks
 from support.harness import Home, HttpServer, eventually, program
 from support.postgres_server import query, unique
 
-PAGE = "docs/cluster.md"
+PAGE = "docs/guides/cluster.md"
 
 
 def together(work, items):

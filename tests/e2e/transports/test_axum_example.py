@@ -52,5 +52,5 @@ def test_each_signed_in_user_gets_tools_over_their_own_rows(tmp_path):
 
 
 def test_the_page_quotes_the_example():
-    (quoted,) = blocks("docs/embedding.md", "rust,ignore")
+    (quoted,) = blocks("docs/guides/embedding.md", "rust,ignore")
     assert " ".join(quoted.split()) in " ".join((ROOT / "examples/axum-app/src/main.rs").read_text().split())

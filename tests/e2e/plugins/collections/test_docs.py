@@ -1,4 +1,4 @@
-"""The examples of docs/collections.md."""
+"""The examples of docs/reference/collections.md."""
 
 import json
 
@@ -10,7 +10,7 @@ from support.harness import payload
 
 pytestmark = pytest.mark.engines("sqlite", "postgres")
 
-PAGE = "docs/collections.md"
+PAGE = "docs/reference/collections.md"
 FIRST, LISTING, QUERY = blocks(PAGE, "sh")
 DECLARED, OWNED, EXISTING, _, FUNCTION = blocks(PAGE, "toml")
 

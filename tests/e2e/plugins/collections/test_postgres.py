@@ -244,7 +244,7 @@ def test_the_documented_config_names_a_table_with_its_schema(home, postgres):
     url = postgres.database("""CREATE SCHEMA sales; CREATE TABLE orders (id serial PRIMARY KEY);
         CREATE TABLE products (id serial PRIMARY KEY, price numeric); COMMENT ON COLUMN products.price IS 'In euros.';
         CREATE TABLE sales.orders (id serial PRIMARY KEY, margin numeric, product integer REFERENCES products)""")
-    config = example("docs/collections.md", "toml", "SHOP_DATABASE")
+    config = example("docs/reference/collections.md", "toml", "SHOP_DATABASE")
     server = home.configure(config).stdio(*ONLY, env={"SHOP_DATABASE": url})
     orders = Rows(server, "sales_orders")
     assert (verbs(server, "orders"), orders.create()) == ([], {"id": 1, "product": None})

@@ -1,4 +1,4 @@
-"""docs/commerce.md, followed from the laptop to the server and the webhook."""
+"""docs/reference/commerce.md, followed from the laptop to the server and the webhook."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from support.harness import ROOT, payload
 
 pytestmark = pytest.mark.engines("sqlite", "postgres")
 
-PAGE = "docs/commerce.md"
+PAGE = "docs/reference/commerce.md"
 TEXT = (ROOT / PAGE).read_text()
 SITE = "https://shop.example.com"
 

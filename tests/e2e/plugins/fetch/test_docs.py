@@ -2,7 +2,7 @@
 
 from support.doc_blocks import blocks, named_rows, run_script
 
-PAGE = "docs/fetch.md"
+PAGE = "docs/reference/fetch.md"
 
 
 def test_the_commands_work(home, origin, tmp_path):

@@ -1,9 +1,9 @@
-"""docs/files.md is run as written."""
+"""docs/reference/files.md is run as written."""
 
 from support.doc_blocks import named_rows, run_page
 from support.file_tools import arguments_in
 
-PAGE = "docs/files.md"
+PAGE = "docs/reference/files.md"
 
 
 def test_the_page_writes_edits_and_finds_a_note(home, tmp_path):

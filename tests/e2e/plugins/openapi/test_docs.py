@@ -8,7 +8,7 @@ import yaml
 from support.api_descriptions import description, install
 from support.doc_blocks import blocks, named_rows, run_script
 
-PAGE = "docs/openapi.md"
+PAGE = "docs/reference/openapi.md"
 PATHS = {
     "/items/{id}": {"get": {"operationId": "get_item", "security": [{"token": []}]}},
     "/orders": {"get": {"operationId": "list_orders", "tags": ["orders"]}},

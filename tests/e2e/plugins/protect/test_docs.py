@@ -1,4 +1,4 @@
-"""docs/protect.md is run as written, against a loopback host in place of the seller's."""
+"""docs/reference/protect.md is run as written, against a loopback host in place of the seller's."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from support.doc_blocks import blocks, run_script
 from support.harness import BINARY, ROOT
 from support.protected_packages import PREFIX, TOKEN, write
 
-PAGE = "docs/protect.md"
+PAGE = "docs/reference/protect.md"
 
 
 def test_the_page_leads_from_source_to_a_buyer_who_runs_it(home, customer, tmp_path):

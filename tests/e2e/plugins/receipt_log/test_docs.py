@@ -1,4 +1,4 @@
-"""The examples of docs/receipt-log.md."""
+"""The examples of docs/reference/receipt-log.md."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from support.harness import NODE
 
 pytestmark = pytest.mark.engines("sqlite", "postgres")
 
-PAGE = "docs/receipt-log.md"
+PAGE = "docs/reference/receipt-log.md"
 SITE = "https://log.example.com"
 DOWNLOAD, INIT, BUYER_DID, SELLING, BUYING, PUBLISHING, GRANTING = blocks(PAGE, "sh")
 

@@ -1,4 +1,4 @@
-"""docs/toolbox.md is run as written."""
+"""docs/reference/toolbox.md is run as written."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from support.file_tools import arguments_in
 from support.harness import ROOT
 from support.toolbox_hosts import returned
 
-PAGE = "docs/toolbox.md"
+PAGE = "docs/reference/toolbox.md"
 
 
 def test_the_page_is_true_of_the_home_that_it_sets_up(home, tmp_path):

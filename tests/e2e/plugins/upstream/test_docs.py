@@ -9,7 +9,7 @@ from support.mcp_fixtures import tool
 from support.sandboxed import configure
 from support.upstream_servers import listed, upstream
 
-PAGE, CONFIGURATION = "docs/upstream.md", "docs/configuration.md"
+PAGE, CONFIGURATION = "docs/guides/upstream.md", "docs/reference/configuration.md"
 
 
 def shown(language, mock):

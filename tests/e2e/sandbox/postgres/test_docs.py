@@ -1,4 +1,4 @@
-"""The examples of docs/postgres.md."""
+"""The examples of docs/guides/postgres.md."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from support.postgres_server import query
 from support.sandboxed import said, serve
 from support.sql_puppets import Puppet, cell
 
-PAGE = "docs/postgres.md"
+PAGE = "docs/guides/postgres.md"
 
 
 def test_the_first_commands_put_a_store_in_postgres(home, postgres, tmp_path):
