@@ -6,9 +6,12 @@ DEMO_HOME ?= $(TARGET)/demo-home
 PORT ?= 8080
 FUZZ_SECONDS ?= 60
 QUICK ?= calls/test_arguments.py calls/test_read_only.py access/test_scopes.py transports/test_stdio.py journal/test_entries.py
+OTHER_SYSTEMS := x86_64-pc-windows-gnu aarch64-apple-darwin
+# Empty means this machine's own binary, which is all that macOS can pack.
+DIST_TARGETS ?= $(if $(filter Linux,$(shell uname)),x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu x86_64-pc-windows-gnu)
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 
-.PHONY: run quick test test-wide lint bench soak fuzz dist release-check build guests wit wasm-target
+.PHONY: run quick test test-wide lint type-check bench soak fuzz dist release-check emulated-check build guests wit wasm-target
 
 run: build guests
 	@mkdir -p $(DEMO_HOME)/plugins
@@ -37,7 +40,7 @@ test-wide: build guests .venv/.installed node_modules/.installed
 	pytest -n 2 -m wide
 	python tests/soak/run.py --minutes 10 --memory 1GiB
 
-lint: wasm-target .venv/.installed node_modules/.installed
+lint: type-check wasm-target .venv/.installed node_modules/.installed
 	cargo fmt --all --check
 	cargo clippy --release --locked --workspace --all-targets -- -D warnings
 	cargo clippy --release --locked -p toolyard --no-default-features -- -D warnings
@@ -52,6 +55,11 @@ lint: wasm-target .venv/.installed node_modules/.installed
 	tsc -p plugins/receipt-log
 	tsc -p host/toolyard/assets
 
+# Nothing is linked, so `true` stands in for the C compilers of those systems.
+type-check: wasm-target
+	rustup target add $(OTHER_SYSTEMS)
+	TARGET_CC=true TARGET_AR=true cargo clippy --release --locked -p toolyard-cli $(addprefix --target ,$(OTHER_SYSTEMS)) -- -D warnings
+
 bench: build guests .venv/.installed node_modules/.installed
 	cargo build --release --locked --examples
 	cargo build --release --locked -p toolyard-bench
@@ -64,10 +72,13 @@ fuzz:
 	tests/fuzz/run $(FUZZ_SECONDS)
 
 dist: build .venv/.installed
-	python release/dist.py $(TOOLYARD) $(TARGET)/dist
+	python release/dist.py $(TOOLYARD) $(TARGET)/dist $(DIST_TARGETS)
 
 release-check: dist guests
 	python release/check.py $(TARGET)/dist $(TARGET)/wasm32-wasip2/release/echo.wasm
+
+emulated-check: dist guests
+	python release/emulated.py $(TARGET)/dist $(TARGET)/wasm32-wasip2/release/echo.wasm
 
 build: wasm-target
 	cargo build --release --locked

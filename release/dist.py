@@ -42,7 +42,7 @@ def anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo:
 
 
 def pack_archive(platform: Platform, binary: Path, texts: dict[str, str], scratch: Path) -> Path:
-    tree = scratch / f"toolyard-{VERSION}-{platform.processor}-{platform.system}"
+    tree = scratch / platform.archive_name
     copy_binary(binary, tree)
     for name, text in texts.items():
         write(tree / name, text)

@@ -83,6 +83,12 @@ def check_host(home: Home) -> None:
     run(*home.command, "--home", "backup", "receipts", "verify", cwd=home.folder, seconds=PATIENCE)
 
 
+def check(command: list[str], plugin: Path) -> None:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        check_command(command, plugin, Path(scratch), os.environ)
+        check_host(Home(command, Path(scratch)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("plugin", type=Path, help="the built echo.wasm")
@@ -90,9 +96,7 @@ def main() -> None:
     arguments = parser.parse_args()
     command = [*arguments.command[:-1], str(Path(arguments.command[-1]).resolve())]
     try:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            check_command(command, arguments.plugin, Path(scratch), os.environ)
-            check_host(Home(command, Path(scratch)))
+        check(command, arguments.plugin)
     except ReleaseError as error:
         sys.exit(f"error: {error}")
     print("ok")

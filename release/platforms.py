@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from workspace import ROOT, require, run
+from workspace import ROOT, VERSION, require, run
 
 # That of CentOS 7, and the oldest that Rust supports.
 OLDEST_GLIBC = "2.17"
@@ -38,19 +38,23 @@ class Platform:
         return "toolyard.exe" if self.system == "windows" else "toolyard"
 
     @property
+    def archive_name(self) -> str:
+        return f"toolyard-{VERSION}-{self.processor}-{self.system}"
+
+    @property
     def wheel_tag(self) -> str:
         """On Linux this is only a start, since the binary's symbols decide."""
         if self.system == "windows":
             return "win_amd64" if self.processor == "x86_64" else "win_arm64"
         return MACOS_TAGS[self.processor] if self.system == "macos" else f"linux_{self.processor}"
 
-    def cargo(self, command: str, *arguments: str) -> None:
+    def cargo(self, command: str, *arguments: str) -> str:
         """Runs cargo for this platform, with Zig as the C compiler and the linker."""
         run("rustup", "target", "add", self.triple)
         target = f"{self.triple}.{OLDEST_GLIBC}" if self.system == "linux" else self.triple
         tools = Path(sys.executable).parent
         env = os.environ | {"PATH": f"{tools}{os.pathsep}{os.environ['PATH']}"}
-        run(tools / "cargo-zigbuild", command, "--release", "--locked", "--target", target, *arguments, env=env)
+        return run(tools / "cargo-zigbuild", command, "--release", "--locked", "--target", target, *arguments, env=env)
 
     def build(self) -> Path:
         require(self.system != "macos", "a macOS binary links Apple's frameworks, so it must be built on macOS")

@@ -117,6 +117,7 @@ pub struct Code {
     pub(crate) foreign: Option<Foreign>,
     digest: String,
     /// Its machine code is a mapping of a file in the cache.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     is_mapped: bool,
 }
 

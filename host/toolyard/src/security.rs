@@ -1,13 +1,14 @@
 //! The security check.
 
 mod callers;
+#[cfg(unix)]
+mod file_modes;
 mod plugin;
 
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use toolyard_disk as disk;
 use toolyard_journal::{Journal, Report};
 use toolyard_process::StartError;
 use toolyard_store::{Document, PluginDatabase, blocking};
@@ -16,7 +17,7 @@ use crate::approvals::{APPROVAL, Approvals, HOW_TO_APPROVE};
 use crate::backup_marker::restored_by_hand;
 use crate::caller::Caller;
 use crate::catalog::{Catalog, Server};
-use crate::config::{Approval, ConfigFile, RuntimeKind};
+use crate::config::{Approval, RuntimeKind};
 use crate::error::Error;
 use crate::home::Home;
 use crate::key_file::{Key, read_keys};
@@ -98,7 +99,8 @@ pub(crate) async fn check(host: &Arc<HostState>, depth: JournalCheck) -> Result<
         check.listeners();
         check.anonymous(&catalog, &auth.anonymous);
         check.other_hosts();
-        check.files();
+        #[cfg(unix)]
+        check.file_modes();
         check.journal(journal);
         check.ways_to_leak(&catalog, keys.as_deref().unwrap_or_default());
         check.unfindable_tools(&catalog);
@@ -261,65 +263,6 @@ impl Check<'_> {
             self.found(Note, "journal", message, "`toolyard receipts verify` lists it");
         }
     }
-
-    #[cfg(unix)]
-    fn files(&mut self) {
-        let home = self.home;
-        let inside = |folder| disk::entries(folder).map(|entry| entry.path());
-
-        let mut private = vec![
-            home.document(Document::Keys),
-            home.data(),
-            home.document(Document::SigningKey),
-            home.secrets(),
-        ];
-        private.extend(inside(home.secrets()));
-        if ConfigFile::of(home)
-            .text()
-            .is_ok_and(|text| crate::config::holds_a_password(&text))
-        {
-            private.push(home.config_file());
-        }
-        for path in &private {
-            self.file_mode(path, 0o077, "read", "go-rwx");
-        }
-
-        let mut trusted = vec![home.path().to_owned(), home.config_file(), home.plugins(), home.cache()];
-        trusted.extend(inside(home.plugins()));
-        trusted.push(home.path().join("trusted"));
-        let sources = crate::config::Config::read(home).unwrap_or_default().sources;
-        trusted.extend(
-            sources
-                .into_values()
-                .filter_map(|source| Some(home.resolve(&source.public_key?))),
-        );
-        for path in &trusted {
-            self.file_mode(path, 0o022, "change", "go-w");
-        }
-    }
-
-    /// Reports a file that has any of the `forbidden` permission bits. `chmod` is the argument that removes them.
-    #[cfg(unix)]
-    fn file_mode(&mut self, path: &std::path::Path, forbidden: u32, verb: &str, chmod: &str) {
-        use std::os::unix::fs::PermissionsExt;
-        let Ok(metadata) = path.metadata() else { return };
-        let actual = metadata.permissions().mode() & 0o777;
-        if actual & forbidden == 0 {
-            return;
-        }
-        let fix = shlex::try_join(["chmod", chmod, &path.to_string_lossy()]).unwrap_or_default();
-        let is_group_only = actual & forbidden & 0o007 == 0;
-        let message = format!("{} has mode {actual:o}, so other users can {verb} it", path.display());
-        self.found(
-            if is_group_only { Warning } else { Severity::Error },
-            "file_mode",
-            message,
-            fix,
-        );
-    }
-
-    #[cfg(not(unix))]
-    fn files(&mut self) {}
 
     fn confinement(&mut self, error: StartError) {
         let (problem, remedy) = match error {

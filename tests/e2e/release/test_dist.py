@@ -12,7 +12,7 @@ from packaging.metadata import Metadata
 from packaging.utils import parse_wheel_filename
 
 from support.doc_blocks import run_page
-from support.harness import BINARY, ROOT, program
+from support.harness import BINARY, GUESTS, ROOT, program
 
 pytestmark = pytest.mark.xdist_group("release")
 PAGE = "docs/releasing.md"
@@ -85,6 +85,11 @@ def test_a_binary_of_another_version_is_not_packed(tmp_path):
     done = script("dist.py", stale, tmp_path / "dist")
     assert (done.returncode, (tmp_path / "dist").exists()) == (1, False)
     assert "make build" in done.stderr
+
+
+def test_the_main_job_that_other_systems_run_passes_here():
+    done = script("main_job.py", GUESTS / "echo.wasm", BINARY)
+    assert (done.returncode, done.stdout) == (0, "ok\n"), done.stderr
 
 
 def test_the_page_names_every_check():

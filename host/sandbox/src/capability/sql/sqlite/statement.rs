@@ -137,6 +137,7 @@ pub(super) fn explain(error: &rusqlite::Error, gate: &Gate, meter: &Meter, file:
 }
 
 /// SQLite reports a full disk and a database at its limit alike.
+#[cfg_attr(windows, expect(unused_variables))]
 fn is_on_a_full_disk(file: &std::path::Path) -> bool {
     #[cfg(unix)]
     if let Some(Ok(disk)) = file.parent().map(rustix::fs::statvfs) {
