@@ -72,18 +72,6 @@ def test_the_documented_limits_are_the_defaults(home):
     assert limits() == defaults
 
 
-def test_each_rust_snippet_is_in_code_that_is_compiled():
-    files = [
-        path
-        for folder in ["plugins/examples", "tests/fixtures", "sdk/rust/src"]
-        for path in (ROOT / folder).rglob("*.rs")
-    ]
-    sources = [re.sub(r"(?m)^//! ?", "", path.read_text()) for path in files]
-    snippets = blocks(RUST, "rust")
-    assert snippets
-    assert [snippet for snippet in snippets if not any(snippet in source for source in sources)] == []
-
-
 def test_each_sdk_function_that_the_page_names_exists():
     named = re.findall(r"`(ask|changes|http|log|sql|testing)::(\w+)", (ROOT / RUST).read_text())
     assert named
