@@ -11,37 +11,31 @@ from support.harness import ROOT, error, eventually, text
 from support.terminal import Terminal
 
 PAGE = "docs/guides/access.md"
-NOTES = """
-[[plugins.notes.config.tools]]
-name = "search"
-inputSchema = { type = "object" }
-annotations = { readOnlyHint = true }
-"""
 
 
 @pytest.fixture
 def serve_example(home):
-    """Serves the page's one config that holds `word`, with puppet standing in for the notes plugin."""
+    """Serves the page's one config that holds `word`."""
 
     def serve(word):
-        return home.drop("puppet", "notes").configure(example(PAGE, "toml", word) + NOTES).http("--only", "notes")
+        return home.configure(example(PAGE, "toml", word)).http("--only", "collections")
 
     return serve
 
 
 def test_the_key_commands_make_list_and_revoke_a_key(home, tmp_path):
-    assert "notes; deny notes-delete*" in run_page(PAGE, home, tmp_path / "work")
+    assert "collections; deny delete_*" in run_page(PAGE, home, tmp_path / "work")
     assert [entry["kind"] for entry in home.entries()] == ["key_added", "key_removed"]
 
 
 def test_the_anonymous_example_admits_one_tool(serve_example):
-    assert list(serve_example("anonymous").tools()) == ["notes-search"]
+    assert list(serve_example("anonymous").tools()) == ["list_posts"]
 
 
 def test_the_oauth_example_publishes_its_issuer_and_scopes(serve_example):
     metadata = serve_example("login.example.com").fetch("GET", "/.well-known/oauth-protected-resource/mcp").json()
     assert metadata["authorization_servers"] == ["https://login.example.com"]
-    assert metadata["scopes_supported"] == ["notes:read", "tools:all"]
+    assert metadata["scopes_supported"] == ["posts:read", "tools:all"]
 
 
 def test_the_sign_in_example_makes_the_host_its_own_issuer(serve_example):
@@ -53,10 +47,9 @@ def test_the_sign_in_example_makes_the_host_its_own_issuer(serve_example):
 
 def test_the_recommended_settings_refuse_writes_that_only_the_model_approved(home, serve_example):
     server, token = serve_example("approval"), home.key("key")
-    assert not server.call("notes-search", token=token).get("isError")
-    assert (
-        error(server.call("notes-write", {"steps": [], "approved": True}, token=token))["code"] == "APPROVAL_REQUIRED"
-    )
+    assert not server.call("list_posts", token=token).get("isError")
+    write = server.call("create_posts", {"fields": {"title": "Hello"}, "approved": True}, token=token)
+    assert error(write)["code"] == "APPROVAL_REQUIRED"
 
 
 def test_the_operators_example_runs_a_write_once_it_is_approved(home):

@@ -4,7 +4,6 @@ import pytest
 
 from support.doc_blocks import run_page
 from support.harness import error
-from support.sandboxed import configure, folder
 from support.sdk_projects import BUILD_SECONDS
 
 pytestmark = pytest.mark.timeout(BUILD_SECONDS)
@@ -19,9 +18,6 @@ def test_each_install_is_a_plugin_of_its_own(home, tmp_path):
 
 
 def test_a_glob_takes_the_place_of_the_toolboxs_own(home, tmp_path):
-    (notes := tmp_path / "notes").mkdir()
-    (notes / "ideas.md").write_text("Plant tulips")
-    configure(home.drop("notes").drop("echo"), notes={"dirs": [folder(notes, guest="/notes")]})
-    printed = run_page("docs/guides/grants.md", home, tmp_path, language="sh calls")
-    assert "ideas" in printed.partition('"content"')[2]
-    assert error(home.call("toolbox-call", {"name": "echo-echo", "arguments": {"text": "a"}}))["code"] == "NOT_FOUND"
+    home.call("create_posts", {"fields": {"title": "Tulips"}})
+    assert "Tulips" in run_page("docs/guides/grants.md", home, tmp_path, language="sh calls")
+    assert error(home.call("toolbox-call", {"name": "get_posts", "arguments": {"id": 1}}))["code"] == "NOT_FOUND"

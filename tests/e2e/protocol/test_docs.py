@@ -24,8 +24,18 @@ def run_against_a_host(page, home, folder, env=None):
 
 def test_each_way_of_calling_on_the_clients_page_works(home, tmp_path):
     printed = run_against_a_host(CLIENTS, home, tmp_path / "project")
-    assert re.findall(r'"text": ?"from ([a-z ]+)"', printed) == ["curl", "the shell", "a pipe"]
-    assert '"text":"hello"' in printed and home.settings()["plugins"]["commerce"] == {"enabled": False}
+    listed = json.loads(text(json.loads(printed.splitlines()[-1])["result"]))
+    assert [post["title"] for post in listed] == ["from curl", "Hello", "from the shell"]
+    assert home.settings()["plugins"]["commerce"] == {"enabled": False}
+
+
+def test_the_public_hosts_config_admits_only_its_own_origins(home):
+    [config] = blocks(CLIENTS, "toml")
+    token, server = home.key("laptop"), home.configure(config).http("--only", "collections")
+    for site, status in {"tools": 200, "app": 200, "other": 403}.items():
+        assert (
+            server.post("tools/list", token=token, headers={"Origin": f"https://{site}.example.com"}).status == status
+        )
 
 
 def test_the_entry_shown_is_the_entry_printed(home):
@@ -44,7 +54,7 @@ def test_the_request_on_the_protocol_page_gets_the_receipt_shown(home, tmp_path)
     assert receipt(result) | varying == json.loads(shown) | varying
 
 
-@pytest.mark.parametrize("page", [CLIENTS, PROTOCOL])
+@pytest.mark.parametrize("page", [PROTOCOL])
 def test_the_recommended_config_takes_no_models_word_for_a_write(home, page):
     [config] = blocks(page, "toml")
     home.drop("probe").configure(config)

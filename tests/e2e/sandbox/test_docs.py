@@ -14,17 +14,27 @@ GRANTS, CONFIGURATION, RUST = "docs/guides/grants.md", "docs/reference/configura
 
 
 def test_the_commands_for_grants_work(home, origin, tmp_path):
-    origin.routes["/repos/rust-lang/rust/issues"] = lambda handler: handler.answer(b"[]")
-    configure(home.drop("notes").drop("github"), github={"config": {"api_url": origin.url}})
-    script = "\n".join(blocks(GRANTS, "sh")).replace("api.github.com", origin.url)
-    run_script(script, home, tmp_path, {"HOME": str(tmp_path), "GITHUB_TOKEN": "t0ken"})
-    assert (tmp_path / "notes/ideas.md").read_text() == "Plant tulips\n"
+    (tmp_path / "shop.db").touch()
+    script = "\n".join(blocks(GRANTS, "sh")).replace("https://api.example.com", origin.url)
+    run_script(
+        script.replace("api.example.com", origin.url), home, tmp_path, {"HOME": str(tmp_path), "API_TOKEN": "t0ken"}
+    )
+    assert (tmp_path / "notes/ideas.md").read_text() == "Plant tulips"
     assert [seen.headers["authorization"] for seen in origin.seen] == ["Bearer t0ken"]
-    [denial] = blocks(GRANTS, "text")
-    assert denial.strip() in error(home.call("notes-add", {"name": "ideas", "text": "more"}))["message"]
+    assert home.settings()["plugins"]["collections"]["sql"].endswith("shop.db")
+    denial = example(GRANTS, "text").strip().replace("api.example.com", origin.url)
+    assert denial in error(home.call("fetch-page", {"url": origin.url}))["message"]
 
 
-@pytest.mark.parametrize("config", blocks(GRANTS, "toml") + blocks(CONFIGURATION, "toml"), ids=lambda text: text[:16])
+def test_the_sample_grants_load(home, tmp_path):
+    (tmp_path / "notes").mkdir()
+    Authority(home.path / "company-ca.pem")
+    home.configure("\n".join(blocks(GRANTS, "toml")))
+    tools = home.run("tools", "--only", "files,fetch", env={"HOME": str(tmp_path)}).stdout
+    assert "files-write" in tools and "fetch-page" in tools
+
+
+@pytest.mark.parametrize("config", blocks(CONFIGURATION, "toml"), ids=lambda text: text[:16])
 def test_each_sample_config_loads(home, tmp_path, config):
     (tmp_path / "notes").mkdir()
     Authority(home.path / "company-ca.pem")
