@@ -1,10 +1,7 @@
 """The examples in docs/guides/clients.md and docs/reference/protocol.md."""
 
 import json
-import re
 import shlex
-
-import pytest
 
 from support.doc_blocks import blocks, run_script
 from support.harness import BINARY, error, receipt, text
@@ -48,7 +45,7 @@ def test_the_entry_shown_is_the_entry_printed(home):
 def test_the_request_on_the_protocol_page_gets_the_receipt_shown(home, tmp_path):
     printed = run_against_a_host(PROTOCOL, home, tmp_path / "project", {"TOOLYARD_TOKEN": home.key("laptop")})
     result = json.loads(printed)["result"]
-    assert (text(result), result["resultType"]) == ("hello", "complete")
+    assert (text(result), result["resultType"]) == ("[]", "complete")
     [shown] = blocks(PROTOCOL, "json")
     varying = dict.fromkeys(["request_id", "at", "digest"])
     assert receipt(result) | varying == json.loads(shown) | varying

@@ -8,7 +8,6 @@ import pytest
 from support.doc_blocks import blocks, example, rows, run_script
 from support.harness import ROOT, error
 from support.outside_servers import Authority
-from support.sandboxed import configure
 
 GRANTS, CONFIGURATION, RUST = "docs/guides/grants.md", "docs/reference/configuration.md", "docs/guides/rust.md"
 
