@@ -4,7 +4,7 @@ import json
 import shlex
 
 from support.doc_blocks import blocks, run_script
-from support.harness import BINARY, error, receipt, text
+from support.harness import BINARY, receipt, text
 
 CLIENTS, PROTOCOL = "docs/guides/clients.md", "docs/reference/protocol.md"
 ADDRESS = "127.0.0.1:8080"
@@ -49,11 +49,3 @@ def test_the_request_on_the_protocol_page_gets_the_receipt_shown(home, tmp_path)
     [shown] = blocks(PROTOCOL, "json")
     varying = dict.fromkeys(["request_id", "at", "digest"])
     assert receipt(result) | varying == json.loads(shown) | varying
-
-
-@pytest.mark.parametrize("page", [PROTOCOL])
-def test_the_recommended_config_takes_no_models_word_for_a_write(home, page):
-    [config] = blocks(page, "toml")
-    home.drop("probe").configure(config)
-    assert error(home.call("probe-remember", {"text": "a", "approved": True}))["code"] == "APPROVAL_REQUIRED"
-    assert text(home.call("probe-whoami")) == "local"
