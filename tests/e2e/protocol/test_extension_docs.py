@@ -8,14 +8,15 @@ TASKS, SKILLS = "docs/reference/tasks.md", "docs/guides/skills.md"
 
 
 def test_the_script_on_the_tasks_page_follows_a_task_to_its_result(home, tmp_path):
-    token = home.drop("echo").configure(example(TASKS, "toml")).key("laptop")
-    script = example(TASKS, "sh").replace("http://127.0.0.1:8080", home.http("--only", "echo").origin)
-    assert run_script(script, home, tmp_path / "work", {"TOOLYARD_TOKEN": token, "no_proxy": "127.0.0.1"}) == "hello\n"
+    token = home.configure(example(TASKS, "toml")).key("laptop")
+    script = example(TASKS, "sh").replace("http://127.0.0.1:8080", home.http("--only", "collections").origin)
+    printed = run_script(script, home, tmp_path / "work", {"TOOLYARD_TOKEN": token, "no_proxy": "127.0.0.1"})
+    assert printed == '[{"count":0}]\n'
 
 
 def test_the_skill_on_the_skills_page_is_served_except_to_the_key_shown(home, tmp_path):
-    tokens = home.drop("conformance").key("laptop"), run_page(SKILLS, home, tmp_path / "work").strip()
-    server = home.http("--only", "conformance")
+    tokens = home.drop("conformance", "hello").key("laptop"), run_page(SKILLS, home, tmp_path / "work").strip()
+    server = home.http("--only", "hello")
     laptop, reader = (Client(server, token=token) for token in tokens)
     [skill] = eventually(lambda: laptop.result("skills/list")["skills"])
     assert laptop.result("resources/read", {"uri": skill["uri"]})["contents"][0]["text"] == example(SKILLS, "markdown")
