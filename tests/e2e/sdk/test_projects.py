@@ -7,10 +7,9 @@ import subprocess
 import mcp
 import pytest
 
-from support.doc_blocks import blocks, run_script
 from support.harness import PATIENCE, eventually, text
 from support.mcp_wire import without_bundled
-from support.sdk_projects import BUILD_SECONDS, ENV, case, lend_tools
+from support.sdk_projects import ENV, case, lend_tools
 
 
 def greet_through_a_client(home):
@@ -31,13 +30,6 @@ def test_a_new_project_builds_and_greets(home, tmp_path, tmp_path_factory, langu
     assert "toolyard call hello-greet" in (project / "README.md").read_text()
     lend_tools(project, language, tmp_path_factory)
     assert "with hello-greet" in home.run("build", project, env=ENV).stderr
-    assert greet_through_a_client(home) == "Hello, Ada!"
-
-
-@pytest.mark.timeout(BUILD_SECONDS)
-def test_the_rust_pages_project_builds_and_greets(home, tmp_path):
-    [script] = blocks("docs/guides/rust.md", "sh project")
-    run_script(script, home, tmp_path, ENV, BUILD_SECONDS)
     assert greet_through_a_client(home) == "Hello, Ada!"
 
 

@@ -50,6 +50,13 @@ def _build(language, folder):
     return Built(project, home.path / "plugins/behaviours.wasm")
 
 
+def backdate_rust_sdk(project):
+    """Dates the project's copy of the SDK as the binary that it came from, so that cargo reuses an earlier build."""
+    written = BINARY.stat().st_mtime
+    for path in (project / ".toolyard/sdk").rglob("*"):
+        os.utime(path, (written, written))
+
+
 def lend_tools(project, language, tmp_path_factory):
     """Spares `project` the fetching of build tools that the fixture has already."""
     for name in ("tools", "wasi", "time-zones"):
