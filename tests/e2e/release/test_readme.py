@@ -8,8 +8,10 @@ import subprocess
 
 import pytest
 
-from support.doc_blocks import FENCE, blocks, run_page
+from support.client_configs import put
+from support.doc_blocks import FENCE, blocks, example
 from support.harness import PATIENCE, ROOT, receipt, text
+from support.transcripts import Reader
 
 PAGES = sorted(
     path.relative_to(ROOT).as_posix()
@@ -34,9 +36,11 @@ def test_make_run_prints_a_call_that_works(tmp_path):
     assert (text(result), receipt(result)["caller"]) == ("hello", "demo")
 
 
-def test_the_first_commands_work_in_an_empty_home(home, tmp_path):
-    output = run_page("README.md", home, tmp_path / "anywhere")
-    assert "list_posts" in output and "Hello" in output and output.count("create_posts") >= 3
+def test_the_first_task_goes_as_shown_in_an_empty_home(tmp_path):
+    reader = Reader(tmp_path / "me")
+    put(reader.folder / "private/diary.md", "Dear diary")
+    reader.follow(example("README.md", "console"))
+    assert [entry["outcome"] for entry in reader.home.entries("--kind", "tool_call")] == ["ok", "error"]
 
 
 def test_the_example_is_the_echo_plugin():
