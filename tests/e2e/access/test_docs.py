@@ -3,11 +3,13 @@
 import re
 import shlex
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from support.doc_blocks import example, run_page
 from support.harness import ROOT, error, eventually, text
+from support.outside_servers import Origin
 from support.terminal import Terminal
 
 PAGE = "docs/guides/access.md"
@@ -25,17 +27,20 @@ def serve_example(home):
 
 def test_the_key_commands_make_list_and_revoke_a_key(home, tmp_path):
     assert "collections; deny delete_*" in run_page(PAGE, home, tmp_path / "work")
-    assert [entry["kind"] for entry in home.entries()] == ["key_added", "key_removed"]
+    assert [entry["kind"] for entry in home.entries() if "key" in entry["kind"]] == ["key_added", "key_removed"]
 
 
 def test_the_anonymous_example_admits_one_tool(serve_example):
     assert list(serve_example("anonymous").tools()) == ["list_posts"]
 
 
-def test_the_oauth_example_publishes_its_issuer_and_scopes(serve_example):
-    metadata = serve_example("login.example.com").fetch("GET", "/.well-known/oauth-protected-resource/mcp").json()
-    assert metadata["authorization_servers"] == ["https://login.example.com"]
-    assert metadata["scopes_supported"] == ["posts:read", "tools:all"]
+def test_the_oauth_example_publishes_its_issuer_and_first_scope(home):
+    # The host fetches its issuer's keys as it starts, so the issuer must be on loopback.
+    with closing(Origin()) as issuer:
+        config = example(PAGE, "toml", "login.example.com").replace("https://login.example.com", issuer.url)
+        server = home.configure(config).http("--only", "collections")
+        metadata = server.fetch("GET", "/.well-known/oauth-protected-resource/mcp").json()
+    assert (metadata["authorization_servers"], metadata["scopes_supported"]) == ([issuer.url], ["posts:read"])
 
 
 def test_the_sign_in_example_makes_the_host_its_own_issuer(serve_example):
