@@ -30,9 +30,8 @@ def test_the_public_hosts_config_admits_only_its_own_origins(home):
     [config] = blocks(CLIENTS, "toml")
     token, server = home.key("laptop"), home.configure(config).http("--only", "collections")
     for site, status in {"tools": 200, "app": 200, "other": 403}.items():
-        assert (
-            server.post("tools/list", token=token, headers={"Origin": f"https://{site}.example.com"}).status == status
-        )
+        answer = server.post("tools/list", token=token, headers={"Origin": f"https://{site}.example.com"})
+        assert answer.status == status
 
 
 def test_the_entry_shown_is_the_entry_printed(home):

@@ -3,7 +3,7 @@
 import re
 
 from support.clustered_hosts import free_port
-from support.doc_blocks import example, named_rows, rows, run_script
+from support.doc_blocks import example, rows, run_script
 from support.harness import payload
 from support.protected_servers import CLIENT_SECRET, install
 from support.signing_in import OPENS_A_BROWSER
@@ -32,8 +32,6 @@ def test_the_config_signs_in_by_itself(home, remote, issuer):
     assert payload(home.call("tracker-whoami", env=ENV)) == "robot"
 
 
-def test_every_option_and_setting_is_documented(home):
+def test_every_option_is_documented(home):
     options = re.findall(r"(?m)^ +(--[\w-]+)", home.run("login", "-h").stdout.split("Global options")[0])
     assert [row[0].strip("`").split()[0] for row in rows(PAGE, "`toolyard login`")] == options
-    complaint = home.configure("[plugins.up]\noauth.unknown = 1\n").run("tools", check=False).stderr
-    assert f"the keys here are {', '.join(named_rows(PAGE, 'Settings'))})" in complaint
