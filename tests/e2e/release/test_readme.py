@@ -8,7 +8,6 @@ import subprocess
 
 import pytest
 
-from support.client_configs import put
 from support.doc_blocks import FENCE, blocks, example
 from support.harness import PATIENCE, ROOT, receipt, text
 from support.transcripts import Reader
@@ -38,7 +37,6 @@ def test_make_run_prints_a_call_that_works(tmp_path):
 
 def test_the_first_task_goes_as_shown_in_an_empty_home(tmp_path):
     reader = Reader(tmp_path / "me")
-    put(reader.folder / "private/diary.md", "Dear diary")
     reader.follow(example("README.md", "console"))
     assert [entry["outcome"] for entry in reader.home.entries("--kind", "tool_call")] == ["ok", "error"]
 

@@ -29,7 +29,7 @@ def test_a_desktops_server_is_moved_refused_and_moved_back(tmp_path):
         reader.follow(*moving, seconds=240)
         entry = servers_in(file)["notes"]
         assert is_moved(entry)
-        read = user.start(entry).call("read_text_file", {"path": str(user.folder / "notes/ideas.md")})
+        read = user.start(entry).call("read_text_file", {"path": str(user.folder / "notes/toolyard-demo.md")})
         assert text(read) == "Plant tulips"
         reader.follow(undoing)
         assert file.read_text() == before
