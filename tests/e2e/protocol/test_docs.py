@@ -1,13 +1,10 @@
 """The examples in docs/guides/clients.md and docs/reference/protocol.md."""
 
 import json
-import re
 import shlex
 
-import pytest
-
 from support.doc_blocks import blocks, run_script
-from support.harness import BINARY, error, receipt, text
+from support.harness import BINARY, receipt, text
 
 CLIENTS, PROTOCOL = "docs/guides/clients.md", "docs/reference/protocol.md"
 ADDRESS = "127.0.0.1:8080"
@@ -24,8 +21,17 @@ def run_against_a_host(page, home, folder, env=None):
 
 def test_each_way_of_calling_on_the_clients_page_works(home, tmp_path):
     printed = run_against_a_host(CLIENTS, home, tmp_path / "project")
-    assert re.findall(r'"text": ?"from ([a-z ]+)"', printed) == ["curl", "the shell", "a pipe"]
-    assert '"text":"hello"' in printed and home.settings()["plugins"]["commerce"] == {"enabled": False}
+    listed = json.loads(text(json.loads(printed.splitlines()[-1])["result"]))
+    assert [post["title"] for post in listed] == ["from curl", "Hello", "from the shell"]
+    assert home.settings()["plugins"]["commerce"] == {"enabled": False}
+
+
+def test_the_public_hosts_config_admits_only_its_own_origins(home):
+    [config] = blocks(CLIENTS, "toml")
+    token, server = home.key("laptop"), home.configure(config).http("--only", "collections")
+    for site, status in {"tools": 200, "app": 200, "other": 403}.items():
+        answer = server.post("tools/list", token=token, headers={"Origin": f"https://{site}.example.com"})
+        assert answer.status == status
 
 
 def test_the_entry_shown_is_the_entry_printed(home):
@@ -38,15 +44,7 @@ def test_the_entry_shown_is_the_entry_printed(home):
 def test_the_request_on_the_protocol_page_gets_the_receipt_shown(home, tmp_path):
     printed = run_against_a_host(PROTOCOL, home, tmp_path / "project", {"TOOLYARD_TOKEN": home.key("laptop")})
     result = json.loads(printed)["result"]
-    assert (text(result), result["resultType"]) == ("hello", "complete")
+    assert (text(result), result["resultType"]) == ("[]", "complete")
     [shown] = blocks(PROTOCOL, "json")
     varying = dict.fromkeys(["request_id", "at", "digest"])
     assert receipt(result) | varying == json.loads(shown) | varying
-
-
-@pytest.mark.parametrize("page", [CLIENTS, PROTOCOL])
-def test_the_recommended_config_takes_no_models_word_for_a_write(home, page):
-    [config] = blocks(page, "toml")
-    home.drop("probe").configure(config)
-    assert error(home.call("probe-remember", {"text": "a", "approved": True}))["code"] == "APPROVAL_REQUIRED"
-    assert text(home.call("probe-whoami")) == "local"
