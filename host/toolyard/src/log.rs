@@ -1,7 +1,10 @@
 //! The log that is kept in the home, since clients hide a stdio server's stderr.
 
+mod backwards;
+
 use std::fs::File;
 use std::io::{self, Write};
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -75,10 +78,8 @@ pub struct LogFilter {
 }
 
 impl LogFilter {
-    /// The records that it admits, in their order.
-    pub fn apply(&self, mut records: Vec<LogRecord>) -> Vec<LogRecord> {
-        let words = self.contains.as_deref().unwrap_or_default().to_lowercase();
-        let has_the_words = |record: &LogRecord| {
+    fn admits(&self, record: &LogRecord) -> bool {
+        let has_the_words = |words: &String| {
             let fields = [
                 Some(&record.message),
                 Some(&record.level),
@@ -90,14 +91,11 @@ impl LogFilter {
                 .map(|field| field.map_or("", String::as_str))
                 .join(" ")
                 .to_lowercase();
-            words.split_whitespace().all(|word| text.contains(word))
+            words.to_lowercase().split_whitespace().all(|word| text.contains(word))
         };
-        records.retain(|record| {
-            (self.server.is_none() || record.server == self.server)
-                && self.kind.as_ref().is_none_or(|kind| record.kind == *kind)
-                && (words.is_empty() || has_the_words(record))
-        });
-        records.split_off(records.len().saturating_sub(self.limit))
+        (self.server.is_none() || record.server == self.server)
+            && self.kind.as_ref().is_none_or(|kind| record.kind == *kind)
+            && self.contains.as_ref().is_none_or(has_the_words)
     }
 }
 
@@ -168,29 +166,50 @@ impl Log {
         Ok(append().at(&self.current)?)
     }
 
-    /// Every record, oldest first.
-    pub fn read(&self) -> Result<Vec<LogRecord>, Error> {
-        Ok(self.lines()?.into_iter().map(|line| line.record).collect())
+    /// The newest records that the filter admits, oldest first.
+    pub fn read(&self, filter: &LogFilter) -> Result<Vec<LogRecord>, Error> {
+        self.newest(filter, |line| Some(line.record))
     }
 
-    pub(crate) fn read_masked(&self) -> Result<Vec<LogRecord>, Error> {
-        let mask = |Line { record, masked }| LogRecord {
-            message: masked.unwrap_or(record.message),
-            ..record
-        };
-        Ok(self.lines()?.into_iter().map(mask).collect())
+    /// Like [`Self::read`], with masked messages. `prepare` can change or drop each record before the filter sees it.
+    pub(crate) fn read_masked(
+        &self,
+        filter: &LogFilter,
+        prepare: impl Fn(LogRecord) -> Option<LogRecord>,
+    ) -> Result<Vec<LogRecord>, Error> {
+        self.newest(filter, |Line { record, masked }| {
+            prepare(LogRecord {
+                message: masked.unwrap_or(record.message),
+                ..record
+            })
+        })
     }
 
-    fn lines(&self) -> Result<Vec<Line>, Error> {
-        let mut records = Vec::new();
-        for path in [&self.previous, &self.current].into_iter().filter(|path| path.exists()) {
-            let bytes = std::fs::read(path).at(path)?;
-            records.extend(
-                bytes
-                    .split(|byte| *byte == b'\n')
-                    .filter_map(|line| serde_json::from_slice(line).ok()),
+    fn newest(&self, filter: &LogFilter, prepare: impl Fn(Line) -> Option<LogRecord>) -> Result<Vec<LogRecord>, Error> {
+        // The older file is opened first, so that no line comes twice if the files are rotated in between.
+        let mut files = Vec::new();
+        for path in [&self.previous, &self.current] {
+            files.extend(
+                disk::unless_missing(File::open(path))
+                    .at(path)?
+                    .map(|file| (path, file)),
             );
         }
+        let mut records = Vec::new();
+        let mut visit = |line: &[u8]| {
+            if records.len() == filter.limit {
+                return ControlFlow::Break(());
+            }
+            let record = serde_json::from_slice(line).ok().and_then(&prepare);
+            records.extend(record.filter(|record| filter.admits(record)));
+            ControlFlow::Continue(())
+        };
+        for (path, file) in files.into_iter().rev() {
+            if backwards::visit_lines(file, &mut visit).at(path)?.is_break() {
+                break;
+            }
+        }
+        records.reverse();
         Ok(records)
     }
 }

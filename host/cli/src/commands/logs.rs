@@ -30,7 +30,7 @@ impl Args {
             contains: self.contains,
             limit: self.limit,
         };
-        for record in &filter.apply(Log::of(home).read()?) {
+        for record in &Log::of(home).read(&filter)? {
             say!(
                 "{}",
                 if self.json {

@@ -19,7 +19,7 @@ use crate::catalog::Server;
 use crate::error::Error;
 use crate::key_file::Key;
 use crate::keys::Keys;
-use crate::log::{Log, LogFilter};
+use crate::log::{Log, LogFilter, LogRecord};
 use crate::metrics::Range;
 use crate::name::PluginName;
 use crate::native::{NativeServer, NativeTool, ToolCall};
@@ -247,27 +247,25 @@ impl AdminCall {
         let caller = self.view.caller.clone();
         let masker = self.view.masker().clone();
         let log = Log::of(&self.storage.home);
-        let read = blocking(move || {
-            let mut records = log.read_masked()?;
+        let filter = LogFilter {
+            kind,
+            server,
+            contains,
+            limit: limit.unwrap_or(50).clamp(1, 500) as usize,
+        };
+        let prepare = move |mut record: LogRecord| {
+            let may_see = caller.manages_everything()
+                || ["plugin", "denial"].contains(&&*record.kind)
+                    && record.server.as_ref().is_some_and(|server| caller.manages(server));
             // A model must not be told how to approve its own calls.
-            records.retain(|record| record.kind != APPROVAL);
-            records.retain(|record| {
-                caller.manages_everything()
-                    || ["plugin", "denial"].contains(&&*record.kind)
-                        && record.server.as_ref().is_some_and(|server| caller.manages(server))
-            });
+            if !may_see || record.kind == APPROVAL {
+                return None;
+            }
             // Masking comes before the search, or repeated searches could spell out a masked value.
-            for record in &mut records {
-                record.message = masker.mask(&record.message);
-            }
-            Ok(LogFilter {
-                kind,
-                server,
-                contains,
-                limit: limit.unwrap_or(50).clamp(1, 500) as usize,
-            }
-            .apply(records))
-        });
+            record.message = masker.mask(&record.message);
+            Some(record)
+        };
+        let read = blocking(move || log.read_masked(&filter, prepare));
         Ok(json!({ "logs": read.await.map_err(|error| self.failure(error))? }))
     }
 

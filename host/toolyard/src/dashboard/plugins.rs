@@ -71,7 +71,7 @@ pub(super) async fn describe(Extension(operator): Extension<Operator>, Path(name
             limit: 1000,
         };
         Ok::<_, Error>((
-            denials.apply(Log::of(&storage.home).read()?),
+            Log::of(&storage.home).read(&denials)?,
             ConfigFile::of(&storage.home).settings_of(&name)?,
         ))
     });
