@@ -8,6 +8,7 @@ use memchr::memmem;
 use similar::TextDiff;
 use toolyard_sdk::{Error, Result, ToolOutput};
 
+use crate::git_folder;
 use crate::page::Page;
 use crate::place::Place;
 use crate::read::is_binary;
@@ -148,6 +149,7 @@ fn diff(name: &str, before: &[u8], after: &[u8]) -> ToolOutput {
 }
 
 pub fn edit(place: &Place, change: &Change) -> Result<ToolOutput> {
+    git_folder::keep_out(place)?;
     let failed = |error| place.explain(error);
     // An edit that cannot be made should touch nothing, so it is tried once before the draft is made.
     check_writable(&place.path).map_err(failed)?;

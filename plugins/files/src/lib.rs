@@ -1,6 +1,7 @@
 //! Reads, lists, searches, writes and edits the files in the folders that it is granted.
 
 mod edit;
+mod git_folder;
 mod list;
 mod page;
 mod place;

@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 
 use toolyard_sdk::Result;
 
+use crate::git_folder;
 use crate::place::Place;
 
 /// A draft that nobody has written to for this long was left by a call that was stopped.
 const ABANDONED_AFTER: Duration = Duration::from_secs(20);
 const PATIENCE: Duration = Duration::from_secs(25);
 const PAUSE: Duration = Duration::from_millis(2);
-const MOST_LINKS: usize = 40;
+pub const MOST_LINKS: usize = 40;
 /// A draft's name must stay within the 255 bytes that file systems allow.
 const KEPT_BYTES_OF_A_NAME: usize = 200;
 
@@ -107,6 +108,7 @@ pub fn check_writable(path: &str) -> io::Result<bool> {
 
 /// Says whether there was such a file before.
 pub fn write(place: &Place, bytes: &[u8]) -> Result<bool> {
+    git_folder::keep_out(place)?;
     let write = || {
         let was_there = check_writable(&place.path)?;
         let (folder, _) = split(&place.path);

@@ -156,3 +156,21 @@ def test_edits_at_once_from_two_processes_lose_nothing_and_never_show_half_a_fil
     assert sizes == {len(before)}
     assert path.read_text() == before.replace("<", "[").replace(">", "]")
     assert sorted(os.listdir(folder)) == ["file", "link"]
+
+
+@pytest.mark.parametrize(
+    "path", [".git/config", "a/.git", ".GIT./hooks/new", "hooks/pre-commit", "config", "a/up/../config", "GIT~1/config"]
+)
+def test_nothing_is_written_where_git_would_run_it(server, folder, path):
+    (folder / ".git/hooks").mkdir(parents=True)
+    (folder / ".git/config").write_text("old")
+    (folder / "a").mkdir()
+    for link, target in {"hooks": ".git/hooks", "config": "a/up/../config", "a/up": "../hooks"}.items():
+        (folder / link).symlink_to(target)
+    # The plugin takes `..` out of what is typed, so this case reaches the link `a/config`.
+    (folder / "a/config").symlink_to("../config")
+    before = sorted(folder.rglob("*"))
+    for result in [write(server, folder / path, "new"), edit(server, folder / path, "old", "new")]:
+        assert "git runs" in error(result)["message"]
+    assert (sorted(folder.rglob("*")), (folder / ".git/config").read_text()) == (before, "old")
+    assert not write(server, folder / ".gitignore", "new").get("isError")
