@@ -72,7 +72,8 @@ def check_host(home: Home) -> None:
         # Other processes write, read, copy and prune the journal while the host holds its own part open.
         home.run("call", "create_posts", '{"fields": {"title": "Beside"}}')
         listed = home.run("receipts", "list", "--json")
-        require(written["_meta"]["toolyard/receipt"]["request_id"] in listed, "the journal lacks a running host's write")
+        receipt = written["_meta"]["toolyard/receipt"]
+        require(receipt["request_id"] in listed, "the journal lacks a running host's write")
         home.run("receipts", "verify")
         require("127.0.0.1" in home.run("dashboard"), "a running host's listener was not found")
         home.run("backup", "backup")

@@ -45,6 +45,7 @@ pub fn with_flags(error: &Error) -> String {
         Error::NameTaken(holder) => {
             format!("{holder}; choose another name with --name, or pass --replace to give this one its grants and data")
         }
+        Error::TagWentBack(_) => format!("{error}; pass --replace to go back with it"),
         Error::ProgramUnknown(programs) => format!("{programs}, with --bin"),
         Error::HostsUnknown(server) => format!(
             "{error}; name them with --net {}, or give nothing after the = if it needs none",

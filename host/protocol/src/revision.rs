@@ -65,6 +65,11 @@ impl Revision {
         self >= Self::V2025_11
     }
 
+    /// Whether a client expects server-sent events that hold no message.
+    pub fn allows_empty_events(self) -> bool {
+        self >= Self::V2025_11
+    }
+
     pub(crate) fn dates_newest_first() -> Vec<&'static str> {
         Self::ALL.iter().rev().map(|revision| revision.date()).collect()
     }

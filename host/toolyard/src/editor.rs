@@ -77,6 +77,11 @@ impl ConfigEditor {
         Ok(Config::read(&self.home)?.written.contains_key("record"))
     }
 
+    /// The config's `public_url`, without `/mcp`. This blocks.
+    pub fn public_url(&self) -> Result<Option<String>, Error> {
+        Ok(Config::read(&self.home)?.http.site().map(Into::into))
+    }
+
     /// Has the arguments of every call recorded, unless the config says already what is.
     pub async fn record_arguments(&self) -> Result<(), Error> {
         self.apply(ConfigFile::record_arguments).await

@@ -130,6 +130,9 @@ pub enum Error {
     /// The name has a plugin from another source, or grants, as this says.
     #[error("{0}; choose another name, or ask to replace it, which gives this one its grants and data")]
     NameTaken(String),
+    /// This source now has an older version than the one that was installed from it.
+    #[error("{0} has gone back to an older version than the one that is installed")]
+    TagWentBack(String),
     /// There is no code to load, for this reason.
     #[error("{0}")]
     NoComponent(String),

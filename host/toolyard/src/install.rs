@@ -5,6 +5,7 @@ mod checks;
 #[cfg(feature = "oauth")]
 mod login;
 mod package;
+mod pinned;
 mod remote;
 mod remove;
 mod server_update;
@@ -286,12 +287,13 @@ impl Installer {
         if let Some(key) = &new_key {
             fetcher.require_key(key)?;
         }
-        let artifact = fetcher.fetch(None, &self.progress).await?;
+        let mut artifact = fetcher.fetch(None, &self.progress).await?;
         let server = inspector
             .examine(&name, artifact.contents.clone(), artifact.policy.clone())
             .await?;
 
         let source = fetcher.location.to_string();
+        pinned::check_reinstall(&inspector, &source, &mut artifact, &server, request.replace).await?;
         let pin = artifact.digest.clone();
         let is_signed = fetcher.has_key();
         let plugin = name.clone();

@@ -89,6 +89,10 @@ pub(crate) async fn check(host: &Arc<HostState>, depth: JournalCheck) -> Result<
         None
     };
     let auth = host.access.auth();
+    let issuer_problem = match &auth.tokens {
+        Some(tokens) => tokens.problem_with_issuer().await,
+        None => None,
+    };
     let home = storage.home.clone();
     Ok(blocking(move || {
         let mut check = Check {
@@ -105,6 +109,10 @@ pub(crate) async fn check(host: &Arc<HostState>, depth: JournalCheck) -> Result<
         check.ways_to_leak(&catalog, keys.as_deref().unwrap_or_default());
         check.unfindable_tools(&catalog);
         check.keys(keys, &catalog);
+        if let Some(problem) = issuer_problem {
+            let fix = "check `issuer` under `[http.oauth]`, and that this machine can reach it";
+            check.found(Severity::Error, "issuer", problem, fix);
+        }
         if is_uncopied {
             check.uncopied();
         }

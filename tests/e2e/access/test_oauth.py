@@ -278,6 +278,12 @@ def test_unknown_key_ids_cannot_make_us_flood_the_provider(home, issuer):
     assert issuer.fetches() - before <= min(1 + time.monotonic() - started, len(tokens) / 2)
 
 
+@pytest.mark.parametrize(("suffix", "count"), [("", 0), ("/", 1)])
+def test_doctor_says_when_the_issuers_keys_cannot_be_had(home, issuer, suffix, count):
+    findings = home.configure(config(issuer.url + suffix)).findings()
+    assert ["calls itself" in found["message"] for found in findings if found["check"] == "issuer"] == [True] * count
+
+
 def test_an_issuer_written_otherwise_than_it_names_itself_is_explained(home, issuer):
     server = home.configure(config(issuer.url + "/")).drop("echo").http("--only", "echo")
     assert server.status_for(issuer.token(RESOURCE)) == 503

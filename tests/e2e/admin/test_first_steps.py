@@ -91,6 +91,12 @@ def test_call_takes_pairs_and_prints_readably_on_a_terminal(home):
     assert "The call failed" in on_terminal(home, "call", "list_posts", "limit=many", status=1)
 
 
+def test_a_pair_can_approve_a_call(home):
+    call = ["call", "create_posts", "fields.title=Hello"]
+    home.configure('approve = "writes"')
+    assert [home.run(*call, *more, check=False).returncode for more in ([], ["approved=true"])] == [1, 0]
+
+
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [
@@ -141,6 +147,11 @@ def test_config_says_what_the_entry_serves(module_home):
     assert re.search(r"serves 12 tools, about \d+ tokens: protect \(6\), collections \(6\)", done.stderr)
     over_http = json.loads(module_home.run("config", "Gemini", "--http").stdout)["mcpServers"]["toolyard"]
     assert over_http["httpUrl"] == "http://127.0.0.1:8080/mcp"
+
+
+def test_config_over_http_names_the_public_url(home):
+    done = home.configure('[http]\npublic_url = "https://yard.example/tools"').run("config", "cursor", "--http")
+    assert json.loads(done.stdout)["mcpServers"]["toolyard"]["url"] == "https://yard.example/tools/mcp"
 
 
 @pytest.mark.parametrize(

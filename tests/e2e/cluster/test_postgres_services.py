@@ -63,6 +63,19 @@ def test_a_cluster_is_set_up_and_serves(make_home, server, front):
         assert [host.stop() for host in hosts] == [0, 0] and damage(first) == []
 
 
+@pytest.mark.parametrize("order", ["server_round_robin = 0", "server_round_robin = 1"])
+def test_a_pooler_in_transaction_mode_is_refused_by_name(make_home, server, order):
+    with contextlib.closing(PgBouncer(server, f"pool_mode = transaction\n{order}")) as pooler:
+        name = unique("yard")
+        done = make_home().run("db", "init", pooler.through(server.url()), "--name", name, check=False)
+        assert (done.returncode, done.stdout) == (1, "") and "session mode" in done.stderr
+        assert server.query(f"SELECT FROM pg_roles WHERE rolname = '{name}'") == []
+
+        url = make_home().run("db", "init", server.url(), "--name", name, "--plugins", "puppet").stdout.strip()
+        done = join(make_home(), pooler.through(url)).run("key", "create", "app", check=False)
+        assert done.returncode == 1 and "session mode" in done.stderr
+
+
 def test_plugins_never_share_the_public_schema_when_the_administrator_is_no_superuser(home, server):
     init = ["db", "init", plain_administrator(server), "--name", name := unique("yard")]
     if server.release == OLDEST:

@@ -4,7 +4,10 @@ import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from http.cookiejar import CookieJar
+from types import SimpleNamespace
 from urllib.parse import parse_qs, urljoin, urlsplit
+from urllib.request import Request
 
 import pytest
 
@@ -78,7 +81,14 @@ def test_link_sets_a_cookie_that_scripts_and_other_sites_cannot_use(site):
     assert urljoin("/dashboard/sign-in", welcome.headers["Location"]) == "/dashboard/"
     attributes = {part.strip().lower() for part in welcome.headers["Set-Cookie"].split(";")}
     assert {"httponly", "samesite=strict"} <= attributes
-    assert attributes & {"path=/dashboard", "path=/dashboard/"}
+
+
+@pytest.mark.parametrize("prefix", ["", "/tools"])
+def test_the_cookie_is_for_the_dashboard_alone_under_whatever_path_a_proxy_serves_it(site, prefix):
+    jar, welcome = CookieJar(), Session(site).welcome
+    link = Request(f"http://127.0.0.1{prefix}/dashboard/sign-in?token=x")
+    jar.extract_cookies(SimpleNamespace(info=lambda: welcome.headers), link)
+    assert [cookie.path for cookie in jar] == [f"{prefix}/dashboard"]
 
 
 def test_link_works_once_even_when_opened_at_the_same_moment(site):

@@ -237,6 +237,17 @@ def test_a_tag_that_is_moved_back_to_what_was_installed_before_is_held(home, rep
     assert states(update(home)) == {"echo": "updated"} and pin(home, "echo") == new
 
 
+def test_installing_again_does_not_follow_a_tag_back_unless_told_to(home, repository):
+    old, new = install(home, repository, ECHO, NEWER)
+    for _ in range(2):
+        home.run("install", repository.source)
+    repository.publish(ECHO)
+    done = home.run("install", repository.source, check=False)
+    assert (done.returncode, pin(home, "echo")) == (1, new) and "older version" in done.stderr
+    home.run("install", repository.source, "--replace")
+    assert pin(home, "echo") == old
+
+
 @pytest.mark.parametrize(
     ("version", "is_pushed_first", "state"),
     [("0.0.9", False, "held"), ("0.1.0", True, "held"), ("0.1.0", False, "updated"), ("0.1.1", True, "updated")],

@@ -94,7 +94,7 @@ def test_the_official_client_does_not_notice_a_restart(home, host):
     host.stop()
     command = home.command("serve", "--http", f"127.0.0.1:{host.port}", "--only", "conformance")
     seen = run_client("across-a-restart.js", host.url, host.ada, *command)
-    assert seen["answers"] == ["Hello, Ada!"] * 2 and len(set(seen["sessions"])) == 1
+    assert seen["answers"] == ["Hello, Ada!"] * 2 and len(set(seen["sessions"])) == 1 and seen["isNotified"]
 
 
 def test_a_caller_cannot_choose_the_name_of_its_session(home, host):

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use serde_json::{Value, json};
-use toolyard::{Home, PluginInfo, PluginState};
+use toolyard::{ConfigEditor, Home, PluginInfo, PluginState};
 
 use super::{Selection, plugins};
 use crate::print::say;
@@ -10,9 +10,9 @@ pub struct Args {
     /// The client to connect
     #[arg(ignore_case = true)]
     client: Client,
-    /// Connect to a running host at this URL or address, instead of starting one on stdio
-    #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = "127.0.0.1:8080", conflicts_with_all = ["workspace", "only"])]
-    http: Option<String>,
+    /// Connect to a running host at this URL or address, instead of starting one on stdio [default: `public_url`, or 127.0.0.1:8080]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["workspace", "only"])]
+    http: Option<Option<String>>,
     #[command(flatten)]
     selection: Selection,
 }
@@ -89,7 +89,11 @@ impl Args {
         };
         let (entry, key_goes) = match &self.http {
             Some(place) => {
-                let (entry, advice) = self.client.over_http(&mcp_url(place)?);
+                let place = match place {
+                    Some(place) => place.clone(),
+                    None => ConfigEditor::of(&home).public_url()?.unwrap_or("127.0.0.1:8080".into()),
+                };
+                let (entry, advice) = self.client.over_http(&mcp_url(&place)?);
                 (entry, Some(advice))
             }
             None => (self.over_stdio(&home)?, None),

@@ -25,6 +25,7 @@ pub const KEEPALIVES: [&str; 3] = [
     "tcp_keepalives_interval=5",
     "tcp_keepalives_count=3",
 ];
+const SESSION_MODE: &str = "a connection pooler must be in session mode";
 /// How long a connection that is dropped may take to tell the server so.
 const CLOSING_TIME: Duration = Duration::from_millis(100);
 
@@ -48,7 +49,7 @@ pub struct Silence;
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
     /// It did not answer.
-    #[error(transparent)]
+    #[error("{0}; `connect_timeout` in the URL gives it longer")]
     Silent(Silence),
     /// It could not be reached, or TLS could not be prepared.
     #[error("{0}")]
@@ -65,6 +66,9 @@ pub enum ConnectError {
     /// `target_session_attrs` asks for a standby.
     #[error("it is not a standby")]
     Primary,
+    /// A pooler gives each transaction whichever session is free.
+    #[error("{SESSION_MODE}, and this one passes sessions between its clients")]
+    SharedSession,
 }
 
 impl ConnectError {
@@ -144,6 +148,20 @@ impl Address {
         Err(problem)
     }
 
+    /// Fails if `connection` is seen to have no session of its own. It would then lose its settings and locks, and run
+    /// other clients' prepared statements. A busy pooler may go unnoticed.
+    pub async fn check_session_is_own(&self, connection: &Connection, network: &Network) -> Result<(), ConnectError> {
+        // The server may allow no second connection, which says nothing about the first.
+        let Ok(other) = self.connect(network, &[], None).await else {
+            return Ok(());
+        };
+        let before = session_of(connection).await?;
+        if session_of(&other).await? == before || session_of(connection).await? != before {
+            return Err(ConnectError::SharedSession);
+        }
+        Ok(())
+    }
+
     fn mode_over(&self, distance: Distance) -> tls::Mode {
         match (distance, self.mode) {
             #[cfg(unix)]
@@ -194,7 +212,9 @@ impl Target<'_> {
         config.ssl_mode(attempt);
         config.application_name(self.address.config.get_application_name().unwrap_or("toolyard"));
         let root_certificate = self.address.root_certificate.as_deref();
-        let tls = tls::config(mode, root_certificate, self.network).map_err(ConnectError::Unreachable)?;
+        let mut tls = tls::config(mode, root_certificate, self.network).map_err(ConnectError::Unreachable)?;
+        // libpq offers this too, and `sslnegotiation=direct` is refused without it.
+        tls.alpn_protocols = vec![b"postgresql".into()];
         let tls = MakeTlsConnect::<Metered>::make_tls_connect(&mut MakeRustlsConnect::new(tls), name)
             .map_err(|error| ConnectError::Unreachable(error.into()))?;
         let allowance = socket.allowance.clone();
@@ -238,6 +258,16 @@ fn drive<T: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
     close_on_drop
 }
 
+/// The id of the server's process that runs a connection's next statement.
+async fn session_of(connection: &Connection) -> Result<i32, ConnectError> {
+    let ask = connection
+        .client
+        .query_typed_one("SELECT pg_catalog.pg_backend_pid()", &[]);
+    let answer = tokio::time::timeout(PATIENCE, ask).await;
+    let row = answer.map_err(|_| ConnectError::Silent(Silence))?;
+    Ok(row.map_err(ConnectError::Refused)?.get(0))
+}
+
 /// The driver checks `target_session_attrs` only on sockets that it opens itself.
 async fn check_role_in_replication(client: &Client, wanted: TargetSessionAttrs) -> Result<(), ConnectError> {
     if wanted == TargetSessionAttrs::Any {
@@ -256,10 +286,16 @@ async fn check_role_in_replication(client: &Client, wanted: TargetSessionAttrs) 
 
 /// What went wrong, without the server's `DETAIL`, which can quote a whole row.
 pub fn describe(error: &tokio_postgres::Error) -> String {
-    let cause = std::iter::successors(Some(error as &dyn std::error::Error), |error| (*error).source()).last();
-    error
-        .as_db_error()
-        .map_or_else(|| cause.unwrap_or(error).to_string(), |error| error.message().into())
+    let Some(refusal) = error.as_db_error() else {
+        let cause = std::iter::successors(Some(error as &dyn std::error::Error), |error| (*error).source()).last();
+        return cause.unwrap_or(error).to_string();
+    };
+    match refusal.code() {
+        &SqlState::INVALID_SQL_STATEMENT_NAME | &SqlState::DUPLICATE_PSTATEMENT => {
+            format!("{}; {SESSION_MODE}", refusal.message())
+        }
+        _ => refusal.message().into(),
+    }
 }
 
 /// Whether an error means that the server or the connection is gone, so that trying later may help.

@@ -68,7 +68,10 @@ impl Administrator {
         self.require(condition, problem, statement).await
     }
 
-    pub async fn wait_for_other_set_ups(&self) -> Result<(), SetupError> {
+    pub async fn wait_for_other_set_ups(&self, address: &Address, network: &Network) -> Result<(), SetupError> {
+        // A shared session would keep the lock after this connection has closed.
+        let checked = address.check_session_is_own(&self.connection, network).await;
+        checked.map_err(|error| SetupError::Refused(error.into()))?;
         self.run("SELECT pg_advisory_lock(hashtext('toolyard db init'))").await
     }
 

@@ -123,6 +123,9 @@ impl Database {
             holds_locks: false,
         };
         if !self.is_migrated.load(Relaxed) {
+            let backend = &connection.backend().connection;
+            let checked = self.address.check_session_is_own(backend, &self.network).await;
+            checked.map_err(unavailable)?;
             connection.migrate().await?;
             self.is_migrated.store(true, Relaxed);
         }

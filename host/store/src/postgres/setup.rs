@@ -80,7 +80,7 @@ pub async fn set_up(
 
     let server = Administrator::connect(admin, network).await?;
     // The lock is held until this connection closes, so that several set-ups may be started at once.
-    server.wait_for_other_set_ups().await?;
+    server.wait_for_other_set_ups(admin, network).await?;
     server
         .make_role(name, CLUSTER_DATABASE_COMMENT, &new_password())
         .await?;

@@ -37,6 +37,10 @@ impl Tokens {
         match *self {}
     }
 
+    pub async fn problem_with_issuer(&self) -> Option<String> {
+        match *self {}
+    }
+
     pub fn check_own(&self, _: &str, _: &Keyring) -> Option<Arc<Caller>> {
         match *self {}
     }

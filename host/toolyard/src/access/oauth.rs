@@ -160,6 +160,11 @@ impl OAuth {
         })
     }
 
+    /// Asks the issuer for its keys, and says why that fails, if it does.
+    pub async fn problem_with_issuer(&self) -> Option<String> {
+        self.keys.newest().await.err()
+    }
+
     async fn check(&self, token: &str) -> Result<Arc<Caller>, Fault> {
         let hash: [u8; 32] = Sha256::digest(token).into();
         let keys = self.keys.known().await;
@@ -199,7 +204,7 @@ impl OAuth {
         let is_key_known = header.kid.is_some() && known.iter().any(|jwk| jwk.common.key_id == header.kid);
         match self.verify(token, &header, &known) {
             Err(Fault::Signature) if !is_key_known => {
-                let newest = self.keys.newest().await.ok_or(Fault::IssuerAway)?;
+                let newest = self.keys.newest().await.map_err(|_| Fault::IssuerAway)?;
                 Ok((self.verify(token, &header, &newest)?, newest))
             }
             verified => Ok((verified?, known)),

@@ -88,6 +88,13 @@ impl Tokens {
         }
     }
 
+    pub async fn problem_with_issuer(&self) -> Option<String> {
+        match self {
+            Self::Outside(oauth) => oauth.problem_with_issuer().await,
+            Self::Own(_) => None,
+        }
+    }
+
     pub fn check_own(&self, token: &str, keyring: &Keyring) -> Option<Arc<Caller>> {
         self.issuer()?.authenticate(token, keyring)
     }

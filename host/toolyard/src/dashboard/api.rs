@@ -155,7 +155,7 @@ impl From<Error> for Refused {
             | Error::Journal(_)
             | Error::DamagedKeys { .. }
             | Error::BlankConfig(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            Error::Unconfirmed(_) | Error::NameTaken(_) => StatusCode::CONFLICT,
+            Error::Unconfirmed(_) | Error::NameTaken(_) | Error::TagWentBack(_) => StatusCode::CONFLICT,
             _ => StatusCode::BAD_REQUEST,
         };
         Self::new(status, error.to_string())
@@ -235,7 +235,7 @@ async fn logs(Extension(operator): Extension<Operator>, query: Query) -> Answer 
         limit: limit + 1,
     };
     let log = Log::of(&operator.storage.home);
-    let lines = blocking(move || log.read().map(|records| filter.apply(records))).await?;
+    let lines = blocking(move || log.read(&filter)).await?;
     let older = lines.len().saturating_sub(limit);
     reply(json!({ "logs": lines[older..], "more": older > 0 }))
 }

@@ -139,14 +139,15 @@ impl Operators {
         }
     }
 
-    /// Starts a session, and returns its `Set-Cookie`.
+    /// Starts a session, and returns its `Set-Cookie`. That names no `Path`, so the browser takes the link's folder, which
+    /// is the dashboard's under whatever path a proxy serves it.
     fn start_session(&self, is_https: bool) -> String {
         let secret = random_text();
         let mut sessions = self.sessions.lock();
         sessions.retain(|_, (started, _)| started.elapsed() < SESSION_LIFETIME);
         sessions.insert(hash(&secret), (Instant::now(), random_text()));
         format!(
-            "{}={secret}; Path=/dashboard; Max-Age={}; HttpOnly; SameSite=Strict{}",
+            "{}={secret}; Max-Age={}; HttpOnly; SameSite=Strict{}",
             self.cookie,
             SESSION_LIFETIME.as_secs(),
             if is_https { "; Secure" } else { "" }

@@ -187,6 +187,15 @@ impl std::fmt::Debug for Body {
     }
 }
 
+impl Body {
+    /// Sends this before the rest of a stream.
+    pub(super) fn after(mut self, first: &'static str) -> Self {
+        let first = stream::iter([Bytes::from_static(first.as_bytes())]);
+        self.stream = self.stream.map(|rest| first.chain(rest).boxed());
+        self
+    }
+}
+
 impl From<Bytes> for Body {
     fn from(whole: Bytes) -> Self {
         Self { whole, stream: None }

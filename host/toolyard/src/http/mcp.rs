@@ -22,6 +22,8 @@ use crate::link::{HttpHeaders, Link};
 use crate::session::{Lookup, Session, SessionId};
 use crate::{dispatch, subscription};
 
+/// The official clients try twice to reopen a stream, by default within 2.5 seconds, which a restart can outlast.
+const RETRY_EVENT: &str = "retry: 5000\n\n";
 /// Messages that may wait for a slow reader before the plugin itself has to.
 const STREAM_BUFFER: usize = 16;
 
@@ -196,11 +198,16 @@ impl Endpoint {
     ) -> Response<Body> {
         let host = self.host.clone();
         let until = host.sessions.claim_stream(&session);
+        let revision = session.state().revision;
         let (outbox, mut outgoing) = mpsc::channel(STREAM_BUFFER);
         tokio::spawn(until.run_until_cancelled_owned(async move {
             let _connection = connection;
             subscription::relay(&host, &caller, &outbox, None, &session).await
         }));
-        body::events(stream::poll_fn(move |context| outgoing.poll_recv(context)), Into::into)
+        let response = body::events(stream::poll_fn(move |context| outgoing.poll_recv(context)), Into::into);
+        match revision {
+            Some(revision) if revision.allows_empty_events() => response.map(|body| body.after(RETRY_EVENT)),
+            _ => response,
+        }
     }
 }

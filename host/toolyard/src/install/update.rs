@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use toolyard_store::blocking;
 
 use super::Installer;
+use super::pinned::{Pinned, version_of};
 use crate::catalog::{Inspector, Server, Source, Want, unmet};
 use crate::error::Error;
 use crate::fetch::Fetcher;
@@ -81,10 +82,6 @@ fn tools_of(server: Option<&Server>, prefix: &str) -> Tools {
     tools
         .map(|tool| (format!("{prefix}{}", tool.own_name), tool.definition.clone()))
         .collect()
-}
-
-fn version_of(server: &Server) -> Option<&str> {
-    server.runtime.as_ref()?.about.version.as_deref()
 }
 
 fn compare(old: Option<&Server>, new: Option<&Server>, prefix: &str) -> Value {
@@ -177,28 +174,21 @@ impl Installer {
         let new = inspector
             .examine_version(plan(), artifact.contents.clone(), artifact.policy.clone())
             .await?;
-        let old_wasm = if update.from.is_some() {
-            fetcher.component(update.from.clone()).await.ok()
-        } else {
-            None
-        };
-        let pinned = fetcher.kept_record(update.from.as_deref().unwrap_or_default()).await;
-        let old = match old_wasm.clone() {
-            Some(wasm) => {
-                let policy = pinned.as_ref().map_or(Value::Null, |pinned| pinned.policy.clone());
-                inspector.examine_version(plan(), wasm, policy).await.ok()
-            }
-            None => None,
-        };
+        let pinned = Pinned::read(inspector, plan(), fetcher, update.from.as_deref()).await;
+        update.is_older = pinned.is_newer_than(&artifact, &new);
+        let Pinned {
+            wasm: old_wasm,
+            record,
+            server: old,
+        } = pinned;
         let wanted = old.as_ref().map(|old| unmet(old, &plan())).unwrap_or_default();
         let mut more = unmet(&new, &plan());
         more.retain(|want| !wanted.iter().any(|before| want.is_within(before)));
         update.wants_more = more.into_iter().map(|want| Want::new(want, &name).what).collect();
         update.tools = compare(old.as_ref(), Some(&new), &plan().terms.prefix);
         update.version = version_of(&new).map(Into::into);
-        if let Some(pinned) = pinned {
-            update.is_older = artifact.is_older_than(version_of(&new), &pinned, old.as_ref().and_then(version_of));
-            artifact.follow(pinned);
+        if let Some(record) = record {
+            artifact.follow(record);
         }
         let needs_accepting = update.is_older || !update.wants_more.is_empty();
         match mode {

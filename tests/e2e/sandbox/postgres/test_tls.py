@@ -9,7 +9,7 @@ import pytest
 
 from support.harness import error, program, run_program
 from support.outside_servers import Authority
-from support.postgres_server import Postgres, query
+from support.postgres_server import Postgres, programs_of, query
 from support.sandboxed import configure, serve
 from support.sql_puppets import Puppet, cell
 
@@ -53,6 +53,11 @@ def test_the_defaults_and_the_hosts_own_authorities(home, tls_url, authorities, 
 @pytest.mark.parametrize("mode", ["require", "verify-full"])
 def test_a_server_without_tls_is_refused_where_tls_is_required(home, postgres, mode):
     assert "TLS" in error(Puppet.on(home, f"{postgres.database()}?sslmode={mode}").read("SELECT 1"))["message"]
+
+
+def test_tls_can_begin_without_negotiation(home, make_postgres, authorities):
+    url = make_postgres(authorities["ours"], programs_of(18)).database()
+    assert cell(Puppet.on(home, f"{url}?sslmode=require&sslnegotiation=direct").read(IS_ENCRYPTED)) is True
 
 
 def make_certificate(folder, kind):

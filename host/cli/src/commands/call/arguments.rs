@@ -24,6 +24,10 @@ fn pair(word: &str) -> Result<(String, Box<RawValue>)> {
     let (name, value) = word
         .split_once('=')
         .with_context(|| format!("`{word}` is not name=value; put a JSON object in single quotes"))?;
+    // The host never takes a string for an approval.
+    if word == "approved=true" {
+        return Ok((name.into(), to_raw_value(&true)?));
+    }
     let Some(name) = name.strip_suffix(':') else {
         return Ok((name.into(), to_raw_value(value)?));
     };

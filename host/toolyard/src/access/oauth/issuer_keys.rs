@@ -40,7 +40,8 @@ struct State {
     /// It stays the same allocation for as long as the issuer publishes the same keys.
     keys: KeySet,
     fresh_until: Option<Instant>,
-    has_failed: bool,
+    /// Why the last fetch failed, if it did.
+    problem: Option<String>,
     last_fetch: Option<Fetch>,
 }
 
@@ -67,7 +68,7 @@ impl IssuerKeys {
             if state.fresh_until.is_none_or(|until| Instant::now() < until) {
                 return state.keys.clone();
             }
-            state.has_failed
+            state.problem.is_some()
         };
         let fetch = self.start_fetch();
         if !has_failed {
@@ -76,19 +77,19 @@ impl IssuerKeys {
         self.state.lock().keys.clone()
     }
 
-    /// The keys that the issuer publishes now, or `None` if it cannot be asked.
-    pub async fn newest(self: &Arc<Self>) -> Option<KeySet> {
+    /// The keys that the issuer publishes now, or why it cannot be asked.
+    pub async fn newest(self: &Arc<Self>) -> Result<KeySet, String> {
         let asked = Instant::now();
         loop {
             let fetch = self.start_fetch();
             fetch.ended.cancelled().await;
             let state = self.state.lock();
-            if state.has_failed {
-                return None;
+            if let Some(problem) = &state.problem {
+                return Err(problem.clone());
             }
             // A fetch that was already under way may have missed a key that is only a moment old.
             if fetch.begins >= asked {
-                return Some(state.keys.clone());
+                return Ok(state.keys.clone());
             }
         }
     }
@@ -116,18 +117,24 @@ impl IssuerKeys {
     /// While the issuer cannot be reached, the old keys stay in use.
     fn keep(&self, fetched: Result<Vec<Jwk>, BoxError>) {
         let mut state = self.state.lock();
-        match &fetched {
-            Ok(keys) if **keys != *state.keys => state.keys = keys.as_slice().into(),
-            Ok(_) => {}
-            Err(_) if state.has_failed => {}
-            Err(error) => tracing::warn!(
-                "the keys of {} could not be fetched: {}",
-                self.name,
-                innermost(&**error)
-            ),
-        }
-        state.has_failed = fetched.is_err();
-        state.fresh_until = Some(Instant::now() + if state.has_failed { RETRY_PAUSE } else { FRESH_FOR });
+        let pause = match fetched {
+            Ok(keys) => {
+                if *keys != *state.keys {
+                    state.keys = keys.into();
+                }
+                state.problem = None;
+                FRESH_FOR
+            }
+            Err(error) => {
+                let problem = format!("the keys of {} could not be fetched: {}", self.name, innermost(&*error));
+                if state.problem.is_none() {
+                    tracing::warn!("{problem}");
+                }
+                state.problem = Some(problem);
+                RETRY_PAUSE
+            }
+        };
+        state.fresh_until = Some(Instant::now() + pause);
     }
 
     async fn fetch(&self) -> Result<Vec<Jwk>, BoxError> {
