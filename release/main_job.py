@@ -64,6 +64,10 @@ def check_host(home: Home) -> None:
     with home.serving() as url:
         _, written = post(url, key, "files-write", {"path": "/notes/a.txt", "content": "Hello"})
         require((notes / "a.txt").is_file(), f"a write in a granted folder gave {written}")
+        _, edited = post(url, key, "files-edit", {"path": "/notes/a.txt", "old": "lo", "new": "lo there"})
+        require((notes / "a.txt").read_text() == "Hello there", f"an edit in a granted folder gave {edited}")
+        _, found = post(url, key, "files-search", {"path": "/notes", "pattern": "there"})
+        require("a.txt" in json.dumps(found), f"a search in a granted folder gave {found}")
         _, read = post(url, key, "files-read", {"path": "/notes/a.txt"})
         require("Hello" in json.dumps(read), f"a read in a granted folder gave {read}")
         _, refused = post(url, key, "files-read", {"path": "/notes/../private.txt"})
@@ -82,6 +86,9 @@ def check_host(home: Home) -> None:
         require(post(url, key, "echo-echo", {"text": "Hello"})[0] == 401, "a revoked key was let in")
     home.run("receipts", "verify")
     run(*home.command, "--home", "backup", "receipts", "verify", cwd=home.folder, seconds=PATIENCE)
+    home.run("restore", "backup")
+    require("Beside" in home.run("call", "list_posts"), "a restored home lacks a row")
+    home.run("receipts", "verify")
 
 
 def check(command: list[str], plugin: Path) -> None:

@@ -4,6 +4,11 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+#[cfg(not(windows))]
+use std::fs::rename as rename_over;
+
+#[cfg(windows)]
+use crate::windows::rename_over;
 use crate::{SafeFile, create_folder, inherit_owner, make_private};
 
 /// Opens a private file to read and write, making it and its folder if need be. It is not opened for appending, since
@@ -32,6 +37,8 @@ pub fn replace(path: &Path, mut contents: impl io::Read) -> io::Result<()> {
         make_private(file.path())?;
     }
     io::copy(&mut contents, &mut file)?;
+    // It may be the old file, which Windows wants closed.
+    drop(contents);
     file.flush()?;
     // `sudo toolyard key create` must not lock out the user that the host runs as.
     inherit_owner(file.path())?;
@@ -43,7 +50,7 @@ pub fn replace(path: &Path, mut contents: impl io::Read) -> io::Result<()> {
     file.as_file().sync_all()?;
     // On Windows, `persist` fails while anyone has the old file open, and the standard library's rename does not.
     let (_, written) = file.keep()?;
-    fs::rename(&written, &path).inspect_err(|_| _ = fs::remove_file(&written))?;
+    rename_over(&written, &path).inspect_err(|_| _ = fs::remove_file(&written))?;
     sync_folder(folder_of(&path))
 }
 

@@ -69,7 +69,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_locked_file_can_be_read_shortened_and_replaced_and_is_seen_to_be_locked() {
+    fn a_locked_file_can_be_read_shortened_and_moved_and_is_seen_to_be_locked() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("private/file");
         lock(&path).unwrap().write_all(b"one").unwrap();
@@ -85,6 +85,7 @@ mod tests {
         try_lock_shared(&other).unwrap();
         assert!(try_lock(&open_private(&path).unwrap()).is_err());
 
+        std::fs::rename(&path, folder.path().join("moved")).unwrap();
         crate::replace(&path, &b"new"[..]).unwrap();
         assert!(!is_at(&other, &path).unwrap());
         assert_eq!(std::fs::read(&path).unwrap(), b"new");

@@ -86,7 +86,7 @@ impl Journal {
         starts: &[(String, Option<Position>)],
     ) -> Result<(), Error> {
         let changed = || Error::Changed(self.files().place_of(INDEX));
-        let mut writer = self.files().hold(INDEX).await?;
+        let mut writer = self.files().hold_replaceable(INDEX).await?;
         let mut reader = self.files().open(INDEX).await?.ok_or_else(changed)?;
         let tail_start = reader.size().saturating_sub(TAIL_BYTES);
         let tail = reader.read_at(tail_start, reader.size() - tail_start).await?;
@@ -113,7 +113,7 @@ impl Journal {
 
     /// Writes the index anew, with one record for each stream and none for those in `gone`.
     pub(crate) async fn shrink_index(&self, key: &SigningKey, gone: &HashSet<String>) -> Result<(), Error> {
-        let _hold = self.files().hold(INDEX).await?;
+        let _hold = self.files().hold_replaceable(INDEX).await?;
         let before = self.index_bytes().await?;
         let index = self.read_index(Some(key.verifying_key())).await?;
         // The first line is the journal's identity, so it stays, and its stream must stay listed with it.

@@ -32,6 +32,11 @@ pub trait SegmentStore: Send + Sync {
     /// Makes the file if need be, and waits until no other process holds it.
     async fn hold(&self, name: &str) -> Result<Box<dyn SegmentWriter>, Error>;
 
+    /// Like [`Self::hold`], for a file that its holder may [replace](Self::replace).
+    async fn hold_replaceable(&self, name: &str) -> Result<Box<dyn SegmentWriter>, Error> {
+        self.hold(name).await
+    }
+
     /// Whether some process holds the file, which means that its writer is alive.
     async fn is_held(&self, name: &str) -> Result<bool, Error>;
 

@@ -201,6 +201,8 @@ impl State {
     /// Like [`Self::permit_change`], for making, moving, linking or removing an entry of a folder.
     fn permit_entry(&mut self, fd: &Fd, path: &str, bytes: u64) -> FsResult<()> {
         self.permit_change(fd, path, bytes)?;
+        // Windows cannot move or remove a folder that is still open.
+        self.files.close_unused();
         if open::disturbs_a_database(&self.folder(fd)?.dir, path.as_ref()) {
             return self.refuse(self.database_in_use(path));
         }

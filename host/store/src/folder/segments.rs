@@ -56,6 +56,19 @@ impl SegmentStore for FolderSegments {
         .await
     }
 
+    /// Some of Windows's file systems cannot replace a file that is open, so the lock there is on another file.
+    #[cfg(windows)]
+    async fn hold_replaceable(&self, name: &str) -> Result<Box<dyn SegmentWriter>, Error> {
+        let lock = self.0.with_file_name("locks").join(name);
+        on_file(self.place_of(name), move |path| {
+            let _lock = disk::lock(&lock)?;
+            disk::open_private(path)?;
+            let path = path.into();
+            Ok(Box::new(ClosedFileWriter { path, _lock }) as _)
+        })
+        .await
+    }
+
     async fn is_held(&self, name: &str) -> Result<bool, Error> {
         on_file(self.place_of(name), |path| {
             Ok(
@@ -78,7 +91,7 @@ impl SegmentStore for FolderSegments {
         on_file(self.place_of(name), move |path| {
             let FileReader { file, hole, .. } = FileReader::open(path)?;
             (&*file).seek(SeekFrom::Start(hole + bytes))?;
-            match disk::replace(path, &*file) {
+            match disk::replace(path, file) {
                 Err(error) if disk::is_full(&error) => punch_hole(path, hole + bytes).map_err(|_| error),
                 replaced => replaced,
             }
@@ -203,5 +216,22 @@ impl SegmentWriter for FileWriter {
             Ok(true)
         })
         .await
+    }
+}
+
+/// Appends to a file that it keeps open only while it writes.
+#[cfg(windows)]
+struct ClosedFileWriter {
+    path: PathBuf,
+    _lock: File,
+}
+
+#[cfg(windows)]
+#[async_trait]
+impl SegmentWriter for ClosedFileWriter {
+    async fn append(&mut self, at: u64, bytes: Bytes, is_retry: bool) -> Result<bool, Error> {
+        let path = self.path.clone();
+        let file = Arc::new(on_file(path.clone(), disk::open_private).await?);
+        FileWriter { file, path }.append(at, bytes, is_retry).await
     }
 }

@@ -101,7 +101,9 @@ impl Request {
             .create(how.contains(OpenFlags::CREATE))
             .create_new(how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE));
         // A named pipe that takes the file's place at the last moment must not block either.
-        options.follow(follow).maybe_dir(true).nonblock(true);
+        options.follow(follow).nonblock(true);
+        // On Windows, what is opened as a possible folder cannot be renamed or removed until it is closed.
+        options.maybe_dir(before.as_ref().is_some_and(Metadata::is_dir));
         let (file, metadata) = SafeFile::open_with(before.as_ref(), || {
             cap_primitives::fs::open(&folder.dir, path, &options)
         })?;
