@@ -1,6 +1,8 @@
 //! The stdio transport: one message a line, with many requests in flight.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
@@ -19,6 +21,8 @@ pub struct Pipe {
     inbox: Arc<Inbox>,
     output: mpsc::Sender<Vec<u8>>,
     writer: AbortOnDropHandle<()>,
+    /// The writer ends a little after it is told to, and no request may be sent in between.
+    is_closed: AtomicBool,
     _reader: AbortOnDropHandle<()>,
 }
 
@@ -43,12 +47,13 @@ impl Pipe {
             inbox,
             output: sender,
             writer: AbortOnDropHandle::new(tokio::spawn(write_lines(queue, output))),
+            is_closed: AtomicBool::new(false),
             _reader: AbortOnDropHandle::new(tokio::spawn(reader.run(input))),
         }
     }
 
     pub(crate) fn is_open(&self) -> bool {
-        !self.inbox.has_ended() && !self.output.is_closed()
+        !self.is_closed.load(SeqCst) && !self.inbox.has_ended() && !self.output.is_closed()
     }
 
     /// Resolves once nothing more can be sent.
@@ -61,6 +66,7 @@ impl Pipe {
 
     /// Closes the server's input, which is how a client asks it to stop.
     pub(crate) fn close(&self) {
+        self.is_closed.store(true, SeqCst);
         self.writer.abort();
     }
 
@@ -139,5 +145,34 @@ impl Reader {
             self.inbox.listener.stray_line(&line[..start]);
         }
         self.inbox.deliver(message, None).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::LogMessage;
+
+    struct Deaf;
+
+    impl Listener for Deaf {
+        fn list_changed(&self, _: &str) {}
+        fn resource_updated(&self, _: &str) {}
+        fn logged(&self, _: LogMessage) {}
+        fn stray_line(&self, _: &str) {}
+        fn roots(&self) -> Value {
+            Value::Null
+        }
+    }
+
+    #[tokio::test]
+    async fn a_pipe_is_not_open_from_the_moment_that_it_is_closed() {
+        let (input, _server) = tokio::io::duplex(64);
+        let pipe = Pipe::new(input, tokio::io::sink(), 1024, Arc::new(Deaf), false);
+        assert!(pipe.is_open());
+        pipe.close();
+        assert!(!pipe.is_open());
     }
 }
