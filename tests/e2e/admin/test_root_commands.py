@@ -80,10 +80,18 @@ COMMANDS = {
     "prune": ["receipts", "prune", "--before", "now"],
     "serve": ["serve", *ONLY],
 }
+# Each case compiles the bundled plugins anew, since the cache's owner is tested too.
+SAMPLE = ["key create", "call"]
 
 
 @pytest.mark.parametrize("age", ["new", "used"])
-@pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
+@pytest.mark.parametrize(
+    "command",
+    [
+        pytest.param(words, id=name, marks=[] if name in SAMPLE else pytest.mark.wide)
+        for name, words in COMMANDS.items()
+    ],
+)
 def test_the_service_user_can_go_on_after_a_command_of_roots(home, command, age):
     if age == "used":
         home.key("earlier")

@@ -285,6 +285,7 @@ def test_the_pages_examples_work(configure, tmp_path):
     assert [text(server.call("sampler-setting", {"key": key})) for key in ("region", "absent")] == ["north", "null"]
 
 
+@pytest.mark.wide
 @pytest.mark.xdist_group("sdk-js")
 def test_a_component_from_jco_fetches_only_what_is_granted(home, tmp_path, tmp_path_factory, make_origin):
     jco = behaviours("js", tmp_path_factory).project / ".toolyard/tools/node_modules/@bytecodealliance/jco/dist/jco.js"

@@ -39,9 +39,10 @@ def connect():
         yield open_one
 
 
-def serve(home, request_time="10m", open_files=None):
+def serve(home, request_time="10m", open_files=None, idle_time="10m"):
     """`open_files` is the soft and hard limit that the host starts with."""
-    configure(home.drop("puppet"), f'http.request_time = "{request_time}"', puppet={"sql": True})
+    times = f'http.request_time = "{request_time}"\nhttp.idle_time = "{idle_time}"'
+    configure(home.drop("puppet"), times, puppet={"sql": True})
     if open_files:
         limit(home, "nofile", open_files)
     server = home.http("--only", "puppet", "--no-auth")
@@ -96,7 +97,7 @@ def test_out_of_descriptors_the_host_says_so_serves_those_it_has_and_recovers(ho
 
 @pytest.mark.parametrize("first", [b"", HEAD + b"Content-Length: 0\r\n\r\n"], ids=["new", "kept alive"])
 def test_an_idle_connection_is_closed(home, connect, first):
-    with connect(serve(home, "2s"), first).makefile("rb") as response:
+    with connect(serve(home, "2s", idle_time="3s" if first else "10m"), first).makefile("rb") as response:
         assert response.read().count(b"HTTP/1.1 ") == bool(first)
 
 
