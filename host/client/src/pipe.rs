@@ -151,9 +151,9 @@ impl Reader {
 #[cfg(test)]
 mod tests {
     use serde_json::Value;
+    use toolyard_protocol::notification::LogMessage;
 
     use super::*;
-    use crate::LogMessage;
 
     struct Deaf;
 
