@@ -1,6 +1,7 @@
 """Runs the main job and the journal's tests on the Arm build under qemu, and on the Windows build under Wine."""
 
 import argparse
+import os
 import shutil
 import sys
 import tempfile
@@ -32,6 +33,8 @@ def main() -> None:
     parser.add_argument("plugin", type=Path, help="the built echo.wasm")
     parser.add_argument("--only", choices=EMULATORS, help="check this target alone")
     arguments = parser.parse_args()
+    # qemu's default processor has vector extensions that are very slow to emulate, and glibc uses them.
+    os.environ.setdefault("QEMU_CPU", "neoverse-n1")
     try:
         for triple in [arguments.only] if arguments.only else EMULATORS:
             check(Platform(triple), arguments.dist, arguments.plugin)

@@ -93,6 +93,9 @@ def check_host(home: Home) -> None:
 
 def check(command: list[str], plugin: Path) -> None:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        # An emulator compiles plugins many times slower than any real machine.
+        Path(scratch, "home").mkdir()
+        Path(scratch, "home/toolyard.toml").write_text(f'[limits]\ncompile_time = "{PATIENCE}s"\n')
         check_command(command, plugin, Path(scratch), os.environ)
         check_host(Home(command, Path(scratch)))
 

@@ -97,7 +97,7 @@ def test_a_parameter_takes_its_columns_type(puppet, kind, given, expected):
     [
         ("SELECT sum(id::bigint) FROM t", 1),
         ("SELECT sum(v) FROM (VALUES (1.25), (1.25)) AS numbers (v)", "2.50"),
-        ("SELECT 2::numeric ^ 70", "1180591620717411303424.0000000000000000"),
+        ("SELECT round(2::numeric ^ 70, 16)", "1180591620717411303424.0000000000000000"),
         ("SELECT '10.0.0.0/8'::cidr::text", "10.0.0.0/8"),
         (("SELECT name FROM t WHERE id = ANY($1)", [1, 2]), "a"),
         (("SELECT name FROM t WHERE id = $1 OR up = $1 LIMIT $2", 1, 2**40), "a"),
