@@ -14,6 +14,8 @@ from workspace import ReleaseError, require
 # The host starts itself to compile a plugin, so the kernel must hand Arm programs to qemu by itself.
 EMULATORS: dict[str, list[str]] = {"aarch64-unknown-linux-gnu": [], "x86_64-pc-windows-gnu": ["wine"]}
 TESTED_CRATES = ["toolyard-disk", "toolyard-store", "toolyard-journal"]
+# Wine puts off removing a file until it is closed, so a writer there cannot see that its file has been removed.
+SKIPPED_UNDER_WINE = ["--skip", "a_removed_segment_is_reported"]
 
 
 def check(platform: Platform, dist: Path, plugin: Path) -> None:
@@ -24,7 +26,9 @@ def check(platform: Platform, dist: Path, plugin: Path) -> None:
         shutil.unpack_archive(archives[0], scratch)
         main_job.check([*emulator, str(Path(scratch, platform.archive_name, platform.program))], plugin)
     runner = f"target.{platform.triple}.runner={['env', *emulator]}"
-    print(platform.cargo("test", "--lib", "--config", runner, *(f"--package={name}" for name in TESTED_CRATES)))
+    packages = [f"--package={name}" for name in TESTED_CRATES]
+    skipped = SKIPPED_UNDER_WINE if platform.system == "windows" else []
+    print(platform.cargo("test", "--lib", "--config", runner, *packages, "--", *skipped))
 
 
 def main() -> None:
