@@ -69,7 +69,7 @@ def test_a_pooler_in_transaction_mode_is_refused_by_name(make_home, server, orde
         name = unique("yard")
         done = make_home().run("db", "init", pooler.through(server.url()), "--name", name, check=False)
         assert (done.returncode, done.stdout) == (1, "") and "session mode" in done.stderr
-        assert server.query(f"SELECT FROM pg_roles WHERE rolname = '{name}'") == []
+        assert server.query(f"SELECT 1 FROM pg_roles WHERE rolname = '{name}'") == []
 
         url = make_home().run("db", "init", server.url(), "--name", name, "--plugins", "puppet").stdout.strip()
         done = join(make_home(), pooler.through(url)).run("key", "create", "app", check=False)
