@@ -6,7 +6,7 @@ import pytest
 
 from support.doc_blocks import blocks, run_script
 from support.harness import payload, text
-from support.sdk_projects import BUILD_SECONDS, ENV, case, lend_tools
+from support.sdk_projects import BUILD_SECONDS, ENV, case, grant_what_the_guides_use, lend_tools
 
 
 @pytest.mark.parametrize(
@@ -27,13 +27,7 @@ def test_a_pages_examples_work(home, tmp_path, tmp_path_factory, origin, languag
     lend_tools(project, language, tmp_path_factory)
     (project / main).write_text("\n".join(blocks(page, language)))
     (project / test).write_text("\n".join(blocks(page, f"{language} test")))
-    (notes := tmp_path / "notes").mkdir()
-    home.drop("echo").configure(f"""[plugins.hello]
-        sql = true
-        calls = ["echo-*"]
-        net = ["{origin.url}"]
-        dirs = [{{ host = "{notes}", guest = "/notes", write = true }}]
-        config = {{ api_url = "{origin.url}" }}""")
+    grant_what_the_guides_use(home, tmp_path / "notes", origin)
     run(build)
     assert text(json.loads(run(call))) == "Hello, Ada!"
     run("\n".join(blocks(page, "sh test")), project)

@@ -7,7 +7,7 @@ import pytest
 from support.doc_blocks import blocks, example, run_script
 from support.harness import error, eventually, payload, text
 from support.mcp_wire import Client
-from support.sdk_projects import BUILD_SECONDS, ENV, backdate_rust_sdk
+from support.sdk_projects import BUILD_SECONDS, ENV, backdate_rust_sdk, grant_what_the_guides_use
 
 PAGE = "docs/guides/rust.md"
 
@@ -25,13 +25,7 @@ def write_project(home, folder):
 
 def test_the_examples_work(home, tmp_path, origin):
     build, call = write_project(home, tmp_path)
-    (notes := tmp_path / "notes").mkdir()
-    home.drop("echo").configure(f"""[plugins.hello]
-        sql = true
-        calls = ["echo-*"]
-        net = ["{origin.url}"]
-        dirs = [{{ host = "{notes}", guest = "/notes", write = true }}]
-        config = {{ api_url = "{origin.url}" }}""")
+    grant_what_the_guides_use(home, tmp_path / "notes", origin)
     assert "warning" not in run_script(f"{build} 2>&1", home, tmp_path, ENV, BUILD_SECONDS)
     assert text(json.loads(run_script(call, home, tmp_path))) == "Hello, Ada!"
 

@@ -62,3 +62,14 @@ def lend_tools(project, language, tmp_path_factory):
     for name in ("tools", "wasi", "time-zones"):
         if (fetched := behaviours(language, tmp_path_factory).project / ".toolyard" / name).exists():
             (project / ".toolyard" / name).symlink_to(fetched)
+
+
+def grant_what_the_guides_use(home, notes, origin):
+    """Gives the plugin `hello` all that the examples of each language's guide need."""
+    notes.mkdir()
+    home.drop("echo").configure(f"""[plugins.hello]
+        sql = true
+        calls = ["echo-*"]
+        net = ["{origin.url}"]
+        dirs = [{{ host = "{notes}", guest = "/notes", write = true }}]
+        config = {{ api_url = "{origin.url}" }}""")
