@@ -4,7 +4,7 @@ import { cpSync, existsSync, mkdirSync, readFileSync, realpathSync, rmSync, writ
 import { SourceMap } from "node:module";
 import { join, relative, resolve, sep } from "node:path";
 
-import { BUNDLE, inSourceTerms, ORIGINS } from "../src/stacks.js";
+import { BUNDLE, inSourceTerms, ORIGINS, OWN_LINES } from "../src/stacks.js";
 import { guestFile } from "./builtins.js";
 import { bundle, forEngine, packageOf } from "./bundling.js";
 import { EngineError, engineMessage, prepareEngine, WASI } from "./engine.js";
@@ -38,8 +38,11 @@ export async function build(output) {
   const about = { version: project.version, description: project.description };
   const { chunk, needs } = await bundleProject(main, about);
   checkPluginNeeds(needs, allowed);
-  const origins = lineOrigins(chunk.code, new SourceMap(chunk.map));
-  const code = `${await forEngine(chunk.code)}\nglobalThis.${ORIGINS} = ${JSON.stringify(JSON.stringify(origins))};\n`;
+  const { origins, ownLines } = lineOrigins(chunk.code, new SourceMap(chunk.map));
+  // It shares the bundle's first line, so that every line keeps its number.
+  const opening = `globalThis.${OWN_LINES} = ${JSON.stringify(ownLines)};`;
+  const ending = `globalThis.${ORIGINS} = ${JSON.stringify(JSON.stringify(origins))};`;
+  const code = `${opening}${await forEngine(chunk.code)}\n${ending}\n`;
   const componentize = await prepareEngine(WORLD);
   try {
     writeFileSync(output, await componentize(code));
@@ -105,21 +108,32 @@ export const { tools, about, lifecycle, resources, prompts, completions, incomin
 }
 
 /**
- * The `file:line` of each line of the bundle.
+ * The `file:line` of each line of the bundle, and the runs of lines that are the project's own.
  * @param {string} code
  * @param {SourceMap} map
  */
 function lineOrigins(code, map) {
-  /** @type {Map<string, string>} */
-  const names = new Map();
-  return code.split("\n").map((text, line) => {
+  /** @type {Map<string, { name: string, isOwn: boolean }>} */
+  const sources = new Map();
+  /** @type {[number, number][]} */
+  const ownLines = [];
+  let wasOwn = false;
+  const origins = code.split("\n").map((text, line) => {
     const entry = map.findEntry(line, text.search(/\S|$/));
     if (!("originalSource" in entry) || entry.generatedLine !== line || !entry.originalSource) return null;
-    const source = entry.originalSource;
-    if (!names.has(source)) {
-      const file = fromProject(resolve(STAGE, source));
-      names.set(source, file.startsWith(".toolyard/") ? ".toolyard/" : file.replace(/.*node_modules\//, ""));
-    }
-    return `${names.get(source)}:${entry.originalLine + 1}`;
+    const source = sources.get(entry.originalSource) ?? describeSource(entry.originalSource);
+    sources.set(entry.originalSource, source);
+    if (source.isOwn && !wasOwn) ownLines.push([line + 1, line + 1]);
+    if (source.isOwn) ownLines[ownLines.length - 1][1] = line + 1;
+    wasOwn = source.isOwn;
+    return `${source.name}:${entry.originalLine + 1}`;
   });
+  return { origins, ownLines };
+}
+
+/** @param {string} source A file, as the source map names it. */
+function describeSource(source) {
+  const file = fromProject(resolve(STAGE, source));
+  if (file.startsWith(".toolyard/")) return { name: ".toolyard/", isOwn: false };
+  return { name: file.replace(/.*node_modules\//, ""), isOwn: !packageOf(file) };
 }

@@ -3,6 +3,18 @@
 export const BUNDLE = "bundle.js";
 /** The global that the build adds to the bundle: JSON with the `file:line` of each of its lines. */
 export const ORIGINS = "toolyardOrigins";
+/** The global that the build puts first in a plugin's bundle: the first and last of each run of the project's lines. */
+export const OWN_LINES = "toolyardOwnLines";
+
+/**
+ * Whether the function that made `stack` was called by the project's own code, and not by a package's.
+ * @param {string} stack
+ * @param {[number, number][]} ownLines
+ */
+export function isCalledByProject(stack, ownLines) {
+  const line = Number(/bundle\.js:(\d+):\d+$/.exec(stack.split("\n")[1] ?? "")?.[1]);
+  return ownLines.some(([first, last]) => first <= line && line <= last);
+}
 
 /**
  * Leaves out the frames of the SDK and of the generated bindings, too.

@@ -240,7 +240,12 @@ def test_node_fs_moves_and_removes_files(serve, tmp_path):
             id="sockets",
         ),
         case("python", "import toolyard; toolyard.Context().config()", ["runs during the build"], id="early config"),
-        case("js", "crypto.randomUUID();", ["runs during the build", "main.js:{line}"], id="early randomness"),
+        case(
+            "js",
+            "try { console.log(Math.random()); } catch ({ message }) { console.error(message); crypto.randomUUID(); }",
+            ["runs during the build", "move Math.random()", "move crypto.randomUUID()", "main.js:{line}"],
+            id="early randomness",
+        ),
         case("js", "let broken = ;", ["main.js:{line}"], id="syntax"),
     ],
 )

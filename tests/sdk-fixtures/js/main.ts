@@ -91,9 +91,9 @@ plugin.registerTool("chatter", reads, (_, ctx) => {
 
 plugin.registerTool("touch", reads, (_, ctx) => ctx.resourceUpdated("fixture://readme"));
 
-// As packages do: it draws as it loads, and keeps the function.
+// Packages may draw during the build, and may keep the function.
+lodash.random(1, true);
 const { random } = Math;
-random();
 plugin.registerTool("dice", reads, () => ({ random: [`${random()}`, crypto.randomUUID()], now: Date.now() / 1000 }));
 
 plugin.registerTool("nap", reads, async () => {

@@ -9,6 +9,7 @@ import "./web.js";
 
 import { now } from "wasi:clocks/monotonic-clock@0.2.12";
 
+import { isCalledByProject, OWN_LINES } from "../stacks.js";
 import { MAKE_REGEXP, makeRegExp } from "../unicode.js";
 import { fetch } from "./fetch.js";
 import { cancelAll, withEngineTurns } from "./loop.js";
@@ -23,10 +24,13 @@ let buildSeed = 1;
 /** @type {bigint | undefined} */
 let origin;
 
-// The build has no source of randomness, yet many packages draw a number as they load. Leaving the engine's generator
-// untouched until a call also means that each instance seeds its own.
+// A number that is drawn during the build is the same in every instance. The project may draw none, but packages may,
+// since many make a harmless id as they load. Leaving the engine's generator untouched until a call means that each
+// instance seeds its own.
 Math.random = () => {
   if (!isBuilding) return engineRandom();
+  const ownLines = Reflect.get(globalThis, OWN_LINES);
+  if (ownLines && isCalledByProject(new Error().stack ?? "", ownLines)) needInstance("Math.random()");
   look();
   buildSeed = (buildSeed * 48271) % 2147483647;
   return buildSeed / 2147483647;
