@@ -125,9 +125,14 @@ def touch(ctx: Context) -> None:
     ctx.notify_resource_updated("fixture://readme")
 
 
+GENERATOR = random.Random()
+KEPT_DRAWS = [random.random, random.Random().random, GENERATOR.random]
+
+
 @plugin.tool(read_only=True)
 def dice() -> dict[str, object]:
-    return {"random": [str(random.random()), uuid.uuid4()], "now": time.time()}
+    drawn = [random.random(), GENERATOR.getrandbits(64), uuid.uuid4(), *(draw() for draw in KEPT_DRAWS)]
+    return {"random": [str(each) for each in drawn], "now": time.time()}
 
 
 @plugin.tool(read_only=True)

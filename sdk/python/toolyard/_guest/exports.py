@@ -16,7 +16,7 @@ from .._errors import ToolError
 from .._json import encode
 from .._plugin import Plugin
 from ..http import Response
-from . import adapters, exchange, files, sockets, staging, wire
+from . import adapters, exchange, files, randomness, sockets, staging, wire
 from .imports import Imports, LogHandler, well_formed
 
 __all__ = ["About", "Completions", "IncomingHandler", "Lifecycle", "Prompts", "Resources", "Tools"]
@@ -36,7 +36,8 @@ files.install()
 sockets.refuse()
 adapters.install()
 _project = staging.receive_project()
-_offerings = _load()._offerings
+with randomness.watching():
+    _offerings = _load()._offerings
 staging.finish()
 _host.installed = Imports()
 
@@ -59,6 +60,7 @@ def _fail(error: BaseException) -> NoReturn:
 
 
 def _result(work: Callable[..., str | None], *arguments: object) -> str | None:
+    randomness.reseed()
     try:
         text = work(*arguments)
         return text and well_formed(text)
@@ -69,6 +71,7 @@ def _result(work: Callable[..., str | None], *arguments: object) -> str | None:
 
 
 def _reply(work: Callable[[str, str], str], name: str, detail: str) -> Any:
+    randomness.reseed()
     try:
         return Reply_Done(well_formed(work(name, detail)))
     except InputRequired as waiting:
@@ -120,6 +123,7 @@ class Completions:
 
 class IncomingHandler:
     def handle(self, request: Any, out: Any) -> None:
+        randomness.reseed()
         try:
             response = _offerings.route(wire.receive(request))
             answer = wire.prepare(response)
