@@ -11,7 +11,7 @@ from typing import Any
 
 from toolyard._archive import pack
 
-from . import packages, sockets
+from . import contents, packages, sockets
 from .componentize import Componentize
 from .folders import CACHE, PACKAGES, SDK, TIME_ZONES, TOOLS, WASI, WORK
 from .report import BuildError, say
@@ -28,9 +28,6 @@ world guest {{
     export wasi:http/incoming-handler@{WASI_VERSION};
 }}
 """
-_NOT_DATA = ("pyproject.toml", "README.md", "uv.lock", "poetry.lock")
-_IN_A_HOME = ("toolyard.toml", "keys.json", "switches.json", "secrets", "plugins", "data", "cache", "replaced")
-_MOST_NAMED = 10
 
 
 def main(output: str, waits: bool) -> int:
@@ -58,9 +55,13 @@ def build(output: Path, waits: bool) -> None:
             if not run.is_waiting():
                 run = None
 
-        sources, project = _find_sources(), _read_project()
+        sources, pyproject = _find_sources(), _read_pyproject()
+        project = pyproject.get("project", {})
+        chosen = contents.choose(sources, pyproject, output)
         _fetch_dependencies(project)
-        _stage_project(stage, sources, project, output)
+        _stage_project(stage, sources, chosen, project)
+        for line in chosen.summary():
+            say(line)
         for warning in sockets.warnings(stage / "project", PACKAGES):
             say(f"warning: {warning}")
         say("Building the component")
@@ -89,14 +90,14 @@ def _find_sources() -> Path:
     raise BuildError(f"{Path.cwd()} has no main.py or src/main.py, where the plugin is defined")
 
 
-def _read_project() -> dict[str, Any]:
+def _read_pyproject() -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         sys.path.append(str(TOOLS))
         import tomli as tomllib
     try:
-        return dict(tomllib.loads(Path("pyproject.toml").read_text("utf-8")).get("project", {}))
+        return dict(tomllib.loads(Path("pyproject.toml").read_text("utf-8")))
     except ValueError as error:
         raise BuildError(f"pyproject.toml: {error}") from None
 
@@ -128,42 +129,21 @@ def _stage_sdk(stage: Path) -> None:
     (stage / "wit/world.wit").write_text(WORLD)
 
 
-def _stage_project(stage: Path, sources: Path, project: dict[str, Any], output: Path) -> None:
-    """Copies the code and its data, so that virtual environments, tests and homes stay out of the component."""
+def _stage_project(stage: Path, sources: Path, chosen: contents.Contents, project: dict[str, Any]) -> None:
+    staged, handover = stage / "project", stage / "sdk/handover"
 
-    def is_left_out(path: Path) -> bool:
-        is_test = path.parent == sources and (path.name == "tests" or path.match("test_*.py"))
-        is_tooling = path.name.startswith(".") or path.name in ("__pycache__", "node_modules")
-        is_built = path.suffix == ".wasm" or path.resolve() == output.resolve()
-        return is_test or is_tooling or is_built or (path / "pyvenv.cfg").exists() or _belongs_to_a_home(path)
+    def place(path: Path, folder: Path) -> Path:
+        target = folder / path.relative_to(sources)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        return target
 
-    def ignore(folder: str, names: list[str]) -> list[str]:
-        return [name for name in names if is_left_out(Path(folder, name))]
-
-    staged = stage / "project"
-    shutil.copytree(sources, staged, ignore=ignore, ignore_dangling_symlinks=True, dirs_exist_ok=True)
+    for path in chosen.code + chosen.data:
+        shutil.copy2(path, place(path, staged))
+    # Only their names, so that the build can tell when the top level needs one.
+    for path in chosen.left_out:
+        place(path, handover / "left-out").touch()
     # Python trusts bytecode by its source's size and time in seconds, which a quick edit can leave the same.
     shutil.rmtree(CACHE / "bytecode/0", ignore_errors=True)
-    pack(str(staged), str(stage / "sdk/handover/project"), lambda path: path not in _NOT_DATA)
-    _name_data_files(staged)
+    pack(str(staged), str(handover / "project"))
     about = {key: project[key] for key in ("version", "description") if key in project}
-    (stage / "sdk/handover/about.json").write_text(json.dumps(about))
-
-
-def _belongs_to_a_home(path: Path) -> bool:
-    """A home holds keys and secrets. It may be inside the project, or be the project's own folder."""
-
-    def is_home(folder: Path) -> bool:
-        return any((folder / marker).exists() for marker in ("toolyard.toml", "data/journal"))
-
-    is_code = (path / "__init__.py").exists()
-    return not is_code and (is_home(path) or path.name in _IN_A_HOME and is_home(path.parent))
-
-
-def _name_data_files(staged: Path) -> None:
-    """Whoever gets the component can read these, so its author should know of them."""
-    paths = (path.relative_to(staged).as_posix() for path in staged.rglob("*") if path.is_file())
-    names = sorted(path for path in paths if not path.endswith(".py") and path not in _NOT_DATA)
-    if names:
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        say(f"Including the project's files {', '.join(names[:_MOST_NAMED])}{more}")
+    (handover / "about.json").write_text(json.dumps(about))

@@ -44,7 +44,8 @@ def test_a_waiting_build_takes_the_project_as_it_is_when_told(home, project, wai
     # No dependency brings `tzdata` here, so the zone is one of those that every plugin has.
     answer = """import six, zoneinfo; return f'{six.__version__} {zoneinfo.ZoneInfo("Asia/Tokyo")}'"""
     edit(project / "main.py", 'return f"Hello, {name}!"', answer)
-    # Only the first is the plugin's. The rest are a hidden file, a home in the project, and the project as a home.
+    edit(project / "pyproject.toml", "include = []", 'include = ["*.txt"]')
+    # Only the first is asked for. The rest are a hidden file, a home in the project, and the project as a home.
     for name in ("words.txt", ".env", "home/toolyard.toml", "home/keys.json", "toolyard.toml", "secrets/token"):
         (project / name).parent.mkdir(exist_ok=True)
         (project / name).touch()

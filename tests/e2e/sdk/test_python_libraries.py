@@ -38,7 +38,8 @@ def site(tmp_path_factory):
         closed = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         urls = (plain.url, secure.url, untrusted.url, closed)
         server = serve(home, component, *urls, settings=f'network.ca = "{ours.path}"')
-        yield SimpleNamespace(said=said, server=server, plain=plain, secure=secure, untrusted=untrusted, closed=closed)
+        origins = {"plain": plain, "secure": secure, "untrusted": untrusted, "closed": closed}
+        yield SimpleNamespace(component=component, said=said, server=server, **origins)
 
 
 @pytest.fixture
@@ -62,6 +63,21 @@ def test_the_build_warns_only_of_sockets_and_names_the_projects_data(site):
     [warning] = [line for line in site.said.splitlines() if line.startswith("warning")]
     assert "imports `socket`" in warning
     assert "Including the project's files late/greeting.txt\n" in site.said
+    assert "Leaving out credentials.json, drafts/unannounced.md, private-ledger.csv; " in site.said
+
+
+def test_a_file_that_was_left_out_says_how_to_include_it(call):
+    seen = payload(call("left_out"))
+    assert seen["found"] == [True, ["unannounced.md"]]
+    for when, kind in [("early", "RuntimeError"), ("late", "FileNotFoundError")]:
+        for failure in seen[when]:
+            assert failure.startswith(kind) and "credentials.json" in failure
+            assert "`include` under [tool.toolyard] in pyproject.toml" in failure
+
+
+def test_the_component_has_no_trace_of_a_file_that_was_left_out(site):
+    component = site.component.read_bytes()
+    assert b"for the component" not in component and b"private-ledger" not in component
 
 
 @each_client

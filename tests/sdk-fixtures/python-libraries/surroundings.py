@@ -20,6 +20,28 @@ import pytz
 
 GREETING = Path(__file__).parent / "late/greeting.txt"
 OPENED_EARLY = GREETING.open()
+CREDENTIALS = Path(__file__).with_name("credentials.json")
+
+
+def failure_of(read) -> str:
+    try:
+        return repr(read())
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+
+
+LEFT_OUT_READS = [
+    CREDENTIALS.read_text,
+    lambda: os.open(CREDENTIALS, os.O_RDONLY),
+    lambda: pkgutil.get_data("late", "../credentials.json"),
+    lambda: (importlib.resources.files("late") / "../credentials.json").read_bytes(),
+]
+EARLY_FAILURES = [failure_of(read) for read in LEFT_OUT_READS]
+FOUND_EARLY = [CREDENTIALS.is_file(), [path.name for path in CREDENTIALS.with_name("drafts").glob("*.md")]]
+
+
+def left_out() -> dict:
+    return {"found": FOUND_EARLY, "early": EARLY_FAILURES, "late": [failure_of(read) for read in LEFT_OUT_READS]}
 
 
 def offsets(zone: str, at: datetime) -> list[str]:
@@ -90,4 +112,5 @@ async def use_a_socket(how: str, port: int) -> None:
     uses[how]()
 
 
-TOOLS = [offsets, own_files, misuse_own_file, import_late, look_around_then_fail, make_a_temporary_file, use_a_socket]
+TOOLS = [offsets, own_files, left_out, misuse_own_file, import_late]
+TOOLS += [look_around_then_fail, make_a_temporary_file, use_a_socket]

@@ -18,10 +18,15 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
 from .._archive import File, Folder
+from . import callers
 
 _MODIFIED = 1_000_000_000
 _mounts: dict[str, Folder] = {}
 _is_sealed = False
+# During the build, a real folder with an empty file for each that was left out. Their names stay out of the memory.
+_left_out: str | None = None
+_HOW_TO_INCLUDE = "add it to `include` under [tool.toolyard] in pyproject.toml"
+_LISTING_MODULES = ("os", "glob", "pathlib", "shutil")
 
 
 class _Place(NamedTuple):
@@ -34,9 +39,16 @@ class _Place(NamedTuple):
         raise OSError(number, problem or os.strerror(number), self.path)
 
     def existing(self) -> File | Folder:
-        if self.node is None:
+        if self.node is not None:
+            return self.node
+        if self.in_project() is None:
             self.fail(errno.ENOENT)
-        return self.node
+        self.fail(errno.ENOENT, f"No such file in the plugin (if the project has it, {_HOW_TO_INCLUDE})")
+
+    def in_project(self) -> str | None:
+        """Its path below the project's folder, if it is there."""
+        top, _, below = os.path.normpath(os.fsdecode(self.path)).lstrip("/").partition("/")
+        return below if f"/{top}" == callers.PROJECT else None
 
     def folder(self) -> Folder:
         node = self.existing()
@@ -198,10 +210,37 @@ class _Replacement:
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         place = _locate(arguments[0] if arguments else named.get(self._keyword))
-        if place is None or not (_is_sealed or self._is_reading(place, arguments, named)):
+        if place is None:
+            return self._real(*arguments, **named)
+        if whole := self._with_left_out(place):
+            place = whole
+        elif not (_is_sealed or self._is_reading(place, arguments, named)):
             return self._real(*arguments, **named)
         named.pop(self._keyword, None)
         return self._own(place, *arguments[1:], **named)
+
+    def _with_left_out(self, place: _Place) -> _Place | None:
+        """The top level finds the files that were left out, and fails if it opens one.
+
+        If it did not find them, a glob or a test for an optional file would quietly build a different plugin.
+        """
+        if _left_out is None or (below := place.in_project()) is None:
+            return None
+        stand_in = f"{_left_out}/{below}"
+        if not os.path.exists(stand_in):
+            return None
+        if os.path.isfile(stand_in):
+            if self._own in (_open, _open_descriptor):
+                # Not an OSError, which code such as configparser's takes to mean that there is no such file.
+                raise RuntimeError(
+                    f"the project's {below} is not built into the plugin; if all who get the plugin may read it, "
+                    f"{_HOW_TO_INCLUDE}"
+                )
+            return _Place(place.path, File(b"", 0))
+        if self._own in (_listdir, _Scan) and (place.node is None or callers.is_project(through=_LISTING_MODULES)):
+            names: Folder = {entry.name: {} if entry.is_dir() else File(b"", 0) for entry in os.scandir(stand_in)}
+            return _Place(place.path, names | (place.node if isinstance(place.node, dict) else {}))
+        return _Place(place.path, {}) if place.node is None else None
 
     def _is_reading(self, place: _Place, arguments: tuple[Any, ...], named: dict[str, Any]) -> bool:
         """A file that a module opens during the build may be read later, when a real one would be gone."""
@@ -214,10 +253,17 @@ def mount(path: str, folder: Folder) -> None:
     _mounts[path.removeprefix("/")] = folder
 
 
+def note_left_out(folder: str) -> None:
+    global _left_out
+    _left_out = folder
+
+
 def install() -> None:
     """Runs before the plugin is imported, since a module may keep a function that it imports by name."""
     opening = _Replacement(open, _open, "file")
     vars(builtins)["open"] = vars(io)["open"] = vars(tokenize)["_builtin_open"] = opening
+    # Loaders read through this one, as for `pkgutil.get_data`.
+    vars(sys.modules["_io"])["open"] = opening
     vars(os.path)["expanduser"] = _expand_user
     functions: dict[str, Callable[..., Any]] = {
         "stat": _stat,
@@ -239,9 +285,8 @@ def install() -> None:
 
 def seal() -> None:
     """Stops all use of the build's real folders. Until now imports have used them, for the sake of their bytecode."""
-    global _is_sealed
-    _is_sealed = True
-    vars(sys.modules["_io"])["open"] = open
+    global _is_sealed, _left_out
+    _is_sealed, _left_out = True, None
     vars(sys.modules["posix"]).update(stat=os.stat, listdir=os.listdir)
 
     # A frame can name any file, such as a template's, and the host would take a look at it for a refused read.

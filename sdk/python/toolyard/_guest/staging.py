@@ -8,8 +8,9 @@ import time
 from .._archive import load, pack
 from .._json import Object, decode
 from . import files
+from .callers import PROJECT
 
-STANDARD_LIBRARY, PROJECT, SDK, PACKAGES, TIME_ZONES, CACHE = "/python", "/0", "/1", "/2", "/3", "/4"
+STANDARD_LIBRARY, SDK, PACKAGES, TIME_ZONES, CACHE = "/python", "/1", "/2", "/3", "/4"
 # The driver's messages and archives for this one build.
 _HANDOVER = f"{SDK}/handover"
 _STANDARD_ARCHIVE = f"{CACHE}/standard-library"
@@ -23,7 +24,6 @@ def prepare() -> None:
     if not os.path.exists(_STANDARD_ARCHIVE):
         pack(STANDARD_LIBRARY, _STANDARD_ARCHIVE, lambda path: path not in _USELESS)
     # componentize-py imports these after the plugin, when the real files are out of reach.
-    importlib.import_module("random")
     for package in ("imports", "exports"):
         for name in os.listdir(f"/world/wit_world/{package}"):
             if name.endswith(".py") and name != "__init__.py":
@@ -41,6 +41,7 @@ def receive_project() -> Object:
         time.sleep(0.05)
     importlib.invalidate_caches()
     files.mount(PROJECT, load(f"{_HANDOVER}/project"))
+    files.note_left_out(f"{_HANDOVER}/left-out")
     files.mount(PACKAGES, load(f"{CACHE}/packages"))
     with open(f"{_HANDOVER}/about.json") as file:
         return dict(decode(file.read()))
