@@ -34,6 +34,6 @@ end
 function done(summary, latency)
   local errors = summary.errors
   local wrong = threads[1]:get("wrong") + errors.status + errors.connect + errors.read + errors.write + errors.timeout
-  print(string.format('{"per_second":%f,"median_us":%d,"p99_us":%d,"wrong":%d}',
-    summary.requests / summary.duration * 1e6, latency:percentile(50), latency:percentile(99), wrong))
+  print(string.format('{"calls":%d,"per_second":%f,"median_us":%d,"p99_us":%d,"wrong":%d}',
+    summary.requests, summary.requests / summary.duration * 1e6, latency:percentile(50), latency:percentile(99), wrong))
 end

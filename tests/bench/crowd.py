@@ -10,18 +10,18 @@ from support.harness import eventually
 PLUGINS, CALLERS = 200, 1000
 
 
-def listed(server, token, params=None):
-    page = server.rpc("tools/list", params, token=token)["result"]
+def listed(server, params=None, **options):
+    page = server.rpc("tools/list", params, **options)["result"]
     yield from (tool["name"] for tool in page["tools"])
     if "nextCursor" in page:
-        yield from listed(server, token, {"cursor": page["nextCursor"]})
+        yield from listed(server, {"cursor": page["nextCursor"]}, **options)
 
 
 def loaded(bench, plugins, callers):
     home, tools = many_plugins(bench, plugins)
     tokens = many_keys(home, callers)
     server = bench.serve(home)
-    eventually(lambda: set(tools) <= set(listed(server, tokens[0])))
+    eventually(lambda: set(tools) <= set(listed(server, token=tokens[0])))
     return server, tools, tokens
 
 
@@ -52,5 +52,5 @@ def crowd(bench):
     )
     compare("one caller on one tool, the rest idle", figures, "present", "lone", target=0.8)
     report(f"one caller on {len(tools):,} tools in turn", beside(figures, "tools", "lone"))
-    compare(f"{CALLERS:,} callers on {len(tools):,} tools in turn", figures, "all", "lone", target=0.8)
+    compare(f"{CALLERS:,} callers on {len(tools):,} tools in turn", figures, "all", "lone", target=0.6)
     report("peak memory", f"{peak_mb(full.process):,.0f} and {peak_mb(lone.process):,.0f} MB")

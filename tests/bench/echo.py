@@ -14,7 +14,6 @@ from measure import (
     compare,
     drive_stdio,
     in_turns,
-    on_core,
     peak_mb,
     report,
     resident_mb,
@@ -124,12 +123,11 @@ def busy(bench):
 
 
 def embedded(bench):
-    def trial(*home):
-        with on_core(0):
-            return json.loads(
-                subprocess.check_output([TARGET / "release/examples/time_call", GUESTS / "echo.wasm", *home])
-            )
+    def trial(threads, has_a_home):
+        command = [TARGET / "release/examples/time_call", GUESTS / "echo.wasm", str(threads)]
+        return lambda: json.loads(subprocess.check_output(command + [bench.path("home")] * has_a_home))
 
-    figures = in_turns(bare=trial, journaled=lambda: trial(bench.path("home")))
-    report("a direct call, the guest's work included", f"{figures['bare']['micros']:.1f} µs")
-    report("the same with a home and its journal", f"{figures['journaled']['micros']:.1f} µs")
+    for label, has_a_home in [("with no home", False), ("with a home and its journal", True)]:
+        figures = in_turns(one=trial(1, has_a_home), two=trial(2, has_a_home))
+        report(f"a direct call, {label}", f"{1e6 / figures['one']['per_second']:.1f} µs")
+        report("  two threads beside one", beside(figures, "two", "one"))

@@ -14,6 +14,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
+import added_costs  # noqa: E402
 import bundled  # noqa: E402
 import cluster  # noqa: E402
 import component_servers  # noqa: E402
@@ -42,6 +43,9 @@ BENCHMARKS = {
     "sizes": echo.sizes,
     "busy": echo.busy,
     "embedded": echo.embedded,
+    "small-file": added_costs.small_file,
+    "large-write": added_costs.large_write,
+    "edits": added_costs.edits,
     "start": startup.start,
     "idle": startup.idle,
     "crowd": crowd.crowd,

@@ -85,6 +85,20 @@ pub fn overwrite(path: &Path, text: &str) -> io::Result<()> {
     file.sync_all()
 }
 
+/// Whether this is known to be on ext4, XFS, Btrfs, F2FS or tmpfs. Others may ask a server or a program about any file.
+pub fn is_on_a_local_file_system(file: &File) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        const LOCAL: [u32; 5] = [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010, 0x0102_1994];
+        rustix::fs::fstatfs(file).is_ok_and(|system| LOCAL.contains(&(system.f_type as u32)))
+    }
+    #[cfg(not(target_os = "linux"))]
+    {
+        _ = file;
+        false
+    }
+}
+
 /// Makes the names in a folder durable.
 pub fn sync_folder(path: &Path) -> io::Result<()> {
     if cfg!(unix) {

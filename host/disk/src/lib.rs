@@ -9,12 +9,15 @@ mod ownership;
 mod stamp;
 #[cfg(windows)]
 mod windows;
+mod writers;
 
 pub use error::{AtPath, FileError};
 pub use files::{
-    entries, is_full, open_private, overwrite, read_text, real_path, remove_tree, replace, sync_folder, unless_missing,
+    entries, is_full, is_on_a_local_file_system, open_private, overwrite, read_text, real_path, remove_tree, replace,
+    sync_folder, unless_missing,
 };
 pub use locks::lock;
 pub use open_databases::{DatabaseInUse, SafeFile, read};
 pub use ownership::{create_folder, inherit_owner, make_private};
 pub use stamp::Stamp;
+pub use writers::is_being_written;

@@ -1,5 +1,6 @@
 //! Telling whether a file has changed, without opening it.
 
+use std::fs::Metadata;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -18,15 +19,21 @@ pub struct Stamp {
 impl Stamp {
     /// Reads a file's stamp, or returns `None` if there is no such file.
     pub fn of(path: &Path) -> Option<Self> {
+        path.metadata().ok().map(Self::from)
+    }
+}
+
+impl From<Metadata> for Stamp {
+    fn from(metadata: Metadata) -> Self {
         #[cfg(unix)]
         use std::os::unix::fs::MetadataExt;
-        path.metadata().ok().map(|metadata| Self {
+        Self {
             size: metadata.len(),
             modified: metadata.modified().ok(),
             #[cfg(unix)]
             inode: metadata.ino(),
             #[cfg(unix)]
             changed: (metadata.ctime(), metadata.ctime_nsec()),
-        })
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! Bounded reading and copy-free writing of JSON text.
 
+mod canonical;
 mod outline;
 
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
+pub use canonical::Canonical;
 use indexmap::IndexMap;
 pub use outline::Outline;
 use serde::Serialize;

@@ -1,6 +1,6 @@
 //! Where a guest with folders runs. A slow disk must not stall the runtime's threads, and handing each use of
 //! a file to another thread costs more than the use itself. So the guest moves there as a whole, at its first
-//! use of a file, and comes back when it next has to wait for something else.
+//! use of a file that could wait, and comes back when it next has to wait for something else.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ const GRACE: Duration = Duration::from_millis(100);
 enum Place {
     #[default]
     Runtime,
-    /// It is suspended, and asks to go on where it may block.
+    /// It asks to go on where it may block.
     Leaving,
     Thread,
     /// Its call has ended without it.
@@ -35,13 +35,18 @@ impl DiskThread {
         *self.0.lock() == Place::Thread
     }
 
+    /// Has the guest moved when it is next suspended.
+    pub fn ask(&self) {
+        self.go(Place::Runtime, Place::Leaving);
+    }
+
     /// Resolves on a thread that may block. Only work that [`Self::drive`] runs can wait for this.
     pub async fn enter(&self) {
         poll_fn(|_| {
             if self.may_block() {
                 return Poll::Ready(());
             }
-            self.go(Place::Runtime, Place::Leaving);
+            self.ask();
             Poll::Pending
         })
         .await;

@@ -157,10 +157,20 @@ impl Gate {
     /// Like [`Self::confirm`], for a use of files, which may then block.
     pub async fn confirm_for_files(&self) -> Result<(), Failure> {
         self.confirm().await?;
+        self.enter_disk_thread().await;
+        Ok(())
+    }
+
+    pub async fn enter_disk_thread(&self) {
         if let Some(thread) = &self.disk_thread {
             thread.enter().await;
         }
-        Ok(())
+    }
+
+    pub fn ask_for_disk_thread(&self) {
+        if let Some(thread) = &self.disk_thread {
+            thread.ask();
+        }
     }
 
     pub fn may_block(&self) -> bool {

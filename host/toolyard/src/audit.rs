@@ -4,17 +4,20 @@
 //! difference, so an edit by hand is found too, and several hosts record it once between them.
 
 mod in_force;
+mod queued;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
+pub(crate) use queued::QueuedChanges;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toolyard_journal::{StateRecorder, Writer};
 use toolyard_protocol::json::ObjectWriter;
-use toolyard_store::{Document, Lock, Store};
+use toolyard_store::{Document, Edit, Lock, Store};
 
 use crate::author::Author;
 use crate::error::Error;
@@ -30,8 +33,10 @@ const CLUSTER_AND_OWN_SECTIONS: (&[&str], &[&str]) = SECTIONS.split_at(2);
 const PATIENCE: Duration = Duration::from_secs(1);
 
 type Section = BTreeMap<String, Value>;
+type SectionNames = &'static [&'static str];
 
-#[derive(Default, Deserialize, Serialize)]
+/// The note of what was last recorded.
+#[derive(Clone, Default, Deserialize, Serialize)]
 struct Recorded {
     version: u32,
     /// Keeps the hashes of private settings from being guessed.
@@ -39,6 +44,9 @@ struct Recorded {
     /// The identity of the journal that has these sections, so that a new journal is given them again.
     journal: Option<String>,
     sections: BTreeMap<String, Section>,
+    /// Until then, some host has the entries for later changes in its queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    claimed_until: Option<Timestamp>,
 }
 
 /// What a running host knows beyond the home's files.
@@ -84,7 +92,7 @@ async fn record_in_own_stream(storage: Storage, author: Author) -> Result<(), Er
     // If this were cut off between the journal and the note of it, the changes would be journaled twice.
     uninterrupted(async move {
         let writer = Writer::start(storage.journal())?;
-        let recorded = record_as(&storage, &writer, None, &author).await;
+        let recorded = record_as(&storage, &writer, &author).await;
         writer.close().await;
         recorded
     })
@@ -114,7 +122,7 @@ pub(crate) fn warn_unrecorded(error: &Error) {
 }
 
 /// Each store that keeps a part of what was last recorded, with its sections.
-fn stores_with_sections(storage: &Storage) -> Vec<(Arc<dyn Store>, &'static [&'static str])> {
+fn stores_with_sections(storage: &Storage) -> Vec<(Arc<dyn Store>, SectionNames)> {
     if !storage.is_in_cluster() {
         return vec![(storage.store.clone(), &SECTIONS)];
     }
@@ -129,68 +137,137 @@ fn parse(text: Option<&str>) -> Option<Recorded> {
     serde_json::from_str(text?).ok()
 }
 
-/// Journals whatever has changed and has no known author. For a running host, that includes the plugins' code.
-pub(crate) async fn record(storage: &Storage, writer: &Writer, served: Option<&Served>) -> Result<(), Error> {
-    let _locks = lock_changes(storage).await;
-    record_as(storage, writer, served, &Author::file()).await
-}
-
-/// Journals whatever has changed, as this author's doing.
-pub(crate) async fn record_as(
+/// Journals whatever has changed and has no known author, for a running host. That includes the plugins' code.
+pub(crate) async fn record_for_host(
     storage: &Storage,
     writer: &Writer,
     served: Option<&Served>,
-    author: &Author,
+    queued: &QueuedChanges,
 ) -> Result<(), Error> {
-    // Each try that failed would leave the same entries in the queue once more.
-    if writer.is_failing() {
-        writer.sync().await?;
-    }
-    for (store, sections) in stores_with_sections(storage) {
-        let edit = store.edit(Document::Recorded).await?;
-        if let Some(recorded) = record_sections(storage, writer, served, sections, author, parse(edit.text())).await? {
-            edit.save(json!(recorded).to_string()).await?;
-        }
-    }
-    Ok(())
+    let _locks = lock_changes(storage).await;
+    let recording = Recording {
+        storage,
+        writer,
+        served,
+        author: &Author::file(),
+        queued: Some(queued),
+    };
+    recording.run().await
 }
 
-/// Returns what to keep as recorded, if that has changed.
-async fn record_sections(
-    storage: &Storage,
-    writer: &Writer,
-    served: Option<&Served>,
-    sections: &[&str],
-    author: &Author,
-    mut stored: Option<Recorded>,
-) -> Result<Option<Recorded>, Error> {
-    let journal = storage.journal_for_calls().identity().await?;
-    let in_another_journal = stored.take_if(|stored| stored.journal != journal);
-    let mut before = stored.unwrap_or_else(|| Recorded {
-        version: VERSION,
-        salt: hex::encode(rand::random::<[u8; 16]>()),
-        ..Recorded::default()
-    });
-    let mut now = before.read_afresh(storage, served, sections).await;
-    // A journal that starts anew gets all that is in force, and also what has gone since the last one.
-    for (section, mut items) in in_another_journal.unwrap_or_default().sections {
-        if let Some(now) = now.sections.get(&section) {
-            items.retain(|name, _| !now.contains_key(name));
-            before.sections.insert(section, items);
+/// Journals whatever has changed, as this author's doing, with a writer that is closed soon after.
+pub(crate) async fn record_as(storage: &Storage, writer: &Writer, author: &Author) -> Result<(), Error> {
+    let recording = Recording {
+        storage,
+        writer,
+        served: None,
+        author,
+        queued: None,
+    };
+    recording.run().await
+}
+
+/// One try at journaling changes.
+struct Recording<'a> {
+    storage: &'a Storage,
+    writer: &'a Writer,
+    served: Option<&'a Served>,
+    author: &'a Author,
+    /// Only a host has this, since only its writer goes on trying.
+    queued: Option<&'a QueuedChanges>,
+}
+
+impl Recording<'_> {
+    async fn run(&self) -> Result<(), Error> {
+        for (store, sections) in stores_with_sections(self.storage) {
+            let mut edit = store.edit(Document::Recorded).await?;
+            let mut stored = parse(edit.text()).unwrap_or_default();
+            if let Some(next) = self.queued.and_then(|queued| queued.take(sections, &stored)) {
+                self.confirm(edit, sections, stored, next).await?;
+                edit = store.edit(Document::Recorded).await?;
+                stored = parse(edit.text()).unwrap_or_default();
+            }
+            if stored.is_claimed() {
+                return Err(Error::Conflict(
+                    "a running host could not write the journal, and will record the change when it can".into(),
+                ));
+            }
+            if self.writer.is_failing() {
+                self.writer.sync().await?;
+            }
+            if let Some(next) = self.queue_differences(sections, &stored).await? {
+                self.confirm(edit, sections, stored, next).await?;
+            }
         }
+        Ok(())
     }
-    if append_differences(writer, &before, &now, author) == 0 {
-        return Ok(None);
-    }
-    writer.sync().await?;
-    now.journal = storage.journal_for_calls().identity().await?;
-    // A file that cannot be read has not taken effect, so its section stays as it was.
-    for (section, items) in before.sections {
-        if sections.contains(&&*section) {
-            now.sections.entry(section).or_insert(items);
+
+    /// Returns what to keep as recorded, if that has changed.
+    async fn queue_differences(&self, sections: &[&str], stored: &Recorded) -> Result<Option<Recorded>, Error> {
+        let journal = self.storage.journal_for_calls().identity().await?;
+        let is_of_this_journal = !stored.salt.is_empty() && stored.journal == journal;
+        let mut anew = Recorded {
+            version: VERSION,
+            salt: hex::encode(rand::random::<[u8; 16]>()),
+            ..Recorded::default()
+        };
+        let basis = if is_of_this_journal { stored } else { &anew };
+        let mut now = basis.read_afresh(self.storage, self.served, sections).await;
+        let before = if is_of_this_journal {
+            stored
+        } else {
+            // A journal that starts anew gets all that is in force, and also what has gone since the last one.
+            for (section, items) in &stored.sections {
+                if let Some(now) = now.sections.get(section) {
+                    let mut gone = items.clone();
+                    gone.retain(|name, _| !now.contains_key(name));
+                    anew.sections.insert(section.clone(), gone);
+                }
+            }
+            &anew
+        };
+        if append_differences(self.writer, before, &now, self.author) == 0 {
+            return Ok(None);
         }
+        // A file that cannot be read has not taken effect, so its section stays as it was.
+        for (section, items) in &before.sections {
+            if sections.contains(&&**section) {
+                now.sections.entry(section.clone()).or_insert_with(|| items.clone());
+            }
+        }
+        Ok(Some(now))
     }
-    Ok(Some(now))
+
+    /// Waits for the queued entries to be written, and then saves `next` as the note in place of `stored`.
+    async fn confirm(
+        &self,
+        edit: Box<dyn Edit>,
+        sections: SectionNames,
+        mut stored: Recorded,
+        mut next: Recorded,
+    ) -> Result<(), Error> {
+        let written = async {
+            self.writer.sync().await?;
+            self.storage.journal_for_calls().identity().await
+        };
+        let confirmed = match written.await {
+            Ok(journal) => {
+                next.journal = journal;
+                edit.save(json!(next).to_string()).await.map_err(Error::from)
+            }
+            Err(error) => {
+                if self.queued.is_some() {
+                    stored.claim();
+                    _ = edit.save(json!(stored).to_string()).await;
+                }
+                Err(error.into())
+            }
+        };
+        if let (Err(_), Some(queued)) = (&confirmed, self.queued) {
+            queued.remember(sections, &stored, next);
+        }
+        confirmed
+    }
 }
 
 /// Tells a cluster what the journal that was copied into it has recorded, so that no key is added twice.
@@ -215,7 +292,9 @@ impl StateRecorder for Storage {
     type Error = Error;
 
     async fn record_afresh(&self, writer: &Writer) -> Result<(), Error> {
-        record(self, writer, None).await?;
+        let locks = lock_changes(self).await;
+        record_as(self, writer, &Author::file()).await?;
+        drop(locks);
         let mut sections = BTreeMap::new();
         for (store, _) in stores_with_sections(self) {
             sections.extend(

@@ -97,12 +97,12 @@ fn databases_elsewhere(home: &Home, root: &Path) -> Vec<LeftOut> {
         }),
         SqlConfig::None | SqlConfig::Own | SqlConfig::Share(_) => None,
     };
-    let plugins = Config::read(home).unwrap_or_default().plugins;
+    let plugins = &Config::read(home).unwrap_or_default().plugins;
     plugins
-        .into_iter()
+        .iter()
         .filter_map(|(plugin, config)| {
             Some(LeftOut {
-                plugin,
+                plugin: plugin.clone(),
                 database: elsewhere(&config.sql)?,
             })
         })

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use toolyard_disk::Stamp;
+use toolyard_disk::{Stamp, is_being_written};
 
 /// Changes that have been seen, and those that have taken effect. A request that comes between
 /// the two waits, so that a grant taken away is gone for the very next call.
@@ -16,18 +16,20 @@ pub(crate) struct Changes {
     handled: AtomicU64,
     progress: watch::Sender<()>,
     arrived: Notify,
-    poller: Option<Mutex<FilePoller>>,
+    poller: Option<FilePoller>,
 }
 
 impl Changes {
     /// Starts with one change, which stands for the first reading. Each request checks `files` for further changes.
     pub fn pending(files: impl IntoIterator<Item = PathBuf>) -> Self {
         let files: Vec<_> = files.into_iter().map(|file| (file.clone(), Stamp::of(&file))).collect();
-        let poller = (!files.is_empty()).then(|| {
-            Mutex::new(FilePoller {
-                polled: Instant::now(),
-                files,
-            })
+        let poller = (!files.is_empty()).then(|| FilePoller {
+            started: Instant::now(),
+            due: AtomicU64::new(0),
+            files: Mutex::new(PolledFiles {
+                stamps: files,
+                unfinished: None,
+            }),
         });
         let changes = Self {
             seen: 0.into(),
@@ -50,17 +52,20 @@ impl Changes {
         self.arrived.notify_one();
     }
 
+    /// Has it count as a change when the program that is writing `file` closes it.
+    pub fn expect_closing(&self, file: PathBuf) {
+        if let Some(poller) = &self.poller {
+            poller.files.lock().unfinished = Some(file);
+        }
+    }
+
     pub async fn next(&self) {
         self.arrived.notified().await;
     }
 
     pub fn seen(&self) -> u64 {
         if let Some(poller) = &self.poller {
-            // The lock is held while reporting, so that no other request passes in between.
-            let mut poller = poller.lock();
-            if poller.poll() {
-                self.report();
-            }
+            poller.poll(|| self.report());
         }
         self.seen.load(SeqCst)
     }
@@ -87,23 +92,44 @@ impl Changes {
 
 /// The system's report of an edit can come after the next request, so requests also look at the files themselves.
 struct FilePoller {
-    polled: Instant,
-    files: Vec<(PathBuf, Option<Stamp>)>,
+    started: Instant,
+    /// When the files are next looked at, in nanoseconds since `started`. Until then, requests take no lock.
+    due: AtomicU64,
+    files: Mutex<PolledFiles>,
+}
+
+struct PolledFiles {
+    stamps: Vec<(PathBuf, Option<Stamp>)>,
+    unfinished: Option<PathBuf>,
 }
 
 impl FilePoller {
     /// Less than it takes to save a file and then send a call.
     const PAUSE: Duration = Duration::from_micros(250);
 
-    /// Whether any file has changed since the last look.
-    fn poll(&mut self) -> bool {
-        let now = Instant::now();
-        if now - self.polled < Self::PAUSE {
-            return false;
+    /// Calls `report` if any file has changed since the last look.
+    fn poll(&self, report: impl FnOnce()) {
+        let now = self.started.elapsed();
+        let is_due = || now.as_nanos() as u64 >= self.due.load(SeqCst);
+        if !is_due() {
+            return;
         }
-        self.polled = now;
-        let mut has_changed = false;
-        for (file, known) in &mut self.files {
+        let mut files = self.files.lock();
+        if is_due() {
+            if files.have_changed() {
+                report();
+            }
+            // This comes last, so that no other request passes before the change is reported.
+            self.due.store((now + Self::PAUSE).as_nanos() as u64, SeqCst);
+        }
+    }
+}
+
+impl PolledFiles {
+    fn have_changed(&mut self) -> bool {
+        let closed = self.unfinished.take_if(|file| is_being_written(file) != Some(true));
+        let mut has_changed = closed.is_some();
+        for (file, known) in &mut self.stamps {
             let stamp = Stamp::of(file);
             has_changed |= stamp != *known;
             *known = stamp;

@@ -30,12 +30,14 @@ pub(crate) use http::{AnonymousConfig, Auth, HttpConfig, OAuthConfig, Origin, Tl
 pub use launch::RuntimeKind;
 pub(crate) use launch::Text;
 pub(crate) use narrow::keep_revocations;
+use parking_lot::Mutex;
 pub use plugin::Approval;
 pub(crate) use plugin::{Approve, DirConfig, GRANT_KEYS, PluginConfig, Recorded, SecretConfig};
 pub use secret::SecretBinding;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 pub(crate) use settings::PluginEdit;
+use sha2::{Digest, Sha256};
 pub(crate) use sign_in::{SecretSource, SignInConfig};
 use sources::SourcePrefix;
 pub(crate) use sources::{SourceConfig, reader_in, registry_name, web_url};
@@ -142,8 +144,22 @@ impl Config {
         Ok(Self { written, ..config })
     }
 
-    pub fn read(home: &Home) -> Result<Self, Error> {
-        Self::parse(&ConfigFile::of(home).text()?, &home.config_file().display().to_string())
+    /// Like [`Self::parse`]. One change to a home reads the same text many times over, so the last result is kept.
+    pub fn parse_shared(text: &str, file: &str) -> Result<Arc<Self>, Error> {
+        static LAST: Mutex<Option<([u8; 32], Arc<Config>)>> = Mutex::new(None);
+        let digest = Sha256::digest(text).into();
+        // The lock is held while parsing, so that those who want the same text wait for it.
+        let mut last = LAST.lock();
+        if let Some((_, config)) = last.as_ref().filter(|(known, _)| *known == digest) {
+            return Ok(config.clone());
+        }
+        let config = Arc::new(Self::parse(text, file)?);
+        *last = Some((digest, config.clone()));
+        Ok(config)
+    }
+
+    pub fn read(home: &Home) -> Result<Arc<Self>, Error> {
+        Self::parse_shared(&ConfigFile::of(home).text()?, &home.config_file().display().to_string())
     }
 
     /// What no grant may expose: the home's own files and secrets, and to a writer also the code and

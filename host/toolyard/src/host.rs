@@ -90,7 +90,7 @@ impl Host {
             seals: Seals::new(storage.as_ref()),
             sessions: Sessions::new(storage.as_ref()),
             tasks: Tasks::new(storage.as_ref()),
-            budgets: Budgets::new(&config.limits),
+            budgets: Budgets::new(settings.host_limits(&config)),
             hooks: settings.hooks.clone(),
             _in_use: in_own_files.and_then(|storage| Presence(&storage.home).mark_in_use()),
             storage: storage.clone(),

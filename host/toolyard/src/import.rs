@@ -164,6 +164,9 @@ impl Installer {
         }
         if !restored.is_empty() {
             text.save()?;
+            // The copies hold tokens, and are of no more use.
+            let folder = config.backups(&self.storage.home);
+            disk::remove_tree(&folder).at(&folder)?;
         }
         Ok(restored)
     }

@@ -14,6 +14,14 @@ use crate::scope::Scope;
 use crate::storage::Storage;
 use crate::token::random_text;
 
+/// The table of the sign-ins to remote servers.
+pub(crate) const SIGN_INS_TABLE: &str = "server_sign_ins";
+
+/// What that table calls a user.
+pub(crate) fn sign_in_owner(user: &str) -> String {
+    format!("user:{user}")
+}
+
 /// What a new key may do.
 #[derive(Clone, Debug)]
 pub struct NewKey {
@@ -148,26 +156,60 @@ impl Keys {
         audit::attributed(&self.storage, edit_keys(&*self.storage.store, add)).await
     }
 
-    /// Deletes the key with this name.
+    /// Deletes the key with this name. If it was its user's last, their sign-ins to remote servers end too.
     pub async fn revoke(&self, name: &str) -> Result<(), Error> {
-        let remove = |keys: &mut Vec<Key>| {
-            if keys.iter().all(|key| key.name != name) {
+        self.remove(|keys| {
+            keys.iter().position(|key| key.name == name).ok_or_else(|| {
                 let nearest = suggestion(name, keys.iter().map(|key| &*key.name));
-                return Err(Error::NotFound(format!("there is no key named `{name}`{nearest}")));
-            }
-            keys.retain(|key| key.name != name);
-            Ok(())
-        };
-        audit::attributed(&self.storage, edit_keys(&*self.storage.store, remove)).await
+                Error::NotFound(format!("there is no key named `{name}`{nearest}"))
+            })
+        })
+        .await
     }
 
     /// Deletes the key with this id, and never a newer one that has taken its name.
     pub(crate) async fn revoke_id(&self, id: &str) -> Result<(), Error> {
-        let remove = |keys: &mut Vec<Key>| {
+        self.remove(|keys| {
             let place = keys.iter().position(|key| key.id == id);
-            keys.remove(place.ok_or_else(|| Error::NotFound("that key has been revoked already".into()))?);
-            Ok(())
+            place.ok_or_else(|| Error::NotFound("that key has been revoked already".into()))
+        })
+        .await
+    }
+
+    async fn remove(&self, find: impl FnOnce(&[Key]) -> Result<usize, Error>) -> Result<(), Error> {
+        let remove = |keys: &mut Vec<Key>| {
+            let found = &keys[find(keys)?];
+            let (name, user) = (found.name.clone(), found.user.clone());
+            keys.retain(|key| key.name != name);
+            Ok(Some(user).filter(|user| keys.iter().all(|key| key.user != *user)))
         };
-        audit::attributed(&self.storage, edit_keys(&*self.storage.store, remove)).await
+        let without_keys = audit::attributed(&self.storage, edit_keys(&*self.storage.store, remove)).await?;
+        // A provider's user goes on calling with its tokens, and had a key only to sign in to servers.
+        if let Some(user) = without_keys.filter(|user| !user.starts_with("oauth:"))
+            && let Err(error) = self.end_sign_ins(&user).await
+        {
+            tracing::warn!(
+                "if {user} has signed in to a remote server, end that with `toolyard logout NAME --user {user}`: {error}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Whoever is next given a key with this user id must not get the last holder's accounts with it.
+    async fn end_sign_ins(&self, user: &str) -> Result<(), Error> {
+        let mut records = match self.storage.store.edit_records(SIGN_INS_TABLE).await {
+            Err(toolyard_store::Error::NoSqlite) => return Ok(()),
+            records => records?,
+        };
+        let delete = "DELETE FROM server_sign_ins WHERE owner = ?1 RETURNING server";
+        let ended = records.query(delete, vec![(&*sign_in_owner(user)).into()]).await?;
+        records.commit().await?;
+        for row in &ended {
+            audit::record_event(&self.storage, "server_signed_out", row.text(0)?, |entry| {
+                entry.value("user", user);
+            })
+            .await;
+        }
+        Ok(())
     }
 }

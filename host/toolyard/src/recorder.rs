@@ -8,7 +8,7 @@ use toolyard_journal::{Counted, Writer};
 use toolyard_protocol::json::ObjectWriter;
 
 use crate::audit;
-use crate::audit::Served;
+use crate::audit::{QueuedChanges, Served};
 use crate::error::Error;
 use crate::metrics::Metrics;
 use crate::storage::Storage;
@@ -19,6 +19,7 @@ pub(crate) struct Recorder {
     pub metrics: Arc<Metrics>,
     /// The last try to journal changes failed, and said so.
     has_unrecorded: AtomicBool,
+    queued_changes: QueuedChanges,
 }
 
 impl Recorder {
@@ -29,6 +30,7 @@ impl Recorder {
                 .transpose()?,
             metrics: Arc::default(),
             has_unrecorded: AtomicBool::new(false),
+            queued_changes: QueuedChanges::default(),
         })
     }
 
@@ -48,7 +50,7 @@ impl Recorder {
     /// Journals whatever has changed in the keys, the config and the plugins' code.
     pub async fn record_changes(&self, storage: &Storage, served: Option<Served>) {
         let Some(journal) = &self.journal else { return };
-        let recorded = audit::record(storage, journal, served.as_ref()).await;
+        let recorded = audit::record_for_host(storage, journal, served.as_ref(), &self.queued_changes).await;
         let had_failed = self.has_unrecorded.swap(recorded.is_err(), Relaxed);
         if let Err(error) = recorded
             && !had_failed

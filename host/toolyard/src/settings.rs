@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use toolyard_sandbox::{Compiler, HostLimits};
 
@@ -39,15 +40,16 @@ pub(crate) type SdkFiles = fn() -> Vec<(String, Vec<u8>)>;
 
 impl Settings {
     /// This blocks.
-    pub fn read_config(&self) -> Result<Config, Error> {
-        let mut config = match (&self.config, &self.home) {
-            (None, Some(home)) => Config::read(home)?,
-            (text, _) => Config::parse(text.as_deref().unwrap_or_default(), "the config")?,
-        };
-        if let Some(limits) = &self.limits {
-            config.limits = limits.clone();
+    pub fn read_config(&self) -> Result<Arc<Config>, Error> {
+        match (&self.config, &self.home) {
+            (None, Some(home)) => Config::read(home),
+            (text, _) => Config::parse(text.as_deref().unwrap_or_default(), "the config").map(Arc::new),
         }
-        Ok(config)
+    }
+
+    /// The application's limits for the host, or else those of `config`.
+    pub fn host_limits<'a>(&'a self, config: &'a Config) -> &'a HostLimits {
+        self.limits.as_ref().unwrap_or(&config.limits)
     }
 
     /// The home with the store that `config` names, if there is a home.
@@ -60,7 +62,7 @@ impl Settings {
 
     /// Like [`Self::open_storage`], for work that needs a home. This blocks.
     pub fn required_storage(&self) -> Result<Storage, Error> {
-        self.open_storage(&self.read_config()?)?.ok_or(Error::NoHome)
+        self.open_storage(&*self.read_config()?)?.ok_or(Error::NoHome)
     }
 
     /// What no grant may expose to a reader, or to a writer.
@@ -88,5 +90,5 @@ impl Settings {
 
 /// A home's `[limits]`, if they can be read. A slip elsewhere in its config is no reason to refuse. This blocks.
 pub(crate) fn limits_of(home: &Home) -> Option<HostLimits> {
-    Config::read(home).ok().map(|config| config.limits)
+    Config::read(home).ok().map(|config| config.limits.clone())
 }

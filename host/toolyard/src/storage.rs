@@ -43,7 +43,7 @@ impl Storage {
         if !ConfigFile::of(home).text()?.contains("cluster") {
             return Ok(Self::in_folder(home));
         }
-        Self::for_config(home, &Config::read(home)?)
+        Self::for_config(home, &*Config::read(home)?)
     }
 
     pub(crate) fn for_config(home: &Home, config: &Config) -> Result<Self, Error> {

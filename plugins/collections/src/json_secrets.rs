@@ -6,7 +6,6 @@ use toolyard_sdk::{Error, Result, Value};
 use crate::collection::{Collection, Column};
 use crate::filter::Filter;
 use crate::kind::Kind;
-use crate::operand::Operand;
 use crate::privacy::{SECRET_PAIRS, is_secret_column};
 use crate::sample;
 
@@ -152,46 +151,24 @@ fn has_a_sign(collection: &Collection, text: &str) -> String {
     format!("({})", tests.join(" OR "))
 }
 
-/// What must be done before a column is compared.
-#[derive(PartialEq)]
-enum Precaution {
-    None,
-    /// It is for JSON, so all of it is searched for secrets.
-    Search,
-    /// It is a large column of other text, which is not worth searching each time.
-    PassOverJson,
-}
-
-fn precaution(collection: &Collection, column: &Column) -> Result<Precaution> {
-    if !column.may_hold_secrets {
-        return Ok(Precaution::None);
-    } else if column.is_computed {
-        return Ok(Precaution::PassOverJson);
+/// Refuses a column that holds secrets, since comparing it again and again would spell them out.
+pub fn refuse_comparing(collection: &Collection, column: &Column) -> Result<()> {
+    // The column that a total comes from has been looked into.
+    if !column.may_hold_secrets || column.is_computed {
+        return Ok(());
     } else if column.kind == Kind::Json {
-        return Ok(Precaution::Search);
+        return refuse_if_secret(collection, column, "true");
     }
     let is_json = |cell: &Cell| matches!(cell, Cell::Text(text) if looks_like_json(text));
     let sample = sample::take(collection, column)?;
     // A column that is mostly null has not shown what it holds.
-    Ok(
-        if sample.values.iter().any(is_json) || sample.values.is_empty() && sample.is_partial {
-            Precaution::Search
-        } else if sample.is_partial {
-            Precaution::PassOverJson
-        } else {
-            Precaution::None
-        },
-    )
-}
-
-/// Refuses a column that holds secrets, since comparing it again and again would spell them out.
-pub fn refuse_comparing(collection: &Collection, column: &Column) -> Result<()> {
-    match precaution(collection, column)? {
-        Precaution::None => Ok(()),
-        Precaution::Search => refuse_if_secret(collection, column, "true"),
-        // The column that a total comes from has been looked into, and a key is shown to whoever names it.
-        Precaution::PassOverJson if column.is_computed || is_key(collection, column) => Ok(()),
-        Precaution::PassOverJson => refuse_if_secret(collection, column, &may_start_json(collection, column)),
+    if sample.values.iter().any(is_json) || sample.values.is_empty() && sample.is_partial {
+        refuse_if_secret(collection, column, "true")
+    } else if sample.is_partial && !is_key(collection, column) {
+        refuse_if_secret(collection, column, &may_start_json(collection, column))
+    } else {
+        // The sample was the whole column, or it is a key, which is shown to whoever names it.
+        Ok(())
     }
 }
 
@@ -220,15 +197,6 @@ fn may_start_json(collection: &Collection, column: &Column) -> String {
     format!("({})", tests.join(" OR "))
 }
 
-/// The `condition` on a column, made so that it cannot spell out a secret, or else a refusal.
-pub fn guard(operand: &Operand, condition: impl FnOnce() -> Result<String>) -> Result<String> {
-    match precaution(operand.collection, operand.column)? {
-        Precaution::None => condition(),
-        Precaution::Search => refuse_if_secret(operand.collection, operand.column, "true").and_then(|()| condition()),
-        Precaution::PassOverJson => Ok(past_stray_json(operand, &condition()?)),
-    }
-}
-
 /// Looks into the caller's rows that meet `among`.
 fn refuse_if_secret(collection: &Collection, column: &Column, among: &str) -> Result<()> {
     let filter = Filter::new(collection)?;
@@ -250,24 +218,6 @@ fn refuse_if_secret(collection: &Collection, column: &Column, among: &str) -> Re
         "`{}` {why}, so it can be compared only with null; the operator can list it under `expose`",
         column.name
     )))
-}
-
-/// JSON that could hold a secret meets no condition. Only rows that do meet `condition` pay for this.
-fn past_stray_json(operand: &Operand, condition: &str) -> String {
-    let Operand { collection, sql, .. } = operand;
-    let text = format!("CAST({sql} AS TEXT)");
-    let code_of_first = if collection.is_on_postgres { "ascii" } else { "unicode" };
-    let starts = "\t\n\r \"[{"
-        .bytes()
-        .map(|code| code.to_string())
-        .collect::<Vec<_>>()
-        .join(", ");
-    let is_suspect = format!(
-        "{text} COLLATE {} LIKE '%{{%:%' AND {}",
-        collection.by_bytes(),
-        has_a_sign(collection, &text)
-    );
-    format!("({condition} AND CASE WHEN {code_of_first}({text}) IN ({starts}) THEN NOT ({is_suspect}) ELSE true END)")
 }
 
 #[cfg(test)]

@@ -140,10 +140,10 @@ impl<'a> Operand<'a> {
             ("eq" | "ne", _) => is_json(value),
             _ => true,
         };
-        if !is_probing {
-            return self.test(operator, value, params);
+        if is_probing {
+            json_secrets::refuse_comparing(self.collection, self.column)?;
         }
-        json_secrets::guard(self, || self.test(operator, value, params))
+        self.test(operator, value, params)
     }
 
     fn test(&self, operator: &str, value: &Value, params: &mut Params) -> Result<String> {

@@ -8,7 +8,7 @@ use sources::Sources;
 use toolyard_sdk::serde_json::Map;
 use toolyard_sdk::{Error, Result, ToolOutput, Value, json};
 
-use crate::collection::Collection;
+use crate::collection::{Collection, Column};
 use crate::filter::{self, Filter, SortKey};
 use crate::kind::Kind;
 use crate::operand::Operand;
@@ -189,6 +189,11 @@ impl<'s, 'a> Selection<'s, 'a> {
             return Err(Error::invalid(
                 "`group` takes columns and periods; put totals in `select`",
             ));
+        }
+        let is_grouped_by =
+            |source, column: &Column| selected.iter().chain(&others).any(|item| item.is(source, column));
+        for item in selected.iter().filter(|item| item.adds_up) {
+            sources.check_counted_once(item.source, &item.origin.name, is_grouped_by)?;
         }
         Ok(Self {
             sources,

@@ -20,7 +20,10 @@ use crate::field::{Id, Moment};
 
 /// Every table's key is `created_at`, in microseconds and made unique. Each index ends with
 /// the key, so one index serves a list's filter, its time range, its order and its cursor.
-const MIGRATIONS: [&str; 1] = [include_str!("rules/schema.sql")];
+const MIGRATIONS: [&str; 2] = [
+    include_str!("rules/schema.sql"),
+    include_str!("rules/earlier_payments.sql"),
+];
 
 pub fn migrate() -> Result<()> {
     sql::migrate("commerce", &MIGRATIONS)

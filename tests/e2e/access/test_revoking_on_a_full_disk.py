@@ -1,5 +1,7 @@
 """Taking a right away needs no room on the disk."""
 
+import json
+
 import pytest
 
 from support.harness import eventually
@@ -41,7 +43,35 @@ def test_a_running_host_obeys_each_revocation_and_journals_them_once_there_is_ro
 
     small.disk.free()
     eventually(lambda: small.entries("--kind", "key_removed"))
+    server.stop()
     assert [entry["name"] for entry in small.entries("--kind", "key_removed")] == ["stolen"]
+    assert damage(small) == []
+
+
+@pytest.mark.parametrize("hosts", [1, 2])
+def test_a_change_that_waited_in_a_hosts_queue_is_journaled_once(small, hosts):
+    # These are more entries than the last block of a segment has room for.
+    names = [f"stolen-{number}" for number in range(30)]
+    laptop, *_ = map(small.key, ["laptop", *names])
+    servers = [small.http(*ONLY) for _ in range(hosts)]
+    for server in servers:
+        said(read(server, LIST, token=laptop))
+    eventually(lambda: len(small.entries("--kind", "tool_call")) == hosts)
+
+    small.disk.fill()
+    keys = small.path / "keys.json"
+    stored = json.loads(keys.read_text())
+    stored["keys"] = [key for key in stored["keys"] if key["name"] == "laptop"]
+    with keys.open("r+") as file:
+        file.write(json.dumps(stored).ljust(keys.stat().st_size))
+    eventually(lambda: all("could not be journaled" in server.log for server in servers))
+
+    small.disk.free()
+    small.key("spare")
+    eventually(lambda: "spare" in [entry["name"] for entry in small.entries("--kind", "key_added")])
+    for server in servers:
+        server.stop()
+    assert sorted(entry["name"] for entry in small.entries("--kind", "key_removed")) == sorted(names)
     assert damage(small) == []
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import sqlite3
+import subprocess
+import time
 
 import pytest
 
@@ -109,3 +111,28 @@ def test_a_backup_goes_only_to_an_empty_place_outside_the_home(home, tmp_path, p
 def test_a_clusters_home_is_sent_to_postgresqls_own_tools(cluster, tmp_path):
     done = cluster.home().run("backup", tmp_path / "backup", check=False)
     assert done.returncode == 1 and "pg_dump" in done.stderr
+
+
+@pytest.mark.parametrize("mode", ["wal", "delete"])
+def test_a_servers_database_is_copied_whole_while_it_is_written(home, tmp_path, mode):
+    inside = "data/servers/mine/homes/shared/state.db"
+    (home.path / inside).parent.mkdir(parents=True)
+    with contextlib.closing(sqlite3.connect(home.path / inside, isolation_level=None)) as database:
+        database.executescript(f"""
+            PRAGMA journal_mode = {mode};
+            PRAGMA synchronous = off;
+            PRAGMA wal_autocheckpoint = 1;
+            CREATE TABLE pages (id INTEGER PRIMARY KEY, round, filler);
+            WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < 5000)
+                INSERT INTO pages SELECT n, 0, zeroblob(3000) FROM up;
+        """)
+        with subprocess.Popen(home.command("backup", tmp_path / "backup")) as backup:
+            # The writer stops after a while, so that a slow machine gets its quiet moment too.
+            for _ in range(500):
+                if backup.poll() is None:
+                    database.execute("UPDATE pages SET round = round + 1 WHERE id IN (1, 5000)")
+                    time.sleep(0.001)
+    assert backup.returncode == 0
+    with contextlib.closing(sqlite3.connect(tmp_path / "backup" / inside)) as copy:
+        (first,), (last,) = copy.execute("SELECT round FROM pages WHERE id IN (1, 5000)")
+    assert first == last

@@ -111,3 +111,13 @@ def test_a_backup_is_refused_while_a_running_host_holds_settings_that_the_file_h
     logged(server, "empty or missing")
     done = home.run("backup", tmp_path / "backup", check=False)
     assert done.returncode == 1 and "empty or missing" in done.stderr and not (tmp_path / "backup").exists()
+
+
+def test_the_first_half_of_a_config_is_not_applied_and_the_whole_is_at_once(config, server):
+    with config.open("w") as file:
+        print("[plugins.puppet]", file=file, flush=True)
+        assert_strict(server)
+        logged(server, "is still writing")
+        print('approve = "writes"', file=file, flush=True)
+        assert_strict(server)
+    assert "puppet-read" in server.tools() and code(write(server)) == "APPROVAL_REQUIRED"

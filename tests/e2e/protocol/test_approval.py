@@ -1,5 +1,7 @@
 """Approval by a person, through a client that can ask one."""
 
+import json
+
 import pytest
 
 from support.harness import MODERN, REVISIONS, error, text
@@ -94,4 +96,11 @@ def test_no_argument_can_hide_another_from_the_person(home, done):
     asked = Client(serve(home, "stdio"), MODERN, CAN_ANSWER).call("puppet-show", arguments)
     shown = asked["inputRequests"][KEY]["params"]["message"]
     assert len(shown) < 5000 and "\u202e" not in shown
-    assert all(part in shown for part in ["99000 more characters", "950 more items", "in sight"])
+    assert all(part in shown for part in ["cannot see here", "99000 more characters", "950 more items", "in sight"])
+
+
+def test_the_person_sees_all_of_arguments_of_a_usual_size(home, done):
+    arguments = {"script": " " * 20_000 + "rm -r notes", "many": list(range(1000))}
+    asked = Client(serve(home, "stdio"), MODERN, CAN_ANSWER).call("puppet-show", arguments)
+    question, shown = asked["inputRequests"][KEY]["params"]["message"].split("\n\n", 1)
+    assert (question, json.loads(shown)) == ("Allow this call to puppet-show?", arguments)

@@ -113,7 +113,7 @@ def test_a_server_is_moved_and_moved_back(home, user):
     [backup] = home.path.glob("data/imports/*/*")
     assert (backup.read_text(), backup.stat().st_mode & 0o777) == (before, 0o600)
     run_as(user, home, IMPORT, "sh undo")
-    assert file.read_text() == before
+    assert (file.read_text(), backup.exists()) == (before, False)
 
 
 def test_the_readmes_commands_move_a_server(home, user):

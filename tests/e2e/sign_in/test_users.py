@@ -65,6 +65,19 @@ def test_a_sign_in_belongs_to_the_user_and_not_to_one_key(host, home):
     phone = home.key("phone", "--user", "ann")
     eventually(lambda: host.status_for(phone) == 200)
     assert whoami(host, token=phone) == "ann@there"
+    home.run("key", "revoke", "ann-laptop")
+    assert whoami(host, token=phone) == "ann@there"
+
+
+def test_a_users_sign_in_ends_with_their_last_key(host, home):
+    for user, key in host.keys.items():
+        sign_in_as(host, key, user)
+    home.run("key", "revoke", "ann-laptop")
+    host.keys["ann"] = home.key("another", "--user", "ann")
+    eventually(lambda: host.status_for(host.keys["ann"]) == 200)
+    link_for(host, "ann")
+    assert whoami(host, token=host.keys["bob"]) == "bob"
+    assert [(entry["name"], entry["user"]) for entry in home.entries("--kind", "server_signed_out")] == [("up", "ann")]
 
 
 @pytest.mark.parametrize("user", ["local", "operator"])

@@ -108,7 +108,7 @@ fn escaped_bytes(backslashes: u64, carry: &mut u64) -> u64 {
 }
 
 /// Where the closing quote is, if all before it is what serde_json would take as a string.
-fn end_of_valid_string(bytes: &[u8], start: usize) -> Option<usize> {
+pub(super) fn end_of_valid_string(bytes: &[u8], start: usize) -> Option<usize> {
     let (mut carry, mut checked) = (0, 0);
     for at in (start..bytes.len()).step_by(BLOCK) {
         let mut padded = [b' '; BLOCK];

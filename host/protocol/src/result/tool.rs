@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::content::{stand_in, text_block, text_of};
 use super::{Extras, HostMeta, Malformed, no_array};
 use crate::Revision;
-use crate::json::{Members, ObjectWriter, Outline};
+use crate::json::{Canonical, Members, ObjectWriter, Outline};
 
 /// The result of `tools/call`, as one revision can carry it.
 pub struct ToolResult<'a> {
@@ -132,6 +132,19 @@ impl<'a> ToolResult<'a> {
         let mut out = Vec::new();
         self.write_payload(&mut ObjectWriter::new(&mut out));
         out
+    }
+
+    /// The same as [`Self::payload`], for hashing.
+    pub fn canonical_payload(&self) -> Option<Canonical<'_>> {
+        let blocks: Option<Vec<_>> = self.content.iter().map(|block| Canonical::read(block)).collect();
+        let mut members = vec![("content", Canonical::array(blocks?))];
+        if let Some(structured) = &self.structured {
+            members.push(("structuredContent", Canonical::read(structured)?));
+        }
+        if let Some(is_error) = self.is_error {
+            members.push(("isError", Canonical::read(if is_error { "true" } else { "false" })?));
+        }
+        Some(Canonical::object(members))
     }
 
     /// The whole result.

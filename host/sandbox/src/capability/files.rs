@@ -1,10 +1,12 @@
 //! `wasi:filesystem`. Each path is kept inside its folder by cap-std or wasmtime; this module adds
 //! read-only calls, the cap on bytes written, and denials that say which grant is missing.
 
+mod cached;
 mod functions;
 pub(crate) mod grant;
 mod open;
-mod stream;
+mod reader;
+mod writer;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -14,6 +16,7 @@ use std::sync::Arc;
 pub(super) use functions::link;
 pub use grant::DirGrant;
 use open::Refusal;
+use reader::Reader;
 use toolyard_disk::SafeFile;
 use wasmtime::component::Resource;
 use wasmtime_wasi::filesystem::{Descriptor, Dir};
@@ -37,10 +40,7 @@ type Fd = Resource<Descriptor>;
 /// The files and folders that an instance has open.
 #[derive(Default)]
 pub(crate) struct OpenFiles {
-    /// Where each of its descriptors came from.
-    origins: HashMap<u32, Origin>,
-    /// Which path each was opened at.
-    ids: HashMap<u32, FileId>,
+    descriptors: HashMap<u32, Opening>,
     /// A stream keeps its file open after the descriptor has gone, so these are kept apart.
     held: Vec<(SafeFile, Lease)>,
     /// The leases of the granted folders that are opened anew at each use, by descriptor.
@@ -48,6 +48,10 @@ pub(crate) struct OpenFiles {
 }
 
 impl OpenFiles {
+    fn of(&self, fd: &Fd) -> Opening {
+        self.descriptors.get(&fd.rep()).copied().unwrap_or_default()
+    }
+
     pub fn close_unused(&mut self) {
         self.held.retain(|(file, _)| file.is_shared());
     }
@@ -57,7 +61,17 @@ impl OpenFiles {
     }
 }
 
-#[derive(Clone, Copy)]
+/// How a descriptor came to be open.
+#[derive(Clone, Copy, Default)]
+struct Opening {
+    origin: Origin,
+    /// The path that it was opened at.
+    id: FileId,
+    /// Whether it is known to be on a local file system, which describes an open file without waiting.
+    is_local: bool,
+}
+
+#[derive(Clone, Copy, Default)]
 enum Origin {
     /// The granted folder at this index.
     Grant(usize),
@@ -65,6 +79,7 @@ enum Origin {
     Within(usize),
     /// An empty stand-in for `/`. Without it, the guest's libc would fail an ungranted path by
     /// itself, and the host could not say which grant is missing.
+    #[default]
     Ungranted,
 }
 
@@ -93,8 +108,12 @@ impl State {
         for (descriptor, guest, origin) in granted.chain(root) {
             let Some(descriptor) = descriptor else { continue };
             let fd = self.table.push(descriptor)?;
-            self.files.origins.insert(fd.rep(), origin);
-            self.files.ids.insert(fd.rep(), FileId::default().join(guest));
+            let opening = Opening {
+                origin,
+                id: FileId::default().join(guest),
+                is_local: matches!(origin, Origin::Grant(index) if settings.grants.dirs[index].is_local),
+            };
+            self.files.descriptors.insert(fd.rep(), opening);
             preopens.push((fd, guest.to_owned()));
         }
         Ok(preopens)
@@ -108,7 +127,7 @@ impl State {
     /// Decides whether this call may use `path` under `fd`, and returns the grant's index.
     fn permit(&mut self, fd: &Fd, path: &str, access: Access) -> FsResult<usize> {
         let settings = self.gate.settings.clone();
-        let origin = self.files.origins.get(&fd.rep()).copied().unwrap_or(Origin::Ungranted);
+        let origin = self.files.of(fd).origin;
         let may_write = || match origin {
             Origin::Grant(index) | Origin::Within(index) if settings.grants.dirs[index].is_private => {
                 self.gate.may_change_private_folders()
@@ -194,7 +213,7 @@ impl State {
 
     fn permit_change(&mut self, fd: &Fd, path: &str, bytes: u64) -> FsResult<usize> {
         let index = self.permit(fd, path, Access::Write)?;
-        stream::charge(&self.gate, bytes).map_err(|_| ErrorCode::Quota)?;
+        writer::charge(&self.gate, bytes).map_err(|_| ErrorCode::Quota)?;
         Ok(index)
     }
 
@@ -236,7 +255,7 @@ impl State {
     }
 
     fn id_of(&self, fd: &Fd, path: &str) -> FileId {
-        self.files.ids.get(&fd.rep()).copied().unwrap_or_default().join(path)
+        self.files.of(fd).id.join(path)
     }
 
     fn folder(&self, fd: &Fd) -> FsResult<Dir> {
@@ -256,7 +275,7 @@ impl State {
         })
     }
 
-    fn open(
+    async fn open(
         &mut self,
         fd: Fd,
         follow: PathFlags,
@@ -265,6 +284,10 @@ impl State {
         flags: DescriptorFlags,
     ) -> FsResult<Fd> {
         let changes = how.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE);
+        if changes || flags.contains(DescriptorFlags::WRITE) {
+            self.gate.enter_disk_thread().await;
+        }
+        let is_local = self.prepare_lookup(&fd, &path).await;
         let index = if changes {
             self.permit_change(&fd, &path, ENTRY_BYTES)?
         } else if flags.contains(DescriptorFlags::WRITE) {
@@ -306,8 +329,10 @@ impl State {
             Ok(opened) => {
                 self.files.held.push((opened.file, lease));
                 let fd = self.table.push(opened.descriptor)?;
-                self.files.origins.insert(fd.rep(), Origin::Within(index));
-                self.files.ids.insert(fd.rep(), id);
+                let origin = Origin::Within(index);
+                self.files
+                    .descriptors
+                    .insert(fd.rep(), Opening { origin, id, is_local });
                 return Ok(fd);
             }
             Err(Refusal::Database) => return self.refuse(self.database_in_use(&path)),
@@ -331,20 +356,39 @@ impl State {
 
     fn guard(&mut self, stream: Resource<DynOutputStream>, file: FileId) -> FsResult<Resource<DynOutputStream>> {
         let inner = self.table.delete(stream)?;
-        Ok(self.table.push::<DynOutputStream>(Box::new(stream::Guarded {
+        Ok(self.table.push::<DynOutputStream>(Box::new(writer::Writer {
             inner,
             file,
             gate: self.gate.clone(),
         }))?)
     }
 
-    fn guard_input(&mut self, stream: Resource<DynInputStream>, file: FileId) -> FsResult<Resource<DynInputStream>> {
-        let inner = self.table.delete(stream)?;
-        Ok(self.table.push::<DynInputStream>(Box::new(stream::Guarded {
-            inner,
-            file,
-            gate: self.gate.clone(),
-        }))?)
+    fn reader(&mut self, fd: &Fd, offset: u64) -> FsResult<Resource<DynInputStream>> {
+        let Descriptor::File(file) = self.table.get(fd)? else {
+            return Err(ErrorCode::IsDirectory.into());
+        };
+        let reader = Reader::new(file.file.clone(), offset, self.files.of(fd).is_local, self.gate.clone());
+        Ok(self.table.push::<DynInputStream>(Box::new(reader))?)
+    }
+
+    /// Moves the guest to where it may block, unless the kernel has `path` in memory. Says whether it has.
+    async fn prepare_lookup(&mut self, fd: &Fd, path: &str) -> bool {
+        let is_cached = self.files.of(fd).is_local
+            && !self.gate.may_block()
+            && self
+                .folder(fd)
+                .is_ok_and(|folder| cached::knows_path(&folder.dir, path));
+        if !is_cached {
+            self.gate.enter_disk_thread().await;
+        }
+        is_cached
+    }
+
+    /// Moves the guest to where it may block, unless `fd` can be described without waiting.
+    async fn prepare_describing(&mut self, fd: &Fd) {
+        if !self.files.of(fd).is_local {
+            self.gate.enter_disk_thread().await;
+        }
     }
 
     /// The operator's own programs would follow such a link out of the folder.

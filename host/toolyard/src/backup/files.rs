@@ -1,18 +1,22 @@
 //! Copying a home's files, and its SQLite databases while they are in use. All of this blocks.
 
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::{self, Read};
 use std::path::Path;
+use std::time::Duration;
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, OpenOptions};
 use rusqlite::{Connection, OpenFlags};
 use toolyard_disk as disk;
 use toolyard_disk::open_databases::SIDE_FILE_SUFFIXES;
-use toolyard_disk::{AtPath, DatabaseInUse, FileError, SafeFile, real_path};
+use toolyard_disk::{AtPath, DatabaseInUse, FileError, SafeFile, Stamp, real_path};
 
 const SQLITE_HEADER: &[u8; 16] = b"SQLite format 3\0";
 const MAX_DEPTH: usize = 200;
+const DATABASE_TRIES: usize = 100;
+const DATABASE_PAUSE: Duration = Duration::from_millis(20);
 /// These paths are made again as needed, or copied in another way.
 const NOT_COPIED: [&str; 8] = [
     "cache",
@@ -76,22 +80,69 @@ fn copy_untrusted(from: &Dir, to: &Path, depth: usize) -> io::Result<()> {
             if kind.is_symlink() {
                 return std::os::unix::fs::symlink(from.read_link_contents(&name)?, &copy);
             }
-            if kind.is_file() {
-                let mut file = from
-                    .open_with(
-                        &name,
-                        OpenOptions::new().read(true).follow(FollowSymlinks::No).nonblock(true),
-                    )?
-                    .into_std();
-                io::copy(&mut file, &mut fs::File::create_new(&copy)?)?;
-                fs::set_permissions(&copy, file.metadata()?.permissions())?;
-                disk::inherit_owner(&copy)?;
+            if kind.is_file() && !is_beside_its_database(from, &name) {
+                copy_with_side_files(from, &name, to)?;
             }
             Ok(())
         };
         disk::unless_missing(copy_entry())?;
     }
     Ok(())
+}
+
+fn open_untrusted(folder: &Dir, name: &OsStr) -> io::Result<fs::File> {
+    let mut options = OpenOptions::new();
+    options.read(true).follow(FollowSymlinks::No).nonblock(true);
+    Ok(folder.open_with(name, &options)?.into_std())
+}
+
+fn is_untrusted_sqlite(folder: &Dir, name: &OsStr) -> bool {
+    open_untrusted(folder, name).is_ok_and(has_sqlite_header)
+}
+
+fn has_sqlite_header(mut file: impl Read) -> bool {
+    let mut header = [0; SQLITE_HEADER.len()];
+    file.read_exact(&mut header).is_ok() && header == *SQLITE_HEADER
+}
+
+fn is_beside_its_database(folder: &Dir, name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    let mut databases = SIDE_FILE_SUFFIXES.iter().filter_map(|end| name.strip_suffix(end));
+    databases.any(|database| is_untrusted_sqlite(folder, database.as_ref()))
+}
+
+/// The host does not give a process's database to SQLite. Its files are copied again until none has changed meanwhile,
+/// which leaves them as a crash would, and SQLite recovers from that.
+fn copy_with_side_files(from: &Dir, name: &OsStr, to: &Path) -> io::Result<()> {
+    if !is_untrusted_sqlite(from, name) {
+        return copy_untrusted_file(from, name, to);
+    }
+    // The third side file is only an index, which SQLite makes again.
+    let names = ["", "-wal", "-journal"].map(|end| OsString::from_iter([name, end.as_ref()]));
+    let stamp = |name: &OsString| Some(Stamp::from(open_untrusted(from, name).ok()?.metadata().ok()?));
+    for _ in 0..DATABASE_TRIES {
+        let before = names.each_ref().map(stamp);
+        for name in &names {
+            disk::unless_missing(fs::remove_file(to.join(name)))?;
+            disk::unless_missing(copy_untrusted_file(from, name, to))?;
+        }
+        if names.each_ref().map(stamp) == before {
+            return Ok(());
+        }
+        std::thread::sleep(DATABASE_PAUSE);
+    }
+    Err(io::Error::other(format!(
+        "a server keeps writing to its database {}; disable it while you make the backup",
+        name.display()
+    )))
+}
+
+fn copy_untrusted_file(from: &Dir, name: &OsStr, to: &Path) -> io::Result<()> {
+    let mut file = open_untrusted(from, name)?;
+    let copy = to.join(name);
+    io::copy(&mut file, &mut fs::File::create_new(&copy)?)?;
+    fs::set_permissions(&copy, file.metadata()?.permissions())?;
+    disk::inherit_owner(&copy)
 }
 
 /// The copy keeps the modification time, which is how the journal tells that a stored secret has changed.
@@ -114,10 +165,7 @@ fn is_sqlite(file: &Path) -> bool {
         return false;
     }
     match SafeFile::open(file) {
-        Ok(mut file) => {
-            let mut header = [0; SQLITE_HEADER.len()];
-            file.read_exact(&mut header).is_ok() && header == *SQLITE_HEADER
-        }
+        Ok(file) => has_sqlite_header(file),
         Err(error) => DatabaseInUse::caused(&error) && !is_link_to_a_side_file(file),
     }
 }
@@ -142,7 +190,7 @@ pub(super) fn copy_database(from: &Path, to: &Path) -> Result<(), FileError> {
     let target = disk::open_private(to).at(to)?;
     let copy = || {
         let source = Connection::open_with_flags(from, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        source.busy_timeout(std::time::Duration::from_secs(60))?;
+        source.busy_timeout(Duration::from_secs(60))?;
         source.execute("VACUUM INTO ?", [to.to_string_lossy()])
     };
     copy().map_err(std::io::Error::other).at(from)?;

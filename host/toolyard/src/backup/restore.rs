@@ -104,7 +104,7 @@ async fn record(storage: &Storage, made: Option<String>) -> Result<(), Error> {
     writer.append("restored", |entry| {
         entry.value("made", &made).value("by", &*storage.author().0);
     });
-    audit::record_as(storage, &writer, None, &storage.author()).await?;
+    audit::record_as(storage, &writer, &storage.author()).await?;
     Ok(writer.sync().await?)
 }
 

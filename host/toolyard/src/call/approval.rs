@@ -17,6 +17,8 @@ use crate::seals::{Seals, Stage, Ticket};
 use crate::shorten::Bounds;
 
 const KEY: &str = "toolyard/approval";
+/// Arguments up to this size are shown whole. Past it, each long value is cut, and the question says so first.
+const WHOLE_BYTES: usize = 32 << 10;
 const SHOWN_CHARACTERS: usize = 1000;
 const SHOWN_ITEMS: usize = 50;
 
@@ -163,15 +165,23 @@ async fn spend(seals: &Seals, ticket: Ticket) -> Result<(), Stop> {
 fn question(tool: &str, arguments: &str) -> Question {
     let mut members: Members = serde_json::from_str(arguments).unwrap_or_default();
     members.shift_remove("approved");
-    let bounds = Bounds {
-        characters: SHOWN_CHARACTERS,
-        items: SHOWN_ITEMS,
-        ..Bounds::NONE
+    let (bounds, warning) = if arguments.len() <= WHOLE_BYTES {
+        (Bounds::NONE, "")
+    } else {
+        let cut = Bounds {
+            characters: SHOWN_CHARACTERS,
+            items: SHOWN_ITEMS,
+            ..Bounds::NONE
+        };
+        (
+            cut,
+            " Its arguments are too long to show whole, so allowing it also allows what you cannot see here.",
+        )
     };
     let shown = bounds.members(members).to_show();
     let params = json!({
         "mode": "form",
-        "message": format!("Allow this call to {tool}?\n\n{shown}"),
+        "message": format!("Allow this call to {tool}?{warning}\n\n{shown}"),
         "requestedSchema": { "type": "object", "properties": { "approved": { "type": "boolean", "title": "Allow this call", "default": true } } },
     });
     Question {

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use recording::Recordings;
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use toolyard_journal::{Writer, clock};
 use toolyard_protocol::Effects;
-use toolyard_protocol::json::{ObjectWriter, excerpt};
+use toolyard_protocol::json::{Canonical, ObjectWriter, excerpt};
 use toolyard_protocol::result::ToolResult;
 use toolyard_sandbox::{Call, EffectLog, Failure};
 use uuid::Uuid;
@@ -307,14 +307,16 @@ impl<'a> Record<'a> {
         if !(self.writes() && self.has_begun && self.journal.is_some()) {
             return None;
         }
-        let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).ok();
-        let salt = hex::encode(rand::random::<[u8; 16]>());
-        let mut exchange = json!({ "salt": salt });
-        exchange["arguments"] = parse(self.arguments.as_bytes())?;
-        exchange["result"] = parse(&result.payload())?;
-        let canonical = serde_json_canonicalizer::to_vec(&exchange).ok()?;
-        self.detail = Some(("hash", hex::encode(Sha256::digest(canonical)).into()));
-        Some(format!("\"{salt}\""))
+        let salt = format!("\"{}\"", hex::encode(rand::random::<[u8; 16]>()));
+        let exchange = Canonical::object([
+            ("salt", Canonical::read(&salt)?),
+            ("arguments", Canonical::read(self.arguments)?),
+            ("result", result.canonical_payload()?),
+        ]);
+        let mut hash = Sha256::new();
+        exchange.write(&mut |piece| hash.update(piece));
+        self.detail = Some(("hash", hex::encode(hash.finalize()).into()));
+        Some(salt)
     }
 
     /// Queues the entry, and says whether to wait for the disk.

@@ -25,7 +25,7 @@ use crate::switches::Switches;
 pub(crate) struct Inspector {
     settings: Arc<Settings>,
     storage: Option<Storage>,
-    pub config: Config,
+    pub config: Arc<Config>,
     pub network: Arc<Network>,
     dropped: Vec<PathBuf>,
     switches: Switches,
@@ -39,8 +39,8 @@ impl Inspector {
         let no_listeners = tokio::sync::broadcast::Sender::new(1);
         Ok(Self {
             loader: Loader::new(
-                &config.limits,
-                Budgets::new(&config.limits),
+                settings.host_limits(&config),
+                Budgets::new(settings.host_limits(&config)),
                 settings.clone(),
                 storage.as_ref(),
                 no_listeners,

@@ -81,7 +81,7 @@ impl Supervisor {
     pub fn new(
         settings: Arc<Settings>,
         storage: Option<Storage>,
-        config: Config,
+        config: Arc<Config>,
         network: Arc<Network>,
         budgets: Budgets,
         catalog: Arc<LiveCatalog>,
@@ -98,7 +98,13 @@ impl Supervisor {
         let updates = catalog.resource_updates.clone();
         let (loaded_sender, loaded) = mpsc::unbounded_channel();
         Ok(Self {
-            loader: Loader::new(&config.limits, budgets, settings.clone(), storage.as_ref(), updates),
+            loader: Loader::new(
+                settings.host_limits(&config),
+                budgets,
+                settings.clone(),
+                storage.as_ref(),
+                updates,
+            ),
             watcher: if is_watching {
                 Some(Watcher::new(catalog.clone(), access.clone())?)
             } else {
@@ -120,7 +126,7 @@ impl Supervisor {
             access,
             settings,
             storage,
-            config: Arc::new(config),
+            config,
             secrets: Arc::default(),
             network,
         })
@@ -153,7 +159,20 @@ impl Supervisor {
         }
     }
 
+    /// The config's file, unless the application has given the config as text.
+    fn config_file(&self) -> Option<PathBuf> {
+        let home = self.settings.home.as_ref().filter(|_| self.settings.config.is_none());
+        home.map(Home::config_file)
+    }
+
     async fn debounce(&mut self) {
+        let is_saved = |file: PathBuf| {
+            let is_new = self.last_read.is_some_and(|[config, _]| config != Stamp::of(&file));
+            is_new && file.metadata().is_ok_and(|file| file.len() > 0) && disk::is_being_written(&file) == Some(false)
+        };
+        if self.config_file().is_some_and(is_saved) {
+            return;
+        }
         sleep(DEBOUNCE).await;
         let has_a_file = self.settings.config.is_none() && !self.config.is_blank() && self.config_problem.is_none();
         let is_emptied = |home: &Home| home.config_file().metadata().ok().is_none_or(|file| file.len() == 0);
@@ -270,6 +289,7 @@ impl Supervisor {
     }
 
     fn read_config(&mut self) -> Result<(), Error> {
+        let before = self.config_file().map(|file| (Stamp::of(&file), file));
         let config = self.settings.read_config()?;
         // `command > toolyard.toml` leaves the file blank for as long as the command takes, and a blank config has no filters.
         if let Some(home) = self
@@ -280,6 +300,14 @@ impl Supervisor {
         {
             return Err(Error::BlankConfig(home.config_file()));
         }
+        // The first half of a config can be valid, and lack the filters that come later.
+        if let Some((stamp, file)) = before
+            && (disk::is_being_written(&file) == Some(true) || Stamp::of(&file) != stamp)
+        {
+            let problem = format!("a program is still writing {}", file.display());
+            self.catalog.changes.expect_closing(file);
+            return Err(Error::Conflict(problem));
+        }
         let has_new_network = config.network != self.config.network;
         let network = if has_new_network {
             config.network.open(self.settings.home.as_ref())?
@@ -289,7 +317,7 @@ impl Supervisor {
         if has_new_network || config.http != self.config.http {
             self.access.reconfigure(&config.http, &network)?;
         }
-        if config.limits != self.config.limits
+        if self.settings.host_limits(&config) != self.settings.host_limits(&self.config)
             || config.http.request_time != self.config.http.request_time
             || config.http.idle_time != self.config.http.idle_time
             || config.http.tls != self.config.http.tls
@@ -299,7 +327,7 @@ impl Supervisor {
                 "`[limits]`, `[cluster]`, `http.request_time`, `http.idle_time` and `http.tls` take effect when the host next starts; restart it"
             );
         }
-        self.config = Arc::new(config);
+        self.config = config;
         self.network = network;
         Ok(())
     }

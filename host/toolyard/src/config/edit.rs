@@ -75,7 +75,7 @@ impl ConfigFile {
         let _lock = folder.lock_blocking("config")?;
         let before = self.text()?;
         let file = path.display().to_string();
-        let was_blank = Config::parse(&before, &file)?.is_blank();
+        let was_blank = Config::parse_shared(&before, &file)?.is_blank();
         // A running host still uses the settings that the file had. Saving this one edit would replace them all.
         if was_blank && Presence(&self.home).has_host_with_settings() {
             return Err(Error::BlankConfig(path));
@@ -83,7 +83,7 @@ impl ConfigFile {
         let (after, released) = edit(&before)?;
         let mut after = keep_comments(&before, after, &released);
         // A running host takes a blank file for one that is still being written.
-        if !was_blank && Config::parse(&after, &file).is_ok_and(|config| config.is_blank()) {
+        if !was_blank && Config::parse_shared(&after, &file).is_ok_and(|config| config.is_blank()) {
             after += if after.is_empty() || after.ends_with('\n') {
                 "[plugins]\n"
             } else {
@@ -93,7 +93,7 @@ impl ConfigFile {
         if before.contains("\r\n") {
             after = after.replace("\r\n", "\n").replace('\n', "\r\n");
         }
-        Config::parse(&after, &file).map_err(|error| match error {
+        Config::parse_shared(&after, &file).map_err(|error| match error {
             Error::Config { problem, .. } => Error::invalid_value(problem),
             other => other,
         })?;

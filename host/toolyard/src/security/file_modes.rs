@@ -32,11 +32,11 @@ impl Check<'_> {
         let mut trusted = vec![home.path().to_owned(), home.config_file(), home.plugins(), home.cache()];
         trusted.extend(inside(home.plugins()));
         trusted.push(home.path().join("trusted"));
-        let sources = Config::read(home).unwrap_or_default().sources;
+        let sources = &Config::read(home).unwrap_or_default().sources;
         trusted.extend(
             sources
-                .into_values()
-                .filter_map(|source| Some(home.resolve(&source.public_key?))),
+                .values()
+                .filter_map(|source| Some(home.resolve(source.public_key.as_ref()?))),
         );
         for path in &trusted {
             self.file_mode(path, 0o022, "change", "go-w");

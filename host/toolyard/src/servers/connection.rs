@@ -63,6 +63,8 @@ struct Local {
     output: Arc<Output>,
     /// It serves several callers, so what it prints may be about any of them.
     is_shared: bool,
+    /// Only the operator is told what it printed, which may name the host's files or hold a secret that it was handed.
+    is_the_operators: bool,
     /// The names of its tools that the operator has not accepted. It is locked while they are listed.
     held: Mutex<Vec<String>>,
 }
@@ -92,13 +94,14 @@ impl Local {
             running,
             output,
             is_shared: matches!(purpose, Purpose::Shared),
+            is_the_operators: matches!(purpose, Purpose::Listing | Purpose::CallsOf(Some("local"))),
             held: Mutex::default(),
         }
     }
 
     /// What it printed last, if the caller may be told.
     fn last_words(&self) -> String {
-        if self.is_shared {
+        if !self.is_the_operators {
             return " (the host's log has what it printed)".into();
         }
         last_words(&self.output)

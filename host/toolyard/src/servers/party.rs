@@ -11,6 +11,7 @@ use url::Url;
 use super::Unasked;
 use crate::caller::Caller;
 use crate::config::SignInConfig;
+use crate::keys::sign_in_owner;
 use crate::name::PluginName;
 use crate::token::short_digest;
 
@@ -56,7 +57,7 @@ impl Owner {
     pub fn key(&self) -> String {
         match self {
             Self::Operator => "operator".into(),
-            Self::User(user) => format!("user:{user}"),
+            Self::User(user) => sign_in_owner(user),
         }
     }
 

@@ -38,14 +38,14 @@ pub struct Item<'a> {
     pub source: usize,
     pub collection: &'a Collection,
     /// The column that it is made from.
-    origin: &'a Column,
+    pub origin: &'a Column,
     /// What it holds, unless that is just what `origin` does.
     computed: Option<Column>,
     /// The form of the stored times that it holds.
     times: Option<Form>,
     may_be_null: bool,
     /// Whether it is a sum or an average, in which adding may have rounded.
-    is_inexact: bool,
+    pub adds_up: bool,
 }
 
 pub fn is_total(written: &Value) -> bool {
@@ -99,7 +99,7 @@ impl<'a> Item<'a> {
             computed: None,
             times: None,
             may_be_null,
-            is_inexact: matches!(function, "sum" | "avg"),
+            adds_up: matches!(function, "sum" | "avg"),
         };
         match (function, PERIODS.iter().find(|(period, ..)| *period == function)) {
             _ if counts_rows => item.compute(Role::Total, "count(*)".into(), Kind::Integer),
@@ -231,7 +231,7 @@ impl<'a> Item<'a> {
             (Kind::Decimal | Kind::Numeric, Cell::Text(digits) | Cell::Decimal(digits)) => plain(digits),
             (Kind::Numeric, Cell::Integer(integer)) => Some(Cell::Text(integer.to_string())),
             (Kind::Numeric, Cell::Real(real)) => plain(&rounded(*real, DECIMAL_DIGITS)),
-            (_, Cell::Real(real)) if self.is_inexact => rounded(*real, REAL_DIGITS).parse().ok().map(Cell::Real),
+            (_, Cell::Real(real)) if self.adds_up => rounded(*real, REAL_DIGITS).parse().ok().map(Cell::Real),
             (Kind::Uuid, Cell::Text(text)) => uuid::Uuid::try_parse(text)
                 .ok()
                 .map(|uuid| Cell::Text(uuid.to_string())),

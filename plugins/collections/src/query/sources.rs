@@ -1,7 +1,7 @@
 //! The tables of a question, joined along their foreign keys.
 
 use toolyard_sdk::serde::{self, Deserialize};
-use toolyard_sdk::{Error, Result, Value};
+use toolyard_sdk::{Error, Result, Value, sql};
 
 use crate::collection::{Collection, Column};
 use crate::filter::Filter;
@@ -30,6 +30,10 @@ struct Source<'a> {
     is_optional: bool,
     /// The earlier tables' rows decide which of its rows is joined.
     is_parent: bool,
+    /// The earlier table that it is joined to.
+    joined_to: Option<usize>,
+    /// Its own columns that it is joined by.
+    joined_by: Vec<usize>,
 }
 
 /// One way to join a table to an earlier one.
@@ -54,6 +58,29 @@ fn alias(source: usize) -> String {
     format!("t{source}")
 }
 
+impl Source<'_> {
+    /// Whether several of the caller's rows here are joined to one earlier row. A foreign key may be unique.
+    fn has_siblings(&self) -> Result<bool> {
+        if self.is_parent || self.joined_by.is_empty() {
+            return Ok(false);
+        }
+        let collection = self.collection;
+        let name = |column: &usize| collection.refer_to(&collection.columns[*column].name);
+        let columns: Vec<String> = self.joined_by.iter().map(name).collect();
+        let mut filter = Filter::new(collection)?;
+        filter
+            .conditions
+            .extend(columns.iter().map(|column| format!("{column} IS NOT NULL")));
+        let statement = format!(
+            "SELECT count(*) FROM {}{} GROUP BY {} HAVING count(*) > 1 LIMIT 1",
+            collection.in_sql,
+            filter.clause(),
+            columns.join(", ")
+        );
+        Ok(sql::first::<i64>(&statement, filter.params.0)?.is_some())
+    }
+}
+
 impl<'a> Sources<'a> {
     /// Joins the tables, and keeps each to the caller's rows through `filter`.
     pub fn new(collections: &'a [Collection], from: &str, joins: &[Value], filter: &mut Filter) -> Result<Self> {
@@ -76,6 +103,8 @@ impl<'a> Sources<'a> {
             collection,
             is_optional: false,
             is_parent: false,
+            joined_to: None,
+            joined_by: Vec::new(),
         });
         let owner_condition = filter.owner_condition(collection, &alias(0))?;
         filter.conditions.extend(owner_condition);
@@ -225,6 +254,8 @@ impl<'a> Sources<'a> {
             collection,
             is_optional,
             is_parent: route.leads_to_parent,
+            joined_to: Some(route.earlier),
+            joined_by: route.columns.iter().map(|(own, _)| *own).collect(),
         });
         Ok(())
     }
@@ -273,6 +304,28 @@ impl<'a> Sources<'a> {
             (None, Some((table, _))) => Err(Error::invalid(format!("`{table}` is not in `from` or `join`"))),
             (None, None) => within(0, name),
         }
+    }
+
+    /// Refuses to add up a column of `source` if a join to another table's children repeats its rows within a group.
+    pub fn check_counted_once(
+        &self,
+        source: usize,
+        column: &str,
+        is_grouped_by: impl Fn(usize, &Column) -> bool,
+    ) -> Result<()> {
+        let way_here: Vec<usize> = std::iter::successors(Some(source), |index| self.all[*index].joined_to).collect();
+        for (index, other) in self.all.iter().enumerate() {
+            let mut key = other.collection.key_columns().peekable();
+            let has_groups_of_one = key.peek().is_some() && key.all(|part| is_grouped_by(index, part));
+            if !way_here.contains(&index) && !has_groups_of_one && other.has_siblings()? {
+                let (table, child) = (&self.all[source].name, &other.name);
+                return Err(Error::invalid(format!(
+                    "each `{table}.{column}` would be counted once for every row of `{child}` that is joined to it; \
+                     total it in a query that does not join `{child}`"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// The columns that tell one joined row from another.

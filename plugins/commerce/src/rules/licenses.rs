@@ -10,6 +10,8 @@ use crate::field::{Id, Moment, Seats, Text, Time, words};
 /// Crockford's base 32, which leaves out the letters that people mistake for digits.
 const ALPHABET: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
 const COLUMNS: &str = "id, store_id, product_id, key_hint, max_activations, activations, expires_at, revoked_at, customer, payment_ref, created_at";
+const IS_PAID_BY: &str = "created_at IN (SELECT created_at FROM licenses WHERE payment_ref = ? UNION ALL
+    SELECT created_at FROM earlier_payments JOIN licenses ON id = license_id WHERE earlier_payments.payment_ref = ?)";
 const MAX_DEVICES_SHOWN: u32 = 1000;
 
 pub type DeviceId = Text<1, 200>;
@@ -228,7 +230,7 @@ pub fn list(filter: LicenseFilter) -> Result<Licenses> {
     let query = Query::new(LICENSES, COLUMNS, scope).and("seller =", Some(seller()?));
     let query = query
         .and("customer =", filter.customer.as_ref())
-        .and("payment_ref =", filter.payment_ref.as_ref());
+        .and_with(IS_PAID_BY, filter.payment_ref.as_ref());
     let (mut query, index) = match filter.status {
         Some(Status::Revoked) => (query.and_always("revoked_at IS NOT NULL"), "revoked_licenses"),
         Some(Status::Expired) => (
@@ -244,7 +246,7 @@ pub fn list(filter: LicenseFilter) -> Result<Licenses> {
         None => (query, by_scope),
     };
     query.index = Some(if filter.payment_ref.is_some() {
-        "licenses_by_payment"
+        "licenses_by_seller"
     } else if filter.customer.is_some() {
         "licenses_by_customer"
     } else {

@@ -31,10 +31,16 @@ impl Query {
     }
 
     /// Adds a condition that ends in a value, if there is one.
-    pub fn and(mut self, comparison: &str, value: Option<impl ToValue>) -> Self {
+    pub fn and(self, comparison: &str, value: Option<impl ToValue>) -> Self {
+        self.and_with(&format!("{comparison} ?"), value)
+    }
+
+    /// Adds a condition in which each `?` stands for the value, if there is one.
+    pub fn and_with(mut self, condition: &str, value: Option<impl ToValue>) -> Self {
         if let Some(value) = value {
             self.params.push(value.to_value());
-            self.conditions.push(format!("{comparison} ${}", self.params.len()));
+            self.conditions
+                .push(condition.replace('?', &format!("${}", self.params.len())));
         }
         self
     }

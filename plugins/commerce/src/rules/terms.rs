@@ -40,6 +40,14 @@ pub fn renew(changes: Changes) -> Result<OneLicense> {
     {
         refuse("cover fewer devices")
     } else {
+        if changes.payment_ref.is_some() {
+            // A refund of an earlier payment must still find the licence.
+            sql::execute(
+                "INSERT INTO earlier_payments SELECT payment_ref, id FROM licenses WHERE id = $1 AND payment_ref IS NOT NULL
+                 ON CONFLICT DO NOTHING",
+                (&license.id,),
+            )?;
+        }
         update(changes)
     }
 }

@@ -104,14 +104,18 @@ def test_no_order_or_group_places_a_secret_wherever_its_row_lies(server, source)
     queries = Queries(server)
     refusals = [
         Rows(server, source).refusal("list", order="in_text"),
+        Rows(server, source).refusal("list", where={"in_text": {"contains": "7"}}),
         queries.refusal(source, group=["in_text"]),
         queries.refusal(source, select=[{"max": "in_text"}]),
     ]
-    assert [refusal["code"] for refusal in refusals] == ["INVALID_ARGUMENTS"] * 3
+    assert [refusal["code"] for refusal in refusals] == ["INVALID_ARGUMENTS"] * 4
 
 
-def test_a_large_column_of_text_with_harmless_json_in_it_is_ordered(server):
-    assert Rows(server, "mixed").column("in_text", order="-in_text", limit=1) == ['{"token_count":4}']
+@pytest.mark.parametrize(
+    "arguments", [{"order": "-in_text", "limit": 1}, {"where": {"in_text": {"contains": "count"}}}]
+)
+def test_a_large_column_of_text_with_harmless_json_in_it_is_ordered_and_filtered(server, arguments):
+    assert Rows(server, "mixed").column("in_text", **arguments) == ['{"token_count":4}']
 
 
 @pytest.mark.parametrize("column", COLUMNS)

@@ -287,3 +287,23 @@ def test_an_answer_that_was_cut_short_gives_the_offset_to_go_on_from(queries, li
 def test_a_mistake_is_named(queries, source, query, named):
     refusal = queries.refusal(source, **query)
     assert refusal["code"] == "INVALID_ARGUMENTS" and named in refusal["message"], refusal
+
+
+@pytest.mark.parametrize("total", ["sum", "avg"])
+def test_a_total_that_a_join_would_count_twice_is_refused(queries, total):
+    referred = {"table": "customers", "as": "referred", "to": "customers", "on": "referrer_id", "reverse": True}
+    for join, column, child in [
+        (["payments"], "customers.home_id", "payments"),
+        (["payments", referred], "payments.items", "referred"),
+    ]:
+        message = queries.refusal("customers", join=join, select=[{total: column}])["message"]
+        assert f"`{column}` would be counted once for every row of `{child}`" in message
+
+
+def test_a_total_beside_a_join_that_repeats_nothing_in_its_groups_is_given(queries):
+    items = {"sum": "payments.items"}
+    assert queries.column("customers", items, join=["payments"]) == [7]
+    assert queries.column("payments", items, join=["customers"]) == [7]
+    homes = {"sum": "customers.home_id"}
+    assert queries.column("customers", homes, join=["payments"], group=["payments.id"]) == [1, 1, 2, 2]
+    assert queries.column("shelves", {"sum": "shelves.place"}, join=["Stock Items"]) == [2]

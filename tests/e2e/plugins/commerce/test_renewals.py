@@ -45,6 +45,17 @@ def test_an_expired_licence_works_again_with_its_old_key(seller, buyer, way):
     assert ids(seller.call("list_licenses")["licenses"]) == [license_id]
 
 
+@pytest.mark.parametrize("way", ["tool", "renew"])
+def test_a_renewed_licence_is_found_by_each_of_its_payments(seller, way):
+    license_id, _ = seller.license(payment_ref="pay_1")
+    other, _ = seller.license(payment_ref="pay_2")
+    for payment in ["pay_2", "pay_1", "pay_3"]:
+        change(seller, way, license_id, payment_ref=payment)
+    assert change(seller, way, license_id, payment_ref="pay_4", never_expires=True, expires_at=PAST) == "CONFLICT"
+    found = [ids(seller.call("list_licenses", payment_ref=f"pay_{number}")["licenses"]) for number in range(1, 5)]
+    assert found == [[license_id], [other, license_id], [license_id], []]
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_more_seats_admit_more_devices_and_keep_the_old_ones(seller, buyer, way):
     license_id, key = seller.license(max_activations=1, expires_at=SOON)

@@ -1,4 +1,4 @@
-//! The functions of a descriptor. Every one is replaced, since each must first move the guest to where it may block.
+//! The functions of a descriptor. Every one is replaced, since each may have to move the guest to where it may block.
 
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi::filesystem::WasiFilesystemView;
@@ -35,11 +35,11 @@ pub(in crate::capability) fn link(linker: &mut Linker<State>) -> wasmtime::Resul
         },
     )?;
     macro_rules! replace {
-        ($state:ident; $($name:literal($($param:ident: $type:ty),*) $body:block)*) => {$(
+        ($state:ident, $confirm:ident; $($name:literal($($param:ident: $type:ty),*) $body:block)*) => {$(
             types.func_wrap_async(concat!("[method]descriptor.", $name), |mut store, ($($param,)*): ($($type,)*)| {
                 Box::new(async move {
                     let $state: &mut State = store.data_mut();
-                    let result: FsResult<_> = match $state.gate.confirm_for_files().await {
+                    let result: FsResult<_> = match $state.gate.$confirm().await {
                         Ok(()) => async $body.await,
                         Err(_) => Err(ErrorCode::NotPermitted.into()),
                     };
@@ -48,30 +48,42 @@ pub(in crate::capability) fn link(linker: &mut Linker<State>) -> wasmtime::Resul
             })?;
         )*};
     }
-    replace! { state;
+    // These move the guest only if the kernel does not have the answer in memory.
+    replace! { state, confirm;
         "open-at"(fd: Fd, follow: PathFlags, path: String, how: OpenFlags, flags: DescriptorFlags) {
-            state.open(fd, follow, path, how, flags)
+            state.open(fd, follow, path, how, flags).await
         }
         "stat-at"(fd: Fd, follow: PathFlags, path: String) {
+            state.prepare_lookup(&fd, &path).await;
             state.permit(&fd, &path, Access::Probe)?;
             state.filesystem().stat_at(fd, follow, path).await
         }
         "metadata-hash-at"(fd: Fd, follow: PathFlags, path: String) {
+            state.prepare_lookup(&fd, &path).await;
             state.permit(&fd, &path, Access::Probe)?;
             state.filesystem().metadata_hash_at(fd, follow, path).await
         }
         "stat"(fd: Fd) {
+            state.prepare_describing(&fd).await;
             state.filesystem().stat(fd).await
         }
         "metadata-hash"(fd: Fd) {
+            state.prepare_describing(&fd).await;
             state.filesystem().metadata_hash(fd).await
         }
         "get-type"(fd: Fd) {
+            state.prepare_describing(&fd).await;
             state.filesystem().get_type(fd).await
         }
         "get-flags"(fd: Fd) {
+            state.prepare_describing(&fd).await;
             state.filesystem().get_flags(fd).await
         }
+        "read-via-stream"(fd: Fd, offset: u64) {
+            state.reader(&fd, offset)
+        }
+    }
+    replace! { state, confirm_for_files;
         "advise"(fd: Fd, offset: u64, length: u64, advice: Advice) {
             state.filesystem().advise(fd, offset, length, advice).await
         }
@@ -86,11 +98,6 @@ pub(in crate::capability) fn link(linker: &mut Linker<State>) -> wasmtime::Resul
         }
         "read"(fd: Fd, length: u64, offset: u64) {
             state.filesystem().read(fd, length, offset).await
-        }
-        "read-via-stream"(fd: Fd, offset: u64) {
-            let file = state.id_of(&fd, "");
-            let stream = state.filesystem().read_via_stream(fd, offset)?;
-            state.guard_input(stream, file)
         }
         "write-via-stream"(fd: Fd, offset: u64) {
             state.permit(&fd, "", Access::Write)?;

@@ -13,6 +13,7 @@ pub struct DirGrant {
     write: bool,
     /// The host keeps it for this plugin, and the operator has not granted it.
     pub(super) is_private: bool,
+    pub(super) is_local: bool,
     place: Place,
 }
 
@@ -25,12 +26,13 @@ enum Place {
 impl DirGrant {
     /// Opens `host`, which the guest will see at `guest`.
     pub fn open(host: &Path, guest: &str, write: bool) -> io::Result<Self> {
-        let dir = cap_std::fs::Dir::open_ambient_dir(host, ambient_authority())?;
+        let dir = cap_std::fs::Dir::open_ambient_dir(host, ambient_authority())?.into_std_file();
         Ok(Self {
             host: host.into(),
             guest: guest.into(),
             write,
             is_private: false,
+            is_local: toolyard_disk::is_on_a_local_file_system(&dir),
             place: Place::Open(descriptor(dir, write)),
         })
     }
@@ -55,6 +57,7 @@ impl DirGrant {
             guest: format!("{}/{name}", self.guest),
             write: true,
             is_private: false,
+            is_local: false,
             place,
         })
     }
@@ -90,18 +93,18 @@ impl DirGrant {
         {
             return Err(error);
         }
-        Ok(Some(descriptor(parent.open_dir_nofollow(name)?, true)))
+        Ok(Some(descriptor(parent.open_dir_nofollow(name)?.into_std_file(), true)))
     }
 }
 
-fn descriptor(dir: cap_std::fs::Dir, write: bool) -> Descriptor {
+fn descriptor(dir: std::fs::File, write: bool) -> Descriptor {
     let (perms, mode) = if write {
         (FsPerms::ReadWrite, OpenMode::READ | OpenMode::WRITE)
     } else {
         (FsPerms::ReadOnly, OpenMode::READ)
     };
-    // A guest with folders uses them only on a thread that may block.
-    Descriptor::Dir(Dir::new(dir.into_std_file(), perms, mode, true))
+    // Before any use that could wait, the guest has moved to a thread that may block.
+    Descriptor::Dir(Dir::new(dir, perms, mode, true))
 }
 
 /// A folder that has been deleted, and so stays empty. It is made at first use.

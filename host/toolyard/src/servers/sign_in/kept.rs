@@ -13,9 +13,9 @@ use url::Url;
 
 use super::SignIns;
 use crate::error::Error;
+use crate::keys::SIGN_INS_TABLE;
 use crate::servers::Owner;
 
-const TABLE: &str = "server_sign_ins";
 /// How long a browser has to come back.
 const BROWSER_SECONDS: i64 = 600;
 /// A client that was registered is used for new sign-ins this long, since issuers forget clients without a word.
@@ -108,7 +108,7 @@ impl SignIns {
     }
 
     pub(super) async fn write(&self, row: Row<'_>, body: &(impl Serialize + Sync)) -> Result<(), Error> {
-        let mut records = self.settings.store.edit_records(TABLE).await?;
+        let mut records = self.settings.store.edit_records(SIGN_INS_TABLE).await?;
         let now = Timestamp::now().as_second();
         records
             .query("DELETE FROM server_sign_ins WHERE expires <= ?1", vec![now.into()])
@@ -144,7 +144,7 @@ impl SignIns {
 
     /// Has the next sign-in register a new client.
     pub(super) async fn forget_registrations(&self) -> Result<(), Error> {
-        let mut records = self.settings.store.edit_records(TABLE).await?;
+        let mut records = self.settings.store.edit_records(SIGN_INS_TABLE).await?;
         let delete = "DELETE FROM server_sign_ins WHERE server = ?1 AND owner LIKE 'registered:%'";
         records.query(delete, vec![(&*self.settings.plugin).into()]).await?;
         Ok(records.commit().await?)
@@ -152,7 +152,7 @@ impl SignIns {
 
     /// Deletes an owner's rows, or with `None` all of a plugin's, and gives the tokens that were in them.
     pub async fn forget(store: &dyn Store, plugin: &str, owner: Option<&Owner>) -> Result<Vec<Tokens>, Error> {
-        let mut records = store.edit_records(TABLE).await?;
+        let mut records = store.edit_records(SIGN_INS_TABLE).await?;
         let rows = match owner {
             Some(owner) => {
                 let runs = [Row::Account(owner), Row::Browser(&owner.tag())].map(|row| row.names_in(plugin));
@@ -197,7 +197,7 @@ impl SignIns {
         let Some(visit) = self.read(row).await?.filter(is_its) else {
             return Ok(None);
         };
-        let mut records = self.settings.store.edit_records(TABLE).await?;
+        let mut records = self.settings.store.edit_records(SIGN_INS_TABLE).await?;
         let delete = "DELETE FROM server_sign_ins WHERE server = ?1 AND owner = ?2 RETURNING owner";
         let was_there = !records
             .query(delete, row.names_in(&self.settings.plugin))

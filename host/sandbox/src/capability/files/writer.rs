@@ -1,10 +1,10 @@
+//! A stream into a file, which may outlive the call that opened it.
+
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use wasmtime_wasi::p2::{
-    DynInputStream, DynOutputStream, InputStream, OutputStream, Pollable, StreamError, StreamResult,
-};
+use wasmtime_wasi::p2::{DynOutputStream, OutputStream, Pollable, StreamError, StreamResult};
 
 use crate::Failure;
 use crate::activity::{FileChange, FileId};
@@ -23,33 +23,28 @@ pub(super) fn charge(gate: &Gate, bytes: u64) -> Result<(), Failure> {
     Ok(())
 }
 
-fn failed(denial: Failure) -> StreamError {
+pub(super) fn failed(denial: Failure) -> StreamError {
     StreamError::LastOperationFailed(denial.into())
 }
 
-/// A stream into or out of a file, which may outlive the call that opened it.
-pub(super) struct Guarded<S> {
-    pub inner: S,
+/// Says false while keys or grants are being changed, so that a guest which cannot wait here polls instead.
+pub(super) fn is_confirmed(gate: &Gate) -> StreamResult<bool> {
+    let Some(authority) = gate.authority() else {
+        return Ok(true);
+    };
+    let is_settled = authority.pending_change().is_none();
+    authority.check().map_err(|revocation| failed(gate.deny(revocation)))?;
+    Ok(is_settled)
+}
+
+pub(super) struct Writer {
+    pub inner: DynOutputStream,
     pub file: FileId,
     pub gate: Arc<Gate>,
 }
 
-impl<S> Guarded<S> {
-    /// Says false while keys or grants are being changed, so that a guest which cannot wait here polls instead.
-    fn is_confirmed(&self) -> StreamResult<bool> {
-        let Some(authority) = self.gate.authority() else {
-            return Ok(true);
-        };
-        let is_settled = authority.pending_change().is_none();
-        authority
-            .check()
-            .map_err(|revocation| failed(self.gate.deny(revocation)))?;
-        Ok(is_settled)
-    }
-}
-
 #[wasmtime_wasi::async_trait]
-impl<S: Pollable + ?Sized> Pollable for Guarded<Box<S>> {
+impl Pollable for Writer {
     async fn ready(&mut self) {
         // The operation that follows reports a revocation.
         if self.gate.confirm().await.is_ok() {
@@ -58,34 +53,7 @@ impl<S: Pollable + ?Sized> Pollable for Guarded<Box<S>> {
     }
 }
 
-#[wasmtime_wasi::async_trait]
-impl InputStream for Guarded<DynInputStream> {
-    fn read(&mut self, size: usize) -> StreamResult<Bytes> {
-        if !self.is_confirmed()? {
-            return Ok(Bytes::new());
-        }
-        if self.gate.may_block() && size > 0 {
-            // This waits only if an earlier read is still going on in the background.
-            return self
-                .inner
-                .blocking_read(size)
-                .now_or_never()
-                .unwrap_or(Ok(Bytes::new()));
-        }
-        self.inner.read(size)
-    }
-
-    async fn blocking_read(&mut self, size: usize) -> StreamResult<Bytes> {
-        self.gate.confirm_for_files().await.map_err(failed)?;
-        self.inner.blocking_read(size).await
-    }
-
-    async fn cancel(&mut self) {
-        self.inner.cancel().await;
-    }
-}
-
-impl Guarded<DynOutputStream> {
+impl Writer {
     /// A guest's C library turns every such failure into "I/O error", so the host says what it was.
     fn explain<T>(&self, result: StreamResult<T>) -> StreamResult<T> {
         use std::io::ErrorKind::{QuotaExceeded, StorageFull};
@@ -120,9 +88,9 @@ impl Guarded<DynOutputStream> {
 }
 
 #[wasmtime_wasi::async_trait]
-impl OutputStream for Guarded<DynOutputStream> {
+impl OutputStream for Writer {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.is_confirmed()?;
+        is_confirmed(&self.gate)?;
         self.charge(&bytes)?;
         if self.gate.may_block() && self.check_write()? > 0 {
             let written = self.inner.blocking_write_and_flush(bytes).now_or_never();
@@ -145,7 +113,7 @@ impl OutputStream for Guarded<DynOutputStream> {
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
-        if !self.is_confirmed()? {
+        if !is_confirmed(&self.gate)? {
             return Ok(0);
         }
         let room = self.inner.check_write();
