@@ -44,12 +44,16 @@ def exchange(soak, connection, key, message, revision, session=None):
     return json.loads(body), response.headers
 
 
-def check(soak, way, errand, key, sent, answer, edits):
-    """`edits` is how many edits of `puppet`'s config were complete when the call was sent."""
-    effects, was_reconfigured = errands.revocation_effects(answer), soak.edits_begun > edits
+def check(soak, way, errand, key, sent, answer, ended):
+    """`ended` is what `soak.ended` gave before the call was sent."""
+    effects, was_reconfigured = errands.revocation_effects(answer), soak.edits_begun > ended.edits
+    was_away = errand.runtime == "remote" and soak.outages_begun > ended.outages
     # A new config stops only calls that have not started, and a revoked key stops any.
     if effects and (key.is_revoked or effects == "none" and was_reconfigured and errand.tool.startswith("puppet-")):
-        soak.ledger.expect_revoked(errand, effects)
+        soak.ledger.expect_stopped("Calls that were revoked", errand, effects)
+    elif was_away and (effects := errands.effects_of("UPSTREAM_UNAVAILABLE", answer)):
+        soak.ledger.expect_stopped("Calls that met an outage", errand, effects)
+        soak.ledger.expect_entry(answer["result"])
     else:
         soak.ledger.check(way, errand, key.name, sent, answer)
 
@@ -64,8 +68,8 @@ def over_http(soak):
     with visit(soak) as (connection, key):
         for errand in errands.choose(random, key.name, 20):
             soak.pace.wait()
-            sent, edits = call(errand, MODERN), soak.edits_ended
-            check(soak, "HTTP", errand, key, sent, exchange(soak, connection, key, sent, MODERN)[0], edits)
+            sent, ended = call(errand, MODERN), soak.ended()
+            check(soak, "HTTP", errand, key, sent, exchange(soak, connection, key, sent, MODERN)[0], ended)
 
 
 def in_a_session(soak):
@@ -76,10 +80,10 @@ def in_a_session(soak):
         for _ in range(3):
             chosen = errands.choose(random, key.name, 6)
             soak.pace.wait(len(chosen))
-            batch, edits = [call(errand, LEGACY) for errand in chosen], soak.edits_ended
+            batch, ended = [call(errand, LEGACY) for errand in chosen], soak.ended()
             answers = {each["id"]: each for each in exchange(soak, connection, key, batch, LEGACY, session)[0]}
             for errand, sent in zip(chosen, batch, strict=True):
-                check(soak, "HTTP, in a batch", errand, key, sent, answers.get(sent["id"]), edits)
+                check(soak, "HTTP, in a batch", errand, key, sent, answers.get(sent["id"]), ended)
         # The host keeps an unended session for a day, which within the soak would look like a leak.
         ending = {"Authorization": f"Bearer {key.token}", "Mcp-Session-Id": session}
         connection.request("DELETE", "/mcp", headers=ending)
@@ -91,11 +95,11 @@ def over_stdio(soak):
     soak.pace.wait(len(chosen))
     in_flight = [call(errand, MODERN) for errand in chosen]
     with soak.stdio_lock:
-        edits = soak.edits_ended
+        ended = soak.ended()
         for sent in in_flight:
             soak.stdio.send(sent)
         for errand, sent in zip(chosen, in_flight, strict=True):
-            check(soak, "stdio", errand, LOCAL, sent, soak.stdio.answer_to(sent), edits)
+            check(soak, "stdio", errand, LOCAL, sent, soak.stdio.answer_to(sent), ended)
         assert not soak.stdio.unclaimed, f"no one asked for {soak.stdio.unclaimed}"
 
 

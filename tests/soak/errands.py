@@ -1,14 +1,15 @@
 """The calls that a soak makes, each with the one answer that is right for it."""
 
 import json
+import random
 import uuid
 from collections import namedtuple
 
 from support.harness import receipt, text
 
 # `is_right` gets the result's text, or its code if `fails`. `row` is the table and the value that it must, or if it
-# fails must not, leave in a database.
-Errand = namedtuple("Errand", "kind tool arguments is_right fails row", defaults=(False, None))
+# fails must not, leave behind. `runtime` is the one that its receipt must name.
+Errand = namedtuple("Errand", "kind tool arguments is_right fails row runtime", defaults=(False, None, "component"))
 
 
 def mark(who):
@@ -85,6 +86,49 @@ def abandoned(who):
     return {"name": "puppet-write", "arguments": {"steps": steps}, "_meta": {"progressToken": 1}}
 
 
+def process_write(who, then=""):
+    """`then` is Python that runs between the write and its answer."""
+    value = mark(who)
+    lines = [
+        f"result = memory['text'] = {value!r}",
+        "with open('/data/lines', 'a') as file: file.write(result + '\\n')",
+        then,
+    ]
+    arguments, row = {"code": "\n".join(lines)}, ("process", value)
+    return Errand("process write", "confined-run", arguments, json.dumps(value).__eq__, row=row, runtime="process")
+
+
+def process_read(who):
+    """A process remembers its last write, which must be this caller's."""
+    return recall(who)._replace(kind="process read", tool="confined-recall", runtime="process")
+
+
+def component_steps(kind, tool, steps, row=None):
+    """The server has no step that gives back a text, so the size of an allocation is what shows a crossed answer."""
+    size = str(random.randrange(100_000))
+    return Errand(kind, tool, {"steps": [*steps, ["grow", size]]}, size.__eq__, row=row)
+
+
+def component_write(who, then=()):
+    name = mark(who).replace("/", ".")
+    steps = [["save", f"/data/{name}"], *then]
+    return component_steps("component server write", "command-write", steps, ("component", name))
+
+
+def component_read(_):
+    return component_steps("component server read", "command-read", [["load", "/data/note"]])
+
+
+def remote_write(who, **arguments):
+    value = mark(who)
+    arguments["value"] = value
+    return Errand("remote write", "remote-write", arguments, value.__eq__, row=("remote", value), runtime="remote")
+
+
+def remote_read(who):
+    return remote_write(who)._replace(kind="remote read", tool="remote-read", row=None)
+
+
 WEIGHTS = {
     echo: 100,
     large_echo: 2,
@@ -97,6 +141,12 @@ WEIGHTS = {
     trap: 6,
     exhaust_memory: 2,
     time_out: 1,
+    process_read: 8,
+    process_write: 8,
+    component_read: 8,
+    component_write: 8,
+    remote_read: 8,
+    remote_write: 8,
 }
 
 
@@ -104,14 +154,18 @@ def choose(chance, who, count):
     return [make(who) for make in chance.choices(list(WEIGHTS), WEIGHTS.values(), k=count)]
 
 
-def revocation_effects(answer):
-    """If the answer says that the call was revoked, whether it had taken effect: `none`, `some` or `unknown`."""
+def effects_of(code, answer):
+    """If the answer says that the call failed with `code`, whether it had taken effect: `none`, `some` or `unknown`."""
     try:
         result = answer["result"]
-        is_revoked = result["isError"] and json.loads(text(result))["error"]["code"] == "REVOKED"
-        return receipt(result).get("effects", "none") if is_revoked else None
+        has_failed = result["isError"] and json.loads(text(result))["error"]["code"] == code
+        return receipt(result).get("effects", "none") if has_failed else None
     except (LookupError, TypeError, ValueError):
         return None
+
+
+def revocation_effects(answer):
+    return effects_of("REVOKED", answer)
 
 
 def is_answered_rightly(errand, who, sent, answer):
@@ -121,6 +175,7 @@ def is_answered_rightly(errand, who, sent, answer):
         return (
             answer["id"] == sent["id"]
             and (stamp["tool"], stamp["caller"], stamp["ok"]) == (errand.tool, who, not errand.fails)
+            and stamp["runtime"] == errand.runtime
             and result.get("isError", False) == errand.fails
             and errand.is_right(json.loads(said)["error"]["code"] if errand.fails else said)
         )

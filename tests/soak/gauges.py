@@ -5,6 +5,8 @@ import os
 import statistics
 import time
 
+from children import count_children
+
 from support.process_usage import cpu_seconds, descriptors, peak_mib, resident_mib
 
 CORE_SHARE = 1 / 3
@@ -15,7 +17,12 @@ def threads(process):
 
 
 # Each figure, and by how much it may rise.
-GAUGES = {"MiB resident": (resident_mib, 16), "descriptors": (descriptors, 16), "threads": (threads, 16)}
+GAUGES = {
+    "MiB resident": (resident_mib, 16),
+    "descriptors": (descriptors, 16),
+    "threads": (threads, 16),
+    "child processes": (count_children, 6),
+}
 
 
 class Pace:

@@ -2,9 +2,14 @@
 
 import os
 
+from ledger import SERVER_TABLES
+from remote_server import RemoteServer
+
+from support.confined import process
 from support.costly_inputs import SLOW_PATTERN, tool_with_pattern
 from support.engine_homes import SqliteDatabase
 from support.sandboxed import configure, folder
+from support.upstream_servers import upstream
 
 UNUSED = {name: {"enabled": False} for name in ("commerce", "protect", "receipt-log")}
 DENIED = "probe-env"
@@ -32,6 +37,14 @@ class Layout:
         self.archive.execute("CREATE TABLE boxes (id INTEGER PRIMARY KEY, label TEXT)")
         for name in ("hasty", "hog", "narrow", "single"):
             home.drop("puppet", name)
+
+        self.servers = home.path.with_name("servers")
+        for table in SERVER_TABLES:
+            (self.servers / table).mkdir(parents=True)
+        for file in ("process/lines", "component/note", "remote/lines"):
+            (self.servers / file).touch()
+        self.remote = RemoteServer(self.servers / "remote/lines")
+        home.drop("command")
         self.write_config()
 
     def write_config(self):
@@ -43,6 +56,9 @@ class Layout:
             },
             probe={"limits": {"memory": "8MiB"}, "tools": {"deny": [DENIED]}},
             hasty={"limits": {"time": "300ms"}},
+            confined=process(dirs=[folder(self.servers / "process", write=True)], read_only=["confined-recall"]),
+            command={"dirs": [folder(self.servers / "component", write=True)], "limits": {"time": "2m"}},
+            remote=upstream(self.remote.url, read_only=["remote-read"]),
             hog={
                 "sql": True,
                 "dirs": [folder(self.files, write=True, guest="/files"), folder(self.app, guest="/app")],

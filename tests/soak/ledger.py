@@ -1,8 +1,9 @@
-"""What a soak has seen, and whether the databases and the journal agree with it."""
+"""What a soak has seen, and whether the stored rows and the journal agree with it."""
 
 import collections
 import contextlib
 import json
+import os
 import sqlite3
 import subprocess
 import threading
@@ -19,6 +20,19 @@ TABLES = {
     "posts": ("home/data/collections.db", "SELECT title FROM posts"),
     "orders": ("app/shop.db", "SELECT item FROM orders"),
 }
+# The servers' tables are folders under `servers`. The component makes a file for each value, and the others a line.
+SERVER_TABLES = ["process", "component", "remote"]
+
+
+def stored(folder, table):
+    """The values that a table has now."""
+    if table in TABLES:
+        file, query = TABLES[table]
+        with contextlib.closing(sqlite3.connect(folder / file)) as database:
+            return [value for (value,) in database.execute(query)]
+    if table == "component":
+        return os.listdir(folder / "servers/component")
+    return (folder / "servers" / table / "lines").read_text().splitlines()
 
 
 class Ledger:
@@ -28,7 +42,7 @@ class Ledger:
         # When each answered call was made, by its request id.
         self._calls = {}
         # For each table, how often each value must be in it.
-        self._rows = {table: {} for table in TABLES}
+        self._rows = {table: {} for table in [*TABLES, *SERVER_TABLES]}
 
     def count(self, group, what):
         with self._lock:
@@ -55,23 +69,38 @@ class Ledger:
         with self._lock:
             self._rows[table][value] = times
 
-    def expect_revoked(self, errand, effects):
-        """What the receipt says of a revoked call's effects must be true."""
-        self.count("Calls that were revoked", f"effects: {effects}")
+    def expect_stopped(self, group, errand, effects):
+        """What the receipt says of a stopped call's effects must be true."""
+        self.count(group, f"effects: {effects}")
         if errand.row and effects != "unknown":
             self.expect_row(*errand.row, times=int(effects == "some"))
 
     def audit_databases(self, folder):
-        for table, (file, query) in TABLES.items():
+        for file, _ in TABLES.values():
             with contextlib.closing(sqlite3.connect(folder / file)) as database:
-                stored = collections.Counter(value for (value,) in database.execute(query))
                 if (verdict := database.execute("PRAGMA integrity_check").fetchone()[0]) != "ok":
                     self.fault("damaged database", f"{file}: {verdict}")
-            for value, wanted in self._rows[table].items():
+
+    def audit_rows(self, folder):
+        for table, rows in self._rows.items():
+            found = collections.Counter(stored(folder, table))
+            # Even a call whose effects are unknown may not run twice.
+            for value in found.keys() - rows.keys():
+                if found[value] > 1:
+                    self.fault("stray write", f"{table} has {value} {found[value]} times")
+            for value, wanted in rows.items():
                 self.count("Checked afterwards", "rows kept" if wanted else "rows rolled back")
-                if stored[value] != wanted:
-                    kind = "lost write" if stored[value] < wanted else "stray write"
-                    self.fault(kind, f"{table} has {value} {stored[value]} times")
+                if found[value] != wanted:
+                    kind = "lost write" if found[value] < wanted else "stray write"
+                    self.fault(kind, f"{table} has {value} {found[value]} times")
+
+    def audit_children(self, children):
+        """Their hosts have ended."""
+        if not children.last_seen:
+            self.fault("no child process to check", "the hosts had none when they ended")
+        for survivor in children.end_survivors():
+            self.fault("child process outlived its host", survivor)
+        self.count("Checked afterwards", "audits of child processes")
 
     def audit_revoked_writes(self, folder):
         for path in folder.iterdir():

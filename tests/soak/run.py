@@ -1,10 +1,12 @@
-"""The soak: mixed callers on two hosts of one home, through every kind of upset, each at least once.
+"""The soak: mixed calls to all three runtimes on two hosts of one home, through every kind of upset at least once.
 
 It exits with 1 on a wrong answer, a lost or revoked write, a damaged journal, an upset that was not withstood,
-a peak above the memory cap, or growth in memory, descriptors or threads.
+a peak above the memory cap, a child process that outlives its host, or growth in memory, descriptors, threads or
+child processes.
 """
 
 import argparse
+import collections
 import contextlib
 import itertools
 import os
@@ -25,8 +27,10 @@ import callers  # noqa: E402
 import floods  # noqa: E402
 import neighbours  # noqa: E402
 import revocations  # noqa: E402
+import servers  # noqa: E402
 import upsets  # noqa: E402
 from capped_home import OPEN_FILES, CappedHome  # noqa: E402
+from children import Children  # noqa: E402
 from gauges import Pace, Usage  # noqa: E402
 from layout import Layout  # noqa: E402
 from ledger import Ledger  # noqa: E402
@@ -34,9 +38,12 @@ from ledger import Ledger  # noqa: E402
 from support.stored_journal import boundary  # noqa: E402
 
 CALLERS = [*[callers.over_http] * 4, callers.in_a_session, callers.over_stdio, callers.vanish_from_http]
-UPSETS = [*upsets.ALL, *floods.ALL, *revocations.ALL, *neighbours.ALL]
+UPSETS = [*upsets.ALL, *servers.ALL, *floods.ALL, *revocations.ALL, *neighbours.ALL]
 # Quarters can be compared only if each has had every upset.
 ROUNDS_TO_JUDGE_GROWTH = 4
+
+# How many edits of `puppet`'s config, and how many outages of the remote server, are over.
+Ended = collections.namedtuple("Ended", "edits outages")
 
 
 class Soak:
@@ -44,7 +51,7 @@ class Soak:
         self.home, self.seconds, self.is_long, self.upsets = home, seconds, is_long, chosen
         self.ledger, self.over = Ledger(), threading.Event()
         self.layout = Layout(home)
-        self.rounds = self.edits_begun = self.edits_ended = 0
+        self.rounds = self.edits_begun = self.edits_ended = self.outages_begun = self.outages_ended = 0
         for version in (1, 0):
             self.versions = dict.fromkeys(upsets.PROBES, version)
             for plugin in upsets.PROBES:
@@ -57,7 +64,11 @@ class Soak:
         self.stdio_lock = threading.Lock()
         self.hosts = {"HTTP": self.http, "stdio": self.stdio}
         self.pace, self.usage, self.share = Pace(self.hosts.values()), Usage(self.hosts), 0
+        self.children = Children(self.hosts.values())
         self.usage.sample()
+
+    def ended(self):
+        return Ended(self.edits_ended, self.outages_ended)
 
     def repeat(self, actions, pause=0):
         for action in itertools.cycle(actions):
@@ -93,6 +104,7 @@ class Soak:
             if any(server.process.poll() is not None for server in self.hosts.values()):
                 return
             self.usage.sample()
+            self.children.note()
             self.pace.adjust()
             self.share = self.pace.share()
             if time.monotonic() > start + 60 * (minutes + 1):
@@ -105,14 +117,18 @@ class Soak:
         for name, peak in self.usage.peak_mib.items():
             if self.home.cap and peak > self.home.cap / 2**20:
                 self.ledger.fault("memory above the cap", f"the {name} host reached {peak:.0f} MiB")
+        self.children.note()
         for name, server in self.hosts.items():
             if status := server.stop():
                 self.ledger.fault("crash", f"the {name} host ended with {status}: {server.log[-400:]}")
             (self.home.path.parent / f"{name}.log").write_text(server.log)
+        self.ledger.audit_children(self.children)
+        self.layout.remote.close()
         if self.rounds >= ROUNDS_TO_JUDGE_GROWTH:
             for figure, detail in self.usage.growth():
                 self.ledger.fault(f"growth in {figure}", detail)
         self.ledger.audit_databases(self.home.path.parent)
+        self.ledger.audit_rows(self.home.path.parent)
         self.ledger.audit_revoked_writes(self.layout.forbidden)
         self.ledger.audit_journal(self.home)
 
@@ -170,6 +186,8 @@ def main():
     arguments = parse_arguments()
     if sys.platform != "linux":
         sys.exit("the soak reads /proc, so it needs Linux")
+    if not shutil.which("bwrap"):
+        sys.exit("the soak runs a confined process, so it needs bubblewrap")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard < OPEN_FILES:
         sys.exit(f"the soak must be allowed {OPEN_FILES} open files; raise `ulimit -Hn`")

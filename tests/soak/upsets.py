@@ -88,6 +88,12 @@ def edit_the_config(soak):
     soak.ledger.count("Upsets", "configs edited")
 
 
+def kill(soak, server):
+    server.kill()
+    server.process.stdin.close()
+    soak.home.servers.remove(server)
+
+
 def kill_another_host(soak):
     """A host on the same home answers a write, and dies in the middle of the next."""
     server, errand = soak.home.stdio("--only", "puppet"), errands.transaction("local")
@@ -95,9 +101,7 @@ def kill_another_host(soak):
     soak.ledger.check("stdio, just before a kill", errand, "local", sent, server.answer_to(sent))
     server.send(request("tools/call", errands.abandoned("local"), MODERN))
     server.receive()
-    server.kill()
-    server.process.stdin.close()
-    soak.home.servers.remove(server)
+    kill(soak, server)
     soak.ledger.count("Upsets", "other hosts killed")
 
 
