@@ -9,13 +9,20 @@ from pathlib import Path
 from support.confined import descendants, is_alive
 
 # How long a process may take to die after its host.
-GRACE_SECONDS = 3
+GRACE_SECONDS = 2
+
+
+def below(process):
+    """The ids of its live descendants. The walk starts again if one of them ends under it."""
+    while True:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return descendants(process.pid)
 
 
 def count_children(process):
     """Those that have ended but were never waited for count too."""
     count = 0
-    for pid in [process.pid, *descendants(process.pid)]:
+    for pid in [process.pid, *below(process)]:
         with contextlib.suppress(OSError):
             for listing in Path(f"/proc/{pid}/task").glob("*/children"):
                 with contextlib.suppress(OSError):
@@ -40,7 +47,7 @@ class Children:
         return {(pid, began) for pid, began in self._known if is_alive(pid) and start_time(pid) == began}
 
     def note(self):
-        pids = [pid for server in self._servers for pid in descendants(server.process.pid)]
+        pids = [pid for server in self._servers for pid in below(server.process)]
         self.last_seen = {(pid, start_time(pid)) for pid in pids}
         self._known = self._alive() | self.last_seen
 

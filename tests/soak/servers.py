@@ -10,11 +10,10 @@ import time
 from pathlib import Path
 
 import errands
-from children import Children
+from children import Children, below
 from ledger import stored
 from upsets import kill
 
-from support.confined import descendants
 from support.harness import PATIENCE, eventually, payload, receipt
 from support.mcp_wire import Client
 from support.sandboxed import cancel, code
@@ -76,7 +75,7 @@ def crash_a_process(soak):
 
 def with_a_thread_named(name, host):
     """The id of that process under `host`. The process itself knows only its id inside the sandbox."""
-    for pid in descendants(host.process.pid):
+    for pid in below(host.process):
         with contextlib.suppress(OSError):
             if any(path.read_text().strip() == name for path in Path(f"/proc/{pid}/task").glob("*/comm")):
                 return pid
