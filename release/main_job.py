@@ -30,14 +30,17 @@ class Home:
         return run(*self.command, "--home", "home", *arguments, cwd=self.folder, seconds=PATIENCE)
 
     @contextmanager
-    def serving(self) -> Iterator[str]:
-        """Gives the URL of a host, which is killed afterwards as a crash would end it."""
+    def serving(self, ends_in_order: bool = False) -> Iterator[str]:
+        """Gives the URL of a host. By default it is killed afterwards, as a crash would end it."""
         command = [*self.command, "--home", "home", "serve", "--http", "127.0.0.1:0"]
         with subprocess.Popen(command, cwd=self.folder, stderr=subprocess.PIPE, encoding="utf-8") as host:
             try:
                 for line in host.stderr or []:
                     if listening := re.search(r"listening on (http://[\d.:]+)", line):
                         yield f"{listening[1]}/mcp"
+                        if ends_in_order:
+                            host.terminate()
+                            host.communicate(timeout=PATIENCE)
                         return
                 raise ReleaseError("the host ended before it listened")
             finally:

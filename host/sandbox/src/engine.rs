@@ -31,6 +31,7 @@ pub struct Sandbox {
     /// Plugins that call others count apart. If they took the permits that their inner calls need, neither could go on.
     pub(crate) calling: Semaphore,
     pub(crate) pools: Arc<Pools>,
+    pub(crate) cores: usize,
 }
 
 impl Sandbox {
@@ -52,6 +53,7 @@ impl Sandbox {
             running: Semaphore::new(limits.instances.get().into()),
             calling: Semaphore::new(limits.instances.get().into()),
             pools: Pools::new(budgets),
+            cores: std::thread::available_parallelism().map_or(1, usize::from),
             limits: limits.clone(),
             is_pooled,
             compiler,

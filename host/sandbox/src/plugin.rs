@@ -14,6 +14,10 @@ use crate::pool::Pool;
 use crate::queue::Queue;
 use crate::{Call, Change, Code, Database, DirGrant, Export, Failure, Limits, Outcome, Reply, Secret};
 
+/// A call is large from this size of arguments on.
+const LARGE_BYTES: usize = 1 << 20;
+const LARGE_CALL_PATIENCE: Duration = Duration::from_millis(250);
+
 /// What the operator lets a plugin reach. The default is nothing.
 #[derive(Default)]
 pub struct Grants {
@@ -96,6 +100,8 @@ pub struct Plugin {
     pub(crate) settings: Arc<Settings>,
     pool: Arc<Pool>,
     running: Semaphore,
+    /// It has a permit for each core.
+    running_large: Semaphore,
     queue: Queue,
 }
 
@@ -153,6 +159,7 @@ impl Plugin {
         let running = Semaphore::new(settings.limits.instances.get().into());
         Self {
             pool: code.sandbox.pools.add(settings.limits.idle),
+            running_large: Semaphore::new(code.sandbox.cores),
             code,
             settings: Arc::new(settings),
             running,
@@ -172,6 +179,10 @@ impl Plugin {
 
     /// Runs a tool.
     pub async fn call_tool(&self, call: Call, name: &str, arguments: &str) -> Outcome<Reply> {
+        let _turn = match arguments.len() {
+            LARGE_BYTES.. => Box::pin(self.turn_for_a_large_call()).await,
+            _ => None,
+        };
         run!(self, call, [name, arguments], |instance, code, settings| async {
             Ok(match &code.foreign {
                 None => settings.reply(instance.call_tool(code, name, arguments).await?),
@@ -181,6 +192,13 @@ impl Plugin {
                     .map(Reply::Done),
             })
         })
+    }
+
+    /// More large calls at once than there are cores end no sooner, and each grows an instance of its own. The wait is
+    /// short, since the earlier calls may be waiting for something other than a core.
+    async fn turn_for_a_large_call(&self) -> Option<SemaphorePermit<'_>> {
+        let turn = tokio::time::timeout(LARGE_CALL_PATIENCE, self.running_large.acquire());
+        turn.await.ok()?.ok()
     }
 
     /// Runs [`Export::ReadResource`] or [`Export::GetPrompt`].

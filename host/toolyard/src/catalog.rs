@@ -79,8 +79,6 @@ pub(crate) struct Catalog {
     loading: Vec<Loading>,
     /// The terms that each plugin has now, which its server may not have caught up with.
     plans: HashMap<PluginName, Arc<Plan>>,
-    /// The settings of the plugins that have no file.
-    left_behind: HashMap<PluginName, serde_json::Map<String, serde_json::Value>>,
     /// Every plugin of the home, even those that this process leaves out.
     planned: Option<BTreeSet<PluginName>>,
     pub warnings: Vec<(Option<PluginName>, String)>,

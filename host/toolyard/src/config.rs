@@ -140,7 +140,13 @@ impl Config {
     }
 
     pub fn parse(text: &str, file: &str) -> Result<Self, Error> {
-        let (config, written) = parse(text, file)?;
+        let (mut config, written): (Self, _) = parse(text, file)?;
+        // A plugin gets a TOML date as text, and serde has read it as a table.
+        for (name, plugin) in &mut config.plugins {
+            if let Value::Object(own) = &written["plugins"][&**name]["config"] {
+                plugin.own = Arc::new(own.clone());
+            }
+        }
         Ok(Self { written, ..config })
     }
 
@@ -229,9 +235,17 @@ impl Config {
 
     /// What the operator wrote under `[plugins.<name>]`.
     pub fn written_for(&self, plugin: &str) -> Map<String, Value> {
-        self.written
-            .get("plugins")
-            .and_then(|plugins| plugins.get(plugin)?.as_object().cloned())
-            .unwrap_or_default()
+        self.table_of(plugin).cloned().unwrap_or_default()
+    }
+
+    /// The same without its `config`.
+    pub fn written_for_the_host(&self, plugin: &str) -> Map<String, Value> {
+        let settings = self.table_of(plugin).into_iter().flatten();
+        let settings = settings.filter(|(key, _)| *key != "config");
+        settings.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
+    pub fn table_of(&self, plugin: &str) -> Option<&Map<String, Value>> {
+        self.written.get("plugins")?.get(plugin)?.as_object()
     }
 }

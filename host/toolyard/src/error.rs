@@ -176,8 +176,8 @@ pub enum Error {
         /// The variables or flags that hold them.
         secrets: String,
     },
-    /// A registry could not be reached. Trying later may help.
-    #[error("the registry {registry} could not be reached: {cause}")]
+    /// A registry could not be reached, or is overloaded. Trying later may help.
+    #[error("the registry {registry} is not available: {cause}")]
     Unreachable {
         /// Its name.
         registry: String,

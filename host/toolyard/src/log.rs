@@ -78,25 +78,29 @@ pub struct LogFilter {
 }
 
 impl LogFilter {
-    fn admits(&self, record: &LogRecord) -> bool {
-        let has_the_words = |words: &String| {
-            let fields = [
-                Some(&record.message),
-                Some(&record.level),
-                Some(&record.kind),
-                record.server.as_ref(),
-                record.request_id.as_ref(),
-            ];
-            let text = fields
-                .map(|field| field.map_or("", String::as_str))
-                .join(" ")
-                .to_lowercase();
-            words.to_lowercase().split_whitespace().all(|word| text.contains(word))
-        };
-        (self.server.is_none() || record.server == self.server)
-            && self.kind.as_ref().is_none_or(|kind| record.kind == *kind)
-            && self.contains.as_ref().is_none_or(has_the_words)
+    fn matcher(&self) -> impl Fn(&LogRecord) -> bool {
+        let words = self.contains.as_deref().map(str::to_lowercase);
+        move |record| {
+            (self.server.is_none() || record.server == self.server)
+                && self.kind.as_ref().is_none_or(|kind| record.kind == *kind)
+                && words.as_deref().is_none_or(|words| has_the_words(record, words))
+        }
     }
+}
+
+fn has_the_words(record: &LogRecord, in_lower_case: &str) -> bool {
+    let fields = [
+        Some(&record.message),
+        Some(&record.level),
+        Some(&record.kind),
+        record.server.as_ref(),
+        record.request_id.as_ref(),
+    ];
+    let text = fields
+        .map(|field| field.map_or("", String::as_str))
+        .join(" ")
+        .to_lowercase();
+    in_lower_case.split_whitespace().all(|word| text.contains(word))
 }
 
 /// A home's log, which several processes may add to at once.
@@ -135,17 +139,17 @@ impl Log {
             // A line is masked only with its own plugin's values, or a plugin could learn another's by what is masked.
             let is_concerned =
                 |name: &&crate::PluginName| record.server.as_ref().is_none_or(|server| ***name == **server);
-            let settings = || {
-                config
-                    .plugins
-                    .keys()
-                    .filter(is_concerned)
-                    .map(|name| config.written_for(name))
-                    .collect::<Vec<_>>()
-            };
+            let tables = config
+                .plugins
+                .keys()
+                .filter(is_concerned)
+                .filter_map(|name| config.table_of(name));
+            let private = tables
+                .flat_map(|table| [table.get("config"), table.get("env")])
+                .flatten();
             let masker = maskers
                 .entry(record.server.clone())
-                .or_insert_with(|| Masker::new(&settings(), Vec::new()));
+                .or_insert_with(|| Masker::new(private, Vec::new()));
             let masked = Some(masker.mask(&record.message)).filter(|masked| *masked != record.message);
             serde_json::json!(Line {
                 record: record.clone(),
@@ -196,12 +200,13 @@ impl Log {
             );
         }
         let mut records = Vec::new();
+        let admits = filter.matcher();
         let mut visit = |line: &[u8]| {
             if records.len() == filter.limit {
                 return ControlFlow::Break(());
             }
             let record = serde_json::from_slice(line).ok().and_then(&prepare);
-            records.extend(record.filter(|record| filter.admits(record)));
+            records.extend(record.filter(&admits));
             ControlFlow::Continue(())
         };
         for (path, file) in files.into_iter().rev() {

@@ -1,6 +1,6 @@
 //! Keeps config values from the admin tools, and secrets from what is recorded. A plugin may print either.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 /// A shorter value, such as `on`, would mask half of every message.
 const SHORTEST: usize = 4;
@@ -11,16 +11,14 @@ const SHORTEST_INSIDE_A_WORD: usize = 8;
 pub(crate) struct Masker(Vec<String>);
 
 impl Masker {
-    /// Masks the `config` and `env` values in these plugins' settings, and `secrets` too.
-    pub fn new<'a>(settings: impl IntoIterator<Item = &'a Map<String, Value>>, secrets: Vec<String>) -> Self {
+    /// Masks every text and number in `private`, and `secrets` too.
+    pub fn new<'a>(private: impl IntoIterator<Item = &'a Value>, secrets: Vec<String>) -> Self {
         let mut masker = Self::default();
         for secret in secrets {
             masker.add(&secret.into());
         }
-        for settings in settings {
-            for private in ["config", "env"].into_iter().filter_map(|key| settings.get(key)) {
-                masker.add(private);
-            }
+        for value in private {
+            masker.add(value);
         }
         masker.0.retain(|value| value.len() >= SHORTEST);
         masker.0.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));

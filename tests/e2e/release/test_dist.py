@@ -92,6 +92,11 @@ def test_the_main_job_that_other_systems_run_passes_here():
     assert (done.returncode, done.stdout) == (0, "ok\n"), done.stderr
 
 
+def test_each_call_of_the_training_ends_as_it_is_meant_to():
+    done = script("training.py", BINARY, "1000")
+    assert (done.returncode, done.stdout) == (0, "ok\n"), done.stderr
+
+
 def test_the_page_names_every_check():
     known = re.search(r"the checks are (.*)", script("check.py", "dist", "plugin", "unheard-of").stderr)[1]
     section = (ROOT / PAGE).read_text().split("## `make release-check`")[1].split("\n## ")[0]

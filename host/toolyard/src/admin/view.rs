@@ -44,7 +44,9 @@ impl View {
                 .flat_map(|server| server.plan.secret_values())
                 .cloned()
                 .collect();
-            Masker::new(self.servers().map(|server| &server.plan.written), secrets)
+            let plans = self.servers().map(|server| &server.plan);
+            let private = plans.flat_map(|plan| plan.terms.config.own.values().chain(plan.written.get("env")));
+            Masker::new(private, secrets)
         })
     }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
+use toolyard_protocol::json::write_value;
 use toolyard_store::blocking;
 
 use super::{Recorded, Section, Served};
@@ -78,30 +79,30 @@ fn describe_key(key: &Key, salt: &str) -> Value {
 }
 
 fn fingerprint(salt: &str, value: &Value) -> Value {
-    json!(hex::encode(&Sha256::digest(format!("{salt}{value}"))[..8]))
+    let mut salted = salt.as_bytes().to_vec();
+    write_value(&mut salted, value);
+    json!(hex::encode(&Sha256::digest(salted)[..8]))
 }
 
 /// Each plugin's grants, and the other settings. What may be private is given by fingerprint.
 fn describe_config(home: &Home, config: &Config, salt: &str) -> (Section, Section) {
-    let hide = |value: Option<&mut Value>| {
-        if let Some(value) = value {
-            *value = json!({ "fingerprint": fingerprint(salt, value) });
-        }
-    };
-    let mut host = config.written.clone();
-    host.shift_remove("plugins");
+    let hidden = |value: &Value| json!({ "fingerprint": fingerprint(salt, value) });
+    let of_the_host = config.written.iter().filter(|(key, _)| *key != "plugins");
+    let mut host: Map<_, _> = of_the_host.map(|(key, value)| (key.clone(), value.clone())).collect();
     hide_password(host.get_mut("cluster").and_then(|cluster| cluster.get_mut("database")));
-    hide(host.get_mut("network").and_then(|network| network.get_mut("proxy")));
+    if let Some(proxy) = host.get_mut("network").and_then(|network| network.get_mut("proxy")) {
+        *proxy = hidden(proxy);
+    }
     let mut grants = Section::new();
     let mut settings = Section::from([("host".into(), host.into())]);
     for name in config.plugins.keys() {
-        let (mut granted, mut rest): (Map<_, _>, Map<_, _>) = config
-            .written_for(name)
-            .into_iter()
-            .partition(|(key, _)| GRANT_KEYS.contains(&key.as_str()));
-        for private in ["config", "env", "args"] {
-            hide(rest.get_mut(private));
-        }
+        let describe = |(key, value): (&String, &Value)| match key.as_str() {
+            "config" | "env" | "args" => (key.clone(), hidden(value)),
+            _ => (key.clone(), value.clone()),
+        };
+        let described = config.table_of(name).into_iter().flatten().map(describe);
+        let (mut granted, rest): (Map<_, _>, Map<_, _>) =
+            described.partition(|(key, _)| GRANT_KEYS.contains(&key.as_str()));
         hide_password(granted.get_mut("sql"));
         for (secret, binding) in granted
             .get_mut("secrets")

@@ -14,18 +14,25 @@ use super::{Recorded, Section, SectionNames, VERSION};
 /// A host renews its claim at each retry. If it has ended, another process records the changes after this long.
 const CLAIM_TIME: Duration = Duration::from_secs(6);
 
-/// For each store's sections, what the note said when the entries were queued, and what it is to say after them.
+/// The note that each store is still to be given, by the sections that it keeps.
 #[derive(Default)]
-pub(crate) struct QueuedChanges(Mutex<HashMap<SectionNames, (BTreeMap<String, Section>, Recorded)>>);
+pub(crate) struct QueuedChanges(Mutex<HashMap<SectionNames, UnsavedNote>>);
+
+struct UnsavedNote {
+    /// What the stored note said when the entries were queued.
+    follows: BTreeMap<String, Section>,
+    next: Recorded,
+}
 
 impl QueuedChanges {
     pub(super) fn remember(&self, names: SectionNames, stored: &Recorded, next: Recorded) {
-        self.0.lock().insert(names, (stored.sections.clone(), next));
+        let follows = stored.sections.clone();
+        self.0.lock().insert(names, UnsavedNote { follows, next });
     }
 
     /// The note that is still to be saved, unless another process has replaced the one that it follows.
     pub(super) fn take(&self, names: SectionNames, stored: &Recorded) -> Option<Recorded> {
-        let (follows, next) = self.0.lock().remove(names)?;
+        let UnsavedNote { follows, next } = self.0.lock().remove(names)?;
         (follows == stored.sections).then_some(next)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use toolyard_disk::real_path;
 use toolyard_sandbox::{Budgets, Database, DirGrant, Grants, Secret, SecretPlace, SecretValue, Settings};
 
@@ -115,7 +115,7 @@ pub(super) fn secrets(plan: &Plan) -> Result<Vec<Secret>, Problem> {
 
 /// Opens what a plan grants. This blocks.
 pub(super) fn open(plan: &Plan, budgets: &Budgets) -> Result<Settings, Problem> {
-    let mut config = Value::from(plan.terms.config.own.clone());
+    let mut config = Value::from(Map::clone(&plan.terms.config.own));
     let dirs = open_folders(plan, &mut config)?;
     let sql = plan
         .terms

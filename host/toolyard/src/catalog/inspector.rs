@@ -96,7 +96,8 @@ impl Inspector {
         let plan = plans.into_iter().find(|plan| plan.name == *name)?;
         // It may share the database of a bundled plugin, which these settings do not know of.
         plan.terms.database.as_ref().ok()?;
-        Some(plan).filter(|plan| !plan.written.is_empty() && plan.is_enabled() && plan.source.file() == Some(&file))
+        let has_settings = !plan.written.is_empty() || !plan.terms.config.own.is_empty();
+        Some(plan).filter(|plan| has_settings && plan.is_enabled() && plan.source.file() == Some(&file))
     }
 
     /// The plan that a plugin would have with these settings in place of its own. Those that are null are left out.

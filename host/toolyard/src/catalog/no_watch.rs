@@ -17,5 +17,9 @@ impl Watcher {
         Ok(Self)
     }
 
+    pub fn take_other_writes(&self) -> bool {
+        false
+    }
+
     pub fn follow(&mut self, _: Option<&Home>, _: &Path, _: Vec<PathBuf>, _: Vec<PathBuf>) {}
 }

@@ -20,7 +20,7 @@ pub(crate) struct Plan {
     pub name: PluginName,
     pub source: Source,
     pub terms: Terms,
-    /// Its settings as they were written, bundled defaults included, to show and to mask.
+    /// Its settings but `config` as they were written, bundled defaults included, to show and to mask.
     pub written: Map<String, Value>,
     /// If its source is a document, the code that reads it.
     pub reader: Option<Reader>,

@@ -311,7 +311,7 @@ impl Planner<'_> {
             let limits = json!({ "time": "2m", "memory": "1GiB", "idle": "10m", "write": "16GiB" });
             written = Map::from_iter([("limits".into(), limits)]);
         }
-        for (key, value) in self.config.written_for(name) {
+        for (key, value) in self.config.written_for_the_host(name) {
             match (written.get_mut(&key), value) {
                 (Some(Value::Object(defaults)), Value::Object(limits)) if key == "limits" => defaults.extend(limits),
                 (_, value) => {
@@ -322,10 +322,16 @@ impl Planner<'_> {
         for grant in self.settings.grants.get(name).into_iter().flatten() {
             grant.add_to(&mut written);
         }
-        (
-            PluginConfig::deserialize(&written).expect("each key was checked where it was written"),
-            written,
-        )
+        let mut config = PluginConfig::deserialize(&written).expect("each key was checked where it was written");
+        written.shift_remove("config");
+        if self
+            .config
+            .table_of(name)
+            .is_some_and(|table| table.contains_key("config"))
+        {
+            config.own = self.config.plugins[name].own.clone();
+        }
+        (config, written)
     }
 
     fn database(&self, name: &PluginName, sql: &SqlConfig) -> Result<Option<PlannedDatabase>, String> {

@@ -38,7 +38,7 @@ struct RemoteConfig {
 
 /// The server's URL, and how often its lists are read.
 pub(super) fn remote_config(plan: &Plan) -> Result<(Url, Duration), String> {
-    let config = RemoteConfig::deserialize(&plan.terms.config.own).map_err(|error| format!("`config`: {error}"))?;
+    let config = RemoteConfig::deserialize(&*plan.terms.config.own).map_err(|error| format!("`config`: {error}"))?;
     let url = Url::parse(config.url.trim())
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none())

@@ -1,7 +1,7 @@
 //! Keeps the catalog in step with the home.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -165,12 +165,21 @@ impl Supervisor {
         home.map(Home::config_file)
     }
 
-    async fn debounce(&mut self) {
-        let is_saved = |file: PathBuf| {
-            let is_new = self.last_read.is_some_and(|[config, _]| config != Stamp::of(&file));
-            is_new && file.metadata().is_ok_and(|file| file.len() > 0) && disk::is_being_written(&file) == Some(false)
+    /// Whether the config and the switches are known to be whole, where they have changed.
+    fn are_documents_saved(&self) -> bool {
+        let Some((home, last_read)) = self.settings.home.as_ref().zip(self.last_read) else {
+            return false;
         };
-        if self.config_file().is_some_and(is_saved) {
+        let is_whole = |file: &Path| {
+            file.metadata().is_ok_and(|file| file.len() > 0) && disk::is_being_written(file) == Some(false)
+        };
+        let mut files = home.config_files().into_iter().zip(last_read);
+        files.all(|(file, known)| Stamp::of(&file) == known || is_whole(&file))
+    }
+
+    async fn debounce(&mut self) {
+        let may_be_writing = self.watcher.as_ref().is_some_and(Watcher::take_other_writes);
+        if !may_be_writing && self.are_documents_saved() {
             return;
         }
         sleep(DEBOUNCE).await;
@@ -450,14 +459,6 @@ impl Supervisor {
             .slots
             .iter()
             .map(|(name, slot)| (name.clone(), slot.plan.clone()))
-            .collect();
-        let without_code = self
-            .config
-            .plugins
-            .keys()
-            .filter(|name| !self.slots.contains_key(*name));
-        catalog.left_behind = without_code
-            .map(|name| (name.clone(), self.config.written_for(name)))
             .collect();
         catalog.is_config_unread = self.is_config_unread;
         catalog.has_settings = !self.config.is_blank() && self.settings.config.is_none();

@@ -1,8 +1,10 @@
 //! Noticing changes to the home.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -18,6 +20,9 @@ use crate::home::Home;
 /// The files that matter, by what a change to each means.
 #[derive(Default)]
 struct Interest {
+    /// The config and the switches.
+    documents: Vec<PathBuf>,
+    /// The secrets and the public keys that the config names.
     config: Vec<PathBuf>,
     code: Vec<PathBuf>,
     keys: Vec<PathBuf>,
@@ -26,6 +31,7 @@ struct Interest {
 pub(super) struct Watcher {
     backend: Box<dyn notify::Watcher + Send>,
     interest: Arc<ArcSwap<Interest>>,
+    has_other_writes: Arc<AtomicBool>,
     folders: BTreeSet<(PathBuf, Option<std::time::SystemTime>)>,
 }
 
@@ -33,6 +39,8 @@ impl Watcher {
     pub fn new(catalog: Arc<LiveCatalog>, access: Arc<Access>) -> Result<Self, Error> {
         let interest = Arc::new(ArcSwap::<Interest>::default());
         let wanted = interest.clone();
+        let has_other_writes = Arc::<AtomicBool>::default();
+        let other_writes = has_other_writes.clone();
         let on_event = move |event: notify::Result<notify::Event>| {
             let wanted = wanted.load();
             let touches = |files: &[PathBuf]| match &event {
@@ -45,9 +53,11 @@ impl Watcher {
             if touches(&wanted.keys) {
                 access.key_changes.report();
             }
-            if touches(&wanted.config) {
+            let (is_of_config, is_of_code) = (touches(&wanted.config), touches(&wanted.code));
+            other_writes.fetch_or(is_of_config || is_of_code, SeqCst);
+            if is_of_config || touches(&wanted.documents) {
                 catalog.changes.report();
-            } else if touches(&wanted.code) {
+            } else if is_of_code {
                 catalog.changes.hint();
             }
         };
@@ -64,14 +74,21 @@ impl Watcher {
         Ok(Self {
             backend,
             interest,
+            has_other_writes,
             folders: BTreeSet::new(),
         })
+    }
+
+    /// Whether a file other than the config and the switches has changed since this was last asked.
+    pub fn take_other_writes(&self) -> bool {
+        self.has_other_writes.swap(false, SeqCst)
     }
 
     /// Watches the home and these files besides. Files are replaced by renaming, so it is their
     /// folders that are watched, and for a symlink its target's too.
     pub fn follow(&mut self, home: Option<&Home>, plugins: &Path, config: Vec<PathBuf>, code: Vec<PathBuf>) {
         let mut interest = Interest {
+            documents: home.into_iter().flat_map(Home::config_files).collect(),
             config,
             code,
             keys: Vec::new(),
@@ -81,19 +98,26 @@ impl Watcher {
             .into_iter()
             .chain(home.map(|home| real_path(&home.secrets())))
             .collect();
-        interest.config.extend(
-            home.iter()
-                .flat_map(|home| [home.config_file(), home.document(Document::Switches), home.secrets()]),
-        );
+        interest.config.extend(home.map(Home::secrets));
         interest.code.push(plugins);
         interest.keys.extend(home.map(|home| home.document(Document::Keys)));
-        for files in [&mut interest.config, &mut interest.code, &mut interest.keys] {
-            let in_real_folder = |file: &Path| Some(real_path(file.parent()?).join(file.file_name()?));
-            *files = files
-                .iter()
-                .flat_map(|file| [in_real_folder(file), Some(real_path(file))])
-                .flatten()
-                .collect();
+        // Most of the files are in one folder, which is resolved once.
+        let mut real_folders = HashMap::new();
+        let mut places_of = |file: &PathBuf| {
+            let in_real_folder = file.parent().zip(file.file_name()).map(|(folder, name)| {
+                let real = real_folders.entry(folder.to_owned());
+                real.or_insert_with(|| real_path(folder)).join(name)
+            });
+            let target = (in_real_folder.is_none() || file.is_symlink()).then(|| real_path(file));
+            in_real_folder.into_iter().chain(target)
+        };
+        for files in [
+            &mut interest.documents,
+            &mut interest.config,
+            &mut interest.code,
+            &mut interest.keys,
+        ] {
+            *files = files.iter().flat_map(&mut places_of).collect();
             folders.extend(files.iter().filter_map(|file| file.parent().map(Path::to_owned)));
         }
         self.interest.store(Arc::new(interest));

@@ -19,7 +19,10 @@ impl Catalog {
     }
 
     fn has_lost_only_its_file(&self, plan: &Plan) -> bool {
-        self.left_behind.get(&plan.name) == Some(&plan.written) && !self.switches.is_off(&plan.name)
+        let has_same_settings = self.config.plugins.get(&plan.name).is_some_and(|now| {
+            now.own == plan.terms.config.own && self.config.written_for_the_host(&plan.name) == plan.written
+        });
+        has_same_settings && !self.switches.is_off(&plan.name)
     }
 }
 

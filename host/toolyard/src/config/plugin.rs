@@ -65,9 +65,9 @@ pub(crate) struct PluginConfig {
     pub record: Option<Recorded>,
     /// What clients are told of how to use it, in place of its own words.
     pub instructions: Option<String>,
-    /// The plugin's own settings, which mean nothing to the host.
+    /// The plugin's own settings, which mean nothing to the host. They can be large, so plans share them.
     #[serde(rename = "config")]
-    pub own: Map<String, Value>,
+    pub own: Arc<Map<String, Value>>,
     pub dirs: Vec<DirConfig>,
     pub workspace: Option<WorkspaceConfig>,
     pub net: Vec<NetGrant>,

@@ -27,7 +27,7 @@ const RETRY_EVENT: &str = "retry: 5000\n\n";
 /// Messages that may wait for a slow reader before the plugin itself has to.
 const STREAM_BUFFER: usize = 16;
 
-fn accepts_events(headers: &HeaderMap) -> bool {
+fn accepts_events(HttpHeaders(headers): &HttpHeaders) -> bool {
     headers
         .get_all(ACCEPT)
         .iter()
@@ -120,7 +120,6 @@ impl Endpoint {
             }
             _ => (None, self.session_of(&headers.0, &caller)?),
         };
-        let may_stream = accepts_events(&headers.0);
         let departed = held.1.departed(&self.closing);
         let mut link = Link {
             address,
@@ -128,7 +127,7 @@ impl Endpoint {
             headers: Some(headers),
             ..Link::direct(caller.clone()).in_session(session)
         };
-        let outgoing = if link.may_stream(&incoming) && may_stream {
+        let outgoing = if link.may_stream(&incoming) && link.headers.as_ref().is_some_and(accepts_events) {
             let (outbox, outgoing) = mpsc::channel(STREAM_BUFFER);
             link.outbox = Some(outbox);
             Some(outgoing)
