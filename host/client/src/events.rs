@@ -14,7 +14,8 @@ pub(crate) struct Events {
     /// The id of the last whole event, from which a closed stream is resumed.
     pub last_id: Option<String>,
     pub retry: Option<Duration>,
-    ready: VecDeque<String>,
+    /// The data of the events that have ended.
+    pub ready: VecDeque<String>,
     line: Vec<u8>,
     data: String,
     id: Option<String>,
@@ -53,7 +54,7 @@ impl Events {
     }
 
     /// A line ends in CR, LF or both. One that ends in CR is not held back to see whether LF follows.
-    fn feed(&mut self, mut bytes: &[u8]) {
+    pub fn feed(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             if std::mem::take(&mut self.is_after_cr) && bytes[0] == b'\n' {
                 bytes = &bytes[1..];

@@ -1,5 +1,6 @@
 //! A real host, for the targets that go through its HTTP service.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,6 +23,17 @@ public_url = "http://127.0.0.1:1"
 trusted_proxies = ["127.0.0.1"]
 oauth = { issuer = "self" }
 "#;
+
+/// Arguments of each type that a client may send as text.
+#[toolyard_sdk::data]
+#[serde(deny_unknown_fields)]
+pub struct Order {
+    count: i32,
+    note: Option<String>,
+    is_urgent: Option<bool>,
+    sizes: Option<Vec<u8>>,
+    part: Option<BTreeMap<String, String>>,
+}
 
 pub struct Site {
     pub home: Home,
@@ -50,7 +62,13 @@ impl Site {
         let guarded = NativeTool::new("guarded", "Counts.", |_, _: Map<String, Value>| async {
             Ok(APPROVED_RUNS.fetch_add(1, Relaxed))
         });
-        let plugin = Plugin::native("app", [echo.read_only(), guarded.read_only().needs_approval()]).unwrap();
+        let order = NativeTool::new("order", "Echoes.", |_, order: Order| async { Ok(order) });
+        let tools = [
+            echo.read_only(),
+            order.read_only(),
+            guarded.read_only().needs_approval(),
+        ];
+        let plugin = Plugin::native("app", tools).unwrap();
         let host = Host::builder()
             .home(home.clone())
             .config(CONFIG)

@@ -5,11 +5,10 @@
 mod repair;
 
 use serde_json::Value;
-use toolyard_protocol::Revision;
 use toolyard_protocol::json::{Outline, parse_unambiguous};
 use toolyard_protocol::listing::Kind;
-use toolyard_protocol::mend::mend;
 use toolyard_protocol::result::ToolResult;
+use toolyard_protocol::{Revision, mend};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(&toolyard_fuzz::stretched(bytes)).into_owned();

@@ -1,4 +1,4 @@
-//! Any text as arguments: however the host reads them, a tool gets only what fits its schema, and sound ones unchanged.
+//! Any text as arguments: however the host reads those that do not fit the schema, it leaves sound ones unchanged.
 #![no_main]
 
 use std::sync::Arc;
@@ -10,7 +10,10 @@ use toolyard_protocol::json::parse_unambiguous;
 
 libfuzzer_sys::fuzz_target!(|arguments: &str| {
     let caller = Arc::new(Caller::local());
-    let Ok(result) = SITE.runtime.block_on(SITE.host.call_tool(&caller, "app-order", arguments)) else {
+    let Ok(result) = SITE
+        .runtime
+        .block_on(SITE.host.call_tool(&caller, "app-order", arguments))
+    else {
         return;
     };
     let result: Value = serde_json::from_str(&result).unwrap();

@@ -1,7 +1,7 @@
 //! Any text as a client's config, in JSON and in TOML: `import` plans for it or says why not, and changes nothing.
 #![no_main]
 
-use toolyard::ClientConfig;
+use toolyard::{ClientConfig, Host};
 use toolyard_fuzz::SITE;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -9,7 +9,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let path = SITE.home.path().join(name);
         std::fs::write(&path, bytes).unwrap();
         if let Ok(config) = ClientConfig::read(&path) {
-            SITE.host.installer().unwrap().plan_import(&config).unwrap();
+            let installer = Host::builder().home(SITE.home.clone()).installer().unwrap();
+            installer.plan_import(&config).unwrap();
         }
         assert_eq!(std::fs::read(&path).unwrap(), bytes);
     }
