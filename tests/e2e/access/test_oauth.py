@@ -10,6 +10,7 @@ import pytest
 from cryptography.hazmat.primitives import hashes
 
 from support.harness import PATIENCE, eventually, payload, request, run_client, text
+from support.mcp_fixtures import logged
 from support.oauth_issuer import EcKey, EdKey, Issuer, RsaKey
 from support.stored_journal import calls, entry_for, stored_bytes
 
@@ -126,15 +127,15 @@ def test_bad_tokens_all_get_the_same_401(home, issuer):
     ((challenge, _),) = {(answer.headers["WWW-Authenticate"], answer.body) for answer in answers.values()}
     assert challenge.startswith('Bearer error="invalid_token", resource_metadata=')
 
-    eventually(lambda: "neither a key nor a JWT" in server.log)
     for reason in [
+        "neither a key nor a JWT",
         "not signed with a key that the issuer publishes",
         '`iss` is "https://issuer.example.com"',
         '`aud` is "https://other.example.com/mcp"',
         "it has expired",
         "`nbf` is in the future",
     ]:
-        assert reason in server.log
+        logged(server, reason)
     assert server.log.count("was refused") < len(tokens) and good.rsplit(".", 1)[1] not in server.log
 
 

@@ -207,7 +207,7 @@ def test_a_token_service_that_is_away_is_not_taken_for_a_refusal(home, repositor
         challenge = f'Bearer realm="http://127.0.0.1:{closed.getsockname()[1]}/token",service="tests"'
         front.guard = lambda handler: handler.answer(b"{}", 401, **{"WWW-Authenticate": challenge})
         complaint = refusal(home, "install", front.source(repository))
-    assert "reach" in complaint and "refused access" not in complaint, complaint
+    assert "not available" in complaint and "refused access" not in complaint, complaint
 
 
 def test_an_identity_token_is_exchanged_for_an_access_token(home, repository, front, docker_config):

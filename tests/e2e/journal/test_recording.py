@@ -191,7 +191,8 @@ def test_a_write_is_refused_while_its_arguments_cannot_be_kept(home, tmp_path):
     (records := home.path / "data/host/records.db").mkdir(parents=True)
     server = serve(home, "puppet", 'record = "arguments"', dirs=[folder(data, True)])
     assert error(write(server, {"write": ["/data/a", "x"]}))["code"] == "JOURNAL_UNAVAILABLE"
-    assert list(data.iterdir()) == [] and "cannot be recorded" in server.log
+    assert list(data.iterdir()) == []
+    eventually(lambda: "cannot be recorded" in server.log)
     assert entry_for(home, read(server, {"list": "/data"}))["outcome"] == "ok"
     records.rmdir()
     assert "arguments" in shown(home, write(server, {"write": ["/data/a", "x"]}))

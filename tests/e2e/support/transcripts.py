@@ -6,6 +6,7 @@ import pty
 import re
 import subprocess
 import termios
+import time
 
 from support.doc_blocks import environment
 from support.harness import PATIENCE, Home
@@ -77,6 +78,10 @@ class Reader:
         for block in blocks:
             assert steps(block), block
             for command, shown in steps(self.adapted(block)):
-                status, output = self.type(command, seconds)
-                matches = re.fullmatch(pattern(shown), LOG_LINE.sub("", output)) if shown else status == 0
+                # A read's entry reaches the journal a moment after its answer, sooner than a person can type.
+                for _ in range(50 if command.startswith("toolyard receipts") else 1):
+                    status, output = self.type(command, seconds)
+                    if matches := re.fullmatch(pattern(shown), LOG_LINE.sub("", output)) if shown else status == 0:
+                        break
+                    time.sleep(0.1)
                 assert matches, f"$ {command}\n{output}\nwhere the page has:\n{shown}"

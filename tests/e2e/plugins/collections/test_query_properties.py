@@ -11,11 +11,14 @@ from support.harness import error
 from support.random_queries import SETTINGS, Question, as_the_caller_knows_it, script, shop
 
 QUESTIONS = 300
+COUNTS_TWICE = "a total that a join would repeat"
 
 
 def answer(server, query):
     result = server.call("query_collections", query)
-    return error(result)["code"] if result.get("isError") else [block["text"] for block in result["content"]]
+    if not result.get("isError"):
+        return [block["text"] for block in result["content"]]
+    return COUNTS_TWICE if "would be counted once for every row" in error(result)["message"] else error(result)["code"]
 
 
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.wide) for seed in range(2, 30))])
@@ -38,7 +41,9 @@ def test_owners_and_withheld_columns_hold_through_any_query_on_both_engines(make
         answers = {name: answer(server, question.query) for name, server in servers.items()}
         expected = answers["copy", "sqlite"]
         assert answers == dict.fromkeys(servers, expected), json.dumps(question.query)
-        if question.probes:
+        if expected == COUNTS_TWICE:
+            assert question.query["join"]
+        elif question.probes:
             assert expected == "INVALID_ARGUMENTS", json.dumps(question.query)
             probes += 1
         else:

@@ -50,7 +50,7 @@ def test_a_renewed_licence_is_found_by_each_of_its_payments(seller, way):
     license_id, _ = seller.license(payment_ref="pay_1")
     other, _ = seller.license(payment_ref="pay_2")
     for payment in ["pay_2", "pay_1", "pay_3"]:
-        change(seller, way, license_id, payment_ref=payment)
+        assert change(seller, way, license_id, payment_ref=payment, never_expires=True)["payment_ref"] == payment
     assert change(seller, way, license_id, payment_ref="pay_4", never_expires=True, expires_at=PAST) == "CONFLICT"
     found = [ids(seller.call("list_licenses", payment_ref=f"pay_{number}")["licenses"]) for number in range(1, 5)]
     assert found == [[license_id], [other, license_id], [license_id], []]
