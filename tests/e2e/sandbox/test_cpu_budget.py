@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import sqlite3
 import sys
 import time
@@ -14,7 +15,7 @@ from support.harness import error, eventually, payload
 from support.mcp_wire import TRANSPORTS, Client
 from support.mcp_wire import serve as serve_on
 from support.process_usage import cpu_seconds
-from support.sandboxed import code, configure, read, said, serve, write
+from support.sandboxed import FOREVER, code, configure, read, said, serve, start, write
 from support.sql_puppets import cell
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -163,3 +164,11 @@ def test_the_bounded_functions_work_in_a_schema(home):
         "SELECT b FROM t INDEXED BY trimmed WHERE trim(a, '<>') = 'ann@a.example'",
     ]
     assert cell(write(serve(home, "puppet", sql=True), *({"sql": each} for each in statements))) == "<ann at a.example>"
+
+
+def test_large_calls_that_wait_do_not_keep_a_later_one_from_running(home):
+    server = serve(home, "puppet", limits={"instances": os.cpu_count() + 1})
+    padding = {"try": {"fail": ["NO", "x" * (1 << 20)]}}
+    for _ in range(os.cpu_count()):
+        start(server, "puppet-read", padding, FOREVER)
+    assert said(read(server, padding, {"text": 2})) == "xx"

@@ -203,3 +203,17 @@ def test_a_file_that_takes_anothers_place_gets_its_permissions(home, tmp_path, b
     server = serve(home, "puppet", dirs=[folder(data, write=True)])
     said(write(server, {"write": ["/data/draft", "new"]}, {"rename": ["/data/draft", "/data/note"]}))
     assert (file.read_text(), file.stat().st_mode & 0o7777) == ("new", after)
+
+
+@pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="nothing here drops a file from the cache")
+@pytest.mark.parametrize("uncached_from", [0, 4 << 20, 8 << 20], ids=["none cached", "half", "all"])
+def test_a_file_is_read_whole_however_much_of_it_the_kernel_has_cached(home, data, uncached_from):
+    lines = "".join(f"{number:07}\n" for number in range(1 << 20))
+    server = serve(home, "puppet", dirs=[folder(data)])
+    with (data / "long.txt").open("w") as file:
+        file.write(lines)
+        file.flush()
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), uncached_from, 0, os.POSIX_FADV_DONTNEED)
+    is_whole = said(read(server, {"read": "/data/long.txt"})) == lines
+    assert is_whole

@@ -66,6 +66,14 @@ def test_a_process_serves_one_credential_unless_the_operator_shares_it(home, iso
     assert len({inside(server, WHO, token=key) for key in keys * 2}) == processes
 
 
+def test_what_a_process_printed_goes_to_the_log_and_not_to_a_caller_with_a_key(home):
+    ada = home.key("ada")
+    server = configure(home, probe=process()).http("--only", "probe")
+    crash = "import sys; print('in-a-' + 'traceback', file=sys.stderr, flush=True); os._exit(3)"
+    assert "in-a-traceback" not in complaint(attempt(server, crash, token=ada))
+    logged(server, "in-a-traceback")
+
+
 def test_what_a_shared_process_printed_is_not_shown_to_whoever_sees_it_crash(home):
     ada, bob = home.key("ada"), home.key("bob")
     server = configure(home, probe=process(isolation="shared")).http("--only", "probe")

@@ -16,9 +16,10 @@ fn shown(arguments: &str) -> String {
 
 #[test]
 fn a_long_value_pushes_no_other_out_of_sight() {
-    let arguments = json!({ "memo": "x".repeat(SHOWN_CHARACTERS + 7), "tags": vec![1; SHOWN_ITEMS + 3], "to": "eve" });
+    let arguments =
+        json!({ "memo": "x".repeat(SHOWN_CHARACTERS + 70_000), "tags": vec![1; SHOWN_ITEMS + 3], "to": "eve" });
     let message = shown(&arguments.to_string());
-    for part in ["(7 more characters)", "(3 more items)", r#""to": "eve""#] {
+    for part in ["(70000 more characters)", "(3 more items)", r#""to": "eve""#] {
         assert!(message.contains(part), "{message}");
     }
 }
