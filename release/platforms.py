@@ -62,8 +62,9 @@ class Platform:
             env["CARGO_ENCODED_RUSTFLAGS"] = "\x1f".join(rustc_flags)
         return run(tools / "cargo-zigbuild", command, "--release", "--locked", "--target", target, *arguments, env=env)
 
-    def compile(self, *rustc_flags: str) -> Path:
-        self.cargo("zigbuild", "--package", "toolyard-cli", rustc_flags=rustc_flags)
+    def compile(self, *rustc_flags: str, linker: str | None = None) -> Path:
+        for_the_command = ["--", f"-Clinker={linker}"] if linker else []
+        self.cargo("rustc", "--package", "toolyard-cli", "--bin", "toolyard", *for_the_command, rustc_flags=rustc_flags)
         return TARGET / self.triple / "release" / self.program
 
     def build(self) -> Path:
@@ -72,7 +73,8 @@ class Platform:
         if self != Platform.here():
             return self.compile()
         counts = TARGET / "training"
-        counting = self.compile(f"-Cprofile-generate={counts}")
+        # Zig's linker lacks an option that the counters need.
+        counting = self.compile(f"-Cprofile-generate={counts}", linker="cc")
         shutil.rmtree(counts, ignore_errors=True)
         train(counting)
         return self.compile(f"-Cprofile-use={merged_profile(counts)}")

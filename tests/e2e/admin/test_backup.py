@@ -122,17 +122,17 @@ def test_a_servers_database_is_copied_whole_while_it_is_written(home, tmp_path, 
             PRAGMA journal_mode = {mode};
             PRAGMA synchronous = off;
             PRAGMA wal_autocheckpoint = 1;
-            CREATE TABLE pages (id INTEGER PRIMARY KEY, round, filler);
+            CREATE TABLE pages (id INTEGER PRIMARY KEY, mark, filler);
             WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up WHERE n < 5000)
                 INSERT INTO pages SELECT n, 0, zeroblob(3000) FROM up;
         """)
         with subprocess.Popen(home.command("backup", tmp_path / "backup")) as backup:
             # The writer stops after a while, so that a slow machine gets its quiet moment too.
-            for _ in range(500):
+            for early in range(1, 501):
                 if backup.poll() is None:
-                    database.execute("UPDATE pages SET round = round + 1 WHERE id IN (1, 5000)")
+                    database.execute("UPDATE pages SET mark = 1 WHERE id IN (?, ?)", [early, early + 4500])
                     time.sleep(0.001)
     assert backup.returncode == 0
     with contextlib.closing(sqlite3.connect(tmp_path / "backup" / inside)) as copy:
-        (first,), (last,) = copy.execute("SELECT round FROM pages WHERE id IN (1, 5000)")
-    assert first == last
+        (early,), (late,) = copy.execute("SELECT sum(mark) FROM pages GROUP BY id > 2500")
+    assert early == late
