@@ -36,7 +36,7 @@ type Section = BTreeMap<String, Value>;
 type SectionNames = &'static [&'static str];
 
 /// The note of what was last recorded.
-#[derive(Clone, Default, Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 struct Recorded {
     version: u32,
     /// Keeps the hashes of private settings from being guessed.
@@ -145,30 +145,30 @@ pub(crate) async fn record_for_host(
     queued: &QueuedChanges,
 ) -> Result<(), Error> {
     let _locks = lock_changes(storage).await;
-    let recording = Recording {
+    let pass = Pass {
         storage,
         writer,
         served,
         author: &Author::file(),
         queued: Some(queued),
     };
-    recording.run().await
+    pass.run().await
 }
 
 /// Journals whatever has changed, as this author's doing, with a writer that is closed soon after.
 pub(crate) async fn record_as(storage: &Storage, writer: &Writer, author: &Author) -> Result<(), Error> {
-    let recording = Recording {
+    let pass = Pass {
         storage,
         writer,
         served: None,
         author,
         queued: None,
     };
-    recording.run().await
+    pass.run().await
 }
 
 /// One try at journaling changes.
-struct Recording<'a> {
+struct Pass<'a> {
     storage: &'a Storage,
     writer: &'a Writer,
     served: Option<&'a Served>,
@@ -177,7 +177,7 @@ struct Recording<'a> {
     queued: Option<&'a QueuedChanges>,
 }
 
-impl Recording<'_> {
+impl Pass<'_> {
     async fn run(&self) -> Result<(), Error> {
         for (store, sections) in stores_with_sections(self.storage) {
             let mut edit = store.edit(Document::Recorded).await?;

@@ -158,29 +158,29 @@ impl Keys {
 
     /// Deletes the key with this name. If it was its user's last, their sign-ins to remote servers end too.
     pub async fn revoke(&self, name: &str) -> Result<(), Error> {
-        self.remove(|keys| {
-            keys.iter().position(|key| key.name == name).ok_or_else(|| {
-                let nearest = suggestion(name, keys.iter().map(|key| &*key.name));
-                Error::NotFound(format!("there is no key named `{name}`{nearest}"))
-            })
-        })
-        .await
+        let not_found = |keys: &[Key]| {
+            let nearest = suggestion(name, keys.iter().map(|key| &*key.name));
+            format!("there is no key named `{name}`{nearest}")
+        };
+        self.remove(|key| key.name == name, not_found).await
     }
 
     /// Deletes the key with this id, and never a newer one that has taken its name.
     pub(crate) async fn revoke_id(&self, id: &str) -> Result<(), Error> {
-        self.remove(|keys| {
-            let place = keys.iter().position(|key| key.id == id);
-            place.ok_or_else(|| Error::NotFound("that key has been revoked already".into()))
-        })
-        .await
+        let not_found = |_: &[Key]| "that key has been revoked already".into();
+        self.remove(|key| key.id == id, not_found).await
     }
 
-    async fn remove(&self, find: impl FnOnce(&[Key]) -> Result<usize, Error>) -> Result<(), Error> {
+    async fn remove(
+        &self,
+        is_it: impl Fn(&Key) -> bool,
+        not_found: impl FnOnce(&[Key]) -> String,
+    ) -> Result<(), Error> {
         let remove = |keys: &mut Vec<Key>| {
-            let found = &keys[find(keys)?];
-            let (name, user) = (found.name.clone(), found.user.clone());
-            keys.retain(|key| key.name != name);
+            let Some(user) = keys.iter().find(|key| is_it(key)).map(|key| key.user.clone()) else {
+                return Err(Error::NotFound(not_found(keys)));
+            };
+            keys.retain(|key| !is_it(key));
             Ok(Some(user).filter(|user| keys.iter().all(|key| key.user != *user)))
         };
         let without_keys = audit::attributed(&self.storage, edit_keys(&*self.storage.store, remove)).await?;

@@ -48,7 +48,7 @@ pub(crate) struct Revisions {
 
 impl Revisions {
     fn of(text: &str, plugin: &PluginName) -> Self {
-        let written = Config::parse(text, "").unwrap_or_default().written_for(plugin);
+        let written = Config::parse_shared(text, "").unwrap_or_default().written_for(plugin);
         let of_key = |key| short_digest(serde_json::json!(written.get(key)).to_string(), 16);
         Self {
             source: of_key("source"),
